@@ -1,0 +1,40 @@
+/* The stated limits. docs/ quotes them, so change both together. */
+#pragma once
+
+#include <stdint.h>
+
+#define POOLD_VERSION "0.1.0"
+#define PROTOCOL_VERSION 1
+/* Of the ledger and the journal. A client that knows another one is served by the protocol. */
+#define LAYOUT_VERSION 1
+
+#define LIMIT_NAME 63
+#define LIMIT_POOLS 2048 /* half of the ids, so that a freed id rests before its reuse */
+#define LIMIT_CLIENTS 16384
+#define LIMIT_SLOTS (UINT32_C(1) << 24)
+#define LIMIT_SLOT_SIZE (UINT64_C(1) << 30)
+#define LIMIT_ALIGN (UINT64_C(2) << 20)
+#define LIMIT_POOL_ADDRESS_SPACE (UINT64_C(1) << 40)
+#define LIMIT_ADDRESS_SPACE (UINT64_C(16) << 40)
+#define LIMIT_DURATION_MS INT32_MAX
+
+#define LIMIT_TEMPLATES 1023
+#define LIMIT_TEMPLATE_BYTES (UINT64_C(64) << 20)
+#define LIMIT_PARTS 64
+
+#define LIMIT_REQUEST_BYTES 65536
+#define LIMIT_REPLY_BYTES (UINT32_C(16) << 20)
+#define LIMIT_DEPTH 8
+#define LIMIT_KEYS 64
+#define LIMIT_ACQUIRE_BATCH 65536
+#define LIMIT_RELEASE_BATCH 4096
+#define LIMIT_WAITS 256
+#define LIMIT_UNREAD_FDS 12
+#define LIMIT_BUFFERED_BYTES (UINT32_C(32) << 20)
+
+#define LIMIT_SITE_FILE 255
+#define LIMIT_SITE_FUNCTION 127
+#define LIMIT_PROTOCOL_SITES 1024
+
+/* Bytes after each slot of a strict pool that are checked for overruns, at least. */
+#define GUARD_BYTES 64
