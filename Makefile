@@ -1,27 +1,203 @@
+# poold. docs/building.md describes the targets and the variables.
+#
+# Sources are found by wildcard, and everything that is made goes under $(BUILD):
+#   client/examples/NAME.c(pp)       examples/NAME
+#   tests/test_NAME.c                tests/test_NAME, a cmocka program
+#   tests/fixtures/NAME.c(pp)        tests/fixtures/NAME, a program that tests start
+#   tests/fixtures/*plugin*.c(pp)    tests/fixtures/NAME.so, for dlopen
+# Targets that install packages do the rest in a second make, which sees what was installed.
+
 BUILD ?= build
 CFLAGS ?= -O2 -g
-MSGPACK := $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
-WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
-ALL_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -Iclient/include -fPIC -pthread $(WARNINGS) $(CFLAGS)
+CXXFLAGS ?= -O2 -g
+SANITIZE ?=
+JOBS ?= 2
+OBJCOPY ?= objcopy
+PKG_CONFIG ?= pkg-config
+export CC CXX PKG_CONFIG
 
-objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+DOCDIR ?= $(PREFIX)/share/doc/poold
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),/etc,$(PREFIX)/etc)
+
+VERSION := $(shell sed -n 's/^.define POOLD_VERSION "\(.*\)"/\1/p' proto/limits.h)
+SONAME := libpoolclient.so.1
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+.DEFAULT_GOAL := all
+
+# ---- Flags ----
+
+pkg = $(shell $(PKG_CONFIG) $(1) 2>/dev/null)
+MSGPACK := $(if $(call pkg,--modversion msgpack-c),msgpack-c,msgpack)
+MSGPACK_LIBS := $(call pkg,--libs $(MSGPACK))
+DAEMON_LIBS := $(call pkg,--libs libuv) $(MSGPACK_LIBS)
+CTL_LIBS := $(call pkg,--libs jansson libdw)
+TEST_LIBS := $(call pkg,--libs cmocka jansson) $(MSGPACK_LIBS)
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla
+SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer)
+ALL_CPPFLAGS := -D_GNU_SOURCE -I. -Iclient/include \
+	$(call pkg,--cflags libuv $(MSGPACK) jansson libdw) $(CPPFLAGS)
+ALL_CFLAGS = -std=c11 $(ALL_CPPFLAGS) -fPIC -pthread $(WARNINGS) -Wstrict-prototypes \
+	-Wmissing-prototypes $(CFLAGS) $(SANITIZE_FLAGS) $(OBJECT_FLAGS)
+ALL_CXXFLAGS = -std=c++11 $(ALL_CPPFLAGS) -fPIC -pthread $(WARNINGS) $(CXXFLAGS) \
+	$(SANITIZE_FLAGS) $(OBJECT_FLAGS)
+# No LTO, because the static library's symbols are made local in machine code.
+LIBRARY_FLAGS := -fno-semantic-interposition -fno-plt -fno-lto
+ALL_LDFLAGS = -pthread $(SANITIZE_FLAGS) $(OBJECT_FLAGS) -Wl,--as-needed,-z,relro,-z,now $(LDFLAGS)
+
+# A program with any C++ in it is linked as C++.
+LINKER = $(if $(filter %.cpp.o,$^),$(CXX) $(CXXFLAGS),$(CC) $(CFLAGS))
+LINK = $(LINKER) $(ALL_LDFLAGS) $(filter %.o %.a %.so,$^) -o $@
+# $(call rpath,/..): look for the library there, starting from the program's own folder.
+rpath = -Wl,-rpath,'$$ORIGIN$(1)'
+
+# V=1 shows whole commands.
+say = @mkdir -p $(@D); $(if $(V),set -x;,printf '  %-6s %s\n' $(1) $(or $(2),$@);)
+SUBMAKE_FLAGS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) --output-sync=target
+
+# ---- What there is to build ----
+
+objects = $(patsubst %.cpp,$(BUILD)/obj/%.cpp.o,$(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1))))
+programs = $(addprefix $(BUILD)/$(2)/,$(basename $(notdir $(wildcard $(1)))))
+
 PROTO := $(call objects,proto/*.c)
+LIBRARY_OBJECTS := $(call objects,client/src/*.c) $(PROTO)
+DAEMON_OBJECTS := $(call objects,daemon/*.c daemon/*/*.c) $(PROTO)
+CTL_OBJECTS := $(call objects,client/ctl/*.c)
+SUPPORT_OBJECTS := $(call objects,tests/support/*.c daemon/config/*.c) $(PROTO)
 
-all: $(BUILD)/poold $(BUILD)/libpoolclient.so $(BUILD)/poolctl
+LIBRARY := $(BUILD)/libpoolclient.so
+PRODUCTS := $(BUILD)/poold $(BUILD)/poolctl $(LIBRARY) $(BUILD)/libpoolclient.a
+EXAMPLES := $(call programs,client/examples/*.c client/examples/*.cpp,examples)
+TESTS := $(call programs,tests/test_*.c,tests)
+PLUGINS := $(call programs,tests/fixtures/*plugin*.c tests/fixtures/*plugin*.cpp,tests/fixtures)
+FIXTURES := $(PLUGINS:=.so) \
+	$(filter-out $(PLUGINS),$(call programs,tests/fixtures/*.c tests/fixtures/*.cpp,tests/fixtures))
 
-$(BUILD)/obj/%.o: %.c
+# These have ASan in every build, to show that the library needs none. Plain `make` leaves them
+# out, and the C++ examples too, so that it needs only a C compiler.
+ASAN_SOURCES := client/examples/use_after_release.c $(wildcard tests/fixtures/*asan*.c)
+ASAN_PROGRAMS := $(BUILD)/examples/use_after_release \
+	$(call programs,tests/fixtures/*asan*.c,tests/fixtures)
+PLAIN_EXAMPLES := $(filter-out $(ASAN_PROGRAMS),$(call programs,client/examples/*.c,examples))
+
+.PHONY: all products examples test-programs clean FORCE
+all: products $(PLAIN_EXAMPLES)
+products: $(PRODUCTS)
+examples: $(EXAMPLES)
+test-programs: $(PRODUCTS) $(EXAMPLES) $(FIXTURES) $(TESTS)
+
+clean:
+	rm -rf $(BUILD)
+
+# ---- Compiling ----
+
+.PHONY: have-build have-check
+have-build:
+	@.ci/packages check build
+have-check:
+	@.ci/packages check build test
+
+# Rewritten only when the flags differ from the last build's, which then rebuilds everything.
+FLAGS := $(subst ','\'',$(CC) $(CXX) $(ALL_CFLAGS) $(ALL_CXXFLAGS) $(LIBRARY_FLAGS) $(ALL_LDFLAGS))
+$(BUILD)/flags: FORCE | have-build
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+	@printf '%s\n' '$(FLAGS)' | cmp -s - $@ || printf '%s\n' '$(FLAGS)' >$@
 
-$(BUILD)/poold: $(call objects,daemon/*.c daemon/*/*.c) $(PROTO)
-	$(CC) $(ALL_CFLAGS) $^ -o $@ $(shell pkg-config --libs libuv $(MSGPACK))
+$(LIBRARY_OBJECTS): private OBJECT_FLAGS := $(LIBRARY_FLAGS)
+$(call objects,$(ASAN_SOURCES)) $(ASAN_PROGRAMS): private OBJECT_FLAGS := -g -fsanitize=address
+$(call objects,tests/*.c tests/support/*.c tests/fixtures/*.c tests/fixtures/*.cpp): | have-check
 
-$(BUILD)/libpoolclient.so: $(call objects,client/src/*.c) $(PROTO)
-	$(CC) $(ALL_CFLAGS) -shared -Wl,-soname,libpoolclient.so.1,-z,nodelete,-z,defs \
-		-Wl,--version-script=client/src/poolclient.map $^ -o $@.1 $(shell pkg-config --libs $(MSGPACK))
-	ln -sf libpoolclient.so.1 $@
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags
+	$(call say,CC,$<) $(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/poolctl: $(call objects,client/ctl/*.c) $(BUILD)/libpoolclient.so
-	$(CC) $(ALL_CFLAGS) $^ -o $@ -Wl,-rpath,'$$ORIGIN' $(shell pkg-config --libs jansson libdw)
+$(BUILD)/obj/%.cpp.o: %.cpp $(BUILD)/flags
+	$(call say,CXX,$<) $(CXX) $(ALL_CXXFLAGS) -MMD -MP -c $< -o $@
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+# ---- Linking ----
+
+$(BUILD)/poold: $(DAEMON_OBJECTS)
+	$(call say,LINK) $(LINK) $(DAEMON_LIBS)
+
+# nodelete: the library's fork handlers and thread destructors must outlive a dlclose.
+# A sanitizer's runtime may come from the program, so only a plain build resolves every symbol.
+LIBRARY_LDFLAGS := -shared -Wl,-soname,$(SONAME),--version-script=client/src/poolclient.map \
+	-Wl,-z,nodelete $(if $(findstring -fsanitize,$(SANITIZE_FLAGS) $(CFLAGS)),,-Wl,--no-undefined)
+$(BUILD)/$(SONAME): $(LIBRARY_OBJECTS) client/src/poolclient.map
+	$(call say,LINK) $(LINK) $(LIBRARY_LDFLAGS) $(MSGPACK_LIBS)
+
+$(LIBRARY): $(BUILD)/$(SONAME)
+	@ln -sf $(SONAME) $@
+
+# One object, so that the library's inner names can be local and never clash with a program's.
+$(BUILD)/libpoolclient.a: $(LIBRARY_OBJECTS)
+	$(call say,AR) $(CC) -r -nostdlib $^ -o $(BUILD)/obj/poolclient.o && \
+		$(OBJCOPY) --wildcard --keep-global-symbol='poold_*' $(BUILD)/obj/poolclient.o && \
+		rm -f $@ && $(AR) rcs $@ $(BUILD)/obj/poolclient.o
+
+$(BUILD)/poolctl: $(CTL_OBJECTS) $(LIBRARY)
+	$(call say,LINK) $(LINK) $(call rpath) $(CTL_LIBS)
+
+.SECONDARY: $(call objects,client/examples/*.c client/examples/*.cpp)
+$(BUILD)/examples/%: $(BUILD)/obj/client/examples/%.o $(LIBRARY)
+	$(call say,LINK) $(LINK) $(call rpath,/..) -lm
+$(BUILD)/examples/%: $(BUILD)/obj/client/examples/%.cpp.o $(LIBRARY)
+	$(call say,LINK) $(LINK) $(call rpath,/..)
+
+$(BUILD)/obj/support.a: $(SUPPORT_OBJECTS)
+	$(call say,AR) rm -f $@ && $(AR) rcs $@ $^
+
+$(BUILD)/tests/test_%: $(BUILD)/obj/tests/test_%.o $(BUILD)/obj/support.a $(LIBRARY)
+	$(call say,LINK) $(LINK) $(call rpath,/..) $(TEST_LIBS) -lm -ldl
+
+$(BUILD)/tests/fixtures/%.so: $(BUILD)/obj/tests/fixtures/%.o $(LIBRARY)
+	$(call say,LINK) $(LINK) -shared $(call rpath,/../..)
+$(BUILD)/tests/fixtures/%.so: $(BUILD)/obj/tests/fixtures/%.cpp.o $(LIBRARY)
+	$(call say,LINK) $(LINK) -shared $(call rpath,/../..)
+$(BUILD)/tests/fixtures/%: $(BUILD)/obj/tests/fixtures/%.o $(BUILD)/obj/support.a $(LIBRARY)
+	$(call say,LINK) $(LINK) $(call rpath,/../..) $(TEST_LIBS) -ldl
+$(BUILD)/tests/fixtures/%: $(BUILD)/obj/tests/fixtures/%.cpp.o $(LIBRARY)
+	$(call say,LINK) $(LINK) $(call rpath,/../..) -ldl
+
+# ---- Testing, the demo and the benchmark ----
+
+# ONLY="config ctl*" picks tests/test_config.c and tests/test_ctl*.c.
+ONLY ?= *
+CHOSEN := $(call programs,$(ONLY:%=tests/test_%.c),tests)
+CHOSEN_SCRIPTS := $(wildcard $(ONLY:%=tests/test_%.sh))
+
+.PHONY: test check check-programs demo bench
+test:
+	@.ci/packages install build test
+	@$(MAKE) check
+
+check: have-check
+	@$(MAKE) $(SUBMAKE_FLAGS) check-programs
+	@$(MAKE) $(SUBMAKE_FLAGS) check-programs BUILD=$(BUILD)/asan SANITIZE=address,undefined \
+		CFLAGS='-O1 -g' CXXFLAGS='-O1 -g'
+	@POOLD_BUILD=$(BUILD) tests/run -j $(JOBS) $(CHOSEN_SCRIPTS) $(CHOSEN) \
+		$(patsubst $(BUILD)/%,$(BUILD)/asan/%,$(CHOSEN))
+
+check-programs: $(PRODUCTS) $(EXAMPLES) $(FIXTURES) $(CHOSEN)
+
+demo:
+	@.ci/packages install build
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	@client/examples/demo.sh $(BUILD)
+
+-include tests/bench/bench.mk
+
+bench:
+	@.ci/packages install build $(BENCH_PACKAGES)
+	@$(MAKE) run-bench
+
+include .ci/lint.mk client/packaging/install.mk
+-include $(shell find $(BUILD)/obj $(BUILD)/lint -name '*.d' 2>/dev/null)

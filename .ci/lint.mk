@@ -1,0 +1,43 @@
+# `make lint`. Each source has a stamp, so that a second run checks only what changed.
+# `make lint LINT=daemon/` checks only the paths that start that way.
+
+LINT ?=
+lint_find = $(filter $(or $(LINT:=%),%),$(sort $(shell find client daemon proto tests $(1))))
+LINT_SOURCES = $(call lint_find,-name '*.c' -o -name '*.cpp')
+LINT_HEADERS = $(call lint_find,-name '*.h' -o -name '*.hpp')
+LINT_PYTHON = $(call lint_find,-name '*.py')
+LINT_TYPED_PYTHON = $(strip $(foreach file,$(LINT_PYTHON),$(if $(findstring /test_,$(file)),,$(file))))
+LINT_SCRIPTS = $(call lint_find,-name '*.sh') $(if $(LINT),,.ci/run .ci/packages tests/run)
+LINT_STAMPS = $(patsubst %,$(BUILD)/lint/%.ok,$(filter-out tests/bench/%,$(LINT_SOURCES)))
+
+.PHONY: lint lint-all lint-format lint-python lint-shell format
+lint:
+	@.ci/packages check build test lint
+	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going lint-all
+	@echo "lint: no findings"
+
+lint-all: lint-format lint-python lint-shell $(LINT_STAMPS)
+
+lint-format:
+	@clang-format --dry-run --Werror $(LINT_SOURCES) $(LINT_HEADERS) </dev/null
+
+lint-python:
+	@$(if $(LINT_PYTHON),flake8 $(LINT_PYTHON))
+	@$(if $(LINT_TYPED_PYTHON),mypy --cache-dir=$(BUILD)/lint/mypy $(LINT_TYPED_PYTHON))
+
+lint-shell:
+	@$(if $(strip $(LINT_SCRIPTS)),shellcheck $(LINT_SCRIPTS))
+
+# $(call lint_source,COMPILER,FLAGS). Without carets, clang does not count the warnings that it
+# hides in system headers aloud; clang-tidy prints its own findings in full.
+lint_source = $(1) $(2) -g0 -Werror -MMD -MP -MT $@ -MF $@.d -S $< -o /dev/null && \
+	clang-tidy --quiet $< -- $(filter-out -O%,$(2)) -fno-caret-diagnostics && touch $@
+
+$(BUILD)/lint/%.c.ok: %.c .clang-tidy $(BUILD)/flags
+	$(call say,LINT,$<) $(call lint_source,$(CC),$(ALL_CFLAGS))
+
+$(BUILD)/lint/%.cpp.ok: %.cpp .clang-tidy $(BUILD)/flags
+	$(call say,LINT,$<) $(call lint_source,$(CXX),$(ALL_CXXFLAGS))
+
+format:
+	clang-format -i $(LINT_SOURCES) $(LINT_HEADERS)
