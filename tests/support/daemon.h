@@ -1,0 +1,30 @@
+/* A real daemon, private to one test: its own folder, config file and socket.
+ *
+ * End a test with daemon_stop(), which is what notices sanitizer findings in the daemon. One that
+ * is still running when the test or the test program ends is killed, and its log is shown. */
+#pragma once
+
+#include "client/include/poolclient.h"
+#include "tests/support/program.h"
+
+struct daemon {
+    const char *folder, *config_path, *socket;
+    struct program *program; /* program->child, for child_pause() and child_kill() */
+    pid_t pid;
+};
+
+/* Starts one on the formatted config text, and returns once it answers. */
+__attribute__((format(printf, 1, 2))) struct daemon *daemon_start(const char *format, ...);
+/* The same in two steps. With NULL for `config`, the daemon gets no --config. `prepare` may be
+ * NULL, or runs in the child before exec. A daemon that has ended may be launched again. */
+struct daemon *daemon_new(const char *config);
+void daemon_launch(struct daemon *daemon, child_fn *prepare, void *context);
+/* Launches without waiting for an answer. */
+void daemon_spawn(struct daemon *daemon, child_fn *prepare, void *context);
+/* Sends SIGTERM, and requires exit code 0. */
+void daemon_stop(struct daemon *daemon);
+/* Its stderr so far. */
+char *daemon_log(const struct daemon *daemon);
+
+/* A library client, which the caller disconnects. */
+poold_client *daemon_connect(const struct daemon *daemon, const char *name);
