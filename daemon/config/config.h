@@ -1,8 +1,16 @@
 /* The config file, read whole into plain data. Reading changes nothing in the daemon. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "daemon/config/settings.h"
 #include "proto/limits.h"
+
+/* docs/config.md quotes these. */
+#define CONFIG_FILE_MAX ((size_t)4 << 20)
+#define CONFIG_CHANNELS_MAX 1024
+#define CONFIG_DEPTH_DEFAULT 16
+#define CONFIG_DEPTH_MAX 65536
 
 struct pool_config {
     char name[LIMIT_NAME + 1];
@@ -18,6 +26,7 @@ struct template_config {
     size_t size;
     char (*parts)[LIMIT_NAME + 1]; /* other templates, which have no parts themselves */
     size_t part_count;
+    unsigned pool_line, file_line, parts_line; /* 0: not given */
 };
 
 struct channel_config {
@@ -53,4 +62,13 @@ struct config *config_parse(const char *path, const char *text, size_t size,
                             struct config_error *error);
 /* The growing size classes that are served when there is no file. */
 struct config *config_builtin(struct config_error *error);
+/* Without --config: the file at this user's default path if there is one, else config_builtin(). */
+struct config *config_load_default(struct config_error *error);
 void config_free(struct config *config);
+
+/* Where that user's file would be. False if the environment names no folder, or it is too long. */
+bool config_default_path(uid_t user, char *out, size_t size);
+
+/* NULL if there is none. */
+const struct pool_config *config_find_pool(const struct config *config, const char *name);
+const struct template_config *config_find_template(const struct config *config, const char *name);

@@ -83,7 +83,9 @@ bool pool_key_is_fixed(enum pool_key key);
 
 bool pool_settings_set(struct pool_settings *settings, enum pool_key key, const char *value,
                        struct cause *cause);
-/* On failure, *blame is the key that the cause is about. */
+bool pool_settings_is_given(const struct pool_settings *settings, enum pool_key key);
+/* On failure, *blame is the key that the cause is about, and the settings are unchanged. A live
+ * pool must have `reserve` marked in `given` first, or it would follow max_slots. */
 bool pool_settings_finish(struct pool_settings *settings, enum pool_key *blame,
                           struct cause *cause);
 /* The field behind a key. */

@@ -1,0 +1,137 @@
+/* Finishing a pool's settings: the defaults that depend on other keys, and the checks between
+ * keys. Each key is within its own range by now, so no product here overflows. */
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "daemon/config/quantity.h"
+#include "daemon/config/refusal.h"
+#include "daemon/config/settings.h"
+#include "proto/limits.h"
+
+#define CACHE_LINE 64
+#define PAGE_ALIGNED_FROM 4096
+#define SLAB_BYTES (UINT64_C(1) << 20)
+#define SLAB_SLOTS_MAX 1024
+
+/* Room to raise max_slots later: this many times it, or the headroom below if that is more. */
+#define RESERVE_FACTOR 4
+#define HEADROOM_BYTES (UINT64_C(1) << 30)
+#define HEADROOM_SLOTS_MIN 16
+#define HEADROOM_SLOTS_MAX 65536
+#define UNLIMITED_BYTES (UINT64_C(64) << 30)
+#define UNLIMITED_SLOTS (UINT64_C(1) << 20)
+
+static uint64_t least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static uint64_t most(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static uint64_t default_reserve(const struct pool_settings *settings)
+{
+    if (settings->max_slots == SETTING_UNLIMITED)
+        return most(settings->slots, least(UNLIMITED_SLOTS, UNLIMITED_BYTES / settings->stride));
+
+    uint64_t headroom = least(HEADROOM_SLOTS_MAX, HEADROOM_BYTES / settings->stride);
+    uint64_t wish = most(RESERVE_FACTOR * settings->max_slots, most(headroom, HEADROOM_SLOTS_MIN));
+    uint64_t cap = least(LIMIT_SLOTS, LIMIT_POOL_ADDRESS_SPACE / settings->stride);
+    return most(least(wish, cap), settings->max_slots);
+}
+
+static void derive(struct pool_settings *settings)
+{
+    if (!pool_settings_is_given(settings, POOL_KEY_SLOTS))
+        settings->slots = 0;
+    if (!pool_settings_is_given(settings, POOL_KEY_MAX_SLOTS))
+        settings->max_slots = settings->slots;
+    if (!pool_settings_is_given(settings, POOL_KEY_ALIGN))
+        settings->align =
+            settings->slot_size >= PAGE_ALIGNED_FROM ? (uint64_t)sysconf(_SC_PAGESIZE) : CACHE_LINE;
+
+    uint64_t bytes = settings->slot_size + (settings->strict ? GUARD_BYTES : 0);
+    settings->stride = (bytes + settings->align - 1) & ~(settings->align - 1);
+
+    if (!pool_settings_is_given(settings, POOL_KEY_GROW_BY))
+        settings->grow_by = most(
+            1, least(least(SLAB_BYTES / settings->stride, SLAB_SLOTS_MAX), settings->max_slots));
+    if (!pool_settings_is_given(settings, POOL_KEY_RESERVE))
+        settings->reserve = default_reserve(settings);
+}
+
+static bool check_required(const struct pool_settings *settings, enum pool_key *blame,
+                           struct cause *cause)
+{
+    *blame = POOL_KEY_SLOT_SIZE;
+    if (settings->slot_size == 0)
+        return config_refuse(cause, "slot_size is missing; add one, such as slot_size = 4K");
+    *blame = POOL_KEY_SLOTS;
+    if (pool_settings_is_given(settings, POOL_KEY_MAX_SLOTS))
+        return true;
+    if (!pool_settings_is_given(settings, POOL_KEY_SLOTS))
+        return config_refuse(cause, "slots is missing; give slots, max_slots or both");
+    if (settings->slots == 0)
+        return config_refuse(cause, "slots is 0, so the pool could never hold a slot; "
+                                    "add max_slots to let it grow");
+    return true;
+}
+
+static bool check_order(const struct pool_settings *settings, enum pool_key *blame,
+                        struct cause *cause)
+{
+    static const struct {
+        enum pool_key low, high, blame;
+    } rules[] = {
+        {POOL_KEY_SLOTS, POOL_KEY_MAX_SLOTS, POOL_KEY_MAX_SLOTS},
+        {POOL_KEY_SLOTS, POOL_KEY_RESERVE, POOL_KEY_RESERVE},
+        {POOL_KEY_MAX_SLOTS, POOL_KEY_RESERVE, POOL_KEY_RESERVE},
+        {POOL_KEY_MIN_IDLE, POOL_KEY_MAX_IDLE, POOL_KEY_MIN_IDLE},
+        {POOL_KEY_MIN_IDLE, POOL_KEY_MAX_SLOTS, POOL_KEY_MIN_IDLE},
+        {POOL_KEY_MIN_IDLE, POOL_KEY_RESERVE, POOL_KEY_MIN_IDLE},
+    };
+
+    for (size_t i = 0; i < sizeof rules / sizeof *rules; i++) {
+        uint64_t low = pool_settings_get(settings, rules[i].low);
+        uint64_t high = pool_settings_get(settings, rules[i].high);
+        if (low == SETTING_UNLIMITED || low <= high)
+            continue;
+        *blame = rules[i].blame;
+        return config_refuse(cause, "%s (%" PRIu64 ") is more than %s (%" PRIu64 "%s)",
+                             pool_key_name(rules[i].low), low, pool_key_name(rules[i].high), high,
+                             pool_settings_is_given(settings, rules[i].high) ? "" : " by default");
+    }
+    return true;
+}
+
+static bool check_address_space(const struct pool_settings *settings, enum pool_key *blame,
+                                struct cause *cause)
+{
+    uint64_t bytes = settings->reserve * settings->stride;
+
+    if (bytes <= LIMIT_POOL_ADDRESS_SPACE)
+        return true;
+    if (pool_settings_is_given(settings, POOL_KEY_RESERVE))
+        *blame = POOL_KEY_RESERVE;
+    else
+        *blame = settings->reserve == settings->slots ? POOL_KEY_SLOTS : POOL_KEY_MAX_SLOTS;
+    return config_refuse(
+        cause, "%s: %" PRIu64 " slots of %s need %s of address space; a pool may have %s",
+        pool_key_name(*blame), settings->reserve, quantity_describe_size(settings->stride).text,
+        quantity_describe_size(bytes).text, quantity_describe_size(LIMIT_POOL_ADDRESS_SPACE).text);
+}
+
+bool pool_settings_finish(struct pool_settings *settings, enum pool_key *blame, struct cause *cause)
+{
+    struct pool_settings finished = *settings;
+
+    if (!check_required(&finished, blame, cause))
+        return false;
+    derive(&finished);
+    if (!check_order(&finished, blame, cause) || !check_address_space(&finished, blame, cause))
+        return false;
+    *settings = finished;
+    return true;
+}

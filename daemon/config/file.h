@@ -1,0 +1,15 @@
+/* Reading a whole file, within a bound. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct file_contents {
+    uint8_t *bytes; /* the caller frees them */
+    size_t size;
+};
+
+/* 0 or an errno: EFBIG past `limit` bytes, and ESPIPE for a pipe or device if `regular_only`. */
+int config_file_read(const char *path, size_t limit, bool regular_only,
+                     struct file_contents *contents);

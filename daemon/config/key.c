@@ -1,0 +1,144 @@
+#include "daemon/config/key.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "daemon/config/refusal.h"
+#include "daemon/config/text.h"
+
+static const struct {
+    bool (*parse)(const char *text, uint64_t *value, struct cause *cause);
+    struct quantity_text (*format)(uint64_t value);
+} quantities[] = {
+    [KEY_TYPE_COUNT] = {quantity_parse_count, quantity_format_count},
+    [KEY_TYPE_SIZE] = {quantity_parse_size, quantity_format_size},
+    [KEY_TYPE_DURATION] = {quantity_parse_duration, quantity_format_duration},
+    [KEY_TYPE_OCTAL] = {quantity_parse_octal, quantity_format_octal},
+};
+
+/* Pairs of off and on. */
+static const char *const switch_words[] = {"no", "yes", "off", "on", "false", "true", "0", "1"};
+
+int config_key_find(const struct key_table *table, const char *name)
+{
+    for (size_t i = 0; i < table->count; i++)
+        if (strcasecmp(table->keys[i].name, name) == 0)
+            return (int)i;
+    return -1;
+}
+
+bool config_key_refuse_unknown(const struct key_table *table, const char *name, const char *word,
+                               const char *section_name, struct cause *cause)
+{
+    struct suggestion suggestion = {.typed = name};
+    char shown[sizeof(struct config_quote)];
+
+    for (size_t i = 0; i < table->count; i++)
+        suggestion_offer(&suggestion, table->keys[i].name);
+    config_text_escape(shown, sizeof shown, section_name);
+    config_refuse(cause, "unknown key %s in [%s%s%s]", config_quote(name).text, word,
+                  *shown ? " " : "", shown);
+    return suggestion_append(&suggestion, cause);
+}
+
+static bool parse_switch(const char *text, uint64_t *value, struct cause *cause)
+{
+    for (size_t i = 0; i < sizeof switch_words / sizeof *switch_words; i++) {
+        if (strcasecmp(switch_words[i], text) == 0) {
+            *value = i % 2;
+            return true;
+        }
+    }
+    return config_refuse(cause, "is neither yes nor no");
+}
+
+static bool parse_choice(const struct config_key *key, const char *text, uint64_t *value,
+                         struct cause *cause)
+{
+    struct suggestion suggestion = {.typed = text};
+
+    for (size_t i = 0; i < 2; i++) {
+        if (strcasecmp(key->choices[i], text) == 0) {
+            *value = i;
+            return true;
+        }
+        suggestion_offer(&suggestion, key->choices[i]);
+    }
+    config_refuse(cause, "is neither %s nor %s", key->choices[0], key->choices[1]);
+    return suggestion_append(&suggestion, cause);
+}
+
+/* The word that a quantity takes in place of a number, or NULL. */
+static const char *special_word(const struct config_key *key, uint64_t *value)
+{
+    *value = key->unlimited ? SETTING_UNLIMITED : 0;
+    if (key->unlimited)
+        return "unlimited";
+    return key->type == KEY_TYPE_DURATION ? "never" : NULL;
+}
+
+static bool parse_quantity(const struct config_key *key, const char *text, uint64_t *value,
+                           struct cause *cause)
+{
+    const char *word = special_word(key, value);
+
+    if (word && strcasecmp(word, text) == 0)
+        return true;
+    if (!quantities[key->type].parse(text, value, cause)) {
+        if (word && !strchr("0123456789+.", *text))
+            config_refuse_more(cause, "; for no limit, write %s", word);
+        return false;
+    }
+    if (*value < key->min || *value > key->max)
+        return config_refuse(
+            cause, "is out of range; use %s to %s%s%s", quantities[key->type].format(key->min).text,
+            quantities[key->type].format(key->max).text, word ? ", or " : "", word ? word : "");
+    if (key->power_of_two && (*value & (*value - 1)) != 0)
+        return config_refuse(cause, "is not a power of two");
+    return true;
+}
+
+static bool parse_value(const struct config_key *key, const char *text, uint64_t *value,
+                        struct cause *cause)
+{
+    if (key->type == KEY_TYPE_SWITCH)
+        return parse_switch(text, value, cause);
+    if (key->type == KEY_TYPE_CHOICE)
+        return parse_choice(key, text, value, cause);
+    return parse_quantity(key, text, value, cause);
+}
+
+bool config_key_set(const struct config_key *key, void *object, const char *text,
+                    struct cause *cause)
+{
+    char copy[128];
+    struct cause detail;
+    uint64_t value = 0;
+
+    if ((size_t)snprintf(copy, sizeof copy, "%s", text) >= sizeof copy)
+        return config_refuse(cause, "%s: %s is too long", key->name, config_quote(text).text);
+    text = config_text_trim(copy);
+    if (!*text)
+        return config_refuse(cause, "%s has no value", key->name);
+    if (!parse_value(key, text, &value, &detail))
+        return config_refuse(cause, "%s: %s %s", key->name, config_quote(text).text, detail.text);
+    memcpy((char *)object + key->offset, &value, sizeof value);
+    return true;
+}
+
+struct quantity_text config_key_format(const struct config_key *key, uint64_t value)
+{
+    struct quantity_text out;
+    uint64_t special;
+    const char *word = special_word(key, &special);
+
+    if (key->type == KEY_TYPE_SWITCH)
+        word = switch_words[value != 0];
+    else if (key->type == KEY_TYPE_CHOICE)
+        word = key->choices[value != 0];
+    else if (!word || value != special)
+        return quantities[key->type].format(value);
+    snprintf(out.text, sizeof out.text, "%s", word);
+    return out;
+}

@@ -1,0 +1,44 @@
+/* What a key is: the rows of every section's table, and reading and writing a value by its row. */
+#pragma once
+
+#include "daemon/config/quantity.h"
+
+enum key_type {
+    KEY_TYPE_COUNT,
+    KEY_TYPE_SIZE,
+    KEY_TYPE_DURATION, /* `never` is 0 */
+    KEY_TYPE_OCTAL,
+    KEY_TYPE_SWITCH,
+    KEY_TYPE_CHOICE,
+    KEY_TYPE_TEXT, /* read by its section; every other type is a uint64_t at `offset` */
+};
+
+struct config_key {
+    const char *name;
+    size_t offset;
+    enum key_type type;
+    bool unlimited; /* takes the word `unlimited` */
+    bool power_of_two;
+    bool fixed; /* for a pool's life */
+    uint64_t min;
+    uint64_t max;
+    const char *choices[2];
+};
+
+struct key_table {
+    const struct config_key *keys;
+    size_t count;
+};
+
+/* Indexed by enum pool_key. */
+extern const struct key_table pool_key_table;
+
+/* The key's index, in any letter case, or -1. */
+int config_key_find(const struct key_table *table, const char *name);
+/* Says that [word section_name] has no such key, and which is near. section_name may be empty. */
+bool config_key_refuse_unknown(const struct key_table *table, const char *name, const char *word,
+                               const char *section_name, struct cause *cause);
+/* Stores the value in its field of `object`, which a refusal leaves unchanged. */
+bool config_key_set(const struct config_key *key, void *object, const char *text,
+                    struct cause *cause);
+struct quantity_text config_key_format(const struct config_key *key, uint64_t value);

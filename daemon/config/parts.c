@@ -1,0 +1,71 @@
+#include "daemon/config/parts.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/config/refusal.h"
+#include "daemon/config/text.h"
+
+/* Longer than any name, so that a word which had to be cut is still refused. */
+#define WORD_MAX (2 * LIMIT_NAME)
+
+static const char *skip_separators(const char *at)
+{
+    at += config_text_leading_blanks(at);
+    while (*at == ',')
+        at += 1 + config_text_leading_blanks(at + 1);
+    return at;
+}
+
+/* Copies the word at `at`, and returns what follows it and its trailing blanks. */
+static const char *take_word(const char *at, char word[WORD_MAX])
+{
+    const char *end = at;
+
+    while (*end && *end != ',' && *end != '*' && !config_text_blank(end))
+        end += config_text_step(end);
+    snprintf(word, WORD_MAX, "%.*s", (int)(end - at), at);
+    return end + config_text_leading_blanks(end);
+}
+
+/* Reads a `*N` if there is one. 0 if N is no count. */
+static unsigned long take_repeat(const char **at)
+{
+    char digits[WORD_MAX];
+
+    if (**at != '*')
+        return 1;
+    *at = take_word(*at + 1 + config_text_leading_blanks(*at + 1), digits);
+    return digits[strspn(digits, "0123456789")] ? 0 : strtoul(digits, NULL, 10);
+}
+
+static bool take_part(struct template_config *template, const char **at, struct cause *cause)
+{
+    char name[WORD_MAX];
+    struct cause detail;
+
+    *at = take_word(*at, name);
+    if (!settings_check_name(name, &detail))
+        return config_refuse(cause, "parts: %s", detail.text);
+    unsigned long repeat = take_repeat(at);
+    if (repeat == 0)
+        return config_refuse(cause, "parts: the * after \"%s\" needs a count from 1, as in %s*3",
+                             name, name);
+    if (repeat > LIMIT_PARTS - template->part_count)
+        return config_refuse(cause, "parts: too many; the limit is %d", LIMIT_PARTS);
+    while (repeat-- > 0)
+        memcpy(template->parts[template->part_count++], name, strlen(name) + 1);
+    return true;
+}
+
+bool template_parse_parts(struct template_config *template, const char *text, struct cause *cause)
+{
+    template->parts = calloc(LIMIT_PARTS, sizeof *template->parts);
+    if (!template->parts)
+        return config_refuse(cause, "out of memory");
+    for (text = skip_separators(text); *text; text = skip_separators(text))
+        if (!take_part(template, &text, cause))
+            return false;
+    return template->part_count > 0 || config_refuse(cause, "parts has no value");
+}

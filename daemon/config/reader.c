@@ -1,0 +1,216 @@
+#include "daemon/config/reader.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "daemon/config/refusal.h"
+#include "daemon/config/text.h"
+
+/* In the order in which they are verified. */
+static const struct section_type *const types[] = {&pool_section, &daemon_section,
+                                                   &template_section, &channel_section, NULL};
+
+struct heading {
+    char text[LIMIT_NAME + 16];
+};
+
+static struct heading heading(const struct section_type *type, const char *name)
+{
+    struct heading out;
+
+    if (type->limit)
+        snprintf(out.text, sizeof out.text, "[%s %s]", type->word, name);
+    else
+        snprintf(out.text, sizeof out.text, "[%s]", type->word);
+    return out;
+}
+
+bool config_reader_refuse_repeat(struct config_reader *reader, unsigned first_line)
+{
+    return config_refuse(&reader->cause, "%s is repeated; the first is on line %u",
+                         heading(reader->type, reader->name).text, first_line);
+}
+
+void *config_reader_extend(struct config_reader *reader, void *array, size_t count, size_t size)
+{
+    if (count >= reader->type->limit) {
+        config_refuse(&reader->cause, "too many %ss; the limit is %zu", reader->type->word,
+                      reader->type->limit);
+        return NULL;
+    }
+    /* The capacity is the next power of two, so the array is full when `count` is one, or 0. */
+    if ((count & (count - 1)) == 0)
+        array = reallocarray(array, count ? 2 * count : 1, size);
+    if (!array) {
+        config_refuse(&reader->cause, "out of memory");
+        return NULL;
+    }
+    memset((char *)array + count * size, 0, size);
+    return array;
+}
+
+bool config_reader_set_number(struct config_reader *reader, int key, const struct ini_line *line)
+{
+    return config_key_set(&reader->type->table->keys[key], reader->object, line->value,
+                          &reader->cause);
+}
+
+bool config_reader_check_uncut(struct config_reader *reader, int key, const struct ini_line *line)
+{
+    if (!line->glued_comment)
+        return true;
+    return config_refuse(&reader->cause,
+                         "%s: the %c after %s is ambiguous; put a space before a comment, "
+                         "or quote the whole value",
+                         reader->type->table->keys[key].name, line->glued_comment,
+                         config_quote(line->value).text);
+}
+
+static const char *path_fault(const char *path)
+{
+    if (config_text_has_control(path))
+        return "has a control character";
+    if (path[0] == '~' || path[0] == '$')
+        return "is not expanded; write the full path";
+    return NULL;
+}
+
+char *config_reader_path(struct config_reader *reader, int key, const struct ini_line *line)
+{
+    const char *fault = path_fault(line->value);
+    const char *slash = strrchr(reader->path, '/');
+    int folder = slash && line->value[0] != '/' ? (int)(slash + 1 - reader->path) : 0;
+    char *path;
+
+    if (!config_reader_check_uncut(reader, key, line))
+        return NULL;
+    if (fault) {
+        config_refuse(&reader->cause, "%s: %s %s", reader->type->table->keys[key].name,
+                      config_quote(line->value).text, fault);
+        return NULL;
+    }
+    if (asprintf(&path, "%.*s%s", folder, reader->path, line->value) < 0) {
+        config_refuse(&reader->cause, "out of memory");
+        return NULL;
+    }
+    return path;
+}
+
+static bool close_section(struct config_reader *reader)
+{
+    if (!reader->type || !reader->type->close)
+        return true;
+    reader->blame = reader->section_line;
+    return reader->type->close(reader);
+}
+
+static bool refuse_section(struct config_reader *reader, const char *word)
+{
+    struct suggestion suggestion = {.typed = word};
+
+    config_refuse(&reader->cause, "unknown section %s", config_quote(word).text);
+    for (const struct section_type *const *type = types; *type; type++)
+        suggestion_offer(&suggestion, (*type)->word);
+    if (suggestion.best)
+        return suggestion_append(&suggestion, &reader->cause);
+    return config_refuse_more(&reader->cause,
+                              "; use [daemon], [pool NAME], [template NAME] or [channel NAME]");
+}
+
+static bool check_section_name(const struct section_type *type, const char *name,
+                               struct cause *cause)
+{
+    if (!type->limit)
+        return !*name || config_refuse(cause, "[%s] takes no name", type->word);
+    if (!*name)
+        return config_refuse(cause, "[%s] needs a name, as in [%s NAME]", type->word, type->word);
+    return settings_check_name(name, cause);
+}
+
+static bool open_section(struct config_reader *reader, const struct ini_line *line)
+{
+    const struct section_type *const *type = types;
+
+    if (!close_section(reader))
+        return false;
+    reader->blame = reader->line;
+    while (*type && strcasecmp((*type)->word, line->word) != 0)
+        type++;
+    if (!*type)
+        return refuse_section(reader, line->word);
+    if (!check_section_name(*type, line->value, &reader->cause))
+        return false;
+    reader->type = *type;
+    reader->section_line = reader->line;
+    snprintf(reader->name, sizeof reader->name, "%s", line->value);
+    memset(reader->key_lines, 0, sizeof reader->key_lines);
+    return reader->type->open(reader);
+}
+
+static bool refuse_key(struct config_reader *reader, const char *name)
+{
+    const struct section_type *const *home = types;
+
+    while (*home && config_key_find((*home)->table, name) < 0)
+        home++;
+    if (reader->type && !*home)
+        return config_key_refuse_unknown(reader->type->table, name, reader->type->word,
+                                         reader->name, &reader->cause);
+    if (reader->type)
+        config_refuse(&reader->cause, "unknown key %s in %s", config_quote(name).text,
+                      heading(reader->type, reader->name).text);
+    else
+        config_refuse(&reader->cause, "%s comes before any section", config_quote(name).text);
+    if (*home)
+        config_refuse_more(&reader->cause, "; it belongs in %s", heading(*home, "NAME").text);
+    return false;
+}
+
+static bool apply_setting(struct config_reader *reader, const struct ini_line *line)
+{
+    int key = reader->type ? config_key_find(reader->type->table, line->word) : -1;
+
+    if (key < 0)
+        return refuse_key(reader, line->word);
+    const char *name = reader->type->table->keys[key].name;
+    if (reader->key_lines[key])
+        return config_refuse(&reader->cause, "%s is repeated in %s; the first is on line %u", name,
+                             heading(reader->type, reader->name).text, reader->key_lines[key]);
+    if (!*line->value)
+        return config_refuse(&reader->cause, "%s has no value", name);
+    reader->key_lines[key] = reader->line;
+    return reader->type->set(reader, key, line);
+}
+
+static bool read_line(struct config_reader *reader, char *text)
+{
+    struct ini_line line;
+
+    if (!text)
+        return config_refuse(&reader->cause, "found a NUL byte, as in UTF-16 or a binary file; "
+                                             "save the file as UTF-8 text");
+    if (!ini_parse_line(text, &line, &reader->cause))
+        return false;
+    if (line.kind == INI_SECTION)
+        return open_section(reader, &line);
+    return line.kind == INI_BLANK || apply_setting(reader, &line);
+}
+
+bool config_reader_run(struct config_reader *reader, char *text, size_t length)
+{
+    const char *end = text + length;
+
+    while (text < end) {
+        reader->blame = ++reader->line;
+        if (!read_line(reader, ini_cut_line(&text, end)))
+            return false;
+    }
+    if (!close_section(reader))
+        return false;
+    for (const struct section_type *const *type = types; *type; type++)
+        if ((*type)->verify && !(*type)->verify(reader))
+            return false;
+    return true;
+}

@@ -1,0 +1,60 @@
+/* The state of one pass over a file, and what each kind of section must provide.
+ *
+ * The reader stops at the first refusal. Whoever refuses fills `cause`, and moves `blame` if the
+ * line at fault is not the one being read. */
+#pragma once
+
+#include "daemon/config/config.h"
+#include "daemon/config/ini.h"
+#include "daemon/config/key.h"
+
+#define SECTION_KEYS_MAX POOL_KEY_COUNT
+
+struct config_reader;
+
+struct section_type {
+    const char *word;
+    const struct key_table *table;
+    size_t limit; /* of sections of this type; 0 for one that takes no name */
+    /* Adds the section called reader->name to the config, and points reader->object at it. */
+    bool (*open)(struct config_reader *reader);
+    bool (*set)(struct config_reader *reader, int key, const struct ini_line *line);
+    /* Optional: checks the section after its last line. */
+    bool (*close)(struct config_reader *reader);
+    /* Optional: checks all of them against the whole file. */
+    bool (*verify)(struct config_reader *reader);
+};
+
+extern const struct section_type daemon_section, pool_section, template_section, channel_section;
+
+struct config_reader {
+    struct config *config;
+    const char *path;
+    unsigned line;
+    unsigned blame;
+    struct cause cause;
+
+    /* The open section. */
+    const struct section_type *type;
+    char name[LIMIT_NAME + 1];
+    void *object;
+    unsigned section_line;
+    unsigned key_lines[SECTION_KEYS_MAX]; /* 0: not given */
+
+    unsigned daemon_line;
+    unsigned budget_line;
+    uint64_t template_bytes;
+};
+
+bool config_reader_run(struct config_reader *reader, char *text, size_t length);
+
+/* For sections. Each refuses by returning false or NULL. */
+bool config_reader_refuse_repeat(struct config_reader *reader, unsigned first_line);
+/* `array`, moved if need be, with a zeroed element after the `count` that it has. */
+void *config_reader_extend(struct config_reader *reader, void *array, size_t count, size_t size);
+/* A `set` for keys that are numbers in reader->object. */
+bool config_reader_set_number(struct config_reader *reader, int key, const struct ini_line *line);
+/* Refuses a text value that may have been cut short by a comment. */
+bool config_reader_check_uncut(struct config_reader *reader, int key, const struct ini_line *line);
+/* The value as an allocated path, relative to the file's folder unless it is absolute. */
+char *config_reader_path(struct config_reader *reader, int key, const struct ini_line *line);

@@ -1,0 +1,42 @@
+/* [channel NAME]. Every key has a default, so an empty section is a whole channel. */
+#include <string.h>
+
+#include "daemon/config/reader.h"
+
+static const struct config_key keys[] = {
+    {"depth", offsetof(struct channel_config, depth), KEY_TYPE_COUNT, .min = 1,
+     .max = CONFIG_DEPTH_MAX},
+    {"mode", offsetof(struct channel_config, broadcast), KEY_TYPE_CHOICE,
+     .choices = {"queue", "broadcast"}},
+};
+
+static bool open_channel(struct config_reader *reader)
+{
+    struct config *config = reader->config;
+
+    for (size_t i = 0; i < config->channel_count; i++)
+        if (strcmp(config->channels[i].name, reader->name) == 0)
+            return config_reader_refuse_repeat(reader, config->channels[i].line);
+    struct channel_config *channels =
+        config_reader_extend(reader, config->channels, config->channel_count, sizeof *channels);
+    if (!channels)
+        return false;
+    config->channels = channels;
+
+    struct channel_config *channel = &channels[config->channel_count++];
+    memcpy(channel->name, reader->name, sizeof channel->name);
+    channel->line = reader->line;
+    channel->depth = CONFIG_DEPTH_DEFAULT;
+    reader->object = channel;
+    return true;
+}
+
+static const struct key_table table = {keys, sizeof keys / sizeof *keys};
+
+const struct section_type channel_section = {
+    .word = "channel",
+    .table = &table,
+    .limit = CONFIG_CHANNELS_MAX,
+    .open = open_channel,
+    .set = config_reader_set_number,
+};

@@ -1,0 +1,81 @@
+/* [pool NAME]: the keys of settings.h, with a line for each refusal. */
+#include <string.h>
+
+#include "daemon/config/reader.h"
+#include "daemon/config/refusal.h"
+
+const struct pool_config *config_find_pool(const struct config *config, const char *name)
+{
+    for (size_t i = 0; i < config->pool_count; i++)
+        if (strcmp(config->pools[i].name, name) == 0)
+            return &config->pools[i];
+    return NULL;
+}
+
+static bool open_pool(struct config_reader *reader)
+{
+    struct config *config = reader->config;
+    const struct pool_config *first = config_find_pool(config, reader->name);
+
+    if (first)
+        return config_reader_refuse_repeat(reader, first->line);
+    struct pool_config *pools =
+        config_reader_extend(reader, config->pools, config->pool_count, sizeof *pools);
+    if (!pools)
+        return false;
+    config->pools = pools;
+
+    struct pool_config *pool = &pools[config->pool_count++];
+    memcpy(pool->name, reader->name, sizeof pool->name);
+    pool->line = reader->line;
+    pool_settings_init(&pool->settings);
+    reader->object = &pool->settings;
+    return true;
+}
+
+static bool set_pool(struct config_reader *reader, int key, const struct ini_line *line)
+{
+    return pool_settings_set(reader->object, (enum pool_key)key, line->value, &reader->cause);
+}
+
+static bool close_pool(struct config_reader *reader)
+{
+    enum pool_key blame;
+    struct cause cause;
+
+    if (pool_settings_finish(reader->object, &blame, &cause))
+        return true;
+    if (reader->key_lines[blame])
+        reader->blame = reader->key_lines[blame];
+    return config_refuse(&reader->cause, "in [pool %s], %s", reader->name, cause.text);
+}
+
+/* Blames the pool with which the sum passes the limit. */
+static bool verify_address_space(struct config_reader *reader)
+{
+    uint64_t total = 0;
+
+    for (size_t i = 0; i < reader->config->pool_count; i++) {
+        const struct pool_config *pool = &reader->config->pools[i];
+        total += pool->settings.reserve * pool->settings.stride;
+        if (total <= LIMIT_ADDRESS_SPACE)
+            continue;
+        reader->blame = pool->line;
+        return config_refuse(&reader->cause,
+                             "with [pool %s], the pools reserve %s of address space; "
+                             "the limit is %s, so give some a smaller reserve",
+                             pool->name, quantity_describe_size(total).text,
+                             quantity_describe_size(LIMIT_ADDRESS_SPACE).text);
+    }
+    return true;
+}
+
+const struct section_type pool_section = {
+    .word = "pool",
+    .table = &pool_key_table,
+    .limit = LIMIT_POOLS,
+    .open = open_pool,
+    .set = set_pool,
+    .close = close_pool,
+    .verify = verify_address_space,
+};

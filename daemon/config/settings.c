@@ -1,0 +1,127 @@
+/* The table of pool keys, and access to the settings through it. */
+#include "daemon/config/settings.h"
+
+#include <string.h>
+
+#include "daemon/config/key.h"
+#include "daemon/config/refusal.h"
+#include "daemon/config/text.h"
+#include "proto/limits.h"
+
+#define FIELD(member) .offset = offsetof(struct pool_settings, member)
+#define SLOTS_FROM(least) .type = KEY_TYPE_COUNT, .min = (least), .max = LIMIT_SLOTS
+#define SIZE_UP_TO(most) .type = KEY_TYPE_SIZE, .min = 1, .max = (most)
+#define DURATION .type = KEY_TYPE_DURATION, .max = LIMIT_DURATION_MS
+#define SWITCH .type = KEY_TYPE_SWITCH
+#define CHOICE(first, second) .type = KEY_TYPE_CHOICE, .choices = {first, second}
+
+static const struct config_key keys[POOL_KEY_COUNT] = {
+    [POOL_KEY_SLOT_SIZE] = {"slot_size", FIELD(slot_size), SIZE_UP_TO(LIMIT_SLOT_SIZE),
+                            .fixed = true},
+    [POOL_KEY_SLOTS] = {"slots", FIELD(slots), SLOTS_FROM(0)},
+    [POOL_KEY_MAX_SLOTS] = {"max_slots", FIELD(max_slots), SLOTS_FROM(1), .unlimited = true},
+    [POOL_KEY_RESERVE] = {"reserve", FIELD(reserve), SLOTS_FROM(1), .fixed = true},
+    [POOL_KEY_ALIGN] = {"align", FIELD(align), SIZE_UP_TO(LIMIT_ALIGN), .power_of_two = true,
+                        .fixed = true},
+    [POOL_KEY_MODE] = {"mode", FIELD(brokered), CHOICE("direct", "brokered"), .fixed = true},
+    [POOL_KEY_AUDIT] = {"audit", FIELD(strict), CHOICE("basic", "strict"), .fixed = true},
+    [POOL_KEY_LEAK_AFTER] = {"leak_after", FIELD(leak_after_ms), DURATION},
+    [POOL_KEY_GROW_BY] = {"grow_by", FIELD(grow_by), SLOTS_FROM(1)},
+    [POOL_KEY_MIN_IDLE] = {"min_idle", FIELD(min_idle), SLOTS_FROM(0)},
+    [POOL_KEY_MAX_IDLE] = {"max_idle", FIELD(max_idle), SLOTS_FROM(0), .unlimited = true},
+    [POOL_KEY_IDLE_TIMEOUT] = {"idle_timeout", FIELD(idle_timeout_ms), DURATION},
+    [POOL_KEY_PREFAULT] = {"prefault", FIELD(prefault), SWITCH},
+    [POOL_KEY_LOCK] = {"lock", FIELD(lock), SWITCH},
+    [POOL_KEY_HUGE_PAGES] = {"huge_pages", FIELD(huge_pages), SWITCH, .fixed = true},
+    [POOL_KEY_ORDER] = {"order", FIELD(fifo), CHOICE("lifo", "fifo")},
+    [POOL_KEY_QUARANTINE] = {"quarantine", FIELD(quarantine_ms), DURATION},
+    [POOL_KEY_TTL] = {"ttl", FIELD(ttl_ms), DURATION},
+    [POOL_KEY_ON_EXPIRY] = {"on_expiry", FIELD(reuse_on_expiry), CHOICE("wait", "reuse")},
+    [POOL_KEY_PER_CLIENT_MAX] = {"per_client_max", FIELD(per_client_max), SLOTS_FROM(1),
+                                 .unlimited = true},
+    [POOL_KEY_RESET] = {"reset", FIELD(zero), CHOICE("none", "zero")},
+    [POOL_KEY_SIZE_CLASS] = {"size_class", FIELD(size_class), SWITCH},
+};
+
+const struct key_table pool_key_table = {keys, POOL_KEY_COUNT};
+
+void pool_settings_init(struct pool_settings *settings)
+{
+    *settings = (struct pool_settings){
+        .leak_after_ms = UINT64_C(5) * 60 * 1000,
+        .max_idle = SETTING_UNLIMITED,
+        .per_client_max = SETTING_UNLIMITED,
+        .size_class = 1,
+    };
+}
+
+int pool_key_find(const char *name, const char *pool_name, struct cause *cause)
+{
+    int key = config_key_find(&pool_key_table, name);
+
+    if (key < 0)
+        config_key_refuse_unknown(&pool_key_table, name, "pool", pool_name ? pool_name : "", cause);
+    return key;
+}
+
+const char *pool_key_name(enum pool_key key)
+{
+    return keys[key].name;
+}
+
+bool pool_key_is_fixed(enum pool_key key)
+{
+    return keys[key].fixed;
+}
+
+bool pool_settings_set(struct pool_settings *settings, enum pool_key key, const char *value,
+                       struct cause *cause)
+{
+    if (!config_key_set(&keys[key], settings, value, cause))
+        return false;
+    settings->given |= UINT64_C(1) << key;
+    return true;
+}
+
+bool pool_settings_is_given(const struct pool_settings *settings, enum pool_key key)
+{
+    return (settings->given >> key & 1) != 0;
+}
+
+uint64_t *pool_settings_field(struct pool_settings *settings, enum pool_key key)
+{
+    return (uint64_t *)((char *)settings + keys[key].offset);
+}
+
+uint64_t pool_settings_get(const struct pool_settings *settings, enum pool_key key)
+{
+    return *(const uint64_t *)((const char *)settings + keys[key].offset);
+}
+
+const char *pool_settings_format(const struct pool_settings *settings, enum pool_key key,
+                                 char out[SETTING_TEXT_MAX])
+{
+    struct quantity_text value = config_key_format(&keys[key], pool_settings_get(settings, key));
+
+    memcpy(out, value.text, strlen(value.text) + 1);
+    return out;
+}
+
+bool settings_check_name(const char *name, struct cause *cause)
+{
+    static const char allowed[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-";
+
+    if (!*name)
+        return config_refuse(cause, "the name is empty");
+    if (name[strspn(name, allowed)] != '\0')
+        return config_refuse(cause, "the name %s may have only A-Z, a-z, 0-9, _, . and -",
+                             config_quote(name).text);
+    if (*name == '-' || *name == '.')
+        return config_refuse(cause, "the name %s may not start with - or .",
+                             config_quote(name).text);
+    if (strlen(name) > LIMIT_NAME)
+        return config_refuse(cause, "the name %s is longer than %d characters",
+                             config_quote(name).text, LIMIT_NAME);
+    return true;
+}
