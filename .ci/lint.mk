@@ -26,7 +26,7 @@ lint-python:
 	@$(if $(LINT_TYPED_PYTHON),mypy --cache-dir=$(BUILD)/lint/mypy $(LINT_TYPED_PYTHON))
 
 lint-shell:
-	@$(if $(strip $(LINT_SCRIPTS)),shellcheck $(LINT_SCRIPTS))
+	@$(if $(strip $(LINT_SCRIPTS)),shellcheck -x $(LINT_SCRIPTS))
 
 # $(call lint_source,COMPILER,FLAGS). Without carets, clang does not count the warnings that it
 # hides in system headers aloud; clang-tidy prints its own findings in full.
