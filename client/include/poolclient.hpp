@@ -1,0 +1,150 @@
+/* A slot that releases itself, for C++11 and later (gcc 5, clang 9). Nothing here throws: calls
+ * return 0 or a negative POOLD_E_* value, as in C.
+ *
+ *     poold::slot frame;
+ *     if (frame.acquire(client, pool, 1000) == 0)
+ *         fill(frame.data(), frame.size());
+ *
+ * acquire() and release() record their caller's line. A destructor or an assignment cannot learn
+ * it, so those releases are recorded as this header's `~slot` and `operator=`; call release() where
+ * the line matters. A slot must not outlive its client. */
+#ifndef POOLCLIENT_HPP
+#define POOLCLIENT_HPP
+
+#include "poolclient.h"
+
+namespace poold
+{
+
+/* The caller's site; pass no arguments. As a default argument it is the site of the outer call, so
+ * a wrapper can take `poold_site *site = poold::here()` and pass it on.
+ *
+ * poold_site_of() hashes its strings, so each thread remembers sites by their addresses. Hidden
+ * visibility gives each shared object its own cache, which goes when it is unloaded: another object
+ * may then be loaded with other strings at the same addresses. */
+__attribute__((visibility("hidden"))) inline poold_site *
+here(const char *file = __builtin_FILE(), int line = __builtin_LINE(),
+     const char *function = __builtin_FUNCTION()) noexcept
+{
+    struct entry {
+        const char *file;
+        const char *function;
+        int line;
+        poold_site *site;
+    };
+    constexpr size_t entries = 64;
+    static thread_local entry cache[entries];
+
+    entry &known = cache[(reinterpret_cast<uintptr_t>(file) + static_cast<size_t>(line)) % entries];
+    if (known.line != line || known.file != file || known.function != function)
+        known = entry{file, function, line, poold_site_of(file, line, function)};
+    return known.site;
+}
+
+class slot
+{
+  public:
+    slot() noexcept = default;
+
+    /* Takes over a slot that came from the C API. */
+    slot(poold_client *client, const poold_slot &held) noexcept : client_(client), held_(held)
+    {
+    }
+
+    slot(slot &&other) noexcept : client_(other.client_), held_(other.detach())
+    {
+    }
+
+    slot &operator=(slot &&other) noexcept
+    {
+        if (this == &other)
+            return *this;
+        if (*this)
+            release();
+        client_ = other.client_;
+        held_ = other.detach();
+        return *this;
+    }
+
+    slot(const slot &) = delete;
+    slot &operator=(const slot &) = delete;
+
+    ~slot()
+    {
+        if (*this)
+            release();
+    }
+
+    /* Both first release what this holds, and leave it empty if they fail. `client` is the one that
+     * opened `pool`. */
+    int acquire(poold_client *client, poold_pool *pool, int timeout_ms,
+                poold_site *site = here()) noexcept
+    {
+        release(site);
+        poold_slot got;
+        return adopt(poold_acquire_at(pool, &got, timeout_ms, site), client, &got);
+    }
+
+    int try_acquire(poold_client *client, poold_pool *pool, poold_site *site = here()) noexcept
+    {
+        release(site);
+        poold_slot got;
+        return adopt(poold_try_acquire_at(pool, &got, site), client, &got);
+    }
+
+    /* Leaves this empty, even if it fails. On an empty slot it does nothing. */
+    int release(poold_site *site = here()) noexcept
+    {
+        return *this ? poold_release_at(client_, detach().handle, site) : 0;
+    }
+
+    /* Leaves this empty, and the release to the caller. */
+    poold_slot detach() noexcept
+    {
+        poold_slot held = held_;
+        held_ = poold_slot();
+        return held;
+    }
+
+    explicit operator bool() const noexcept
+    {
+        return held_.handle != 0;
+    }
+
+    poold_handle handle() const noexcept
+    {
+        return held_.handle;
+    }
+
+    void *data() const noexcept
+    {
+        return held_.data;
+    }
+
+    size_t size() const noexcept
+    {
+        return held_.size;
+    }
+
+    uint64_t tag() const noexcept
+    {
+        return held_.tag;
+    }
+
+  private:
+    int adopt(int error, poold_client *client, const poold_slot *got) noexcept
+    {
+        if (error == 0) {
+            client_ = client;
+            held_ = *got;
+        }
+        return error;
+    }
+
+    poold_client *client_ = nullptr;
+    poold_slot held_ = poold_slot();
+};
+
+} // namespace poold
+
+#endif
