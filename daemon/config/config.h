@@ -64,6 +64,7 @@ struct config *config_parse(const char *path, const char *text, size_t size,
 struct config *config_builtin(struct config_error *error);
 /* Without --config: the file at this user's default path if there is one, else config_builtin(). */
 struct config *config_load_default(struct config_error *error);
+struct config *config_load_for_user(uid_t user, struct config_error *error);
 void config_free(struct config *config);
 
 /* Where that user's file would be. False if the environment names no folder, or it is too long. */

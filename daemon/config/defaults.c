@@ -49,13 +49,18 @@ bool config_default_path(uid_t user, char *out, size_t size)
     return length >= 0 && (size_t)length < size;
 }
 
-struct config *config_load_default(struct config_error *error)
+struct config *config_load_for_user(uid_t user, struct config_error *error)
 {
     char path[PATH_MAX];
     struct stat status;
 
     /* A file that is there but cannot be read, or a dangling link, is an error to report. */
-    if (config_default_path(geteuid(), path, sizeof path) && lstat(path, &status) == 0)
+    if (config_default_path(user, path, sizeof path) && lstat(path, &status) == 0)
         return config_load(path, error);
     return config_builtin(error);
+}
+
+struct config *config_load_default(struct config_error *error)
+{
+    return config_load_for_user(geteuid(), error);
 }

@@ -66,8 +66,10 @@ static bool check_required(const struct pool_settings *settings, enum pool_key *
                            struct cause *cause)
 {
     *blame = POOL_KEY_SLOT_SIZE;
-    if (settings->slot_size == 0)
-        return config_refuse(cause, "slot_size is missing; add one, such as slot_size = 4K");
+    if (settings->slot_size == 0) {
+        config_refuse(cause, "slot_size is missing; add one, such as slot_size = 4K");
+        return false;
+    }
     *blame = POOL_KEY_SLOTS;
     if (pool_settings_is_given(settings, POOL_KEY_MAX_SLOTS))
         return true;
