@@ -1,7 +1,8 @@
 # `make lint`. Each source has a stamp, so that a second run checks only what changed.
 # `make lint LINT=daemon/` checks only the paths that start that way.
 
-LINT ?=
+# Not ?=, since make has a LINT of its own.
+LINT :=
 lint_find = $(filter $(or $(LINT:=%),%),$(sort $(shell find client daemon proto tests $(1))))
 LINT_SOURCES = $(call lint_find,-name '*.c' -o -name '*.cpp')
 LINT_HEADERS = $(call lint_find,-name '*.h' -o -name '*.hpp')
@@ -16,7 +17,15 @@ lint:
 	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going lint-all
 	@echo "lint: no findings"
 
-lint-all: lint-format lint-python lint-shell $(LINT_STAMPS)
+lint-all: lint-format lint-python lint-shell $(LINT_STAMPS) $(BENCH_PEERS:%=lint-peer-%)
+	$(if $(strip $(LINT_SOURCES) $(LINT_HEADERS) $(LINT_PYTHON) $(LINT_SCRIPTS)),, \
+		$(error No source's path starts with $(LINT)))
+
+# bench.mk adds the benchmark's own stamps. Its peers are checked where their headers are present.
+lint-peer-%: PEER = $(filter tests/bench/peers/$*.%,$(LINT_SOURCES))
+lint-peer-%:
+	@$(if $(PEER),if $(CC) $(ALL_CPPFLAGS) $(BENCH_CFLAGS_$*) -M $(PEER) >/dev/null 2>&1; \
+	then $(MAKE) -s $(BUILD)/lint/$(PEER).ok; else echo "  SKIP   $(PEER): no $* headers"; fi)
 
 lint-format:
 	@clang-format --dry-run --Werror $(LINT_SOURCES) $(LINT_HEADERS) </dev/null
