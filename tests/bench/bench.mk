@@ -1,0 +1,64 @@
+# The benchmark; docs/performance.md describes it.
+#   make bench BENCH_ARGS='--rounds 3 direct'   installs the peers first; run-bench installs nothing
+
+BENCH_PACKAGES := g++ libdpdk-dev libnuma-dev libbsd-dev iceoryx libiceoryx-binding-c-dev libboost-dev
+BENCH_ARGS ?=
+
+BENCH := $(BUILD)/bench
+BENCH_OWN := $(addprefix $(BENCH)/,bench probe poold echo malloc)
+BENCH_PEERS := dpdk iceoryx boost
+BENCH_SOURCES := $(wildcard tests/bench/*/*.c tests/bench/*/*.cpp)
+
+# ---- The peers' flags ----
+
+BENCH_CFLAGS_dpdk = $(patsubst -I%,-isystem %,$(call pkg,--cflags libdpdk))
+# Only these archives, so that no device driver loads.
+BENCH_LIBS_dpdk = $(call pkg,--libs-only-L libdpdk) -Wl,--whole-archive \
+	$(patsubst %,-l:librte_%.a,eal mempool mempool_ring ring telemetry kvargs) \
+	-Wl,--no-whole-archive -lnuma -lbsd -ldl -lm
+BENCH_CFLAGS_iceoryx = $(addprefix -isystem ,$(lastword $(wildcard /usr/include/iceoryx/v*)))
+BENCH_LIBS_iceoryx = -liceoryx_binding_c
+BENCH_LIBS_boost = -lrt
+
+# -fPIE, as in any program: -fPIC would slow the thread-local lookup in DPDK's inlined calls.
+$(BUILD)/obj/tests/bench/% $(BUILD)/lint/tests/bench/%: private OBJECT_FLAGS = -fPIE \
+	$(BENCH_CFLAGS_$(firstword $(subst ., ,$(@F))))
+
+# ---- Building and running ----
+
+bench_objects = $(call objects,$(addprefix tests/bench/,$(1)))
+BENCH_RIG := $(call bench_objects,rig/clock.c rig/params.c rig/process.c)
+BENCH_LOOP := $(call bench_objects,peers/peer.c) $(BENCH_RIG)
+BENCH_DAEMON := $(call bench_objects,rig/daemon.c) $(LIBRARY)
+
+$(BENCH)/bench: $(call bench_objects,driver/*.c) $(BENCH_RIG)
+$(BENCH)/probe: $(call bench_objects,probe/*.c) $(BENCH_RIG) $(BENCH_DAEMON)
+$(BENCH)/poold: $(call bench_objects,peers/poold.c) $(BENCH_LOOP) $(BENCH_DAEMON)
+$(BENCH)/echo: $(call bench_objects,peers/echo.c) $(BENCH_LOOP)
+$(BENCH)/malloc: $(call bench_objects,peers/malloc.c) $(BENCH_LOOP)
+$(BENCH)/dpdk: $(call bench_objects,peers/dpdk.c) $(BENCH_LOOP)
+$(BENCH)/iceoryx: $(call bench_objects,peers/iceoryx.c) $(BENCH_LOOP)
+$(BENCH)/boost: $(call bench_objects,peers/boost.cpp) $(BENCH_LOOP)
+
+$(BENCH_OWN) $(BENCH_PEERS:%=$(BENCH)/%):
+	$(call say,LINK) $(LINK) $(call rpath,/..) $(BENCH_LIBS_$(@F))
+
+.PHONY: bench-programs run-bench
+# A peer that does not build is left out, and its rows say so.
+bench-programs: $(BUILD)/poold $(BENCH_OWN)
+	@for peer in $(BENCH_PEERS); do \
+		$(MAKE) $(BENCH)/$$peer >$(BENCH)/$$peer.log 2>&1 && continue; \
+		rm -f $(BENCH)/$$peer; \
+		echo "$$peer was not built: see $(BENCH)/$$peer.log. \`make bench\` installs the peers."; \
+	done
+
+run-bench: bench-programs
+	@$(BENCH)/bench $(BENCH_ARGS)
+
+# ---- Linting ----
+
+# The sources that need no peer's headers. LINT counts only from the command line: make has its own.
+BENCH_LINT := $(if $(filter command,$(origin LINT)),$(LINT:=%))
+BENCH_PEER_SOURCES := $(foreach peer,$(BENCH_PEERS),tests/bench/peers/$(peer).%)
+lint-all: $(patsubst %,$(BUILD)/lint/%.ok, \
+	$(filter $(or $(BENCH_LINT),%),$(filter-out $(BENCH_PEER_SOURCES),$(BENCH_SOURCES))))

@@ -1,0 +1,44 @@
+/* What is measured. A row is one piece of work, given in the same words to each of its contenders.
+ * The first contender is the subject, and the others are what it is compared with. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define ROW_CONTENDERS 6
+
+enum unit {
+    UNIT_NS, /* the default */
+    UNIT_BYTES,
+    UNIT_PERCENT
+};
+
+enum target {
+    TARGET_NONE,
+    TARGET_UNDER,   /* on the subject: its own figure is under `bound` */
+    TARGET_AT_MOST, /* the subject takes at most `bound` times as long as this contender */
+    TARGET_FASTER   /* the subject is at least `bound` times as fast as this contender */
+};
+
+struct contender {
+    const char *label;
+    const char *command; /* a sample program, and any words of its own (see rig/params.h) */
+    enum target target;
+    double bound;
+};
+
+struct row {
+    const char *name;
+    const char *title;
+    const char *words;
+    struct contender contenders[ROW_CONTENDERS];
+    enum unit unit;
+    bool two_cpus;  /* means nothing on one */
+    int parts;      /* if set: a sample's figure covers this many of what the row reports */
+    int max_rounds; /* if set: for a figure that is slow to take and steady */
+};
+
+extern const struct row rows[];
+extern const size_t row_count;
+
+size_t row_contender_count(const struct row *row);

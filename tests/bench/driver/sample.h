@@ -1,0 +1,35 @@
+/* Takes one sample: runs a contender's program, which prints a figure and perhaps a note.
+ *
+ * The program and all that it starts form a process group. So a terminal's interrupt lets it
+ * finish and clean up, and whatever a failure leaves running is ended before the next sample. */
+#pragma once
+
+#include <limits.h>
+
+#include "tests/bench/driver/rows.h"
+
+#define SAMPLE_TEXT 1024
+
+/* What every sample of a run shares. */
+struct setting {
+    char programs[PATH_MAX]; /* the folder of the sample programs; poold is in the one above */
+    char folder[PATH_MAX];   /* for sockets, configs and output */
+    int cpus[2];             /* the second is -1 if there is only one */
+    int ms;
+};
+
+enum sample_status {
+    SAMPLE_TAKEN,
+    SAMPLE_MISSING, /* the program was not built */
+    SAMPLE_SKIPPED, /* the row needs a second CPU */
+    SAMPLE_FAILED
+};
+
+struct sample {
+    enum sample_status status;
+    double figure;
+    char text[SAMPLE_TEXT]; /* the note, or the cause of a failure */
+};
+
+void sample_take(const struct setting *setting, const struct row *row,
+                 const struct contender *contender, struct sample *out);

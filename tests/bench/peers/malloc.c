@@ -1,0 +1,43 @@
+/* The C library's malloc. Its memory is not shared, so two processes never contend. */
+#include <err.h>
+#include <limits.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "tests/bench/peers/laps.h"
+
+static size_t block_size;
+
+LAPS_INLINE void peer_acquire(poold_slot *slot, size_t index)
+{
+    (void)index;
+    slot->data = malloc(block_size);
+    if (!slot->data)
+        errx(1, "out of memory");
+}
+
+LAPS_INLINE void peer_release(poold_slot *slot, size_t index)
+{
+    (void)index;
+    free(slot->data);
+}
+
+static void run(const struct job *job)
+{
+    laps_run(job);
+}
+
+static const char *set_up(const struct params *params)
+{
+    block_size = params->size;
+    /* Or each lap would time giving the heap back to the kernel. */
+    if (!mallopt(M_TRIM_THRESHOLD, INT_MAX))
+        errx(1, "cannot turn off heap trimming");
+    return "not shared";
+}
+
+int main(int argc, char **argv)
+{
+    static const struct peer peer = {.set_up = set_up, .run = run};
+    return peer_main(&peer, argc, argv);
+}

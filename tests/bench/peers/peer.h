@@ -1,0 +1,51 @@
+/* What an allocator supplies to be timed. Each one is a program of its own, whose main() calls
+ * peer_main(), so that no peer's threads, libraries or absence affect another.
+ *
+ * The program sets the peer up, forks the workers, and prints the nanoseconds that a slot cost
+ * them. A failure ends it, with the cause on stderr. */
+#pragma once
+
+#include <poolclient.h>
+#include <stdbool.h>
+
+#include "tests/bench/rig/params.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum job_kind {
+    JOB_CYCLE, /* each lap acquires `hold` slots one by one, and releases them in that order */
+    JOB_TAKE,  /* the first half of one lap */
+    JOB_GIVE   /* the second half */
+};
+
+struct job {
+    enum job_kind kind;
+    poold_slot *slots; /* room for `hold`; peers other than poold use only `data` */
+    size_t hold;
+    size_t laps;
+    bool write;
+};
+
+/* Only `run` is required. */
+struct peer {
+    /* In the parent. Returns a note to show beside the figure, or NULL. */
+    const char *(*set_up)(const struct params *params);
+    /* In each worker process. */
+    void (*attach)(const struct params *params);
+    /* In each thread that runs jobs; `worker` is 0 or 1. */
+    void (*enter)(int worker);
+    /* laps_run(), compiled around this peer's calls. */
+    void (*run)(const struct job *job);
+    /* A cycle through the peer's batch calls. */
+    void (*run_batch)(const struct job *job);
+    void (*detach)(void);
+    void (*tear_down)(void);
+};
+
+int peer_main(const struct peer *peer, int argc, char **argv);
+
+#ifdef __cplusplus
+}
+#endif

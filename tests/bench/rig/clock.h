@@ -1,0 +1,12 @@
+/* The clock of every measurement, and the median that sums up repeated ones. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define NS_PER_MS INT64_C(1000000)
+
+int64_t clock_ns(void);
+void clock_sleep_ms(long ms);
+/* Sorts `values`, of which there is at least one. */
+double median_of(double *values, size_t count);

@@ -1,0 +1,37 @@
+/* What a sample program is asked to measure: its command line, as KEY=VALUE words.
+ *
+ * A later word overrides an earlier one, so that a contender can vary its row. An unknown key ends
+ * the program, or a misspelt row would measure something else. */
+#pragma once
+
+#include <stddef.h>
+
+#define PARAMS_SETTINGS 16
+
+struct params {
+    const char *daemon; /* the path of poold */
+    const char *folder; /* private to this run; the driver removes it */
+    long first_cpu;     /* of the first worker */
+    long second_cpu;    /* of the second worker; -1 if there is none */
+    long same_cpu;      /* 1: the server shares the first CPU; 0: it has the second */
+    long ms;            /* how long to measure */
+
+    const char *shape; /* which loop or probe */
+    long processes;
+    long hold;  /* slots that a worker has at once */
+    long write; /* 1: store a word in each slot */
+    long size;
+    long slots;
+    long full; /* percent of the pool that a bystander holds */
+    long pools;
+    long clients;
+
+    /* From the words pool.KEY=VALUE: further lines for poold's [pool] sections. */
+    const char *settings[PARAMS_SETTINGS];
+    size_t setting_count;
+};
+
+void params_parse(int argc, char **argv, struct params *out);
+/* Ends the program if a second worker has no CPU. */
+int params_worker_cpu(const struct params *params, int worker);
+int params_server_cpu(const struct params *params);
