@@ -1,0 +1,68 @@
+/* Taking slots: FREE -> HELD.
+ *
+ * The swap takes the slot and names its owner in one step, so a process killed at any later point
+ * leaves a slot that the daemon reclaims. Taking and preparing are separate so that a batch can be
+ * put back untouched. */
+#pragma once
+
+#include "proto/party.h"
+
+/* Swaps a free slot to `held`, a tenancy, in its next generation. Returns the new word, or 0. */
+static inline uint64_t slot_seize(const struct ledger *ledger, uint32_t index, uint64_t held)
+{
+    uint64_t word = ledger_word(ledger, index);
+    if (word_state(word) != SLOT_FREE)
+        return 0;
+    uint64_t next = (word | WORD_TENANCY) + 1 + held;
+    return ledger_swap(ledger, index, word, next) ? next : 0;
+}
+
+static inline void slot_record_acquire(const struct ledger *ledger, uint32_t index, uint64_t word,
+                                       uint16_t site)
+{
+    struct record *record = &ledger->records[index];
+    store_relaxed(&record->time, evidence_make(word, load_relaxed(&ledger->header->tick)));
+    /* Release: pairs with slot_check_guard(), which takes this as proof that the guard is there. */
+    atomic_store_explicit(&record->acquired[word_generation(word) & 1],
+                          evidence_of_owner(word, site), memory_order_release);
+}
+
+/* Room for handles that are `step` bytes apart. */
+struct handle_array {
+    void *first;
+    size_t step;
+    size_t count;
+};
+
+static inline uint64_t *handle_at(struct handle_array handles, size_t position)
+{
+    return (uint64_t *)(void *)((char *)handles.first + position * handles.step);
+}
+
+/* How a slot is to be handed over. */
+struct preparation {
+    int ttl_ms;           /* 0: the pool's; -1: none */
+    uint16_t template_id; /* 0: none */
+    bool parent;
+    const void *bytes; /* the template's */
+    size_t size;
+};
+
+/* A hint, else a used slot, else one that was never used. Returns its handle, or 0. */
+uint64_t slot_take(const struct party *party);
+/* The next never-used slot's handle, or 0. */
+uint64_t slot_take_unused(const struct party *party);
+/* Takes all or none. */
+bool slots_take(const struct party *party, struct handle_array handles);
+/* Undoes the taking of slots whose handles nobody has seen, and zeroes those. */
+void slots_put_back(const struct party *party, struct handle_array handles);
+/* How many slots are free, counting no further than `enough`. */
+uint32_t slots_count_free(const struct party *party, uint32_t enough);
+
+/* Records the acquire, and does what the pool's features ask, apart from filling the slot. */
+void slot_prepare(const struct party *party, uint64_t handle, const struct preparation *how);
+/* How many of the slot's bytes slot_fill() has to write. */
+size_t slot_fill_size(const struct ledger *ledger, const struct preparation *how);
+/* Writes bytes [from, to) as the template and `reset` have them. */
+void slot_fill(const struct ledger *ledger, uint32_t index, const struct preparation *how,
+               size_t from, size_t to);

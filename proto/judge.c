@@ -1,0 +1,94 @@
+#include "proto/judge.h"
+
+#include "proto/hash.h"
+
+/* How often the slot has been issued since the handle was, modulo the handle's window. */
+static uint64_t generations_since(const struct ledger *ledger, uint64_t handle, uint64_t word)
+{
+    uint64_t present = handle_make(ledger, handle_index(ledger, handle), word);
+    return (present - handle) / ledger->generation_unit;
+}
+
+static bool was_revoked_from(const struct record *record, uint64_t generation, uint64_t word,
+                             uint16_t owner)
+{
+    trace acquired = evidence_trace(load_relaxed(&record->acquired[generation & 1]), generation);
+    if (owner != OWNER_DAEMON && trace_owner(acquired) && trace_owner(acquired) != owner)
+        return false;
+    if (generation == word_generation(word) && word & FLAG_TAKEN_BACK)
+        return true;
+    trace released = evidence_trace(load_relaxed(&record->released), generation);
+    return released == trace_make(OWNER_DAEMON, DAEMON_SITE_EXPIRED) ||
+           released == trace_make(OWNER_DAEMON, DAEMON_SITE_OPERATOR);
+}
+
+int handle_judge(const struct ledger *ledger, uint64_t handle, uint64_t word, uint16_t owner)
+{
+    uint64_t since = generations_since(ledger, handle, word);
+    if (since == 0 && word_is_held(word)) {
+        if (word_owner(word) != owner && owner != OWNER_DAEMON)
+            return E_NOT_OWNER;
+        return word_state(word) == SLOT_REVOKED ? E_REVOKED : 0;
+    }
+    if (since >= word_generation(word))
+        return E_INVALID; /* from before the slot's first use, which is also its future */
+    const struct record *record = &ledger->records[handle_index(ledger, handle)];
+    if (was_revoked_from(record, word_generation(word) - since, word, owner))
+        return E_REVOKED;
+    return since ? E_STALE : E_DOUBLE_RELEASE;
+}
+
+trace slot_holder(const struct ledger *ledger, uint32_t index, uint64_t word)
+{
+    uint64_t generation = word_generation(word);
+    uint64_t evidence = load_relaxed(&ledger->records[index].acquired[generation & 1]);
+    trace acquired = evidence_trace(evidence, generation);
+    if (word_is_held(word) && trace_owner(acquired) != word_owner(word))
+        return trace_make(word_owner(word), 0);
+    return acquired;
+}
+
+void handle_evidence(const struct ledger *ledger, uint64_t handle, uint64_t word,
+                     struct finding *finding)
+{
+    uint32_t index = handle_index(ledger, handle);
+    const struct record *record = &ledger->records[index];
+    uint64_t since = generations_since(ledger, handle, word);
+    uint64_t generation = word_generation(word) - since;
+
+    finding->handle = handle;
+    finding->holder = word_is_held(word) ? slot_holder(ledger, index, word) : TRACE_NONE;
+    if (since == 0 && word_is_held(word)) {
+        finding->acquired = finding->holder;
+        finding->released = TRACE_NONE;
+        return;
+    }
+    finding->acquired = evidence_trace(load_relaxed(&record->acquired[generation & 1]), generation);
+    finding->released = evidence_trace(load_relaxed(&record->released), generation);
+    if (since > INT32_MAX) /* further back than a tag can tell */
+        finding->acquired = finding->released = TRACE_OVERWRITTEN;
+}
+
+uint32_t slot_age(const struct ledger *ledger, uint32_t index, uint64_t word, uint32_t now)
+{
+    uint64_t time = load_relaxed(&ledger->records[index].time);
+    int32_t age = (int32_t)(now - (uint32_t)time);
+    return evidence_is_about(time, word_generation(word)) && age > 0 ? (uint32_t)age : 0;
+}
+
+const char *slot_state_name(unsigned state)
+{
+    static const char *const names[SLOT_STATE_COUNT] = {
+        "absent", "idle", "held", "releasing", "delayed", "quarantined", "revoked", "part",
+    };
+    return state < SLOT_STATE_COUNT ? names[state] : "damaged";
+}
+
+uint64_t finding_key(const struct finding *finding)
+{
+    uint64_t key = (uint64_t)finding->event << 32 | (uint64_t)finding->site << 16;
+    key = hash_add(0, key | handle_pool(finding->handle));
+    key = hash_add(key, (uint64_t)finding->acquired << 32 | finding->released);
+    key = hash_add(key, finding->holder);
+    return finding->event == EVENT_RETURNED ? key : hash_add(key, finding->detail);
+}

@@ -1,0 +1,16 @@
+/* What a handle is, given its slot's word: live, released, stale, revoked or forged. */
+#pragma once
+
+#include "proto/party.h"
+
+/* 0 if `owner` holds the handle, as a slot or as a part; otherwise the error for using it.
+ * OWNER_DAEMON asks on behalf of whoever holds it. The index must be within the reserve. */
+int handle_judge(const struct ledger *ledger, uint64_t handle, uint64_t word, uint16_t owner);
+/* Gathers the evidence about a handle that is not forged. */
+void handle_evidence(const struct ledger *ledger, uint64_t handle, uint64_t word,
+                     struct finding *finding);
+/* Who holds the slot, and where they acquired it. */
+trace slot_holder(const struct ledger *ledger, uint32_t index, uint64_t word);
+/* Ticks since the slot was acquired; 0 if that is not recorded. */
+uint32_t slot_age(const struct ledger *ledger, uint32_t index, uint64_t word, uint32_t now);
+const char *slot_state_name(unsigned state);

@@ -1,0 +1,48 @@
+/* Who makes a transition. The library and the daemon run the same transitions, and differ only in
+ * what they do with the outcome. */
+#pragma once
+
+#include "proto/errors.h"
+#include "proto/hints.h"
+
+/* Something for the audit, with its evidence as it stood at that moment. */
+struct finding {
+    uint64_t handle; /* of an exhaustion: the pool's id alone */
+    uint64_t detail; /* the offset of damage, or the ticks for which a returned slot was held */
+    trace acquired;
+    trace released;
+    trace holder;
+    uint16_t site; /* of the call that found it */
+    uint16_t event;
+};
+
+static_assert(sizeof(struct finding) == 32, "shared layout");
+
+struct party;
+
+struct party_hooks {
+    void (*report)(const struct party *party, const struct finding *finding);
+    /* Asks the daemon to look at the pool. False if that could not be done now. */
+    bool (*ring)(const struct party *party);
+    /* Optional: a slot has become free. */
+    void (*freed)(const struct party *party, uint32_t index);
+    /* Optional: a parent has been given up, so its parts must go. Without this hook, a call on a
+     * parent's handle returns ASK_DAEMON. */
+    void (*disband)(const struct party *party, uint32_t index, uint64_t handle, int delay_ms);
+};
+
+enum {
+    ASK_DAEMON = 1
+};
+
+struct party {
+    const struct ledger *ledger;
+    const struct party_hooks *hooks;
+    struct hints *hints;
+    uint64_t token; /* see markers.h */
+    uint16_t owner;
+    uint16_t site;
+};
+
+/* Equal for findings that a report would tell apart only by their slot. */
+uint64_t finding_key(const struct finding *finding);

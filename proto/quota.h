@@ -1,0 +1,23 @@
+/* `per_client_max`: a private count of what one client holds in one pool.
+ *
+ * The count follows that client's own acquires and releases. Slots that the daemon takes away leave
+ * it too high, never too low, so it is taken anew from the ledger only before a refusal, or when
+ * the settings have changed. The caller serialises these calls with the acquires that they admit.
+ */
+#pragma once
+
+#include "proto/ledger.h"
+
+struct quota {
+    uint32_t held;
+    uint32_t pending; /* admitted, and not yet granted or refused */
+    uint32_t settings_epoch;
+    uint32_t holdings_epoch;
+};
+
+/* Adds `count` to what is pending, if the client's share has room. */
+bool quota_admit(struct quota *quota, const struct ledger *ledger, uint16_t owner, uint32_t count);
+void quota_settle(struct quota *quota, uint32_t count, bool granted);
+void quota_release(struct quota *quota);
+/* By a scan of the used slots. Revoked ones do not count. */
+uint32_t ledger_count_held(const struct ledger *ledger, uint16_t owner);

@@ -1,0 +1,216 @@
+#include "proto/release.h"
+
+#include "proto/deadline.h"
+#include "proto/guard.h"
+#include "proto/judge.h"
+#include "proto/markers.h"
+#include "proto/note.h"
+#include "proto/wake.h"
+
+#define FEATURES_AT_RELEASE (FEATURE_STRICT | FEATURE_FIFO | FEATURE_QUARANTINE)
+
+void slot_retract_evidence(const struct ledger *ledger, uint32_t index, uint64_t word,
+                           uint16_t site)
+{
+    uint64_t ours = evidence_of_owner(word, site);
+    atomic_compare_exchange_strong(&ledger->records[index].released, &ours,
+                                   evidence_make(word, TRACE_OVERWRITTEN));
+}
+
+void slot_announce(const struct party *party, uint32_t index)
+{
+    /* Killed before these, the slot is free but unnoticed, until the daemon reclaims the client. */
+    if (!markers_cover(party->ledger, index))
+        markers_set(party->ledger, index, party->token);
+    if (wake_is_wanted(party->ledger))
+        wake_waiters(party);
+    hints_push(party->hints, index);
+    if (party->hooks->freed)
+        party->hooks->freed(party, index);
+}
+
+/* From here on, `busy` is the word of a slot that the party has swapped to BUSY. */
+
+static void make_free(const struct party *party, uint32_t index, uint64_t busy)
+{
+    const struct ledger *ledger = party->ledger;
+    uint32_t features = load_relaxed(&ledger->header->features);
+    if (features & FEATURE_STRICT)
+        slot_poison(ledger, index);
+    if (features & FEATURE_FIFO)
+        gauge_add(&ledger->header->usage, -1);
+    ledger_swap(ledger, index, busy, word_with(busy, OWNER_NONE, SLOT_FREE | (busy & WORD_FLAGS)));
+    slot_announce(party, index);
+}
+
+static void recycle(const struct party *party, uint32_t index, uint64_t busy)
+{
+    uint32_t quarantine_ms = load_relaxed(&party->ledger->header->quarantine_ms);
+    if (quarantine_ms)
+        slot_park(party, index, busy, SLOT_QUARANTINED, quarantine_ms);
+    else
+        make_free(party, index, busy);
+}
+
+static void report_return(const struct party *party, uint32_t index, uint64_t word)
+{
+    const struct ledger *ledger = party->ledger;
+    struct finding finding = {
+        .event = EVENT_RETURNED,
+        .site = party->site,
+        .handle = handle_make(ledger, index, word),
+        .acquired = slot_holder(ledger, index, word),
+        .detail = slot_age(ledger, index, word, load_relaxed(&ledger->header->tick)),
+    };
+    party->hooks->report(party, &finding);
+}
+
+static bool give_up(const struct party *party, uint32_t index, uint64_t word, int delay_ms,
+                    unsigned flags)
+{
+    const struct ledger *ledger = party->ledger;
+    bool revoked = word_state(word) == SLOT_REVOKED;
+    uint64_t busy =
+        word_with(word, party->owner, SLOT_BUSY | flags | (revoked ? FLAG_TAKEN_BACK : 0));
+    if (!ledger_swap(ledger, index, word, busy))
+        return false;
+
+    if (!revoked && word_is_held(word))
+        store_relaxed(&ledger->records[index].released, evidence_of_owner(busy, party->site));
+    if (word_state(word) == SLOT_HELD && word & FLAG_OVERDUE && party->owner != OWNER_DAEMON)
+        report_return(party, index, word);
+    if (load_relaxed(&ledger->header->features) & FEATURE_STRICT && word_is_held(word))
+        slot_check_guard(party, index, busy);
+    if (slot_drop_note(ledger, index, word) & NOTE_PARENT && party->hooks->disband)
+        party->hooks->disband(party, index, handle_make(ledger, index, word), delay_ms);
+
+    if (delay_ms > 0)
+        slot_park(party, index, busy, SLOT_DELAYED, (uint32_t)delay_ms);
+    else
+        recycle(party, index, busy);
+    return true;
+}
+
+static bool needs_daemon(const struct party *party, uint32_t index, uint64_t word)
+{
+    return !party->hooks->disband && slot_note(party->ledger, index, word) & NOTE_PARENT;
+}
+
+int slot_verify(const struct party *party, uint64_t handle, uint64_t *word)
+{
+    const struct ledger *ledger = party->ledger;
+    uint32_t index = handle_index(ledger, handle);
+    if (index >= ledger->geometry.reserve)
+        return E_INVALID;
+    *word = ledger_word(ledger, index);
+    int error = handle_judge(ledger, handle, *word, party->owner);
+    if (error != E_REVOKED || word_state(*word) != SLOT_REVOKED ||
+        handle_make(ledger, index, *word) != handle)
+        return error;
+    if (needs_daemon(party, index, *word))
+        return ASK_DAEMON;
+    give_up(party, index, *word, NO_DELAY, 0); /* if this loses, someone else has let it go */
+    return E_REVOKED;
+}
+
+int slot_flag(const struct party *party, uint64_t handle, unsigned flags)
+{
+    for (int tries = 0; tries < SWAP_TRIES; tries++) {
+        uint64_t word = 0;
+        int error = slot_verify(party, handle, &word);
+        if (error ||
+            ledger_swap(party->ledger, handle_index(party->ledger, handle), word, word | flags))
+            return error;
+    }
+    return E_BUSY;
+}
+
+static int refuse(const struct party *party, uint64_t handle, uint64_t word, int error)
+{
+    struct finding finding = {
+        .event = event_of_error(error), .site = party->site, .handle = handle};
+    if (error != E_INVALID)
+        handle_evidence(party->ledger, handle, word, &finding);
+    party->hooks->report(party, &finding);
+    return error;
+}
+
+static bool release_held(const struct party *party, uint32_t index, uint64_t word, int delay_ms)
+{
+    const struct ledger *ledger = party->ledger;
+    if (delay_ms > 0 || word & (FLAG_OVERDUE | FLAG_NOTED | FLAG_TIMED) ||
+        load_relaxed(&ledger->header->features) & FEATURES_AT_RELEASE)
+        return give_up(party, index, word, delay_ms, 0);
+    if (!slot_free_plain(ledger, index, word, party->site)) {
+        slot_retract_evidence(ledger, index, word, party->site);
+        return false;
+    }
+    slot_announce(party, index);
+    return true;
+}
+
+int slot_release(const struct party *party, uint64_t handle, int delay_ms)
+{
+    uint32_t index = handle_index(party->ledger, handle);
+    for (int tries = 0; tries < SWAP_TRIES; tries++) {
+        uint64_t word = 0;
+        int error = slot_verify(party, handle, &word);
+        if (error == E_REVOKED || error == ASK_DAEMON)
+            return error;
+        if (error || word_state(word) == SLOT_PART)
+            return refuse(party, handle, word, error ? error : E_INVALID);
+        if (needs_daemon(party, index, word))
+            return ASK_DAEMON;
+        if (release_held(party, index, word, delay_ms))
+            return 0;
+    }
+    return E_BUSY;
+}
+
+bool slot_take_back(const struct party *party, uint32_t index, uint64_t word, int delay_ms)
+{
+    bool revoking = party->owner == OWNER_DAEMON &&
+                    (party->site == DAEMON_SITE_EXPIRED || party->site == DAEMON_SITE_OPERATOR);
+    return give_up(party, index, word, delay_ms, revoking ? FLAG_TAKEN_BACK : 0);
+}
+
+bool slot_revoke(const struct party *party, uint32_t index, uint64_t word)
+{
+    const struct ledger *ledger = party->ledger;
+    if (!ledger_swap(ledger, index, word,
+                     word_with(word, word_owner(word), SLOT_REVOKED | (word & FLAG_NOTED))))
+        return false;
+    store_relaxed(&ledger->records[index].released,
+                  evidence_make(word, trace_make(OWNER_DAEMON, party->site)));
+    return true;
+}
+
+bool slot_mature(const struct party *party, uint32_t index, uint64_t word)
+{
+    uint64_t busy = word_with(word, party->owner, SLOT_BUSY | (word & FLAG_TAKEN_BACK));
+    if (!ledger_swap(party->ledger, index, word, busy))
+        return false;
+    if (word_state(word) == SLOT_DELAYED)
+        recycle(party, index, busy);
+    else
+        make_free(party, index, busy);
+    return true;
+}
+
+bool slot_retire(const struct ledger *ledger, uint32_t index, uint64_t word)
+{
+    return word_state(word) == SLOT_FREE &&
+           ledger_swap(ledger, index, word, (word & ~(uint64_t)WORD_STATE) | SLOT_ABSENT);
+}
+
+void slot_commission(const struct ledger *ledger, uint32_t index, bool fresh, uint64_t token)
+{
+    struct record *record = &ledger->records[index];
+    if (fresh)
+        store_relaxed(&record->marks, 0);
+    uint64_t word = ledger_word(ledger, index);
+    /* A store is enough: no client changes an absent slot. */
+    atomic_store(&record->word, word_with(word, OWNER_NONE, SLOT_FREE | (word & FLAG_TAKEN_BACK)));
+    if (index < ledger_frontier(ledger) && !markers_cover(ledger, index))
+        markers_set(ledger, index, token);
+}

@@ -1,0 +1,49 @@
+/* Giving slots up.
+ *
+ *   HELD -> FREE                                       when there is nothing else to do
+ *   HELD -> BUSY -> [DELAYED ->] [QUARANTINED ->] FREE
+ *   HELD -> REVOKED -> BUSY -> ...                     taken back, and then noticed by its holder
+ *
+ * BUSY ends the handle and gives one thread the slot while it checks, poisons or sets a deadline,
+ * so a second release can never touch the next holder's bytes. A BUSY slot names its owner, and is
+ * reclaimed like a held one if that owner dies. */
+#pragma once
+
+#include "proto/party.h"
+
+#define NO_DELAY (-1)
+
+/* The whole of a plain release. The evidence goes first: after the swap the record is not ours. */
+static inline bool slot_free_plain(const struct ledger *ledger, uint32_t index, uint64_t word,
+                                   uint16_t site)
+{
+    store_relaxed(&ledger->records[index].released, evidence_of_owner(word, site));
+    return ledger_swap(ledger, index, word, word_with(word, OWNER_NONE, SLOT_FREE));
+}
+
+/* Call when slot_free_plain() lost: its evidence may stand for another's release. */
+void slot_retract_evidence(const struct ledger *ledger, uint32_t index, uint64_t word,
+                           uint16_t site);
+/* Lets searches, waiters and the party's next acquire find a slot that has just become free. */
+void slot_announce(const struct party *party, uint32_t index);
+
+/* Releases a handle, or reports the misuse and returns its error. May return ASK_DAEMON. */
+int slot_release(const struct party *party, uint64_t handle, int delay_ms);
+/* Checks that the party holds the handle, for calls other than a release, and gives its word.
+ * E_REVOKED counts as having noticed, and lets the slot go. May return ASK_DAEMON. */
+int slot_verify(const struct party *party, uint64_t handle, uint64_t *word);
+/* Adds flags to the word of a slot that the party holds. Fails as slot_verify() does. */
+int slot_flag(const struct party *party, uint64_t handle, unsigned flags);
+
+/* The rest are the daemon's. Each is false if the word is no longer `word`. */
+
+/* Takes a slot from its owner, with the party's site as the reason. */
+bool slot_take_back(const struct party *party, uint32_t index, uint64_t word, int delay_ms);
+/* Ends the handle, but leaves the slot with its owner until that has noticed. */
+bool slot_revoke(const struct party *party, uint32_t index, uint64_t word);
+/* Moves a DELAYED or QUARANTINED slot on. */
+bool slot_mature(const struct party *party, uint32_t index, uint64_t word);
+/* FREE -> ABSENT. */
+bool slot_retire(const struct ledger *ledger, uint32_t index, uint64_t word);
+/* ABSENT -> FREE. `fresh`: its memory is new, rather than the retirement undone. */
+void slot_commission(const struct ledger *ledger, uint32_t index, bool fresh, uint64_t token);

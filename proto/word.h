@@ -1,0 +1,136 @@
+/* A slot's state word, and the words of evidence beside it.
+ *
+ *   state word   generation:40 | owner:16 | flags:4 | state:4
+ *   evidence     generation:32 | value:32
+ *
+ * The state word is the only truth, and every transition is one compare-and-swap on it. The
+ * generation counts how often the slot has been issued. Evidence is written separately, so it
+ * carries the generation that it is about, and is believed only for that one. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum slot_state {
+    SLOT_ABSENT,      /* no memory behind it; what a new ledger reads as */
+    SLOT_FREE,        /* belongs to nobody */
+    SLOT_HELD,        /* the owner's */
+    SLOT_BUSY,        /* given up; the owner is still doing the work of a release */
+    SLOT_DELAYED,     /* released, with its bytes kept until the deadline */
+    SLOT_QUARANTINED, /* released, and out of use until the deadline */
+    SLOT_REVOKED,     /* taken back, but the owner may still be touching it */
+    SLOT_PART,        /* the owner's, through the parent of an assembly */
+    SLOT_STATE_COUNT
+};
+
+enum {
+    WORD_STATE = 0x0f,
+    WORD_FLAGS = 0xf0,
+    /* While held. Any of them keeps a release off the fast path. */
+    FLAG_OVERDUE = 0x10, /* the daemon has warned of it */
+    FLAG_KEPT = 0x20,    /* deliberately long-lived */
+    FLAG_TIMED = 0x40,   /* has a lifetime */
+    FLAG_NOTED = 0x80,   /* the record's note names a template, or makes it a parent */
+    /* Once given up. */
+    FLAG_TAKEN_BACK = 0x20, /* it was revoked, so its last holder's release is no misuse */
+};
+
+#define WORD_GENERATION_SHIFT 24
+#define WORD_GENERATION_ONE (UINT64_C(1) << WORD_GENERATION_SHIFT)
+#define WORD_TENANCY (WORD_GENERATION_ONE - 1) /* all but the generation */
+#define GENERATION_BITS 40
+
+#define OWNER_NONE 0
+#define OWNER_DAEMON 0xffff
+
+/* In the daemon's own release evidence, the site says why it took the slot. */
+enum daemon_site {
+    DAEMON_SITE_RECLAIMED = 1,
+    DAEMON_SITE_EXPIRED,
+    DAEMON_SITE_OPERATOR,
+    DAEMON_SITE_CANCELLED,
+};
+
+static inline unsigned word_state(uint64_t word)
+{
+    return word & WORD_STATE;
+}
+
+static inline uint16_t word_owner(uint64_t word)
+{
+    return (uint16_t)(word >> 8);
+}
+
+static inline uint64_t word_generation(uint64_t word)
+{
+    return word >> WORD_GENERATION_SHIFT;
+}
+
+/* `state` may include flags. */
+static inline uint64_t tenancy(uint16_t owner, unsigned state)
+{
+    return (uint64_t)owner << 8 | state;
+}
+
+/* The same generation, with another owner and state. */
+static inline uint64_t word_with(uint64_t word, uint16_t owner, unsigned state)
+{
+    return (word & ~WORD_TENANCY) | tenancy(owner, state);
+}
+
+/* May the owner be touching the slot's bytes? */
+static inline bool word_is_held(uint64_t word)
+{
+    unsigned state = word_state(word);
+    return state == SLOT_HELD || state == SLOT_REVOKED || state == SLOT_PART;
+}
+
+static inline uint64_t evidence_make(uint64_t word, uint32_t value)
+{
+    return word_generation(word) << 32 | value;
+}
+
+/* That the word's owner acted at `site`. */
+static inline uint64_t evidence_of_owner(uint64_t word, uint16_t site)
+{
+    return word >> 8 << 16 | site;
+}
+
+static inline bool evidence_is_about(uint64_t evidence, uint64_t generation)
+{
+    return evidence >> 32 == (uint32_t)generation;
+}
+
+/* Who acted and where: owner:16 | site:16. With no owner, the site is one of these instead. */
+typedef uint32_t trace;
+
+enum {
+    TRACE_NONE,        /* it did not happen */
+    TRACE_UNRECORDED,  /* it happened, and left no evidence */
+    TRACE_OVERWRITTEN, /* a later use of the slot replaced the evidence */
+    TRACE_FORGOTTEN,   /* by a client whose owner id has been freed */
+};
+
+static inline trace trace_make(uint16_t owner, uint16_t site)
+{
+    return (trace)owner << 16 | site;
+}
+
+static inline uint16_t trace_owner(trace who)
+{
+    return (uint16_t)(who >> 16);
+}
+
+static inline uint16_t trace_site(trace who)
+{
+    return (uint16_t)who;
+}
+
+/* What `evidence` says of `generation`. */
+static inline trace evidence_trace(uint64_t evidence, uint64_t generation)
+{
+    int32_t ahead = (int32_t)((uint32_t)(evidence >> 32) - (uint32_t)generation);
+    if (ahead > 0)
+        return TRACE_OVERWRITTEN;
+    return ahead < 0 || !(trace)evidence ? TRACE_UNRECORDED : (trace)evidence;
+}

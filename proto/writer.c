@@ -1,0 +1,178 @@
+#include "proto/writer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WIDE_HEAD 5 /* array 32 or map 32 */
+
+void writer_init(struct writer *writer)
+{
+    writer->bytes = writer->small;
+    writer->capacity = sizeof writer->small;
+    writer->size = 0;
+    writer->failed = false;
+    writer->depth = 0;
+    writer->open[0].count = 0;
+}
+
+void writer_free(struct writer *writer)
+{
+    if (writer->bytes != writer->small)
+        free(writer->bytes);
+    writer_init(writer);
+}
+
+struct fields *writer_take_fields(struct writer *writer)
+{
+    struct fields *fields = writer->failed ? NULL : malloc(sizeof *fields + writer->size);
+    if (fields) {
+        fields->count = writer->open[0].count;
+        fields->size = (uint32_t)writer->size;
+        memcpy(fields->bytes, writer->bytes, writer->size);
+    }
+    writer_free(writer);
+    return fields;
+}
+
+static bool enlarge(struct writer *writer, size_t more)
+{
+    size_t capacity = (writer->size + more) * 2;
+    bool small = writer->bytes == writer->small;
+    char *bytes = realloc(small ? NULL : writer->bytes, capacity);
+    if (!bytes)
+        return false;
+    if (small)
+        memcpy(bytes, writer->small, writer->size);
+    writer->bytes = bytes;
+    writer->capacity = capacity;
+    return true;
+}
+
+static int append(void *context, const char *bytes, size_t size)
+{
+    struct writer *writer = context;
+    if (writer->failed || (size > writer->capacity - writer->size && !enlarge(writer, size))) {
+        writer->failed = true;
+        return -1;
+    }
+    if (size)
+        memcpy(writer->bytes + writer->size, bytes, size);
+    writer->size += size;
+    return 0;
+}
+
+static void pack_text(msgpack_packer *packer, const char *text)
+{
+    size_t length = strlen(text);
+    msgpack_pack_str(packer, length);
+    msgpack_pack_str_body(packer, text, length);
+}
+
+/* Counts an element and writes its key. Its value goes to the packer that is returned. */
+static msgpack_packer element(struct writer *writer, const char *key)
+{
+    msgpack_packer packer = {writer, append};
+    writer->open[writer->depth].count++;
+    if (key)
+        pack_text(&packer, key);
+    return packer;
+}
+
+static void open_container(struct writer *writer, const char *key, char type)
+{
+    element(writer, key);
+    if (writer->depth == LIMIT_DEPTH) {
+        writer->failed = true;
+        return;
+    }
+    writer->depth++;
+    writer->open[writer->depth].head = writer->size;
+    writer->open[writer->depth].count = 0;
+    append(writer, (char[WIDE_HEAD]){type}, WIDE_HEAD);
+}
+
+void put_map(struct writer *writer, const char *key)
+{
+    open_container(writer, key, (char)0xdf);
+}
+
+void put_array(struct writer *writer, const char *key)
+{
+    open_container(writer, key, (char)0xdd);
+}
+
+void put_end(struct writer *writer)
+{
+    if (writer->depth == 0)
+        return;
+    size_t at = writer->open[writer->depth].head;
+    uint32_t count = writer->open[writer->depth--].count;
+    if (writer->failed)
+        return;
+    uint8_t *head = (uint8_t *)writer->bytes + at;
+    if (count > 15) {
+        for (int i = 1; i < WIDE_HEAD; i++)
+            head[i] = (uint8_t)(count >> (32 - 8 * i));
+        return;
+    }
+    *head = (uint8_t)((*head == 0xdf ? 0x80 : 0x90) | count);
+    memmove(head + 1, head + WIDE_HEAD, writer->size - at - WIDE_HEAD);
+    writer->size -= WIDE_HEAD - 1;
+}
+
+void put_nil(struct writer *writer, const char *key)
+{
+    msgpack_packer packer = element(writer, key);
+    msgpack_pack_nil(&packer);
+}
+
+void put_bool(struct writer *writer, const char *key, bool value)
+{
+    msgpack_packer packer = element(writer, key);
+    (value ? msgpack_pack_true : msgpack_pack_false)(&packer);
+}
+
+void put_uint(struct writer *writer, const char *key, uint64_t value)
+{
+    msgpack_packer packer = element(writer, key);
+    msgpack_pack_uint64(&packer, value);
+}
+
+void put_int(struct writer *writer, const char *key, int64_t value)
+{
+    msgpack_packer packer = element(writer, key);
+    msgpack_pack_int64(&packer, value);
+}
+
+void put_text(struct writer *writer, const char *key, const char *value)
+{
+    msgpack_packer packer = element(writer, key);
+    if (value)
+        pack_text(&packer, value);
+    else
+        msgpack_pack_nil(&packer);
+}
+
+void put_bytes(struct writer *writer, const char *key, const void *bytes, size_t size)
+{
+    msgpack_packer packer = element(writer, key);
+    msgpack_pack_bin(&packer, size);
+    msgpack_pack_bin_body(&packer, bytes, size);
+}
+
+void put_decimal(struct writer *writer, const char *key, uint64_t value)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, value);
+    put_text(writer, key, text);
+}
+
+void put_fields(struct writer *writer, const struct fields *fields)
+{
+    if (!fields)
+        return;
+    writer->open[writer->depth].count += fields->count;
+    append(writer, fields->bytes, fields->size);
+}
