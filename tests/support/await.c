@@ -36,3 +36,8 @@ void await_readable(int fd)
     if (ready != 1)
         FAIL("nothing to read from descriptor %d after %d ms", fd, AWAIT_MS);
 }
+
+bool is_readable(int fd)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 1;
+}

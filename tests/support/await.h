@@ -20,5 +20,7 @@ struct await await_begin(void);
 void await_pause(struct await *await, const char *file, int line, const char *condition);
 /* Fails the test unless `fd` has data or has ended by the deadline. */
 void await_readable(int fd);
+/* The same question, answered at once. */
+bool is_readable(int fd);
 /* The monotonic clock. */
 int64_t now_ms(void);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "client/include/poolclient.h"
@@ -84,6 +85,17 @@ void testing_select(int argc, char **argv)
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
+}
+
+void testing_need_fds(size_t count)
+{
+    struct rlimit limit;
+    require(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    if (limit.rlim_max < count)
+        skip();
+    if (limit.rlim_cur < count)
+        limit.rlim_cur = count;
+    require(setrlimit(RLIMIT_NOFILE, &limit) == 0);
 }
 
 void testing_fail(const char *file, int line, const char *format, ...)

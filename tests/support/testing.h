@@ -28,6 +28,15 @@ int testing_teardown(void **state);
     (testing_select(argc, argv), cmocka_run_group_tests(tests, NULL, NULL) != 0)
 void testing_select(int argc, char **argv);
 
+/* Whether this build, and so its daemon, has ASan, under which resident memory means little. */
+#if defined(__SANITIZE_ADDRESS__)
+#define TESTING_ASAN true
+#elif defined(__has_feature)
+#define TESTING_ASAN __has_feature(address_sanitizer)
+#else
+#define TESTING_ASAN false
+#endif
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* Fails the test with a message; unlike fail_msg(), it is known not to return. */
@@ -41,7 +50,7 @@ __attribute__((noreturn, format(printf, 3, 4))) void testing_fail(const char *fi
 __attribute__((noreturn)) void testing_fail_errno(const char *file, int line, const char *what);
 
 /* For library calls: a failure shows both errors and poold_last_error(). */
-#define assert_ok(call) assert_error(call, 0)
+#define assert_ok(call) testing_check_error(__FILE__, __LINE__, #call, (call), 0)
 #define assert_error(call, expected) \
     testing_check_error(__FILE__, __LINE__, #call, (call), (expected))
 void testing_check_error(const char *file, int line, const char *call, int got, int expected);
@@ -50,6 +59,9 @@ void testing_check_error(const char *file, int line, const char *call, int got, 
 #define assert_lacks(text, part) testing_check_text(__FILE__, __LINE__, text, part, false)
 void testing_check_text(const char *file, int line, const char *text, const char *part,
                         bool wanted);
+
+/* Raises this process's limit on descriptors to at least `count`, or skips the test. */
+void testing_need_fds(size_t count);
 
 /* Formats a string that lasts until the test ends. Like testing_defer(), for one thread only. */
 __attribute__((format(printf, 1, 2), returns_nonnull)) char *text_of(const char *format, ...);

@@ -1,0 +1,64 @@
+/* The scene of most tests: a daemon with one pool, "frames", and clients of it. */
+#pragma once
+
+#include "tests/support/await.h"
+#include "tests/support/report.h"
+#include "tests/support/wire.h"
+
+#define FRAME_SIZE 200
+
+/* `more` is config text that follows the pool's own keys. */
+char *frames_config(const char *mode, size_t slots, const char *more);
+struct daemon *frames_start(const char *mode, size_t slots, const char *more);
+int64_t frames_stat(const struct daemon *daemon, const char *path);
+/* Arguments that name the pool. */
+json_t *frames_named(void);
+
+/* A library client with the pool open. */
+struct user {
+    poold_client *client;
+    poold_pool *pool;
+};
+struct user frames_open(const struct daemon *daemon, const char *name);
+/* Acquires a slot that must be idle, and fills it with `fill`. */
+poold_slot frames_take(struct user user, int fill);
+/* Acquires a slot and releases it; the result is its handle. */
+poold_handle frames_cycle(struct user user);
+
+/* A protocol client, after `hello` and `open`. */
+struct session {
+    struct wire *wire;
+    json_t *opened;
+};
+struct session frames_session(const struct daemon *daemon, const char *name);
+/* Acquires one slot that must be idle. */
+poold_handle session_take(struct session session);
+json_t *handle_named(poold_handle handle);
+/* Maps the slots and closes their descriptor. The mapping is value_int(opened, "map_size") long. */
+unsigned char *session_map(struct session session);
+
+/* A process that holds `count` slots, acquired at frames_holder_site(), by the time this returns.
+ * frames_holder_finish() has it verify their bytes, release them and leave. */
+struct child *frames_holder(const struct daemon *daemon, const char *name, size_t count);
+void frames_holder_finish(struct child *holder);
+const char *frames_holder_site(void);
+
+/* Makes `count` events, up to 1,000, no two alike, from a protocol client called `name`. */
+void frames_misuse_variously(const struct daemon *daemon, const char *name, int count);
+
+/* Requires that exactly `count` slots can be had, all distinct, and that the ledger is sound. */
+void assert_frames_drain(const struct daemon *daemon, size_t count);
+void assert_filled(const poold_slot *slot, int fill);
+
+/* Makes a call that must fit on one line, checks its result, and gives its site as reports do. */
+#define SITE(call, expected)                                             \
+    (testing_check_error(__FILE__, __LINE__, #call, (call), (expected)), \
+     site_text(__FILE__, __LINE__))
+char *site_text(const char *file, int line);
+/* `actor` is a path, or "" for the value's own keys. */
+#define assert_actor(value, actor, client, site) \
+    actor_check(__FILE__, __LINE__, value, actor, client, site)
+void actor_check(const char *file, int line, const json_t *value, const char *actor,
+                 const char *client, const char *site);
+/* The sum of `count` over events or holders. */
+int64_t total_count(const json_t *array);

@@ -1,0 +1,158 @@
+/* Clients and daemons in namespaces of their own, and under other users. Skipped where the system
+ * does not permit that. */
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/support/frames.h"
+
+#define NOBODY 65534
+
+static bool leave_namespaces(void)
+{
+    const int kinds = CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS;
+    return unshare(kinds) == 0 || unshare(kinds | CLONE_NEWUSER) == 0;
+}
+
+static void try_namespaces(struct child *parent, void *context)
+{
+    (void)context;
+    child_post(parent, leave_namespaces());
+}
+
+static void need_namespaces(void)
+{
+    if (!child_take(child_start(try_namespaces, NULL)))
+        skip();
+}
+
+/* Returns in process 1 of new namespaces. The caller stays outside to pass on SIGTERM and the exit
+ * status, and its death takes the container with it. */
+static void enter_container(void)
+{
+    sigset_t signals, before;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGCHLD);
+    require(leave_namespaces() && sigprocmask(SIG_BLOCK, &signals, &before) == 0);
+    pid_t pid = fork();
+    require(pid >= 0);
+    if (pid == 0) {
+        require(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
+        sigprocmask(SIG_SETMASK, &before, NULL);
+        return;
+    }
+    int status = 1;
+    while (waitpid(pid, &status, WNOHANG) == 0)
+        if (sigwaitinfo(&signals, NULL) == SIGTERM)
+            kill(pid, SIGTERM);
+    _exit(status != 0);
+}
+
+static void hold_in_a_container(struct child *parent, void *daemon)
+{
+    enter_container();
+    struct user user = frames_open(daemon, "contained");
+    poold_slot slot;
+    assert_ok(poold_acquire_at(user.pool, &slot, 0, poold_site_of("inside.c", 5, "work")));
+    child_post(parent, (uint64_t)getpid());
+    child_linger();
+}
+
+static void clients_that_are_all_process_one_are_told_apart(void **mode)
+{
+    need_namespaces();
+    struct daemon *daemon = frames_start(*mode, 4, "");
+    struct child *first = child_start(hold_in_a_container, daemon);
+    struct child *second = child_start(hold_in_a_container, daemon);
+    assert_int_equal(child_take(first), 1);
+    assert_int_equal(child_take(second), 1);
+
+    child_kill(first);
+    AWAIT(report_count(daemon, "leak") == 1);
+    json_t *leak = value_only(report_events(daemon, "leak"));
+    assert_actor(leak, "", "contained", "inside.c:5");
+    assert_true(value_int(leak, "pid") > 1);
+    assert_frames_drain(daemon, 3);
+    child_kill(second);
+    AWAIT(frames_stat(daemon, "in_use") == 0);
+    daemon_stop(daemon);
+}
+
+static void contain_the_daemon(struct child *parent, void *context)
+{
+    (void)parent;
+    (void)context;
+    /* The leak checker needs a /proc that matches the namespace. */
+    setenv("ASAN_OPTIONS", "detect_leaks=0", 1);
+    enter_container();
+}
+
+static void a_daemon_that_sees_no_pids_still_knows_who_is_gone(void **mode)
+{
+    need_namespaces();
+    struct daemon *daemon = daemon_new(frames_config(*mode, 4, ""));
+    daemon_launch(daemon, contain_the_daemon, NULL);
+    struct child *survivor = frames_holder(daemon, "survivor", 1);
+    child_kill(frames_holder(daemon, "victim", 2));
+    AWAIT(report_count(daemon, "leak") == 2);
+    json_t *leak = value_only(report_events(daemon, "leak"));
+    assert_actor(leak, "", "victim", frames_holder_site());
+    assert_int_at(leak, "pid", 0);
+    assert_frames_drain(daemon, 3);
+    frames_holder_finish(survivor);
+    daemon_stop(daemon);
+}
+
+static void work_unprivileged(struct child *parent, void *daemon)
+{
+    bool changed = setgid(NOBODY) == 0 && setuid(NOBODY) == 0;
+    child_post(parent, changed);
+    if (!changed)
+        return;
+    require(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
+    struct user user = frames_open(daemon, "unprivileged");
+    poold_slot slot = frames_take(user, 'u');
+    child_post(parent, 0);
+
+    child_take(parent);
+    assert_filled(&slot, 'u');
+    assert_ok(poold_release(user.client, slot.handle));
+    assert_frames_drain(daemon, 4);
+}
+
+static void root_among_unprivileged_clients_changes_nothing_for_them(void **mode)
+{
+    if (geteuid() != 0)
+        skip();
+    struct daemon *daemon = frames_start(*mode, 4, "[daemon]\nsocket_mode = 0666");
+    require(chmod(daemon->folder, 0711) == 0);
+    struct child *root = frames_holder(daemon, "root", 2);
+    struct child *other = child_start(work_unprivileged, daemon);
+    if (!child_take(other))
+        skip();
+    child_take(other);
+    json_t *clients = value_array(report(daemon, "clients", NULL), "clients");
+    assert_int_at(value_only(value_select(clients, "name", "root")), "uid", 0);
+    assert_int_at(value_only(value_select(clients, "name", "unprivileged")), "uid", NOBODY);
+
+    child_kill(root);
+    AWAIT(frames_stat(daemon, "in_use") == 1);
+    child_post(other, 0);
+    child_join(other);
+    daemon_stop(daemon);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        TEST_BOTH_MODES(clients_that_are_all_process_one_are_told_apart),
+        TEST_BOTH_MODES(a_daemon_that_sees_no_pids_still_knows_who_is_gone),
+        TEST_BOTH_MODES(root_among_unprivileged_clients_changes_nothing_for_them),
+    };
+    return RUN_TESTS(tests, argc, argv);
+}
