@@ -1,0 +1,116 @@
+#include "client/ctl/actor.h"
+
+#include <inttypes.h>
+
+#include "client/ctl/field.h"
+#include "client/ctl/units.h"
+
+#define NOT_RECORDED "not recorded"
+
+static const struct {
+    const char *missing;
+    const char *explanation;
+} gaps[] = {
+    {"overwritten", "overwritten by a later use of the slot"},
+    {"unrecorded", "the caller gave no site"},
+    {"forgotten", "its client is long gone"},
+};
+
+static bool names_client(const json_t *actor)
+{
+    return field_has(actor, "client") || field_has(actor, "client_id");
+}
+
+struct phrase actor_who(const json_t *actor)
+{
+    if (!names_client(actor))
+        return phrase_of("an unknown client");
+    struct phrase details = {""};
+    if (field_int(actor, "pid") > 0)
+        phrase_add(&details, ", ", "pid %" PRId64, field_int(actor, "pid"));
+    else
+        phrase_add(&details, ", ", "pid unknown");
+    if (field_has(actor, "client_id"))
+        phrase_add(&details, ", ", "id %" PRId64, field_int(actor, "client_id"));
+    if (field_has(actor, "unit"))
+        phrase_add(&details, ", ", "%s", field_text(actor, "unit"));
+    return phrase_of("%s (%s)", field_text_or(actor, "client", "a client"), details.text);
+}
+
+struct phrase actor_where(const json_t *actor)
+{
+    const char *site = field_text_or(actor, "site", NOT_RECORDED);
+    if (strcmp(site, NOT_RECORDED) != 0) {
+        const char *function = field_text(actor, "function");
+        return phrase_of("%s%s%s", site, *function ? " in " : "", function);
+    }
+    const char *why = field_text(actor, "missing");
+    for (size_t i = 0; i < sizeof gaps / sizeof *gaps; i++) {
+        if (field_is(actor, "missing", gaps[i].missing))
+            why = gaps[i].explanation;
+    }
+    return *why ? phrase_of(NOT_RECORDED " (%s)", why) : phrase_of(NOT_RECORDED);
+}
+
+struct phrase actor_state(const json_t *holder)
+{
+    return phrase_of("%s%s", field_text(holder, "state"),
+                     field_true(holder, "kept") ? ", kept" : "");
+}
+
+static struct phrase describe_frame(const json_t *frame)
+{
+    struct phrase line;
+    if (field_has(frame, "line"))
+        line = phrase_of("%s:%" PRId64, field_text(frame, "file"), field_int(frame, "line"));
+    else
+        line = phrase_of("%s+0x%" PRIx64, field_text_or(frame, "module", "?"),
+                         (uint64_t)field_int(frame, "offset"));
+    if (field_has(frame, "function"))
+        phrase_add(&line, " ", "in %s", field_text(frame, "function"));
+    if (field_true(frame, "inlined"))
+        phrase_add(&line, " ", "(inlined)");
+    if (field_has(frame, "unresolved"))
+        phrase_add(&line, " ", "(%s)", field_text(frame, "unresolved"));
+    return line;
+}
+
+void actor_stack(struct table *table, const json_t *actor)
+{
+    for (size_t i = 0; i < field_length(actor, "stack"); i++)
+        table_aside(table, "    #%-2zu %s", i, describe_frame(field_item(actor, "stack", i)).text);
+}
+
+struct table *actor_table_new(FILE *out)
+{
+    return table_new(out, 2, "||");
+}
+
+void actor_row(struct table *table, const char *role, const json_t *actor)
+{
+    table_text(table, role);
+    table_text(table, actor_where(actor).text);
+    table_text(table, names_client(actor) ? actor_who(actor).text : "");
+    actor_stack(table, actor);
+}
+
+void actor_row_of(struct table *table, const char *role, const json_t *parent, const char *key)
+{
+    if (field_has(parent, key))
+        actor_row(table, role, json_object_get(parent, key));
+}
+
+void actor_print_holders(FILE *out, const json_t *holders)
+{
+    struct table *table = table_new(out, 2, ">SLOTS|>SIZE|>OLDEST|STATE|ACQUIRED AT|HOLDER");
+    for (size_t i = 0; i < json_array_size(holders); i++) {
+        const json_t *holder = json_array_get(holders, i);
+        table_number(table, field_int(holder, "count"));
+        table_text(table, units_size(field_int(holder, "bytes")).text);
+        table_text(table, units_age(field_int(holder, "oldest_ms")).text);
+        table_text(table, actor_state(holder).text);
+        table_text(table, actor_where(holder).text);
+        table_text(table, names_client(holder) ? actor_who(holder).text : "-");
+    }
+    table_finish(table);
+}

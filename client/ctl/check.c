@@ -1,0 +1,54 @@
+#include "client/ctl/check.h"
+
+#include "client/ctl/command.h"
+#include "client/ctl/field.h"
+#include "client/ctl/table.h"
+#include "client/ctl/units.h"
+
+void check_print_problems(FILE *out, const json_t *result)
+{
+    struct table *table = table_new(out, 0, "POOL|>SLOT|PROBLEM");
+    for (size_t i = 0; i < field_length(result, "problems"); i++) {
+        const json_t *problem = field_item(result, "problems", i);
+        table_text(table, field_text(problem, "pool"));
+        if (field_has(problem, "slot"))
+            table_number(table, field_int(problem, "slot"));
+        else
+            table_text(table, "-");
+        table_text(table, field_text(problem, "problem"));
+    }
+    table_finish(table);
+}
+
+static bool has_findings(const struct invocation *call, const json_t *result)
+{
+    (void)call;
+    return !field_true(result, "ok");
+}
+
+static void show(const struct invocation *call, const json_t *result)
+{
+    struct phrase checked =
+        phrase_of("%s in %s", units_count(field_int(result, "slots"), "slot").text,
+                  units_count(field_int(result, "pools"), "pool").text);
+    if (!has_findings(call, result)) {
+        text_line(stdout, "Checked %s: no problems.", checked.text);
+        return;
+    }
+    check_print_problems(stdout, result);
+    text_gap(stdout);
+    text_line(stdout, "Checked %s: %s listed.", checked.text,
+              units_count((int64_t)field_length(result, "problems"), "problem").text);
+    text_line(stdout, "A client may have written over a ledger; mode = brokered rules that out.");
+}
+
+const struct command check_command = {
+    .name = "check",
+    .summary = "Verify every pool's ledger",
+    .details = "Exits 1 on a broken invariant. It also sweeps strict pools for writes after\n"
+               "release, which appear in the audit.",
+    .examples = {{"check", "is the bookkeeping sound?"}},
+    .method = "check",
+    .show = show,
+    .has_findings = has_findings,
+};

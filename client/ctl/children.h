@@ -1,0 +1,18 @@
+/* This process's children, zombies included. A child's pid stays its own until we reap it, so these
+ * are safe to signal, as other descendants are not. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct pids {
+    pid_t *items; /* the owner frees it */
+    size_t count;
+};
+
+/* Replaces the contents of `children`. Finds none if /proc is not mounted. */
+void children_list(struct pids *children);
+
+void pids_add(struct pids *pids, pid_t pid);
+void pids_remove(struct pids *pids, pid_t pid);
+bool pids_have(const struct pids *pids, pid_t pid);

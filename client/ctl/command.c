@@ -1,0 +1,76 @@
+#include "client/ctl/command.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/ctl/daemon.h"
+#include "client/ctl/text.h"
+#include "client/ctl/value.h"
+
+#define COMMAND_ENTRY(name) &name##_command,
+const struct command *const commands[] = {COMMANDS(COMMAND_ENTRY) NULL};
+
+const struct parameter global_options[GLOBAL_COUNT + 1] = {
+    [GLOBAL_SOCKET] = {"--socket", VALUE_TEXT, "PATH",
+                       .help = "default: $POOLD_SOCKET, else the user's, then the system's"},
+    [GLOBAL_JSON] = {"--json", VALUE_FLAG, .help = "print JSON"},
+    [GLOBAL_HELP] = {"--help", VALUE_FLAG, .help = "show help for poolctl, or for a command"},
+    [GLOBAL_VERSION] = {"--version", VALUE_FLAG, .help = "show the version"},
+};
+
+size_t command_parameter_count(const struct command *command)
+{
+    size_t count = 0;
+    while (command && count < PARAMETERS_MAX && command->parameters[count].name)
+        count++;
+    return count;
+}
+
+bool parameter_is_option(const struct parameter *parameter)
+{
+    return parameter->name[0] == '-';
+}
+
+const struct value *invocation_value(const struct invocation *call, const char *name)
+{
+    for (size_t i = 0; i < command_parameter_count(call->command); i++) {
+        if (strcmp(call->command->parameters[i].name, name) == 0)
+            return &call->values[i];
+    }
+    text_complain("internal error: the command has no parameter %s", name);
+    abort();
+}
+
+poold_request *invocation_request(const struct invocation *call)
+{
+    poold_request *request = poold_request_new(call->command->method);
+    for (size_t i = 0; i < command_parameter_count(call->command); i++) {
+        if (call->values[i].given)
+            value_send(&call->command->parameters[i], &call->values[i], request);
+    }
+    return request;
+}
+
+int command_report_to(const struct invocation *call, poold_client *client)
+{
+    const struct command *command = call->command;
+    json_auto_t *result = NULL;
+    int status = daemon_ask(client, invocation_request(call), 0, &result);
+    if (status != STATUS_OK)
+        return status;
+    if (call->json) {
+        text_json(stdout, result, JSON_INDENT(2));
+        text_gap(stdout);
+    } else {
+        command->show(call, result);
+    }
+    bool findings = command->has_findings && command->has_findings(call, result);
+    return findings ? STATUS_FINDINGS : STATUS_OK;
+}
+
+int command_report(const struct invocation *call)
+{
+    DAEMON_CONNECTION client = NULL;
+    int status = daemon_connect(call->socket, 0, &client);
+    return status == STATUS_OK ? command_report_to(call, client) : status;
+}

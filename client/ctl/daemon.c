@@ -1,0 +1,67 @@
+#include "client/ctl/daemon.h"
+
+#include <stdlib.h>
+
+#include "client/ctl/command.h"
+#include "client/ctl/symbols.h"
+#include "client/ctl/text.h"
+
+static int complain(int error)
+{
+    const char *cause = poold_last_error();
+    text_complain("%s", cause && *cause ? cause : poold_strerror(error));
+    switch (error) {
+    case POOLD_E_DISCONNECTED:
+    case POOLD_E_RESTARTED:
+    case POOLD_E_TIMEOUT:
+        return STATUS_NO_DAEMON;
+    case POOLD_E_UNKNOWN_METHOD:
+        text_line(stderr, "The daemon may be older than poolctl %s; \"poolctl ping\" shows which.",
+                  poold_version());
+        return STATUS_FINDINGS;
+    default:
+        return STATUS_FINDINGS;
+    }
+}
+
+static void explain_starting(const char *socket)
+{
+    if (!socket)
+        socket = getenv("POOLD_SOCKET");
+    if (socket && *socket) {
+        text_line(stderr, "Start one with: poold --socket %s", text_shell_word(socket).text);
+        return;
+    }
+    text_line(stderr, "Start one with \"poold\", or as a service with \"systemctl start poold\".");
+    text_line(stderr, "If it listens elsewhere, pass --socket PATH or set POOLD_SOCKET.");
+}
+
+int daemon_connect(const char *socket, int wait_ms, poold_client **client)
+{
+    poold_connect_options options = {
+        .size = sizeof options, .socket_path = socket, .name = "poolctl", .wait_ms = wait_ms};
+    int error = poold_connect_with(&options, client);
+    if (error == 0)
+        return STATUS_OK;
+    int status = complain(error);
+    if (error == POOLD_E_DISCONNECTED)
+        explain_starting(socket);
+    return status;
+}
+
+int daemon_ask(poold_client *client, poold_request *request, int wait_ms, json_t **result)
+{
+    char *text = NULL;
+    int error = poold_request_run(client, request, wait_ms, &text);
+    if (error != 0)
+        return complain(error);
+    json_error_t problem;
+    *result = json_loads(text, 0, &problem);
+    free(text);
+    if (!*result) {
+        text_complain("cannot read the daemon's answer: %s", problem.text);
+        return STATUS_FINDINGS;
+    }
+    symbols_annotate(*result);
+    return STATUS_OK;
+}

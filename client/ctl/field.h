@@ -1,0 +1,50 @@
+/* Reading the daemon's results. A key that is absent, or of another type, reads as empty. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+static inline bool field_has(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    return value && !json_is_null(value);
+}
+
+static inline const char *field_text_or(const json_t *object, const char *key, const char *absent)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : absent;
+}
+
+static inline const char *field_text(const json_t *object, const char *key)
+{
+    return field_text_or(object, key, "");
+}
+
+static inline bool field_is(const json_t *object, const char *key, const char *text)
+{
+    return strcmp(field_text(object, key), text) == 0;
+}
+
+static inline int64_t field_int(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static inline bool field_true(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+/* The length of an array. */
+static inline size_t field_length(const json_t *object, const char *key)
+{
+    return json_array_size(json_object_get(object, key));
+}
+
+static inline json_t *field_item(const json_t *object, const char *key, size_t index)
+{
+    return json_array_get(json_object_get(object, key), index);
+}

@@ -1,0 +1,8 @@
+/* The table of leaks, which `run` prints too. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+/* Prints a result of the `leaks` request; nothing if it is empty. */
+void leaks_print(FILE *out, const json_t *result);

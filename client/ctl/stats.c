@@ -1,0 +1,120 @@
+#include "client/ctl/stats.h"
+
+#include <inttypes.h>
+
+#include "client/ctl/command.h"
+#include "client/ctl/event.h"
+#include "client/ctl/field.h"
+#include "client/ctl/table.h"
+#include "client/ctl/units.h"
+
+/* A number, or a word such as "unlimited". */
+static struct phrase max_slots(const json_t *pool)
+{
+    if (json_is_integer(json_object_get(pool, "max_slots")))
+        return phrase_of("%" PRId64, field_int(pool, "max_slots"));
+    return phrase_of("%s", field_text_or(pool, "max_slots", "unlimited"));
+}
+
+static struct phrase slots_by_state(const json_t *pool)
+{
+    struct phrase line = {""};
+    json_t *states = json_object_get(pool, "states");
+    for (void *at = json_object_iter(states); at; at = json_object_iter_next(states, at)) {
+        const char *state = json_object_iter_key(at);
+        if (field_int(states, state) > 0 && strcmp(state, "idle") != 0)
+            phrase_add(&line, ", ", "%" PRId64 " %s", field_int(states, state), state);
+    }
+    phrase_add(&line, ", ", "%" PRId64 " idle", field_int(pool, "idle"));
+    return line;
+}
+
+void stats_describe_pool(const json_t *pool)
+{
+    struct table *table = table_new(stdout, 2, "|");
+    table_text(table, "slots");
+    table_cell(table, "%" PRId64 " of %s: %s (peak %" PRId64 ", max_slots %s)",
+               field_int(pool, "slots"), units_size(field_int(pool, "slot_size")).text,
+               slots_by_state(pool).text, field_int(pool, "peak"), max_slots(pool).text);
+    table_text(table, "memory");
+    table_cell(table, "%s committed, and %s of ledger",
+               units_size(field_int(pool, "committed_bytes")).text,
+               units_size(field_int(pool, "ledger_bytes")).text);
+    table_text(table, "use");
+    table_cell(table, "%s, %s, %s, %s", units_count(field_int(pool, "clients"), "client").text,
+               units_count(field_int(pool, "acquires"), "acquire").text,
+               units_count(field_int(pool, "failures"), "failure").text,
+               units_count(field_int(pool, "growths"), "growth").text);
+    struct phrase events = event_counts(json_object_get(pool, "events"));
+    table_text(table, "events");
+    table_text(table, *events.text ? events.text : "none");
+    table_finish(table);
+}
+
+static void print_pools(const json_t *result)
+{
+    struct table *table = table_new(stdout, 0,
+                                    "POOL|MODE|>SLOT SIZE|>SLOTS|>MAX|>IN USE|>IDLE|>PEAK|>MEMORY|"
+                                    ">CLIENTS|>WAITING|>FAILURES");
+    for (size_t i = 0; i < field_length(result, "pools"); i++) {
+        const json_t *pool = field_item(result, "pools", i);
+        table_text(table, field_text(pool, "name"));
+        table_cell(table, "%s%s", field_text(pool, "mode"),
+                   field_is(pool, "audit", "strict") ? ",strict" : "");
+        table_text(table, units_size(field_int(pool, "slot_size")).text);
+        table_number(table, field_int(pool, "slots"));
+        table_text(table, max_slots(pool).text);
+        table_number(table, field_int(pool, "in_use"));
+        table_number(table, field_int(pool, "idle"));
+        table_number(table, field_int(pool, "peak"));
+        table_text(table, units_size(field_int(pool, "committed_bytes")).text);
+        table_number(table, field_int(pool, "clients"));
+        table_number(table, field_int(pool, "waiters"));
+        table_number(table, field_int(pool, "failures"));
+    }
+    table_finish(table);
+}
+
+static void print_daemon(const json_t *result)
+{
+    const json_t *daemon = json_object_get(result, "daemon");
+    struct phrase memory = units_size(field_int(daemon, "committed_bytes"));
+    if (field_int(daemon, "memory_budget") > 0)
+        phrase_add(&memory, " ", "of %s", units_size(field_int(daemon, "memory_budget")).text);
+    text_line(stdout, "poold %s (pid %" PRId64 "), up %s, %s committed",
+              field_text(daemon, "version"), field_int(daemon, "pid"),
+              units_age(field_int(daemon, "uptime_ms")).text, memory.text);
+
+    struct phrase events = event_counts(json_object_get(result, "events"));
+    if (*events.text)
+        text_line(stdout, "Events: %s (see \"poolctl audit\")", events.text);
+    if (field_int(daemon, "audit_log_dropped") > 0)
+        text_line(stdout, "Dropped from the audit log: %s",
+                  units_count(field_int(daemon, "audit_log_dropped"), "event").text);
+    if (field_int(daemon, "log_dropped") > 0)
+        text_line(stdout, "Dropped from the daemon's log: %s",
+                  units_count(field_int(daemon, "log_dropped"), "line").text);
+}
+
+static void show(const struct invocation *call, const json_t *result)
+{
+    if (field_length(result, "pools") > 0)
+        print_pools(result);
+    else
+        text_line(stdout, "No pools.");
+    text_gap(stdout);
+    if (invocation_value(call, "POOL")->given)
+        stats_describe_pool(field_item(result, "pools", 0));
+    else
+        print_daemon(result);
+}
+
+const struct command stats_command = {
+    .name = "stats",
+    .summary = "Show each pool's size and use",
+    .parameters = {{"POOL", VALUE_TEXT, .key = "pool", .help = "only this pool, in more detail"}},
+    .examples = {{"stats", "how full is each pool?"},
+                 {"stats frames --json", "one pool, for a script"}},
+    .method = "stats",
+    .show = show,
+};

@@ -1,0 +1,163 @@
+#include <inttypes.h>
+
+#include "client/ctl/actor.h"
+#include "client/ctl/command.h"
+#include "client/ctl/field.h"
+#include "client/ctl/stats.h"
+#include "client/ctl/units.h"
+
+#define WAITERS_SHOWN 50
+
+static void print_verdict(const json_t *pool)
+{
+    const char *name = field_text(pool, "name");
+    const char *cause = field_text_or(pool, "cause", field_text(pool, "limit"));
+    struct phrase idle = units_count(field_int(pool, "idle"), "idle slot");
+    if (field_true(pool, "exhausted"))
+        text_line(stdout, "Pool \"%s\" is exhausted: %s.", name, cause);
+    else if (field_has(pool, "limit"))
+        text_line(stdout, "Pool \"%s\" has %s, and cannot grow: %s.", name, idle.text, cause);
+    else
+        text_line(stdout, "Pool \"%s\" has %s, and can grow.", name, idle.text);
+    if (field_has(pool, "last_exhausted_ms"))
+        text_line(stdout, "An acquire last failed %s ago.",
+                  units_age(field_int(pool, "last_exhausted_ms")).text);
+}
+
+static void print_holders(const json_t *pool)
+{
+    if (field_length(pool, "holders") == 0)
+        return;
+    text_gap(stdout);
+    text_line(stdout, "Where the slots are:");
+    actor_print_holders(stdout, json_object_get(pool, "holders"));
+    int64_t unlisted = field_int(pool, "in_use");
+    for (size_t i = 0; i < field_length(pool, "holders"); i++)
+        unlisted -= field_int(field_item(pool, "holders", i), "count");
+    if (unlisted > 0)
+        text_line(stdout, "  and %s elsewhere", units_count(unlisted, "slot").text);
+}
+
+static void print_waiters(const json_t *pool)
+{
+    size_t count = field_length(pool, "waiting");
+    text_gap(stdout);
+    if (count == 0) {
+        text_line(stdout, "Nobody is waiting.");
+        return;
+    }
+    text_line(stdout, "Who is waiting:");
+    struct table *table = table_new(stdout, 2, ">SLOTS|>WAITED|AT|CLIENT");
+    for (size_t i = 0; i < count && i < WAITERS_SHOWN; i++) {
+        const json_t *waiter = field_item(pool, "waiting", i);
+        table_number(table, field_int(waiter, "count"));
+        table_text(table, units_age(field_int(waiter, "waiting_ms")).text);
+        table_text(table, actor_where(waiter).text);
+        table_text(table, actor_who(waiter).text);
+    }
+    if (count > WAITERS_SHOWN)
+        table_aside(table, "and %zu more", count - WAITERS_SHOWN);
+    table_finish(table);
+}
+
+/* The step names the same daemon as the question did. */
+static void add_step(struct table *table, const struct invocation *call, struct phrase arguments,
+                     const char *purpose)
+{
+    if (call->socket)
+        table_cell(table, "poolctl --socket %s %s", text_shell_word(call->socket).text,
+                   arguments.text);
+    else
+        table_cell(table, "poolctl %s", arguments.text);
+    table_cell(table, "# %s", purpose);
+}
+
+/* A round age that the biggest holder's oldest slot has passed. */
+static const char *telling_age(const json_t *pool)
+{
+    static const struct {
+        int64_t ms;
+        const char *text;
+    } ages[] = {{3600000, "1h"}, {600000, "10m"}, {60000, "1m"}, {10000, "10s"}, {1000, "1s"}};
+    int64_t oldest = field_int(field_item(pool, "holders", 0), "oldest_ms");
+    for (size_t i = 0; i < sizeof ages / sizeof *ages; i++) {
+        if (oldest >= ages[i].ms)
+            return ages[i].text;
+    }
+    return "0";
+}
+
+static void add_holder_steps(struct table *table, const struct invocation *call, const json_t *pool,
+                             bool pressed)
+{
+    const char *name = field_text(pool, "name");
+    const char *age = telling_age(pool);
+    add_step(table, call, phrase_of("leaks %s --older-than %s", name, age),
+             "who has held slots that long");
+    add_step(table, call, phrase_of("slots %s", name), "every slot, with its handle");
+    if (pressed)
+        add_step(table, call, phrase_of("reclaim %s --older-than %s --dry-run", name, age),
+                 "what could be taken back");
+}
+
+static void add_limit_step(struct table *table, const struct invocation *call, const json_t *pool)
+{
+    if (field_is(pool, "limit", "max_slots")) {
+        int64_t slots = field_int(pool, "slots");
+        int64_t wanted = 0;
+        for (size_t i = 0; i < field_length(pool, "waiting"); i++)
+            wanted += field_int(field_item(pool, "waiting", i), "count");
+        int64_t more = slots > wanted ? slots : wanted + !wanted;
+        add_step(
+            table, call,
+            phrase_of("set %s max_slots=%" PRId64, field_text(pool, "name"), slots + more),
+            phrase_of("allow %s more", units_size(more * field_int(pool, "slot_size")).text).text);
+    } else if (field_has(pool, "limit")) {
+        add_step(table, call, phrase_of("stats"), "which pools have the memory");
+    }
+}
+
+static void print_steps(const struct invocation *call, const json_t *pool)
+{
+    bool pressed = field_true(pool, "exhausted") || field_length(pool, "waiting") > 0;
+    bool failed = field_has(pool, "last_exhausted_ms");
+    if (!pressed && !failed && field_int(pool, "in_use") == 0)
+        return;
+    text_gap(stdout);
+    text_line(stdout, "What to run next:");
+    struct table *table = table_new(stdout, 2, "|");
+    if (field_int(pool, "in_use") > 0)
+        add_holder_steps(table, call, pool, pressed);
+    if (failed && !pressed)
+        add_step(table, call,
+                 phrase_of("audit --pool %s --event exhausted", field_text(pool, "name")),
+                 "who held the slots then");
+    if (pressed || failed)
+        add_limit_step(table, call, pool);
+    table_finish(table);
+    if (pressed && field_is(pool, "limit", "memory_budget"))
+        text_line(stdout, "Or raise memory_budget in the [daemon] section of the config file.");
+    if (pressed && field_is(pool, "limit", "memory"))
+        text_line(stdout, "Or free memory on the machine, or raise the daemon's cgroup limit.");
+}
+
+static void show(const struct invocation *call, const json_t *pool)
+{
+    print_verdict(pool);
+    stats_describe_pool(pool);
+    print_holders(pool);
+    print_waiters(pool);
+    print_steps(call, pool);
+}
+
+const struct command why_command = {
+    .name = "why",
+    .summary = "Explain why a pool has run out of slots",
+    .details = "Shows which limit was hit, where every slot is, who is waiting, and what to run\n"
+               "next.",
+    .parameters = {{"POOL", VALUE_TEXT, .key = "pool", .required = true,
+                    .help = "a pool's name, as in \"poolctl stats\""}},
+    .examples = {{"why frames", "acquires fail or hang: who has the slots?"}},
+    .method = "why",
+    .show = show,
+};
