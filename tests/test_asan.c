@@ -6,7 +6,7 @@ static struct program *run_scenario(const struct daemon *daemon, const char *sce
 {
     AWAIT(frames_stat(daemon, "in_use") == 0);
     return program_run(WORDS(build_path("tests/fixtures/asan_client"), daemon->socket, scenario),
-                       WORDS("ASAN_OPTIONS=exitcode=42"));
+                       WORDS("ASAN_OPTIONS=exitcode=42", "UBSAN_OPTIONS"));
 }
 
 static void assert_caught(const struct daemon *daemon, const char *scenario)
