@@ -12,7 +12,7 @@ static const struct {
     const char *explanation;
 } gaps[] = {
     {"overwritten", "overwritten by a later use of the slot"},
-    {"unrecorded", "the caller gave no site"},
+    {"unrecorded", "no site was stored for the call"},
     {"forgotten", "its client is long gone"},
 };
 
@@ -25,6 +25,8 @@ struct phrase actor_who(const json_t *actor)
 {
     if (!names_client(actor))
         return phrase_of("an unknown client");
+    if (!field_has(actor, "pid") && !field_has(actor, "client_id"))
+        return phrase_of("%s", field_text(actor, "client")); /* the daemon itself */
     struct phrase details = {""};
     if (field_int(actor, "pid") > 0)
         phrase_add(&details, ", ", "pid %" PRId64, field_int(actor, "pid"));

@@ -51,6 +51,15 @@ static void say_leak(struct phrase *line, const json_t *event)
                units_age(field_int(event, "oldest_ms")).text);
 }
 
+static void say_revoked(struct phrase *line, const json_t *event)
+{
+    phrase_add(line, ": ", "%s of %s", units_count(field_int(event, "count"), "slot").text,
+               actor_who(event).text);
+    phrase_add(line, ", ", "reason %s", field_text(event, "reason"));
+    if (field_true(event, "reissued"))
+        phrase_add(line, ", ", "reissued at once");
+}
+
 static void say_returned(struct phrase *line, const json_t *event)
 {
     phrase_add(line, ", ", "after %s", units_age(field_int(event, "held_ms")).text);
@@ -114,6 +123,8 @@ static const struct kind kinds[] = {
     {"overrun", "overrun", "overruns", .misuse = true, .headline = say_offset, .caller = "found"},
     {"write_after_release", "write after release", "writes after release", .misuse = true,
      .headline = say_offset, .caller = "found"},
+    {"revoked", "handles revoked", .counts_slots = true, .headline = say_revoked,
+     .caller = "acquired"},
     {"returned", "overdue slot returned", .headline = say_returned, .caller = "released"},
     {"exhausted", "no free slot", .headline = say_exhausted, .caller = "wanted"},
     {"admin", "admin action", "admin actions", .headline = say_admin},
@@ -182,7 +193,7 @@ void event_print(FILE *out, const json_t *event, bool with_time)
 static struct phrase tally(const char *name, int64_t count)
 {
     struct kind kind = kind_of(name);
-    if (kind.counts_slots)
+    if (strcmp(name, "leak") == 0)
         return units_count(count, "leaked slot");
     if (kind.plural)
         return phrase_of("%" PRId64 " %s", count, count == 1 ? kind.title : kind.plural);
