@@ -1,0 +1,21 @@
+/* Running poolctl. Results last until the test ends. */
+#pragma once
+
+#include "tests/support/report.h"
+#include "tests/support/scratch.h"
+
+/* Runs it to its end, with POOLD_SOCKET naming the daemon. NULL names a socket that nobody has. */
+#define CTL(daemon, ...) program_finish(ctl_start(daemon, WORDS(__VA_ARGS__)))
+struct program *ctl_start(const struct daemon *daemon, const char *const *arguments);
+
+/* The stdout of a run that must succeed, as text or parsed. */
+#define CTL_TEXT(daemon, ...) ctl_output(CTL(daemon, __VA_ARGS__))
+#define CTL_JSON(daemon, ...) value_parse(CTL_TEXT(daemon, "--json", __VA_ARGS__))
+char *ctl_output(const struct program *program);
+
+/* JSON Lines, as an array. */
+json_t *ctl_json_lines(const char *text);
+/* The text with each run of spaces cut to one, so that a test need not know the column widths. */
+char *ctl_squeeze(const char *text);
+/* Requires that nothing in the text could steer a terminal. */
+void assert_printable(const char *text);
