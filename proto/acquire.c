@@ -8,9 +8,9 @@
 #include "proto/note.h"
 #include "proto/release.h"
 
-static uint64_t take_index(const struct party *party, uint32_t index)
+uint64_t slot_take_at(const struct party *party, uint32_t index)
 {
-    uint64_t word = slot_seize(party->ledger, index, tenancy(party->owner, SLOT_HELD));
+    uint64_t word = record_seize(&party->ledger->records[index], tenancy(party->owner, SLOT_HELD));
     return word ? handle_make(party->ledger, index, word) : 0;
 }
 
@@ -19,7 +19,7 @@ static uint64_t take_hinted(const struct party *party)
     struct hints *hints = party->hints;
     uint32_t index = 0;
     for (int tries = 0; tries < HINT_DEPTH && hints_pop(hints, &index); tries++) {
-        uint64_t handle = take_index(party, index);
+        uint64_t handle = slot_take_at(party, index);
         if (handle)
             return handle;
     }
@@ -31,7 +31,7 @@ static uint64_t take_used(const struct party *party, uint32_t from)
 {
     uint32_t index = markers_find(party->ledger, from, party->token);
     for (; index != NO_SLOT; index = markers_find(party->ledger, index + 1, party->token)) {
-        uint64_t handle = take_index(party, index);
+        uint64_t handle = slot_take_at(party, index);
         if (handle)
             return handle;
     }
@@ -54,7 +54,7 @@ uint64_t slot_take_unused(const struct party *party)
         if (!atomic_compare_exchange_strong(&ledger->header->frontier, &expected, index + 1))
             continue;
         /* Killed here, the slot is free and unmarked, which the daemon repairs. */
-        uint64_t handle = take_index(party, index);
+        uint64_t handle = slot_take_at(party, index);
         if (index + 1 == load_relaxed(&ledger->header->low_water))
             party->hooks->ring(party);
         if (handle)
@@ -167,7 +167,7 @@ void slot_prepare(const struct party *party, uint64_t handle, const struct prepa
         slot_check_poison(party, index, word - WORD_GENERATION_ONE);
         slot_set_guard(ledger, index);
     }
-    slot_record_acquire(ledger, index, word, party->site);
+    record_acquire(ledger, &ledger->records[index], word, party->site);
     if (features & FEATURE_FIFO)
         gauge_add(&header->usage, 1);
     if (how->template_id || how->parent)

@@ -8,24 +8,26 @@
 #include "proto/party.h"
 
 /* Swaps a free slot to `held`, a tenancy, in its next generation. Returns the new word, or 0. */
-static inline uint64_t slot_seize(const struct ledger *ledger, uint32_t index, uint64_t held)
+static inline uint64_t record_seize(struct record *record, uint64_t held)
 {
-    uint64_t word = ledger_word(ledger, index);
+    uint64_t word = atomic_load(&record->word);
     if (word_state(word) != SLOT_FREE)
         return 0;
     uint64_t next = (word | WORD_TENANCY) + 1 + held;
-    return ledger_swap(ledger, index, word, next) ? next : 0;
+    return atomic_compare_exchange_strong(&record->word, &word, next) ? next : 0;
 }
 
-static inline void slot_record_acquire(const struct ledger *ledger, uint32_t index, uint64_t word,
-                                       uint16_t site)
+static inline void record_acquire(const struct ledger *ledger, struct record *record, uint64_t word,
+                                  uint16_t site)
 {
-    struct record *record = &ledger->records[index];
     store_relaxed(&record->time, evidence_make(word, load_relaxed(&ledger->header->tick)));
     /* Release: pairs with slot_check_guard(), which takes this as proof that the guard is there. */
     atomic_store_explicit(&record->acquired[word_generation(word) & 1],
                           evidence_of_owner(word, site), memory_order_release);
 }
+
+/* Takes one slot for the party, if it is free. Returns its handle, or 0. */
+uint64_t slot_take_at(const struct party *party, uint32_t index);
 
 /* Room for handles that are `step` bytes apart. */
 struct handle_array {

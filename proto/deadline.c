@@ -45,6 +45,7 @@ void slot_park(const struct party *party, uint32_t index, uint64_t busy, unsigne
     const struct ledger *ledger = party->ledger;
     int64_t deadline = time_after(ledger, delay_ms);
     atomic_store(&ledger->annexes[index].deadline, stamp(busy, deadline));
+    party_leave_slot(party, index);
     ledger_swap(ledger, index, busy, word_with(busy, OWNER_NONE, state | (busy & WORD_FLAGS)));
     announce(party, index, deadline);
 }

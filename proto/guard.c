@@ -46,7 +46,7 @@ void slot_check_guard(const struct party *party, uint32_t index, uint64_t busy)
 {
     const struct ledger *ledger = party->ledger;
     uint64_t generation = word_generation(busy);
-    /* Acquire: pairs with slot_record_acquire(). A holder killed before that had set no guard. */
+    /* Acquire: pairs with record_acquire(). A holder killed before that had set no guard. */
     uint64_t acquired = atomic_load_explicit(&ledger->records[index].acquired[generation & 1],
                                              memory_order_acquire);
     if (!trace_owner(evidence_trace(acquired, generation)))

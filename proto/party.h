@@ -24,6 +24,8 @@ struct party_hooks {
     void (*report)(const struct party *party, const struct finding *finding);
     /* Asks the daemon to look at the pool. False if that could not be done now. */
     bool (*ring)(const struct party *party);
+    /* Optional: the party has touched the slot for the last time, and is about to let it go. */
+    void (*leaving)(const struct party *party, uint32_t index);
     /* Optional: a slot has become free. */
     void (*freed)(const struct party *party, uint32_t index);
     /* Optional: a parent has been given up, so its parts must go. Without this hook, a call on a
@@ -43,6 +45,12 @@ struct party {
     uint16_t owner;
     uint16_t site;
 };
+
+static inline void party_leave_slot(const struct party *party, uint32_t index)
+{
+    if (party->hooks->leaving)
+        party->hooks->leaving(party, index);
+}
 
 /* Equal for findings that a report would tell apart only by their slot. */
 uint64_t finding_key(const struct finding *finding);

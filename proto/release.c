@@ -39,6 +39,7 @@ static void make_free(const struct party *party, uint32_t index, uint64_t busy)
         slot_poison(ledger, index);
     if (features & FEATURE_FIFO)
         gauge_add(&ledger->header->usage, -1);
+    party_leave_slot(party, index);
     ledger_swap(ledger, index, busy, word_with(busy, OWNER_NONE, SLOT_FREE | (busy & WORD_FLAGS)));
     slot_announce(party, index);
 }
@@ -141,7 +142,8 @@ static bool release_held(const struct party *party, uint32_t index, uint64_t wor
     if (delay_ms > 0 || word & (FLAG_OVERDUE | FLAG_NOTED | FLAG_TIMED) ||
         load_relaxed(&ledger->header->features) & FEATURES_AT_RELEASE)
         return give_up(party, index, word, delay_ms, 0);
-    if (!slot_free_plain(ledger, index, word, party->site)) {
+    party_leave_slot(party, index);
+    if (!record_free(&ledger->records[index], word, party->site)) {
         slot_retract_evidence(ledger, index, word, party->site);
         return false;
     }
@@ -203,11 +205,10 @@ bool slot_retire(const struct ledger *ledger, uint32_t index, uint64_t word)
            ledger_swap(ledger, index, word, (word & ~(uint64_t)WORD_STATE) | SLOT_ABSENT);
 }
 
-void slot_commission(const struct ledger *ledger, uint32_t index, bool fresh, uint64_t token)
+void slot_commission(const struct ledger *ledger, uint32_t index, uint64_t token)
 {
     struct record *record = &ledger->records[index];
-    if (fresh)
-        store_relaxed(&record->marks, 0);
+    store_relaxed(&record->marks, 0);
     uint64_t word = ledger_word(ledger, index);
     /* A store is enough: no client changes an absent slot. */
     atomic_store(&record->word, word_with(word, OWNER_NONE, SLOT_FREE | (word & FLAG_TAKEN_BACK)));

@@ -14,14 +14,14 @@
 #define NO_DELAY (-1)
 
 /* The whole of a plain release. The evidence goes first: after the swap the record is not ours. */
-static inline bool slot_free_plain(const struct ledger *ledger, uint32_t index, uint64_t word,
-                                   uint16_t site)
+static inline bool record_free(struct record *record, uint64_t word, uint16_t site)
 {
-    store_relaxed(&ledger->records[index].released, evidence_of_owner(word, site));
-    return ledger_swap(ledger, index, word, word_with(word, OWNER_NONE, SLOT_FREE));
+    store_relaxed(&record->released, evidence_of_owner(word, site));
+    return atomic_compare_exchange_strong(&record->word, &word,
+                                          word_with(word, OWNER_NONE, SLOT_FREE));
 }
 
-/* Call when slot_free_plain() lost: its evidence may stand for another's release. */
+/* Call when record_free() lost: its evidence may stand for another's release. */
 void slot_retract_evidence(const struct ledger *ledger, uint32_t index, uint64_t word,
                            uint16_t site);
 /* Lets searches, waiters and the party's next acquire find a slot that has just become free. */
@@ -45,5 +45,5 @@ bool slot_revoke(const struct party *party, uint32_t index, uint64_t word);
 bool slot_mature(const struct party *party, uint32_t index, uint64_t word);
 /* FREE -> ABSENT. */
 bool slot_retire(const struct ledger *ledger, uint32_t index, uint64_t word);
-/* ABSENT -> FREE. `fresh`: its memory is new, rather than the retirement undone. */
-void slot_commission(const struct ledger *ledger, uint32_t index, bool fresh, uint64_t token);
+/* ABSENT -> FREE, once its memory is committed. */
+void slot_commission(const struct ledger *ledger, uint32_t index, uint64_t token);

@@ -19,6 +19,8 @@ extern "C" {
 
 typedef struct poold_client poold_client;
 typedef struct poold_pool poold_pool;
+typedef struct poold_template poold_template;
+typedef struct poold_pending poold_pending;
 typedef struct poold_request poold_request;
 typedef uint64_t poold_handle; /* opaque; 0 is never valid */
 
@@ -30,26 +32,30 @@ typedef struct {
 } poold_slot;
 
 enum {
-    POOLD_E_EXHAUSTED = -1,      /* no slot, and the pool cannot grow, by the end of the timeout */
-    POOLD_E_TIMEOUT = -2,        /* the daemon did not answer */
-    POOLD_E_INTERRUPTED = -3,    /* a signal ended the wait */
-    POOLD_E_DOUBLE_RELEASE = -4, /* released already, and the slot has not been issued since */
-    POOLD_E_STALE = -5,          /* the slot has been issued again */
-    POOLD_E_REVOKED = -6,        /* its lifetime ran out, or the operator took it back */
-    POOLD_E_NOT_OWNER = -7,      /* the handle is live, but another client's */
-    POOLD_E_INVALID = -8,        /* not a handle, or a bad argument */
-    POOLD_E_NOT_FOUND = -9,      /* no such pool or template */
-    POOLD_E_DENIED = -10,        /* not allowed */
-    POOLD_E_QUOTA = -11,         /* over the client's share */
-    POOLD_E_DISCONNECTED = -12,  /* no daemon */
-    POOLD_E_RESTARTED = -13,     /* a new daemon, without the old state */
-    POOLD_E_FORKED = -14,        /* the client was inherited through fork() */
-    POOLD_E_BUSY = -15,          /* slots are still held there */
-    POOLD_E_LIMIT = -16,         /* a stated limit was reached */
-    POOLD_E_SYSTEM = -17,        /* out of memory or descriptors, or a system call failed */
-    POOLD_E_PROTOCOL = -18,      /* a message that could not be understood */
-    POOLD_E_VERSION = -19,       /* the daemon and the library share no version */
-    POOLD_E_UNKNOWN_METHOD = -20 /* the daemon does not serve that request */
+    POOLD_E_EXHAUSTED = -1,       /* no slot, and the pool cannot grow, by the end of the timeout */
+    POOLD_E_TIMEOUT = -2,         /* the daemon did not answer */
+    POOLD_E_INTERRUPTED = -3,     /* a signal ended the wait */
+    POOLD_E_DOUBLE_RELEASE = -4,  /* released already, and the slot has not been issued since */
+    POOLD_E_STALE = -5,           /* the slot has been issued again */
+    POOLD_E_REVOKED = -6,         /* its lifetime ran out, or the operator took it back */
+    POOLD_E_NOT_OWNER = -7,       /* the handle is live, but another client's */
+    POOLD_E_INVALID = -8,         /* not a handle, or a bad argument */
+    POOLD_E_NOT_FOUND = -9,       /* no such pool or template */
+    POOLD_E_DENIED = -10,         /* not allowed */
+    POOLD_E_QUOTA = -11,          /* over the client's share */
+    POOLD_E_DISCONNECTED = -12,   /* no daemon */
+    POOLD_E_RESTARTED = -13,      /* a new daemon, without the old state */
+    POOLD_E_FORKED = -14,         /* the client was inherited through fork() */
+    POOLD_E_BUSY = -15,           /* slots are still held there */
+    POOLD_E_LIMIT = -16,          /* a stated limit was reached */
+    POOLD_E_SYSTEM = -17,         /* out of memory or descriptors, or a system call failed */
+    POOLD_E_PROTOCOL = -18,       /* a message that could not be understood */
+    POOLD_E_VERSION = -19,        /* the daemon and the library share no version */
+    POOLD_E_UNKNOWN_METHOD = -20, /* the daemon does not serve that request */
+    POOLD_E_CONFLICT = -21,       /* it exists already, with another definition */
+    POOLD_E_NOT_POOLED = -22,     /* the pointer is in no open pool */
+    POOLD_E_PENDING = -23,        /* the acquire is still pending */
+    POOLD_E_REJECTED = -24        /* the hooks rejected every slot that was tried */
 };
 
 /* A fixed description of an error. */
@@ -120,6 +126,48 @@ int poold_open(poold_client *client, const char *pool_name, poold_pool **out);
 int poold_close(poold_pool *pool);
 int poold_pool_get_info(poold_pool *pool, poold_pool_info *info);
 
+#define POOLD_UNLIMITED ((size_t)-1)
+
+typedef struct {
+    size_t size;
+    size_t slot_size; /* of these three, 0 is "not given" */
+    size_t slots;
+    size_t max_slots;            /* or POOLD_UNLIMITED */
+    const char *const *settings; /* further "key=value", as in the config file; ends with NULL */
+    int ephemeral;               /* the pool goes with its last user */
+} poold_pool_definition;
+
+/* POOLD_E_CONFLICT if the pool exists and differs in anything that the definition gives. */
+int poold_open_or_create(poold_client *client, const char *pool_name,
+                         const poold_pool_definition *definition, poold_pool **out);
+/* Opens the smallest size class whose slots have `size` bytes. */
+int poold_open_size(poold_client *client, size_t size, poold_pool **out);
+
+/* ---- A pool's size and settings ---- */
+
+#define POOLD_CONFIGURED ((size_t)-1)
+
+/* Grows the pool to at least `slots`. No hook runs, and nothing counts as an acquire. */
+int poold_prewarm(poold_pool *pool, size_t slots);
+/* Gives up idle slots until the pool has `slots`, or POOLD_CONFIGURED for its `slots` setting. */
+int poold_shrink(poold_pool *pool, size_t slots);
+/* Gives up every idle slot. */
+int poold_clear(poold_pool *pool);
+/* How many slots from slot 0 on have memory, with no gap. */
+int poold_committed(poold_pool *pool, size_t *slots);
+/* Fills any gaps, and keeps the pool from being trimmed until poold_unpin() or until this client
+ * has closed it or gone. `slots` may be NULL, and is as for poold_committed(). */
+int poold_pin(poold_pool *pool, size_t *slots);
+int poold_unpin(poold_pool *pool);
+/* Keys and values are those of the config file. A NULL `pool_name` means [daemon]. */
+int poold_set(poold_client *client, const char *pool_name, const char *key, const char *value);
+int poold_get(poold_client *client, const char *pool_name, const char *key, char *value,
+              size_t size);
+/* POOLD_E_BUSY while slots are in use. With a `drain_ms` other than 0, refuses new acquires and
+ * waits that long (-1: for ever) for the slots to come back. A NULL `pool_name` means every pool.
+ */
+int poold_destroy(poold_client *client, const char *pool_name, int drain_ms);
+
 /* ---- Slots ---- */
 
 /* A timeout of -1 waits for ever. 0 waits for no release, but does let the pool grow. */
@@ -134,6 +182,42 @@ int poold_release_many(poold_client *client, const poold_slot *slots, size_t cou
 /* Marks a held slot as deliberately long-lived: `leak_after` passes it over. */
 int poold_keep(poold_client *client, poold_handle handle);
 
+typedef struct {
+    size_t size;
+    int timeout_ms;
+    int ttl_ms;     /* the slots' lifetime; 0: the pool's, -1: none */
+    void *argument; /* for the acquire hook */
+} poold_acquire_options;
+
+/* All or none. NULL options are all 0. */
+int poold_acquire_with(poold_pool *pool, poold_slot *out, size_t count,
+                       const poold_acquire_options *options);
+/* From the smallest size class that fits, which then stays open until the client disconnects. */
+int poold_acquire_size(poold_client *client, size_t size, poold_slot *out, int timeout_ms);
+/* Gives up the handle now. The bytes stay until the delay is over. */
+int poold_release_after(poold_client *client, poold_handle handle, int delay_ms);
+/* `data` is a slot's start. POOLD_E_NOT_POOLED, which is no misuse, if it is in no open pool. */
+int poold_release_pointer(poold_client *client, const void *data);
+/* All that the client holds in `pool`, or in every pool if that is NULL. `count` may be NULL. */
+int poold_release_all(poold_client *client, poold_pool *pool, size_t *count);
+/* Starts a slot's lifetime afresh; 0 is the pool's `ttl`. */
+int poold_renew(poold_client *client, poold_handle handle, int ttl_ms);
+
+/* The handle of the held slot that `pointer` points into. */
+int poold_handle_of(poold_client *client, const void *pointer, poold_handle *out);
+/* The slot behind a handle that the client holds. POOLD_E_REVOKED, from this or any call, says that
+ * the caller has noticed: the slot may then go to another. */
+int poold_resolve(poold_client *client, poold_handle handle, poold_slot *out);
+int poold_index_of(poold_client *client, poold_handle handle, size_t *index);
+
+int poold_acquire_with_at(poold_pool *pool, poold_slot *out, size_t count,
+                          const poold_acquire_options *options, poold_site *site);
+int poold_acquire_size_at(poold_client *client, size_t size, poold_slot *out, int timeout_ms,
+                          poold_site *site);
+int poold_release_after_at(poold_client *client, poold_handle handle, int delay_ms,
+                           poold_site *site);
+int poold_release_pointer_at(poold_client *client, const void *data, poold_site *site);
+int poold_release_all_at(poold_client *client, poold_pool *pool, size_t *count, poold_site *site);
 int poold_acquire_at(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site);
 int poold_try_acquire_at(poold_pool *pool, poold_slot *out, poold_site *site);
 int poold_acquire_many_at(poold_pool *pool, poold_slot *out, size_t count, int timeout_ms,
@@ -147,6 +231,94 @@ int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t 
 #define poold_acquire_many(...) poold_acquire_many_at(__VA_ARGS__, POOLD_HERE)
 #define poold_release(...) poold_release_at(__VA_ARGS__, POOLD_HERE)
 #define poold_release_many(...) poold_release_many_at(__VA_ARGS__, POOLD_HERE)
+#define poold_acquire_with(...) poold_acquire_with_at(__VA_ARGS__, POOLD_HERE)
+#define poold_acquire_size(...) poold_acquire_size_at(__VA_ARGS__, POOLD_HERE)
+#define poold_release_after(...) poold_release_after_at(__VA_ARGS__, POOLD_HERE)
+#define poold_release_pointer(...) poold_release_pointer_at(__VA_ARGS__, POOLD_HERE)
+#define poold_release_all(...) poold_release_all_at(__VA_ARGS__, POOLD_HERE)
+
+/* ---- Waiting in an event loop ----
+ *
+ * The daemon does the waiting. End a pending acquire before its client disconnects. */
+
+/* NULL options wait for ever. */
+int poold_acquire_start(poold_pool *pool, size_t count, const poold_acquire_options *options,
+                        poold_pending **out);
+/* Readable when poold_pending_finish() is worth calling. It belongs to the pending acquire. */
+int poold_pending_fd(const poold_pending *pending);
+/* POOLD_E_PENDING if it has to go on waiting. Any other result ends and frees it. */
+int poold_pending_finish(poold_pending *pending, poold_slot *out);
+/* Ends and frees it, and gives back what it may have been granted. Takes NULL. */
+void poold_pending_cancel(poold_pending *pending);
+
+int poold_acquire_start_at(poold_pool *pool, size_t count, const poold_acquire_options *options,
+                           poold_pending **out, poold_site *site);
+#define poold_acquire_start(...) poold_acquire_start_at(__VA_ARGS__, POOLD_HERE)
+
+/* ---- Templates and assemblies ---- */
+
+#define POOLD_MAX_PARTS 64
+
+typedef struct {
+    size_t size;
+    const char *pool_name; /* NULL: the smallest size class that fits the bytes */
+    const void *bytes;
+    size_t length;
+    const char *const *parts; /* names of other templates, ending with NULL; or NULL */
+    int replace;              /* 0: another definition under this name is POOLD_E_CONFLICT */
+} poold_template_definition;
+
+int poold_template_define(poold_client *client, const char *name,
+                          const poold_template_definition *definition);
+int poold_template_remove(poold_client *client, const char *name);
+/* Opens its pools too. All of it lasts until the client disconnects, and follows redefinitions. */
+int poold_template_open(poold_client *client, const char *name, poold_template **out);
+/* Its pool, as for poold_set_hooks(). Not to be closed. */
+poold_pool *poold_template_pool(poold_template *from);
+/* A slot that starts with the template's bytes; the parent, if the template has parts. */
+int poold_acquire_template(poold_template *from, poold_slot *out,
+                           const poold_acquire_options *options);
+/* Copies the template's bytes into a slot that the client holds. */
+int poold_template_apply(poold_template *from, poold_handle handle);
+
+/* One of the two, and the other NULL. */
+typedef struct {
+    poold_pool *pool;
+    poold_template *from;
+} poold_source;
+
+/* One slot for each source, all or none. out[0] is the parent, and the rest are its parts, which
+ * are released, revoked and reclaimed with it and never alone. */
+int poold_acquire_assembly(poold_client *client, const poold_source *sources, size_t count,
+                           poold_slot *out, const poold_acquire_options *options);
+/* Sets *count to the number of parts, and fills in as many as `capacity` allows. */
+int poold_parts(poold_client *client, poold_handle parent, poold_slot *out, size_t capacity,
+                size_t *count);
+
+int poold_acquire_template_at(poold_template *from, poold_slot *out,
+                              const poold_acquire_options *options, poold_site *site);
+int poold_acquire_assembly_at(poold_client *client, const poold_source *sources, size_t count,
+                              poold_slot *out, const poold_acquire_options *options,
+                              poold_site *site);
+#define poold_acquire_template(...) poold_acquire_template_at(__VA_ARGS__, POOLD_HERE)
+#define poold_acquire_assembly(...) poold_acquire_assembly_at(__VA_ARGS__, POOLD_HERE)
+
+/* ---- Hooks ----
+ *
+ * They run in this client, in the calling thread, while it holds the slot. Any may be NULL. A
+ * nonzero result rejects the slot, and another is tried. */
+
+typedef struct {
+    size_t size;
+    void *context;
+    int (*create)(const poold_slot *slot, void *context); /* first use since it was committed */
+    int (*acquire)(const poold_slot *slot, void *argument, void *context);
+    void (*release)(const poold_slot *slot, void *context);
+    void (*destroy)(const poold_slot *slot, void *context); /* poold_shrink() and poold_clear() */
+} poold_hooks;
+
+/* NULL removes them. Set them before other threads use the pool. */
+int poold_set_hooks(poold_pool *pool, const poold_hooks *hooks);
 
 /* ---- Misuse ---- */
 
@@ -175,6 +347,9 @@ void poold_request_set_text(poold_request *request, const char *key, const char 
 void poold_request_set_int(poold_request *request, const char *key, int64_t value);
 void poold_request_set_handle(poold_request *request, const char *key, poold_handle value);
 void poold_request_set_bool(poold_request *request, const char *key, int value);
+/* The keys that are set between these two go into a map under `key`. */
+void poold_request_begin_map(poold_request *request, const char *key);
+void poold_request_end_map(poold_request *request);
 /* Sends the request and frees it. `wait_ms` is added to the request timeout, for requests that the
  * daemon holds back on purpose (-1: no bound); a signal ends such a wait. The caller frees *json,
  * and may pass NULL for it. */

@@ -1,0 +1,116 @@
+#include "client/src/brokered.h"
+
+static void put_source(struct writer *request, const poold_pool *pool, const poold_template *from)
+{
+    if (from)
+        put_text(request, "template", from->name);
+    else
+        put_uint(request, "pool", pool->id);
+}
+
+void brokered_begin(const struct wish *wish, struct exchange *exchange, bool growth_only)
+{
+    poold_client *client = wish->pool->client;
+    struct writer *request = &exchange->request;
+    exchange_begin(exchange, &client->link, wish->sources ? "assemble" : "acquire");
+    if (wish->sources) {
+        put_array(request, "slots");
+        for (size_t i = 0; i < wish->count; i++) {
+            put_map(request, NULL);
+            put_source(request, wish->sources[i].pool, wish->sources[i].from);
+            put_end(request);
+        }
+        put_end(request);
+    } else {
+        put_source(request, wish->pool, wish->from ? wish->from->template : NULL);
+    }
+    if (wish->count > 1 && !wish->is_assembly)
+        put_uint(request, "count", wish->count);
+    if (wish->timeout_ms && !growth_only)
+        put_int(request, "timeout_ms", wish->timeout_ms);
+    if (wish->ttl_ms)
+        put_int(request, "ttl_ms", wish->ttl_ms);
+    if (wish->never_blocks)
+        put_bool(request, "try", true);
+    if (growth_only)
+        put_bool(request, "growth_only", true);
+    if (client->has_hooks)
+        put_bool(request, "marks", true);
+    put_site(request, client, wish->site);
+}
+
+poold_pool *brokered_read_slot(poold_client *client, const msgpack_object *element, poold_slot *out)
+{
+    struct failure failure;
+    failure.code = 0;
+    struct reader slot = reader_of(element, "slot", &failure);
+    poold_handle handle = get_uint(slot, "handle", 1, UINT64_MAX, 0);
+    poold_pool *pool = client->pools[handle_pool(handle)];
+    if (!pool || handle_index(&pool->ledger, handle) >= pool->ledger.geometry.reserve)
+        return NULL;
+    *out = pool_slot(pool, handle);
+    if (pool->hooks.create && get_bool(slot, "new"))
+        out->tag = TAG_NEEDS_CREATE;
+    return pool;
+}
+
+void brokered_enter(poold_pool *pool, poold_handle handle, unsigned held_as)
+{
+    uint32_t index = handle_index(&pool->ledger, handle);
+    pool_enter_slot(pool, index);
+    if (!pool->is_direct)
+        atomic_store(&pool->held[index], held_as ? handle - pool->id + held_as : 0);
+}
+
+int brokered_adopt(const struct wish *wish, struct exchange *exchange, poold_slot *out)
+{
+    poold_client *client = wish->pool->client;
+    msgpack_object_array slots = get_array(exchange->result, "slots", wish->count);
+    bool is_whole = slots.size == wish->count;
+    for (size_t i = 0; is_whole && i < wish->count; i++)
+        is_whole = brokered_read_slot(client, &slots.ptr[i], &out[i]);
+    if (!is_whole) {
+        brokered_cancel(wish, exchange, false);
+        return wish->is_assembly
+                   ? error_set(E_CONFLICT, "a template was redefined during the acquire")
+                   : error_set(E_PROTOCOL, "the daemon's reply does not have the slots asked for");
+    }
+    for (size_t i = 0; i < wish->count; i++)
+        brokered_enter(client->pools[handle_pool(out[i].handle)], out[i].handle,
+                       wish->is_assembly ? (i ? 0 : HELD_PARENT) : HELD_SLOT);
+    pool_prefault(wish->pool, get_uint(exchange->result, "prefault", 0, UINT64_MAX, 0));
+    return 0;
+}
+
+void brokered_cancel(const struct wish *wish, const struct exchange *exchange, bool waits)
+{
+    struct link *link = &wish->pool->client->link;
+    if (waits) {
+        struct exchange cancel;
+        pool_begin_exchange(wish->pool, &cancel, "cancel");
+        put_uint(&cancel.request, "id", exchange->id);
+        exchange_finish(&cancel, 0);
+        return;
+    }
+    struct writer notice;
+    notice_begin(&notice, "cancel");
+    put_uint(&notice, "pool", wish->pool->id);
+    put_uint(&notice, "id", exchange->id);
+    notice_send(link, &notice, link->timeout_ms);
+}
+
+int brokered_acquire(const struct wish *wish, poold_slot *out, bool growth_only)
+{
+    struct exchange exchange;
+    brokered_begin(wish, &exchange, growth_only);
+    int error = exchange_send(&exchange);
+    if (!error) {
+        error = exchange_wait(&exchange, growth_only ? 0 : wish->timeout_ms);
+        if (!error)
+            error = brokered_adopt(wish, &exchange, out);
+        else if (error == E_TIMEOUT || error == E_INTERRUPTED)
+            brokered_cancel(wish, &exchange, false);
+    }
+    exchange_end(&exchange);
+    return error;
+}

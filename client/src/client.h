@@ -1,0 +1,56 @@
+/* One connection to a daemon, and what it has open. */
+#pragma once
+
+#include <poolclient.h>
+
+#include "client/src/link.h"
+#include "client/src/mapping.h"
+#include "client/src/thread.h"
+#include "proto/journal.h"
+
+/* Where a pool is mapped, for finding it by a pointer without a lock. */
+struct span {
+    _Atomic uintptr_t start;
+    _Atomic uintptr_t end; /* 0: unused */
+    _Atomic(poold_pool *) pool;
+};
+
+struct poold_client {
+    /* The kernel zeroes this part in a forked child, which sends every call to its slow path. */
+    _Atomic(poold_pool *) pools[POOL_IDS];
+    _Atomic bool site_is_published[UINT16_MAX + 1];
+    bool is_ours;
+
+    _Alignas(ANY_PAGE) struct link link;
+    struct list in_process;
+    uint64_t id;
+    uint16_t owner;
+    int64_t clock_offset_ms;
+    struct journal *journal; /* NULL if the daemon has another layout: then all is brokered */
+    poold_misuse_fn *on_misuse;
+    void *misuse_context;
+    bool aborts_on_misuse;
+    _Atomic bool has_hooks;
+
+    pthread_mutex_t catalog_lock; /* for opening and closing; held across the exchange */
+    struct list open_pools;
+    struct list templates;
+    _Atomic(poold_pool *) size_classes;
+    _Atomic uint32_t spans_used;
+    struct span spans[POOL_IDS];
+};
+
+/* 0, or the error for calling with this client. */
+int client_check(const poold_client *client);
+/* Moves whenever the daemon's pools or templates have changed. Never 0. */
+uint64_t client_catalog_epoch(const poold_client *client);
+/* Tells the callback or aborts, as the client asked. */
+void client_notice_misuse(poold_client *client, enum event event, poold_handle handle,
+                          uint16_t site);
+
+/* Between these no fork happens, so that no child inherits a lease or a socket unnoticed. */
+void forks_hold(void);
+void forks_allow(void);
+
+/* Copies a caller's struct that begins with its size into ours, zeroing what it lacks. */
+int copy_sized(void *ours, size_t our_size, const void *theirs);

@@ -1,0 +1,186 @@
+/* Calls on a handle that stays held, and from a pointer to its handle. */
+#include "client/src/handle.h"
+
+#include "client/src/brokered.h"
+#include "client/src/release.h"
+#include "proto/deadline.h"
+#include "proto/note.h"
+#include "proto/release.h"
+
+poold_pool *handle_direct_pool(poold_client *client, poold_handle handle)
+{
+    poold_pool *pool = client->pools[handle_pool(handle)];
+    return pool && pool->is_direct ? pool : NULL;
+}
+
+void handle_begin_exchange(poold_client *client, poold_handle handle, struct exchange *exchange,
+                           const char *method)
+{
+    exchange_begin(exchange, &client->link, method);
+    put_uint(&exchange->request, "handle", handle);
+}
+
+int poold_keep(poold_client *client, poold_handle handle)
+{
+    int error = client_check(client);
+    if (error)
+        return error;
+    poold_pool *pool = handle_direct_pool(client, handle);
+    if (pool) {
+        struct party party = pool_party(pool, 0);
+        if ((error = slot_flag(&party, handle, FLAG_KEPT)) != ASK_DAEMON)
+            return error_plain(error);
+    }
+    struct exchange exchange;
+    handle_begin_exchange(client, handle, &exchange, "keep");
+    return exchange_finish(&exchange, 0);
+}
+
+int poold_renew(poold_client *client, poold_handle handle, int ttl_ms)
+{
+    int error = client_check(client);
+    if (error || ttl_ms < 0)
+        return error ? error : error_set(E_INVALID, "ttl_ms is negative");
+    poold_pool *pool = handle_direct_pool(client, handle);
+    if (pool) {
+        struct party party = pool_party(pool, 0);
+        error = slot_set_lifetime(&party, handle, ttl_ms);
+        if (error == E_INVALID)
+            return error_set(error, "not a handle, or a part's, or the pool has no ttl to renew");
+        if (error != ASK_DAEMON)
+            return error_plain(error);
+    }
+    struct exchange exchange;
+    handle_begin_exchange(client, handle, &exchange, "renew");
+    put_int(&exchange.request, "ttl_ms", ttl_ms);
+    return exchange_finish(&exchange, 0);
+}
+
+/* The slot, and as many of its parts as `capacity` allows. */
+static int ask_daemon(poold_client *client, poold_handle handle, poold_slot *slot,
+                      poold_slot *parts, size_t capacity, size_t *count)
+{
+    struct exchange exchange;
+    handle_begin_exchange(client, handle, &exchange, "resolve");
+    int error = exchange_run(&exchange, 0);
+    msgpack_object_array slots = get_array(exchange.result, "slots", 1 + LIMIT_PARTS);
+    bool is_whole = slots.size && brokered_read_slot(client, &slots.ptr[0], slot);
+    for (size_t i = 1; is_whole && i < slots.size && i <= capacity; i++)
+        is_whole = brokered_read_slot(client, &slots.ptr[i], &parts[i - 1]);
+    if (!error && !is_whole)
+        error = error_set(E_PROTOCOL, "the daemon's reply names a slot of no open pool");
+    *count = error ? 0 : slots.size - 1;
+    exchange_end(&exchange);
+    return error;
+}
+
+/* 0 or an error from the ledger, or ASK_DAEMON. */
+static int verify_directly(poold_client *client, poold_handle handle, bool *is_parent)
+{
+    poold_pool *pool = handle_direct_pool(client, handle);
+    if (!pool)
+        return ASK_DAEMON;
+    struct party party = pool_party(pool, 0);
+    uint64_t word = 0;
+    int error = slot_verify(&party, handle, &word);
+    *is_parent =
+        !error && slot_note(&pool->ledger, handle_index(&pool->ledger, handle), word) & NOTE_PARENT;
+    return error == ASK_DAEMON ? error : error_plain(error);
+}
+
+int poold_resolve(poold_client *client, poold_handle handle, poold_slot *out)
+{
+    bool is_parent = false;
+    size_t parts = 0;
+    int error = client_check(client);
+    if (error || !out)
+        return error ? error : error_set(E_INVALID, "`out` is NULL");
+    error = verify_directly(client, handle, &is_parent);
+    if (error == ASK_DAEMON)
+        return ask_daemon(client, handle, out, NULL, 0, &parts);
+    if (!error)
+        *out = pool_slot(client->pools[handle_pool(handle)], handle);
+    return error;
+}
+
+int poold_parts(poold_client *client, poold_handle parent, poold_slot *out, size_t capacity,
+                size_t *count)
+{
+    bool is_parent = false;
+    poold_slot slot;
+    int error = client_check(client);
+    if (error || !count || (capacity && !out))
+        return error ? error : error_set(E_INVALID, "`out` or `count` is NULL");
+    *count = 0;
+    error = verify_directly(client, parent, &is_parent);
+    return error == ASK_DAEMON || is_parent
+               ? ask_daemon(client, parent, &slot, out, capacity, count)
+               : error;
+}
+
+int poold_index_of(poold_client *client, poold_handle handle, size_t *index)
+{
+    int error = client_check(client);
+    if (error)
+        return error;
+    const poold_pool *pool = client->pools[handle_pool(handle)];
+    if (!index || !pool || handle_index(&pool->ledger, handle) >= pool->ledger.geometry.reserve)
+        return error_set(E_INVALID, "not a handle of an open pool, or `index` is NULL");
+    *index = handle_index(&pool->ledger, handle);
+    return 0;
+}
+
+struct place {
+    poold_handle handle; /* the slot's present one, whoever holds it */
+    size_t offset;       /* into the slot */
+    bool is_known_held;
+};
+
+static int locate(poold_client *client, const void *pointer, struct place *place)
+{
+    int error = client_check(client);
+    poold_pool *pool = error ? NULL : pool_by_pointer(client, pointer);
+    if (!pool)
+        return error ? error : error_plain(E_NOT_POOLED);
+    const struct ledger *ledger = &pool->ledger;
+    size_t offset = (size_t)((const uint8_t *)pointer - ledger->data);
+    size_t index = offset / ledger->geometry.stride;
+    place->offset = offset % ledger->geometry.stride;
+    if (index >= ledger->geometry.reserve || place->offset >= ledger->geometry.slot_size)
+        return error_set(E_INVALID, "the pointer is in a pool, but in none of its slots");
+    place->handle = pool->is_direct
+                        ? handle_make(ledger, (uint32_t)index, ledger_word(ledger, (uint32_t)index))
+                        : pool_held_at(pool, (uint32_t)index);
+    place->is_known_held = !pool->is_direct && place->handle;
+    if (place->handle)
+        return 0;
+
+    struct exchange exchange;
+    pool_begin_exchange(pool, &exchange, "resolve");
+    put_uint(&exchange.request, "offset", offset);
+    error = exchange_run(&exchange, 0);
+    place->handle = get_uint(exchange.result, "handle", 0, UINT64_MAX, 0);
+    exchange_end(&exchange);
+    return error;
+}
+
+int poold_handle_of(poold_client *client, const void *pointer, poold_handle *out)
+{
+    struct place place = {0};
+    poold_slot slot;
+    int error = out ? locate(client, pointer, &place) : error_set(E_INVALID, "`out` is NULL");
+    if (!error && !place.is_known_held)
+        error = poold_resolve(client, place.handle, &slot);
+    if (out)
+        *out = error ? 0 : place.handle;
+    return error;
+}
+
+int poold_release_pointer_at(poold_client *client, const void *data, poold_site *site)
+{
+    struct place place = {0};
+    int error = locate(client, data, &place);
+    if (!error && place.offset)
+        error = error_set(E_INVALID, "the pointer is inside a slot, and not its start");
+    return error ? error : release(client, place.handle, NO_DELAY, ORIGIN(site));
+}

@@ -1,0 +1,78 @@
+/* The connection to the daemon, shared by a client's threads.
+ *
+ * There is no reader thread. Whoever waits for a reply and finds nobody reading reads for all,
+ * hands the replies to their exchanges, and wakes a successor when it leaves. So a thread that
+ * waits for a slot never keeps another from releasing one. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "proto/frame.h"
+#include "proto/list.h"
+#include "proto/reader.h"
+#include "proto/socket.h"
+#include "proto/writer.h"
+
+struct link {
+    int fd;
+    int timeout_ms;
+    pthread_mutex_t send_lock;
+    uint32_t last_id; /* under send_lock, so that ids reach the daemon in order */
+
+    pthread_mutex_t lock; /* for the rest */
+    struct list exchanges;
+    bool has_reader;
+    struct failure broken; /* its code is 0 while the link works */
+
+    /* The reader's. */
+    char *input;
+    size_t input_size;
+    size_t input_capacity;
+    struct frame frame;
+    struct descriptors fds;
+};
+
+/* One request and its reply. */
+struct exchange {
+    struct writer request; /* put the arguments here */
+    struct reader result;  /* after a wait that returned 0 */
+    struct failure failure;
+    struct descriptors fds;
+    uint32_t id;
+    int notify_fd; /* an eventfd to signal when the reply is in, or -1 */
+
+    struct link *link;
+    struct list node;
+    _Atomic uint32_t wakeups;
+    bool sleeping;
+    bool answered;
+    char *bytes;
+    msgpack_unpacked reply;
+};
+
+void link_init(struct link *link, int fd, int timeout_ms);
+void link_destroy(struct link *link);
+
+void exchange_begin(struct exchange *exchange, struct link *link, const char *method);
+/* These return 0 or an error, and set the thread's last error. */
+int exchange_send(struct exchange *exchange);
+/* Waits `wait_ms` (-1: for ever) more than the request timeout. If that is not 0, a signal ends the
+ * wait. */
+int exchange_wait(struct exchange *exchange, int wait_ms);
+int exchange_run(struct exchange *exchange, int wait_ms);
+/* Reads what has come, without waiting: E_PENDING if that does not include the reply. */
+int exchange_poll(struct exchange *exchange);
+/* Call after reading the result: E_PROTOCOL if it lacked something. */
+int exchange_check(struct exchange *exchange);
+/* The keys of the daemon's error; empty unless it answered with one. Not after E_TIMEOUT. */
+struct reader exchange_error(const struct exchange *exchange, struct failure *failure);
+/* A reply that comes later is dropped. */
+void exchange_end(struct exchange *exchange);
+/* Runs and ends an exchange whose result does not matter. */
+int exchange_finish(struct exchange *exchange, int wait_ms);
+
+/* Starts a notification, to which the caller adds the arguments. */
+void notice_begin(struct writer *notice, const char *method);
+/* Frees it. False if it could not be sent within `timeout_ms`. */
+bool notice_send(struct link *link, struct writer *notice, int timeout_ms);

@@ -1,0 +1,20 @@
+/* The library's mappings, and what a fork and the sanitizers are told of them. Each returns NULL
+ * and sets the thread's last error on failure. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* No machine's pages are larger, so memory that starts at a multiple of this starts a page. */
+#define ANY_PAGE 65536
+
+/* Shared; left out of children and of core dumps. `align` may be 0. */
+void *mapping_of_file(int fd, size_t size, size_t align, bool writable);
+/* Private. A forked child sees zeroes in [wipe_from, wipe_to). All are multiples of ANY_PAGE. */
+void *mapping_of_zeroes(size_t size, size_t wipe_from, size_t wipe_to);
+void mapping_free_zeroes(void *memory, size_t size);
+
+/* These do nothing unless the program was built with ASan. */
+bool asan_is_present(void);
+void asan_forbid(const void *memory, size_t size);
+void asan_allow(const void *memory, size_t size);

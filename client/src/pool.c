@@ -1,0 +1,144 @@
+#include "client/src/pool.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "proto/markers.h"
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+int pool_check(const poold_pool *pool)
+{
+    return pool ? client_check(pool->client) : error_set(E_INVALID, "the pool is NULL");
+}
+
+static poold_pool *pool_of_party(const struct party *party)
+{
+    return container_of((struct ledger *)party->ledger, poold_pool, ledger);
+}
+
+static void on_report(const struct party *party, const struct finding *finding)
+{
+    poold_client *client = pool_of_party(party)->client;
+    journal_file(client->journal, party->ledger, party->owner, finding);
+    if (finding->event != EVENT_RETURNED && finding->event != EVENT_EXHAUSTED)
+        client_notice_misuse(client, finding->event, finding->handle, finding->site);
+}
+
+static bool on_ring(const struct party *party)
+{
+    poold_pool *pool = pool_of_party(party);
+    struct writer ring;
+    notice_begin(&ring, "ring");
+    put_uint(&ring, "pool", pool->id);
+    return notice_send(&pool->client->link, &ring, 0);
+}
+
+static void on_leaving(const struct party *party, uint32_t index)
+{
+    pool_leave_slot(pool_of_party(party), index);
+}
+
+struct party pool_party(poold_pool *pool, uint16_t site)
+{
+    static const struct party_hooks hooks = {
+        .report = on_report, .ring = on_ring, .leaving = on_leaving};
+    uint16_t owner = pool->client->owner;
+    thread_enrol();
+    return (struct party){.ledger = &pool->ledger,
+                          .hooks = &hooks,
+                          .hints = pool_lane(pool, this_thread.lane_offset),
+                          .token = marker_token(owner, this_thread.serial),
+                          .owner = owner,
+                          .site = site};
+}
+
+void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char *method)
+{
+    exchange_begin(exchange, &pool->client->link, method);
+    put_uint(&exchange->request, "pool", pool->id);
+}
+
+void pool_prefault(poold_pool *pool, uint64_t word)
+{
+    uint64_t before = load_relaxed(&pool->prefaulted);
+    if (word == before || !atomic_compare_exchange_strong(&pool->prefaulted, &before, word))
+        return;
+    size_t stride = pool->ledger.geometry.stride, page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t from = before >> 32 == word >> 32 ? (uint32_t)before * stride / page * page : 0;
+    size_t to = (uint32_t)word * stride;
+    if (from < to && to <= pool->map_size)
+        madvise(pool->ledger.data + from, to - from, MADV_POPULATE_WRITE);
+    if (pool->is_direct && from < to && to <= pool->map_size) {
+        size_t used =
+            (size_t)((char *)&pool->ledger.records[(uint32_t)word] - (char *)pool->ledger.header);
+        madvise(pool->ledger.header, used, MADV_POPULATE_WRITE);
+    }
+}
+
+poold_slot pool_slot(const poold_pool *pool, poold_handle handle)
+{
+    const struct ledger *ledger = &pool->ledger;
+    return (poold_slot){handle, ledger_slot_data(ledger, handle_index(ledger, handle)),
+                        ledger->geometry.slot_size, 0};
+}
+
+void pool_enter_slot(poold_pool *pool, uint32_t index)
+{
+    if (!pool->is_sanitized && pool->is_direct)
+        return;
+    uint32_t touched = load_relaxed(&pool->touched);
+    while (index >= touched && !atomic_compare_exchange_weak(&pool->touched, &touched, index + 1))
+        continue;
+    /* The guard too, which the library itself must reach; strict auditing watches that. */
+    const struct geometry *geometry = &pool->ledger.geometry;
+    if (pool->is_sanitized)
+        asan_allow(ledger_slot_data(&pool->ledger, index),
+                   pool->is_strict ? geometry->stride : geometry->slot_size);
+}
+
+void pool_leave_slot(poold_pool *pool, uint32_t index)
+{
+    if (pool->is_sanitized && index < load_relaxed(&pool->touched))
+        asan_forbid(ledger_slot_data(&pool->ledger, index), pool->ledger.geometry.stride);
+}
+
+unsigned pool_held_as(const poold_pool *pool, poold_handle handle)
+{
+    uint32_t index = handle_index(&pool->ledger, handle);
+    uint64_t entry = index < pool->ledger.geometry.reserve ? atomic_load(&pool->held[index]) : 0;
+    return entry >> HANDLE_POOL_BITS == handle >> HANDLE_POOL_BITS ? handle_pool(entry) : 0;
+}
+
+poold_handle pool_held_at(const poold_pool *pool, uint32_t index)
+{
+    if (!pool->is_direct) {
+        uint64_t entry = atomic_load(&pool->held[index]);
+        return entry ? entry - handle_pool(entry) + pool->id : 0;
+    }
+    uint64_t word = ledger_word(&pool->ledger, index);
+    bool is_ours = word_owner(word) == pool->client->owner && word_is_held(word) &&
+                   word_state(word) != SLOT_PART;
+    return is_ours ? handle_make(&pool->ledger, index, word) : 0;
+}
+
+uint32_t pool_used_end(const poold_pool *pool)
+{
+    return pool->is_direct ? ledger_frontier(&pool->ledger) : atomic_load(&pool->touched);
+}
+
+poold_pool *pool_by_pointer(poold_client *client, const void *pointer)
+{
+    uintptr_t address = (uintptr_t)pointer;
+    for (uint32_t i = 0, used = client->spans_used; i < used; i++) {
+        struct span *span = &client->spans[i];
+        /* A span is filled in with its end last. Read twice, since it may be changing hands. */
+        uintptr_t end = span->end;
+        poold_pool *pool = span->pool;
+        if (address < end && address >= span->start && span->end == end)
+            return pool;
+    }
+    return NULL;
+}

@@ -1,0 +1,81 @@
+/* A pool that a client has open. */
+#pragma once
+
+#include "client/src/client.h"
+#include "proto/quota.h"
+
+/* In `held`, a handle's pool id is replaced by these. */
+enum {
+    HELD_SLOT = 1,
+    HELD_PARENT = 2,
+};
+
+struct poold_pool {
+    /* The fast path's. It is taken only while *features is 0, which points to the ledger's, or to a
+     * constant where the pool is brokered or this process has something more to do. */
+    const _Atomic uint32_t *features;
+    const _Atomic bool *site_is_published;
+    uint64_t held_tenancy;
+    struct ledger ledger; /* of a brokered pool, only for handles and addresses */
+
+    poold_client *client;
+    struct list in_client;
+    unsigned opens; /* by the program */
+    bool is_kept;   /* by a template or a size class, until the client disconnects */
+    bool is_direct;
+    bool is_strict;
+    bool is_sanitized;
+    uint16_t id;
+    char name[LIMIT_NAME + 1];
+    size_t map_size;
+    struct span *span;
+    poold_hooks hooks;
+    _Atomic uint64_t prefaulted; /* see ledger_header.prefault */
+    _Atomic uint32_t touched;    /* no slot from here on has been in this client's hands */
+    _Atomic uint64_t *held;      /* of a brokered pool: by index, what this client was granted */
+
+    pthread_mutex_t quota_lock; /* only while the pool has a per_client_max */
+    struct quota quota;
+
+    /* As a size class. */
+    bool is_class;
+    poold_pool *next_class;
+    _Atomic uint64_t class_from;
+    _Atomic uint64_t class_epoch;
+
+    /* The kernel zeroes these in a forked child, which sends its acquires to the slow path. */
+    _Alignas(ANY_PAGE) struct hints lanes[LANES];
+};
+
+static inline struct hints *pool_lane(poold_pool *pool, uint32_t offset)
+{
+    return (struct hints *)(void *)((char *)pool->lanes + offset);
+}
+
+/* 0, or the error for calling with this pool. */
+int pool_check(const poold_pool *pool);
+/* Under the catalog lock: runs an `open` whose arguments are put, and maps the pool if need be. The
+ * caller then raises `opens` or sets `is_kept`. */
+int pool_open(poold_client *client, struct exchange *open, poold_pool **out);
+void pool_free(poold_pool *pool);
+/* NULL if the pointer is in none of the client's pools. */
+poold_pool *pool_by_pointer(poold_client *client, const void *pointer);
+
+/* This thread, as a party to a direct pool. */
+struct party pool_party(poold_pool *pool, uint16_t site);
+/* Starts a request about the pool. */
+void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char *method);
+void pool_prefault(poold_pool *pool, uint64_t word);
+
+poold_slot pool_slot(const poold_pool *pool, poold_handle handle);
+/* Call when a slot comes into this client's hands, before it is touched; and when it leaves them.
+ */
+void pool_enter_slot(poold_pool *pool, uint32_t index);
+void pool_leave_slot(poold_pool *pool, uint32_t index);
+/* Of a brokered pool: HELD_* if this client was granted the handle and has not released it, or 0.
+ */
+unsigned pool_held_as(const poold_pool *pool, poold_handle handle);
+/* The handle under which this client holds a slot other than a part, or 0. */
+poold_handle pool_held_at(const poold_pool *pool, uint32_t index);
+/* No slot from here on is this client's. */
+uint32_t pool_used_end(const poold_pool *pool);

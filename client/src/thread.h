@@ -1,0 +1,34 @@
+/* What the library keeps for each thread: its lane of hints in every pool, and its last error. */
+#pragma once
+
+#include <stdint.h>
+
+#include "proto/errors.h"
+
+/* Lane 0 is that of threads that have none yet, and stays empty. Further threads share lanes. */
+#define LANES 64
+
+struct thread {
+    uint32_t lane_offset; /* in bytes, from a pool's first lane */
+    uint32_t serial;
+    const char *last_error;
+    char *error_buffer;
+};
+
+/* Initial-exec, so that reading it is one load; and small, so that dlopen finds room for it. */
+extern _Thread_local struct thread this_thread
+    __attribute__((tls_model("initial-exec"), visibility("hidden")));
+
+/* Gives the thread a lane, if it has none. */
+void thread_enrol(void);
+
+/* Each records the thread's last error, and returns it. Only the first makes no system call. */
+int error_set(int error, const char *static_message);
+int error_from(const struct failure *failure);
+int error_format(int error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* With the error's fixed description; passes 0 through. */
+static inline int error_plain(int error)
+{
+    return error ? error_set(error, error_text(error)) : 0;
+}

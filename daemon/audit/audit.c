@@ -1,0 +1,252 @@
+#include "daemon/audit/audit.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "daemon/audit/actor.h"
+#include "daemon/audit/history.h"
+#include "daemon/log.h"
+#include "daemon/sink.h"
+#include "proto/json.h"
+#include "proto/text.h"
+
+#define FOLDS 256
+#define FOLD_MS 1000
+
+struct fold {
+    uint64_t key;
+    uint64_t untold;
+    bool recent; /* it has been told since the timer last ran */
+    struct event_body *body;
+};
+
+static uint64_t counts[EVENT_COUNT];
+static struct fold folds[FOLDS];
+static uv_timer_t fold_timer;
+static struct sink log_file = SINK_INIT(-1);
+static bool has_log_file;
+
+void audit_count(enum event event, struct pool *pool, uint64_t count)
+{
+    counts[event] += count;
+    if (pool)
+        pool->counters.events[event] += count;
+}
+
+const uint64_t *audit_counts(void)
+{
+    return counts;
+}
+
+int audit_open_log(const char *path, struct failure *failure)
+{
+    /* A FIFO is opened for reading too, so that one with no reader yet is merely slow. */
+    struct stat status;
+    int access = stat(path, &status) == 0 && S_ISFIFO(status.st_mode) ? O_RDWR : O_WRONLY;
+    int fd = open(path, access | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0640);
+    return fd >= 0
+               ? fd
+               : fail(failure, E_SYSTEM, "cannot open the audit log %s: %s", path, strerror(errno));
+}
+
+void audit_use_log(int fd)
+{
+    has_log_file = fd >= 0;
+    if (has_log_file)
+        sink_switch(&log_file, fd);
+}
+
+uint64_t audit_log_dropped(void)
+{
+    return log_file.dropped;
+}
+
+static void write_to_log_file(const struct event_entry *entry)
+{
+    struct writer writer;
+    msgpack_unpacked unpacked;
+    writer_init(&writer);
+    msgpack_unpacked_init(&unpacked);
+    put_event(&writer, entry);
+    char *line = !writer.failed && msgpack_unpack_next(&unpacked, writer.bytes, writer.size,
+                                                       NULL) == MSGPACK_UNPACK_SUCCESS
+                     ? json_from_msgpack(&unpacked.data)
+                     : NULL;
+    if (line)
+        sink_put(&log_file, line);
+    else
+        log_file.dropped++;
+    free(line);
+    msgpack_unpacked_destroy(&unpacked);
+    writer_free(&writer);
+}
+
+static void publish(struct event_body *body, uint64_t count)
+{
+    const struct event_entry *entry = history_add(body, count);
+    log_line("%s count=%" PRIu64 "%s", body->event, count, body->summary);
+    if (has_log_file)
+        write_to_log_file(entry);
+}
+
+static void flush(struct fold *fold)
+{
+    uint64_t untold = fold->untold;
+    fold->untold = 0;
+    if (untold) {
+        fold->recent = true;
+        publish(fold->body, untold);
+    }
+}
+
+void audit_flush_folds(void)
+{
+    for (size_t i = 0; i < FOLDS; i++)
+        flush(&folds[i]);
+}
+
+static void close_fold(struct fold *fold)
+{
+    flush(fold);
+    event_body_unref(fold->body);
+    *fold = (struct fold){0};
+}
+
+static void on_fold_timer(uv_timer_t *timer)
+{
+    bool any_open = false;
+    for (size_t i = 0; i < FOLDS; i++) {
+        flush(&folds[i]);
+        if (!folds[i].recent)
+            close_fold(&folds[i]);
+        any_open |= folds[i].recent;
+        folds[i].recent = false;
+    }
+    if (!any_open)
+        uv_timer_stop(timer);
+}
+
+bool audit_fold(uint64_t key, uint64_t count)
+{
+    struct fold *fold = &folds[key % FOLDS];
+    if (!fold->body || fold->key != key)
+        return false;
+    fold->untold += count;
+    return true;
+}
+
+static void open_fold(uint64_t key, struct event_body *body)
+{
+    struct fold *fold = &folds[key % FOLDS];
+    close_fold(fold);
+    *fold = (struct fold){.key = key, .recent = true, .body = body};
+    body->refs++;
+    if (!uv_is_active((uv_handle_t *)&fold_timer))
+        uv_timer_start(&fold_timer, on_fold_timer, FOLD_MS, FOLD_MS);
+}
+
+/* Adds key="value", in which no quote can end the value. */
+static void add_quoted(FILE *out, const char *key, const char *value)
+{
+    fprintf(out, " %s=\"", key);
+    for (; *value; value++)
+        fprintf(out, *value == '"' || *value == '\\' ? "\\%c" : "%c", *value);
+    fputc('"', out);
+}
+
+static char *summarise(const struct event_draft *draft)
+{
+    char *text = NULL, site[SITE_TEXT_SIZE];
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        return NULL;
+    if (draft->pool)
+        add_quoted(out, "pool", draft->pool->name);
+    if (draft->client) {
+        add_quoted(out, "client", client_name(draft->client));
+        fprintf(out, " pid=%d", (int)draft->client->pid);
+    }
+    if (draft->site)
+        add_quoted(out, "site", site_text(draft->client, draft->site, site));
+    if (draft->note)
+        add_quoted(out, "detail", draft->note);
+    fclose(out);
+    return text;
+}
+
+void audit_begin(const struct event_draft *draft, struct writer *keys)
+{
+    writer_init(keys);
+    put_actor(keys, draft->client, draft->site);
+    if (draft->slot != NO_SLOT)
+        put_uint(keys, "slot", draft->slot);
+}
+
+void audit_tell(const struct event_draft *draft, struct writer *keys)
+{
+    struct event_body *body = calloc(1, sizeof *body);
+    if (!body) {
+        writer_free(keys);
+        return;
+    }
+    body->refs = 1;
+    body->event = event_name(draft->event == EVENT_OVERDUE ? EVENT_LEAK : draft->event);
+    body->slot = draft->slot;
+    body->fields = writer_take_fields(keys);
+    body->summary = summarise(draft);
+    if (draft->pool) {
+        memcpy(body->pool, draft->pool->name, sizeof body->pool);
+        body->pool_serial = draft->pool->serial;
+    }
+    if (draft->client) {
+        body->client_id = draft->client->id;
+        body->client_name = strdup(client_name(draft->client));
+    }
+    if (body->fields && body->summary) {
+        if (draft->key)
+            open_fold(draft->key, body);
+        publish(body, draft->count);
+    }
+    event_body_unref(body);
+}
+
+void audit_admin(struct client *client, struct pool *pool, const char *action, const char *format,
+                 ...)
+{
+    char text[1024], detail[sizeof text], note[sizeof text + 32];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    text_clean(detail, sizeof detail, text);
+    snprintf(note, sizeof note, "%s: %s", action, detail);
+    if (client)
+        client_identify(client, NULL);
+
+    struct event_draft draft = {EVENT_ADMIN,     pool,       client,
+                                .slot = NO_SLOT, .count = 1, .note = note};
+    struct writer keys;
+    audit_count(EVENT_ADMIN, pool, 1);
+    audit_begin(&draft, &keys);
+    put_text(&keys, "action", action);
+    put_text(&keys, "detail", detail);
+    audit_tell(&draft, &keys);
+}
+
+void audit_start(void)
+{
+    uv_timer_init(uv_default_loop(), &fold_timer);
+}
+
+void audit_finish(void)
+{
+    audit_flush_folds();
+    sink_flush(&log_file);
+}

@@ -1,0 +1,45 @@
+/* Where events go: the counters, the history, the audit log and the daemon's log.
+ *
+ * Counting is separate from telling, so the counters stay exact whatever is folded or dropped. The
+ * first of a run of equal events is told at once, and the rest as one event a second. */
+#pragma once
+
+#include "daemon/clients/client.h"
+#include "daemon/pool/pool.h"
+#include "proto/writer.h"
+
+struct event_draft {
+    enum event event;
+    struct pool *pool;           /* or NULL */
+    const struct client *client; /* or NULL */
+    uint16_t site;
+    uint32_t slot; /* or NO_SLOT */
+    uint64_t count;
+    uint64_t key;     /* equal for events that fold; 0: this one never does */
+    const char *note; /* optional, for the daemon's log */
+};
+
+void audit_start(void);
+/* Tells what is still folded, and writes the audit log out. */
+void audit_finish(void);
+/* Opens a file for audit_use_log(). Returns its descriptor, or a negative error. */
+int audit_open_log(const char *path, struct failure *failure);
+/* -1: no log. */
+void audit_use_log(int fd);
+uint64_t audit_log_dropped(void);
+
+void audit_count(enum event event, struct pool *pool, uint64_t count);
+/* The daemon's counts, by event. */
+const uint64_t *audit_counts(void);
+
+/* True if the events were folded into an earlier one, and need no draft. */
+bool audit_fold(uint64_t key, uint64_t count);
+void audit_flush_folds(void);
+/* Starts an event's keys, with its actor. */
+void audit_begin(const struct event_draft *draft, struct writer *keys);
+/* Frees `keys`. */
+void audit_tell(const struct event_draft *draft, struct writer *keys);
+
+/* Counts and tells an administrative action. `client` is NULL for the daemon's own. */
+void audit_admin(struct client *client, struct pool *pool, const char *action, const char *format,
+                 ...) __attribute__((format(printf, 4, 5)));

@@ -1,0 +1,100 @@
+#include "daemon/audit/exhaustion.h"
+
+#include <stdlib.h>
+
+#include "daemon/audit/actor.h"
+#include "daemon/audit/audit.h"
+#include "daemon/pool/census.h"
+#include "daemon/pool/service.h"
+#include "daemon/pool/sizing.h"
+#include "proto/clock.h"
+#include "proto/hash.h"
+
+#define TOP_HOLDERS 5
+#define WAITING_MOST 256
+
+struct exhaustion {
+    struct list link;
+    struct client *client;
+    struct event_draft draft;
+    struct writer keys;
+};
+
+bool put_obstacle(struct writer *writer, struct pool *pool, uint32_t need)
+{
+    struct obstacle obstacle;
+    bool blocked = sizing_is_blocked(pool, need, &obstacle);
+    put_text(writer, "limit", blocked ? obstacle.limit : NULL);
+    put_text(writer, "cause", blocked ? obstacle.cause : "the pool can still grow");
+    return blocked;
+}
+
+static void tell_all(struct pool *pool, const struct tally *tally)
+{
+    list_for_each(struct exhaustion, exhaustion, &pool->exhaustions, link) {
+        list_remove(&exhaustion->link);
+        put_holders(&exhaustion->keys, "holders", tally, TOP_HOLDERS);
+        audit_tell(&exhaustion->draft, &exhaustion->keys);
+        client_unref(exhaustion->client);
+        free(exhaustion);
+    }
+}
+
+static void counted(struct census *census)
+{
+    tell_all(census->scan.pools[0], &census->tally);
+    census_free(census);
+    free(census);
+}
+
+static void start_census(struct pool *pool)
+{
+    struct census *census = calloc(1, sizeof *census);
+    if (!census || !scan_add(&census->scan, pool)) {
+        free(census);
+        tell_all(pool, &(struct tally){0});
+        return;
+    }
+    census->select = census_select_all;
+    census->done = counted;
+    census_start(census, JOBS_ORDINARY);
+}
+
+/* True if the failures need no event of their own: an equal one waits, or too many do. */
+static bool join_waiting(struct pool *pool, uint64_t key, uint64_t count)
+{
+    size_t waiting = 0;
+    list_for_each(struct exhaustion, exhaustion, &pool->exhaustions, link) {
+        if (exhaustion->draft.key == key) {
+            exhaustion->draft.count += count;
+            return true;
+        }
+        waiting++;
+    }
+    return waiting >= WAITING_MOST;
+}
+
+void exhaustion_record(struct pool *pool, struct client *client, uint16_t site, uint32_t need,
+                       uint64_t count)
+{
+    uint64_t key = hash_add(hash_add(pool->serial, client->id), site);
+    audit_count(EVENT_EXHAUSTED, pool, count);
+    pool->counters.exhausted_at = clock_ms();
+    if (audit_fold(key, count) || join_waiting(pool, key, count))
+        return;
+    struct exhaustion *exhaustion = malloc(sizeof *exhaustion);
+    if (!exhaustion)
+        return;
+
+    exhaustion->client = client_ref(client);
+    exhaustion->draft = (struct event_draft){EVENT_EXHAUSTED, pool,           client,    site,
+                                             NO_SLOT,         .count = count, .key = key};
+    audit_begin(&exhaustion->draft, &exhaustion->keys);
+    uint32_t idle = pool_count_free(pool, need < LIMIT_ACQUIRE_BATCH ? need : 0);
+    put_uint(&exhaustion->keys, "wanted", need);
+    put_obstacle(&exhaustion->keys, pool, idle < need ? need - idle : 1);
+    bool first = list_is_empty(&pool->exhaustions);
+    list_append(&pool->exhaustions, &exhaustion->link);
+    if (first)
+        start_census(pool);
+}

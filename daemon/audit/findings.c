@@ -1,0 +1,106 @@
+#include "daemon/audit/findings.h"
+
+#include "daemon/audit/actor.h"
+#include "daemon/audit/audit.h"
+#include "daemon/audit/exhaustion.h"
+#include "daemon/clients/member.h"
+#include "daemon/pool/bitmap.h"
+#include "proto/clock.h"
+#include "proto/hash.h"
+
+static bool clients_may_report(unsigned event)
+{
+    return event >= EVENT_RETURNED && event <= EVENT_EXHAUSTED;
+}
+
+void put_evidence(struct writer *writer, const struct finding *finding)
+{
+    put_trace_as(writer, "acquired", finding->acquired);
+    put_trace_as(writer, "released", finding->released);
+    put_trace_as(writer, "holder", finding->holder);
+}
+
+void findings_record(struct pool *pool, struct client *client, const struct finding *finding,
+                     uint64_t count)
+{
+    if (finding->event == EVENT_EXHAUSTED) {
+        exhaustion_record(pool, client, finding->site, (uint32_t)finding->detail, count);
+        return;
+    }
+    bool has_slot = pool && finding->event != EVENT_INVALID_RELEASE;
+    struct event_draft draft = {
+        .event = finding->event,
+        .pool = pool,
+        .client = client,
+        .site = client ? finding->site : 0,
+        .slot = has_slot ? handle_index(&pool->ledger, finding->handle) : NO_SLOT,
+        .count = count,
+        .key = hash_add(pool ? finding_key(finding) : finding->site, client ? client->id : 0),
+    };
+    audit_count(draft.event, pool, count);
+    if (audit_fold(draft.key, count))
+        return;
+
+    struct writer keys;
+    audit_begin(&draft, &keys);
+    put_decimal(&keys, "handle", finding->handle);
+    if (draft.event == EVENT_RETURNED)
+        put_uint(&keys, "held_ms", (uint64_t)(uint32_t)finding->detail * TICK_MS);
+    if (draft.event == EVENT_OVERRUN || draft.event == EVENT_WRITE_AFTER_RELEASE)
+        put_uint(&keys, "offset", (uint32_t)finding->detail);
+    put_evidence(&keys, finding);
+    audit_tell(&draft, &keys);
+}
+
+void findings_collect_journal(struct client *client)
+{
+    struct journal_entry entries[JOURNAL_REPORTS];
+    size_t count = client->sites.journal ? journal_drain(client->sites.journal, entries) : 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct finding *finding = &entries[i].finding;
+        struct pool *pool = pool_by_id(handle_pool(finding->handle));
+        /* A client speaks only of the pools that it has. */
+        if (pool && member_find(client, pool) && clients_may_report(finding->event) &&
+            entries[i].count)
+            findings_record(pool, client, finding, entries[i].count);
+    }
+}
+
+static void collect_overflow(struct pool *pool)
+{
+    for (unsigned event = 0; event < EVENT_COUNT; event++) {
+        _Atomic uint64_t *counter = &pool->ledger.header->unjournaled[event];
+        uint64_t count = clients_may_report(event) ? (uint32_t)atomic_exchange(counter, 0) : 0;
+        struct event_draft draft = {event, pool, .slot = NO_SLOT, .count = count,
+                                    .key = hash_add(pool->serial, (uint64_t)event << 56)};
+        struct writer keys;
+        audit_count(event, pool, count);
+        if (!count || audit_fold(draft.key, count))
+            continue;
+        audit_begin(&draft, &keys);
+        put_bool(&keys, "overflow", true);
+        audit_tell(&draft, &keys);
+    }
+}
+
+void findings_collect(struct pool *pool)
+{
+    struct ledger_header *header = pool->ledger.header;
+    if (!atomic_load(&header->reported))
+        return;
+    /* In the opposite order to journal_file(). */
+    uint64_t reporters[REPORTER_BITS / 64];
+    atomic_store(&header->reported, 0);
+    for (size_t i = 0; i < REPORTER_BITS / 64; i++)
+        reporters[i] = atomic_exchange(&header->reporters[i], 0);
+    list_for_each(struct member, member, &pool->members, in_pool)
+        if (member->direct && bit_is_set(reporters, member->client->owner % REPORTER_BITS))
+            findings_collect_journal(member->client);
+    collect_overflow(pool);
+}
+
+void findings_collect_all(void)
+{
+    list_for_each(struct pool, pool, &live_pools, link)
+        findings_collect(pool);
+}

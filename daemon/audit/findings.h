@@ -1,0 +1,16 @@
+/* From findings, the daemon's own and those in clients' journals, to events. */
+#pragma once
+
+#include "daemon/clients/client.h"
+#include "daemon/pool/pool.h"
+#include "proto/writer.h"
+
+/* `pool` is NULL if the handle names none, and `client` if the daemon found it. */
+void findings_record(struct pool *pool, struct client *client, const struct finding *finding,
+                     uint64_t count);
+void findings_collect_journal(struct client *client);
+/* Collects the journals that the pool's ledger says have news. */
+void findings_collect(struct pool *pool);
+void findings_collect_all(void);
+/* The keys `acquired`, `released` and `holder`. */
+void put_evidence(struct writer *writer, const struct finding *finding);

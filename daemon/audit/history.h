@@ -1,0 +1,44 @@
+/* The latest audit events, bounded in number and in bytes. */
+#pragma once
+
+#include "proto/ledger.h"
+#include "proto/list.h"
+#include "proto/writer.h"
+
+/* All of an event but its place in the history. Events that fold share one. */
+struct event_body {
+    unsigned refs;
+    const char *event;
+    char pool[LIMIT_NAME + 1]; /* empty: none */
+    uint64_t pool_serial;
+    uint32_t slot; /* or NO_SLOT */
+    uint64_t client_id;
+    char *client_name; /* NULL: none */
+    char *summary;     /* for the daemon's log */
+    struct fields *fields;
+};
+
+struct event_entry {
+    uint64_t seq;
+    int64_t time_ms; /* Unix time */
+    uint64_t count;
+    struct event_body *body;
+};
+
+/* One who waits for the next event. */
+struct follower {
+    struct list link;
+    /* Called for each new event, until the follower is removed from its list. */
+    void (*notify)(struct follower *follower, const struct event_entry *entry);
+};
+
+const struct event_entry *history_add(struct event_body *body, uint64_t count);
+/* The entries are those from first to last; there are none if last is less. */
+uint64_t history_first(void);
+uint64_t history_last(void);
+const struct event_entry *history_at(uint64_t seq);
+void history_follow(struct follower *follower);
+
+/* As a map. */
+void put_event(struct writer *writer, const struct event_entry *entry);
+void event_body_unref(struct event_body *body);

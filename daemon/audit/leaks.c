@@ -1,0 +1,123 @@
+#include "daemon/audit/leaks.h"
+
+#include <stdlib.h>
+
+#include "daemon/audit/actor.h"
+#include "daemon/audit/audit.h"
+#include "daemon/clients/owners.h"
+#include "proto/clock.h"
+#include "proto/hash.h"
+
+#define RECORD_GROUPS 1024
+#define RECORD_BYTES (UINT32_C(1) << 20)
+
+struct list departed_leaks = LIST_INIT(departed_leaks);
+static size_t group_count;
+static size_t record_bytes;
+static uint64_t forgotten;
+
+static struct event_draft draft_of(enum event event, const struct group *group, const char *reason)
+{
+    audit_count(event, group->pool, group->count);
+    return (struct event_draft){.event = event,
+                                .pool = group->pool,
+                                .client = owners_find(trace_owner(group->who)),
+                                .site = trace_site(group->who),
+                                .slot = NO_SLOT,
+                                .count = group->count,
+                                .note = reason};
+}
+
+static void tell_leak(enum event event, const struct group *group, const char *reason)
+{
+    struct event_draft draft = draft_of(event, group, reason);
+    struct writer keys;
+    audit_begin(&draft, &keys);
+    put_text(&keys, "reason", reason);
+    put_uint(&keys, "bytes", group_bytes(group));
+    put_uint(&keys, "oldest_ms", (uint64_t)group->oldest * TICK_MS);
+    audit_tell(&draft, &keys);
+}
+
+static void drop(struct leak *leak)
+{
+    list_remove(&leak->link);
+    group_count--;
+    record_bytes -= leak->fields->size;
+    forgotten += leak->count;
+    free(leak->fields);
+    free(leak);
+}
+
+static void remember(const struct group *group, const char *reason)
+{
+    struct writer keys;
+    writer_init(&keys);
+    put_text(&keys, "pool", group->pool->name);
+    put_text(&keys, "reason", reason);
+    put_holder(&keys, group);
+    struct fields *fields = writer_take_fields(&keys);
+    struct leak *leak = fields ? malloc(sizeof *leak) : NULL;
+    if (!leak) {
+        free(fields);
+        forgotten += group->count;
+        return;
+    }
+    *leak = (struct leak){.bytes = group_bytes(group), .count = group->count, .fields = fields};
+    memcpy(leak->pool, group->pool->name, sizeof leak->pool);
+    list_append(&departed_leaks, &leak->link);
+    group_count++;
+    record_bytes += fields->size;
+    list_for_each(struct leak, oldest, &departed_leaks, link) {
+        if (group_count <= RECORD_GROUPS && record_bytes <= RECORD_BYTES)
+            break;
+        drop(oldest);
+    }
+}
+
+void leaks_record(const struct group *group)
+{
+    const struct client *client = owners_find(trace_owner(group->who));
+    const char *reason = client && client->said_goodbye ? "disconnected" : "died";
+    remember(group, reason);
+    tell_leak(EVENT_LEAK, group, reason);
+}
+
+void leaks_record_unlisted(uint64_t count)
+{
+    audit_count(EVENT_LEAK, NULL, count);
+    forgotten += count;
+}
+
+void leaks_record_overdue(const struct group *group)
+{
+    tell_leak(EVENT_OVERDUE, group, "overdue");
+}
+
+void leaks_record_revoked(const struct group *group, const char *reason, bool reissued)
+{
+    struct event_draft draft = draft_of(EVENT_REVOKED, group, reason);
+    draft.key = hash_add(group->pool->serial, draft.client ? draft.client->id : 0);
+    draft.key = hash_add(draft.key, (uint64_t)draft.site << 32 | (uint64_t)*reason << 8 | reissued);
+    if (audit_fold(draft.key, draft.count))
+        return;
+    struct writer keys;
+    audit_begin(&draft, &keys);
+    put_text(&keys, "reason", reason);
+    put_bool(&keys, "reissued", reissued);
+    audit_tell(&draft, &keys);
+}
+
+uint64_t leaks_forgotten(void)
+{
+    return forgotten;
+}
+
+uint64_t leaks_clear(void)
+{
+    list_for_each(struct leak, leak, &departed_leaks, link)
+        drop(leak);
+    uint64_t cleared = forgotten;
+    forgotten = 0;
+    return cleared;
+}

@@ -1,0 +1,28 @@
+/* Events about groups of slots, and the bounded record of what departed clients leaked. */
+#pragma once
+
+#include "daemon/pool/tally.h"
+#include "proto/writer.h"
+
+struct leak {
+    struct list link;
+    char pool[LIMIT_NAME + 1];
+    uint64_t bytes;
+    uint32_t count;
+    struct fields *fields; /* all of its keys */
+};
+
+/* Oldest first. */
+extern struct list departed_leaks;
+
+/* Slots that have been reclaimed from a client that is being reaped. */
+void leaks_record(const struct group *group);
+/* Slots of groups that a tally had no room for. */
+void leaks_record_unlisted(uint64_t count);
+void leaks_record_overdue(const struct group *group);
+void leaks_record_revoked(const struct group *group, const char *reason, bool reissued);
+
+/* Slots whose groups have left the record. */
+uint64_t leaks_forgotten(void);
+/* Returns how many slots the record spoke of. */
+uint64_t leaks_clear(void);

@@ -1,0 +1,82 @@
+#include "daemon/clients/member.h"
+
+#include <stdlib.h>
+
+#include "daemon/net/call.h"
+#include "daemon/pool/sweep.h"
+#include "proto/clock.h"
+
+struct member *member_find(struct client *client, const struct pool *pool)
+{
+    list_for_each(struct member, member, &client->members, in_client) {
+        if (member->pool != pool)
+            continue;
+        /* To the front, since a client with many pools tends to go on with the same one. */
+        list_remove(&member->in_client);
+        list_append(client->members.next, &member->in_client);
+        return member;
+    }
+    return NULL;
+}
+
+static int add_lease(const struct memory *memory, const struct client *client,
+                     struct descriptors *fds, struct failure *failure)
+{
+    int fd = memory_lease(memory, client->id, failure);
+    if (fd < 0)
+        return fd;
+    fds->fds[fds->count++] = fd;
+    return 0;
+}
+
+int member_join(struct client *client, struct pool *pool, bool direct, struct descriptors *fds,
+                struct failure *failure)
+{
+    if (add_lease(&pool->slots, client, fds, failure) ||
+        (direct && add_lease(&pool->books, client, fds, failure)))
+        return failure->code;
+
+    struct member *member = member_find(client, pool);
+    if (!member) {
+        member = calloc(1, sizeof *member);
+        if (!member)
+            return fail_no_memory(failure);
+        member->client = client;
+        member->pool = pool_ref(pool);
+        list_append(&client->members, &member->in_client);
+        list_append(&pool->members, &member->in_pool);
+        pool->member_count++;
+        pool->joins++;
+    }
+    member->direct |= direct;
+    client->left_evidence = true;
+    store_relaxed(&pool->ledger.header->tick, clock_tick());
+    return 0;
+}
+
+void member_pin(struct member *member, bool pinned)
+{
+    member->pool->pins += (unsigned)pinned - (unsigned)member->pinned;
+    member->pinned = pinned;
+}
+
+void member_leave(struct member *member)
+{
+    struct pool *pool = member->pool;
+    member_pin(member, false);
+    list_remove(&member->in_client);
+    list_remove(&member->in_pool);
+    free(member);
+    if (--pool->member_count == 0)
+        sweep_soon(pool);
+    pool_unref(pool);
+}
+
+bool member_lease_is_free(struct member *member)
+{
+    uint64_t id = member->client->id;
+    if (!member->lease_is_free)
+        member->lease_is_free = !memory_is_leased(&member->pool->slots, id) &&
+                                !(member->direct && memory_is_leased(&member->pool->books, id));
+    return member->lease_is_free;
+}

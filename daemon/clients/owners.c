@@ -1,0 +1,108 @@
+#include "daemon/clients/owners.h"
+
+#include "daemon/pool/bitmap.h"
+#include "daemon/pool/scan.h"
+
+#define OWNER_IDS 65536
+#define DEPARTED_MOST 512
+#define DEPARTED_BYTES (UINT32_C(2) << 20)
+#define SCRUB_BATCH 8192
+
+static struct client *clients[OWNER_IDS];
+static struct list departed = LIST_INIT(departed);
+static size_t departed_count;
+static size_t departed_bytes;
+
+static uint64_t forgotten[OWNER_IDS / 64]; /* ids that some ledger may still name */
+static uint64_t scrubbing[OWNER_IDS / 64]; /* those of them that the running scan erases */
+static size_t forgotten_count;
+static struct scan scrub;
+static bool scrub_is_running;
+
+int owners_assign(struct client *client, struct failure *failure)
+{
+    /* The lowest, so that little of the table is ever touched. */
+    for (unsigned owner = 1; owner < OWNER_DAEMON; owner++) {
+        if (!clients[owner] && !bit_is_set(forgotten, owner)) {
+            clients[owner] = client_ref(client);
+            client->owner = (uint16_t)owner;
+            return 0;
+        }
+    }
+    return fail(failure, E_LIMIT, "clients come and go faster than their ids can be freed");
+}
+
+struct client *owners_find(uint16_t owner)
+{
+    return clients[owner];
+}
+
+static void scrub_evidence(_Atomic uint64_t *field)
+{
+    uint64_t evidence = load_relaxed(field);
+    if (bit_is_set(scrubbing, trace_owner((trace)evidence)))
+        atomic_compare_exchange_strong(field, &evidence, evidence >> 32 << 32 | TRACE_FORGOTTEN);
+}
+
+static void scrub_slot(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
+{
+    (void)scan;
+    (void)word;
+    struct record *record = &pool->ledger.records[index];
+    scrub_evidence(&record->acquired[0]);
+    scrub_evidence(&record->acquired[1]);
+    scrub_evidence(&record->released);
+}
+
+static void scrub_done(struct scan *scan)
+{
+    (void)scan;
+    for (size_t i = 0; i < OWNER_IDS / 64; i++) {
+        forgotten_count -= (size_t)__builtin_popcountll(scrubbing[i]);
+        forgotten[i] &= ~scrubbing[i];
+    }
+    scrub_is_running = false;
+}
+
+static void scrub_if_due(void)
+{
+    if (scrub_is_running || forgotten_count < SCRUB_BATCH)
+        return;
+    scrub = (struct scan){.visit = scrub_slot, .done = scrub_done};
+    if (!scan_add_all(&scrub))
+        return;
+    memcpy(scrubbing, forgotten, sizeof scrubbing);
+    scrub_is_running = true;
+    scan_start(&scrub, JOBS_ORDINARY);
+}
+
+static void forget(struct client *client)
+{
+    clients[client->owner] = NULL;
+    if (client->left_evidence) {
+        bit_set(forgotten, client->owner);
+        forgotten_count++;
+    }
+    client_unref(client);
+}
+
+void owners_retire(struct client *client)
+{
+    if (!client->left_evidence) {
+        forget(client);
+        return;
+    }
+    sites_keep(&client->sites);
+    list_append(&departed, &client->link);
+    departed_count++;
+    departed_bytes += client->sites.bytes;
+    list_for_each(struct client, oldest, &departed, link) {
+        if (departed_count <= DEPARTED_MOST && departed_bytes <= DEPARTED_BYTES)
+            break;
+        list_remove(&oldest->link);
+        departed_count--;
+        departed_bytes -= oldest->sites.bytes;
+        forget(oldest);
+    }
+    scrub_if_due();
+}

@@ -1,0 +1,179 @@
+#include "daemon/clients/reaper.h"
+
+#include "daemon/audit/findings.h"
+#include "daemon/audit/leaks.h"
+#include "daemon/clients/member.h"
+#include "daemon/clients/owners.h"
+#include "daemon/net/call.h"
+#include "daemon/pool/census.h"
+#include "daemon/pool/service.h"
+#include "proto/clock.h"
+#include "proto/deadline.h"
+#include "proto/markers.h"
+#include "proto/release.h"
+#include "proto/wake.h"
+
+#define PROBE_MOST_MS 250
+
+static struct list lingering = LIST_INIT(lingering);
+static struct list gone = LIST_INIT(gone); /* waiting for the next scan */
+static struct list reaping = LIST_INIT(reaping);
+static uv_timer_t probe_timer;
+static int64_t probe_timer_at = NEVER;
+static struct census census;
+
+static void start_scan(void);
+static void probe_lingering(uv_timer_t *timer);
+
+static void probe_no_later_than(int64_t time)
+{
+    if (time >= probe_timer_at)
+        return;
+    probe_timer_at = time;
+    uv_update_time(uv_default_loop());
+    int left = deadline_left(time);
+    uv_timer_start(&probe_timer, probe_lingering, left ? (uint64_t)left : 1, 0);
+}
+
+/* What a client killed in mid-step may have left: a free slot unmarked, a deadline unannounced. */
+static void repair(struct census *running, struct pool *pool, uint32_t index, uint64_t word)
+{
+    const struct ledger *ledger = &pool->ledger;
+    (void)running;
+    if (word_state(word) == SLOT_FREE && !markers_reach(ledger, index))
+        markers_repair(ledger, index, DAEMON_TOKEN);
+    if (word_has_deadline(word))
+        deadline_announce(ledger, index, 1);
+}
+
+static bool reclaim(struct census *running, struct pool *pool, uint32_t index, uint64_t word,
+                    uint32_t age)
+{
+    (void)running;
+    (void)age;
+    const struct client *owner = owners_find(word_owner(word));
+    if (!owner || owner->state != CLIENT_REAPING)
+        return false;
+    struct party daemon = pool_party(pool, NULL, DAEMON_SITE_RECLAIMED);
+    return slot_take_back(&daemon, index, word, NO_DELAY) && word_state(word) == SLOT_HELD;
+}
+
+static void finish_pool(struct census *running, struct pool *pool)
+{
+    (void)running;
+    struct party daemon = pool_party(pool, NULL, 0);
+    pool->gauges_are_suspect = true;
+    wake_waiters(&daemon);
+    pool_poke(pool);
+}
+
+static void scan_done(struct census *running)
+{
+    for (size_t i = 0; i < running->tally.count; i++)
+        leaks_record(&running->tally.groups[i]);
+    leaks_record_unlisted(running->tally.left_out);
+    list_for_each(struct client, client, &reaping, in_reaper) {
+        list_remove(&client->in_reaper);
+        list_for_each(struct member, member, &client->members, in_client)
+            member_leave(member);
+        client_depart(client);
+    }
+    census_free(running);
+    start_scan();
+}
+
+static bool add_pools(void)
+{
+    list_for_each(struct client, client, &gone, in_reaper)
+        list_for_each(struct member, member, &client->members, in_client)
+            if (!scan_add(&census.scan, member->pool))
+                return false;
+    return true;
+}
+
+static void start_scan(void)
+{
+    if (!list_is_empty(&reaping) || list_is_empty(&gone))
+        return;
+    census =
+        (struct census){.look = repair, .select = reclaim, .leave = finish_pool, .done = scan_done};
+    if (!add_pools()) {
+        census_free(&census);
+        probe_no_later_than(clock_ms() + PROBE_MOST_MS);
+        return;
+    }
+    list_for_each(struct client, client, &gone, in_reaper) {
+        list_remove(&client->in_reaper);
+        list_append(&reaping, &client->in_reaper);
+        client->state = CLIENT_REAPING;
+    }
+    census_start(&census, JOBS_URGENT);
+}
+
+static bool leases_are_free(struct client *client)
+{
+    list_for_each(struct member, member, &client->members, in_client)
+        if (!member_lease_is_free(member))
+            return false;
+    return true;
+}
+
+static void probe(struct client *client, int64_t now)
+{
+    if (leases_are_free(client)) {
+        findings_collect_journal(client);
+        list_for_each(struct member, member, &client->members, in_client)
+            findings_collect(member->pool);
+        list_remove(&client->in_reaper);
+        list_append(&gone, &client->in_reaper);
+        return;
+    }
+    /* A killed process's lease may outlast its socket by a moment, and a live one's by hours. */
+    int64_t wait = (now - client->ended_at) / 4 + 1;
+    client->probe_at = now + (wait < PROBE_MOST_MS ? wait : PROBE_MOST_MS);
+    probe_no_later_than(client->probe_at);
+}
+
+static void probe_lingering(uv_timer_t *timer)
+{
+    (void)timer;
+    int64_t now = clock_ms();
+    probe_timer_at = NEVER;
+    list_for_each(struct client, client, &lingering, in_reaper) {
+        if (client->probe_at <= now)
+            probe(client, now);
+        else
+            probe_no_later_than(client->probe_at);
+    }
+    start_scan();
+}
+
+static void abandon_calls(struct client *client)
+{
+    struct pending *call;
+    while ((call = list_first(struct pending, &client->calls, link))) {
+        list_remove(&call->link);
+        if (call->abandon)
+            call->abandon(call);
+    }
+}
+
+void reaper_connection_ended(struct client *client)
+{
+    client->connection = NULL;
+    client->state = CLIENT_LINGERING;
+    client->ended_at = clock_ms();
+    abandon_calls(client);
+    if (!client->left_evidence) {
+        client_depart(client);
+        return;
+    }
+    list_append(&lingering, &client->in_reaper);
+    probe(client, client->ended_at);
+    start_scan();
+}
+
+void reaper_start(void)
+{
+    uv_timer_init(uv_default_loop(), &probe_timer);
+}

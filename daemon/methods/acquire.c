@@ -1,0 +1,90 @@
+/* acquire and assemble: turn a request into demands, and hand them to the pools' queues. */
+#include "daemon/methods/arguments.h"
+#include "daemon/methods/methods.h"
+#include "daemon/pool/waiters.h"
+#include "proto/clock.h"
+
+struct demands {
+    struct demand items[LIMIT_PARTS + 1];
+    size_t count;
+};
+
+static void add_demand(struct call *call, struct demands *demands, struct pool *pool,
+                       struct template *template, uint32_t count)
+{
+    struct member *member = require_member(call, pool);
+    if (member && demands->count == LIMIT_PARTS + 1)
+        fail(call->failure, E_LIMIT, "an assembly may have %d parts", LIMIT_PARTS);
+    else if (member)
+        demands->items[demands->count++] = (struct demand){member, template, count};
+}
+
+/* Adds what `from` names, a pool or a template, and that template's parts. */
+static void add_source(struct call *call, struct demands *demands, struct reader from,
+                       uint32_t count)
+{
+    char name[NAME_ARGUMENT_SIZE];
+    if (!get_text(from, "template", name, sizeof name)) {
+        add_demand(call, demands, argument_pool(call, from), NULL, count);
+        return;
+    }
+    struct template *template = call->failure->code ? NULL : template_find(name, call->failure);
+    if (!template)
+        return;
+    add_demand(call, demands, template->pool, template, count);
+    for (size_t i = 0; i < template->part_count && !call->failure->code; i++) {
+        struct template *part = template_find(template->parts[i], call->failure);
+        if (part)
+            add_demand(call, demands, part->pool, part, 1);
+    }
+}
+
+static int submit(struct call *call, const struct demands *demands)
+{
+    struct reader args = call->args;
+    int64_t timeout_ms = get_int(args, "timeout_ms", -1, LIMIT_DURATION_MS, 0);
+    int ttl_ms = (int)get_int(args, "ttl_ms", -1, LIMIT_DURATION_MS, 0);
+    bool no_growth = get_bool(args, "try");
+    bool growth_only = get_bool(args, "growth_only");
+    bool wants_marks = get_bool(args, "marks");
+    uint16_t site = sites_from_request(&call->client->sites, args);
+    struct waiter *waiter =
+        call->failure->code ? NULL : waiter_new(call, demands->items, demands->count);
+    if (!waiter)
+        return call->failure->code;
+    waiter->deadline = deadline_after(timeout_ms);
+    waiter->ttl_ms = ttl_ms;
+    waiter->no_growth = no_growth;
+    waiter->growth_only = growth_only;
+    waiter->wants_marks = wants_marks;
+    waiter->site = site;
+    waiter->is_assembly = demands->count > 1;
+    waiter_submit(waiter);
+    return DEFERRED;
+}
+
+int method_acquire(struct call *call)
+{
+    struct demands demands;
+    demands.count = 0;
+    uint64_t count = get_uint(call->args, "count", 1, UINT64_MAX, 1);
+    if (count > LIMIT_ACQUIRE_BATCH)
+        return fail(call->failure, E_LIMIT, "one request may acquire %d slots",
+                    LIMIT_ACQUIRE_BATCH);
+    add_source(call, &demands, call->args, (uint32_t)count);
+    if (demands.count > 1 && count > 1)
+        return fail(call->failure, E_INVALID, "a template with parts is acquired one at a time");
+    return submit(call, &demands);
+}
+
+int method_assemble(struct call *call)
+{
+    struct demands demands;
+    demands.count = 0;
+    msgpack_object_array slots = get_array(call->args, "slots", LIMIT_PARTS + 1);
+    if (!slots.size && !call->failure->code)
+        return fail(call->failure, E_INVALID, "\"slots\" must list the parent, and then its parts");
+    for (uint32_t i = 0; i < slots.size && !call->failure->code; i++)
+        add_source(call, &demands, reader_of(&slots.ptr[i], "slots", call->failure), 1);
+    return submit(call, &demands);
+}

@@ -1,0 +1,161 @@
+/* audit. Following is a long poll, so a slow follower costs the daemon nothing: it is told how many
+ * events it missed. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <uv.h>
+
+#include "daemon/audit/audit.h"
+#include "daemon/audit/history.h"
+#include "daemon/methods/arguments.h"
+#include "daemon/methods/methods.h"
+
+#define REPLY_BYTES (UINT32_C(256) << 10)
+
+struct filter {
+    char pool[NAME_ARGUMENT_SIZE]; /* each is empty to match any */
+    char event[NAME_ARGUMENT_SIZE];
+    char client[NAME_ARGUMENT_SIZE];
+    int64_t since_ms;
+    uint64_t after;
+    bool has_after;
+};
+
+struct reading {
+    struct pending pending;
+    struct job turn; /* behind the events that are waiting for a census */
+    struct follower follower;
+    uv_timer_t timer;
+    struct filter filter;
+    int64_t wait_ms;
+    bool following;
+};
+
+static bool matches(const struct filter *filter, const struct event_entry *entry)
+{
+    const struct event_body *body = entry->body;
+    return entry->seq > filter->after && entry->time_ms >= filter->since_ms &&
+           (!*filter->pool || strcmp(filter->pool, body->pool) == 0) &&
+           (!*filter->event || strcmp(filter->event, body->event) == 0) &&
+           (!*filter->client ||
+            (body->client_name &&
+             client_matches(body->client_id, body->client_name, filter->client)));
+}
+
+static void on_timer_closed(uv_handle_t *handle)
+{
+    free(handle->data);
+}
+
+static void answer(struct reading *reading)
+{
+    const struct filter *filter = &reading->filter;
+    uint64_t seq = filter->after < history_first() ? history_first() : filter->after + 1;
+    struct writer reply;
+    pending_begin_reply(&reading->pending, &reply);
+    put_uint(&reply, "missed", filter->has_after ? seq - filter->after - 1 : 0);
+    put_array(&reply, "events");
+    for (; seq <= history_last() && reply.size < REPLY_BYTES; seq++)
+        if (matches(filter, history_at(seq)))
+            put_event(&reply, history_at(seq));
+    put_end(&reply);
+    put_uint(&reply, "next", seq - 1);
+    put_bool(&reply, "more", seq <= history_last());
+
+    if (reading->following)
+        list_remove(&reading->follower.link);
+    pending_reply(&reading->pending, &reply, NULL);
+    uv_close((uv_handle_t *)&reading->timer, on_timer_closed);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    answer(timer->data);
+}
+
+static void on_event(struct follower *follower, const struct event_entry *entry)
+{
+    struct reading *reading = container_of(follower, struct reading, follower);
+    if (matches(&reading->filter, entry))
+        uv_timer_start(&reading->timer, on_timer, 0, 0); /* with any that come in the same turn */
+    else if (entry->seq == reading->filter.after + 1)
+        reading->filter.after++; /* so that what it does not want never counts as missed */
+}
+
+static void abandon(struct pending *pending)
+{
+    struct reading *reading = container_of(pending, struct reading, pending);
+    if (reading->following)
+        answer(reading);
+}
+
+static bool no_work(struct job *job)
+{
+    (void)job;
+    return true;
+}
+
+static bool has_news(const struct filter *filter)
+{
+    bool found = filter->has_after && filter->after + 1 < history_first();
+    for (uint64_t seq = history_last(); !found && seq >= history_first() && seq > filter->after;
+         seq--)
+        found = matches(filter, history_at(seq));
+    return found;
+}
+
+static void take_turn(struct job *job)
+{
+    struct reading *reading = container_of(job, struct reading, turn);
+    if (!reading->wait_ms)
+        audit_flush_folds();
+    if (!reading->wait_ms || has_news(&reading->filter) || !reading->pending.client->connection) {
+        answer(reading);
+        return;
+    }
+    if (reading->filter.after < history_last())
+        reading->filter.after = history_last();
+    reading->following = true;
+    reading->follower.notify = on_event;
+    history_follow(&reading->follower);
+    uv_update_time(uv_default_loop());
+    if (reading->wait_ms > 0)
+        uv_timer_start(&reading->timer, on_timer, (uint64_t)reading->wait_ms + 1, 0);
+}
+
+static int check_event(const char *name, struct failure *failure)
+{
+    char known[256] = "";
+    for (enum event event = 0; event < EVENT_COUNT; event++) {
+        if (event == EVENT_OVERDUE)
+            continue; /* a kind of leak */
+        if (!*name || strcmp(name, event_name(event)) == 0)
+            return 0;
+        size_t length = strlen(known);
+        snprintf(known + length, sizeof known - length, "%s%s", length ? ", " : "",
+                 event_name(event));
+    }
+    return fail(failure, E_INVALID, "there is no event \"%s\"; the events are %s", name, known);
+}
+
+int method_audit(struct call *call)
+{
+    struct filter filter = {.has_after = get_object(call->args, "after")};
+    get_text(call->args, "pool", filter.pool, sizeof filter.pool);
+    get_text(call->args, "event", filter.event, sizeof filter.event);
+    get_text(call->args, "client", filter.client, sizeof filter.client);
+    filter.since_ms = get_int(call->args, "since_ms", INT64_MIN, INT64_MAX, 0);
+    filter.after = get_uint(call->args, "after", 0, INT64_MAX, 0);
+    int64_t wait_ms = get_int(call->args, "wait_ms", -1, LIMIT_DURATION_MS, 0);
+    if (call->failure->code || check_event(filter.event, call->failure))
+        return call->failure->code;
+    struct reading *reading = pending_new(call, sizeof *reading, abandon);
+    if (!reading)
+        return call->failure->code;
+    reading->filter = filter;
+    reading->wait_ms = wait_ms;
+    uv_timer_init(uv_default_loop(), &reading->timer);
+    reading->timer.data = reading;
+    reading->turn = (struct job){.step = no_work, .done = take_turn};
+    job_submit(&reading->turn, JOBS_ORDINARY);
+    return DEFERRED;
+}

@@ -1,0 +1,138 @@
+/* check: every invariant of every ledger, while clients go on using them.
+ *
+ * A live client may be stopped in the middle of a step, so what one can leave half done counts as a
+ * problem only in a pool that no direct client has open. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "daemon/audit/audit.h"
+#include "daemon/clients/owners.h"
+#include "daemon/methods/arguments.h"
+#include "daemon/methods/methods.h"
+#include "daemon/pool/bitmap.h"
+#include "daemon/pool/service.h"
+#include "proto/guard.h"
+#include "proto/judge.h"
+
+#define PROBLEMS_LISTED 100
+
+struct checking {
+    struct query query;
+    struct writer reply;
+    uint64_t problems;
+    uint64_t slots;
+    uint32_t changes; /* of the pool's extent, and its joins, when its check began */
+    uint64_t joins;
+    bool is_quiet;
+    uint16_t known_owner;
+};
+
+__attribute__((format(printf, 4, 5))) static void
+problem(struct checking *checking, const struct pool *pool, uint32_t index, const char *format, ...)
+{
+    char text[256];
+    if (checking->problems++ >= PROBLEMS_LISTED)
+        return;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    put_map(&checking->reply, NULL);
+    put_text(&checking->reply, "pool", pool->name);
+    if (index != NO_SLOT)
+        put_uint(&checking->reply, "slot", index);
+    put_text(&checking->reply, "problem", text);
+    put_end(&checking->reply);
+}
+
+static void check_header(struct census *census, struct pool *pool)
+{
+    struct checking *checking = query_of(census);
+    const struct ledger_header *header = pool->ledger.header;
+    if (header->magic != LEDGER_MAGIC || header->version != LAYOUT_VERSION ||
+        header->reserve != pool->settings.reserve)
+        problem(checking, pool, NO_SLOT, "the ledger's header has been overwritten");
+    if (atomic_load(&header->features) != pool_features(pool))
+        problem(checking, pool, NO_SLOT, "the ledger's features differ from the pool's settings");
+    if (atomic_load(&header->frontier) > pool->extent.high)
+        problem(checking, pool, NO_SLOT, "the frontier is past the pool's %u slots",
+                pool->extent.high);
+
+    checking->changes = pool->extent.changes;
+    checking->joins = pool->joins;
+    checking->known_owner = OWNER_NONE;
+    checking->is_quiet = true;
+    list_for_each(struct member, member, &pool->members, in_pool)
+        checking->is_quiet &= !member->direct;
+    checking->slots += pool->extent.count;
+}
+
+static void check_owner(struct checking *checking, struct pool *pool, uint32_t index, uint64_t word)
+{
+    uint16_t owner = word_owner(word);
+    bool is_owned = word_is_held(word) || word_state(word) == SLOT_BUSY;
+    if (!is_owned && owner)
+        problem(checking, pool, index, "it is %s, yet has an owner",
+                slot_state_name(word_state(word)));
+    if (!is_owned || (owner && owner == checking->known_owner))
+        return;
+    struct client *client = owners_find(owner);
+    if (client && member_find(client, pool))
+        checking->known_owner = owner;
+    else
+        problem(checking, pool, index, "it is %s by no client of this pool",
+                slot_state_name(word_state(word)));
+}
+
+static void check_slot(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+{
+    struct checking *checking = query_of(census);
+    const struct ledger *ledger = &pool->ledger;
+    unsigned state = word_state(word);
+    bool size_is_still = !pool->extent.resizing && pool->extent.changes == checking->changes;
+    if (state >= SLOT_STATE_COUNT) {
+        problem(checking, pool, index, "its state is unknown");
+        return;
+    }
+    check_owner(checking, pool, index, word);
+    if (size_is_still && bit_is_set(pool->extent.present, index) != (state != SLOT_ABSENT))
+        problem(checking, pool, index, "it is %s, but has %s", slot_state_name(state),
+                state == SLOT_ABSENT ? "memory" : "no memory");
+    if (index >= ledger_frontier(ledger) && (state > SLOT_FREE || word_generation(word)))
+        problem(checking, pool, index, "it has been used, but is past the frontier");
+    if (state != SLOT_FREE)
+        return;
+
+    if (checking->is_quiet && pool->joins == checking->joins && size_is_still &&
+        index < ledger_frontier(ledger) && !markers_reach(ledger, index))
+        problem(checking, pool, index, "it is idle, but no search would find it");
+    if (pool->settings.strict && !pool->extent.resizing) {
+        struct party daemon = pool_party(pool, NULL, 0);
+        slot_sweep_poison(&daemon, index, word);
+        census->scan.budget -= (int64_t)(pool->settings.slot_size / 64);
+    }
+}
+
+static void done(struct census *census)
+{
+    struct checking *checking = query_of(census);
+    put_end(&checking->reply);
+    put_bool(&checking->reply, "ok", !checking->problems);
+    put_uint(&checking->reply, "problem_count", checking->problems);
+    put_uint(&checking->reply, "pools", census->scan.pool_count);
+    put_uint(&checking->reply, "slots", checking->slots);
+    query_reply(&checking->query, &checking->reply);
+}
+
+int method_check(struct call *call)
+{
+    struct checking *checking = query_new_for_argument(call, sizeof *checking);
+    if (!checking)
+        return call->failure->code;
+    pending_begin_reply(&checking->query.pending, &checking->reply);
+    put_array(&checking->reply, "problems");
+    checking->query.census.scan.whole = true;
+    checking->query.census.enter = check_header;
+    checking->query.census.look = check_slot;
+    return query_start(&checking->query, done, JOBS_ORDINARY);
+}

@@ -1,0 +1,80 @@
+/* clients. */
+#include <stdlib.h>
+
+#include "daemon/audit/actor.h"
+#include "daemon/methods/arguments.h"
+#include "daemon/methods/methods.h"
+#include "proto/clock.h"
+
+#define POOLS_LISTED 32
+
+struct holding {
+    uint64_t count;
+    uint64_t bytes;
+};
+
+struct listing {
+    struct query query;
+    unsigned owner_count;
+    struct holding by_owner[];
+};
+
+static void count_held(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+{
+    (void)index;
+    struct listing *listing = query_of(census);
+    if (!word_is_held(word) || word_owner(word) >= listing->owner_count)
+        return;
+    listing->by_owner[word_owner(word)].count++;
+    listing->by_owner[word_owner(word)].bytes += pool->settings.slot_size;
+}
+
+static void put_client(struct writer *writer, struct client *client, struct holding held)
+{
+    size_t pools = 0;
+    client_identify(client, NULL);
+    put_map(writer, NULL);
+    put_uint(writer, "id", client->id);
+    put_text(writer, "name", client_name(client));
+    put_identity(writer, client);
+    put_uint(writer, "held", client->owner ? held.count : 0);
+    put_uint(writer, "held_bytes", client->owner ? held.bytes : 0);
+    put_array(writer, "pools");
+    list_for_each(struct member, member, &client->members, in_client)
+        if (pools++ < POOLS_LISTED)
+            put_text(writer, NULL, member->pool->name);
+    put_end(writer);
+    put_uint(writer, "pool_count", pools);
+    put_int(writer, "connected_ms", clock_ms() - client->connected_at);
+    put_text(writer, "state", client->connection ? "connected" : "lingering");
+    put_end(writer);
+}
+
+static void done(struct census *census)
+{
+    struct listing *listing = query_of(census);
+    struct writer reply;
+    pending_begin_reply(&listing->query.pending, &reply);
+    put_array(&reply, "clients");
+    list_for_each(struct client, client, &present_clients, link)
+        if (client->owner < listing->owner_count &&
+            (client != listing->query.pending.client || !list_is_empty(&client->members)))
+            put_client(&reply, client, listing->by_owner[client->owner]);
+    put_end(&reply);
+    query_reply(&listing->query, &reply);
+}
+
+int method_clients(struct call *call)
+{
+    unsigned owner_count = 1;
+    list_for_each(struct client, client, &present_clients, link)
+        if (client->owner >= owner_count)
+            owner_count = client->owner + 1u;
+    struct listing *listing =
+        query_new(call, sizeof *listing + owner_count * sizeof(struct holding), NULL);
+    if (!listing)
+        return call->failure->code;
+    listing->owner_count = owner_count;
+    listing->query.census.look = count_held;
+    return query_start(&listing->query, done, JOBS_ORDINARY);
+}

@@ -1,0 +1,222 @@
+/* destroy, of one pool or all.
+ *
+ * A census shows whether anything is in use. If not, the pools are closed to acquires and every
+ * slot is swapped to ABSENT, which alone proves that no direct client slipped in. If one did, or
+ * when draining, it starts again. */
+#include <stdlib.h>
+
+#include "daemon/audit/actor.h"
+#include "daemon/audit/audit.h"
+#include "daemon/methods/arguments.h"
+#include "daemon/methods/methods.h"
+#include "daemon/pool/sizing.h"
+#include "daemon/pool/waiters.h"
+#include "proto/clock.h"
+
+#define HOLDERS_TEXT_SIZE 800
+#define DRAIN_RECHECK_MS 50
+
+struct retirement {
+    struct order order;
+    struct destruction *destruction;
+};
+
+struct destruction {
+    struct pending pending;
+    struct scan targets; /* only holds the pools */
+    struct census census;
+    uv_timer_t timer;
+    bool drains;
+    bool closed;
+    int64_t deadline;
+    size_t retiring;
+    struct retirement retirements[];
+};
+
+static void take_census(struct destruction *destruction);
+
+static void on_timer_closed(uv_handle_t *handle)
+{
+    struct destruction *destruction = handle->data;
+    scan_drop_pools(&destruction->targets);
+    free(destruction);
+}
+
+static void set_closed(struct destruction *destruction, bool closed)
+{
+    if (destruction->closed == closed)
+        return;
+    destruction->closed = closed;
+    for (size_t i = 0; i < destruction->targets.pool_count; i++) {
+        struct pool *pool = destruction->targets.pools[i];
+        if (pool->removed)
+            continue;
+        pool->closing = closed;
+        pool_publish(pool);
+        if (closed)
+            waiters_fail_all(pool);
+        else
+            sizing_restore_floor(pool);
+    }
+    clients_announce_catalog();
+}
+
+static void give_up(struct destruction *destruction, const struct failure *failure)
+{
+    set_closed(destruction, false);
+    pending_fail(&destruction->pending, failure);
+    uv_close((uv_handle_t *)&destruction->timer, on_timer_closed);
+}
+
+static void finish(struct destruction *destruction)
+{
+    struct writer reply;
+    pending_begin_reply(&destruction->pending, &reply);
+    put_array(&reply, "destroyed");
+    for (size_t i = 0; i < destruction->targets.pool_count; i++) {
+        struct pool *pool = destruction->targets.pools[i];
+        put_text(&reply, NULL, pool->name);
+        if (pool->removed)
+            continue;
+        audit_admin(destruction->pending.client, pool, "destroy", "%s",
+                    destruction->drains ? "after draining" : "at once");
+        pool_remove(pool);
+    }
+    put_end(&reply);
+    pending_reply(&destruction->pending, &reply, NULL);
+    uv_close((uv_handle_t *)&destruction->timer, on_timer_closed);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    take_census(timer->data);
+}
+
+static void wait_or_give_up(struct destruction *destruction, const struct failure *failure)
+{
+    if (!destruction->drains || clock_ms() >= destruction->deadline ||
+        !destruction->pending.client->connection) {
+        give_up(destruction, failure);
+        return;
+    }
+    set_closed(destruction, true);
+    uv_timer_start(&destruction->timer, on_timer, DRAIN_RECHECK_MS, 0);
+}
+
+static void end_retirement(struct destruction *destruction)
+{
+    if (--destruction->retiring)
+        return;
+    for (size_t i = 0; i < destruction->targets.pool_count; i++) {
+        const struct pool *pool = destruction->targets.pools[i];
+        struct failure failure;
+        if (pool->extent.count && !pool->removed) {
+            fail(&failure, E_BUSY, "slots of pool \"%s\" are in use, or its ledger is damaged",
+                 pool->name);
+            wait_or_give_up(destruction, &failure);
+            return;
+        }
+    }
+    finish(destruction);
+}
+
+static void on_retired(struct order *order, struct pool *pool, const struct failure *failure)
+{
+    (void)pool;
+    (void)failure;
+    end_retirement(container_of(order, struct retirement, order)->destruction);
+}
+
+static void retire(struct destruction *destruction)
+{
+    set_closed(destruction, true);
+    destruction->retiring = destruction->targets.pool_count + 1;
+    for (size_t i = 0; i < destruction->targets.pool_count; i++) {
+        destruction->retirements[i] = (struct retirement){
+            .order = {.kind = ORDER_TRIM_TO, .done = on_retired}, .destruction = destruction};
+        sizing_order(destruction->targets.pools[i], &destruction->retirements[i].order);
+    }
+    end_retirement(destruction);
+}
+
+static int check_unpinned(const struct pool *pool, struct failure *failure)
+{
+    list_for_each(struct member, member, &pool->members, in_pool)
+        if (member->pinned)
+            return fail(failure, E_BUSY, "pool \"%s\" is pinned by %s (pid %d)", pool->name,
+                        client_name(member->client), (int)member->client->pid);
+    return 0;
+}
+
+static void counted(struct census *census)
+{
+    struct destruction *destruction = container_of(census, struct destruction, census);
+    struct failure failure = {0};
+    char holders[HOLDERS_TEXT_SIZE];
+    if (census->tally.count)
+        fail(&failure, E_BUSY, "slots are in use: %s",
+             holders_text(&census->tally, holders, sizeof holders));
+    for (size_t i = 0; i < destruction->targets.pool_count && !failure.code; i++)
+        check_unpinned(destruction->targets.pools[i], &failure);
+    census_free(census);
+    if (failure.code)
+        wait_or_give_up(destruction, &failure);
+    else
+        retire(destruction);
+}
+
+static void take_census(struct destruction *destruction)
+{
+    struct census *census = &destruction->census;
+    struct failure failure;
+    *census = (struct census){.select = census_select_all, .done = counted};
+    for (size_t i = 0; i < destruction->targets.pool_count; i++) {
+        if (!scan_add(&census->scan, destruction->targets.pools[i])) {
+            census_free(census);
+            fail_no_memory(&failure);
+            give_up(destruction, &failure);
+            return;
+        }
+    }
+    census_start(census, JOBS_ORDINARY);
+}
+
+static int choose_targets(struct call *call, struct scan *targets)
+{
+    bool all = get_bool(call->args, "all");
+    struct pool *pool = all ? NULL : argument_pool(call, call->args);
+    if (all && get_object(call->args, "pool"))
+        return fail(call->failure, E_INVALID, "give \"pool\" or \"all\", not both");
+    if (call->failure->code)
+        return call->failure->code;
+    if (!(all ? scan_add_all(targets) : scan_add(targets, pool)))
+        return fail_no_memory(call->failure);
+    for (size_t i = 0; i < targets->pool_count; i++)
+        if (targets->pools[i]->closing)
+            return fail(call->failure, E_BUSY, "pool \"%s\" is being destroyed already",
+                        targets->pools[i]->name);
+    return 0;
+}
+
+int method_destroy(struct call *call)
+{
+    bool drains = get_bool(call->args, "drain");
+    int64_t timeout_ms = get_int(call->args, "timeout_ms", -1, LIMIT_DURATION_MS, -1);
+    struct scan targets = {0};
+    struct destruction *destruction = NULL;
+    if (choose_targets(call, &targets) == 0)
+        destruction =
+            pending_new(call, sizeof *destruction + targets.pool_count * sizeof(struct retirement),
+                        pending_ignore);
+    if (!destruction) {
+        scan_drop_pools(&targets);
+        return call->failure->code;
+    }
+    destruction->targets = targets;
+    destruction->drains = drains;
+    destruction->deadline = deadline_after(timeout_ms);
+    uv_timer_init(uv_default_loop(), &destruction->timer);
+    destruction->timer.data = destruction;
+    take_census(destruction);
+    return DEFERRED;
+}

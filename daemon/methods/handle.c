@@ -1,0 +1,216 @@
+/* The methods that act on handles that a client holds. */
+#include <inttypes.h>
+
+#include "daemon/audit/findings.h"
+#include "daemon/methods/arguments.h"
+#include "daemon/methods/methods.h"
+#include "daemon/pool/assembly.h"
+#include "daemon/pool/grant.h"
+#include "daemon/pool/service.h"
+#include "proto/deadline.h"
+#include "proto/note.h"
+#include "proto/release.h"
+
+/* NULL unless the handle could be one of a pool's. */
+static struct pool *pool_of(uint64_t handle)
+{
+    struct pool *pool = pool_by_id(handle_pool(handle));
+    return pool && handle_index(&pool->ledger, handle) < pool->extent.high ? pool : NULL;
+}
+
+static int fail_for_handle(struct call *call, int error, uint64_t handle)
+{
+    const struct pool *pool = pool_of(handle);
+    if (!pool)
+        return fail(call->failure, error, "%" PRIu64 " is not a handle", handle);
+    uint32_t index = handle_index(&pool->ledger, handle);
+    uint64_t word = ledger_word(&pool->ledger, index);
+    bool is_part =
+        word_state(word) == SLOT_PART && handle_make(&pool->ledger, index, word) == handle;
+    return fail(call->failure, error, "pool \"%s\", slot %" PRIu32 ": %s", pool->name, index,
+                error == E_INVALID && is_part ? "a part goes only with its parent"
+                                              : error_text(error));
+}
+
+static int release_one(struct client *client, uint64_t handle, uint16_t site, int delay_ms,
+                       bool destroyed)
+{
+    struct pool *pool = pool_of(handle);
+    if (!pool) {
+        struct finding finding = {.event = EVENT_INVALID_RELEASE, .site = site, .handle = handle};
+        findings_record(pool_by_id(handle_pool(handle)), client, &finding, 1);
+        return E_INVALID;
+    }
+    struct party party = pool_party(pool, client, site);
+    uint64_t word = 0;
+    if (destroyed && slot_verify(&party, handle, &word) == 0)
+        store_relaxed(&pool->ledger.records[handle_index(&pool->ledger, handle)].marks, 0);
+    int error = slot_release(&party, handle, delay_ms);
+    struct member *member = error ? NULL : member_find(client, pool);
+    if (member && !destroyed)
+        quota_release(&member->quota);
+    return error;
+}
+
+/* The handles are checked first, so that a malformed request releases nothing. */
+static msgpack_object_array argument_handles(struct call *call)
+{
+    msgpack_object_array handles = get_array(call->args, "handles", LIMIT_RELEASE_BATCH);
+    const msgpack_object *single = get_object(call->args, "handle");
+    if (!get_object(call->args, "handles"))
+        get_required(call->args, "handle");
+    else if (single)
+        fail(call->failure, E_INVALID, "give \"handle\" or \"handles\", not both");
+    if (single)
+        handles = (msgpack_object_array){1, (msgpack_object *)single};
+    for (uint32_t i = 0; i < handles.size; i++)
+        as_handle(&handles.ptr[i], single ? "handle" : "handles", call->failure);
+    return handles;
+}
+
+int method_release(struct call *call)
+{
+    msgpack_object_array handles = argument_handles(call);
+    int delay_ms = (int)get_int(call->args, "delay_ms", 0, LIMIT_DURATION_MS, NO_DELAY);
+    bool destroyed = get_bool(call->args, "destroyed");
+    uint16_t site = sites_from_request(&call->client->sites, call->args);
+    if (call->failure->code)
+        return call->failure->code;
+
+    struct writer refused;
+    uint32_t released = 0;
+    writer_init(&refused);
+    put_array(&refused, "refused");
+    for (uint32_t i = 0; i < handles.size; i++) {
+        uint64_t handle = as_handle(&handles.ptr[i], "handle", call->failure);
+        int error = release_one(call->client, handle, site, delay_ms, destroyed);
+        released += !error;
+        if (!error)
+            continue;
+        if (!call->failure->code)
+            fail_for_handle(call, error, handle);
+        put_map(&refused, NULL);
+        put_uint(&refused, "handle", handle);
+        put_text(&refused, "code", error_code(error));
+        put_end(&refused);
+    }
+    put_end(&refused);
+    put_uint(call->failure->code ? &refused : call->result, "released", released);
+    if (call->failure->code)
+        call->error_fields = writer_take_fields(&refused);
+    return call->failure->code;
+}
+
+struct held {
+    uint64_t handle;
+    uint64_t word;
+    uint32_t index;
+    struct pool *pool;
+    struct party party;
+};
+
+static int verify(struct call *call, uint64_t handle, struct held *held)
+{
+    *held = (struct held){.handle = handle, .pool = pool_of(handle)};
+    if (call->failure->code)
+        return call->failure->code;
+    if (!held->pool)
+        return fail_for_handle(call, E_INVALID, handle);
+    held->index = handle_index(&held->pool->ledger, handle);
+    held->party = pool_party(held->pool, call->client, 0);
+    int error = slot_verify(&held->party, handle, &held->word);
+    return error ? fail_for_handle(call, error, handle) : 0;
+}
+
+static int argument_held(struct call *call, struct held *held)
+{
+    return verify(call, as_handle(get_object(call->args, "handle"), "handle", call->failure), held);
+}
+
+int method_keep(struct call *call)
+{
+    struct held held;
+    if (argument_held(call, &held))
+        return call->failure->code;
+    int error = slot_flag(&held.party, held.handle, FLAG_KEPT);
+    return error ? fail_for_handle(call, error, held.handle) : 0;
+}
+
+int method_renew(struct call *call)
+{
+    struct held held;
+    int ttl_ms = (int)get_int(call->args, "ttl_ms", 0, LIMIT_DURATION_MS, 0);
+    if (argument_held(call, &held))
+        return call->failure->code;
+    if (!ttl_ms && !held.pool->settings.ttl_ms)
+        return fail(call->failure, E_INVALID, "pool \"%s\" has no ttl, so one must be given",
+                    held.pool->name);
+    int error = slot_set_lifetime(&held.party, held.handle, ttl_ms);
+    return error ? fail_for_handle(call, error, held.handle) : 0;
+}
+
+/* The present handle of the slot at an offset, whoever holds it. */
+static int locate(struct call *call)
+{
+    uint64_t offset = get_uint(call->args, "offset", 0, UINT64_MAX, 0);
+    struct member *member = argument_member(call, call->args);
+    if (!member)
+        return call->failure->code;
+    const struct pool *pool = member->pool;
+    uint64_t index = offset / pool->settings.stride;
+    if (index >= pool->extent.high)
+        return fail(call->failure, E_INVALID, "pool \"%s\" has no slot at offset %" PRIu64,
+                    pool->name, offset);
+    put_uint(
+        call->result, "handle",
+        handle_make(&pool->ledger, (uint32_t)index, ledger_word(&pool->ledger, (uint32_t)index)));
+    return 0;
+}
+
+int method_resolve(struct call *call)
+{
+    struct held held;
+    uint64_t parts[LIMIT_PARTS];
+    if (get_object(call->args, "offset"))
+        return locate(call);
+    if (argument_held(call, &held))
+        return call->failure->code;
+    bool is_parent = slot_note(&held.pool->ledger, held.index, held.word) & NOTE_PARENT;
+    size_t count = is_parent ? assembly_parts(held.handle, parts) : 0;
+    put_array(call->result, "slots");
+    grant_put_slot(call->result, held.handle, true, false);
+    for (size_t i = 0; i < count; i++)
+        grant_put_slot(call->result, parts[i], true, false);
+    put_end(call->result);
+    return 0;
+}
+
+int method_apply(struct call *call)
+{
+    char name[NAME_ARGUMENT_SIZE];
+    struct held held;
+    get_required(call->args, "template");
+    get_text(call->args, "template", name, sizeof name);
+    const struct template *template =
+        argument_held(call, &held) ? NULL : template_find(name, call->failure);
+    if (!template)
+        return call->failure->code;
+    if (template->size > held.pool->settings.slot_size)
+        return fail(call->failure, E_INVALID,
+                    "template \"%s\" has %zu bytes, and the slots of pool \"%s\" have %" PRIu64,
+                    name, template->size, held.pool->name, held.pool->settings.slot_size);
+    struct preparation how = {.bytes = template->bytes, .size = template->size};
+    slot_fill(&held.pool->ledger, held.index, &how, 0, how.size);
+    int error =
+        template->pool == held.pool ? slot_set_note(&held.party, held.handle, template->id) : 0;
+    return error ? fail_for_handle(call, error, held.handle) : 0;
+}
+
+int method_created(struct call *call)
+{
+    struct held held;
+    if (argument_held(call, &held))
+        return call->failure->code;
+    store_relaxed(&held.pool->ledger.records[held.index].marks, MARK_CREATED);
+    return 0;
+}

@@ -1,0 +1,163 @@
+/* The methods that look for a client's slots: close, cancel and release_all. */
+#include <inttypes.h>
+
+#include "daemon/audit/actor.h"
+#include "daemon/audit/findings.h"
+#include "daemon/methods/arguments.h"
+#include "daemon/methods/methods.h"
+#include "daemon/pool/grant.h"
+#include "daemon/pool/service.h"
+#include "proto/release.h"
+
+#define HOLDERS_TEXT_SIZE 700
+
+struct search {
+    struct query query;
+    uint64_t request;
+    uint16_t site;
+    uint64_t count;
+};
+
+static bool is_callers(struct census *census, uint64_t word)
+{
+    const struct query *query = query_of(census);
+    const struct client *client = query->pending.client;
+    /* A departed client's owner id may be another's by now. */
+    return word_is_held(word) && word_owner(word) == client->owner &&
+           client->state != CLIENT_DEPARTED;
+}
+
+static bool select_callers(struct census *census, struct pool *pool, uint32_t index, uint64_t word,
+                           uint32_t age)
+{
+    (void)pool;
+    (void)index;
+    (void)age;
+    return is_callers(census, word) && word_state(word) != SLOT_REVOKED;
+}
+
+/* A client that closes a pool has unmapped it, or is about to: it has noticed what was revoked. */
+static void let_revoked_go(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+{
+    if (word_state(word) != SLOT_REVOKED || !is_callers(census, word))
+        return;
+    struct party daemon = pool_party(pool, NULL, 0);
+    slot_take_back(&daemon, index, word, NO_DELAY);
+}
+
+static void left(struct census *census)
+{
+    struct query *query = query_of(census);
+    struct client *client = query->pending.client;
+    struct member *member = member_find(client, census->scan.pools[0]);
+    struct writer reply;
+    if (member && client->state == CLIENT_CONNECTED) {
+        findings_collect_journal(client);
+        member_leave(member);
+    }
+    pending_begin_reply(&query->pending, &reply);
+    query_reply(query, &reply);
+}
+
+static void closed_if_empty(struct census *census)
+{
+    struct query *query = query_of(census);
+    struct pool *pool = census->scan.pools[0];
+    char holders[HOLDERS_TEXT_SIZE];
+    struct failure failure;
+    if (census->tally.count) {
+        fail(&failure, E_BUSY, "this client still holds slots: %s",
+             holders_text(&census->tally, holders, sizeof holders));
+        query_fail(query, &failure);
+        return;
+    }
+    if (!census->states[SLOT_REVOKED]) {
+        left(census);
+        return;
+    }
+    census_free(census);
+    *census = (struct census){.look = let_revoked_go};
+    if (scan_add(&census->scan, pool)) {
+        query_start(query, left, JOBS_ORDINARY);
+    } else {
+        fail_no_memory(&failure);
+        query_fail(query, &failure);
+    }
+}
+
+int method_close(struct call *call)
+{
+    struct member *member = argument_member(call, call->args);
+    if (member && member->waits)
+        return fail(call->failure, E_BUSY, "this client is still waiting for slots of pool \"%s\"",
+                    member->pool->name);
+    struct query *query = member ? query_new(call, sizeof *query, member->pool) : NULL;
+    if (!query)
+        return call->failure->code;
+    query->census.select = select_callers;
+    return query_start(query, closed_if_empty, JOBS_ORDINARY);
+}
+
+static void undo_grant(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+{
+    const struct search *search = query_of(census);
+    struct party daemon = pool_party(pool, NULL, DAEMON_SITE_CANCELLED);
+    if (is_callers(census, word) && word_state(word) != SLOT_PART &&
+        grant_was_for(pool, index, word, search->request) &&
+        slot_take_back(&daemon, index, word, NO_DELAY))
+        pool_note_taken_back(pool);
+}
+
+static void reply_cancelled(struct census *census)
+{
+    struct query *query = query_of(census);
+    struct writer reply;
+    pending_begin_reply(&query->pending, &reply);
+    query_reply(query, &reply);
+}
+
+int method_cancel(struct call *call)
+{
+    get_required(call->args, "id");
+    uint32_t id = (uint32_t)get_uint(call->args, "id", 0, UINT32_MAX, 0);
+    if (call->failure->code || waiter_cancel(call->client, id))
+        return call->failure->code;
+    struct search *search = query_new_for_argument(call, sizeof *search);
+    if (!search)
+        return call->failure->code;
+    search->request = request_of(call->client, id);
+    search->query.census.look = undo_grant;
+    return query_start(&search->query, reply_cancelled, JOBS_URGENT);
+}
+
+static void release_if_callers(struct census *census, struct pool *pool, uint32_t index,
+                               uint64_t word)
+{
+    struct search *search = query_of(census);
+    if (!is_callers(census, word) || word_state(word) == SLOT_PART)
+        return;
+    struct party party = pool_party(pool, search->query.pending.client, search->site);
+    if (slot_take_back(&party, index, word, NO_DELAY) && word_state(word) == SLOT_HELD)
+        search->count++;
+    pool_note_taken_back(pool);
+}
+
+static void reply_released(struct census *census)
+{
+    struct search *search = query_of(census);
+    struct writer reply;
+    pending_begin_reply(&search->query.pending, &reply);
+    put_uint(&reply, "released", search->count);
+    query_reply(&search->query, &reply);
+}
+
+int method_release_all(struct call *call)
+{
+    uint16_t site = sites_from_request(&call->client->sites, call->args);
+    struct search *search = query_new_for_argument(call, sizeof *search);
+    if (!search)
+        return call->failure->code;
+    search->site = site;
+    search->query.census.look = release_if_callers;
+    return query_start(&search->query, reply_released, JOBS_ORDINARY);
+}

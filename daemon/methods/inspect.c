@@ -1,0 +1,145 @@
+/* slots and inspect: single slots. */
+#include <inttypes.h>
+
+#include "daemon/audit/actor.h"
+#include "daemon/audit/audit.h"
+#include "daemon/audit/findings.h"
+#include "daemon/audit/history.h"
+#include "daemon/methods/arguments.h"
+#include "daemon/methods/methods.h"
+#include "daemon/pool/template.h"
+#include "proto/clock.h"
+#include "proto/judge.h"
+#include "proto/note.h"
+
+#define PAGE_SLOTS 1000
+#define PAGE_BYTES (UINT32_C(1) << 20)
+#define EVENTS_LISTED 20
+
+struct page {
+    struct query query;
+    struct writer reply;
+    uint32_t start;
+    uint32_t count;
+    uint32_t next;
+};
+
+static void put_state(struct writer *writer, const struct pool *pool, uint32_t index, uint64_t word)
+{
+    const struct ledger *ledger = &pool->ledger;
+    uint32_t note = slot_note(ledger, index, word);
+    put_uint(writer, "slot", index);
+    put_text(writer, "state", slot_state_name(word_state(word)));
+    put_bool(writer, "kept", word_state(word) == SLOT_HELD && word & FLAG_KEPT);
+    if (word_state(word) > SLOT_FREE)
+        put_uint(writer, "age_ms", (uint64_t)slot_age(ledger, index, word, clock_tick()) * TICK_MS);
+    if (word_state(word) == SLOT_PART)
+        put_decimal(writer, "parent", load_relaxed(&ledger->annexes[index].parent));
+    if (!(note & NOTE_TEMPLATE))
+        return;
+    list_for_each(struct template, template, &templates, link)
+        if (template->id == (note & NOTE_TEMPLATE) && template->pool == pool)
+            put_text(writer, "template", template->name);
+}
+
+static void start_page(struct census *census, struct pool *pool)
+{
+    (void)pool;
+    census->scan.from = ((struct page *)query_of(census))->start;
+}
+
+static void list_slot(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+{
+    struct page *page = query_of(census);
+    if (word_state(word) <= SLOT_FREE)
+        return;
+    if (page->count++ == PAGE_SLOTS || page->reply.size > PAGE_BYTES) {
+        page->next = index;
+        census->scan.from = census->scan.to;
+        return;
+    }
+    put_map(&page->reply, NULL);
+    put_decimal(&page->reply, "handle", handle_make(&pool->ledger, index, word));
+    put_state(&page->reply, pool, index, word);
+    put_trace(&page->reply, slot_holder(&pool->ledger, index, word));
+    put_end(&page->reply);
+}
+
+static void end_page(struct census *census)
+{
+    struct page *page = query_of(census);
+    put_end(&page->reply);
+    if (page->next)
+        put_uint(&page->reply, "next", page->next);
+    query_reply(&page->query, &page->reply);
+}
+
+int method_slots(struct call *call)
+{
+    uint32_t start = (uint32_t)get_uint(call->args, "start", 0, LIMIT_SLOTS, 0);
+    struct pool *pool = argument_pool(call, call->args);
+    struct page *page = pool ? query_new(call, sizeof *page, pool) : NULL;
+    if (!page)
+        return call->failure->code;
+    page->start = start;
+    pending_begin_reply(&page->query.pending, &page->reply);
+    put_text(&page->reply, "pool", pool->name);
+    put_array(&page->reply, "slots");
+    page->query.census.enter = start_page;
+    page->query.census.look = list_slot;
+    return query_start(&page->query, end_page, JOBS_ORDINARY);
+}
+
+static bool concerns(uint64_t seq, const struct pool *pool, uint32_t index)
+{
+    const struct event_body *body = history_at(seq)->body;
+    return body->pool_serial == pool->serial && body->slot == index;
+}
+
+static void put_slot_events(struct writer *writer, const struct pool *pool, uint32_t index)
+{
+    audit_flush_folds();
+    uint64_t seq = history_last() + 1;
+    for (unsigned found = 0; seq > history_first() && found < EVENTS_LISTED;)
+        found += concerns(--seq, pool, index);
+    put_array(writer, "events");
+    for (; seq <= history_last(); seq++)
+        if (concerns(seq, pool, index))
+            put_event(writer, history_at(seq));
+    put_end(writer);
+}
+
+static const char *status_name(int verdict)
+{
+    if (verdict == E_DOUBLE_RELEASE)
+        return "released";
+    return verdict ? error_code(verdict) : "live";
+}
+
+int method_inspect(struct call *call)
+{
+    uint64_t handle = as_handle(get_object(call->args, "handle"), "handle", call->failure);
+    if (call->failure->code)
+        return call->failure->code;
+    const struct pool *pool = pool_by_id(handle_pool(handle));
+    uint32_t index = pool ? handle_index(&pool->ledger, handle) : 0;
+    uint64_t word = pool && index < pool->extent.high ? ledger_word(&pool->ledger, index) : 0;
+    int verdict = word ? handle_judge(&pool->ledger, handle, word, OWNER_DAEMON) : E_INVALID;
+    if (verdict == E_INVALID)
+        return fail(call->failure, E_INVALID, "%" PRIu64 " is not a handle that this daemon issued",
+                    handle);
+
+    struct finding finding = {0};
+    struct writer *result = call->result;
+    handle_evidence(&pool->ledger, handle, word, &finding);
+    put_decimal(result, "handle", handle);
+    put_text(result, "pool", pool->name);
+    put_state(result, pool, index, word);
+    put_text(result, "status", status_name(verdict));
+    put_bool(result, "overdue",
+             slot_is_overdue(pool, word, slot_age(&pool->ledger, index, word, clock_tick())));
+    put_uint(result, "issued", word_generation(word));
+    put_evidence(result, &finding);
+    put_slot_events(result, pool, index);
+    return 0;
+}

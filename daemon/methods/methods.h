@@ -1,0 +1,56 @@
+/* The protocol's methods. docs/protocol*.md describe them. */
+#pragma once
+
+#include "daemon/net/call.h"
+
+enum {
+    AFTER_HELLO = 1,
+    REPORT = 2, /* the journals are collected first */
+    ADMIN = 4,  /* likewise, and it is for root and the daemon's user */
+};
+
+/* The most frequent first. */
+#define METHOD_MAP(X)               \
+    X(acquire, AFTER_HELLO)         \
+    X(release, AFTER_HELLO)         \
+    X(ring, AFTER_HELLO)            \
+    X(assemble, AFTER_HELLO)        \
+    X(renew, AFTER_HELLO)           \
+    X(keep, AFTER_HELLO)            \
+    X(resolve, AFTER_HELLO)         \
+    X(apply, AFTER_HELLO)           \
+    X(created, AFTER_HELLO)         \
+    X(cancel, AFTER_HELLO)          \
+    X(release_all, AFTER_HELLO)     \
+    X(hello, 0)                     \
+    X(open, AFTER_HELLO)            \
+    X(close, AFTER_HELLO)           \
+    X(pin, AFTER_HELLO)             \
+    X(goodbye, 0)                   \
+    X(template_open, AFTER_HELLO)   \
+    X(template_data, AFTER_HELLO)   \
+    X(template_define, AFTER_HELLO) \
+    X(template_remove, ADMIN)       \
+    X(ping, 0)                      \
+    X(stats, REPORT)                \
+    X(clients, REPORT)              \
+    X(leaks, REPORT)                \
+    X(audit, REPORT)                \
+    X(why, REPORT)                  \
+    X(slots, REPORT)                \
+    X(inspect, REPORT)              \
+    X(check, REPORT)                \
+    X(settings, 0)                  \
+    X(prewarm, 0)                   \
+    X(shrink, 0)                    \
+    X(condemn, AFTER_HELLO)         \
+    X(clear_leaks, ADMIN)           \
+    X(create, ADMIN)                \
+    X(destroy, ADMIN)               \
+    X(set, ADMIN)                   \
+    X(reload, ADMIN)                \
+    X(reclaim, ADMIN)
+
+#define X(name, traits) int method_##name(struct call *call);
+METHOD_MAP(X)
+#undef X

@@ -1,0 +1,200 @@
+/* open, and making a pool at run time: create, and open with a definition. */
+#include <stdlib.h>
+
+#include "daemon/audit/audit.h"
+#include "daemon/methods/arguments.h"
+#include "daemon/methods/definition.h"
+#include "daemon/methods/methods.h"
+#include "daemon/net/connection.h"
+#include "daemon/pool/sizing.h"
+#include "daemon/pool/sweep.h"
+
+#define DEFINITION_TEXT_SIZE 400
+
+/* A call that waits for its pool's first slots. */
+struct opening {
+    struct pending pending;
+    struct order order;
+    bool creates;
+    bool joins;
+    bool wants_ledger;
+};
+
+static int join(struct client *client, struct pool *pool, bool wants_ledger, struct writer *result,
+                struct descriptors *fds, struct failure *failure)
+{
+    const struct pool_settings *settings = &pool->settings;
+    bool direct = wants_ledger && client->sites.journal && !settings->brokered;
+    if (pool->closing)
+        return fail(failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
+    if (!connection_has_room_for_fds(client->connection, 1 + direct))
+        return fail(failure, E_LIMIT, "this connection has %d descriptors that it has not read",
+                    LIMIT_UNREAD_FDS);
+    if (member_join(client, pool, direct, fds, failure))
+        return failure->code;
+
+    put_text(result, "pool", pool->name);
+    put_uint(result, "pool_id", pool->id);
+    put_text(result, "mode", settings->brokered ? "brokered" : "direct");
+    put_text(result, "audit", settings->strict ? "strict" : "basic");
+    put_uint(result, "slot_size", settings->slot_size);
+    put_uint(result, "stride", settings->stride);
+    put_uint(result, "reserve", settings->reserve);
+    put_uint(result, "map_size", pool->slots.size);
+    put_uint(result, "align",
+             settings->align > pool->slots.page ? settings->align : pool->slots.page);
+    put_uint(result, "committed", pool->extent.dense);
+    put_uint(result, "prefault", pool_prefault_word(pool));
+    if (direct)
+        put_uint(result, "salt", pool->ledger.geometry.salt);
+    put_array(result, "fds");
+    put_text(result, NULL, "slots");
+    if (direct)
+        put_text(result, NULL, "ledger");
+    put_end(result);
+    return 0;
+}
+
+static void on_started(struct order *order, struct pool *pool, const struct failure *failure)
+{
+    struct opening *opening = container_of(order, struct opening, order);
+    struct client *client = opening->pending.client;
+    struct failure refusal = {0};
+    struct descriptors fds = {0};
+    struct writer reply;
+    pending_begin_reply(&opening->pending, &reply);
+    pool->starting = false;
+    if (failure)
+        refusal = *failure;
+    else if (opening->joins && client->connection)
+        join(client, pool, opening->wants_ledger, &reply, &fds, &refusal);
+    else
+        put_text(&reply, "pool", pool->name);
+
+    if (opening->creates && opening->joins && !pool->joins) {
+        pool->joins++; /* its maker counts as a user, so that an ephemeral pool does not stay */
+        sweep_soon(pool);
+    }
+    if (refusal.code) {
+        descriptors_close(&fds);
+        writer_free(&reply);
+        pending_fail(&opening->pending, &refusal);
+    } else {
+        put_bool(&reply, "created", opening->creates);
+        pending_reply(&opening->pending, &reply, &fds);
+    }
+    if (failure && opening->creates && !pool->removed) {
+        audit_admin(NULL, pool, "destroy", "%s", failure->message);
+        pool_remove(pool);
+    }
+    free(opening);
+}
+
+static int check_same(const struct pool *pool, const struct pool_settings *wanted, bool ephemeral,
+                      struct failure *failure)
+{
+    char texts[2][DEFINITION_TEXT_SIZE];
+    bool same = ephemeral == pool->ephemeral || !ephemeral;
+    for (enum pool_key key = 0; key < POOL_KEY_COUNT; key++)
+        if (pool_settings_is_given(wanted, key))
+            same &= pool_settings_get(wanted, key) == pool_settings_get(&pool->settings, key);
+    if (same)
+        return 0;
+    return fail(failure, E_CONFLICT, "pool \"%s\" exists as {%s%s}, and was asked for as {%s%s}",
+                pool->name,
+                definition_text(&pool->settings, pool->settings.given | wanted->given, texts[0],
+                                sizeof texts[0]),
+                pool->ephemeral ? " ephemeral" : "",
+                definition_text(wanted, wanted->given, texts[1], sizeof texts[1]),
+                ephemeral ? " ephemeral" : "");
+}
+
+/* The pool that the call names, made from the definition under `key` if there is none. */
+static struct pool *find_or_make(struct call *call, const char *key, bool *made)
+{
+    char name[NAME_ARGUMENT_SIZE], text[DEFINITION_TEXT_SIZE];
+    struct pool_settings settings;
+    struct cause cause;
+    enum pool_key blame;
+    bool ephemeral = get_bool(call->args, "ephemeral");
+    get_required(call->args, "pool");
+    if (!get_text(call->args, "pool", name, sizeof name) || call->failure->code)
+        return NULL;
+    if (!settings_check_name(name, &cause)) {
+        fail(call->failure, E_INVALID, "%s", cause.text);
+        return NULL;
+    }
+    pool_settings_init(&settings);
+    settings.given = definition_read(get_map(call->args, key), &pool_key_table, &settings, name,
+                                     text, sizeof text);
+    if (call->failure->code)
+        return NULL;
+
+    struct pool *pool = pool_by_name(name);
+    if (pool)
+        return check_same(pool, &settings, ephemeral, call->failure) ? NULL : pool;
+    if (!pool_settings_finish(&settings, &blame, &cause)) {
+        fail(call->failure, E_INVALID, "pool \"%s\": %s", name, cause.text);
+        return NULL;
+    }
+    if (client_check_admin(call->client, "create", call->failure) ||
+        !(pool = pool_create(name, &settings, call->failure)))
+        return NULL;
+    pool->ephemeral = ephemeral;
+    pool->starting = *made = true;
+    audit_admin(call->client, pool, "create", "%s%s", text, ephemeral ? " ephemeral" : "");
+    return pool;
+}
+
+static int wait_for_start(struct call *call, struct pool *pool, struct opening how)
+{
+    struct opening *opening = pending_new(call, sizeof *opening, pending_ignore);
+    if (!opening) {
+        if (how.creates)
+            pool_remove(pool);
+        return call->failure->code;
+    }
+    how.pending = opening->pending;
+    how.order = (struct order){.kind = ORDER_GROW_TO,
+                               .slots = how.creates ? (uint32_t)pool->settings.slots : 0,
+                               .done = on_started};
+    *opening = how;
+    sizing_order(pool, &opening->order);
+    return DEFERRED;
+}
+
+int method_create(struct call *call)
+{
+    struct opening how = {0};
+    struct pool *pool = find_or_make(call, "settings", &how.creates);
+    return pool ? wait_for_start(call, pool, how) : call->failure->code;
+}
+
+static struct pool *find_by_size(struct call *call)
+{
+    uint64_t from = 0;
+    uint64_t size = get_uint(call->args, "size", 1, UINT64_MAX, 1);
+    call->client->reads_catalog = true;
+    struct pool *pool = call->failure->code ? NULL : pool_by_size(size, &from, call->failure);
+    put_uint(call->result, "size_from", from);
+    return pool;
+}
+
+int method_open(struct call *call)
+{
+    struct opening how = {.joins = true,
+                          .wants_ledger =
+                              get_uint(call->args, "direct", 0, UINT32_MAX, 0) == LAYOUT_VERSION};
+    struct pool *pool = NULL;
+    if (get_object(call->args, "create"))
+        pool = find_or_make(call, "create", &how.creates);
+    else if (get_object(call->args, "size") && !get_object(call->args, "pool"))
+        pool = find_by_size(call);
+    else
+        pool = argument_pool(call, call->args);
+    if (!pool)
+        return call->failure->code;
+    if (pool->starting)
+        return wait_for_start(call, pool, how);
+    return join(call->client, pool, how.wants_ledger, call->result, &call->fds, call->failure);
+}

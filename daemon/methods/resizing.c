@@ -1,0 +1,176 @@
+/* prewarm, shrink and pin; and condemn, which lends out the slots that a shrink would take so that
+ * the client's destroy hook can see them first. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "daemon/audit/audit.h"
+#include "daemon/methods/arguments.h"
+#include "daemon/methods/methods.h"
+#include "daemon/methods/resizing.h"
+#include "daemon/pool/grant.h"
+#include "daemon/pool/resize.h"
+#include "daemon/pool/service.h"
+
+struct resizing {
+    struct pending pending;
+    struct order order;
+    bool pins;
+};
+
+static void reply_resized(struct order *order, struct pool *pool, const struct failure *failure)
+{
+    struct resizing *resizing = container_of(order, struct resizing, order);
+    struct member *member = member_find(resizing->pending.client, pool);
+    struct writer reply;
+    if (failure) {
+        pending_fail(&resizing->pending, failure);
+    } else {
+        if (resizing->pins && member)
+            member_pin(member, true);
+        pending_begin_reply(&resizing->pending, &reply);
+        put_text(&reply, "pool", pool->name);
+        put_uint(&reply, "slots", pool->extent.count);
+        put_uint(&reply, "changed", order->changed);
+        put_uint(&reply, "committed", pool->extent.dense);
+        put_uint(&reply, "committed_bytes", pool->extent.bytes);
+        put_uint(&reply, "prefault", pool_prefault_word(pool));
+        pending_reply(&resizing->pending, &reply, NULL);
+    }
+    free(resizing);
+}
+
+static int submit(struct call *call, struct pool *pool, struct order order, bool pins)
+{
+    struct resizing *resizing = pending_new(call, sizeof *resizing, pending_ignore);
+    if (!resizing)
+        return call->failure->code;
+    resizing->order = order;
+    resizing->order.done = reply_resized;
+    resizing->pins = pins;
+    sizing_order(pool, &resizing->order);
+    return DEFERRED;
+}
+
+int resizing_reply_at(struct call *call, struct pool *pool, uint32_t slots)
+{
+    return submit(call, pool, (struct order){.kind = ORDER_GROW_TO, .slots = slots}, false);
+}
+
+/* The pool, if the caller has it open or is an administrator. */
+static struct pool *argument_own_pool(struct call *call, const char *action)
+{
+    struct pool *pool = argument_pool(call, call->args);
+    if (pool && pool->closing)
+        fail(call->failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
+    else if (pool && !member_find(call->client, pool))
+        client_check_admin(call->client, action, call->failure);
+    return call->failure->code ? NULL : pool;
+}
+
+int method_prewarm(struct call *call)
+{
+    get_required(call->args, "slots");
+    uint32_t slots = (uint32_t)get_uint(call->args, "slots", 0, LIMIT_SLOTS, 0);
+    struct pool *pool = argument_own_pool(call, "prewarm");
+    if (!pool)
+        return call->failure->code;
+    if (slots > pool->extent.count && !member_find(call->client, pool))
+        audit_admin(call->client, pool, "prewarm", "to %" PRIu32 " slots", slots);
+    return resizing_reply_at(call, pool, slots);
+}
+
+int method_shrink(struct call *call)
+{
+    bool by = get_object(call->args, "by");
+    uint32_t count = (uint32_t)get_uint(call->args, by ? "by" : "to", 0, LIMIT_SLOTS, NO_SLOT);
+    bool spares = get_bool(call->args, "spare_created");
+    if (by && get_object(call->args, "to"))
+        return fail(call->failure, E_INVALID, "give \"by\" or \"to\", not both");
+    struct pool *pool = argument_own_pool(call, "shrink");
+    if (!pool)
+        return call->failure->code;
+    struct order order = {.kind = by ? ORDER_TRIM_BY : ORDER_TRIM_TO,
+                          .slots = count == NO_SLOT ? (uint32_t)pool->settings.slots : count,
+                          .trim_flags = spares ? TRIM_SPARE_CREATED : 0};
+    audit_admin(call->client, pool, "shrink", "%s %" PRIu32 " slots, from %" PRIu32,
+                by ? "by" : "to", order.slots, pool->extent.count);
+    return submit(call, pool, order, false);
+}
+
+int method_pin(struct call *call)
+{
+    bool unpins = get_bool(call->args, "off");
+    struct member *member = argument_member(call, call->args);
+    if (!member)
+        return call->failure->code;
+    if (!unpins)
+        return submit(call, member->pool, (struct order){.kind = ORDER_FILL_GAPS}, true);
+    member_pin(member, false);
+    return 0;
+}
+
+struct condemning {
+    struct query query;
+    uint32_t surplus; /* idle slots still to be passed, from the top */
+    uint16_t site;
+    uint64_t request;
+    size_t count;
+    uint64_t handles[LIMIT_RELEASE_BATCH];
+};
+
+static void condemn(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+{
+    struct condemning *condemning = query_of(census);
+    const struct client *client = condemning->query.pending.client;
+    const struct ledger *ledger = &pool->ledger;
+    if (!condemning->surplus || condemning->count == LIMIT_RELEASE_BATCH || !client->connection) {
+        census->scan.from = census->scan.to;
+        return;
+    }
+    if (word_state(word) != SLOT_FREE)
+        return;
+    condemning->surplus--;
+    struct party party = pool_party(pool, client, condemning->site);
+    bool created = load_relaxed(&ledger->records[index].marks) & MARK_CREATED;
+    uint64_t handle = created ? slot_take_at(&party, index) : 0;
+    if (!handle)
+        return;
+    slot_prepare(&party, handle, &(struct preparation){.ttl_ms = -1});
+    grant_stamp(pool, index, condemning->request);
+    condemning->handles[condemning->count++] = handle;
+    pool->counters.uncounted++;
+}
+
+static void reply_condemned(struct census *census)
+{
+    struct condemning *condemning = query_of(census);
+    struct writer reply;
+    pending_begin_reply(&condemning->query.pending, &reply);
+    put_array(&reply, "slots");
+    for (size_t i = 0; i < condemning->count; i++)
+        grant_put_slot(&reply, condemning->handles[i], false, false);
+    put_end(&reply);
+    query_reply(&condemning->query, &reply);
+}
+
+int method_condemn(struct call *call)
+{
+    uint32_t to = (uint32_t)get_uint(call->args, "to", 0, LIMIT_SLOTS, NO_SLOT);
+    uint16_t site = sites_from_request(&call->client->sites, call->args);
+    struct member *member = argument_member(call, call->args);
+    struct condemning *condemning =
+        member ? query_new(call, sizeof *condemning, member->pool) : NULL;
+    if (!condemning)
+        return call->failure->code;
+    const struct pool *pool = member->pool;
+    if (to == NO_SLOT)
+        to = (uint32_t)pool->settings.slots;
+    /* A shrink of a pool that cannot be trimmed is refused, so no hook may run for it. */
+    if (pool->extent.count > to && sizing_can_trim(pool))
+        condemning->surplus = pool->extent.count - to;
+    condemning->site = site;
+    condemning->request = request_begin(call);
+    condemning->query.census.scan.whole = condemning->query.census.scan.backwards = true;
+    condemning->query.census.look = condemn;
+    return query_start(&condemning->query, reply_condemned, JOBS_ORDINARY);
+}

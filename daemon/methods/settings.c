@@ -1,0 +1,154 @@
+/* settings, set and reload. */
+#include <inttypes.h>
+
+#include "daemon/audit/audit.h"
+#include "daemon/config/reader.h"
+#include "daemon/machine.h"
+#include "daemon/methods/arguments.h"
+#include "daemon/methods/definition.h"
+#include "daemon/methods/methods.h"
+#include "daemon/methods/resizing.h"
+#include "daemon/net/listener.h"
+#include "daemon/pool/resize.h"
+#include "daemon/setup.h"
+#include "proto/text.h"
+
+#define CHANGES_TEXT_SIZE 800
+
+static uint64_t field(const struct config_key *key, const void *object)
+{
+    uint64_t value = 0;
+    memcpy(&value, (const char *)object + key->offset, sizeof value);
+    return value;
+}
+
+/* `in_file` is NULL for a pool that is not in the file. */
+static void put_settings(struct writer *writer, const struct key_table *table, const void *live,
+                         const void *in_file, uint64_t given)
+{
+    put_array(writer, "settings");
+    for (size_t i = 0; i < table->count; i++) {
+        const struct config_key *key = &table->keys[i];
+        if (key->type == KEY_TYPE_TEXT)
+            continue;
+        bool differs = in_file && field(key, live) != field(key, in_file);
+        put_map(writer, NULL);
+        put_text(writer, "key", key->name);
+        put_text(writer, "value", config_key_format(key, field(key, live)).text);
+        put_bool(writer, "given", given >> i & 1);
+        put_bool(writer, "fixed", key->fixed);
+        if (differs)
+            put_text(writer, "file_value", config_key_format(key, field(key, in_file)).text);
+        put_end(writer);
+    }
+    put_end(writer);
+}
+
+static void put_pool_settings(struct writer *writer, const struct pool *pool)
+{
+    const struct pool_config *in_file =
+        pool->from_file ? config_find_pool(setup_file(), pool->name) : NULL;
+    put_map(writer, NULL);
+    put_text(writer, "name", pool->name);
+    put_text(writer, "origin", in_file ? "file" : "runtime");
+    put_bool(writer, "ephemeral", pool->ephemeral);
+    put_settings(writer, &pool_key_table, &pool->settings, in_file ? &in_file->settings : NULL,
+                 pool->settings.given);
+    put_end(writer);
+}
+
+int method_settings(struct call *call)
+{
+    char path[1024];
+    struct writer *result = call->result;
+    const struct pool *only =
+        get_object(call->args, "pool") ? argument_pool(call, call->args) : NULL;
+    if (call->failure->code)
+        return call->failure->code;
+    put_text(result, "file",
+             setup_file()->path ? text_clean(path, sizeof path, setup_file()->path) : NULL);
+    put_map(result, "daemon");
+    put_settings(result, daemon_section.table, setup_live(), setup_file(), UINT64_MAX);
+    put_end(result);
+    put_array(result, "pools");
+    list_for_each(struct pool, pool, &live_pools, link)
+        if (!only || pool == only)
+            put_pool_settings(result, pool);
+    put_end(result);
+    return 0;
+}
+
+/* What the pools' `slots` add up to, if `changed` had `settings`. */
+static int check_floors(uint64_t budget, const struct pool *changed,
+                        const struct pool_settings *settings, struct failure *failure)
+{
+    char sizes[2][TEXT_BYTES_SIZE];
+    uint64_t total = 0;
+    list_for_each(struct pool, pool, &live_pools, link)
+        total += (pool == changed ? settings : &pool->settings)->slots * pool->settings.stride;
+    if (total <= budget)
+        return 0;
+    return fail(failure, E_INVALID, "the pools' slots would need %s, and memory_budget is %s",
+                text_bytes(sizes[0], total), text_bytes(sizes[1], budget));
+}
+
+static int set_daemon(struct call *call, struct reader given)
+{
+    char text[CHANGES_TEXT_SIZE];
+    struct config changed = *setup_live();
+    definition_read(given, daemon_section.table, &changed, NULL, text, sizeof text);
+    if (call->failure->code || check_floors(changed.memory_budget, NULL, NULL, call->failure))
+        return call->failure->code;
+    if (changed.socket_mode != setup_live()->socket_mode)
+        listener_set_mode((mode_t)changed.socket_mode);
+    *setup_live() = changed;
+    sizing_budget_changed();
+    audit_admin(call->client, NULL, "set", "%s", text);
+    return 0;
+}
+
+static int check_growth(const struct pool *pool, const struct pool_settings *settings,
+                        struct failure *failure)
+{
+    if (settings->slots <= pool->extent.count || settings->slots <= pool->settings.slots)
+        return 0;
+    if (check_floors(setup_live()->memory_budget, pool, settings, failure))
+        return failure->code;
+    uint64_t bytes =
+        settings->huge_pages ? 0 : (settings->slots - pool->extent.count) * settings->stride;
+    return machine_check_memory(bytes, "that many slots", failure);
+}
+
+static int set_pool(struct call *call, struct pool *pool, struct reader given)
+{
+    char text[CHANGES_TEXT_SIZE];
+    struct pool_settings settings = pool->settings;
+    enum pool_key blame;
+    uint64_t keys =
+        definition_read(given, &pool_key_table, &settings, pool->name, text, sizeof text);
+    settings.given |= keys;
+    if (call->failure->code || setup_fit_settings(pool, &settings, &blame, call->failure) ||
+        check_growth(pool, &settings, call->failure) ||
+        setup_apply_settings(pool, &settings, call->failure))
+        return call->failure->code;
+    audit_admin(call->client, pool, "set", "%s", text);
+    return resizing_reply_at(call, pool, keys >> POOL_KEY_SLOTS & 1 ? (uint32_t)settings.slots : 0);
+}
+
+int method_set(struct call *call)
+{
+    struct reader given = get_map(call->args, "settings");
+    if (!call->failure->code && (!given.map || !given.map->via.map.size))
+        return fail(call->failure, E_INVALID, "\"settings\" must have a key and a value");
+    if (!get_object(call->args, "pool"))
+        return set_daemon(call, given);
+    struct pool *pool = argument_pool(call, call->args);
+    if (pool && pool->closing)
+        return fail(call->failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
+    return pool ? set_pool(call, pool, given) : call->failure->code;
+}
+
+int method_reload(struct call *call)
+{
+    return setup_reload(call->client, call->failure);
+}

@@ -1,0 +1,127 @@
+/* Defining, removing and looking up templates. */
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "daemon/audit/audit.h"
+#include "daemon/methods/arguments.h"
+#include "daemon/methods/methods.h"
+#include "daemon/net/connection.h"
+#include "daemon/pool/template.h"
+
+static struct template *argument_template(struct call *call)
+{
+    char name[NAME_ARGUMENT_SIZE];
+    get_required(call->args, "template");
+    get_text(call->args, "template", name, sizeof name);
+    return call->failure->code ? NULL : template_find(name, call->failure);
+}
+
+static void put_pool_ids(struct call *call, const struct template *template)
+{
+    put_array(call->result, "pools");
+    put_uint(call->result, NULL, template->pool->id);
+    for (size_t i = 0; i < template->part_count && !call->failure->code; i++) {
+        const struct template *part = template_find(template->parts[i], call->failure);
+        if (part)
+            put_uint(call->result, NULL, part->pool->id);
+    }
+    put_end(call->result);
+}
+
+int method_template_open(struct call *call)
+{
+    bool wants_bytes = get_bool(call->args, "bytes");
+    call->client->reads_catalog = true;
+    const struct template *template = argument_template(call);
+    if (!template)
+        return call->failure->code;
+    put_text(call->result, "pool", template->pool->name);
+    put_uint(call->result, "template_id", template->id);
+    put_uint(call->result, "serial", template->serial);
+    put_uint(call->result, "size", template->size);
+    put_pool_ids(call, template);
+    if (call->failure->code || !wants_bytes || template->fd < 0)
+        return call->failure->code;
+
+    if (!connection_has_room_for_fds(call->client->connection, 1))
+        return fail(call->failure, E_LIMIT,
+                    "this connection has %d descriptors that it has not read", LIMIT_UNREAD_FDS);
+    int fd = fcntl(template->fd, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0)
+        return fail(call->failure, E_SYSTEM, "cannot pass the template: %s", strerror(errno));
+    call->fds.fds[call->fds.count++] = fd;
+    put_array(call->result, "fds");
+    put_text(call->result, NULL, "template");
+    put_end(call->result);
+    return 0;
+}
+
+static void drop_upload(struct client *client)
+{
+    if (client->upload_fd >= 0)
+        close(client->upload_fd);
+    client->upload_fd = -1;
+}
+
+int method_template_data(struct call *call)
+{
+    msgpack_object_bin data = get_bytes(call->args, "data");
+    if (get_bool(call->args, "first"))
+        drop_upload(call->client);
+    if (call->failure->code || client_check_admin(call->client, "template_data", call->failure) ||
+        template_file(&call->client->upload_fd, data.ptr, data.size, call->failure))
+        drop_upload(call->client);
+    return call->failure->code;
+}
+
+int method_template_define(struct call *call)
+{
+    char name[NAME_ARGUMENT_SIZE] = "";
+    template_name parts[LIMIT_PARTS];
+    struct cause cause;
+    struct template_definition definition = {.name = name, .parts = parts};
+    get_required(call->args, "template");
+    get_text(call->args, "template", name, sizeof name);
+    definition.replace = get_bool(call->args, "replace");
+    msgpack_object_array given = get_array(call->args, "parts", LIMIT_PARTS);
+    for (; definition.part_count < given.size; definition.part_count++)
+        as_text(&given.ptr[definition.part_count], "parts", parts[definition.part_count],
+                sizeof parts[0], call->failure);
+    if (get_object(call->args, "pool"))
+        definition.pool = argument_pool(call, call->args);
+    if (definition.pool && definition.pool->closing)
+        fail(call->failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", definition.pool->name);
+    if (!call->failure->code && !settings_check_name(name, &cause))
+        fail(call->failure, E_INVALID, "%s", cause.text);
+    if (method_template_data(call))
+        return call->failure->code;
+
+    const struct template *old = template_find(name, NULL);
+    uint64_t old_serial = old ? old->serial : 0;
+    definition.fd = call->client->upload_fd;
+    call->client->upload_fd = -1;
+    if (template_define(&definition, call->failure))
+        return call->failure->code;
+    const struct template *template = template_find(name, NULL);
+    if (template->serial != old_serial)
+        audit_admin(call->client, template->pool, "template_define", "%s: %zu bytes, %zu parts",
+                    name, template->size, template->part_count);
+    put_text(call->result, "pool", template->pool->name);
+    return 0;
+}
+
+int method_template_remove(struct call *call)
+{
+    struct template *template = argument_template(call);
+    if (!template)
+        return call->failure->code;
+    list_for_each(struct template, other, &templates, link)
+        for (size_t i = 0; i < other->part_count; i++)
+            if (strcmp(other->parts[i], template->name) == 0)
+                return fail(call->failure, E_BUSY, "template \"%s\" is a part of \"%s\"",
+                            template->name, other->name);
+    audit_admin(call->client, template->pool, "template_remove", "%s", template->name);
+    template_remove(template);
+    return 0;
+}

@@ -1,0 +1,122 @@
+#include "daemon/net/call.h"
+
+#include <stdlib.h>
+
+#include "daemon/net/connection.h"
+#include "proto/text.h"
+
+static void begin_envelope(struct writer *reply, uint32_t id)
+{
+    writer_init(reply);
+    put_array(reply, NULL);
+    put_uint(reply, NULL, 1);
+    put_uint(reply, NULL, id);
+}
+
+void reply_begin(struct writer *reply, uint32_t id)
+{
+    begin_envelope(reply, id);
+    put_nil(reply, NULL);
+    put_map(reply, NULL);
+}
+
+void reply_finish(struct writer *reply)
+{
+    put_end(reply);
+    put_end(reply);
+}
+
+void reply_error(struct writer *reply, uint32_t id, int code, const char *message,
+                 const struct fields *more)
+{
+    char clean[sizeof(struct failure)];
+    begin_envelope(reply, id);
+    put_map(reply, NULL);
+    put_text(reply, "code", error_code(code));
+    put_text(reply, "message", text_clean(clean, sizeof clean, message));
+    put_fields(reply, more);
+    put_end(reply);
+    put_nil(reply, NULL);
+    put_end(reply);
+}
+
+int fail_no_memory(struct failure *failure)
+{
+    return fail(failure, E_SYSTEM, "the daemon is out of memory");
+}
+
+void *pending_new(struct call *call, size_t size, void (*abandon)(struct pending *pending))
+{
+    struct client *client = call->client;
+    if (abandon && client->waits >= LIMIT_WAITS) {
+        fail(call->failure, E_LIMIT, "this connection has %d requests waiting already",
+             LIMIT_WAITS);
+        return NULL;
+    }
+    struct pending *pending = calloc(1, size);
+    if (!pending) {
+        fail_no_memory(call->failure);
+        return NULL;
+    }
+    pending->client = client_ref(client);
+    pending->id = call->id;
+    pending->wants_reply = call->wants_reply;
+    pending->abandon = abandon;
+    list_append(&client->calls, &pending->link);
+    if (abandon)
+        client->waits++;
+    else
+        connection_hold(client->connection, true);
+    return pending;
+}
+
+void pending_end(struct pending *pending)
+{
+    struct client *client = pending->client;
+    list_remove(&pending->link);
+    if (pending->abandon)
+        client->waits--;
+    else if (client->connection)
+        connection_hold(client->connection, false);
+    client_unref(client);
+}
+
+void pending_ignore(struct pending *pending)
+{
+    (void)pending;
+}
+
+void pending_begin_reply(const struct pending *pending, struct writer *reply)
+{
+    reply_begin(reply, pending->id);
+}
+
+static void send_and_end(struct pending *pending, struct writer *reply, struct descriptors *fds)
+{
+    if (pending->wants_reply && pending->client->connection)
+        connection_send(pending->client->connection, reply, fds);
+    else if (fds)
+        descriptors_close(fds);
+    writer_free(reply);
+    pending_end(pending);
+}
+
+void pending_reply(struct pending *pending, struct writer *reply, struct descriptors *fds)
+{
+    reply_finish(reply);
+    send_and_end(pending, reply, fds);
+}
+
+void pending_reply_empty(struct pending *pending)
+{
+    struct writer reply;
+    pending_begin_reply(pending, &reply);
+    pending_reply(pending, &reply, NULL);
+}
+
+void pending_fail(struct pending *pending, const struct failure *failure)
+{
+    struct writer reply;
+    reply_error(&reply, pending->id, failure->code, failure->message, NULL);
+    send_and_end(pending, &reply, NULL);
+}

@@ -1,0 +1,55 @@
+/* A request being served, and its reply.
+ *
+ * A method reads `args`, and either returns an error, or writes its result's keys and returns 0, or
+ * starts a pending call and returns DEFERRED. A pending call ends exactly once, whether or not its
+ * client is still there. */
+#pragma once
+
+#include "daemon/clients/client.h"
+#include "proto/reader.h"
+#include "proto/socket.h"
+#include "proto/writer.h"
+
+enum {
+    DEFERRED = 1
+};
+
+struct call {
+    struct client *client;
+    uint32_t id;
+    bool wants_reply;
+    struct reader args;
+    struct failure *failure; /* the same as args.failure */
+    struct writer *result;
+    struct fields *error_fields; /* further keys of an error */
+    struct descriptors fds;      /* to go with the result */
+};
+
+struct pending {
+    struct list link;
+    struct client *client;
+    uint32_t id;
+    bool wants_reply;
+    /* Called if the connection ends, to end the call early. Without it, the client's next request
+     * waits for this one, which must not take long. */
+    void (*abandon)(struct pending *pending);
+};
+
+/* A zeroed object of `size` bytes that begins with a struct pending, or NULL with call->failure
+ * filled. It is the caller's to free() once it has ended. */
+void *pending_new(struct call *call, size_t size, void (*abandon)(struct pending *pending));
+/* Starts a reply, to which the caller adds the result's keys. */
+void pending_begin_reply(const struct pending *pending, struct writer *reply);
+/* These end the call. `fds` may be NULL. */
+void pending_reply(struct pending *pending, struct writer *reply, struct descriptors *fds);
+void pending_reply_empty(struct pending *pending);
+void pending_fail(struct pending *pending, const struct failure *failure);
+void pending_end(struct pending *pending);
+/* For an `abandon` that has nothing to stop: the call runs on, and its reply goes nowhere. */
+void pending_ignore(struct pending *pending);
+
+void reply_begin(struct writer *reply, uint32_t id);
+void reply_finish(struct writer *reply);
+void reply_error(struct writer *reply, uint32_t id, int code, const char *message,
+                 const struct fields *more);
+int fail_no_memory(struct failure *failure);

@@ -1,0 +1,317 @@
+#include "daemon/net/connection.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+#include <uv.h>
+
+#include "daemon/clients/reaper.h"
+#include "daemon/log.h"
+#include "daemon/net/dispatch.h"
+#include "daemon/net/outbox.h"
+#include "proto/frame.h"
+
+#define MESSAGES_PER_TURN 64
+
+struct connection {
+    uv_poll_t watcher;
+    struct list link;
+    struct list in_backlog;
+    struct client *client;
+    int fd;
+    int events; /* what the watcher asks for */
+    bool held;
+    bool ended;
+    bool serving;
+    unsigned unread_fds; /* at most */
+    struct frame frame;
+    char *input; /* received and not yet served; it starts with the message that `frame` is in */
+    size_t input_size;
+    struct outbox outbox;
+    size_t charged;
+};
+
+static struct list connections = LIST_INIT(connections);
+static struct list backlog = LIST_INIT(backlog); /* those whose input may hold a whole message */
+static uv_idle_t backlog_runner;
+static size_t buffered;
+
+static void on_event(uv_poll_t *watcher, int status, int events);
+static void run_backlog(uv_idle_t *idle);
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct connection *connection = handle->data;
+    close(connection->fd);
+    free(connection->input);
+    outbox_clear(&connection->outbox);
+    reaper_connection_ended(connection->client);
+    free(connection);
+}
+
+static void end(struct connection *connection)
+{
+    if (connection->ended)
+        return;
+    connection->ended = true;
+    buffered -= connection->charged;
+    list_remove(&connection->link);
+    list_remove(&connection->in_backlog);
+    uv_close((uv_handle_t *)&connection->watcher, on_closed);
+}
+
+static void send_last_error(int fd, int code, const char *message)
+{
+    struct writer writer;
+    reply_error(&writer, UINT32_MAX, code, message, NULL);
+    socket_send(fd, writer.bytes, writer.size, NULL);
+    writer_free(&writer);
+}
+
+void connection_refuse(int fd, int code, const char *message)
+{
+    send_last_error(fd, code, message);
+    close(fd);
+}
+
+void connection_abort(struct connection *connection, int code, const char *message)
+{
+    if (connection->ended)
+        return;
+    log_line("disconnecting client %llu (pid %d): %s", (unsigned long long)connection->client->id,
+             (int)connection->client->pid, message);
+    if (outbox_is_empty(&connection->outbox))
+        send_last_error(connection->fd, code, message);
+    end(connection);
+}
+
+static void charge(struct connection *connection)
+{
+    size_t size = connection->input_size + connection->outbox.size;
+    buffered += size - connection->charged;
+    connection->charged = size;
+    while (buffered > LIMIT_BUFFERED_BYTES) {
+        struct connection *largest = list_first(struct connection, &connections, link);
+        list_for_each(struct connection, other, &connections, link)
+            if (other->charged > largest->charged)
+                largest = other;
+        connection_abort(largest, E_LIMIT,
+                         "unread replies and partial requests exceed 32 MiB in all, "
+                         "and this connection has the most");
+    }
+}
+
+static bool can_serve(const struct connection *connection)
+{
+    return !connection->ended && !connection->held && outbox_is_empty(&connection->outbox);
+}
+
+static void update_watcher(struct connection *connection)
+{
+    if (!connection->ended)
+        charge(connection);
+    if (connection->ended)
+        return;
+    int events = outbox_is_empty(&connection->outbox) ? 0 : UV_WRITABLE;
+    if (can_serve(connection) && list_is_empty(&connection->in_backlog))
+        events = UV_READABLE;
+    if (events != connection->events)
+        uv_poll_start(&connection->watcher, events, on_event);
+    connection->events = events;
+}
+
+/* Call when something that kept the connection from being served may have passed. */
+static void resume(struct connection *connection)
+{
+    if (connection->serving)
+        return;
+    if (can_serve(connection) && connection->input_size && list_is_empty(&connection->in_backlog)) {
+        list_append(&backlog, &connection->in_backlog);
+        uv_idle_start(&backlog_runner, run_backlog);
+    }
+    update_watcher(connection);
+}
+
+static void refuse_frame(struct connection *connection, enum frame_status status)
+{
+    if (status == FRAME_MALFORMED)
+        connection_abort(connection, E_PROTOCOL, "the request is not msgpack");
+    else if (status == FRAME_TOO_BIG)
+        connection_abort(connection, E_LIMIT, "the request is larger than 64 KiB");
+    else if (status == FRAME_TOO_DEEP)
+        connection_abort(connection, E_LIMIT, "the request is nested more than 8 deep");
+    else if (status == FRAME_TOO_MANY_KEYS)
+        connection_abort(connection, E_LIMIT, "a map in the request has more than 64 keys");
+}
+
+static void keep_input(struct connection *connection, const char *bytes, size_t size)
+{
+    char *input = size ? malloc(size) : NULL;
+    if (input)
+        memcpy(input, bytes, size);
+    else if (size)
+        connection_abort(connection, E_SYSTEM, "the daemon is out of memory");
+    free(connection->input);
+    connection->input = input;
+    connection->input_size = input ? size : 0;
+}
+
+static void serve(struct connection *connection, const char *bytes, size_t size)
+{
+    enum frame_status status = FRAME_COMPLETE;
+    size_t at = 0;
+    connection->serving = true;
+    for (int i = 0; i < MESSAGES_PER_TURN && at < size && can_serve(connection); i++) {
+        status = frame_scan(&connection->frame, bytes + at, size - at, LIMIT_REQUEST_BYTES);
+        if (status != FRAME_COMPLETE) {
+            refuse_frame(connection, status);
+            break;
+        }
+        size_t length = connection->frame.size;
+        connection->frame = (struct frame){0};
+        dispatch(connection->client, bytes + at, length);
+        at += length;
+    }
+    connection->serving = false;
+    keep_input(connection, bytes + at, size - at);
+    if (status == FRAME_COMPLETE)
+        resume(connection);
+    else
+        update_watcher(connection);
+}
+
+static void run_backlog(uv_idle_t *idle)
+{
+    struct list turn;
+    list_init(&turn);
+    list_for_each(struct connection, connection, &backlog, in_backlog) {
+        list_remove(&connection->in_backlog);
+        list_append(&turn, &connection->in_backlog);
+    }
+    uv_idle_stop(idle);
+    struct connection *next;
+    while ((next = list_first(struct connection, &turn, in_backlog))) {
+        list_remove(&next->in_backlog);
+        serve(next, next->input, next->input_size);
+    }
+}
+
+static void receive(struct connection *connection)
+{
+    static char buffer[LIMIT_REQUEST_BYTES];
+    size_t kept = connection->input_size;
+    bool stray = false;
+    ssize_t received = socket_receive(connection->fd, buffer + kept, sizeof buffer - kept,
+                                      MSG_DONTWAIT, NULL, &stray);
+    if (stray) {
+        connection_abort(connection, E_PROTOCOL, "the daemon accepts no file descriptors");
+    } else if (received > 0) {
+        if (kept)
+            memcpy(buffer, connection->input, kept);
+        serve(connection, buffer, kept + (size_t)received);
+    } else if (received == 0 || (errno != EAGAIN && errno != EINTR)) {
+        end(connection);
+    }
+}
+
+/* A peer that has gone is still read to the end: its last requests may be releases. */
+static void flush(struct connection *connection)
+{
+    int error = outbox_flush(&connection->outbox, connection->fd);
+    if (error)
+        outbox_clear(&connection->outbox);
+    if (error == ETOOMANYREFS)
+        connection_abort(connection, E_LIMIT, "too many descriptors are unread by clients");
+    else if (error && error != EPIPE && error != ECONNRESET)
+        end(connection);
+}
+
+static void on_event(uv_poll_t *watcher, int status, int events)
+{
+    struct connection *connection = watcher->data;
+    if (status < 0) {
+        /* The peer closed with a reply unread, and libuv has stopped the watcher. Reading the
+         * socket's error clears it. */
+        int error = 0;
+        getsockopt(connection->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+        connection->events = 0;
+        if (!error)
+            end(connection);
+    }
+    if (status < 0 || events & UV_WRITABLE) {
+        flush(connection);
+        resume(connection);
+    } else if (can_serve(connection)) {
+        receive(connection);
+    }
+}
+
+void connection_send(struct connection *connection, const struct writer *message,
+                     struct descriptors *fds)
+{
+    if (fds)
+        connection->unread_fds += fds->count;
+    if (connection->ended) {
+        if (fds)
+            descriptors_close(fds);
+        return;
+    }
+    if (message->failed || !outbox_add(&connection->outbox, message->bytes, message->size, fds)) {
+        if (fds)
+            descriptors_close(fds);
+        connection_abort(connection, E_SYSTEM, "the daemon is out of memory");
+        return;
+    }
+    flush(connection);
+    if (connection->serving && !connection->ended)
+        charge(connection);
+    resume(connection);
+}
+
+bool connection_has_room_for_fds(struct connection *connection, size_t count)
+{
+    int unread = 0;
+    if (connection->unread_fds + count > LIMIT_UNREAD_FDS && outbox_is_empty(&connection->outbox) &&
+        ioctl(connection->fd, SIOCOUTQ, &unread) == 0 && unread <= 1)
+        connection->unread_fds = 0; /* 1 is the kernel's hold on a message that it is freeing */
+    return connection->unread_fds + count <= LIMIT_UNREAD_FDS;
+}
+
+void connection_hold(struct connection *connection, bool held)
+{
+    connection->held = held;
+    resume(connection);
+}
+
+void connection_accept(int fd)
+{
+    struct failure failure = {0};
+    struct connection *connection = calloc(1, sizeof *connection);
+    struct client *client = connection ? client_new(fd, &failure) : NULL;
+    if (!client || uv_poll_init(uv_default_loop(), &connection->watcher, fd)) {
+        if (!failure.code)
+            fail(&failure, E_SYSTEM, "the daemon is out of memory");
+        if (client)
+            reaper_connection_ended(client);
+        free(connection);
+        connection_refuse(fd, failure.code, failure.message);
+        return;
+    }
+    connection->watcher.data = connection;
+    connection->fd = fd;
+    connection->client = client;
+    client->connection = connection;
+    outbox_init(&connection->outbox);
+    list_init(&connection->in_backlog);
+    list_append(&connections, &connection->link);
+    update_watcher(connection);
+}
+
+void connections_start(void)
+{
+    uv_idle_init(uv_default_loop(), &backlog_runner);
+}

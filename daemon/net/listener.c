@@ -1,0 +1,159 @@
+#include "daemon/net/listener.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <uv.h>
+
+#include "daemon/log.h"
+#include "daemon/net/connection.h"
+#include "proto/socket.h"
+
+#define ACCEPTS_PER_TURN 64
+#define PAUSE_MS 100
+#define LOCK_TRIES 200
+
+static struct sockaddr_un address;
+static struct stat identity;
+static int listening = -1;
+static int spare = -1; /* given up to accept and refuse a client when there are no descriptors */
+static uv_poll_t watcher;
+static uv_timer_t pause_timer;
+
+int listener_check(const char *path, struct failure *failure)
+{
+    struct stat status;
+    if (socket_address(&address, path, failure))
+        return failure->code;
+    if (lstat(path, &status) < 0)
+        return 0;
+    if (!S_ISSOCK(status.st_mode))
+        return fail(failure, E_INVALID, "%s exists and is not a socket", path);
+
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int error = probe < 0 || connect(probe, (void *)&address, sizeof address) < 0 ? errno : 0;
+    if (probe >= 0)
+        close(probe);
+    if (error == 0 || error == EAGAIN)
+        return fail(failure, E_BUSY, "another daemon is already listening on %s", path);
+    if (error != ECONNREFUSED && error != ENOENT)
+        return fail(failure, E_SYSTEM, "cannot tell whether %s is in use: %s", path,
+                    strerror(error));
+    return 0;
+}
+
+/* Makes the socket's folder, and locks it so that two daemons cannot both find the path unused. */
+static int lock_folder(void)
+{
+    char folder[sizeof address.sun_path + 1] = ".";
+    for (const char *slash = address.sun_path; (slash = strchr(slash, '/')); slash++) {
+        size_t length = (size_t)(slash - address.sun_path) + 1;
+        memcpy(folder, address.sun_path, length);
+        folder[length] = '\0';
+        mkdir(folder, 0755);
+    }
+    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (int tries = 0; fd >= 0 && tries < LOCK_TRIES; tries++) {
+        if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+            break;
+        usleep(10000);
+    }
+    return fd;
+}
+
+static int bind_socket(mode_t mode, struct failure *failure)
+{
+    const char *path = address.sun_path;
+    unlink(path);
+    listening = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    mode_t mask = umask(~mode & 0777);
+    bool bound = listening >= 0 && bind(listening, (void *)&address, sizeof address) == 0;
+    umask(mask);
+    if (!bound || listen(listening, SOMAXCONN) < 0 || lstat(path, &identity) < 0)
+        return fail(failure, E_SYSTEM, "cannot listen on %s: %s", path, strerror(errno));
+    return 0;
+}
+
+static void on_readable(uv_poll_t *handle, int status, int events);
+
+static void resume(uv_timer_t *timer)
+{
+    (void)timer;
+    if (spare < 0)
+        spare = open("/", O_PATH | O_CLOEXEC);
+    uv_poll_start(&watcher, UV_READABLE, on_readable);
+}
+
+/* False if the waiting client could not even be refused. */
+static bool refuse_for_lack_of_fds(void)
+{
+    if (spare < 0)
+        return false;
+    close(spare);
+    int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    bool drained = fd >= 0 || errno == EAGAIN;
+    if (fd >= 0)
+        connection_refuse(fd, E_LIMIT,
+                          "the daemon has run out of file descriptors; raise its RLIMIT_NOFILE");
+    spare = open("/", O_PATH | O_CLOEXEC);
+    return drained;
+}
+
+static void on_readable(uv_poll_t *handle, int status, int events)
+{
+    (void)status;
+    (void)events;
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd >= 0) {
+            connection_accept(fd);
+            continue;
+        }
+        if (errno == EAGAIN || errno == ECONNABORTED || errno == EINTR)
+            return;
+        if ((errno != EMFILE && errno != ENFILE) || !refuse_for_lack_of_fds()) {
+            uv_poll_stop(handle);
+            uv_timer_start(&pause_timer, resume, PAUSE_MS, 0);
+        }
+        return;
+    }
+}
+
+int listener_start(const char *path, mode_t mode, struct failure *failure)
+{
+    if (socket_address(&address, path, failure))
+        return failure->code;
+    int folder = lock_folder();
+    int error = listener_check(path, failure);
+    if (!error)
+        error = bind_socket(mode, failure);
+    if (folder >= 0)
+        close(folder);
+    if (error)
+        return error;
+
+    uv_timer_init(uv_default_loop(), &pause_timer);
+    error = uv_poll_init(uv_default_loop(), &watcher, listening);
+    if (error)
+        return fail(failure, E_SYSTEM, "cannot watch %s: %s", path, uv_strerror(error));
+    resume(NULL);
+    return 0;
+}
+
+void listener_set_mode(mode_t mode)
+{
+    if (chmod(address.sun_path, mode) < 0)
+        log_line("cannot change the mode of %s: %s", address.sun_path, strerror(errno));
+}
+
+void listener_stop(void)
+{
+    struct stat status;
+    if (listening >= 0 && lstat(address.sun_path, &status) == 0 &&
+        status.st_ino == identity.st_ino && status.st_dev == identity.st_dev)
+        unlink(address.sun_path);
+}

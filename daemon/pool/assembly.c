@@ -1,0 +1,57 @@
+#include "daemon/pool/assembly.h"
+
+#include "daemon/pool/service.h"
+#include "proto/release.h"
+
+/* NULL unless the handle is in a pool's used range. */
+static struct pool *locate(uint64_t handle, uint32_t *index)
+{
+    struct pool *pool = pool_by_id(handle_pool(handle));
+    *index = pool ? handle_index(&pool->ledger, handle) : 0;
+    return pool && *index < pool->extent.high ? pool : NULL;
+}
+
+void assembly_link(const uint64_t *handles, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint32_t index = 0;
+        const struct ledger *ledger = &locate(handles[i], &index)->ledger;
+        store_relaxed(&ledger->annexes[index].next, i + 1 < count ? handles[i + 1] : 0);
+        store_relaxed(&ledger->annexes[index].parent, i ? handles[0] : 0);
+        uint64_t word = ledger_word(ledger, index);
+        if (i)
+            ledger_swap(ledger, index, word,
+                        word_with(word, word_owner(word), SLOT_PART | (word & FLAG_NOTED)));
+    }
+}
+
+size_t assembly_parts(uint64_t parent, uint64_t parts[LIMIT_PARTS])
+{
+    size_t count = 0;
+    uint32_t index = 0;
+    struct pool *pool = locate(parent, &index);
+    while (pool && count < LIMIT_PARTS) {
+        uint64_t part = load_relaxed(&pool->ledger.annexes[index].next);
+        pool = locate(part, &index);
+        if (!pool || load_relaxed(&pool->ledger.annexes[index].parent) != parent)
+            break;
+        uint64_t word = ledger_word(&pool->ledger, index);
+        if (word_state(word) == SLOT_PART && handle_make(&pool->ledger, index, word) == part)
+            parts[count++] = part;
+    }
+    return count;
+}
+
+void assembly_disband(const struct party *party, uint32_t index, uint64_t handle, int delay_ms)
+{
+    uint64_t parts[LIMIT_PARTS];
+    for (size_t i = assembly_parts(handle, parts); i-- > 0;) {
+        struct pool *pool = locate(parts[i], &index);
+        struct party same = pool_party(pool, NULL, party->site);
+        same.owner = party->owner;
+        uint64_t word = ledger_word(&pool->ledger, index);
+        if (word_state(word) == SLOT_PART && slot_take_back(&same, index, word, delay_ms))
+            pool_note_taken_back(pool);
+    }
+    pool_note_taken_back(party_pool(party));
+}

@@ -1,0 +1,15 @@
+/* Assemblies: a parent slot, and parts in any pools that last exactly as long as it does.
+ *
+ * The parent's annex names the first part, and each part's the next. A part also names its parent
+ * in its own pool's ledger, and is touched only if that agrees, so a spoiled ledger cannot reach
+ * another pool's slots. */
+#pragma once
+
+#include "daemon/pool/pool.h"
+
+/* handles[0] is the parent. All are held by one client, who has not been told of them yet. */
+void assembly_link(const uint64_t *handles, size_t count);
+/* The parts of a parent, in order. Returns how many. */
+size_t assembly_parts(uint64_t parent, uint64_t parts[LIMIT_PARTS]);
+/* The party hook. */
+void assembly_disband(const struct party *party, uint32_t index, uint64_t handle, int delay_ms);

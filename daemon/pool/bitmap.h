@@ -1,0 +1,29 @@
+/* Bits in an array of words. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+static inline bool bit_is_set(const uint64_t *bits, size_t index)
+{
+    return bits[index / 64] >> index % 64 & 1;
+}
+
+static inline void bit_set(uint64_t *bits, size_t index)
+{
+    bits[index / 64] |= UINT64_C(1) << index % 64;
+}
+
+static inline void bit_clear(uint64_t *bits, size_t index)
+{
+    bits[index / 64] &= ~(UINT64_C(1) << index % 64);
+}
+
+/* The first bit in [from, end) that has `value`, or `end`. */
+static inline uint32_t bit_find(const uint64_t *bits, uint32_t from, uint32_t end, bool value)
+{
+    while (from < end && bit_is_set(bits, from) != value)
+        from += from % 64 == 0 && bits[from / 64] == (value ? 0 : UINT64_MAX) ? 64 : 1;
+    return from < end ? from : end;
+}

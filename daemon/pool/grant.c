@@ -1,0 +1,167 @@
+#include "daemon/pool/grant.h"
+
+#include "daemon/pool/assembly.h"
+#include "daemon/pool/service.h"
+#include "proto/clock.h"
+#include "proto/hash.h"
+
+#define FILL_STEP_BYTES ((size_t)JOB_STEP * 64)
+
+static struct party party_for(const struct waiter *waiter, struct pool *pool)
+{
+    return pool_party(pool, waiter->pending.client, waiter->site);
+}
+
+static struct handle_array handles_from(const struct waiter *waiter, size_t first, size_t count)
+{
+    return (struct handle_array){waiter->handles + first, sizeof *waiter->handles, count};
+}
+
+struct pool *grant_take(struct waiter *waiter)
+{
+    for (size_t i = 0; waiter->demand_count > 1 && i < waiter->demand_count; i++) {
+        struct pool *pool = waiter->demands[i].member->pool;
+        uint32_t need = waiter_need(waiter, pool);
+        if (pool_count_free(pool, need) < need)
+            return pool;
+    }
+    size_t taken = 0;
+    for (size_t i = 0; i < waiter->demand_count; i++) {
+        const struct demand *demand = &waiter->demands[i];
+        struct party party = party_for(waiter, demand->member->pool);
+        if (pool_take(&party, handles_from(waiter, taken, demand->count))) {
+            taken += demand->count;
+            continue;
+        }
+        while (i-- > 0) {
+            taken -= waiter->demands[i].count;
+            party = party_for(waiter, waiter->demands[i].member->pool);
+            slots_put_back(&party, handles_from(waiter, taken, waiter->demands[i].count));
+        }
+        return demand->member->pool;
+    }
+    return NULL;
+}
+
+/* A batch has one demand, and an assembly one for each slot. Their members may be gone by now. */
+static size_t slot_count(const struct waiter *waiter)
+{
+    return waiter->is_assembly ? waiter->demand_count : waiter->demands[0].count;
+}
+
+static struct preparation preparation_for(const struct waiter *waiter, size_t position)
+{
+    const struct template *template = waiter->demands[waiter->is_assembly ? position : 0].template;
+    struct preparation how = {.ttl_ms = waiter->is_assembly && position ? -1 : waiter->ttl_ms,
+                              .parent = waiter->is_assembly && !position};
+    if (template) {
+        how.template_id = template->id;
+        how.bytes = template->bytes;
+        how.size = template->size;
+    }
+    return how;
+}
+
+static uint64_t stamp(uint64_t word, uint64_t request)
+{
+    return hash_add(request, word_generation(word));
+}
+
+void grant_stamp(const struct pool *pool, uint32_t index, uint64_t request)
+{
+    store_relaxed(&pool->ledger.records[index].request,
+                  stamp(ledger_word(&pool->ledger, index), request));
+}
+
+bool grant_was_for(const struct pool *pool, uint32_t index, uint64_t word, uint64_t request)
+{
+    return load_relaxed(&pool->ledger.records[index].request) == stamp(word, request);
+}
+
+static bool fill_step(struct job *job)
+{
+    struct waiter *waiter = container_of(job, struct waiter, filling);
+    size_t budget = FILL_STEP_BYTES;
+    for (; waiter->position < slot_count(waiter); waiter->position++, waiter->filled = 0) {
+        uint64_t handle = waiter->handles[waiter->position];
+        const struct pool *pool = pool_by_id(handle_pool(handle));
+        if (!pool || pool->removed)
+            continue;
+        const struct ledger *ledger = &pool->ledger;
+        uint32_t index = handle_index(ledger, handle);
+        uint64_t word = ledger_word(ledger, index);
+        struct preparation how = preparation_for(waiter, waiter->position);
+        size_t size = slot_fill_size(ledger, &how);
+        if (!word_is_held(word) || handle_make(ledger, index, word) != handle ||
+            waiter->filled >= size)
+            continue;
+        size_t end = size - waiter->filled > budget ? waiter->filled + budget : size;
+        slot_fill(ledger, index, &how, waiter->filled, end);
+        budget -= end - waiter->filled;
+        waiter->filled = end;
+        if (end < size)
+            return false;
+    }
+    return true;
+}
+
+void grant_put_slot(struct writer *reply, uint64_t handle, bool with_pool, bool with_marks)
+{
+    const struct pool *pool = pool_by_id(handle_pool(handle));
+    put_map(reply, NULL);
+    put_uint(reply, "handle", handle);
+    if (pool) {
+        uint32_t index = handle_index(&pool->ledger, handle);
+        put_uint(reply, "offset", index * pool->settings.stride);
+        if (with_pool) {
+            put_text(reply, "pool", pool->name);
+            put_uint(reply, "size", pool->settings.slot_size);
+        }
+        if (with_marks && !(load_relaxed(&pool->ledger.records[index].marks) & MARK_CREATED))
+            put_bool(reply, "new", true);
+    }
+    put_end(reply);
+}
+
+static void reply_granted(struct job *job)
+{
+    struct waiter *waiter = container_of(job, struct waiter, filling);
+    const struct pool *pool = pool_by_id(handle_pool(waiter->handles[0]));
+    struct writer reply;
+    pending_begin_reply(&waiter->pending, &reply);
+    put_array(&reply, "slots");
+    for (size_t i = 0; i < slot_count(waiter); i++)
+        grant_put_slot(&reply, waiter->handles[i], waiter->is_assembly, waiter->wants_marks);
+    put_end(&reply);
+    put_uint(&reply, "size", pool ? pool->settings.slot_size : 0);
+    if (pool && pool_prefault_word(pool))
+        put_uint(&reply, "prefault", pool_prefault_word(pool));
+    pending_reply(&waiter->pending, &reply, NULL);
+    waiter_free(waiter);
+}
+
+void grant_deliver(struct waiter *waiter)
+{
+    uint32_t tick = clock_tick();
+    for (size_t i = 0; i < slot_count(waiter); i++) {
+        uint64_t handle = waiter->handles[i];
+        struct pool *pool = pool_by_id(handle_pool(handle));
+        struct party party = party_for(waiter, pool);
+        struct preparation how = preparation_for(waiter, i);
+        uint32_t index = handle_index(&pool->ledger, handle);
+        if (load_relaxed(&pool->ledger.header->tick) != tick)
+            store_relaxed(&pool->ledger.header->tick, tick);
+        slot_prepare(&party, handle, &how);
+        grant_stamp(pool, index, waiter->request);
+        if (pool->settings.min_idle)
+            pool_poke(pool);
+    }
+    if (waiter->is_assembly)
+        assembly_link(waiter->handles, slot_count(waiter));
+
+    waiter->filling = (struct job){.step = fill_step, .done = reply_granted};
+    if (fill_step(&waiter->filling))
+        reply_granted(&waiter->filling);
+    else
+        job_submit(&waiter->filling, JOBS_ORDINARY);
+}

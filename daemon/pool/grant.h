@@ -1,0 +1,16 @@
+/* Meeting a waiter's demands: takes the slots, prepares and fills them, and replies. Large slots
+ * are filled in steps, each of which checks that the slot is still the client's. */
+#pragma once
+
+#include "daemon/pool/waiters.h"
+
+/* Takes all of its slots and returns NULL, or takes none and returns a pool that lacks some. */
+struct pool *grant_take(struct waiter *waiter);
+/* Ends and frees the waiter, now or later. */
+void grant_deliver(struct waiter *waiter);
+/* Notes which request the slot was granted to, so that cancelling it can find the slot. */
+void grant_stamp(const struct pool *pool, uint32_t index, uint64_t request);
+/* Was the slot, which has this word, granted to this request? */
+bool grant_was_for(const struct pool *pool, uint32_t index, uint64_t word, uint64_t request);
+/* Adds a slot to an array in a reply. */
+void grant_put_slot(struct writer *reply, uint64_t handle, bool with_pool, bool with_marks);

@@ -1,0 +1,252 @@
+#include "daemon/pool/pool.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "daemon/clients/client.h"
+#include "daemon/net/call.h"
+#include "daemon/pool/sizing.h"
+#include "daemon/pool/template.h"
+#include "daemon/pool/waiters.h"
+#include "proto/clock.h"
+#include "proto/hash.h"
+#include "proto/text.h"
+
+#define NAME_BUCKETS 8192
+
+struct list live_pools = LIST_INIT(live_pools);
+static struct pool *by_id[POOL_IDS];
+static uint16_t by_name[NAME_BUCKETS]; /* a cache of ids */
+static size_t live_count;
+static uint64_t address_space;
+
+static uint64_t random_bits(void)
+{
+    uint64_t bits = 0;
+    if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) != sizeof bits)
+        bits = hash_add(1, (uint64_t)clock_ns(CLOCK_REALTIME));
+    return bits;
+}
+
+/* Round the table, so that a freed id rests for as long as it can. */
+static unsigned next_id(void)
+{
+    static unsigned last;
+    for (unsigned tries = 1; tries < POOL_IDS; tries++) {
+        last = last % (POOL_IDS - 1) + 1;
+        if (!by_id[last])
+            return last;
+    }
+    return 0;
+}
+
+static uint64_t reserved_bytes(const struct pool_settings *settings)
+{
+    return settings->reserve * settings->stride;
+}
+
+static int make_memory(struct pool *pool, struct failure *failure)
+{
+    const struct pool_settings *settings = &pool->settings;
+    struct geometry geometry = {.salt = random_bits() << HANDLE_POOL_BITS | pool->id,
+                                .stride = settings->stride,
+                                .slot_size = settings->slot_size,
+                                .reserve = (uint32_t)settings->reserve};
+    char label[2][LIMIT_NAME + 16];
+    snprintf(label[0], sizeof label[0], "poold-slots:%s", pool->name);
+    snprintf(label[1], sizeof label[1], "poold-ledger:%s", pool->name);
+    struct failure cause;
+    pool->books.fd = -1;
+    if (memory_create(&pool->slots, label[0], reserved_bytes(settings), settings->huge_pages,
+                      &cause) ||
+        memory_create(&pool->books, label[1], ledger_size(geometry.reserve), false, &cause)) {
+        memory_destroy(&pool->slots);
+        return fail(failure, cause.code, "pool \"%s\": %s", pool->name, cause.message);
+    }
+    ledger_attach(&pool->ledger, &geometry, pool->books.base, pool->slots.base);
+    pool->ledger.header->magic = LEDGER_MAGIC;
+    pool->ledger.header->version = LAYOUT_VERSION;
+    pool->ledger.header->reserve = geometry.reserve;
+    return 0;
+}
+
+static void enlist(struct pool *pool)
+{
+    static uint64_t last_serial;
+    pool->refs = 1;
+    pool->serial = ++last_serial;
+    pool->queue.deadline = pool->timer_at = NEVER;
+    pool->upkeep.active_at = clock_ms();
+    list_init(&pool->members);
+    list_init(&pool->sizing.orders);
+    list_init(&pool->queue.waiters);
+    list_init(&pool->in_poked);
+    list_init(&pool->exhaustions);
+    uv_timer_init(uv_default_loop(), &pool->timer);
+    pool->timer.data = pool;
+    list_append(&live_pools, &pool->link);
+    by_id[pool->id] = pool;
+    live_count++;
+    address_space += reserved_bytes(&pool->settings);
+}
+
+struct pool *pool_create(const char *name, const struct pool_settings *settings,
+                         struct failure *failure)
+{
+    char sizes[2][TEXT_BYTES_SIZE];
+    unsigned id = live_count < LIMIT_POOLS ? next_id() : 0;
+    if (!id) {
+        fail(failure, E_LIMIT, "the daemon has room for %d pools", LIMIT_POOLS);
+        return NULL;
+    }
+    if (address_space + reserved_bytes(settings) > LIMIT_ADDRESS_SPACE) {
+        fail(failure, E_LIMIT, "reserving %s would take the pools past %s of address space",
+             text_bytes(sizes[0], reserved_bytes(settings)),
+             text_bytes(sizes[1], LIMIT_ADDRESS_SPACE));
+        return NULL;
+    }
+    struct pool *pool = aligned_alloc(_Alignof(struct pool), sizeof *pool);
+    if (!pool) {
+        fail_no_memory(failure);
+        return NULL;
+    }
+    memset(pool, 0, sizeof *pool);
+    pool->id = (uint16_t)id;
+    pool->settings = *settings;
+    snprintf(pool->name, sizeof pool->name, "%s", name);
+    if (make_memory(pool, failure)) {
+        free(pool);
+        return NULL;
+    }
+    enlist(pool);
+    pool_change_settings(pool, settings);
+    clients_announce_catalog();
+    return pool;
+}
+
+void pool_remove(struct pool *pool)
+{
+    pool->removed = pool->closing = true;
+    list_remove(&pool->link);
+    live_count--;
+    pool_publish(pool);
+    waiters_fail_all(pool);
+    sizing_cancel_orders(pool);
+    templates_drop_pool(pool);
+    clients_announce_catalog();
+    pool_unref(pool);
+}
+
+struct pool *pool_ref(struct pool *pool)
+{
+    pool->refs++;
+    return pool;
+}
+
+/* Freeing gigabytes takes long enough to be done off the loop. */
+struct disposal {
+    uv_work_t work;
+    struct memory slots;
+    struct memory books;
+};
+
+static void dispose(uv_work_t *work)
+{
+    struct disposal *disposal = (struct disposal *)work;
+    memory_destroy(&disposal->slots);
+    memory_destroy(&disposal->books);
+}
+
+static void disposed(uv_work_t *work, int status)
+{
+    (void)status;
+    free(work);
+}
+
+static void on_timer_closed(uv_handle_t *handle)
+{
+    struct pool *pool = handle->data;
+    struct disposal *disposal = malloc(sizeof *disposal);
+    struct disposal contents = {.slots = pool->slots, .books = pool->books};
+    if (disposal) {
+        *disposal = contents;
+        uv_queue_work(uv_default_loop(), &disposal->work, dispose, disposed);
+    } else {
+        dispose(&contents.work);
+    }
+    sizing_forget(pool);
+    free(pool->extent.present);
+    free(pool->ring.slots);
+    free(pool);
+}
+
+void pool_unref(struct pool *pool)
+{
+    if (!pool || --pool->refs)
+        return;
+    by_id[pool->id] = NULL;
+    address_space -= reserved_bytes(&pool->settings);
+    list_remove(&pool->in_poked);
+    uv_close((uv_handle_t *)&pool->timer, on_timer_closed);
+}
+
+static bool has_name(const struct pool *pool, const char *name)
+{
+    return pool && !pool->removed && strcmp(pool->name, name) == 0;
+}
+
+struct pool *pool_by_name(const char *name)
+{
+    uint16_t *cached = &by_name[hash_bytes(0, name, strlen(name)) % NAME_BUCKETS];
+    if (has_name(by_id[*cached], name))
+        return by_id[*cached];
+    list_for_each(struct pool, pool, &live_pools, link) {
+        if (has_name(pool, name)) {
+            *cached = pool->id;
+            return pool;
+        }
+    }
+    return NULL;
+}
+
+struct pool *pool_by_id(unsigned id)
+{
+    return id < POOL_IDS ? by_id[id] : NULL;
+}
+
+struct pool *pool_by_size(uint64_t size, uint64_t *from, struct failure *failure)
+{
+    char sizes[2][TEXT_BYTES_SIZE];
+    struct pool *best = NULL;
+    *from = 1;
+    list_for_each(struct pool, pool, &live_pools, link) {
+        uint64_t slot_size = pool->settings.slot_size;
+        if (!pool->settings.size_class || pool->ephemeral || pool->closing)
+            continue;
+        if (slot_size < size && slot_size >= *from)
+            *from = slot_size + 1;
+        if (slot_size >= size && (!best || slot_size < best->settings.slot_size))
+            best = pool;
+    }
+    if (!best)
+        fail(failure, E_NOT_FOUND, "no size class has slots of %s; the largest has %s",
+             text_bytes(sizes[0], size), text_bytes(sizes[1], *from - 1));
+    return best;
+}
+
+int pool_fail_unknown(const char *name, struct failure *failure)
+{
+    char known[256] = "";
+    size_t length = 0;
+    list_for_each(struct pool, pool, &live_pools, link) {
+        bool fits = length + strlen(pool->name) + 10 < sizeof known;
+        length += (size_t)snprintf(known + length, sizeof known - length, "%s%s",
+                                   length ? ", " : "", fits ? pool->name : "...");
+        if (!fits)
+            break;
+    }
+    return fail(failure, E_NOT_FOUND, "there is no pool \"%s\"; the daemon has %s", name,
+                length ? known : "none");
+}

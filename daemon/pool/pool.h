@@ -1,0 +1,142 @@
+/* A pool: its memory, its ledger and its settings, and the table of all pools.
+ *
+ * A pool that is removed loses its name at once. It keeps its id and its memory's descriptors until
+ * the last reference goes, which every member, scan and worker holds. */
+#pragma once
+
+#include <uv.h>
+
+#include "daemon/config/settings.h"
+#include "daemon/pool/memory.h"
+#include "proto/list.h"
+#include "proto/markers.h"
+#include "proto/party.h"
+
+struct client;
+
+#define DAEMON_TOKEN marker_token(OWNER_DAEMON, 1)
+#define WORKER_TOKEN marker_token(OWNER_DAEMON, 2)
+
+/* Which slots have memory. This is the daemon's own knowledge, whatever the ledger says. */
+struct extent {
+    uint64_t *present; /* a bit for each slot below `high` */
+    uint32_t high;     /* no slot from here on has ever had memory */
+    uint32_t end;      /* none from here on has any now */
+    uint32_t dense;    /* all below this have */
+    uint32_t count;
+    uint32_t trims;
+    uint32_t changes;
+    uint64_t bytes; /* as the kernel counts them, and what a running growth will add */
+    bool resizing;  /* a worker has the pool; see resize.h */
+};
+
+/* See sizing.h. */
+struct sizing {
+    struct list orders;
+    bool awaits_budget;
+    uint64_t barren_in; /* the attempt in which it had nothing to give to another pool */
+    int64_t failed_at;
+    struct failure *failure; /* of the last growth, if that failed */
+};
+
+/* See waiters.h. */
+struct queue {
+    struct list waiters;
+    uint32_t length;
+    uint64_t demand;  /* slots, of all waiters */
+    int64_t deadline; /* none is earlier */
+};
+
+/* The slots of a brokered `fifo` pool, in the order of their release. */
+struct ring {
+    uint32_t *slots;
+    uint32_t capacity;
+    uint32_t first;
+    uint32_t count;
+};
+
+/* See sweep.h. */
+struct upkeep {
+    bool running;
+    int64_t due;
+    int64_t active_at; /* when the pool was last seen in use */
+    uint64_t acquires; /* as they stood then */
+    uint64_t joins;    /* when the running sweep began */
+};
+
+struct counters {
+    uint64_t events[EVENT_COUNT];
+    uint64_t growths;
+    uint64_t acquires;
+    uint64_t generations; /* their sum, at the last census */
+    uint64_t uncounted;   /* generations that were no acquire */
+    uint32_t peak;
+    uint32_t inflated_frontier; /* up to here the frontier was moved by `fifo`, and is no peak */
+    uint32_t states[SLOT_STATE_COUNT + 1]; /* at the last census; the last is "damaged" */
+    int64_t exhausted_at;
+};
+
+struct pool {
+    struct ledger ledger;
+    struct list link;
+    unsigned refs;
+    uint16_t id;
+    uint64_t serial;
+    char name[LIMIT_NAME + 1];
+    struct pool_settings settings;
+    bool from_file;
+    bool ephemeral;
+    bool starting; /* its first slots are being committed */
+    bool closing;  /* being destroyed */
+    bool removed;
+    bool gauges_are_suspect;
+
+    struct memory slots;
+    struct memory books;
+    struct list members;
+    uint32_t member_count;
+    uint64_t joins;
+    unsigned pins;
+
+    struct extent extent;
+    struct sizing sizing;
+    struct queue queue;
+    struct ring ring;
+    struct upkeep upkeep;
+    struct counters counters;
+    struct list in_poked;
+    uv_timer_t timer;
+    int64_t timer_at;
+    bool expiring;
+    struct list exhaustions; /* see exhaustion.h */
+    struct hints hints;
+};
+
+/* In the order of their making. */
+extern struct list live_pools;
+
+/* A pool with no slots yet. */
+struct pool *pool_create(const char *name, const struct pool_settings *settings,
+                         struct failure *failure);
+/* Takes it out of service, fails those who wait for it, and drops the table's reference. */
+void pool_remove(struct pool *pool);
+struct pool *pool_ref(struct pool *pool);
+void pool_unref(struct pool *pool);
+
+/* NULL if there is none. */
+struct pool *pool_by_name(const char *name);
+/* Finds a removed pool too. */
+struct pool *pool_by_id(unsigned id);
+/* The smallest size class that fits. *from is the least size for which it is that. */
+struct pool *pool_by_size(uint64_t size, uint64_t *from, struct failure *failure);
+int pool_fail_unknown(const char *name, struct failure *failure);
+
+/* The most slots that it may have. */
+uint32_t pool_ceiling(const struct pool *pool);
+/* Tells the ledger what follows from the settings and the size. */
+void pool_publish(struct pool *pool);
+void pool_change_settings(struct pool *pool, const struct pool_settings *settings);
+uint32_t pool_peak(struct pool *pool);
+uint32_t pool_features(const struct pool *pool);
+/* What pool_publish() says of prefaulting. */
+uint64_t pool_prefault_word(const struct pool *pool);

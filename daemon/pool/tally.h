@@ -1,0 +1,36 @@
+/* Slots counted by pool, client, site and state. */
+#pragma once
+
+#include "daemon/pool/pool.h"
+
+/* More groups than this are only counted, in `left_out`. */
+#define TALLY_GROUPS 65536
+
+struct group {
+    struct pool *pool;
+    trace who; /* TRACE_NONE for slots that are nobody's */
+    uint8_t state;
+    bool kept;
+    uint32_t count;
+    uint32_t oldest; /* in ticks */
+};
+
+/* Zero it to begin. */
+struct tally {
+    struct group *groups;
+    size_t count;
+    uint32_t *table; /* of 1 + a group's position; twice as large as `capacity` */
+    size_t capacity;
+    uint64_t left_out;
+};
+
+/* Adds one slot, whose age is `slot->oldest`. */
+void tally_add(struct tally *tally, const struct group *slot);
+/* Biggest first. Nothing may be added afterwards. */
+void tally_sort(struct tally *tally);
+void tally_free(struct tally *tally);
+
+static inline uint64_t group_bytes(const struct group *group)
+{
+    return group->count * group->pool->settings.slot_size;
+}

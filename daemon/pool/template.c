@@ -1,0 +1,215 @@
+#include "daemon/pool/template.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "daemon/net/call.h"
+#include "proto/text.h"
+
+struct list templates = LIST_INIT(templates);
+static struct template *by_id[LIMIT_TEMPLATES + 1];
+static uint64_t total_bytes;
+
+static size_t file_size(int fd)
+{
+    off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
+    return size > 0 ? (size_t)size : 0;
+}
+
+static int fail_too_big(struct failure *failure)
+{
+    char limit[TEXT_BYTES_SIZE];
+    return fail(failure, E_LIMIT, "templates may have %s in all",
+                text_bytes(limit, LIMIT_TEMPLATE_BYTES));
+}
+
+int template_file(int *fd, const void *bytes, size_t size, struct failure *failure)
+{
+    if (size == 0)
+        return 0;
+    if (file_size(*fd) + size > LIMIT_TEMPLATE_BYTES)
+        return fail_too_big(failure);
+    if (*fd < 0 && (*fd = memory_open_file("poold-template", 0, failure)) < 0) {
+        *fd = -1;
+        return failure->code;
+    }
+    errno = ENOSPC;
+    if (write(*fd, bytes, size) != (ssize_t)size)
+        return fail(failure, E_SYSTEM, "cannot store a template: %s", strerror(errno));
+    return 0;
+}
+
+struct template *template_find(const char *name, struct failure *failure)
+{
+    list_for_each(struct template, template, &templates, link)
+        if (strcmp(template->name, name) == 0)
+            return template;
+    if (failure)
+        fail(failure, E_NOT_FOUND, "there is no template \"%s\"", name);
+    return NULL;
+}
+
+struct template *template_ref(struct template *template)
+{
+    if (template)
+        template->refs++;
+    return template;
+}
+
+void template_unref(struct template *template)
+{
+    if (!template || --template->refs)
+        return;
+    if (template->bytes)
+        munmap((void *)template->bytes, template->size);
+    if (template->fd >= 0)
+        close(template->fd);
+    pool_unref(template->pool);
+    free(template);
+}
+
+void template_remove(struct template *template)
+{
+    list_remove(&template->link);
+    by_id[template->id] = NULL;
+    total_bytes -= template->size;
+    template_unref(template);
+    clients_announce_catalog();
+}
+
+void templates_drop_pool(const struct pool *pool)
+{
+    list_for_each(struct template, template, &templates, link)
+        if (template->pool == pool)
+            template_remove(template);
+}
+
+static int seal_and_map(struct template *template, struct failure *failure)
+{
+    if (!template->size)
+        return 0;
+    int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL;
+    void *bytes = fcntl(template->fd, F_ADD_SEALS, seals) < 0
+                      ? MAP_FAILED
+                      : mmap(NULL, template->size, PROT_READ, MAP_PRIVATE, template->fd, 0);
+    if (bytes == MAP_FAILED)
+        return fail(failure, E_SYSTEM, "cannot map a template: %s", strerror(errno));
+    template->bytes = bytes;
+    return 0;
+}
+
+static int choose_pool(struct template *template, struct pool *pool, struct failure *failure)
+{
+    uint64_t from = 0;
+    if (!pool && !template->size)
+        return fail(failure, E_INVALID, "template \"%s\" needs bytes or a pool", template->name);
+    if (!pool && !(pool = pool_by_size(template->size, &from, failure)))
+        return failure->code;
+    if (template->size > pool->settings.slot_size)
+        return fail(failure, E_INVALID,
+                    "template \"%s\" has %zu bytes, and the slots of pool \"%s\" have %zu",
+                    template->name, template->size, pool->name, (size_t)pool->settings.slot_size);
+    template->pool = pool_ref(pool);
+    return 0;
+}
+
+static int check_parts(const struct template *template, struct failure *failure)
+{
+    for (size_t i = 0; i < template->part_count; i++) {
+        const struct template *part = template_find(template->parts[i], failure);
+        if (!part)
+            return failure->code;
+        if (part->part_count || strcmp(part->name, template->name) == 0)
+            return fail(failure, E_INVALID, "template \"%s\" has parts, so it cannot be one",
+                        part->name);
+    }
+    return 0;
+}
+
+static bool are_equal(const struct template *a, const struct template *b)
+{
+    bool equal = a->pool == b->pool && a->size == b->size && a->part_count == b->part_count &&
+                 (!a->size || memcmp(a->bytes, b->bytes, a->size) == 0);
+    for (size_t i = 0; equal && i < a->part_count; i++)
+        equal = strcmp(a->parts[i], b->parts[i]) == 0;
+    return equal;
+}
+
+/* Round the table: slots that are still held may name an id that was freed. */
+static uint16_t next_id(void)
+{
+    static uint16_t last;
+    for (unsigned tries = 0; tries < LIMIT_TEMPLATES; tries++) {
+        last = last % LIMIT_TEMPLATES + 1;
+        if (!by_id[last])
+            return last;
+    }
+    return 0;
+}
+
+static int enlist(struct template *template, struct template *old, struct failure *failure)
+{
+    static uint64_t last_serial;
+    if (total_bytes - (old ? old->size : 0) + template->size > LIMIT_TEMPLATE_BYTES)
+        return fail_too_big(failure);
+    template->id = old ? old->id : next_id();
+    if (!template->id)
+        return fail(failure, E_LIMIT, "the daemon has room for %d templates", LIMIT_TEMPLATES);
+    if (old && old->pool == template->pool)
+        template->growths = old->growths;
+    else
+        memset(&template->pool->ledger.tallies[template->id], 0, sizeof(struct template_tally));
+    if (old)
+        template_remove(old);
+    template->serial = ++last_serial;
+    by_id[template->id] = template_ref(template);
+    total_bytes += template->size;
+    list_append(&templates, &template->link);
+    return 0;
+}
+
+static int install(struct template *template, bool replace, struct failure *failure)
+{
+    struct template *old = template_find(template->name, NULL);
+    if (old && are_equal(old, template)) {
+        old->from_file |= template->from_file;
+        return 0;
+    }
+    if (old && !replace)
+        return fail(failure, E_CONFLICT,
+                    "template \"%s\" exists with other contents: %zu bytes and %zu parts in pool "
+                    "\"%s\", against %zu bytes and %zu parts in pool \"%s\"",
+                    old->name, old->size, old->part_count, old->pool->name, template->size,
+                    template->part_count, template->pool->name);
+    return enlist(template, old, failure);
+}
+
+int template_define(const struct template_definition *definition, struct failure *failure)
+{
+    size_t parts_size = definition->part_count * sizeof(template_name);
+    struct template *template = calloc(1, sizeof *template + parts_size);
+    if (!template) {
+        if (definition->fd >= 0)
+            close(definition->fd);
+        return fail_no_memory(failure);
+    }
+    template->refs = 1;
+    template->fd = definition->fd;
+    template->size = file_size(definition->fd);
+    template->from_file = definition->from_file;
+    template->part_count = definition->part_count;
+    snprintf(template->name, sizeof template->name, "%s", definition->name);
+    if (parts_size)
+        memcpy(template->parts, definition->parts, parts_size);
+
+    bool failed = choose_pool(template, definition->pool, failure) ||
+                  check_parts(template, failure) || seal_and_map(template, failure) ||
+                  install(template, definition->replace, failure);
+    template_unref(template);
+    return failed ? failure->code : 0;
+}

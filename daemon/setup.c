@@ -1,0 +1,256 @@
+#include "daemon/setup.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "daemon/audit/audit.h"
+#include "daemon/log.h"
+#include "daemon/machine.h"
+#include "daemon/net/listener.h"
+#include "daemon/pool/resize.h"
+#include "daemon/pool/sizing.h"
+#include "daemon/pool/template.h"
+#include "proto/clock.h"
+
+static struct config *file;
+static struct config live;
+static const char *given_path;
+static int64_t started_at;
+
+void setup_adopt(struct config *config, const char *path)
+{
+    file = config;
+    live = *config;
+    given_path = path;
+}
+
+int64_t setup_uptime_ms(void)
+{
+    return clock_ms() - started_at;
+}
+
+const struct config *setup_file(void)
+{
+    return file;
+}
+
+struct config *setup_live(void)
+{
+    return &live;
+}
+
+static int blame_line(const struct config *config, unsigned line, struct failure *failure)
+{
+    struct failure cause = *failure;
+    if (!config->path)
+        return failure->code;
+    return fail(failure, cause.code, "%s:%u: %s", config->path, line, cause.message);
+}
+
+int setup_fit_settings(const struct pool *pool, struct pool_settings *settings,
+                       enum pool_key *blame, struct failure *failure)
+{
+    char texts[2][SETTING_TEXT_MAX];
+    struct cause cause;
+    uint64_t given = settings->given;
+    if (!pool_settings_is_given(settings, POOL_KEY_RESERVE))
+        settings->reserve = pool->settings.reserve;
+    settings->given |= UINT64_C(1) << POOL_KEY_RESERVE;
+    bool finished = pool_settings_finish(settings, blame, &cause);
+    settings->given = given;
+
+    for (enum pool_key key = 0; key < POOL_KEY_COUNT; key++) {
+        if (!pool_key_is_fixed(key) ||
+            pool_settings_get(settings, key) == pool_settings_get(&pool->settings, key))
+            continue;
+        *blame = key;
+        return fail(failure, E_INVALID,
+                    "%s is fixed for the life of pool \"%s\": it is %s, and cannot become %s "
+                    "until the pool is destroyed or the daemon restarted",
+                    pool_key_name(key), pool->name,
+                    pool_settings_format(&pool->settings, key, texts[0]),
+                    pool_settings_format(settings, key, texts[1]));
+    }
+    return finished ? 0 : fail(failure, E_INVALID, "pool \"%s\": %s", pool->name, cause.text);
+}
+
+int setup_apply_settings(struct pool *pool, const struct pool_settings *settings,
+                         struct failure *failure)
+{
+    if (settings->lock != pool->settings.lock && resize_lock(pool, settings->lock, failure))
+        return failure->code;
+    pool_change_settings(pool, settings);
+    return 0;
+}
+
+/* Of the machine, for the slots that the config's pools do not have yet. */
+static int check_memory(const struct config *config, struct failure *failure)
+{
+    const struct pool_config *largest = NULL;
+    uint64_t total = 0, most = 0;
+    for (size_t i = 0; i < config->pool_count; i++) {
+        const struct pool_settings *settings = &config->pools[i].settings;
+        const struct pool *pool = pool_by_name(config->pools[i].name);
+        uint64_t present = pool ? pool->extent.count : 0;
+        uint64_t each = (settings->huge_pages ? 0 : settings->stride) + sizeof(struct record);
+        uint64_t bytes = settings->slots > present ? (settings->slots - present) * each : 0;
+        total += bytes;
+        if (bytes > most) {
+            most = bytes;
+            largest = &config->pools[i];
+        }
+    }
+    if (!largest)
+        return 0;
+    char what[LIMIT_NAME + 64];
+    snprintf(what, sizeof what, "pool \"%s\"%s", largest->name,
+             total > most ? ", with the others," : "");
+    return machine_check_memory(total, what, failure) ? blame_line(config, largest->line, failure)
+                                                      : 0;
+}
+
+static int define_template(const struct template_config *given, struct failure *failure)
+{
+    struct template_definition definition = {.name = given->name,
+                                             .pool = pool_by_name(given->pool),
+                                             .fd = -1,
+                                             .parts = given->parts,
+                                             .part_count = given->part_count,
+                                             .replace = true,
+                                             .from_file = true};
+    if (template_file(&definition.fd, given->bytes, given->size, failure) == 0)
+        return template_define(&definition, failure);
+    if (definition.fd >= 0)
+        close(definition.fd);
+    return failure->code;
+}
+
+/* Parts first, since a template's parts must exist. */
+static int define_templates(const struct config *config, struct failure *failure)
+{
+    list_for_each(struct template, template, &templates, link)
+        if (template->from_file && !config_find_template(config, template->name))
+            template_remove(template);
+    for (int with_parts = 0; with_parts < 2; with_parts++) {
+        for (size_t i = 0; i < config->template_count; i++) {
+            const struct template_config *given = &config->templates[i];
+            if (!!given->part_count == with_parts && define_template(given, failure))
+                return blame_line(config, given->line, failure);
+        }
+    }
+    return 0;
+}
+
+static int open_audit_log(const struct config *config, int *fd, struct failure *failure)
+{
+    *fd = config->audit_log ? audit_open_log(config->audit_log, failure) : -1;
+    return config->audit_log && *fd < 0 ? failure->code : 0;
+}
+
+int setup_start(struct failure *failure)
+{
+    int log_fd = -1;
+    started_at = clock_ms();
+    if (check_memory(file, failure) || open_audit_log(file, &log_fd, failure))
+        return failure->code;
+    audit_use_log(log_fd);
+    for (size_t i = 0; i < file->pool_count; i++) {
+        const struct pool_config *given = &file->pools[i];
+        struct pool *pool = pool_create(given->name, &given->settings, failure);
+        if (!pool || resize_grow_now(pool, (uint32_t)given->settings.slots, failure))
+            return blame_line(file, given->line, failure);
+        pool->from_file = true;
+    }
+    if (file->channel_count)
+        log_line("this version serves no channels, so [channel %s] has no effect",
+                 file->channels[0].name);
+    return define_templates(file, failure);
+}
+
+/* Makes the pools that are new, still without memory, and fits the settings of the others. */
+static int prepare_pools(struct config *config, struct failure *failure)
+{
+    for (size_t i = 0; i < config->pool_count; i++) {
+        struct pool_config *given = &config->pools[i];
+        struct pool *pool = pool_by_name(given->name);
+        enum pool_key blame;
+        if (pool ? setup_fit_settings(pool, &given->settings, &blame, failure) != 0
+                 : !pool_create(given->name, &given->settings, failure))
+            return blame_line(config, given->line, failure);
+    }
+    return 0;
+}
+
+static void apply_pools(const struct config *config)
+{
+    list_for_each(struct pool, pool, &live_pools, link) {
+        const struct pool_config *given = config_find_pool(config, pool->name);
+        struct failure failure;
+        if (pool->from_file && !given)
+            log_line("pool \"%s\" has left the config, and stays until it is destroyed",
+                     pool->name);
+        pool->from_file = given;
+        if (!given)
+            continue;
+        pool->ephemeral = false;
+        struct pool_settings settings = given->settings;
+        if (setup_apply_settings(pool, &settings, &failure)) {
+            log_line("pool \"%s\" stays unlocked: %s", pool->name, failure.message);
+            settings.lock = false;
+            pool_change_settings(pool, &settings);
+        }
+        sizing_restore_floor(pool);
+    }
+}
+
+static void remove_pools_after(const struct list *last)
+{
+    while (live_pools.previous != last)
+        pool_remove(container_of(live_pools.previous, struct pool, link));
+}
+
+static int apply(struct config *config, struct failure *failure)
+{
+    const struct list *last_old = live_pools.previous;
+    int log_fd = -1;
+    if (check_memory(config, failure) || prepare_pools(config, failure) ||
+        open_audit_log(config, &log_fd, failure)) {
+        remove_pools_after(last_old);
+        return failure->code;
+    }
+    audit_use_log(log_fd);
+    if (config->socket_mode != live.socket_mode)
+        listener_set_mode((mode_t)config->socket_mode);
+    config_free(file);
+    setup_adopt(config, given_path);
+    apply_pools(config);
+    sizing_budget_changed();
+    struct failure late = {0};
+    if (define_templates(config, &late))
+        log_line("%s", late.message);
+    return 0;
+}
+
+int setup_reload(struct client *by, struct failure *failure)
+{
+    struct config_error error;
+    struct config *config =
+        given_path ? config_load(given_path, &error) : config_load_default(&error);
+    if (config && apply(config, failure) == 0) {
+        audit_admin(by, NULL, "reload", "%s", file->path ? file->path : "built-in pools");
+        return 0;
+    }
+    if (!config)
+        fail(failure, E_INVALID, "%s", error.text);
+    config_free(config);
+
+    /* The log is rotated with the same signal, and that must not depend on the file. */
+    struct failure reopening;
+    int log_fd = -1;
+    if (open_audit_log(file, &log_fd, &reopening) == 0)
+        audit_use_log(log_fd);
+    log_line("reload refused, and nothing changed: %s", failure->message);
+    audit_admin(by, NULL, "reload", "refused: %s", failure->message);
+    return failure->code;
+}

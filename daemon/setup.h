@@ -1,0 +1,31 @@
+/* The config as the running daemon has it: applied at the start, and again at each reload.
+ *
+ * A reload checks everything before it changes anything. Then the file wins: settings that were
+ * changed live go back to it. Pools made at run time are left alone, and a pool that has left the
+ * file becomes one of those, since only `destroy` takes memory from under its users. */
+#pragma once
+
+#include "daemon/clients/client.h"
+#include "daemon/config/config.h"
+#include "daemon/pool/pool.h"
+
+/* Takes over the config. `path` is what --config said, or NULL. */
+void setup_adopt(struct config *config, const char *path);
+/* Commits the pools, and defines the templates. */
+int setup_start(struct failure *failure);
+/* Also reopens the audit log, and audits the outcome. */
+int setup_reload(struct client *by, struct failure *failure);
+
+int64_t setup_uptime_ms(void);
+/* The file as it was last read. */
+const struct config *setup_file(void);
+/* The daemon's own settings, with what `set` has changed. Its pointers are the file's. */
+struct config *setup_live(void);
+
+/* Finishes settings for a pool that exists, whose reserve stays, and refuses a change to a key that
+ * is fixed for its life. */
+int setup_fit_settings(const struct pool *pool, struct pool_settings *settings,
+                       enum pool_key *blame, struct failure *failure);
+/* Fails, and changes nothing, if memory cannot be locked. */
+int setup_apply_settings(struct pool *pool, const struct pool_settings *settings,
+                         struct failure *failure);
