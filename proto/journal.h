@@ -5,6 +5,7 @@
 
 #include "proto/party.h"
 #include "proto/site.h"
+#include "proto/snapshot.h"
 
 #define JOURNAL_REPORTS 252
 #define JOURNAL_WAITS 64
@@ -29,7 +30,8 @@ struct journal {
     _Atomic uint32_t order;
     _Atomic uint32_t reports_used; /* no cell from here on has ever been written */
     _Atomic uint32_t sites_used;   /* nor any site */
-    uint64_t spare[30];
+    struct snapshot snapshot;
+    uint64_t spare[19];
     struct journal_report reports[JOURNAL_REPORTS];
     struct journal_wait waits[JOURNAL_WAITS];
     _Atomic uint32_t site_places[SITE_IDS]; /* 1 + each site's offset in `text`; 0: none */

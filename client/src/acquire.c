@@ -88,9 +88,11 @@ static int report_exhausted(const struct wish *wish, const struct party *party, 
                               .site = wish->site,
                               .handle = wish->pool->id,
                               .detail = wish->count};
-    if (!wish->is_quiet)
-        party->hooks->report(party, &finding);
-    if (!wish->is_quiet && wish->from)
+    if (wish->is_quiet)
+        return error_set(E_EXHAUSTED, message);
+    snapshot_take(&wish->pool->client->journal->snapshot, party->ledger);
+    party->hooks->report(party, &finding);
+    if (wish->from)
         atomic_fetch_add(&party->ledger->tallies[wish->from->id].failures, 1);
     return error_set(E_EXHAUSTED, message);
 }

@@ -10,7 +10,6 @@
 #include "proto/clock.h"
 #include "proto/hash.h"
 
-#define TOP_HOLDERS 5
 #define WAITING_MOST 256
 
 struct exhaustion {
@@ -29,14 +28,30 @@ bool put_obstacle(struct writer *writer, struct pool *pool, uint32_t need)
     return blocked;
 }
 
+static void tell(struct exhaustion *exhaustion, const struct tally *tally)
+{
+    put_holders(&exhaustion->keys, "holders", tally, SNAPSHOT_HOLDERS);
+    audit_tell(&exhaustion->draft, &exhaustion->keys);
+    client_unref(exhaustion->client);
+    free(exhaustion);
+}
+
+static void tell_from_snapshot(struct exhaustion *exhaustion, const struct snapshot_holder *holders)
+{
+    struct group groups[SNAPSHOT_HOLDERS];
+    struct tally tally = {.groups = groups};
+    for (; tally.count < SNAPSHOT_HOLDERS && holders->count; holders++)
+        groups[tally.count++] =
+            (struct group){exhaustion->draft.pool, holders->who,   holders->state,
+                           holders->kept != 0,     holders->count, holders->oldest};
+    tell(exhaustion, &tally);
+}
+
 static void tell_all(struct pool *pool, const struct tally *tally)
 {
     list_for_each(struct exhaustion, exhaustion, &pool->exhaustions, link) {
         list_remove(&exhaustion->link);
-        put_holders(&exhaustion->keys, "holders", tally, TOP_HOLDERS);
-        audit_tell(&exhaustion->draft, &exhaustion->keys);
-        client_unref(exhaustion->client);
-        free(exhaustion);
+        tell(exhaustion, tally);
     }
 }
 
@@ -75,7 +90,7 @@ static bool join_waiting(struct pool *pool, uint64_t key, uint64_t count)
 }
 
 void exhaustion_record(struct pool *pool, struct client *client, uint16_t site, uint32_t need,
-                       uint64_t count)
+                       uint64_t count, const struct snapshot_holder *holders)
 {
     uint64_t key = hash_add(hash_add(pool->serial, client->id), site);
     audit_count(EVENT_EXHAUSTED, pool, count);
@@ -93,6 +108,10 @@ void exhaustion_record(struct pool *pool, struct client *client, uint16_t site, 
     uint32_t idle = pool_count_free(pool, need < LIMIT_ACQUIRE_BATCH ? need : 0);
     put_uint(&exhaustion->keys, "wanted", need);
     put_obstacle(&exhaustion->keys, pool, idle < need ? need - idle : 1);
+    if (holders) {
+        tell_from_snapshot(exhaustion, holders);
+        return;
+    }
     bool first = list_is_empty(&pool->exhaustions);
     list_append(&pool->exhaustions, &exhaustion->link);
     if (first)

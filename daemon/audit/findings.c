@@ -23,10 +23,6 @@ void put_evidence(struct writer *writer, const struct finding *finding)
 void findings_record(struct pool *pool, struct client *client, const struct finding *finding,
                      uint64_t count)
 {
-    if (finding->event == EVENT_EXHAUSTED) {
-        exhaustion_record(pool, client, finding->site, (uint32_t)finding->detail, count);
-        return;
-    }
     bool has_slot = pool && finding->event != EVENT_INVALID_RELEASE;
     struct event_draft draft = {
         .event = finding->event,
@@ -55,13 +51,23 @@ void findings_record(struct pool *pool, struct client *client, const struct find
 void findings_collect_journal(struct client *client)
 {
     struct journal_entry entries[JOURNAL_REPORTS];
-    size_t count = client->sites.journal ? journal_drain(client->sites.journal, entries) : 0;
+    struct snapshot_holder holders[SNAPSHOT_HOLDERS];
+    struct journal *journal = client->sites.journal;
+    if (!journal)
+        return;
+    size_t count = journal_drain(journal, entries);
+    unsigned snapshot_of = snapshot_collect(&journal->snapshot, holders);
     for (size_t i = 0; i < count; i++) {
         const struct finding *finding = &entries[i].finding;
         struct pool *pool = pool_by_id(handle_pool(finding->handle));
         /* A client speaks only of the pools that it has. */
-        if (pool && member_find(client, pool) && clients_may_report(finding->event) &&
-            entries[i].count)
+        if (!pool || !member_find(client, pool) || !clients_may_report(finding->event) ||
+            !entries[i].count)
+            continue;
+        if (finding->event == EVENT_EXHAUSTED)
+            exhaustion_record(pool, client, finding->site, (uint32_t)finding->detail,
+                              entries[i].count, snapshot_of == pool->id ? holders : NULL);
+        else
             findings_record(pool, client, finding, entries[i].count);
     }
 }

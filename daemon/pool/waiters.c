@@ -95,7 +95,7 @@ static void refuse_exhausted(struct waiter *waiter, struct pool *pool, const cha
     struct failure failure;
     uint32_t need = waiter_need(waiter, pool);
     if (!waiter->growth_only) {
-        exhaustion_record(pool, waiter->pending.client, waiter->site, need, 1);
+        exhaustion_record(pool, waiter->pending.client, waiter->site, need, 1, NULL);
         const struct template *template = waiter->demands[0].template;
         if (template)
             atomic_fetch_add(&template->pool->ledger.tallies[template->id].failures, 1);
