@@ -64,7 +64,6 @@ static void what_is_no_request_ends_the_connection(void **state)
         {"too many fields", "protocol", BYTES("\x95\x00\x01\xa4ping\x90\x90")},
         {"a negative id", "protocol", BYTES("\x94\x00\xff\xa4ping\x90")},
         {"a 33-bit id", "protocol", BYTES("\x94\x00\xcf\0\0\0\1\0\0\0\0\xa4ping\x90")},
-        {"a numeric method", "protocol", BYTES("\x94\x00\x01\x05\x90")},
         {"a vast array", "limit", BYTES("\xdd\xff\xff\xff\xff")},
         {"a vast map", "limit", BYTES("\x94\x00\x01\xa4ping\x91\xdf\xff\xff\xff\xff")},
         {"a vast string", "limit", BYTES("\x94\x00\x01\xdb\xff\xff\xff\xff")},
@@ -186,6 +185,8 @@ static void odd_requests_are_refused_and_the_connection_goes_on(void **state)
     assert_text_at(wire_error(wire, 99), "code", "invalid");
     wire_send_bytes(wire, BYTES("\x94\x00\x64\xa6ping\0x\x90"));
     wire_error(wire, 100);
+    wire_send(wire, value_of("[i,i,i,[]]", 0, 101, 5));
+    assert_text_at(wire_error(wire, 101), "code", "invalid");
     wire_call(wire, "ping", NULL);
     scene_finish(scene);
 }

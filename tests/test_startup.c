@@ -84,7 +84,7 @@ static void a_socket_path_that_is_too_long_is_refused(void **state)
     (void)state;
     struct daemon *daemon = daemon_new(frames_config("direct", 4, ""));
     daemon->socket = text_of("%s/%0120d", daemon->folder, 0);
-    assert_contains(refuses_to_start(daemon, NULL), "long");
+    assert_contains(refuses_to_start(daemon, NULL), "allows 107");
 }
 
 static void the_socket_is_private_and_goes_with_the_daemon(void **state)

@@ -35,7 +35,8 @@ static void run_team(struct team *team, void *(*body)(void *))
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     pthread_barrier_destroy(&team->barrier);
-    assert_ok(team->error);
+    if (team->error)
+        FAIL("a thread's call failed: %s", poold_strerror(team->error));
 }
 
 /* Each slot is released by whichever thread comes next. */
