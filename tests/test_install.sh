@@ -134,7 +134,8 @@ staged_install_names_only_the_prefix() {
     (umask 077 && run_make install DESTDIR="$stage" "${where[@]}")
     assert_equal "$(find "$stage" ! -type l ! -perm -444)" ""
     assert_equal "$(grep -rIlE "$scratch|@[A-Z_]+@" "$stage" || true)" ""
-    grep -q '^ExecStart=/usr/bin/poold' "$stage/usr/lib/systemd/system/poold.service"
+    grep -qx 'ExecStart=/usr/bin/poold --config /etc/poold/poold.conf' \
+        "$stage/usr/lib/systemd/system/poold.service"
     "$stage/usr/bin/poold" --check-config --config "$stage/etc/poold/poold.conf"
     assert_contains "$(ldd "$stage/usr/bin/poolctl")" "$stage/usr/bin/../lib/arch/libpoolclient.so.1"
     assert_lacks "$(readelf -d "$stage/usr/bin/poolctl")" "$build"
