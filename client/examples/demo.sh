@@ -64,7 +64,7 @@ say "Start a private daemon."
 echo "\$ poold --config $here/examples.conf &"
 poold --config "$here/examples.conf" 2>"$folder/log" &
 daemon=$!
-run timeout 20 poolctl ping --wait
+run poolctl ping --wait
 
 say "A correct program takes a slot and gives it back."
 run hello
@@ -92,4 +92,4 @@ say "Every slot is idle again, and the ledgers are sound."
 run poolctl stats
 run poolctl check
 
-say "Done. There is a program for each kind of fault in $here."
+say "Done. $here has a program for each kind of fault, and docs/auditing.md explains them."
