@@ -253,6 +253,79 @@ static void test_the_protocol_assembles_and_cancels(void **state)
     life_finish(stage.daemon, stage.user.client);
 }
 
+static void test_parts_keep_their_own_pools_rules(void **state)
+{
+    struct stage stage = stage_start(*state, "");
+    poold_client *client = stage.user.client;
+    assert_ok(poold_set(client, "smoke", "quarantine", "100ms"));
+    assert_ok(poold_set(client, "sparks", "per_client_max", "2"));
+    assert_ok(poold_set(client, "sparks", "reset", "zero"));
+    assert_ok(assemble(&stage, NULL));
+    memset(stage.slots[1].data, 'a', stage.slots[1].size);
+    int64_t before = now_ms();
+    assert_ok(poold_release(client, stage.slots[0].handle));
+    assert_ok(assemble(&stage, OPTIONS(.timeout_ms = AWAIT_MS)));
+    assert_true(now_ms() - before >= 100);
+    assert_filled(&stage.slots[1], 0);
+    assert_filled(&stage.slots[2], 0);
+    assert_error(poold_destroy(client, "smoke", 0), POOLD_E_BUSY);
+    life_finish(stage.daemon, client);
+}
+
+static void test_a_template_follows_the_redefinition_of_its_part(void **state)
+{
+    struct stage stage = stage_start(*state, "");
+    poold_client *client = daemon_connect(stage.daemon, "builder"), *admin = stage.user.client;
+    poold_template *blast = NULL;
+    poold_slot parent, part;
+    size_t count = 0;
+    assert_ok(poold_template_define(admin, "bit", TEMPLATE(.pool_name = "sparks")));
+    assert_ok(poold_template_define(admin, "leaf", TEMPLATE(.pool_name = "sparks")));
+    assert_ok(poold_template_define(admin, "blast",
+                                    TEMPLATE(.pool_name = "frames", .parts = WORDS("bit"))));
+    assert_ok(poold_template_open(client, "blast", &blast));
+    assert_ok(poold_template_define(
+        admin, "bit", TEMPLATE(.pool_name = "smoke", .bytes = "sm", .length = 3, .replace = 1)));
+    assert_ok(poold_acquire_template(blast, &parent, NULL));
+    assert_ok(poold_parts(client, parent.handle, &part, 1, &count));
+    assert_int_equal(part.size, 64);
+    assert_string_equal(part.data, "sm");
+    assert_error(
+        poold_template_define(admin, "bit",
+                              TEMPLATE(.pool_name = "smoke", .parts = WORDS("leaf"), .replace = 1)),
+        POOLD_E_INVALID);
+    poold_disconnect(client);
+    life_finish(stage.daemon, admin);
+}
+
+static void assemble_often(struct child *parent, void *context)
+{
+    struct stage *stage = context;
+    stage_connect(stage);
+    if (child_take(parent)) {
+        stage->sources[0] = stage->sources[3];
+        stage->sources[3].pool = stage->user.pool;
+    }
+    for (int round = 0; round < 300; round++) {
+        assert_ok(assemble(stage, OPTIONS(.timeout_ms = AWAIT_MS)));
+        assert_ok(poold_release(stage->user.client, stage->slots[0].handle));
+    }
+    poold_disconnect(stage->user.client);
+}
+
+static void test_opposite_orders_do_not_deadlock(void **state)
+{
+    struct stage stage = stage_start(*state, "");
+    struct child *rivals[4];
+    for (size_t i = 0; i < COUNT_OF(rivals); i++)
+        rivals[i] = child_start(assemble_often, &stage);
+    for (size_t i = 0; i < COUNT_OF(rivals); i++)
+        child_post(rivals[i], i % 2);
+    for (size_t i = 0; i < COUNT_OF(rivals); i++)
+        child_join(rivals[i]);
+    life_finish(stage.daemon, stage.user.client);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -267,6 +340,9 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(test_parts_follow_reuse_and_force),
         TEST_BOTH_MODES(test_parts_come_back_at_a_death),
         TEST_BOTH_MODES(test_the_protocol_assembles_and_cancels),
+        TEST_BOTH_MODES(test_parts_keep_their_own_pools_rules),
+        TEST_BOTH_MODES(test_a_template_follows_the_redefinition_of_its_part),
+        TEST_BOTH_MODES(test_opposite_orders_do_not_deadlock),
     };
     return RUN_TESTS(tests, argc, argv);
 }

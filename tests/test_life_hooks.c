@@ -260,6 +260,51 @@ static void test_a_rejected_assembly_goes_back_whole(void **state)
     life_finish(daemon, user.client);
 }
 
+static void test_release_all_passes_over_slots_that_were_taken_away(void **state)
+{
+    struct daemon *daemon = frames_start(*state, 2, "on_expiry = reuse");
+    struct user user = open_hooked(daemon);
+    poold_slot slot;
+    size_t count = 0;
+    assert_ok(poold_acquire_with(user.pool, &slot, 1, OPTIONS(.ttl_ms = HOUR_MS)));
+    frames_take(user, 'a');
+    assert_ok(poold_renew(user.client, slot.handle, 1));
+    AWAIT(life_state(daemon, "idle") == 1);
+    frames_holder_finish(frames_holder(daemon, "next", 1));
+    struct child *holder = frames_holder(daemon, "last", 1);
+    fired();
+    assert_ok(poold_release_all(user.client, NULL, &count));
+    assert_int_equal(count, 1);
+    assert_string_equal(fired(), "r");
+    assert_int_equal(report_count(daemon, "stale_release"), 0);
+    frames_holder_finish(holder);
+    life_finish(daemon, user.client);
+}
+
+static void test_release_does_not_run_on_a_slot_that_moved_on(void **state)
+{
+    struct daemon *daemon = frames_start(*state, 1, "");
+    struct user user = open_hooked(daemon);
+    poold_handle handle = frames_take(user, 'a').handle;
+    report(daemon, "reclaim", value_of("{s:s,s:b}", "pool", "frames", "force", true));
+    frames_holder_finish(frames_holder(daemon, "next", 1));
+    struct child *holder = frames_holder(daemon, "last", 1);
+    assert_true(poold_release(user.client, handle) < 0);
+    assert_string_equal(fired(), "ca");
+    frames_holder_finish(holder);
+    life_finish(daemon, user.client);
+}
+
+static void test_a_handle_given_twice_fires_once(void **state)
+{
+    struct daemon *daemon = frames_start(*state, 1, "");
+    struct user user = open_hooked(daemon);
+    poold_slot slot = frames_take(user, 'a'), twice[] = {slot, slot};
+    assert_error(poold_release_many(user.client, twice, 2), POOLD_E_DOUBLE_RELEASE);
+    assert_string_equal(fired(), "car");
+    life_finish(daemon, user.client);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -274,6 +319,9 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(test_a_rejected_slot_is_passed_over),
         TEST_BOTH_MODES(test_a_rejection_works_at_the_quota),
         TEST_BOTH_MODES(test_a_rejected_assembly_goes_back_whole),
+        TEST_BOTH_MODES(test_release_all_passes_over_slots_that_were_taken_away),
+        TEST_BOTH_MODES(test_release_does_not_run_on_a_slot_that_moved_on),
+        TEST_BOTH_MODES(test_a_handle_given_twice_fires_once),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -238,6 +238,39 @@ static void test_a_pool_with_a_pending_acquire_is_not_closed(void **state)
     life_finish(daemon, user.client);
 }
 
+static void test_nor_is_one_whose_refusal_is_uncollected(void **state)
+{
+    struct daemon *daemon = frames_start(*state, 1, "");
+    struct user user = frames_open(daemon, "user");
+    poold_slot slots[2];
+    poold_pending *pending = start(user, 2, NULL);
+    await_readable(poold_pending_fd(pending));
+    assert_error(poold_close(user.pool), POOLD_E_BUSY);
+    assert_error(finish(pending, slots), POOLD_E_EXHAUSTED);
+    assert_ok(poold_close(user.pool));
+    life_finish(daemon, user.client);
+}
+
+static void test_a_pending_acquire_meets_growth_and_destruction(void **state)
+{
+    struct daemon *daemon = frames_start(*state, 1, "");
+    struct user user = frames_open(daemon, "user");
+    poold_slot slots[2] = {frames_take(user, 'a')};
+    poold_pending *pending = start(user, 1, NULL);
+    assert_ok(poold_set(user.client, "frames", "max_slots", "2"));
+    assert_ok(finish(pending, &slots[1]));
+
+    pending = start(user, 1, NULL);
+    AWAIT(frames_stat(daemon, "waiters") == 1);
+    struct wire *admin = wire_connect(daemon->socket);
+    uint32_t id =
+        wire_request(admin, "destroy", value_of("{s:s,s:b}", "pool", "frames", "drain", 1));
+    assert_error(finish(pending, &(poold_slot){0}), POOLD_E_NOT_FOUND);
+    assert_ok(poold_release_many(user.client, slots, 2));
+    wire_result(admin, id);
+    life_finish(daemon, user.client);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -252,6 +285,8 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(test_release_all_and_an_uncollected_grant),
         TEST_BOTH_MODES(test_the_daemons_death_ends_every_wait),
         TEST_BOTH_MODES(test_a_pool_with_a_pending_acquire_is_not_closed),
+        TEST_BOTH_MODES(test_nor_is_one_whose_refusal_is_uncollected),
+        TEST_BOTH_MODES(test_a_pending_acquire_meets_growth_and_destruction),
     };
     return RUN_TESTS(tests, argc, argv);
 }
