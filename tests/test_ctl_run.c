@@ -98,6 +98,23 @@ static void a_fault_exits_1(void **state)
     assert_contains(ctl->err, "poolctl: found 1 ");
 }
 
+/* The daemon takes slots back in slices, and answers poolctl between them. */
+static void a_client_that_is_still_being_reclaimed_is_judged(void **state)
+{
+    const char *config = scratch_write(
+        scratch_folder(), "pools.conf",
+        text_of(CONFIG "[pool many]\nslot_size = 8\nslots = 400000\n%s\n", (const char *)*state));
+    struct program *ctl = CTL(NULL, "run", "--json", "--config", config, "--",
+                              build_path("tests/fixtures/ctl_subject"), "die_with_many");
+    assert_status(ctl, 1);
+    json_t *verdict = value_parse(ctl->err);
+    assert_int_at(verdict, "command_status", 128 + SIGKILL);
+    assert_int_at(verdict, "counts.leak", 400000);
+    assert_int_at(verdict, "leaks.0.count", 400000);
+    assert_text_at(verdict, "leaks.0.reason", "died");
+    assert_length_at(verdict, "clients", 0);
+}
+
 static void clearing_the_list_does_not_hide_a_leak(void **state)
 {
     (void)state;
@@ -236,6 +253,8 @@ int main(int argc, char **argv)
         TEST_WITH(a_fault_exits_1, "invalid_release"),
         TEST_WITH(a_fault_exits_1, "overrun"),
         TEST_WITH(a_fault_exits_1, "write_after_release"),
+        TEST_WITH(a_client_that_is_still_being_reclaimed_is_judged, "reset = none"),
+        TEST_WITH(a_client_that_is_still_being_reclaimed_is_judged, "reset = zero"),
         TEST(clearing_the_list_does_not_hide_a_leak),
         TEST(a_command_that_cannot_start_exits_127_or_126),
         TEST(a_failed_daemon_exits_3_with_its_log),

@@ -21,7 +21,7 @@ static void every_listed_command_has_help_with_examples(void **state)
         assert_contains(help, text_of("Usage: poolctl %s", name));
         assert_contains(help, text_of("Examples:\n  poolctl %s", name));
     }
-    assert_true(count >= 10);
+    assert_true(count >= 20);
     assert_string_equal(CTL_TEXT(NULL, "help", "why"), CTL_TEXT(NULL, "why", "-h"));
     assert_string_equal(CTL_TEXT(NULL, "--version"), "poolctl " POOLD_VERSION "\n");
 }
@@ -53,6 +53,18 @@ static void mistakes_exit_2_and_name_the_cause(void **state)
         {{"audit", "--since", "2025-02-30"}, "bad --since"},
         {{"audit", "--since", "14:30 or so"}, "bad --since"},
         {{"audit", "--event", "double-release"}, "did you mean \"double_release\"?"},
+        {{"set", "slots=1"}, "set needs POOL or --daemon"},
+        {{"set", "a", "--daemon", "b=1"}, "POOL cannot be combined with --daemon"},
+        {{"set", "a"}, "set needs KEY=VALUE"},
+        {{"set", "a", "slots"}, "bad KEY=VALUE \"slots\""},
+        {{"create", "slots=1"}, "create needs POOL"},
+        {{"prewarm", "a", "4K"}, "bad SLOTS"},
+        {{"shrink", "a", "--by=1", "--to=1"}, "--by cannot be combined with --to"},
+        {{"shrink", "a", "--by=-1"}, "bad --by"},
+        {{"destroy"}, "destroy needs POOL or --all"},
+        {{"destroy", "a", "--timeout=1s"}, "--timeout needs --drain"},
+        {{"reclaim", "--force"}, "reclaim needs POOL, --client or both"},
+        {{"templates", "--file=a"}, "--file needs --define"},
         {{"inspect", "0x"}, "bad HANDLE"},
         {{"inspect", "12abc"}, "bad HANDLE"},
         {{"inspect", "18446744073709551616"}, "bad HANDLE"},
@@ -107,7 +119,8 @@ static void a_refusal_exits_1(void **state)
 {
     (void)state;
     struct daemon *daemon = daemon_start(CONFIG);
-    const char *commands[] = {"stats", "why", "slots", "leaks"};
+    const char *commands[] = {"stats",    "why",    "slots",   "leaks",  "advise",
+                              "settings", "shrink", "destroy", "reclaim"};
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         struct program *ctl = CTL(daemon, commands[i], "nope\033[0m", "--json");
         assert_status(ctl, 1);

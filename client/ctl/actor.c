@@ -77,10 +77,15 @@ static struct phrase describe_frame(const json_t *frame)
     return line;
 }
 
+/* What lies beyond main() is only the C runtime. */
 void actor_stack(struct table *table, const json_t *actor)
 {
-    for (size_t i = 0; i < field_length(actor, "stack"); i++)
-        table_aside(table, "    #%-2zu %s", i, describe_frame(field_item(actor, "stack", i)).text);
+    for (size_t i = 0; i < field_length(actor, "stack"); i++) {
+        const json_t *frame = field_item(actor, "stack", i);
+        table_aside(table, "    #%-2zu %s", i, describe_frame(frame).text);
+        if (field_is(frame, "function", "main"))
+            break;
+    }
 }
 
 struct table *actor_table_new(FILE *out)

@@ -117,7 +117,14 @@ static bool take_words(struct parser *parser, const struct parameter *operand, c
 static bool take_operand(struct parser *parser, char *word)
 {
     const struct command *command = parser->call->command;
-    for (size_t i = 0; i < command_parameter_count(command); i++) {
+    size_t count = command_parameter_count(command);
+    /* No name has an "=", so a setting never stands in for an operand before it. */
+    size_t first = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (command->parameters[i].kind == VALUE_SETTINGS && strchr(word, '='))
+            first = i;
+    }
+    for (size_t i = first; i < count; i++) {
         const struct parameter *operand = &command->parameters[i];
         struct value *value = &parser->call->values[i];
         if (!parameter_is_option(operand) && (!value->given || operand->kind == VALUE_SETTINGS))
@@ -139,23 +146,46 @@ static bool take_word(struct parser *parser)
     return parser->call->command ? take_operand(parser, word) : take_command(parser, word);
 }
 
-static bool check_combination(const struct invocation *call)
+static bool is_given(const struct invocation *call, const char *name)
 {
-    const struct parameter *parameters = call->command->parameters;
-    size_t count = command_parameter_count(call->command);
-    for (size_t i = 0; i < count; i++) {
-        if (parameters[i].required && !call->values[i].given) {
-            text_complain("%s needs %s: %s", call->command->name, parameters[i].name,
-                          parameters[i].help);
+    return name && invocation_value(call, name)->given;
+}
+
+static bool check_absent(const struct invocation *call, const struct parameter *parameter)
+{
+    if (parameter->required)
+        text_complain("%s needs %s: %s", call->command->name, parameter->name, parameter->help);
+    else if (parameter->unless && !is_given(call, parameter->unless))
+        text_complain("%s needs %s or %s", call->command->name, parameter->name, parameter->unless);
+    else
+        return true;
+    return false;
+}
+
+static bool check_given(const struct invocation *call, const struct parameter *parameter)
+{
+    if (parameter->needs && !is_given(call, parameter->needs)) {
+        text_complain("%s needs %s", parameter->name, parameter->needs);
+        return false;
+    }
+    const char *rival = parameter->unless ? parameter->unless : parameter->excludes;
+    for (size_t i = 0; i < command_parameter_count(call->command); i++) {
+        const struct parameter *other = &call->command->parameters[i];
+        bool excluded = parameter->alone || (rival && strcmp(rival, other->name) == 0);
+        if (other != parameter && excluded && call->values[i].given) {
+            text_complain("%s cannot be combined with %s", parameter->name, other->name);
             return false;
         }
-        for (size_t j = 0; j < count && parameters[i].alone && call->values[i].given; j++) {
-            if (j != i && call->values[j].given) {
-                text_complain("%s cannot be combined with %s", parameters[i].name,
-                              parameters[j].name);
-                return false;
-            }
-        }
+    }
+    return true;
+}
+
+static bool check_combination(const struct invocation *call)
+{
+    for (size_t i = 0; i < command_parameter_count(call->command); i++) {
+        const struct parameter *parameter = &call->command->parameters[i];
+        if (!(call->values[i].given ? check_given : check_absent)(call, parameter))
+            return false;
     }
     return true;
 }

@@ -37,8 +37,11 @@ static void show(const struct invocation *call, const json_t *result)
     }
     check_print_problems(stdout, result);
     text_gap(stdout);
-    text_line(stdout, "Checked %s: %s listed.", checked.text,
-              units_count((int64_t)field_length(result, "problems"), "problem").text);
+    text_line(stdout, "Checked %s: %s%s.", checked.text,
+              units_count(field_int(result, "problem_count"), "problem").text,
+              field_int(result, "problem_count") > (int64_t)field_length(result, "problems")
+                  ? ", not all listed"
+                  : "");
     text_line(stdout, "A client may have written over a ledger; mode = brokered rules that out.");
 }
 
@@ -49,6 +52,7 @@ const struct command check_command = {
                "release, which appear in the audit.",
     .examples = {{"check", "is the bookkeeping sound?"}},
     .method = "check",
+    .slow = true,
     .show = show,
     .has_findings = has_findings,
 };

@@ -6,7 +6,7 @@
 static struct phrase open_pools(const json_t *client)
 {
     struct phrase names = {""};
-    size_t count = field_length(client, "pools");
+    size_t count = (size_t)field_int(client, "pool_count");
     size_t shown = count > 5 ? 4 : count;
     for (size_t i = 0; i < shown; i++) {
         const char *name = json_string_value(field_item(client, "pools", i));

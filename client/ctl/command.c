@@ -51,11 +51,30 @@ poold_request *invocation_request(const struct invocation *call)
     return request;
 }
 
+int invocation_ask(const struct invocation *call, poold_client *client, json_t **result)
+{
+    return daemon_ask(client, invocation_request(call), call->command->slow ? -1 : 0, result);
+}
+
+struct phrase invocation_next(const struct invocation *call, const char *format, ...)
+{
+    struct phrase line = phrase_of("poolctl");
+    if (call->socket)
+        phrase_add(&line, " ", "--socket %s", text_shell_word(call->socket).text);
+    va_list arguments;
+    va_start(arguments, format);
+    char *rest = text_vformat(format, arguments);
+    va_end(arguments);
+    phrase_add(&line, " ", "%s", rest);
+    free(rest);
+    return line;
+}
+
 int command_report_to(const struct invocation *call, poold_client *client)
 {
     const struct command *command = call->command;
     json_auto_t *result = NULL;
-    int status = daemon_ask(client, invocation_request(call), 0, &result);
+    int status = (command->gather ? command->gather : invocation_ask)(call, client, &result);
     if (status != STATUS_OK)
         return status;
     if (call->json) {

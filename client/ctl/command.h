@@ -3,14 +3,14 @@
  * To add a command, define a `struct command` in a file of its own and name it in COMMANDS. One
  * that is a single request needs only `method`, a `key` for each parameter, and `show`:
  *
- *     const struct command set_command = {
- *         .name = "set",
- *         .summary = "Change a pool's settings",
+ *     const struct command prewarm_command = {
+ *         .name = "prewarm",
+ *         .summary = "Grow a pool now",
  *         .parameters = {{"POOL", VALUE_TEXT, .key = "pool", .required = true, .help = "..."},
- *                        {"KEY=VALUE", VALUE_SETTINGS, .required = true, .help = "..."}},
- *         .examples = {{"set frames max_slots=64", "let it grow further"}},
- *         .method = "set",
- *         .show = show_changes,
+ *                        {"SLOTS", VALUE_COUNT, .key = "slots", .required = true, .help = "..."}},
+ *         .examples = {{"prewarm frames 32", "before the rush"}},
+ *         .method = "prewarm",
+ *         .show = show_size,
  *     };
  */
 #pragma once
@@ -18,6 +18,8 @@
 #include <jansson.h>
 #include <poolclient.h>
 #include <stdbool.h>
+
+#include "client/ctl/text.h"
 
 /* In the order of --help. */
 #define COMMANDS(X) \
@@ -29,6 +31,16 @@
     X(slots)        \
     X(inspect)      \
     X(check)        \
+    X(advise)       \
+    X(settings)     \
+    X(set)          \
+    X(reload)       \
+    X(prewarm)      \
+    X(shrink)       \
+    X(create)       \
+    X(destroy)      \
+    X(reclaim)      \
+    X(templates)    \
     X(ping)         \
     X(run)
 
@@ -45,11 +57,12 @@ enum status {
 enum value_kind {
     VALUE_FLAG,     /* an option without a value; sent as true */
     VALUE_TEXT,     /* anything but "" */
+    VALUE_COUNT,    /* of slots */
     VALUE_DURATION, /* sent in milliseconds */
     VALUE_TIME,     /* a time, or a duration ago; sent in Unix milliseconds */
     VALUE_HANDLE,
     VALUE_EVENT,    /* the name of a kind of event */
-    VALUE_SETTINGS, /* the remaining operands, each KEY=VALUE; each is sent as text under its KEY */
+    VALUE_SETTINGS, /* the remaining operands, each KEY=VALUE; sent as a map of text */
     VALUE_COMMAND,  /* the rest of the command line, untouched */
 };
 
@@ -61,6 +74,10 @@ struct parameter {
     const char *key; /* the request's argument; NULL if the command reads the value itself */
     bool required;
     bool alone; /* excludes the command's other parameters */
+    /* These three name another of the command's parameters. */
+    const char *unless; /* it takes this one's place: exactly one of the two is given */
+    const char *excludes;
+    const char *needs;
     const char *help;
 };
 
@@ -79,6 +96,9 @@ struct command {
     struct example examples[EXAMPLES_MAX]; /* the first is also in the tool's --help */
 
     const char *method;
+    bool slow; /* the daemon answers when the work is done, so the wait has no bound */
+    /* Optional: takes the place of invocation_ask(), to add to the result or to ask for more. */
+    int (*gather)(const struct invocation *call, poold_client *client, json_t **result);
     /* Prints the result as text; --json prints it as it is. */
     void (*show)(const struct invocation *call, const json_t *result);
     /* Optional: true if the result calls for exit status 1. */
@@ -126,6 +146,11 @@ bool parameter_is_option(const struct parameter *parameter);
 const struct value *invocation_value(const struct invocation *call, const char *name);
 /* The command's `method`, with every given parameter that has a `key`. */
 poold_request *invocation_request(const struct invocation *call);
+/* Sends that request. Returns the exit status. */
+int invocation_ask(const struct invocation *call, poold_client *client, json_t **result);
+/* A command line for the reader to paste, which names the same daemon as this one did. */
+struct phrase invocation_next(const struct invocation *call, const char *format, ...)
+    PRINTF_LIKE(2, 3);
 
 /* Sends the command's request and prints the result. Returns the exit status. */
 int command_report(const struct invocation *call);

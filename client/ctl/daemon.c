@@ -6,7 +6,7 @@
 #include "client/ctl/symbols.h"
 #include "client/ctl/text.h"
 
-static int complain(int error)
+int daemon_complain(int error)
 {
     const char *cause = poold_last_error();
     text_complain("%s", cause && *cause ? cause : poold_strerror(error));
@@ -43,18 +43,16 @@ int daemon_connect(const char *socket, int wait_ms, poold_client **client)
     int error = poold_connect_with(&options, client);
     if (error == 0)
         return STATUS_OK;
-    int status = complain(error);
+    int status = daemon_complain(error);
     if (error == POOLD_E_DISCONNECTED)
         explain_starting(socket);
     return status;
 }
 
-int daemon_ask(poold_client *client, poold_request *request, int wait_ms, json_t **result)
+int daemon_take_answer(int error, char *text, json_t **result)
 {
-    char *text = NULL;
-    int error = poold_request_run(client, request, wait_ms, &text);
     if (error != 0)
-        return complain(error);
+        return daemon_complain(error);
     json_error_t problem;
     *result = json_loads(text, 0, &problem);
     free(text);
@@ -64,4 +62,19 @@ int daemon_ask(poold_client *client, poold_request *request, int wait_ms, json_t
     }
     symbols_annotate(*result);
     return STATUS_OK;
+}
+
+int daemon_ask(poold_client *client, poold_request *request, int wait_ms, json_t **result)
+{
+    char *text = NULL;
+    int error = poold_request_run(client, request, wait_ms, &text);
+    return daemon_take_answer(error, text, result);
+}
+
+int daemon_ask_about(poold_client *client, const char *method, const char *pool, json_t **result)
+{
+    poold_request *request = poold_request_new(method);
+    if (pool)
+        poold_request_set_text(request, "pool", pool);
+    return daemon_ask(client, request, 0, result);
 }

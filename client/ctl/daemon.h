@@ -16,3 +16,9 @@ static inline void daemon_disconnect(poold_client **client)
 int daemon_connect(const char *socket, int wait_ms, poold_client **client);
 /* Sends and frees the request. Stacks in the result come symbolised. */
 int daemon_ask(poold_client *client, poold_request *request, int wait_ms, json_t **result);
+/* The second half of that, for a caller that needs the error. Frees `text`. */
+int daemon_take_answer(int error, char *text, json_t **result);
+/* Asks for a report on one pool, or with NULL on all. */
+int daemon_ask_about(poold_client *client, const char *method, const char *pool, json_t **result);
+/* For a library call that has just failed. */
+int daemon_complain(int error);

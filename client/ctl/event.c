@@ -55,9 +55,11 @@ static void say_revoked(struct phrase *line, const json_t *event)
 {
     phrase_add(line, ": ", "%s of %s", units_count(field_int(event, "count"), "slot").text,
                actor_who(event).text);
-    phrase_add(line, ", ", "reason %s", field_text(event, "reason"));
-    if (field_true(event, "reissued"))
-        phrase_add(line, ", ", "reissued at once");
+    phrase_add(line, ", ",
+               field_is(event, "reason", "expired") ? "past the ttl" : "by the operator");
+    phrase_add(line, "; ",
+               field_true(event, "reissued") ? "reissued at once"
+                                             : "free once the holder notices or ends");
 }
 
 static void say_returned(struct phrase *line, const json_t *event)
@@ -123,8 +125,7 @@ static const struct kind kinds[] = {
     {"overrun", "overrun", "overruns", .misuse = true, .headline = say_offset, .caller = "found"},
     {"write_after_release", "write after release", "writes after release", .misuse = true,
      .headline = say_offset, .caller = "found"},
-    {"revoked", "handles revoked", .counts_slots = true, .headline = say_revoked,
-     .caller = "acquired"},
+    {"revoked", "revoked", .counts_slots = true, .headline = say_revoked, .caller = "acquired"},
     {"returned", "overdue slot returned", .headline = say_returned, .caller = "released"},
     {"exhausted", "no free slot", .headline = say_exhausted, .caller = "wanted"},
     {"admin", "admin action", "admin actions", .headline = say_admin},
@@ -195,6 +196,11 @@ static struct phrase tally(const char *name, int64_t count)
     struct kind kind = kind_of(name);
     if (strcmp(name, "leak") == 0)
         return units_count(count, "leaked slot");
+    if (strcmp(name, "revoked") == 0 || strcmp(name, "overdue") == 0 ||
+        strcmp(name, "returned") == 0)
+        return units_count(count, phrase_of("%s slot", name).text);
+    if (strcmp(name, "exhausted") == 0)
+        return units_count(count, "failed acquire");
     if (kind.plural)
         return phrase_of("%" PRId64 " %s", count, count == 1 ? kind.title : kind.plural);
     return phrase_of("%" PRId64 " %s", count, name);

@@ -48,3 +48,14 @@ static inline json_t *field_item(const json_t *object, const char *key, size_t i
 {
     return json_array_get(json_object_get(object, key), index);
 }
+
+/* The element of an array that has `text` under `by`, or NULL. */
+static inline json_t *field_find(const json_t *object, const char *key, const char *by,
+                                 const char *text)
+{
+    for (size_t i = 0; i < field_length(object, key); i++) {
+        if (field_is(field_item(object, key, i), by, text))
+            return field_item(object, key, i);
+    }
+    return NULL;
+}

@@ -1,5 +1,7 @@
 #include "client/ctl/help.h"
 
+#include <string.h>
+
 #include "client/ctl/table.h"
 
 static struct phrase spell(const struct parameter *parameter)
@@ -13,16 +15,29 @@ static struct phrase spell(const struct parameter *parameter)
     return phrase_of("%s", parameter->name);
 }
 
+static bool stands_in(const struct command *command, const struct parameter *parameter)
+{
+    for (size_t i = 0; i < command_parameter_count(command); i++) {
+        const char *unless = command->parameters[i].unless;
+        if (unless && strcmp(unless, parameter->name) == 0)
+            return true;
+    }
+    return false;
+}
+
 static struct phrase synopsis(const struct command *command, bool with_options)
 {
     struct phrase line = phrase_of("%s", command->name);
     for (size_t i = 0; i < command_parameter_count(command); i++) {
         const struct parameter *parameter = &command->parameters[i];
-        if (parameter_is_option(parameter) && !with_options)
+        if ((parameter_is_option(parameter) && !with_options) || stands_in(command, parameter))
             continue;
         if (parameter->kind == VALUE_COMMAND)
             phrase_add(&line, " ", "--");
-        phrase_add(&line, " ", parameter->required ? "%s" : "[%s]", spell(parameter).text);
+        if (parameter->unless)
+            phrase_add(&line, " ", "%s|%s", parameter->name, parameter->unless);
+        else
+            phrase_add(&line, " ", parameter->required ? "%s" : "[%s]", spell(parameter).text);
     }
     return line;
 }
@@ -54,7 +69,8 @@ void help_tool(FILE *out)
 {
     text_line(out, "Usage: poolctl [--socket PATH] COMMAND [ARGUMENTS] [--json]");
     text_gap(out);
-    text_line(out, "Shows what a poold daemon's pools hold, and who misuses them.");
+    text_line(out,
+              "Shows what a poold daemon's pools hold and who misuses them, and manages them.");
 
     struct table *table = section(out, "Commands");
     for (const struct command *const *command = commands; *command; command++) {

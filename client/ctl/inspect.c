@@ -17,7 +17,7 @@ static struct phrase describe_slot(const json_t *result)
 {
     struct phrase line = phrase_of("%s", field_text(result, "state"));
     if (field_has(result, "age_ms"))
-        phrase_add(&line, " ", "for %s", units_age(field_int(result, "age_ms")).text);
+        phrase_add(&line, " ", "(for %s)", units_age(field_int(result, "age_ms")).text);
     if (field_true(result, "kept"))
         phrase_add(&line, ", ", "marked long-lived");
     if (field_true(result, "overdue"))

@@ -1,4 +1,4 @@
-/* poolctl: reports from a poold daemon, through libpoolclient's public interface alone.
+/* poolctl: reports and administration, through libpoolclient's public interface alone.
  * command.h is the place to start reading. */
 #include <errno.h>
 #include <string.h>

@@ -13,14 +13,30 @@
 #define QUOTED(number) #number
 #define SECONDS_TEXT(number) QUOTED(number) "s"
 
+/* What the clients whose connection has ended still hold. */
+static int64_t left_to_reclaim(const json_t *result)
+{
+    int64_t slots = 0;
+    for (size_t i = 0; i < field_length(result, "clients"); i++) {
+        const json_t *client = field_item(result, "clients", i);
+        slots += field_is(client, "state", "connected") ? 0 : field_int(client, "held");
+    }
+    return slots;
+}
+
 /* The daemon counts a client's leaks a moment after its process has ended. The wait is bounded,
- * because a process outside the tree may have connected. */
+ * because a process outside the tree may have connected, but starts afresh while slots come back.
+ */
 static int await_no_clients(struct supervisor *supervisor, poold_client *client)
 {
-    int64_t deadline = units_monotonic_ms() + CLIENTS_WAIT_MS;
-    for (;;) {
+    int64_t deadline = 0;
+    for (int64_t fewest = INT64_MAX;;) {
         json_auto_t *result = NULL;
-        int status = daemon_ask(client, poold_request_new("clients"), 0, &result);
+        int status = daemon_ask(client, poold_request_new("clients"), CLIENTS_WAIT_MS, &result);
+        if (left_to_reclaim(result) < fewest) {
+            fewest = left_to_reclaim(result);
+            deadline = units_monotonic_ms() + CLIENTS_WAIT_MS;
+        }
         if (field_length(result, "clients") == 0 || units_monotonic_ms() > deadline)
             return status;
         supervisor_poll(supervisor, CLIENTS_POLL_MS);

@@ -18,7 +18,12 @@ static void add_row(struct listing *listing, const json_t *slot)
     struct table *table = listing->table;
     table_number(table, field_int(slot, "slot"));
     table_text(table, field_text(slot, "handle"));
-    table_text(table, actor_state(slot).text);
+    struct phrase state = actor_state(slot);
+    if (field_has(slot, "parent"))
+        phrase_add(&state, " ", "of %s", field_text(slot, "parent"));
+    if (field_has(slot, "template"))
+        phrase_add(&state, " ", "(%s)", field_text(slot, "template"));
+    table_text(table, state.text);
     table_text(table, units_age(field_int(slot, "age_ms")).text);
     table_text(table, actor_where(slot).text);
     table_text(table, actor_who(slot).text);

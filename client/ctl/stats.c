@@ -6,15 +6,8 @@
 #include "client/ctl/event.h"
 #include "client/ctl/field.h"
 #include "client/ctl/table.h"
+#include "client/ctl/templates.h"
 #include "client/ctl/units.h"
-
-/* A number, or a word such as "unlimited". */
-static struct phrase max_slots(const json_t *pool)
-{
-    if (json_is_integer(json_object_get(pool, "max_slots")))
-        return phrase_of("%" PRId64, field_int(pool, "max_slots"));
-    return phrase_of("%s", field_text_or(pool, "max_slots", "unlimited"));
-}
 
 static struct phrase slots_by_state(const json_t *pool)
 {
@@ -29,17 +22,39 @@ static struct phrase slots_by_state(const json_t *pool)
     return line;
 }
 
+static struct phrase memory_of(const json_t *pool)
+{
+    struct phrase line =
+        phrase_of("%s committed, %s of ledger", units_size(field_int(pool, "committed_bytes")).text,
+                  units_size(field_int(pool, "ledger_bytes")).text);
+    if (field_int(pool, "template_bytes") > 0)
+        phrase_add(&line, ", ", "%s of templates",
+                   units_size(field_int(pool, "template_bytes")).text);
+    return line;
+}
+
+static struct phrase mode_of(const json_t *pool)
+{
+    return phrase_of("%s%s%s%s%s", field_text(pool, "mode"),
+                     field_is(pool, "audit", "strict") ? ",strict" : "",
+                     field_true(pool, "ephemeral") ? ",ephemeral" : "",
+                     field_int(pool, "pins") > 0 ? ",pinned" : "",
+                     field_true(pool, "draining") ? ",draining" : "");
+}
+
 void stats_describe_pool(const json_t *pool)
 {
     struct table *table = table_new(stdout, 2, "|");
     table_text(table, "slots");
-    table_cell(table, "%" PRId64 " of %s: %s (peak %" PRId64 ", max_slots %s)",
+    table_cell(table, "%" PRId64 ", of %s each: %s (peak %" PRId64 ", at most %" PRId64 ")",
                field_int(pool, "slots"), units_size(field_int(pool, "slot_size")).text,
-               slots_by_state(pool).text, field_int(pool, "peak"), max_slots(pool).text);
+               slots_by_state(pool).text, field_int(pool, "peak"), field_int(pool, "max_slots"));
+    table_text(table, "sizing");
+    table_cell(table, "slots %" PRId64 ", grow_by %" PRId64 ", reserve %" PRId64,
+               field_int(pool, "min_slots"), field_int(pool, "grow_by"),
+               field_int(pool, "reserve"));
     table_text(table, "memory");
-    table_cell(table, "%s committed, and %s of ledger",
-               units_size(field_int(pool, "committed_bytes")).text,
-               units_size(field_int(pool, "ledger_bytes")).text);
+    table_text(table, memory_of(pool).text);
     table_text(table, "use");
     table_cell(table, "%s, %s, %s, %s", units_count(field_int(pool, "clients"), "client").text,
                units_count(field_int(pool, "acquires"), "acquire").text,
@@ -55,21 +70,22 @@ static void print_pools(const json_t *result)
 {
     struct table *table = table_new(stdout, 0,
                                     "POOL|MODE|>SLOT SIZE|>SLOTS|>MAX|>IN USE|>IDLE|>PEAK|>MEMORY|"
-                                    ">CLIENTS|>WAITING|>FAILURES");
+                                    ">CLIENTS|>WAITING|>ACQUIRES|>GROWTHS|>FAILURES");
     for (size_t i = 0; i < field_length(result, "pools"); i++) {
         const json_t *pool = field_item(result, "pools", i);
         table_text(table, field_text(pool, "name"));
-        table_cell(table, "%s%s", field_text(pool, "mode"),
-                   field_is(pool, "audit", "strict") ? ",strict" : "");
+        table_text(table, mode_of(pool).text);
         table_text(table, units_size(field_int(pool, "slot_size")).text);
         table_number(table, field_int(pool, "slots"));
-        table_text(table, max_slots(pool).text);
+        table_number(table, field_int(pool, "max_slots"));
         table_number(table, field_int(pool, "in_use"));
         table_number(table, field_int(pool, "idle"));
         table_number(table, field_int(pool, "peak"));
         table_text(table, units_size(field_int(pool, "committed_bytes")).text);
         table_number(table, field_int(pool, "clients"));
         table_number(table, field_int(pool, "waiters"));
+        table_number(table, field_int(pool, "acquires"));
+        table_number(table, field_int(pool, "growths"));
         table_number(table, field_int(pool, "failures"));
     }
     table_finish(table);
@@ -103,6 +119,10 @@ static void show(const struct invocation *call, const json_t *result)
     else
         text_line(stdout, "No pools.");
     text_gap(stdout);
+    if (field_length(result, "templates") > 0) {
+        templates_print(result);
+        text_gap(stdout);
+    }
     if (invocation_value(call, "POOL")->given)
         stats_describe_pool(field_item(result, "pools", 0));
     else

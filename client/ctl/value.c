@@ -15,6 +15,13 @@ static bool parse_text(const char *text, struct value *value)
     return *text != '\0';
 }
 
+static bool parse_count(const char *text, struct value *value)
+{
+    errno = 0;
+    value->number = strtoll(text, NULL, 10);
+    return *text && !text[strspn(text, "0123456789")] && errno == 0;
+}
+
 static bool parse_duration(const char *text, struct value *value)
 {
     return units_parse_duration(text, &value->number);
@@ -70,14 +77,16 @@ static void send_handle(poold_request *request, const char *key, const struct va
     poold_request_set_handle(request, key, value->handle);
 }
 
-static void send_settings(poold_request *request, const struct value *value)
+static void send_settings(poold_request *request, const char *map, const struct value *value)
 {
+    poold_request_begin_map(request, map);
     for (char **word = value->words; *word; word++) {
         size_t length = strcspn(*word, "=");
         char *key = allocated(strndup(*word, length));
         poold_request_set_text(request, key, *word + length + 1);
         free(key);
     }
+    poold_request_end_map(request);
 }
 
 static const struct kind {
@@ -88,6 +97,7 @@ static const struct kind {
 } kinds[] = {
     [VALUE_FLAG] = {.send = send_flag},
     [VALUE_TEXT] = {"some text", parse_text, .send = send_text},
+    [VALUE_COUNT] = {"a number of slots, such as 64", parse_count, .send = send_number},
     [VALUE_DURATION] = {"a duration with its unit, such as 250ms, 30s, 5m or 1h30m", parse_duration,
                         .send = send_number},
     [VALUE_TIME] = {"a duration such as 10m, or a time such as 14:30 or \"2025-01-31 14:30:00\"",
@@ -95,7 +105,8 @@ static const struct kind {
     [VALUE_HANDLE] = {"a 64-bit number, in decimal or as 0x hex", parse_handle,
                       .send = send_handle},
     [VALUE_EVENT] = {.choice = event_name, .send = send_text},
-    [VALUE_SETTINGS] = {"a key and its value, such as max_slots=64", .parse = parse_setting},
+    [VALUE_SETTINGS] = {"a key and its value, such as max_slots=64", parse_setting,
+                        .send = send_settings},
     [VALUE_COMMAND] = {0},
 };
 
@@ -134,8 +145,6 @@ bool value_parse(const struct parameter *parameter, const char *text, struct val
 void value_send(const struct parameter *parameter, const struct value *value,
                 poold_request *request)
 {
-    if (parameter->kind == VALUE_SETTINGS)
-        send_settings(request, value);
-    else if (parameter->key)
+    if (parameter->key)
         kinds[parameter->kind].send(request, parameter->key, value);
 }

@@ -2,11 +2,13 @@
 
 #include "client/ctl/actor.h"
 #include "client/ctl/command.h"
+#include "client/ctl/daemon.h"
 #include "client/ctl/field.h"
 #include "client/ctl/stats.h"
 #include "client/ctl/units.h"
 
 #define WAITERS_SHOWN 50
+#define MEBIBYTE (INT64_C(1) << 20)
 
 static void print_verdict(const json_t *pool)
 {
@@ -60,15 +62,10 @@ static void print_waiters(const json_t *pool)
     table_finish(table);
 }
 
-/* The step names the same daemon as the question did. */
 static void add_step(struct table *table, const struct invocation *call, struct phrase arguments,
                      const char *purpose)
 {
-    if (call->socket)
-        table_cell(table, "poolctl --socket %s %s", text_shell_word(call->socket).text,
-                   arguments.text);
-    else
-        table_cell(table, "poolctl %s", arguments.text);
+    table_text(table, invocation_next(call, "%s", arguments.text).text);
     table_cell(table, "# %s", purpose);
 }
 
@@ -100,21 +97,74 @@ static void add_holder_steps(struct table *table, const struct invocation *call,
                  "what could be taken back");
 }
 
+/* Enough further slots to double the pool, or to serve the waiters, but no more than `ceiling`. */
+static int64_t more_slots(const json_t *pool, const char *ceiling)
+{
+    int64_t slots = field_int(pool, "slots");
+    int64_t wanted = 0;
+    for (size_t i = 0; i < field_length(pool, "waiting"); i++)
+        wanted += field_int(field_item(pool, "waiting", i), "count");
+    int64_t more = slots > wanted ? slots : wanted + !wanted;
+    int64_t room = field_int(pool, ceiling) - slots;
+    return more < room ? more : room;
+}
+
+static void raise_max_slots(struct table *table, const struct invocation *call, const json_t *pool)
+{
+    int64_t more = more_slots(pool, "reserve");
+    add_step(table, call,
+             phrase_of("set %s max_slots=%" PRId64, field_text(pool, "name"),
+                       field_int(pool, "slots") + more),
+             phrase_of("allow %s more", units_size(more * field_int(pool, "slot_size")).text).text);
+}
+
+static void raise_reserve(struct table *table, const struct invocation *call, const json_t *pool)
+{
+    const char *name = field_text(pool, "name");
+    add_step(table, call, phrase_of("settings %s", name), "how it is defined");
+    add_step(table, call, phrase_of("destroy %s --drain", name), "end it once its slots are back");
+    table_aside(
+        table,
+        "The reserve is fixed for a pool's life. After the destroy, raise reserve and max_slots");
+    table_aside(table, "in the config file and reload, or create the pool again with them.");
+}
+
+static void raise_budget(struct table *table, const struct invocation *call, const json_t *pool)
+{
+    const json_t *daemon = json_object_get(pool, "daemon");
+    int64_t budget = field_int(daemon, "memory_budget");
+    int64_t committed = field_int(daemon, "committed_bytes");
+    int64_t slots = field_int(pool, "slots");
+    int64_t stride =
+        slots ? field_int(pool, "committed_bytes") / slots : field_int(pool, "slot_size");
+    int64_t more = more_slots(pool, "max_slots");
+    int64_t bytes = (committed > budget ? committed : budget) + more * stride;
+    add_step(table, call, phrase_of("stats"), "which pools have the memory");
+    add_step(
+        table, call,
+        phrase_of("set --daemon memory_budget=%" PRId64 "M", (bytes + MEBIBYTE - 1) / MEBIBYTE),
+        phrase_of("room for %s", units_count(more, "more slot").text).text);
+}
+
+static void free_memory(struct table *table, const struct invocation *call, const json_t *pool)
+{
+    add_step(table, call, phrase_of("stats"), "which pools have the memory");
+    if (field_has(pool, "most_idle"))
+        add_step(table, call, phrase_of("shrink %s --to 0", field_text(pool, "most_idle")),
+                 "give the most idle memory back");
+    table_aside(table, "Or free memory on the machine, or raise the daemon's cgroup limit.");
+}
+
 static void add_limit_step(struct table *table, const struct invocation *call, const json_t *pool)
 {
-    if (field_is(pool, "limit", "max_slots")) {
-        int64_t slots = field_int(pool, "slots");
-        int64_t wanted = 0;
-        for (size_t i = 0; i < field_length(pool, "waiting"); i++)
-            wanted += field_int(field_item(pool, "waiting", i), "count");
-        int64_t more = slots > wanted ? slots : wanted + !wanted;
-        add_step(
-            table, call,
-            phrase_of("set %s max_slots=%" PRId64, field_text(pool, "name"), slots + more),
-            phrase_of("allow %s more", units_size(more * field_int(pool, "slot_size")).text).text);
-    } else if (field_has(pool, "limit")) {
-        add_step(table, call, phrase_of("stats"), "which pools have the memory");
-    }
+    if (field_is(pool, "limit", "memory_budget"))
+        raise_budget(table, call, pool);
+    else if (field_is(pool, "limit", "memory"))
+        free_memory(table, call, pool);
+    else if (field_has(pool, "limit") && field_int(pool, "slots") < field_int(pool, "reserve"))
+        raise_max_slots(table, call, pool);
+    else if (field_has(pool, "limit"))
+        raise_reserve(table, call, pool);
 }
 
 static void print_steps(const struct invocation *call, const json_t *pool)
@@ -135,10 +185,35 @@ static void print_steps(const struct invocation *call, const json_t *pool)
     if (pressed || failed)
         add_limit_step(table, call, pool);
     table_finish(table);
-    if (pressed && field_is(pool, "limit", "memory_budget"))
-        text_line(stdout, "Or raise memory_budget in the [daemon] section of the config file.");
-    if (pressed && field_is(pool, "limit", "memory"))
-        text_line(stdout, "Or free memory on the machine, or raise the daemon's cgroup limit.");
+}
+
+/* The other pool with the most idle bytes, or NULL. */
+static json_t *most_idle(const json_t *stats, const char *except)
+{
+    json_t *name = NULL;
+    int64_t most = 0;
+    for (size_t i = 0; i < field_length(stats, "pools"); i++) {
+        const json_t *pool = field_item(stats, "pools", i);
+        int64_t bytes = field_int(pool, "idle") * field_int(pool, "slot_size");
+        if (bytes > most && field_int(pool, "pins") == 0 && !field_is(pool, "name", except)) {
+            most = bytes;
+            name = json_object_get(pool, "name");
+        }
+    }
+    return name;
+}
+
+/* Memory is shared, so advice about it needs the other pools' figures. */
+static int gather(const struct invocation *call, poold_client *client, json_t **result)
+{
+    int status = invocation_ask(call, client, result);
+    if (!field_is(*result, "limit", "memory_budget") && !field_is(*result, "limit", "memory"))
+        return status;
+    json_auto_t *stats = NULL;
+    status = daemon_ask_about(client, "stats", NULL, &stats);
+    json_object_set(*result, "daemon", json_object_get(stats, "daemon"));
+    json_object_set(*result, "most_idle", most_idle(stats, field_text(*result, "name")));
+    return status;
 }
 
 static void show(const struct invocation *call, const json_t *pool)
@@ -159,5 +234,6 @@ const struct command why_command = {
                     .help = "a pool's name, as in \"poolctl stats\""}},
     .examples = {{"why frames", "acquires fail or hang: who has the slots?"}},
     .method = "why",
+    .gather = gather,
     .show = show,
 };

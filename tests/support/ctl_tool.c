@@ -22,6 +22,24 @@ char *ctl_output(const struct program *program)
     return program->out;
 }
 
+char *ctl_refusal(const struct program *program)
+{
+    assert_status(program, 1);
+    assert_string_equal(program->out, "");
+    return program->err;
+}
+
+struct ctl_holder ctl_hold(const struct daemon *daemon, const char *name, const char *pool,
+                           size_t count)
+{
+    struct ctl_holder holder = {.client = daemon_connect(daemon, name)};
+    require(count <= COUNT_OF(holder.slots));
+    assert_ok(poold_open(holder.client, pool, &holder.pool));
+    for (size_t i = 0; i < count; i++)
+        assert_ok(poold_acquire(holder.pool, &holder.slots[i], 0));
+    return holder;
+}
+
 json_t *ctl_json_lines(const char *text)
 {
     json_t *lines = value_of("[]");

@@ -13,6 +13,19 @@ struct program *ctl_start(const struct daemon *daemon, const char *const *argume
 #define CTL_JSON(daemon, ...) value_parse(CTL_TEXT(daemon, "--json", __VA_ARGS__))
 char *ctl_output(const struct program *program);
 
+/* The stderr of a run that must be refused. */
+#define CTL_REFUSAL(daemon, ...) ctl_refusal(CTL(daemon, __VA_ARGS__))
+char *ctl_refusal(const struct program *program);
+
+/* A client that has opened the pool and taken `count` slots. The caller disconnects it. */
+struct ctl_holder {
+    poold_client *client;
+    poold_pool *pool;
+    poold_slot slots[16];
+};
+struct ctl_holder ctl_hold(const struct daemon *daemon, const char *name, const char *pool,
+                           size_t count);
+
 /* JSON Lines, as an array. */
 json_t *ctl_json_lines(const char *text);
 /* The text with each run of spaces cut to one, so that a test need not know the column widths. */
