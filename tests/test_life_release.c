@@ -57,6 +57,14 @@ static void test_the_order_changes_live(void **state)
     life_finish(daemon, user.client);
 }
 
+/* Looks as a device would, through a mapping that the library knows nothing of. */
+static void assert_first_slot_filled(struct session session, int fill)
+{
+    poold_slot slot = {.data = session_map(session), .size = FRAME_SIZE};
+    assert_filled(&slot, fill);
+    munmap(slot.data, (size_t)value_int(session.opened, "map_size"));
+}
+
 static void test_quarantine_never_ends_early(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "quarantine = 20ms");
@@ -91,7 +99,7 @@ static void test_quarantine_takes_slots_from_every_path(void **state)
     assert_error(poold_release(user.client, released.handle), POOLD_E_DOUBLE_RELEASE);
     assert_ok(poold_clear(user.pool));
     assert_int_equal(frames_stat(daemon, "slots"), 7);
-    assert_filled(&released, 'a');
+    assert_first_slot_filled(session, 'a');
     assert_ledgers_sound(daemon);
     poold_disconnect(user.client);
     daemon_stop(daemon);
@@ -136,11 +144,9 @@ static void test_a_delay_keeps_the_bytes_and_ends_the_handle(void **state)
     life_let_pass(daemon, BRIEF_MS);
 
     struct session session = frames_session(daemon, "plain");
-    slot.data = session_map(session);
-    assert_filled(&slot, 'a');
+    assert_first_slot_filled(session, 'a');
     assert_int_equal(life_state(daemon, "delayed"), 1);
     assert_refused(session.wire, "acquire", frames_named(), "exhausted");
-    munmap(slot.data, (size_t)value_int(session.opened, "map_size"));
     assert_ledgers_sound(daemon);
     daemon_stop(daemon);
 }
