@@ -261,6 +261,7 @@ static void test_parts_keep_their_own_pools_rules(void **state)
     assert_ok(poold_set(client, "sparks", "per_client_max", "2"));
     assert_ok(poold_set(client, "sparks", "reset", "zero"));
     assert_ok(assemble(&stage, NULL));
+    require(stage.slots[1].data);
     memset(stage.slots[1].data, 'a', stage.slots[1].size);
     int64_t before = now_ms();
     assert_ok(poold_release(client, stage.slots[0].handle));

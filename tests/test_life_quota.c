@@ -141,7 +141,7 @@ static void *contend(void *context)
             contest->faults += error != POOLD_E_QUOTA;
             continue;
         }
-        contest->faults += (contest->held += count) > 3;
+        contest->faults += atomic_fetch_add(&contest->held, count) + count > 3;
         if (round % 64 == 0)
             sched_yield();
         contest->held -= count;
