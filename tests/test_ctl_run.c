@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -113,6 +114,30 @@ static void a_client_that_is_still_being_reclaimed_is_judged(void **state)
     assert_int_at(verdict, "leaks.0.count", 400000);
     assert_text_at(verdict, "leaks.0.reason", "died");
     assert_length_at(verdict, "clients", 0);
+}
+
+static bool is_being_judged(poold_client *client)
+{
+    json_t *result = NULL;
+    assert_ok(report_try(client, "clients", NULL, &result));
+    return json_array_size(value_select(value_array(result, "clients"), "name", "poolctl")) > 0;
+}
+
+static void the_verdict_waits_for_a_client_that_ends_after_the_command(void **state)
+{
+    (void)state;
+    const char *go = text_of("%s/go", scratch_folder());
+    struct run run = {.script = text_of("printf '{\"socket\": \"%%s\"}\\n' \"$POOLD_SOCKET\"; "
+                                        "until test -d '%s'; do sleep 0.01; done",
+                                        go)};
+    struct program *ctl = start(&run);
+    struct daemon private = {.socket = value_text(await_output(ctl), "socket")};
+    struct ctl_holder late = ctl_hold(&private, "late", "frames", 2);
+    require(mkdir(go, 0700) == 0);
+    AWAIT(is_being_judged(late.client));
+    poold_disconnect(late.client);
+    assert_contains(finish(&run, ctl, 1)->err, "found 2 leaked slots");
+    assert_lacks(ctl->err, "Not judged");
 }
 
 static void clearing_the_list_does_not_hide_a_leak(void **state)
@@ -255,6 +280,7 @@ int main(int argc, char **argv)
         TEST_WITH(a_fault_exits_1, "write_after_release"),
         TEST_WITH(a_client_that_is_still_being_reclaimed_is_judged, "reset = none"),
         TEST_WITH(a_client_that_is_still_being_reclaimed_is_judged, "reset = zero"),
+        TEST(the_verdict_waits_for_a_client_that_ends_after_the_command),
         TEST(clearing_the_list_does_not_hide_a_leak),
         TEST(a_command_that_cannot_start_exits_127_or_126),
         TEST(a_failed_daemon_exits_3_with_its_log),
