@@ -305,6 +305,27 @@ static void test_a_handle_given_twice_fires_once(void **state)
     life_finish(daemon, user.client);
 }
 
+static int reclaim_while_creating(const poold_slot *slot, void *daemon)
+{
+    (void)slot;
+    assert_int_at(report(daemon, "reclaim", frames_named()), "count", 1);
+    return 0;
+}
+
+/* What the library tells the daemon on its own does not mean that the caller has noticed. */
+static void test_a_slot_revoked_during_create_is_not_reissued(void **state)
+{
+    struct daemon *daemon = frames_start(*state, 1, "");
+    struct user user = frames_open(daemon, "hooked");
+    poold_hooks slow = {.size = sizeof slow, .context = daemon, .create = reclaim_while_creating};
+    assert_ok(poold_set_hooks(user.pool, &slow));
+    poold_handle handle = frames_take(user, 'a').handle;
+    assert_ok(report_try(user.client, "ping", NULL, NULL));
+    assert_int_equal(life_state(daemon, "revoked"), 1);
+    assert_error(poold_release(user.client, handle), POOLD_E_REVOKED);
+    life_finish(daemon, user.client);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -322,6 +343,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(test_release_all_passes_over_slots_that_were_taken_away),
         TEST_BOTH_MODES(test_release_does_not_run_on_a_slot_that_moved_on),
         TEST_BOTH_MODES(test_a_handle_given_twice_fires_once),
+        TEST_BOTH_MODES(test_a_slot_revoked_during_create_is_not_reissued),
     };
     return RUN_TESTS(tests, argc, argv);
 }
