@@ -6,8 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <unistd.h>
 
+#include "proto/clock.h"
+#include "proto/hash.h"
 #include "proto/text.h"
 
 #define FILE_BYTES 8192
@@ -55,6 +58,14 @@ uint64_t machine_meminfo(const char *key)
 {
     char text[FILE_BYTES];
     return figure(read_file(text, "/proc/meminfo"), key);
+}
+
+uint64_t machine_random(void)
+{
+    uint64_t bits = 0;
+    if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) != sizeof bits)
+        bits = hash_add(1, (uint64_t)clock_ns(CLOCK_REALTIME));
+    return bits;
 }
 
 /* The path in the line of a /proc/PID/cgroup that has `marker`. */

@@ -13,6 +13,7 @@
 int machine_check_memory(uint64_t bytes, const char *what, struct failure *failure);
 /* A figure of /proc/meminfo, in the unit that it has there; 0 if it is missing. */
 uint64_t machine_meminfo(const char *key);
+uint64_t machine_random(void);
 
 /* Both return `out`, which is empty if that is not known. */
 const char *machine_process_name(pid_t pid, char out[MACHINE_TEXT_SIZE]);

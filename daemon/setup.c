@@ -11,7 +11,9 @@
 #include "daemon/pool/resize.h"
 #include "daemon/pool/sizing.h"
 #include "daemon/pool/template.h"
+#include "daemon/tick.h"
 #include "proto/clock.h"
+#include "proto/text.h"
 
 static struct config *file;
 static struct config live;
@@ -82,6 +84,21 @@ int setup_apply_settings(struct pool *pool, const struct pool_settings *settings
         return failure->code;
     pool_change_settings(pool, settings);
     return 0;
+}
+
+int setup_check_floors(uint64_t budget, const struct config *config, uint64_t more,
+                       struct failure *failure)
+{
+    char sizes[2][TEXT_BYTES_SIZE];
+    uint64_t total = more;
+    list_for_each(struct pool, pool, &live_pools, link) {
+        const struct pool_config *given = config ? config_find_pool(config, pool->name) : NULL;
+        total += (given ? given->settings.slots : pool->settings.slots) * pool->settings.stride;
+    }
+    if (total <= budget)
+        return 0;
+    return fail(failure, E_INVALID, "the pools' slots would need %s, and memory_budget is %s",
+                text_bytes(sizes[0], total), text_bytes(sizes[1], budget));
 }
 
 /* Of the machine, for the slots that the config's pools do not have yet. */
@@ -215,6 +232,7 @@ static int apply(struct config *config, struct failure *failure)
     const struct list *last_old = live_pools.previous;
     int log_fd = -1;
     if (check_memory(config, failure) || prepare_pools(config, failure) ||
+        setup_check_floors(config->memory_budget, config, 0, failure) ||
         open_audit_log(config, &log_fd, failure)) {
         remove_pools_after(last_old);
         return failure->code;
@@ -226,6 +244,7 @@ static int apply(struct config *config, struct failure *failure)
     setup_adopt(config, given_path);
     apply_pools(config);
     sizing_budget_changed();
+    tick_wake();
     struct failure late = {0};
     if (define_templates(config, &late))
         log_line("%s", late.message);

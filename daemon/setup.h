@@ -29,3 +29,7 @@ int setup_fit_settings(const struct pool *pool, struct pool_settings *settings,
 /* Fails, and changes nothing, if memory cannot be locked. */
 int setup_apply_settings(struct pool *pool, const struct pool_settings *settings,
                          struct failure *failure);
+/* Fails unless the budget covers every pool's `slots`, and `more` bytes. Pools that are in
+ * `config`, which may be NULL, count as it has them. */
+int setup_check_floors(uint64_t budget, const struct config *config, uint64_t more,
+                       struct failure *failure);

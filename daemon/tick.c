@@ -2,6 +2,7 @@
 
 #include "daemon/audit/findings.h"
 #include "daemon/pool/service.h"
+#include "daemon/pool/sizing.h"
 #include "daemon/pool/sweep.h"
 #include "proto/clock.h"
 
@@ -20,6 +21,7 @@ static void on_tick(uv_timer_t *handle)
         in_use |= pool_poke_if_wanted(pool, now);
         in_use |= sweep_if_due(pool, now); /* last, since it may remove the pool */
     }
+    sizing_keep_to_budget();
     if (in_use)
         tick_wake();
 }

@@ -10,16 +10,19 @@
 
 uint64_t slot_take_at(const struct party *party, uint32_t index)
 {
-    uint64_t word = record_seize(&party->ledger->records[index], tenancy(party->owner, SLOT_HELD));
-    return word ? handle_make(party->ledger, index, word) : 0;
+    const struct ledger *ledger = party->ledger;
+    uint64_t word = ledger_word(ledger, index);
+    uint64_t next = word_issued(word, tenancy(party->owner, SLOT_HELD));
+    bool taken = word_state(word) == SLOT_FREE && ledger_swap(ledger, index, word, next);
+    return taken ? handle_make(ledger, index, next) : 0;
 }
 
 static uint64_t take_hinted(const struct party *party)
 {
     struct hints *hints = party->hints;
-    uint32_t index = 0;
-    for (int tries = 0; tries < HINT_DEPTH && hints_pop(hints, &index); tries++) {
-        uint64_t handle = slot_take_at(party, index);
+    uint64_t hint = 0;
+    for (int tries = 0; tries < HINT_DEPTH && hints_pop(hints, &hint); tries++) {
+        uint64_t handle = slot_take_at(party, handle_index(party->ledger, hint));
         if (handle)
             return handle;
     }
@@ -43,7 +46,7 @@ uint64_t slot_take_unused(const struct party *party)
     const struct ledger *ledger = party->ledger;
     for (int tries = 0; tries < SWAP_TRIES; tries++) {
         uint32_t index = ledger_frontier(ledger);
-        if (index == ledger->geometry.reserve)
+        if (index == ledger->bound)
             return 0;
         if (word_state(ledger_word(ledger, index)) != SLOT_FREE) {
             if (ledger_frontier(ledger) == index)
@@ -96,7 +99,7 @@ uint32_t slots_count_free(const struct party *party, uint32_t enough)
         from = index + 1;
     }
     for (uint32_t index = ledger_frontier(ledger);
-         count < enough && index < ledger->geometry.reserve &&
+         count < enough && index < ledger->bound &&
          word_state(ledger_word(ledger, index)) == SLOT_FREE;
          index++)
         count++;
@@ -168,7 +171,7 @@ void slot_prepare(const struct party *party, uint64_t handle, const struct prepa
         slot_set_guard(ledger, index);
     }
     record_acquire(ledger, &ledger->records[index], word, party->site);
-    if (features & FEATURE_FIFO)
+    if (features & FEATURE_COUNTED)
         gauge_add(&header->usage, 1);
     if (how->template_id || how->parent)
         slot_set_note(party, handle, how->template_id | (how->parent ? NOTE_PARENT : 0));

@@ -7,21 +7,15 @@
 
 #include "proto/party.h"
 
-/* Swaps a free slot to `held`, a tenancy, in its next generation. Returns the new word, or 0. */
-static inline uint64_t record_seize(struct record *record, uint64_t held)
-{
-    uint64_t word = atomic_load(&record->word);
-    if (word_state(word) != SLOT_FREE)
-        return 0;
-    uint64_t next = (word | WORD_TENANCY) + 1 + held;
-    return atomic_compare_exchange_strong(&record->word, &word, next) ? next : 0;
-}
-
 static inline void record_acquire(const struct ledger *ledger, struct record *record, uint64_t word,
                                   uint16_t site)
 {
-    store_relaxed(&record->time, evidence_make(word, load_relaxed(&ledger->header->tick)));
-    /* Release: pairs with slot_check_guard(), which takes this as proof that the guard is there. */
+    /* A store costs the fast path more than a test, and a busy slot has the tick already. */
+    uint64_t tick = load_relaxed(&ledger->header->tick);
+    if (__builtin_expect(load_relaxed(&record->tick) != tick, 0))
+        store_relaxed(&record->tick, tick);
+    /* Release: pairs with slot_age() and slot_check_guard(), which take this as proof that the tick
+     * and the guard are this holder's. */
     atomic_store_explicit(&record->acquired[word_generation(word) & 1],
                           evidence_of_owner(word, site), memory_order_release);
 }

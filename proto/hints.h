@@ -7,24 +7,24 @@
 #define HINT_DEPTH 256
 
 struct hints {
-    _Alignas(64) _Atomic uint32_t top;
+    _Alignas(64) _Atomic uint64_t handles[HINT_DEPTH]; /* as they were last issued */
+    _Atomic uint32_t top;
     _Atomic uint32_t cursor; /* where this thread's last search ended */
-    _Atomic uint32_t slots[HINT_DEPTH];
 };
 
-static inline void hints_push(struct hints *hints, uint32_t index)
+static inline void hints_push(struct hints *hints, uint64_t handle)
 {
     uint32_t top = load_relaxed(&hints->top);
-    store_relaxed(&hints->slots[top % HINT_DEPTH], index);
+    store_relaxed(&hints->handles[top % HINT_DEPTH], handle);
     store_relaxed(&hints->top, top + 1);
 }
 
-static inline bool hints_pop(struct hints *hints, uint32_t *index)
+static inline bool hints_pop(struct hints *hints, uint64_t *handle)
 {
     uint32_t top = load_relaxed(&hints->top);
     if (top == 0)
         return false;
     store_relaxed(&hints->top, --top);
-    *index = load_relaxed(&hints->slots[top % HINT_DEPTH]);
+    *handle = load_relaxed(&hints->handles[top % HINT_DEPTH]);
     return true;
 }

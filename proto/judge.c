@@ -9,6 +9,11 @@ static uint64_t generations_since(const struct ledger *ledger, uint64_t handle, 
     return (present - handle) / ledger->generation_unit;
 }
 
+uint64_t handle_generation(const struct ledger *ledger, uint64_t handle, uint64_t word)
+{
+    return word_generation(word) - generations_since(ledger, handle, word);
+}
+
 static bool was_revoked_from(const struct record *record, uint64_t generation, uint64_t word,
                              uint16_t owner)
 {
@@ -28,7 +33,9 @@ int handle_judge(const struct ledger *ledger, uint64_t handle, uint64_t word, ui
     if (since == 0 && word_is_held(word)) {
         if (word_owner(word) != owner && owner != OWNER_DAEMON)
             return E_NOT_OWNER;
-        return word_state(word) == SLOT_REVOKED ? E_REVOKED : 0;
+        bool is_revoked = word_state(word) == SLOT_REVOKED ||
+                          (word_state(word) == SLOT_PART && word & FLAG_PARENT_REVOKED);
+        return is_revoked ? E_REVOKED : 0;
     }
     if (since >= word_generation(word))
         return E_INVALID; /* from before the slot's first use, which is also its future */
@@ -71,9 +78,13 @@ void handle_evidence(const struct ledger *ledger, uint64_t handle, uint64_t word
 
 uint32_t slot_age(const struct ledger *ledger, uint32_t index, uint64_t word, uint32_t now)
 {
-    uint64_t time = load_relaxed(&ledger->records[index].time);
-    int32_t age = (int32_t)(now - (uint32_t)time);
-    return evidence_is_about(time, word_generation(word)) && age > 0 ? (uint32_t)age : 0;
+    const struct record *record = &ledger->records[index];
+    uint64_t generation = word_generation(word);
+    /* Acquire: pairs with record_acquire(). */
+    uint64_t acquired =
+        atomic_load_explicit(&record->acquired[generation & 1], memory_order_acquire);
+    int32_t age = (int32_t)(now - (uint32_t)load_relaxed(&record->tick));
+    return evidence_is_about(acquired, generation) && age > 0 ? (uint32_t)age : 0;
 }
 
 const char *slot_state_name(unsigned state)

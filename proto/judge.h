@@ -6,6 +6,8 @@
 /* 0 if `owner` holds the handle, as a slot or as a part; otherwise the error for using it.
  * OWNER_DAEMON asks on behalf of whoever holds it. The index must be within the reserve. */
 int handle_judge(const struct ledger *ledger, uint64_t handle, uint64_t word, uint16_t owner);
+/* The generation in which a handle that is not forged was issued. */
+uint64_t handle_generation(const struct ledger *ledger, uint64_t handle, uint64_t word);
 /* Gathers the evidence about a handle that is not forged. */
 void handle_evidence(const struct ledger *ledger, uint64_t handle, uint64_t word,
                      struct finding *finding);

@@ -44,11 +44,14 @@ void ledger_attach(struct ledger *ledger, const struct geometry *geometry, void 
         index_bits++;
     *ledger = (struct ledger){
         .generation_unit = UINT64_C(1) << (HANDLE_POOL_BITS + index_bits),
-        .index_mask = (UINT32_C(1) << index_bits) - 1,
+        .word_scale = UINT64_C(1) << (HANDLE_POOL_BITS + index_bits - WORD_GENERATION_SHIFT),
+        .index_field = ((UINT64_C(1) << index_bits) - 1) << HANDLE_POOL_BITS,
+        .index_limit = (uint64_t)geometry->reserve << HANDLE_POOL_BITS,
         .data = data,
+        .bound = geometry->reserve,
         .geometry = *geometry,
     };
-    ledger->geometry.salt &= ~((uint64_t)ledger->index_mask << HANDLE_POOL_BITS);
+    ledger->geometry.salt &= ~ledger->index_field;
     if (!memory)
         return;
 

@@ -33,11 +33,13 @@
 enum {
     FEATURE_STRICT = 1 << 0,
     FEATURE_ZERO = 1 << 1,
-    FEATURE_FIFO = 1 << 2, /* also counts `usage`, since the frontier is then not the peak */
+    FEATURE_FIFO = 1 << 2,
     FEATURE_TTL = 1 << 3,
     FEATURE_QUARANTINE = 1 << 4,
     FEATURE_QUOTA = 1 << 5,
     FEATURE_CLOSED = 1 << 6, /* being destroyed */
+    FEATURE_COUNTED =
+        1 << 7, /* keeps `usage`: once a pool has been `fifo`, its frontier is no peak */
 };
 
 /* A count that a killed process can leave wrong. `level` is changes:32 | value:32, so that the
@@ -59,7 +61,7 @@ struct ledger_header {
     _Atomic uint32_t max_slots;
     _Atomic uint32_t settings_epoch;
     _Atomic uint32_t low_water; /* whoever moves the frontier to here tells the daemon */
-    _Atomic uint64_t prefault;  /* trims:32 | slots to prefault, from slot 0:32 */
+    _Atomic uint64_t prefault;  /* 1 + trims:32 | slots to prefault, from slot 0:32; 0: off */
     uint64_t magic;
     uint32_t version;
     uint32_t reserve;
@@ -95,7 +97,7 @@ enum {
 struct record {
     _Atomic uint64_t word;
     _Atomic uint64_t acquired[2]; /* evidence, by the generation's parity: the last two holders */
-    _Atomic uint64_t time;        /* evidence: the tick at the acquire */
+    _Atomic uint64_t tick;        /* at the latest acquire that `acquired` records */
     _Atomic uint64_t released;    /* evidence: the last release */
     _Atomic uint64_t note;        /* evidence: NOTE_* */
     _Atomic uint64_t marks;
@@ -140,7 +142,9 @@ struct ledger {
     struct ledger_header *header;
     struct record *records;
     uint64_t generation_unit; /* one generation, in a handle */
-    uint32_t index_mask;
+    uint64_t word_scale;      /* moves a word's generation to where a handle has it */
+    uint64_t index_field;     /* the index's bits in a handle */
+    uint64_t index_limit;     /* the reserve, in that place */
     uint32_t layers;
     uint8_t *data;
     struct geometry geometry;
@@ -149,6 +153,7 @@ struct ledger {
     _Atomic int64_t *due;
     struct annex *annexes;
     struct template_tally *tallies;
+    _Atomic uint32_t bound;  /* of searches: the reserve, or in the daemon, what has had memory */
     int64_t clock_offset_ms; /* the daemon's clock less ours, across time namespaces */
 };
 
@@ -169,13 +174,33 @@ static inline unsigned handle_pool(uint64_t handle)
 /* May be past the reserve. */
 static inline uint32_t handle_index(const struct ledger *ledger, uint64_t handle)
 {
-    return (uint32_t)(handle >> HANDLE_POOL_BITS) & ledger->index_mask;
+    return (uint32_t)((handle & ledger->index_field) >> HANDLE_POOL_BITS);
 }
 
 static inline uint64_t handle_make(const struct ledger *ledger, uint32_t index, uint64_t word)
 {
     return word_generation(word) * ledger->generation_unit + ledger->geometry.salt +
            ((uint64_t)index << HANDLE_POOL_BITS);
+}
+
+/* For handle_fits(). */
+static inline uint64_t handle_offset_for(const struct ledger *ledger, uint64_t wanted)
+{
+    return ledger->geometry.salt - wanted * ledger->word_scale;
+}
+
+/* In one comparison: is `word` of the handle's generation, with the tenancy that `offset` was made
+ * for? Any other tenancy leaves bits where the handle has its index and pool. */
+static inline bool handle_fits(const struct ledger *ledger, uint64_t handle, uint64_t word,
+                               uint64_t offset)
+{
+    return word * ledger->word_scale + offset + (handle & ledger->index_field) == handle;
+}
+
+static inline struct record *handle_record(const struct ledger *ledger, uint64_t handle)
+{
+    uint64_t offset = (handle & ledger->index_field) / (POOL_IDS / sizeof(struct record));
+    return (struct record *)(void *)((char *)ledger->records + offset);
 }
 
 static inline uint8_t *ledger_slot_data(const struct ledger *ledger, uint32_t index)
@@ -200,7 +225,8 @@ static inline bool ledger_swap(const struct ledger *ledger, uint32_t index, uint
 static inline uint32_t ledger_frontier(const struct ledger *ledger)
 {
     uint32_t frontier = atomic_load(&ledger->header->frontier);
-    return frontier < ledger->geometry.reserve ? frontier : ledger->geometry.reserve;
+    uint32_t bound = atomic_load(&ledger->bound);
+    return frontier < bound ? frontier : bound;
 }
 
 /* For evidence, settings and hints, which order nothing. */

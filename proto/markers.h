@@ -26,7 +26,7 @@ static inline uint64_t marker_token(uint16_t owner, uint32_t thread)
     return (uint64_t)owner << 32 | thread;
 }
 
-static inline bool markers_cover(const struct ledger *ledger, uint32_t index)
+static inline bool markers_cover(const struct ledger *ledger, uint64_t index)
 {
     return atomic_load(&ledger->markers[0][index >> MARKER_SHIFT]) == MARKER_SET;
 }

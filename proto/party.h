@@ -28,8 +28,8 @@ struct party_hooks {
     void (*leaving)(const struct party *party, uint32_t index);
     /* Optional: a slot has become free. */
     void (*freed)(const struct party *party, uint32_t index);
-    /* Optional: a parent has been given up, so its parts must go. Without this hook, a call on a
-     * parent's handle returns ASK_DAEMON. */
+    /* Optional: a parent has been given up, so its parts must go. Without this hook, releasing a
+     * parent returns ASK_DAEMON. */
     void (*disband)(const struct party *party, uint32_t index, uint64_t handle, int delay_ms);
 };
 

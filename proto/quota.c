@@ -1,12 +1,14 @@
 #include "proto/quota.h"
 
-uint32_t ledger_count_held(const struct ledger *ledger, uint16_t owner)
+#include "proto/errors.h"
+
+uint32_t ledger_count_held(const struct ledger *ledger, uint16_t owner, bool with_revoked)
 {
     uint32_t count = 0;
     for (uint32_t index = 0, end = ledger_frontier(ledger); index < end; index++) {
         uint64_t word = ledger_word(ledger, index);
-        count +=
-            word_owner(word) == owner && word_is_held(word) && word_state(word) != SLOT_REVOKED;
+        count += word_owner(word) == owner && word_is_held(word) &&
+                 (with_revoked || word_state(word) != SLOT_REVOKED);
     }
     return count;
 }
@@ -25,7 +27,7 @@ bool quota_admit(struct quota *quota, const struct ledger *ledger, uint16_t owne
         uint32_t holdings = atomic_load(&header->holdings_epoch);
         if (settings != quota->settings_epoch ||
             (!fits(quota, count, limit) && holdings != quota->holdings_epoch)) {
-            quota->held = ledger_count_held(ledger, owner);
+            quota->held = ledger_count_held(ledger, owner, true);
             quota->settings_epoch = settings;
             /* A pending acquire may be in the ledger already, and so be counted twice. */
             quota->holdings_epoch = quota->pending ? holdings - 1 : holdings;
@@ -44,8 +46,10 @@ void quota_settle(struct quota *quota, uint32_t count, bool granted)
         quota->held += count;
 }
 
-void quota_release(struct quota *quota)
+void quota_release(struct quota *quota, int error)
 {
-    if (quota->held)
+    if (error == E_REVOKED) /* it may have been taken off already */
+        quota->holdings_epoch--;
+    else if (!error && quota->held)
         quota->held--;
 }

@@ -7,14 +7,14 @@
 #include "proto/note.h"
 #include "proto/wake.h"
 
-#define FEATURES_AT_RELEASE (FEATURE_STRICT | FEATURE_FIFO | FEATURE_QUARANTINE)
+#define FEATURES_AT_RELEASE (FEATURE_STRICT | FEATURE_COUNTED | FEATURE_QUARANTINE)
 
-void slot_retract_evidence(const struct ledger *ledger, uint32_t index, uint64_t word,
-                           uint16_t site)
+void slot_retract_evidence(const struct ledger *ledger, uint64_t handle, trace who)
 {
-    uint64_t ours = evidence_of_owner(word, site);
-    atomic_compare_exchange_strong(&ledger->records[index].released, &ours,
-                                   evidence_make(word, TRACE_OVERWRITTEN));
+    struct record *record = handle_record(ledger, handle);
+    uint64_t generation = handle_generation(ledger, handle, atomic_load(&record->word));
+    uint64_t ours = generation << 32 | who;
+    atomic_compare_exchange_strong(&record->released, &ours, generation << 32 | TRACE_OVERWRITTEN);
 }
 
 void slot_announce(const struct party *party, uint32_t index)
@@ -24,7 +24,7 @@ void slot_announce(const struct party *party, uint32_t index)
         markers_set(party->ledger, index, party->token);
     if (wake_is_wanted(party->ledger))
         wake_waiters(party);
-    hints_push(party->hints, index);
+    hints_push(party->hints, handle_make(party->ledger, index, ledger_word(party->ledger, index)));
     if (party->hooks->freed)
         party->hooks->freed(party, index);
 }
@@ -37,7 +37,7 @@ static void make_free(const struct party *party, uint32_t index, uint64_t busy)
     uint32_t features = load_relaxed(&ledger->header->features);
     if (features & FEATURE_STRICT)
         slot_poison(ledger, index);
-    if (features & FEATURE_FIFO)
+    if (features & FEATURE_COUNTED)
         gauge_add(&ledger->header->usage, -1);
     party_leave_slot(party, index);
     ledger_swap(ledger, index, busy, word_with(busy, OWNER_NONE, SLOT_FREE | (busy & WORD_FLAGS)));
@@ -82,7 +82,9 @@ static bool give_up(const struct party *party, uint32_t index, uint64_t word, in
         report_return(party, index, word);
     if (load_relaxed(&ledger->header->features) & FEATURE_STRICT && word_is_held(word))
         slot_check_guard(party, index, busy);
-    if (slot_drop_note(ledger, index, word) & NOTE_PARENT && party->hooks->disband)
+    /* A part is never a parent, so a spoiled ledger cannot make this recurse. */
+    if (slot_drop_note(ledger, index, word) & NOTE_PARENT && word_state(word) != SLOT_PART &&
+        party->hooks->disband)
         party->hooks->disband(party, index, handle_make(ledger, index, word), delay_ms);
 
     if (delay_ms > 0)
@@ -104,14 +106,7 @@ int slot_verify(const struct party *party, uint64_t handle, uint64_t *word)
     if (index >= ledger->geometry.reserve)
         return E_INVALID;
     *word = ledger_word(ledger, index);
-    int error = handle_judge(ledger, handle, *word, party->owner);
-    if (error != E_REVOKED || word_state(*word) != SLOT_REVOKED ||
-        handle_make(ledger, index, *word) != handle)
-        return error;
-    if (needs_daemon(party, index, *word))
-        return ASK_DAEMON;
-    give_up(party, index, *word, NO_DELAY, 0); /* if this loses, someone else has let it go */
-    return E_REVOKED;
+    return handle_judge(ledger, handle, *word, party->owner);
 }
 
 int slot_flag(const struct party *party, uint64_t handle, unsigned flags)
@@ -143,12 +138,25 @@ static bool release_held(const struct party *party, uint32_t index, uint64_t wor
         load_relaxed(&ledger->header->features) & FEATURES_AT_RELEASE)
         return give_up(party, index, word, delay_ms, 0);
     party_leave_slot(party, index);
-    if (!record_free(&ledger->records[index], word, party->site)) {
-        slot_retract_evidence(ledger, index, word, party->site);
+    if (!record_free(&ledger->records[index], word, word_with(word, OWNER_NONE, SLOT_FREE),
+                     party->site)) {
+        slot_retract_evidence(ledger, handle_make(ledger, index, word),
+                              trace_make(party->owner, party->site));
         return false;
     }
     slot_announce(party, index);
     return true;
+}
+
+static int notice_revocation(const struct party *party, uint64_t handle, uint64_t word)
+{
+    uint32_t index = handle_index(party->ledger, handle);
+    if (word_state(word) != SLOT_REVOKED || handle_make(party->ledger, index, word) != handle)
+        return E_REVOKED;
+    if (needs_daemon(party, index, word))
+        return ASK_DAEMON;
+    give_up(party, index, word, NO_DELAY, 0); /* if this loses, someone else has let it go */
+    return E_REVOKED;
 }
 
 int slot_release(const struct party *party, uint64_t handle, int delay_ms)
@@ -157,8 +165,8 @@ int slot_release(const struct party *party, uint64_t handle, int delay_ms)
     for (int tries = 0; tries < SWAP_TRIES; tries++) {
         uint64_t word = 0;
         int error = slot_verify(party, handle, &word);
-        if (error == E_REVOKED || error == ASK_DAEMON)
-            return error;
+        if (error == E_REVOKED)
+            return notice_revocation(party, handle, word);
         if (error || word_state(word) == SLOT_PART)
             return refuse(party, handle, word, error ? error : E_INVALID);
         if (needs_daemon(party, index, word))

@@ -14,23 +14,21 @@
 #define NO_DELAY (-1)
 
 /* The whole of a plain release. The evidence goes first: after the swap the record is not ours. */
-static inline bool record_free(struct record *record, uint64_t word, uint16_t site)
+static inline bool record_free(struct record *record, uint64_t word, uint64_t free, uint16_t site)
 {
     store_relaxed(&record->released, evidence_of_owner(word, site));
-    return atomic_compare_exchange_strong(&record->word, &word,
-                                          word_with(word, OWNER_NONE, SLOT_FREE));
+    return atomic_compare_exchange_strong(&record->word, &word, free);
 }
 
 /* Call when record_free() lost: its evidence may stand for another's release. */
-void slot_retract_evidence(const struct ledger *ledger, uint32_t index, uint64_t word,
-                           uint16_t site);
+void slot_retract_evidence(const struct ledger *ledger, uint64_t handle, trace who);
 /* Lets searches, waiters and the party's next acquire find a slot that has just become free. */
 void slot_announce(const struct party *party, uint32_t index);
 
 /* Releases a handle, or reports the misuse and returns its error. May return ASK_DAEMON. */
 int slot_release(const struct party *party, uint64_t handle, int delay_ms);
-/* Checks that the party holds the handle, for calls other than a release, and gives its word.
- * E_REVOKED counts as having noticed, and lets the slot go. May return ASK_DAEMON. */
+/* Checks that the party holds the handle, and gives its word. It changes nothing: a revoked slot
+ * goes only with a release, which shows that its holder has noticed. */
 int slot_verify(const struct party *party, uint64_t handle, uint64_t *word);
 /* Adds flags to the word of a slot that the party holds. Fails as slot_verify() does. */
 int slot_flag(const struct party *party, uint64_t handle, unsigned flags);

@@ -31,6 +31,8 @@ enum {
     FLAG_KEPT = 0x20,    /* deliberately long-lived */
     FLAG_TIMED = 0x40,   /* has a lifetime */
     FLAG_NOTED = 0x80,   /* the record's note names a template, or makes it a parent */
+    /* Of a part. */
+    FLAG_PARENT_REVOKED = 0x40,
     /* Once given up. */
     FLAG_TAKEN_BACK = 0x20, /* it was revoked, so its last holder's release is no misuse */
 };
@@ -76,6 +78,12 @@ static inline uint64_t tenancy(uint16_t owner, unsigned state)
 static inline uint64_t word_with(uint64_t word, uint16_t owner, unsigned state)
 {
     return (word & ~WORD_TENANCY) | tenancy(owner, state);
+}
+
+/* The next generation, in which `held` is the tenancy. */
+static inline uint64_t word_issued(uint64_t word, uint64_t held)
+{
+    return (word | WORD_TENANCY) + 1 + held;
 }
 
 /* May the owner be touching the slot's bytes? */

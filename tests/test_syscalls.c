@@ -108,7 +108,8 @@ static int misuse(struct user user, poold_handle foreign)
         wrong += poold_acquire_many(user.pool, slots, SLOTS - 1, 0) != 0;
         wrong += poold_release(user.client, first.handle) != POOLD_E_STALE;
         wrong += poold_release(user.client, foreign) != POOLD_E_NOT_OWNER;
-        wrong += poold_release(user.client, 0) != POOLD_E_INVALID;
+        /* Forged, but of this pool: only the daemon can judge a handle of no open pool. */
+        wrong += poold_release(user.client, first.handle ^ UINT64_C(1) << 63) != POOLD_E_INVALID;
         wrong += poold_release_many(user.client, slots, SLOTS - 1) != 0;
     }
     return wrong;

@@ -198,7 +198,8 @@ int poold_acquire_size(poold_client *client, size_t size, poold_slot *out, int t
 int poold_release_after(poold_client *client, poold_handle handle, int delay_ms);
 /* `data` is a slot's start. POOLD_E_NOT_POOLED, which is no misuse, if it is in no open pool. */
 int poold_release_pointer(poold_client *client, const void *data);
-/* All that the client holds in `pool`, or in every pool if that is NULL. `count` may be NULL. */
+/* All that the client holds in `pool`, or in every pool if that is NULL. `count` may be NULL. It
+ * must not overlap another thread's acquire there, and is POOLD_E_BUSY while one is pending. */
 int poold_release_all(poold_client *client, poold_pool *pool, size_t *count);
 /* Starts a slot's lifetime afresh; 0 is the pool's `ttl`. */
 int poold_renew(poold_client *client, poold_handle handle, int ttl_ms);

@@ -94,10 +94,13 @@ static int report_exhausted(const struct wish *wish, const struct party *party, 
     party->hooks->report(party, &finding);
     if (wish->from)
         atomic_fetch_add(&party->ledger->tallies[wish->from->id].failures, 1);
-    return error_set(E_EXHAUSTED, message);
+    /* Naming the pool may allocate, which only a call that may wait can afford. */
+    return wish->timeout_ms
+               ? error_format(E_EXHAUSTED, "pool \"%s\": %s", wish->pool->name, message)
+               : error_set(E_EXHAUSTED, message);
 }
 
-#define NONE_FREE "the pool has no free slot; `poolctl why` says who has them"
+#define NONE_FREE "no slot is free; `poolctl why` says who has them"
 
 /* One look at the pool, and at the daemon if the pool may grow. E_EXHAUSTED means "wait". */
 static int attempt(struct wish *wish, const struct party *party, poold_slot *out, int64_t *ask_at)

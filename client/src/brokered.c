@@ -62,6 +62,18 @@ void brokered_enter(poold_pool *pool, poold_handle handle, unsigned held_as)
         atomic_store(&pool->held[index], held_as ? handle - pool->id + held_as : 0);
 }
 
+void brokered_notice_damage(poold_client *client, struct reader reply, uint16_t site)
+{
+    msgpack_object_array list = get_array(reply, "damage", LIMIT_RELEASE_BATCH);
+    for (uint32_t i = 0; i < list.size; i++) {
+        struct reader damage = reader_of(&list.ptr[i], "damage", reply.failure);
+        const msgpack_object *event = get_object(damage, "event");
+        bool is_overrun = event && object_is_text(event, event_name(EVENT_OVERRUN));
+        client_notice_misuse(client, is_overrun ? EVENT_OVERRUN : EVENT_WRITE_AFTER_RELEASE,
+                             get_uint(damage, "handle", 0, UINT64_MAX, 0), site);
+    }
+}
+
 int brokered_adopt(const struct wish *wish, struct exchange *exchange, poold_slot *out)
 {
     poold_client *client = wish->pool->client;
@@ -75,10 +87,11 @@ int brokered_adopt(const struct wish *wish, struct exchange *exchange, poold_slo
                    ? error_set(E_CONFLICT, "a template was redefined during the acquire")
                    : error_set(E_PROTOCOL, "the daemon's reply does not have the slots asked for");
     }
+    pool_prefault(wish->pool, get_uint(exchange->result, "prefault", 0, UINT64_MAX, 0));
     for (size_t i = 0; i < wish->count; i++)
         brokered_enter(client->pools[handle_pool(out[i].handle)], out[i].handle,
                        wish->is_assembly ? (i ? 0 : HELD_PARENT) : HELD_SLOT);
-    pool_prefault(wish->pool, get_uint(exchange->result, "prefault", 0, UINT64_MAX, 0));
+    brokered_notice_damage(client, exchange->result, wish->site);
     return 0;
 }
 

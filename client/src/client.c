@@ -82,6 +82,14 @@ uint64_t client_catalog_epoch(const poold_client *client)
                            : ++never_the_same;
 }
 
+int client_run_for_fds(poold_client *client, struct exchange *exchange)
+{
+    put_uint(&exchange->request, "receipt", client->receipt);
+    int error = exchange_run(exchange, 0);
+    client->receipt = get_uint(exchange->result, "receipt", 0, UINT64_MAX, client->receipt);
+    return error;
+}
+
 static int dial(const char *path, int timeout_ms, struct failure *failure)
 {
     struct sockaddr_un address;

@@ -33,6 +33,7 @@ struct poold_client {
     _Atomic bool has_hooks;
 
     pthread_mutex_t catalog_lock; /* for opening and closing; held across the exchange */
+    uint64_t receipt;             /* of the last descriptors */
     struct list open_pools;
     struct list templates;
     _Atomic(poold_pool *) size_classes;
@@ -44,6 +45,8 @@ struct poold_client {
 int client_check(const poold_client *client);
 /* Moves whenever the daemon's pools or templates have changed. Never 0. */
 uint64_t client_catalog_epoch(const poold_client *client);
+/* Under the catalog lock: runs an exchange whose reply may bring descriptors. */
+int client_run_for_fds(poold_client *client, struct exchange *exchange);
 /* Tells the callback or aborts, as the client asked. */
 void client_notice_misuse(poold_client *client, enum event event, poold_handle handle,
                           uint16_t site);

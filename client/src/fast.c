@@ -11,27 +11,50 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE static __attribute__((noinline))
 
-/* Its hints come first: in a forked child they are empty, and the ledger is not mapped. */
+/* Hides what is known of a value, where the compiler would otherwise hold more of them in registers
+ * than it has, or compute one from a slower equal. */
+#define forget(value) __asm__("" : "+r"(value))
+
+/* The two swaps take most of the time, and loads and arithmetic hide behind them. Stores do not, so
+ * no register is saved, and a slot is written in two halves. */
+ALWAYS_INLINE void write_slot(poold_slot *out, const poold_pool *pool, poold_handle handle)
+{
+    void *data = ledger_slot_data(&pool->ledger, handle_index(&pool->ledger, handle));
+#if UINTPTR_MAX == UINT64_MAX
+    typedef uint64_t half __attribute__((vector_size(16)));
+    memcpy(out, &(half){handle, (uintptr_t)data}, sizeof(half));
+    memcpy((char *)out + sizeof(half), (const char *)&pool->blank + sizeof(half), sizeof(half));
+#else
+    *out = (poold_slot){handle, data, pool->blank.size, 0};
+#endif
+}
+
 ALWAYS_INLINE bool acquire_hinted(poold_pool *pool, poold_slot *out, const poold_site *site)
 {
-    const struct ledger *ledger = &pool->ledger;
+    if (unlikely(!pool))
+        return false;
+    /* The hints come first: in a forked child they are empty, and the ledger is not mapped. */
     struct hints *hints = pool_lane(pool, this_thread.lane_offset);
     uint32_t top = load_relaxed(&hints->top);
-    if (unlikely(!top || load_relaxed(pool->features)))
+    if (unlikely(!top) || unlikely(!site) || unlikely(load_relaxed(pool->features)) ||
+        unlikely(!out) || unlikely(!load_relaxed(&pool->site_is_published[site_cached_id(site)])))
         return false;
-    uint16_t id = site_cached_id(site);
-    if (unlikely(!load_relaxed(&pool->site_is_published[id])))
-        return false;
+    store_relaxed(&hints->top, --top);
 
-    uint32_t index = load_relaxed(&hints->slots[--top % HINT_DEPTH]);
-    struct record *record = &ledger->records[index];
-    uint64_t word = record_seize(record, pool->held_tenancy);
-    if (unlikely(!word))
+    /* The handle comes from the hint, and the word only confirms it, so neither waits for the
+     * other. A hint that fails is lost, which a search makes up for. */
+    const struct ledger *ledger = &pool->ledger;
+    poold_handle last = load_relaxed(&hints->handles[top % HINT_DEPTH]);
+    struct record *record = handle_record(ledger, last);
+    uint64_t word = atomic_load(&record->word);
+    if (unlikely(!handle_fits(ledger, last, word, pool->free_offset)))
         return false;
-    store_relaxed(&hints->top, top);
-    record_acquire(ledger, record, word, id);
-    *out = (poold_slot){handle_make(ledger, index, word), ledger_slot_data(ledger, index),
-                        ledger->geometry.slot_size, 0};
+    forget(word);
+    uint64_t held = word + pool->issue_step;
+    if (unlikely(!atomic_compare_exchange_strong(&record->word, &word, held)))
+        return false;
+    record_acquire(ledger, record, held, site_cached_id(site));
+    write_slot(out, pool, last + ledger->generation_unit);
     return true;
 }
 
@@ -44,7 +67,7 @@ OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, int timeout_ms
 
 int poold_acquire_at(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site)
 {
-    if (unlikely(!pool || !out || !site || !acquire_hinted(pool, out, site)))
+    if (unlikely(!acquire_hinted(pool, out, site)))
         return acquire_slowly(pool, out, timeout_ms, site, __builtin_return_address(0));
     return 0;
 }
@@ -57,15 +80,15 @@ OUT_OF_LINE int try_slowly(poold_pool *pool, poold_slot *out, poold_site *site, 
 
 int poold_try_acquire_at(poold_pool *pool, poold_slot *out, poold_site *site)
 {
-    if (unlikely(!pool || !out || !site || !acquire_hinted(pool, out, site)))
+    if (unlikely(!acquire_hinted(pool, out, site)))
         return try_slowly(pool, out, site, __builtin_return_address(0));
     return 0;
 }
 
-OUT_OF_LINE int announce(poold_pool *pool, uint32_t index)
+OUT_OF_LINE int announce(poold_pool *pool, poold_handle handle)
 {
     struct party party = pool_party(pool, 0);
-    slot_announce(&party, index);
+    slot_announce(&party, handle_index(&pool->ledger, handle));
     return 0;
 }
 
@@ -76,12 +99,29 @@ OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_
 }
 
 OUT_OF_LINE int release_after_losing(poold_client *client, poold_handle handle, poold_site *site,
-                                     const void *caller, uint64_t word)
+                                     const void *caller)
 {
     const poold_pool *pool = client->pools[handle_pool(handle)];
-    slot_retract_evidence(&pool->ledger, handle_index(&pool->ledger, handle), word,
-                          site_cached_id(site));
+    slot_retract_evidence(&pool->ledger, handle, trace_make(client->owner, site_cached_id(site)));
     return release_slowly(client, handle, site, caller);
+}
+
+/* The record of a handle that the client plainly holds, and its word; or NULL. */
+ALWAYS_INLINE struct record *plain_record(const poold_client *client, const poold_pool *pool,
+                                          poold_handle handle, const poold_site *site,
+                                          uint64_t *word)
+{
+    if (unlikely(!pool) || unlikely(!site) || unlikely(load_relaxed(pool->features)) ||
+        unlikely(!load_relaxed(&client->site_is_published[site_cached_id(site)])))
+        return NULL;
+    const struct ledger *ledger = &pool->ledger;
+    if (unlikely((handle & ledger->index_field) >= ledger->index_limit))
+        return NULL;
+    struct record *record = handle_record(ledger, handle);
+    *word = atomic_load(&record->word);
+    if (!record)
+        __builtin_unreachable();
+    return unlikely(!handle_fits(ledger, handle, *word, pool->held_offset)) ? NULL : record;
 }
 
 ALWAYS_INLINE int release_one(poold_client *client, poold_handle handle, poold_site *site)
@@ -89,32 +129,25 @@ ALWAYS_INLINE int release_one(poold_client *client, poold_handle handle, poold_s
     /* Acquire: pairs with the store that ends an open. */
     poold_pool *pool =
         atomic_load_explicit(&client->pools[handle_pool(handle)], memory_order_acquire);
-    uint16_t id = site_cached_id(site);
-    if (unlikely(!pool || load_relaxed(pool->features) ||
-                 !load_relaxed(&client->site_is_published[id])))
+    uint64_t word = 0;
+    struct record *record = plain_record(client, pool, handle, site, &word);
+    if (unlikely(!record))
         return release_slowly(client, handle, site, __builtin_return_address(0));
-    const struct ledger *ledger = &pool->ledger;
-    uint32_t index = handle_index(ledger, handle);
-    if (unlikely(index >= ledger->geometry.reserve))
-        return release_slowly(client, handle, site, __builtin_return_address(0));
-    struct record *record = &ledger->records[index];
-    uint64_t word = atomic_load(&record->word);
-    if (unlikely((word & WORD_TENANCY) != pool->held_tenancy ||
-                 handle_make(ledger, index, word) != handle))
-        return release_slowly(client, handle, site, __builtin_return_address(0));
+    if (unlikely(!record_free(record, word, word + pool->free_step, site_cached_id(site))))
+        return release_after_losing(client, handle, site, __builtin_return_address(0));
 
-    if (unlikely(!record_free(record, word, id)))
-        return release_after_losing(client, handle, site, __builtin_return_address(0), word);
+    const struct ledger *ledger = &pool->ledger;
     uint32_t lane = this_thread.lane_offset;
-    if (unlikely(!markers_cover(ledger, index) || wake_is_wanted(ledger) || !lane))
-        return announce(pool, index);
-    hints_push(pool_lane(pool, lane), index);
+    if (unlikely(!markers_cover(ledger, (handle & ledger->index_field) >> HANDLE_POOL_BITS)) ||
+        unlikely(wake_is_wanted(ledger)) || unlikely(!lane))
+        return announce(pool, handle);
+    hints_push(pool_lane(pool, lane), handle);
     return 0;
 }
 
 int poold_release_at(poold_client *client, poold_handle handle, poold_site *site)
 {
-    if (unlikely(!client || !site))
+    if (unlikely(!client))
         return release_slowly(client, handle, site, __builtin_return_address(0));
     return release_one(client, handle, site);
 }

@@ -20,6 +20,14 @@ void handle_begin_exchange(poold_client *client, poold_handle handle, struct exc
     put_uint(&exchange->request, "handle", handle);
 }
 
+int handle_conclude(poold_client *client, poold_handle handle, int error)
+{
+    if (error != E_REVOKED)
+        return error;
+    release_unhooked(client, handle, 0); /* the program is about to be told, so the slot can go */
+    return error_plain(error);
+}
+
 int poold_keep(poold_client *client, poold_handle handle)
 {
     int error = client_check(client);
@@ -28,12 +36,11 @@ int poold_keep(poold_client *client, poold_handle handle)
     poold_pool *pool = handle_direct_pool(client, handle);
     if (pool) {
         struct party party = pool_party(pool, 0);
-        if ((error = slot_flag(&party, handle, FLAG_KEPT)) != ASK_DAEMON)
-            return error_plain(error);
+        return handle_conclude(client, handle, error_plain(slot_flag(&party, handle, FLAG_KEPT)));
     }
     struct exchange exchange;
     handle_begin_exchange(client, handle, &exchange, "keep");
-    return exchange_finish(&exchange, 0);
+    return handle_conclude(client, handle, exchange_finish(&exchange, 0));
 }
 
 int poold_renew(poold_client *client, poold_handle handle, int ttl_ms)
@@ -47,16 +54,14 @@ int poold_renew(poold_client *client, poold_handle handle, int ttl_ms)
         error = slot_set_lifetime(&party, handle, ttl_ms);
         if (error == E_INVALID)
             return error_set(error, "not a handle, or a part's, or the pool has no ttl to renew");
-        if (error != ASK_DAEMON)
-            return error_plain(error);
+        return handle_conclude(client, handle, error_plain(error));
     }
     struct exchange exchange;
     handle_begin_exchange(client, handle, &exchange, "renew");
     put_int(&exchange.request, "ttl_ms", ttl_ms);
-    return exchange_finish(&exchange, 0);
+    return handle_conclude(client, handle, exchange_finish(&exchange, 0));
 }
 
-/* The slot, and as many of its parts as `capacity` allows. */
 static int ask_daemon(poold_client *client, poold_handle handle, poold_slot *slot,
                       poold_slot *parts, size_t capacity, size_t *count)
 {
@@ -69,53 +74,47 @@ static int ask_daemon(poold_client *client, poold_handle handle, poold_slot *slo
         is_whole = brokered_read_slot(client, &slots.ptr[i], &parts[i - 1]);
     if (!error && !is_whole)
         error = error_set(E_PROTOCOL, "the daemon's reply names a slot of no open pool");
-    *count = error ? 0 : slots.size - 1;
+    if (!error && count)
+        *count = slots.size - 1;
     exchange_end(&exchange);
     return error;
 }
 
-/* 0 or an error from the ledger, or ASK_DAEMON. */
-static int verify_directly(poold_client *client, poold_handle handle, bool *is_parent)
+int handle_resolve(poold_client *client, poold_handle handle, poold_slot *slot, poold_slot *parts,
+                   size_t capacity, size_t *count)
 {
     poold_pool *pool = handle_direct_pool(client, handle);
     if (!pool)
-        return ASK_DAEMON;
+        return ask_daemon(client, handle, slot, parts, capacity, count);
     struct party party = pool_party(pool, 0);
     uint64_t word = 0;
     int error = slot_verify(&party, handle, &word);
-    *is_parent =
-        !error && slot_note(&pool->ledger, handle_index(&pool->ledger, handle), word) & NOTE_PARENT;
-    return error == ASK_DAEMON ? error : error_plain(error);
+    if (error)
+        return error_plain(error);
+    if (count && slot_note(&pool->ledger, handle_index(&pool->ledger, handle), word) & NOTE_PARENT)
+        return ask_daemon(client, handle, slot, parts, capacity, count);
+    *slot = pool_slot(pool, handle);
+    return 0;
 }
 
 int poold_resolve(poold_client *client, poold_handle handle, poold_slot *out)
 {
-    bool is_parent = false;
-    size_t parts = 0;
     int error = client_check(client);
     if (error || !out)
         return error ? error : error_set(E_INVALID, "`out` is NULL");
-    error = verify_directly(client, handle, &is_parent);
-    if (error == ASK_DAEMON)
-        return ask_daemon(client, handle, out, NULL, 0, &parts);
-    if (!error)
-        *out = pool_slot(client->pools[handle_pool(handle)], handle);
-    return error;
+    return handle_conclude(client, handle, handle_resolve(client, handle, out, NULL, 0, NULL));
 }
 
 int poold_parts(poold_client *client, poold_handle parent, poold_slot *out, size_t capacity,
                 size_t *count)
 {
-    bool is_parent = false;
     poold_slot slot;
     int error = client_check(client);
     if (error || !count || (capacity && !out))
         return error ? error : error_set(E_INVALID, "`out` or `count` is NULL");
     *count = 0;
-    error = verify_directly(client, parent, &is_parent);
-    return error == ASK_DAEMON || is_parent
-               ? ask_daemon(client, parent, &slot, out, capacity, count)
-               : error;
+    return handle_conclude(client, parent,
+                           handle_resolve(client, parent, &slot, out, capacity, count));
 }
 
 int poold_index_of(poold_client *client, poold_handle handle, size_t *index)
@@ -133,7 +132,6 @@ int poold_index_of(poold_client *client, poold_handle handle, size_t *index)
 struct place {
     poold_handle handle; /* the slot's present one, whoever holds it */
     size_t offset;       /* into the slot */
-    bool is_known_held;
 };
 
 static int locate(poold_client *client, const void *pointer, struct place *place)
@@ -151,7 +149,6 @@ static int locate(poold_client *client, const void *pointer, struct place *place
     place->handle = pool->is_direct
                         ? handle_make(ledger, (uint32_t)index, ledger_word(ledger, (uint32_t)index))
                         : pool_held_at(pool, (uint32_t)index);
-    place->is_known_held = !pool->is_direct && place->handle;
     if (place->handle)
         return 0;
 
@@ -169,7 +166,7 @@ int poold_handle_of(poold_client *client, const void *pointer, poold_handle *out
     struct place place = {0};
     poold_slot slot;
     int error = out ? locate(client, pointer, &place) : error_set(E_INVALID, "`out` is NULL");
-    if (!error && !place.is_known_held)
+    if (!error)
         error = poold_resolve(client, place.handle, &slot);
     if (out)
         *out = error ? 0 : place.handle;

@@ -7,3 +7,9 @@
 poold_pool *handle_direct_pool(poold_client *client, poold_handle handle);
 void handle_begin_exchange(poold_client *client, poold_handle handle, struct exchange *exchange,
                            const char *method);
+/* The slot, and if `count` is given, as many of its parts as `capacity` allows. Sets *count only
+ * for a parent or on a brokered pool. */
+int handle_resolve(poold_client *client, poold_handle handle, poold_slot *slot, poold_slot *parts,
+                   size_t capacity, size_t *count);
+/* Passes on the result of a call that is about to return to the program. */
+int handle_conclude(poold_client *client, poold_handle handle, int error);

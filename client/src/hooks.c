@@ -62,14 +62,14 @@ struct rejects {
     size_t count;
 };
 
-static bool find_acceptable(struct wish *unit, poold_slot *slots, struct rejects *rejects)
+static int find_acceptable(struct wish *unit, poold_slot *slots, struct rejects *rejects)
 {
-    while (!accept_unit(unit, slots)) {
+    int error = 0;
+    while (!error && !accept_unit(unit, slots)) {
         rejects->handles[rejects->count++] = slots[0].handle;
-        if (rejects->count == REJECTS_MOST || wish_obtain(unit, slots))
-            return false;
+        error = rejects->count == REJECTS_MOST ? E_REJECTED : wish_obtain(unit, slots);
     }
-    return true;
+    return error == E_EXHAUSTED ? E_REJECTED : error;
 }
 
 int hooks_vet(const struct wish *wish, poold_slot *out)
@@ -84,8 +84,9 @@ int hooks_vet(const struct wish *wish, poold_slot *out)
 
     struct rejects rejects;
     size_t accepted = 0;
+    int error = 0;
     rejects.count = 0;
-    while (accepted < wish->count && find_acceptable(&unit, out + accepted, &rejects))
+    while (accepted < wish->count && !(error = find_acceptable(&unit, out + accepted, &rejects)))
         accepted += unit.count;
     while (rejects.count)
         release_unhooked(client, rejects.handles[--rejects.count], wish->site);
@@ -98,5 +99,9 @@ int hooks_vet(const struct wish *wish, poold_slot *out)
             release_unhooked(client, out[i].handle, wish->site);
         out[i] = (poold_slot){0};
     }
-    return error_plain(E_REJECTED);
+    return error == E_QUOTA
+               ? error_set(
+                     error,
+                     "a hook rejected a slot, and per_client_max leaves no room to try another")
+               : error_plain(error);
 }

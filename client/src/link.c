@@ -12,7 +12,8 @@
 #include "proto/clock.h"
 #include "proto/wake.h"
 
-/* A plain blocking read is the quickest way to a prompt reply; this bounds it. */
+/* A plain blocking read is the quickest way to a prompt reply; this bounds it. It is not for waits
+ * that a signal ends, since it also fails with EINTR when the process is stopped and continued. */
 #define BLOCKING_READ_MS 50
 #define INPUT_BYTES 4096
 #define ID_AT 3 /* in a request, after [0x94, 0, 0xce] */
@@ -236,7 +237,7 @@ static int wait_until(struct exchange *exchange, int64_t deadline, int first_tim
     for (bool first = true; !exchange->answered && !link->broken.code && !error; first = false) {
         if (!first)
             timeout_ms = deadline_left(deadline);
-        if (take_turn(exchange, timeout_ms, first) && interruptible)
+        if (take_turn(exchange, timeout_ms, first && !interruptible) && interruptible)
             error = E_INTERRUPTED;
         else if (timeout_ms == 0)
             error = E_TIMEOUT;

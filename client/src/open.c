@@ -82,7 +82,12 @@ static void publish(poold_pool *pool)
 {
     poold_client *client = pool->client;
     pool->site_is_published = client->site_is_published;
-    pool->held_tenancy = tenancy(client->owner, SLOT_HELD);
+    pool->blank.size = pool->ledger.geometry.slot_size;
+    uint64_t free = tenancy(OWNER_NONE, SLOT_FREE), held = tenancy(client->owner, SLOT_HELD);
+    pool->free_offset = handle_offset_for(&pool->ledger, free);
+    pool->held_offset = handle_offset_for(&pool->ledger, held);
+    pool->issue_step = word_issued(free, held) - free;
+    pool->free_step = free - held;
     pool->ledger.clock_offset_ms = client->clock_offset_ms;
     /* ASan keeps track of 8 bytes at a time, so it cannot tell closer slots apart. */
     pool->is_sanitized = asan_is_present() && pool->ledger.geometry.stride % 8 == 0;
@@ -144,7 +149,7 @@ int pool_open(poold_client *client, struct exchange *open, poold_pool **out)
 {
     put_uint(&open->request, "direct", LAYOUT_VERSION);
     forks_hold();
-    int error = exchange_run(open, 0);
+    int error = client_run_for_fds(client, open);
     if (!error)
         error = adopt(client, open, out);
     descriptors_close(&open->fds);
@@ -271,7 +276,8 @@ int pool_for_size(poold_client *client, size_t size, poold_pool **out)
 
 static int check_holds_nothing(const poold_pool *pool)
 {
-    uint32_t count = pool->is_direct ? ledger_count_held(&pool->ledger, pool->client->owner) : 0;
+    uint32_t count =
+        pool->is_direct ? ledger_count_held(&pool->ledger, pool->client->owner, false) : 0;
     for (uint32_t index = 0; !pool->is_direct && index < pool_used_end(pool); index++)
         count += pool_held_at(pool, index) != 0;
     return count ? error_format(E_BUSY, "this client still holds %u slots of pool \"%s\"", count,
@@ -279,20 +285,27 @@ static int check_holds_nothing(const poold_pool *pool)
                  : 0;
 }
 
-static int close_last(poold_pool *pool)
+static int ask_to_close(poold_pool *pool, bool dry_run)
 {
-    if (pool->is_kept || pool->is_direct) {
-        int error = check_holds_nothing(pool);
-        if (error || pool->is_kept)
-            return error;
-    }
     struct exchange close;
     pool_begin_exchange(pool, &close, "close");
-    int error = exchange_finish(&close, 0);
-    /* Without an answer, this client's own knowledge decides. */
-    if (error && error != E_BUSY)
-        error = check_holds_nothing(pool);
-    return error;
+    put_bool(&close.request, "dry_run", dry_run);
+    return exchange_finish(&close, 0);
+}
+
+static int close_last(poold_pool *pool)
+{
+    if (pool->pendings)
+        return error_format(E_BUSY, "an acquire is pending on pool \"%s\"", pool->name);
+    int error = check_holds_nothing(pool);
+    /* Only the daemon knows whether a brokered pool's slots have been revoked. */
+    if (error && !pool->is_direct)
+        error = ask_to_close(pool, true) ? check_holds_nothing(pool) : 0;
+    if (error || pool->is_kept)
+        return error;
+    /* Once this is sent, only a refusal can keep the pool open. */
+    error = ask_to_close(pool, false);
+    return error == E_BUSY ? error : 0;
 }
 
 int poold_close(poold_pool *pool)

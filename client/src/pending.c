@@ -26,6 +26,7 @@ static void pending_free(poold_pending *pending, bool granted)
         close(notify_fd);
     if (pending->fd >= 0)
         close(pending->fd);
+    pending->wish.pool->pendings--;
     free(pending);
 }
 
@@ -55,6 +56,7 @@ int poold_acquire_start_at(poold_pool *pool, size_t count, const poold_acquire_o
     if (!pending)
         return error_set(E_SYSTEM, "out of memory");
     pending->wish = wish;
+    pool->pendings++;
     brokered_begin(&pending->wish, &pending->exchange, false);
     if ((error = make_descriptor(pending)) || (error = wish_admit(&pending->wish)) ||
         (error = exchange_send(&pending->exchange)))

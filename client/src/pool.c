@@ -61,21 +61,29 @@ void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char
     put_uint(&exchange->request, "pool", pool->id);
 }
 
+static void populate_bytes(void *start, const void *end)
+{
+    size_t before = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)start - before, before + (size_t)((const char *)end - (char *)start),
+            MADV_POPULATE_WRITE);
+}
+
+/* A trim may be taking these slots. The daemon's sweep gives back what that commits again. */
+static void populate(poold_pool *pool, uint32_t from, uint32_t to)
+{
+    const struct ledger *ledger = &pool->ledger;
+    if (from >= to || to > ledger->geometry.reserve)
+        return;
+    populate_bytes(ledger_slot_data(ledger, from), ledger_slot_data(ledger, to));
+    if (pool->is_direct)
+        populate_bytes(&ledger->records[from], &ledger->records[to]);
+}
+
 void pool_prefault(poold_pool *pool, uint64_t word)
 {
     uint64_t before = load_relaxed(&pool->prefaulted);
-    if (word == before || !atomic_compare_exchange_strong(&pool->prefaulted, &before, word))
-        return;
-    size_t stride = pool->ledger.geometry.stride, page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t from = before >> 32 == word >> 32 ? (uint32_t)before * stride / page * page : 0;
-    size_t to = (uint32_t)word * stride;
-    if (from < to && to <= pool->map_size)
-        madvise(pool->ledger.data + from, to - from, MADV_POPULATE_WRITE);
-    if (pool->is_direct && from < to && to <= pool->map_size) {
-        size_t used =
-            (size_t)((char *)&pool->ledger.records[(uint32_t)word] - (char *)pool->ledger.header);
-        madvise(pool->ledger.header, used, MADV_POPULATE_WRITE);
-    }
+    if (word != before && atomic_compare_exchange_strong(&pool->prefaulted, &before, word))
+        populate(pool, before >> 32 == word >> 32 ? (uint32_t)before : 0, (uint32_t)word);
 }
 
 poold_slot pool_slot(const poold_pool *pool, poold_handle handle)
@@ -87,6 +95,9 @@ poold_slot pool_slot(const poold_pool *pool, poold_handle handle)
 
 void pool_enter_slot(poold_pool *pool, uint32_t index)
 {
+    uint64_t prefaulted = load_relaxed(&pool->prefaulted);
+    if (prefaulted && index >= (uint32_t)prefaulted) /* above a gap, or just grown */
+        populate(pool, index, index + 1);
     if (!pool->is_sanitized && pool->is_direct)
         return;
     uint32_t touched = load_relaxed(&pool->touched);

@@ -15,13 +15,18 @@ struct poold_pool {
      * constant where the pool is brokered or this process has something more to do. */
     const _Atomic uint32_t *features;
     const _Atomic bool *site_is_published;
-    uint64_t held_tenancy;
+    uint64_t free_offset; /* see handle_fits() */
+    uint64_t held_offset;
+    uint64_t issue_step; /* from a free word to ours, and back */
+    uint64_t free_step;
+    poold_slot blank;     /* the size and the tag of a slot that is acquired */
     struct ledger ledger; /* of a brokered pool, only for handles and addresses */
 
     poold_client *client;
     struct list in_client;
     unsigned opens; /* by the program */
-    bool is_kept;   /* by a template or a size class, until the client disconnects */
+    _Atomic unsigned pendings;
+    bool is_kept; /* by a template or a size class, until the client disconnects */
     bool is_direct;
     bool is_strict;
     bool is_sanitized;

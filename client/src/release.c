@@ -1,5 +1,7 @@
 #include "client/src/release.h"
 
+#include "client/src/brokered.h"
+#include "client/src/handle.h"
 #include "client/src/hooks.h"
 #include "proto/judge.h"
 #include "proto/note.h"
@@ -46,7 +48,7 @@ static void take_leave(poold_pool *pool, poold_handle handle, bool runs_hooks)
     /* Only the daemon knows a parent's parts, and whether a brokered slot has been revoked. */
     if (is_live && (kind == HELD_PARENT ? client->has_hooks || asan_is_present()
                                         : runs_hooks && pool->hooks.release))
-        is_live = poold_parts(client, handle, slots + 1, LIMIT_PARTS, &parts) != E_REVOKED;
+        is_live = handle_resolve(client, handle, slots, slots + 1, LIMIT_PARTS, &parts) == 0;
     if (runs_hooks && is_live)
         hooks_release(client, slots, 1 + parts);
     for (size_t i = 0; i <= parts; i++) {
@@ -62,8 +64,9 @@ static void notice_refusals(poold_client *client, const struct exchange *exchang
 {
     struct failure ignored;
     ignored.code = 0;
-    msgpack_object_array refused =
-        get_array(exchange_error(exchange, &ignored), "refused", LIMIT_RELEASE_BATCH);
+    struct reader keys = exchange_error(exchange, &ignored);
+    msgpack_object_array refused = get_array(keys, "refused", LIMIT_RELEASE_BATCH);
+    brokered_notice_damage(client, keys, site);
     for (uint32_t i = 0; i < refused.size; i++) {
         char code[32] = "";
         struct reader refusal = reader_of(&refused.ptr[i], "refused", &ignored);
@@ -95,7 +98,9 @@ static int ask_daemon(poold_client *client, const poold_slot *slots, size_t coun
         put_bool(&exchange.request, "destroyed", true);
     put_site(&exchange.request, client, terms.site);
     int error = exchange_run(&exchange, 0);
-    if (error && error != E_TIMEOUT)
+    if (!error)
+        brokered_notice_damage(client, exchange.result, terms.site);
+    else if (error != E_TIMEOUT)
         notice_refusals(client, &exchange, terms.site);
     exchange_end(&exchange);
     return error;
@@ -114,8 +119,7 @@ static int release_directly(poold_pool *pool, poold_handle handle, struct terms 
     /* Across both, or a recount in between would have this slot taken off twice. */
     pthread_mutex_lock(&pool->quota_lock);
     int error = slot_release(&party, handle, terms.delay_ms);
-    if (!error)
-        quota_release(&pool->quota);
+    quota_release(&pool->quota, error);
     pthread_mutex_unlock(&pool->quota_lock);
     return error;
 }
@@ -124,9 +128,12 @@ static int release_on(poold_client *client, poold_handle handle, struct terms te
 {
     poold_pool *pool = client->pools[handle_pool(handle)];
     int error = pool && pool->is_direct ? release_directly(pool, handle, terms) : ASK_DAEMON;
+    if (error == E_INVALID)
+        return error_set(error, "not a handle, or that of a part, which goes only with its parent");
     if (error != ASK_DAEMON)
         return error_plain(error);
-    return ask_daemon(client, &(poold_slot){.handle = handle}, 1, terms);
+    error = ask_daemon(client, &(poold_slot){.handle = handle}, 1, terms);
+    return handle_pool(handle) || error == E_INVALID ? error : error_plain(E_INVALID);
 }
 
 static uint16_t site_for_handle(poold_client *client, poold_handle handle, struct origin origin)
@@ -186,17 +193,18 @@ static int release_counting(poold_client *client, poold_handle handle, uint16_t 
 
 static int release_pool(poold_pool *pool, struct origin origin, size_t *released)
 {
+    if (pool->pendings) /* its slots may be this client's already */
+        return error_format(E_BUSY, "an acquire is pending on pool \"%s\"", pool->name);
     uint16_t site = site_for_client(pool->client, origin, pool->is_strict);
-    bool asks_daemon = !pool->is_direct && !pool->client->has_hooks;
     int error = 0;
     for (uint32_t index = 0; index < pool_used_end(pool) && !error; index++) {
         poold_handle handle = pool_held_at(pool, index);
-        if (handle && asks_daemon)
-            take_leave(pool, handle, false);
+        if (handle && !pool->is_direct)
+            take_leave(pool, handle, true);
         else if (handle)
             error = release_counting(pool->client, handle, site, released);
     }
-    if (!asks_daemon)
+    if (pool->is_direct)
         return error;
 
     struct exchange exchange;
@@ -204,6 +212,7 @@ static int release_pool(poold_pool *pool, struct origin origin, size_t *released
     put_site(&exchange.request, pool->client, site);
     error = exchange_run(&exchange, 0);
     *released += get_uint(exchange.result, "released", 0, LIMIT_SLOTS, 0);
+    brokered_notice_damage(pool->client, exchange.result, site);
     exchange_end(&exchange);
     return error;
 }

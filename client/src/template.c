@@ -111,7 +111,7 @@ static int refresh(poold_template *template)
     exchange_begin(&exchange, &template->client->link, "template_open");
     put_text(&exchange.request, "template", template->name);
     put_bool(&exchange.request, "bytes", true);
-    int error = exchange_run(&exchange, 0);
+    int error = client_run_for_fds(template->client, &exchange);
     if (!error)
         error = adopt_edition(template, &exchange, epoch);
     exchange_end(&exchange);
@@ -245,13 +245,13 @@ static int apply_directly(poold_pool *pool, const struct edition *edition, poold
     uint64_t word = 0;
     int error = slot_verify(&party, handle, &word);
     if (error)
-        return error == ASK_DAEMON ? error : error_plain(error);
+        return error_plain(error);
     if (edition->size > pool->ledger.geometry.slot_size)
         return error_set(E_INVALID, "the template has more bytes than the slot");
     if (edition->size)
         memcpy(pool_slot(pool, handle).data, edition->bytes, edition->size);
     error = pool == edition->pools[0] ? slot_set_note(&party, handle, edition->id) : 0;
-    return error == ASK_DAEMON ? error : error_plain(error);
+    return error_plain(error);
 }
 
 int poold_template_apply(poold_template *from, poold_handle handle)
@@ -261,12 +261,12 @@ int poold_template_apply(poold_template *from, poold_handle handle)
     if (error)
         return error;
     poold_pool *pool = handle_direct_pool(from->client, handle);
-    if (pool && (error = apply_directly(pool, edition, handle)) != ASK_DAEMON)
-        return error;
+    if (pool)
+        return handle_conclude(from->client, handle, apply_directly(pool, edition, handle));
     struct exchange exchange;
     handle_begin_exchange(from->client, handle, &exchange, "apply");
     put_text(&exchange.request, "template", from->name);
-    return exchange_finish(&exchange, 0);
+    return handle_conclude(from->client, handle, exchange_finish(&exchange, 0));
 }
 
 int poold_acquire_template_at(poold_template *from, poold_slot *out,

@@ -48,6 +48,32 @@ void findings_record(struct pool *pool, struct client *client, const struct find
     audit_tell(&draft, &keys);
 }
 
+void findings_record_for(struct pool *pool, struct client *client, const struct finding *finding)
+{
+    bool is_damage = finding->event == EVENT_OVERRUN || finding->event == EVENT_WRITE_AFTER_RELEASE;
+    if (client && is_damage &&
+        client->damage_count < sizeof client->damage / sizeof *client->damage) {
+        client->damage[client->damage_count].handle = finding->handle;
+        client->damage[client->damage_count++].event = finding->event;
+    }
+    findings_record(pool, client, finding, 1);
+}
+
+void put_damage(struct writer *reply, struct client *client)
+{
+    if (!client->damage_count)
+        return;
+    put_array(reply, "damage");
+    for (unsigned i = 0; i < client->damage_count; i++) {
+        put_map(reply, NULL);
+        put_text(reply, "event", event_name(client->damage[i].event));
+        put_uint(reply, "handle", client->damage[i].handle);
+        put_end(reply);
+    }
+    put_end(reply);
+    client->damage_count = 0;
+}
+
 void findings_collect_journal(struct client *client)
 {
     struct journal_entry entries[JOURNAL_REPORTS];

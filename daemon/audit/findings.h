@@ -8,6 +8,10 @@
 /* `pool` is NULL if the handle names none, and `client` if the daemon found it. */
 void findings_record(struct pool *pool, struct client *client, const struct finding *finding,
                      uint64_t count);
+/* For the daemon's own, when it acts for `client`. */
+void findings_record_for(struct pool *pool, struct client *client, const struct finding *finding);
+/* The key `damage`, if the client has not been told of some. */
+void put_damage(struct writer *reply, struct client *client);
 void findings_collect_journal(struct client *client);
 /* Collects the journals that the pool's ledger says have news. */
 void findings_collect(struct pool *pool);

@@ -40,6 +40,13 @@ struct client {
     uint64_t id_round; /* moves when a request id is not above the last, so the pair is unique */
     int upload_fd;     /* a template's bytes so far, or -1 */
 
+    /* Damage that the daemon found while acting for it, until a reply says so. */
+    struct {
+        uint64_t handle;
+        enum event event;
+    } damage[4];
+    unsigned damage_count;
+
     struct list members;
     struct sites sites;
 

@@ -55,7 +55,13 @@ static bool reclaim(struct census *running, struct pool *pool, uint32_t index, u
     if (!owner || owner->state != CLIENT_REAPING)
         return false;
     struct party daemon = pool_party(pool, NULL, DAEMON_SITE_RECLAIMED);
-    return slot_take_back(&daemon, index, word, NO_DELAY) && word_state(word) == SLOT_HELD;
+    /* Parts are left to this scan, which comes to their pools too, so that they are counted. */
+    struct party_hooks hooks = *daemon.hooks;
+    hooks.disband = NULL;
+    daemon.hooks = &hooks;
+    bool is_leak = word_state(word) == SLOT_HELD ||
+                   (word_state(word) == SLOT_PART && !(word & FLAG_PARENT_REVOKED));
+    return slot_take_back(&daemon, index, word, NO_DELAY) && is_leak;
 }
 
 static void finish_pool(struct census *running, struct pool *pool)

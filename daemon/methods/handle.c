@@ -46,9 +46,9 @@ static int release_one(struct client *client, uint64_t handle, uint16_t site, in
     if (destroyed && slot_verify(&party, handle, &word) == 0)
         store_relaxed(&pool->ledger.records[handle_index(&pool->ledger, handle)].marks, 0);
     int error = slot_release(&party, handle, delay_ms);
-    struct member *member = error ? NULL : member_find(client, pool);
+    struct member *member = member_find(client, pool);
     if (member && !destroyed)
-        quota_release(&member->quota);
+        quota_release(&member->quota, error);
     return error;
 }
 
@@ -96,6 +96,7 @@ int method_release(struct call *call)
     }
     put_end(&refused);
     put_uint(call->failure->code ? &refused : call->result, "released", released);
+    put_damage(call->failure->code ? &refused : call->result, call->client);
     if (call->failure->code)
         call->error_fields = writer_take_fields(&refused);
     return call->failure->code;
@@ -109,6 +110,17 @@ struct held {
     struct party party;
 };
 
+/* A protocol client learns of a revocation from the reply. The library may have stopped waiting for
+ * that, so it says with a release when the program has been told. */
+static int fail_for_held(struct call *call, int error, const struct held *held)
+{
+    if (error == E_REVOKED && call->wants_reply && !call->client->sites.journal) {
+        slot_release(&held->party, held->handle, NO_DELAY);
+        pool_note_taken_back(held->pool);
+    }
+    return fail_for_handle(call, error, held->handle);
+}
+
 static int verify(struct call *call, uint64_t handle, struct held *held)
 {
     *held = (struct held){.handle = handle, .pool = pool_of(handle)};
@@ -119,7 +131,7 @@ static int verify(struct call *call, uint64_t handle, struct held *held)
     held->index = handle_index(&held->pool->ledger, handle);
     held->party = pool_party(held->pool, call->client, 0);
     int error = slot_verify(&held->party, handle, &held->word);
-    return error ? fail_for_handle(call, error, handle) : 0;
+    return error ? fail_for_held(call, error, held) : 0;
 }
 
 static int argument_held(struct call *call, struct held *held)
@@ -133,7 +145,7 @@ int method_keep(struct call *call)
     if (argument_held(call, &held))
         return call->failure->code;
     int error = slot_flag(&held.party, held.handle, FLAG_KEPT);
-    return error ? fail_for_handle(call, error, held.handle) : 0;
+    return error ? fail_for_held(call, error, &held) : 0;
 }
 
 int method_renew(struct call *call)
@@ -146,7 +158,7 @@ int method_renew(struct call *call)
         return fail(call->failure, E_INVALID, "pool \"%s\" has no ttl, so one must be given",
                     held.pool->name);
     int error = slot_set_lifetime(&held.party, held.handle, ttl_ms);
-    return error ? fail_for_handle(call, error, held.handle) : 0;
+    return error ? fail_for_held(call, error, &held) : 0;
 }
 
 /* The present handle of the slot at an offset, whoever holds it. */
@@ -203,7 +215,7 @@ int method_apply(struct call *call)
     slot_fill(&held.pool->ledger, held.index, &how, 0, how.size);
     int error =
         template->pool == held.pool ? slot_set_note(&held.party, held.handle, template->id) : 0;
-    return error ? fail_for_handle(call, error, held.handle) : 0;
+    return error ? fail_for_held(call, error, &held) : 0;
 }
 
 int method_created(struct call *call)

@@ -15,6 +15,7 @@ struct search {
     struct query query;
     uint64_t request;
     uint16_t site;
+    bool dry_run;
     uint64_t count;
 };
 
@@ -45,23 +46,30 @@ static void let_revoked_go(struct census *census, struct pool *pool, uint32_t in
     slot_take_back(&daemon, index, word, NO_DELAY);
 }
 
+static void reply_empty(struct census *census)
+{
+    struct query *query = query_of(census);
+    struct writer reply;
+    pending_begin_reply(&query->pending, &reply);
+    query_reply(query, &reply);
+}
+
 static void left(struct census *census)
 {
     struct query *query = query_of(census);
     struct client *client = query->pending.client;
     struct member *member = member_find(client, census->scan.pools[0]);
-    struct writer reply;
     if (member && client->state == CLIENT_CONNECTED) {
         findings_collect_journal(client);
         member_leave(member);
     }
-    pending_begin_reply(&query->pending, &reply);
-    query_reply(query, &reply);
+    reply_empty(census);
 }
 
 static void closed_if_empty(struct census *census)
 {
-    struct query *query = query_of(census);
+    struct search *search = query_of(census);
+    struct query *query = &search->query;
     struct pool *pool = census->scan.pools[0];
     char holders[HOLDERS_TEXT_SIZE];
     struct failure failure;
@@ -69,6 +77,10 @@ static void closed_if_empty(struct census *census)
         fail(&failure, E_BUSY, "this client still holds slots: %s",
              holders_text(&census->tally, holders, sizeof holders));
         query_fail(query, &failure);
+        return;
+    }
+    if (search->dry_run) {
+        reply_empty(census);
         return;
     }
     if (!census->states[SLOT_REVOKED]) {
@@ -87,15 +99,17 @@ static void closed_if_empty(struct census *census)
 
 int method_close(struct call *call)
 {
+    bool dry_run = get_bool(call->args, "dry_run");
     struct member *member = argument_member(call, call->args);
     if (member && member->waits)
         return fail(call->failure, E_BUSY, "this client is still waiting for slots of pool \"%s\"",
                     member->pool->name);
-    struct query *query = member ? query_new(call, sizeof *query, member->pool) : NULL;
-    if (!query)
+    struct search *search = member ? query_new(call, sizeof *search, member->pool) : NULL;
+    if (!search)
         return call->failure->code;
-    query->census.select = select_callers;
-    return query_start(query, closed_if_empty, JOBS_ORDINARY);
+    search->dry_run = dry_run;
+    search->query.census.select = select_callers;
+    return query_start(&search->query, closed_if_empty, JOBS_ORDINARY);
 }
 
 static void undo_grant(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
@@ -106,14 +120,6 @@ static void undo_grant(struct census *census, struct pool *pool, uint32_t index,
         grant_was_for(pool, index, word, search->request) &&
         slot_take_back(&daemon, index, word, NO_DELAY))
         pool_note_taken_back(pool);
-}
-
-static void reply_cancelled(struct census *census)
-{
-    struct query *query = query_of(census);
-    struct writer reply;
-    pending_begin_reply(&query->pending, &reply);
-    query_reply(query, &reply);
 }
 
 int method_cancel(struct call *call)
@@ -127,7 +133,7 @@ int method_cancel(struct call *call)
         return call->failure->code;
     search->request = request_of(call->client, id);
     search->query.census.look = undo_grant;
-    return query_start(&search->query, reply_cancelled, JOBS_URGENT);
+    return query_start(&search->query, reply_empty, JOBS_URGENT);
 }
 
 static void release_if_callers(struct census *census, struct pool *pool, uint32_t index,
@@ -148,6 +154,7 @@ static void reply_released(struct census *census)
     struct writer reply;
     pending_begin_reply(&search->query.pending, &reply);
     put_uint(&reply, "released", search->count);
+    put_damage(&reply, search->query.pending.client);
     query_reply(&search->query, &reply);
 }
 

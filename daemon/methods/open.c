@@ -5,7 +5,6 @@
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/definition.h"
 #include "daemon/methods/methods.h"
-#include "daemon/net/connection.h"
 #include "daemon/pool/sizing.h"
 #include "daemon/pool/sweep.h"
 
@@ -18,19 +17,18 @@ struct opening {
     bool creates;
     bool joins;
     bool wants_ledger;
+    uint64_t receipt;
 };
 
-static int join(struct client *client, struct pool *pool, bool wants_ledger, struct writer *result,
-                struct descriptors *fds, struct failure *failure)
+static int join(struct client *client, struct pool *pool, const struct opening *how,
+                struct writer *result, struct descriptors *fds, struct failure *failure)
 {
     const struct pool_settings *settings = &pool->settings;
-    bool direct = wants_ledger && client->sites.journal && !settings->brokered;
+    bool direct = how->wants_ledger && client->sites.journal && !settings->brokered;
     if (pool->closing)
         return fail(failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
-    if (!connection_has_room_for_fds(client->connection, 1 + direct))
-        return fail(failure, E_LIMIT, "this connection has %d descriptors that it has not read",
-                    LIMIT_UNREAD_FDS);
-    if (member_join(client, pool, direct, fds, failure))
+    if (reply_admit_fds(result, client, 1 + direct, how->receipt, failure) ||
+        member_join(client, pool, direct, fds, failure))
         return failure->code;
 
     put_text(result, "pool", pool->name);
@@ -67,7 +65,7 @@ static void on_started(struct order *order, struct pool *pool, const struct fail
     if (failure)
         refusal = *failure;
     else if (opening->joins && client->connection)
-        join(client, pool, opening->wants_ledger, &reply, &fds, &refusal);
+        join(client, pool, opening, &reply, &fds, &refusal);
     else
         put_text(&reply, "pool", pool->name);
 
@@ -183,6 +181,7 @@ static struct pool *find_by_size(struct call *call)
 int method_open(struct call *call)
 {
     struct opening how = {.joins = true,
+                          .receipt = get_uint(call->args, "receipt", 0, UINT64_MAX, 0),
                           .wants_ledger =
                               get_uint(call->args, "direct", 0, UINT32_MAX, 0) == LAYOUT_VERSION};
     struct pool *pool = NULL;
@@ -196,5 +195,5 @@ int method_open(struct call *call)
         return call->failure->code;
     if (pool->starting)
         return wait_for_start(call, pool, how);
-    return join(call->client, pool, how.wants_ledger, call->result, &call->fds, call->failure);
+    return join(call->client, pool, &how, call->result, &call->fds, call->failure);
 }

@@ -78,26 +78,12 @@ int method_settings(struct call *call)
     return 0;
 }
 
-/* What the pools' `slots` add up to, if `changed` had `settings`. */
-static int check_floors(uint64_t budget, const struct pool *changed,
-                        const struct pool_settings *settings, struct failure *failure)
-{
-    char sizes[2][TEXT_BYTES_SIZE];
-    uint64_t total = 0;
-    list_for_each(struct pool, pool, &live_pools, link)
-        total += (pool == changed ? settings : &pool->settings)->slots * pool->settings.stride;
-    if (total <= budget)
-        return 0;
-    return fail(failure, E_INVALID, "the pools' slots would need %s, and memory_budget is %s",
-                text_bytes(sizes[0], total), text_bytes(sizes[1], budget));
-}
-
 static int set_daemon(struct call *call, struct reader given)
 {
     char text[CHANGES_TEXT_SIZE];
     struct config changed = *setup_live();
     definition_read(given, daemon_section.table, &changed, NULL, text, sizeof text);
-    if (call->failure->code || check_floors(changed.memory_budget, NULL, NULL, call->failure))
+    if (call->failure->code || setup_check_floors(changed.memory_budget, NULL, 0, call->failure))
         return call->failure->code;
     if (changed.socket_mode != setup_live()->socket_mode)
         listener_set_mode((mode_t)changed.socket_mode);
@@ -110,12 +96,22 @@ static int set_daemon(struct call *call, struct reader given)
 static int check_growth(const struct pool *pool, const struct pool_settings *settings,
                         struct failure *failure)
 {
-    if (settings->slots <= pool->extent.count || settings->slots <= pool->settings.slots)
+    if (settings->slots <= pool->settings.slots)
         return 0;
-    if (check_floors(setup_live()->memory_budget, pool, settings, failure))
+    uint64_t more = (settings->slots - pool->settings.slots) * settings->stride;
+    if (setup_check_floors(setup_live()->memory_budget, NULL, more, failure))
         return failure->code;
-    uint64_t bytes =
-        settings->huge_pages ? 0 : (settings->slots - pool->extent.count) * settings->stride;
+    if (settings->slots <= pool->extent.count)
+        return 0;
+    char sizes[2][TEXT_BYTES_SIZE];
+    uint64_t need = settings->slots - pool->extent.count;
+    sizing_new_attempt();
+    if (!sizing_can_afford(pool, need))
+        return fail(failure, E_EXHAUSTED,
+                    "that many slots need %s more, which a memory_budget of %s has no room for",
+                    text_bytes(sizes[0], need * settings->stride),
+                    text_bytes(sizes[1], setup_live()->memory_budget));
+    uint64_t bytes = settings->huge_pages ? 0 : need * settings->stride;
     return machine_check_memory(bytes, "that many slots", failure);
 }
 

@@ -6,7 +6,6 @@
 #include "daemon/audit/audit.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/net/connection.h"
 #include "daemon/pool/template.h"
 
 static struct template *argument_template(struct call *call)
@@ -32,6 +31,7 @@ static void put_pool_ids(struct call *call, const struct template *template)
 int method_template_open(struct call *call)
 {
     bool wants_bytes = get_bool(call->args, "bytes");
+    uint64_t receipt = get_uint(call->args, "receipt", 0, UINT64_MAX, 0);
     call->client->reads_catalog = true;
     const struct template *template = argument_template(call);
     if (!template)
@@ -44,9 +44,8 @@ int method_template_open(struct call *call)
     if (call->failure->code || !wants_bytes || template->fd < 0)
         return call->failure->code;
 
-    if (!connection_has_room_for_fds(call->client->connection, 1))
-        return fail(call->failure, E_LIMIT,
-                    "this connection has %d descriptors that it has not read", LIMIT_UNREAD_FDS);
+    if (reply_admit_fds(call->result, call->client, 1, receipt, call->failure))
+        return call->failure->code;
     int fd = fcntl(template->fd, F_DUPFD_CLOEXEC, 0);
     if (fd < 0)
         return fail(call->failure, E_SYSTEM, "cannot pass the template: %s", strerror(errno));
@@ -116,11 +115,10 @@ int method_template_remove(struct call *call)
     struct template *template = argument_template(call);
     if (!template)
         return call->failure->code;
-    list_for_each(struct template, other, &templates, link)
-        for (size_t i = 0; i < other->part_count; i++)
-            if (strcmp(other->parts[i], template->name) == 0)
-                return fail(call->failure, E_BUSY, "template \"%s\" is a part of \"%s\"",
-                            template->name, other->name);
+    const struct template *whole = template_containing(template->name);
+    if (whole)
+        return fail(call->failure, E_BUSY, "template \"%s\" is a part of \"%s\"", template->name,
+                    whole->name);
     audit_admin(call->client, template->pool, "template_remove", "%s", template->name);
     template_remove(template);
     return 0;

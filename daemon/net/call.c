@@ -20,6 +20,16 @@ void reply_begin(struct writer *reply, uint32_t id)
     put_map(reply, NULL);
 }
 
+int reply_admit_fds(struct writer *reply, struct client *client, size_t count, uint64_t receipt,
+                    struct failure *failure)
+{
+    if (!connection_has_room_for_fds(client->connection, count, receipt))
+        return fail(failure, E_LIMIT, "this connection has %d descriptors that it has not read",
+                    LIMIT_UNREAD_FDS);
+    put_uint(reply, "receipt", connection_new_receipt(client->connection));
+    return 0;
+}
+
 void reply_finish(struct writer *reply)
 {
     put_end(reply);

@@ -48,6 +48,9 @@ void pending_end(struct pending *pending);
 /* For an `abandon` that has nothing to stop: the call runs on, and its reply goes nowhere. */
 void pending_ignore(struct pending *pending);
 
+/* Call before passing `count` descriptors. Fails if too many are unread; else adds a "receipt". */
+int reply_admit_fds(struct writer *reply, struct client *client, size_t count, uint64_t receipt,
+                    struct failure *failure);
 void reply_begin(struct writer *reply, uint32_t id);
 void reply_finish(struct writer *reply);
 void reply_error(struct writer *reply, uint32_t id, int code, const char *message,

@@ -11,6 +11,7 @@
 
 #include "daemon/clients/reaper.h"
 #include "daemon/log.h"
+#include "daemon/machine.h"
 #include "daemon/net/dispatch.h"
 #include "daemon/net/outbox.h"
 #include "proto/frame.h"
@@ -28,6 +29,7 @@ struct connection {
     bool ended;
     bool serving;
     unsigned unread_fds; /* at most */
+    uint64_t receipt;
     struct frame frame;
     char *input; /* received and not yet served; it starts with the message that `frame` is in */
     size_t input_size;
@@ -272,13 +274,21 @@ void connection_send(struct connection *connection, const struct writer *message
     resume(connection);
 }
 
-bool connection_has_room_for_fds(struct connection *connection, size_t count)
+bool connection_has_room_for_fds(struct connection *connection, size_t count, uint64_t receipt)
 {
     int unread = 0;
+    if (receipt && receipt == connection->receipt)
+        connection->unread_fds = 0;
     if (connection->unread_fds + count > LIMIT_UNREAD_FDS && outbox_is_empty(&connection->outbox) &&
         ioctl(connection->fd, SIOCOUTQ, &unread) == 0 && unread <= 1)
         connection->unread_fds = 0; /* 1 is the kernel's hold on a message that it is freeing */
     return connection->unread_fds + count <= LIMIT_UNREAD_FDS;
+}
+
+uint64_t connection_new_receipt(struct connection *connection)
+{
+    connection->receipt = machine_random();
+    return connection->receipt;
 }
 
 void connection_hold(struct connection *connection, bool held)

@@ -15,7 +15,10 @@ void assembly_link(const uint64_t *handles, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         uint32_t index = 0;
-        const struct ledger *ledger = &locate(handles[i], &index)->ledger;
+        const struct pool *pool = locate(handles[i], &index);
+        if (!pool)
+            continue;
+        const struct ledger *ledger = &pool->ledger;
         store_relaxed(&ledger->annexes[index].next, i + 1 < count ? handles[i + 1] : 0);
         store_relaxed(&ledger->annexes[index].parent, i ? handles[0] : 0);
         uint64_t word = ledger_word(ledger, index);
@@ -40,6 +43,16 @@ size_t assembly_parts(uint64_t parent, uint64_t parts[LIMIT_PARTS])
             parts[count++] = part;
     }
     return count;
+}
+
+void assembly_revoke(uint64_t parent)
+{
+    uint64_t parts[LIMIT_PARTS];
+    uint32_t index = 0;
+    for (size_t i = assembly_parts(parent, parts); i-- > 0;) {
+        struct pool *pool = locate(parts[i], &index);
+        atomic_fetch_or(&pool->ledger.records[index].word, FLAG_PARENT_REVOKED);
+    }
 }
 
 void assembly_disband(const struct party *party, uint32_t index, uint64_t handle, int delay_ms)

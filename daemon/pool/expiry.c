@@ -3,10 +3,12 @@
 #include <stdlib.h>
 
 #include "daemon/audit/leaks.h"
+#include "daemon/pool/assembly.h"
 #include "daemon/pool/census.h"
 #include "daemon/pool/service.h"
 #include "proto/clock.h"
 #include "proto/deadline.h"
+#include "proto/note.h"
 #include "proto/release.h"
 
 #define CHUNK (UINT32_C(1) << DUE_SHIFT)
@@ -22,6 +24,8 @@ bool expiry_revoke(struct pool *pool, uint32_t index, uint64_t word, enum daemon
     struct party daemon = pool_party(pool, NULL, reason);
     bool done =
         reuse ? slot_take_back(&daemon, index, word, NO_DELAY) : slot_revoke(&daemon, index, word);
+    if (done && !reuse && slot_note(&pool->ledger, index, word) & NOTE_PARENT)
+        assembly_revoke(handle_make(&pool->ledger, index, word));
     if (done)
         pool_note_taken_back(pool);
     return done;
@@ -49,8 +53,7 @@ static void enter(struct census *census, struct pool *pool)
     expiry->now = clock_ms();
     atomic_store(&pool->ledger.header->due, 0);
     /* Read after the reset: a slot past this has yet to announce its deadline. */
-    uint32_t frontier = ledger_frontier(&pool->ledger);
-    census->scan.to = frontier < pool->extent.high ? frontier : pool->extent.high;
+    census->scan.to = ledger_frontier(&pool->ledger);
     skip_to_due_chunk(expiry, pool);
 }
 
@@ -58,7 +61,7 @@ static void look(struct census *census, struct pool *pool, uint32_t index, uint6
 {
     (void)word;
     /* The last chunk may have come into use since, so it is read to its end. */
-    if (index + 1 == census->scan.to && (index + 1) % CHUNK && index + 1 < pool->extent.high &&
+    if (index + 1 == census->scan.to && (index + 1) % CHUNK &&
         index + 1 < ledger_frontier(&pool->ledger))
         census->scan.to++;
     if ((index + 1) % CHUNK == 0)

@@ -1,5 +1,6 @@
 #include "daemon/pool/grant.h"
 
+#include "daemon/audit/findings.h"
 #include "daemon/pool/assembly.h"
 #include "daemon/pool/service.h"
 #include "proto/clock.h"
@@ -136,6 +137,7 @@ static void reply_granted(struct job *job)
     put_uint(&reply, "size", pool ? pool->settings.slot_size : 0);
     if (pool && pool_prefault_word(pool))
         put_uint(&reply, "prefault", pool_prefault_word(pool));
+    put_damage(&reply, waiter->pending.client);
     pending_reply(&waiter->pending, &reply, NULL);
     waiter_free(waiter);
 }

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
 #include "daemon/clients/client.h"
+#include "daemon/machine.h"
 #include "daemon/net/call.h"
 #include "daemon/pool/sizing.h"
 #include "daemon/pool/template.h"
@@ -21,14 +21,6 @@ static struct pool *by_id[POOL_IDS];
 static uint16_t by_name[NAME_BUCKETS]; /* a cache of ids */
 static size_t live_count;
 static uint64_t address_space;
-
-static uint64_t random_bits(void)
-{
-    uint64_t bits = 0;
-    if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) != sizeof bits)
-        bits = hash_add(1, (uint64_t)clock_ns(CLOCK_REALTIME));
-    return bits;
-}
 
 /* Round the table, so that a freed id rests for as long as it can. */
 static unsigned next_id(void)
@@ -50,7 +42,7 @@ static uint64_t reserved_bytes(const struct pool_settings *settings)
 static int make_memory(struct pool *pool, struct failure *failure)
 {
     const struct pool_settings *settings = &pool->settings;
-    struct geometry geometry = {.salt = random_bits() << HANDLE_POOL_BITS | pool->id,
+    struct geometry geometry = {.salt = machine_random() << HANDLE_POOL_BITS | pool->id,
                                 .stride = settings->stride,
                                 .slot_size = settings->slot_size,
                                 .reserve = (uint32_t)settings->reserve};
@@ -66,6 +58,7 @@ static int make_memory(struct pool *pool, struct failure *failure)
         return fail(failure, cause.code, "pool \"%s\": %s", pool->name, cause.message);
     }
     ledger_attach(&pool->ledger, &geometry, pool->books.base, pool->slots.base);
+    pool->ledger.bound = 0;
     pool->ledger.header->magic = LEDGER_MAGIC;
     pool->ledger.header->version = LAYOUT_VERSION;
     pool->ledger.header->reserve = geometry.reserve;

@@ -43,8 +43,9 @@ struct sizing {
 struct queue {
     struct list waiters;
     uint32_t length;
-    uint64_t demand;  /* slots, of all waiters */
-    int64_t deadline; /* none is earlier */
+    uint64_t seniority; /* of its first waiter: the lower, the older */
+    uint64_t demand;    /* slots, of all waiters */
+    int64_t deadline;   /* none is earlier */
 };
 
 /* The slots of a brokered `fifo` pool, in the order of their release. */
@@ -71,7 +72,6 @@ struct counters {
     uint64_t generations; /* their sum, at the last census */
     uint64_t uncounted;   /* generations that were no acquire */
     uint32_t peak;
-    uint32_t inflated_frontier; /* up to here the frontier was moved by `fifo`, and is no peak */
     uint32_t states[SLOT_STATE_COUNT + 1]; /* at the last census; the last is "damaged" */
     int64_t exhausted_at;
 };
@@ -89,6 +89,7 @@ struct pool {
     bool starting; /* its first slots are being committed */
     bool closing;  /* being destroyed */
     bool removed;
+    bool is_counted; /* see FEATURE_COUNTED */
     bool gauges_are_suspect;
 
     struct memory slots;

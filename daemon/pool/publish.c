@@ -19,7 +19,7 @@ uint32_t pool_ceiling(const struct pool *pool)
 uint64_t pool_prefault_word(const struct pool *pool)
 {
     bool wanted = pool->settings.prefault || pool->settings.lock;
-    return wanted ? (uint64_t)pool->extent.trims << 32 | pool->extent.dense : 0;
+    return wanted ? (pool->extent.trims + UINT64_C(1)) << 32 | pool->extent.dense : 0;
 }
 
 uint32_t pool_features(const struct pool *pool)
@@ -29,7 +29,7 @@ uint32_t pool_features(const struct pool *pool)
            (settings->fifo ? FEATURE_FIFO : 0) | (settings->ttl_ms ? FEATURE_TTL : 0) |
            (settings->quarantine_ms ? FEATURE_QUARANTINE : 0) |
            (settings->per_client_max != SETTING_UNLIMITED ? FEATURE_QUOTA : 0) |
-           (pool->closing ? FEATURE_CLOSED : 0);
+           (pool->closing ? FEATURE_CLOSED : 0) | (pool->is_counted ? FEATURE_COUNTED : 0);
 }
 
 void pool_publish(struct pool *pool)
@@ -56,15 +56,26 @@ void pool_publish(struct pool *pool)
 uint32_t pool_peak(struct pool *pool)
 {
     struct counters *counters = &pool->counters;
-    uint32_t frontier = ledger_frontier(&pool->ledger);
-    uint32_t peak = frontier > counters->inflated_frontier ? frontier : 0;
-    if (pool->settings.fifo) {
-        peak = clamped(load_relaxed(&pool->ledger.header->usage.peak));
-        counters->inflated_frontier = frontier;
-    }
+    uint32_t peak = pool->is_counted ? clamped(load_relaxed(&pool->ledger.header->usage.peak))
+                                     : ledger_frontier(&pool->ledger);
     if (peak > counters->peak)
         counters->peak = peak < pool->extent.high ? peak : pool->extent.high;
     return counters->peak;
+}
+
+static void start_fifo(struct pool *pool)
+{
+    uint32_t in_use = 0;
+    pool->ring.count = 0;
+    for (uint32_t index = 0, end = ledger_frontier(&pool->ledger); index < end; index++) {
+        unsigned state = word_state(ledger_word(&pool->ledger, index));
+        in_use += state > SLOT_FREE;
+        if (state == SLOT_FREE && pool->settings.brokered)
+            pool_queue_free_slot(pool, index);
+    }
+    if (!pool->is_counted)
+        atomic_store(&pool->ledger.header->usage.level, in_use);
+    pool->is_counted = pool->gauges_are_suspect = true;
 }
 
 void pool_change_settings(struct pool *pool, const struct pool_settings *settings)
@@ -73,10 +84,8 @@ void pool_change_settings(struct pool *pool, const struct pool_settings *setting
     pool_peak(pool);
     if (settings->size_class != pool->settings.size_class)
         clients_announce_catalog();
-    if (settings->fifo && !pool->settings.fifo) {
-        atomic_store(&header->usage.level, 0); /* too low until the sweep, and never too high */
-        pool->gauges_are_suspect = true;
-    }
+    if (settings->fifo && (!pool->settings.fifo || !pool->is_counted))
+        start_fifo(pool);
     pool->settings = *settings;
     pool_publish(pool);
     atomic_fetch_add(&header->settings_epoch, 1);

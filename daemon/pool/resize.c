@@ -60,6 +60,58 @@ static bool next_run(const uint64_t *bits, bool value, uint32_t end, uint32_t *f
     return *from < end;
 }
 
+/* In pages, rounded up. */
+static uint64_t page_after(const struct pool *pool, uint64_t index)
+{
+    return (index * pool->settings.stride + pool->slots.page - 1) / pool->slots.page;
+}
+
+static uint64_t page_of(const struct pool *pool, uint64_t index)
+{
+    return index * pool->settings.stride / pool->slots.page;
+}
+
+struct growth resize_price(const struct pool *pool, uint32_t count, uint64_t bytes)
+{
+    const struct extent *extent = &pool->extent;
+    uint64_t page = pool->slots.page, pages_left = bytes / page;
+    struct growth growth = {0};
+    for (uint32_t from = 0, to = extent->dense; growth.slots < count;) {
+        bool is_gap = next_run(extent->present, false, extent->end, &from, &to);
+        uint64_t slots = count - growth.slots;
+        if (is_gap && to - from < slots)
+            slots = to - from;
+        /* The pages at a gap's two ends are its neighbours' already. */
+        uint64_t first = page_after(pool, from), end = page_after(pool, from + slots);
+        if (is_gap && end > page_of(pool, to))
+            end = page_of(pool, to);
+        uint64_t pages = end > first ? end - first : 0;
+        if (pages > pages_left) {
+            growth.slots += (uint32_t)((first + pages_left) * page / pool->settings.stride - from);
+            growth.bytes += pages_left * page;
+            break;
+        }
+        growth.slots += (uint32_t)slots;
+        growth.bytes += pages * page;
+        pages_left -= pages;
+    }
+    return growth;
+}
+
+bool resize_has_strays(const struct pool *pool)
+{
+    const struct extent *extent = &pool->extent;
+    uint64_t pages = 0, counted_to = 0;
+    if (!extent->trims || extent->resizing)
+        return false;
+    for (uint32_t from = 0, to = 0; next_run(extent->present, true, extent->end, &from, &to);) {
+        pages += page_after(pool, to) -
+                 (page_of(pool, from) > counted_to ? page_of(pool, from) : counted_to);
+        counted_to = page_after(pool, to);
+    }
+    return memory_committed(&pool->slots) > pages * pool->slots.page;
+}
+
 static void punch_gaps(const struct pool *pool, const uint64_t *present, uint32_t start)
 {
     size_t stride = pool->ledger.geometry.stride;
@@ -143,7 +195,7 @@ static void trim(uv_work_t *work)
             resize->changed++;
         }
     }
-    if (resize->changed)
+    if (resize->changed || !resize->count)
         punch_gaps(pool, resize->present, 0);
 }
 
@@ -220,7 +272,7 @@ static int plan_growth(struct resize *resize, struct failure *failure)
         return fail_no_memory(failure);
     memset((char *)present + old_size, 0, bitmap_size(resize->end) - old_size);
     extent->present = present;
-    extent->high = resize->end;
+    resize->pool->ledger.bound = extent->high = resize->end;
     return 0;
 }
 
@@ -233,19 +285,20 @@ static void start(struct resize *resize, uv_work_cb work)
     uv_queue_work(uv_default_loop(), &resize->work, work, after_work);
 }
 
-int resize_grow(struct pool *pool, uint32_t count, resize_done_fn *done, struct failure *failure)
+int resize_grow(struct pool *pool, struct growth growth, resize_done_fn *done,
+                struct failure *failure)
 {
     struct resize *resize = malloc(sizeof *resize);
     if (!resize)
         return fail_no_memory(failure);
-    *resize = (struct resize){.pool = pool, .count = count, .done = done};
+    *resize = (struct resize){.pool = pool, .count = growth.slots, .done = done};
     if (plan_growth(resize, failure)) {
         free(resize);
         return failure->code;
     }
-    growing_bytes += machine_bytes(pool, count);
+    growing_bytes += machine_bytes(pool, growth.slots);
     resize->bytes = growing_bytes;
-    set_bytes(pool, pool->extent.bytes + count * pool->settings.stride);
+    set_bytes(pool, pool->extent.bytes + growth.bytes);
     start(resize, grow);
     return 0;
 }

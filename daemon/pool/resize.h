@@ -15,8 +15,20 @@ enum {
 /* `failure` is NULL on success. `changed` counts slots. */
 typedef void resize_done_fn(struct pool *pool, uint32_t changed, const struct failure *failure);
 
+/* A growth, and the bytes of the pages that it would be the first to touch. */
+struct growth {
+    uint32_t slots;
+    uint64_t bytes;
+};
+
+/* The largest growth of up to `count` slots that takes no more than `bytes`. */
+struct growth resize_price(const struct pool *pool, uint32_t count, uint64_t bytes);
+/* Has someone touched a gap, and so committed it again? A trim of no slots gives that back. */
+bool resize_has_strays(const struct pool *pool);
+
 /* Both fail only if they cannot start. */
-int resize_grow(struct pool *pool, uint32_t count, resize_done_fn *done, struct failure *failure);
+int resize_grow(struct pool *pool, struct growth growth, resize_done_fn *done,
+                struct failure *failure);
 int resize_trim(struct pool *pool, uint32_t count, unsigned flags, resize_done_fn *done,
                 struct failure *failure);
 /* On this thread, and without a look at the machine's memory: for the start. */

@@ -48,9 +48,8 @@ void scan_drop_pools(struct scan *scan)
 
 static void enter(struct scan *scan, struct pool *pool)
 {
-    uint32_t frontier = ledger_frontier(&pool->ledger);
     scan->from = 0;
-    scan->to = scan->whole || frontier > pool->extent.high ? pool->extent.high : frontier;
+    scan->to = scan->whole ? pool->extent.high : ledger_frontier(&pool->ledger);
     scan->entered = true;
     scan->budget -= POOL_COST;
     if (scan->enter)

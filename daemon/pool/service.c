@@ -95,7 +95,7 @@ static bool ring_enlarge(struct ring *ring, uint32_t capacity)
 }
 
 /* The ring is only a hint: a slot that is missing from it is found by a search. */
-static void ring_push(struct pool *pool, uint32_t index)
+void pool_queue_free_slot(struct pool *pool, uint32_t index)
 {
     struct ring *ring = &pool->ring;
     if (ring->count == ring->capacity &&
@@ -143,7 +143,7 @@ void pool_note_taken_back(struct pool *pool)
 
 static void on_report(const struct party *party, const struct finding *finding)
 {
-    findings_record(party_pool(party), owners_find(party->owner), finding, 1);
+    findings_record_for(party_pool(party), owners_find(party->owner), finding);
 }
 
 static bool on_ring(const struct party *party)
@@ -156,7 +156,7 @@ static void on_freed(const struct party *party, uint32_t index)
 {
     struct pool *pool = party_pool(party);
     if (keeps_ring(pool))
-        ring_push(pool, index);
+        pool_queue_free_slot(pool, index);
 }
 
 struct party pool_party(struct pool *pool, const struct client *client, uint16_t site)

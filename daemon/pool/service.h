@@ -17,6 +17,8 @@ struct party pool_party(struct pool *pool, const struct client *client, uint16_t
 struct pool *party_pool(const struct party *party);
 /* slots_take(), in the pool's order. */
 bool pool_take(const struct party *party, struct handle_array handles);
+/* Puts a free slot last in the order of a brokered `fifo` pool. */
+void pool_queue_free_slot(struct pool *pool, uint32_t index);
 uint32_t pool_count_free(struct pool *pool, uint64_t enough);
 /* Call when slots have been taken from a live client, whose count of them is then too high. */
 void pool_note_taken_back(struct pool *pool);

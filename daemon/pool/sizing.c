@@ -33,14 +33,12 @@ static uint64_t budget_left(void)
     return budget > committed_bytes() ? budget - committed_bytes() : 0;
 }
 
-/* Slots that fit in the budget, and in what is unused of the pool's last page. */
-static uint64_t slots_affordable(const struct pool *pool)
+/* By how much the pools would be over the budget with `count` more slots in this one. */
+static uint64_t bytes_lacking(const struct pool *pool, uint64_t count)
 {
-    const struct extent *extent = &pool->extent;
-    uint64_t stride = pool->settings.stride, page = pool->slots.page;
-    uint64_t used = extent->dense * stride;
-    uint64_t slack = extent->dense == extent->end ? round_up(used, page) - used : 0;
-    return (at_most(budget_left(), LIMIT_ADDRESS_SPACE) + slack) / stride;
+    uint64_t total = committed_bytes(), budget = setup_live()->memory_budget;
+    uint64_t more = resize_price(pool, (uint32_t)count, UINT64_MAX).bytes;
+    return more && total + more > budget ? total + more - budget : 0;
 }
 
 void sizing_new_attempt(void)
@@ -56,7 +54,8 @@ bool sizing_can_trim(const struct pool *pool)
 void sizing_budget_changed(void)
 {
     list_for_each(struct pool, pool, &live_pools, link)
-        if (pool->sizing.awaits_budget || pool->queue.length)
+        if (pool->sizing.awaits_budget || pool->queue.length ||
+            !list_is_empty(&pool->sizing.orders))
             pool_poke(pool);
 }
 
@@ -111,9 +110,12 @@ static void donated(struct pool *pool, uint32_t changed, const struct failure *f
 }
 
 /* How many idle slots it could give to another pool, counting up to `enough`. */
-static uint32_t slots_to_spare(struct pool *pool, uint64_t enough)
+static uint32_t slots_to_spare(struct pool *pool, const struct pool *needy, uint64_t enough)
 {
-    if (!sizing_can_trim(pool) || pool->queue.length || pool->sizing.barren_in == attempt ||
+    /* Of two pools with waiters the older goes first, or each could sit on what the other needs. */
+    bool has_priority = pool->queue.length && !(needy && needy->queue.length &&
+                                                needy->queue.seniority < pool->queue.seniority);
+    if (!sizing_can_trim(pool) || has_priority || pool->sizing.barren_in == attempt ||
         pool->extent.count <= pool->settings.slots)
         return 0;
     return pool_count_free(pool, at_most(enough, pool->extent.count - pool->settings.slots));
@@ -123,14 +125,12 @@ static uint32_t slots_to_spare(struct pool *pool, uint64_t enough)
 static bool ask_others(const struct pool *needy, uint64_t bytes)
 {
     struct failure failure;
-    if (donations)
-        return true;
     list_for_each(struct pool, pool, &live_pools, link) {
         if (pool == needy || pool->extent.resizing || !list_is_empty(&pool->sizing.orders))
             continue;
         uint64_t stride = pool->settings.stride;
         uint64_t slots = round_up(round_up(bytes, pool->slots.page), stride) / stride;
-        uint32_t count = slots_to_spare(pool, round_up(slots, pool->settings.grow_by));
+        uint32_t count = slots_to_spare(pool, needy, round_up(slots, pool->settings.grow_by));
         if (!count || resize_trim(pool, count, TRIM_WHOLE_PAGES, donated, &failure))
             continue;
         donations++;
@@ -175,19 +175,36 @@ static void describe_budget(const struct pool *pool, uint64_t need, struct obsta
              text_bytes(sizes[2], setup_live()->memory_budget));
 }
 
+bool sizing_can_afford(const struct pool *pool, uint64_t need)
+{
+    uint64_t lacking = bytes_lacking(pool, need);
+    list_for_each(struct pool, other, &live_pools, link) {
+        uint64_t stride = other->settings.stride;
+        if (!lacking)
+            break;
+        if (other != pool)
+            lacking -= at_most(lacking,
+                               round_up(stride * slots_to_spare(other, pool, lacking / stride + 1),
+                                        other->slots.page));
+    }
+    return !lacking;
+}
+
+void sizing_keep_to_budget(void)
+{
+    uint64_t budget = setup_live()->memory_budget;
+    if (committed_bytes() > budget && !donations) {
+        sizing_new_attempt();
+        ask_others(NULL, committed_bytes() - budget);
+    }
+}
+
 bool sizing_is_blocked(struct pool *pool, uint64_t need, struct obstacle *obstacle)
 {
     if (at_ceiling(pool, need, obstacle) || failed_within(pool, NEVER, obstacle))
         return true;
-    if (slots_affordable(pool) >= need)
-        return false;
-    uint64_t bytes = budget_left(), stride = pool->settings.stride;
-    list_for_each(struct pool, other, &live_pools, link)
-        if (other != pool && bytes < need * stride)
-            bytes += other->settings.stride *
-                     slots_to_spare(other, need * stride / other->settings.stride + 1);
     describe_budget(pool, need, obstacle);
-    return bytes < need * stride;
+    return !sizing_can_afford(pool, need);
 }
 
 /* Adds `count` slots, or at least `need`. Others give up idle slots only for one who `waits`. */
@@ -202,14 +219,15 @@ static bool grow_between(struct pool *pool, uint64_t need, uint64_t count, bool 
         return false;
     count = at_most(count, pool_ceiling(pool) - pool->extent.count);
 
-    uint64_t affordable = slots_affordable(pool);
-    if (affordable < need) {
-        uint64_t lacking = (count - affordable) * pool->settings.stride;
-        pool->sizing.awaits_budget = waits && ask_others(pool, lacking);
+    struct growth affordable = resize_price(pool, (uint32_t)count, budget_left());
+    if (affordable.slots < need) {
+        uint64_t lacking = bytes_lacking(pool, count);
+        pool->sizing.awaits_budget =
+            waits && (donations || (sizing_can_afford(pool, need) && ask_others(pool, lacking)));
         describe_budget(pool, need, obstacle);
         return pool->sizing.awaits_budget;
     }
-    if (resize_grow(pool, (uint32_t)at_most(count, affordable), grown, &failure) == 0)
+    if (resize_grow(pool, affordable, grown, &failure) == 0)
         return true;
     pool->sizing.failed_at = clock_ms();
     return !failed_within(pool, NEVER, obstacle);

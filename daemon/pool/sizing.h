@@ -44,6 +44,11 @@ void sizing_grow_ahead(struct pool *pool);
 /* True, with the obstacle, if it could not add `need` slots now. Changes nothing. */
 bool sizing_is_blocked(struct pool *pool, uint64_t need, struct obstacle *obstacle);
 
+/* Would `need` more slots fit the budget, if the other pools gave up all that they can? */
+bool sizing_can_afford(const struct pool *pool, uint64_t need);
+/* For the tick: trims idle slots while the pools are over a budget that has been lowered. */
+void sizing_keep_to_budget(void);
+
 /* Not while a client has pinned it, and never with huge pages. */
 bool sizing_can_trim(const struct pool *pool);
 /* Gives up `count` idle slots, unless the pool is busy with something else. */

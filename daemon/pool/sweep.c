@@ -5,6 +5,7 @@
 #include "daemon/audit/audit.h"
 #include "daemon/audit/leaks.h"
 #include "daemon/pool/census.h"
+#include "daemon/pool/resize.h"
 #include "daemon/pool/service.h"
 #include "daemon/pool/sizing.h"
 #include "daemon/pool/template.h"
@@ -80,7 +81,7 @@ static void correct(struct pool *pool, struct gauge *gauge, uint64_t level, uint
 
 static void correct_gauges(const struct sweep *sweep, struct pool *pool)
 {
-    if (pool->settings.fifo)
+    if (pool->is_counted)
         correct(pool, &pool->ledger.header->usage, sweep->usage_level, pool_in_use(pool));
     list_for_each(struct template, template, &templates, link) {
         const struct gauge_check *check = &sweep->templates[template->id];
@@ -115,7 +116,8 @@ static int64_t period_of(const struct pool *pool, uint64_t cost)
     uint64_t period = LONGEST_PERIOD_MS;
     if (settings->leak_after_ms)
         period = at_most(period, settings->leak_after_ms / 10);
-    if (settings->strict || pool->gauges_are_suspect)
+    if (settings->strict || pool->gauges_are_suspect ||
+        (pool->extent.trims && (settings->prefault || settings->lock)))
         period = at_most(period, 500);
     if (settings->idle_timeout_ms && has_surplus)
         period = at_most(period, settings->idle_timeout_ms / 4);
@@ -143,6 +145,8 @@ static void maintain(struct sweep *sweep, struct pool *pool)
     uint64_t keep = slots_to_keep(pool, now);
     if (keep < pool->extent.count && pool_in_use(pool) < pool->extent.count)
         sizing_trim_surplus(pool, (uint32_t)(pool->extent.count - keep));
+    else if (resize_has_strays(pool))
+        sizing_trim_surplus(pool, 0);
     if (pool->upkeep.due)
         pool->upkeep.due = now + period_of(pool, sweep->cost);
     if (is_abandoned(pool)) {

@@ -54,6 +54,15 @@ struct template *template_find(const char *name, struct failure *failure)
     return NULL;
 }
 
+const struct template *template_containing(const char *name)
+{
+    list_for_each(struct template, template, &templates, link)
+        for (size_t i = 0; i < template->part_count; i++)
+            if (strcmp(template->parts[i], name) == 0)
+                return template;
+    return NULL;
+}
+
 struct template *template_ref(struct template *template)
 {
     if (template)
@@ -120,6 +129,13 @@ static int choose_pool(struct template *template, struct pool *pool, struct fail
 
 static int check_parts(const struct template *template, struct failure *failure)
 {
+    const struct template *whole =
+        template->part_count ? template_containing(template->name) : NULL;
+    /* A file has been checked as a whole, and its templates replace the old ones one by one. */
+    if (whole && !(whole->from_file && template->from_file))
+        return fail(failure, E_INVALID,
+                    "template \"%s\" is a part of \"%s\", so it cannot have parts", template->name,
+                    whole->name);
     for (size_t i = 0; i < template->part_count; i++) {
         const struct template *part = template_find(template->parts[i], failure);
         if (!part)

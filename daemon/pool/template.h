@@ -44,5 +44,7 @@ void templates_drop_pool(const struct pool *pool);
 
 /* NULL if there is none, with the error if `failure` is not NULL. */
 struct template *template_find(const char *name, struct failure *failure);
+/* A template that lists `name` among its parts, or NULL. */
+const struct template *template_containing(const char *name);
 struct template *template_ref(struct template *template);
 void template_unref(struct template *template);

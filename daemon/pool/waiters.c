@@ -38,7 +38,8 @@ static void enqueue(struct waiter *waiter, struct pool *pool)
     struct queue *queue = &pool->queue;
     waiter->queued_at = pool;
     list_append(&queue->waiters, &waiter->in_queue);
-    queue->length++;
+    if (queue->length++ == 0)
+        queue->seniority = waiter->seniority;
     queue->demand += waiter_need(waiter, pool);
     if (waiter->deadline < queue->deadline)
         queue->deadline = waiter->deadline;
@@ -215,6 +216,8 @@ void waiter_submit(struct waiter *waiter)
         refuse_exhausted(waiter, lacking, "no slot is free");
         return;
     }
+    static uint64_t last_seniority;
+    waiter->seniority = ++last_seniority;
     waiter->since = clock_ms();
     sizing_new_attempt();
     enqueue(waiter, lacking);
@@ -242,6 +245,7 @@ static void serve_in_order(struct pool *pool)
 /* True if the pool is growing for the head of its queue. */
 static bool grow_for_queue(struct pool *pool, struct waiter *head, struct obstacle *obstacle)
 {
+    pool->queue.seniority = head->seniority;
     uint32_t need = waiter_need(head, pool);
     uint32_t idle = pool_count_free(pool, need);
     uint32_t lacking = idle < need ? need - idle : 1;

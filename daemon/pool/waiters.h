@@ -20,6 +20,7 @@ struct waiter {
     struct pending pending;
     struct list in_queue;
     struct pool *queued_at; /* NULL once it is granted */
+    uint64_t seniority;
     int64_t since;
     int64_t deadline;
     uint64_t request; /* tells it from every other request of its client */
