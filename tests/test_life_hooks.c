@@ -235,11 +235,14 @@ static void test_a_rejected_slot_is_passed_over(void **state)
     life_finish(daemon, user.client);
 }
 
-static void test_a_rejection_works_at_the_quota(void **state)
+static void test_a_rejected_slot_counts_until_the_call_ends(void **state)
 {
     struct daemon *daemon = frames_start(*state, 3, "per_client_max = 1");
     struct user user = open_hooked(daemon);
+    poold_slot slot;
     trace.acquire_refusals = 1;
+    assert_error(poold_acquire(user.pool, &slot, 0), POOLD_E_QUOTA);
+    assert_int_equal(frames_stat(daemon, "in_use"), 0);
     frames_take(user, 'a');
     assert_int_equal(frames_stat(daemon, "in_use"), 1);
     life_finish(daemon, user.client);
@@ -338,7 +341,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(test_every_way_in_and_out_fires),
         TEST_BOTH_MODES(test_release_does_not_run_on_a_slot_that_was_taken_away),
         TEST_BOTH_MODES(test_a_rejected_slot_is_passed_over),
-        TEST_BOTH_MODES(test_a_rejection_works_at_the_quota),
+        TEST_BOTH_MODES(test_a_rejected_slot_counts_until_the_call_ends),
         TEST_BOTH_MODES(test_a_rejected_assembly_goes_back_whole),
         TEST_BOTH_MODES(test_release_all_passes_over_slots_that_were_taken_away),
         TEST_BOTH_MODES(test_release_does_not_run_on_a_slot_that_moved_on),

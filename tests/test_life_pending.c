@@ -194,8 +194,7 @@ static void test_cancel_gives_back_a_grant_that_expired(void **state)
     life_finish(daemon, user.client);
 }
 
-/* Whether release_all takes the grant or not, a finish that succeeds must yield a held slot. */
-static void test_release_all_and_an_uncollected_grant(void **state)
+static void test_release_all_spares_an_uncollected_grant(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "");
     struct user user = frames_open(daemon, "user");
@@ -203,9 +202,10 @@ static void test_release_all_and_an_uncollected_grant(void **state)
     poold_pending *pending = start(user, 1, NULL);
     assert_ok(poold_release(user.client, slot.handle));
     await_readable(poold_pending_fd(pending));
+    assert_error(poold_release_all(user.client, NULL, NULL), POOLD_E_BUSY);
+    assert_ok(finish(pending, &slot));
+    assert_ok(poold_release(user.client, slot.handle));
     assert_ok(poold_release_all(user.client, NULL, NULL));
-    if (finish(pending, &slot) == 0)
-        assert_ok(poold_release(user.client, slot.handle));
     life_finish(daemon, user.client);
 }
 
@@ -282,7 +282,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(test_cancelling_leaks_nothing),
         TEST_BOTH_MODES(test_cancel_gives_back_only_its_own_grant),
         TEST_BOTH_MODES(test_cancel_gives_back_a_grant_that_expired),
-        TEST_BOTH_MODES(test_release_all_and_an_uncollected_grant),
+        TEST_BOTH_MODES(test_release_all_spares_an_uncollected_grant),
         TEST_BOTH_MODES(test_the_daemons_death_ends_every_wait),
         TEST_BOTH_MODES(test_a_pool_with_a_pending_acquire_is_not_closed),
         TEST_BOTH_MODES(test_nor_is_one_whose_refusal_is_uncollected),
