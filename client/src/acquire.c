@@ -220,13 +220,6 @@ int wish_read_options(struct wish *wish, const poold_acquire_options *options)
     return error;
 }
 
-int poold_acquire_many_at(poold_pool *pool, poold_slot *out, size_t count, int timeout_ms,
-                          poold_site *site)
-{
-    return acquire(&(struct wish){.pool = pool, .count = count, .timeout_ms = timeout_ms}, out,
-                   ORIGIN(site));
-}
-
 int poold_acquire_with_at(poold_pool *pool, poold_slot *out, size_t count,
                           const poold_acquire_options *options, poold_site *site)
 {

@@ -1,5 +1,9 @@
-/* The fast path: an acquire that a hint serves, and a release with nothing else to do. Anything
- * else, and every error, goes to the general path with nothing changed, and is judged there. */
+/* The fast path: an acquire that hints or a slot near the cursor serve, and a release with nothing
+ * else to do. Anything else, and every error, goes to the general path with nothing changed, and is
+ * judged there.
+ *
+ * Its time follows its count of instructions, and a saved register costs two. So the single calls
+ * read a value again sooner than keep it, and leave by a jump for whatever is rare. */
 #include "client/src/acquire.h"
 #include "client/src/release.h"
 #include "proto/acquire.h"
@@ -10,23 +14,46 @@
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE static __attribute__((noinline))
+/* Starts a cache line, so that its speed does not depend on what is linked before it. */
+#define HOT __attribute__((aligned(64)))
 
 /* Hides what is known of a value, where the compiler would otherwise hold more of them in registers
  * than it has, or compute one from a slower equal. */
 #define forget(value) __asm__("" : "+r"(value))
+#define fence_compiler() atomic_signal_fence(memory_order_seq_cst)
 
-/* The two swaps take most of the time, and loads and arithmetic hide behind them. Stores do not, so
- * no register is saved, and a slot is written in two halves. */
+/* One branch for two questions: a published site reads 1, and only "no features" is less. */
+ALWAYS_INLINE bool is_plain(const poold_pool *pool, const _Atomic bool *site_is_published)
+{
+    uint32_t limit = load_relaxed(site_is_published);
+    forget(limit);
+    return load_relaxed(pool->features) < limit;
+}
+
+/* The handle has a store of its own, because a release may load it at once, and gets it sooner from
+ * there than from a vector. The constant half is one copy. */
 ALWAYS_INLINE void write_slot(poold_slot *out, const poold_pool *pool, poold_handle handle)
 {
-    void *data = ledger_slot_data(&pool->ledger, handle_index(&pool->ledger, handle));
-#if UINTPTR_MAX == UINT64_MAX
-    typedef uint64_t half __attribute__((vector_size(16)));
-    memcpy(out, &(half){handle, (uintptr_t)data}, sizeof(half));
-    memcpy((char *)out + sizeof(half), (const char *)&pool->blank + sizeof(half), sizeof(half));
-#else
-    *out = (poold_slot){handle, data, pool->blank.size, 0};
-#endif
+    const struct ledger *ledger = &pool->ledger;
+    out->handle = handle;
+    fence_compiler();
+    out->data = ledger->data +
+                ((handle & ledger->index_field) >> HANDLE_POOL_BITS) * ledger->geometry.stride;
+    memcpy(&out->size, &pool->blank.size, sizeof *out - offsetof(poold_slot, size));
+}
+
+/* Takes the slot that was last issued as `last`, if it has been free since, and gives its new word.
+ * The new handle comes from the hint, and the word only confirms it, so neither waits for the
+ * other. */
+ALWAYS_INLINE bool take_again(const poold_pool *pool, poold_handle last, struct record *record,
+                              uint64_t *held)
+{
+    uint64_t word = atomic_load(&record->word);
+    if (unlikely(!handle_fits(&pool->ledger, last, word, pool->free_offset)))
+        return false;
+    forget(word);
+    *held = word + pool->issue_step;
+    return atomic_compare_exchange_strong(&record->word, &word, *held);
 }
 
 ALWAYS_INLINE bool acquire_hinted(poold_pool *pool, poold_slot *out, const poold_site *site)
@@ -36,36 +63,73 @@ ALWAYS_INLINE bool acquire_hinted(poold_pool *pool, poold_slot *out, const poold
     /* The hints come first: in a forked child they are empty, and the ledger is not mapped. */
     struct hints *hints = pool_lane(pool, this_thread.lane_offset);
     uint32_t top = load_relaxed(&hints->top);
-    if (unlikely(!top) || unlikely(!site) || unlikely(load_relaxed(pool->features)) ||
-        unlikely(!out) || unlikely(!load_relaxed(&pool->site_is_published[site_cached_id(site)])))
+    if (unlikely(!top) || unlikely(!site))
         return false;
-    store_relaxed(&hints->top, --top);
+    if (unlikely(!is_plain(pool, &pool->site_is_published[site_cached_id(site)])) || unlikely(!out))
+        return false;
+    store_relaxed(&hints->top, --top); /* a hint that fails is lost, which a search makes up for */
 
-    /* The handle comes from the hint, and the word only confirms it, so neither waits for the
-     * other. A hint that fails is lost, which a search makes up for. */
     const struct ledger *ledger = &pool->ledger;
     poold_handle last = load_relaxed(&hints->handles[top % HINT_DEPTH]);
     struct record *record = handle_record(ledger, last);
-    uint64_t word = atomic_load(&record->word);
-    if (unlikely(!handle_fits(ledger, last, word, pool->free_offset)))
-        return false;
-    forget(word);
-    uint64_t held = word + pool->issue_step;
-    if (unlikely(!atomic_compare_exchange_strong(&record->word, &word, held)))
+    uint64_t held = 0;
+    if (unlikely(!take_again(pool, last, record, &held)))
         return false;
     record_acquire(ledger, record, held, site_cached_id(site));
     write_slot(out, pool, last + ledger->generation_unit);
     return true;
 }
 
+/* May this call skip the general path? Not in a forked child, where no site is published. */
+static bool is_plain_call(const poold_pool *pool, const poold_slot *out, const poold_site *site)
+{
+    return pool && out && site && load_relaxed(&pool->site_is_published[site_cached_id(site)]) &&
+           !load_relaxed(pool->features);
+}
+
+/* For a thread whose slots are released by others, and which so never has a hint. They tend to come
+ * back in the order in which it took them. This takes the slot that slot_take() would. */
+static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *site)
+{
+    if (!is_plain_call(pool, out, site) || !this_thread.lane_offset)
+        return false;
+    const struct ledger *ledger = &pool->ledger;
+    struct hints *hints = pool_lane(pool, this_thread.lane_offset);
+    uint32_t end = ledger_frontier(ledger);
+    uint64_t prefault = load_relaxed(&ledger->header->prefault);
+    if (load_relaxed(&hints->top) || prefault != load_relaxed(&pool->prefaulted) ||
+        (prefault && (uint32_t)prefault < end))
+        return false;
+
+    uint32_t index = load_relaxed(&hints->cursor);
+    index = index < end ? index : 0;
+    uint32_t group_end = ((index >> MARKER_SHIFT) + 1) << MARKER_SHIFT; /* markers lead further */
+    for (; index < group_end && index < end; index++) {
+        struct record *record = &ledger->records[index];
+        uint64_t word = atomic_load(&record->word);
+        uint64_t held = word_issued(word, tenancy(pool->client->owner, SLOT_HELD));
+        if (word_state(word) != SLOT_FREE || !ledger_swap(ledger, index, word, held))
+            continue;
+        /* The next record is in its releaser's cache, and can travel while the caller works. */
+        __builtin_prefetch(record + 1, 1);
+        store_relaxed(&hints->cursor, index + 1);
+        record_acquire(ledger, record, held, site_cached_id(site));
+        write_slot(out, pool, handle_make(ledger, index, held));
+        return true;
+    }
+    return false;
+}
+
 OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site,
                                const void *caller)
 {
+    if (acquire_nearby(pool, out, site))
+        return 0;
     return acquire(&(struct wish){.pool = pool, .count = 1, .timeout_ms = timeout_ms}, out,
                    (struct origin){site, caller});
 }
 
-int poold_acquire_at(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site)
+HOT int poold_acquire_at(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site)
 {
     if (unlikely(!acquire_hinted(pool, out, site)))
         return acquire_slowly(pool, out, timeout_ms, site, __builtin_return_address(0));
@@ -74,15 +138,61 @@ int poold_acquire_at(poold_pool *pool, poold_slot *out, int timeout_ms, poold_si
 
 OUT_OF_LINE int try_slowly(poold_pool *pool, poold_slot *out, poold_site *site, const void *caller)
 {
+    if (acquire_nearby(pool, out, site))
+        return 0;
     return acquire(&(struct wish){.pool = pool, .count = 1, .never_blocks = true}, out,
                    (struct origin){site, caller});
 }
 
-int poold_try_acquire_at(poold_pool *pool, poold_slot *out, poold_site *site)
+HOT int poold_try_acquire_at(poold_pool *pool, poold_slot *out, poold_site *site)
 {
     if (unlikely(!acquire_hinted(pool, out, site)))
         return try_slowly(pool, out, site, __builtin_return_address(0));
     return 0;
+}
+
+/* All or none: nothing is recorded until every slot is taken, so those can be put back untouched.
+ */
+static bool acquire_all_hinted(poold_pool *pool, poold_slot *out, size_t count,
+                               const poold_site *site)
+{
+    if (!is_plain_call(pool, out, site))
+        return false;
+    const struct ledger *ledger = &pool->ledger;
+    struct hints *hints = pool_lane(pool, this_thread.lane_offset);
+    uint32_t top = load_relaxed(&hints->top);
+    if (!count || count > top || count > HINT_DEPTH ||
+        count > load_relaxed(&ledger->header->max_slots))
+        return false;
+
+    uint64_t held[HINT_DEPTH];
+    size_t taken = 0;
+    for (; taken < count; taken++) {
+        poold_handle last = load_relaxed(&hints->handles[--top % HINT_DEPTH]);
+        if (unlikely(!take_again(pool, last, handle_record(ledger, last), &held[taken])))
+            break;
+        write_slot(&out[taken], pool, last + ledger->generation_unit);
+    }
+    store_relaxed(&hints->top, top);
+    if (taken < count) {
+        struct party party = pool_party(pool, 0);
+        slots_put_back(&party, (struct handle_array){&out->handle, sizeof *out, taken});
+        memset(out, 0, taken * sizeof *out);
+        return false;
+    }
+    uint16_t site_id = site_cached_id(site);
+    for (size_t i = 0; i < count; i++)
+        record_acquire(ledger, handle_record(ledger, out[i].handle), held[i], site_id);
+    return true;
+}
+
+int poold_acquire_many_at(poold_pool *pool, poold_slot *out, size_t count, int timeout_ms,
+                          poold_site *site)
+{
+    if (acquire_all_hinted(pool, out, count, site))
+        return 0;
+    return acquire(&(struct wish){.pool = pool, .count = count, .timeout_ms = timeout_ms}, out,
+                   ORIGIN(site));
 }
 
 OUT_OF_LINE int announce(poold_pool *pool, poold_handle handle)
@@ -98,58 +208,75 @@ OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_
     return release(client, handle, NO_DELAY, (struct origin){site, caller});
 }
 
-OUT_OF_LINE int release_after_losing(poold_client *client, poold_handle handle, poold_site *site,
+OUT_OF_LINE int release_in(poold_pool *pool, poold_handle handle, poold_site *site,
+                           const void *caller)
+{
+    return release_slowly(pool->client, handle, site, caller);
+}
+
+OUT_OF_LINE int release_after_losing(poold_pool *pool, poold_handle handle, poold_site *site,
                                      const void *caller)
 {
-    const poold_pool *pool = client->pools[handle_pool(handle)];
-    slot_retract_evidence(&pool->ledger, handle, trace_make(client->owner, site_cached_id(site)));
-    return release_slowly(client, handle, site, caller);
+    slot_retract_evidence(&pool->ledger, handle,
+                          trace_make(pool->client->owner, site_cached_id(site)));
+    return release_in(pool, handle, site, caller);
 }
 
-/* The record of a handle that the client plainly holds, and its word; or NULL. */
-ALWAYS_INLINE struct record *plain_record(const poold_client *client, const poold_pool *pool,
-                                          poold_handle handle, const poold_site *site,
-                                          uint64_t *word)
+/* Call when is_plain() holds. Rare cases find the client through the pool, which frees a register.
+ */
+ALWAYS_INLINE int release_plain(poold_pool *pool, poold_handle handle, poold_site *site,
+                                uint16_t site_id)
 {
-    if (unlikely(!pool) || unlikely(!site) || unlikely(load_relaxed(pool->features)) ||
-        unlikely(!load_relaxed(&client->site_is_published[site_cached_id(site)])))
-        return NULL;
     const struct ledger *ledger = &pool->ledger;
-    if (unlikely((handle & ledger->index_field) >= ledger->index_limit))
-        return NULL;
+    uint64_t index_bits = handle & ledger->index_field;
+    if (unlikely(index_bits >= ledger->index_limit))
+        return release_in(pool, handle, site, __builtin_return_address(0));
     struct record *record = handle_record(ledger, handle);
-    *word = atomic_load(&record->word);
-    if (!record)
-        __builtin_unreachable();
-    return unlikely(!handle_fits(ledger, handle, *word, pool->held_offset)) ? NULL : record;
-}
+    uint64_t word = atomic_load(&record->word);
+    if (unlikely(!handle_fits(ledger, handle, word, pool->held_offset)))
+        return release_in(pool, handle, site, __builtin_return_address(0));
+    if (unlikely(!record_free(record, word, word + pool->free_step, site_id)))
+        return release_after_losing(pool, handle, site, __builtin_return_address(0));
 
-ALWAYS_INLINE int release_one(poold_client *client, poold_handle handle, poold_site *site)
-{
-    /* Acquire: pairs with the store that ends an open. */
-    poold_pool *pool =
-        atomic_load_explicit(&client->pools[handle_pool(handle)], memory_order_acquire);
-    uint64_t word = 0;
-    struct record *record = plain_record(client, pool, handle, site, &word);
-    if (unlikely(!record))
-        return release_slowly(client, handle, site, __builtin_return_address(0));
-    if (unlikely(!record_free(record, word, word + pool->free_step, site_cached_id(site))))
-        return release_after_losing(client, handle, site, __builtin_return_address(0));
-
-    const struct ledger *ledger = &pool->ledger;
     uint32_t lane = this_thread.lane_offset;
-    if (unlikely(!markers_cover(ledger, (handle & ledger->index_field) >> HANDLE_POOL_BITS)) ||
+    if (unlikely(!markers_cover(ledger, index_bits >> HANDLE_POOL_BITS)) ||
         unlikely(wake_is_wanted(ledger)) || unlikely(!lane))
         return announce(pool, handle);
     hints_push(pool_lane(pool, lane), handle);
     return 0;
 }
 
-int poold_release_at(poold_client *client, poold_handle handle, poold_site *site)
+HOT int poold_release_at(poold_client *client, poold_handle handle, poold_site *site)
 {
     if (unlikely(!client))
         return release_slowly(client, handle, site, __builtin_return_address(0));
-    return release_one(client, handle, site);
+    /* Acquire: pairs with the store that ends an open. */
+    poold_pool *pool =
+        atomic_load_explicit(&client->pools[handle_pool(handle)], memory_order_acquire);
+    if (unlikely(!pool) || unlikely(!site))
+        return release_slowly(client, handle, site, __builtin_return_address(0));
+    uint16_t site_id = site_cached_id(site);
+    if (unlikely(!is_plain(pool, &client->site_is_published[site_id])))
+        return release_slowly(client, handle, site, __builtin_return_address(0));
+    return release_plain(pool, handle, site, site_id);
+}
+
+/* Releases the first slot, and those after it while they need no other checks and none fails. */
+ALWAYS_INLINE int release_direct_run(poold_pool *pool, const poold_slot *slots, size_t count,
+                                     poold_site *site, size_t *done)
+{
+    uint16_t site_id = site_cached_id(site);
+    if (!is_plain(pool, &pool->site_is_published[site_id]))
+        return release_in(pool, slots->handle, site, __builtin_return_address(0));
+    unsigned pool_id = pool->id;
+    for (size_t i = 0;;) {
+        int error = release_plain(pool, slots[i++].handle, site, site_id);
+        if (unlikely(error || i == count || handle_pool(slots[i].handle) != pool_id ||
+                     load_relaxed(pool->features))) {
+            *done = i;
+            return error;
+        }
+    }
 }
 
 int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t count,
@@ -159,11 +286,12 @@ int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t 
     if (first_error || (count && !slots))
         return first_error ? first_error : error_set(E_INVALID, "`slots` is NULL");
     for (size_t i = 0; i < count;) {
-        const poold_pool *pool = client->pools[handle_pool(slots[i].handle)];
+        poold_pool *pool = client->pools[handle_pool(slots[i].handle)];
         size_t done = 1;
-        int error = pool && pool->is_direct
-                        ? release_one(client, slots[i].handle, site ? site : &no_site)
-                        : release_brokered_run(client, slots + i, count - i, ORIGIN(site), &done);
+        int error =
+            pool && pool->is_direct
+                ? release_direct_run(pool, slots + i, count - i, site ? site : &no_site, &done)
+                : release_brokered_run(client, slots + i, count - i, ORIGIN(site), &done);
         if (error && first_error)
             error_plain(first_error);
         first_error = first_error ? first_error : error;
