@@ -16,6 +16,7 @@
  * that a signal ends, since it also fails with EINTR when the process is stopped and continued. */
 #define BLOCKING_READ_MS 50
 #define INPUT_BYTES 4096
+#define ZONE_BYTES 4096
 #define ID_AT 3 /* in a request, after [0x94, 0, 0xce] */
 
 void link_init(struct link *link, int fd, int timeout_ms)
@@ -34,6 +35,7 @@ void link_destroy(struct link *link)
         close(link->fd);
     descriptors_close(&link->fds);
     free(link->input);
+    msgpack_zone_free(link->spare_zone);
 }
 
 /* The functions from here to link_break() are called under link->lock. */
@@ -69,7 +71,7 @@ static int read_error(const msgpack_object *error, struct failure *failure)
 }
 
 /* True if an exchange took over the reply. */
-static bool route(struct link *link, const msgpack_unpacked *reply, char *bytes)
+static bool route(struct link *link, const msgpack_unpacked *reply)
 {
     const msgpack_object_array *array = &reply->data.via.array;
     if (reply->data.type != MSGPACK_OBJECT_ARRAY || array->size != 4 ||
@@ -95,7 +97,6 @@ static bool route(struct link *link, const msgpack_unpacked *reply, char *bytes)
             continue;
         list_remove(&exchange->node);
         exchange->reply = *reply;
-        exchange->bytes = bytes;
         exchange->fds = fds;
         exchange->answered = true;
         wake(exchange);
@@ -105,18 +106,30 @@ static bool route(struct link *link, const msgpack_unpacked *reply, char *bytes)
     return false;
 }
 
+static void recycle_zone(struct link *link, msgpack_zone *zone)
+{
+    if (link->spare_zone) {
+        msgpack_zone_free(zone);
+    } else {
+        msgpack_zone_clear(zone);
+        link->spare_zone = zone;
+    }
+}
+
 static void deliver(struct link *link, const char *message, size_t size)
 {
-    msgpack_unpacked reply;
-    msgpack_unpacked_init(&reply);
-    char *bytes = malloc(size);
-    if (!bytes || msgpack_unpack_next(&reply, memcpy(bytes, message, size), size, NULL) !=
-                      MSGPACK_UNPACK_SUCCESS)
+    msgpack_unpacked reply = {.zone = link->spare_zone};
+    link->spare_zone = NULL;
+    if (!reply.zone)
+        reply.zone = msgpack_zone_new(ZONE_BYTES);
+    char *bytes = reply.zone ? msgpack_zone_malloc_no_align(reply.zone, size) : NULL;
+    if (!bytes || msgpack_unpack(memcpy(bytes, message, size), size, NULL, reply.zone,
+                                 &reply.data) != MSGPACK_UNPACK_SUCCESS)
         break_locked(link, E_SYSTEM, "out of memory for the daemon's reply");
-    else if (route(link, &reply, bytes))
+    else if (route(link, &reply))
         return;
-    msgpack_unpacked_destroy(&reply);
-    free(bytes);
+    if (reply.zone)
+        recycle_zone(link, reply.zone);
 }
 
 static void deliver_all(struct link *link)
@@ -325,7 +338,6 @@ void exchange_begin(struct exchange *exchange, struct link *link, const char *me
     exchange->notify_fd = -1;
     exchange->wakeups = 0;
     exchange->sleeping = exchange->answered = false;
-    exchange->bytes = NULL;
     exchange->result = (struct reader){NULL, &exchange->failure};
     list_init(&exchange->node);
     msgpack_unpacked_init(&exchange->reply);
@@ -386,11 +398,12 @@ void exchange_end(struct exchange *exchange)
     if (exchange->id && exchange->link->fd >= 0) {
         pthread_mutex_lock(&exchange->link->lock);
         list_remove(&exchange->node);
+        if (exchange->reply.zone)
+            recycle_zone(exchange->link, msgpack_unpacked_release_zone(&exchange->reply));
         pthread_mutex_unlock(&exchange->link->lock);
     }
     writer_free(&exchange->request);
     msgpack_unpacked_destroy(&exchange->reply);
-    free(exchange->bytes);
     descriptors_close(&exchange->fds);
 }
 

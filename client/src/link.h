@@ -23,7 +23,8 @@ struct link {
     pthread_mutex_t lock; /* for the rest */
     struct list exchanges;
     bool has_reader;
-    struct failure broken; /* its code is 0 while the link works */
+    msgpack_zone *spare_zone; /* from the last reply, so that the next needs no allocation */
+    struct failure broken;    /* its code is 0 while the link works */
 
     /* The reader's. */
     char *input;
@@ -47,8 +48,7 @@ struct exchange {
     _Atomic uint32_t wakeups;
     bool sleeping;
     bool answered;
-    char *bytes;
-    msgpack_unpacked reply;
+    msgpack_unpacked reply; /* its zone holds the bytes too */
 };
 
 void link_init(struct link *link, int fd, int timeout_ms);

@@ -152,6 +152,8 @@ static void refuse_frame(struct connection *connection, enum frame_status status
 
 static void keep_input(struct connection *connection, const char *bytes, size_t size)
 {
+    if (!size && !connection->input)
+        return;
     char *input = size ? malloc(size) : NULL;
     if (input)
         memcpy(input, bytes, size);
@@ -252,6 +254,16 @@ static void on_event(uv_poll_t *watcher, int status, int events)
     }
 }
 
+/* Most replies need no copy in the outbox. Returns how much went; flush() meets any error again. */
+static size_t send_at_once(struct connection *connection, const struct writer *message,
+                           const struct descriptors *fds)
+{
+    if (message->failed || (fds && fds->count) || !outbox_is_empty(&connection->outbox))
+        return 0;
+    ssize_t sent = socket_send(connection->fd, message->bytes, message->size, NULL);
+    return sent > 0 ? (size_t)sent : 0;
+}
+
 void connection_send(struct connection *connection, const struct writer *message,
                      struct descriptors *fds)
 {
@@ -262,7 +274,11 @@ void connection_send(struct connection *connection, const struct writer *message
             descriptors_close(fds);
         return;
     }
-    if (message->failed || !outbox_add(&connection->outbox, message->bytes, message->size, fds)) {
+    size_t sent = send_at_once(connection, message, fds);
+    if (sent && sent == message->size)
+        return;
+    if (message->failed ||
+        !outbox_add(&connection->outbox, message->bytes + sent, message->size - sent, fds)) {
         if (fds)
             descriptors_close(fds);
         connection_abort(connection, E_SYSTEM, "the daemon is out of memory");

@@ -1,6 +1,7 @@
 #include "daemon/net/dispatch.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/audit/findings.h"
 #include "daemon/methods/methods.h"
@@ -11,20 +12,22 @@
 
 struct method {
     const char *name;
+    size_t length;
     int (*serve)(struct call *call);
     unsigned traits;
 };
 
 static const struct method methods[] = {
-#define X(name, traits) {#name, method_##name, traits},
+#define X(name, traits) {#name, sizeof #name - 1, method_##name, traits},
     METHOD_MAP(X)
 #undef X
 };
 
 static const struct method *find_method(const msgpack_object *name, struct failure *failure)
 {
+    size_t length = name->type == MSGPACK_OBJECT_STR ? name->via.str.size : 0;
     for (size_t i = 0; i < sizeof methods / sizeof methods[0]; i++)
-        if (object_is_text(name, methods[i].name))
+        if (methods[i].length == length && memcmp(name->via.str.ptr, methods[i].name, length) == 0)
             return &methods[i];
     if (name->type != MSGPACK_OBJECT_STR)
         fail(failure, E_INVALID, "the method must be text");
