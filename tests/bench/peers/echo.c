@@ -7,7 +7,8 @@
 #include "tests/bench/peers/laps.h"
 #include "tests/bench/rig/process.h"
 
-#define MESSAGE_BYTES 40 /* about the mean of the protocol's acquire, release and their replies */
+#define MESSAGE_BYTES \
+    33 /* the mean of an acquire (29), a release (41) and their replies (46, 16) */
 
 static int connection;
 static pid_t server;
