@@ -80,11 +80,19 @@ ALWAYS_INLINE bool acquire_hinted(poold_pool *pool, poold_slot *out, const poold
     return true;
 }
 
+/* Even a slot that was ours may have been trimmed and committed again since. */
+static bool may_need_prefault(const poold_pool *pool)
+{
+    uint64_t wanted = load_relaxed(&pool->ledger.header->prefault);
+    return wanted != load_relaxed(&pool->prefaulted) ||
+           (wanted && (uint32_t)wanted < ledger_frontier(&pool->ledger));
+}
+
 /* May this call skip the general path? Not in a forked child, where no site is published. */
 static bool is_plain_call(const poold_pool *pool, const poold_slot *out, const poold_site *site)
 {
     return pool && out && site && load_relaxed(&pool->site_is_published[site_cached_id(site)]) &&
-           !load_relaxed(pool->features);
+           !load_relaxed(pool->features) && !may_need_prefault(pool);
 }
 
 /* For a thread whose slots are released by others, and which so never has a hint. They tend to come
@@ -96,9 +104,7 @@ static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *
     const struct ledger *ledger = &pool->ledger;
     struct hints *hints = pool_lane(pool, this_thread.lane_offset);
     uint32_t end = ledger_frontier(ledger);
-    uint64_t prefault = load_relaxed(&ledger->header->prefault);
-    if (load_relaxed(&hints->top) || prefault != load_relaxed(&pool->prefaulted) ||
-        (prefault && (uint32_t)prefault < end))
+    if (load_relaxed(&hints->top))
         return false;
 
     uint32_t index = load_relaxed(&hints->cursor);
@@ -110,8 +116,6 @@ static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *
         uint64_t held = word_issued(word, tenancy(pool->client->owner, SLOT_HELD));
         if (word_state(word) != SLOT_FREE || !ledger_swap(ledger, index, word, held))
             continue;
-        /* The next record is in its releaser's cache, and can travel while the caller works. */
-        __builtin_prefetch(record + 1, 1);
         store_relaxed(&hints->cursor, index + 1);
         record_acquire(ledger, record, held, site_cached_id(site));
         write_slot(out, pool, handle_make(ledger, index, held));
