@@ -13,6 +13,7 @@
 
 #include "daemon/audit/audit.h"
 #include "daemon/audit/findings.h"
+#include "daemon/channel/channel.h"
 #include "daemon/clients/reaper.h"
 #include "daemon/job.h"
 #include "daemon/log.h"
@@ -146,6 +147,7 @@ static int serve(const struct options *options, struct config *config, struct fa
 
     jobs_start();
     pools_start_service();
+    channels_start_service();
     reaper_start();
     audit_start();
     connections_start();

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/audit/audit.h"
+#include "daemon/channel/channel.h"
 #include "daemon/log.h"
 #include "daemon/machine.h"
 #include "daemon/net/listener.h"
@@ -159,6 +160,18 @@ static int define_templates(const struct config *config, struct failure *failure
     return 0;
 }
 
+/* Goes on past one that cannot be changed, and returns the last failure. */
+static int define_channels(const struct config *config, struct failure *failure)
+{
+    int error = 0;
+    list_for_each(struct channel, channel, &live_channels, link)
+        channel->from_file = false;
+    for (size_t i = 0; i < config->channel_count; i++)
+        if (channel_configure(&config->channels[i], failure))
+            error = blame_line(config, config->channels[i].line, failure);
+    return error;
+}
+
 static int open_audit_log(const struct config *config, int *fd, struct failure *failure)
 {
     *fd = config->audit_log ? audit_open_log(config->audit_log, failure) : -1;
@@ -179,10 +192,7 @@ int setup_start(struct failure *failure)
             return blame_line(file, given->line, failure);
         pool->from_file = true;
     }
-    if (file->channel_count)
-        log_line("this version serves no channels, so [channel %s] has no effect",
-                 file->channels[0].name);
-    return define_templates(file, failure);
+    return define_templates(file, failure) ? failure->code : define_channels(file, failure);
 }
 
 /* Makes the pools that are new, still without memory, and fits the settings of the others. */
@@ -247,6 +257,8 @@ static int apply(struct config *config, struct failure *failure)
     tick_wake();
     struct failure late = {0};
     if (define_templates(config, &late))
+        log_line("%s", late.message);
+    if (define_channels(config, &late))
         log_line("%s", late.message);
     return 0;
 }

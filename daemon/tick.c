@@ -1,6 +1,7 @@
 #include "daemon/tick.h"
 
 #include "daemon/audit/findings.h"
+#include "daemon/channel/channel.h"
 #include "daemon/pool/service.h"
 #include "daemon/pool/sizing.h"
 #include "daemon/pool/sweep.h"
@@ -22,6 +23,7 @@ static void on_tick(uv_timer_t *handle)
         in_use |= sweep_if_due(pool, now); /* last, since it may remove the pool */
     }
     sizing_keep_to_budget();
+    in_use |= channels_tick();
     if (in_use)
         tick_wake();
 }

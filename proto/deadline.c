@@ -55,7 +55,7 @@ int slot_set_lifetime(const struct party *party, uint64_t handle, int ttl_ms)
     const struct ledger *ledger = party->ledger;
     uint32_t index = handle_index(ledger, handle);
     uint32_t ttl = ttl_ms ? (uint32_t)ttl_ms : load_relaxed(&ledger->header->ttl_ms);
-    if (index >= ledger->geometry.reserve)
+    if (!ledger_has_record(ledger, index))
         return E_INVALID;
 
     _Atomic uint64_t *field = &ledger->annexes[index].deadline;

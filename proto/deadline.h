@@ -1,4 +1,4 @@
-/* Delayed release, quarantine and lifetimes: a state and a deadline.
+/* Delayed release, quarantine, offers and lifetimes: a state and a deadline.
  *
  * The annex holds  generation:20 | milliseconds:44.  Whoever sets one then lowers the due time of
  * the slot's chunk and of the pool, and rings the daemon if it has become the earliest. The daemon
@@ -10,7 +10,7 @@
 
 #include "proto/party.h"
 
-/* BUSY -> DELAYED or QUARANTINED. */
+/* BUSY -> DELAYED, QUARANTINED or OFFERED. */
 void slot_park(const struct party *party, uint32_t index, uint64_t busy, unsigned state,
                uint32_t delay_ms);
 /* Starts a held slot's lifetime afresh; 0 is the pool's. Fails as slot_verify() does, and with
@@ -20,7 +20,7 @@ int slot_set_lifetime(const struct party *party, uint64_t handle, int ttl_ms);
 static inline bool word_has_deadline(uint64_t word)
 {
     unsigned state = word_state(word);
-    return state == SLOT_DELAYED || state == SLOT_QUARANTINED ||
+    return state == SLOT_DELAYED || state == SLOT_OFFERED || state == SLOT_QUARANTINED ||
            (state == SLOT_HELD && word & FLAG_TIMED);
 }
 

@@ -26,7 +26,10 @@
     X(CONFLICT, -21, "conflict", "it exists already, with another definition")                    \
     X(NOT_POOLED, -22, "not_pooled", "the pointer is in no open pool")                            \
     X(PENDING, -23, "pending", "the acquire is still pending")                                    \
-    X(REJECTED, -24, "rejected", "the hooks rejected every slot that was tried")
+    X(REJECTED, -24, "rejected", "the hooks rejected every slot that was tried")                  \
+    X(FULL, -25, "full", "the channel is full")                                                   \
+    X(NO_SENDER, -26, "no_sender", "the channel is empty, and no sender is left")                 \
+    X(NOT_OPEN, -27, "not_open", "the slot is in a pool that the client has not opened")
 
 enum error {
 #define X(name, value, code, text) E_##name = (value),
@@ -46,7 +49,9 @@ enum error {
     X(WRITE_AFTER_RELEASE, "write_after_release") \
     X(EXHAUSTED, "exhausted")                     \
     X(REVOKED, "revoked")                         \
-    X(ADMIN, "admin")
+    X(ADMIN, "admin")                             \
+    X(UNCLAIMED, "unclaimed")                     \
+    X(DEEP_CHANNELS, "deep_channels")
 
 /* Journals store these numbers: add new ones at the end. */
 enum event {

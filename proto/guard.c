@@ -45,6 +45,8 @@ void slot_set_guard(const struct ledger *ledger, uint32_t index)
 void slot_check_guard(const struct party *party, uint32_t index, uint64_t busy)
 {
     const struct ledger *ledger = party->ledger;
+    if (ledger_is_reference(ledger, index))
+        return;
     uint64_t generation = word_generation(busy);
     /* Acquire: pairs with record_acquire(). A holder killed before that had set no guard. */
     uint64_t acquired = atomic_load_explicit(&ledger->records[index].acquired[generation & 1],
@@ -61,13 +63,13 @@ void slot_poison(const struct ledger *ledger, uint32_t index)
 {
     memset(ledger_slot_data(ledger, index), POISON_BYTE, ledger->geometry.slot_size);
     /* This drops MARK_CREATED: what a create hook built is gone. */
-    store_relaxed(&ledger->records[index].marks, MARK_POISONED);
+    store_relaxed(&ledger->annexes[index].marks, MARK_POISONED);
 }
 
 static size_t first_unpoisoned(const struct ledger *ledger, uint32_t index)
 {
     size_t size = ledger->geometry.slot_size;
-    if (!(load_relaxed(&ledger->records[index].marks) & MARK_POISONED))
+    if (!(load_relaxed(&ledger->annexes[index].marks) & MARK_POISONED))
         return size;
     return first_other(ledger_slot_data(ledger, index), size, POISON_BYTE);
 }
@@ -75,7 +77,7 @@ static size_t first_unpoisoned(const struct ledger *ledger, uint32_t index)
 void slot_check_poison(const struct party *party, uint32_t index, uint64_t last)
 {
     size_t at = first_unpoisoned(party->ledger, index);
-    store_relaxed(&party->ledger->records[index].marks, 0);
+    store_relaxed(&party->ledger->annexes[index].marks, 0);
     if (at < party->ledger->geometry.slot_size)
         report_damage(party, EVENT_WRITE_AFTER_RELEASE, index, last, at);
 }

@@ -9,6 +9,7 @@
 struct hints {
     _Alignas(64) _Atomic uint64_t handles[HINT_DEPTH]; /* as they were last issued */
     _Atomic uint32_t top;
+    _Atomic uint32_t reference_cursor;
     _Atomic uint32_t cursor; /* where this thread's last search ended */
 };
 

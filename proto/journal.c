@@ -8,13 +8,6 @@
 #define ORDER_MASK 0xffffffu
 #define FINDING_WORDS (sizeof(struct finding) / 8)
 
-static void raise_to(_Atomic uint32_t *high, uint32_t value)
-{
-    uint32_t seen = atomic_load(high);
-    while (seen < value && !atomic_compare_exchange_weak(high, &seen, value))
-        continue;
-}
-
 static uint32_t reports_used(const struct journal *journal)
 {
     uint32_t used = atomic_load(&journal->reports_used);
@@ -45,7 +38,7 @@ static bool add_new(struct journal *journal, uint64_t key, const struct finding 
         if (atomic_load(&cell->state) ||
             !atomic_compare_exchange_strong(&cell->state, &empty, order << COUNT_BITS))
             continue;
-        raise_to(&journal->reports_used, i + 1);
+        atomic_raise(&journal->reports_used, i + 1);
         atomic_store(&cell->key, key);
         for (size_t word = 0; word < FINDING_WORDS; word++)
             store_relaxed(&cell->finding[word], words[word]);
@@ -111,7 +104,7 @@ void journal_publish_site(struct journal *journal, uint16_t id, uint32_t offset,
         memcpy(&word, (const char *)site + i * 8, 8);
         store_relaxed(&to[i], word);
     }
-    raise_to(&journal->sites_used, id + 1u);
+    atomic_raise(&journal->sites_used, id + 1u);
     /* Publishes the text to journal_read_site(). */
     atomic_store(&journal->site_places[id], offset + 1);
 }

@@ -16,7 +16,7 @@ struct journal_report {
     _Atomic uint64_t state;
     _Atomic uint64_t key;
     _Atomic uint64_t finding[sizeof(struct finding) / 8];
-    uint64_t spare[2];
+    uint64_t spare;
 };
 
 /* A thread asleep on a direct pool. */

@@ -6,7 +6,7 @@
 static uint64_t generations_since(const struct ledger *ledger, uint64_t handle, uint64_t word)
 {
     uint64_t present = handle_make(ledger, handle_index(ledger, handle), word);
-    return (present - handle) / ledger->generation_unit;
+    return (present - handle) >> __builtin_ctzll(ledger->generation_unit);
 }
 
 uint64_t handle_generation(const struct ledger *ledger, uint64_t handle, uint64_t word)
@@ -50,9 +50,19 @@ trace slot_holder(const struct ledger *ledger, uint32_t index, uint64_t word)
     uint64_t generation = word_generation(word);
     uint64_t evidence = load_relaxed(&ledger->records[index].acquired[generation & 1]);
     trace acquired = evidence_trace(evidence, generation);
-    if (word_is_held(word) && trace_owner(acquired) != word_owner(word))
+    if (word_is_held(word) && word_owner(word) && trace_owner(acquired) != word_owner(word))
         return trace_make(word_owner(word), 0);
     return acquired;
+}
+
+struct journey slot_journey(const struct record *record, uint64_t generation)
+{
+    /* Read on both sides of the journey, since the next sender changes it first. */
+    uint64_t parcel = atomic_load(&record->parcel);
+    uint64_t journey = atomic_load(&record->journey);
+    bool is_valid = parcel & PARCEL_ARRIVED && evidence_is_about(parcel, generation) &&
+                    atomic_load(&record->parcel) == parcel;
+    return is_valid ? journey_of(journey) : (struct journey){0};
 }
 
 void handle_evidence(const struct ledger *ledger, uint64_t handle, uint64_t word,
@@ -64,6 +74,7 @@ void handle_evidence(const struct ledger *ledger, uint64_t handle, uint64_t word
     uint64_t generation = word_generation(word) - since;
 
     finding->handle = handle;
+    finding->journey = slot_journey(record, generation);
     finding->holder = word_is_held(word) ? slot_holder(ledger, index, word) : TRACE_NONE;
     if (since == 0 && word_is_held(word)) {
         finding->acquired = finding->holder;
@@ -90,7 +101,8 @@ uint32_t slot_age(const struct ledger *ledger, uint32_t index, uint64_t word, ui
 const char *slot_state_name(unsigned state)
 {
     static const char *const names[SLOT_STATE_COUNT] = {
-        "absent", "idle", "held", "releasing", "delayed", "quarantined", "revoked", "part",
+        "absent",  "idle", "held",    "releasing", "delayed", "quarantined",
+        "revoked", "part", "offered", "queued",    "queued",  "shared",
     };
     return state < SLOT_STATE_COUNT ? names[state] : "damaged";
 }
@@ -100,6 +112,6 @@ uint64_t finding_key(const struct finding *finding)
     uint64_t key = (uint64_t)finding->event << 32 | (uint64_t)finding->site << 16;
     key = hash_add(0, key | handle_pool(finding->handle));
     key = hash_add(key, (uint64_t)finding->acquired << 32 | finding->released);
-    key = hash_add(key, finding->holder);
+    key = hash_add(hash_add(key, finding->holder), journey_word(finding->journey));
     return finding->event == EVENT_RETURNED ? key : hash_add(key, finding->detail);
 }

@@ -14,6 +14,24 @@ static size_t place(struct layout *layout, size_t size)
     return at;
 }
 
+/* References start a chunk of due times of their own. */
+static uint32_t whole_chunks(uint32_t records)
+{
+    return (((records - 1) >> DUE_SHIFT) + 1) << DUE_SHIFT;
+}
+
+static uint32_t references_for(uint32_t reserve)
+{
+    return reserve < LIMIT_REFERENCES / LIMIT_SUBSCRIBERS
+               ? whole_chunks(reserve * LIMIT_SUBSCRIBERS)
+               : LIMIT_REFERENCES;
+}
+
+static uint32_t records_for(uint32_t reserve)
+{
+    return whole_chunks(reserve) + references_for(reserve);
+}
+
 static struct layout layout_for(uint32_t reserve)
 {
     struct layout layout = {.size = sizeof(struct ledger_header)};
@@ -25,9 +43,9 @@ static struct layout layout_for(uint32_t reserve)
 
     for (uint32_t layer = layout.layers; layer-- > 0;)
         layout.markers[layer] = place(&layout, layout.marker_counts[layer] * sizeof(uint64_t));
-    layout.due = place(&layout, ((reserve >> DUE_SHIFT) + 1) * sizeof(int64_t));
-    layout.records = place(&layout, reserve * sizeof(struct record));
-    layout.annexes = place(&layout, reserve * sizeof(struct annex));
+    layout.due = place(&layout, (records_for(reserve) >> DUE_SHIFT) * sizeof(int64_t));
+    layout.records = place(&layout, records_for(reserve) * sizeof(struct record));
+    layout.annexes = place(&layout, records_for(reserve) * sizeof(struct annex));
     layout.tallies = place(&layout, (LIMIT_TEMPLATES + 1) * sizeof(struct template_tally));
     return layout;
 }
@@ -40,13 +58,15 @@ size_t ledger_size(uint32_t reserve)
 void ledger_attach(struct ledger *ledger, const struct geometry *geometry, void *memory, void *data)
 {
     unsigned index_bits = WORD_GENERATION_SHIFT - HANDLE_POOL_BITS;
-    while (UINT32_C(1) << index_bits < geometry->reserve)
+    while (UINT32_C(1) << index_bits < records_for(geometry->reserve))
         index_bits++;
     *ledger = (struct ledger){
         .generation_unit = UINT64_C(1) << (HANDLE_POOL_BITS + index_bits),
         .word_scale = UINT64_C(1) << (HANDLE_POOL_BITS + index_bits - WORD_GENERATION_SHIFT),
         .index_field = ((UINT64_C(1) << index_bits) - 1) << HANDLE_POOL_BITS,
         .index_limit = (uint64_t)geometry->reserve << HANDLE_POOL_BITS,
+        .first_reference = whole_chunks(geometry->reserve),
+        .reference_count = references_for(geometry->reserve),
         .data = data,
         .bound = geometry->reserve,
         .geometry = *geometry,

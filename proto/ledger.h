@@ -2,11 +2,12 @@
  *
  *   header | markers, top layer first | due times | records | annexes | template tallies
  *
+ * After the records of slots come those of references (share.h), which have no bytes of their own.
  * Every offset follows from the pool's reserve alone. Any direct client can write all of it, so
  * nothing read from it is used as an index or a size without a bound that the reader holds.
  *
  * A handle is  generation | index | pool:12,  plus the pool's random salt in the generation's bits.
- * The index takes as many bits as the reserve needs, and at least 12. */
+ * The index takes as many bits as the records need, and at least 12. */
 #pragma once
 
 #include <assert.h>
@@ -25,6 +26,7 @@
 #define MARKER_LAYERS 5
 #define DUE_SHIFT 10 /* a due time covers 1,024 slots */
 #define REPORTER_BITS 1024
+#define MOVE_COUNTERS 8
 /* Bounds a loop of swaps, so that a client that scribbles on a word cannot hold the daemon there.
  */
 #define SWAP_TRIES 4096
@@ -80,7 +82,14 @@ struct ledger_header {
     /* By owner, modulo its size: whose journal has news. */
     _Alignas(64) _Atomic uint64_t reporters[REPORTER_BITS / 64];
     _Atomic uint64_t unjournaled[16]; /* by event: reports that found the journal full */
-    uint64_t spare[8];
+    _Atomic uint32_t offer_ttl_ms;
+    _Atomic uint32_t reference_frontier; /* references from here on have never been used */
+    uint64_t spare[7];
+
+    /* Generations that were hand-offs and no acquires; by owner, modulo their number. */
+    struct {
+        _Alignas(64) _Atomic uint64_t count;
+    } moves[MOVE_COUNTERS];
 };
 
 enum {
@@ -99,17 +108,39 @@ struct record {
     _Atomic uint64_t acquired[2]; /* evidence, by the generation's parity: the last two holders */
     _Atomic uint64_t tick;        /* at the latest acquire that `acquired` records */
     _Atomic uint64_t released;    /* evidence: the last release */
-    _Atomic uint64_t note;        /* evidence: NOTE_* */
-    _Atomic uint64_t marks;
-    _Atomic uint64_t request; /* a hash of the word and the request that the daemon granted */
+    _Atomic uint64_t parcel; /* route:32 | length:32, or once it has arrived, generation:32 | ... */
+    _Atomic uint64_t tag;    /* the sender's */
+    _Atomic uint64_t journey; /* evidence, for the generation in `parcel` */
 };
 
-/* What few slots need. A pool that uses none of it never touches these pages. */
+#define PARCEL_ARRIVED (UINT32_C(1) << 31)
+
+/* Of a slot that has been handed on: who first acquired it, and who sent it last. */
+struct journey {
+    trace origin;
+    trace sender;
+};
+
+static inline struct journey journey_of(uint64_t word)
+{
+    return (struct journey){(trace)(word >> 32), (trace)word};
+}
+
+static inline uint64_t journey_word(struct journey journey)
+{
+    return (uint64_t)journey.origin << 32 | journey.sender;
+}
+
+/* What few slots need. A direct pool that uses none of it never touches these pages. */
 struct annex {
     _Atomic uint64_t deadline; /* see deadline.h */
-    _Atomic uint64_t parent;   /* of a part: a handle */
+    _Atomic uint64_t parent;   /* of a part or a reference: a handle */
     _Atomic uint64_t next;     /* of a parent or a part: the next part's handle, or 0 */
-    uint64_t spare[5];
+    _Atomic uint64_t note;     /* NOTE_*, while the word has FLAG_NOTED */
+    _Atomic uint64_t marks;
+    _Atomic uint64_t request; /* a hash of the word and the request that the daemon granted */
+    _Atomic uint64_t readers; /* see share.h */
+    uint64_t spare;
 };
 
 struct template_tally {
@@ -119,13 +150,13 @@ struct template_tally {
     uint64_t spare[4];
 };
 
-static_assert(sizeof(struct ledger_header) == 512, "shared layout");
+static_assert(sizeof(struct ledger_header) == 1024, "shared layout");
 static_assert(offsetof(struct ledger_header, prefault) == 40, "shared layout");
 static_assert(offsetof(struct ledger_header, frontier) == 64, "shared layout");
 static_assert(offsetof(struct ledger_header, usage) == 72, "shared layout");
 static_assert(offsetof(struct ledger_header, due) == 144, "shared layout");
 static_assert(offsetof(struct ledger_header, reporters) == 192, "shared layout");
-static_assert(sizeof(struct record) == 64 && offsetof(struct record, request) == 56, "one line");
+static_assert(sizeof(struct record) == 64 && offsetof(struct record, journey) == 56, "one line");
 static_assert(sizeof(struct annex) == 64 && sizeof(struct template_tally) == 64, "one line");
 static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "no lock may hide in shared memory");
 
@@ -150,6 +181,8 @@ struct ledger {
     struct geometry geometry;
     _Atomic uint64_t *markers[MARKER_LAYERS]; /* [0] covers slots */
     uint32_t marker_counts[MARKER_LAYERS];
+    uint32_t first_reference; /* the index of that record */
+    uint32_t reference_count;
     _Atomic int64_t *due;
     struct annex *annexes;
     struct template_tally *tallies;
@@ -227,6 +260,42 @@ static inline uint32_t ledger_frontier(const struct ledger *ledger)
     uint32_t frontier = atomic_load(&ledger->header->frontier);
     uint32_t bound = atomic_load(&ledger->bound);
     return frontier < bound ? frontier : bound;
+}
+
+static inline bool ledger_is_reference(const struct ledger *ledger, uint32_t index)
+{
+    return index >= ledger->first_reference;
+}
+
+/* The index after the last reference that has been used. */
+static inline uint32_t ledger_references_end(const struct ledger *ledger)
+{
+    uint32_t used = atomic_load(&ledger->header->reference_frontier);
+    return ledger->first_reference +
+           (used < ledger->reference_count ? used : ledger->reference_count);
+}
+
+static inline bool ledger_has_record(const struct ledger *ledger, uint32_t index)
+{
+    return index < atomic_load(&ledger->bound) ||
+           index - ledger->first_reference < ledger->reference_count;
+}
+
+/* Fetches a record that another core has, for writing: one transfer of the line, and not two. */
+static inline void record_prefetch(const struct record *record)
+{
+#ifdef __x86_64__ /* compilers give a plain prefetch unless they are told the processor */
+    __asm__("prefetchw %0" : : "m"(*(const char *)record));
+#else
+    __builtin_prefetch(record, 1);
+#endif
+}
+
+static inline void atomic_raise(_Atomic uint32_t *high, uint32_t value)
+{
+    uint32_t seen = atomic_load(high);
+    while (seen < value && !atomic_compare_exchange_weak(high, &seen, value))
+        continue;
 }
 
 /* For evidence, settings and hints, which order nothing. */

@@ -22,6 +22,14 @@
 #define LIMIT_TEMPLATE_BYTES (UINT64_C(64) << 20)
 #define LIMIT_PARTS 64
 
+#define LIMIT_CHANNELS 1024
+#define LIMIT_SUBSCRIBERS 64
+#define LIMIT_ENDPOINTS 512 /* senders and receivers of one channel */
+#define LIMIT_CHANNEL_DEPTH 16384
+#define LIMIT_TRANSFER_BATCH 1024
+#define LIMIT_SHARES 1024 /* tickets made by one call */
+#define LIMIT_REFERENCES 65536
+
 #define LIMIT_REQUEST_BYTES 65536
 #define LIMIT_REPLY_BYTES (UINT32_C(16) << 20)
 #define LIMIT_DEPTH 8

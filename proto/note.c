@@ -4,12 +4,16 @@
 
 uint32_t slot_note(const struct ledger *ledger, uint32_t index, uint64_t word)
 {
-    if (!(word & FLAG_NOTED) || !word_is_held(word))
+    if (!(word & FLAG_NOTED) || !(word_is_held(word) || word_is_in_transit(word)))
         return 0;
-    uint64_t note = load_relaxed(&ledger->records[index].note);
-    if (!evidence_is_about(note, word_generation(word)) || (note & NOTE_TEMPLATE) > LIMIT_TEMPLATES)
-        return 0;
-    return (uint32_t)note;
+    uint32_t note = (uint32_t)load_relaxed(&ledger->annexes[index].note);
+    return (note & NOTE_TEMPLATE) <= LIMIT_TEMPLATES ? note : 0;
+}
+
+bool slot_needs_daemon(const struct party *party, uint32_t index, uint64_t word)
+{
+    return word & FLAG_NOTED && !party->hooks->disband &&
+           slot_note(party->ledger, index, word) & NOTE_PARENT;
 }
 
 static void count_note(const struct ledger *ledger, uint32_t note, int32_t change)
@@ -28,7 +32,7 @@ int slot_set_note(const struct party *party, uint64_t handle, uint32_t note)
         return error;
 
     uint32_t old = slot_note(ledger, index, word);
-    store_relaxed(&ledger->records[index].note, evidence_make(word, note | (old & NOTE_PARENT)));
+    store_relaxed(&ledger->annexes[index].note, note | (old & NOTE_PARENT));
     error = slot_flag(party, handle, FLAG_NOTED);
     if (!error) {
         count_note(ledger, old, -1);

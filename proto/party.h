@@ -14,9 +14,10 @@ struct finding {
     trace holder;
     uint16_t site; /* of the call that found it */
     uint16_t event;
+    struct journey journey; /* if it has one, `acquired` is where it was received */
 };
 
-static_assert(sizeof(struct finding) == 32, "shared layout");
+static_assert(sizeof(struct finding) == 40, "shared layout");
 
 struct party;
 
@@ -24,6 +25,8 @@ struct party_hooks {
     void (*report)(const struct party *party, const struct finding *finding);
     /* Asks the daemon to look at the pool. False if that could not be done now. */
     bool (*ring)(const struct party *party);
+    /* Optional: the party is about to touch a slot that it may have let go before. */
+    void (*entering)(const struct party *party, uint32_t index);
     /* Optional: the party has touched the slot for the last time, and is about to let it go. */
     void (*leaving)(const struct party *party, uint32_t index);
     /* Optional: a slot has become free. */
@@ -31,6 +34,8 @@ struct party_hooks {
     /* Optional: a parent has been given up, so its parts must go. Without this hook, releasing a
      * parent returns ASK_DAEMON. */
     void (*disband)(const struct party *party, uint32_t index, uint64_t handle, int delay_ms);
+    /* With `disband`: gives a parent's parts to `owner`, and ties them to its next handle. */
+    void (*move_parts)(const struct party *party, uint64_t handle, uint64_t next, uint16_t owner);
 };
 
 enum {
@@ -46,9 +51,15 @@ struct party {
     uint16_t site;
 };
 
+static inline void party_enter_slot(const struct party *party, uint32_t index)
+{
+    if (party->hooks->entering && !ledger_is_reference(party->ledger, index))
+        party->hooks->entering(party, index);
+}
+
 static inline void party_leave_slot(const struct party *party, uint32_t index)
 {
-    if (party->hooks->leaving)
+    if (party->hooks->leaving && !ledger_is_reference(party->ledger, index))
         party->hooks->leaving(party, index);
 }
 

@@ -2,15 +2,23 @@
 
 #include "proto/errors.h"
 
-uint32_t ledger_count_held(const struct ledger *ledger, uint16_t owner, bool with_revoked)
+static uint32_t count_range(const struct ledger *ledger, uint32_t from, uint32_t to, uint16_t owner,
+                            bool with_revoked)
 {
     uint32_t count = 0;
-    for (uint32_t index = 0, end = ledger_frontier(ledger); index < end; index++) {
+    for (uint32_t index = from; index < to; index++) {
         uint64_t word = ledger_word(ledger, index);
         count += word_owner(word) == owner && word_is_held(word) &&
                  (with_revoked || word_state(word) != SLOT_REVOKED);
     }
     return count;
+}
+
+uint32_t ledger_count_held(const struct ledger *ledger, uint16_t owner, bool for_quota)
+{
+    uint32_t references_end = for_quota ? 0 : ledger_references_end(ledger);
+    return count_range(ledger, 0, ledger_frontier(ledger), owner, for_quota) +
+           count_range(ledger, ledger->first_reference, references_end, owner, false);
 }
 
 static bool fits(const struct quota *quota, uint32_t count, uint32_t limit)
@@ -44,6 +52,11 @@ void quota_settle(struct quota *quota, uint32_t count, bool granted)
     quota->pending -= count;
     if (granted)
         quota->held += count;
+}
+
+void quota_receive(struct quota *quota)
+{
+    quota->held++;
 }
 
 void quota_release(struct quota *quota, int error)

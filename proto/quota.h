@@ -18,7 +18,9 @@ struct quota {
 /* Adds `count` to what is pending, if the client's share has room. */
 bool quota_admit(struct quota *quota, const struct ledger *ledger, uint16_t owner, uint32_t count);
 void quota_settle(struct quota *quota, uint32_t count, bool granted);
+/* A slot that is handed to a client counts, but is never refused. */
+void quota_receive(struct quota *quota);
 /* `error` is what slot_release() returned. */
 void quota_release(struct quota *quota, int error);
-/* By a scan of the used slots. A quota counts revoked ones, since nobody else can have them. */
-uint32_t ledger_count_held(const struct ledger *ledger, uint16_t owner, bool with_revoked);
+/* By a scan. A quota counts revoked slots, which nobody else can have, and no references. */
+uint32_t ledger_count_held(const struct ledger *ledger, uint16_t owner, bool for_quota);

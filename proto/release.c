@@ -5,6 +5,7 @@
 #include "proto/judge.h"
 #include "proto/markers.h"
 #include "proto/note.h"
+#include "proto/share.h"
 #include "proto/wake.h"
 
 #define FEATURES_AT_RELEASE (FEATURE_STRICT | FEATURE_COUNTED | FEATURE_QUARANTINE)
@@ -35,8 +36,10 @@ static void make_free(const struct party *party, uint32_t index, uint64_t busy)
 {
     const struct ledger *ledger = party->ledger;
     uint32_t features = load_relaxed(&ledger->header->features);
-    if (features & FEATURE_STRICT)
+    if (features & FEATURE_STRICT) {
+        party_enter_slot(party, index);
         slot_poison(ledger, index);
+    }
     if (features & FEATURE_COUNTED)
         gauge_add(&ledger->header->usage, -1);
     party_leave_slot(party, index);
@@ -47,13 +50,15 @@ static void make_free(const struct party *party, uint32_t index, uint64_t busy)
 static void recycle(const struct party *party, uint32_t index, uint64_t busy)
 {
     uint32_t quarantine_ms = load_relaxed(&party->ledger->header->quarantine_ms);
-    if (quarantine_ms)
+    if (ledger_is_reference(party->ledger, index))
+        reference_drop(party, index, busy);
+    else if (quarantine_ms)
         slot_park(party, index, busy, SLOT_QUARANTINED, quarantine_ms);
     else
         make_free(party, index, busy);
 }
 
-static void report_return(const struct party *party, uint32_t index, uint64_t word)
+void slot_report_return(const struct party *party, uint32_t index, uint64_t word)
 {
     const struct ledger *ledger = party->ledger;
     struct finding finding = {
@@ -76,10 +81,10 @@ static bool give_up(const struct party *party, uint32_t index, uint64_t word, in
     if (!ledger_swap(ledger, index, word, busy))
         return false;
 
-    if (!revoked && word_is_held(word))
+    if (!revoked && (word_is_held(word) || word_state(word) == SLOT_OFFERED))
         store_relaxed(&ledger->records[index].released, evidence_of_owner(busy, party->site));
     if (word_state(word) == SLOT_HELD && word & FLAG_OVERDUE && party->owner != OWNER_DAEMON)
-        report_return(party, index, word);
+        slot_report_return(party, index, word);
     if (load_relaxed(&ledger->header->features) & FEATURE_STRICT && word_is_held(word))
         slot_check_guard(party, index, busy);
     /* A part is never a parent, so a spoiled ledger cannot make this recurse. */
@@ -94,16 +99,11 @@ static bool give_up(const struct party *party, uint32_t index, uint64_t word, in
     return true;
 }
 
-static bool needs_daemon(const struct party *party, uint32_t index, uint64_t word)
-{
-    return !party->hooks->disband && slot_note(party->ledger, index, word) & NOTE_PARENT;
-}
-
 int slot_verify(const struct party *party, uint64_t handle, uint64_t *word)
 {
     const struct ledger *ledger = party->ledger;
     uint32_t index = handle_index(ledger, handle);
-    if (index >= ledger->geometry.reserve)
+    if (!ledger_has_record(ledger, index))
         return E_INVALID;
     *word = ledger_word(ledger, index);
     return handle_judge(ledger, handle, *word, party->owner);
@@ -134,7 +134,8 @@ static int refuse(const struct party *party, uint64_t handle, uint64_t word, int
 static bool release_held(const struct party *party, uint32_t index, uint64_t word, int delay_ms)
 {
     const struct ledger *ledger = party->ledger;
-    if (delay_ms > 0 || word & (FLAG_OVERDUE | FLAG_NOTED | FLAG_TIMED) ||
+    if (delay_ms > 0 || ledger_is_reference(ledger, index) ||
+        word & (FLAG_OVERDUE | FLAG_NOTED | FLAG_TIMED) ||
         load_relaxed(&ledger->header->features) & FEATURES_AT_RELEASE)
         return give_up(party, index, word, delay_ms, 0);
     party_leave_slot(party, index);
@@ -153,26 +154,31 @@ static int notice_revocation(const struct party *party, uint64_t handle, uint64_
     uint32_t index = handle_index(party->ledger, handle);
     if (word_state(word) != SLOT_REVOKED || handle_make(party->ledger, index, word) != handle)
         return E_REVOKED;
-    if (needs_daemon(party, index, word))
+    if (slot_needs_daemon(party, index, word))
         return ASK_DAEMON;
     give_up(party, index, word, NO_DELAY, 0); /* if this loses, someone else has let it go */
     return E_REVOKED;
 }
 
+int slot_verify_giving(const struct party *party, uint64_t handle, uint64_t *word)
+{
+    int error = slot_verify(party, handle, word);
+    if (error == E_REVOKED)
+        return error;
+    if (error || word_state(*word) == SLOT_PART)
+        return refuse(party, handle, *word, error ? error : E_INVALID);
+    return slot_needs_daemon(party, handle_index(party->ledger, handle), *word) ? ASK_DAEMON : 0;
+}
+
 int slot_release(const struct party *party, uint64_t handle, int delay_ms)
 {
-    uint32_t index = handle_index(party->ledger, handle);
     for (int tries = 0; tries < SWAP_TRIES; tries++) {
         uint64_t word = 0;
-        int error = slot_verify(party, handle, &word);
+        int error = slot_verify_giving(party, handle, &word);
         if (error == E_REVOKED)
             return notice_revocation(party, handle, word);
-        if (error || word_state(word) == SLOT_PART)
-            return refuse(party, handle, word, error ? error : E_INVALID);
-        if (needs_daemon(party, index, word))
-            return ASK_DAEMON;
-        if (release_held(party, index, word, delay_ms))
-            return 0;
+        if (error || release_held(party, handle_index(party->ledger, handle), word, delay_ms))
+            return error;
     }
     return E_BUSY;
 }
@@ -216,8 +222,9 @@ bool slot_retire(const struct ledger *ledger, uint32_t index, uint64_t word)
 void slot_commission(const struct ledger *ledger, uint32_t index, uint64_t token)
 {
     struct record *record = &ledger->records[index];
-    store_relaxed(&record->marks, 0);
     uint64_t word = ledger_word(ledger, index);
+    if (word_generation(word)) /* or its annex has never been touched */
+        store_relaxed(&ledger->annexes[index].marks, 0);
     /* A store is enough: no client changes an absent slot. */
     atomic_store(&record->word, word_with(word, OWNER_NONE, SLOT_FREE | (word & FLAG_TAKEN_BACK)));
     if (index < ledger_frontier(ledger) && !markers_cover(ledger, index))

@@ -34,6 +34,8 @@ static bool tally(const struct ledger *ledger, uint32_t end, struct snapshot_hol
     uint32_t now = load_relaxed(&ledger->header->tick);
     for (uint32_t index = 0; index < end; index++) {
         uint64_t word = ledger_word(ledger, index);
+        if (word_is_in_transit(word))
+            return false; /* only the daemon knows the channels and the readers */
         if (word_state(word) > SLOT_FREE &&
             !add(groups, (struct snapshot_holder){.who = slot_holder(ledger, index, word),
                                                   .oldest = slot_age(ledger, index, word, now),

@@ -20,6 +20,10 @@ enum slot_state {
     SLOT_QUARANTINED, /* released, and out of use until the deadline */
     SLOT_REVOKED,     /* taken back, but the owner may still be touching it */
     SLOT_PART,        /* the owner's, through the parent of an assembly */
+    SLOT_OFFERED,     /* waits for a claim until the deadline */
+    SLOT_SENDING,     /* in a channel if its cell says so, and otherwise still the owner's */
+    SLOT_QUEUED,      /* in a channel, and its sender has gone */
+    SLOT_SHARED,      /* read through references, and free once there are none */
     SLOT_STATE_COUNT
 };
 
@@ -33,6 +37,8 @@ enum {
     FLAG_NOTED = 0x80,   /* the record's note names a template, or makes it a parent */
     /* Of a part. */
     FLAG_PARENT_REVOKED = 0x40,
+    /* While shared. */
+    FLAG_MISCOUNTED = 0x10, /* a client has died, perhaps between a reference and its count */
     /* Once given up. */
     FLAG_TAKEN_BACK = 0x20, /* it was revoked, so its last holder's release is no misuse */
 };
@@ -51,6 +57,7 @@ enum daemon_site {
     DAEMON_SITE_EXPIRED,
     DAEMON_SITE_OPERATOR,
     DAEMON_SITE_CANCELLED,
+    DAEMON_SITE_DROPPED,
 };
 
 static inline unsigned word_state(uint64_t word)
@@ -91,6 +98,17 @@ static inline bool word_is_held(uint64_t word)
 {
     unsigned state = word_state(word);
     return state == SLOT_HELD || state == SLOT_REVOKED || state == SLOT_PART;
+}
+
+static inline bool word_is_queued(uint64_t word)
+{
+    return word_state(word) == SLOT_SENDING || word_state(word) == SLOT_QUEUED;
+}
+
+/* Has it been handed on, and not been given up since? */
+static inline bool word_is_in_transit(uint64_t word)
+{
+    return word_state(word) >= SLOT_OFFERED && word_state(word) <= SLOT_SHARED;
 }
 
 static inline uint64_t evidence_make(uint64_t word, uint32_t value)

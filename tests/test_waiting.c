@@ -52,11 +52,11 @@ static void a_timeout_runs_its_length_and_ends_in_exhaustion(void **mode)
     poold_slot slot = frames_take(user, 0), none;
     assert_error(poold_try_acquire(user.pool, &none), POOLD_E_EXHAUSTED);
     assert_error(poold_acquire(user.pool, &none, 0), POOLD_E_EXHAUSTED);
-    assert_contains(poold_last_error(), "frames");
 
     int64_t start = now_ms();
     assert_error(poold_acquire(user.pool, &none, 150), POOLD_E_EXHAUSTED);
     assert_true(now_ms() - start >= 148);
+    assert_contains(poold_last_error(), "frames");
     assert_int_equal(frames_stat(daemon, "waiters"), 0);
     assert_ok(poold_release(user.client, slot.handle));
     assert_frames_drain(daemon, 1);

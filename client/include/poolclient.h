@@ -19,6 +19,7 @@ extern "C" {
 
 typedef struct poold_client poold_client;
 typedef struct poold_pool poold_pool;
+typedef struct poold_channel poold_channel;
 typedef struct poold_template poold_template;
 typedef struct poold_pending poold_pending;
 typedef struct poold_request poold_request;
@@ -33,7 +34,7 @@ typedef struct {
 
 enum {
     POOLD_E_EXHAUSTED = -1,       /* no slot, and the pool cannot grow, by the end of the timeout */
-    POOLD_E_TIMEOUT = -2,         /* the daemon did not answer */
+    POOLD_E_TIMEOUT = -2,         /* a channel stayed empty or full, or the daemon did not answer */
     POOLD_E_INTERRUPTED = -3,     /* a signal ended the wait */
     POOLD_E_DOUBLE_RELEASE = -4,  /* released already, and the slot has not been issued since */
     POOLD_E_STALE = -5,           /* the slot has been issued again */
@@ -55,7 +56,10 @@ enum {
     POOLD_E_CONFLICT = -21,       /* it exists already, with another definition */
     POOLD_E_NOT_POOLED = -22,     /* the pointer is in no open pool */
     POOLD_E_PENDING = -23,        /* the acquire is still pending */
-    POOLD_E_REJECTED = -24        /* the hooks rejected every slot that was tried */
+    POOLD_E_REJECTED = -24,       /* the hooks rejected every slot that was tried */
+    POOLD_E_FULL = -25,           /* the channel is full, and is not to be waited for */
+    POOLD_E_NO_SENDER = -26,      /* the channel is empty, and no sender is left */
+    POOLD_E_NOT_OPEN = -27        /* of the protocol: the library opens such a pool itself */
 };
 
 /* A fixed description of an error. */
@@ -118,10 +122,14 @@ typedef struct {
     void *base;
     size_t reserve; /* slots that the mapping has room for */
     int direct;     /* 0: every call goes through the daemon */
+    int read_only;
 } poold_pool_info;
 
 /* Opening a pool again gives the same object, which then needs as many closes. */
 int poold_open(poold_client *client, const char *pool_name, poold_pool **out);
+/* For claiming and receiving only. The kernel stops this client's writes, and every call goes
+ * through the daemon. A client has a pool open in one way or the other, never both. */
+int poold_open_read_only(poold_client *client, const char *pool_name, poold_pool **out);
 /* The last close is refused with POOLD_E_BUSY while the client holds slots there. */
 int poold_close(poold_pool *pool);
 int poold_pool_get_info(poold_pool *pool, poold_pool_info *info);
@@ -237,6 +245,112 @@ int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t 
 #define poold_release_after(...) poold_release_after_at(__VA_ARGS__, POOLD_HERE)
 #define poold_release_pointer(...) poold_release_pointer_at(__VA_ARGS__, POOLD_HERE)
 #define poold_release_all(...) poold_release_all_at(__VA_ARGS__, POOLD_HERE)
+
+/* ---- Tickets and sharing ----
+ *
+ * A slot that is claimed or received has the sender's length as its size, and the sender's tag. If
+ * the client does not have its pool open, it is opened until the client disconnects. */
+
+/* Ends the handle, and gives a ticket that any one client can claim within the pool's `offer_ttl`.
+ * The slot keeps the tag that it arrived with. */
+int poold_offer(poold_client *client, poold_handle handle, size_t length, poold_handle *ticket);
+/* With the slot's size as the length, and its tag. */
+int poold_offer_slot(poold_client *client, const poold_slot *slot, poold_handle *ticket);
+/* POOLD_E_STALE if the ticket has been claimed, and POOLD_E_REVOKED if it has expired. */
+int poold_claim(poold_client *client, poold_handle ticket, poold_slot *out);
+/* Claims this client's own offer. */
+int poold_withdraw(poold_client *client, poold_handle ticket, poold_slot *out);
+/* Makes the slot one for reading, with its size and tag, and gives a ticket for each of `count`
+ * further readers. slot->handle becomes this client's handle as a reader. The slot is free once
+ * every reader has released theirs. A reader may share it again, offer it or send it. */
+int poold_share(poold_client *client, poold_slot *slot, poold_handle *tickets, size_t count);
+/* 1 if the handle is a reader's, whose slot must not be written; else 0, or an error. */
+int poold_is_shared(poold_client *client, poold_handle handle);
+
+int poold_offer_at(poold_client *client, poold_handle handle, size_t length, poold_handle *ticket,
+                   poold_site *site);
+int poold_offer_slot_at(poold_client *client, const poold_slot *slot, poold_handle *ticket,
+                        poold_site *site);
+int poold_claim_at(poold_client *client, poold_handle ticket, poold_slot *out, poold_site *site);
+int poold_withdraw_at(poold_client *client, poold_handle ticket, poold_slot *out, poold_site *site);
+int poold_share_at(poold_client *client, poold_slot *slot, poold_handle *tickets, size_t count,
+                   poold_site *site);
+#define poold_offer(...) poold_offer_at(__VA_ARGS__, POOLD_HERE)
+#define poold_offer_slot(...) poold_offer_slot_at(__VA_ARGS__, POOLD_HERE)
+#define poold_claim(...) poold_claim_at(__VA_ARGS__, POOLD_HERE)
+#define poold_withdraw(...) poold_withdraw_at(__VA_ARGS__, POOLD_HERE)
+#define poold_share(...) poold_share_at(__VA_ARGS__, POOLD_HERE)
+
+/* ---- Channels ---- */
+
+enum {
+    POOLD_SEND = 1,
+    POOLD_RECV = 2
+};
+
+enum {
+    POOLD_QUEUE = 1,    /* each slot to one receiver */
+    POOLD_BROADCAST = 2 /* each slot to every subscriber, shared */
+};
+
+enum {
+    POOLD_FULL_WAIT = 1,
+    POOLD_FULL_FAIL = 2,
+    POOLD_FULL_DROP_OLDEST = 3
+};
+
+/* 0 is "as the channel has it"; a new one is a queue of depth 16 that waits. */
+typedef struct {
+    size_t size;
+    int mode;
+    int when_full; /* with `depth`: a subscriber's own, or the whole queue's */
+    size_t depth;
+    int ephemeral;        /* a new channel goes with its last user, and so does what it holds */
+    int report_no_sender; /* POOLD_E_NO_SENDER once it is empty and its senders have come and gone
+                           */
+    int read_only;        /* how to open the pools of the slots that are received */
+    int spin_us;          /* how long to poll before sleeping; 0: 10, -1: not at all */
+} poold_channel_options;
+
+/* The channel is made if there is none. It may be used from many threads. */
+int poold_channel_open(poold_client *client, const char *name, int role, poold_channel **out);
+int poold_channel_open_with(poold_client *client, const char *name, int role,
+                            const poold_channel_options *options, poold_channel **out);
+/* Must not overlap other calls on it. Takes NULL. poold_disconnect() closes those that are left. */
+void poold_channel_close(poold_channel *channel);
+
+/* Ends the handle; on failure the caller still holds it. The slot keeps the tag it arrived with. */
+int poold_send(poold_channel *channel, poold_handle handle, size_t length, int timeout_ms);
+/* With the slot's size as the length, and its tag. */
+int poold_send_slot(poold_channel *channel, const poold_slot *slot, int timeout_ms);
+/* In order, until one fails. *sent, which may be NULL, is how many went; the caller has the rest.
+ */
+int poold_send_many(poold_channel *channel, const poold_slot *slots, size_t count, int timeout_ms,
+                    size_t *sent);
+int poold_recv(poold_channel *channel, poold_slot *out, int timeout_ms);
+/* Waits for one, and takes as many more as are there. */
+int poold_recv_many(poold_channel *channel, poold_slot *out, size_t capacity, int timeout_ms,
+                    size_t *count);
+/* Of a receiver: readable when poold_recv() with a timeout of 0 is worth calling. It belongs to the
+ * channel. Negative on failure. */
+int poold_channel_fd(poold_channel *channel);
+/* Slots that were dropped for this receiver, or from its queue, since it opened the channel. */
+uint64_t poold_channel_dropped(const poold_channel *channel);
+
+int poold_send_at(poold_channel *channel, poold_handle handle, size_t length, int timeout_ms,
+                  poold_site *site);
+int poold_send_slot_at(poold_channel *channel, const poold_slot *slot, int timeout_ms,
+                       poold_site *site);
+int poold_send_many_at(poold_channel *channel, const poold_slot *slots, size_t count,
+                       int timeout_ms, size_t *sent, poold_site *site);
+int poold_recv_at(poold_channel *channel, poold_slot *out, int timeout_ms, poold_site *site);
+int poold_recv_many_at(poold_channel *channel, poold_slot *out, size_t capacity, int timeout_ms,
+                       size_t *count, poold_site *site);
+#define poold_send(...) poold_send_at(__VA_ARGS__, POOLD_HERE)
+#define poold_send_slot(...) poold_send_slot_at(__VA_ARGS__, POOLD_HERE)
+#define poold_send_many(...) poold_send_many_at(__VA_ARGS__, POOLD_HERE)
+#define poold_recv(...) poold_recv_at(__VA_ARGS__, POOLD_HERE)
+#define poold_recv_many(...) poold_recv_many_at(__VA_ARGS__, POOLD_HERE)
 
 /* ---- Waiting in an event loop ----
  *

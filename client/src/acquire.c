@@ -76,7 +76,7 @@ static bool take(const struct wish *wish, const struct party *party, poold_slot 
         if (fill)
             slot_fill(ledger, index, &how, 0, fill);
         out[i] = pool_slot(pool, out[i].handle);
-        if (pool->hooks.create && !(load_relaxed(&ledger->records[index].marks) & MARK_CREATED))
+        if (pool->hooks.create && !(load_relaxed(&ledger->annexes[index].marks) & MARK_CREATED))
             out[i].tag = TAG_NEEDS_CREATE;
     }
     return true;

@@ -46,20 +46,30 @@ poold_pool *brokered_read_slot(poold_client *client, const msgpack_object *eleme
     struct reader slot = reader_of(element, "slot", &failure);
     poold_handle handle = get_uint(slot, "handle", 1, UINT64_MAX, 0);
     poold_pool *pool = client->pools[handle_pool(handle)];
-    if (!pool || handle_index(&pool->ledger, handle) >= pool->ledger.geometry.reserve)
+    if (!pool || !ledger_has_record(&pool->ledger, handle_index(&pool->ledger, handle)))
         return NULL;
-    *out = pool_slot(pool, handle);
+    const struct geometry *geometry = &pool->ledger.geometry;
+    size_t offset = get_uint(slot, "offset", 0, (geometry->reserve - 1) * geometry->stride, 0);
+    *out = (poold_slot){handle, pool->ledger.data + offset,
+                        get_uint(slot, "size", 0, geometry->slot_size, geometry->slot_size),
+                        get_uint(slot, "tag", 0, UINT64_MAX, 0)};
+    if (failure.code)
+        return NULL;
     if (pool->hooks.create && get_bool(slot, "new"))
         out->tag = TAG_NEEDS_CREATE;
     return pool;
 }
 
-void brokered_enter(poold_pool *pool, poold_handle handle, unsigned held_as)
+void brokered_enter(poold_pool *pool, const poold_slot *slot, unsigned held_as)
 {
-    uint32_t index = handle_index(&pool->ledger, handle);
-    pool_enter_slot(pool, index);
-    if (!pool->is_direct)
-        atomic_store(&pool->held[index], held_as ? handle - pool->id + held_as : 0);
+    const struct ledger *ledger = &pool->ledger;
+    uint32_t index = handle_index(ledger, slot->handle);
+    pool_enter_slot(pool, pool_index_of_bytes(pool, slot->data));
+    if (pool->is_direct)
+        return;
+    if (ledger_is_reference(ledger, index))
+        atomic_raise(&pool->touched_references, index + 1);
+    atomic_store(&pool->held[index], held_as ? slot->handle - pool->id + held_as : 0);
 }
 
 void brokered_notice_damage(poold_client *client, struct reader reply, uint16_t site)
@@ -89,7 +99,7 @@ int brokered_adopt(const struct wish *wish, struct exchange *exchange, poold_slo
     }
     pool_prefault(wish->pool, get_uint(exchange->result, "prefault", 0, UINT64_MAX, 0));
     for (size_t i = 0; i < wish->count; i++)
-        brokered_enter(client->pools[handle_pool(out[i].handle)], out[i].handle,
+        brokered_enter(client->pools[handle_pool(out[i].handle)], &out[i],
                        wish->is_assembly ? (i ? 0 : HELD_PARENT) : HELD_SLOT);
     brokered_notice_damage(client, exchange->result, wish->site);
     return 0;

@@ -17,6 +17,6 @@ void brokered_cancel(const struct wish *wish, const struct exchange *exchange, b
 poold_pool *brokered_read_slot(poold_client *client, const msgpack_object *element,
                                poold_slot *out);
 /* Notes that the slot has come into this client's hands. `held_as` is HELD_*, or 0 for a part. */
-void brokered_enter(poold_pool *pool, poold_handle handle, unsigned held_as);
+void brokered_enter(poold_pool *pool, const poold_slot *slot, unsigned held_as);
 /* Tells the program of the damage that a reply lists. */
 void brokered_notice_damage(poold_client *client, struct reader reply, uint16_t site);

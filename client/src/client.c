@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "client/src/channel.h"
 #include "client/src/mapping.h"
 #include "client/src/pool.h"
 #include "client/src/sites.h"
@@ -90,6 +91,14 @@ int client_run_for_fds(poold_client *client, struct exchange *exchange)
     return error;
 }
 
+void client_put_deadline(const poold_client *client, struct exchange *exchange)
+{
+    /* With time to spare for the reply. Without a journal, the daemon's clock is not known. */
+    if (client->journal)
+        put_int(&exchange->request, "not_after",
+                clock_ms() + client->clock_offset_ms + client->link.timeout_ms * INT64_C(3) / 4);
+}
+
 static int dial(const char *path, int timeout_ms, struct failure *failure)
 {
     struct sockaddr_un address;
@@ -146,7 +155,7 @@ static int adopt_journal(poold_client *client, struct exchange *hello, int64_t a
         client->clock_offset_ms = theirs - asked_at;
     if (hello->fds.count != 1)
         return error_set(E_SYSTEM, "this process has run out of file descriptors");
-    client->journal = mapping_of_file(hello->fds.fds[0], sizeof *client->journal, 0, true);
+    client->journal = mapping_of_file(hello->fds.fds[0], sizeof *client->journal, 0, ACCESS_WRITE);
     return client->journal ? 0 : E_SYSTEM;
 }
 
@@ -188,6 +197,7 @@ static poold_client *client_new(int fd, int timeout_ms)
     pthread_mutex_init(&client->catalog_lock, NULL);
     list_init(&client->open_pools);
     list_init(&client->templates);
+    list_init(&client->channels);
     pthread_mutex_lock(&clients_lock);
     list_append(&clients, &client->in_process);
     pthread_mutex_unlock(&clients_lock);
@@ -198,6 +208,7 @@ static poold_client *client_new(int fd, int timeout_ms)
 static void client_free(poold_client *client)
 {
     bool is_ours = client->is_ours; /* a child has none of the shared mappings */
+    channels_free(client);
     templates_free(client);
     list_for_each(poold_pool, pool, &client->open_pools, in_client)
         pool_free(pool);

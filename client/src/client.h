@@ -36,6 +36,7 @@ struct poold_client {
     uint64_t receipt;             /* of the last descriptors */
     struct list open_pools;
     struct list templates;
+    struct list channels;
     _Atomic(poold_pool *) size_classes;
     _Atomic uint32_t spans_used;
     struct span spans[POOL_IDS];
@@ -47,6 +48,8 @@ int client_check(const poold_client *client);
 uint64_t client_catalog_epoch(const poold_client *client);
 /* Under the catalog lock: runs an exchange whose reply may bring descriptors. */
 int client_run_for_fds(poold_client *client, struct exchange *exchange);
+/* Has the daemon refuse a request that it comes to after this client has stopped waiting. */
+void client_put_deadline(const poold_client *client, struct exchange *exchange);
 /* Tells the callback or aborts, as the client asked. */
 void client_notice_misuse(poold_client *client, enum event event, poold_handle handle,
                           uint16_t site);

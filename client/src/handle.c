@@ -2,10 +2,12 @@
 #include "client/src/handle.h"
 
 #include "client/src/brokered.h"
+#include "client/src/handoff.h"
 #include "client/src/release.h"
 #include "proto/deadline.h"
 #include "proto/note.h"
 #include "proto/release.h"
+#include "proto/share.h"
 
 poold_pool *handle_direct_pool(poold_client *client, poold_handle handle)
 {
@@ -93,7 +95,8 @@ int handle_resolve(poold_client *client, poold_handle handle, poold_slot *slot, 
         return error_plain(error);
     if (count && slot_note(&pool->ledger, handle_index(&pool->ledger, handle), word) & NOTE_PARENT)
         return ask_daemon(client, handle, slot, parts, capacity, count);
-    *slot = pool_slot(pool, handle);
+    *slot =
+        slot_of_parcel(pool, slot_parcel(&pool->ledger, handle_index(&pool->ledger, handle), word));
     return 0;
 }
 
@@ -123,10 +126,24 @@ int poold_index_of(poold_client *client, poold_handle handle, size_t *index)
     if (error)
         return error;
     const poold_pool *pool = client->pools[handle_pool(handle)];
-    if (!index || !pool || handle_index(&pool->ledger, handle) >= pool->ledger.geometry.reserve)
+    if (!index || !pool || !ledger_has_record(&pool->ledger, handle_index(&pool->ledger, handle)))
         return error_set(E_INVALID, "not a handle of an open pool, or `index` is NULL");
     *index = handle_index(&pool->ledger, handle);
-    return 0;
+    if (!ledger_is_reference(&pool->ledger, (uint32_t)*index))
+        return 0;
+    poold_slot slot = {0};
+    error = poold_resolve(client, handle, &slot);
+    *index = error ? 0 : pool_index_of_bytes(pool, slot.data);
+    return error;
+}
+
+int poold_is_shared(poold_client *client, poold_handle handle)
+{
+    int error = client_check(client);
+    const poold_pool *pool = error ? NULL : client->pools[handle_pool(handle)];
+    if (!pool)
+        return error ? error : error_set(E_INVALID, "not a handle of an open pool");
+    return ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle));
 }
 
 struct place {
@@ -146,9 +163,8 @@ static int locate(poold_client *client, const void *pointer, struct place *place
     place->offset = offset % ledger->geometry.stride;
     if (index >= ledger->geometry.reserve || place->offset >= ledger->geometry.slot_size)
         return error_set(E_INVALID, "the pointer is in a pool, but in none of its slots");
-    place->handle = pool->is_direct
-                        ? handle_make(ledger, (uint32_t)index, ledger_word(ledger, (uint32_t)index))
-                        : pool_held_at(pool, (uint32_t)index);
+    place->handle = pool->is_direct ? ledger_handle_at(ledger, (uint32_t)index, client->owner)
+                                    : pool_held_at(pool, (uint32_t)index);
     if (place->handle)
         return 0;
 

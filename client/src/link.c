@@ -255,7 +255,7 @@ static int wait_until(struct exchange *exchange, int64_t deadline, int first_tim
         else if (timeout_ms == 0)
             error = E_TIMEOUT;
     }
-    bool answered = exchange->answered;
+    bool answered = exchange->was_answered = exchange->answered;
     if (!answered && link->broken.code)
         error = error_from(&link->broken);
     else if (!answered && error == E_TIMEOUT)
@@ -337,7 +337,7 @@ void exchange_begin(struct exchange *exchange, struct link *link, const char *me
     exchange->id = 0;
     exchange->notify_fd = -1;
     exchange->wakeups = 0;
-    exchange->sleeping = exchange->answered = false;
+    exchange->sleeping = exchange->answered = exchange->was_answered = false;
     exchange->result = (struct reader){NULL, &exchange->failure};
     list_init(&exchange->node);
     msgpack_unpacked_init(&exchange->reply);
@@ -388,8 +388,8 @@ int exchange_check(struct exchange *exchange)
 
 struct reader exchange_error(const struct exchange *exchange, struct failure *failure)
 {
-    return reader_of(exchange->answered ? &exchange->reply.data.via.array.ptr[2] : NULL, "error",
-                     failure);
+    return reader_of(exchange->was_answered ? &exchange->reply.data.via.array.ptr[2] : NULL,
+                     "error", failure);
 }
 
 void exchange_end(struct exchange *exchange)

@@ -41,7 +41,8 @@ struct exchange {
     struct failure failure;
     struct descriptors fds;
     uint32_t id;
-    int notify_fd; /* an eventfd to signal when the reply is in, or -1 */
+    bool was_answered; /* by the end of the wait */
+    int notify_fd;     /* an eventfd to signal when the reply is in, or -1 */
 
     struct link *link;
     struct list node;
@@ -65,7 +66,7 @@ int exchange_run(struct exchange *exchange, int wait_ms);
 int exchange_poll(struct exchange *exchange);
 /* Call after reading the result: E_PROTOCOL if it lacked something. */
 int exchange_check(struct exchange *exchange);
-/* The keys of the daemon's error; empty unless it answered with one. Not after E_TIMEOUT. */
+/* The keys of the daemon's error; empty unless it answered with one.  */
 struct reader exchange_error(const struct exchange *exchange, struct failure *failure);
 /* A reply that comes later is dropped. */
 void exchange_end(struct exchange *exchange);

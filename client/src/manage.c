@@ -82,7 +82,7 @@ static int destroy_some(poold_pool *pool, size_t keep, poold_slot *slots, size_t
         poold_slot *slot = &slots[*count];
         if (brokered_read_slot(pool->client, &lent.ptr[*count], slot) != pool)
             break;
-        brokered_enter(pool, slot->handle, HELD_SLOT);
+        brokered_enter(pool, slot, HELD_SLOT);
         pool->hooks.destroy(slot, pool->hooks.context);
     }
     exchange_end(&exchange);

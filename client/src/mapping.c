@@ -38,7 +38,7 @@ static char *reserve_aligned(size_t size, size_t align)
     return room + before;
 }
 
-void *mapping_of_file(int fd, size_t size, size_t align, bool writable)
+void *mapping_of_file(int fd, size_t size, size_t align, enum access access)
 {
     struct stat status;
     if (fstat(fd, &status) < 0 || (size_t)status.st_size < size) {
@@ -48,11 +48,11 @@ void *mapping_of_file(int fd, size_t size, size_t align, bool writable)
     char *at = align > (size_t)sysconf(_SC_PAGESIZE) ? reserve_aligned(size, align) : NULL;
     if (at == MAP_FAILED)
         return fail_to_map(size);
-    /* Private if read-only, since Linux before 6.7 refuses to share a file sealed against writes.
-     */
-    void *memory =
-        mmap(at, size, writable ? PROT_READ | PROT_WRITE : PROT_READ,
-             (writable ? MAP_SHARED : MAP_PRIVATE) | MAP_NORESERVE | (at ? MAP_FIXED : 0), fd, 0);
+
+    void *memory = mmap(at, size, access == ACCESS_WRITE ? PROT_READ | PROT_WRITE : PROT_READ,
+                        (access == ACCESS_SEALED ? MAP_PRIVATE : MAP_SHARED) | MAP_NORESERVE |
+                            (at ? MAP_FIXED : 0),
+                        fd, 0);
     if (memory == MAP_FAILED) {
         fail_to_map(size);
         if (at)

@@ -8,8 +8,14 @@
 /* No machine's pages are larger, so memory that starts at a multiple of this starts a page. */
 #define ANY_PAGE 65536
 
+enum access {
+    ACCESS_WRITE,
+    ACCESS_READ,
+    ACCESS_SEALED, /* of a file that nobody can write, which Linux before 6.7 maps only privately */
+};
+
 /* Shared; left out of children and of core dumps. `align` may be 0. */
-void *mapping_of_file(int fd, size_t size, size_t align, bool writable);
+void *mapping_of_file(int fd, size_t size, size_t align, enum access access);
 /* Private. A forked child sees zeroes in [wipe_from, wipe_to). All are multiples of ANY_PAGE. */
 void *mapping_of_zeroes(size_t size, size_t wipe_from, size_t wipe_to);
 void mapping_free_zeroes(void *memory, size_t size);

@@ -10,8 +10,9 @@ static const _Atomic uint32_t always_slow = UINT32_MAX;
 
 static size_t held_size(const poold_pool *pool)
 {
-    return (pool->ledger.geometry.reserve * sizeof *pool->held + ANY_PAGE - 1) / ANY_PAGE *
-           ANY_PAGE;
+    return ((pool->ledger.first_reference + pool->ledger.reference_count) * sizeof *pool->held +
+            ANY_PAGE - 1) /
+           ANY_PAGE * ANY_PAGE;
 }
 
 void pool_free(poold_pool *pool)
@@ -58,6 +59,7 @@ static int map_pool(poold_pool *pool, struct exchange *open)
     pool->is_direct = get_object(result, "salt") && pool->client->journal;
     get_text(result, "pool", pool->name, sizeof pool->name);
     get_text(result, "audit", audit, sizeof audit);
+    pool->is_read_only = get_bool(result, "read_only");
     pool->is_strict = strcmp(audit, "strict") == 0;
     if (exchange_check(open))
         return E_PROTOCOL;
@@ -68,10 +70,12 @@ static int map_pool(poold_pool *pool, struct exchange *open)
     if (open->fds.count != 1u + pool->is_direct)
         return error_set(E_SYSTEM, "this process has run out of file descriptors");
 
-    void *data = mapping_of_file(open->fds.fds[0], pool->map_size, align, true);
-    void *books = data && pool->is_direct
-                      ? mapping_of_file(open->fds.fds[1], ledger_size(geometry.reserve), 0, true)
-                      : NULL;
+    void *data = mapping_of_file(open->fds.fds[0], pool->map_size, align,
+                                 pool->is_read_only ? ACCESS_READ : ACCESS_WRITE);
+    void *books =
+        data && pool->is_direct
+            ? mapping_of_file(open->fds.fds[1], ledger_size(geometry.reserve), 0, ACCESS_WRITE)
+            : NULL;
     ledger_attach(&pool->ledger, &geometry, books, data);
     if (data && !pool->is_direct)
         pool->held = mapping_of_zeroes(held_size(pool), 0, 0);
@@ -159,6 +163,23 @@ int pool_open(poold_client *client, struct exchange *open, poold_pool **out)
     return error;
 }
 
+int pool_keep(poold_client *client, unsigned id, bool read_only, poold_pool **out)
+{
+    int error = 0;
+    *out = client->pools[id];
+    if (!*out) {
+        struct exchange open;
+        exchange_begin(&open, &client->link, "open");
+        put_uint(&open.request, "pool", id);
+        put_bool(&open.request, "read_only", read_only);
+        error = pool_open(client, &open, out);
+        exchange_end(&open);
+    }
+    if (!error)
+        (*out)->is_kept = true;
+    return error;
+}
+
 /* Ends the exchange. */
 static int open_for_program(poold_client *client, struct exchange *open, poold_pool **out)
 {
@@ -181,7 +202,8 @@ static int check_arguments(const poold_client *client, bool is_named, poold_pool
     return error;
 }
 
-int poold_open(poold_client *client, const char *pool_name, poold_pool **out)
+static int open_by_name(poold_client *client, const char *pool_name, bool read_only,
+                        poold_pool **out)
 {
     struct exchange open;
     int error = check_arguments(client, pool_name, out);
@@ -189,7 +211,18 @@ int poold_open(poold_client *client, const char *pool_name, poold_pool **out)
         return error;
     exchange_begin(&open, &client->link, "open");
     put_text(&open.request, "pool", pool_name);
+    put_bool(&open.request, "read_only", read_only);
     return open_for_program(client, &open, out);
+}
+
+int poold_open(poold_client *client, const char *pool_name, poold_pool **out)
+{
+    return open_by_name(client, pool_name, false, out);
+}
+
+int poold_open_read_only(poold_client *client, const char *pool_name, poold_pool **out)
+{
+    return open_by_name(client, pool_name, true, out);
 }
 
 static int put_setting(struct writer *request, const char *setting)
@@ -278,7 +311,8 @@ static int check_holds_nothing(const poold_pool *pool)
 {
     uint32_t count =
         pool->is_direct ? ledger_count_held(&pool->ledger, pool->client->owner, false) : 0;
-    for (uint32_t index = 0; !pool->is_direct && index < pool_used_end(pool); index++)
+    for (uint32_t index = 0; !pool->is_direct && (index = pool_next_used(pool, index)) != NO_SLOT;
+         index++)
         count += pool_held_at(pool, index) != 0;
     return count ? error_format(E_BUSY, "this client still holds %u slots of pool \"%s\"", count,
                                 pool->name)
@@ -338,7 +372,7 @@ int poold_pool_get_info(poold_pool *pool, poold_pool_info *info)
     const struct geometry *geometry = &pool->ledger.geometry;
     poold_pool_info ours = {info->size,       pool->name,        geometry->slot_size,
                             geometry->stride, pool->ledger.data, geometry->reserve,
-                            pool->is_direct};
+                            pool->is_direct,  pool->is_read_only};
     memcpy(info, &ours, info->size < sizeof ours ? info->size : sizeof ours);
     return 0;
 }

@@ -69,3 +69,55 @@ int(poold_release_all)(poold_client *client, poold_pool *pool, size_t *count)
 {
     return poold_release_all_at(client, pool, count, &no_site);
 }
+
+int(poold_offer)(poold_client *client, poold_handle handle, size_t length, poold_handle *ticket)
+{
+    return poold_offer_at(client, handle, length, ticket, &no_site);
+}
+
+int(poold_offer_slot)(poold_client *client, const poold_slot *slot, poold_handle *ticket)
+{
+    return poold_offer_slot_at(client, slot, ticket, &no_site);
+}
+
+int(poold_claim)(poold_client *client, poold_handle ticket, poold_slot *out)
+{
+    return poold_claim_at(client, ticket, out, &no_site);
+}
+
+int(poold_withdraw)(poold_client *client, poold_handle ticket, poold_slot *out)
+{
+    return poold_withdraw_at(client, ticket, out, &no_site);
+}
+
+int(poold_share)(poold_client *client, poold_slot *slot, poold_handle *tickets, size_t count)
+{
+    return poold_share_at(client, slot, tickets, count, &no_site);
+}
+
+int(poold_send)(poold_channel *channel, poold_handle handle, size_t length, int timeout_ms)
+{
+    return poold_send_at(channel, handle, length, timeout_ms, &no_site);
+}
+
+int(poold_send_slot)(poold_channel *channel, const poold_slot *slot, int timeout_ms)
+{
+    return poold_send_slot_at(channel, slot, timeout_ms, &no_site);
+}
+
+int(poold_send_many)(poold_channel *channel, const poold_slot *slots, size_t count, int timeout_ms,
+                     size_t *sent)
+{
+    return poold_send_many_at(channel, slots, count, timeout_ms, sent, &no_site);
+}
+
+int(poold_recv)(poold_channel *channel, poold_slot *out, int timeout_ms)
+{
+    return poold_recv_at(channel, out, timeout_ms, &no_site);
+}
+
+int(poold_recv_many)(poold_channel *channel, poold_slot *out, size_t capacity, int timeout_ms,
+                     size_t *count)
+{
+    return poold_recv_many_at(channel, out, capacity, timeout_ms, count, &no_site);
+}

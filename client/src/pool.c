@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "proto/markers.h"
+#include "proto/share.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
@@ -36,6 +37,11 @@ static bool on_ring(const struct party *party)
     return notice_send(&pool->client->link, &ring, 0);
 }
 
+static void on_entering(const struct party *party, uint32_t index)
+{
+    pool_enter_slot(pool_of_party(party), index);
+}
+
 static void on_leaving(const struct party *party, uint32_t index)
 {
     pool_leave_slot(pool_of_party(party), index);
@@ -44,7 +50,7 @@ static void on_leaving(const struct party *party, uint32_t index)
 struct party pool_party(poold_pool *pool, uint16_t site)
 {
     static const struct party_hooks hooks = {
-        .report = on_report, .ring = on_ring, .leaving = on_leaving};
+        .report = on_report, .ring = on_ring, .entering = on_entering, .leaving = on_leaving};
     uint16_t owner = pool->client->owner;
     thread_enrol();
     return (struct party){.ledger = &pool->ledger,
@@ -89,7 +95,8 @@ void pool_prefault(poold_pool *pool, uint64_t word)
 poold_slot pool_slot(const poold_pool *pool, poold_handle handle)
 {
     const struct ledger *ledger = &pool->ledger;
-    return (poold_slot){handle, ledger_slot_data(ledger, handle_index(ledger, handle)),
+    uint32_t index = ledger_bytes_index(ledger, handle_index(ledger, handle));
+    return (poold_slot){handle, ledger_slot_data(ledger, index == NO_SLOT ? 0 : index),
                         ledger->geometry.slot_size, 0};
 }
 
@@ -100,9 +107,7 @@ void pool_enter_slot(poold_pool *pool, uint32_t index)
         populate(pool, index, index + 1);
     if (!pool->is_sanitized && pool->is_direct)
         return;
-    uint32_t touched = load_relaxed(&pool->touched);
-    while (index >= touched && !atomic_compare_exchange_weak(&pool->touched, &touched, index + 1))
-        continue;
+    atomic_raise(&pool->touched, index + 1);
     /* The guard too, which the library itself must reach; strict auditing watches that. */
     const struct geometry *geometry = &pool->ledger.geometry;
     if (pool->is_sanitized)
@@ -119,7 +124,7 @@ void pool_leave_slot(poold_pool *pool, uint32_t index)
 unsigned pool_held_as(const poold_pool *pool, poold_handle handle)
 {
     uint32_t index = handle_index(&pool->ledger, handle);
-    uint64_t entry = index < pool->ledger.geometry.reserve ? atomic_load(&pool->held[index]) : 0;
+    uint64_t entry = ledger_has_record(&pool->ledger, index) ? atomic_load(&pool->held[index]) : 0;
     return entry >> HANDLE_POOL_BITS == handle >> HANDLE_POOL_BITS ? handle_pool(entry) : 0;
 }
 
@@ -135,9 +140,40 @@ poold_handle pool_held_at(const poold_pool *pool, uint32_t index)
     return is_ours ? handle_make(&pool->ledger, index, word) : 0;
 }
 
-uint32_t pool_used_end(const poold_pool *pool)
+uint32_t pool_next_used(const poold_pool *pool, uint32_t index)
 {
-    return pool->is_direct ? ledger_frontier(&pool->ledger) : atomic_load(&pool->touched);
+    const struct ledger *ledger = &pool->ledger;
+    if (index < (pool->is_direct ? ledger_frontier(ledger) : atomic_load(&pool->touched)))
+        return index;
+    index = index > ledger->first_reference ? index : ledger->first_reference;
+    uint32_t end =
+        pool->is_direct ? ledger_references_end(ledger) : atomic_load(&pool->touched_references);
+    return index < end ? index : NO_SLOT;
+}
+
+static bool counts_for_quota(const poold_pool *pool, poold_handle handle)
+{
+    return pool->is_direct && load_relaxed(&pool->ledger.header->features) & FEATURE_QUOTA &&
+           !ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle));
+}
+
+void pool_count_arrival(poold_pool *pool, poold_handle handle)
+{
+    if (!counts_for_quota(pool, handle))
+        return;
+    pthread_mutex_lock(&pool->quota_lock);
+    quota_receive(&pool->quota);
+    pthread_mutex_unlock(&pool->quota_lock);
+}
+
+void pool_count_departure(poold_pool *pool, poold_handle handle)
+{
+    if (!counts_for_quota(pool, handle))
+        return;
+    /* Not under the lock when it left, so it is counted again rather than taken off. */
+    pthread_mutex_lock(&pool->quota_lock);
+    quota_release(&pool->quota, E_REVOKED);
+    pthread_mutex_unlock(&pool->quota_lock);
 }
 
 poold_pool *pool_by_pointer(poold_client *client, const void *pointer)

@@ -8,6 +8,7 @@
 enum {
     HELD_SLOT = 1,
     HELD_PARENT = 2,
+    HELD_REFERENCE = 4,
 };
 
 struct poold_pool {
@@ -28,6 +29,7 @@ struct poold_pool {
     _Atomic unsigned pendings;
     bool is_kept; /* by a template or a size class, until the client disconnects */
     bool is_direct;
+    bool is_read_only;
     bool is_strict;
     bool is_sanitized;
     uint16_t id;
@@ -35,9 +37,10 @@ struct poold_pool {
     size_t map_size;
     struct span *span;
     poold_hooks hooks;
-    _Atomic uint64_t prefaulted; /* see ledger_header.prefault */
-    _Atomic uint32_t touched;    /* no slot from here on has been in this client's hands */
-    _Atomic uint64_t *held;      /* of a brokered pool: by index, what this client was granted */
+    _Atomic uint64_t prefaulted;         /* see ledger_header.prefault */
+    _Atomic uint32_t touched;            /* no slot from here on has been in this client's hands */
+    _Atomic uint32_t touched_references; /* the same, for a brokered pool's */
+    _Atomic uint64_t *held; /* of a brokered pool: by index, what this client was granted */
 
     pthread_mutex_t quota_lock; /* only while the pool has a per_client_max */
     struct quota quota;
@@ -57,11 +60,19 @@ static inline struct hints *pool_lane(poold_pool *pool, uint32_t offset)
     return (struct hints *)(void *)((char *)pool->lanes + offset);
 }
 
+static inline uint32_t pool_index_of_bytes(const poold_pool *pool, const void *data)
+{
+    return (uint32_t)((size_t)((const uint8_t *)data - pool->ledger.data) /
+                      pool->ledger.geometry.stride);
+}
+
 /* 0, or the error for calling with this pool. */
 int pool_check(const poold_pool *pool);
 /* Under the catalog lock: runs an `open` whose arguments are put, and maps the pool if need be. The
  * caller then raises `opens` or sets `is_kept`. */
 int pool_open(poold_client *client, struct exchange *open, poold_pool **out);
+/* Under the catalog lock: has the pool with this id open until the client disconnects. */
+int pool_keep(poold_client *client, unsigned id, bool read_only, poold_pool **out);
 void pool_free(poold_pool *pool);
 /* NULL if the pointer is in none of the client's pools. */
 poold_pool *pool_by_pointer(poold_client *client, const void *pointer);
@@ -72,6 +83,7 @@ struct party pool_party(poold_pool *pool, uint16_t site);
 void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char *method);
 void pool_prefault(poold_pool *pool, uint64_t word);
 
+/* Not for a brokered pool's references, whose bytes only the daemon can name. */
 poold_slot pool_slot(const poold_pool *pool, poold_handle handle);
 /* Call when a slot comes into this client's hands, before it is touched; and when it leaves them.
  */
@@ -82,5 +94,9 @@ void pool_leave_slot(poold_pool *pool, uint32_t index);
 unsigned pool_held_as(const poold_pool *pool, poold_handle handle);
 /* The handle under which this client holds a slot other than a part, or 0. */
 poold_handle pool_held_at(const poold_pool *pool, uint32_t index);
-/* No slot from here on is this client's. */
-uint32_t pool_used_end(const poold_pool *pool);
+/* The first record from `index` on, a slot's or a reference's, that could be this client's; or
+ * NO_SLOT. */
+uint32_t pool_next_used(const poold_pool *pool, uint32_t index);
+/* Of a direct pool's quota, for a slot that has been handed to this client, or handed on. */
+void pool_count_arrival(poold_pool *pool, poold_handle handle);
+void pool_count_departure(poold_pool *pool, poold_handle handle);

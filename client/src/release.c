@@ -21,8 +21,10 @@ static unsigned held_as(const poold_pool *pool, poold_handle handle)
         return pool_held_as(pool, handle);
     const struct ledger *ledger = &pool->ledger;
     uint32_t index = handle_index(ledger, handle);
-    if (index >= ledger->geometry.reserve || pool_held_at(pool, index) != handle)
+    if (!ledger_has_record(ledger, index) || pool_held_at(pool, index) != handle)
         return 0;
+    if (ledger_is_reference(ledger, index))
+        return HELD_REFERENCE;
     return slot_note(ledger, index, ledger_word(ledger, index)) & NOTE_PARENT ? HELD_PARENT
                                                                               : HELD_SLOT;
 }
@@ -34,15 +36,11 @@ static bool is_revoked(const poold_pool *pool, poold_handle handle)
            word_state(ledger_word(ledger, handle_index(ledger, handle))) == SLOT_REVOKED;
 }
 
-/* What this client does with a slot that it holds, before the daemon is asked to release it. */
-static void take_leave(poold_pool *pool, poold_handle handle, bool runs_hooks)
+static void leave_bytes(poold_pool *pool, poold_handle handle, unsigned kind, bool runs_hooks)
 {
     poold_client *client = pool->client;
     poold_slot slots[1 + LIMIT_PARTS];
     size_t parts = 0;
-    unsigned kind = held_as(pool, handle);
-    if (!kind)
-        return;
     slots[0] = pool_slot(pool, handle);
     bool is_live = !is_revoked(pool, handle);
     /* Only the daemon knows a parent's parts, and whether a brokered slot has been revoked. */
@@ -55,9 +53,18 @@ static void take_leave(poold_pool *pool, poold_handle handle, bool runs_hooks)
         poold_pool *its = client->pools[handle_pool(slots[i].handle)];
         pool_leave_slot(its, handle_index(&its->ledger, slots[i].handle));
     }
+}
+
+unsigned take_leave(poold_pool *pool, poold_handle handle, bool runs_hooks)
+{
+    unsigned kind = held_as(pool, handle);
+    if (kind &&
+        kind != HELD_REFERENCE) /* other readers in this process may still have those bytes */
+        leave_bytes(pool, handle, kind, runs_hooks);
     uint64_t entry = handle - pool->id + kind;
-    if (!pool->is_direct)
+    if (kind && !pool->is_direct)
         atomic_compare_exchange_strong(&pool->held[handle_index(&pool->ledger, handle)], &entry, 0);
+    return kind;
 }
 
 static void notice_refusals(poold_client *client, const struct exchange *exchange, uint16_t site)
@@ -100,7 +107,7 @@ static int ask_daemon(poold_client *client, const poold_slot *slots, size_t coun
     int error = exchange_run(&exchange, 0);
     if (!error)
         brokered_notice_damage(client, exchange.result, terms.site);
-    else if (error != E_TIMEOUT)
+    else
         notice_refusals(client, &exchange, terms.site);
     exchange_end(&exchange);
     return error;
@@ -114,7 +121,8 @@ static int release_directly(poold_pool *pool, poold_handle handle, struct terms 
         poold_slot slot = pool_slot(pool, handle);
         hooks_release(pool->client, &slot, 1);
     }
-    if (!(load_relaxed(&pool->ledger.header->features) & FEATURE_QUOTA))
+    if (!(load_relaxed(&pool->ledger.header->features) & FEATURE_QUOTA) ||
+        ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle)))
         return slot_release(&party, handle, terms.delay_ms);
     /* Across both, or a recount in between would have this slot taken off twice. */
     pthread_mutex_lock(&pool->quota_lock);
@@ -136,7 +144,7 @@ static int release_on(poold_client *client, poold_handle handle, struct terms te
     return handle_pool(handle) || error == E_INVALID ? error : error_plain(E_INVALID);
 }
 
-static uint16_t site_for_handle(poold_client *client, poold_handle handle, struct origin origin)
+uint16_t site_for_handle(poold_client *client, poold_handle handle, struct origin origin)
 {
     const poold_pool *pool = client->pools[handle_pool(handle)];
     return site_for_client(client, origin, pool && pool->is_strict);
@@ -197,7 +205,7 @@ static int release_pool(poold_pool *pool, struct origin origin, size_t *released
         return error_format(E_BUSY, "an acquire is pending on pool \"%s\"", pool->name);
     uint16_t site = site_for_client(pool->client, origin, pool->is_strict);
     int error = 0;
-    for (uint32_t index = 0; index < pool_used_end(pool) && !error; index++) {
+    for (uint32_t index = 0; !error && (index = pool_next_used(pool, index)) != NO_SLOT; index++) {
         poold_handle handle = pool_held_at(pool, index);
         if (handle && !pool->is_direct)
             take_leave(pool, handle, true);

@@ -38,18 +38,7 @@ static int keep_pool(poold_client *client, const msgpack_object *id, poold_pool 
 {
     if (id->type != MSGPACK_OBJECT_POSITIVE_INTEGER || id->via.u64 >= POOL_IDS)
         return error_set(E_PROTOCOL, "the daemon's template names no pool");
-    int error = 0;
-    *out = client->pools[id->via.u64];
-    if (!*out) {
-        struct exchange open;
-        exchange_begin(&open, &client->link, "open");
-        put_uint(&open.request, "pool", id->via.u64);
-        error = pool_open(client, &open, out);
-        exchange_end(&open);
-    }
-    if (!error)
-        (*out)->is_kept = true;
-    return error;
+    return pool_keep(client, (unsigned)id->via.u64, false, out);
 }
 
 static int fill_edition(struct edition *edition, struct exchange *exchange,
@@ -70,7 +59,7 @@ static int fill_edition(struct edition *edition, struct exchange *exchange,
         return 0;
     if (exchange->fds.count != 1)
         return error_set(E_SYSTEM, "this process has run out of file descriptors");
-    edition->bytes = mapping_of_file(exchange->fds.fds[0], edition->size, 0, false);
+    edition->bytes = mapping_of_file(exchange->fds.fds[0], edition->size, 0, ACCESS_SEALED);
     return edition->bytes ? 0 : E_SYSTEM;
 }
 
@@ -246,6 +235,8 @@ static int apply_directly(poold_pool *pool, const struct edition *edition, poold
     int error = slot_verify(&party, handle, &word);
     if (error)
         return error_plain(error);
+    if (ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle)))
+        return error_set(E_DENIED, "a shared slot is for reading");
     if (edition->size > pool->ledger.geometry.slot_size)
         return error_set(E_INVALID, "the template has more bytes than the slot");
     if (edition->size)

@@ -4,9 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/channel/channel.h"
 #include "daemon/clients/owners.h"
 #include "proto/clock.h"
 #include "proto/judge.h"
+#include "proto/share.h"
 #include "proto/text.h"
 
 #define NOT_RECORDED "not recorded"
@@ -99,6 +101,8 @@ static const char *daemon_site_text(uint16_t site)
         return "taken back by the operator";
     case DAEMON_SITE_CANCELLED:
         return "its acquire was cancelled";
+    case DAEMON_SITE_DROPPED:
+        return "dropped from a channel";
     default:
         return NOT_RECORDED;
     }
@@ -128,6 +132,20 @@ void put_trace_as(struct writer *writer, const char *key, trace who)
     put_end(writer);
 }
 
+uint32_t shown_index(const struct pool *pool, uint32_t index)
+{
+    uint32_t slot = ledger_has_record(&pool->ledger, index)
+                        ? ledger_bytes_index(&pool->ledger, index)
+                        : NO_SLOT;
+    return slot == NO_SLOT ? index : slot;
+}
+
+void put_journey(struct writer *writer, const struct group *group)
+{
+    put_trace_as(writer, "acquired", group->journey.origin);
+    put_trace_as(writer, "sent", group->journey.sender);
+}
+
 void put_holder(struct writer *writer, const struct group *group)
 {
     put_trace(writer, group->who);
@@ -136,6 +154,11 @@ void put_holder(struct writer *writer, const struct group *group)
     put_uint(writer, "oldest_ms", (uint64_t)group->oldest * TICK_MS);
     put_text(writer, "state", slot_state_name(group->state));
     put_bool(writer, "kept", group->kept);
+    if (group->are_references)
+        put_bool(writer, "reference", true);
+    if (group->channel)
+        put_text(writer, "channel", channel_name_of(group->channel));
+    put_journey(writer, group);
 }
 
 void put_holders(struct writer *writer, const char *key, const struct tally *tally, size_t most)

@@ -15,10 +15,14 @@ void put_identity(struct writer *writer, const struct client *client);
 void put_trace(struct writer *writer, trace who);
 /* The same in a map of its own, unless it did not happen. */
 void put_trace_as(struct writer *writer, const char *key, trace who);
+/* The keys `acquired` and `sent`, of slots that have been handed on. */
+void put_journey(struct writer *writer, const struct group *group);
 void put_holder(struct writer *writer, const struct group *group);
 /* An array of the first `most` groups. */
 void put_holders(struct writer *writer, const char *key, const struct tally *tally, size_t most);
 
+/* The slot that reports name for a record: a reference's is its parent. */
+uint32_t shown_index(const struct pool *pool, uint32_t index);
 /* Returns `out`, or "not recorded". */
 const char *site_text(const struct client *client, uint16_t site, char out[SITE_TEXT_SIZE]);
 /* "3 by camera (pid 40) at a.c:8, ...", cut to fit. Returns `out`. */

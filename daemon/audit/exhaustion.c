@@ -41,9 +41,12 @@ static void tell_from_snapshot(struct exhaustion *exhaustion, const struct snaps
     struct group groups[SNAPSHOT_HOLDERS];
     struct tally tally = {.groups = groups};
     for (; tally.count < SNAPSHOT_HOLDERS && holders->count; holders++)
-        groups[tally.count++] =
-            (struct group){exhaustion->draft.pool, holders->who,   holders->state,
-                           holders->kept != 0,     holders->count, holders->oldest};
+        groups[tally.count++] = (struct group){.pool = exhaustion->draft.pool,
+                                               .who = holders->who,
+                                               .state = holders->state,
+                                               .kept = holders->kept != 0,
+                                               .count = holders->count,
+                                               .oldest = holders->oldest};
     tell(exhaustion, &tally);
 }
 

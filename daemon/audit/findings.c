@@ -3,6 +3,7 @@
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
 #include "daemon/audit/exhaustion.h"
+#include "daemon/channel/depths.h"
 #include "daemon/clients/member.h"
 #include "daemon/pool/bitmap.h"
 #include "proto/clock.h"
@@ -15,7 +16,10 @@ static bool clients_may_report(unsigned event)
 
 void put_evidence(struct writer *writer, const struct finding *finding)
 {
-    put_trace_as(writer, "acquired", finding->acquired);
+    bool was_handed_on = finding->journey.sender;
+    put_trace_as(writer, "acquired", was_handed_on ? finding->journey.origin : finding->acquired);
+    put_trace_as(writer, "sent", finding->journey.sender);
+    put_trace_as(writer, "received", was_handed_on ? finding->acquired : TRACE_NONE);
     put_trace_as(writer, "released", finding->released);
     put_trace_as(writer, "holder", finding->holder);
 }
@@ -29,7 +33,8 @@ void findings_record(struct pool *pool, struct client *client, const struct find
         .pool = pool,
         .client = client,
         .site = client ? finding->site : 0,
-        .slot = has_slot ? handle_index(&pool->ledger, finding->handle) : NO_SLOT,
+        .slot =
+            has_slot ? shown_index(pool, handle_index(&pool->ledger, finding->handle)) : NO_SLOT,
         .count = count,
         .key = hash_add(pool ? finding_key(finding) : finding->site, client ? client->id : 0),
     };
@@ -133,6 +138,7 @@ void findings_collect(struct pool *pool)
 
 void findings_collect_all(void)
 {
+    depths_check();
     list_for_each(struct pool, pool, &live_pools, link)
         findings_collect(pool);
 }

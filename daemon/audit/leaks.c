@@ -34,6 +34,7 @@ static void tell_leak(enum event event, const struct group *group, const char *r
     struct writer keys;
     audit_begin(&draft, &keys);
     put_text(&keys, "reason", reason);
+    put_journey(&keys, group);
     put_uint(&keys, "bytes", group_bytes(group));
     put_uint(&keys, "oldest_ms", (uint64_t)group->oldest * TICK_MS);
     audit_tell(&draft, &keys);
@@ -87,6 +88,12 @@ void leaks_record_unlisted(uint64_t count)
 {
     audit_count(EVENT_LEAK, NULL, count);
     forgotten += count;
+}
+
+void leaks_record_unclaimed(const struct group *group)
+{
+    remember(group, "unclaimed");
+    tell_leak(EVENT_UNCLAIMED, group, "unclaimed");
 }
 
 void leaks_record_overdue(const struct group *group)

@@ -19,6 +19,7 @@ extern struct list departed_leaks;
 void leaks_record(const struct group *group);
 /* Slots of groups that a tally had no room for. */
 void leaks_record_unlisted(uint64_t count);
+void leaks_record_unclaimed(const struct group *group);
 void leaks_record_overdue(const struct group *group);
 void leaks_record_revoked(const struct group *group, const char *reason, bool reissued);
 

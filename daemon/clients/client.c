@@ -33,6 +33,7 @@ struct client *client_new_visitor(pid_t pid, uid_t uid)
     list_init(&client->link);
     list_init(&client->calls);
     list_init(&client->members);
+    list_init(&client->endpoints);
     list_init(&client->in_reaper);
     return client;
 }

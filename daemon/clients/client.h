@@ -25,7 +25,7 @@ struct client {
     uint64_t id;
     uint16_t owner;
     bool said_goodbye;
-    bool left_evidence; /* it has opened a pool */
+    bool left_evidence; /* it has opened a pool or a channel */
     bool reads_catalog; /* it caches size classes or templates */
     pid_t pid;
     uid_t uid;
@@ -48,6 +48,7 @@ struct client {
     unsigned damage_count;
 
     struct list members;
+    struct list endpoints;
     struct sites sites;
 
     struct list in_reaper;

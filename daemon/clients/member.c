@@ -19,21 +19,21 @@ struct member *member_find(struct client *client, const struct pool *pool)
     return NULL;
 }
 
-static int add_lease(const struct memory *memory, const struct client *client,
+static int add_lease(const struct memory *memory, const struct client *client, bool read_only,
                      struct descriptors *fds, struct failure *failure)
 {
-    int fd = memory_lease(memory, client->id, failure);
+    int fd = memory_lease(memory, client->id, read_only, failure);
     if (fd < 0)
         return fd;
     fds->fds[fds->count++] = fd;
     return 0;
 }
 
-int member_join(struct client *client, struct pool *pool, bool direct, struct descriptors *fds,
-                struct failure *failure)
+int member_join(struct client *client, struct pool *pool, bool direct, bool read_only,
+                struct descriptors *fds, struct failure *failure)
 {
-    if (add_lease(&pool->slots, client, fds, failure) ||
-        (direct && add_lease(&pool->books, client, fds, failure)))
+    if (add_lease(&pool->slots, client, read_only, fds, failure) ||
+        (direct && add_lease(&pool->books, client, read_only, fds, failure)))
         return failure->code;
 
     struct member *member = member_find(client, pool);
@@ -42,6 +42,7 @@ int member_join(struct client *client, struct pool *pool, bool direct, struct de
         if (!member)
             return fail_no_memory(failure);
         member->client = client;
+        member->read_only = read_only;
         member->pool = pool_ref(pool);
         list_append(&client->members, &member->in_client);
         list_append(&pool->members, &member->in_pool);

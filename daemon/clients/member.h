@@ -12,6 +12,7 @@ struct member {
     struct client *client;
     struct pool *pool;
     bool direct; /* it was given the ledger */
+    bool read_only;
     bool pinned;
     bool lease_is_free;
     unsigned waits;     /* its requests that are waiting for this pool */
@@ -21,8 +22,8 @@ struct member {
 /* NULL if the client does not have the pool open. */
 struct member *member_find(struct client *client, const struct pool *pool);
 /* Makes the client a member, if it is not one, and adds leased descriptors to `fds`. */
-int member_join(struct client *client, struct pool *pool, bool direct, struct descriptors *fds,
-                struct failure *failure);
+int member_join(struct client *client, struct pool *pool, bool direct, bool read_only,
+                struct descriptors *fds, struct failure *failure);
 void member_leave(struct member *member);
 void member_pin(struct member *member, bool pinned);
 /* True once nothing maps the pool through this member's descriptors. */

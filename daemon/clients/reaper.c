@@ -2,11 +2,13 @@
 
 #include "daemon/audit/findings.h"
 #include "daemon/audit/leaks.h"
+#include "daemon/channel/endpoint.h"
 #include "daemon/clients/member.h"
 #include "daemon/clients/owners.h"
 #include "daemon/net/call.h"
 #include "daemon/pool/census.h"
 #include "daemon/pool/service.h"
+#include "daemon/pool/sweep.h"
 #include "proto/clock.h"
 #include "proto/deadline.h"
 #include "proto/markers.h"
@@ -40,8 +42,11 @@ static void repair(struct census *running, struct pool *pool, uint32_t index, ui
 {
     const struct ledger *ledger = &pool->ledger;
     (void)running;
-    if (word_state(word) == SLOT_FREE && !markers_reach(ledger, index))
+    if (word_state(word) == SLOT_FREE && !ledger_is_reference(ledger, index) &&
+        !markers_reach(ledger, index))
         markers_repair(ledger, index, DAEMON_TOKEN);
+    if (word_state(word) == SLOT_SHARED)
+        ledger_swap(ledger, index, word, word | FLAG_MISCOUNTED);
     if (word_has_deadline(word))
         deadline_announce(ledger, index, 1);
 }
@@ -54,6 +59,10 @@ static bool reclaim(struct census *running, struct pool *pool, uint32_t index, u
     const struct client *owner = owners_find(word_owner(word));
     if (!owner || owner->state != CLIENT_REAPING)
         return false;
+    if (word_state(word) == SLOT_SENDING) {
+        channel_settle_slot(pool, index, word);
+        return false;
+    }
     struct party daemon = pool_party(pool, NULL, DAEMON_SITE_RECLAIMED);
     /* Parts are left to this scan, which comes to their pools too, so that they are counted. */
     struct party_hooks hooks = *daemon.hooks;
@@ -69,6 +78,10 @@ static void finish_pool(struct census *running, struct pool *pool)
     (void)running;
     struct party daemon = pool_party(pool, NULL, 0);
     pool->gauges_are_suspect = true;
+    if (running->states[SLOT_SHARED]) {
+        pool->shares_are_suspect = true;
+        sweep_soon(pool);
+    }
     wake_waiters(&daemon);
     pool_poke(pool);
 }
@@ -82,6 +95,7 @@ static void scan_done(struct census *running)
         list_remove(&client->in_reaper);
         list_for_each(struct member, member, &client->members, in_client)
             member_leave(member);
+        endpoints_close_all(client);
         client_depart(client);
     }
     census_free(running);

@@ -8,9 +8,7 @@
 
 /* docs/config.md quotes these. */
 #define CONFIG_FILE_MAX ((size_t)4 << 20)
-#define CONFIG_CHANNELS_MAX 1024
 #define CONFIG_DEPTH_DEFAULT 16
-#define CONFIG_DEPTH_MAX 65536
 
 struct pool_config {
     char name[LIMIT_NAME + 1];
@@ -34,6 +32,7 @@ struct channel_config {
     unsigned line;
     uint64_t depth;
     uint64_t broadcast; /* mode = queue | broadcast */
+    uint64_t when_full; /* wait | fail | drop_oldest */
 };
 
 struct config {

@@ -58,14 +58,18 @@ static bool parse_choice(const struct config_key *key, const char *text, uint64_
 {
     struct suggestion suggestion = {.typed = text};
 
-    for (size_t i = 0; i < 2; i++) {
+    for (size_t i = 0; i < 3 && key->choices[i]; i++) {
         if (strcasecmp(key->choices[i], text) == 0) {
             *value = i;
             return true;
         }
         suggestion_offer(&suggestion, key->choices[i]);
     }
-    config_refuse(cause, "is neither %s nor %s", key->choices[0], key->choices[1]);
+    if (key->choices[2])
+        config_refuse(cause, "is not %s, %s or %s", key->choices[0], key->choices[1],
+                      key->choices[2]);
+    else
+        config_refuse(cause, "is neither %s nor %s", key->choices[0], key->choices[1]);
     return suggestion_append(&suggestion, cause);
 }
 
@@ -136,7 +140,7 @@ struct quantity_text config_key_format(const struct config_key *key, uint64_t va
     if (key->type == KEY_TYPE_SWITCH)
         word = switch_words[value != 0];
     else if (key->type == KEY_TYPE_CHOICE)
-        word = key->choices[value != 0];
+        word = key->choices[value];
     else if (!word || value != special)
         return quantities[key->type].format(value);
     snprintf(out.text, sizeof out.text, "%s", word);

@@ -22,7 +22,7 @@ struct config_key {
     bool fixed; /* for a pool's life */
     uint64_t min;
     uint64_t max;
-    const char *choices[2];
+    const char *choices[3]; /* two or three */
 };
 
 struct key_table {

@@ -5,9 +5,11 @@
 
 static const struct config_key keys[] = {
     {"depth", offsetof(struct channel_config, depth), KEY_TYPE_COUNT, .min = 1,
-     .max = CONFIG_DEPTH_MAX},
+     .max = LIMIT_CHANNEL_DEPTH},
     {"mode", offsetof(struct channel_config, broadcast), KEY_TYPE_CHOICE,
      .choices = {"queue", "broadcast"}},
+    {"when_full", offsetof(struct channel_config, when_full), KEY_TYPE_CHOICE,
+     .choices = {"wait", "fail", "drop_oldest"}},
 };
 
 static bool open_channel(struct config_reader *reader)
@@ -36,7 +38,7 @@ static const struct key_table table = {keys, sizeof keys / sizeof *keys};
 const struct section_type channel_section = {
     .word = "channel",
     .table = &table,
-    .limit = CONFIG_CHANNELS_MAX,
+    .limit = LIMIT_CHANNELS,
     .open = open_channel,
     .set = config_reader_set_number,
 };

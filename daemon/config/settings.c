@@ -41,6 +41,7 @@ static const struct config_key keys[POOL_KEY_COUNT] = {
                                  .unlimited = true},
     [POOL_KEY_RESET] = {"reset", FIELD(zero), CHOICE("none", "zero")},
     [POOL_KEY_SIZE_CLASS] = {"size_class", FIELD(size_class), SWITCH},
+    [POOL_KEY_OFFER_TTL] = {"offer_ttl", FIELD(offer_ttl_ms), DURATION},
 };
 
 const struct key_table pool_key_table = {keys, POOL_KEY_COUNT};
@@ -52,6 +53,7 @@ void pool_settings_init(struct pool_settings *settings)
         .max_idle = SETTING_UNLIMITED,
         .per_client_max = SETTING_UNLIMITED,
         .size_class = 1,
+        .offer_ttl_ms = UINT64_C(60) * 1000,
     };
 }
 

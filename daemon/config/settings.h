@@ -41,6 +41,7 @@ enum pool_key {
     POOL_KEY_PER_CLIENT_MAX,
     POOL_KEY_RESET,
     POOL_KEY_SIZE_CLASS,
+    POOL_KEY_OFFER_TTL,
     POOL_KEY_COUNT
 };
 
@@ -69,6 +70,7 @@ struct pool_settings {
     uint64_t per_client_max;  /* default SETTING_UNLIMITED */
     uint64_t zero;            /* reset = none | zero */
     uint64_t size_class;      /* may acquire-by-size choose this pool? default yes */
+    uint64_t offer_ttl_ms;    /* default 60 seconds */
 
     uint64_t stride; /* derived: slot_size, and the guard if strict, rounded up to align */
     uint64_t given;  /* bit k: key k was set rather than derived */

@@ -13,6 +13,8 @@ static void add_demand(struct call *call, struct demands *demands, struct pool *
                        struct template *template, uint32_t count)
 {
     struct member *member = require_member(call, pool);
+    if (member && require_writer(call, pool))
+        return;
     if (member && demands->count == LIMIT_PARTS + 1)
         fail(call->failure, E_LIMIT, "an assembly may have %d parts", LIMIT_PARTS);
     else if (member)

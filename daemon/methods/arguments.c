@@ -33,6 +33,15 @@ struct member *require_member(struct call *call, struct pool *pool)
     return member;
 }
 
+int require_writer(struct call *call, struct pool *pool)
+{
+    const struct member *member = member_find(call->client, pool);
+    return member && member->read_only
+               ? fail(call->failure, E_DENIED, "this client has pool \"%s\" open read-only",
+                      pool->name)
+               : 0;
+}
+
 struct member *argument_member(struct call *call, struct reader from)
 {
     return require_member(call, argument_pool(call, from));

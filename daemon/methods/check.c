@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "daemon/audit/audit.h"
+#include "daemon/channel/channel.h"
 #include "daemon/clients/owners.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
@@ -13,6 +14,7 @@
 #include "daemon/pool/service.h"
 #include "proto/guard.h"
 #include "proto/judge.h"
+#include "proto/share.h"
 
 #define PROBLEMS_LISTED 100
 
@@ -70,7 +72,8 @@ static void check_header(struct census *census, struct pool *pool)
 static void check_owner(struct checking *checking, struct pool *pool, uint32_t index, uint64_t word)
 {
     uint16_t owner = word_owner(word);
-    bool is_owned = word_is_held(word) || word_state(word) == SLOT_BUSY;
+    bool is_owned = (word_is_held(word) && (owner || word_state(word) != SLOT_PART)) ||
+                    word_state(word) == SLOT_BUSY || word_state(word) == SLOT_SENDING;
     if (!is_owned && owner)
         problem(checking, pool, index, "it is %s, yet has an owner",
                 slot_state_name(word_state(word)));
@@ -84,6 +87,22 @@ static void check_owner(struct checking *checking, struct pool *pool, uint32_t i
                 slot_state_name(word_state(word)));
 }
 
+static void check_reference(struct checking *checking, struct pool *pool, uint32_t index,
+                            uint64_t word)
+{
+    const struct ledger *ledger = &pool->ledger;
+    uint64_t parent = atomic_load(&ledger->annexes[index].parent);
+    uint32_t slot = ledger_bytes_index(ledger, index);
+    /* One that its maker still holds may belong to a share that is half made, or being reclaimed.
+     */
+    if (!word_is_in_transit(word) && (!checking->is_quiet || word_state(word) <= SLOT_FREE))
+        return;
+    uint64_t its = slot == NO_SLOT ? 0 : ledger_word(ledger, slot);
+    if ((word_state(its) != SLOT_SHARED || handle_make(ledger, slot, its) != parent) &&
+        ledger_word(ledger, index) == word)
+        problem(checking, pool, index, "it is a reference to no shared slot");
+}
+
 static void check_slot(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
 {
     struct checking *checking = query_of(census);
@@ -95,6 +114,13 @@ static void check_slot(struct census *census, struct pool *pool, uint32_t index,
         return;
     }
     check_owner(checking, pool, index, word);
+    if (state == SLOT_QUEUED && !channel_has_slot(pool, index, word) &&
+        ledger_word(ledger, index) == word)
+        problem(checking, pool, index, "it is queued, but in no channel");
+    if (ledger_is_reference(ledger, index)) {
+        check_reference(checking, pool, index, word);
+        return;
+    }
     if (size_is_still && bit_is_set(pool->extent.present, index) != (state != SLOT_ABSENT))
         problem(checking, pool, index, "it is %s, but has %s", slot_state_name(state),
                 state == SLOT_ABSENT ? "memory" : "no memory");

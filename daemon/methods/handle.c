@@ -10,32 +10,12 @@
 #include "proto/deadline.h"
 #include "proto/note.h"
 #include "proto/release.h"
-
-/* NULL unless the handle could be one of a pool's. */
-static struct pool *pool_of(uint64_t handle)
-{
-    struct pool *pool = pool_by_id(handle_pool(handle));
-    return pool && handle_index(&pool->ledger, handle) < pool->extent.high ? pool : NULL;
-}
-
-static int fail_for_handle(struct call *call, int error, uint64_t handle)
-{
-    const struct pool *pool = pool_of(handle);
-    if (!pool)
-        return fail(call->failure, error, "%" PRIu64 " is not a handle", handle);
-    uint32_t index = handle_index(&pool->ledger, handle);
-    uint64_t word = ledger_word(&pool->ledger, index);
-    bool is_part =
-        word_state(word) == SLOT_PART && handle_make(&pool->ledger, index, word) == handle;
-    return fail(call->failure, error, "pool \"%s\", slot %" PRIu32 ": %s", pool->name, index,
-                error == E_INVALID && is_part ? "a part goes only with its parent"
-                                              : error_text(error));
-}
+#include "proto/share.h"
 
 static int release_one(struct client *client, uint64_t handle, uint16_t site, int delay_ms,
                        bool destroyed)
 {
-    struct pool *pool = pool_of(handle);
+    struct pool *pool = pool_of_handle(handle);
     if (!pool) {
         struct finding finding = {.event = EVENT_INVALID_RELEASE, .site = site, .handle = handle};
         findings_record(pool_by_id(handle_pool(handle)), client, &finding, 1);
@@ -44,10 +24,11 @@ static int release_one(struct client *client, uint64_t handle, uint16_t site, in
     struct party party = pool_party(pool, client, site);
     uint64_t word = 0;
     if (destroyed && slot_verify(&party, handle, &word) == 0)
-        store_relaxed(&pool->ledger.records[handle_index(&pool->ledger, handle)].marks, 0);
+        store_relaxed(&pool->ledger.annexes[handle_index(&pool->ledger, handle)].marks, 0);
     int error = slot_release(&party, handle, delay_ms);
     struct member *member = member_find(client, pool);
-    if (member && !destroyed)
+    if (member && !destroyed &&
+        !ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle)))
         quota_release(&member->quota, error);
     return error;
 }
@@ -88,7 +69,7 @@ int method_release(struct call *call)
         if (!error)
             continue;
         if (!call->failure->code)
-            fail_for_handle(call, error, handle);
+            fail_for_handle(call->failure, error, handle);
         put_map(&refused, NULL);
         put_uint(&refused, "handle", handle);
         put_text(&refused, "code", error_code(error));
@@ -118,16 +99,16 @@ static int fail_for_held(struct call *call, int error, const struct held *held)
         slot_release(&held->party, held->handle, NO_DELAY);
         pool_note_taken_back(held->pool);
     }
-    return fail_for_handle(call, error, held->handle);
+    return fail_for_handle(call->failure, error, held->handle);
 }
 
 static int verify(struct call *call, uint64_t handle, struct held *held)
 {
-    *held = (struct held){.handle = handle, .pool = pool_of(handle)};
+    *held = (struct held){.handle = handle, .pool = pool_of_handle(handle)};
     if (call->failure->code)
         return call->failure->code;
     if (!held->pool)
-        return fail_for_handle(call, E_INVALID, handle);
+        return fail_for_handle(call->failure, E_INVALID, handle);
     held->index = handle_index(&held->pool->ledger, handle);
     held->party = pool_party(held->pool, call->client, 0);
     int error = slot_verify(&held->party, handle, &held->word);
@@ -173,9 +154,8 @@ static int locate(struct call *call)
     if (index >= pool->extent.high)
         return fail(call->failure, E_INVALID, "pool \"%s\" has no slot at offset %" PRIu64,
                     pool->name, offset);
-    put_uint(
-        call->result, "handle",
-        handle_make(&pool->ledger, (uint32_t)index, ledger_word(&pool->ledger, (uint32_t)index)));
+    put_uint(call->result, "handle",
+             ledger_handle_at(&pool->ledger, (uint32_t)index, call->client->owner));
     return 0;
 }
 
@@ -207,6 +187,10 @@ int method_apply(struct call *call)
         argument_held(call, &held) ? NULL : template_find(name, call->failure);
     if (!template)
         return call->failure->code;
+    if (ledger_is_reference(&held.pool->ledger, held.index))
+        return fail(call->failure, E_DENIED, "a shared slot is for reading");
+    if (require_writer(call, held.pool))
+        return call->failure->code;
     if (template->size > held.pool->settings.slot_size)
         return fail(call->failure, E_INVALID,
                     "template \"%s\" has %zu bytes, and the slots of pool \"%s\" have %" PRIu64,
@@ -223,6 +207,6 @@ int method_created(struct call *call)
     struct held held;
     if (argument_held(call, &held))
         return call->failure->code;
-    store_relaxed(&held.pool->ledger.records[held.index].marks, MARK_CREATED);
+    store_relaxed(&held.pool->ledger.annexes[held.index].marks, MARK_CREATED);
     return 0;
 }

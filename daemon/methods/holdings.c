@@ -3,6 +3,7 @@
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/findings.h"
+#include "daemon/channel/transfer.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/pool/grant.h"
@@ -37,9 +38,14 @@ static bool select_callers(struct census *census, struct pool *pool, uint32_t in
     return is_callers(census, word) && word_state(word) != SLOT_REVOKED;
 }
 
-/* A client that closes a pool has unmapped it, or is about to: it has noticed what was revoked. */
-static void let_revoked_go(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+/* A client that closes a pool has unmapped it, or is about to: it has noticed what was revoked,
+ * and what it has sent no longer needs its name. */
+static void let_go(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
 {
+    const struct query *query = query_of(census);
+    if (word_state(word) == SLOT_SENDING && word_owner(word) == query->pending.client->owner &&
+        query->pending.client->state == CLIENT_CONNECTED)
+        channel_settle_slot(pool, index, word);
     if (word_state(word) != SLOT_REVOKED || !is_callers(census, word))
         return;
     struct party daemon = pool_party(pool, NULL, 0);
@@ -83,12 +89,12 @@ static void closed_if_empty(struct census *census)
         reply_empty(census);
         return;
     }
-    if (!census->states[SLOT_REVOKED]) {
+    if (!census->states[SLOT_REVOKED] && !census->states[SLOT_QUEUED] && !census->references) {
         left(census);
         return;
     }
     census_free(census);
-    *census = (struct census){.look = let_revoked_go};
+    *census = (struct census){.look = let_go};
     if (scan_add(&census->scan, pool)) {
         query_start(query, left, JOBS_ORDINARY);
     } else {
@@ -126,7 +132,7 @@ int method_cancel(struct call *call)
 {
     get_required(call->args, "id");
     uint32_t id = (uint32_t)get_uint(call->args, "id", 0, UINT32_MAX, 0);
-    if (call->failure->code || waiter_cancel(call->client, id))
+    if (call->failure->code || waiter_cancel(call->client, id) || transfer_cancel(call->client, id))
         return call->failure->code;
     struct search *search = query_new_for_argument(call, sizeof *search);
     if (!search)

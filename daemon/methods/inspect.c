@@ -5,6 +5,7 @@
 #include "daemon/audit/audit.h"
 #include "daemon/audit/findings.h"
 #include "daemon/audit/history.h"
+#include "daemon/channel/channel.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/pool/template.h"
@@ -28,7 +29,12 @@ static void put_state(struct writer *writer, const struct pool *pool, uint32_t i
 {
     const struct ledger *ledger = &pool->ledger;
     uint32_t note = slot_note(ledger, index, word);
-    put_uint(writer, "slot", index);
+    put_uint(writer, "slot", shown_index(pool, index));
+    if (ledger_is_reference(ledger, index))
+        put_bool(writer, "reference", true);
+    if (word_is_queued(word))
+        put_text(writer, "channel",
+                 channel_name_of(route_channel(record_route(&ledger->records[index]))));
     put_text(writer, "state", slot_state_name(word_state(word)));
     put_bool(writer, "kept", word_state(word) == SLOT_HELD && word & FLAG_KEPT);
     if (word_state(word) > SLOT_FREE)
@@ -55,13 +61,15 @@ static void list_slot(struct census *census, struct pool *pool, uint32_t index, 
         return;
     if (page->count++ == PAGE_SLOTS || page->reply.size > PAGE_BYTES) {
         page->next = index;
-        census->scan.from = census->scan.to;
+        scan_skip_pool(&census->scan);
         return;
     }
     put_map(&page->reply, NULL);
     put_decimal(&page->reply, "handle", handle_make(&pool->ledger, index, word));
     put_state(&page->reply, pool, index, word);
-    put_trace(&page->reply, slot_holder(&pool->ledger, index, word));
+    struct group slot = group_of_slot(pool, index, word, 0);
+    put_trace(&page->reply, slot.who);
+    put_journey(&page->reply, &slot);
     put_end(&page->reply);
 }
 
@@ -76,7 +84,7 @@ static void end_page(struct census *census)
 
 int method_slots(struct call *call)
 {
-    uint32_t start = (uint32_t)get_uint(call->args, "start", 0, LIMIT_SLOTS, 0);
+    uint32_t start = (uint32_t)get_uint(call->args, "start", 0, LIMIT_SLOTS + LIMIT_REFERENCES, 0);
     struct pool *pool = argument_pool(call, call->args);
     struct page *page = pool ? query_new(call, sizeof *page, pool) : NULL;
     if (!page)
@@ -123,8 +131,13 @@ int method_inspect(struct call *call)
         return call->failure->code;
     const struct pool *pool = pool_by_id(handle_pool(handle));
     uint32_t index = pool ? handle_index(&pool->ledger, handle) : 0;
-    uint64_t word = pool && index < pool->extent.high ? ledger_word(&pool->ledger, index) : 0;
+    uint64_t word =
+        pool && ledger_has_record(&pool->ledger, index) ? ledger_word(&pool->ledger, index) : 0;
     int verdict = word ? handle_judge(&pool->ledger, handle, word, OWNER_DAEMON) : E_INVALID;
+    if (verdict == E_INVALID && word) { /* perhaps a ticket */
+        verdict = handle_judge(&pool->ledger, ticket_flip(handle), word, OWNER_DAEMON);
+        handle = verdict == E_INVALID ? handle : ticket_flip(handle);
+    }
     if (verdict == E_INVALID)
         return fail(call->failure, E_INVALID, "%" PRIu64 " is not a handle that this daemon issued",
                     handle);
@@ -135,11 +148,13 @@ int method_inspect(struct call *call)
     put_decimal(result, "handle", handle);
     put_text(result, "pool", pool->name);
     put_state(result, pool, index, word);
-    put_text(result, "status", status_name(verdict));
+    put_text(result, "status",
+             verdict == E_DOUBLE_RELEASE && word_is_in_transit(word) ? "handed_on"
+                                                                     : status_name(verdict));
     put_bool(result, "overdue",
              slot_is_overdue(pool, word, slot_age(&pool->ledger, index, word, clock_tick())));
     put_uint(result, "issued", word_generation(word));
     put_evidence(result, &finding);
-    put_slot_events(result, pool, index);
+    put_slot_events(result, pool, shown_index(pool, index));
     return 0;
 }

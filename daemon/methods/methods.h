@@ -14,6 +14,11 @@ enum {
     X(acquire, AFTER_HELLO)         \
     X(release, AFTER_HELLO)         \
     X(ring, AFTER_HELLO)            \
+    X(send, AFTER_HELLO)            \
+    X(recv, AFTER_HELLO)            \
+    X(offer, AFTER_HELLO)           \
+    X(claim, AFTER_HELLO)           \
+    X(share, AFTER_HELLO)           \
     X(assemble, AFTER_HELLO)        \
     X(renew, AFTER_HELLO)           \
     X(keep, AFTER_HELLO)            \
@@ -26,6 +31,10 @@ enum {
     X(open, AFTER_HELLO)            \
     X(close, AFTER_HELLO)           \
     X(pin, AFTER_HELLO)             \
+    X(channel_open, AFTER_HELLO)    \
+    X(channel_close, AFTER_HELLO)   \
+    X(channels, REPORT)             \
+    X(purge, ADMIN)                 \
     X(goodbye, 0)                   \
     X(template_open, AFTER_HELLO)   \
     X(template_data, AFTER_HELLO)   \

@@ -17,6 +17,7 @@ struct opening {
     bool creates;
     bool joins;
     bool wants_ledger;
+    bool read_only;
     uint64_t receipt;
 };
 
@@ -24,17 +25,23 @@ static int join(struct client *client, struct pool *pool, const struct opening *
                 struct writer *result, struct descriptors *fds, struct failure *failure)
 {
     const struct pool_settings *settings = &pool->settings;
-    bool direct = how->wants_ledger && client->sites.journal && !settings->brokered;
+    bool direct =
+        how->wants_ledger && !how->read_only && client->sites.journal && !settings->brokered;
     if (pool->closing)
         return fail(failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
+    const struct member *member = member_find(client, pool);
+    if (member && member->read_only != how->read_only)
+        return fail(failure, E_CONFLICT, "this client has pool \"%s\" open %s already", pool->name,
+                    member->read_only ? "read-only" : "for writing");
     if (reply_admit_fds(result, client, 1 + direct, how->receipt, failure) ||
-        member_join(client, pool, direct, fds, failure))
+        member_join(client, pool, direct, how->read_only, fds, failure))
         return failure->code;
 
     put_text(result, "pool", pool->name);
     put_uint(result, "pool_id", pool->id);
     put_text(result, "mode", settings->brokered ? "brokered" : "direct");
     put_text(result, "audit", settings->strict ? "strict" : "basic");
+    put_bool(result, "read_only", how->read_only);
     put_uint(result, "slot_size", settings->slot_size);
     put_uint(result, "stride", settings->stride);
     put_uint(result, "reserve", settings->reserve);
@@ -181,6 +188,7 @@ static struct pool *find_by_size(struct call *call)
 int method_open(struct call *call)
 {
     struct opening how = {.joins = true,
+                          .read_only = get_bool(call->args, "read_only"),
                           .receipt = get_uint(call->args, "receipt", 0, UINT64_MAX, 0),
                           .wants_ledger =
                               get_uint(call->args, "direct", 0, UINT32_MAX, 0) == LAYOUT_VERSION};

@@ -123,15 +123,16 @@ static void condemn(struct census *census, struct pool *pool, uint32_t index, ui
     struct condemning *condemning = query_of(census);
     const struct client *client = condemning->query.pending.client;
     const struct ledger *ledger = &pool->ledger;
-    if (!condemning->surplus || condemning->count == LIMIT_RELEASE_BATCH || !client->connection) {
-        census->scan.from = census->scan.to;
+    if (!condemning->surplus || condemning->count == LIMIT_RELEASE_BATCH || !client->connection ||
+        ledger_is_reference(ledger, index)) {
+        scan_skip_pool(&census->scan);
         return;
     }
     if (word_state(word) != SLOT_FREE)
         return;
     condemning->surplus--;
     struct party party = pool_party(pool, client, condemning->site);
-    bool created = load_relaxed(&ledger->records[index].marks) & MARK_CREATED;
+    bool created = load_relaxed(&ledger->annexes[index].marks) & MARK_CREATED;
     uint64_t handle = created ? slot_take_at(&party, index) : 0;
     if (!handle)
         return;
@@ -158,8 +159,9 @@ int method_condemn(struct call *call)
     uint32_t to = (uint32_t)get_uint(call->args, "to", 0, LIMIT_SLOTS, NO_SLOT);
     uint16_t site = sites_from_request(&call->client->sites, call->args);
     struct member *member = argument_member(call, call->args);
-    struct condemning *condemning =
-        member ? query_new(call, sizeof *condemning, member->pool) : NULL;
+    struct condemning *condemning = member && !require_writer(call, member->pool)
+                                        ? query_new(call, sizeof *condemning, member->pool)
+                                        : NULL;
     if (!condemning)
         return call->failure->code;
     const struct pool *pool = member->pool;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "daemon/channel/endpoint.h"
 #include "daemon/clients/owners.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
@@ -68,6 +69,12 @@ int method_ping(struct call *call)
 
 int method_ring(struct call *call)
 {
+    if (get_object(call->args, "endpoint")) {
+        struct endpoint *endpoint = endpoint_from_request(call);
+        if (endpoint)
+            channel_poke(endpoint->channel);
+        return call->failure->code;
+    }
     struct member *member = argument_member(call, call->args);
     if (!member)
         return call->failure->code;

@@ -105,6 +105,7 @@ static void put_pool(struct writer *writer, struct pool *pool)
     put_uint(writer, "ledger_bytes", memory_committed(&pool->books));
     put_uint(writer, "template_bytes", template_bytes_of(pool));
     put_uint(writer, "clients", pool->member_count);
+    put_uint(writer, "references", counters->references);
     put_uint(writer, "pins", pool->pins);
     put_bool(writer, "ephemeral", pool->ephemeral);
     put_bool(writer, "draining", pool->closing);

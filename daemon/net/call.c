@@ -130,3 +130,19 @@ void pending_fail(struct pending *pending, const struct failure *failure)
     reply_error(&reply, pending->id, failure->code, failure->message, NULL);
     send_and_end(pending, &reply, NULL);
 }
+
+void pending_conclude(struct pending *pending, const struct failure *failure, struct writer *keys)
+{
+    struct fields *fields = writer_take_fields(keys);
+    struct writer reply;
+    if (failure->code) {
+        reply_error(&reply, pending->id, failure->code, failure->message, fields);
+    } else {
+        reply_begin(&reply, pending->id);
+        put_fields(&reply, fields);
+        reply_finish(&reply);
+    }
+    reply.failed |= !fields;
+    free(fields);
+    send_and_end(pending, &reply, NULL);
+}

@@ -44,6 +44,9 @@ void pending_begin_reply(const struct pending *pending, struct writer *reply);
 void pending_reply(struct pending *pending, struct writer *reply, struct descriptors *fds);
 void pending_reply_empty(struct pending *pending);
 void pending_fail(struct pending *pending, const struct failure *failure);
+/* With `keys`, which it frees, as the result, or as further keys of the failure if that has a code.
+ */
+void pending_conclude(struct pending *pending, const struct failure *failure, struct writer *keys);
 void pending_end(struct pending *pending);
 /* For an `abandon` that has nothing to stop: the call runs on, and its reply goes nowhere. */
 void pending_ignore(struct pending *pending);

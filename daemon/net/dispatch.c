@@ -7,6 +7,7 @@
 #include "daemon/methods/methods.h"
 #include "daemon/net/connection.h"
 #include "daemon/tick.h"
+#include "proto/clock.h"
 
 #define ZONE_BYTES 8192
 
@@ -46,8 +47,12 @@ static int serve(struct call *call, const msgpack_object *name, const msgpack_ob
         return fail(call->failure, E_INVALID, "the parameters must be [] or [{...}]");
     call->args = reader_of(params->via.array.size ? params->via.array.ptr : NULL, "arguments",
                            call->failure);
+    /* For a client that stops waiting, and must then be able to rely on nothing having happened. */
+    int64_t not_after = get_int(call->args, "not_after", 0, NEVER, NEVER);
     if (call->failure->code)
         return call->failure->code;
+    if (not_after != NEVER && clock_ms() > not_after)
+        return fail(call->failure, E_TIMEOUT, "the daemon came to the request too late");
 
     if (method->traits & AFTER_HELLO && !call->client->owner)
         return fail(call->failure, E_INVALID, "\"hello\" must come before \"%s\"", method->name);

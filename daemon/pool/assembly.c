@@ -55,6 +55,23 @@ void assembly_revoke(uint64_t parent)
     }
 }
 
+void assembly_move(const struct party *party, uint64_t handle, uint64_t next, uint16_t owner)
+{
+    uint64_t parts[LIMIT_PARTS];
+    uint32_t index = 0;
+    for (size_t i = assembly_parts(handle, parts); i-- > 0;) {
+        struct pool *pool = locate(parts[i], &index);
+        const struct ledger *ledger = &pool->ledger;
+        uint64_t word = ledger_word(ledger, index);
+        uint64_t moved = word_with(word, owner, word & (WORD_STATE | WORD_FLAGS));
+        store_relaxed(&ledger->annexes[index].parent, next);
+        if (ledger_swap(ledger, index, word, moved) && next != handle)
+            record_acquire(ledger, &ledger->records[index], moved, party->site);
+        if (pool_features(pool) & FEATURE_QUOTA) /* someone's count has gone up: all count anew */
+            atomic_fetch_add(&ledger->header->settings_epoch, 1);
+    }
+}
+
 void assembly_disband(const struct party *party, uint32_t index, uint64_t handle, int delay_ms)
 {
     uint64_t parts[LIMIT_PARTS];

@@ -16,7 +16,7 @@ static void enter(struct scan *scan, struct pool *pool)
 {
     struct census *census = census_of(scan);
     memset(census->states, 0, sizeof census->states);
-    census->generations = 0;
+    census->generations = census->references = 0;
     census->now = clock_tick();
     if (census->enter)
         census->enter(census, pool);
@@ -26,20 +26,18 @@ static void visit(struct scan *scan, struct pool *pool, uint32_t index, uint64_t
 {
     struct census *census = census_of(scan);
     unsigned state = word_state(word) < SLOT_STATE_COUNT ? word_state(word) : SLOT_STATE_COUNT;
-    census->states[state]++;
-    census->generations += word_generation(word);
+    if (ledger_is_reference(&pool->ledger, index)) {
+        census->references += state > SLOT_FREE;
+    } else {
+        census->states[state == SLOT_SENDING ? SLOT_QUEUED : state]++;
+        census->generations += word_generation(word);
+    }
     if (census->look)
         census->look(census, pool, index, word);
     if (state == SLOT_ABSENT || state == SLOT_FREE || !census->select)
         return;
 
-    struct group slot = {
-        .pool = pool,
-        .who = slot_holder(&pool->ledger, index, word),
-        .state = (uint8_t)state,
-        .kept = state == SLOT_HELD && word & FLAG_KEPT,
-        .oldest = slot_age(&pool->ledger, index, word, census->now),
-    };
+    struct group slot = group_of_slot(pool, index, word, census->now);
     if (census->select(census, pool, index, word, slot.oldest)) {
         tally_add(&census->tally, &slot);
         scan->budget -= SELECTED_COST;
@@ -53,11 +51,15 @@ static void update_counters(const struct census *census, struct pool *pool)
     struct counters *counters = &pool->counters;
     /* A generation wraps, and goes back when a batch is undone: so the change is signed. */
     unsigned unused = 64 - GENERATION_BITS;
-    int64_t change = (int64_t)((census->generations - counters->generations) << unused) >> unused;
+    uint64_t acquired = census->generations;
+    for (size_t i = 0; i < MOVE_COUNTERS; i++)
+        acquired -= load_relaxed(&pool->ledger.header->moves[i].count);
+    int64_t change = (int64_t)((acquired - counters->generations) << unused) >> unused;
     if (change > 0) {
         counters->acquires += (uint64_t)change;
-        counters->generations = census->generations;
+        counters->generations = acquired;
     }
+    counters->references = census->references;
     memcpy(counters->states, census->states, sizeof counters->states);
 }
 

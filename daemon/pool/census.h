@@ -9,7 +9,7 @@ struct census {
     struct scan scan; /* add the pools here */
     /* The user's; all but `done` are optional. */
     void (*enter)(struct census *census, struct pool *pool);
-    /* Sees every used slot. */
+    /* Sees every used slot, and then every used reference. */
     void (*look)(struct census *census, struct pool *pool, uint32_t index, uint64_t word);
     /* Sees those in use, and may act on them. True tallies the slot as it was before. */
     bool (*select)(struct census *census, struct pool *pool, uint32_t index, uint64_t word,
@@ -20,6 +20,7 @@ struct census {
 
     struct tally tally;
     uint32_t states[SLOT_STATE_COUNT + 1]; /* of the present pool */
+    uint32_t references;
     uint64_t generations;
     uint32_t now; /* in ticks */
     bool started;

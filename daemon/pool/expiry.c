@@ -57,6 +57,12 @@ static void enter(struct census *census, struct pool *pool)
     skip_to_due_chunk(expiry, pool);
 }
 
+static void enter_references(struct scan *scan, struct pool *pool)
+{
+    scan->to = (scan->to + CHUNK - 1) / CHUNK * CHUNK;
+    skip_to_due_chunk(container_of(scan, struct expiry, census.scan), pool);
+}
+
 static void look(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
 {
     (void)word;
@@ -77,8 +83,11 @@ static bool expire(struct census *census, struct pool *pool, uint32_t index, uin
     int64_t now = container_of(census, struct expiry, census)->now;
     int64_t later = slot_claim_deadline(&pool->ledger, index, word, now);
     if (!later) {
-        struct party daemon = pool_party(pool, NULL, 0);
-        if (word_state(word) != SLOT_HELD && slot_mature(&daemon, index, word))
+        struct party daemon = pool_party(pool, NULL, DAEMON_SITE_EXPIRED);
+        if (word_state(word) == SLOT_OFFERED && slot_take_back(&daemon, index, word, NO_DELAY))
+            return true;
+        if (word_state(word) != SLOT_HELD && word_state(word) != SLOT_OFFERED &&
+            slot_mature(&daemon, index, word))
             return false;
         if (word_state(word) == SLOT_HELD &&
             expiry_revoke(pool, index, word, DAEMON_SITE_EXPIRED, pool->settings.reuse_on_expiry))
@@ -91,8 +100,13 @@ static bool expire(struct census *census, struct pool *pool, uint32_t index, uin
 static void done(struct census *census)
 {
     struct pool *pool = census->scan.pools[0];
-    for (size_t i = 0; i < census->tally.count; i++)
-        leaks_record_revoked(&census->tally.groups[i], "expired", pool->settings.reuse_on_expiry);
+    for (size_t i = 0; i < census->tally.count; i++) {
+        const struct group *group = &census->tally.groups[i];
+        if (group->state == SLOT_OFFERED)
+            leaks_record_unclaimed(group);
+        else
+            leaks_record_revoked(group, "expired", pool->settings.reuse_on_expiry);
+    }
     pool->expiring = false;
     /* Not at once: a ledger that always says "due" must not keep the loop from its clients. */
     int64_t due = atomic_load(&pool->ledger.header->due);
@@ -115,6 +129,7 @@ void expiry_run_if_due(struct pool *pool)
         return;
     }
     expiry->census.enter = enter;
+    expiry->census.scan.enter_references = enter_references;
     expiry->census.look = look;
     expiry->census.select = expire;
     expiry->census.done = done;

@@ -5,6 +5,8 @@
 #include "daemon/pool/service.h"
 #include "proto/clock.h"
 #include "proto/hash.h"
+#include "proto/note.h"
+#include "proto/share.h"
 
 #define FILL_STEP_BYTES ((size_t)JOB_STEP * 64)
 
@@ -70,13 +72,13 @@ static uint64_t stamp(uint64_t word, uint64_t request)
 
 void grant_stamp(const struct pool *pool, uint32_t index, uint64_t request)
 {
-    store_relaxed(&pool->ledger.records[index].request,
+    store_relaxed(&pool->ledger.annexes[index].request,
                   stamp(ledger_word(&pool->ledger, index), request));
 }
 
 bool grant_was_for(const struct pool *pool, uint32_t index, uint64_t word, uint64_t request)
 {
-    return load_relaxed(&pool->ledger.records[index].request) == stamp(word, request);
+    return load_relaxed(&pool->ledger.annexes[index].request) == stamp(word, request);
 }
 
 static bool fill_step(struct job *job)
@@ -113,12 +115,20 @@ void grant_put_slot(struct writer *reply, uint64_t handle, bool with_pool, bool 
     put_uint(reply, "handle", handle);
     if (pool) {
         uint32_t index = handle_index(&pool->ledger, handle);
-        put_uint(reply, "offset", index * pool->settings.stride);
+        uint32_t slot = ledger_bytes_index(&pool->ledger, index);
+        put_uint(reply, "offset", slot == NO_SLOT ? 0 : slot * pool->settings.stride);
         if (with_pool) {
             put_text(reply, "pool", pool->name);
-            put_uint(reply, "size", pool->settings.slot_size);
+            struct parcel parcel =
+                slot_parcel(&pool->ledger, index, ledger_word(&pool->ledger, index));
+            put_uint(reply, "size", parcel.length);
+            put_uint(reply, "tag", parcel.tag);
+            if (slot != index)
+                put_bool(reply, "shared", true);
+            if (slot_note(&pool->ledger, index, ledger_word(&pool->ledger, index)) & NOTE_PARENT)
+                put_bool(reply, "parent", true);
         }
-        if (with_marks && !(load_relaxed(&pool->ledger.records[index].marks) & MARK_CREATED))
+        if (with_marks && !(load_relaxed(&pool->ledger.annexes[index].marks) & MARK_CREATED))
             put_bool(reply, "new", true);
     }
     put_end(reply);

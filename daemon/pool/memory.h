@@ -33,5 +33,6 @@ uint64_t memory_committed(const struct memory *memory);
 
 /* A descriptor whose lock on the byte `holder` lasts as long as it is open or mapped anywhere; or a
  * negative error. */
-int memory_lease(const struct memory *memory, uint64_t holder, struct failure *failure);
+int memory_lease(const struct memory *memory, uint64_t holder, bool read_only,
+                 struct failure *failure);
 bool memory_is_leased(const struct memory *memory, uint64_t holder);

@@ -1,9 +1,11 @@
 #include "daemon/pool/pool.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/audit/actor.h"
 #include "daemon/clients/client.h"
 #include "daemon/machine.h"
 #include "daemon/net/call.h"
@@ -207,6 +209,27 @@ struct pool *pool_by_name(const char *name)
 struct pool *pool_by_id(unsigned id)
 {
     return id < POOL_IDS ? by_id[id] : NULL;
+}
+
+struct pool *pool_of_handle(uint64_t handle)
+{
+    struct pool *pool = by_id[handle_pool(handle)];
+    return pool && ledger_has_record(&pool->ledger, handle_index(&pool->ledger, handle)) ? pool
+                                                                                         : NULL;
+}
+
+int fail_for_handle(struct failure *failure, int error, uint64_t handle)
+{
+    const struct pool *pool = pool_of_handle(handle);
+    if (!pool)
+        return fail(failure, error, "%" PRIu64 " is not a handle", handle);
+    uint32_t index = handle_index(&pool->ledger, handle);
+    uint64_t word = ledger_word(&pool->ledger, index);
+    bool is_part =
+        word_state(word) == SLOT_PART && handle_make(&pool->ledger, index, word) == handle;
+    return fail(
+        failure, error, "pool \"%s\", slot %" PRIu32 ": %s", pool->name, shown_index(pool, index),
+        error == E_INVALID && is_part ? "a part goes only with its parent" : error_text(error));
 }
 
 struct pool *pool_by_size(uint64_t size, uint64_t *from, struct failure *failure)

@@ -69,9 +69,10 @@ struct counters {
     uint64_t events[EVENT_COUNT];
     uint64_t growths;
     uint64_t acquires;
-    uint64_t generations; /* their sum, at the last census */
+    uint64_t generations; /* their sum less the hand-offs, at the last census */
     uint64_t uncounted;   /* generations that were no acquire */
     uint32_t peak;
+    uint32_t references;                   /* at the last census */
     uint32_t states[SLOT_STATE_COUNT + 1]; /* at the last census; the last is "damaged" */
     int64_t exhausted_at;
 };
@@ -91,6 +92,8 @@ struct pool {
     bool removed;
     bool is_counted; /* see FEATURE_COUNTED */
     bool gauges_are_suspect;
+    bool shares_are_suspect; /* see FLAG_MISCOUNTED */
+    uint64_t warned_depth;   /* of its channels together, at the last warning */
 
     struct memory slots;
     struct memory books;
@@ -128,6 +131,10 @@ void pool_unref(struct pool *pool);
 struct pool *pool_by_name(const char *name);
 /* Finds a removed pool too. */
 struct pool *pool_by_id(unsigned id);
+/* NULL unless the pool has a record for the handle. */
+struct pool *pool_of_handle(uint64_t handle);
+/* Fills `failure` with an error about a handle, naming its pool and slot. */
+int fail_for_handle(struct failure *failure, int error, uint64_t handle);
 /* The smallest size class that fits. *from is the least size for which it is that. */
 struct pool *pool_by_size(uint64_t size, uint64_t *from, struct failure *failure);
 int pool_fail_unknown(const char *name, struct failure *failure);

@@ -1,4 +1,5 @@
 /* What a pool's ledger is told of its settings and size. */
+#include "daemon/channel/depths.h"
 #include "daemon/clients/client.h"
 #include "daemon/pool/pool.h"
 #include "daemon/pool/service.h"
@@ -41,6 +42,7 @@ void pool_publish(struct pool *pool)
     uint32_t spare = clamped(settings->min_idle);
 
     store_relaxed(&header->ttl_ms, clamped(settings->ttl_ms));
+    store_relaxed(&header->offer_ttl_ms, clamped(settings->offer_ttl_ms));
     store_relaxed(&header->quarantine_ms, clamped(settings->quarantine_ms));
     store_relaxed(&header->per_client_max, clamped(settings->per_client_max));
     store_relaxed(&header->max_slots,
@@ -89,6 +91,7 @@ void pool_change_settings(struct pool *pool, const struct pool_settings *setting
     pool->settings = *settings;
     pool_publish(pool);
     atomic_fetch_add(&header->settings_epoch, 1);
+    depths_changed();
     sweep_soon(pool);
     pool_poke(pool);
 }

@@ -156,9 +156,9 @@ static void grow(uv_work_t *work)
 
 static bool may_retire(const struct resize *resize, uint32_t index, uint64_t word)
 {
-    const struct record *record = &resize->pool->ledger.records[index];
+    const struct annex *annex = &resize->pool->ledger.annexes[index];
     return word_state(word) == SLOT_FREE &&
-           !(resize->flags & TRIM_SPARE_CREATED && load_relaxed(&record->marks) & MARK_CREATED);
+           !(resize->flags & TRIM_SPARE_CREATED && load_relaxed(&annex->marks) & MARK_CREATED);
 }
 
 /* Could every slot that shares the page at the start of this one go? */

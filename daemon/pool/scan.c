@@ -51,9 +51,27 @@ static void enter(struct scan *scan, struct pool *pool)
     scan->from = 0;
     scan->to = scan->whole ? pool->extent.high : ledger_frontier(&pool->ledger);
     scan->entered = true;
+    scan->is_past_slots = false;
     scan->budget -= POOL_COST;
     if (scan->enter)
         scan->enter(scan, pool);
+}
+
+static void enter_references(struct scan *scan, struct pool *pool)
+{
+    /* A paged listing may start among them. */
+    if (scan->from < pool->ledger.first_reference)
+        scan->from = pool->ledger.first_reference;
+    scan->to = ledger_references_end(&pool->ledger);
+    scan->is_past_slots = true;
+    if (scan->enter_references)
+        scan->enter_references(scan, pool);
+}
+
+void scan_skip_pool(struct scan *scan)
+{
+    scan->from = scan->to;
+    scan->is_past_slots = true;
 }
 
 static bool step(struct job *job)
@@ -70,6 +88,10 @@ static bool step(struct job *job)
         }
         if (scan->from < scan->to)
             return false;
+        if (!scan->is_past_slots) {
+            enter_references(scan, pool);
+            continue;
+        }
         if (scan->leave)
             scan->leave(scan, pool);
         scan->entered = false;

@@ -13,9 +13,8 @@
 static struct list poked = LIST_INIT(poked);
 static uv_prepare_t before_sleep;
 
-static void serve_poked(uv_prepare_t *handle)
+void pools_serve_poked(void)
 {
-    (void)handle;
     struct pool *pool;
     while ((pool = list_first(struct pool, &poked, in_poked))) {
         list_remove(&pool->in_poked);
@@ -26,6 +25,12 @@ static void serve_poked(uv_prepare_t *handle)
         sizing_grow_ahead(pool);
         pool_unref(pool);
     }
+}
+
+static void serve_poked(uv_prepare_t *handle)
+{
+    (void)handle;
+    pools_serve_poked();
 }
 
 void pools_start_service(void)
@@ -161,8 +166,11 @@ static void on_freed(const struct party *party, uint32_t index)
 
 struct party pool_party(struct pool *pool, const struct client *client, uint16_t site)
 {
-    static const struct party_hooks hooks = {
-        .report = on_report, .ring = on_ring, .freed = on_freed, .disband = assembly_disband};
+    static const struct party_hooks hooks = {.report = on_report,
+                                             .ring = on_ring,
+                                             .freed = on_freed,
+                                             .disband = assembly_disband,
+                                             .move_parts = assembly_move};
     return (struct party){.ledger = &pool->ledger,
                           .hooks = &hooks,
                           .hints = &pool->hints,

@@ -6,6 +6,8 @@
 #include "proto/acquire.h"
 
 void pools_start_service(void);
+/* For whoever else pokes pools just before the loop sleeps. */
+void pools_serve_poked(void);
 void pool_poke(struct pool *pool);
 /* Pokes it at `time`, or earlier. */
 void pool_poke_at(struct pool *pool, int64_t time);

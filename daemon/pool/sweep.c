@@ -4,7 +4,9 @@
 
 #include "daemon/audit/audit.h"
 #include "daemon/audit/leaks.h"
+#include "daemon/channel/channel.h"
 #include "daemon/pool/census.h"
+#include "daemon/pool/collector.h"
 #include "daemon/pool/resize.h"
 #include "daemon/pool/service.h"
 #include "daemon/pool/sizing.h"
@@ -24,6 +26,7 @@ struct gauge_check {
 
 struct sweep {
     struct census census;
+    struct collector collector;
     uint64_t cost;
     uint64_t usage_level;
     struct gauge_check *templates; /* by id; NULL unless the gauges are being corrected */
@@ -39,6 +42,7 @@ static void enter(struct census *census, struct pool *pool)
     struct sweep *sweep = sweep_of(census);
     pool->upkeep.joins = pool->member_count ? 0 : pool->joins;
     sweep->cost = census->scan.to;
+    pool->shares_are_suspect = false;
     if (!pool->gauges_are_suspect)
         return;
     sweep->templates = calloc(LIMIT_TEMPLATES + 1, sizeof *sweep->templates);
@@ -50,8 +54,13 @@ static void enter(struct census *census, struct pool *pool)
                 atomic_load(&pool->ledger.tallies[template->id].usage.level);
 }
 
-static void check_poison(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+static void look(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
 {
+    collector_see(&sweep_of(census)->collector, pool, index, word);
+    if (word_state(word) == SLOT_QUEUED) /* in case its channel has been scribbled on */
+        channel_settle_slot(pool, index, word);
+    if (!pool->settings.strict || ledger_is_reference(&pool->ledger, index))
+        return;
     /* Not during a trim: reading a page that it has just punched would commit it again. */
     if (word_state(word) != SLOT_FREE || pool->extent.resizing)
         return;
@@ -121,7 +130,7 @@ static int64_t period_of(const struct pool *pool, uint64_t cost)
         period = at_most(period, 500);
     if (settings->idle_timeout_ms && has_surplus)
         period = at_most(period, settings->idle_timeout_ms / 4);
-    if ((settings->max_idle != SETTING_UNLIMITED && has_surplus) ||
+    if ((settings->max_idle != SETTING_UNLIMITED && has_surplus) || pool->shares_are_suspect ||
         pool->extent.count > pool_ceiling(pool) || (pool->ephemeral && !pool->member_count))
         period = 0;
     return (int64_t)(period > cost / RECORDS_PER_MS ? period : cost / RECORDS_PER_MS);
@@ -161,6 +170,7 @@ static void done(struct census *census)
     struct pool *pool = census->scan.pools[0];
     for (size_t i = 0; i < census->tally.count; i++)
         leaks_record_overdue(&census->tally.groups[i]);
+    collector_finish(&sweep->collector, pool);
     pool->upkeep.running = false;
     if (!pool->removed)
         maintain(sweep, pool);
@@ -177,7 +187,7 @@ static void start(struct pool *pool)
         return;
     }
     sweep->census.enter = enter;
-    sweep->census.look = pool->settings.strict ? check_poison : NULL;
+    sweep->census.look = look;
     sweep->census.select = flag_overdue;
     sweep->census.done = done;
     sweep->census.updates_counters = true;
@@ -191,7 +201,8 @@ static bool needs_sweeps(const struct pool *pool)
     const struct pool_settings *settings = &pool->settings;
     bool trims = settings->idle_timeout_ms || settings->max_idle != SETTING_UNLIMITED;
     uint64_t floor = settings->slots > settings->min_idle ? settings->slots : settings->min_idle;
-    return pool->member_count || pool->upkeep.due == 0 || (pool->ephemeral && pool->joins) ||
+    return pool->member_count || pool->shares_are_suspect || pool->upkeep.due == 0 ||
+           (pool->ephemeral && pool->joins) ||
            (sizing_can_trim(pool) && pool->extent.count > (trims ? floor : pool_ceiling(pool)));
 }
 

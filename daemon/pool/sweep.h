@@ -1,6 +1,6 @@
-/* A pool's periodic census: warns of overdue slots, checks poison, corrects gauges, trims idle
- * slots, and removes an ephemeral pool that nobody uses. The period follows from the settings, and
- * is stretched for a large pool so that sweeping it takes about 0.2% of a core. */
+/* A pool's periodic census: warns of overdue slots, checks poison, corrects gauges and shares,
+ * trims idle slots, and removes an ephemeral pool that nobody uses. The period follows from the
+ * settings, and is stretched for a large pool so that sweeping it takes about 0.2% of a core. */
 #pragma once
 
 #include "daemon/pool/pool.h"

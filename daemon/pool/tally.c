@@ -2,12 +2,41 @@
 
 #include <stdlib.h>
 
+#include "proto/channel.h"
 #include "proto/hash.h"
+#include "proto/judge.h"
 
+struct group group_of_slot(struct pool *pool, uint32_t index, uint64_t word, uint32_t now)
+{
+    const struct ledger *ledger = &pool->ledger;
+    const struct record *record = &ledger->records[index];
+    unsigned state = word_is_queued(word) ? SLOT_QUEUED : word_state(word);
+    struct group slot = {
+        .pool = pool,
+        .who = slot_holder(ledger, index, word),
+        .state = (uint8_t)state,
+        .kept = state == SLOT_HELD && word & FLAG_KEPT,
+        .oldest = slot_age(ledger, index, word, now),
+        .journey = slot_journey(record, word_generation(word)),
+        .channel = (uint16_t)(state == SLOT_QUEUED ? route_channel(record_route(record)) : 0),
+        .are_references = ledger_is_reference(ledger, index),
+    };
+    if (word_is_in_transit(word)) {
+        slot.who = evidence_trace(atomic_load(&record->released), word_generation(word));
+        slot.journey = (struct journey){
+            .origin = trace_owner(slot.who) ? journey_of(atomic_load(&record->journey)).origin
+                                            : TRACE_NONE};
+    }
+    return slot;
+}
+
+/* Groups whose 64-bit hashes agree are taken to be the same. */
 static uint64_t key_of(const struct group *group)
 {
-    return (uint64_t)group->who << 32 | (uint64_t)group->pool->id << 16 |
-           (uint64_t)group->state << 1 | group->kept;
+    uint64_t key = (uint64_t)group->who << 32 | (uint64_t)group->pool->id << 20 |
+                   (uint64_t)group->channel << 8 | (uint64_t)group->state << 2 |
+                   (uint64_t)group->are_references << 1 | group->kept;
+    return group->journey.origin ? hash_add(hash_add(0, key), journey_word(group->journey)) : key;
 }
 
 static uint32_t *cell_for(const struct tally *tally, uint64_t key)

@@ -12,7 +12,10 @@ struct group {
     uint8_t state;
     bool kept;
     uint32_t count;
-    uint32_t oldest; /* in ticks */
+    uint32_t oldest;        /* in ticks */
+    struct journey journey; /* of slots that were handed on; in transit, `who` is the sender */
+    uint16_t channel;       /* that they are queued in */
+    bool are_references;
 };
 
 /* Zero it to begin. */
@@ -24,6 +27,8 @@ struct tally {
     uint64_t left_out;
 };
 
+/* One slot that is in use, as a group with no count. */
+struct group group_of_slot(struct pool *pool, uint32_t index, uint64_t word, uint32_t now);
 /* Adds one slot, whose age is `slot->oldest`. */
 void tally_add(struct tally *tally, const struct group *slot);
 /* Biggest first. Nothing may be added afterwards. */

@@ -1,0 +1,119 @@
+/* Receiving from a channel. */
+#include "client/src/channel.h"
+#include "client/src/handle.h"
+#include "client/src/handoff.h"
+#include "client/src/release.h"
+
+#define LOOKAHEAD 16
+
+enum {
+    EMPTY = ASK_DAEMON + 1,
+    TRY_AGAIN,
+};
+
+struct basket {
+    poold_slot *slots;
+    size_t capacity;
+    size_t count;
+};
+
+/* `cell` is the one that this client could not take itself. */
+static int ask_daemon(struct errand *errand, uint64_t cell, struct basket *basket)
+{
+    const poold_channel *channel = errand->channel;
+    poold_client *client = channel->client;
+    size_t room = basket->capacity - basket->count, count = 0;
+    struct exchange exchange;
+    channel_begin_exchange(channel, &exchange, "recv");
+    put_uint(&exchange.request, "count", room < LIMIT_TRANSFER_BATCH ? room : LIMIT_TRANSFER_BATCH);
+    put_site(&exchange.request, client, site_for_handle(client, cell, errand->origin));
+    client_put_deadline(client, &exchange);
+    int error = exchange_run(&exchange, 0);
+    if (!error)
+        error = arrive_from_daemon(client, &exchange, basket->slots + basket->count, room, &count);
+    else if (error == E_NOT_OPEN &&
+             !(error = arrive_open_named(client, &exchange, channel->read_only)))
+        error = TRY_AGAIN;
+    else if (error == E_TIMEOUT && exchange.was_answered)
+        error = EMPTY; /* another receiver was quicker */
+    exchange_end(&exchange);
+    basket->count += count;
+    return error;
+}
+
+/* The records are in the sender's cache, and fetching several at once costs little more than one.
+ */
+static void prefetch(const poold_channel *channel, uint32_t ahead)
+{
+    uint64_t position = 0, cell = 0;
+    if (!ring_peek(&channel->view, channel->ring, ahead, &position, &cell))
+        return;
+    const poold_pool *pool = handle_direct_pool(channel->client, cell);
+    if (pool)
+        record_prefetch(handle_record(&pool->ledger, cell));
+}
+
+static int take_next(struct errand *errand, struct basket *basket)
+{
+    const poold_channel *channel = errand->channel;
+    struct parcel parcel;
+    int error = channel_receive(&errand->courier, channel->ring, &parcel);
+    if (error)
+        return error == ASK_DAEMON ? ask_daemon(errand, parcel.handle, basket) : EMPTY;
+    basket->slots[basket->count++] =
+        arrive_directly(channel->client->pools[handle_pool(parcel.handle)], parcel);
+    return 0;
+}
+
+/* 0 if it got any. */
+static int take_what_is_there(struct errand *errand, struct basket *basket)
+{
+    const poold_channel *channel = errand->channel;
+    int error = 0;
+    for (uint32_t ahead = 1; ahead < LOOKAHEAD && ahead < basket->capacity; ahead++)
+        prefetch(channel, ahead);
+    while (basket->count < basket->capacity && (!error || error == TRY_AGAIN)) {
+        if (basket->count + LOOKAHEAD < basket->capacity)
+            prefetch(channel, LOOKAHEAD);
+        error = take_next(errand, basket);
+    }
+    if (!basket->count)
+        return error;
+    channel_wake_senders(&errand->courier);
+    return 0;
+}
+
+static int receive(poold_channel *channel, struct basket *basket, int timeout_ms,
+                   struct origin origin)
+{
+    int error = channel_check(channel, false);
+    if (error || !basket->slots || !basket->capacity)
+        return error ? error : error_set(E_INVALID, "`out` is NULL, or has no room");
+    struct errand errand = errand_begin(channel, origin);
+    int64_t deadline = 0;
+    do {
+        bool is_over = channel->wants_no_sender && senders_are_gone(&channel->view, channel->watch);
+        error = take_what_is_there(&errand, basket);
+        if (error != EMPTY)
+            break;
+        error = is_over ? error_plain(E_NO_SENDER) : channel_wait(channel, timeout_ms, &deadline);
+    } while (!error);
+    channel_settle_fd(channel);
+    return error;
+}
+
+int poold_recv_at(poold_channel *channel, poold_slot *out, int timeout_ms, poold_site *site)
+{
+    return receive(channel, &(struct basket){out, 1, 0}, timeout_ms, ORIGIN(site));
+}
+
+int poold_recv_many_at(poold_channel *channel, poold_slot *out, size_t capacity, int timeout_ms,
+                       size_t *count, poold_site *site)
+{
+    struct basket basket = {out, capacity, 0};
+    if (!count)
+        return error_set(E_INVALID, "`count` is NULL");
+    int error = receive(channel, &basket, timeout_ms, ORIGIN(site));
+    *count = basket.count;
+    return error;
+}

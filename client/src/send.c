@@ -1,0 +1,122 @@
+/* Sending to a channel. */
+#include "client/src/brokered.h"
+#include "client/src/channel.h"
+#include "client/src/handle.h"
+#include "client/src/handoff.h"
+#include "client/src/release.h"
+
+#define REQUEST_PARCELS 256
+
+/* Slots from the caller; or where `slots` is NULL, the one parcel. */
+struct load {
+    const poold_slot *slots;
+    struct parcel only;
+    size_t count;
+    size_t sent;
+};
+
+static struct parcel parcel_at(const struct load *load, size_t position)
+{
+    return load->slots ? parcel_of_slot(&load->slots[position]) : load->only;
+}
+
+/* The next parcel, and those after it that are in no direct pool either. Sets *is_full if it has to
+ * wait. */
+static int ask_daemon(struct errand *errand, struct load *load, bool *is_full)
+{
+    poold_client *client = errand->channel->client;
+    uint16_t site = site_for_handle(client, parcel_at(load, load->sent).handle, errand->origin);
+    uint8_t held_as[REQUEST_PARCELS];
+    size_t count = 0;
+    struct exchange exchange;
+    channel_begin_exchange(errand->channel, &exchange, "send");
+    put_array(&exchange.request, "slots");
+    for (; count < REQUEST_PARCELS && load->sent + count < load->count; count++) {
+        struct parcel parcel = parcel_at(load, load->sent + count);
+        if (count && handle_direct_pool(client, parcel.handle))
+            break;
+        put_map(&exchange.request, NULL);
+        held_as[count] = (uint8_t)depart_begin(client, &exchange.request, &parcel);
+        put_end(&exchange.request);
+    }
+    put_end(&exchange.request);
+    put_site(&exchange.request, client, site);
+    client_put_deadline(client, &exchange);
+    int error = exchange_run(&exchange, 0);
+
+    struct failure ignored;
+    ignored.code = 0;
+    struct reader keys = error ? exchange_error(&exchange, &ignored) : exchange.result;
+    size_t sent = error ? get_uint(keys, "sent", 0, count - 1, 0) : count;
+    *is_full = error == E_TIMEOUT && get_object(keys, "sent");
+    brokered_notice_damage(client, keys, site);
+    exchange_end(&exchange);
+    for (size_t i = count; i-- > sent;) {
+        struct parcel parcel = parcel_at(load, load->sent + i);
+        depart_conclude(client, &parcel, held_as[i], site, i == sent ? error : E_PENDING);
+    }
+    load->sent += sent;
+    return error;
+}
+
+static int send_next(struct errand *errand, struct load *load, bool *is_full)
+{
+    struct parcel parcel = parcel_at(load, load->sent);
+    struct party party;
+    int error = errand->courier.party_for(&errand->courier, parcel.handle, true, &party);
+    if (!error)
+        error = channel_send(&errand->courier, &party, &parcel);
+    if (error == ASK_DAEMON)
+        return ask_daemon(errand, load, is_full);
+    *is_full = error == E_TIMEOUT;
+    load->sent += !error;
+    return depart_directly(container_of((struct ledger *)party.ledger, poold_pool, ledger), &parcel,
+                           error);
+}
+
+static int send_load(poold_channel *channel, struct load *load, int timeout_ms,
+                     struct origin origin)
+{
+    int error = channel_check(channel, true);
+    if (error)
+        return error;
+    struct errand errand = errand_begin(channel, origin);
+    int64_t deadline = 0;
+    while (!error && load->sent < load->count) {
+        size_t before = load->sent;
+        bool is_full = false;
+        while (!error && load->sent < load->count)
+            error = send_next(&errand, load, &is_full);
+        if (load->sent > before)
+            channel_wake_receivers(&errand.courier);
+        if (is_full)
+            error = channel_wait(channel, timeout_ms, &deadline);
+    }
+    return error;
+}
+
+int poold_send_at(poold_channel *channel, poold_handle handle, size_t length, int timeout_ms,
+                  poold_site *site)
+{
+    struct load load = {.only = {handle, length, 0, true}, .count = 1};
+    return send_load(channel, &load, timeout_ms, ORIGIN(site));
+}
+
+int poold_send_slot_at(poold_channel *channel, const poold_slot *slot, int timeout_ms,
+                       poold_site *site)
+{
+    struct load load = {.slots = slot, .count = 1};
+    return slot ? send_load(channel, &load, timeout_ms, ORIGIN(site))
+                : error_set(E_INVALID, "the slot is NULL");
+}
+
+int poold_send_many_at(poold_channel *channel, const poold_slot *slots, size_t count,
+                       int timeout_ms, size_t *sent, poold_site *site)
+{
+    struct load load = {.slots = slots, .count = count};
+    int error = slots || !count ? send_load(channel, &load, timeout_ms, ORIGIN(site))
+                                : error_set(E_INVALID, "`slots` is NULL");
+    if (sent)
+        *sent = load.sent;
+    return error;
+}

@@ -1,0 +1,33 @@
+/* That a client has a channel open, to send or to receive. An endpoint lasts until it is closed or
+ * its client has been reclaimed. */
+#pragma once
+
+#include "daemon/channel/channel.h"
+#include "daemon/net/call.h"
+
+struct endpoint {
+    struct list in_client;
+    struct list in_channel;
+    uint64_t id;
+    struct client *client;
+    struct channel *channel;
+    bool sends;
+
+    /* Of a receiver. */
+    uint32_t ring;
+    uint32_t depth; /* with `when_full`, of a subscriber */
+    enum when_full when_full;
+    uint64_t first_dropped; /* the ring's count when it opened */
+    bool wants_no_sender;
+    struct sender_watch watch;
+};
+
+/* `wanted` has the fields from `client` to `wants_no_sender` that are the client's to choose. */
+struct endpoint *endpoint_open(const struct endpoint *wanted, struct failure *failure);
+/* May destroy an ephemeral channel. */
+void endpoint_close(struct endpoint *endpoint);
+void endpoints_close_all(struct client *client);
+/* By the key "endpoint". NULL, with the call's failure filled, on any failure so far. */
+struct endpoint *endpoint_from_request(struct call *call);
+/* Since it opened. */
+uint64_t endpoint_dropped(const struct endpoint *endpoint);

@@ -1,0 +1,149 @@
+/* channels and purge. */
+#include <inttypes.h>
+
+#include "daemon/audit/actor.h"
+#include "daemon/audit/audit.h"
+#include "daemon/channel/depths.h"
+#include "daemon/channel/endpoint.h"
+#include "daemon/methods/arguments.h"
+#include "daemon/methods/methods.h"
+#include "proto/clock.h"
+
+#define REPLY_BYTES (UINT32_C(8) << 20)
+
+/* NULL, and no failure, if the key is absent. */
+static struct channel *argument_channel(struct call *call)
+{
+    char name[NAME_ARGUMENT_SIZE];
+    if (!get_text(call->args, "channel", name, sizeof name) || call->failure->code)
+        return NULL;
+    struct channel *channel = channel_by_name(name);
+    if (!channel)
+        fail(call->failure, E_NOT_FOUND, "there is no channel \"%s\"", name);
+    return channel;
+}
+
+/* A scribbled count must still be a number that JSON readers take. */
+static uint64_t count_of(const _Atomic uint64_t *counter)
+{
+    return atomic_load(counter) & INT64_MAX / LIMIT_SUBSCRIBERS;
+}
+
+static uint64_t less(uint64_t count, uint64_t taken)
+{
+    return count > taken ? count - taken : 0;
+}
+
+static void put_receiver(struct writer *writer, const struct endpoint *endpoint)
+{
+    const struct channel *channel = endpoint->channel;
+    bool is_own = channel->view.is_broadcast;
+    put_uint(writer, "depth", is_own ? endpoint->depth : channel->depth);
+    put_text(writer, "when_full",
+             when_full_names[is_own ? endpoint->when_full : channel->when_full]);
+    put_uint(writer, "lag", ring_length(&channel->view, endpoint->ring));
+    put_uint(writer, "dropped", endpoint_dropped(endpoint));
+}
+
+static void put_endpoints(struct writer *writer, const struct channel *channel, bool senders)
+{
+    put_array(writer, senders ? "senders" : "receivers");
+    list_for_each(struct endpoint, endpoint, &channel->endpoints, in_channel) {
+        if (endpoint->sends != senders || writer->size > REPLY_BYTES)
+            continue;
+        put_map(writer, NULL);
+        put_text(writer, "client", client_name(endpoint->client));
+        put_uint(writer, "client_id", endpoint->client->id);
+        put_identity(writer, endpoint->client);
+        if (!senders)
+            put_receiver(writer, endpoint);
+        put_end(writer);
+    }
+    put_end(writer);
+}
+
+static void put_counts(struct writer *writer, const struct channel *channel)
+{
+    const struct channel_view *view = &channel->view;
+    uint64_t queued = 0, passed = 0, dropped = 0;
+    for (uint32_t ring = 0; ring < LIMIT_SUBSCRIBERS; ring++) {
+        if (!(channel->used_rings >> ring & 1))
+            continue;
+        queued += ring_length(view, ring);
+        passed += count_of(&channel_ring(view, ring)->head);
+        dropped += count_of(&channel_ring(view, ring)->dropped);
+    }
+    put_uint(writer, "queued", queued);
+    put_uint(writer, "sent",
+             count_of(view->is_broadcast ? &view->header->sent : &channel_ring(view, 0)->tail));
+    put_uint(writer, "received", less(passed, dropped + channel->purged));
+    put_uint(writer, "dropped", dropped);
+    put_uint(writer, "purged", channel->purged);
+}
+
+static void put_pools(struct writer *writer, const struct channel *channel)
+{
+    put_array(writer, "pools");
+    list_for_each(struct pool, pool, &live_pools, link) {
+        if (!channel_carries(channel, pool) || writer->size > REPLY_BYTES)
+            continue;
+        put_map(writer, NULL);
+        put_text(writer, "name", pool->name);
+        put_uint(writer, "max_slots", pool_ceiling(pool));
+        put_uint(writer, "depths", depths_of_pool(pool));
+        put_end(writer);
+    }
+    put_end(writer);
+}
+
+int method_channels(struct call *call)
+{
+    struct writer *result = call->result;
+    const struct channel *only = argument_channel(call);
+    if (call->failure->code)
+        return call->failure->code;
+    put_array(result, "channels");
+    list_for_each(struct channel, channel, &live_channels, link) {
+        if (only && channel != only)
+            continue;
+        put_map(result, NULL);
+        put_text(result, "name", channel->name);
+        put_text(result, "mode", channel->view.is_broadcast ? "broadcast" : "queue");
+        put_uint(result, "depth", channel->depth);
+        put_text(result, "when_full", when_full_names[channel->when_full]);
+        put_text(result, "origin", channel->from_file ? "file" : "runtime");
+        put_bool(result, "ephemeral", channel->ephemeral);
+        put_int(result, "age_ms", clock_ms() - channel->created_at);
+        put_counts(result, channel);
+        put_pools(result, channel);
+        put_endpoints(result, channel, true);
+        put_endpoints(result, channel, false);
+        put_end(result);
+    }
+    put_end(result);
+    return 0;
+}
+
+int method_purge(struct call *call)
+{
+    bool removes = get_bool(call->args, "remove");
+    get_required(call->args, "channel");
+    struct channel *channel = argument_channel(call);
+    if (!channel)
+        return call->failure->code;
+    if (removes && channel->endpoint_count)
+        return fail(call->failure, E_BUSY, "channel \"%s\" has %" PRIu32 " senders and receivers",
+                    channel->name, channel->endpoint_count);
+    uint64_t count = 0;
+    for (uint32_t ring = 0; ring < LIMIT_SUBSCRIBERS; ring++)
+        if (channel->open_rings >> ring & 1)
+            count += channel_empty_ring(channel, ring);
+    audit_admin(call->client, NULL, "purge", "%" PRIu64 " slots of channel %s%s", count,
+                channel->name, removes ? ", which is removed" : "");
+    put_uint(call->result, "purged", count);
+    if (removes)
+        channel_destroy(channel);
+    else
+        channel_wake_all(channel);
+    return 0;
+}

@@ -1,0 +1,190 @@
+/* Opening, closing and using a channel. */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "daemon/channel/transfer.h"
+#include "daemon/methods/arguments.h"
+#include "daemon/methods/methods.h"
+#include "daemon/pool/arrival.h"
+
+#define NOT_GIVEN (-1)
+
+/* The position of the key's word among `words`, which end with NULL. */
+static int get_choice(struct reader args, const char *key, const char *const *words,
+                      const char *all)
+{
+    const msgpack_object *given = get_object(args, key);
+    for (int i = 0; given && words[i]; i++)
+        if (object_is_text(given, words[i]))
+            return i;
+    if (given && !args.failure->code)
+        fail(args.failure, E_INVALID, "\"%s\" must be %s", key, all);
+    return NOT_GIVEN;
+}
+
+struct opening {
+    char name[NAME_ARGUMENT_SIZE];
+    int role; /* each is NOT_GIVEN, or the position of its word */
+    int mode;
+    int when_full;
+    uint32_t depth; /* 0: not given */
+    bool ephemeral;
+    bool wants_no_sender;
+    bool wants_memory;
+    uint64_t receipt;
+};
+
+static int read_opening(struct call *call, struct opening *how)
+{
+    struct reader args = call->args;
+    struct cause cause;
+    get_required(args, "channel");
+    get_required(args, "role");
+    get_text(args, "channel", how->name, sizeof how->name);
+    how->role = get_choice(args, "role", (const char *[]){"recv", "send", NULL}, "send or recv");
+    how->mode = get_choice(args, "mode", (const char *[]){"queue", "broadcast", NULL},
+                           "queue or broadcast");
+    how->when_full = get_choice(args, "when_full", when_full_names, "wait, fail or drop_oldest");
+    how->depth = (uint32_t)get_uint(args, "depth", 1, LIMIT_CHANNEL_DEPTH, 0);
+    how->ephemeral = get_bool(args, "ephemeral");
+    how->wants_no_sender = get_bool(args, "report_no_sender");
+    how->wants_memory =
+        get_uint(args, "direct", 0, UINT32_MAX, 0) == LAYOUT_VERSION && call->client->sites.journal;
+    how->receipt = get_uint(args, "receipt", 0, UINT64_MAX, 0);
+    if (!call->failure->code && !settings_check_name(how->name, &cause))
+        fail(call->failure, E_INVALID, "%s", cause.text);
+    return call->failure->code;
+}
+
+static int add_descriptors(struct call *call, const struct channel *channel, uint64_t receipt)
+{
+    if (reply_admit_fds(call->result, call->client, 2, receipt, call->failure))
+        return call->failure->code;
+    int sources[] = {channel->memory.fd, channel->view.poll_fd};
+    for (size_t i = 0; i < 2; i++) {
+        int fd = fcntl(sources[i], F_DUPFD_CLOEXEC, 0);
+        if (fd < 0)
+            return fail(call->failure, E_SYSTEM, "cannot pass the channel: %s", strerror(errno));
+        call->fds.fds[call->fds.count++] = fd;
+    }
+    put_array(call->result, "fds");
+    put_text(call->result, NULL, "channel");
+    put_text(call->result, NULL, "bell");
+    put_end(call->result);
+    return 0;
+}
+
+static void put_endpoint(struct writer *result, const struct endpoint *endpoint, bool with_memory)
+{
+    const struct channel_view *view = &endpoint->channel->view;
+    put_uint(result, "endpoint", endpoint->id);
+    put_text(result, "mode", view->is_broadcast ? "broadcast" : "queue");
+    put_uint(result, "depth", endpoint->depth);
+    put_text(result, "when_full", when_full_names[endpoint->when_full]);
+    if (!with_memory)
+        return;
+    put_uint(result, "channel_id", view->id);
+    put_uint(result, "cell_bits", view->cell_bits);
+    put_uint(result, "ring", endpoint->ring);
+    put_uint(result, "first_dropped", endpoint->first_dropped);
+    put_uint(result, "sender_joins", endpoint->watch.joins);
+    put_bool(result, "saw_sender", endpoint->watch.saw_sender);
+}
+
+static int join(struct call *call, struct channel *channel, const struct opening *how, bool made)
+{
+    bool is_broadcast = channel->view.is_broadcast;
+    struct endpoint wanted = {.client = call->client,
+                              .channel = channel,
+                              .sends = how->role,
+                              .depth = how->depth ? how->depth : channel->depth,
+                              .when_full = how->when_full == NOT_GIVEN
+                                               ? channel->when_full
+                                               : (enum when_full)how->when_full,
+                              .wants_no_sender = how->wants_no_sender};
+    if (how->mode != NOT_GIVEN && how->mode != is_broadcast)
+        return fail(call->failure, E_CONFLICT, "channel \"%s\" exists as a %s", channel->name,
+                    is_broadcast ? "broadcast" : "queue");
+    /* A subscriber's limits are its own. A queue has one pair, which is the last that was given. */
+    bool sets_limits = is_broadcast ? made && wanted.sends : true;
+    if (channel_check_depth(channel, wanted.depth, call->failure) ||
+        (how->wants_memory && add_descriptors(call, channel, how->receipt)))
+        return call->failure->code;
+    const struct endpoint *endpoint = endpoint_open(&wanted, call->failure);
+    if (!endpoint)
+        return call->failure->code;
+    if (sets_limits)
+        channel_set_limits(channel, wanted.depth, wanted.when_full, call->failure);
+    put_endpoint(call->result, endpoint, how->wants_memory);
+    return 0;
+}
+
+int method_channel_open(struct call *call)
+{
+    struct opening how = {0};
+    if (read_opening(call, &how))
+        return call->failure->code;
+    struct channel *channel = channel_by_name(how.name);
+    if (channel)
+        return join(call, channel, &how, false);
+
+    channel = channel_create(how.name, how.mode == 1, how.depth, call->failure);
+    if (!channel)
+        return call->failure->code;
+    channel->ephemeral = how.ephemeral;
+    channel->depth = CONFIG_DEPTH_DEFAULT;
+    if (join(call, channel, &how, true))
+        channel_destroy(channel);
+    return call->failure->code;
+}
+
+int method_channel_close(struct call *call)
+{
+    struct endpoint *endpoint = endpoint_from_request(call);
+    if (endpoint)
+        endpoint_close(endpoint);
+    return call->failure->code;
+}
+
+static struct transfer *begin_transfer(struct call *call, bool sends, size_t count)
+{
+    uint16_t site = sites_from_request(&call->client->sites, call->args);
+    struct endpoint *endpoint = endpoint_from_request(call);
+    if (endpoint && endpoint->sends != sends)
+        fail(call->failure, E_INVALID, "this endpoint of channel \"%s\" was opened to %s",
+             endpoint->channel->name, endpoint->sends ? "send" : "receive");
+    struct transfer *transfer = call->failure->code ? NULL : transfer_new(call, endpoint, count);
+    if (transfer)
+        transfer->site = site;
+    return transfer;
+}
+
+int method_send(struct call *call)
+{
+    int64_t timeout_ms = get_int(call->args, "timeout_ms", -1, LIMIT_DURATION_MS, 0);
+    msgpack_object_array slots = get_array(call->args, "slots", LIMIT_TRANSFER_BATCH);
+    if (!get_object(call->args, "slots"))
+        slots = (msgpack_object_array){1, (msgpack_object *)call->args.map};
+    /* They are read twice, so that a malformed request sends nothing. */
+    for (uint32_t i = 0; i < slots.size; i++)
+        parcel_from_request(reader_of(slots.ptr ? &slots.ptr[i] : NULL, "slots", call->failure));
+    struct transfer *transfer = begin_transfer(call, true, slots.size);
+    if (!transfer)
+        return call->failure->code;
+    for (uint32_t i = 0; i < slots.size; i++)
+        transfer->parcels[i] =
+            parcel_from_request(reader_of(&slots.ptr[i], "slots", call->failure));
+    transfer_submit(transfer, timeout_ms);
+    return DEFERRED;
+}
+
+int method_recv(struct call *call)
+{
+    int64_t timeout_ms = get_int(call->args, "timeout_ms", -1, LIMIT_DURATION_MS, 0);
+    struct transfer *transfer =
+        begin_transfer(call, false, get_uint(call->args, "count", 1, LIMIT_TRANSFER_BATCH, 1));
+    if (!transfer)
+        return call->failure->code;
+    transfer_submit(transfer, timeout_ms);
+    return DEFERRED;
+}

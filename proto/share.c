@@ -1,0 +1,230 @@
+#include "proto/share.h"
+
+#include "proto/acquire.h"
+#include "proto/note.h"
+#include "proto/release.h"
+
+#define COUNT_MASK ((UINT64_C(1) << 17) - 1)
+#define CHANGE (UINT64_C(1) << 17)
+#define TAG_SHIFT 44
+#define PROBES 64
+
+static uint64_t tag_of(uint64_t word)
+{
+    return word_generation(word) << TAG_SHIFT;
+}
+
+/* Returns the new count, or -1 if the parent is no longer in this generation. */
+static int64_t count_readers(const struct ledger *ledger, uint32_t index, uint64_t word,
+                             int64_t change)
+{
+    _Atomic uint64_t *readers = &ledger->annexes[index].readers;
+    uint64_t seen = atomic_load(readers);
+    for (int tries = 0; tries < SWAP_TRIES; tries++) {
+        if ((seen ^ tag_of(word)) >> TAG_SHIFT || !(seen & COUNT_MASK))
+            break;
+        uint64_t rest = (seen + CHANGE + (uint64_t)change) & ((UINT64_C(1) << TAG_SHIFT) - 1);
+        if (atomic_compare_exchange_strong(readers, &seen, tag_of(word) | rest))
+            return (int64_t)(rest & COUNT_MASK);
+    }
+    return -1;
+}
+
+static uint64_t take_at(const struct party *party, uint32_t index)
+{
+    const struct ledger *ledger = party->ledger;
+    uint64_t word = ledger_word(ledger, index);
+    uint64_t held = word_issued(word, tenancy(party->owner, SLOT_HELD));
+    if (word_state(word) > SLOT_FREE || !ledger_swap(ledger, index, word, held))
+        return 0;
+    record_acquire(ledger, &ledger->records[index], held, party->site);
+    return handle_make(ledger, index, held);
+}
+
+/* Round the used ones, which come back in about the order in which they went. */
+static uint64_t take_used(const struct party *party, uint32_t probes)
+{
+    const struct ledger *ledger = party->ledger;
+    uint32_t used = ledger_references_end(ledger) - ledger->first_reference;
+    uint32_t at = load_relaxed(&party->hints->reference_cursor);
+    uint64_t handle = 0;
+    for (uint32_t i = 0; !handle && i < probes && i < used; i++) {
+        at = at + 1 < used ? at + 1 : 0;
+        handle = take_at(party, ledger->first_reference + at);
+    }
+    store_relaxed(&party->hints->reference_cursor, at);
+    return handle;
+}
+
+static uint64_t take_reference(const struct party *party)
+{
+    const struct ledger *ledger = party->ledger;
+    _Atomic uint32_t *frontier = &ledger->header->reference_frontier;
+    uint64_t handle = take_used(party, PROBES);
+    uint32_t used = atomic_load(frontier);
+    for (int tries = 0; !handle && tries < SWAP_TRIES && used < ledger->reference_count; tries++)
+        if (atomic_compare_exchange_strong(frontier, &used, used + 1))
+            handle = take_at(party, ledger->first_reference + used++);
+    return handle ? handle : take_used(party, UINT32_MAX);
+}
+
+static void put_back(const struct party *party, const uint64_t *references, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint32_t index = handle_index(party->ledger, references[i]);
+        uint64_t word = ledger_word(party->ledger, index);
+        if (word_is_held(word) && handle_make(party->ledger, index, word) == references[i])
+            slot_take_back(party, index, word, NO_DELAY);
+    }
+}
+
+/* Ties references to the parent, with the parcel and the journey of the record `model`. */
+static void attach(const struct party *party, const struct record *model, uint32_t length,
+                   uint64_t parent, const uint64_t *references, size_t count)
+{
+    const struct ledger *ledger = party->ledger;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t index = handle_index(ledger, references[i]);
+        struct record *record = &ledger->records[index];
+        store_relaxed(&record->tag, load_relaxed(&model->tag));
+        store_relaxed(&record->journey, load_relaxed(&model->journey));
+        store_relaxed(&record->parcel,
+                      evidence_make(ledger_word(ledger, index), length | PARCEL_ARRIVED));
+        atomic_store(&ledger->annexes[index].parent, parent);
+    }
+}
+
+static void share_first(const struct party *party, const struct departure *departure,
+                        const uint64_t *references, size_t count)
+{
+    const struct ledger *ledger = party->ledger;
+    uint64_t busy = departure->word;
+    atomic_store(&ledger->annexes[departure->index].readers, tag_of(busy) | count);
+    attach(party, &ledger->records[departure->index], departure->length,
+           handle_make(ledger, departure->index, busy), references, count);
+    ledger_swap(ledger, departure->index, busy,
+                word_with(busy, OWNER_NONE, SLOT_SHARED | (busy & FLAG_NOTED)));
+}
+
+/* The party's own reference is BUSY meanwhile, so that no other thread or operator can drop it. */
+static int share_further(const struct party *party, const struct departure *departure,
+                         const uint64_t *references, size_t count)
+{
+    const struct ledger *ledger = party->ledger;
+    uint32_t parent = ledger_bytes_index(ledger, departure->index);
+    uint64_t word = parent == NO_SLOT ? 0 : ledger_word(ledger, parent);
+    bool is_sound =
+        word_state(word) == SLOT_SHARED && count_readers(ledger, parent, word, (int64_t)count) > 0;
+    if (is_sound) {
+        attach(party, &ledger->records[departure->index], departure->length,
+               handle_make(ledger, parent, word), references, count);
+        count_readers(ledger, parent, word, 0);
+    }
+    slot_undo_departure(party, departure);
+    return is_sound ? 0 : E_INVALID;
+}
+
+int slot_share(const struct party *party, const struct parcel *parcel, uint64_t *references,
+               size_t count)
+{
+    const struct ledger *ledger = party->ledger;
+    uint32_t index = handle_index(ledger, parcel->handle);
+    uint64_t word = 0;
+    int error = slot_verify_giving(party, parcel->handle, &word);
+    if (error == ASK_DAEMON || (!error && slot_note(ledger, index, word) & NOTE_PARENT))
+        return E_DENIED;
+
+    size_t taken = 0;
+    while (!error && taken < count) {
+        references[taken] = take_reference(party);
+        if (references[taken])
+            taken++;
+        else
+            error = E_EXHAUSTED;
+    }
+    struct departure departure;
+    if (!error)
+        error = slot_depart(party, parcel, SLOT_BUSY, &departure);
+    if (!error && ledger_is_reference(ledger, index))
+        error = share_further(party, &departure, references, count);
+    else if (!error)
+        share_first(party, &departure, references, count);
+    if (error)
+        put_back(party, references, taken);
+    return error;
+}
+
+int slot_share_by_tickets(const struct party *party, const struct parcel *parcel, uint64_t *own,
+                          uint64_t *tickets, size_t count)
+{
+    uint64_t references[LIMIT_SHARES + 1];
+    bool keeps_handle =
+        ledger_is_reference(party->ledger, handle_index(party->ledger, parcel->handle));
+    int error = slot_share(party, parcel, references, count + !keeps_handle);
+    if (error)
+        return error;
+    *own = keeps_handle ? parcel->handle : references[count];
+    for (size_t i = 0; i < count; i++) {
+        struct parcel copy = {references[i], parcel->length, 0, true};
+        tickets[i] = ticket_flip(references[i]); /* a dead one, if the operator has revoked it */
+        if (slot_offer(party, &copy, &tickets[i]))
+            slot_release(party, references[i], NO_DELAY);
+    }
+    return 0;
+}
+
+static void free_parent(const struct party *party, uint32_t index, uint64_t handle)
+{
+    for (int tries = 0; tries < SWAP_TRIES; tries++) {
+        uint64_t word = ledger_word(party->ledger, index);
+        if (word_state(word) != SLOT_SHARED || handle_make(party->ledger, index, word) != handle ||
+            slot_take_back(party, index, word, NO_DELAY))
+            return;
+    }
+}
+
+void reference_drop(const struct party *party, uint32_t index, uint64_t busy)
+{
+    const struct ledger *ledger = party->ledger;
+    uint64_t parent = atomic_exchange(&ledger->annexes[index].parent, 0);
+    uint32_t parent_index = handle_index(ledger, parent);
+    ledger_swap(ledger, index, busy,
+                word_with(busy, OWNER_NONE, SLOT_FREE | (busy & FLAG_TAKEN_BACK)));
+    /* Killed from here on, the parent is left to the daemon. */
+    if (!parent || parent_index >= atomic_load(&ledger->bound))
+        return;
+    uint64_t word = ledger_word(ledger, parent_index);
+    if (handle_make(ledger, parent_index, word) == parent &&
+        count_readers(ledger, parent_index, word, -1) == 0)
+        free_parent(party, parent_index, parent);
+}
+
+void share_collect(const struct party *party, uint32_t index, uint64_t word, uint64_t readers)
+{
+    if (ledger_word(party->ledger, index) >> 8 == word >> 8 &&
+        atomic_compare_exchange_strong(&party->ledger->annexes[index].readers, &readers,
+                                       tag_of(word)))
+        free_parent(party, index, handle_make(party->ledger, index, word));
+}
+
+uint32_t ledger_bytes_index(const struct ledger *ledger, uint32_t index)
+{
+    if (!ledger_is_reference(ledger, index))
+        return index;
+    uint64_t parent = atomic_load(&ledger->annexes[index].parent);
+    index = handle_index(ledger, parent);
+    return parent && index < atomic_load(&ledger->bound) ? index : NO_SLOT;
+}
+
+uint64_t ledger_handle_at(const struct ledger *ledger, uint32_t index, uint16_t owner)
+{
+    uint64_t word = ledger_word(ledger, index);
+    uint32_t end = word_state(word) == SLOT_SHARED ? ledger_references_end(ledger) : 0;
+    for (uint32_t other = ledger->first_reference; other < end; other++) {
+        uint64_t its = ledger_word(ledger, other);
+        if (word_is_held(its) && word_owner(its) == owner &&
+            ledger_bytes_index(ledger, other) == index)
+            return handle_make(ledger, other, its);
+    }
+    return handle_make(ledger, index, word);
+}
