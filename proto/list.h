@@ -18,10 +18,12 @@ struct list {
     }
 
 /* The body may remove `item`, but no other. */
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
 #define list_for_each(type, item, head, member)                                                   \
     for (type *item = list_item((head)->next, head, offsetof(type, member)), *item##_next = NULL; \
          item && (item##_next = list_item(item->member.next, head, offsetof(type, member)), 1);   \
          item = item##_next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 #define list_first(type, head, member) \
     ((type *)list_item((head)->next, head, offsetof(type, member)))

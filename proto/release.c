@@ -35,6 +35,10 @@ void slot_announce(const struct party *party, uint32_t index)
 static void make_free(const struct party *party, uint32_t index, uint64_t busy)
 {
     const struct ledger *ledger = party->ledger;
+    if (ledger_is_reference(ledger, index)) {
+        reference_drop(party, index, busy);
+        return;
+    }
     uint32_t features = load_relaxed(&ledger->header->features);
     if (features & FEATURE_STRICT) {
         party_enter_slot(party, index);
@@ -50,9 +54,7 @@ static void make_free(const struct party *party, uint32_t index, uint64_t busy)
 static void recycle(const struct party *party, uint32_t index, uint64_t busy)
 {
     uint32_t quarantine_ms = load_relaxed(&party->ledger->header->quarantine_ms);
-    if (ledger_is_reference(party->ledger, index))
-        reference_drop(party, index, busy);
-    else if (quarantine_ms)
+    if (quarantine_ms && !ledger_is_reference(party->ledger, index))
         slot_park(party, index, busy, SLOT_QUARANTINED, quarantine_ms);
     else
         make_free(party, index, busy);

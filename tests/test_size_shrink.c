@@ -208,7 +208,8 @@ static void resize_under_load(const char *mode, const char *settings)
     assert_int_at(stats, "failures", 0);
     assert_int_at(stats, "events.write_after_release", 0);
     assert_int_at(stats, "events.overrun", 0);
-    assert_int_at(stats, "committed_bytes", size_kernel_bytes(daemon, "frames"));
+    /* A prefault that raced a trim leaves pages for the sweep to give back. */
+    AWAIT(frames_stat(daemon, "committed_bytes") == size_kernel_bytes(daemon, "frames"));
     assert_ok(poold_clear(user.pool));
     assert_size(daemon, "frames", 0);
     assert_ok(poold_prewarm(user.pool, (size_t)16 * WORKERS));

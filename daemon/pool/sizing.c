@@ -90,6 +90,7 @@ static void grown(struct pool *pool, uint32_t changed, const struct failure *fai
     pool->upkeep.active_at = clock_ms();
     sweep_soon(pool);
     pool_poke(pool);
+    sizing_budget_changed(); /* for those who could not ask this pool meanwhile */
 }
 
 static void trimmed(struct pool *pool, uint32_t changed, const struct failure *failure)
@@ -125,7 +126,9 @@ static uint32_t slots_to_spare(struct pool *pool, const struct pool *needy, uint
 static bool ask_others(const struct pool *needy, uint64_t bytes)
 {
     struct failure failure;
+    bool one_is_busy = false;
     list_for_each(struct pool, pool, &live_pools, link) {
+        one_is_busy |= pool != needy && pool->extent.resizing;
         if (pool == needy || pool->extent.resizing || !list_is_empty(&pool->sizing.orders))
             continue;
         uint64_t stride = pool->settings.stride;
@@ -138,7 +141,7 @@ static bool ask_others(const struct pool *needy, uint64_t bytes)
         if (!bytes)
             break;
     }
-    return donations;
+    return donations || one_is_busy;
 }
 
 static bool at_ceiling(const struct pool *pool, uint64_t need, struct obstacle *obstacle)
@@ -193,10 +196,9 @@ bool sizing_can_afford(const struct pool *pool, uint64_t need)
 void sizing_keep_to_budget(void)
 {
     uint64_t budget = setup_live()->memory_budget;
-    if (committed_bytes() > budget && !donations) {
-        sizing_new_attempt();
+    sizing_new_attempt(); /* a pool that had nothing to give may have something now */
+    if (committed_bytes() > budget && !donations)
         ask_others(NULL, committed_bytes() - budget);
-    }
 }
 
 bool sizing_is_blocked(struct pool *pool, uint64_t need, struct obstacle *obstacle)
