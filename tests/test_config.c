@@ -5,6 +5,7 @@
 #include <uchar.h>
 
 #include "daemon/config/config.h"
+#include "proto/channel.h"
 #include "tests/support/testing.h"
 
 #define POOL "[pool a]\nslot_size = 64\nslots = 1\n"
@@ -68,7 +69,8 @@ static const char *many(const char *word, int count, const char *body)
 static void every_section_is_read(void **state)
 {
     const struct config *config =
-        accepted("[channel video]\ndepth = 8\nmode = Broadcast\n[channel a]\n" POOL
+        accepted("[channel video]\ndepth = 8\nmode = Broadcast\nwhen_full = drop_oldest\n"
+                 "[channel a]\n" POOL
                  "[daemon]\nmemory_budget = 1.5G\nmax_clients = 100\nsocket_mode = 660\n"
                  "audit_log = \"/var/log/take #2; b.jsonl\" # kept\n");
 
@@ -78,11 +80,13 @@ static void every_section_is_read(void **state)
     assert_int_equal(config->max_clients, 100);
     assert_int_equal(config->socket_mode, 0660);
     assert_string_equal(config->audit_log, "/var/log/take #2; b.jsonl");
-    assert_int_equal(config->pools[0].line, 5);
+    assert_int_equal(config->pools[0].line, 6);
     assert_int_equal(config->channel_count, 2);
     assert_string_equal(config->channels[0].name, "video");
     assert_true(config->channels[0].depth == 8 && config->channels[0].broadcast);
     assert_true(config->channels[1].depth == 16 && !config->channels[1].broadcast);
+    assert_int_equal(config->channels[0].when_full, WHEN_FULL_DROP_OLDEST);
+    assert_int_equal(config->channels[1].when_full, WHEN_FULL_WAIT);
 }
 
 static void an_empty_file_has_the_defaults_and_no_pools(void **state)
@@ -195,7 +199,10 @@ static void bad_sections_and_keys_are_refused(void **state)
         {"[daemon]\nsocket_mode = 4755",
          "f:2: socket_mode: \"4755\" is out of range; use 0000 to 0777"},
         {"[daemon]\nmax_clients = 0", "f:2: max_clients: \"0\" is out of range; use 1 to 16384"},
-        {"[channel c]\ndepth = 0", "f:2: depth: \"0\" is out of range; use 1 to 65536"},
+        {"[channel c]\ndepth = 0", "f:2: depth: \"0\" is out of range; use 1 to 16384"},
+        {"[channel c]\ndepth = 16385", "f:2: depth: \"16385\" is out of range; use 1 to 16384"},
+        {"[channel c]\nwhen_full = drop", "f:2: when_full: \"drop\" is not wait, fail or "
+                                          "drop_oldest; did you mean \"drop_oldest\"?"},
     };
 
     (void)state;
@@ -239,7 +246,7 @@ static void limits_are_exact(void **state)
                         "f:6145: too many pools; the limit is 2048");
     assert_string_equal(refused(many("template", LIMIT_TEMPLATES + 1, "pool = a\n")),
                         "f:2047: too many templates; the limit is 1023");
-    assert_string_equal(refused(many("channel", CONFIG_CHANNELS_MAX + 1, "")),
+    assert_string_equal(refused(many("channel", LIMIT_CHANNELS + 1, "")),
                         "f:1025: too many channels; the limit is 1024");
     assert_int_equal(accepted(many("pool", 16, vast))->pool_count, 16);
     assert_string_equal(refused(many("pool", 17, vast)),

@@ -154,13 +154,14 @@ static void every_key_has_its_own_field(void **state)
     struct pool_settings got =
         unfinished("slot_size=100 slots=2 max_slots=30 reserve=40 align=8 mode=brokered "
                    "leak_after=5ms grow_by=6 min_idle=7 max_idle=9 idle_timeout=10ms prefault=yes "
-                   "order=fifo quarantine=11ms ttl=12ms per_client_max=13 reset=zero");
+                   "order=fifo quarantine=11ms ttl=12ms per_client_max=13 reset=zero "
+                   "offer_ttl=14ms");
 
     (void)state;
     assert_true(got.slot_size == 100 && got.slots == 2 && got.max_slots == 30 && got.reserve == 40);
     assert_true(got.align == 8 && got.leak_after_ms == 5 && got.grow_by == 6 && got.min_idle == 7);
     assert_true(got.max_idle == 9 && got.idle_timeout_ms == 10 && got.quarantine_ms == 11);
-    assert_true(got.ttl_ms == 12 && got.per_client_max == 13);
+    assert_true(got.ttl_ms == 12 && got.per_client_max == 13 && got.offer_ttl_ms == 14);
     assert_true(got.brokered && got.prefault && got.fifo && got.zero && got.size_class);
     assert_false(got.strict || got.lock || got.huge_pages || got.reuse_on_expiry);
     assert_true(unfinished("audit=strict").strict && unfinished("lock=yes").lock);
@@ -209,6 +210,7 @@ static void finishing_again_derives_anew(void **state)
     assert_int_equal(settings.align, sysconf(_SC_PAGESIZE));
     assert_int_equal(settings.max_slots, 8);
     assert_int_equal(settings.leak_after_ms, 300000);
+    assert_int_equal(settings.offer_ttl_ms, 60000);
     set(&settings, POOL_KEY_SLOTS, "12");
     finish(&settings);
     assert_int_equal(settings.max_slots, 12);
