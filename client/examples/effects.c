@@ -21,7 +21,7 @@ enum {
 static const char *const part_names[MOST_PARTS] = {"flash", "spark", "smoke", "spark", "debris"};
 
 struct kind {
-    char name[16];
+    char name[24];
     size_t parts;
     poold_pool *pool;     /* its own, */
     poold_template *from; /* or a template over the shared one */
