@@ -3,6 +3,12 @@
 #define MS 1e6
 #define MIB (1024.0 * 1024.0)
 
+#define PING_PONG "shape=ping-pong processes=2 slots=16 "
+#define STREAM "shape=stream processes=2 slots=256 "
+#define ELASTIC                                                                       \
+    "pool.max_slots=16384 pool.min_idle=256 pool.max_idle=8192 pool.idle_timeout=1s " \
+    "pool.leak_after=1s"
+
 /* clang-format off */
 #define AGAINST_PEERS {                        \
     {"poold", "poold", TARGET_NONE, 0},        \
@@ -22,6 +28,26 @@
 #define AGAINST_BASIC {                                    \
     {"strict", "poold pool.audit=strict", TARGET_NONE, 0}, \
     {"basic", "poold pool.audit=basic", TARGET_NONE, 0}}
+#define AGAINST_POLLERS {                                    \
+    {"poold", "poold", TARGET_NONE, 0},                      \
+    {"DPDK", "dpdk", TARGET_AT_MOST, 1.5},                   \
+    {"iceoryx", "iceoryx", TARGET_FASTER, 5},                \
+    {"DPDK MPMC", "dpdk many=1", TARGET_NONE, 0},            \
+    {"poold spin", "poold spin_us=1000000", TARGET_NONE, 0}}
+#define AGAINST_FUTEX {                      \
+    {"poold", "poold", TARGET_NONE, 0},      \
+    {"futex", "futex", TARGET_AT_MOST, 1.2}}
+#define AGAINST_STREAMS {                     \
+    {"poold", "poold", TARGET_NONE, 0},       \
+    {"iceoryx", "iceoryx", TARGET_FASTER, 8}, \
+    {"DPDK", "dpdk", TARGET_NONE, 0}}
+#define AGAINST_ONE_BY_ONE {                        \
+    {"poold", "poold", TARGET_NONE, 0},             \
+    {"DPDK by 1", "dpdk hold=1", TARGET_FASTER, 1}}
+#define AGAINST_PLAIN {                                         \
+    {"elastic", "poold neighbours=1 " ELASTIC, TARGET_NONE, 0}, \
+    {"plain", "poold neighbours=1", TARGET_AT_MOST, 1.1},       \
+    {"alone", "poold", TARGET_AT_MOST, 1.1}}
 #define PROBE_UNDER(bound) {{"poold", "probe", TARGET_UNDER, bound}}
 
 const struct row rows[] = {
@@ -47,6 +73,26 @@ const struct row rows[] = {
      "same_cpu=0", AGAINST_ECHO, .parts = 2, .two_cpus = true},
     {"brokered-together", "one brokered request, with the server on the same CPU",
      "same_cpu=1", AGAINST_ECHO, .parts = 2},
+
+    {"polling-64b", "one-way latency, polling, 64 B slots",
+     PING_PONG "size=64", AGAINST_POLLERS, .two_cpus = true},
+    {"polling-4m", "one-way latency, polling, 4 MiB slots",
+     PING_PONG "size=4194304", AGAINST_POLLERS, .two_cpus = true},
+    {"asleep-64b", "one-way latency, receiver asleep, 64 B slots",
+     PING_PONG "sleep=1 size=64", AGAINST_FUTEX, .two_cpus = true},
+    {"asleep-4m", "one-way latency, receiver asleep, 4 MiB slots",
+     PING_PONG "sleep=1 size=4194304", AGAINST_FUTEX, .two_cpus = true},
+    {"stream-64b", "a stream, one by one, 64 B slots",
+     STREAM "size=64", AGAINST_STREAMS, .two_cpus = true},
+    {"stream-4m", "a stream, one by one, 4 MiB slots",
+     STREAM "size=4194304", AGAINST_STREAMS, .two_cpus = true},
+    {"batches-64b", "a stream in batches of 32, 64 B slots",
+     STREAM "hold=32 size=64", AGAINST_ONE_BY_ONE, .two_cpus = true},
+    {"batches-4m", "a stream in batches of 32, 4 MiB slots",
+     STREAM "hold=32 size=4194304", AGAINST_ONE_BY_ONE, .two_cpus = true},
+
+    {"features", "acquire + release, holding 64, with features that it does not use",
+     "hold=64", AGAINST_PLAIN, .unit = UNIT_NS},
 
     {"reclaim", "from killing the holder of 4,096 slots until another has them",
      "shape=reclaim", PROBE_UNDER(10 * MS), .unit = UNIT_NS},

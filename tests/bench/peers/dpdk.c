@@ -1,4 +1,4 @@
-/* DPDK's mempool with its per-core cache, inlined from its headers and linked statically.
+/* DPDK's mempool with its per-core cache, and its ring, inlined and linked statically.
  *
  * DPDK's own multi-process mode needs huge pages. Without them its heap is still a shared mapping,
  * so forked workers share the pool, each under an lcore number of its own. */
@@ -7,16 +7,21 @@
 #include <rte_errno.h>
 #include <rte_lcore.h>
 #include <rte_mempool.h>
+#include <rte_ring.h>
 #include <rte_version.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "proto/limits.h"
-#include "tests/bench/peers/laps.h"
+#include "tests/bench/peers/relay.h"
 
 #define CACHE_SLOTS 256
+#define CACHED_AT_MOST \
+    (2 * CACHE_SLOTS * 3 / 2) /* each of two caches flushes at 1.5 times its size */
+#define SPARE_MIB 256
 
 static struct rte_mempool *pool;
+static struct rte_ring *rings[2], *outbox, *inbox;
 
 LAPS_INLINE void peer_acquire(poold_slot *slot, size_t index)
 {
@@ -49,11 +54,52 @@ static void run_batch(const struct job *job)
     }
 }
 
-static void start_eal(const struct params *params)
+LAPS_INLINE bool peer_send(poold_slot *slot)
+{
+    return rte_ring_enqueue(outbox, slot->data) == 0;
+}
+
+LAPS_INLINE bool peer_receive(poold_slot *slot)
+{
+    return rte_ring_dequeue(inbox, &slot->data) == 0;
+}
+
+LAPS_INLINE void peer_release_received(poold_slot *slot)
+{
+    peer_release(slot, 0);
+}
+
+static void relay(const struct leg *leg)
+{
+    relay_run(leg);
+}
+
+static void link_workers(const struct params *params, int worker)
+{
+    if (params->sleep)
+        errx(2, "a ring cannot be slept on");
+    outbox = rings[worker];
+    inbox = rings[1 - worker];
+}
+
+static void create_rings(const struct params *params)
+{
+    static const char *const names[] = {"there", "back"};
+    unsigned flags = RING_F_EXACT_SZ | (params->many ? 0 : RING_F_SP_ENQ | RING_F_SC_DEQ);
+    for (size_t i = 0; i < RTE_DIM(rings); i++) {
+        rings[i] = rte_ring_create(names[i], params->depth, SOCKET_ID_ANY, flags);
+        if (!rings[i])
+            errx(1, "cannot create a ring: %s", rte_strerror(rte_errno));
+    }
+}
+
+static void start_eal(const struct params *params, long slots)
 {
     char cores[32];
+    char mib[32];
+    snprintf(mib, sizeof(mib), "%ld", SPARE_MIB + (slots * params->size >> 20));
     snprintf(cores, sizeof(cores), "--lcores=0@%d", params_worker_cpu(params, 0));
-    char *argv[] = {"dpdk",     cores,         "--no-huge",      "-m",           "256",
+    char *argv[] = {"dpdk",     cores,         "--no-huge",      "-m",           mib,
                     "--no-pci", "--no-shconf", "--no-telemetry", "--log-level=4"};
     /* Or it leaves a folder in /run. */
     if (setenv("RUNTIME_DIRECTORY", params->folder, 1) < 0)
@@ -64,9 +110,12 @@ static void start_eal(const struct params *params)
 
 static const char *set_up(const struct params *params)
 {
-    start_eal(params);
-    pool = rte_mempool_create("bench", params->slots, params->size, CACHE_SLOTS, 0, NULL, NULL,
-                              NULL, NULL, SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+    /* A small pool gets what the caches can swallow on top, so that it keeps them at full size. */
+    long slots = params->slots + (params->slots < CACHED_AT_MOST ? CACHED_AT_MOST : 0);
+    start_eal(params, slots);
+    create_rings(params);
+    pool = rte_mempool_create("bench", slots, params->size, CACHE_SLOTS, 0, NULL, NULL, NULL, NULL,
+                              SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
     if (!pool)
         errx(1, "cannot create the mempool: %s", rte_strerror(rte_errno));
     return rte_version();
@@ -90,6 +139,8 @@ int main(int argc, char **argv)
                                      .enter = enter,
                                      .run = run,
                                      .run_batch = run_batch,
+                                     .link = link_workers,
+                                     .relay = relay,
                                      .tear_down = tear_down};
     return peer_main(&peer, argc, argv);
 }

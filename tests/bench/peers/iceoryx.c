@@ -1,4 +1,5 @@
-/* iceoryx through its C API: a publisher loans a chunk and releases it unsent.
+/* iceoryx through its C API: a publisher loans a chunk and releases it unsent, or publishes it
+ * to the other worker's subscriber.
  *
  * A machine has room for one RouDi, its daemon. One that is running is used and left alone;
  * otherwise this program runs its own for the length of the sample. */
@@ -7,13 +8,16 @@
 #include <iceoryx_binding_c/log.h>
 #include <iceoryx_binding_c/publisher.h>
 #include <iceoryx_binding_c/runtime.h>
+#include <iceoryx_binding_c/subscriber.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "tests/bench/peers/laps.h"
+#include "tests/bench/peers/relay.h"
+#include "tests/bench/peers/tally.h"
+#include "tests/bench/rig/clock.h"
 #include "tests/bench/rig/process.h"
 
 #define ROUDI_LOCK "/tmp/iox-unique-roudi.lock"
@@ -23,6 +27,8 @@
 
 static iox_pub_storage_t storage[PUBLISHERS];
 static iox_pub_t publishers[PUBLISHERS];
+static iox_sub_storage_t subscriber_storage;
+static iox_sub_t subscriber;
 static uint32_t chunk_size;
 static pid_t roudi;
 static FILE *roudi_output;
@@ -42,6 +48,33 @@ LAPS_INLINE void peer_release(poold_slot *slot, size_t index)
 static void run(const struct job *job)
 {
     laps_run(job);
+}
+
+/* It waits inside the call while the queue is full. */
+LAPS_INLINE bool peer_send(poold_slot *slot)
+{
+    iox_pub_publish_chunk(publishers[0], slot->data);
+    return true;
+}
+
+LAPS_INLINE bool peer_receive(poold_slot *slot)
+{
+    const void *chunk = NULL;
+    int result = iox_sub_take_chunk(subscriber, &chunk);
+    if (result != ChunkReceiveResult_SUCCESS && result != ChunkReceiveResult_NO_CHUNK_AVAILABLE)
+        errx(1, "cannot take a chunk: iox_ChunkReceiveResult %d", result);
+    slot->data = (void *)chunk;
+    return result == ChunkReceiveResult_SUCCESS;
+}
+
+LAPS_INLINE void peer_release_received(poold_slot *slot)
+{
+    iox_sub_release_chunk(subscriber, slot->data);
+}
+
+static void relay(const struct leg *leg)
+{
+    relay_run(leg);
 }
 
 static bool roudi_is_running(void)
@@ -114,8 +147,44 @@ static void attach(const struct params *params)
     chunk_size = params->size;
 }
 
+static void await_subscriber(void)
+{
+    int64_t deadline = clock_ns() + MEET_LIMIT_MS * NS_PER_MS;
+    while (!iox_pub_has_subscribers(publishers[0])) {
+        if (clock_ns() > deadline)
+            errx(1, "the other worker did not subscribe");
+        clock_sleep_ms(1);
+    }
+}
+
+/* Replaces the worker's publisher with one that loses nothing, under a name that both know. */
+static void link_workers(const struct params *params, int worker)
+{
+    static const char *const events[] = {"there", "back"};
+    char instance[32];
+    snprintf(instance, sizeof(instance), "%d", getppid());
+    if (params->sleep)
+        errx(2, "this subscriber only polls");
+
+    iox_pub_options_t sending;
+    iox_pub_options_init(&sending);
+    sending.subscriberTooSlowPolicy = ConsumerTooSlowPolicy_WAIT_FOR_CONSUMER;
+    iox_pub_deinit(publishers[0]);
+    publishers[0] = iox_pub_init(&storage[0], "poold-bench", instance, events[worker], &sending);
+
+    iox_sub_options_t receiving;
+    iox_sub_options_init(&receiving);
+    receiving.queueCapacity = params->depth;
+    receiving.queueFullPolicy = QueueFullPolicy_BLOCK_PRODUCER;
+    subscriber =
+        iox_sub_init(&subscriber_storage, "poold-bench", instance, events[1 - worker], &receiving);
+    await_subscriber();
+}
+
 static void detach(void)
 {
+    if (subscriber)
+        iox_sub_deinit(subscriber);
     for (size_t i = 0; i < PUBLISHERS && publishers[i]; i++)
         iox_pub_deinit(publishers[i]);
 }
@@ -130,7 +199,12 @@ static void tear_down(void)
 
 int main(int argc, char **argv)
 {
-    static const struct peer peer = {
-        .set_up = set_up, .attach = attach, .run = run, .detach = detach, .tear_down = tear_down};
+    static const struct peer peer = {.set_up = set_up,
+                                     .attach = attach,
+                                     .run = run,
+                                     .link = link_workers,
+                                     .relay = relay,
+                                     .detach = detach,
+                                     .tear_down = tear_down};
     return peer_main(&peer, argc, argv);
 }

@@ -8,21 +8,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 
+#include "tests/bench/peers/handoff.h"
 #include "tests/bench/rig/clock.h"
 #include "tests/bench/rig/process.h"
-
-#define WORKERS 2
-#define WARM_UP_MS 10
-#define STRETCH_NS 200000 /* between two readings of the clock, at least */
-#define MEET_LIMIT_MS 10000
-
-/* Shared by the parent and the workers. */
-struct tally {
-    atomic_long ready;
-    atomic_llong ns;
-    atomic_llong slots;
-};
 
 struct worker {
     const struct peer *peer;
@@ -158,27 +148,58 @@ static void worker_measure(struct worker *worker, const struct shape *shape, str
     atomic_fetch_add(&tally->slots, (long long)slots);
 }
 
-static _Noreturn void worker_main(const struct peer *peer, const struct params *params, int index,
-                                  struct tally *tally)
+static void worker_cycle(const struct peer *peer, const struct params *params, struct tally *tally)
 {
     const struct shape *shape = shape_find(params->shape);
-    struct worker worker = {.peer = peer, .params = params};
+    /* Static, since a releasing thread outlives this call. */
+    static struct worker worker;
+    worker = (struct worker){.peer = peer, .params = params};
     worker.job = (struct job){.kind = JOB_CYCLE, .hold = params->hold, .write = params->write};
     worker.job.slots = calloc(worker.job.hold, sizeof(poold_slot));
     if (!worker.job.slots)
         err(1, "cannot allocate %zu slots", worker.job.hold);
+    if (shape->prepare)
+        shape->prepare(&worker);
+    worker_measure(&worker, shape, tally);
+    free(worker.job.slots);
+}
 
+static _Noreturn void worker_main(const struct peer *peer, const struct params *params, int index,
+                                  struct tally *tally)
+{
     if (peer->attach)
         peer->attach(params);
     if (peer->enter)
         peer->enter(index);
-    if (shape->prepare)
-        shape->prepare(&worker);
-    worker_measure(&worker, shape, tally);
+    if (handoff_is_wanted(peer, params))
+        handoff_work(peer, params, index, tally);
+    else
+        worker_cycle(peer, params, tally);
     if (peer->detach)
         peer->detach();
-    free(worker.job.slots);
     exit(0);
+}
+
+/* The first to end is joined first: if it failed, the other may be waiting for it for ever. */
+static void workers_join(const pid_t *workers, long count)
+{
+    siginfo_t end;
+    if (waitid(P_ALL, 0, &end, WEXITED | WNOWAIT) < 0)
+        err(1, "cannot wait for the workers");
+    long first = end.si_pid == workers[count - 1] ? count - 1 : 0;
+    if (end.si_pid != workers[first])
+        errx(1, "the server ended during the measurement");
+    for (long i = 0; i < count; i++)
+        process_join(workers[(first + i) % count], "a worker");
+}
+
+static void tally_print(const struct tally *tally, const char *note)
+{
+    printf("%.9g %s", (double)tally->ns / (double)tally->slots, note ? note : "");
+    if (tally->waits > 0)
+        printf("%sslept in %.0f%% of waits", note ? "; " : "",
+               100 * (double)tally->sleeps / (double)tally->waits);
+    putchar('\n');
 }
 
 int peer_main(const struct peer *peer, int argc, char **argv)
@@ -194,11 +215,10 @@ int peer_main(const struct peer *peer, int argc, char **argv)
         if (workers[i] == 0)
             worker_main(peer, &params, i, tally);
     }
-    for (int i = 0; i < params.processes; i++)
-        process_join(workers[i], "a worker");
+    workers_join(workers, params.processes);
 
     if (peer->tear_down)
         peer->tear_down();
-    printf("%.9g %s\n", (double)tally->ns / (double)tally->slots, note ? note : "");
+    tally_print(tally, note);
     return 0;
 }

@@ -28,7 +28,22 @@ struct job {
     bool write;
 };
 
-/* Only `run` is required. */
+enum leg_kind {
+    LEG_STREAM, /* sends `count` slots */
+    LEG_PING,   /* the same, and waits for an answer to each */
+    LEG_END,    /* sends the last slot */
+    LEG_FOLLOW  /* receives, and answers where asked, until the last */
+};
+
+/* One worker's part in a hand-off. */
+struct leg {
+    enum leg_kind kind;
+    uint64_t first; /* the number of its first slot */
+    size_t count;
+    size_t batch; /* divides `count` */
+};
+
+/* A peer needs `run`, or else `link` and `relay`. */
 struct peer {
     /* In the parent. Returns a note to show beside the figure, or NULL. */
     const char *(*set_up)(const struct params *params);
@@ -40,6 +55,12 @@ struct peer {
     void (*run)(const struct job *job);
     /* A cycle through the peer's batch calls. */
     void (*run_batch)(const struct job *job);
+    /* In each worker of a hand-off: opens its queue to the other, and the one back. */
+    void (*link)(const struct params *params, int worker);
+    /* relay_run(), compiled around this peer's calls. */
+    void (*relay)(const struct leg *leg);
+    /* LEG_STREAM and LEG_FOLLOW through the peer's batch calls. */
+    void (*relay_batch)(const struct leg *leg);
     void (*detach)(void);
     void (*tear_down)(void);
 };

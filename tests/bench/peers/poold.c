@@ -2,12 +2,16 @@
 #include <err.h>
 #include <stdlib.h>
 
-#include "tests/bench/peers/laps.h"
+#include "proto/limits.h"
+#include "tests/bench/peers/relay.h"
 #include "tests/bench/rig/daemon.h"
+#include "tests/bench/rig/neighbours.h"
 
 static poold_client *client;
 static poold_pool *pool;
 static poold_client *bystander;
+static poold_channel *outbox, *inbox;
+static int timeout_ms; /* of a send or a receive */
 
 LAPS_INLINE void peer_acquire(poold_slot *slot, size_t index)
 {
@@ -40,6 +44,92 @@ static void run_batch(const struct job *job)
             errx(1, "release: %s", poold_last_error());
         laps_use(slots);
     }
+}
+
+/* False if the call is to be made again. */
+LAPS_INLINE bool went_through(int result, const char *what)
+{
+    if (result != 0 && result != POOLD_E_TIMEOUT)
+        errx(1, "%s: %s", what, poold_last_error());
+    return result == 0;
+}
+
+LAPS_INLINE bool peer_send(poold_slot *slot)
+{
+    return went_through(poold_send_slot(outbox, slot, timeout_ms), "send");
+}
+
+LAPS_INLINE bool peer_receive(poold_slot *slot)
+{
+    return went_through(poold_recv(inbox, slot, timeout_ms), "receive");
+}
+
+LAPS_INLINE void peer_release_received(poold_slot *slot)
+{
+    peer_release(slot, 0);
+}
+
+static void relay(const struct leg *leg)
+{
+    relay_run(leg);
+}
+
+static void stream_batches(const struct leg *leg, poold_slot *slots)
+{
+    size_t batch = leg->batch;
+    for (uint64_t number = leg->first; number < leg->first + leg->count;) {
+        if (poold_acquire_many(pool, slots, batch, 0) != 0)
+            errx(1, "acquire: %s", poold_last_error());
+        for (size_t i = 0; i < batch; i++)
+            relay_stamp(&slots[i], number++);
+        for (size_t done = 0, sent; done < batch; done += sent) {
+            if (!went_through(
+                    poold_send_many(outbox, slots + done, batch - done, timeout_ms, &sent), "send"))
+                relay_relax();
+        }
+    }
+}
+
+/* The leader sends nothing after a stamp with a flag until it has an answer, so only the last of a
+ * batch can have one. */
+static void follow_batches(const struct leg *leg, poold_slot *slots)
+{
+    uint64_t number = leg->first;
+    uint64_t stamp = 0;
+    do {
+        size_t count;
+        while (
+            !went_through(poold_recv_many(inbox, slots, leg->batch, timeout_ms, &count), "receive"))
+            relay_relax();
+        for (size_t i = 0; i < count; i++)
+            stamp = relay_read(&slots[i], number++);
+        if (poold_release_many(client, slots, count) != 0)
+            errx(1, "release: %s", poold_last_error());
+    } while (relay_obey(stamp));
+}
+
+static void relay_batch(const struct leg *leg)
+{
+    static poold_slot slots[LIMIT_RELEASE_BATCH];
+    if (leg->kind == LEG_FOLLOW)
+        follow_batches(leg, slots);
+    else
+        stream_batches(leg, slots);
+}
+
+static void link_workers(const struct params *params, int worker)
+{
+    static const char *const names[] = {"there", "back"};
+    const poold_channel_options options = {.size = sizeof(options),
+                                           .mode = POOLD_QUEUE,
+                                           .when_full = POOLD_FULL_WAIT,
+                                           .depth = params->depth,
+                                           .spin_us = params->sleep ? -1 : (int)params->spin_us};
+    daemon_check(poold_channel_open_with(client, names[worker], POOLD_SEND, &options, &outbox),
+                 "opening a channel to send");
+    daemon_check(poold_channel_open_with(client, names[1 - worker], POOLD_RECV, &options, &inbox),
+                 "opening a channel to receive");
+    timeout_ms = options.spin_us ? -1 : 0;
 }
 
 /* Takes every slot and gives back a random few, the same ones each time. This is another process
@@ -78,8 +168,9 @@ static const char *set_up(const struct params *params)
 
 static void attach(const struct params *params)
 {
-    (void)params;
     daemon_open(&client, &pool);
+    if (params->neighbours)
+        neighbours_visit(client);
 }
 
 static void detach(void)
@@ -99,6 +190,9 @@ int main(int argc, char **argv)
                                      .attach = attach,
                                      .run = run,
                                      .run_batch = run_batch,
+                                     .link = link_workers,
+                                     .relay = relay,
+                                     .relay_batch = relay_batch,
                                      .detach = detach,
                                      .tear_down = tear_down};
     return peer_main(&peer, argc, argv);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "tests/bench/rig/clock.h"
+#include "tests/bench/rig/neighbours.h"
 #include "tests/bench/rig/process.h"
 
 #define START_LIMIT_MS 20000
@@ -32,6 +33,8 @@ static void write_config(const struct params *params, const char *path)
         for (size_t i = 0; i < params->setting_count; i++)
             fprintf(file, "%s\n", params->settings[i]);
     }
+    if (params->neighbours)
+        neighbours_write(file);
     if (ferror(file) || fclose(file) != 0)
         err(1, "cannot write %s", path);
 }

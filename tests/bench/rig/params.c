@@ -50,6 +50,11 @@ static bool params_set(struct params *params, const char *word)
         {"full", NULL, &params->full, 0, 99},
         {"pools", NULL, &params->pools, 1, LIMIT_POOLS},
         {"clients", NULL, &params->clients, 0, LIMIT_CLIENTS},
+        {"neighbours", NULL, &params->neighbours, 0, 1},
+        {"depth", NULL, &params->depth, 1, LIMIT_CHANNEL_DEPTH},
+        {"sleep", NULL, &params->sleep, 0, 1},
+        {"spin_us", NULL, &params->spin_us, 0, INT_MAX},
+        {"many", NULL, &params->many, 0, 1},
     };
     for (size_t i = 0; i < sizeof(keys) / sizeof(*keys); i++) {
         size_t length = strlen(keys[i].name);
@@ -70,7 +75,8 @@ void params_parse(int argc, char **argv, struct params *out)
                            .hold = 1,
                            .size = 4096,
                            .slots = 4096,
-                           .pools = 1};
+                           .pools = 1,
+                           .depth = 128};
     for (int i = 1; i < argc; i++) {
         if (strncmp(argv[i], SETTING_PREFIX, strlen(SETTING_PREFIX)) == 0) {
             if (out->setting_count == PARAMS_SETTINGS)

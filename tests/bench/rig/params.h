@@ -25,6 +25,12 @@ struct params {
     long full; /* percent of the pool that a bystander holds */
     long pools;
     long clients;
+    long neighbours; /* 1: the daemon also has the pools of neighbours.h */
+
+    long depth;   /* of a hand-off's queues */
+    long sleep;   /* 1: a receiver sleeps at once; 0: it polls */
+    long spin_us; /* if set: poold polls inside a blocking call, and not by repeating one */
+    long many;    /* 1: DPDK's rings allow many senders and receivers */
 
     /* From the words pool.KEY=VALUE: further lines for poold's [pool] sections. */
     const char *settings[PARAMS_SETTINGS];

@@ -1,0 +1,17 @@
+/* What the workers of a sample share with their parent. */
+#pragma once
+
+#include <stdatomic.h>
+
+#define WORKERS 2
+#define WARM_UP_MS 10
+#define STRETCH_NS 200000 /* between two readings of the clock, at least */
+#define MEET_LIMIT_MS 10000
+
+struct tally {
+    atomic_long ready; /* arrivals at the workers' meetings */
+    atomic_llong ns;
+    atomic_llong slots;
+    atomic_llong waits;  /* for an answer, by the leader of a hand-off */
+    atomic_llong sleeps; /* its voluntary context switches in that time */
+};

@@ -1,0 +1,10 @@
+/* Pools beside the measured one, which between them have the features that it lacks. */
+#pragma once
+
+#include <poolclient.h>
+#include <stdio.h>
+
+/* Adds their sections to a config. */
+void neighbours_write(FILE *config);
+/* Opens each, and uses it once. They stay open, so that any cost to the whole client shows. */
+void neighbours_visit(poold_client *client);
