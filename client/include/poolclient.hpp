@@ -5,7 +5,7 @@
  *     if (frame.acquire(client, pool, 1000) == 0)
  *         fill(frame.data(), frame.size());
  *
- * acquire() and release() record their caller's line. A destructor or an assignment cannot learn
+ * Each call that moves a slot records its caller's line. A destructor or an assignment cannot learn
  * it, so those releases are recorded as this header's `~slot` and `operator=`; call release() where
  * the line matters. A slot must not outlive its client. */
 #ifndef POOLCLIENT_HPP
@@ -75,8 +75,8 @@ class slot
             release();
     }
 
-    /* Both first release what this holds, and leave it empty if they fail. `client` is the one that
-     * opened `pool`. */
+    /* These four first release what this holds, and leave it empty if they fail. `client` is the
+     * one that opened `pool` or `channel`. */
     int acquire(poold_client *client, poold_pool *pool, int timeout_ms,
                 poold_site *site = here()) noexcept
     {
@@ -90,6 +90,36 @@ class slot
         release(site);
         poold_slot got;
         return adopt(poold_try_acquire_at(pool, &got, site), client, &got);
+    }
+
+    int claim(poold_client *client, poold_handle ticket, poold_site *site = here()) noexcept
+    {
+        release(site);
+        poold_slot got;
+        return adopt(poold_claim_at(client, ticket, &got, site), client, &got);
+    }
+
+    int receive(poold_client *client, poold_channel *channel, int timeout_ms,
+                poold_site *site = here()) noexcept
+    {
+        release(site);
+        poold_slot got;
+        return adopt(poold_recv_at(channel, &got, timeout_ms, site), client, &got);
+    }
+
+    /* Both hand on the slot with `length` and tag(), and leave this empty. If they fail it still
+     * has the slot, unless that was revoked. On an empty slot they give POOLD_E_INVALID. */
+    int offer(size_t length, poold_handle *ticket, poold_site *site = here()) noexcept
+    {
+        poold_slot parcel = cut_to(length);
+        return let_go(poold_offer_slot_at(client_, *this ? &parcel : nullptr, ticket, site));
+    }
+
+    int send(poold_channel *channel, size_t length, int timeout_ms,
+             poold_site *site = here()) noexcept
+    {
+        poold_slot parcel = cut_to(length);
+        return let_go(poold_send_slot_at(channel, *this ? &parcel : nullptr, timeout_ms, site));
     }
 
     /* Leaves this empty, even if it fails. On an empty slot it does nothing. */
@@ -131,7 +161,27 @@ class slot
         return held_.tag;
     }
 
+    /* For the next offer() or send(). */
+    void set_tag(uint64_t value) noexcept
+    {
+        held_.tag = value;
+    }
+
   private:
+    poold_slot cut_to(size_t length) const noexcept
+    {
+        poold_slot parcel = held_;
+        parcel.size = length;
+        return parcel;
+    }
+
+    int let_go(int error) noexcept
+    {
+        if (error == 0 || error == POOLD_E_REVOKED)
+            detach();
+        return error;
+    }
+
     int adopt(int error, poold_client *client, const poold_slot *got) noexcept
     {
         if (error == 0) {
