@@ -275,7 +275,27 @@ static void cxx_slot_owns_up_to_its_own_releases(void **state)
     assert_text_at(released, "function", "operator=");
 }
 
-static void demo_shows_both_faults(void **state)
+static void cxx_slot_is_handed_on_at_its_callers_lines(void **state)
+{
+    static const char *const scenes[] = {"by_ticket", "by_channel"};
+    for (size_t i = 0; i < COUNT_OF(scenes); i++) {
+        const char *scene = scenes[i];
+        struct run run = {start_daemon(*state), NULL, "tests/fixtures/cxx_handoff.cpp"};
+        run.program = program_run(WORDS(build_path("tests/fixtures/cxx_handoff"), scene),
+                                  WORDS(text_of("POOLD_SOCKET=%s", run.daemon->socket)));
+        assert_status(run.program, 0);
+
+        json_t *leak = only_leak(&run);
+        assert_int_at(leak, "count", 1);
+        assert_actor(&run, value_find(leak, "acquired"), "acquire", "filled");
+        assert_actor(&run, value_find(leak, "sent"), text_of("%s out", scene), scene);
+        assert_actor(&run, leak, text_of("%s in", scene), scene);
+        assert_int_equal(json_array_size(report_events(run.daemon, NULL)), 1);
+        finish(&run, "frames");
+    }
+}
+
+static void demo_shows_each_fault(void **state)
 {
     (void)state;
     struct program *demo = program_run(WORDS("client/examples/demo.sh", build_path(".")), NULL);
@@ -286,6 +306,12 @@ static void demo_shows_both_faults(void **state)
     assert_contains(demo->out, marked_site(&killed, "acquire"));
     assert_contains(demo->out, marked_site(&twice, "first release"));
     assert_contains(demo->out, marked_site(&twice, "second release"));
+
+    struct run pipeline = {.source = "client/examples/pipeline.c"};
+    assert_contains(demo->out, marked_site(&pipeline, "acquire"));
+    assert_contains(demo->out, marked_site(&pipeline, "send"));
+    assert_contains(demo->out, marked_site(&pipeline, "receive"));
+    assert_contains(demo->out, "recorder: frames 1-19 21-60\n");
 }
 
 int main(int argc, char **argv)
@@ -308,7 +334,8 @@ int main(int argc, char **argv)
         TEST_WITH(cxx_slot_records_its_caller, "through_wrapper"),
         TEST_WITH(cxx_slot_records_its_caller, "in_a_full_pool"),
         TEST(cxx_slot_owns_up_to_its_own_releases),
-        TEST(demo_shows_both_faults),
+        TEST_BOTH_MODES(cxx_slot_is_handed_on_at_its_callers_lines),
+        TEST(demo_shows_each_fault),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -12,10 +12,11 @@ export POOLD_SOCKET="$folder/poold.sock"
 unset POOLD_CLIENT_NAME POOLD_ON_MISUSE
 daemon=
 holder=
+stages=
 
 clean_up() {
     status=$?
-    for pid in $holder $daemon; do
+    for pid in $holder $stages $daemon; do
         kill "$pid" 2>/dev/null || true
     done
     wait
@@ -49,12 +50,17 @@ await() {
     return 1
 }
 
-holder_is_ready() {
-    [ -s "$folder/holder" ]
+has_spoken() {
+    [ -s "$folder/$1" ]
 }
 
 leak_is_recorded() {
-    poolctl leaks --json | grep -q killed_holding.c
+    poolctl leaks --json | grep -q "$1"
+}
+
+start_stage() {
+    echo "\$ pipeline $* &"
+    pipeline "$@" >"$folder/$1" &
 }
 
 trap clean_up EXIT
@@ -73,7 +79,7 @@ say "Another takes three slots and keeps them."
 echo "\$ killed_holding wait &"
 killed_holding wait >"$folder/holder" &
 holder=$!
-await holder_is_ready
+await has_spoken holder
 run poolctl stats
 run poolctl clients
 
@@ -81,12 +87,42 @@ say "Kill it. Its slots come back, and the report names the line that took them.
 run kill -KILL $holder
 wait $holder 2>/dev/null || true
 holder=
-await leak_is_recorded
+await leak_is_recorded killed_holding.c
 show poolctl leaks
 
 say "A third releases a slot twice. The second release is refused, and harms nobody."
 run double_release
 show poolctl audit --event double_release
+
+say "A pipeline hands 1080p frames through four processes, with no copy. Its filter will hang."
+for reader in recorder detector; do
+    start_stage $reader
+    stages="$stages $!"
+    await has_spoken $reader
+done
+start_stage filter 20
+holder=$!
+start_stage producer 60
+stages="$stages $!"
+await has_spoken filter
+cat "$folder/filter"
+run poolctl channels
+
+say "Kill the filter. The report follows the frame that it held from process to process."
+run kill -KILL $holder
+wait $holder 2>/dev/null || true
+holder=
+await leak_is_recorded pipeline.c
+show poolctl leaks video
+
+say "Start another. The recorder misses only that frame, and the slow detector skips to the latest."
+run pipeline filter
+for pid in $stages; do
+    wait "$pid"
+done
+stages=
+cat "$folder/producer" "$folder/recorder" "$folder/detector" | grep -v ready
+run poolctl channels
 
 say "Every slot is idle again, and the ledgers are sound."
 run poolctl stats
