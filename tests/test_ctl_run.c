@@ -99,6 +99,19 @@ static void a_fault_exits_1(void **state)
     assert_contains(ctl->err, "poolctl: found 1 ");
 }
 
+static void a_ticket_is_a_leak_unless_it_is_claimed(void **state)
+{
+    (void)state;
+    expect(NULL, "\"$CTL\" get $(echo hello | \"$CTL\" put frames)", 0);
+    json_t *verdict = value_parse(expect("--json", "\"$SUBJECT\" shared", 1)->err);
+    assert_int_at(verdict, "counts.offered", 2);
+    assert_bool_at(verdict, "stranded.0.reference", true);
+
+    const char *script = "\"$CTL\" set frames offer_ttl=50ms && \"$SUBJECT\" offered &&"
+                         "while \"$CTL\" leaks --fail; do sleep 0.02; done";
+    assert_contains(expect(NULL, script, 1)->err, "poolctl: found 1 unclaimed slot in 1 acquire");
+}
+
 /* The daemon takes slots back in slices, and answers poolctl between them. */
 static void a_client_that_is_still_being_reclaimed_is_judged(void **state)
 {
@@ -274,6 +287,9 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         TEST(a_clean_run_keeps_the_status),
         TEST_WITH(a_fault_exits_1, "leak"),
+        TEST_WITH(a_fault_exits_1, "offered"),
+        TEST_WITH(a_fault_exits_1, "queued"),
+        TEST(a_ticket_is_a_leak_unless_it_is_claimed),
         TEST_WITH(a_fault_exits_1, "double_release"),
         TEST_WITH(a_fault_exits_1, "invalid_release"),
         TEST_WITH(a_fault_exits_1, "overrun"),

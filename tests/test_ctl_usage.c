@@ -21,7 +21,7 @@ static void every_listed_command_has_help_with_examples(void **state)
         assert_contains(help, text_of("Usage: poolctl %s", name));
         assert_contains(help, text_of("Examples:\n  poolctl %s", name));
     }
-    assert_true(count >= 20);
+    assert_true(count >= 23);
     assert_string_equal(CTL_TEXT(NULL, "help", "why"), CTL_TEXT(NULL, "why", "-h"));
     assert_string_equal(CTL_TEXT(NULL, "--version"), "poolctl " POOLD_VERSION "\n");
 }
@@ -65,6 +65,12 @@ static void mistakes_exit_2_and_name_the_cause(void **state)
         {{"destroy", "a", "--timeout=1s"}, "--timeout needs --drain"},
         {{"reclaim", "--force"}, "reclaim needs POOL, --client or both"},
         {{"templates", "--file=a"}, "--file needs --define"},
+        {{"channels", "--purge"}, "--purge needs NAME"},
+        {{"channels", "--remove"}, "--remove needs NAME"},
+        {{"put"}, "put needs POOL"},
+        {{"put", "a", "--tag=-1"}, "bad --tag"},
+        {{"get", "soon"}, "bad TICKET"},
+        {{"get", "1", "--json"}, "needs --output FILE"},
         {{"inspect", "0x"}, "bad HANDLE"},
         {{"inspect", "12abc"}, "bad HANDLE"},
         {{"inspect", "18446744073709551616"}, "bad HANDLE"},

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "client/ctl/field.h"
-#include "client/ctl/units.h"
 
 #define NOT_RECORDED "not recorded"
 
@@ -39,10 +38,15 @@ struct phrase actor_who(const json_t *actor)
     return phrase_of("%s (%s)", field_text_or(actor, "client", "a client"), details.text);
 }
 
+bool actor_has_site(const json_t *actor)
+{
+    return strcmp(field_text_or(actor, "site", NOT_RECORDED), NOT_RECORDED) != 0;
+}
+
 struct phrase actor_where(const json_t *actor)
 {
-    const char *site = field_text_or(actor, "site", NOT_RECORDED);
-    if (strcmp(site, NOT_RECORDED) != 0) {
+    if (actor_has_site(actor)) {
+        const char *site = field_text(actor, "site");
         const char *function = field_text(actor, "function");
         return phrase_of("%s%s%s", site, *function ? " in " : "", function);
     }
@@ -56,7 +60,8 @@ struct phrase actor_where(const json_t *actor)
 
 struct phrase actor_state(const json_t *holder)
 {
-    return phrase_of("%s%s", field_text(holder, "state"),
+    return phrase_of("%s%s%s", field_text(holder, "state"),
+                     field_true(holder, "reference") ? ", reference" : "",
                      field_true(holder, "kept") ? ", kept" : "");
 }
 
@@ -107,17 +112,9 @@ void actor_row_of(struct table *table, const char *role, const json_t *parent, c
         actor_row(table, role, json_object_get(parent, key));
 }
 
-void actor_print_holders(FILE *out, const json_t *holders)
+void actor_journey_rows(struct table *table, const json_t *parent)
 {
-    struct table *table = table_new(out, 2, ">SLOTS|>SIZE|>OLDEST|STATE|ACQUIRED AT|HOLDER");
-    for (size_t i = 0; i < json_array_size(holders); i++) {
-        const json_t *holder = json_array_get(holders, i);
-        table_number(table, field_int(holder, "count"));
-        table_text(table, units_size(field_int(holder, "bytes")).text);
-        table_text(table, units_age(field_int(holder, "oldest_ms")).text);
-        table_text(table, actor_state(holder).text);
-        table_text(table, actor_where(holder).text);
-        table_text(table, names_client(holder) ? actor_who(holder).text : "-");
-    }
-    table_finish(table);
+    actor_row_of(table, "acquired", parent, "acquired");
+    actor_row_of(table, "sent", parent, "sent");
+    actor_row_of(table, "received", parent, "received");
 }

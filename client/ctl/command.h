@@ -30,6 +30,7 @@
     X(audit)        \
     X(slots)        \
     X(inspect)      \
+    X(channels)     \
     X(check)        \
     X(advise)       \
     X(settings)     \
@@ -41,6 +42,8 @@
     X(destroy)      \
     X(reclaim)      \
     X(templates)    \
+    X(put)          \
+    X(get)          \
     X(ping)         \
     X(run)
 

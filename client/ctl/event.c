@@ -4,6 +4,7 @@
 
 #include "client/ctl/actor.h"
 #include "client/ctl/field.h"
+#include "client/ctl/journey.h"
 #include "client/ctl/units.h"
 
 struct kind {
@@ -11,7 +12,7 @@ struct kind {
     const char *title;
     const char *plural; /* NULL: counts go by `name` */
     bool misuse;
-    bool counts_slots; /* `count` is of slots, not of repeats */
+    bool counts_slots; /* `count` is of slots, not of repeats, and the site is their last step */
     /* Completes the headline, after the title, pool and slot. */
     void (*headline)(struct phrase *line, const json_t *event);
     /* The roles of the `released` actor and of the event's own call. NULL leaves the latter out. */
@@ -49,6 +50,23 @@ static void say_leak(struct phrase *line, const json_t *event)
                units_count(field_int(event, "count"), "slot").text,
                units_size(field_int(event, "bytes")).text,
                units_age(field_int(event, "oldest_ms")).text);
+}
+
+static void say_unclaimed(struct phrase *line, const json_t *event)
+{
+    phrase_add(line, ": ", "%s offered %s (%s) that nobody claimed within offer_ttl",
+               actor_who(event).text, units_count(field_int(event, "count"), "slot").text,
+               units_size(field_int(event, "bytes")).text);
+}
+
+static void say_depths(struct phrase *line, const json_t *event)
+{
+    struct phrase names = {""};
+    for (size_t i = 0; i < field_length(event, "channels"); i++)
+        phrase_add(&names, ", ", "\"%s\"", json_string_value(field_item(event, "channels", i)));
+    phrase_add(line, ": ", "depths of %" PRId64 " in all could hold its %s (%s)",
+               field_int(event, "depth"), units_count(field_int(event, "max_slots"), "slot").text,
+               names.text);
 }
 
 static void say_revoked(struct phrase *line, const json_t *event)
@@ -113,7 +131,8 @@ static void say_plain_keys(struct phrase *line, const json_t *event)
 }
 
 static const struct kind kinds[] = {
-    {"leak", "leak", .counts_slots = true, .headline = say_leak, .caller = "acquired"},
+    {"leak", "leak", .counts_slots = true, .headline = say_leak},
+    {"unclaimed", "unclaimed", .counts_slots = true, .headline = say_unclaimed},
     {"double_release", "double release", "double releases", .misuse = true, .headline = say_client,
      .released = "first release", .caller = "second release"},
     {"stale_release", "stale release", "stale releases", .misuse = true, .headline = say_client,
@@ -125,9 +144,10 @@ static const struct kind kinds[] = {
     {"overrun", "overrun", "overruns", .misuse = true, .headline = say_offset, .caller = "found"},
     {"write_after_release", "write after release", "writes after release", .misuse = true,
      .headline = say_offset, .caller = "found"},
-    {"revoked", "revoked", .counts_slots = true, .headline = say_revoked, .caller = "acquired"},
+    {"revoked", "revoked", .counts_slots = true, .headline = say_revoked},
     {"returned", "overdue slot returned", .headline = say_returned, .caller = "released"},
     {"exhausted", "no free slot", .headline = say_exhausted, .caller = "wanted"},
+    {"deep_channels", "deep channels", .headline = say_depths},
     {"admin", "admin action", "admin actions", .headline = say_admin},
 };
 
@@ -166,10 +186,10 @@ static struct phrase headline(const struct kind *kind, const json_t *event)
 static void print_evidence(FILE *out, const struct kind *kind, const json_t *event)
 {
     struct table *table = actor_table_new(out);
-    actor_row_of(table, "acquired", event, "acquired");
+    actor_journey_rows(table, event);
     actor_row_of(table, kind->released ? kind->released : "released", event, "released");
-    if (kind->caller && field_has(event, "site"))
-        actor_row(table, kind->caller, event);
+    if ((kind->caller || kind->counts_slots) && field_has(event, "site"))
+        actor_row(table, kind->counts_slots ? journey_last_step(event) : kind->caller, event);
     actor_row_of(table, "now held", event, "holder");
     table_finish(table);
 }
@@ -188,19 +208,33 @@ void event_print(FILE *out, const json_t *event, bool with_time)
     else
         print_evidence(out, &kind, event);
     if (field_length(event, "holders") > 0)
-        actor_print_holders(out, json_object_get(event, "holders"));
+        journey_print_holders(out, json_object_get(event, "holders"));
 }
+
+/* Counts that do not go by a kind's title. The last two are of `run`. */
+static const struct {
+    const char *name;
+    const char *noun;
+    const char *after;
+} tallies[] = {
+    {"leak", "leaked slot", ""},
+    {"unclaimed", "unclaimed slot", ""},
+    {"revoked", "revoked slot", ""},
+    {"overdue", "overdue slot", ""},
+    {"returned", "returned slot", ""},
+    {"exhausted", "failed acquire", ""},
+    {"deep_channels", "channel depth warning", ""},
+    {"offered", "ticket", " still on offer"},
+    {"queued", "slot", " still queued"},
+};
 
 static struct phrase tally(const char *name, int64_t count)
 {
+    for (size_t i = 0; i < sizeof tallies / sizeof *tallies; i++) {
+        if (strcmp(tallies[i].name, name) == 0)
+            return phrase_of("%s%s", units_count(count, tallies[i].noun).text, tallies[i].after);
+    }
     struct kind kind = kind_of(name);
-    if (strcmp(name, "leak") == 0)
-        return units_count(count, "leaked slot");
-    if (strcmp(name, "revoked") == 0 || strcmp(name, "overdue") == 0 ||
-        strcmp(name, "returned") == 0)
-        return units_count(count, phrase_of("%s slot", name).text);
-    if (strcmp(name, "exhausted") == 0)
-        return units_count(count, "failed acquire");
     if (kind.plural)
         return phrase_of("%" PRId64 " %s", count, count == 1 ? kind.title : kind.plural);
     return phrase_of("%" PRId64 " %s", count, name);

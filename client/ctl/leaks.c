@@ -3,22 +3,27 @@
 #include "client/ctl/actor.h"
 #include "client/ctl/command.h"
 #include "client/ctl/field.h"
+#include "client/ctl/journey.h"
 #include "client/ctl/units.h"
 
-static void print_groups(FILE *out, const json_t *result)
+void leaks_print_groups(FILE *out, const json_t *leaks)
 {
-    struct table *table = table_new(out, 0, "POOL|>SLOTS|>SIZE|>OLDEST|REASON|ACQUIRED AT|CLIENT");
-    for (size_t i = 0; i < field_length(result, "leaks"); i++) {
-        const json_t *leak = field_item(result, "leaks", i);
+    bool journeys = journey_any(leaks);
+    struct table *table = table_new(
+        out, 0,
+        phrase_of("POOL|>SLOTS|>SIZE|>OLDEST|REASON|%s|CLIENT", journey_title(journeys)).text);
+    for (size_t i = 0; i < json_array_size(leaks); i++) {
+        const json_t *leak = json_array_get(leaks, i);
         table_text(table, field_text(leak, "pool"));
         table_number(table, field_int(leak, "count"));
         table_text(table, units_size(field_int(leak, "bytes")).text);
         table_text(table, units_age(field_int(leak, "oldest_ms")).text);
-        table_cell(table, "%s%s", field_text(leak, "reason"),
+        table_cell(table, "%s%s%s", field_text(leak, "reason"),
+                   field_true(leak, "reference") ? ", reference" : "",
                    field_true(leak, "kept") ? ", kept" : "");
-        table_text(table, actor_where(leak).text);
-        table_text(table, actor_who(leak).text);
+        journey_end_row(table, leak, journeys);
         actor_stack(table, leak);
+        journey_add_earlier_steps(table, leak);
     }
     table_finish(table);
 }
@@ -26,7 +31,7 @@ static void print_groups(FILE *out, const json_t *result)
 void leaks_print(FILE *out, const json_t *result)
 {
     if (field_length(result, "leaks") > 0)
-        print_groups(out, result);
+        leaks_print_groups(out, json_object_get(result, "leaks"));
     if (field_int(result, "forgotten") > 0)
         text_line(out, "Not listed: %s, in groups that no longer fit the history or the reply.",
                   units_count(field_int(result, "forgotten"), "slot").text);
@@ -74,6 +79,7 @@ const struct command leaks_command = {
     .summary = "List leaked slots by client and source line, biggest first",
     .details = "The reasons:\n"
                "  died, disconnected  held at the client's end; the slots are free again\n"
+               "  unclaimed           offered, and not claimed within offer_ttl; free again\n"
                "  overdue             held by a living client for longer than leak_after\n"
                "  held                held for at least the time given to --older-than",
     .parameters = {{"POOL", VALUE_TEXT, .key = "pool", .help = "only this pool"},

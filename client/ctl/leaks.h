@@ -6,3 +6,5 @@
 
 /* Prints a result of the `leaks` request; nothing if it is empty. */
 void leaks_print(FILE *out, const json_t *result);
+/* Prints an array of holders that each have a `reason`. */
+void leaks_print_groups(FILE *out, const json_t *leaks);

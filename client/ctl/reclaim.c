@@ -1,21 +1,23 @@
-#include "client/ctl/actor.h"
 #include "client/ctl/command.h"
 #include "client/ctl/field.h"
 #include "client/ctl/help.h"
+#include "client/ctl/journey.h"
 #include "client/ctl/units.h"
 
 static void print_holders(const json_t *result)
 {
     int64_t unlisted = field_int(result, "count");
-    struct table *table = table_new(stdout, 2, "POOL|>SLOTS|>SIZE|>OLDEST|ACQUIRED AT|HOLDER");
+    bool journeys = journey_any(json_object_get(result, "holders"));
+    struct table *table = table_new(
+        stdout, 2, phrase_of("POOL|>SLOTS|>SIZE|>OLDEST|%s|HOLDER", journey_title(journeys)).text);
     for (size_t i = 0; i < field_length(result, "holders"); i++) {
         const json_t *holder = field_item(result, "holders", i);
         table_text(table, field_text(holder, "pool"));
         table_number(table, field_int(holder, "count"));
         table_text(table, units_size(field_int(holder, "bytes")).text);
         table_text(table, units_age(field_int(holder, "oldest_ms")).text);
-        table_text(table, actor_where(holder).text);
-        table_text(table, actor_who(holder).text);
+        journey_end_row(table, holder, journeys);
+        journey_add_earlier_steps(table, holder);
         unlisted -= field_int(holder, "count");
     }
     if (unlisted > 0)

@@ -108,7 +108,8 @@ const struct command run_command = {
                "\n"
                "Exits 1 on any leak or misuse, 3 if the daemon fails, and otherwise with the\n"
                "command's status: 128 plus the signal that ended it, or 127 or 126 if it could\n"
-               "not be started.",
+               "not be started. A ticket that is never claimed, or a slot that is left in a\n"
+               "channel, is a leak.",
     .parameters =
         {{"--config", VALUE_TEXT, "FILE", .help = "the private daemon's config file"},
          {"--report-only", VALUE_FLAG, .help = "exit with the command's status, whatever is found"},

@@ -4,17 +4,21 @@
 #include "client/ctl/command.h"
 #include "client/ctl/daemon.h"
 #include "client/ctl/field.h"
+#include "client/ctl/journey.h"
 #include "client/ctl/units.h"
 
 struct listing {
     size_t count;
+    bool journeys;       /* on the first page, which decides the titles */
     struct table *table; /* made for the first row of text */
 };
 
 static void add_row(struct listing *listing, const json_t *slot)
 {
     if (!listing->table)
-        listing->table = table_new(stdout, 0, ">SLOT|>HANDLE|STATE|>AGE|ACQUIRED AT|HOLDER");
+        listing->table = table_new(
+            stdout, 0,
+            phrase_of(">SLOT|>HANDLE|STATE|>AGE|%s|HOLDER", journey_title(listing->journeys)).text);
     struct table *table = listing->table;
     table_number(table, field_int(slot, "slot"));
     table_text(table, field_text(slot, "handle"));
@@ -25,13 +29,15 @@ static void add_row(struct listing *listing, const json_t *slot)
         phrase_add(&state, " ", "(%s)", field_text(slot, "template"));
     table_text(table, state.text);
     table_text(table, units_age(field_int(slot, "age_ms")).text);
-    table_text(table, actor_where(slot).text);
-    table_text(table, actor_who(slot).text);
+    journey_end_row(table, slot, listing->journeys);
+    journey_add_earlier_steps(table, slot);
 }
 
 static void print_page(const struct invocation *call, const json_t *page, bool first,
                        struct listing *listing)
 {
+    if (first)
+        listing->journeys = journey_any(json_object_get(page, "slots"));
     if (call->json && first) {
         fputs("{\"pool\": ", stdout);
         text_json(stdout, field_has(page, "pool") ? json_object_get(page, "pool") : json_null(), 0);

@@ -49,6 +49,11 @@ void stats_describe_pool(const json_t *pool)
     table_cell(table, "%" PRId64 ", of %s each: %s (peak %" PRId64 ", at most %" PRId64 ")",
                field_int(pool, "slots"), units_size(field_int(pool, "slot_size")).text,
                slots_by_state(pool).text, field_int(pool, "peak"), field_int(pool, "max_slots"));
+    if (field_int(pool, "references") > 0) {
+        table_text(table, "readers");
+        table_cell(table, "%s to shared slots",
+                   units_count(field_int(pool, "references"), "reference").text);
+    }
     table_text(table, "sizing");
     table_cell(table, "slots %" PRId64 ", grow_by %" PRId64 ", reserve %" PRId64,
                field_int(pool, "min_slots"), field_int(pool, "grow_by"),

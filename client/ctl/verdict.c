@@ -8,6 +8,7 @@
 #include "client/ctl/event.h"
 #include "client/ctl/field.h"
 #include "client/ctl/leaks.h"
+#include "client/ctl/stranded.h"
 #include "client/ctl/units.h"
 
 #define EVENTS_SHOWN 100
@@ -27,18 +28,24 @@ static int gather_keys(poold_client *client, const char *method, const char *con
 
 static int gather_counts(poold_client *client, json_t *report)
 {
+    /* The stranded come first: an offer that expires in between is then counted as unclaimed. */
+    json_auto_t *stranded = allocated(json_object());
     json_auto_t *stats = NULL;
-    int status = daemon_ask(client, poold_request_new("stats"), 0, &stats);
+    int status = stranded_gather(client, report, stranded);
+    if (status == STATUS_OK)
+        status = daemon_ask(client, poold_request_new("stats"), 0, &stats);
     json_t *counts = allocated(json_object());
-    bool ok = field_length(report, "problems") == 0;
+    bool ok = field_length(report, "problems") == 0 && field_int(stranded, "offered") == 0 &&
+              field_int(stranded, "queued") == 0;
     for (size_t i = 0; event_name(i); i++) {
         const char *name = event_name(i);
-        if (strcmp(name, "leak") != 0 && !event_is_misuse(name))
+        if (strcmp(name, "leak") != 0 && strcmp(name, "unclaimed") != 0 && !event_is_misuse(name))
             continue;
         int64_t count = field_int(json_object_get(stats, "events"), name);
         json_object_set_new(counts, name, json_integer(count));
         ok = ok && count == 0;
     }
+    json_object_update(counts, stranded);
     int64_t acquires = 0;
     for (size_t i = 0; i < field_length(stats, "pools"); i++)
         acquires += field_int(field_item(stats, "pools", i), "acquires");
@@ -129,6 +136,11 @@ void verdict_print(FILE *out, const json_t *report)
     if (field_length(report, "leaks") > 0 || field_int(report, "forgotten") > 0) {
         text_line(out, "Leaks:");
         leaks_print(out, report);
+        text_gap(out);
+    }
+    if (field_length(report, "stranded") > 0) {
+        text_line(out, "Handed on, and never received:");
+        leaks_print_groups(out, json_object_get(report, "stranded"));
         text_gap(out);
     }
     if (field_length(report, "problems") > 0) {

@@ -4,6 +4,7 @@
 #include "client/ctl/command.h"
 #include "client/ctl/daemon.h"
 #include "client/ctl/field.h"
+#include "client/ctl/journey.h"
 #include "client/ctl/stats.h"
 #include "client/ctl/units.h"
 
@@ -32,12 +33,33 @@ static void print_holders(const json_t *pool)
         return;
     text_gap(stdout);
     text_line(stdout, "Where the slots are:");
-    actor_print_holders(stdout, json_object_get(pool, "holders"));
+    journey_print_holders(stdout, json_object_get(pool, "holders"));
     int64_t unlisted = field_int(pool, "in_use");
-    for (size_t i = 0; i < field_length(pool, "holders"); i++)
-        unlisted -= field_int(field_item(pool, "holders", i), "count");
+    for (size_t i = 0; i < field_length(pool, "holders"); i++) {
+        const json_t *holder = field_item(pool, "holders", i);
+        unlisted -= field_true(holder, "reference") ? 0 : field_int(holder, "count");
+    }
     if (unlisted > 0)
         text_line(stdout, "  and %s elsewhere", units_count(unlisted, "slot").text);
+}
+
+static bool is_unattended(const json_t *channel)
+{
+    return field_int(channel, "receivers") == 0;
+}
+
+static void print_unattended(const json_t *pool)
+{
+    for (size_t i = 0; i < field_length(pool, "channels"); i++) {
+        const json_t *channel = field_item(pool, "channels", i);
+        if (!is_unattended(channel))
+            continue;
+        text_gap(stdout);
+        text_line(stdout, "Channel \"%s\" has no receiver, and keeps %s of this pool.",
+                  field_text(channel, "name"),
+                  units_count(field_int(channel, "count"), "slot").text);
+        text_line(stdout, "What is queued has no timer: start a receiver, or purge the channel.");
+    }
 }
 
 static void print_waiters(const json_t *pool)
@@ -84,15 +106,43 @@ static const char *telling_age(const json_t *pool)
     return "0";
 }
 
+static void add_channel_steps(struct table *table, const struct invocation *call,
+                              const json_t *pool)
+{
+    for (size_t i = 0; i < field_length(pool, "channels"); i++) {
+        const json_t *channel = field_item(pool, "channels", i);
+        struct phrase name = text_shell_word(field_text(channel, "name"));
+        add_step(table, call, phrase_of("channels %s", name.text),
+                 is_unattended(channel) ? "who sends to it" : "which receiver lags");
+        if (is_unattended(channel))
+            add_step(table, call, phrase_of("channels %s --purge", name.text),
+                     "give up all that it holds");
+    }
+}
+
+/* Only what a client holds can be overdue, or taken back. */
+static bool clients_hold_any(const json_t *pool)
+{
+    for (size_t i = 0; i < field_length(pool, "holders"); i++) {
+        const json_t *holder = field_item(pool, "holders", i);
+        if (!field_is(holder, "state", "offered") && !field_is(holder, "state", "queued") &&
+            !field_is(holder, "state", "shared"))
+            return true;
+    }
+    return false;
+}
+
 static void add_holder_steps(struct table *table, const struct invocation *call, const json_t *pool,
                              bool pressed)
 {
     const char *name = field_text(pool, "name");
     const char *age = telling_age(pool);
-    add_step(table, call, phrase_of("leaks %s --older-than %s", name, age),
-             "who has held slots that long");
+    bool held = clients_hold_any(pool);
+    if (held)
+        add_step(table, call, phrase_of("leaks %s --older-than %s", name, age),
+                 "who has held slots that long");
     add_step(table, call, phrase_of("slots %s", name), "every slot, with its handle");
-    if (pressed)
+    if (pressed && held)
         add_step(table, call, phrase_of("reclaim %s --older-than %s --dry-run", name, age),
                  "what could be taken back");
 }
@@ -176,6 +226,7 @@ static void print_steps(const struct invocation *call, const json_t *pool)
     text_gap(stdout);
     text_line(stdout, "What to run next:");
     struct table *table = table_new(stdout, 2, "|");
+    add_channel_steps(table, call, pool);
     if (field_int(pool, "in_use") > 0)
         add_holder_steps(table, call, pool, pressed);
     if (failed && !pressed)
@@ -203,11 +254,45 @@ static json_t *most_idle(const json_t *stats, const char *except)
     return name;
 }
 
+static int64_t queued_in(const json_t *pool, const char *channel)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < field_length(pool, "holders"); i++) {
+        const json_t *holder = field_item(pool, "holders", i);
+        count += field_is(holder, "channel", channel) ? field_int(holder, "count") : 0;
+    }
+    return count;
+}
+
+/* Adds the channels that are among the pool's holders. */
+static int gather_channels(poold_client *client, json_t *pool)
+{
+    if (!field_find(pool, "holders", "state", "queued"))
+        return STATUS_OK;
+    json_auto_t *all = NULL;
+    int status = daemon_ask_about(client, "channels", NULL, &all);
+    json_t *holding = allocated(json_array());
+    for (size_t i = 0; i < field_length(all, "channels"); i++) {
+        const json_t *channel = field_item(all, "channels", i);
+        const char *name = field_text(channel, "name");
+        json_int_t count = queued_in(pool, name);
+        if (count > 0)
+            json_array_append_new(
+                holding, json_pack("{s:s, s:I, s:I}", "name", name, "count", count, "receivers",
+                                   (json_int_t)field_length(channel, "receivers")));
+    }
+    json_object_set_new(pool, "channels", holding);
+    return status;
+}
+
 /* Memory is shared, so advice about it needs the other pools' figures. */
 static int gather(const struct invocation *call, poold_client *client, json_t **result)
 {
     int status = invocation_ask(call, client, result);
-    if (!field_is(*result, "limit", "memory_budget") && !field_is(*result, "limit", "memory"))
+    if (status == STATUS_OK)
+        status = gather_channels(client, *result);
+    if (status != STATUS_OK ||
+        (!field_is(*result, "limit", "memory_budget") && !field_is(*result, "limit", "memory")))
         return status;
     json_auto_t *stats = NULL;
     status = daemon_ask_about(client, "stats", NULL, &stats);
@@ -221,6 +306,7 @@ static void show(const struct invocation *call, const json_t *pool)
     print_verdict(pool);
     stats_describe_pool(pool);
     print_holders(pool);
+    print_unattended(pool);
     print_waiters(pool);
     print_steps(call, pool);
 }
