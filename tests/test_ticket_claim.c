@@ -299,6 +299,16 @@ static void a_claimed_slot_has_no_timer_left(void **mode)
     life_finish(daemon, user.client);
 }
 
+static void an_offer_ttl_of_0_is_no_limit(void **mode)
+{
+    struct daemon *daemon = frames_start(*mode, 1, "offer_ttl = 0");
+    struct user user = frames_open(daemon, "user");
+    poold_handle ticket = ticket_offer(user, 'a');
+    life_let_pass(daemon, BRIEF_MS);
+    ticket_holder_finish(ticket_holder(daemon, "receiver", ticket), 'a');
+    life_finish(daemon, user.client);
+}
+
 static void a_claim_opens_the_pool(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 2, "");
@@ -373,6 +383,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(an_unclaimed_ticket_expires),
         TEST_BOTH_MODES(a_ticket_expires_with_nobody_connected),
         TEST_BOTH_MODES(a_claimed_slot_has_no_timer_left),
+        TEST_BOTH_MODES(an_offer_ttl_of_0_is_no_limit),
         TEST_BOTH_MODES(a_claim_opens_the_pool),
         TEST(a_stopped_daemon_moves_nothing_for_a_call_that_timed_out),
         TEST(a_direct_pool_hands_off_while_the_daemon_is_stopped),
