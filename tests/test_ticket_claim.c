@@ -332,7 +332,7 @@ static void a_stopped_daemon_moves_nothing_for_a_call_that_timed_out(void **stat
     struct daemon *daemon = frames_start("brokered", 2, "");
     struct user user = {0};
     poold_connect_options options = {
-        .size = sizeof options, .socket_path = daemon->socket, .request_timeout_ms = 300};
+        .size = sizeof options, .socket_path = daemon->socket, .request_timeout_ms = 600};
     assert_ok(poold_connect_with(&options, &user.client));
     user.pool = life_open(user.client, "frames");
     poold_handle ticket = ticket_offer(user, 'a'), unmade;

@@ -138,7 +138,8 @@ static void stress(const char *mode, const char *more)
     require(board != MAP_FAILED);
     struct daemon *daemon = frames_start(mode, SLOTS, more);
     board->daemon = daemon;
-    unsigned seed = board->seed = (unsigned)getpid();
+    unsigned seed = (unsigned)getpid();
+    board->seed = seed;
     struct child *workers[WORKERS];
     for (int i = 0; i < WORKERS; i++)
         workers[i] = start_worker(board);
