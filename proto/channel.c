@@ -46,7 +46,7 @@ static bool is_past_limit(struct channel_view *view, uint32_t ring, uint64_t tai
 static uint32_t depth_of(const struct channel_view *view, const struct ring_header *header)
 {
     uint32_t depth = load_relaxed(&header->depth), most = channel_most_depth(view);
-    return depth < most ? depth : most;
+    return depth && depth < most ? depth : most;
 }
 
 bool ring_is_full(struct channel_view *view, uint32_t ring)

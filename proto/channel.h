@@ -50,6 +50,13 @@ static_assert(sizeof(struct channel_header) == 768, "shared layout");
 static_assert(offsetof(struct ring_header, head) == 256, "shared layout");
 static_assert(offsetof(struct ring_header, cells) == 384, "shared layout");
 
+/* Over the set bits of `rings`. */
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
+#define for_each_ring(ring, rings)                                                        \
+    for (uint64_t left_ = (rings), ring = 0; left_ && (ring = __builtin_ctzll(left_), 1); \
+         left_ &= left_ - 1)
+// NOLINTEND(bugprone-macro-parentheses)
+
 /* Private to a process. */
 struct channel_view {
     struct channel_header *header;

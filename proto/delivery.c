@@ -6,9 +6,9 @@
 #include "proto/release.h"
 #include "proto/share.h"
 
-#define for_each_ring(ring, rings)                                                        \
-    for (uint64_t left_ = (rings), ring = 0; left_ && (ring = __builtin_ctzll(left_), 1); \
-         left_ &= left_ - 1)
+/* How often a sender that makes room may lose it to another sender. */
+#define QUEUE_TRIES 64
+#define BROADCAST_TRIES 4
 
 /* The word of the slot that a cell names, or 0 if that has been taken. */
 static uint64_t word_behind(const struct channel_view *view, uint32_t ring, uint64_t position,
@@ -136,7 +136,7 @@ static int send_to_queue(struct courier *courier, const struct party *party,
                          const struct parcel *parcel)
 {
     int error = E_TIMEOUT;
-    for (int tries = 0; error == E_TIMEOUT && tries < SWAP_TRIES; tries++) {
+    for (int tries = 0; error == E_TIMEOUT && tries < QUEUE_TRIES; tries++) {
         if (ring_is_full(courier->view, 0) &&
             ((error = check_parcel(party, parcel)) || (error = make_room(courier, 1))))
             return error;
@@ -152,7 +152,7 @@ static void deliver(struct courier *courier, const struct party *party, uint32_t
     struct channel_view *view = courier->view;
     bool drops = policy_of(view, ring) == WHEN_FULL_DROP_OLDEST;
     int error = drops ? publish(courier, party, ring, parcel, false) : E_TIMEOUT;
-    for (int tries = 0; drops && error == E_TIMEOUT && tries < SWAP_TRIES; tries++) {
+    for (int tries = 0; drops && error == E_TIMEOUT && tries < BROADCAST_TRIES; tries++) {
         if (make_room(courier, UINT64_C(1) << ring))
             break;
         error = publish(courier, party, ring, parcel, false);

@@ -23,8 +23,8 @@ int channel_receive(struct courier *courier, uint32_t ring, struct parcel *out);
 int channel_drop(struct courier *courier, uint32_t ring);
 bool channel_has_room(struct channel_view *view);
 
-/* Call after sending, and after receiving or dropping: once for a batch. A client killed before
- * that is made up for by the daemon, and a stopped one by the bound on every sleep. */
+/* Call after sending, and after receiving or dropping: once for a batch. A client killed or stopped
+ * before that is made up for by the bound on every sleep, and by the daemon's tick. */
 void channel_wake_receivers(const struct courier *courier);
 void channel_wake_senders(const struct courier *courier);
 

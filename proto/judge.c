@@ -83,6 +83,14 @@ void handle_evidence(const struct ledger *ledger, uint64_t handle, uint64_t word
     }
     finding->acquired = evidence_trace(load_relaxed(&record->acquired[generation & 1]), generation);
     finding->released = evidence_trace(load_relaxed(&record->released), generation);
+    /* It has been handed on again: the origin is still that of this holder, but the sender is not.
+     */
+    if (!finding->journey.sender && trace_is_handed(finding->acquired)) {
+        trace origin = slot_journey(record, generation + 1).origin;
+        if (since == 0 && word_is_in_transit(word))
+            origin = journey_of(atomic_load(&record->journey)).origin;
+        finding->journey = (struct journey){origin ? origin : TRACE_OVERWRITTEN, TRACE_OVERWRITTEN};
+    }
     if (since > INT32_MAX) /* further back than a tag can tell */
         finding->acquired = finding->released = TRACE_OVERWRITTEN;
 }

@@ -138,9 +138,9 @@ struct annex {
     _Atomic uint64_t next;     /* of a parent or a part: the next part's handle, or 0 */
     _Atomic uint64_t note;     /* NOTE_*, while the word has FLAG_NOTED */
     _Atomic uint64_t marks;
-    _Atomic uint64_t request; /* a hash of the word and the request that the daemon granted */
-    _Atomic uint64_t readers; /* see share.h */
-    uint64_t spare;
+    _Atomic uint64_t request;     /* a hash of the word and the request that the daemon granted */
+    _Atomic uint64_t readers;     /* see share.h */
+    _Atomic uint64_t last_parent; /* evidence, of a reference: its parent's index */
 };
 
 struct template_tally {

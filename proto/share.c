@@ -1,6 +1,7 @@
 #include "proto/share.h"
 
 #include "proto/acquire.h"
+#include "proto/deadline.h"
 #include "proto/note.h"
 #include "proto/release.h"
 
@@ -30,14 +31,15 @@ static int64_t count_readers(const struct ledger *ledger, uint32_t index, uint64
     return -1;
 }
 
+/* BUSY until it names its parent, so that nobody can take it from under attach(). */
 static uint64_t take_at(const struct party *party, uint32_t index)
 {
     const struct ledger *ledger = party->ledger;
     uint64_t word = ledger_word(ledger, index);
-    uint64_t held = word_issued(word, tenancy(party->owner, SLOT_HELD));
+    uint64_t held = word_issued(word, tenancy(party->owner, SLOT_BUSY));
     if (word_state(word) > SLOT_FREE || !ledger_swap(ledger, index, word, held))
         return 0;
-    record_acquire(ledger, &ledger->records[index], held, party->site);
+    record_acquire(ledger, &ledger->records[index], held, site_handed(party->site));
     return handle_make(ledger, index, held);
 }
 
@@ -72,56 +74,88 @@ static void put_back(const struct party *party, const uint64_t *references, size
 {
     for (size_t i = 0; i < count; i++) {
         uint32_t index = handle_index(party->ledger, references[i]);
-        uint64_t word = ledger_word(party->ledger, index);
-        if (word_is_held(word) && handle_make(party->ledger, index, word) == references[i])
-            slot_take_back(party, index, word, NO_DELAY);
+        reference_drop(party, index, ledger_word(party->ledger, index));
     }
 }
 
-/* Ties references to the parent, with the parcel and the journey of the record `model`. */
-static void attach(const struct party *party, const struct record *model, uint32_t length,
-                   uint64_t parent, const uint64_t *references, size_t count)
+static void hand_to_party(const struct party *party, const uint64_t *references, size_t count)
 {
-    const struct ledger *ledger = party->ledger;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t index = handle_index(party->ledger, references[i]);
+        uint64_t busy = word_with(ledger_word(party->ledger, index), party->owner, SLOT_BUSY);
+        ledger_swap(party->ledger, index, busy, word_with(busy, party->owner, SLOT_HELD));
+    }
+}
+
+/* What each new reference starts with. */
+struct model {
+    uint64_t parent;
+    uint32_t length;
+    uint64_t tag;
+    struct journey journey;
+};
+
+static void attach(const struct ledger *ledger, const struct model *model,
+                   const uint64_t *references, size_t count)
+{
     for (size_t i = 0; i < count; i++) {
         uint32_t index = handle_index(ledger, references[i]);
+        uint64_t word = ledger_word(ledger, index);
         struct record *record = &ledger->records[index];
-        store_relaxed(&record->tag, load_relaxed(&model->tag));
-        store_relaxed(&record->journey, load_relaxed(&model->journey));
-        store_relaxed(&record->parcel,
-                      evidence_make(ledger_word(ledger, index), length | PARCEL_ARRIVED));
-        atomic_store(&ledger->annexes[index].parent, parent);
+        store_relaxed(&record->tag, model->tag);
+        store_relaxed(&record->journey, journey_word(model->journey));
+        store_relaxed(&record->parcel, evidence_make(word, model->length | PARCEL_ARRIVED));
+        store_relaxed(&ledger->annexes[index].last_parent,
+                      evidence_make(word, handle_index(ledger, model->parent)));
+        atomic_store(&ledger->annexes[index].parent, model->parent);
     }
 }
 
-static void share_first(const struct party *party, const struct departure *departure,
-                        const uint64_t *references, size_t count)
+static int share_first(const struct party *party, const struct parcel *parcel,
+                       const uint64_t *references, size_t count)
 {
     const struct ledger *ledger = party->ledger;
-    uint64_t busy = departure->word;
-    atomic_store(&ledger->annexes[departure->index].readers, tag_of(busy) | count);
-    attach(party, &ledger->records[departure->index], departure->length,
-           handle_make(ledger, departure->index, busy), references, count);
-    ledger_swap(ledger, departure->index, busy,
+    struct departure departure;
+    int error = slot_depart(party, parcel, SLOT_BUSY, &departure);
+    if (error)
+        return error;
+    uint64_t busy = departure.word;
+    const struct record *record = &ledger->records[departure.index];
+    struct model model = {parcel->handle, departure.length, load_relaxed(&record->tag),
+                          journey_of(load_relaxed(&record->journey))};
+    atomic_store(&ledger->annexes[departure.index].readers, tag_of(busy) | count);
+    attach(ledger, &model, references, count);
+    ledger_swap(ledger, departure.index, busy,
                 word_with(busy, OWNER_NONE, SLOT_SHARED | (busy & FLAG_NOTED)));
+    return 0;
 }
 
-/* The party's own reference is BUSY meanwhile, so that no other thread or operator can drop it. */
-static int share_further(const struct party *party, const struct departure *departure,
+/* The party's own reference is only read, so its other threads may go on using it, or release it.
+ */
+static int share_further(const struct party *party, const struct parcel *parcel,
                          const uint64_t *references, size_t count)
 {
     const struct ledger *ledger = party->ledger;
-    uint32_t parent = ledger_bytes_index(ledger, departure->index);
-    uint64_t word = parent == NO_SLOT ? 0 : ledger_word(ledger, parent);
-    bool is_sound =
-        word_state(word) == SLOT_SHARED && count_readers(ledger, parent, word, (int64_t)count) > 0;
-    if (is_sound) {
-        attach(party, &ledger->records[departure->index], departure->length,
-               handle_make(ledger, parent, word), references, count);
-        count_readers(ledger, parent, word, 0);
-    }
-    slot_undo_departure(party, departure);
-    return is_sound ? 0 : E_INVALID;
+    uint32_t index = handle_index(ledger, parcel->handle);
+    const struct record *own = &ledger->records[index];
+    struct model model = {
+        atomic_load(&ledger->annexes[index].parent),
+        (uint32_t)parcel->length,
+        parcel->keeps_tag ? atomic_load(&own->tag) : parcel->tag,
+        {journey_of(atomic_load(&own->journey)).origin, trace_make(party->owner, party->site)}};
+    uint64_t word = 0;
+    int error = slot_verify(party, parcel->handle, &word); /* so all that was this handle's */
+    if (error || parcel->length > ledger->geometry.slot_size)
+        return error ? error : E_LIMIT;
+
+    uint32_t parent = handle_index(ledger, model.parent);
+    word = parent < atomic_load(&ledger->bound) ? ledger_word(ledger, parent) : 0;
+    if (word_state(word) != SLOT_SHARED || handle_make(ledger, parent, word) != model.parent ||
+        count_readers(ledger, parent, word, (int64_t)count) < 0)
+        return E_REVOKED;
+    attach(ledger, &model, references, count);
+    /* The commit: a scan that missed these has either freed the parent already, or now will not. */
+    return count_readers(ledger, parent, word, 0) < 0 ? E_REVOKED : 0;
 }
 
 int slot_share(const struct party *party, const struct parcel *parcel, uint64_t *references,
@@ -142,30 +176,30 @@ int slot_share(const struct party *party, const struct parcel *parcel, uint64_t 
         else
             error = E_EXHAUSTED;
     }
-    struct departure departure;
     if (!error)
-        error = slot_depart(party, parcel, SLOT_BUSY, &departure);
-    if (!error && ledger_is_reference(ledger, index))
-        error = share_further(party, &departure, references, count);
-    else if (!error)
-        share_first(party, &departure, references, count);
+        error = (ledger_is_reference(ledger, index) ? share_further : share_first)(
+            party, parcel, references, count);
     if (error)
         put_back(party, references, taken);
+    else
+        hand_to_party(party, references, count);
     return error;
 }
 
 int slot_share_by_tickets(const struct party *party, const struct parcel *parcel, uint64_t *own,
                           uint64_t *tickets, size_t count)
 {
-    uint64_t references[LIMIT_SHARES + 1];
+    uint64_t references[LIMIT_SHARES + 1] = {0};
     bool keeps_handle =
         ledger_is_reference(party->ledger, handle_index(party->ledger, parcel->handle));
     int error = slot_share(party, parcel, references, count + !keeps_handle);
     if (error)
         return error;
     *own = keeps_handle ? parcel->handle : references[count];
+    if (!keeps_handle && load_relaxed(&party->ledger->header->features) & FEATURE_TTL)
+        slot_set_lifetime(party, *own, 0);
     for (size_t i = 0; i < count; i++) {
-        struct parcel copy = {references[i], parcel->length, 0, true};
+        struct parcel copy = {references[i], parcel->length, .keeps_tag = true};
         tickets[i] = ticket_flip(references[i]); /* a dead one, if the operator has revoked it */
         if (slot_offer(party, &copy, &tickets[i]))
             slot_release(party, references[i], NO_DELAY);

@@ -8,7 +8,7 @@
  * The count goes up before a reference names the parent, and down after it has ceased to. So a
  * crash leaves it too high, never too low, and whoever brings it to 0 frees the parent. The daemon
  * frees a parent that it finds without references while this word stands still. Only a holder adds
- * references, and it moves `changes` before it can drop its own. */
+ * references, and it moves `changes` once they name the parent. */
 #pragma once
 
 #include "proto/transit.h"

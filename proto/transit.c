@@ -46,7 +46,8 @@ static void write_parcel(const struct party *party, const struct parcel *parcel,
         store_relaxed(&record->tag, parcel->keeps_tag ? 0 : parcel->tag);
     /* Release: slot_journey() and reports take the store before each as done. */
     atomic_store_explicit(&record->journey, journey_word(journey), memory_order_release);
-    atomic_store_explicit(&record->released, evidence_of_owner(departure->word, party->site),
+    atomic_store_explicit(&record->released,
+                          evidence_of_owner(departure->word, site_handed(party->site)),
                           memory_order_release);
 }
 
@@ -65,7 +66,7 @@ int slot_depart(const struct party *party, const struct parcel *parcel, unsigned
             break;
     }
     /* Killed from here until it is offered or in a cell, it is reclaimed with its owner. */
-    departure->held = held;
+    departure->held = held & ~(uint64_t)FLAG_OVERDUE;
     departure->length = (uint32_t)parcel->length;
     write_parcel(party, parcel, departure);
     if (held & FLAG_OVERDUE)
@@ -80,7 +81,7 @@ void slot_undo_departure(const struct party *party, const struct departure *depa
 {
     const struct ledger *ledger = party->ledger;
     struct record *record = &ledger->records[departure->index];
-    uint64_t held = departure->held & ~(uint64_t)FLAG_OVERDUE;
+    uint64_t held = departure->held;
     store_relaxed(&record->tag, departure->tag);
     store_relaxed(&record->journey, departure->journey);
     atomic_store(&record->parcel, departure->parcel);
@@ -102,8 +103,8 @@ bool slot_arrive(const struct party *party, uint32_t index, uint64_t word, struc
 
     uint32_t features = load_relaxed(&ledger->header->features);
     uint32_t length = length_in(ledger, load_relaxed(&record->parcel));
-    *out = (struct parcel){handle_make(ledger, index, held), length, load_relaxed(&record->tag),
-                           false};
+    *out = (struct parcel){handle_make(ledger, index, held), length,
+                           .tag = load_relaxed(&record->tag)};
     if (!ledger_is_reference(ledger, index)) {
         party_enter_slot(party, index);
         if (features & FEATURE_STRICT)
@@ -112,7 +113,7 @@ bool slot_arrive(const struct party *party, uint32_t index, uint64_t word, struc
                                   memory_order_relaxed);
     }
     store_relaxed(&record->parcel, evidence_make(held, length | PARCEL_ARRIVED));
-    record_acquire(ledger, record, held, party->site);
+    record_acquire(ledger, record, held, site_handed(party->site));
     move_parts(party, index, word, held, party->owner);
     if (features & FEATURE_TTL)
         slot_set_lifetime(party, out->handle, 0);
@@ -126,7 +127,7 @@ struct parcel slot_parcel(const struct ledger *ledger, uint32_t index, uint64_t 
     bool arrived = has_arrived(parcel, word);
     return (struct parcel){handle_make(ledger, index, word),
                            arrived ? length_in(ledger, parcel) : ledger->geometry.slot_size,
-                           arrived ? load_relaxed(&record->tag) : 0, false};
+                           .tag = arrived ? load_relaxed(&record->tag) : 0};
 }
 
 int slot_offer(const struct party *party, const struct parcel *parcel, uint64_t *ticket)

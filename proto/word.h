@@ -147,9 +147,23 @@ static inline uint16_t trace_owner(trace who)
     return (uint16_t)(who >> 16);
 }
 
+/* Sites have 15 bits. The last one marks an arrival among acquires, and a departure among releases;
+ * but all 16 set is the library's "not recorded". */
+#define SITE_HANDED 0x8000
+
+static inline uint16_t site_handed(uint16_t site)
+{
+    return site < SITE_HANDED - 1 ? site | SITE_HANDED : SITE_HANDED;
+}
+
+static inline bool trace_is_handed(trace who)
+{
+    return who & SITE_HANDED && (uint16_t)who != UINT16_MAX;
+}
+
 static inline uint16_t trace_site(trace who)
 {
-    return (uint16_t)who;
+    return (uint16_t)(trace_is_handed(who) ? who & (SITE_HANDED - 1) : who);
 }
 
 /* What `evidence` says of `generation`. */

@@ -319,7 +319,9 @@ int poold_channel_open_with(poold_client *client, const char *name, int role,
 /* Must not overlap other calls on it. Takes NULL. poold_disconnect() closes those that are left. */
 void poold_channel_close(poold_channel *channel);
 
-/* Ends the handle; on failure the caller still holds it. The slot keeps the tag it arrived with. */
+/* Ends the handle. On failure the caller still holds it, but for POOLD_E_REVOKED, and for
+ * POOLD_E_DISCONNECTED, after which it must not be touched. It keeps the tag that it arrived with.
+ */
 int poold_send(poold_channel *channel, poold_handle handle, size_t length, int timeout_ms);
 /* With the slot's size as the length, and its tag. */
 int poold_send_slot(poold_channel *channel, const poold_slot *slot, int timeout_ms);

@@ -46,6 +46,11 @@ poold_pool *brokered_read_slot(poold_client *client, const msgpack_object *eleme
     struct reader slot = reader_of(element, "slot", &failure);
     poold_handle handle = get_uint(slot, "handle", 1, UINT64_MAX, 0);
     poold_pool *pool = client->pools[handle_pool(handle)];
+    if (!pool && handle) { /* another thread may be between opening it and mapping it */
+        pthread_mutex_lock(&client->catalog_lock);
+        pool_keep(client, handle_pool(handle), false, &pool);
+        pthread_mutex_unlock(&client->catalog_lock);
+    }
     if (!pool || !ledger_has_record(&pool->ledger, handle_index(&pool->ledger, handle)))
         return NULL;
     const struct geometry *geometry = &pool->ledger.geometry;

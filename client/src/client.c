@@ -97,6 +97,7 @@ void client_put_deadline(const poold_client *client, struct exchange *exchange)
     if (client->journal)
         put_int(&exchange->request, "not_after",
                 clock_ms() + client->clock_offset_ms + client->link.timeout_ms * INT64_C(3) / 4);
+    exchange->must_be_certain = true;
 }
 
 static int dial(const char *path, int timeout_ms, struct failure *failure)

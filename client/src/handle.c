@@ -143,7 +143,12 @@ int poold_is_shared(poold_client *client, poold_handle handle)
     const poold_pool *pool = error ? NULL : client->pools[handle_pool(handle)];
     if (!pool)
         return error ? error : error_set(E_INVALID, "not a handle of an open pool");
-    return ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle));
+    uint32_t index = handle_index(&pool->ledger, handle);
+    if (!ledger_is_reference(&pool->ledger, index))
+        return 0;
+    return ledger_has_record(&pool->ledger, index) && pool_held_at(pool, index) == handle
+               ? 1
+               : error_set(E_INVALID, "not a handle that this client holds");
 }
 
 struct place {

@@ -7,7 +7,7 @@
 
 static inline struct parcel parcel_of_slot(const poold_slot *slot)
 {
-    return (struct parcel){slot->handle, slot->size, slot->tag, false};
+    return (struct parcel){slot->handle, slot->size, .tag = slot->tag};
 }
 
 /* Of a direct pool. */

@@ -1,10 +1,12 @@
 #include "client/src/link.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -15,6 +17,7 @@
 /* A plain blocking read is the quickest way to a prompt reply; this bounds it. It is not for waits
  * that a signal ends, since it also fails with EINTR when the process is stopped and continued. */
 #define BLOCKING_READ_MS 50
+#define LAST_CHANCE_MS 100
 #define INPUT_BYTES 4096
 #define ZONE_BYTES 4096
 #define ID_AT 3 /* in a request, after [0x94, 0, 0xce] */
@@ -294,6 +297,7 @@ static bool lock_for_sending(struct link *link, int timeout_ms)
 static int send_whole(struct link *link, const struct writer *message, int timeout_ms)
 {
     int64_t deadline = 0;
+    link->messages++;
     for (size_t done = 0; done < message->size;) {
         ssize_t sent = socket_send(link->fd, message->bytes + done, message->size - done, NULL);
         if (sent >= 0) {
@@ -335,6 +339,7 @@ void exchange_begin(struct exchange *exchange, struct link *link, const char *me
     exchange->failure.code = 0;
     exchange->fds.count = 0;
     exchange->id = 0;
+    exchange->must_be_certain = false;
     exchange->notify_fd = -1;
     exchange->wakeups = 0;
     exchange->sleeping = exchange->answered = exchange->was_answered = false;
@@ -368,15 +373,39 @@ int exchange_send(struct exchange *exchange)
     list_append(&link->exchanges, &exchange->node);
     pthread_mutex_unlock(&link->lock);
     int error = send_whole(link, request, link->timeout_ms);
+    exchange->message = link->messages;
     pthread_mutex_unlock(&link->send_lock);
     return error == E_TIMEOUT ? error_set(error, "the daemon is not reading requests")
                               : error_plain(error);
 }
 
+static bool is_unread(const struct exchange *exchange)
+{
+    struct link *link = exchange->link;
+    int queued = 0;
+    if (!lock_for_sending(link, 1))
+        return false;
+    bool unread = exchange->message == link->messages && ioctl(link->fd, SIOCOUTQ, &queued) == 0 &&
+                  queued > 1;
+    pthread_mutex_unlock(&link->send_lock);
+    return unread;
+}
+
 int exchange_run(struct exchange *exchange, int wait_ms)
 {
     int error = exchange_send(exchange);
-    return error ? error : exchange_wait(exchange, wait_ms);
+    if (error)
+        return error;
+    error = exchange_wait(exchange, wait_ms);
+    if (error != E_TIMEOUT || !exchange->must_be_certain || exchange->was_answered ||
+        is_unread(exchange))
+        return error;
+    /* It may just have been continued, and be refusing the request. */
+    error = wait_until(exchange, deadline_after(LAST_CHANCE_MS), LAST_CHANCE_MS, false);
+    if (error != E_TIMEOUT || exchange->was_answered)
+        return error;
+    link_break(exchange->link, E_DISCONNECTED, "the daemon stopped answering during a hand-off");
+    return error_set(E_DISCONNECTED, "the daemon stopped answering, and the slot may have moved");
 }
 
 int exchange_check(struct exchange *exchange)

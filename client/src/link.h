@@ -18,7 +18,8 @@ struct link {
     int fd;
     int timeout_ms;
     pthread_mutex_t send_lock;
-    uint32_t last_id; /* under send_lock, so that ids reach the daemon in order */
+    uint64_t messages; /* sent; under send_lock */
+    uint32_t last_id;  /* under send_lock, so that ids reach the daemon in order */
 
     pthread_mutex_t lock; /* for the rest */
     struct list exchanges;
@@ -41,6 +42,10 @@ struct exchange {
     struct failure failure;
     struct descriptors fds;
     uint32_t id;
+    /* With a `not_after`: it times out only if the daemon has not read it, and so will refuse it.
+     * Otherwise nobody can say whether a slot has moved, and the link is ended. */
+    bool must_be_certain;
+    uint64_t message;  /* its number among the link's */
     bool was_answered; /* by the end of the wait */
     int notify_fd;     /* an eventfd to signal when the reply is in, or -1 */
 

@@ -126,8 +126,10 @@ static void tell_closed(poold_client *client, unsigned id)
 static int adopt(poold_client *client, struct exchange *open, poold_pool **out)
 {
     unsigned id = (unsigned)get_uint(open->result, "pool_id", 1, POOL_IDS - 1, 0);
-    if (!id)
-        return error_set(E_PROTOCOL, "the daemon's reply names no pool");
+    if (!id) {
+        error_set(E_PROTOCOL, "the daemon's reply names no pool");
+        return E_PROTOCOL;
+    }
     *out = client->pools[id];
     if (*out)
         return 0;
@@ -335,6 +337,8 @@ static int close_last(poold_pool *pool)
     /* Only the daemon knows whether a brokered pool's slots have been revoked. */
     if (error && !pool->is_direct)
         error = ask_to_close(pool, true) ? check_holds_nothing(pool) : 0;
+    /* Another thread may meet its slots in a channel at any time. */
+    pool->is_kept |= !error && !list_is_empty(&pool->client->channels);
     if (error || pool->is_kept)
         return error;
     /* Once this is sent, only a refusal can keep the pool open. */

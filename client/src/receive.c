@@ -35,7 +35,7 @@ static int ask_daemon(struct errand *errand, uint64_t cell, struct basket *baske
              !(error = arrive_open_named(client, &exchange, channel->read_only)))
         error = TRY_AGAIN;
     else if (error == E_TIMEOUT && exchange.was_answered)
-        error = EMPTY; /* another receiver was quicker */
+        error = EMPTY; /* another receiver was quicker, or the daemon was late */
     exchange_end(&exchange);
     basket->count += count;
     return error;
@@ -96,7 +96,10 @@ static int receive(poold_channel *channel, struct basket *basket, int timeout_ms
         error = take_what_is_there(&errand, basket);
         if (error != EMPTY)
             break;
-        error = is_over ? error_plain(E_NO_SENDER) : channel_wait(channel, timeout_ms, &deadline);
+        /* The daemon may have come to a request too late, with the slot still there. */
+        error = is_over && !ring_length(&channel->view, channel->ring)
+                    ? error_plain(E_NO_SENDER)
+                    : channel_wait(channel, timeout_ms, &deadline);
     } while (!error);
     channel_settle_fd(channel);
     return error;

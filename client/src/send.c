@@ -98,7 +98,7 @@ static int send_load(poold_channel *channel, struct load *load, int timeout_ms,
 int poold_send_at(poold_channel *channel, poold_handle handle, size_t length, int timeout_ms,
                   poold_site *site)
 {
-    struct load load = {.only = {handle, length, 0, true}, .count = 1};
+    struct load load = {.only = {handle, length, .keeps_tag = true}, .count = 1};
     return send_load(channel, &load, timeout_ms, ORIGIN(site));
 }
 

@@ -290,7 +290,7 @@ static int complete_source(const poold_client *client, poold_source *source)
         return error_set(E_INVALID, "a template that has parts is an assembly by itself");
     if (edition)
         source->pool = edition->pools[0];
-    return source->pool->client == client
+    return source->pool && source->pool->client == client
                ? 0
                : error_set(E_INVALID, "a source was opened by another client");
 }

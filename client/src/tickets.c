@@ -33,7 +33,7 @@ static int offer(poold_client *client, struct parcel parcel, poold_handle *ticke
 int poold_offer_at(poold_client *client, poold_handle handle, size_t length, poold_handle *ticket,
                    poold_site *site)
 {
-    return offer(client, (struct parcel){handle, length, 0, true}, ticket, ORIGIN(site));
+    return offer(client, (struct parcel){handle, length, .keeps_tag = true}, ticket, ORIGIN(site));
 }
 
 int poold_offer_slot_at(poold_client *client, const poold_slot *slot, poold_handle *ticket,

@@ -8,7 +8,6 @@
 #include "daemon/clients/owners.h"
 #include "proto/clock.h"
 #include "proto/judge.h"
-#include "proto/share.h"
 #include "proto/text.h"
 
 #define NOT_RECORDED "not recorded"
@@ -132,12 +131,15 @@ void put_trace_as(struct writer *writer, const char *key, trace who)
     put_end(writer);
 }
 
-uint32_t shown_index(const struct pool *pool, uint32_t index)
+uint32_t shown_index(const struct pool *pool, uint64_t handle)
 {
-    uint32_t slot = ledger_has_record(&pool->ledger, index)
-                        ? ledger_bytes_index(&pool->ledger, index)
-                        : NO_SLOT;
-    return slot == NO_SLOT ? index : slot;
+    const struct ledger *ledger = &pool->ledger;
+    uint32_t index = handle_index(ledger, handle);
+    if (!ledger_is_reference(ledger, index) || !ledger_has_record(ledger, index))
+        return index;
+    uint64_t evidence = load_relaxed(&ledger->annexes[index].last_parent);
+    uint64_t generation = handle_generation(ledger, handle, ledger_word(ledger, index));
+    return evidence_is_about(evidence, generation) ? (uint32_t)evidence : NO_SLOT;
 }
 
 void put_journey(struct writer *writer, const struct group *group)

@@ -16,7 +16,9 @@ static bool clients_may_report(unsigned event)
 
 void put_evidence(struct writer *writer, const struct finding *finding)
 {
-    bool was_handed_on = finding->journey.sender;
+    bool was_handed_on = finding->journey.sender || trace_is_handed(finding->acquired);
+    if (trace_is_handed(finding->released))
+        put_bool(writer, "handed_on", true);
     put_trace_as(writer, "acquired", was_handed_on ? finding->journey.origin : finding->acquired);
     put_trace_as(writer, "sent", finding->journey.sender);
     put_trace_as(writer, "received", was_handed_on ? finding->acquired : TRACE_NONE);
@@ -33,8 +35,7 @@ void findings_record(struct pool *pool, struct client *client, const struct find
         .pool = pool,
         .client = client,
         .site = client ? finding->site : 0,
-        .slot =
-            has_slot ? shown_index(pool, handle_index(&pool->ledger, finding->handle)) : NO_SLOT,
+        .slot = has_slot ? shown_index(pool, finding->handle) : NO_SLOT,
         .count = count,
         .key = hash_add(pool ? finding_key(finding) : finding->site, client ? client->id : 0),
     };

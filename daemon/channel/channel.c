@@ -122,9 +122,8 @@ int channel_configure(const struct channel_config *config, struct failure *failu
 
 static void empty_rings(struct channel *channel, uint64_t rings)
 {
-    for (uint32_t ring = 0; ring < LIMIT_SUBSCRIBERS; ring++)
-        if (rings >> ring & 1)
-            channel_empty_ring(channel, ring);
+    for_each_ring(ring, rings)
+        channel_empty_ring(channel, ring);
 }
 
 void channel_destroy(struct channel *channel)
@@ -243,6 +242,21 @@ void channel_poke(struct channel *channel)
         list_append(&poked, &channel->in_poked);
 }
 
+/* A sender that is stopped before it wakes must not hold up a receiver that waits on a descriptor.
+ */
+static void wake_if_overlooked(struct channel *channel)
+{
+    uint64_t position = 0, cell = 0;
+    struct channel_courier daemon = channel_courier(channel, NULL, 0);
+    for_each_ring(ring, channel->open_rings) {
+        if (atomic_load(&channel_ring(&channel->view, ring)->wanted) & WANTED_BY_POLLER &&
+            ring_peek(&channel->view, ring, 0, &position, &cell)) {
+            channel_wake_receivers(&daemon.courier);
+            return;
+        }
+    }
+}
+
 bool channels_tick(void)
 {
     bool in_use = false;
@@ -250,6 +264,7 @@ bool channels_tick(void)
         if (!channel->endpoint_count)
             continue;
         in_use = true;
+        wake_if_overlooked(channel);
         /* Makes up for rings that never came. */
         if (!list_is_empty(&channel->transfers) || channel->used_rings != channel->open_rings)
             channel_poke(channel);

@@ -13,6 +13,7 @@ struct member {
     struct pool *pool;
     bool direct; /* it was given the ledger */
     bool read_only;
+    bool is_closing; /* so nothing may be handed to it */
     bool pinned;
     bool lease_is_free;
     unsigned waits;     /* its requests that are waiting for this pool */

@@ -44,6 +44,23 @@ static void scrub_evidence(_Atomic uint64_t *field)
         atomic_compare_exchange_strong(field, &evidence, evidence >> 32 << 32 | TRACE_FORGOTTEN);
 }
 
+static trace scrubbed(trace who)
+{
+    return bit_is_set(scrubbing, trace_owner(who)) ? TRACE_FORGOTTEN : who;
+}
+
+static void scrub_journey(_Atomic uint64_t *field)
+{
+    uint64_t word = atomic_load(field);
+    for (int tries = 0; tries < SWAP_TRIES; tries++) { /* a sender carries the origin over */
+        struct journey journey = journey_of(word);
+        uint64_t clean =
+            journey_word((struct journey){scrubbed(journey.origin), scrubbed(journey.sender)});
+        if (clean == word || atomic_compare_exchange_strong(field, &word, clean))
+            return;
+    }
+}
+
 static void scrub_slot(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
     (void)scan;
@@ -52,6 +69,7 @@ static void scrub_slot(struct scan *scan, struct pool *pool, uint32_t index, uin
     scrub_evidence(&record->acquired[0]);
     scrub_evidence(&record->acquired[1]);
     scrub_evidence(&record->released);
+    scrub_journey(&record->journey);
 }
 
 static void scrub_done(struct scan *scan)

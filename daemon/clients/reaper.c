@@ -184,6 +184,8 @@ void reaper_connection_ended(struct client *client)
     client->state = CLIENT_LINGERING;
     client->ended_at = clock_ms();
     abandon_calls(client);
+    if (!client->sites.journal) /* only a library can go on using a channel without its socket */
+        endpoints_close_all(client);
     if (!client->left_evidence) {
         client_depart(client);
         return;

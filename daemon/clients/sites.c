@@ -43,14 +43,14 @@ static bool keep(struct sites *sites, uint16_t id, const struct site *site)
 
 static uint16_t intern(struct sites *sites, const struct site *site)
 {
-    uint16_t id = 1;
+    uint32_t id = 1;
     for (; id < sites->count; id++) {
         const struct site *known = sites->kept[id];
         if (known && memcmp(known, site, sizeof *site) == 0 &&
             memcmp(known, site, site_size(site)) == 0)
-            return id;
+            return (uint16_t)id;
     }
-    return id <= LIMIT_PROTOCOL_SITES && keep(sites, id, site) ? id : 0;
+    return id <= LIMIT_PROTOCOL_SITES && keep(sites, (uint16_t)id, site) ? (uint16_t)id : 0;
 }
 
 uint16_t sites_from_request(struct sites *sites, struct reader args)

@@ -66,9 +66,7 @@ static void put_counts(struct writer *writer, const struct channel *channel)
 {
     const struct channel_view *view = &channel->view;
     uint64_t queued = 0, passed = 0, dropped = 0;
-    for (uint32_t ring = 0; ring < LIMIT_SUBSCRIBERS; ring++) {
-        if (!(channel->used_rings >> ring & 1))
-            continue;
+    for_each_ring(ring, channel->used_rings) {
         queued += ring_length(view, ring);
         passed += count_of(&channel_ring(view, ring)->head);
         dropped += count_of(&channel_ring(view, ring)->dropped);
@@ -135,9 +133,8 @@ int method_purge(struct call *call)
         return fail(call->failure, E_BUSY, "channel \"%s\" has %" PRIu32 " senders and receivers",
                     channel->name, channel->endpoint_count);
     uint64_t count = 0;
-    for (uint32_t ring = 0; ring < LIMIT_SUBSCRIBERS; ring++)
-        if (channel->open_rings >> ring & 1)
-            count += channel_empty_ring(channel, ring);
+    for_each_ring(ring, channel->open_rings)
+        count += channel_empty_ring(channel, ring);
     audit_admin(call->client, NULL, "purge", "%" PRIu64 " slots of channel %s%s", count,
                 channel->name, removes ? ", which is removed" : "");
     put_uint(call->result, "purged", count);

@@ -72,6 +72,14 @@ static void left(struct census *census)
     reply_empty(census);
 }
 
+static void stay_open(struct query *query, const struct pool *pool, const struct failure *failure)
+{
+    struct member *member = member_find(query->pending.client, pool);
+    if (member)
+        member->is_closing = false;
+    query_fail(query, failure);
+}
+
 static void closed_if_empty(struct census *census)
 {
     struct search *search = query_of(census);
@@ -82,7 +90,7 @@ static void closed_if_empty(struct census *census)
     if (census->tally.count) {
         fail(&failure, E_BUSY, "this client still holds slots: %s",
              holders_text(&census->tally, holders, sizeof holders));
-        query_fail(query, &failure);
+        stay_open(query, pool, &failure);
         return;
     }
     if (search->dry_run) {
@@ -99,7 +107,7 @@ static void closed_if_empty(struct census *census)
         query_start(query, left, JOBS_ORDINARY);
     } else {
         fail_no_memory(&failure);
-        query_fail(query, &failure);
+        stay_open(query, pool, &failure);
     }
 }
 
@@ -114,6 +122,7 @@ int method_close(struct call *call)
     if (!search)
         return call->failure->code;
     search->dry_run = dry_run;
+    member->is_closing = !dry_run;
     search->query.census.select = select_callers;
     return query_start(&search->query, closed_if_empty, JOBS_ORDINARY);
 }

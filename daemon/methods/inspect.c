@@ -29,7 +29,8 @@ static void put_state(struct writer *writer, const struct pool *pool, uint32_t i
 {
     const struct ledger *ledger = &pool->ledger;
     uint32_t note = slot_note(ledger, index, word);
-    put_uint(writer, "slot", shown_index(pool, index));
+    uint32_t slot = shown_index(pool, handle_make(ledger, index, word));
+    put_uint(writer, "slot", slot == NO_SLOT ? index : slot);
     if (ledger_is_reference(ledger, index))
         put_bool(writer, "reference", true);
     if (word_is_queued(word))
@@ -101,7 +102,7 @@ int method_slots(struct call *call)
 static bool concerns(uint64_t seq, const struct pool *pool, uint32_t index)
 {
     const struct event_body *body = history_at(seq)->body;
-    return body->pool_serial == pool->serial && body->slot == index;
+    return index != NO_SLOT && body->pool_serial == pool->serial && body->slot == index;
 }
 
 static void put_slot_events(struct writer *writer, const struct pool *pool, uint32_t index)
@@ -155,6 +156,6 @@ int method_inspect(struct call *call)
              slot_is_overdue(pool, word, slot_age(&pool->ledger, index, word, clock_tick())));
     put_uint(result, "issued", word_generation(word));
     put_evidence(result, &finding);
-    put_slot_events(result, pool, shown_index(pool, index));
+    put_slot_events(result, pool, shown_index(pool, handle));
     return 0;
 }

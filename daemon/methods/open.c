@@ -18,6 +18,7 @@ struct opening {
     bool joins;
     bool wants_ledger;
     bool read_only;
+    bool is_by_id;
     uint64_t receipt;
 };
 
@@ -27,7 +28,8 @@ static int join(struct client *client, struct pool *pool, const struct opening *
     const struct pool_settings *settings = &pool->settings;
     bool direct =
         how->wants_ledger && !how->read_only && client->sites.journal && !settings->brokered;
-    if (pool->closing)
+    /* By id it may still be opened, which is how what is offered or queued drains from it. */
+    if (pool->removed || (pool->closing && !how->is_by_id))
         return fail(failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
     const struct member *member = member_find(client, pool);
     if (member && member->read_only != how->read_only)
@@ -192,10 +194,12 @@ int method_open(struct call *call)
                           .receipt = get_uint(call->args, "receipt", 0, UINT64_MAX, 0),
                           .wants_ledger =
                               get_uint(call->args, "direct", 0, UINT32_MAX, 0) == LAYOUT_VERSION};
+    const msgpack_object *named = get_object(call->args, "pool");
+    how.is_by_id = named && named->type == MSGPACK_OBJECT_POSITIVE_INTEGER;
     struct pool *pool = NULL;
     if (get_object(call->args, "create"))
         pool = find_or_make(call, "create", &how.creates);
-    else if (get_object(call->args, "size") && !get_object(call->args, "pool"))
+    else if (get_object(call->args, "size") && !named)
         pool = find_by_size(call);
     else
         pool = argument_pool(call, call->args);

@@ -64,7 +64,7 @@ int method_claim(struct call *call)
 
 int method_share(struct call *call)
 {
-    uint64_t tickets[LIMIT_SHARES], own = 0;
+    uint64_t tickets[LIMIT_SHARES] = {0}, own = 0;
     struct parcel parcel = parcel_from_request(call->args);
     size_t count = get_uint(call->args, "count", 0, LIMIT_SHARES, 1);
     uint16_t site = sites_from_request(&call->client->sites, call->args);

@@ -9,17 +9,23 @@
 #include "proto/note.h"
 #include "proto/release.h"
 
+static bool has_open(struct client *client, const struct pool *pool)
+{
+    const struct member *member = member_find(client, pool);
+    return member && !member->is_closing;
+}
+
 struct pool *arrival_unopened(struct client *client, struct pool *pool, uint64_t handle)
 {
     uint64_t parts[LIMIT_PARTS];
     uint32_t index = handle_index(&pool->ledger, handle);
     uint64_t word = ledger_word(&pool->ledger, index);
-    if (!member_find(client, pool))
+    if (!has_open(client, pool))
         return pool;
     bool is_parent = slot_note(&pool->ledger, index, word) & NOTE_PARENT;
     size_t count = is_parent ? assembly_parts(handle_make(&pool->ledger, index, word), parts) : 0;
     for (size_t i = 0; i < count; i++)
-        if (!member_find(client, pool_by_id(handle_pool(parts[i]))))
+        if (!has_open(client, pool_by_id(handle_pool(parts[i]))))
             return pool_by_id(handle_pool(parts[i]));
     return NULL;
 }

@@ -171,7 +171,8 @@ void grant_deliver(struct waiter *waiter)
     if (waiter->is_assembly)
         assembly_link(waiter->handles, slot_count(waiter));
 
-    waiter->filling = (struct job){.step = fill_step, .done = reply_granted};
+    waiter->filling.step = fill_step;
+    waiter->filling.done = reply_granted;
     if (fill_step(&waiter->filling))
         reply_granted(&waiter->filling);
     else
