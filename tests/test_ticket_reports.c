@@ -1,0 +1,204 @@
+/* The audit follows a slot from holder to holder. */
+#include "tests/support/ticket_scene.h"
+
+/* A slot that went from "camera" through "filter" to "encoder", which holds it. */
+struct trip {
+    struct daemon *daemon;
+    struct user camera, filter, encoder;
+    char *acquired, *sent, *received;
+    poold_slot slot;
+};
+
+static struct trip travel(const char *mode, const char *more)
+{
+    struct daemon *daemon = frames_start(mode, 1, more);
+    struct trip trip = {.daemon = daemon,
+                        .camera = frames_open(daemon, "camera"),
+                        .filter = frames_open(daemon, "filter"),
+                        .encoder = frames_open(daemon, "encoder")};
+    poold_handle ticket;
+    trip.acquired = SITE(poold_acquire(trip.camera.pool, &trip.slot, 0), 0);
+    assert_ok(poold_offer_slot(trip.camera.client, &trip.slot, &ticket));
+    trip.slot = ticket_claim(trip.filter.client, ticket);
+    trip.sent = SITE(poold_offer_slot(trip.filter.client, &trip.slot, &ticket), 0);
+    trip.received = SITE(poold_claim(trip.encoder.client, ticket, &trip.slot), 0);
+    return trip;
+}
+
+static void assert_journey(const struct trip *trip, const json_t *value, const char *receiver)
+{
+    assert_actor(value, "acquired", "camera", trip->acquired);
+    assert_actor(value, "sent", "filter", trip->sent);
+    assert_actor(value, receiver, "encoder", trip->received);
+}
+
+static void finish(struct trip *trip)
+{
+    poold_disconnect(trip->camera.client);
+    poold_disconnect(trip->filter.client);
+    life_finish(trip->daemon, trip->encoder.client);
+}
+
+static json_t *only_leak(const struct daemon *daemon, const json_t *arguments)
+{
+    return value_only(value_array(report(daemon, "leaks", arguments), "leaks"));
+}
+
+static void a_held_slot_shows_who_acquired_sent_and_received_it(void **mode)
+{
+    struct trip trip = travel(*mode, "");
+    json_t *inspected = report_inspect(trip.daemon, trip.slot.handle);
+    assert_text_at(inspected, "status", "live");
+    assert_journey(&trip, inspected, "received");
+    assert_journey(&trip, value_find(report(trip.daemon, "slots", frames_named()), "slots.0"), "");
+    assert_journey(&trip, value_find(report(trip.daemon, "why", frames_named()), "holders.0"), "");
+    assert_journey(&trip, only_leak(trip.daemon, value_of("{s:i}", "older_than_ms", 0)), "");
+    finish(&trip);
+}
+
+static void a_double_release_shows_the_journey(void **mode)
+{
+    struct trip trip = travel(*mode, "");
+    poold_client *encoder = trip.encoder.client;
+    char *first = SITE(poold_release(encoder, trip.slot.handle), 0);
+    char *second = SITE(poold_release(encoder, trip.slot.handle), POOLD_E_DOUBLE_RELEASE);
+    json_t *event = value_only(report_events(trip.daemon, "double_release"));
+    assert_journey(&trip, event, "received");
+    assert_actor(event, "released", "encoder", first);
+    assert_actor(event, "", "encoder", second);
+    finish(&trip);
+}
+
+static void a_leak_shows_the_journey_after_the_senders_have_gone(void **mode)
+{
+    struct trip trip = travel(*mode, "");
+    poold_disconnect(trip.camera.client);
+    poold_disconnect(trip.filter.client);
+    AWAIT(value_length(report(trip.daemon, "clients", NULL), "clients") == 1);
+    poold_disconnect(trip.encoder.client);
+    AWAIT(report_count(trip.daemon, "leak") == 1);
+    assert_journey(&trip, value_only(report_events(trip.daemon, "leak")), "");
+    assert_journey(&trip, only_leak(trip.daemon, NULL), "");
+    life_finish(trip.daemon, NULL);
+}
+
+static void an_overdue_reader_is_named(void **mode)
+{
+    struct daemon *daemon = frames_start(*mode, 1, "leak_after = 200ms");
+    struct user writer = frames_open(daemon, "writer");
+    poold_slot slot = frames_take(writer, 's');
+    poold_handle ticket;
+    char *shared = SITE(poold_share(writer.client, &slot, &ticket, 1), 0);
+    assert_ok(poold_release(writer.client, slot.handle));
+    struct child *reader = ticket_holder(daemon, "reader", ticket);
+    AWAIT(json_array_size(value_select(report_events(daemon, "leak"), "client", "reader")) == 1);
+    json_t *leak = only_leak(daemon, NULL);
+    assert_text_at(leak, "reason", "overdue");
+    assert_actor(leak, "", "reader", ticket_holder_site());
+    assert_actor(leak, "sent", "writer", shared);
+    ticket_holder_finish(reader, 's');
+    life_finish(daemon, writer.client);
+}
+
+static void sharing_further_is_no_return(void **mode)
+{
+    struct daemon *daemon = frames_start(*mode, 1, "leak_after = 100ms");
+    struct user user = frames_open(daemon, "reader");
+    poold_slot slot = frames_take(user, 's');
+    assert_ok(poold_share(user.client, &slot, NULL, 0));
+    AWAIT(json_array_size(value_select(report_events(daemon, "leak"), "reason", "overdue")) > 0);
+    int64_t returned = report_count(daemon, "returned");
+    assert_ok(poold_share(user.client, &slot, NULL, 0));
+    assert_int_equal(report_count(daemon, "returned"), returned);
+    assert_ok(poold_release(user.client, slot.handle));
+    life_finish(daemon, user.client);
+}
+
+static void a_fresh_acquire_shows_no_earlier_journey(void **mode)
+{
+    struct trip trip = travel(*mode, "");
+    assert_ok(poold_release(trip.encoder.client, trip.slot.handle));
+    char *site = SITE(poold_acquire(trip.filter.pool, &trip.slot, 0), 0);
+    json_t *inspected = report_inspect(trip.daemon, trip.slot.handle);
+    assert_actor(inspected, "acquired", "filter", site);
+    assert_absent(inspected, "sent");
+    assert_absent(inspected, "received");
+    finish(&trip);
+}
+
+static void a_ticket_can_be_inspected(void **mode)
+{
+    struct trip trip = travel(*mode, "");
+    poold_handle ticket;
+    char *site = SITE(poold_offer_slot(trip.encoder.client, &trip.slot, &ticket), 0);
+    json_t *inspected = report_inspect(trip.daemon, ticket);
+    assert_text_at(inspected, "state", "offered");
+    assert_text_at(inspected, "status", "handed_on");
+    assert_actor(inspected, "released", "encoder", site);
+    json_t *holder = value_find(report(trip.daemon, "why", frames_named()), "holders.0");
+    assert_actor(holder, "", "encoder", site);
+    assert_actor(holder, "acquired", "camera", trip.acquired);
+    assert_actor(inspected, "acquired", "camera", trip.acquired);
+    ticket_claim(trip.filter.client, ticket);
+    assert_text_at(report_inspect(trip.daemon, ticket), "holder.client", "filter");
+    finish(&trip);
+}
+
+static void a_release_after_an_offer_names_no_wrong_line(void **mode)
+{
+    struct trip trip = travel(*mode, "");
+    poold_handle ticket;
+    char *site = SITE(poold_offer_slot(trip.encoder.client, &trip.slot, &ticket), 0);
+    ticket_claim(trip.filter.client, ticket);
+    assert_error(poold_release(trip.encoder.client, trip.slot.handle), POOLD_E_STALE);
+    json_t *event = value_only(report_events(trip.daemon, "stale_release"));
+    assert_actor(event, "released", "encoder", site);
+    assert_text_at(event, "holder.client", "filter");
+    if (value_find(event, "acquired.client")) /* not where it was merely received */
+        assert_actor(event, "acquired", "camera", trip.acquired);
+    finish(&trip);
+}
+
+static void the_states_add_up_and_a_hand_off_is_no_acquire(void **mode)
+{
+    struct daemon *daemon = frames_start(*mode, 5, "");
+    struct user user = frames_open(daemon, "user");
+    poold_handle tickets[3], ticket = ticket_offer(user, 'o');
+    for (int i = 0; i < 20; i++) {
+        assert_ok(poold_offer(user.client, ticket_claim(user.client, ticket).handle, 1, &ticket));
+        assert_int_equal(frames_stat(daemon, "acquires"), 1);
+    }
+    poold_slot slot = frames_take(user, 's');
+    assert_ok(poold_share(user.client, &slot, tickets, 3));
+    ticket_claim(user.client, tickets[0]);
+    frames_take(user, 'h');
+
+    json_t *stats = ticket_stats(daemon);
+    assert_int_at(stats, "states.idle", 2);
+    assert_int_at(stats, "states.held", 1);
+    assert_int_at(stats, "states.offered", 1);
+    assert_int_at(stats, "states.shared", 1);
+    assert_int_at(stats, "references", 4);
+    assert_int_at(stats, "acquires", 3);
+    assert_int_at(stats, "peak", 3);
+    assert_int_at(report(daemon, "clients", NULL), "clients.0.held", 3);
+    assert_ledgers_sound(daemon);
+    poold_disconnect(user.client);
+    daemon_stop(daemon);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        TEST_BOTH_MODES(a_held_slot_shows_who_acquired_sent_and_received_it),
+        TEST_BOTH_MODES(a_double_release_shows_the_journey),
+        TEST_BOTH_MODES(a_leak_shows_the_journey_after_the_senders_have_gone),
+        TEST_BOTH_MODES(an_overdue_reader_is_named),
+        TEST_BOTH_MODES(sharing_further_is_no_return),
+        TEST_BOTH_MODES(a_fresh_acquire_shows_no_earlier_journey),
+        TEST_BOTH_MODES(a_ticket_can_be_inspected),
+        TEST_BOTH_MODES(a_release_after_an_offer_names_no_wrong_line),
+        TEST_BOTH_MODES(the_states_add_up_and_a_hand_off_is_no_acquire),
+    };
+    return RUN_TESTS(tests, argc, argv);
+}
