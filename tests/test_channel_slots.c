@@ -1,0 +1,213 @@
+/* What a channel carries, and what becomes of it when its sender or its receiver has gone. */
+#include <string.h>
+
+#include "tests/support/channel_scene.h"
+
+static void send_three(struct child *parent, void *line)
+{
+    struct end sender = line_sender(*(struct line *)line, NULL);
+    end_send_run(&sender, child_take(parent), 3);
+    child_post(parent, 0);
+    child_take(parent);
+    end_leave(&sender);
+}
+
+static void what_is_queued_survives_its_senders_exit_or_death(void **state)
+{
+    struct line line = line_start(*state, 6, "");
+    for (uint64_t dies = 0; dies < 2; dies++) {
+        struct child *sender = child_start(send_three, &line);
+        child_post(sender, 3 * dies);
+        child_take(sender);
+        if (!dies)
+            child_post(sender, 0);
+        (dies ? child_kill : child_join)(sender);
+    }
+    AWAIT(value_length(report(line.daemon, "clients", NULL), "clients") == 0);
+    json_t *why = report(line.daemon, "why", frames_named());
+    assert_bool_at(why, "exhausted", true);
+    assert_text_at(why, "holders.0.channel", "line");
+    assert_text_at(why, "holders.0.state", "queued");
+    assert_int_equal(total_count(value_array(why, "holders")), 6);
+    assert_ledgers_sound(line.daemon);
+    struct end receiver = line_receiver(line, NULL);
+    end_expect_run(&receiver, 0, 6);
+    assert_int_equal(report_count(line.daemon, "leak"), 0);
+    end_leave(&receiver);
+    line_finish(line);
+}
+
+static void what_is_queued_is_no_longer_the_senders_and_has_no_timer(void **state)
+{
+    struct line line = line_start(*state, 6, "per_client_max = 2\noffer_ttl = 1ms");
+    struct end sender = line_sender(line, NULL);
+    end_send_run(&sender, 0, 4);
+    poold_slot slot;
+    assert_ok(poold_acquire_with(sender.user.pool, &slot, 1, OPTIONS(.ttl_ms = 400)));
+    number_write(&slot, 4);
+    assert_ok(poold_send_slot(sender.channel, &slot, 0));
+    assert_true(poold_release(sender.user.client, slot.handle) < 0);
+    assert_true(poold_send_slot(sender.channel, &slot, 0) < 0);
+    size_t count = 1;
+    assert_ok(poold_release_all(sender.user.client, NULL, &count));
+    assert_int_equal(count, 0);
+    assert_ok(poold_close(sender.user.pool));
+    life_let_pass(line.daemon, 400);
+    assert_error(poold_destroy(sender.user.client, "frames", 0), POOLD_E_BUSY);
+    struct end receiver = line_receiver(line, NULL);
+    end_expect_run(&receiver, 0, 5);
+    assert_empty(&receiver);
+    end_leave(&sender);
+    end_leave(&receiver);
+    line_finish(line);
+}
+
+static void receive_one(struct child *parent, void *line)
+{
+    struct end receiver = line_receiver(*(struct line *)line, NULL);
+    assert_ok(end_recv(&receiver, &(poold_slot){0}, 0));
+    child_post(parent, 0);
+    child_linger();
+}
+
+static void a_dead_receiver_leaks_what_it_held_and_leaves_the_rest(void **state)
+{
+    struct line line = line_start(*state, 4, "");
+    struct end sender = line_sender(line, NULL);
+    end_send_run(&sender, 0, 3);
+    struct child *doomed = child_start(receive_one, &line);
+    child_take(doomed);
+    child_kill(doomed);
+    AWAIT(report_count(line.daemon, "leak") == 1);
+    json_t *leak = value_only(report_events(line.daemon, "leak"));
+    assert_text_at(leak, "client", "receiver");
+    assert_text_at(leak, "acquired.client", "sender");
+    assert_text_at(leak, "sent.client", "sender");
+    struct end next = line_receiver(line, NULL);
+    end_expect_run(&next, 1, 2);
+    end_leave(&next);
+    end_leave(&sender);
+    line_finish(line);
+}
+
+static struct line two_pools(const char *route, const char *channel)
+{
+    const char *other = strcmp(route_mode(route), "direct") ? "direct" : "brokered";
+    return line_start(
+        route, 8,
+        text_of("%s[channel line]\n%s", life_pool_config("notes", other, 64, 8), channel));
+}
+
+static void one_batch_carries_pools_that_the_receiver_has_not_opened(void **state)
+{
+    for (int round = 0; round < 4; round++) {
+        struct line line = two_pools(*state, round / 2 ? "mode = broadcast" : "");
+        struct end sender = line_sender(line, NULL);
+        poold_pool *notes = life_open(sender.user.client, "notes"), *opened = NULL;
+        poold_client *client = daemon_connect(line.daemon, "receiver");
+        poold_channel *in = NULL;
+        assert_ok(
+            poold_channel_open_with(client, "line", POOLD_RECV, HOW(.read_only = round % 2), &in));
+        poold_slot slots[8];
+        for (size_t i = 0; i < 8; i++) {
+            assert_ok(poold_acquire(i % 3 ? notes : sender.user.pool, &slots[i], 0));
+            number_write(&slots[i], i);
+        }
+        size_t count = 0;
+        assert_ok(poold_send_many(sender.channel, slots, 8, 0, NULL));
+        assert_ok(poold_recv_many(in, slots, 8, 0, &count));
+        assert_int_equal(count, 8);
+        for (size_t i = 0; i < 8; i++)
+            assert_int_equal(number_read(&slots[i]), i);
+        poold_pool_info info = {.size = sizeof info};
+        assert_ok((round % 2 ? poold_open_read_only : poold_open)(client, "notes", &opened));
+        assert_ok(poold_pool_get_info(opened, &info));
+        assert_int_equal(info.read_only, round % 2);
+        assert_ok(poold_release_many(client, slots, 8));
+        assert_length_at(line_report(line), "pools", 2);
+        end_leave(&sender);
+        life_finish(line.daemon, client);
+    }
+}
+
+static void send_assembly(struct end *sender, int expected)
+{
+    poold_source sources[] = {{sender->user.pool, NULL},
+                              {life_open(sender->user.client, "notes"), NULL}};
+    poold_slot slots[2];
+    assert_ok(poold_acquire_assembly(sender->user.client, sources, 2, slots, NULL));
+    memset(slots[1].data, 'p', slots[1].size);
+    assert_true(poold_send_slot(sender->channel, &slots[1], 0) < 0);
+    assert_error(poold_send_slot(sender->channel, &slots[0], 0), expected);
+    if (expected)
+        end_release(sender, &slots[0]);
+}
+
+static void an_assembly_travels_and_is_dropped_whole(void **state)
+{
+    struct line line = two_pools(*state, "depth = 2\nwhen_full = drop_oldest");
+    struct end sender = line_sender(line, NULL);
+    for (int i = 0; i < 12; i++)
+        send_assembly(&sender, 0);
+    end_leave(&sender);
+    AWAIT(value_length(report(line.daemon, "clients", NULL), "clients") == 0);
+    assert_int_equal(report_stat(line.daemon, "notes", "in_use"), 2);
+    assert_ledgers_sound(line.daemon);
+
+    struct end plain = line_receiver((struct line){line.daemon, "plain receiver"}, NULL);
+    json_t *error = wire_refused(plain.session.wire, "recv", end_named(&plain, NULL));
+    assert_text_at(error, "code", "not_open");
+    assert_text_at(error, "pool", "notes");
+    end_leave(&plain);
+    struct end receiver = line_receiver(line, NULL);
+    poold_slot parent, part;
+    size_t count = 0;
+    assert_ok(end_recv(&receiver, &parent, 0));
+    assert_ok(poold_parts(receiver.user.client, parent.handle, &part, 1, &count));
+    assert_int_equal(count, 1);
+    assert_filled(&part, 'p');
+    end_release(&receiver, &parent);
+    assert_int_equal(line_purge(line), 1);
+    end_leave(&receiver);
+    line_finish(line);
+}
+
+static void an_assembly_is_not_broadcast(void **state)
+{
+    struct line line = two_pools(*state, "mode = broadcast");
+    struct end sender = line_sender(line, NULL), receiver = line_receiver(line, NULL);
+    send_assembly(&sender, POOLD_E_INVALID);
+    assert_empty(&receiver);
+    end_leave(&sender);
+    end_leave(&receiver);
+    line_finish(line);
+}
+
+static void an_ephemeral_pool_lasts_while_its_slots_are_queued(void **state)
+{
+    struct line line = line_start(*state, 1, "");
+    struct end sender = line_sender(line, NULL), receiver = line_receiver(line, NULL);
+    poold_pool_definition brief = {
+        sizeof brief, 64, 2, 2, WORDS(text_of("mode=%s", line.route)), 1};
+    assert_ok(poold_open_or_create(sender.user.client, "brief", &brief, &sender.user.pool));
+    end_send_run(&sender, 0, 2);
+    end_leave(&sender);
+    life_let_pass(line.daemon, 150);
+    end_expect_run(&receiver, 0, 2);
+    end_leave(&receiver);
+    line_finish(line);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        TEST_ALL_ROUTES(what_is_queued_survives_its_senders_exit_or_death),
+        TEST_BOTH_MODES(what_is_queued_is_no_longer_the_senders_and_has_no_timer),
+        TEST_ALL_ROUTES(a_dead_receiver_leaks_what_it_held_and_leaves_the_rest),
+        TEST_BOTH_MODES(one_batch_carries_pools_that_the_receiver_has_not_opened),
+        TEST_BOTH_MODES(an_assembly_travels_and_is_dropped_whole),
+        TEST_BOTH_MODES(an_assembly_is_not_broadcast),
+        TEST_BOTH_MODES(an_ephemeral_pool_lasts_while_its_slots_are_queued),
+    };
+    return RUN_TESTS(tests, argc, argv);
+}
