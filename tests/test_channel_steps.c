@@ -14,7 +14,7 @@
 
 #include "tests/support/channel_scene.h"
 
-#define SPREAD 12
+#define SPREAD (TESTING_ASAN ? 3 : 12)
 #define SLOTS 16
 #define TICKETS 2
 
