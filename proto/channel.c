@@ -55,6 +55,17 @@ bool ring_is_full(struct channel_view *view, uint32_t ring)
     return is_past_limit(view, ring, atomic_load(&header->tail), depth_of(view, header));
 }
 
+uint32_t ring_room(struct channel_view *view, uint32_t ring, uint32_t enough)
+{
+    const struct ring_header *header = channel_ring(view, ring);
+    uint64_t tail = atomic_load(&header->tail);
+    uint32_t depth = depth_of(view, header);
+    if (!enough || !is_past_limit(view, ring, tail + enough - 1, depth))
+        return enough;
+    int64_t room = (int64_t)(depth - (tail - load_relaxed(&view->heads[ring])));
+    return room > 0 && room <= enough ? (uint32_t)room : 0;
+}
+
 bool ring_publish(struct channel_view *view, uint32_t ring, struct record *record, uint64_t handle,
                   bool beyond_depth)
 {
@@ -98,9 +109,12 @@ bool ring_peek(const struct channel_view *view, uint32_t ring, uint32_t ahead, u
     return false;
 }
 
-void ring_pass(const struct channel_view *view, uint32_t ring, uint64_t position)
+void ring_pass(const struct channel_view *view, uint32_t ring, uint64_t position, uint32_t count)
 {
-    atomic_compare_exchange_strong(&channel_ring(view, ring)->head, &position, position + 1);
+    uint64_t end = position + count;
+    for (int tries = 0; tries < SWAP_TRIES && (int64_t)(end - position) > 0; tries++)
+        if (atomic_compare_exchange_strong(&channel_ring(view, ring)->head, &position, end))
+            return;
 }
 
 uint32_t ring_length(const struct channel_view *view, uint32_t ring)

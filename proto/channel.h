@@ -114,6 +114,8 @@ static inline struct bell channel_room_bell(const struct channel_view *view)
 
 /* Is the ring at its depth? */
 bool ring_is_full(struct channel_view *view, uint32_t ring);
+/* How many slots it has room for, counting no further than `enough`. */
+uint32_t ring_room(struct channel_view *view, uint32_t ring, uint32_t enough);
 /* Commits a SENDING slot. False if the ring is at its depth, or with `beyond_depth`, has no cell.
  */
 bool ring_publish(struct channel_view *view, uint32_t ring, struct record *record, uint64_t handle,
@@ -121,8 +123,8 @@ bool ring_publish(struct channel_view *view, uint32_t ring, struct record *recor
 /* The cell that is `ahead` of the head, and its position. False if it has not been written. */
 bool ring_peek(const struct channel_view *view, uint32_t ring, uint32_t ahead, uint64_t *position,
                uint64_t *cell);
-/* Call once the slot in the cell at `position` has been taken, by anyone. */
-void ring_pass(const struct channel_view *view, uint32_t ring, uint64_t position);
+/* Call once the slots in `count` cells from the head at `position` have been taken, by anyone. */
+void ring_pass(const struct channel_view *view, uint32_t ring, uint64_t position, uint32_t count);
 uint32_t ring_length(const struct channel_view *view, uint32_t ring);
 /* Is the slot with this handle in the cell that `route` names, of a ring that is open? */
 bool channel_has(const struct channel_view *view, uint32_t route, uint64_t handle);

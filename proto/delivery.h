@@ -4,6 +4,8 @@
 #include "proto/channel.h"
 #include "proto/transit.h"
 
+#define LONGEST_RUN 32
+
 /* One who uses a channel, for slots of any pool. */
 struct courier {
     struct channel_view *view;
@@ -17,8 +19,15 @@ struct courier {
 /* E_TIMEOUT if it has to wait for room, E_FULL if it may not; otherwise fails as slot_share() does.
  * On any failure the party still holds the slot. */
 int channel_send(struct courier *courier, const struct party *party, const struct parcel *parcel);
-/* E_TIMEOUT if the ring is empty; or what `party_for` says, with the cell in out->handle. */
-int channel_receive(struct courier *courier, uint32_t ring, struct parcel *out);
+/* A quicker way to send up to LONGEST_RUN slots of the party's pool to a queue: the cells are
+ * written in one burst, which a polling receiver interrupts less. Returns how many went, which may
+ * be none. */
+size_t channel_send_run(struct courier *courier, const struct party *party,
+                        const struct parcel *parcels, size_t count);
+/* Takes *count slots, and returns 0 if that is `capacity`, or else why it stopped: E_TIMEOUT if the
+ * ring is empty; or what `party_for` says, with the cell in out[*count].handle. */
+int channel_receive(struct courier *courier, uint32_t ring, struct parcel *out, size_t capacity,
+                    size_t *count);
 /* Gives up the oldest slot. Fails as channel_receive() does. */
 int channel_drop(struct courier *courier, uint32_t ring);
 bool channel_has_room(struct channel_view *view);

@@ -281,14 +281,22 @@ static inline bool ledger_has_record(const struct ledger *ledger, uint32_t index
            index - ledger->first_reference < ledger->reference_count;
 }
 
-/* Fetches a record that another core has, for writing: one transfer of the line, and not two. */
-static inline void record_prefetch(const struct record *record)
+/* Fetches a line that another core has, for writing: one transfer, and not two. Never faults. */
+static inline void prefetch_to_write(const void *line)
 {
 #ifdef __x86_64__ /* compilers give a plain prefetch unless they are told the processor */
-    __asm__("prefetchw %0" : : "m"(*(const char *)record));
+    __asm__ volatile("prefetchw (%0)" : : "r"(line));
 #else
-    __builtin_prefetch(record, 1);
+    __builtin_prefetch(line, 1);
 #endif
+}
+
+/* A slot that is about to change cores: its record and its first bytes then come together. */
+static inline void ledger_prefetch(const struct ledger *ledger, uint32_t index)
+{
+    prefetch_to_write(&ledger->records[index]);
+    if (index < ledger->geometry.reserve)
+        prefetch_to_write(ledger_slot_data(ledger, index));
 }
 
 static inline void atomic_raise(_Atomic uint32_t *high, uint32_t value)

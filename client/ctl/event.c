@@ -187,7 +187,8 @@ static void print_evidence(FILE *out, const struct kind *kind, const json_t *eve
 {
     struct table *table = actor_table_new(out);
     actor_journey_rows(table, event);
-    actor_row_of(table, kind->released ? kind->released : "released", event, "released");
+    const char *released = kind->released ? kind->released : "released";
+    actor_row_of(table, field_has(event, "handed_on") ? "handed on" : released, event, "released");
     if ((kind->caller || kind->counts_slots) && field_has(event, "site"))
         actor_row(table, kind->counts_slots ? journey_last_step(event) : kind->caller, event);
     actor_row_of(table, "now held", event, "holder");

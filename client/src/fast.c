@@ -11,6 +11,8 @@
 #include "proto/release.h"
 #include "proto/wake.h"
 
+#define NEARBY_AHEAD 2
+
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE static __attribute__((noinline))
@@ -95,29 +97,45 @@ static bool is_plain_call(const poold_pool *pool, const poold_slot *out, const p
            !load_relaxed(pool->features) && !may_need_prefault(pool);
 }
 
-/* For a thread whose slots are released by others, and which so never has a hint. They tend to come
- * back in the order in which it took them. This takes the slot that slot_take() would. */
-static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *site)
+/* Takes a slot that has come back from another thread, if it is free. Returns its word, or 0. */
+ALWAYS_INLINE uint64_t take_returned(const poold_pool *pool, uint32_t index)
+{
+    const struct ledger *ledger = &pool->ledger;
+    uint64_t word = ledger_word(ledger, index);
+    uint64_t held = word_issued(word, tenancy(pool->client->owner, SLOT_HELD));
+    return word_state(word) == SLOT_FREE && ledger_swap(ledger, index, word, held) ? held : 0;
+}
+
+/* NULL unless this is a thread whose slots are released by others, and which so never has a hint.
+ * They tend to come back in the order in which it took them, so it looks after its cursor first. */
+static struct hints *unhinted_lane(poold_pool *pool, const poold_slot *out, const poold_site *site)
 {
     if (!is_plain_call(pool, out, site) || !this_thread.lane_offset)
+        return NULL;
+    struct hints *hints = pool_lane(pool, this_thread.lane_offset);
+    return load_relaxed(&hints->top) ? NULL : hints;
+}
+
+/* This takes the slot that slot_take() would. */
+static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *site)
+{
+    struct hints *hints = unhinted_lane(pool, out, site);
+    if (!hints)
         return false;
     const struct ledger *ledger = &pool->ledger;
-    struct hints *hints = pool_lane(pool, this_thread.lane_offset);
     uint32_t end = ledger_frontier(ledger);
-    if (load_relaxed(&hints->top))
-        return false;
-
     uint32_t index = load_relaxed(&hints->cursor);
     index = index < end ? index : 0;
     uint32_t group_end = ((index >> MARKER_SHIFT) + 1) << MARKER_SHIFT; /* markers lead further */
-    for (; index < group_end && index < end; index++) {
-        struct record *record = &ledger->records[index];
-        uint64_t word = atomic_load(&record->word);
-        uint64_t held = word_issued(word, tenancy(pool->client->owner, SLOT_HELD));
-        if (word_state(word) != SLOT_FREE || !ledger_swap(ledger, index, word, held))
+    for (uint32_t first = index; index < group_end && index < end; index++) {
+        uint64_t held = take_returned(pool, index);
+        if (!held)
             continue;
+        /* The guess was right, so the next one probably is too. */
+        if (index == first && index + NEARBY_AHEAD < end)
+            ledger_prefetch(ledger, index + NEARBY_AHEAD);
         store_relaxed(&hints->cursor, index + 1);
-        record_acquire(ledger, record, held, site_cached_id(site));
+        record_acquire(ledger, &ledger->records[index], held, site_cached_id(site));
         write_slot(out, pool, handle_make(ledger, index, held));
         return true;
     }
@@ -157,6 +175,22 @@ HOT int poold_try_acquire_at(poold_pool *pool, poold_slot *out, poold_site *site
 
 /* All or none: nothing is recorded until every slot is taken, so those can be put back untouched.
  */
+static bool finish_batch(poold_pool *pool, poold_slot *out, const uint64_t *held, size_t taken,
+                         size_t count, const poold_site *site)
+{
+    const struct ledger *ledger = &pool->ledger;
+    if (taken < count) {
+        struct party party = pool_party(pool, 0);
+        slots_put_back(&party, (struct handle_array){&out->handle, sizeof *out, taken});
+        memset(out, 0, taken * sizeof *out);
+        return false;
+    }
+    uint16_t site_id = site_cached_id(site);
+    for (size_t i = 0; i < count; i++)
+        record_acquire(ledger, handle_record(ledger, out[i].handle), held[i], site_id);
+    return true;
+}
+
 static bool acquire_all_hinted(poold_pool *pool, poold_slot *out, size_t count,
                                const poold_site *site)
 {
@@ -178,22 +212,40 @@ static bool acquire_all_hinted(poold_pool *pool, poold_slot *out, size_t count,
         write_slot(&out[taken], pool, last + ledger->generation_unit);
     }
     store_relaxed(&hints->top, top);
-    if (taken < count) {
-        struct party party = pool_party(pool, 0);
-        slots_put_back(&party, (struct handle_array){&out->handle, sizeof *out, taken});
-        memset(out, 0, taken * sizeof *out);
+    return finish_batch(pool, out, held, taken, count, site);
+}
+
+/* The used slots after the cursor, if every one of them is free. */
+static bool acquire_all_nearby(poold_pool *pool, poold_slot *out, size_t count,
+                               const poold_site *site)
+{
+    struct hints *hints = count && count <= HINT_DEPTH ? unhinted_lane(pool, out, site) : NULL;
+    const struct ledger *ledger = hints ? &pool->ledger : NULL;
+    uint32_t end = hints ? ledger_frontier(ledger) : 0;
+    if (!hints || count > end || count > load_relaxed(&ledger->header->max_slots))
         return false;
+    uint32_t first = load_relaxed(&hints->cursor) % end;
+    /* The last is the likeliest to be out still, and then nothing need be disturbed. */
+    if (word_state(ledger_word(ledger, (uint32_t)((first + count - 1) % end))) != SLOT_FREE)
+        return false;
+    for (uint32_t i = 0, index = first; i < count; i++, index = index + 1 < end ? index + 1 : 0)
+        ledger_prefetch(ledger, index);
+
+    uint64_t held[HINT_DEPTH];
+    size_t taken = 0;
+    uint32_t index = first;
+    for (; taken < count && (held[taken] = take_returned(pool, index)); taken++) {
+        write_slot(&out[taken], pool, handle_make(ledger, index, held[taken]));
+        index = index + 1 < end ? index + 1 : 0;
     }
-    uint16_t site_id = site_cached_id(site);
-    for (size_t i = 0; i < count; i++)
-        record_acquire(ledger, handle_record(ledger, out[i].handle), held[i], site_id);
-    return true;
+    store_relaxed(&hints->cursor, index);
+    return finish_batch(pool, out, held, taken, count, site);
 }
 
 int poold_acquire_many_at(poold_pool *pool, poold_slot *out, size_t count, int timeout_ms,
                           poold_site *site)
 {
-    if (acquire_all_hinted(pool, out, count, site))
+    if (acquire_all_hinted(pool, out, count, site) || acquire_all_nearby(pool, out, count, site))
         return 0;
     return acquire(&(struct wish){.pool = pool, .count = count, .timeout_ms = timeout_ms}, out,
                    ORIGIN(site));

@@ -1,10 +1,7 @@
 /* Receiving from a channel. */
 #include "client/src/channel.h"
-#include "client/src/handle.h"
 #include "client/src/handoff.h"
 #include "client/src/release.h"
-
-#define LOOKAHEAD 16
 
 enum {
     EMPTY = ASK_DAEMON + 1,
@@ -41,42 +38,47 @@ static int ask_daemon(struct errand *errand, uint64_t cell, struct basket *baske
     return error;
 }
 
-/* The records are in the sender's cache, and fetching several at once costs little more than one.
- */
-static void prefetch(const poold_channel *channel, uint32_t ahead)
+/* The slots are in the sender's cache, and fetching several at once costs little more than one.
+ * False if there is no such cell. */
+static bool prefetch(const poold_channel *channel, uint32_t ahead)
 {
     uint64_t position = 0, cell = 0;
     if (!ring_peek(&channel->view, channel->ring, ahead, &position, &cell))
-        return;
-    const poold_pool *pool = handle_direct_pool(channel->client, cell);
-    if (pool)
-        record_prefetch(handle_record(&pool->ledger, cell));
+        return false;
+    const poold_pool *pool = channel->client->pools[handle_pool(cell)];
+    if (pool && pool->is_direct &&
+        ledger_has_record(&pool->ledger, handle_index(&pool->ledger, cell)))
+        ledger_prefetch(&pool->ledger, handle_index(&pool->ledger, cell));
+    return true;
 }
 
-static int take_next(struct errand *errand, struct basket *basket)
+static int take_run(struct errand *errand, struct basket *basket)
 {
     const poold_channel *channel = errand->channel;
-    struct parcel parcel;
-    int error = channel_receive(&errand->courier, channel->ring, &parcel);
-    if (error)
-        return error == ASK_DAEMON ? ask_daemon(errand, parcel.handle, basket) : EMPTY;
-    basket->slots[basket->count++] =
-        arrive_directly(channel->client->pools[handle_pool(parcel.handle)], parcel);
-    return 0;
+    struct parcel parcels[LONGEST_RUN];
+    size_t wanted = basket->capacity - basket->count, count = 0;
+    wanted = wanted < LONGEST_RUN ? wanted : LONGEST_RUN;
+    /* One more than is wanted, since a receiver that is behind will be back for it. */
+    uint32_t there = 0;
+    while (there <= wanted && prefetch(channel, there))
+        there++;
+    if (!there)
+        return EMPTY;
+    int error = channel_receive(&errand->courier, channel->ring, parcels, wanted, &count);
+    for (size_t i = 0; i < count; i++)
+        basket->slots[basket->count++] =
+            arrive_directly(channel->client->pools[handle_pool(parcels[i].handle)], parcels[i]);
+    if (error == ASK_DAEMON)
+        return ask_daemon(errand, parcels[count].handle, basket);
+    return error ? EMPTY : 0;
 }
 
 /* 0 if it got any. */
 static int take_what_is_there(struct errand *errand, struct basket *basket)
 {
-    const poold_channel *channel = errand->channel;
     int error = 0;
-    for (uint32_t ahead = 1; ahead < LOOKAHEAD && ahead < basket->capacity; ahead++)
-        prefetch(channel, ahead);
-    while (basket->count < basket->capacity && (!error || error == TRY_AGAIN)) {
-        if (basket->count + LOOKAHEAD < basket->capacity)
-            prefetch(channel, LOOKAHEAD);
-        error = take_next(errand, basket);
-    }
+    while (basket->count < basket->capacity && (!error || error == TRY_AGAIN))
+        error = take_run(errand, basket);
     if (!basket->count)
         return error;
     channel_wake_senders(&errand->courier);

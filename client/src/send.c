@@ -59,19 +59,39 @@ static int ask_daemon(struct errand *errand, struct load *load, bool *is_full)
     return error;
 }
 
+/* True if any went. */
+static bool send_run(struct errand *errand, const struct party *party, poold_pool *pool,
+                     struct load *load)
+{
+    struct parcel parcels[LONGEST_RUN];
+    size_t count = 0;
+    for (; count < LONGEST_RUN && load->sent + count < load->count; count++) {
+        parcels[count] = parcel_at(load, load->sent + count);
+        if (handle_pool(parcels[count].handle) != pool->id)
+            break;
+    }
+    size_t sent = channel_send_run(&errand->courier, party, parcels, count);
+    for (size_t i = 0; i < sent; i++)
+        pool_count_departure(pool, parcels[i].handle);
+    load->sent += sent;
+    return sent;
+}
+
 static int send_next(struct errand *errand, struct load *load, bool *is_full)
 {
     struct parcel parcel = parcel_at(load, load->sent);
     struct party party;
     int error = errand->courier.party_for(&errand->courier, parcel.handle, true, &party);
+    poold_pool *pool = errand->channel->client->pools[handle_pool(parcel.handle)];
+    if (!error && load->count - load->sent > 1 && send_run(errand, &party, pool, load))
+        return 0;
     if (!error)
         error = channel_send(&errand->courier, &party, &parcel);
     if (error == ASK_DAEMON)
         return ask_daemon(errand, load, is_full);
     *is_full = error == E_TIMEOUT;
     load->sent += !error;
-    return depart_directly(container_of((struct ledger *)party.ledger, poold_pool, ledger), &parcel,
-                           error);
+    return depart_directly(pool, &parcel, error);
 }
 
 static int send_load(poold_channel *channel, struct load *load, int timeout_ms,
