@@ -217,20 +217,25 @@ static void an_event_loop_misses_nothing(void **state)
     run_event_loop(*state, POOLD_BROADCAST, EPOLLIN | EPOLLET);
 }
 
-static void wait_for_ever(struct child *parent, void *line)
+static void wait_for_one(struct child *parent, void *line)
 {
-    struct end receiver = line_receiver(*(struct line *)line, HOW(.report_no_sender = 1));
+    struct end receiver = line_receiver(*(struct line *)line, NULL);
+    poold_slot slot;
     child_post(parent, 0);
-    assert_error(end_recv(&receiver, &(poold_slot){0}, -1), POOLD_E_DISCONNECTED);
+    assert_ok(end_recv(&receiver, &slot, -1));
+    assert_int_equal(slot.tag, 7);
 }
 
-static void a_sleeping_receiver_learns_that_the_daemon_has_died(void **state)
+static void direct_clients_carry_on_when_the_daemon_has_died(void **state)
 {
     struct line line = line_start(*state, 4, "");
-    struct child *receiver = child_start(wait_for_ever, &line);
+    struct end sender = line_sender(line, NULL);
+    struct child *receiver = child_start(wait_for_one, &line);
     child_take(receiver);
     child_kill(line.daemon->program->child);
+    end_send_run(&sender, 7, 1);
     child_join(receiver);
+    end_leave(&sender);
 }
 
 static bool forbid_system_calls(void)
@@ -289,7 +294,7 @@ int main(int argc, char **argv)
         TEST_WITH(no_system_call_is_made_while_neither_side_sleeps, "when_full = wait"),
         TEST_WITH(no_system_call_is_made_while_neither_side_sleeps, "when_full = drop_oldest"),
         TEST_WITH(no_system_call_is_made_while_neither_side_sleeps, "mode = broadcast"),
-        TEST_WITH(a_sleeping_receiver_learns_that_the_daemon_has_died, "direct"),
+        TEST_WITH(direct_clients_carry_on_when_the_daemon_has_died, "direct"),
     };
     return RUN_TESTS(tests, argc, argv);
 }
