@@ -13,6 +13,7 @@
 #include "proto/wake.h"
 
 #define RING_CELL_BITS 15
+#define SPARE_CELLS 1024
 
 enum when_full {
     WHEN_FULL_WAIT,
@@ -88,8 +89,13 @@ static inline uint32_t record_route(const struct record *record)
 
 /* Senders that race can each pass the depth by one, so a ring has cells to spare. */
 uint32_t channel_cell_bits(uint32_t depth);
-uint32_t channel_most_depth(const struct channel_view *view);
 size_t channel_size(uint32_t cell_bits, bool is_broadcast);
+
+static inline uint32_t channel_most_depth(const struct channel_view *view)
+{
+    uint32_t most = (UINT32_C(1) << view->cell_bits) - SPARE_CELLS;
+    return most < LIMIT_CHANNEL_DEPTH ? most : LIMIT_CHANNEL_DEPTH;
+}
 
 static inline struct ring_header *channel_ring(const struct channel_view *view, uint32_t ring)
 {
@@ -112,19 +118,6 @@ static inline struct bell channel_room_bell(const struct channel_view *view)
     return (struct bell){&view->header->wanted, &view->header->wake_sequence};
 }
 
-/* Is the ring at its depth? */
-bool ring_is_full(struct channel_view *view, uint32_t ring);
-/* How many slots it has room for, counting no further than `enough`. */
-uint32_t ring_room(struct channel_view *view, uint32_t ring, uint32_t enough);
-/* Commits a SENDING slot. False if the ring is at its depth, or with `beyond_depth`, has no cell.
- */
-bool ring_publish(struct channel_view *view, uint32_t ring, struct record *record, uint64_t handle,
-                  bool beyond_depth);
-/* The cell that is `ahead` of the head, and its position. False if it has not been written. */
-bool ring_peek(const struct channel_view *view, uint32_t ring, uint32_t ahead, uint64_t *position,
-               uint64_t *cell);
-/* Call once the slots in `count` cells from the head at `position` have been taken, by anyone. */
-void ring_pass(const struct channel_view *view, uint32_t ring, uint64_t position, uint32_t count);
 uint32_t ring_length(const struct channel_view *view, uint32_t ring);
 /* Is the slot with this handle in the cell that `route` names, of a ring that is open? */
 bool channel_has(const struct channel_view *view, uint32_t route, uint64_t handle);

@@ -10,90 +10,45 @@
 #define QUEUE_TRIES 64
 #define BROADCAST_TRIES 4
 
-enum {
-    TAKEN = ASK_DAEMON + 1
-};
-
-/* The word of the slot that a cell names, or 0 if that has been taken. */
-static uint64_t word_behind(const struct channel_view *view, uint32_t ring, uint64_t position,
-                            uint64_t cell, const struct ledger *ledger)
+/* Receives the oldest slot into `out`, or without `to_hold`, gives it up. */
+static int take_oldest(struct courier *courier, uint32_t ring, bool to_hold, struct parcel *out)
 {
-    uint32_t index = handle_index(ledger, cell);
-    if (!ledger_has_record(ledger, index))
-        return 0;
-    uint64_t word = ledger_word(ledger, index);
-    bool is_there = word_is_queued(word) && cell_names(cell, handle_make(ledger, index, word)) &&
-                    record_route(&ledger->records[index]) ==
-                        route_make(view->id, ring, ring_cell_index(view, position));
-    return is_there ? word : 0;
-}
-
-/* Receives the slot in a cell into `out`, or without `to_hold`, gives it up. TAKEN if another has.
- */
-static int take_cell(struct courier *courier, uint32_t ring, uint64_t position, bool to_hold,
-                     struct parcel *out)
-{
-    uint64_t cell = out->handle;
-    struct party party;
-    int error = courier->party_for(courier, cell, to_hold, &party);
-    if (error)
-        return error == E_INVALID ? TAKEN : error;
-    uint32_t index = handle_index(party.ledger, cell);
-    /* The word may change once without the slot being taken, when its sender leaves. */
-    for (int tries = 0; tries < SWAP_TRIES; tries++) {
-        uint64_t word = word_behind(courier->view, ring, position, cell, party.ledger);
-        if (!word)
-            return TAKEN;
+    const struct channel_view *view = courier->view;
+    uint64_t position = 0;
+    for (int tries = 0; tries < SWAP_TRIES && ring_peek(view, ring, 0, &position, &out->handle);
+         tries++) {
+        struct party party;
+        int error = courier->party_for(courier, out->handle, to_hold, &party);
+        if (error && error != E_INVALID)
+            return error;
+        uint32_t index = error ? 0 : handle_index(party.ledger, out->handle);
+        uint64_t word = !error && ledger_has_record(party.ledger, index)
+                            ? cell_word(view, ring, position, out->handle, party.ledger)
+                            : 0;
+        if (!word) {
+            ring_pass(view, ring, position, 1);
+            continue;
+        }
         if (slot_needs_daemon(&party, index, word))
             return ASK_DAEMON;
         if (to_hold ? slot_arrive(&party, index, word, out)
-                    : slot_take_back(&party, index, word, NO_DELAY))
+                    : slot_take_back(&party, index, word, NO_DELAY)) {
+            ring_pass(view, ring, position, 1);
             return 0;
+        }
     }
     return E_TIMEOUT;
 }
 
-/* The head moves once for the whole run, since a sender that waits for room is polling it. */
-static int take_oldest(struct courier *courier, uint32_t ring, bool to_hold, struct parcel *out,
-                       size_t capacity, size_t *count)
+int channel_receive(struct courier *courier, uint32_t ring, struct parcel *out)
 {
-    const struct channel_view *view = courier->view;
-    uint64_t head = 0, position = 0;
-    uint32_t passed = 0;
-    int error = E_TIMEOUT;
-    *count = 0;
-    for (int tries = 0; *count < capacity && tries < SWAP_TRIES; tries++) {
-        bool is_there = ring_peek(view, ring, passed, &position, &out[*count].handle);
-        if (passed && position != head + passed) { /* another has moved the head, and will go on */
-            passed = 0;
-            continue;
-        }
-        head = position - passed;
-        error = is_there ? take_cell(courier, ring, position, to_hold, &out[*count]) : E_TIMEOUT;
-        if (error && error != TAKEN)
-            break;
-        *count += !error;
-        if (++passed == LONGEST_RUN) {
-            ring_pass(view, ring, head, passed);
-            passed = 0;
-        }
-    }
-    if (passed)
-        ring_pass(view, ring, head, passed);
-    return error == TAKEN ? E_TIMEOUT : error;
-}
-
-int channel_receive(struct courier *courier, uint32_t ring, struct parcel *out, size_t capacity,
-                    size_t *count)
-{
-    return take_oldest(courier, ring, true, out, capacity, count);
+    return take_oldest(courier, ring, true, out);
 }
 
 int channel_drop(struct courier *courier, uint32_t ring)
 {
     struct parcel ignored;
-    size_t count = 0;
-    return take_oldest(courier, ring, false, &ignored, 1, &count);
+    return take_oldest(courier, ring, false, &ignored);
 }
 
 static uint32_t policy_of(const struct channel_view *view, uint32_t ring)
@@ -248,32 +203,6 @@ int channel_send(struct courier *courier, const struct party *party, const struc
     if (!error && handle_pool(parcel->handle) != load_relaxed(&view->last_pool))
         note_pool(view, handle_pool(parcel->handle));
     return error;
-}
-
-size_t channel_send_run(struct courier *courier, const struct party *party,
-                        const struct parcel *parcels, size_t count)
-{
-    struct channel_view *view = courier->view;
-    const struct ledger *ledger = party->ledger;
-    struct departure departures[LONGEST_RUN];
-    size_t departed = 0, sent = 0;
-    size_t room = view->is_broadcast ? 0 : ring_room(view, 0, (uint32_t)count);
-    /* What would be refused ends the run unreported, and is left for channel_send(). */
-    for (uint64_t word = 0; departed < count && departed < room; departed++) {
-        const struct parcel *parcel = &parcels[departed];
-        if (slot_verify(party, parcel->handle, &word) || word_state(word) != SLOT_HELD ||
-            slot_depart(party, parcel, SLOT_SENDING, &departures[departed]))
-            break;
-        party_leave_slot(party, departures[departed].index);
-    }
-    while (sent < departed && ring_publish(view, 0, &ledger->records[departures[sent].index],
-                                           parcels[sent].handle, false))
-        sent++;
-    while (departed > sent)
-        slot_undo_departure(party, &departures[--departed]);
-    if (sent && handle_pool(parcels->handle) != load_relaxed(&view->last_pool))
-        note_pool(view, handle_pool(parcels->handle));
-    return sent;
 }
 
 static bool tell(const void *context, uint32_t who)

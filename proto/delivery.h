@@ -1,10 +1,8 @@
 /* Sending and receiving, for the library and the daemon alike. Nothing here waits. */
 #pragma once
 
-#include "proto/channel.h"
+#include "proto/ring.h"
 #include "proto/transit.h"
-
-#define LONGEST_RUN 32
 
 /* One who uses a channel, for slots of any pool. */
 struct courier {
@@ -19,15 +17,8 @@ struct courier {
 /* E_TIMEOUT if it has to wait for room, E_FULL if it may not; otherwise fails as slot_share() does.
  * On any failure the party still holds the slot. */
 int channel_send(struct courier *courier, const struct party *party, const struct parcel *parcel);
-/* A quicker way to send up to LONGEST_RUN slots of the party's pool to a queue: the cells are
- * written in one burst, which a polling receiver interrupts less. Returns how many went, which may
- * be none. */
-size_t channel_send_run(struct courier *courier, const struct party *party,
-                        const struct parcel *parcels, size_t count);
-/* Takes *count slots, and returns 0 if that is `capacity`, or else why it stopped: E_TIMEOUT if the
- * ring is empty; or what `party_for` says, with the cell in out[*count].handle. */
-int channel_receive(struct courier *courier, uint32_t ring, struct parcel *out, size_t capacity,
-                    size_t *count);
+/* E_TIMEOUT if the ring is empty; or what `party_for` says, with the cell in out->handle. */
+int channel_receive(struct courier *courier, uint32_t ring, struct parcel *out);
 /* Gives up the oldest slot. Fails as channel_receive() does. */
 int channel_drop(struct courier *courier, uint32_t ring);
 bool channel_has_room(struct channel_view *view);

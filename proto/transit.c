@@ -1,23 +1,10 @@
 #include "proto/transit.h"
 
-#include "proto/acquire.h"
 #include "proto/deadline.h"
 #include "proto/guard.h"
 #include "proto/judge.h"
 #include "proto/note.h"
 #include "proto/release.h"
-
-static bool has_arrived(uint64_t parcel, uint64_t word)
-{
-    return parcel & PARCEL_ARRIVED && evidence_is_about(parcel, word_generation(word));
-}
-
-/* Another client wrote it, so it is bounded here. */
-static uint32_t length_in(const struct ledger *ledger, uint64_t parcel)
-{
-    uint32_t length = (uint32_t)parcel & ~PARCEL_ARRIVED;
-    return length < ledger->geometry.slot_size ? length : (uint32_t)ledger->geometry.slot_size;
-}
 
 static void move_parts(const struct party *party, uint32_t index, uint64_t from, uint64_t to,
                        uint16_t owner)
@@ -26,29 +13,6 @@ static void move_parts(const struct party *party, uint32_t index, uint64_t from,
     if (from & FLAG_NOTED && party->hooks->move_parts && slot_note(ledger, index, to) & NOTE_PARENT)
         party->hooks->move_parts(party, handle_make(ledger, index, from),
                                  handle_make(ledger, index, to), owner);
-}
-
-static void write_parcel(const struct party *party, const struct parcel *parcel,
-                         struct departure *departure)
-{
-    struct record *record = &party->ledger->records[departure->index];
-    departure->parcel = load_relaxed(&record->parcel);
-    departure->tag = load_relaxed(&record->tag);
-    departure->journey = load_relaxed(&record->journey);
-    bool arrived = has_arrived(departure->parcel, departure->held);
-    struct journey journey = {
-        .origin = arrived ? journey_of(departure->journey).origin
-                          : slot_holder(party->ledger, departure->index, departure->held),
-        .sender = trace_make(party->owner, party->site)};
-
-    store_relaxed(&record->parcel, departure->length);
-    if (!parcel->keeps_tag || !arrived)
-        store_relaxed(&record->tag, parcel->keeps_tag ? 0 : parcel->tag);
-    /* Release: slot_journey() and reports take the store before each as done. */
-    atomic_store_explicit(&record->journey, journey_word(journey), memory_order_release);
-    atomic_store_explicit(&record->released,
-                          evidence_of_owner(departure->word, site_handed(party->site)),
-                          memory_order_release);
 }
 
 int slot_depart(const struct party *party, const struct parcel *parcel, unsigned state,
@@ -67,8 +31,7 @@ int slot_depart(const struct party *party, const struct parcel *parcel, unsigned
     }
     /* Killed from here until it is offered or in a cell, it is reclaimed with its owner. */
     departure->held = held & ~(uint64_t)FLAG_OVERDUE;
-    departure->length = (uint32_t)parcel->length;
-    write_parcel(party, parcel, departure);
+    record_departure(ledger, parcel, party->site, departure);
     if (held & FLAG_OVERDUE)
         slot_report_return(party, index, held);
     if (load_relaxed(&ledger->header->features) & FEATURE_STRICT)
@@ -96,24 +59,18 @@ void slot_undo_departure(const struct party *party, const struct departure *depa
 bool slot_arrive(const struct party *party, uint32_t index, uint64_t word, struct parcel *out)
 {
     const struct ledger *ledger = party->ledger;
-    struct record *record = &ledger->records[index];
     uint64_t held = word_issued(word, tenancy(party->owner, SLOT_HELD | (word & FLAG_NOTED)));
     if (!ledger_swap(ledger, index, word, held))
         return false;
 
     uint32_t features = load_relaxed(&ledger->header->features);
-    uint32_t length = length_in(ledger, load_relaxed(&record->parcel));
-    *out = (struct parcel){handle_make(ledger, index, held), length,
-                           .tag = load_relaxed(&record->tag)};
     if (!ledger_is_reference(ledger, index)) {
         party_enter_slot(party, index);
         if (features & FEATURE_STRICT)
             slot_set_guard(ledger, index);
-        atomic_fetch_add_explicit(&ledger->header->moves[party->owner % MOVE_COUNTERS].count, 1,
-                                  memory_order_relaxed);
+        ledger_count_moves(ledger, party->owner, 1);
     }
-    store_relaxed(&record->parcel, evidence_make(held, length | PARCEL_ARRIVED));
-    record_acquire(ledger, record, held, site_handed(party->site));
+    *out = record_arrival(ledger, index, held, party->site);
     move_parts(party, index, word, held, party->owner);
     if (features & FEATURE_TTL)
         slot_set_lifetime(party, out->handle, 0);
@@ -124,9 +81,9 @@ struct parcel slot_parcel(const struct ledger *ledger, uint32_t index, uint64_t 
 {
     const struct record *record = &ledger->records[index];
     uint64_t parcel = load_relaxed(&record->parcel);
-    bool arrived = has_arrived(parcel, word);
+    bool arrived = parcel_has_arrived(parcel, word);
     return (struct parcel){handle_make(ledger, index, word),
-                           arrived ? length_in(ledger, parcel) : ledger->geometry.slot_size,
+                           arrived ? parcel_length(ledger, parcel) : ledger->geometry.slot_size,
                            .tag = arrived ? load_relaxed(&record->tag) : 0};
 }
 

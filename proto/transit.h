@@ -8,7 +8,7 @@
  * when nobody else has the record. All of this holds for references too. */
 #pragma once
 
-#include "proto/party.h"
+#include "proto/acquire.h"
 
 struct parcel {
     uint64_t handle;
@@ -25,6 +25,62 @@ struct departure {
     uint64_t held; /* before, as are the rest */
     uint64_t parcel, tag, journey;
 };
+
+static inline bool parcel_has_arrived(uint64_t parcel, uint64_t word)
+{
+    return parcel & PARCEL_ARRIVED && evidence_is_about(parcel, word_generation(word));
+}
+
+/* Another client wrote it, so it is bounded here. */
+static inline uint32_t parcel_length(const struct ledger *ledger, uint64_t parcel)
+{
+    uint32_t length = (uint32_t)parcel & ~PARCEL_ARRIVED;
+    return length < ledger->geometry.slot_size ? length : (uint32_t)ledger->geometry.slot_size;
+}
+
+/* What follows the swap of a departure whose index and words are filled in. */
+static inline void record_departure(const struct ledger *ledger, const struct parcel *parcel,
+                                    uint16_t site, struct departure *departure)
+{
+    struct record *record = &ledger->records[departure->index];
+    uint64_t generation = word_generation(departure->word);
+    departure->length = (uint32_t)parcel->length;
+    departure->parcel = load_relaxed(&record->parcel);
+    departure->tag = load_relaxed(&record->tag);
+    departure->journey = load_relaxed(&record->journey);
+    bool arrived = parcel_has_arrived(departure->parcel, departure->word);
+    struct journey journey = {
+        .origin = arrived
+                      ? journey_of(departure->journey).origin
+                      : evidence_trace(load_relaxed(&record->acquired[generation & 1]), generation),
+        .sender = trace_make(word_owner(departure->word), site)};
+
+    store_relaxed(&record->parcel, departure->length);
+    if (!parcel->keeps_tag || !arrived)
+        store_relaxed(&record->tag, parcel->keeps_tag ? 0 : parcel->tag);
+    /* Release: slot_journey() and reports take the store before each as done. */
+    atomic_store_explicit(&record->journey, journey_word(journey), memory_order_release);
+    atomic_store_explicit(&record->released, evidence_of_owner(departure->word, site_handed(site)),
+                          memory_order_release);
+}
+
+/* What follows the swap of an arrival to `held`. */
+static inline struct parcel record_arrival(const struct ledger *ledger, uint32_t index,
+                                           uint64_t held, uint16_t site)
+{
+    struct record *record = &ledger->records[index];
+    uint32_t length = parcel_length(ledger, load_relaxed(&record->parcel));
+    store_relaxed(&record->parcel, evidence_make(held, length | PARCEL_ARRIVED));
+    record_acquire(ledger, record, held, site_handed(site));
+    return (struct parcel){handle_make(ledger, index, held), length,
+                           .tag = load_relaxed(&record->tag)};
+}
+
+static inline void ledger_count_moves(const struct ledger *ledger, uint16_t owner, uint64_t count)
+{
+    atomic_fetch_add_explicit(&ledger->header->moves[owner % MOVE_COUNTERS].count, count,
+                              memory_order_relaxed);
+}
 
 /* HELD -> `state`, which is BUSY or SENDING. Fails as slot_verify_giving() does, and with E_LIMIT
  * for a length beyond the slot. */

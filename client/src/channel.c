@@ -173,16 +173,12 @@ void poold_channel_close(poold_channel *channel)
 
 static int party_for(struct courier *courier, uint64_t handle, bool to_hold, struct party *out)
 {
-    struct errand *errand = container_of(courier, struct errand, courier);
+    const struct errand *errand = container_of(courier, struct errand, courier);
     poold_client *client = errand->channel->client;
     poold_pool *pool = client->pools[handle_pool(handle)];
-    (void)to_hold;
     if (!pool || !pool->is_direct)
         return ASK_DAEMON;
-    if (errand->pool_id != pool->id)
-        errand->party = pool_party(pool, site_for_client(client, errand->origin, pool->is_strict));
-    errand->pool_id = pool->id;
-    *out = errand->party;
+    *out = pool_party(pool, site_for_client(client, errand->origin, to_hold && pool->is_strict));
     return 0;
 }
 
@@ -197,7 +193,7 @@ static bool ring_daemon(const struct courier *courier)
 
 struct errand errand_begin(poold_channel *channel, struct origin origin)
 {
-    return (struct errand){{&channel->view, party_for, ring_daemon}, channel, origin, .pool_id = 0};
+    return (struct errand){{&channel->view, party_for, ring_daemon}, channel, origin};
 }
 
 bool channel_is_ready(poold_channel *channel)

@@ -27,8 +27,6 @@ struct errand {
     struct courier courier;
     poold_channel *channel;
     struct origin origin;
-    unsigned pool_id; /* of `party`, which the next slot will probably need again; or 0 */
-    struct party party;
 };
 
 struct errand errand_begin(poold_channel *channel, struct origin origin);

@@ -1,5 +1,6 @@
 /* Receiving from a channel. */
 #include "client/src/channel.h"
+#include "client/src/express.h"
 #include "client/src/handoff.h"
 #include "client/src/release.h"
 
@@ -38,47 +39,28 @@ static int ask_daemon(struct errand *errand, uint64_t cell, struct basket *baske
     return error;
 }
 
-/* The slots are in the sender's cache, and fetching several at once costs little more than one.
- * False if there is no such cell. */
-static bool prefetch(const poold_channel *channel, uint32_t ahead)
-{
-    uint64_t position = 0, cell = 0;
-    if (!ring_peek(&channel->view, channel->ring, ahead, &position, &cell))
-        return false;
-    const poold_pool *pool = channel->client->pools[handle_pool(cell)];
-    if (pool && pool->is_direct &&
-        ledger_has_record(&pool->ledger, handle_index(&pool->ledger, cell)))
-        ledger_prefetch(&pool->ledger, handle_index(&pool->ledger, cell));
-    return true;
-}
-
-static int take_run(struct errand *errand, struct basket *basket)
+static int take_next(struct errand *errand, struct basket *basket)
 {
     const poold_channel *channel = errand->channel;
-    struct parcel parcels[LONGEST_RUN];
-    size_t wanted = basket->capacity - basket->count, count = 0;
-    wanted = wanted < LONGEST_RUN ? wanted : LONGEST_RUN;
-    /* One more than is wanted, since a receiver that is behind will be back for it. */
-    uint32_t there = 0;
-    while (there <= wanted && prefetch(channel, there))
-        there++;
-    if (!there)
-        return EMPTY;
-    int error = channel_receive(&errand->courier, channel->ring, parcels, wanted, &count);
-    for (size_t i = 0; i < count; i++)
-        basket->slots[basket->count++] =
-            arrive_directly(channel->client->pools[handle_pool(parcels[i].handle)], parcels[i]);
-    if (error == ASK_DAEMON)
-        return ask_daemon(errand, parcels[count].handle, basket);
-    return error ? EMPTY : 0;
+    struct parcel parcel;
+    int error = channel_receive(&errand->courier, channel->ring, &parcel);
+    if (error)
+        return error == ASK_DAEMON ? ask_daemon(errand, parcel.handle, basket) : EMPTY;
+    basket->slots[basket->count++] =
+        arrive_directly(channel->client->pools[handle_pool(parcel.handle)], parcel);
+    return 0;
 }
 
 /* 0 if it got any. */
 static int take_what_is_there(struct errand *errand, struct basket *basket)
 {
     int error = 0;
-    while (basket->count < basket->capacity && (!error || error == TRY_AGAIN))
-        error = take_run(errand, basket);
+    while (basket->count < basket->capacity && (!error || error == TRY_AGAIN)) {
+        size_t count = express_receive(errand->channel, basket->slots + basket->count,
+                                       basket->capacity - basket->count, errand->origin.site);
+        basket->count += count;
+        error = count ? 0 : take_next(errand, basket);
+    }
     if (!basket->count)
         return error;
     channel_wake_senders(&errand->courier);
@@ -109,6 +91,17 @@ static int receive(poold_channel *channel, struct basket *basket, int timeout_ms
 
 int poold_recv_at(poold_channel *channel, poold_slot *out, int timeout_ms, poold_site *site)
 {
+    /* A descriptor has to be settled, and the end of the senders looked for. */
+    if (channel && out && !channel->sends && channel->client->is_ours &&
+        load_relaxed(&channel->epoll_fd) < 0) {
+        uint64_t position = 0, cell = 0;
+        if (ring_peek(&channel->view, channel->ring, 0, &position, &cell)) {
+            if (express_receive_one(channel, out, site))
+                return 0;
+        } else if (!timeout_ms && !channel->wants_no_sender) {
+            return error_set(E_TIMEOUT, "the channel is empty");
+        }
+    }
     return receive(channel, &(struct basket){out, 1, 0}, timeout_ms, ORIGIN(site));
 }
 

@@ -1,6 +1,7 @@
 /* Sending to a channel. */
 #include "client/src/brokered.h"
 #include "client/src/channel.h"
+#include "client/src/express.h"
 #include "client/src/handle.h"
 #include "client/src/handoff.h"
 #include "client/src/release.h"
@@ -59,39 +60,25 @@ static int ask_daemon(struct errand *errand, struct load *load, bool *is_full)
     return error;
 }
 
-/* True if any went. */
-static bool send_run(struct errand *errand, const struct party *party, poold_pool *pool,
-                     struct load *load)
-{
-    struct parcel parcels[LONGEST_RUN];
-    size_t count = 0;
-    for (; count < LONGEST_RUN && load->sent + count < load->count; count++) {
-        parcels[count] = parcel_at(load, load->sent + count);
-        if (handle_pool(parcels[count].handle) != pool->id)
-            break;
-    }
-    size_t sent = channel_send_run(&errand->courier, party, parcels, count);
-    for (size_t i = 0; i < sent; i++)
-        pool_count_departure(pool, parcels[i].handle);
-    load->sent += sent;
-    return sent;
-}
-
 static int send_next(struct errand *errand, struct load *load, bool *is_full)
 {
+    size_t sent = load->slots ? express_send(errand->channel, load->slots + load->sent,
+                                             load->count - load->sent, errand->origin.site)
+                              : 0;
+    load->sent += sent;
+    if (sent)
+        return 0;
     struct parcel parcel = parcel_at(load, load->sent);
     struct party party;
     int error = errand->courier.party_for(&errand->courier, parcel.handle, true, &party);
-    poold_pool *pool = errand->channel->client->pools[handle_pool(parcel.handle)];
-    if (!error && load->count - load->sent > 1 && send_run(errand, &party, pool, load))
-        return 0;
     if (!error)
         error = channel_send(&errand->courier, &party, &parcel);
     if (error == ASK_DAEMON)
         return ask_daemon(errand, load, is_full);
     *is_full = error == E_TIMEOUT;
     load->sent += !error;
-    return depart_directly(pool, &parcel, error);
+    return depart_directly(container_of((struct ledger *)party.ledger, poold_pool, ledger), &parcel,
+                           error);
 }
 
 static int send_load(poold_channel *channel, struct load *load, int timeout_ms,
@@ -118,6 +105,9 @@ static int send_load(poold_channel *channel, struct load *load, int timeout_ms,
 int poold_send_at(poold_channel *channel, poold_handle handle, size_t length, int timeout_ms,
                   poold_site *site)
 {
+    if (channel &&
+        express_send_one(channel, &(poold_slot){.handle = handle, .size = length}, true, site))
+        return 0;
     struct load load = {.only = {handle, length, .keeps_tag = true}, .count = 1};
     return send_load(channel, &load, timeout_ms, ORIGIN(site));
 }
@@ -125,6 +115,8 @@ int poold_send_at(poold_channel *channel, poold_handle handle, size_t length, in
 int poold_send_slot_at(poold_channel *channel, const poold_slot *slot, int timeout_ms,
                        poold_site *site)
 {
+    if (channel && slot && express_send_one(channel, slot, false, site))
+        return 0;
     struct load load = {.slots = slot, .count = 1};
     return slot ? send_load(channel, &load, timeout_ms, ORIGIN(site))
                 : error_set(E_INVALID, "the slot is NULL");

@@ -71,8 +71,7 @@ static int receive_next(struct transfer *transfer, struct channel_courier *couri
     struct parcel *parcel = &transfer->parcels[transfer->done];
     bool is_over =
         endpoint->wants_no_sender && senders_are_gone(courier->courier.view, endpoint->watch);
-    size_t count = 0;
-    int error = channel_receive(&courier->courier, endpoint->ring, parcel, 1, &count);
+    int error = channel_receive(&courier->courier, endpoint->ring, parcel);
     if (!error)
         arrival_conclude(courier->client, parcel->handle);
     return error == E_TIMEOUT && is_over ? E_NO_SENDER : error;

@@ -1,0 +1,154 @@
+#include "client/src/express.h"
+
+#include "client/src/pool.h"
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define LONGEST_RUN 32
+
+/* NULL in a forked child too, where the table of pools reads as empty. */
+ALWAYS_INLINE poold_pool *plain_pool(const poold_channel *channel, uint64_t handle,
+                                     const poold_site *site)
+{
+    poold_pool *pool = channel->client->pools[handle_pool(handle)];
+    bool is_plain = pool && site && !channel->view.is_broadcast && !load_relaxed(pool->features) &&
+                    load_relaxed(&pool->site_is_published[site_cached_id(site)]);
+    return is_plain ? pool : NULL;
+}
+
+ALWAYS_INLINE bool is_slot_of(const poold_pool *pool, uint64_t handle)
+{
+    return handle_pool(handle) == pool->id &&
+           (handle & pool->ledger.index_field) < pool->ledger.index_limit;
+}
+
+ALWAYS_INLINE bool depart(const poold_pool *pool, const struct parcel *parcel, uint16_t site,
+                          struct departure *departure)
+{
+    const struct ledger *ledger = &pool->ledger;
+    if (!is_slot_of(pool, parcel->handle) || parcel->length > ledger->geometry.slot_size)
+        return false;
+    departure->index = handle_index(ledger, parcel->handle);
+    departure->held = ledger_word(ledger, departure->index);
+    departure->word = departure->held - SLOT_HELD + SLOT_SENDING;
+    if (!handle_fits(ledger, parcel->handle, departure->held, pool->held_offset) ||
+        !ledger_swap(ledger, departure->index, departure->held, departure->word))
+        return false;
+    record_departure(ledger, parcel, site, departure);
+    return true;
+}
+
+/* The cells are written in one burst, which a receiver that is polling them interrupts less. */
+ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, size_t count,
+                              bool keeps_tag, const poold_site *site, struct departure *departures)
+{
+    struct channel_view *view = &channel->view;
+    poold_pool *pool = plain_pool(channel, slots->handle, site);
+    if (!pool || pool->id != load_relaxed(&view->last_pool))
+        return 0;
+    size_t room = ring_room(view, 0, (uint32_t)count), departed = 0, sent = 0;
+    for (; departed < count && departed < room; departed++) {
+        const poold_slot *slot = &slots[departed];
+        struct parcel parcel = {slot->handle, slot->size, slot->tag, keeps_tag};
+        if (!depart(pool, &parcel, site_cached_id(site), &departures[departed]))
+            break;
+    }
+    while (sent < departed && ring_publish(view, 0, &pool->ledger.records[departures[sent].index],
+                                           slots[sent].handle, false))
+        sent++;
+    while (departed > sent) {
+        struct party party = pool_party(pool, 0);
+        slot_undo_departure(&party, &departures[--departed]);
+    }
+    return sent;
+}
+
+/* Reads the cells from the head that are of one pool, and starts to fetch their slots: several at
+ * once cost little more than one. Returns how many, or 0 if the head has moved meanwhile. */
+ALWAYS_INLINE size_t look_ahead(const poold_channel *channel, const poold_pool *pool, uint64_t head,
+                                uint64_t *cells, size_t most)
+{
+    const struct channel_view *view = &channel->view;
+    const struct ring_header *ring = channel_ring(view, 0);
+    size_t count = 0;
+    for (; count < most; count++) {
+        cells[count] = atomic_load(&ring->cells[ring_cell_index(view, head + count)]);
+        if (!cell_is_written(view, head + count, cells[count]) || !is_slot_of(pool, cells[count]))
+            break;
+        ledger_prefetch(&pool->ledger, handle_index(&pool->ledger, cells[count]));
+    }
+    return atomic_load(&ring->head) == head ? count : 0;
+}
+
+/* The head moves once for the whole run, since a sender that waits for room is polling it. `cells`
+ * has room for one more than `capacity`: a receiver that is behind will be back for that. */
+ALWAYS_INLINE size_t receive_run(poold_channel *channel, poold_slot *out, size_t capacity,
+                                 const poold_site *site, uint64_t *cells)
+{
+    const struct channel_view *view = &channel->view;
+    uint64_t head = 0;
+    if (view->is_broadcast || !ring_peek(view, 0, 0, &head, cells))
+        return 0;
+    const poold_pool *pool = plain_pool(channel, *cells, site);
+    if (!pool || load_relaxed(&pool->prefaulted))
+        return 0;
+    const struct ledger *ledger = &pool->ledger;
+    uint16_t owner = channel->client->owner;
+    size_t there = look_ahead(channel, pool, head, cells, capacity + 1), count = 0;
+    for (; count < capacity && count < there; count++) {
+        uint32_t index = handle_index(ledger, cells[count]);
+        uint64_t word = cell_word(view, 0, head + count, cells[count], ledger);
+        uint64_t held = word_issued(word, tenancy(owner, SLOT_HELD));
+        if (!word || word & WORD_FLAGS || !ledger_swap(ledger, index, word, held))
+            break;
+        struct parcel parcel = record_arrival(ledger, index, held, site_cached_id(site));
+        out[count] =
+            (poold_slot){parcel.handle, ledger_slot_data(ledger, index), parcel.length, parcel.tag};
+    }
+    if (count) {
+        ledger_count_moves(ledger, owner, count);
+        ring_pass(view, 0, head, (uint32_t)count);
+    }
+    return count;
+}
+
+static __attribute__((noinline)) void wake(poold_channel *channel)
+{
+    struct errand errand = errand_begin(channel, (struct origin){0});
+    (channel->sends ? channel_wake_receivers : channel_wake_senders)(&errand.courier);
+}
+
+bool express_send_one(poold_channel *channel, const poold_slot *slot, bool keeps_tag,
+                      const poold_site *site)
+{
+    struct departure departure;
+    if (!channel->sends || !send_run(channel, slot, 1, keeps_tag, site, &departure))
+        return false;
+    if (atomic_load(&channel_ring(&channel->view, 0)->wanted) & WANTED_BY_ANY)
+        wake(channel);
+    return true;
+}
+
+bool express_receive_one(poold_channel *channel, poold_slot *out, const poold_site *site)
+{
+    uint64_t cells[2];
+    if (!receive_run(channel, out, 1, site, cells))
+        return false;
+    if (atomic_load(&channel->view.header->wanted) & WANTED_BY_ANY)
+        wake(channel);
+    return true;
+}
+
+size_t express_send(poold_channel *channel, const poold_slot *slots, size_t count,
+                    const poold_site *site)
+{
+    struct departure departures[LONGEST_RUN];
+    return send_run(channel, slots, count < LONGEST_RUN ? count : LONGEST_RUN, false, site,
+                    departures);
+}
+
+size_t express_receive(poold_channel *channel, poold_slot *out, size_t capacity,
+                       const poold_site *site)
+{
+    uint64_t cells[LONGEST_RUN + 1];
+    return receive_run(channel, out, capacity < LONGEST_RUN ? capacity : LONGEST_RUN, site, cells);
+}
