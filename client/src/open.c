@@ -126,10 +126,8 @@ static void tell_closed(poold_client *client, unsigned id)
 static int adopt(poold_client *client, struct exchange *open, poold_pool **out)
 {
     unsigned id = (unsigned)get_uint(open->result, "pool_id", 1, POOL_IDS - 1, 0);
-    if (!id) {
-        error_set(E_PROTOCOL, "the daemon's reply names no pool");
-        return E_PROTOCOL;
-    }
+    if (!id)
+        return error_set(E_PROTOCOL, "the daemon's reply names no pool");
     *out = client->pools[id];
     if (*out)
         return 0;

@@ -70,7 +70,8 @@ static int take_what_is_there(struct errand *errand, struct basket *basket)
 static int receive(poold_channel *channel, struct basket *basket, int timeout_ms,
                    struct origin origin)
 {
-    int error = channel_check(channel, false);
+    int error =
+        channel ? channel_check(channel, false) : error_set(E_INVALID, "the channel is NULL");
     if (error || !basket->slots || !basket->capacity)
         return error ? error : error_set(E_INVALID, "`out` is NULL, or has no room");
     struct errand errand = errand_begin(channel, origin);

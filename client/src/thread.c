@@ -62,12 +62,6 @@ void thread_enrol(void)
     watch_for_exit();
 }
 
-int error_set(int error, const char *static_message)
-{
-    this_thread.last_error = static_message;
-    return error;
-}
-
 int error_from(const struct failure *failure)
 {
     if (!this_thread.error_buffer) {

@@ -23,7 +23,12 @@ extern _Thread_local struct thread this_thread
 void thread_enrol(void);
 
 /* Each records the thread's last error, and returns it. Only the first makes no system call. */
-int error_set(int error, const char *static_message);
+static inline int error_set(int error, const char *static_message)
+{
+    this_thread.last_error = static_message;
+    return error;
+}
+
 int error_from(const struct failure *failure);
 int error_format(int error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

@@ -171,7 +171,8 @@ static struct pool *attempt(struct waiter *waiter)
 static bool admit(struct waiter *waiter)
 {
     struct failure failure;
-    waiter->handles = calloc(waiter_need(waiter, NULL), sizeof *waiter->handles);
+    uint32_t need = waiter_need(waiter, NULL);
+    waiter->handles = calloc(need ? need : 1, sizeof *waiter->handles);
     if (!waiter->handles) {
         fail_no_memory(&failure);
         refuse_admitted(waiter, 0, &failure);
