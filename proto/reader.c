@@ -11,11 +11,20 @@ static void refuse(struct failure *failure, const char *what, const char *why)
         fail(failure, E_INVALID, "\"%s\" %s", what, why);
 }
 
+/* Most comparisons fail at the first byte, so this neither measures `text` nor calls anything. */
+static inline bool is_text(const msgpack_object *object, const char *text)
+{
+    if (object->type != MSGPACK_OBJECT_STR)
+        return false;
+    uint32_t at = 0, size = object->via.str.size;
+    while (at < size && text[at] && object->via.str.ptr[at] == text[at])
+        at++;
+    return at == size && !text[at];
+}
+
 bool object_is_text(const msgpack_object *object, const char *text)
 {
-    size_t length = strlen(text);
-    return object->type == MSGPACK_OBJECT_STR && object->via.str.size == length &&
-           memcmp(object->via.str.ptr, text, length) == 0;
+    return is_text(object, text);
 }
 
 struct reader reader_of(const msgpack_object *object, const char *what, struct failure *failure)
@@ -30,11 +39,9 @@ struct reader reader_of(const msgpack_object *object, const char *what, struct f
 const msgpack_object *get_object(struct reader reader, const char *key)
 {
     const msgpack_object *found = NULL;
-    size_t length = strlen(key);
     for (uint32_t i = 0; reader.map && i < reader.map->via.map.size; i++) {
         const msgpack_object_kv *pair = &reader.map->via.map.ptr[i];
-        if (pair->key.type != MSGPACK_OBJECT_STR || pair->key.via.str.size != length ||
-            memcmp(pair->key.via.str.ptr, key, length) != 0)
+        if (!is_text(&pair->key, key))
             continue;
         if (found)
             refuse(reader.failure, key, "is given twice");

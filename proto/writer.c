@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define FIXMAP 0x80
+#define FIXARRAY 0x90
+#define FIXSTR_MOST 31
 #define WIDE_HEAD 5 /* array 32 or map 32 */
 
 void writer_init(struct writer *writer)
@@ -36,7 +39,7 @@ struct fields *writer_take_fields(struct writer *writer)
     return fields;
 }
 
-static bool enlarge(struct writer *writer, size_t more)
+static __attribute__((noinline)) bool enlarge(struct writer *writer, size_t more)
 {
     size_t capacity = (writer->size + more) * 2;
     bool small = writer->bytes == writer->small;
@@ -50,33 +53,50 @@ static bool enlarge(struct writer *writer, size_t more)
     return true;
 }
 
-static int append(void *context, const char *bytes, size_t size)
+/* Where the next `size` bytes go, or NULL. */
+static inline char *extend(struct writer *writer, size_t size)
 {
-    struct writer *writer = context;
     if (writer->failed || (size > writer->capacity - writer->size && !enlarge(writer, size))) {
         writer->failed = true;
-        return -1;
+        return NULL;
     }
-    if (size)
-        memcpy(writer->bytes + writer->size, bytes, size);
     writer->size += size;
-    return 0;
+    return writer->bytes + writer->size - size;
 }
 
-static void pack_text(msgpack_packer *packer, const char *text)
+/* Inline, so that the packer's pieces of a few bytes become plain stores. */
+static inline int append(void *context, const char *bytes, size_t size)
+{
+    char *to = extend(context, size);
+    if (to && size)
+        memcpy(to, bytes, size);
+    return to ? 0 : -1;
+}
+
+static void pack_text(struct writer *writer, const char *text)
 {
     size_t length = strlen(text);
-    msgpack_pack_str(packer, length);
-    msgpack_pack_str_body(packer, text, length);
+    if (length > FIXSTR_MOST) {
+        msgpack_packer packer = {writer, append};
+        msgpack_pack_str(&packer, length);
+        msgpack_pack_str_body(&packer, text, length);
+        return;
+    }
+    char *to = extend(writer, 1 + length); /* every key: one piece instead of two */
+    if (to) {
+        *to = (char)(0xa0 | length);
+        memcpy(to + 1, text, length);
+    }
 }
 
 /* Counts an element and writes its key. Its value goes to the packer that is returned. */
-static msgpack_packer element(struct writer *writer, const char *key)
+static inline __attribute__((always_inline)) msgpack_packer element(struct writer *writer,
+                                                                    const char *key)
 {
     msgpack_packer packer = {writer, append};
     writer->open[writer->depth].count++;
     if (key)
-        pack_text(&packer, key);
+        pack_text(writer, key);
     return packer;
 }
 
@@ -90,17 +110,17 @@ static void open_container(struct writer *writer, const char *key, char type)
     writer->depth++;
     writer->open[writer->depth].head = writer->size;
     writer->open[writer->depth].count = 0;
-    append(writer, (char[WIDE_HEAD]){type}, WIDE_HEAD);
+    append(writer, &type, 1); /* a fixarray or fixmap, which put_end() widens if it has to */
 }
 
 void put_map(struct writer *writer, const char *key)
 {
-    open_container(writer, key, (char)0xdf);
+    open_container(writer, key, (char)FIXMAP);
 }
 
 void put_array(struct writer *writer, const char *key)
 {
-    open_container(writer, key, (char)0xdd);
+    open_container(writer, key, (char)FIXARRAY);
 }
 
 void put_end(struct writer *writer)
@@ -109,17 +129,17 @@ void put_end(struct writer *writer)
         return;
     size_t at = writer->open[writer->depth].head;
     uint32_t count = writer->open[writer->depth--].count;
-    if (writer->failed)
+    if (writer->failed || (count > 15 && !extend(writer, WIDE_HEAD - 1)))
         return;
     uint8_t *head = (uint8_t *)writer->bytes + at;
-    if (count > 15) {
-        for (int i = 1; i < WIDE_HEAD; i++)
-            head[i] = (uint8_t)(count >> (32 - 8 * i));
+    if (count <= 15) {
+        *head |= count;
         return;
     }
-    *head = (uint8_t)((*head == 0xdf ? 0x80 : 0x90) | count);
-    memmove(head + 1, head + WIDE_HEAD, writer->size - at - WIDE_HEAD);
-    writer->size -= WIDE_HEAD - 1;
+    memmove(head + WIDE_HEAD, head + 1, writer->size - at - WIDE_HEAD);
+    *head = *head == FIXMAP ? 0xdf : 0xdd;
+    for (int i = 1; i < WIDE_HEAD; i++)
+        head[i] = (uint8_t)(count >> (32 - 8 * i));
 }
 
 void put_nil(struct writer *writer, const char *key)
@@ -131,7 +151,10 @@ void put_nil(struct writer *writer, const char *key)
 void put_bool(struct writer *writer, const char *key, bool value)
 {
     msgpack_packer packer = element(writer, key);
-    (value ? msgpack_pack_true : msgpack_pack_false)(&packer);
+    if (value)
+        msgpack_pack_true(&packer);
+    else
+        msgpack_pack_false(&packer);
 }
 
 void put_uint(struct writer *writer, const char *key, uint64_t value)
@@ -150,7 +173,7 @@ void put_text(struct writer *writer, const char *key, const char *value)
 {
     msgpack_packer packer = element(writer, key);
     if (value)
-        pack_text(&packer, value);
+        pack_text(writer, value);
     else
         msgpack_pack_nil(&packer);
 }

@@ -91,14 +91,16 @@ static int ask_daemon(poold_client *client, const poold_slot *slots, size_t coun
 {
     struct exchange exchange;
     exchange_begin(&exchange, &client->link, "release");
-    put_array(&exchange.request, "handles");
+    if (count > 1)
+        put_array(&exchange.request, "handles");
     for (size_t i = 0; i < count; i++) {
         poold_pool *pool = client->pools[handle_pool(slots[i].handle)];
         if (pool)
             take_leave(pool, slots[i].handle, terms.runs_hooks);
-        put_uint(&exchange.request, NULL, slots[i].handle);
+        put_uint(&exchange.request, count > 1 ? NULL : "handle", slots[i].handle);
     }
-    put_end(&exchange.request);
+    if (count > 1)
+        put_end(&exchange.request);
     if (terms.delay_ms > 0)
         put_int(&exchange.request, "delay_ms", terms.delay_ms);
     if (terms.destroyed)

@@ -8,7 +8,7 @@
 #include "tests/bench/rig/process.h"
 
 #define MESSAGE_BYTES \
-    33 /* the mean of an acquire (29), a release (41) and their replies (46, 16) */
+    33 /* the mean of an acquire (29), a release (39) and their replies (46, 16) */
 
 static int connection;
 static pid_t server;
