@@ -51,6 +51,20 @@ int channel_drop(struct courier *courier, uint32_t ring)
     return take_oldest(courier, ring, false, &ignored);
 }
 
+bool channel_pass_taken(struct courier *courier, uint32_t ring)
+{
+    uint64_t position = 0, cell = 0;
+    int passed = 0;
+    for (; passed < SWAP_TRIES && ring_peek(courier->view, ring, 0, &position, &cell); passed++) {
+        struct party party;
+        if (courier->party_for(courier, cell, false, &party) ||
+            cell_word(courier->view, ring, position, cell, party.ledger))
+            break;
+        ring_pass(courier->view, ring, position, 1);
+    }
+    return passed;
+}
+
 static uint32_t policy_of(const struct channel_view *view, uint32_t ring)
 {
     return load_relaxed(&channel_ring(view, ring)->when_full);

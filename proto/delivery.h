@@ -21,6 +21,9 @@ int channel_send(struct courier *courier, const struct party *party, const struc
 int channel_receive(struct courier *courier, uint32_t ring, struct parcel *out);
 /* Gives up the oldest slot. Fails as channel_receive() does. */
 int channel_drop(struct courier *courier, uint32_t ring);
+/* For the daemon: moves the head past slots that a receiver took before it was stopped or killed.
+ * True if it moved. */
+bool channel_pass_taken(struct courier *courier, uint32_t ring);
 bool channel_has_room(struct channel_view *view);
 
 /* Call after sending, and after receiving or dropping: once for a batch. A client killed or stopped

@@ -83,7 +83,9 @@ static bool give_up(const struct party *party, uint32_t index, uint64_t word, in
     if (!ledger_swap(ledger, index, word, busy))
         return false;
 
-    if (!revoked && (word_is_held(word) || word_state(word) == SLOT_OFFERED))
+    bool was_abandoned = word_is_in_transit(word) && word_state(word) != SLOT_SHARED &&
+                         party->owner == OWNER_DAEMON && party->site != DAEMON_SITE_DROPPED;
+    if (!revoked && (word_is_held(word) || was_abandoned))
         store_relaxed(&ledger->records[index].released, evidence_of_owner(busy, party->site));
     if (word_state(word) == SLOT_HELD && word & FLAG_OVERDUE && party->owner != OWNER_DAEMON)
         slot_report_return(party, index, word);
@@ -225,10 +227,13 @@ void slot_commission(const struct ledger *ledger, uint32_t index, uint64_t token
 {
     struct record *record = &ledger->records[index];
     uint64_t word = ledger_word(ledger, index);
-    if (word_generation(word)) /* or its annex has never been touched */
+    unsigned flags = word & FLAG_TAKEN_BACK;
+    if (word_generation(word)) { /* or its annex has never been touched */
         store_relaxed(&ledger->annexes[index].marks, 0);
+        flags |= FLAG_RECOMMITTED;
+    }
     /* A store is enough: no client changes an absent slot. */
-    atomic_store(&record->word, word_with(word, OWNER_NONE, SLOT_FREE | (word & FLAG_TAKEN_BACK)));
+    atomic_store(&record->word, word_with(word, OWNER_NONE, SLOT_FREE | flags));
     if (index < ledger_frontier(ledger) && !markers_cover(ledger, index))
         markers_set(ledger, index, token);
 }

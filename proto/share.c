@@ -22,7 +22,8 @@ static int64_t count_readers(const struct ledger *ledger, uint32_t index, uint64
     _Atomic uint64_t *readers = &ledger->annexes[index].readers;
     uint64_t seen = atomic_load(readers);
     for (int tries = 0; tries < SWAP_TRIES; tries++) {
-        if ((seen ^ tag_of(word)) >> TAG_SHIFT || !(seen & COUNT_MASK))
+        if ((seen ^ tag_of(word)) >> TAG_SHIFT || !(seen & COUNT_MASK) ||
+            word_generation(ledger_word(ledger, index)) != word_generation(word))
             break;
         uint64_t rest = (seen + CHANGE + (uint64_t)change) & ((UINT64_C(1) << TAG_SHIFT) - 1);
         if (atomic_compare_exchange_strong(readers, &seen, tag_of(word) | rest))

@@ -45,6 +45,7 @@ void slot_undo_departure(const struct party *party, const struct departure *depa
     const struct ledger *ledger = party->ledger;
     struct record *record = &ledger->records[departure->index];
     uint64_t held = departure->held;
+    store_relaxed(&record->released, departure->released);
     store_relaxed(&record->tag, departure->tag);
     store_relaxed(&record->journey, departure->journey);
     atomic_store(&record->parcel, departure->parcel);

@@ -23,7 +23,7 @@ struct departure {
     uint32_t length;
     uint64_t word; /* now */
     uint64_t held; /* before, as are the rest */
-    uint64_t parcel, tag, journey;
+    uint64_t parcel, tag, journey, released;
 };
 
 static inline bool parcel_has_arrived(uint64_t parcel, uint64_t word)
@@ -46,6 +46,7 @@ static inline void record_departure(const struct ledger *ledger, const struct pa
     uint64_t generation = word_generation(departure->word);
     departure->length = (uint32_t)parcel->length;
     departure->parcel = load_relaxed(&record->parcel);
+    departure->released = load_relaxed(&record->released);
     departure->tag = load_relaxed(&record->tag);
     departure->journey = load_relaxed(&record->journey);
     bool arrived = parcel_has_arrived(departure->parcel, departure->word);

@@ -39,6 +39,8 @@ enum {
     FLAG_PARENT_REVOKED = 0x40,
     /* While shared. */
     FLAG_MISCOUNTED = 0x10, /* a client has died, perhaps between a reference and its count */
+    /* While free. */
+    FLAG_RECOMMITTED = 0x10, /* it was trimmed, so a hint from before then must not serve */
     /* Once given up. */
     FLAG_TAKEN_BACK = 0x20, /* it was revoked, so its last holder's release is no misuse */
 };

@@ -56,6 +56,27 @@ static void prefault_spares_first_touch_faults(void **mode)
     size_finish(daemon, user);
 }
 
+static void a_hint_from_before_a_trim_does_not_skip_prefaulting(void **mode)
+{
+    struct daemon *daemon = size_start(*mode, "slots = 16\nprefault = yes");
+    struct user user = frames_open(daemon, "user"), other = frames_open(daemon, "other");
+    poold_slot slots[BATCH];
+    for (int round = 0; round < 2; round++) { /* the second has the first one's hints */
+        struct rusage before = {0}, after = {0};
+        for (size_t i = 0; i < BATCH; i++)
+            assert_ok(poold_acquire(user.pool, &slots[i], 0));
+        require(getrusage(RUSAGE_THREAD, &before) == 0);
+        touch(slots);
+        require(getrusage(RUSAGE_THREAD, &after) == 0);
+        assert_in_range(after.ru_minflt - before.ru_minflt, 0, FEW_FAULTS);
+        assert_ok(poold_release_many(user.client, slots, BATCH));
+        assert_ok(poold_clear(other.pool));
+        assert_ok(poold_prewarm(other.pool, BATCH));
+    }
+    poold_disconnect(other.client);
+    size_finish(daemon, user);
+}
+
 static void prefault_can_be_switched_on_live(void **mode)
 {
     struct daemon *daemon = size_start(*mode, "slots = 32");
@@ -257,6 +278,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         TEST_BOTH_MODES(prefault_spares_first_touch_faults),
+        TEST_BOTH_MODES(a_hint_from_before_a_trim_does_not_skip_prefaulting),
         TEST_BOTH_MODES(prefault_can_be_switched_on_live),
         TEST_BOTH_MODES(prefault_reaches_slots_above_a_gap_and_leaves_the_gap),
         TEST_BOTH_MODES(lock_follows_the_size_and_spares_faults),

@@ -61,10 +61,10 @@ static int take_what_is_there(struct errand *errand, struct basket *basket)
         basket->count += count;
         error = count ? 0 : take_next(errand, basket);
     }
-    if (!basket->count)
-        return error;
-    channel_wake_senders(&errand->courier);
-    return 0;
+    /* Even with nothing taken, it may have passed cells that another receiver had left. */
+    if (basket->count || channel_has_room(&errand->channel->view))
+        channel_wake_senders(&errand->courier);
+    return basket->count ? 0 : error;
 }
 
 static int receive(poold_channel *channel, struct basket *basket, int timeout_ms,

@@ -191,6 +191,8 @@ uint32_t channel_empty_ring(struct channel *channel, uint32_t ring)
 void channel_wake_all(struct channel *channel)
 {
     struct channel_courier daemon = channel_courier(channel, NULL, 0);
+    for_each_ring(ring, channel->open_rings)
+        channel_pass_taken(&daemon.courier, ring);
     channel_wake_receivers(&daemon.courier);
     channel_wake_senders(&daemon.courier);
 }
@@ -242,12 +244,14 @@ void channel_poke(struct channel *channel)
         list_append(&poked, &channel->in_poked);
 }
 
-/* A sender that is stopped before it wakes must not hold up a receiver that waits on a descriptor.
- */
+/* Finishes what a stopped client may have left: a head not moved, or a descriptor not woken. */
 static void wake_if_overlooked(struct channel *channel)
 {
     uint64_t position = 0, cell = 0;
     struct channel_courier daemon = channel_courier(channel, NULL, 0);
+    for_each_ring(ring, channel->open_rings)
+        if (channel_pass_taken(&daemon.courier, ring))
+            channel_wake_senders(&daemon.courier);
     for_each_ring(ring, channel->open_rings) {
         if (atomic_load(&channel_ring(&channel->view, ring)->wanted) & WANTED_BY_POLLER &&
             ring_peek(&channel->view, ring, 0, &position, &cell)) {

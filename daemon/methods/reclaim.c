@@ -43,8 +43,15 @@ static bool take_back(struct census *census, struct pool *pool, uint32_t index, 
         !age_surely_reaches(age, reclaiming->older_than_ms) ||
         !is_wanted(reclaiming, word_owner(word)))
         return false;
-    return reclaiming->dry_run ||
-           expiry_revoke(pool, index, word, DAEMON_SITE_OPERATOR, reclaiming->force);
+    /* A holder that is stopped while still writing the record would spoil it for the next one. */
+    uint64_t generation = word_generation(word);
+    bool reuses =
+        reclaiming->force &&
+        evidence_is_about(atomic_load(&pool->ledger.records[index].acquired[generation & 1]),
+                          generation);
+    if (state == SLOT_REVOKED && !reuses)
+        return false;
+    return reclaiming->dry_run || expiry_revoke(pool, index, word, DAEMON_SITE_OPERATOR, reuses);
 }
 
 static void done(struct census *census)
