@@ -199,7 +199,7 @@ static int broadcast(struct courier *courier, const struct party *party,
     return 0;
 }
 
-static void note_pool(struct channel_view *view, uint32_t pool)
+void channel_note_pool(struct channel_view *view, uint32_t pool)
 {
     _Atomic uint64_t *carries = &view->header->carries[pool / 64];
     store_relaxed(&view->last_pool, pool);
@@ -215,7 +215,7 @@ int channel_send(struct courier *courier, const struct party *party, const struc
     int error = view->is_broadcast ? broadcast(courier, party, parcel)
                                    : send_to_queue(courier, party, parcel);
     if (!error && handle_pool(parcel->handle) != load_relaxed(&view->last_pool))
-        note_pool(view, handle_pool(parcel->handle));
+        channel_note_pool(view, handle_pool(parcel->handle));
     return error;
 }
 

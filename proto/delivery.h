@@ -24,6 +24,8 @@ int channel_drop(struct courier *courier, uint32_t ring);
 /* For the daemon: moves the head past slots that a receiver took before it was stopped or killed.
  * True if it moved. */
 bool channel_pass_taken(struct courier *courier, uint32_t ring);
+/* Call after sending a slot of another pool than `last_pool`. */
+void channel_note_pool(struct channel_view *view, uint32_t pool);
 bool channel_has_room(struct channel_view *view);
 
 /* Call after sending, and after receiving or dropping: once for a batch. A client killed or stopped

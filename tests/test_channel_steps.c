@@ -40,6 +40,7 @@ struct act {
     int mode, when_full;
     void (*step)(struct end *victim, poold_slot *slot);
     const char *config;
+    bool is_warm; /* it has made the same calls before, and so takes the fast path */
 };
 
 /* Shared with the victim. */
@@ -88,12 +89,16 @@ static void step_share(struct end *victim, poold_slot *slot)
 }
 
 static const struct act acts[] = {
-    {"queue send", POOLD_SEND, POOLD_QUEUE, POOLD_FULL_WAIT, step_send, ""},
-    {"queue recv", POOLD_RECV, POOLD_QUEUE, POOLD_FULL_WAIT, step_recv, ""},
-    {"dropping send", POOLD_SEND, POOLD_QUEUE, POOLD_FULL_DROP_OLDEST, step_send, ""},
-    {"dropping recv", POOLD_RECV, POOLD_QUEUE, POOLD_FULL_DROP_OLDEST, step_recv, ""},
-    {"broadcast send", POOLD_SEND, POOLD_BROADCAST, POOLD_FULL_DROP_OLDEST, step_send, ""},
-    {"broadcast recv", POOLD_RECV, POOLD_BROADCAST, POOLD_FULL_DROP_OLDEST, step_recv, ""},
+    {"queue send", POOLD_SEND, POOLD_QUEUE, POOLD_FULL_WAIT, step_send, .config = ""},
+    {"queue recv", POOLD_RECV, POOLD_QUEUE, POOLD_FULL_WAIT, step_recv, .config = ""},
+    {"dropping send", POOLD_SEND, POOLD_QUEUE, POOLD_FULL_DROP_OLDEST, step_send, .config = ""},
+    {"dropping recv", POOLD_RECV, POOLD_QUEUE, POOLD_FULL_DROP_OLDEST, step_recv, .config = ""},
+    {"broadcast send", POOLD_SEND, POOLD_BROADCAST, POOLD_FULL_DROP_OLDEST, step_send,
+     .config = ""},
+    {"broadcast recv", POOLD_RECV, POOLD_BROADCAST, POOLD_FULL_DROP_OLDEST, step_recv,
+     .config = ""},
+    {"fast send", POOLD_SEND, POOLD_QUEUE, POOLD_FULL_WAIT, step_send, "", true},
+    {"fast recv", POOLD_RECV, POOLD_QUEUE, POOLD_FULL_WAIT, step_recv, "", true},
     {"offer", .step = step_offer, .config = "offer_ttl = 40ms"},
     {"claim", .step = step_claim, .config = ""},
     {"share", .step = step_share, .config = "offer_ttl = 40ms"},
@@ -107,6 +112,19 @@ static const poold_channel_options *options_for(int when_full)
     return &how;
 }
 
+static void warm_up(struct user user)
+{
+    struct end out = {.user = user}, in = {.user = user};
+    const poold_channel_options *how = HOW(.ephemeral = 1);
+    poold_slot slot = frames_take(user, 0);
+    assert_ok(poold_channel_open_with(user.client, "practice", POOLD_SEND, how, &out.channel));
+    assert_ok(poold_channel_open_with(user.client, "practice", POOLD_RECV, how, &in.channel));
+    step_send(&out, &slot);
+    step_recv(&in, &slot); /* its tag is 0, which is no slot's number */
+    poold_channel_close(out.channel);
+    poold_channel_close(in.channel);
+}
+
 static void play_victim(struct child *parent, void *context)
 {
     (void)context;
@@ -116,6 +134,8 @@ static void play_victim(struct child *parent, void *context)
         assert_ok(poold_channel_open_with(victim.user.client, "line", act->role,
                                           options_for(act->when_full), &victim.channel));
     frames_cycle(victim.user); /* a thread's first call may allocate */
+    if (act->is_warm)
+        warm_up(victim.user);
     poold_slot slot = {0};
     if (act->role != POOLD_RECV && act->step != step_claim) {
         slot = frames_take(victim.user, 0);
@@ -295,6 +315,8 @@ int main(int argc, char **argv)
         TEST_WITH(halted_at_any_instruction, "dropping recv"),
         TEST_WITH(halted_at_any_instruction, "broadcast send"),
         TEST_WITH(halted_at_any_instruction, "broadcast recv"),
+        TEST_WITH(halted_at_any_instruction, "fast send"),
+        TEST_WITH(halted_at_any_instruction, "fast recv"),
         TEST_WITH(halted_at_any_instruction, "offer"),
         TEST_WITH(halted_at_any_instruction, "claim"),
         TEST_WITH(halted_at_any_instruction, "share"),

@@ -43,7 +43,7 @@ ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, s
 {
     struct channel_view *view = &channel->view;
     poold_pool *pool = plain_pool(channel, slots->handle, site);
-    if (!pool || pool->id != load_relaxed(&view->last_pool))
+    if (!pool)
         return 0;
     size_t room = ring_room(view, 0, (uint32_t)count), departed = 0, sent = 0;
     for (; departed < count && departed < room; departed++) {
@@ -59,6 +59,8 @@ ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, s
         struct party party = pool_party(pool, 0);
         slot_undo_departure(&party, &departures[--departed]);
     }
+    if (sent && pool->id != load_relaxed(&view->last_pool))
+        channel_note_pool(view, pool->id);
     return sent;
 }
 
