@@ -85,6 +85,7 @@ static void pack_text(struct writer *writer, const char *text)
     char *to = extend(writer, 1 + length); /* every key: one piece instead of two */
     if (to) {
         *to = (char)(0xa0 | length);
+        // NOLINTNEXTLINE(bugprone-not-null-terminated-result): msgpack text has no NUL
         memcpy(to + 1, text, length);
     }
 }

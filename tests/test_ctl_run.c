@@ -242,7 +242,9 @@ static void ctrl_c_spares_the_daemon(void **state)
 {
     (void)state;
     int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
-    require(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
+    if (terminal < 0) /* no /dev/pts */
+        skip();
+    require(grantpt(terminal) == 0 && unlockpt(terminal) == 0);
     struct run run = {.option = "--report-only",
                       .script = "exec \"$SUBJECT\" hold",
                       .prepare = take_terminal,

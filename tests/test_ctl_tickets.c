@@ -154,9 +154,11 @@ static void a_closed_pipe_or_a_signal_loses_nothing(void **state)
 static void a_terminal_is_not_steered(void **state)
 {
     (void)state;
-    struct daemon *daemon = frames_start("direct", 1, "");
     int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
-    require(terminal >= 0 && unlockpt(terminal) == 0);
+    if (terminal < 0) /* no /dev/pts */
+        skip();
+    require(unlockpt(terminal) == 0);
+    struct daemon *daemon = frames_start("direct", 1, "");
     int kept = open(ptsname(terminal), O_RDWR | O_NOCTTY | O_CLOEXEC);
     const char *ticket = put(daemon, "frames", "a\033[2J");
     ctl_output(shell(daemon, text_of("$CTL get %s >%s", ticket, ptsname(terminal))));
