@@ -1,5 +1,7 @@
 #include "proto/markers.h"
 
+#include "proto/bounds.h"
+
 static _Atomic uint64_t *marker_above(const struct ledger *ledger, uint32_t layer, uint32_t index)
 {
     return &ledger->markers[layer][index >> (MARKER_SHIFT * (layer + 1))];
@@ -38,14 +40,10 @@ bool markers_reach(const struct ledger *ledger, uint32_t index)
     return true;
 }
 
-static uint32_t at_most(uint32_t value, uint32_t limit)
-{
-    return value < limit ? value : limit;
-}
-
 static uint32_t first_free_in_group(const struct ledger *ledger, uint32_t from)
 {
-    uint32_t end = at_most(((from >> MARKER_SHIFT) + 1) << MARKER_SHIFT, ledger_frontier(ledger));
+    uint32_t end =
+        (uint32_t)at_most(((from >> MARKER_SHIFT) + 1) << MARKER_SHIFT, ledger_frontier(ledger));
     for (uint32_t index = from; index < end; index++)
         if (word_state(ledger_word(ledger, index)) == SLOT_FREE)
             return index;
@@ -57,7 +55,7 @@ static bool covers_nothing(const struct ledger *ledger, uint32_t layer, uint32_t
     uint32_t first = position << MARKER_SHIFT;
     if (layer == 0)
         return first_free_in_group(ledger, first) == NO_SLOT;
-    uint32_t end = at_most(first + (1 << MARKER_SHIFT), ledger->marker_counts[layer - 1]);
+    uint32_t end = (uint32_t)at_most(first + (1 << MARKER_SHIFT), ledger->marker_counts[layer - 1]);
     for (uint32_t child = first; child < end; child++)
         if (atomic_load(&ledger->markers[layer - 1][child]) != MARKER_CLEAR)
             return false;

@@ -2,7 +2,6 @@
 
 #include "client/src/pool.h"
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define LONGEST_RUN 32
 
 /* NULL in a forked child too, where the table of pools reads as empty. */

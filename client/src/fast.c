@@ -14,7 +14,6 @@
 #define NEARBY_AHEAD 2
 
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE static __attribute__((noinline))
 /* Starts a cache line, so that its speed does not depend on what is linked before it. */
 #define HOT __attribute__((aligned(64)))

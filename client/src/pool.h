@@ -4,6 +4,9 @@
 #include "client/src/client.h"
 #include "proto/quota.h"
 
+/* For the steps of the fast paths. */
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 /* In `held`, a handle's pool id is replaced by these. */
 enum {
     HELD_SLOT = 1,

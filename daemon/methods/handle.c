@@ -4,6 +4,7 @@
 #include "daemon/audit/findings.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
+#include "daemon/pool/arrival.h"
 #include "daemon/pool/assembly.h"
 #include "daemon/pool/grant.h"
 #include "daemon/pool/service.h"
@@ -15,13 +16,10 @@
 static int release_one(struct client *client, uint64_t handle, uint16_t site, int delay_ms,
                        bool destroyed)
 {
-    struct pool *pool = pool_of_handle(handle);
-    if (!pool) {
-        struct finding finding = {.event = EVENT_INVALID_RELEASE, .site = site, .handle = handle};
-        findings_record(pool_by_id(handle_pool(handle)), client, &finding, 1);
+    struct party party;
+    if (departure_party(client, handle, site, &party))
         return E_INVALID;
-    }
-    struct party party = pool_party(pool, client, site);
+    struct pool *pool = party_pool(&party);
     uint64_t word = 0;
     if (destroyed && slot_verify(&party, handle, &word) == 0)
         store_relaxed(&pool->ledger.annexes[handle_index(&pool->ledger, handle)].marks, 0);

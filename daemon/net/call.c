@@ -117,13 +117,6 @@ void pending_reply(struct pending *pending, struct writer *reply, struct descrip
     send_and_end(pending, reply, fds);
 }
 
-void pending_reply_empty(struct pending *pending)
-{
-    struct writer reply;
-    pending_begin_reply(pending, &reply);
-    pending_reply(pending, &reply, NULL);
-}
-
 void pending_fail(struct pending *pending, const struct failure *failure)
 {
     struct writer reply;

@@ -42,7 +42,6 @@ void *pending_new(struct call *call, size_t size, void (*abandon)(struct pending
 void pending_begin_reply(const struct pending *pending, struct writer *reply);
 /* These end the call. `fds` may be NULL. */
 void pending_reply(struct pending *pending, struct writer *reply, struct descriptors *fds);
-void pending_reply_empty(struct pending *pending);
 void pending_fail(struct pending *pending, const struct failure *failure);
 /* With `keys`, which it frees, as the result, or as further keys of the failure if that has a code.
  */

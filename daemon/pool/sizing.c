@@ -9,6 +9,7 @@
 #include "daemon/pool/service.h"
 #include "daemon/pool/sweep.h"
 #include "daemon/setup.h"
+#include "proto/bounds.h"
 #include "proto/clock.h"
 #include "proto/text.h"
 
@@ -16,11 +17,6 @@
 
 static uint64_t attempt = 1;
 static unsigned donations; /* trims that are under way for another pool's sake */
-
-static uint64_t at_most(uint64_t value, uint64_t limit)
-{
-    return value < limit ? value : limit;
-}
 
 static uint64_t round_up(uint64_t value, uint64_t unit)
 {

@@ -12,6 +12,7 @@
 #include "daemon/pool/sizing.h"
 #include "daemon/pool/template.h"
 #include "daemon/tick.h"
+#include "proto/bounds.h"
 #include "proto/clock.h"
 #include "proto/guard.h"
 #include "proto/note.h"
@@ -97,11 +98,6 @@ static void correct_gauges(const struct sweep *sweep, struct pool *pool)
         if (template->pool == pool)
             correct(pool, &pool->ledger.tallies[template->id].usage, check->level, check->count);
     }
-}
-
-static uint64_t at_most(uint64_t value, uint64_t limit)
-{
-    return value < limit ? value : limit;
 }
 
 /* How many slots the pool's settings let it keep now. */
