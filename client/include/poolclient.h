@@ -437,6 +437,25 @@ typedef struct {
 /* NULL removes them. Set them before other threads use the pool. */
 int poold_set_hooks(poold_pool *pool, const poold_hooks *hooks);
 
+/* ---- Keeping a mapping across fork ----
+ *
+ * A child has none of its parent's mappings unless the parent asks. One that it keeps shares the
+ * parent's lease: if the parent ends, its slots are not reclaimed until the child has unmapped the
+ * pool, called exec or ended. */
+
+typedef struct {
+    void *start;
+    size_t length;
+} poold_mapping;
+
+/* Children forked from now on keep the pool that `data` points into, at the same address. The
+ * slots stay the parent's. `out`, which may be NULL, is for poold_fork_unmap(). */
+int poold_fork_keep(poold_client *client, const void *data, poold_mapping *out);
+/* Undoes that for later children. The calls are not counted. */
+int poold_fork_omit(poold_client *client, const void *data);
+/* Only in a child that has kept the mapping: gives it up, and empties *mapping. Takes NULL. */
+void poold_fork_unmap(poold_mapping *mapping);
+
 /* ---- Misuse ---- */
 
 typedef struct {
