@@ -456,6 +456,14 @@ int poold_fork_omit(poold_client *client, const void *data);
 /* Only in a child that has kept the mapping: gives it up, and empties *mapping. Takes NULL. */
 void poold_fork_unmap(poold_mapping *mapping);
 
+/* ---- For bindings to other languages ---- */
+
+/* Takes a slot only if that needs neither the daemon nor a wait. Otherwise POOLD_E_EXHAUSTED, which
+ * here is no audit event: follow it with a call that may wait. */
+int poold_acquire_idle_at(poold_pool *pool, poold_slot *out, poold_site *site);
+/* The open pool that a handle belongs to, as for poold_pool_get_info(). Not to be closed. */
+int poold_pool_of(poold_client *client, poold_handle handle, poold_pool **out);
+
 /* ---- Misuse ---- */
 
 typedef struct {
