@@ -29,7 +29,9 @@ void markers_set(const struct ledger *ledger, uint32_t index, uint64_t token)
 
 void markers_repair(const struct ledger *ledger, uint32_t index, uint64_t token)
 {
-    set_layers(ledger, index, token, true);
+    /* A token is not enough: its thread may have looked before the slot was free, and clear it. */
+    if (!markers_cover(ledger, index) || !markers_reach(ledger, index))
+        set_layers(ledger, index, token, true);
 }
 
 bool markers_reach(const struct ledger *ledger, uint32_t index)

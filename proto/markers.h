@@ -33,7 +33,7 @@ static inline bool markers_cover(const struct ledger *ledger, uint64_t index)
 
 /* Call after the slot became free. */
 void markers_set(const struct ledger *ledger, uint32_t index, uint64_t token);
-/* Sets every layer above the slot, whatever they read. */
+/* For a free slot that may not have been marked. Trusts no layer to speak for those above it. */
 void markers_repair(const struct ledger *ledger, uint32_t index, uint64_t token);
 /* Can a search find this slot? */
 bool markers_reach(const struct ledger *ledger, uint32_t index);

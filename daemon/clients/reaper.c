@@ -42,8 +42,7 @@ static void repair(struct census *running, struct pool *pool, uint32_t index, ui
 {
     const struct ledger *ledger = &pool->ledger;
     (void)running;
-    if (word_state(word) == SLOT_FREE && !ledger_is_reference(ledger, index) &&
-        !markers_reach(ledger, index))
+    if (word_state(word) == SLOT_FREE && !ledger_is_reference(ledger, index))
         markers_repair(ledger, index, DAEMON_TOKEN);
     if (word_state(word) == SLOT_SHARED)
         ledger_swap(ledger, index, word, word | FLAG_MISCOUNTED);
