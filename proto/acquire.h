@@ -16,8 +16,7 @@ static inline void record_acquire(const struct ledger *ledger, struct record *re
         store_relaxed(&record->tick, tick);
     /* Release: pairs with slot_age() and slot_check_guard(), which take this as proof that the tick
      * and the guard are this holder's. */
-    atomic_store_explicit(&record->acquired[word_generation(word) & 1],
-                          evidence_of_owner(word, site), memory_order_release);
+    store_release(&record->acquired[word_generation(word) & 1], evidence_of_owner(word, site));
 }
 
 /* Takes one slot for the party, if it is free. Returns its handle, or 0. */

@@ -67,7 +67,7 @@ bool channel_pass_taken(struct courier *courier, uint32_t ring)
 
 static uint32_t policy_of(const struct channel_view *view, uint32_t ring)
 {
-    return load_relaxed(&channel_ring(view, ring)->when_full);
+    return atomic_load(&channel_ring(view, ring)->when_full); /* as in ring_depth() */
 }
 
 /* 0, or why no slot can be sent to these rings now. */

@@ -309,3 +309,5 @@ static inline void atomic_raise(_Atomic uint32_t *high, uint32_t value)
 /* For evidence, settings and hints, which order nothing. */
 #define load_relaxed(object) atomic_load_explicit(object, memory_order_relaxed)
 #define store_relaxed(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
+/* For a store that vouches for what its thread did before. Each use names the reader. */
+#define store_release(object, value) atomic_store_explicit(object, value, memory_order_release)

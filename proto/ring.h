@@ -20,16 +20,19 @@ static inline bool cell_is_written(const struct channel_view *view, uint64_t pos
 static inline bool ring_is_past(struct channel_view *view, uint32_t ring, uint64_t tail,
                                 uint32_t limit)
 {
-    if ((int64_t)(tail - load_relaxed(&view->heads[ring])) < (int64_t)limit)
+    /* The view's threads share this copy. It is ordered as the head is, so that ring_peek() finds
+     * the head moved if it has read a cell that was written on the strength of it. */
+    if ((int64_t)(tail - atomic_load(&view->heads[ring])) < (int64_t)limit)
         return false;
     uint64_t head = atomic_load(&channel_ring(view, ring)->head);
-    store_relaxed(&view->heads[ring], head);
+    store_release(&view->heads[ring], head);
     return (int64_t)(tail - head) >= (int64_t)limit;
 }
 
 static inline uint32_t ring_depth(const struct channel_view *view, const struct ring_header *header)
 {
-    uint32_t depth = load_relaxed(&header->depth), most = channel_most_depth(view);
+    /* Not relaxed: a sender that has armed the bell must see a new depth, or be woken for it. */
+    uint32_t depth = atomic_load(&header->depth), most = channel_most_depth(view);
     return depth && depth < most ? depth : most;
 }
 

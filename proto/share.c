@@ -103,9 +103,12 @@ static void attach(const struct ledger *ledger, const struct model *model,
         uint32_t index = handle_index(ledger, references[i]);
         uint64_t word = ledger_word(ledger, index);
         struct record *record = &ledger->records[index];
-        store_relaxed(&record->tag, model->tag);
-        store_relaxed(&record->journey, journey_word(model->journey));
-        store_relaxed(&record->parcel, evidence_make(word, model->length | PARCEL_ARRIVED));
+        /* The parcel says whose journey this is, so it goes first and comes back last. Release:
+         * pairs with slot_journey() and share_further(). */
+        store_relaxed(&record->parcel, 0);
+        store_release(&record->tag, model->tag);
+        store_release(&record->journey, journey_word(model->journey));
+        store_release(&record->parcel, evidence_make(word, model->length | PARCEL_ARRIVED));
         store_relaxed(&ledger->annexes[index].last_parent,
                       evidence_make(word, handle_index(ledger, model->parent)));
         atomic_store(&ledger->annexes[index].parent, model->parent);

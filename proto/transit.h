@@ -57,12 +57,12 @@ static inline void record_departure(const struct ledger *ledger, const struct pa
         .sender = trace_make(word_owner(departure->word), site)};
 
     store_relaxed(&record->parcel, departure->length);
+    /* Release: share_further() must find the word swapped if it has read the new tag, and
+     * slot_journey() and reports take the store before each of the others as done. */
     if (!parcel->keeps_tag || !arrived)
-        store_relaxed(&record->tag, parcel->keeps_tag ? 0 : parcel->tag);
-    /* Release: slot_journey() and reports take the store before each as done. */
-    atomic_store_explicit(&record->journey, journey_word(journey), memory_order_release);
-    atomic_store_explicit(&record->released, evidence_of_owner(departure->word, site_handed(site)),
-                          memory_order_release);
+        store_release(&record->tag, parcel->keeps_tag ? 0 : parcel->tag);
+    store_release(&record->journey, journey_word(journey));
+    store_release(&record->released, evidence_of_owner(departure->word, site_handed(site)));
 }
 
 /* What follows the swap of an arrival to `held`. */
@@ -71,7 +71,8 @@ static inline struct parcel record_arrival(const struct ledger *ledger, uint32_t
 {
     struct record *record = &ledger->records[index];
     uint32_t length = parcel_length(ledger, load_relaxed(&record->parcel));
-    store_relaxed(&record->parcel, evidence_make(held, length | PARCEL_ARRIVED));
+    /* Release: passes the sender's journey on to slot_journey(). */
+    store_release(&record->parcel, evidence_make(held, length | PARCEL_ARRIVED));
     record_acquire(ledger, record, held, site_handed(site));
     return (struct parcel){handle_make(ledger, index, held), length,
                            .tag = load_relaxed(&record->tag)};
