@@ -1,0 +1,48 @@
+#!/bin/sh
+# usage: tests/cross/sysroot.sh FOLDER
+#
+# Unpacks the arm64 builds of poold's libraries, and all that they depend on, into FOLDER/root.
+# apt reads the machine's sources but keeps its state in FOLDER, so this needs no root, and
+# the machine learns of no new architecture.
+set -eu
+
+mkdir -p "$1/lists/partial" "$1/cache/archives/partial"
+folder=$(realpath "$1")
+: >"$folder/status"
+# Read after the machine's own files, whose hooks would act on the machine's cache.
+cat >"$folder/apt.conf" <<END
+#clear APT::Architectures;
+#clear APT::Update;
+#clear DPkg::Post-Invoke;
+APT::Architectures { "arm64"; };
+Acquire::Languages "none";
+Dir::State "$folder";
+Dir::State::lists "$folder/lists";
+Dir::State::status "$folder/status";
+Dir::Cache "$folder/cache";
+END
+
+private() {
+    program=$1
+    shift
+    LC_ALL=C "$program" -c "$folder/apt.conf" -o APT::Architecture=arm64 "$@"
+}
+
+private apt-get -qq update
+msgpack=libmsgpack-dev
+if private apt-cache policy libmsgpack-c-dev | grep -q 'Candidate: [0-9]'; then
+    msgpack=libmsgpack-c-dev
+fi
+private apt-get -qq install --download-only --no-install-recommends \
+    libc6-dev libuv1-dev $msgpack libjansson-dev libdw-dev libcmocka-dev libsystemd-dev libncurses-dev
+
+rm -rf "$folder/root"
+mkdir -p "$folder/root/usr/lib"
+ln -s usr/lib "$folder/root/lib"
+for package in "$folder"/cache/archives/*.deb; do
+    dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink -C "$folder/root"
+done
+# An absolute link would lead out of the sysroot.
+find "$folder/root" -type l -lname '/*' | while read -r link; do
+    ln -sfn "$folder/root$(readlink "$link")" "$link"
+done

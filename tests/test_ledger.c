@@ -1,0 +1,271 @@
+/* Taking and releasing, as threads on one ledger with no daemon. It also runs under TSan, and on
+ * aarch64. */
+#include <sched.h>
+#include <string.h>
+
+#include "proto/clock.h"
+#include "proto/markers.h"
+#include "proto/release.h"
+#include "proto/wake.h"
+#include "tests/support/await.h"
+#include "tests/support/ledger_rig.h"
+
+#define THREADS 4
+#define ROUNDS 5000
+#define BATCH 5
+#define THREE_LAYERS 4200 /* slots */
+
+static void use_and_release(struct worker *worker, uint64_t handle)
+{
+    worker_write(worker, handle, handle);
+    if (worker->uses % 512 == 0) /* so that the threads overlap even on one core */
+        sched_yield();
+    expect(worker_read(worker, handle) == handle);
+    worker_release(worker, handle);
+}
+
+static void churn(struct worker *worker)
+{
+    for (int round = 0; round < ROUNDS; round++)
+        use_and_release(worker, worker_acquire(worker));
+}
+
+static void a_slot_has_one_holder(void **state)
+{
+    uint32_t features = !strcmp(*state, "strict") ? FEATURE_STRICT
+                        : !strcmp(*state, "fifo") ? FEATURE_FIFO | FEATURE_COUNTED
+                                                  : 0;
+    struct rig *rig = rig_new(THREADS - 1, features);
+    rig_run(rig, THREADS, churn);
+    assert_int_equal(rig_generations(rig), THREADS * ROUNDS);
+    assert_int_equal(rig->findings, 0);
+    rig_drain(rig);
+}
+
+static void churn_batches(struct worker *worker)
+{
+    for (int round = 0; round < ROUNDS / BATCH; round++) {
+        uint64_t handles[BATCH] = {0};
+        while (
+            !slots_take(&worker->party, (struct handle_array){handles, sizeof *handles, BATCH})) {
+            for (int i = 0; i < BATCH; i++)
+                expect(handles[i] == 0);
+            sched_yield();
+        }
+        for (int i = 0; i < BATCH; i++)
+            use_and_release(worker, handles[i]);
+    }
+}
+
+static void a_batch_is_all_or_none(void **state)
+{
+    (void)state;
+    struct rig *rig = rig_new(3 * BATCH - 1, 0);
+    rig_run(rig, THREADS, churn_batches);
+    assert_int_equal(rig_generations(rig), THREADS * ROUNDS); /* what was put back was not issued */
+    rig_drain(rig);
+}
+
+/* The first workers each release one slot and take it again, while the rest search. */
+static void release_or_search(struct worker *worker)
+{
+    const struct ledger *ledger = &worker->rig->ledger;
+    static const uint32_t indexes[] = {0, 1, THREE_LAYERS - 1};
+    if (worker->number >= COUNT_OF(indexes)) {
+        for (uint32_t from = 0; worker->rig->finished < COUNT_OF(indexes); from ^= 16)
+            markers_find(ledger, from, worker->party.token);
+        return;
+    }
+    uint32_t index = indexes[worker->number];
+    for (int round = 0; round < ROUNDS; round++) {
+        uint64_t handle = slot_take_at(&worker->party, index);
+        expect(handle);
+        markers_find(ledger, 0, worker->party.token);
+        worker_release(worker, handle);
+        expect(markers_find(ledger, index, worker->party.token) == index);
+    }
+}
+
+static struct rig *rig_with_all_held(uint32_t slots)
+{
+    struct rig *rig = rig_new(slots, 0);
+    for (uint32_t index = 0; index < slots; index++)
+        assert_true(slot_take(&rig->workers[0].party));
+    return rig;
+}
+
+static void release_index(struct rig *rig, uint32_t index)
+{
+    worker_release(&rig->workers[0],
+                   handle_make(&rig->ledger, index, ledger_word(&rig->ledger, index)));
+}
+
+static void no_search_hides_a_released_slot(void **state)
+{
+    (void)state;
+    struct rig *rig = rig_with_all_held(THREE_LAYERS);
+    assert_int_equal(rig->ledger.layers, 3);
+    release_index(rig, 0);
+    release_index(rig, 1);
+    release_index(rig, THREE_LAYERS - 1);
+    rig_run(rig, RIG_WORKERS, release_or_search);
+    for (uint32_t index = 2; index < THREE_LAYERS - 1; index++)
+        release_index(rig, index);
+    rig_drain(rig);
+}
+
+/* A searcher has seen no free slot, and is about to clear the marker. A client then frees a slot,
+ * is killed before it marks it, and is reclaimed. */
+static void a_repair_outlasts_a_search_that_began_before_it(void **state)
+{
+    (void)state;
+    struct rig *rig = rig_with_all_held(1);
+    const struct ledger *ledger = &rig->ledger;
+    uint64_t searcher = rig->workers[1].party.token, held = ledger_word(ledger, 0);
+    ledger->markers[0][0] = searcher;
+    assert_true(record_free(&ledger->records[0], held, word_with(held, OWNER_NONE, SLOT_FREE), 1));
+
+    markers_repair(ledger, 0, marker_token(OWNER_DAEMON, 0));
+    atomic_compare_exchange_strong(&ledger->markers[0][0], &searcher, MARKER_CLEAR);
+    rig_drain(rig);
+}
+
+/* Without the bound on a sleep, which would hide a lost wake-up. */
+static void wait_for_turns(struct worker *worker)
+{
+    const struct ledger *ledger = &worker->rig->ledger;
+    for (int round = 0; round < ROUNDS;) {
+        uint32_t ticket = wake_arm(ledger, WANTED_BY_CLIENT);
+        uint64_t handle = slot_take(&worker->party);
+        int64_t deadline = deadline_after(AWAIT_MS);
+        while (!handle && ledger->header->wake_sequence == ticket) {
+            expect(deadline_left(deadline) > 0);
+            futex_sleep(&ledger->header->wake_sequence, ticket, AWAIT_MS);
+        }
+        if (handle) {
+            use_and_release(worker, handle);
+            round++;
+        }
+    }
+}
+
+static void every_release_wakes_the_waiters(void **state)
+{
+    (void)state;
+    struct rig *rig = rig_new(1, 0);
+    rig_run(rig, THREADS, wait_for_turns);
+    assert_int_equal(rig_generations(rig), THREADS * ROUNDS);
+    rig_drain(rig);
+}
+
+static void release_every_handle(struct worker *worker)
+{
+    const uint64_t *handles = worker->rig->scene;
+    worker->party.owner = 1; /* they are threads of one client */
+    for (int i = 0; i < THREE_LAYERS; i++) {
+        int error = slot_release(&worker->party, handles[i], NO_DELAY);
+        expect(error == 0 || error == E_DOUBLE_RELEASE);
+    }
+}
+
+static void one_of_racing_releases_wins(void **state)
+{
+    struct rig *rig = rig_new(THREE_LAYERS, strcmp(*state, "strict") ? 0 : FEATURE_STRICT);
+    uint64_t *handles = rig->scene = rig_memory(THREE_LAYERS * sizeof *handles);
+    for (int i = 0; i < THREE_LAYERS; i++)
+        handles[i] = worker_acquire(&rig->workers[0]);
+    rig_run(rig, THREADS, release_every_handle);
+    assert_int_equal(rig->findings, (THREADS - 1) * THREE_LAYERS);
+    rig_drain(rig);
+}
+
+/* A trim takes a slot's bytes away, as a holder's write would change them. */
+static void trim_and_grow(struct worker *worker)
+{
+    const struct ledger *ledger = &worker->rig->ledger;
+    do {
+        for (uint32_t index = ledger->geometry.reserve; index-- > 0;)
+            if (slot_retire(ledger, index, ledger_word(ledger, index)))
+                worker_write(worker, handle_make(ledger, index, 0), 0);
+        for (uint32_t index = 0; index < ledger->geometry.reserve; index++)
+            if (word_state(ledger_word(ledger, index)) == SLOT_ABSENT)
+                slot_commission(ledger, index, worker->party.token);
+    } while (worker->rig->finished < THREADS - 1 || !worker->uses);
+}
+
+static void churn_or_resize(struct worker *worker)
+{
+    (worker->number ? churn : trim_and_grow)(worker);
+}
+
+static void a_trim_takes_no_held_slot(void **state)
+{
+    (void)state;
+    struct rig *rig = rig_new(20, 0);
+    rig_run(rig, THREADS, churn_or_resize);
+    assert_int_equal(rig_generations(rig), (THREADS - 1) * ROUNDS);
+    rig_drain(rig);
+}
+
+static void revoke_what_is_held(struct worker *worker)
+{
+    const struct ledger *ledger = &worker->rig->ledger;
+    _Atomic int *unnoticed = worker->rig->scene;
+    worker->party.site = DAEMON_SITE_EXPIRED;
+    for (uint32_t turn = 0; worker->rig->finished < THREADS - 1; turn++) {
+        uint32_t index = turn % ledger->geometry.reserve;
+        uint64_t word = ledger_word(ledger, index);
+        if (word_state(word) == SLOT_HELD && slot_revoke(&worker->party, index, word))
+            ++*unnoticed;
+    }
+}
+
+static void churn_while_revoked(struct worker *worker)
+{
+    _Atomic int *unnoticed = worker->rig->scene;
+    for (int round = 0; round < ROUNDS; round++) {
+        uint64_t handle = worker_acquire(worker), word = 0;
+        worker_write(worker, handle, handle);
+        while (round % 1000 == 0 && slot_verify(&worker->party, handle, &word) == 0)
+            sched_yield();
+        expect(worker_read(worker, handle) == handle);
+        int error = slot_release(&worker->party, handle, NO_DELAY);
+        expect(error == 0 || error == E_REVOKED);
+        if (error)
+            --*unnoticed;
+    }
+}
+
+static void churn_or_revoke(struct worker *worker)
+{
+    (worker->number ? churn_while_revoked : revoke_what_is_held)(worker);
+}
+
+static void a_revoked_slot_stays_until_its_holder_notices(void **state)
+{
+    (void)state;
+    struct rig *rig = rig_new(THREADS - 1, 0);
+    _Atomic int *unnoticed = rig->scene = rig_memory(sizeof *unnoticed);
+    rig_run(rig, THREADS, churn_or_revoke);
+    assert_int_equal(*unnoticed, 0);
+    assert_int_equal(rig->findings, 0);
+    rig_drain(rig);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        TEST_WITH(a_slot_has_one_holder, "plain"),
+        TEST_WITH(a_slot_has_one_holder, "strict"),
+        TEST_WITH(a_slot_has_one_holder, "fifo"),
+        TEST(a_batch_is_all_or_none),
+        TEST(no_search_hides_a_released_slot),
+        TEST(a_repair_outlasts_a_search_that_began_before_it),
+        TEST(every_release_wakes_the_waiters),
+        TEST_WITH(one_of_racing_releases_wins, "plain"),
+        TEST_WITH(one_of_racing_releases_wins, "strict"),
+        TEST(a_trim_takes_no_held_slot),
+        TEST(a_revoked_slot_stays_until_its_holder_notices),
+    };
+    return RUN_TESTS(tests, argc, argv);
+}
