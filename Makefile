@@ -37,8 +37,8 @@ pkg = $(shell $(PKG_CONFIG) $(1) 2>/dev/null)
 MSGPACK := $(if $(call pkg,--modversion msgpack-c),msgpack-c,msgpack)
 MSGPACK_LIBS := $(call pkg,--libs $(MSGPACK))
 DAEMON_LIBS := $(call pkg,--libs libuv) $(MSGPACK_LIBS)
-CTL_LIBS := $(call pkg,--libs jansson libdw)
-TEST_LIBS := $(call pkg,--libs cmocka jansson) $(MSGPACK_LIBS)
+CTL_LIBS := $(call pkg,--libs jansson libdw ncursesw)
+TEST_LIBS := $(call pkg,--libs cmocka jansson vterm) $(MSGPACK_LIBS)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \

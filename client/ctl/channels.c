@@ -169,11 +169,11 @@ static void print_warnings(const struct invocation *call, const json_t *result)
     for (size_t i = 0; i < field_length(result, "deep_pools"); i++) {
         const json_t *pool = field_item(result, "deep_pools", i);
         text_gap(stdout);
-        text_line(stdout,
-                  "Warning: pool \"%s\" can have %s, and its channels' depths add up to %" PRId64
-                  ".",
-                  field_text(pool, "name"), units_count(field_int(pool, "max_slots"), "slot").text,
-                  field_int(pool, "depths"));
+        text_toned_line(
+            stdout, TONE_WARNING,
+            "Warning: pool \"%s\" can have %s, and its channels' depths add up to %" PRId64 ".",
+            field_text(pool, "name"), units_count(field_int(pool, "max_slots"), "slot").text,
+            field_int(pool, "depths"));
         text_line(stdout,
                   "Stalled receivers could hold them all. Lower the depths, or raise max_slots.");
     }

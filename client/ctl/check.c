@@ -32,16 +32,16 @@ static void show(const struct invocation *call, const json_t *result)
         phrase_of("%s in %s", units_count(field_int(result, "slots"), "slot").text,
                   units_count(field_int(result, "pools"), "pool").text);
     if (!has_findings(call, result)) {
-        text_line(stdout, "Checked %s: no problems.", checked.text);
+        text_toned_line(stdout, TONE_GOOD, "Checked %s: no problems.", checked.text);
         return;
     }
     check_print_problems(stdout, result);
     text_gap(stdout);
-    text_line(stdout, "Checked %s: %s%s.", checked.text,
-              units_count(field_int(result, "problem_count"), "problem").text,
-              field_int(result, "problem_count") > (int64_t)field_length(result, "problems")
-                  ? ", not all listed"
-                  : "");
+    text_toned_line(stdout, TONE_BAD, "Checked %s: %s%s.", checked.text,
+                    units_count(field_int(result, "problem_count"), "problem").text,
+                    field_int(result, "problem_count") > (int64_t)field_length(result, "problems")
+                        ? ", not all listed"
+                        : "");
     text_line(stdout, "A client may have written over a ledger; mode = brokered rules that out.");
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/ctl/daemon.h"
+#include "client/ctl/progress.h"
 #include "client/ctl/text.h"
 #include "client/ctl/value.h"
 
@@ -51,9 +52,21 @@ poold_request *invocation_request(const struct invocation *call)
     return request;
 }
 
+static const char *pool_named(const struct invocation *call)
+{
+    const char *first = call->command->parameters[0].name;
+    return first && strcmp(first, "POOL") == 0 ? call->values[0].text : NULL;
+}
+
 int invocation_ask(const struct invocation *call, poold_client *client, json_t **result)
 {
-    return daemon_ask(client, invocation_request(call), call->command->slow ? -1 : 0, result);
+    char *text = NULL;
+    struct progress *progress =
+        call->command->commits ? progress_start(call->socket, pool_named(call)) : NULL;
+    int error =
+        poold_request_run(client, invocation_request(call), call->command->slow ? -1 : 0, &text);
+    progress_stop(progress);
+    return daemon_take_answer(error, text, result);
 }
 
 struct phrase invocation_next(const struct invocation *call, const char *format, ...)

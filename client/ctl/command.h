@@ -24,6 +24,8 @@
 /* In the order of --help. */
 #define COMMANDS(X) \
     X(stats)        \
+    X(top)          \
+    X(metrics)      \
     X(clients)      \
     X(why)          \
     X(leaks)        \
@@ -99,7 +101,8 @@ struct command {
     struct example examples[EXAMPLES_MAX]; /* the first is also in the tool's --help */
 
     const char *method;
-    bool slow; /* the daemon answers when the work is done, so the wait has no bound */
+    bool slow;    /* the daemon answers when the work is done, so the wait has no bound */
+    bool commits; /* that work may be committing memory, for which a terminal is shown progress */
     /* Optional: takes the place of invocation_ask(), to add to the result or to ask for more. */
     int (*gather)(const struct invocation *call, poold_client *client, json_t **result);
     /* Prints the result as text; --json prints it as it is. */

@@ -28,5 +28,6 @@ const struct command create_command = {
                  {"create scratch slot_size=1M max_slots=64 --ephemeral", "for one job"}},
     .method = "create",
     .slow = true,
+    .commits = true,
     .show = show,
 };

@@ -6,22 +6,19 @@
 #include "client/ctl/symbols.h"
 #include "client/ctl/text.h"
 
+bool daemon_is_gone(int error)
+{
+    return error == POOLD_E_DISCONNECTED || error == POOLD_E_RESTARTED || error == POOLD_E_TIMEOUT;
+}
+
 int daemon_complain(int error)
 {
     const char *cause = poold_last_error();
     text_complain("%s", cause && *cause ? cause : poold_strerror(error));
-    switch (error) {
-    case POOLD_E_DISCONNECTED:
-    case POOLD_E_RESTARTED:
-    case POOLD_E_TIMEOUT:
-        return STATUS_NO_DAEMON;
-    case POOLD_E_UNKNOWN_METHOD:
+    if (error == POOLD_E_UNKNOWN_METHOD)
         text_line(stderr, "The daemon may be older than poolctl %s; \"poolctl ping\" shows which.",
                   poold_version());
-        return STATUS_FINDINGS;
-    default:
-        return STATUS_FINDINGS;
-    }
+    return daemon_is_gone(error) ? STATUS_NO_DAEMON : STATUS_FINDINGS;
 }
 
 static void explain_starting(const char *socket)
@@ -77,4 +74,22 @@ int daemon_ask_about(poold_client *client, const char *method, const char *pool,
     if (pool)
         poold_request_set_text(request, "pool", pool);
     return daemon_ask(client, request, 0, result);
+}
+
+int daemon_watch(const char *socket, poold_client **client)
+{
+    poold_connect_options options = {.size = sizeof options,
+                                     .socket_path = socket,
+                                     .name = "poolctl",
+                                     .request_timeout_ms = DAEMON_WATCH_MS};
+    return poold_connect_with(&options, client);
+}
+
+int daemon_peek(poold_client *client, poold_request *request, json_t **result)
+{
+    char *text = NULL;
+    int error = poold_request_run(client, request, 0, &text);
+    *result = error ? NULL : json_loads(text, 0, NULL);
+    free(text);
+    return error || *result ? error : POOLD_E_PROTOCOL;
 }

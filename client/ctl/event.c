@@ -183,6 +183,20 @@ static struct phrase headline(const struct kind *kind, const json_t *event)
     return line;
 }
 
+struct phrase event_headline(const json_t *event)
+{
+    struct kind kind = kind_of(field_text(event, "event"));
+    return headline(&kind, event);
+}
+
+enum tone event_tone(const json_t *event)
+{
+    if (event_is_misuse(field_text(event, "event")))
+        return TONE_BAD;
+    bool routine = field_is(event, "event", "admin") || field_is(event, "event", "returned");
+    return routine ? TONE_PLAIN : TONE_WARNING;
+}
+
 static void print_evidence(FILE *out, const struct kind *kind, const json_t *event)
 {
     struct table *table = actor_table_new(out);
@@ -199,10 +213,11 @@ void event_print(FILE *out, const json_t *event, bool with_time)
 {
     struct kind kind = kind_of(field_text(event, "event"));
     if (with_time)
-        text_line(out, "%s  %s", units_local_time(field_text(event, "time")).text,
-                  headline(&kind, event).text);
+        text_toned_line(out, event_tone(event), "%s  %s",
+                        units_local_time(field_text(event, "time")).text,
+                        headline(&kind, event).text);
     else
-        text_line(out, "%s", headline(&kind, event).text);
+        text_toned_line(out, event_tone(event), "%s", headline(&kind, event).text);
 
     if (field_true(event, "overflow"))
         text_line(out, "  details not recorded (the client's journal was full)");

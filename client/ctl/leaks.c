@@ -48,9 +48,10 @@ static void show(const struct invocation *call, const json_t *result)
     if (any_leaks(result))
         leaks_print(stdout, result);
     else if (age->given)
-        text_line(stdout, "No leaks, and no slot held for %s or longer.", age->text);
+        text_toned_line(stdout, TONE_GOOD, "No leaks, and no slot held for %s or longer.",
+                        age->text);
     else
-        text_line(stdout, "No leaks.");
+        text_toned_line(stdout, TONE_GOOD, "No leaks.");
 }
 
 static bool has_findings(const struct invocation *call, const json_t *result)

@@ -121,6 +121,7 @@ const struct command set_command = {
                  {"set --daemon memory_budget=2G", "more room for all pools"}},
     .method = "set",
     .slow = true,
+    .commits = true,
     .gather = gather_set,
     .show = show_set,
 };

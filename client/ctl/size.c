@@ -86,6 +86,7 @@ const struct command prewarm_command = {
     .examples = {{"prewarm frames 32", "commit the memory before the rush"}},
     .method = "prewarm",
     .slow = true,
+    .commits = true,
     .show = show_prewarm,
 };
 

@@ -96,16 +96,21 @@ static void print_pools(const json_t *result)
     table_finish(table);
 }
 
-static void print_daemon(const json_t *result)
+struct phrase stats_describe_daemon(const json_t *result)
 {
     const json_t *daemon = json_object_get(result, "daemon");
     struct phrase memory = units_size(field_int(daemon, "committed_bytes"));
     if (field_int(daemon, "memory_budget") > 0)
         phrase_add(&memory, " ", "of %s", units_size(field_int(daemon, "memory_budget")).text);
-    text_line(stdout, "poold %s (pid %" PRId64 "), up %s, %s committed",
-              field_text(daemon, "version"), field_int(daemon, "pid"),
-              units_age(field_int(daemon, "uptime_ms")).text, memory.text);
+    return phrase_of("poold %s (pid %" PRId64 "), up %s, %s committed",
+                     field_text(daemon, "version"), field_int(daemon, "pid"),
+                     units_age(field_int(daemon, "uptime_ms")).text, memory.text);
+}
 
+static void print_daemon(const json_t *result)
+{
+    const json_t *daemon = json_object_get(result, "daemon");
+    text_line(stdout, "%s", stats_describe_daemon(result).text);
     struct phrase events = event_counts(json_object_get(result, "events"));
     if (*events.text)
         text_line(stdout, "Events: %s (see \"poolctl audit\")", events.text);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -149,4 +150,47 @@ int stream_write(struct stream *stream, const void *bytes, size_t length)
     error = close(stream->fd) == 0 ? 0 : errno;
     stream->fd = -1;
     return error;
+}
+
+static mode_t mode_of_new_file(void)
+{
+    mode_t mask = umask(0);
+    umask(mask);
+    return 0666 & ~mask;
+}
+
+/* The draft's name does not end as the file's does, so a reader of "*.prom" passes it over. */
+static int write_and_rename(const char *path, mode_t mode, const void *bytes, size_t length)
+{
+    char *draft = NULL;
+    if (asprintf(&draft, "%s.XXXXXX", path) < 0)
+        return ENOMEM;
+    int fd = mkostemp(draft, O_CLOEXEC);
+    int error = fd < 0 || fchmod(fd, mode) != 0 ? errno : write_all(fd, bytes, length);
+    if (fd >= 0 && close(fd) != 0 && !error)
+        error = errno;
+    if (!error && rename(draft, path) != 0)
+        error = errno;
+    if (error && fd >= 0)
+        unlink(draft);
+    free(draft);
+    return error;
+}
+
+bool stream_replace_file(const char *path, const void *bytes, size_t length)
+{
+    struct stat old;
+    char *resolved = realpath(path, NULL);
+    const char *target = resolved ? resolved : path;
+    bool exists = lstat(target, &old) == 0;
+    const char *problem = "it is not a regular file";
+    if (!exists || S_ISREG(old.st_mode)) {
+        mode_t mode = exists ? old.st_mode & 0777 : mode_of_new_file();
+        int error = write_and_rename(target, mode, bytes, length);
+        problem = error ? strerror(error) : NULL;
+    }
+    if (problem)
+        text_complain("cannot replace %s: %s", path, problem);
+    free(resolved);
+    return !problem;
 }

@@ -1,5 +1,5 @@
-/* Raw bytes in and out, for `put` and `get`. Open a stream before connecting, or the connection
- * could take the number of a standard one that is closed. */
+/* Raw bytes in and out, for `put`, `get` and `metrics`. Open a stream before connecting, or the
+ * connection could take the number of a standard one that is closed. */
 #pragma once
 
 #include <stdbool.h>
@@ -24,6 +24,10 @@ void stream_close(struct stream *stream);
 int stream_read(const struct stream *stream, void *bytes, size_t capacity, size_t *length);
 /* Replaces a file's contents, and closes it. A terminal gets all but plain ASCII as \xNN. */
 int stream_write(struct stream *stream, const void *bytes, size_t length);
+
+/* Puts a new file in the place of `path`, so that a reader sees all of the old contents or all of
+ * the new. A symbolic link is followed. Complains and returns false on failure. */
+bool stream_replace_file(const char *path, const void *bytes, size_t length);
 
 /* From now on, a signal that would end poolctl in the middle of a write fails the write instead. */
 void stream_survive_signals(void);

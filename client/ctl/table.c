@@ -16,6 +16,7 @@ struct table {
     size_t indent;
     size_t columns;
     size_t next_column;
+    bool heading_due;
     size_t widths[TABLE_COLUMNS_MAX];
     bool right[TABLE_COLUMNS_MAX];
     struct cell *cells;
@@ -33,6 +34,7 @@ struct table *table_new(FILE *out, int indent, const char *columns)
         table->columns += *c == '|';
 
     bool titled = columns[strspn(columns, "|>")] != '\0';
+    table->heading_due = titled;
     for (size_t i = 0; i < table->columns; i++) {
         table->right[i] = *columns == '>';
         columns += table->right[i];
@@ -96,10 +98,20 @@ static size_t print_cell(const struct table *table, size_t column, const char *t
     return padding - before + GUTTER;
 }
 
+static void end_row(struct table *table)
+{
+    if (table->heading_due)
+        text_tone(table->out, TONE_PLAIN);
+    table->heading_due = false;
+    text_gap(table->out);
+}
+
 void table_flush(struct table *table)
 {
     size_t column = 0;
     size_t owed = table->indent;
+    if (table->heading_due)
+        text_tone(table->out, TONE_HEADING);
     for (size_t i = 0; i < table->count; i++) {
         const struct cell *cell = &table->cells[i];
         if (cell->aside) {
@@ -107,7 +119,7 @@ void table_flush(struct table *table)
         } else {
             owed = print_cell(table, column, cell->text, owed);
             if (++column == table->columns) {
-                text_gap(table->out);
+                end_row(table);
                 column = 0;
                 owed = table->indent;
             }

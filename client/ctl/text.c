@@ -1,9 +1,9 @@
 #include "client/ctl/text.h"
 
 #include <locale.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <wchar.h>
 
 #define NOT_UTF8 UINT32_MAX
@@ -102,14 +102,37 @@ char *text_vformat(const char *format, va_list arguments)
     return escaped;
 }
 
+static size_t next_width(const char **cursor)
+{
+    int columns = wcwidth((wchar_t)next_character(cursor));
+    return columns < 0 ? 1 : (size_t)columns;
+}
+
 size_t text_width(const char *text)
 {
     size_t width = 0;
-    while (*text) {
-        int columns = wcwidth((wchar_t)next_character(&text));
-        width += columns < 0 ? 1 : (size_t)columns;
-    }
+    while (*text)
+        width += next_width(&text);
     return width;
+}
+
+size_t text_fit(const char *text, size_t columns)
+{
+    const char *end = text;
+    size_t width = 0;
+    for (const char *next = text; *next && (width += next_width(&next)) <= columns;)
+        end = next;
+    return (size_t)(end - text);
+}
+
+struct phrase text_cut(const char *text, size_t columns)
+{
+    char *escaped = text_escape(text);
+    bool cut = columns > 0 && text_width(escaped) > columns;
+    struct phrase phrase =
+        phrase_of("%.*s%s", (int)text_fit(escaped, columns - cut), escaped, cut ? "~" : "");
+    free(escaped);
+    return phrase;
 }
 
 struct phrase text_shell_word(const char *word)
@@ -129,14 +152,53 @@ struct phrase text_shell_word(const char *word)
     return quoted;
 }
 
+bool text_is_screen(FILE *out)
+{
+    const char *terminal = getenv("TERM");
+    return terminal && *terminal && strcmp(terminal, "dumb") != 0 && isatty(fileno(out));
+}
+
+bool text_has_colour(FILE *out)
+{
+    const char *refusal = getenv("NO_COLOR");
+    return !(refusal && *refusal) && text_is_screen(out);
+}
+
+void text_tone(FILE *out, enum tone tone)
+{
+    static const int codes[] = {
+        [TONE_HEADING] = 1, [TONE_GOOD] = 32, [TONE_WARNING] = 33, [TONE_BAD] = 31};
+    if (text_has_colour(out))
+        fprintf(out, "\033[%dm", codes[tone]);
+}
+
+PRINTF_LIKE(3, 0)
+static void print_line(FILE *out, enum tone tone, const char *format, va_list arguments)
+{
+    char *line = text_vformat(format, arguments);
+    if (tone != TONE_PLAIN)
+        text_tone(out, tone);
+    fputs(line, out);
+    if (tone != TONE_PLAIN)
+        text_tone(out, TONE_PLAIN);
+    text_gap(out);
+    free(line);
+}
+
+void text_toned_line(FILE *out, enum tone tone, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(out, tone, format, arguments);
+    va_end(arguments);
+}
+
 void text_line(FILE *out, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *line = text_vformat(format, arguments);
+    print_line(out, TONE_PLAIN, format, arguments);
     va_end(arguments);
-    fprintf(out, "%s\n", line);
-    free(line);
 }
 
 void text_gap(FILE *out)

@@ -5,6 +5,7 @@
 
 #include <jansson.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
@@ -30,9 +31,29 @@ char *text_escape(const char *text);
 char *text_vformat(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
 /* Terminal columns taken by escaped text. */
 size_t text_width(const char *text);
+/* How many bytes from the start of escaped text fit in `columns`. */
+size_t text_fit(const char *text, size_t columns);
+/* The text, escaped. If that is wider than `columns`, it is cut and ends in '~'. */
+struct phrase text_cut(const char *text, size_t columns);
 /* Quoted if need be, for a command that the reader may paste. */
 struct phrase text_shell_word(const char *word);
 
+enum tone {
+    TONE_PLAIN,
+    TONE_HEADING,
+    TONE_GOOD,
+    TONE_WARNING,
+    TONE_BAD,
+};
+
+/* True for a terminal that understands escape sequences. */
+bool text_is_screen(FILE *out);
+/* True for such a terminal, unless NO_COLOR is set. */
+bool text_has_colour(FILE *out);
+/* Sets the tone of what follows, where `out` has colour. */
+void text_tone(FILE *out, enum tone tone);
+
+void text_toned_line(FILE *out, enum tone tone, const char *format, ...) PRINTF_LIKE(3, 4);
 void text_line(FILE *out, const char *format, ...) PRINTF_LIKE(2, 3);
 void text_gap(FILE *out);
 /* A line on stderr, after "poolctl: ". */

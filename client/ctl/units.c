@@ -47,6 +47,35 @@ struct phrase units_age(int64_t ms)
     return phrase_of("%" PRId64 "d%02" PRId64 "h", ms / DAY, ms % DAY / HOUR);
 }
 
+struct phrase units_brief(double number)
+{
+    if (number < 99999.5)
+        return phrase_of(number > 0 && number < 9.95 && number != (int)number ? "%.1f" : "%.0f",
+                         number);
+    const char *prefix = "kMGTPE";
+    for (number /= 1000; number >= 999.95 && prefix[1]; prefix++)
+        number /= 1000;
+    return phrase_of("%.1f%c", number, *prefix);
+}
+
+static size_t cells_of(int64_t part, int64_t whole, size_t width)
+{
+    if (part <= 0)
+        return 0;
+    if (part >= whole)
+        return width;
+    size_t cells = (size_t)((double)part / (double)whole * (double)width);
+    return cells > 0 ? cells : 1;
+}
+
+struct phrase units_bar(int64_t used, int64_t ready, int64_t whole, size_t width)
+{
+    struct phrase bar = phrase_of("[%*s]", (int)width, "");
+    memset(bar.text + 1, '-', cells_of(ready, whole, width));
+    memset(bar.text + 1, '#', cells_of(used, whole, width));
+    return bar;
+}
+
 struct phrase units_count(int64_t count, const char *noun)
 {
     return phrase_of("%" PRId64 " %s%s", count, noun, count == 1 ? "" : "s");

@@ -8,6 +8,11 @@
 struct phrase units_size(int64_t bytes);
 /* Up to two units, rounded down: "300ms", "4.2s", "5m03s", "2d04h". */
 struct phrase units_age(int64_t ms);
+/* "0.5", "12345", "123.4k", "4.0M": at most six columns. */
+struct phrase units_brief(double number);
+/* "[###--   ]", with `width` cells: '#' for `used` and '-' up to `ready`, out of `whole`. Only all
+ * of it fills the bar, and only none leaves it empty. */
+struct phrase units_bar(int64_t used, int64_t ready, int64_t whole, size_t width);
 /* "1 slot", "2 slots". */
 struct phrase units_count(int64_t count, const char *noun);
 /* An RFC 3339 time as local time, to the second. */

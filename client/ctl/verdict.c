@@ -154,5 +154,5 @@ void verdict_print(FILE *out, const json_t *report)
     if (field_int(report, "command_status") != 0)
         phrase_add(&line, "; ", "the command's status was %" PRId64,
                    field_int(report, "command_status"));
-    text_line(out, "poolctl: %s", line.text);
+    text_toned_line(out, field_true(report, "ok") ? TONE_GOOD : TONE_BAD, "poolctl: %s", line.text);
 }

@@ -17,11 +17,12 @@ static void print_verdict(const json_t *pool)
     const char *cause = field_text_or(pool, "cause", field_text(pool, "limit"));
     struct phrase idle = units_count(field_int(pool, "idle"), "idle slot");
     if (field_true(pool, "exhausted"))
-        text_line(stdout, "Pool \"%s\" is exhausted: %s.", name, cause);
+        text_toned_line(stdout, TONE_BAD, "Pool \"%s\" is exhausted: %s.", name, cause);
     else if (field_has(pool, "limit"))
-        text_line(stdout, "Pool \"%s\" has %s, and cannot grow: %s.", name, idle.text, cause);
+        text_toned_line(stdout, TONE_WARNING, "Pool \"%s\" has %s, and cannot grow: %s.", name,
+                        idle.text, cause);
     else
-        text_line(stdout, "Pool \"%s\" has %s, and can grow.", name, idle.text);
+        text_toned_line(stdout, TONE_GOOD, "Pool \"%s\" has %s, and can grow.", name, idle.text);
     if (field_has(pool, "last_exhausted_ms"))
         text_line(stdout, "An acquire last failed %s ago.",
                   units_age(field_int(pool, "last_exhausted_ms")).text);
