@@ -22,14 +22,30 @@ static struct deferred *deferred;
 static size_t fds_at_setup;
 static bool failed;
 
-static void run_deferred(void)
+static void run_deferred_since(const void *mark)
 {
-    while (deferred) {
+    while (deferred != mark) {
         struct deferred *entry = deferred;
         deferred = entry->next;
         entry->destroy(entry->object);
         free(entry);
     }
+}
+
+static void run_deferred(void)
+{
+    run_deferred_since(NULL);
+}
+
+void *testing_mark(void)
+{
+    return deferred;
+}
+
+void testing_rewind(const void *mark)
+{
+    run_deferred_since(mark);
+    alarm(WATCHDOG_SECONDS);
 }
 
 void *testing_defer(void (*destroy)(void *), void *object)

@@ -67,3 +67,6 @@ void testing_need_fds(size_t count);
 __attribute__((format(printf, 1, 2), returns_nonnull)) char *text_of(const char *format, ...);
 /* Calls destroy(object) when the test ends, or else when the program does. Returns `object`. */
 void *testing_defer(void (*destroy)(void *), void *object);
+/* For a test of many rounds: ends all that was deferred since the mark, and resets the watchdog. */
+void *testing_mark(void);
+void testing_rewind(const void *mark);

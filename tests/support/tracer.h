@@ -1,0 +1,45 @@
+/* Halts a child between any two of its instructions, with ptrace. For x86-64 only.
+ *
+ * Another process can tell how far the child has come only by its accesses to shared memory and its
+ * system calls. So a halt just before each of those, and one at the end, stands for a halt after
+ * every instruction. One run is single-stepped with all shared mappings protected, and each fault
+ * or system call is recorded as a point. A later run reaches a point by a breakpoint. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "tests/support/child.h"
+
+#define TRACER_POINTS 4096
+
+struct point {
+    uintptr_t address; /* of the next instruction; 0 is the end */
+    unsigned passes;   /* how often it has been run before */
+    bool is_commit;    /* an atomic exchange or a system call */
+};
+
+struct recording {
+    size_t instructions;
+    size_t count;
+    struct point points[TRACER_POINTS];
+};
+
+struct tracee {
+    struct child *child;
+    void (*on_sleep)(void); /* may be NULL; called whenever it is about to wait on a futex */
+    bool is_at_end;
+};
+
+/* In the child: runs `body` under its parent's control. */
+void tracer_submit(struct child *parent, void (*body)(void));
+
+/* Returns with the child halted at the body's start. Skips the test if it cannot be traced. */
+void tracer_attach(struct tracee *tracee);
+/* Runs it to the body's end. */
+void tracer_record(struct tracee *tracee, struct recording *out);
+/* False if it took another path, and has come to the end instead. */
+bool tracer_run_to(struct tracee *tracee, struct point point);
+/* Runs the rest of the body, and lets the child go on by itself. */
+void tracer_release(struct tracee *tracee);
+/* The module and offset, for addr2line. */
+char *tracer_describe(struct point point);
