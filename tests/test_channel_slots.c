@@ -1,7 +1,9 @@
 /* What a channel carries, and what becomes of it when its sender or its receiver has gone. */
 #include <string.h>
+#include <unistd.h>
 
 #include "tests/support/channel_scene.h"
+#include "tests/support/procfs.h"
 
 static void send_three(struct child *parent, void *line)
 {
@@ -198,6 +200,28 @@ static void an_ephemeral_pool_lasts_while_its_slots_are_queued(void **state)
     line_finish(line);
 }
 
+/* Another thread may be in the middle of receiving one of its slots. */
+static void a_pool_stays_mapped_when_a_receiver_closes_it(void **mode)
+{
+    struct line line = line_start(*mode, 2, "");
+    struct end sender = line_sender(line, NULL), receiver = line_receiver(line, NULL);
+    poold_pool_info info = {.size = sizeof info};
+    assert_ok(poold_pool_get_info(receiver.user.pool, &info));
+    end_send_run(&sender, 0, 1);
+    size_t mappings = procfs_count_mappings(getpid(), "memfd:poold");
+    assert_ok(poold_close(receiver.user.pool));
+    assert_int_equal(procfs_count_mappings(getpid(), "memfd:poold"), mappings);
+
+    poold_slot slot;
+    assert_ok(end_recv(&receiver, &slot, 0));
+    assert_int_equal(number_read(&slot), 0);
+    assert_in_range((uintptr_t)slot.data - (uintptr_t)info.base, 0, info.stride);
+    end_release(&receiver, &slot);
+    end_leave(&receiver);
+    end_leave(&sender);
+    line_finish(line);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -208,6 +232,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(an_assembly_travels_and_is_dropped_whole),
         TEST_BOTH_MODES(an_assembly_is_not_broadcast),
         TEST_BOTH_MODES(an_ephemeral_pool_lasts_while_its_slots_are_queued),
+        TEST_BOTH_MODES(a_pool_stays_mapped_when_a_receiver_closes_it),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -3,8 +3,10 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -147,12 +149,69 @@ static void root_among_unprivileged_clients_changes_nothing_for_them(void **mode
     daemon_stop(daemon);
 }
 
+/* Gives this process, and no other, a /dev/shm of 64 MiB. */
+static bool mount_small_shm(void)
+{
+    return (unshare(CLONE_NEWNS) == 0 || unshare(CLONE_NEWNS | CLONE_NEWUSER) == 0) &&
+           mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+           mount("shm", "/dev/shm", "tmpfs", 0, "size=64m") == 0;
+}
+
+static void try_small_shm(struct child *parent, void *folder)
+{
+    child_post(parent, mount_small_shm() && access(folder, F_OK) == 0);
+}
+
+static void have_small_shm(struct child *parent, void *context)
+{
+    (void)parent;
+    (void)context;
+    require(mount_small_shm());
+}
+
+static void fill_a_large_slot(struct child *parent, void *daemon)
+{
+    require(mount_small_shm());
+    struct user user = frames_open(daemon, "contained");
+    poold_slot slot = frames_take(user, 's');
+    child_post(parent, 0);
+    child_take(parent);
+    assert_ok(poold_release(user.client, slot.handle));
+    poold_disconnect(user.client);
+}
+
+static void assert_shm_unused(pid_t pid)
+{
+    struct statvfs shm;
+    require(statvfs(text_of("/proc/%d/root/dev/shm", pid), &shm) == 0);
+    assert_int_equal(shm.f_blocks * shm.f_frsize, 64 << 20);
+    assert_int_equal(shm.f_bfree, shm.f_blocks);
+    assert_int_equal(shm.f_files - shm.f_ffree, 1); /* the folder itself */
+}
+
+static void a_pool_may_be_larger_than_dev_shm_and_leaves_nothing_there(void **state)
+{
+    (void)state;
+    struct daemon *daemon = daemon_new("[pool frames]\nslot_size = 72M\nslots = 1\n");
+    if (!child_take(child_start(try_small_shm, (void *)daemon->folder)))
+        skip();
+    daemon_launch(daemon, have_small_shm, NULL);
+    struct child *client = child_start(fill_a_large_slot, daemon);
+    child_take(client);
+    assert_shm_unused(daemon->pid);
+    assert_shm_unused(client->pid);
+    child_post(client, 0);
+    child_join(client);
+    daemon_stop(daemon);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         TEST_BOTH_MODES(clients_that_are_all_process_one_are_told_apart),
         TEST_BOTH_MODES(a_daemon_that_sees_no_pids_still_knows_who_is_gone),
         TEST_BOTH_MODES(root_among_unprivileged_clients_changes_nothing_for_them),
+        TEST(a_pool_may_be_larger_than_dev_shm_and_leaves_nothing_there),
     };
     return RUN_TESTS(tests, argc, argv);
 }
