@@ -199,5 +199,5 @@ bench:
 	@.ci/packages install build $(BENCH_PACKAGES)
 	@$(MAKE) run-bench
 
-include .ci/lint.mk client/packaging/install.mk tests/model/model.mk tests/cross/cross.mk
+include .ci/lint.mk client/packaging/install.mk tests/model/model.mk tests/cross/cross.mk tests/torture.mk
 -include $(shell find $(BUILD)/obj $(BUILD)/lint -name '*.d' 2>/dev/null)

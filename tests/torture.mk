@@ -1,0 +1,12 @@
+# The long forms of the suites. Each reads POOLD_TORTURE, or its own variables.
+
+TORTURED := $(call programs,tests/test_steps_*.c tests/test_holders.c tests/test_sequences.c,tests)
+
+.PHONY: torture torture-suites
+torture: torture-suites
+
+torture-suites: have-check
+	@$(MAKE) $(SUBMAKE_FLAGS) $(PRODUCTS) $(TORTURED)
+	@export POOLD_TORTURE=1 POOLD_BUILD=$(BUILD) POOLD_CALLS=$${POOLD_CALLS:-300000} \
+		POOLD_SEED=$${POOLD_SEED:-$$(date +%s)}; \
+	for program in $(TORTURED); do $$program || status=1; done; exit $${status:-0}
