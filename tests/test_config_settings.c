@@ -207,7 +207,7 @@ static void finishing_again_derives_anew(void **state)
 
     (void)state;
     finish(&settings);
-    assert_int_equal(settings.align, sysconf(_SC_PAGESIZE));
+    assert_int_equal(settings.align, 4096);
     assert_int_equal(settings.max_slots, 8);
     assert_int_equal(settings.leak_after_ms, 300000);
     assert_int_equal(settings.offer_ttl_ms, 60000);

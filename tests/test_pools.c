@@ -17,7 +17,7 @@ static size_t expected_alignment(struct shape shape)
 {
     if (shape.align)
         return shape.align;
-    return shape.slot_size >= 4096 ? (size_t)sysconf(_SC_PAGESIZE) : 64;
+    return shape.slot_size >= 4096 ? 4096 : 64;
 }
 
 static void check_shape(poold_pool *pool, poold_client *client, struct shape shape)

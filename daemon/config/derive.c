@@ -1,7 +1,6 @@
 /* Finishing a pool's settings: the defaults that depend on other keys, and the checks between
  * keys. Each key is within its own range by now, so no product here overflows. */
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "daemon/config/quantity.h"
 #include "daemon/config/refusal.h"
@@ -9,7 +8,7 @@
 #include "proto/limits.h"
 
 #define CACHE_LINE 64
-#define PAGE_ALIGNED_FROM 4096
+#define BLOCK 4096 /* not the page, or a 4K slot would take 64K on some machines */
 #define SLAB_BYTES (UINT64_C(1) << 20)
 #define SLAB_SLOTS_MAX 1024
 
@@ -49,8 +48,7 @@ static void derive(struct pool_settings *settings)
     if (!pool_settings_is_given(settings, POOL_KEY_MAX_SLOTS))
         settings->max_slots = settings->slots;
     if (!pool_settings_is_given(settings, POOL_KEY_ALIGN))
-        settings->align =
-            settings->slot_size >= PAGE_ALIGNED_FROM ? (uint64_t)sysconf(_SC_PAGESIZE) : CACHE_LINE;
+        settings->align = settings->slot_size >= BLOCK ? BLOCK : CACHE_LINE;
 
     uint64_t bytes = settings->slot_size + (settings->strict ? GUARD_BYTES : 0);
     settings->stride = (bytes + settings->align - 1) & ~(settings->align - 1);

@@ -52,7 +52,7 @@ struct pool_settings {
     uint64_t slots;           /* required unless max_slots is given (then 0); up to 16 Mi */
     uint64_t max_slots;       /* default: slots; or SETTING_UNLIMITED */
     uint64_t reserve;         /* slots of address space, fixed for the pool's life */
-    uint64_t align;           /* a power of two up to 2 MiB; default 64, or a page from 4 KiB */
+    uint64_t align;           /* a power of two up to 2 MiB; default 64, or 4 KiB from that size */
     uint64_t brokered;        /* mode = direct | brokered */
     uint64_t strict;          /* audit = basic | strict */
     uint64_t leak_after_ms;   /* default 5 minutes */
