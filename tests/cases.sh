@@ -6,6 +6,12 @@ fail() {
     exit 1
 }
 
+# Ends a case that cannot run on this machine, and says why.
+skip() {
+    echo "[  SKIPPED ] $name: $*"
+    exit 77
+}
+
 assert_equal() {
     [[ $1 == "$2" ]] || fail "got \"$1\", expected \"$2\""
 }
@@ -42,7 +48,7 @@ run_cases() {
         status=$? # Testing the subshell itself would switch its -e off.
         if ((status == 0)); then
             echo "[       OK ] $name"
-        else
+        elif ((status != 77)); then
             echo "[  FAILED  ] $name"
             failed=1
         fi

@@ -145,7 +145,7 @@ static void top_says_why_it_cannot_start(void **state)
     assert_contains(CTL(daemon, "top", "--interval=0")->err, "at least 100ms");
     struct terminal *top = terminal_start(daemon, "TERM=unheard-of", WORDS("top"));
     assert_int_equal(terminal_finish(top), 2);
-    assert_contains(terminal_screen(top), "\"unheard-of\" is unknown");
+    assert_contains(terminal_bytes(top), "\"unheard-of\" is unknown");
     daemon_stop(daemon);
     top = terminal_start(daemon, NULL, WORDS("top"));
     assert_int_equal(terminal_finish(top), 3);

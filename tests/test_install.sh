@@ -139,6 +139,12 @@ staged_install_names_only_the_prefix() {
     "$stage/usr/bin/poold" --check-config --config "$stage/etc/poold/poold.conf"
     assert_contains "$(ldd "$stage/usr/bin/poolctl")" "$stage/usr/bin/../lib/arch/libpoolclient.so.1"
     assert_lacks "$(readelf -d "$stage/usr/bin/poolctl")" "$build"
+    local file
+    for file in share/man/{man1/poolctl.1,man3/{libpoolclient,poold_acquire}.3,man5/poold.conf.5} \
+        share/{man/man8/poold.8,bash-completion/completions/poold,doc/poold/{alerts.yml,runbook.md}} \
+        lib/systemd/system/poold-metrics.{service,timer}; do
+        [[ -s $stage/usr/$file ]] || fail "$file is not installed"
+    done
 
     run_make uninstall DESTDIR="$stage" "${where[@]}"
     assert_equal "$(files_under "$stage")" ""

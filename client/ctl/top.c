@@ -10,6 +10,9 @@
 #include "client/ctl/dashboard.h"
 #include "client/ctl/units.h"
 
+/* Last, since it makes macros of plain words such as `columns`. */
+#include <term.h>
+
 #define INTERVAL_MS 1000
 #define INTERVAL_MIN_MS 100
 
@@ -93,12 +96,23 @@ static void show_until_stopped(struct watch *watch, int64_t interval_ms, const s
     }
 }
 
+static bool can_move_cursor(void)
+{
+    int problem;
+    if (setupterm(NULL, STDOUT_FILENO, &problem) != OK)
+        return false;
+    bool can = tigetstr("cup") != NULL;
+    del_curterm(cur_term);
+    return can;
+}
+
 static int take_screen(struct watch *watch, int64_t interval_ms)
 {
     sigset_t usual;
     hold_signals(&usual);
-    if (!newterm(NULL, stdout, stdin)) {
-        text_complain("the terminal type \"%s\" is unknown; set TERM", getenv("TERM"));
+    if (!can_move_cursor() || !newterm(NULL, stdout, stdin)) {
+        text_complain("the terminal type \"%s\" is unknown, or cannot move its cursor; set TERM",
+                      getenv("TERM"));
         return STATUS_USAGE;
     }
     cbreak();
