@@ -200,4 +200,5 @@ bench:
 	@$(MAKE) run-bench
 
 include .ci/lint.mk client/packaging/install.mk tests/model/model.mk tests/cross/cross.mk tests/torture.mk
+include client/python/python.mk
 -include $(shell find $(BUILD)/obj $(BUILD)/lint -name '*.d' 2>/dev/null)

@@ -6,7 +6,7 @@ LINT :=
 lint_find = $(filter $(or $(LINT:=%),%),$(sort $(shell find client daemon proto tests $(1))))
 LINT_SOURCES = $(call lint_find,-name '*.c' -o -name '*.cpp')
 LINT_HEADERS = $(call lint_find,-name '*.h' -o -name '*.hpp')
-LINT_PYTHON = $(call lint_find,-name '*.py')
+LINT_PYTHON = $(call lint_find,-name '*.py' -o -name '*.pyi')
 LINT_TYPED_PYTHON = $(strip $(foreach file,$(LINT_PYTHON),$(if $(findstring /test_,$(file)),,$(file))))
 LINT_SCRIPTS = $(call lint_find,-name '*.sh') $(if $(LINT),,.ci/run .ci/packages tests/run)
 LINT_STAMPS = $(patsubst %,$(BUILD)/lint/%.ok,$(filter-out tests/bench/%,$(LINT_SOURCES)))

@@ -1,0 +1,22 @@
+"""Slots of shared memory from a poold daemon, passed between processes without a copy.
+
+    with poolclient.connect() as client:
+        with client.pool("frames").acquire() as slot:
+            slot.buf[:5] = b"hello"
+            client.sender("video").send(slot, size=5)
+"""
+
+import os as _os
+
+from . import _core
+from ._core import *  # noqa: F401,F403 (the exception classes, which come from the library's list)
+from .channel import Channel as Channel, Receiver as Receiver, Sender as Sender  # noqa: F401
+from .client import Client as Client, connect as connect  # noqa: F401
+from .pool import Pool as Pool, Template as Template  # noqa: F401
+from .slot import Slot as Slot  # noqa: F401
+
+__version__ = _core._VERSION
+
+_core._configure(Slot, _os.path.join(_os.path.dirname(connect.__code__.co_filename), ""))
+_os.register_at_fork(before=_core._before_fork, after_in_parent=_core._after_fork_in_parent,
+                     after_in_child=_core._after_fork_in_child)

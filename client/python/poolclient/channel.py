@@ -1,0 +1,165 @@
+"""The two ends of a channel."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Coroutine, Literal, Mapping, NamedTuple, Self
+
+from . import _core, arrays, waiting
+from .slot import Slot
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from .arrays import Array
+    from .client import Client
+    from .pool import Pool
+
+Mode = Literal["queue", "broadcast"]
+WhenFull = Literal["wait", "fail", "drop_oldest"]
+
+# In the order of the library's numbers.
+_MODES = (None, "queue", "broadcast")
+_POLICIES = (None, "wait", "fail", "drop_oldest")
+SEND, RECV = 1, 2
+
+_FIRST_RETRY, _LAST_RETRY = 0.001, 0.02
+
+
+class Options(NamedTuple):
+    mode: Mode | None
+    when_full: WhenFull | None
+    depth: int | None
+    ephemeral: bool
+    spin_us: int | None
+    report_no_sender: bool = False
+    read_only: bool = False
+
+
+def _number_of(name: str, value: str | None, choices: tuple[str | None, ...]) -> int:
+    if value not in choices:
+        raise _core.InvalidError(f"{name} must be one of {choices}, not {value!r}")
+    return choices.index(value)
+
+
+class Channel(_core._Channel):
+    """One end of a channel. It is closed when it is collected."""
+
+    _role: int
+
+    def __init__(self, client: Client, name: str, options: Options) -> None:
+        self.client = client
+        self.name = name
+        self._options = options
+
+    def _reopen(self) -> None:
+        options = self._options
+        if options.depth is not None and options.depth < 1:
+            raise _core.InvalidError(f"depth must be None, or at least 1, not {options.depth}")
+        self._open(self.client, self.name, self._role, _number_of("mode", options.mode, _MODES),
+                   _number_of("when_full", options.when_full, _POLICIES), options.depth or 0,
+                   options.ephemeral, options.report_no_sender, options.read_only,
+                   0 if options.spin_us is None else options.spin_us or -1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.client, self.name, self._options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<poolclient.{type(self).__name__} {self.name!r}>"
+
+
+class Sender(Channel):
+    """From Client.sender()."""
+
+    _role = SEND
+
+    def send_array(self, array: ArrayLike, pool: Pool | None = None, tag: int | None = None,
+                   timeout: float | None = None) -> None:
+        """Copies an array into a slot of `pool`, or of a size class, and sends that."""
+        self._send_copy(array, pool, tag, timeout)
+
+    def send_arrays(self, named: Mapping[str, ArrayLike], pool: Pool | None = None,
+                    tag: int | None = None, timeout: float | None = None) -> None:
+        """The same for a dict of arrays, which share one slot."""
+        self._send_copy(named, pool, tag, timeout)
+
+    def _send_copy(self, source: ArrayLike | Mapping[str, ArrayLike], pool: Pool | None,
+                   tag: int | None, timeout: float | None) -> None:
+        deadline = waiting.Deadline(timeout)
+        with (pool.put(source, timeout) if pool else
+              arrays.put(source, lambda size: self.client.acquire(size, timeout))) as slot:
+            self.send(slot, None, tag, deadline.timeout())
+
+    def send_async(self, slot: Slot, size: int | None = None, tag: int | None = None,
+                   timeout: float | None = None,
+                   site: _core._Site | None = None) -> Coroutine[Any, Any, None]:
+        """send(), for `await`. If it is cancelled, the caller still holds the slot."""
+        return self._send_async(slot, size, tag, timeout, site or _core.here())
+
+    async def _send_async(self, slot: Slot, size: int | None, tag: int | None,
+                          timeout: float | None, site: _core._Site | None) -> None:
+        import asyncio
+        deadline, pause = waiting.Deadline(timeout), _FIRST_RETRY
+        while True:
+            try:
+                return self.send(slot, size, tag, 0, site)
+            except _core.TimeoutError:
+                if not deadline.left():
+                    raise
+            # The library has no descriptor for room in a channel.
+            await asyncio.sleep(min(pause, deadline.left()))
+            pause = min(2 * pause, _LAST_RETRY)
+
+
+class Receiver(Channel):
+    """From Client.receiver(). Iterating gives its slots; with report_no_sender, that ends."""
+
+    _role = RECV
+
+    def recv_array(self, timeout: float | None = None) -> Array:
+        """The next slot's array. The slot is released when the last view of that dies."""
+        with self.recv(timeout) as slot:
+            return slot.read_array()
+
+    def recv_arrays(self, timeout: float | None = None) -> dict[str, Array]:
+        """The same for a dict of arrays."""
+        with self.recv(timeout) as slot:
+            return slot.read_arrays()
+
+    def recv_async(self, timeout: float | None = None,
+                   site: _core._Site | None = None) -> Coroutine[Any, Any, Slot]:
+        """recv(), for `await`. If it is cancelled, it takes nothing."""
+        return self._recv_async(timeout, site or _core.here())
+
+    async def _recv_async(self, timeout: float | None, site: _core._Site | None) -> Slot:
+        deadline = waiting.Deadline(timeout)
+        while True:
+            try:
+                return self.recv(0, site)
+            except _core.TimeoutError:
+                if not deadline.left():
+                    raise
+            await waiting.readable(self.fileno(), deadline.left())
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Slot:
+        try:
+            return self.recv()
+        except _core.NoSenderError:
+            raise StopIteration from None
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Slot:
+        try:
+            return await self.recv_async()
+        except _core.NoSenderError:
+            raise StopAsyncIteration from None

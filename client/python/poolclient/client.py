@@ -1,0 +1,139 @@
+"""The connection to the daemon, from which everything else comes."""
+
+from __future__ import annotations
+
+import collections
+import json
+import os
+import sys
+import weakref
+from typing import Any, Iterable, Self
+
+from . import _core
+from .channel import Mode, Options, Receiver, Sender, WhenFull
+from .pool import Pool, Template, setting_text
+
+# A pool and a channel that came from one client must share one in a worker too, or its slots could
+# not be sent. So each client has a token, and a process has one client for each token.
+_by_token: weakref.WeakValueDictionary[bytes, Client] = weakref.WeakValueDictionary()
+# So that a worker does not connect again for each task.
+_unpickled: collections.deque[Client] = collections.deque(maxlen=8)
+
+# The protocol's other requests could give up a slot behind the back of its views.
+_REQUESTS = ("audit", "channels", "check", "clear_leaks", "clients", "create", "destroy", "inspect",
+             "leaks", "ping", "purge", "reclaim", "reload", "set", "settings", "slots", "stats",
+             "why")
+
+
+def connect(socket: str | os.PathLike[str] | None = None, name: str | None = None, *,
+            wait: float | None = 0, request_timeout: float = 5) -> Client:
+    """Connects to a daemon, waiting up to `wait` seconds for one to come up.
+
+    The socket defaults to $POOLD_SOCKET, then the user's, then the system's. The name, which
+    reports show, defaults to the script's.
+    """
+    path = socket or os.environ.get("POOLD_SOCKET")
+    client = Client(_anchored(os.fspath(path)) if path else "", name or _script_name(),
+                    request_timeout, os.urandom(16))
+    client._reopen(wait)
+    return client
+
+
+def _anchored(path: str) -> str:
+    """Proof against a later chdir, where a socket's address has room for that."""
+    whole = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+    return whole if len(os.fsencode(whole)) < 108 else path
+
+
+def _script_name() -> str:
+    name = os.path.basename(sys.argv[0]) if sys.argv else ""
+    return "python" if name[:1] in ("", "-") else name.encode(errors="backslashreplace").decode()
+
+
+def _unpickle(socket: str, name: str, request_timeout: float, token: bytes) -> Client:
+    client = _by_token.get(token)
+    if client is None or client.closed:
+        client = Client(socket, name, request_timeout, token)
+        _unpickled.append(client)
+    return client
+
+
+class Client(_core._Client):
+    """From connect(). Any thread may use it, and in another process it connects again."""
+
+    def __init__(self, socket: str, name: str, request_timeout: float, token: bytes) -> None:
+        self.name = name
+        self._socket = socket
+        self._request_timeout = request_timeout
+        self._token = token
+        _by_token[token] = self
+
+    def _reopen(self, wait: float | None = 0) -> None:
+        self._open(os.fsencode(self._socket), self.name, wait, self._request_timeout)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._socket, self.name, self._request_timeout, self._token)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<poolclient.Client {self.name!r}>"
+
+    def pool(self, name: str, *, read_only: bool = False, ephemeral: bool = False,
+             **settings: str | int | bool) -> Pool:
+        """Opens a pool. With settings, as in the config file, it is made if there is none."""
+        if read_only and (settings or ephemeral):
+            raise _core.InvalidError("a pool that is opened read-only cannot be given settings")
+        pool = Pool(self, name, read_only, ephemeral,
+                    tuple(f"{key}={setting_text(value)}" for key, value in settings.items()))
+        pool._reopen()
+        return pool
+
+    def sender(self, name: str, *, mode: Mode | None = None, depth: int | None = None,
+               when_full: WhenFull | None = None, ephemeral: bool = False,
+               spin_us: int | None = None) -> Sender:
+        """Opens a channel to send, and makes it if there is none. None is "as it has it"."""
+        sender = Sender(self, name, Options(mode, when_full, depth, ephemeral, spin_us))
+        sender._reopen()
+        return sender
+
+    def receiver(self, name: str, *, mode: Mode | None = None, depth: int | None = None,
+                 when_full: WhenFull | None = None, ephemeral: bool = False,
+                 spin_us: int | None = None, report_no_sender: bool = False,
+                 read_only: bool = False) -> Receiver:
+        """The same, to receive."""
+        receiver = Receiver(self, name, Options(mode, when_full, depth, ephemeral, spin_us,
+                                                report_no_sender, read_only))
+        receiver._reopen()
+        return receiver
+
+    def template(self, name: str) -> Template:
+        """Opens a template, and its pools."""
+        template = Template(self, name)
+        template._reopen()
+        return template
+
+    def define_template(self, name: str, data: bytes | bytearray | memoryview, *,
+                        pool: str | None = None, parts: Iterable[str] = (),
+                        replace: bool = False) -> Template:
+        """Defines and opens a template. Its pool defaults to the smallest size class."""
+        self._define_template(name, memoryview(data).tobytes(), pool, tuple(parts), replace)
+        return self.template(name)
+
+    def stats(self) -> dict[str, Any]:
+        """What `poolctl stats --json` prints."""
+        return self.request("stats")
+
+    def request(self, method: str, /, **arguments: object) -> dict[str, Any]:
+        """A report or an administrative request of the protocol, such as "leaks" or "audit"."""
+        if method not in _REQUESTS:
+            raise _core.InvalidError(f"the request must be one of {_REQUESTS}, not {method!r}")
+        is_drain = arguments.get("drain")
+        wait = arguments.get("timeout_ms", -1) if is_drain else arguments.get("wait_ms")
+        wait_ms = wait if isinstance(wait, int) else 0
+        result: dict[str, Any] = json.loads(self._request(method, arguments, wait_ms))
+        return result

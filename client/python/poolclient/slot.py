@@ -1,0 +1,50 @@
+"""Slots."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Mapping, NoReturn
+
+from . import _core, arrays
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+    from .arrays import Array, Loan, Shape
+
+
+class Slot(_core._Slot):
+    """Bytes of a pool that this client holds. `with` releases it, unless it was handed on."""
+
+    __slots__ = ()
+
+    def array(self, shape: Shape | None = None, dtype: DTypeLike = None) -> Loan[Array]:
+        """For `with`: a new array in the slot, or without a shape, the one that it has."""
+        if shape is not None:
+            self._write_arrays((arrays.describe("", shape, dtype),))
+        return arrays.Loan(self.read_array())
+
+    def arrays(self, layout: Mapping[str, tuple[Shape, DTypeLike]] | None = None
+               ) -> Loan[dict[str, Array]]:
+        """The same for several arrays, from a (shape, dtype) for each name."""
+        if layout is not None:
+            self._write_arrays(tuple(arrays.describe(name, shape, dtype)
+                                     for name, (shape, dtype) in layout.items()))
+        return arrays.Loan(self.read_arrays())
+
+    def read_array(self) -> Array:
+        """The slot's one array, as a view that keeps the slot held for as long as it lives."""
+        found = self.read_arrays()
+        if len(found) != 1:
+            raise _core.InvalidError(f"the slot has {len(found)} arrays: ask for them as a dict")
+        return found.popitem()[1]
+
+    def read_arrays(self) -> dict[str, Array]:
+        """The slot's arrays by name, as such views."""
+        return arrays.read(self)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a slot cannot be pickled or copied: pass on the ticket from slot.offer()")
+
+    def __repr__(self) -> str:
+        state = "not held" if not self.held else "read-only" if self.read_only else "held"
+        return f"<poolclient.Slot {self.handle}, {self.size} bytes, {state}>"

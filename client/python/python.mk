@@ -1,0 +1,29 @@
+# The Python package, built in place: `make python`, and then PYTHONPATH=$(BUILD)/python.
+# setup.py builds the wheel. Nothing here runs Python unless a target needs it.
+
+PYTHON ?= /usr/bin/python3
+export PYTHON
+
+PYTHON_PACKAGE := $(BUILD)/python/poolclient
+PYTHON_FILES := $(patsubst client/python/%,$(BUILD)/python/%, \
+	$(wildcard $(addprefix client/python/poolclient/,*.py *.pyi py.typed)))
+PYTHON_OBJECTS := $(call objects,client/python/src/*.c)
+PYTHON_INCLUDE = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+
+$(BUILD)/obj/client/python/% $(BUILD)/lint/client/python/%: private OBJECT_FLAGS = \
+	-isystem $(PYTHON_INCLUDE) -DPy_LIMITED_API=0x030b0000 -fvisibility=hidden
+$(PYTHON_OBJECTS): | have-python
+
+.PHONY: python have-python
+python: $(PYTHON_PACKAGE)/_core.abi3.so $(PYTHON_FILES)
+have-python:
+	@.ci/packages check python
+
+$(PYTHON_PACKAGE)/_core.abi3.so: $(PYTHON_OBJECTS) $(BUILD)/libpoolclient.a client/python/core.map
+	$(call say,LINK) $(LINK) -shared -Wl,--version-script=client/python/core.map $(MSGPACK_LIBS)
+
+$(PYTHON_FILES): $(BUILD)/python/%: client/python/%
+	@mkdir -p $(@D) && cp $< $@
+
+check-programs: $(if $(filter tests/test_python%,$(CHOSEN_SCRIPTS)),python)
+test-programs: python

@@ -1,0 +1,91 @@
+#include "client/python/src/arguments.h"
+
+#include <poolclient.h>
+
+#include "client/python/src/errors.h"
+
+static bool refuse(const struct signature *signature, const char *problem, const char *name)
+{
+    PyErr_Format(PyExc_TypeError, "%s() %s%s", signature->function, problem, name);
+    return false;
+}
+
+static bool place_keyword(const struct signature *signature, PyObject *keyword, PyObject *value,
+                          PyObject **out)
+{
+    for (int i = 0; signature->names[i]; i++) {
+        if (PyUnicode_CompareWithASCIIString(keyword, signature->names[i]) != 0)
+            continue;
+        if (out[i])
+            return refuse(signature, "got two values for ", signature->names[i]);
+        out[i] = value;
+        return true;
+    }
+    PyErr_Format(PyExc_TypeError, "%s() has no argument %R", signature->function, keyword);
+    return false;
+}
+
+bool arguments_sort(const struct signature *signature, FAST_PARAMETERS,
+                    PyObject *out[MAX_ARGUMENTS])
+{
+    if (count > MAX_ARGUMENTS || (count && !signature->names[count - 1]))
+        return refuse(signature, "got too many arguments", "");
+    for (int i = 0; i < MAX_ARGUMENTS; i++)
+        out[i] = i < count ? values[i] : NULL;
+    for (Py_ssize_t i = 0; keywords && i < PyTuple_Size(keywords); i++)
+        if (!place_keyword(signature, PyTuple_GetItem(keywords, i), values[count + i], out))
+            return false;
+    for (int i = 0; i < MAX_ARGUMENTS; i++) {
+        out[i] = out[i] == Py_None ? NULL : out[i];
+        if (!out[i] && i < signature->required)
+            return refuse(signature, "needs its argument ", signature->names[i]);
+    }
+    return true;
+}
+
+bool argument_ms(PyObject *seconds, const char *name, int *out)
+{
+    if (!seconds)
+        return true;
+    double ms = PyFloat_AsDouble(seconds) * 1000;
+    if (ms >= 0 && ms <= INT_MAX) {
+        *out = (int)ms + ((int)ms < ms);
+        return true;
+    }
+    if (!PyErr_Occurred())
+        PyErr_Format(error_class(POOLD_E_INVALID), "%s must be None, or 0 to %d seconds, not %R",
+                     name, INT_MAX / 1000, seconds);
+    return false;
+}
+
+bool argument_uint64(PyObject *number, const char *name, uint64_t *out)
+{
+    if (!number)
+        return true;
+    PyObject *index = PyNumber_Index(number);
+    if (!index)
+        return false;
+    *out = PyLong_AsUnsignedLongLong(index);
+    bool fits = !PyErr_Occurred();
+    if (!fits) {
+        PyErr_Clear();
+        PyErr_Format(error_class(POOLD_E_INVALID), "%s must be 0 to 2**64 - 1, not %R", name,
+                     index);
+    }
+    Py_DECREF(index);
+    return fits;
+}
+
+bool argument_words(PyObject *tuple, const char *name, const char *out[MAX_WORDS + 1])
+{
+    Py_ssize_t count = PyTuple_Size(tuple);
+    if (count > MAX_WORDS)
+        PyErr_Format(error_class(POOLD_E_LIMIT), "there may be %d %s", MAX_WORDS, name);
+    if (count < 0 || count > MAX_WORDS)
+        return false;
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (!PyArg_Parse(PyTuple_GetItem(tuple, i), "s", &out[i]))
+            return false;
+    out[count] = NULL;
+    return true;
+}

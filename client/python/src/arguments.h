@@ -1,0 +1,31 @@
+/* Arguments of METH_FASTCALL methods, for which the stable ABI has no parser. Converting one may
+ * run Python code, so a method converts them all before it looks at any state. Each function
+ * returns false with an exception set. An argument that is absent or None is NULL. */
+#pragma once
+
+#include <Python.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MAX_ARGUMENTS 5
+#define MAX_WORDS 64
+
+#define FAST_PARAMETERS PyObject *const *values, Py_ssize_t count, PyObject *keywords
+#define FAST_METHOD(name, function, doc)                                                  \
+    {                                                                                     \
+        name, (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS, doc \
+    }
+
+struct signature {
+    const char *function;
+    int required;
+    const char *names[MAX_ARGUMENTS + 1];
+};
+
+bool arguments_sort(const struct signature *signature, FAST_PARAMETERS,
+                    PyObject *out[MAX_ARGUMENTS]);
+/* Seconds as milliseconds, rounded up. These leave *out as it is for NULL. */
+bool argument_ms(PyObject *seconds, const char *name, int *out);
+bool argument_uint64(PyObject *number, const char *name, uint64_t *out);
+/* A tuple of strings, as the library's list that ends with NULL. They last as long as the tuple. */
+bool argument_words(PyObject *tuple, const char *name, const char *out[MAX_WORDS + 1]);

@@ -1,0 +1,232 @@
+/* The client: connecting, tickets, templates' definitions, and requests. */
+#include <stdlib.h>
+
+#include "client/python/src/arguments.h"
+#include "client/python/src/endpoint.h"
+#include "client/python/src/errors.h"
+#include "client/python/src/site.h"
+#include "client/python/src/slot.h"
+
+PyTypeObject *client_type;
+
+static PyObject *client_open(struct endpoint *self, PyObject *arguments)
+{
+    poold_connect_options options = {.size = sizeof options};
+    struct connection *connection = NULL;
+    PyObject *path, *wait, *timeout;
+    options.wait_ms = -1;
+    if (!PyArg_ParseTuple(arguments, "SsOO", &path, &options.name, &wait, &timeout) ||
+        !argument_ms(wait == Py_None ? NULL : wait, "wait", &options.wait_ms) ||
+        !argument_ms(timeout, "request_timeout", &options.request_timeout_ms) ||
+        (PyBytes_Size(path) && !PyArg_Parse(path, "y", &options.socket_path)))
+        return NULL;
+    int error = 0;
+    while ((error = connection_open(&options, &connection)) == POOLD_E_INTERRUPTED)
+        if (PyErr_CheckSignals() < 0)
+            return NULL;
+    if (error)
+        return error_raise(error);
+    endpoint_adopt(self, connection, connection->client);
+    connection_drop(connection);
+    Py_RETURN_NONE;
+}
+
+static PyObject *client_close(struct endpoint *self, PyObject *Py_UNUSED(unused))
+{
+    if (!endpoint_begin_close(self))
+        Py_RETURN_NONE;
+    self->connection->is_closed = true;
+    return endpoint_leave(self, Py_NewRef(Py_None));
+}
+
+struct sized_order {
+    poold_client *client;
+    uint64_t size;
+    poold_site *site;
+    poold_slot slot;
+};
+
+static int acquire_by_size(void *context, int timeout_ms)
+{
+    struct sized_order *order = context;
+    return poold_acquire_size_at(order->client, order->size, &order->slot, timeout_ms, order->site);
+}
+
+static PyObject *client_acquire(struct endpoint *self, FAST_PARAMETERS)
+{
+    static const struct signature signature = {"acquire", 1, {"size", "timeout", "site"}};
+    PyObject *given[MAX_ARGUMENTS];
+    struct sized_order order = {0};
+    int timeout_ms = -1;
+    if (!arguments_sort(&signature, values, count, keywords, given) ||
+        !argument_uint64(given[0], "size", &order.size) ||
+        !argument_ms(given[1], "timeout", &timeout_ms) || !argument_site(given[2], &order.site) ||
+        !endpoint_enter(self))
+        return NULL;
+    order.client = self->target;
+    int error = endpoint_wait(self, acquire_by_size, &order, timeout_ms, false);
+    return endpoint_leave(self, error ? error_raise(error)
+                                      : slot_new(self->connection, &order.slot, order.site, false));
+}
+
+typedef int claim_fn(poold_client *client, poold_handle ticket, poold_slot *out, poold_site *site);
+
+static PyObject *take_ticket(struct endpoint *self, claim_fn *claim, PyObject *const *given)
+{
+    poold_handle ticket = 0;
+    poold_site *site;
+    poold_slot slot;
+    int error = 0;
+    if (!argument_uint64(given[0], "a ticket", &ticket) || !argument_site(given[1], &site) ||
+        !endpoint_enter(self))
+        return NULL;
+    WITHOUT_GIL(error = claim(self->target, ticket, &slot, site));
+    return endpoint_leave(self, error ? error_raise(error)
+                                      : slot_new(self->connection, &slot, site, true));
+}
+
+static PyObject *client_claim(struct endpoint *self, FAST_PARAMETERS)
+{
+    static const struct signature signature = {"claim", 1, {"ticket", "site"}};
+    PyObject *given[MAX_ARGUMENTS];
+    return arguments_sort(&signature, values, count, keywords, given)
+               ? take_ticket(self, poold_claim_at, given)
+               : NULL;
+}
+
+static PyObject *client_withdraw(struct endpoint *self, FAST_PARAMETERS)
+{
+    static const struct signature signature = {"withdraw", 1, {"ticket", "site"}};
+    PyObject *given[MAX_ARGUMENTS];
+    return arguments_sort(&signature, values, count, keywords, given)
+               ? take_ticket(self, poold_withdraw_at, given)
+               : NULL;
+}
+
+static PyObject *client_define_template(struct endpoint *self, PyObject *arguments)
+{
+    poold_template_definition definition = {.size = sizeof definition};
+    const char *name, *parts[MAX_WORDS + 1];
+    PyObject *bytes, *names;
+    int error = 0;
+    if (!PyArg_ParseTuple(arguments, "sSzOp", &name, &bytes, &definition.pool_name, &names,
+                          &definition.replace) ||
+        !argument_words(names, "parts", parts) || !endpoint_enter(self))
+        return NULL;
+    definition.bytes = PyBytes_AsString(bytes);
+    definition.length = (size_t)PyBytes_Size(bytes);
+    definition.parts = parts;
+    WITHOUT_GIL(error = poold_template_define(self->target, name, &definition));
+    return endpoint_leave(self, none_or_raise(error));
+}
+
+static PyObject *client_remove_template(struct endpoint *self, PyObject *argument)
+{
+    const char *name;
+    int error = 0;
+    if (!PyArg_Parse(argument, "s", &name) || !endpoint_enter(self))
+        return NULL;
+    WITHOUT_GIL(error = poold_template_remove(self->target, name));
+    return endpoint_leave(self, none_or_raise(error));
+}
+
+static bool put_number(poold_request *request, const char *key, PyObject *value)
+{
+    int overflow = 0;
+    long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
+    if (overflow)
+        poold_request_set_handle(request, key, PyLong_AsUnsignedLongLong(value));
+    else
+        poold_request_set_int(request, key, number);
+    return !PyErr_Occurred();
+}
+
+static bool put_scalar(poold_request *request, const char *key, PyObject *value)
+{
+    const char *text;
+    if (PyBool_Check(value))
+        poold_request_set_bool(request, key, value == Py_True);
+    else if (PyLong_Check(value))
+        return put_number(request, key, value);
+    else if (PyUnicode_Check(value) && PyArg_Parse(value, "s", &text))
+        poold_request_set_text(request, key, text);
+    else if (value != Py_None && !PyErr_Occurred())
+        PyErr_Format(PyExc_TypeError, "%s must be a str, an int, a bool or a dict of those", key);
+    return !PyErr_Occurred();
+}
+
+static bool put_keys(poold_request *request, PyObject *keys, bool may_nest)
+{
+    PyObject *name, *value;
+    const char *key;
+    for (Py_ssize_t position = 0; PyDict_Next(keys, &position, &name, &value);) {
+        bool is_map = may_nest && PyDict_Check(value);
+        if (!PyArg_Parse(name, "s", &key))
+            return false;
+        if (is_map)
+            poold_request_begin_map(request, key);
+        if (!(is_map ? put_keys(request, value, false) : put_scalar(request, key, value)))
+            return false;
+        if (is_map)
+            poold_request_end_map(request);
+    }
+    return true;
+}
+
+static PyObject *client_request(struct endpoint *self, PyObject *arguments)
+{
+    const char *method;
+    PyObject *keys;
+    char *json = NULL;
+    int wait_ms = 0, error = RAISED;
+    if (!PyArg_ParseTuple(arguments, "sO!i", &method, &PyDict_Type, &keys, &wait_ms) ||
+        !endpoint_enter(self))
+        return NULL;
+    poold_request *request = poold_request_new(method);
+    if (put_keys(request, keys, true))
+        WITHOUT_GIL(error = poold_request_run(self->target, request, wait_ms, &json));
+    else
+        poold_request_run(NULL, request, 0, NULL); /* which only frees it */
+    if (error == POOLD_E_INTERRUPTED && PyErr_CheckSignals() < 0)
+        error = RAISED;
+    PyObject *result = error ? error_raise(error) : PyBytes_FromString(json);
+    free(json);
+    return endpoint_leave(self, result);
+}
+
+static PyObject *get_id(struct endpoint *self, void *Py_UNUSED(closure))
+{
+    if (!endpoint_enter(self))
+        return NULL;
+    return endpoint_leave(self, PyLong_FromUnsignedLongLong(poold_client_id(self->target)));
+}
+
+static PyMethodDef methods[] = {
+    {"close", (PyCFunction)client_close, METH_NOARGS,
+     "close($self)\n--\n\nDisconnects, once no view is alive and no call is in progress."},
+    FAST_METHOD("acquire", client_acquire,
+                "acquire($self, size, timeout=None, site=None)\n--\n\n"
+                "Takes a slot of the smallest size class that has `size` bytes."),
+    FAST_METHOD("claim", client_claim,
+                "claim($self, ticket, site=None)\n--\n\nTakes the slot that a ticket stands for."),
+    FAST_METHOD("withdraw", client_withdraw,
+                "withdraw($self, ticket, site=None)\n--\n\nClaims this client's own offer."),
+    {"remove_template", (PyCFunction)client_remove_template, METH_O,
+     "remove_template($self, name, /)\n--\n\nRemoves a template."},
+    {"_open", (PyCFunction)client_open, METH_VARARGS, NULL},
+    {"_define_template", (PyCFunction)client_define_template, METH_VARARGS, NULL},
+    {"_request", (PyCFunction)client_request, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyGetSetDef properties[] = {
+    {"id", (getter)get_id, NULL, "The number under which poolctl shows this client.", NULL},
+    {0},
+};
+
+PyType_Spec client_spec = {
+    .name = "poolclient._core._Client",
+    .basicsize = ENDPOINT_KIND_SIZE,
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .slots = (PyType_Slot[]){{Py_tp_methods, methods}, {Py_tp_getset, properties}, {0}},
+};

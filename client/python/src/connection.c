@@ -1,0 +1,118 @@
+#include "client/python/src/connection.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/python/src/errors.h"
+#include "client/python/src/slot.h"
+#include "client/python/src/view.h"
+
+struct closed_pool {
+    struct list in_connection;
+    poold_pool *pool;
+};
+
+struct list connections = LIST_INIT(connections);
+unsigned process_generation;
+
+static void disconnect(struct connection *connection)
+{
+    slots_end_all(connection);
+    list_for_each(struct closed_pool, closed, &connection->closed_pools, in_connection)
+        free(closed);
+    list_init(&connection->closed_pools);
+    poold_disconnect(connection->client);
+    connection->client = NULL;
+}
+
+int connection_open(const poold_connect_options *options, struct connection **out)
+{
+    struct connection *connection = calloc(1, sizeof *connection);
+    if (!connection) {
+        PyErr_NoMemory();
+        return RAISED;
+    }
+    connection->references = 1;
+    connection->generation = process_generation;
+    list_init(&connection->slots);
+    list_init(&connection->views);
+    list_init(&connection->closed_pools);
+    list_append(&connections, &connection->in_process);
+
+    int error = RAISED;
+    if (!(connection->name = strdup(options->name)) ||
+        (options->socket_path && !(connection->socket_path = strdup(options->socket_path))))
+        PyErr_NoMemory();
+    else
+        WITHOUT_GIL(error = poold_connect_with(options, &connection->client));
+    if (error)
+        connection_drop(connection);
+    else
+        *out = connection;
+    return error;
+}
+
+struct connection *connection_hold(struct connection *connection)
+{
+    connection->references++;
+    return connection;
+}
+
+void connection_drop(struct connection *connection)
+{
+    if (!connection || --connection->references)
+        return;
+    disconnect(connection);
+    list_remove(&connection->in_process);
+    free(connection->socket_path);
+    free(connection->name);
+    free(connection);
+}
+
+void connection_enter(struct connection *connection)
+{
+    connection_hold(connection)->calls++;
+}
+
+static bool pool_is_in_use(struct connection *connection, const poold_pool *pool)
+{
+    list_for_each(struct slot, slot, &connection->slots, in_connection)
+        if (slot->pool == pool)
+            return true;
+    list_for_each(struct view, view, &connection->views, in_connection)
+        if (view->pool == pool)
+            return true;
+    return false;
+}
+
+static void close_pools(struct connection *connection)
+{
+    list_for_each(struct closed_pool, closed, &connection->closed_pools, in_connection) {
+        if (pool_is_in_use(connection, closed->pool))
+            continue;
+        poold_close(closed->pool); /* if it is refused, the pool goes with the client */
+        list_remove(&closed->in_connection);
+        free(closed);
+    }
+}
+
+void connection_leave(struct connection *connection)
+{
+    if (--connection->calls == 0 && connection->client) {
+        if (connection->is_closed && list_is_empty(&connection->views))
+            disconnect(connection);
+        else if (!list_is_empty(&connection->closed_pools))
+            close_pools(connection);
+    }
+    connection_drop(connection);
+}
+
+bool connection_close_pool(struct connection *connection, poold_pool *pool)
+{
+    struct closed_pool *closed = malloc(sizeof *closed);
+    if (!closed)
+        return PyErr_NoMemory();
+    closed->pool = pool;
+    list_append(&connection->closed_pools, &closed->in_connection);
+    return true;
+}

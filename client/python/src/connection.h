@@ -1,0 +1,54 @@
+/* A client of the library, shared by the Python objects that came from it.
+ *
+ * The GIL guards every field. The library's client is used only between connection_enter() and
+ * connection_leave(), and a pool is unmapped only when no call is in progress and no view points
+ * into it: until then a close is only noted. */
+#pragma once
+
+#include <Python.h>
+#include <poolclient.h>
+
+#include "proto/list.h"
+
+/* Runs a statement while other threads run Python. */
+#define WITHOUT_GIL(statement)                            \
+    do {                                                  \
+        PyThreadState *saved_state = PyEval_SaveThread(); \
+        statement;                                        \
+        PyEval_RestoreThread(saved_state);                \
+    } while (0)
+
+struct connection {
+    poold_client *client; /* NULL once disconnected */
+    size_t references;
+    size_t calls;
+    unsigned generation; /* of the process that made it */
+    bool is_closed;
+    struct list slots; /* that are held */
+    struct list views;
+    struct list closed_pools;
+    struct list in_process;
+    char *socket_path; /* or NULL */
+    char *name;
+};
+
+extern struct list connections;
+/* Rises in each forked child. */
+extern unsigned process_generation;
+
+/* Each of these two gives a reference. The first returns 0, RAISED or the library's error. */
+int connection_open(const poold_connect_options *options, struct connection **out);
+struct connection *connection_hold(struct connection *connection);
+/* Takes NULL. The last one disconnects. */
+void connection_drop(struct connection *connection);
+
+void connection_enter(struct connection *connection);
+/* Carries out the closes that have become possible, which may change poold_last_error(). */
+void connection_leave(struct connection *connection);
+/* Within a call. False with an exception. */
+bool connection_close_pool(struct connection *connection, poold_pool *pool);
+
+static inline bool connection_is_inherited(const struct connection *connection)
+{
+    return connection->generation != process_generation;
+}

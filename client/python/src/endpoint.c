@@ -1,0 +1,126 @@
+#include "client/python/src/endpoint.h"
+
+#include "client/python/src/errors.h"
+#include "proto/clock.h"
+
+#define SLICE_MS 200
+
+static bool is_open_here(const struct endpoint *endpoint)
+{
+    return endpoint->connection && !connection_is_inherited(endpoint->connection);
+}
+
+static bool is_closed(const struct endpoint *endpoint)
+{
+    return endpoint->is_closed || (endpoint->connection && endpoint->connection->is_closed);
+}
+
+static int refuse_if_closed(const struct endpoint *endpoint)
+{
+    if (!is_closed(endpoint))
+        return 0;
+    PyErr_Format(ClosedError, endpoint->is_closed ? "%R is closed" : "the client of %R is closed",
+                 endpoint);
+    return RAISED;
+}
+
+static bool reopen(struct endpoint *endpoint)
+{
+    PyObject *result = PyObject_CallMethod(&endpoint->ob_base, "_reopen", NULL);
+    Py_XDECREF(result);
+    if (!result || refuse_if_closed(endpoint))
+        return false;
+    if (!is_open_here(endpoint))
+        PyErr_SetString(ClosedError, "_reopen() opened nothing");
+    return is_open_here(endpoint);
+}
+
+bool endpoint_enter(struct endpoint *endpoint)
+{
+    if (refuse_if_closed(endpoint) || (!is_open_here(endpoint) && !reopen(endpoint)))
+        return false;
+    endpoint->calls++;
+    connection_enter(endpoint->connection);
+    return true;
+}
+
+static void let_go(struct endpoint *endpoint)
+{
+    struct connection *connection = endpoint->connection;
+    if (connection && connection->client && endpoint->close_target)
+        endpoint->close_target(endpoint->target);
+    endpoint->connection = NULL;
+    connection_drop(connection);
+}
+
+PyObject *endpoint_leave(struct endpoint *endpoint, PyObject *result)
+{
+    struct connection *connection = endpoint->connection;
+    if (--endpoint->calls == 0 && endpoint->is_closed)
+        let_go(endpoint);
+    connection_leave(connection);
+    return result;
+}
+
+bool endpoint_adopt(struct endpoint *endpoint, struct connection *connection, void *target)
+{
+    if (endpoint->is_closed || is_open_here(endpoint))
+        return false;
+    /* Calls that were in progress at a fork belong to threads that the child does not have. */
+    let_go(endpoint);
+    endpoint->calls = 0;
+    endpoint->connection = connection_hold(connection);
+    endpoint->target = target;
+    return true;
+}
+
+bool endpoint_begin_close(struct endpoint *endpoint)
+{
+    bool was_open = !is_closed(endpoint) && is_open_here(endpoint) && endpoint_enter(endpoint);
+    endpoint->is_closed = true;
+    return was_open;
+}
+
+int endpoint_wait(struct endpoint *endpoint, attempt_fn *attempt, void *context, int timeout_ms,
+                  bool in_slices)
+{
+    int64_t deadline = deadline_after(timeout_ms);
+    for (int left = timeout_ms;; left = deadline_left(deadline)) {
+        int error = 0;
+        bool is_slice = in_slices && (left < 0 || left > SLICE_MS);
+        if (PyErr_CheckSignals() < 0 || refuse_if_closed(endpoint))
+            return RAISED;
+        if (!is_open_here(endpoint)) { /* a signal's handler has forked */
+            PyErr_SetString(error_class(POOLD_E_FORKED), poold_strerror(POOLD_E_FORKED));
+            return RAISED;
+        }
+        WITHOUT_GIL(error = attempt(context, is_slice ? SLICE_MS : left));
+        if (error != POOLD_E_INTERRUPTED && !(is_slice && error == POOLD_E_TIMEOUT))
+            return error;
+    }
+}
+
+static void endpoint_dealloc(struct endpoint *endpoint)
+{
+    PyTypeObject *type = Py_TYPE(&endpoint->ob_base);
+    let_go(endpoint);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(endpoint);
+    Py_DECREF(type);
+}
+
+static PyObject *get_closed(struct endpoint *endpoint, void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(is_closed(endpoint));
+}
+
+static PyGetSetDef properties[] = {
+    {"closed", (getter)get_closed, NULL, "Whether it, or its client, has been closed.", NULL},
+    {0},
+};
+
+PyType_Spec endpoint_spec = {
+    .name = "poolclient._core._Endpoint",
+    .basicsize = sizeof(struct endpoint),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .slots = (PyType_Slot[]){{Py_tp_dealloc, endpoint_dealloc}, {Py_tp_getset, properties}, {0}},
+};

@@ -1,0 +1,14 @@
+/* Views across os.fork(). The child keeps just the pools that live views point into, and unmaps
+ * each with its last such view, since until then it shares the parent's lease. */
+#pragma once
+
+#include "client/python/src/view.h"
+
+/* For os.register_at_fork(). */
+PyObject *fork_before(PyObject *module, PyObject *unused);
+PyObject *fork_in_parent(PyObject *module, PyObject *unused);
+PyObject *fork_in_child(PyObject *module, PyObject *unused);
+
+/* Call for each view that is made, and each that ends. */
+void fork_note_view(const struct view *view);
+void fork_forget_view(const struct view *view);

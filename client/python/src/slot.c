@@ -1,0 +1,267 @@
+/* The life of a slot. */
+#include "client/python/src/slot.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "client/python/src/arguments.h"
+#include "client/python/src/errors.h"
+#include "client/python/src/site.h"
+
+#define RECLAIM_POLL_US 100
+#define RECLAIM_POLLS 2000
+
+PyTypeObject *slot_type, *slot_class;
+
+PyObject *slot_new(struct connection *connection, const poold_slot *raw, poold_site *site,
+                   bool was_received)
+{
+    poold_pool *pool = NULL;
+    poold_pool_info info = {.size = sizeof info};
+    int error = poold_pool_of(connection->client, raw->handle, &pool);
+    if (error || (error = poold_pool_get_info(pool, &info)))
+        error_raise(error);
+    struct slot *slot = error ? NULL : (struct slot *)PyType_GenericAlloc(slot_class, 0);
+    if (!slot) {
+        poold_release_at(connection->client, raw->handle, site);
+        return NULL;
+    }
+    slot->connection = connection_hold(connection);
+    slot->raw = *raw;
+    slot->pool = pool;
+    slot->capacity = info.slot_size;
+    slot->taken_at = slot->released_at = site;
+    slot->was_received = was_received;
+    slot->is_direct = info.direct;
+    slot->is_read_only =
+        info.read_only || (was_received && poold_is_shared(connection->client, raw->handle) != 0);
+    list_append(&connection->slots, &slot->in_connection);
+    return &slot->ob_base;
+}
+
+static bool refuse_inherited(const struct slot *slot)
+{
+    if (connection_is_inherited(slot->connection))
+        PyErr_SetString(error_class(POOLD_E_FORKED),
+                        "the slot is the parent process's: a child keeps only the views that were "
+                        "alive at the fork");
+    return connection_is_inherited(slot->connection);
+}
+
+bool slot_check(const struct slot *slot)
+{
+    if (refuse_inherited(slot))
+        return false;
+    if (slot->was_given_up)
+        PyErr_SetString(ClosedError, "the slot has been released or handed on");
+    else if (slot->connection->is_closed)
+        PyErr_SetString(ClosedError, "the slot's client is closed");
+    else if (slot->state == SLOT_IS_GONE)
+        PyErr_SetString(ClosedError, "the slot was revoked, or lost with the daemon");
+    else if (slot->state == SLOT_IS_MOVING)
+        PyErr_SetString(error_class(POOLD_E_BUSY), "another call is handing the slot on");
+    else
+        return true;
+    return false;
+}
+
+static void mark_gone(struct slot *slot)
+{
+    slot->state = SLOT_IS_GONE;
+    slot->release_is_due = false;
+    list_remove(&slot->in_connection);
+}
+
+/* Within a call. */
+static int give_back(struct slot *slot, poold_site *site)
+{
+    poold_client *client = slot->connection->client;
+    int error = 0;
+    mark_gone(slot);
+    if (slot->is_direct)
+        return poold_release_at(client, slot->raw.handle, site);
+    WITHOUT_GIL(error = poold_release_at(client, slot->raw.handle, site));
+    return error;
+}
+
+static PyObject *release_now(struct slot *slot, poold_site *site)
+{
+    connection_enter(slot->connection);
+    PyObject *result = none_or_raise(give_back(slot, site));
+    connection_leave(slot->connection);
+    return result;
+}
+
+static PyObject *release_or_defer(struct slot *slot, poold_site *site)
+{
+    slot->was_given_up = true;
+    if (!slot->views && slot->state == SLOT_IS_HELD)
+        return release_now(slot, site);
+    slot->release_is_due = true;
+    slot->released_at = site;
+    Py_RETURN_NONE;
+}
+
+PyObject *slot_release(struct slot *slot, PyObject *Py_UNUSED(unused))
+{
+    poold_site *site = site_of_caller();
+    if (refuse_inherited(slot))
+        return NULL;
+    if (slot->release_is_due || (slot->was_given_up && !slot->connection->client))
+        return PyErr_Format(error_class(POOLD_E_DOUBLE_RELEASE), "the slot was released already");
+    if (slot->was_given_up) /* for the library to refuse, and the audit to see */
+        return release_now(slot, site);
+    return slot->state == SLOT_IS_GONE ? Py_NewRef(Py_None) : release_or_defer(slot, site);
+}
+
+PyObject *slot_exit(struct slot *slot, PyObject *const *Py_UNUSED(values),
+                    Py_ssize_t Py_UNUSED(count))
+{
+    poold_site *site = site_of_caller();
+    if (slot->was_given_up || slot->state == SLOT_IS_GONE ||
+        connection_is_inherited(slot->connection))
+        Py_RETURN_NONE;
+    return release_or_defer(slot, site);
+}
+
+/* Bounded, since the slot comes back in the end anyway. */
+static void await_reclaim(poold_client *client, poold_handle handle)
+{
+    poold_slot unused;
+    for (int i = 0;
+         i < RECLAIM_POLLS && poold_resolve(client, handle, &unused) == POOLD_E_NOT_OWNER; i++)
+        usleep(RECLAIM_POLL_US);
+}
+
+/* To the daemon, a leak is a slot that a client holds at its end. So the slot goes to a client that
+ * is made for the purpose, and ends at once. */
+static int leak(const struct slot *slot)
+{
+    const struct connection *connection = slot->connection;
+    char name[64];
+    poold_client *heir = NULL;
+    poold_handle ticket = 0;
+    poold_slot raw = slot->raw;
+    snprintf(name, sizeof name, "%.50s (collected)", connection->name);
+    int error = poold_connect(connection->socket_path, name, &heir);
+    if (!error)
+        error = poold_offer_slot_at(connection->client, &raw, &ticket, slot->taken_at);
+    if (!error && (error = poold_claim_at(heir, ticket, &raw, slot->taken_at)))
+        poold_withdraw_at(connection->client, ticket, &raw, slot->taken_at);
+    poold_disconnect(heir);
+    if (!error)
+        await_reclaim(connection->client, raw.handle);
+    if (!error || error == POOLD_E_REVOKED)
+        return error;
+    return poold_release_at(connection->client, raw.handle, slot->taken_at);
+}
+
+static int warn_of_leak(const poold_site *site)
+{
+    return PyErr_ResourceWarning(NULL, 1, "the slot acquired at %s:%u was never released",
+                                 site ? site->file : "?", site ? site->line : 0);
+}
+
+/* Where nobody could catch an exception, and one may be on its way already. */
+static void end_unattended(struct slot *slot, bool is_leak)
+{
+    PyObject *type, *value, *traceback;
+    int error = 0;
+    PyErr_Fetch(&type, &value, &traceback);
+    connection_enter(slot->connection);
+    if (is_leak) {
+        mark_gone(slot);
+        WITHOUT_GIL(error = leak(slot));
+    } else {
+        error = give_back(slot, slot->released_at);
+    }
+    if (error && error != POOLD_E_DISCONNECTED && error != POOLD_E_RESTARTED) {
+        error_raise(error);
+        PyErr_WriteUnraisable((PyObject *)slot_class);
+    }
+    connection_leave(slot->connection);
+    if (is_leak && warn_of_leak(slot->taken_at) < 0)
+        PyErr_WriteUnraisable((PyObject *)slot_class);
+    PyErr_Restore(type, value, traceback);
+}
+
+static bool is_held_here(const struct slot *slot)
+{
+    return slot->state == SLOT_IS_HELD && !connection_is_inherited(slot->connection);
+}
+
+void slot_settle(struct slot *slot)
+{
+    if (slot->release_is_due && !slot->views && is_held_here(slot))
+        end_unattended(slot, false);
+}
+
+void slot_dealloc(struct slot *slot)
+{
+    PyTypeObject *type = Py_TYPE(&slot->ob_base);
+    if (is_held_here(slot))
+        end_unattended(slot, !slot->was_received);
+    list_remove(&slot->in_connection);
+    connection_drop(slot->connection);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(slot);
+    Py_DECREF(type);
+}
+
+void slots_release_finished(struct connection *connection)
+{
+    list_for_each(struct slot, slot, &connection->slots, in_connection) {
+        if (!is_held_here(slot) || !(slot->was_received || slot->release_is_due))
+            continue;
+        mark_gone(slot);
+        poold_release_at(connection->client, slot->raw.handle, slot->released_at);
+    }
+}
+
+void slots_end_all(struct connection *connection)
+{
+    slots_release_finished(connection);
+    list_for_each(struct slot, slot, &connection->slots, in_connection)
+        mark_gone(slot);
+}
+
+bool slot_begin_move(struct slot *slot, const char *verb, PyObject *size, PyObject *tag,
+                     poold_slot *parcel)
+{
+    uint64_t new_size = 0, new_tag = 0;
+    if (!argument_uint64(size, "size", &new_size) || !argument_uint64(tag, "tag", &new_tag) ||
+        !slot_check(slot))
+        return false;
+    if (slot->views)
+        return PyErr_Format(ViewError,
+                            "cannot %s the slot while %zu view(s) of it are alive: delete each "
+                            "array and memoryview that was made from it, and their slices",
+                            verb, slot->views);
+    if (new_size > slot->capacity)
+        return PyErr_Format(error_class(POOLD_E_INVALID), "size is %R, but the slot has %zu bytes",
+                            size, slot->capacity);
+    *parcel = (poold_slot){slot->raw.handle, slot->raw.data, size ? new_size : slot->raw.size,
+                           tag ? new_tag : slot->raw.tag};
+    slot->state = SLOT_IS_MOVING;
+    connection_enter(slot->connection);
+    return true;
+}
+
+void slot_fail(struct slot *slot, int error)
+{
+    if (error == POOLD_E_REVOKED || error == POOLD_E_RESTARTED || error == POOLD_E_STALE)
+        mark_gone(slot);
+    error_raise(error);
+}
+
+void slot_end_move(struct slot *slot, int error, bool stays)
+{
+    slot->state = SLOT_IS_HELD;
+    slot->was_given_up |= !error && !stays;
+    /* Without the daemon's answer, another client may have it. */
+    if (error ? error == POOLD_E_DISCONNECTED : !stays)
+        mark_gone(slot);
+    if (error)
+        slot_fail(slot, error);
+    slot_settle(slot);
+    connection_leave(slot->connection);
+}

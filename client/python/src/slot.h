@@ -1,0 +1,64 @@
+/* A slot in Python's hands.
+ *
+ *   HELD -> GONE               released, or its client has disconnected
+ *   HELD -> MOVING -> GONE     offered or sent; back to HELD if that fails, or if it was shared
+ *
+ * Its bytes are reached only through views. A view is made only of a HELD slot, and the slot leaves
+ * that state only when it has none: a release waits for the last view, and a move is refused. */
+#pragma once
+
+#include "client/python/src/connection.h"
+
+enum slot_state {
+    SLOT_IS_HELD,
+    SLOT_IS_MOVING,
+    SLOT_IS_GONE,
+};
+
+struct slot {
+    PyObject ob_base;
+    struct connection *connection;
+    struct list in_connection;
+    poold_slot raw;
+    poold_pool *pool;
+    size_t capacity;
+    size_t views;
+    poold_site *taken_at;
+    poold_site *released_at;
+    enum slot_state state;
+    bool release_is_due;
+    bool was_given_up; /* by the program, so that a further release is its mistake */
+    bool was_received; /* so being collected is no leak */
+    bool is_direct;
+    bool is_read_only;
+};
+
+extern PyType_Spec slot_spec;
+/* The extension's type, and the package's subclass of it, of which slots are made. */
+extern PyTypeObject *slot_type, *slot_class;
+
+/* Within a call: wraps a slot that the client has just got. On failure it releases it. */
+PyObject *slot_new(struct connection *connection, const poold_slot *raw, poold_site *site,
+                   bool was_received);
+/* False with an exception, unless the program may use the slot. */
+bool slot_check(const struct slot *slot);
+/* Call when a view has ended: carries out a release that was waiting for it. Never raises. */
+void slot_settle(struct slot *slot);
+/* Releases, as well as it can, each received slot and each whose release is due. */
+void slots_release_finished(struct connection *connection);
+/* The same before a disconnect, which ends the rest. */
+void slots_end_all(struct connection *connection);
+
+/* HELD -> MOVING, and begins a call. `parcel` is the slot with a `size` and `tag` argument applied;
+ * either may be NULL. False with an exception. */
+bool slot_begin_move(struct slot *slot, const char *verb, PyObject *size, PyObject *tag,
+                     poold_slot *parcel);
+/* Raises `error`, if any, and ends the call. With `stays`, success leaves the slot HELD. */
+void slot_end_move(struct slot *slot, int error, bool stays);
+/* Raises `error`, and marks the slot as GONE if it says that the client no longer has it. */
+void slot_fail(struct slot *slot, int error);
+
+/* The methods of slot.c. */
+PyObject *slot_release(struct slot *slot, PyObject *unused);
+PyObject *slot_exit(struct slot *slot, PyObject *const *values, Py_ssize_t count);
+void slot_dealloc(struct slot *slot);

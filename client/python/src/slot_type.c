@@ -1,0 +1,229 @@
+/* The methods and properties of a slot. */
+#include "client/python/src/arguments.h"
+#include "client/python/src/arrays.h"
+#include "client/python/src/errors.h"
+#include "client/python/src/site.h"
+#include "client/python/src/view.h"
+#include "proto/limits.h"
+
+static PyObject *slot_enter(struct slot *slot, PyObject *Py_UNUSED(unused))
+{
+    return slot_check(slot) ? Py_NewRef(&slot->ob_base) : NULL;
+}
+
+static PyObject *slot_offer(struct slot *slot, FAST_PARAMETERS)
+{
+    static const struct signature signature = {"offer", 0, {"size", "tag", "site"}};
+    PyObject *given[MAX_ARGUMENTS];
+    poold_site *site;
+    poold_slot parcel;
+    poold_handle ticket = 0;
+    int error = 0;
+    if (!arguments_sort(&signature, values, count, keywords, given) ||
+        !argument_site(given[2], &site) ||
+        !slot_begin_move(slot, "offer", given[0], given[1], &parcel))
+        return NULL;
+    WITHOUT_GIL(error = poold_offer_slot_at(slot->connection->client, &parcel, &ticket, site));
+    slot_end_move(slot, error, false);
+    return error ? NULL : PyLong_FromUnsignedLongLong(ticket);
+}
+
+static PyObject *list_of_tickets(const poold_handle *tickets, size_t count)
+{
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    for (size_t i = 0; list && i < count; i++) {
+        PyObject *ticket = PyLong_FromUnsignedLongLong(tickets[i]);
+        if (!ticket || PyList_SetItem(list, (Py_ssize_t)i, ticket) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *slot_share(struct slot *slot, FAST_PARAMETERS)
+{
+    static const struct signature signature = {"share", 1, {"readers", "size", "tag", "site"}};
+    PyObject *given[MAX_ARGUMENTS];
+    poold_site *site;
+    poold_slot parcel;
+    poold_handle tickets[LIMIT_SHARES]; /* the library refuses more */
+    uint64_t readers = 0;
+    int error = 0;
+    if (!arguments_sort(&signature, values, count, keywords, given) ||
+        !argument_uint64(given[0], "readers", &readers) || !argument_site(given[3], &site) ||
+        !slot_begin_move(slot, "share", given[1], given[2], &parcel))
+        return NULL;
+    WITHOUT_GIL(error = poold_share_at(slot->connection->client, &parcel, tickets, readers, site));
+    if (!error) {
+        slot->raw = parcel;
+        slot->is_read_only = true;
+    }
+    slot_end_move(slot, error, true);
+    return error ? NULL : list_of_tickets(tickets, readers);
+}
+
+/* For a call on a slot that stays. It counts as a view, so that no other thread ends the slot. */
+static PyObject *begin_use(struct slot *slot)
+{
+    return view_of_slot(slot, NULL);
+}
+
+static PyObject *end_use(struct slot *slot, PyObject *use, int error, PyObject *result)
+{
+    if (error)
+        slot_fail(slot, error);
+    Py_DECREF(use);
+    return result;
+}
+
+static PyObject *slot_keep(struct slot *slot, PyObject *Py_UNUSED(unused))
+{
+    int error = 0;
+    PyObject *use = begin_use(slot);
+    if (!use)
+        return NULL;
+    WITHOUT_GIL(error = poold_keep(slot->connection->client, slot->raw.handle));
+    return end_use(slot, use, error, error ? NULL : Py_NewRef(Py_None));
+}
+
+static PyObject *slot_renew(struct slot *slot, FAST_PARAMETERS)
+{
+    static const struct signature signature = {"renew", 0, {"ttl"}};
+    PyObject *given[MAX_ARGUMENTS], *use;
+    int ttl_ms = 0, error = 0;
+    if (!arguments_sort(&signature, values, count, keywords, given) ||
+        !argument_ms(given[0], "ttl", &ttl_ms) || !(use = begin_use(slot)))
+        return NULL;
+    WITHOUT_GIL(error = poold_renew(slot->connection->client, slot->raw.handle, ttl_ms));
+    return end_use(slot, use, error, error ? NULL : Py_NewRef(Py_None));
+}
+
+static PyObject *list_of_parts(struct slot *slot, const poold_slot *parts, size_t count)
+{
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < count; i++) {
+        PyObject *memory = view_as_memory(view_of_part(slot, &parts[i]));
+        if (!memory || PyList_Append(list, memory) < 0)
+            Py_CLEAR(list);
+        Py_XDECREF(memory);
+    }
+    return list;
+}
+
+static PyObject *slot_parts(struct slot *slot, PyObject *Py_UNUSED(unused))
+{
+    poold_slot parts[POOLD_MAX_PARTS];
+    size_t count = 0;
+    int error = 0;
+    PyObject *use = begin_use(slot);
+    if (!use)
+        return NULL;
+    poold_client *client = slot->connection->client;
+    WITHOUT_GIL(error = poold_parts(client, slot->raw.handle, parts, POOLD_MAX_PARTS, &count));
+    return end_use(slot, use, error, error ? NULL : list_of_parts(slot, parts, count));
+}
+
+static PyObject *get_buf(struct slot *slot, void *Py_UNUSED(closure))
+{
+    return view_as_memory(view_of_slot(slot, NULL));
+}
+
+static PyObject *get_held(struct slot *slot, void *Py_UNUSED(closure))
+{
+    bool is_held = slot_check(slot);
+    PyErr_Clear();
+    return PyBool_FromLong(is_held);
+}
+
+static PyObject *get_read_only(struct slot *slot, void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(slot->is_read_only);
+}
+
+static PyObject *get_handle(struct slot *slot, void *Py_UNUSED(closure))
+{
+    return PyLong_FromUnsignedLongLong(slot->raw.handle);
+}
+
+static PyObject *get_capacity(struct slot *slot, void *Py_UNUSED(closure))
+{
+    return PyLong_FromSize_t(slot->capacity);
+}
+
+static PyObject *get_size(struct slot *slot, void *Py_UNUSED(closure))
+{
+    return PyLong_FromSize_t(slot->raw.size);
+}
+
+static PyObject *get_tag(struct slot *slot, void *Py_UNUSED(closure))
+{
+    return PyLong_FromUnsignedLongLong(slot->raw.tag);
+}
+
+static int set_size(struct slot *slot, PyObject *value, void *Py_UNUSED(closure))
+{
+    uint64_t size = 0;
+    if (!argument_uint64(value ? value : Py_None, "size", &size) || !slot_check(slot))
+        return -1;
+    if (size > slot->capacity) {
+        PyErr_Format(error_class(POOLD_E_INVALID), "size is %R, but the slot has %zu bytes", value,
+                     slot->capacity);
+        return -1;
+    }
+    slot->raw.size = size;
+    return 0;
+}
+
+static int set_tag(struct slot *slot, PyObject *value, void *Py_UNUSED(closure))
+{
+    uint64_t tag = 0;
+    if (!argument_uint64(value ? value : Py_None, "tag", &tag) || !slot_check(slot))
+        return -1;
+    slot->raw.tag = tag;
+    return 0;
+}
+
+static PyMethodDef methods[] = {
+    {"__enter__", (PyCFunction)slot_enter, METH_NOARGS, NULL},
+    {"__exit__", (PyCFunction)(void (*)(void))slot_exit, METH_FASTCALL, NULL},
+    {"release", (PyCFunction)slot_release, METH_NOARGS,
+     "release($self)\n--\n\nGives the slot back, now or when its last view dies."},
+    FAST_METHOD("offer", slot_offer,
+                "offer($self, size=None, tag=None, site=None)\n--\n\n"
+                "Gives the slot up for a ticket, which any one client can claim."),
+    FAST_METHOD("share", slot_share,
+                "share($self, readers, size=None, tag=None, site=None)\n--\n\n"
+                "Makes the slot read-only, and returns a ticket for each further reader."),
+    {"keep", (PyCFunction)slot_keep, METH_NOARGS,
+     "keep($self)\n--\n\nMarks the slot as long-lived, so that it is never overdue."},
+    FAST_METHOD("renew", slot_renew,
+                "renew($self, ttl=None)\n--\n\nStarts its lifetime afresh; None is the pool's."),
+    {"parts", (PyCFunction)slot_parts, METH_NOARGS,
+     "parts($self)\n--\n\nA memoryview of each part, if the slot is an assembly's parent."},
+    {"_view", (PyCFunction)view_of_slot, METH_NOARGS, NULL},
+    {"_write_arrays", (PyCFunction)arrays_write, METH_O, NULL},
+    {"_read_arrays", (PyCFunction)arrays_read, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyGetSetDef properties[] = {
+    {"buf", (getter)get_buf, NULL, "A new memoryview of the first `size` bytes.", NULL},
+    {"held", (getter)get_held, NULL, "Whether the slot can still be used.", NULL},
+    {"read_only", (getter)get_read_only, NULL, "Whether its views are read-only.", NULL},
+    {"handle", (getter)get_handle, NULL, "The number that `poolctl inspect` takes.", NULL},
+    {"capacity", (getter)get_capacity, NULL, "Its pool's slot_size.", NULL},
+    {"size", (getter)get_size, (setter)set_size, "The bytes that are viewed and sent.", NULL},
+    {"tag", (getter)get_tag, (setter)set_tag, "64 bits that travel with the slot.", NULL},
+    {0},
+};
+
+PyType_Spec slot_spec = {
+    .name = "poolclient._core._Slot",
+    .basicsize = sizeof(struct slot),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = (PyType_Slot[]){{Py_tp_dealloc, slot_dealloc},
+                             {Py_tp_methods, methods},
+                             {Py_tp_getset, properties},
+                             {Py_bf_getbuffer, view_export_slot},
+                             {Py_bf_releasebuffer, view_release_nothing},
+                             {0}},
+};

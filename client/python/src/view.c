@@ -1,0 +1,101 @@
+#include "client/python/src/view.h"
+
+#include "client/python/src/errors.h"
+#include "client/python/src/fork.h"
+
+PyTypeObject *view_type;
+
+static PyObject *view_new(struct slot *slot, poold_pool *pool, const poold_slot *bytes,
+                          bool is_read_only)
+{
+    if (!slot_check(slot))
+        return NULL;
+    /* The type is not one that the collector tracks, so no Python code runs in here. */
+    struct view *view = (struct view *)PyType_GenericAlloc(view_type, 0);
+    if (!view)
+        return NULL;
+    view->slot = (struct slot *)Py_NewRef(&slot->ob_base);
+    view->pool = pool;
+    view->data = bytes->data;
+    view->size = bytes->size;
+    view->is_read_only = is_read_only;
+    slot->views++;
+    list_append(&slot->connection->views, &view->in_connection);
+    fork_note_view(view);
+    return &view->ob_base;
+}
+
+PyObject *view_of_slot(struct slot *slot, PyObject *Py_UNUSED(unused))
+{
+    return view_new(slot, slot->pool, &slot->raw, slot->is_read_only);
+}
+
+PyObject *view_of_part(struct slot *parent, const poold_slot *part)
+{
+    poold_pool *pool = NULL;
+    poold_pool_info info = {.size = sizeof info};
+    int error = poold_pool_of(parent->connection->client, part->handle, &pool);
+    if (error || (error = poold_pool_get_info(pool, &info)))
+        return error_raise(error);
+    return view_new(parent, pool, part, parent->is_read_only || info.read_only);
+}
+
+PyObject *view_as_memory(PyObject *view)
+{
+    PyObject *memory = view ? PyMemoryView_FromObject(view) : NULL;
+    Py_XDECREF(view);
+    return memory;
+}
+
+static int view_export(struct view *view, Py_buffer *buffer, int flags)
+{
+    if (view->is_read_only && flags & PyBUF_WRITABLE) {
+        buffer->obj = NULL;
+        PyErr_SetString(ViewError,
+                        "the slot is read-only: it is shared, or its pool was opened so");
+        return -1;
+    }
+    return PyBuffer_FillInfo(buffer, &view->ob_base, view->data, (Py_ssize_t)view->size,
+                             view->is_read_only, flags);
+}
+
+int view_export_slot(struct slot *slot, Py_buffer *buffer, int flags)
+{
+    buffer->obj = NULL;
+    /* The flags of numpy.ndarray(buffer=...), which would keep the slot itself and no view. */
+    if ((flags & ~PyBUF_WRITABLE) == PyBUF_ANY_CONTIGUOUS) {
+        PyErr_SetString(ViewError, "pass slot.buf here: this call would not keep the slot held");
+        return -1;
+    }
+    PyObject *view = view_of_slot(slot, NULL);
+    int result = view ? view_export((struct view *)view, buffer, flags) : -1;
+    Py_XDECREF(view);
+    return result;
+}
+
+void view_release_nothing(PyObject *Py_UNUSED(slot), Py_buffer *Py_UNUSED(buffer))
+{
+}
+
+static void view_dealloc(struct view *view)
+{
+    PyTypeObject *type = Py_TYPE(&view->ob_base);
+    struct slot *slot = view->slot;
+    struct connection *connection = slot->connection;
+    connection_enter(connection);
+    list_remove(&view->in_connection);
+    fork_forget_view(view);
+    slot->views--;
+    slot_settle(slot);
+    Py_DECREF(slot);
+    connection_leave(connection);
+    PyObject_Free(view);
+    Py_DECREF(type);
+}
+
+PyType_Spec view_spec = {
+    .name = "poolclient._core._View",
+    .basicsize = sizeof(struct view),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = (PyType_Slot[]){{Py_tp_dealloc, view_dealloc}, {Py_bf_getbuffer, view_export}, {0}},
+};

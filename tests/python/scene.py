@@ -1,0 +1,137 @@
+"""What the Python suites share. Run as a program, it runs them and reports in cmocka's words."""
+
+import gc
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+import warnings
+from pathlib import Path
+from typing import Any, Callable
+
+import poolclient
+
+BUILD = Path(os.environ.get("POOLD_BUILD", "build")).resolve()
+PATIENCE = 30
+CONFIG = """
+[pool frames]
+slot_size = 4K
+slots = 4
+mode = {mode}
+[pool single]
+slot_size = 4K
+slots = 1
+mode = {mode}
+[pool sized]
+slot_size = 64K
+max_slots = 4
+size_class = yes
+mode = {mode}
+[pool video]
+slot_size = 3M
+max_slots = 16
+mode = {mode}
+"""
+
+
+def wait_until(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "the condition did not come true"
+        time.sleep(0.002)
+
+
+def line(offset: int = 0) -> str:
+    """The caller's, as reports show it."""
+    frame = sys._getframe(1)
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno + offset}"
+
+
+def mapped_bytes() -> int:
+    """Of the pool `frames`, in this process."""
+    spans = [row.split()[0].split("-") for row in Path("/proc/self/maps").read_text().splitlines()
+             if "memfd:" in row and "frames" in row]
+    return sum(int(end, 16) - int(start, 16) for start, end in spans)
+
+
+class Scene(unittest.TestCase):
+    """A daemon for each case. A warning or an exception that nobody could catch fails it."""
+
+    mode = "direct"
+
+    def setUp(self) -> None:
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        (folder / "poold.conf").write_text(CONFIG.format(mode=self.mode))
+        self.socket = os.environ["POOLD_SOCKET"] = str(folder / "poold.sock")
+        self.daemon = subprocess.Popen(
+            [BUILD / "poold", "--config", folder / "poold.conf", "--socket", self.socket],
+            stderr=subprocess.DEVNULL)
+        self.addCleanup(self.stop_daemon)
+        self.enterContext(warnings.catch_warnings())
+        warnings.simplefilter("error", ResourceWarning)
+        self.unraisable: list[str] = []
+        sys.unraisablehook = lambda details: self.unraisable.append(repr(details.exc_value))
+        self.observer = self.connect("observer")
+        self.client = self.connect("subject")
+        self.pool = self.client.pool("frames")
+
+    def tearDown(self) -> None:
+        gc.collect(1)
+        self.assertEqual(self.unraisable, [])
+
+    def stop_daemon(self) -> None:
+        self.daemon.terminate()
+        self.daemon.wait()
+
+    def connect(self, name: str) -> poolclient.Client:
+        return self.enterContext(
+            poolclient.connect(self.socket, name, wait=PATIENCE, request_timeout=PATIENCE))
+
+    def stat(self, key: str, pool: str = "frames") -> Any:
+        return self.observer.request("stats", pool=pool)["pools"][0][key]
+
+    def events(self, kind: str) -> Any:
+        return self.observer.request("audit", event=kind)["events"]
+
+    def sites_held(self, pool: str = "frames") -> list[str]:
+        return [slot["site"] for slot in self.observer.request("slots", pool=pool)["slots"]]
+
+    def is_connected(self, name: str) -> bool:
+        return any(each["name"] == name for each in self.observer.request("clients")["clients"])
+
+    def assert_clean(self) -> None:
+        """Every slot is back, and the audit has nothing to say."""
+        stats = self.observer.stats()
+        self.assertEqual([pool["name"] for pool in stats["pools"] if pool["in_use"]], [])
+        self.assertEqual([kind for kind, count in stats["events"].items()
+                          if count and kind not in ("admin", "deep_channels")], [])
+
+    def python(self, program: str) -> "subprocess.Popen[str]":
+        child = self.enterContext(subprocess.Popen(
+            [sys.executable, "-c", program], text=True, stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE))
+        self.addCleanup(child.kill)
+        return child
+
+
+def run(case: unittest.TestCase) -> bool:
+    print(f"[ RUN      ] {case.id()}", flush=True)
+    result = unittest.TestResult()
+    case.run(result)
+    for _, trace in result.errors + result.failures:
+        print(trace)
+    print("[       OK ]" if result.wasSuccessful() else "[  FAILED  ]", case.id(), flush=True)
+    return result.wasSuccessful()
+
+
+def cases_of(suite: Any) -> list[unittest.TestCase]:
+    if isinstance(suite, unittest.TestCase):
+        return [suite]
+    return [case for part in suite for case in cases_of(part)]
+
+
+if __name__ == "__main__":
+    found = cases_of(unittest.defaultTestLoader.discover(os.path.dirname(__file__)))
+    sys.exit(not all([run(case) for case in found if "".join(sys.argv[1:2]) in case.id()]))

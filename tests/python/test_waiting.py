@@ -1,0 +1,168 @@
+"""Waiting: with threads, with signals, and under asyncio."""
+
+import asyncio
+import os
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import poolclient
+from scene import PATIENCE, Scene, line, wait_until
+
+
+class Direct(Scene):
+    def setUp(self):
+        super().setUp()
+        self.single = self.client.pool("single")
+        self.sender = self.client.sender("out", depth=1)
+        self.receiver = self.client.receiver("out")
+        self.threads = self.enterContext(ThreadPoolExecutor(4))
+
+    def await_waiter(self):
+        wait_until(lambda: self.stat("waiters", "single"))
+
+    def test_other_threads_run_during_a_wait_which_is_no_event(self):
+        with self.single.acquire():
+            waiting = self.threads.submit(self.single.acquire, PATIENCE)
+            self.await_waiter()
+        receiving = self.threads.submit(self.receiver.recv, PATIENCE)
+        self.sender.send(waiting.result(), tag=3)
+        with receiving.result() as slot:
+            self.assertEqual(slot.tag, 3)
+        self.assert_clean()
+
+    def test_a_slot_cannot_be_touched_while_a_send_waits(self):
+        self.sender.send(self.pool.acquire())
+        slot = self.pool.acquire()
+        sending = self.threads.submit(self.sender.send, slot, timeout=PATIENCE)
+        wait_until(lambda: not slot.held)
+        self.assertRaises(poolclient.BusyError, memoryview, slot)
+        self.assertRaises(poolclient.BusyError, slot.offer)
+        slot.release()
+        self.sender.close()
+        self.assertRaises(poolclient.ClosedError, sending.result)
+        self.receiver.recv().release()
+        self.assert_clean()
+
+    def test_closing_the_client_ends_a_receive(self):
+        receiving = self.threads.submit(self.receiver.recv)
+        wait_until(receiving.running)
+        self.client.close()
+        self.assertRaises(poolclient.ClosedError, receiving.result, PATIENCE)
+        wait_until(lambda: not self.is_connected("subject"))
+
+    def test_threads_share_everything(self):
+        self.addCleanup(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(1e-5)
+
+        def produce(tags):
+            for tag in tags:
+                self.sender.send_array([tag], self.pool, tag, PATIENCE)
+
+        def consume():
+            return [self.receiver.recv_array(PATIENCE)[0] for _ in range(100)]
+
+        jobs = [self.threads.submit(consume), self.threads.submit(consume),
+                self.threads.submit(produce, range(100)),
+                self.threads.submit(produce, range(100, 200))]
+        self.assertCountEqual(jobs[0].result() + jobs[1].result(), range(200))
+        self.assert_clean()
+
+    def under_signals(self, handler, wait):
+        """Signals keep coming, so that one finds the wait asleep."""
+        stop, main = threading.Event(), threading.get_ident()
+
+        def pester():
+            while not stop.wait(0.01):
+                signal.pthread_kill(main, signal.SIGUSR1)
+
+        signal.signal(signal.SIGUSR1, handler)
+        pestering = self.threads.submit(pester)
+        try:
+            return wait()
+        finally:
+            stop.set()
+            pestering.result()
+
+    def test_a_handler_that_raises_ends_each_kind_of_wait(self):
+        self.sender.send(self.pool.acquire())
+        empty = self.client.receiver("empty")
+        with self.single.acquire() as slot:
+            for wait in (lambda: self.single.acquire(), lambda: empty.recv(),
+                         lambda: self.sender.send(slot)):
+                def interrupt(_, frame):
+                    if frame.f_code is wait.__code__:
+                        raise KeyboardInterrupt
+                self.assertRaises(KeyboardInterrupt, self.under_signals, interrupt, wait)
+            self.assertTrue(slot.held)
+        self.receiver.recv().release()
+        self.assert_clean()
+
+    def test_a_wait_outlasts_other_handlers_and_keeps_its_deadline(self):
+        with self.single.acquire():
+            self.assertRaises(poolclient.ExhaustedError, self.under_signals, lambda *_: None,
+                              lambda: self.single.acquire(0.05))
+
+    def test_ctrl_c(self):
+        with self.single.acquire():
+            child = self.python("import poolclient, signal\n"
+                                "def once(*details):\n"
+                                "    signal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+                                "    signal.default_int_handler(*details)\n"
+                                "signal.signal(signal.SIGINT, once)\n"
+                                "poolclient.connect().pool('single').acquire()")
+            self.await_waiter()
+            wait_until(lambda: child.send_signal(signal.SIGINT) or child.poll() is not None)
+            self.assertIn("KeyboardInterrupt", child.communicate()[1])
+
+    def test_await_a_slot(self):
+        async def main():
+            with await self.single.acquire_async():
+                task, site = asyncio.create_task(self.single.acquire_async(PATIENCE)), line()
+                await asyncio.to_thread(self.await_waiter)
+                self.assertFalse(task.done())
+            with await task:
+                self.assertEqual(self.sites_held("single"), [site])
+                self.assertEqual(self.events("exhausted"), [])
+                with self.assertRaises(poolclient.ExhaustedError):
+                    await self.single.acquire_async(0.01)
+        asyncio.run(main())
+
+    def test_cancelled_waits_take_nothing_and_leave_no_descriptor(self):
+        async def main():
+            self.receiver.fileno()
+            before = os.listdir("/proc/self/fd")
+            with self.single.acquire():
+                tasks = [asyncio.create_task(self.single.acquire_async()),
+                         asyncio.create_task(self.receiver.recv_async())]
+                await asyncio.to_thread(self.await_waiter)
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            self.assertEqual(os.listdir("/proc/self/fd"), before)
+        asyncio.run(main())
+        self.assert_clean()
+
+    def test_tasks_pass_slots_through_a_full_channel(self):
+        receiver = self.observer.receiver("out", report_no_sender=True)
+
+        async def produce():
+            with self.sender:
+                for tag in range(12):
+                    await self.sender.send_async(await self.pool.acquire_async(), tag=tag)
+
+        async def consume():
+            return [slot.tag async for slot in receiver]
+
+        async def main():
+            with self.assertRaises(TimeoutError):
+                await receiver.recv_async(0.01)
+            first, second, _ = await asyncio.gather(consume(), consume(), produce())
+            self.assertCountEqual(first + second, range(12))
+        asyncio.run(asyncio.wait_for(main(), PATIENCE))
+        self.assert_clean()
+
+
+class Brokered(Direct):
+    mode = "brokered"
