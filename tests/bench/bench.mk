@@ -1,7 +1,8 @@
 # The benchmark; docs/performance.md describes it.
 #   make bench BENCH_ARGS='--rounds 3 direct'   installs the peers first; run-bench installs nothing
 
-BENCH_PACKAGES := g++ libdpdk-dev libnuma-dev libbsd-dev iceoryx libiceoryx-binding-c-dev libboost-dev
+BENCH_PACKAGES := g++ libdpdk-dev libnuma-dev libbsd-dev iceoryx libiceoryx-binding-c-dev libboost-dev \
+	python3-dev python3-numpy
 BENCH_ARGS ?=
 
 BENCH := $(BUILD)/bench
@@ -44,10 +45,15 @@ $(BENCH)/boost: $(call bench_objects,peers/boost.cpp) $(BENCH_LOOP)
 $(BENCH_OWN) $(BENCH_PEERS:%=$(BENCH)/%):
 	$(call say,LINK) $(LINK) $(call rpath,/..) $(BENCH_LIBS_$(@F))
 
+$(BENCH)/python: python
+	$(call say,WRITE) printf '#!/bin/sh\nPYTHONPATH="%s" OPENBLAS_NUM_THREADS=1 exec "%s" "%s" "$$@"\n' \
+		'$(abspath $(BUILD)/python)' '$(PYTHON)' '$(abspath tests/bench/peers/python.py)' >$@ && \
+		chmod +x $@
+
 .PHONY: bench-programs run-bench
 # A peer that does not build is left out, and its rows say so.
 bench-programs: $(BUILD)/poold $(BENCH_OWN)
-	@for peer in $(BENCH_PEERS); do \
+	@for peer in $(BENCH_PEERS) python; do \
 		$(MAKE) $(BENCH)/$$peer >$(BENCH)/$$peer.log 2>&1 && continue; \
 		rm -f $(BENCH)/$$peer; \
 		echo "$$peer was not built: see $(BENCH)/$$peer.log. \`make bench\` installs the peers."; \

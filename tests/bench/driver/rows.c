@@ -48,6 +48,15 @@
     {"elastic", "poold neighbours=1 " ELASTIC, TARGET_NONE, 0}, \
     {"plain", "poold neighbours=1", TARGET_AT_MOST, 1.1},       \
     {"alone", "poold", TARGET_AT_MOST, 1.1}}
+#define AGAINST_MULTIPROCESSING {                    \
+    {"poold", "python", TARGET_NONE, 0},             \
+    {"Queue", "python by=queue", TARGET_FASTER, 50}, \
+    {"new block", "python by=block", TARGET_FASTER, 5}}
+#define BESIDE_MULTIPROCESSING {                  \
+    {"poold", "python", TARGET_NONE, 0},          \
+    {"Queue", "python by=queue", TARGET_NONE, 0}, \
+    {"new block", "python by=block", TARGET_NONE, 0}}
+#define PYTHON_UNDER(bound) {{"poold", "python", TARGET_UNDER, bound}}
 #define PROBE_UNDER(bound) {{"poold", "probe", TARGET_UNDER, bound}}
 
 const struct row rows[] = {
@@ -93,6 +102,15 @@ const struct row rows[] = {
 
     {"features", "acquire + release, holding 64, with features that it does not use",
      "hold=64", AGAINST_PLAIN, .unit = UNIT_NS},
+
+    {"python-acquire", "acquire + release from Python",
+     "shape=cycle", PYTHON_UNDER(1000), .unit = UNIT_NS},
+    {"python-with", "acquire + release from Python, by `with`",
+     "shape=with", PYTHON_UNDER(1000), .unit = UNIT_NS},
+    {"python-frame", "passing a 1080p array between Python processes",
+     "shape=frames", AGAINST_MULTIPROCESSING, .two_cpus = true},
+    {"python-filled", "the same, with every byte written and read",
+     "shape=frames fill=1", BESIDE_MULTIPROCESSING, .two_cpus = true},
 
     {"reclaim", "from killing the holder of 4,096 slots until another has them",
      "shape=reclaim", PROBE_UNDER(10 * MS), .unit = UNIT_NS},
