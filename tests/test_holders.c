@@ -46,6 +46,7 @@ static void a_holder_paused_in_a_debugger_keeps_its_slots_and_data(void **mode)
     struct user user = frames_open(daemon, "busy");
     for (int64_t end = now_ms() + PAUSE_MS; now_ms() < end; usleep(20000))
         churn(user, SLOTS - HELD, 'x');
+    tracer_finish(&debugged);
     tracer_release(&debugged);
     child_join(debugged.child);
     churn(user, SLOTS, 'y');

@@ -184,11 +184,18 @@ static void judge_witness(size_t witness)
     assert_in_range(lost, 0, excused);
 }
 
+/* A client's or a channel's end would give up what is stuck in it, so this comes first. */
+static void assert_none_stuck(void)
+{
+    drain();
+    rival_take_up_to(trial.slots);
+}
+
 static void judge(void)
 {
     if (trial.fate == KILLED)
         overtake();
-    drain();
+    assert_none_stuck();
     for (size_t i = 0; i < COUNT_OF(witnesses); i++) {
         if (witnesses[i].channel)
             judge_witness(i);
@@ -197,12 +204,12 @@ static void judge(void)
     poold_channel_close(sender.channel);
 }
 
-#define ACT(its_name, function, ...)                                                          \
-    .name = (its_name), .rehearse = rehearse, .perform = (function), .reach = STEP_BATCH + 1, \
-    .set = set, .cue = cue, .overtake = overtake, .judge = judge,                             \
-    .details = &(const struct details)                                                        \
-    {                                                                                         \
-        __VA_ARGS__                                                                           \
+#define ACT(its_name, function, ...)                                                           \
+    .name = (its_name), .rehearse = rehearse, .perform = (function), .reach = STEP_BATCH + 1,  \
+    .set = set, .cue = cue, .overtake = overtake, .review = assert_none_stuck, .judge = judge, \
+    .details = &(const struct details)                                                         \
+    {                                                                                          \
+        __VA_ARGS__                                                                            \
     }
 #define SEND(name, ...) ACT(name, send_all, POOLD_SEND, __VA_ARGS__)
 #define RECV(name, ...) ACT(name, receive, POOLD_RECV, __VA_ARGS__)

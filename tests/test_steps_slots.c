@@ -126,6 +126,12 @@ static void acquire_batch_in_vain(void)
         trial.victim.count = STEP_BATCH;
 }
 
+/* Puts the victim's slot where only the markers lead a search. */
+static void fill_half(void)
+{
+    rival_take_up_to(trial.slots / 2);
+}
+
 /* The victim's release has to set the markers that this clears. */
 static void fill_the_rest(void)
 {
@@ -246,7 +252,7 @@ int main(int argc, char **argv)
         {"first release", acquire, release, .reach = 1},
         {"fast release", cycle_and_acquire, release, .reach = 1},
         {"release into a full pool", cycle_and_acquire, release, .reach = 1, .slots = 130,
-         .cue = fill_the_rest},
+         .set = fill_half, .cue = fill_the_rest},
         {"delayed release", acquire, release_later, .reach = 1},
         {"release of all", acquire_batch, release_all, .reach = STEP_BATCH},
         {"first batch", NULL, acquire_batch, .reach = STEP_BATCH},

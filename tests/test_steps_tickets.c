@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "tests/support/step_scene.h"
+#include "tests/support/ticket_scene.h"
 
 #define CLIENT (trial.victim.user.client)
 #define HELD (trial.victim.slots)
@@ -17,7 +18,8 @@ static struct tally {
     int claims[TICKETS];
 } * tally;
 
-static poold_slot reading; /* the rival's own reference, if it has one */
+static poold_slot reading;               /* the rival's own reference, if it has one */
+static poold_handle others[TICKETS + 1]; /* the rival's tickets for another slot */
 
 static poold_slot take_numbered(struct user user)
 {
@@ -148,8 +150,31 @@ static void claim_and_stop_reading(void)
     stop_reading();
 }
 
+/* This reuses any reference that an eviction has freed from under the victim. */
+static void race(void)
+{
+    claim_and_stop_reading();
+    if (trial.fate != EVICTED_AND_RESUMED)
+        return;
+    poold_slot slot = frames_take(trial.rival.user, 0);
+    number_write(&slot, NUMBER + 1);
+    assert_ok(poold_share(RIVAL, &slot, others, COUNT_OF(others)));
+    assert_ok(poold_release(RIVAL, slot.handle));
+}
+
+static void judge_others(void)
+{
+    for (size_t i = 0; i < COUNT_OF(others) && others[i]; i++) {
+        poold_slot slot = ticket_claim(RIVAL, others[i]);
+        assert_int_equal(number_read(&slot), NUMBER + 1);
+        assert_ok(poold_release(RIVAL, slot.handle));
+        others[i] = 0;
+    }
+}
+
 static void judge(void)
 {
+    judge_others();
     claim_and_stop_reading();
     for (size_t i = 0; i < TICKETS; i++)
         assert_in_range(tally->claims[i], tally->is_published[i] && victim_is_spared(), 1);
@@ -158,7 +183,7 @@ static void judge(void)
 #define ACT(its_name, its_set, its_rehearsal, function)                                       \
     .name = (its_name), .set = (its_set), .rehearse = (its_rehearsal), .perform = (function), \
     .judge = judge
-#define RACED(slots) .reach = (slots), .overtake = claim_and_stop_reading
+#define RACED(slots) .reach = (slots) + 1, .overtake = race
 
 int main(int argc, char **argv)
 {

@@ -173,6 +173,8 @@ static void trial_end(struct tracee *tracee)
     if (victim_is_killed()) {
         child_kill(tracee->child);
     } else {
+        tracer_finish(tracee);
+        call(victim_is_spared() ? trial.act->review : NULL);
         tracer_release(tracee);
         child_join(tracee->child);
     }

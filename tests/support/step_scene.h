@@ -38,7 +38,8 @@ struct act {
     void (*cue)(void);  /* before it performs */
     void (*wake)(void); /* whenever it is about to sleep */
     void (*overtake)(void);
-    void (*judge)(void); /* once it has gone; gives back all that these have taken */
+    void (*review)(void); /* once a victim that is spared has performed, and before it leaves */
+    void (*judge)(void);  /* once it has gone; gives back all that these have taken */
     const void *details;
 };
 

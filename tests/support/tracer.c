@@ -27,6 +27,12 @@ char *tracer_describe(struct point point)
                    (size_t)(point.address - (uintptr_t)info.dli_fbase), point.passes + 1);
 }
 
+void tracer_finish(struct tracee *tracee)
+{
+    if (!tracee->is_at_end)
+        tracer_run_to(tracee, (struct point){0});
+}
+
 #ifdef __x86_64__
 
 #define OPCODE_TRAP 0xcc
@@ -228,7 +234,7 @@ void tracer_record(struct tracee *tracee, struct recording *out)
     record_steps(tracee, out);
     require(sched_setaffinity(0, sizeof before, &before) == 0);
     out->points[out->count++] = (struct point){0};
-    tracer_run_to(tracee, (struct point){0});
+    tracer_finish(tracee);
 }
 
 bool tracer_run_to(struct tracee *tracee, struct point point)
@@ -255,8 +261,6 @@ bool tracer_run_to(struct tracee *tracee, struct point point)
 
 void tracer_release(struct tracee *tracee)
 {
-    if (!tracee->is_at_end)
-        run_to_trap(tracee);
     control(tracee, PTRACE_DETACH, 0, 0);
 }
 

@@ -39,7 +39,9 @@ void tracer_attach(struct tracee *tracee);
 void tracer_record(struct tracee *tracee, struct recording *out);
 /* False if it took another path, and has come to the end instead. */
 bool tracer_run_to(struct tracee *tracee, struct point point);
-/* Runs the rest of the body, and lets the child go on by itself. */
+/* Runs the rest of the body. */
+void tracer_finish(struct tracee *tracee);
+/* Lets the child go on by itself, from the body's end. */
 void tracer_release(struct tracee *tracee);
 /* The module and offset, for addr2line. */
 char *tracer_describe(struct point point);
