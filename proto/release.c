@@ -189,7 +189,8 @@ int slot_release(const struct party *party, uint64_t handle, int delay_ms)
 
 bool slot_take_back(const struct party *party, uint32_t index, uint64_t word, int delay_ms)
 {
-    bool revoking = party->owner == OWNER_DAEMON &&
+    /* A shared slot's own handle ended with the share: it is a reference that is revoked. */
+    bool revoking = party->owner == OWNER_DAEMON && word_state(word) != SLOT_SHARED &&
                     (party->site == DAEMON_SITE_EXPIRED || party->site == DAEMON_SITE_OPERATOR);
     return give_up(party, index, word, delay_ms, revoking ? FLAG_TAKEN_BACK : 0);
 }

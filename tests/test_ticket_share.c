@@ -314,6 +314,20 @@ static void the_kernel_stops_a_read_only_clients_writes(void **mode)
     life_finish(daemon, user.client);
 }
 
+static void reclaiming_the_last_reader_does_not_excuse_the_sharers_old_handle(void **mode)
+{
+    struct daemon *daemon = frames_start(*mode, 1, "");
+    struct user user = frames_open(daemon, "sharer");
+    poold_slot slot = frames_take(user, 's');
+    poold_handle old = slot.handle;
+    assert_ok(poold_share(user.client, &slot, NULL, 0));
+    report(daemon, "reclaim", value_of("{s:s,s:b}", "pool", "frames", "force", true));
+    assert_error(poold_release(user.client, slot.handle), POOLD_E_REVOKED);
+    assert_error(poold_release(user.client, old), POOLD_E_DOUBLE_RELEASE);
+    assert_int_equal(report_count(daemon, "double_release"), 1);
+    life_finish(daemon, user.client);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -329,6 +343,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(a_readers_delayed_release_keeps_the_bytes),
         TEST_BOTH_MODES(a_read_only_client_reads_and_passes_on),
         TEST_BOTH_MODES(the_kernel_stops_a_read_only_clients_writes),
+        TEST_BOTH_MODES(reclaiming_the_last_reader_does_not_excuse_the_sharers_old_handle),
     };
     return RUN_TESTS(tests, argc, argv);
 }
