@@ -191,6 +191,13 @@ static void assert_none_stuck(void)
     rival_take_up_to(trial.slots);
 }
 
+/* A subscriber has slots queued for as long as it stays. */
+static void review(void)
+{
+    if (DETAILS->mode == POOLD_QUEUE || DETAILS->role == POOLD_SEND)
+        assert_none_stuck();
+}
+
 static void judge(void)
 {
     if (trial.fate == KILLED)
@@ -204,12 +211,12 @@ static void judge(void)
     poold_channel_close(sender.channel);
 }
 
-#define ACT(its_name, function, ...)                                                           \
-    .name = (its_name), .rehearse = rehearse, .perform = (function), .reach = STEP_BATCH + 1,  \
-    .set = set, .cue = cue, .overtake = overtake, .review = assert_none_stuck, .judge = judge, \
-    .details = &(const struct details)                                                         \
-    {                                                                                          \
-        __VA_ARGS__                                                                            \
+#define ACT(its_name, function, ...)                                                          \
+    .name = (its_name), .rehearse = rehearse, .perform = (function), .reach = STEP_BATCH + 1, \
+    .set = set, .cue = cue, .overtake = overtake, .review = review, .judge = judge,           \
+    .details = &(const struct details)                                                        \
+    {                                                                                         \
+        __VA_ARGS__                                                                           \
     }
 #define SEND(name, ...) ACT(name, send_all, POOLD_SEND, __VA_ARGS__)
 #define RECV(name, ...) ACT(name, receive, POOLD_RECV, __VA_ARGS__)
