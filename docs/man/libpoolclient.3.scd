@@ -14,7 +14,8 @@ cc app.c $(pkg-config --cflags --libs poolclient)
 
 The library is the client of *poold*(8). A *poold_slot* has a _handle_, its
 _data_, its _size_, and the _tag_ of its sender. The header has each call's
-types, and _poolclient.hpp_ wraps it for C++.
+types, _poolclient.hpp_ wraps it for C++, and _poolclient_array.h_ describes the
+arrays that the Python package puts in slots.
 
 Unless said otherwise, a call returns 0 or a negative error. Timeouts are in
 milliseconds, and -1 waits for ever. A struct that begins with _size_ must be
