@@ -29,12 +29,17 @@ private() {
 }
 
 private apt-get -qq update
-msgpack=libmsgpack-dev
-if private apt-cache policy libmsgpack-c-dev | grep -q 'Candidate: [0-9]'; then
-    msgpack=libmsgpack-c-dev
-fi
+# Of each library in the table of packages, "a|b" or "a", the first name that apt knows.
+libraries=$(awk '$3 == "library" { gsub(/\|/, " ", $2); print $2 }' .ci/packages |
+    while read -r choices; do
+        for name in $choices; do
+            private apt-cache policy "$name" | grep -q 'Candidate: [0-9]' && break
+        done
+        echo "$name"
+    done)
+# shellcheck disable=SC2086 # one argument for each name
 private apt-get -qq install --download-only --no-install-recommends \
-    libc6-dev libuv1-dev $msgpack libjansson-dev libdw-dev libcmocka-dev libsystemd-dev libncurses-dev
+    libc6-dev libpython3-dev libsystemd-dev $libraries
 
 rm -rf "$folder/root"
 mkdir -p "$folder/root/usr/lib"
