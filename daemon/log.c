@@ -1,24 +1,78 @@
 #include "daemon/log.h"
 
+#define SD_JOURNAL_SUPPRESS_LOCATION
+
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <systemd/sd-journal.h>
 #include <unistd.h>
 
 #include "daemon/sink.h"
 #include "proto/text.h"
 
+#define MESSAGE_SIZE 2048
+#define JOURNAL_FIELDS 16
+
 static struct sink sink = SINK_INIT(STDERR_FILENO);
+
+/* On the sink's thread, since the journal may be slow too. */
+static bool send_to_journal(char *line)
+{
+    static char identifier[] = "SYSLOG_IDENTIFIER=poold";
+    struct iovec fields[JOURNAL_FIELDS] = {{identifier, sizeof identifier - 1}};
+    int count = 1;
+    for (char *field; count < JOURNAL_FIELDS && (field = strsep(&line, "\t"));)
+        fields[count++] = (struct iovec){field, strlen(field)};
+    return sd_journal_sendv(fields, count) == 0;
+}
+
+void log_start(void)
+{
+    const char *stream = getenv("JOURNAL_STREAM");
+    char ours[48];
+    struct stat status;
+    if (!stream || fstat(STDERR_FILENO, &status) < 0)
+        return;
+    snprintf(ours, sizeof ours, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    if (strcmp(stream, ours) == 0)
+        sink.deliver = send_to_journal;
+}
+
+bool log_is_journal(void)
+{
+    return sink.deliver;
+}
+
+__attribute__((format(printf, 2, 0))) static void put(const char *fields, const char *format,
+                                                      va_list args)
+{
+    char text[MESSAGE_SIZE];
+    char line[LOG_FIELDS_SIZE + TEXT_CLEAN_SIZE(MESSAGE_SIZE) + 16] = "poold: ";
+    vsnprintf(text, sizeof text, format, args);
+    if (log_is_journal())
+        snprintf(line, sizeof line, "%s\tMESSAGE=", fields);
+    size_t length = strlen(line);
+    text_clean(line + length, sizeof line - length, text);
+    sink_put(&sink, line);
+}
 
 void log_line(const char *format, ...)
 {
-    char text[2048] = "poold: ";
-    char clean[TEXT_CLEAN_SIZE(sizeof text)];
-    size_t prefix = sizeof "poold: " - 1;
     va_list args;
     va_start(args, format);
-    vsnprintf(text + prefix, sizeof text - prefix, format, args);
+    put("PRIORITY=6", format, args);
     va_end(args);
-    sink_put(&sink, text_clean(clean, sizeof clean, text));
+}
+
+void log_with_fields(const char *fields, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    put(fields, format, args);
+    va_end(args);
 }
 
 void log_flush(void)

@@ -1,8 +1,17 @@
-/* The daemon's log, on stderr: one line a message, whatever text goes into it. */
+/* The daemon's log, on stderr: one line a message, whatever text goes into it. Where stderr is
+ * systemd's journal, messages go there directly, with fields of their own. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
+#define LOG_FIELDS_SIZE 2048
+
+void log_start(void);
+bool log_is_journal(void);
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* `fields` are KEY=value in clean text, with tabs between them. */
+void log_with_fields(const char *fields, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 void log_flush(void);
 uint64_t log_dropped(void);

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sysexits.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -21,21 +22,25 @@
 #include "daemon/net/listener.h"
 #include "daemon/pool/service.h"
 #include "daemon/setup.h"
+#include "daemon/state/keeper.h"
+#include "daemon/state/recover.h"
+#include "daemon/supervisor/supervise.h"
 #include "daemon/tick.h"
 #include "proto/text.h"
 
 enum {
-    EXIT_USAGE = 2
+    EXIT_USAGE = 2,
 };
 
 struct options {
     const char *config;
     const char *socket;
     bool check_only;
+    bool supervises;
 };
 
 static const char usage[] =
-    "Usage: poold [--config FILE] [--socket PATH] [--check-config]\n"
+    "Usage: poold [--config FILE] [--socket PATH] [--check-config] [--supervise]\n"
     "\n"
     "Serves pools of shared-memory slots, in the foreground, and logs to stderr.\n"
     "\n"
@@ -44,6 +49,8 @@ static const char usage[] =
     "  -s, --socket PATH   default: $POOLD_SOCKET, else $XDG_RUNTIME_DIR/poold/poold.sock, or\n"
     "                      " SOCKET_SYSTEM_PATH " for root\n"
     "      --check-config  check the config, and exit\n"
+    "      --supervise     keep the pools in a parent process, which starts the daemon again\n"
+    "                      whenever it ends; SIGUSR2 restarts it, perhaps into a new binary\n"
     "  -h, --help          show this\n"
     "      --version       show the version\n"
     "\n"
@@ -51,10 +58,13 @@ static const char usage[] =
 
 static struct options parse_options(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"config", required_argument, NULL, 'c'}, {"socket", required_argument, NULL, 's'},
-        {"check-config", no_argument, NULL, 'k'}, {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},      {0}};
+    static const struct option known[] = {{"config", required_argument, NULL, 'c'},
+                                          {"socket", required_argument, NULL, 's'},
+                                          {"check-config", no_argument, NULL, 'k'},
+                                          {"supervise", no_argument, NULL, 'p'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {"version", no_argument, NULL, 'v'},
+                                          {0}};
     struct options options = {0};
     int option;
     while ((option = getopt_long(argc, argv, "c:s:h", known, NULL)) != -1 && option != '?') {
@@ -64,6 +74,8 @@ static struct options parse_options(int argc, char **argv)
             options.socket = optarg;
         else if (option == 'k')
             options.check_only = true;
+        else if (option == 'p')
+            options.supervises = true;
         else
             exit(fputs(option == 'h' ? usage : "poold " POOLD_VERSION "\n", stdout) < 0);
     }
@@ -133,18 +145,38 @@ static void raise_fd_limit(void)
     }
 }
 
-static int serve(const struct options *options, struct config *config, struct failure *failure)
+static int take_state(struct failure *failure)
+{
+    if (store_open(failure) == 0 && (!store_is_inherited() || recover_state(failure) == 0))
+        return 0;
+    struct failure cause = *failure;
+    if (!keeper_had_state())
+        return cause.code;
+    return fail(failure, cause.code,
+                "cannot adopt the stored state, which is left as it is: %s. Start a poold that "
+                "can, or stop the service, which drops the state",
+                cause.message);
+}
+
+static void announce(void)
+{
+    char status[256];
+    size_t count = 0;
+    list_for_each(struct pool, pool, &live_pools, link)
+        count++;
+    snprintf(status, sizeof status, "%zu %s on %s", count, count == 1 ? "pool" : "pools",
+             listener_path());
+    if (store_is_inherited())
+        log_line("restarted with the stored state, and %zu of its clients", client_count());
+    log_line("ready: %s", status);
+    keeper_tell_ready(status);
+}
+
+static int serve(const struct options *options, struct failure *failure)
 {
     char buffer[SOCKET_PATH_SIZE];
-    const char *path = choose_socket(options->socket, buffer);
-    setup_adopt(config, options->config);
-    if (!path)
-        return fail(failure, E_INVALID,
-                    "$XDG_RUNTIME_DIR is not set; name a socket with --socket or $POOLD_SOCKET");
-    raise_fd_limit();
-    if (watch_signals(failure) || listener_check(path, failure))
+    if (listener_prepare(choose_socket(options->socket, buffer), failure))
         return failure->code;
-
     jobs_start();
     pools_start_service();
     channels_start_service();
@@ -152,12 +184,13 @@ static int serve(const struct options *options, struct config *config, struct fa
     audit_start();
     connections_start();
     tick_start();
-    if (setup_start(failure) || listener_start(path, (mode_t)config->socket_mode, failure))
+    if (take_state(failure) || setup_start(failure) ||
+        listener_start((mode_t)setup_live()->socket_mode, failure))
         return failure->code;
-    log_line("ready: %zu %s on %s", config->pool_count, config->pool_count == 1 ? "pool" : "pools",
-             path);
-
+    recover_clients();
+    announce();
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+
     listener_stop();
     findings_collect_all();
     audit_finish();
@@ -165,28 +198,55 @@ static int serve(const struct options *options, struct config *config, struct fa
     return 0;
 }
 
+static struct config *load_config(const struct options *options)
+{
+    struct config_error error;
+    struct config *config =
+        options->config ? config_load(options->config, &error) : config_load_default(&error);
+    if (!config)
+        fprintf(stderr, "%s\n", error.text);
+    return config;
+}
+
+static int check_config(const struct options *options)
+{
+    char clean[1024];
+    struct config *config = load_config(options);
+    if (!config)
+        return EXIT_FAILURE;
+    printf("%s: ok, %zu %s\n",
+           text_clean(clean, sizeof clean, config->path ? config->path : "built-in pools"),
+           config->pool_count, config->pool_count == 1 ? "pool" : "pools");
+    config_free(config);
+    return EXIT_SUCCESS;
+}
+
+static int run(const struct options *options)
+{
+    struct failure failure = {0};
+    struct config *config = NULL;
+    log_start();
+    if (!watch_signals(&failure) && !keeper_start(&failure) && (config = load_config(options))) {
+        setup_adopt(config, options->config);
+        serve(options, &failure);
+    }
+    if (failure.code)
+        log_with_fields("PRIORITY=3", "%s", failure.message);
+    log_flush();
+    if (config && !failure.code)
+        return EXIT_SUCCESS;
+    if (!keeper_had_state())
+        return EXIT_FAILURE;
+    /* The keeper must go on trying, or it would drop the pools; but not at full speed. */
+    sleep(1);
+    return EX_TEMPFAIL;
+}
+
 int main(int argc, char **argv)
 {
     struct options options = parse_options(argc, argv);
-    struct config_error error;
-    struct config *config =
-        options.config ? config_load(options.config, &error) : config_load_default(&error);
-    if (!config) {
-        fprintf(stderr, "%s\n", error.text);
-        return EXIT_FAILURE;
-    }
-    if (options.check_only) {
-        char clean[1024];
-        printf("%s: ok, %zu %s\n",
-               text_clean(clean, sizeof clean, config->path ? config->path : "built-in pools"),
-               config->pool_count, config->pool_count == 1 ? "pool" : "pools");
-        config_free(config);
-        return EXIT_SUCCESS;
-    }
-
-    struct failure failure = {0};
-    if (serve(&options, config, &failure))
-        log_line("%s", failure.message);
-    log_flush();
-    return failure.code ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (options.check_only)
+        return check_config(&options);
+    raise_fd_limit();
+    return options.supervises ? supervise(options.config, options.socket) : run(&options);
 }

@@ -6,12 +6,16 @@
 
 #include "daemon/audit/audit.h"
 #include "daemon/channel/channel.h"
+#include "daemon/channel/stored.h"
+#include "daemon/config/key.h"
 #include "daemon/log.h"
 #include "daemon/machine.h"
 #include "daemon/net/listener.h"
 #include "daemon/pool/resize.h"
 #include "daemon/pool/sizing.h"
+#include "daemon/pool/stored.h"
 #include "daemon/pool/template.h"
+#include "daemon/state/settings.h"
 #include "daemon/tick.h"
 #include "proto/clock.h"
 #include "proto/text.h"
@@ -20,17 +24,24 @@ static struct config *file;
 static struct config live;
 static const char *given_path;
 static int64_t started_at;
+static uid_t uid;
 
 void setup_adopt(struct config *config, const char *path)
 {
     file = config;
     live = *config;
     given_path = path;
+    uid = geteuid();
 }
 
 int64_t setup_uptime_ms(void)
 {
     return clock_ms() - started_at;
+}
+
+uid_t setup_uid(void)
+{
+    return uid;
 }
 
 const struct config *setup_file(void)
@@ -70,7 +81,7 @@ int setup_fit_settings(const struct pool *pool, struct pool_settings *settings,
         *blame = key;
         return fail(failure, E_INVALID,
                     "%s is fixed for the life of pool \"%s\": it is %s, and cannot become %s "
-                    "until the pool is destroyed or the daemon restarted",
+                    "until the pool is destroyed, or the daemon restarted while it is unused",
                     pool_key_name(key), pool->name,
                     pool_settings_format(&pool->settings, key, texts[0]),
                     pool_settings_format(settings, key, texts[1]));
@@ -84,7 +95,41 @@ int setup_apply_settings(struct pool *pool, const struct pool_settings *settings
     if (settings->lock != pool->settings.lock && resize_lock(pool, settings->lock, failure))
         return failure->code;
     pool_change_settings(pool, settings);
+    pool_save(pool);
     return 0;
+}
+
+static void tie_to_file(struct pool *pool, const struct pool_config *given)
+{
+    pool->from_file = true;
+    pool->ephemeral = pool->starting = false;
+    pool->maker = NO_USER;
+    config_keys_get(&pool_key_table, &given->settings, pool->in_file);
+}
+
+void setup_follow_file(struct pool *pool, const struct pool_config *given,
+                       const struct pool_settings *settings)
+{
+    struct failure failure;
+    tie_to_file(pool, given);
+    if (setup_apply_settings(pool, settings, &failure)) {
+        struct pool_settings unlocked = *settings;
+        log_line("pool \"%s\" stays unlocked: %s", pool->name, failure.message);
+        unlocked.lock = false;
+        setup_apply_settings(pool, &unlocked, &failure);
+    }
+    sizing_restore_floor(pool);
+}
+
+void setup_release_pools(const struct config *config)
+{
+    list_for_each(struct pool, pool, &live_pools, link) {
+        if (!pool->from_file || config_find_pool(config, pool->name))
+            continue;
+        log_line("pool \"%s\" has left the config, and stays until it is destroyed", pool->name);
+        pool->from_file = false;
+        pool_save(pool);
+    }
 }
 
 int setup_check_floors(uint64_t budget, const struct config *config, uint64_t more,
@@ -145,7 +190,8 @@ static int define_template(const struct template_config *given, struct failure *
 }
 
 /* Parts first, since a template's parts must exist. */
-static int define_templates(const struct config *config, struct failure *failure)
+static int define_templates(const struct config *config, bool keeps_changes,
+                            struct failure *failure)
 {
     list_for_each(struct template, template, &templates, link)
         if (template->from_file && !config_find_template(config, template->name))
@@ -153,21 +199,35 @@ static int define_templates(const struct config *config, struct failure *failure
     for (int with_parts = 0; with_parts < 2; with_parts++) {
         for (size_t i = 0; i < config->template_count; i++) {
             const struct template_config *given = &config->templates[i];
-            if (!!given->part_count == with_parts && define_template(given, failure))
+            const struct template *old = keeps_changes ? template_find(given->name, NULL) : NULL;
+            if (!!given->part_count == with_parts && (!old || old->from_file) &&
+                define_template(given, failure))
                 return blame_line(config, given->line, failure);
         }
     }
     return 0;
 }
 
+static bool names_channel(const struct config *config, const char *name)
+{
+    for (size_t i = 0; i < config->channel_count; i++)
+        if (strcmp(config->channels[i].name, name) == 0)
+            return true;
+    return false;
+}
+
 /* Goes on past one that cannot be changed, and returns the last failure. */
-static int define_channels(const struct config *config, struct failure *failure)
+static int define_channels(const struct config *config, bool keeps_changes, struct failure *failure)
 {
     int error = 0;
-    list_for_each(struct channel, channel, &live_channels, link)
-        channel->from_file = false;
+    list_for_each(struct channel, channel, &live_channels, link) {
+        if (channel->from_file && !names_channel(config, channel->name)) {
+            channel->from_file = false;
+            channel_save(channel);
+        }
+    }
     for (size_t i = 0; i < config->channel_count; i++)
-        if (channel_configure(&config->channels[i], failure))
+        if (channel_configure(&config->channels[i], keeps_changes, failure))
             error = blame_line(config, config->channels[i].line, failure);
     return error;
 }
@@ -178,21 +238,40 @@ static int open_audit_log(const struct config *config, int *fd, struct failure *
     return config->audit_log && *fd < 0 ? failure->code : 0;
 }
 
+/* For a daemon that has pools in use, and so goes on whatever fails. */
+static void redefine_rest(bool keeps_changes)
+{
+    struct failure failure = {0};
+    if (define_templates(file, keeps_changes, &failure))
+        log_line("%s", failure.message);
+    if (define_channels(file, keeps_changes, &failure))
+        log_line("%s", failure.message);
+}
+
 int setup_start(struct failure *failure)
 {
     int log_fd = -1;
     started_at = clock_ms();
-    if (check_memory(file, failure) || open_audit_log(file, &log_fd, failure))
+    if ((!store_is_inherited() && check_memory(file, failure)) ||
+        open_audit_log(file, &log_fd, failure))
         return failure->code;
     audit_use_log(log_fd);
+    settings_save();
+    if (store_is_inherited()) {
+        settings_merge_pools(file);
+        redefine_rest(true);
+        return 0;
+    }
     for (size_t i = 0; i < file->pool_count; i++) {
         const struct pool_config *given = &file->pools[i];
         struct pool *pool = pool_create(given->name, &given->settings, failure);
         if (!pool || resize_grow_now(pool, (uint32_t)given->settings.slots, failure))
             return blame_line(file, given->line, failure);
-        pool->from_file = true;
+        tie_to_file(pool, given);
+        pool_save(pool);
     }
-    return define_templates(file, failure) ? failure->code : define_channels(file, failure);
+    return define_templates(file, false, failure) ? failure->code
+                                                  : define_channels(file, false, failure);
 }
 
 /* Makes the pools that are new, still without memory, and fits the settings of the others. */
@@ -211,24 +290,10 @@ static int prepare_pools(struct config *config, struct failure *failure)
 
 static void apply_pools(const struct config *config)
 {
-    list_for_each(struct pool, pool, &live_pools, link) {
-        const struct pool_config *given = config_find_pool(config, pool->name);
-        struct failure failure;
-        if (pool->from_file && !given)
-            log_line("pool \"%s\" has left the config, and stays until it is destroyed",
-                     pool->name);
-        pool->from_file = given;
-        if (!given)
-            continue;
-        pool->ephemeral = false;
-        struct pool_settings settings = given->settings;
-        if (setup_apply_settings(pool, &settings, &failure)) {
-            log_line("pool \"%s\" stays unlocked: %s", pool->name, failure.message);
-            settings.lock = false;
-            pool_change_settings(pool, &settings);
-        }
-        sizing_restore_floor(pool);
-    }
+    setup_release_pools(config);
+    for (const struct pool_config *given = config->pools;
+         given < config->pools + config->pool_count; given++)
+        setup_follow_file(pool_by_name(given->name), given, &given->settings);
 }
 
 static void remove_pools_after(const struct list *last)
@@ -252,14 +317,11 @@ static int apply(struct config *config, struct failure *failure)
         listener_set_mode((mode_t)config->socket_mode);
     config_free(file);
     setup_adopt(config, given_path);
+    settings_save();
     apply_pools(config);
     sizing_budget_changed();
     tick_wake();
-    struct failure late = {0};
-    if (define_templates(config, &late))
-        log_line("%s", late.message);
-    if (define_channels(config, &late))
-        log_line("%s", late.message);
+    redefine_rest(false);
     return 0;
 }
 

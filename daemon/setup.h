@@ -11,12 +11,14 @@
 
 /* Takes over the config. `path` is what --config said, or NULL. */
 void setup_adopt(struct config *config, const char *path);
-/* Commits the pools, and defines the templates. */
+/* Commits the pools, and defines the templates and channels. With inherited state, the pools are
+ * merged with the file's instead; see state/settings.h. */
 int setup_start(struct failure *failure);
 /* Also reopens the audit log, and audits the outcome. */
 int setup_reload(struct client *by, struct failure *failure);
 
 int64_t setup_uptime_ms(void);
+uid_t setup_uid(void);
 /* The file as it was last read. */
 const struct config *setup_file(void);
 /* The daemon's own settings, with what `set` has changed. Its pointers are the file's. */
@@ -29,6 +31,11 @@ int setup_fit_settings(const struct pool *pool, struct pool_settings *settings,
 /* Fails, and changes nothing, if memory cannot be locked. */
 int setup_apply_settings(struct pool *pool, const struct pool_settings *settings,
                          struct failure *failure);
+/* Makes the pool the file's, with these settings. */
+void setup_follow_file(struct pool *pool, const struct pool_config *given,
+                       const struct pool_settings *settings);
+/* Makes run-time pools of those that have left the file. */
+void setup_release_pools(const struct config *config);
 /* Fails unless the budget covers every pool's `slots`, and `more` bytes. Pools that are in
  * `config`, which may be NULL, count as it has them. */
 int setup_check_floors(uint64_t budget, const struct config *config, uint64_t more,

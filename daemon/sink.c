@@ -25,10 +25,15 @@ static size_t write_some(int fd, const char *bytes, size_t size)
 }
 
 /* Returns true if the file now ends in the middle of a line. */
-static bool write_lines(struct sink *sink, const char *lines, size_t size, bool torn)
+static bool write_lines(struct sink *sink, char *lines, size_t size, bool torn)
 {
     size_t done = 0;
-    if (size && (!torn || write_some(sink->fd, "\n", 1))) {
+    for (char *end; sink->deliver && done < size && (end = memchr(lines + done, '\n', size - done));
+         done = (size_t)(end + 1 - lines)) {
+        *end = '\0';
+        sink->dropped += !sink->deliver(lines + done);
+    }
+    if (done < size && (!torn || write_some(sink->fd, "\n", 1))) {
         done = write_some(sink->fd, lines, size);
         torn = done > 0 && lines[done - 1] != '\n';
     }

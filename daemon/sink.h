@@ -13,6 +13,7 @@
 struct sink {
     pthread_mutex_t lock;
     pthread_cond_t changed;
+    bool (*deliver)(char *line); /* optional: in place of the file */
     bool started;
     bool writing;
     int fd;      /* the thread's */

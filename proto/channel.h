@@ -31,6 +31,7 @@ struct channel_header {
     _Atomic uint32_t wake_sequence;
     /* Which pools' slots it has carried, for the daemon's warning. */
     _Alignas(128) _Atomic uint32_t carries_more;
+    _Atomic uint32_t tick; /* the daemon's, by which a client can tell that it is still there */
     _Atomic uint64_t sent; /* of a broadcast; a queue's is its tail */
     _Alignas(128) _Atomic uint64_t carries[POOL_IDS / 64];
 };

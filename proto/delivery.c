@@ -118,11 +118,14 @@ static int publish(struct courier *courier, const struct party *party, uint32_t 
     if (error)
         return error;
     party_leave_slot(party, departure.index);
-    if (ring_publish(courier->view, ring, &party->ledger->records[departure.index], parcel->handle,
-                     beyond_depth))
-        return 0;
-    slot_undo_departure(party, &departure);
-    return E_TIMEOUT;
+    if (!ring_publish(courier->view, ring, &party->ledger->records[departure.index], parcel->handle,
+                      beyond_depth)) {
+        slot_undo_departure(party, &departure);
+        return E_TIMEOUT;
+    }
+    if (party->is_daemon) /* it keeps no slot in its hand between requests */
+        ledger_swap(party->ledger, departure.index, departure.word, word_queued(departure.word));
+    return 0;
 }
 
 /* A bad parcel must drop nothing, and is refused rather than kept waiting. */
@@ -146,9 +149,8 @@ static int send_to_queue(struct courier *courier, const struct party *party,
     return error;
 }
 
-/* It cannot be refused any more, since other subscribers may have theirs already. */
-static void deliver(struct courier *courier, const struct party *party, uint32_t ring,
-                    const struct parcel *parcel)
+void channel_deliver(struct courier *courier, const struct party *party, uint32_t ring,
+                     const struct parcel *parcel)
 {
     struct channel_view *view = courier->view;
     bool drops = policy_of(view, ring) == WHEN_FULL_DROP_OLDEST;
@@ -193,7 +195,7 @@ static int broadcast(struct courier *courier, const struct party *party,
     size_t next = 0;
     for_each_ring(ring, rings) {
         copy.handle = references[next++];
-        deliver(courier, party, ring, &copy);
+        channel_deliver(courier, party, ring, &copy);
     }
     atomic_fetch_add_explicit(&courier->view->header->sent, 1, memory_order_relaxed);
     return 0;

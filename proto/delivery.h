@@ -17,6 +17,10 @@ struct courier {
 /* E_TIMEOUT if it has to wait for room, E_FULL if it may not; otherwise fails as slot_share() does.
  * On any failure the party still holds the slot. */
 int channel_send(struct courier *courier, const struct party *party, const struct parcel *parcel);
+/* The last step of a broadcast, for each subscriber's reference. It cannot be refused any more,
+ * since the others may have theirs already. */
+void channel_deliver(struct courier *courier, const struct party *party, uint32_t ring,
+                     const struct parcel *parcel);
 /* E_TIMEOUT if the ring is empty; or what `party_for` says, with the cell in out->handle. */
 int channel_receive(struct courier *courier, uint32_t ring, struct parcel *out);
 /* Gives up the oldest slot. Fails as channel_receive() does. */

@@ -85,7 +85,7 @@ void slot_check_poison(const struct party *party, uint32_t index, uint64_t last)
 void slot_sweep_poison(const struct party *party, uint32_t index, uint64_t word)
 {
     const struct ledger *ledger = party->ledger;
-    uint64_t busy = word_with(word, party->owner, SLOT_BUSY | (word & WORD_FLAGS));
+    uint64_t busy = word_with(word, party_hand(party), SLOT_BUSY | (word & WORD_FLAGS));
     /* The first look races with an acquire, so only a second one, under the swap, counts. */
     if (first_unpoisoned(ledger, index) == ledger->geometry.slot_size ||
         !ledger_swap(ledger, index, word, busy))

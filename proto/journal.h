@@ -31,7 +31,8 @@ struct journal {
     _Atomic uint32_t reports_used; /* no cell from here on has ever been written */
     _Atomic uint32_t sites_used;   /* nor any site */
     struct snapshot snapshot;
-    uint64_t spare[19];
+    _Atomic uint64_t said_goodbye; /* for a daemon that was away then */
+    uint64_t spare[18];
     struct journal_report reports[JOURNAL_REPORTS];
     struct journal_wait waits[JOURNAL_WAITS];
     _Atomic uint32_t site_places[SITE_IDS]; /* 1 + each site's offset in `text`; 0: none */

@@ -84,7 +84,9 @@ struct ledger_header {
     _Atomic uint64_t unjournaled[16]; /* by event: reports that found the journal full */
     _Atomic uint32_t offer_ttl_ms;
     _Atomic uint32_t reference_frontier; /* references from here on have never been used */
-    uint64_t spare[7];
+    _Atomic uint64_t waits;              /* acquires that had to wait, and have ended */
+    _Atomic uint64_t waited_us;
+    uint64_t spare[5];
 
     /* Generations that were hand-offs and no acquires; by owner, modulo their number. */
     struct {
@@ -297,6 +299,13 @@ static inline void ledger_prefetch(const struct ledger *ledger, uint32_t index)
     prefetch_to_write(&ledger->records[index]);
     if (index < ledger->geometry.reserve)
         prefetch_to_write(ledger_slot_data(ledger, index));
+}
+
+static inline void ledger_count_wait(const struct ledger *ledger, int64_t nanoseconds)
+{
+    atomic_fetch_add_explicit(&ledger->header->waits, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&ledger->header->waited_us, (uint64_t)nanoseconds / 1000,
+                              memory_order_relaxed);
 }
 
 static inline void atomic_raise(_Atomic uint32_t *high, uint32_t value)

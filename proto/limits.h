@@ -37,6 +37,8 @@
 #define LIMIT_ACQUIRE_BATCH 65536
 #define LIMIT_RELEASE_BATCH 4096
 #define LIMIT_WAITS 256
+#define LIMIT_UNANSWERED 8192 /* requests that one `resume` can name */
+#define LIMIT_TOKEN 63
 #define LIMIT_UNREAD_FDS 12
 #define LIMIT_BUFFERED_BYTES (UINT32_C(32) << 20)
 

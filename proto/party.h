@@ -36,6 +36,9 @@ struct party_hooks {
     void (*disband)(const struct party *party, uint32_t index, uint64_t handle, int delay_ms);
     /* With `disband`: gives a parent's parts to `owner`, and ties them to its next handle. */
     void (*move_parts)(const struct party *party, uint64_t handle, uint64_t next, uint16_t owner);
+    /* Optional: a share can no longer be undone, and these references are about to be the party's.
+     */
+    void (*shared)(const struct party *party, const uint64_t *references, size_t count);
 };
 
 enum {
@@ -49,7 +52,15 @@ struct party {
     uint64_t token; /* see markers.h */
     uint16_t owner;
     uint16_t site;
+    bool is_daemon;
 };
+
+/* Whom a word names in the middle of a step. The daemon names itself, also when it acts for a
+ * client, so that its successor can tell what it left half done from what a client is doing. */
+static inline uint16_t party_hand(const struct party *party)
+{
+    return party->is_daemon ? OWNER_DAEMON : party->owner;
+}
 
 static inline void party_enter_slot(const struct party *party, uint32_t index)
 {

@@ -73,20 +73,29 @@ void slot_report_return(const struct party *party, uint32_t index, uint64_t word
     party->hooks->report(party, &finding);
 }
 
+void slot_finish_release(const struct party *party, uint32_t index, uint64_t busy, int delay_ms)
+{
+    if (delay_ms > 0)
+        slot_park(party, index, busy, SLOT_DELAYED, (uint32_t)delay_ms);
+    else
+        recycle(party, index, busy);
+}
+
 static bool give_up(const struct party *party, uint32_t index, uint64_t word, int delay_ms,
                     unsigned flags)
 {
     const struct ledger *ledger = party->ledger;
     bool revoked = word_state(word) == SLOT_REVOKED;
     uint64_t busy =
-        word_with(word, party->owner, SLOT_BUSY | flags | (revoked ? FLAG_TAKEN_BACK : 0));
+        word_with(word, party_hand(party), SLOT_BUSY | flags | (revoked ? FLAG_TAKEN_BACK : 0));
     if (!ledger_swap(ledger, index, word, busy))
         return false;
 
     bool was_abandoned = word_is_in_transit(word) && word_state(word) != SLOT_SHARED &&
                          party->owner == OWNER_DAEMON && party->site != DAEMON_SITE_DROPPED;
     if (!revoked && (word_is_held(word) || was_abandoned))
-        store_relaxed(&ledger->records[index].released, evidence_of_owner(busy, party->site));
+        store_relaxed(&ledger->records[index].released,
+                      evidence_make(busy, trace_make(party->owner, party->site)));
     if (word_state(word) == SLOT_HELD && word & FLAG_OVERDUE && party->owner != OWNER_DAEMON)
         slot_report_return(party, index, word);
     if (load_relaxed(&ledger->header->features) & FEATURE_STRICT && word_is_held(word))
@@ -95,11 +104,7 @@ static bool give_up(const struct party *party, uint32_t index, uint64_t word, in
     if (slot_drop_note(ledger, index, word) & NOTE_PARENT && word_state(word) != SLOT_PART &&
         party->hooks->disband)
         party->hooks->disband(party, index, handle_make(ledger, index, word), delay_ms);
-
-    if (delay_ms > 0)
-        slot_park(party, index, busy, SLOT_DELAYED, (uint32_t)delay_ms);
-    else
-        recycle(party, index, busy);
+    slot_finish_release(party, index, busy, delay_ms);
     return true;
 }
 
@@ -208,7 +213,7 @@ bool slot_revoke(const struct party *party, uint32_t index, uint64_t word)
 
 bool slot_mature(const struct party *party, uint32_t index, uint64_t word)
 {
-    uint64_t busy = word_with(word, party->owner, SLOT_BUSY | (word & FLAG_TAKEN_BACK));
+    uint64_t busy = word_with(word, party_hand(party), SLOT_BUSY | (word & FLAG_TAKEN_BACK));
     if (!ledger_swap(party->ledger, index, word, busy))
         return false;
     if (word_state(word) == SLOT_DELAYED)

@@ -42,6 +42,8 @@ int slot_flag(const struct party *party, uint64_t handle, unsigned flags);
 
 /* Takes a slot from its owner, with the party's site as the reason. */
 bool slot_take_back(const struct party *party, uint32_t index, uint64_t word, int delay_ms);
+/* The last step of giving a slot up: from BUSY on. */
+void slot_finish_release(const struct party *party, uint32_t index, uint64_t busy, int delay_ms);
 /* Ends the handle, but leaves the slot with its owner until that has noticed. */
 bool slot_revoke(const struct party *party, uint32_t index, uint64_t word);
 /* Moves a DELAYED or QUARANTINED slot on. */

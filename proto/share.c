@@ -37,10 +37,11 @@ static uint64_t take_at(const struct party *party, uint32_t index)
 {
     const struct ledger *ledger = party->ledger;
     uint64_t word = ledger_word(ledger, index);
-    uint64_t held = word_issued(word, tenancy(party->owner, SLOT_BUSY));
+    uint64_t held = word_issued(word, tenancy(party_hand(party), SLOT_BUSY));
     if (word_state(word) > SLOT_FREE || !ledger_swap(ledger, index, word, held))
         return 0;
-    record_acquire(ledger, &ledger->records[index], held, site_handed(party->site));
+    record_acquire(ledger, &ledger->records[index], word_with(held, party->owner, SLOT_BUSY),
+                   site_handed(party->site));
     return handle_make(ledger, index, held);
 }
 
@@ -81,9 +82,11 @@ static void put_back(const struct party *party, const uint64_t *references, size
 
 static void hand_to_party(const struct party *party, const uint64_t *references, size_t count)
 {
+    if (party->hooks->shared)
+        party->hooks->shared(party, references, count);
     for (size_t i = 0; i < count; i++) {
         uint32_t index = handle_index(party->ledger, references[i]);
-        uint64_t busy = word_with(ledger_word(party->ledger, index), party->owner, SLOT_BUSY);
+        uint64_t busy = word_with(ledger_word(party->ledger, index), party_hand(party), SLOT_BUSY);
         ledger_swap(party->ledger, index, busy, word_with(busy, party->owner, SLOT_HELD));
     }
 }
@@ -190,6 +193,15 @@ int slot_share(const struct party *party, const struct parcel *parcel, uint64_t 
     return error;
 }
 
+uint64_t reference_offer(const struct party *party, uint64_t reference, uint64_t length)
+{
+    struct parcel copy = {reference, length, .keeps_tag = true};
+    uint64_t ticket = ticket_flip(reference); /* a dead one, if the operator has revoked it */
+    if (slot_offer(party, &copy, &ticket))
+        slot_release(party, reference, NO_DELAY);
+    return ticket;
+}
+
 int slot_share_by_tickets(const struct party *party, const struct parcel *parcel, uint64_t *own,
                           uint64_t *tickets, size_t count)
 {
@@ -202,12 +214,8 @@ int slot_share_by_tickets(const struct party *party, const struct parcel *parcel
     *own = keeps_handle ? parcel->handle : references[count];
     if (!keeps_handle && load_relaxed(&party->ledger->header->features) & FEATURE_TTL)
         slot_set_lifetime(party, *own, 0);
-    for (size_t i = 0; i < count; i++) {
-        struct parcel copy = {references[i], parcel->length, .keeps_tag = true};
-        tickets[i] = ticket_flip(references[i]); /* a dead one, if the operator has revoked it */
-        if (slot_offer(party, &copy, &tickets[i]))
-            slot_release(party, references[i], NO_DELAY);
-    }
+    for (size_t i = 0; i < count; i++)
+        tickets[i] = reference_offer(party, references[i], parcel->length);
     return 0;
 }
 

@@ -21,6 +21,8 @@ int slot_share(const struct party *party, const struct parcel *parcel, uint64_t 
 /* The same, with the new references on offer. *own is the party's handle from now on. */
 int slot_share_by_tickets(const struct party *party, const struct parcel *parcel, uint64_t *own,
                           uint64_t *tickets, size_t count);
+/* Its last step, for each of them. Returns the ticket. */
+uint64_t reference_offer(const struct party *party, uint64_t reference, uint64_t length);
 /* BUSY -> FREE, and the parent too if this was its last. */
 void reference_drop(const struct party *party, uint32_t index, uint64_t busy);
 

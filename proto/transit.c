@@ -25,7 +25,7 @@ int slot_depart(const struct party *party, const struct parcel *parcel, unsigned
         int error = tries < SWAP_TRIES ? slot_verify_giving(party, parcel->handle, &held) : E_BUSY;
         if (error || parcel->length > ledger->geometry.slot_size)
             return error ? error : E_LIMIT;
-        departure->word = word_with(held, party->owner, state | (held & FLAG_NOTED));
+        departure->word = word_with(held, party_hand(party), state | (held & FLAG_NOTED));
         if (ledger_swap(ledger, index, held, departure->word))
             break;
     }
@@ -57,24 +57,31 @@ void slot_undo_departure(const struct party *party, const struct departure *depa
         party->hooks->ring(party);
 }
 
-bool slot_arrive(const struct party *party, uint32_t index, uint64_t word, struct parcel *out)
+struct parcel slot_finish_arrival(const struct party *party, uint32_t index, uint64_t word,
+                                  uint64_t held)
 {
     const struct ledger *ledger = party->ledger;
-    uint64_t held = word_issued(word, tenancy(party->owner, SLOT_HELD | (word & FLAG_NOTED)));
-    if (!ledger_swap(ledger, index, word, held))
-        return false;
-
     uint32_t features = load_relaxed(&ledger->header->features);
     if (!ledger_is_reference(ledger, index)) {
         party_enter_slot(party, index);
         if (features & FEATURE_STRICT)
             slot_set_guard(ledger, index);
-        ledger_count_moves(ledger, party->owner, 1);
+        if (!parcel_has_arrived(load_relaxed(&ledger->records[index].parcel), held))
+            ledger_count_moves(ledger, party->owner, 1);
     }
-    *out = record_arrival(ledger, index, held, party->site);
+    struct parcel parcel = record_arrival(ledger, index, held, party->site);
     move_parts(party, index, word, held, party->owner);
     if (features & FEATURE_TTL)
-        slot_set_lifetime(party, out->handle, 0);
+        slot_set_lifetime(party, parcel.handle, 0);
+    return parcel;
+}
+
+bool slot_arrive(const struct party *party, uint32_t index, uint64_t word, struct parcel *out)
+{
+    uint64_t held = word_issued(word, tenancy(party->owner, SLOT_HELD | (word & FLAG_NOTED)));
+    if (!ledger_swap(party->ledger, index, word, held))
+        return false;
+    *out = slot_finish_arrival(party, index, word, held);
     return true;
 }
 

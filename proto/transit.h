@@ -54,7 +54,7 @@ static inline void record_departure(const struct ledger *ledger, const struct pa
         .origin = arrived
                       ? journey_of(departure->journey).origin
                       : evidence_trace(load_relaxed(&record->acquired[generation & 1]), generation),
-        .sender = trace_make(word_owner(departure->word), site)};
+        .sender = trace_make(word_owner(departure->held), site)};
 
     store_relaxed(&record->parcel, departure->length);
     /* Release: share_further() must find the word swapped if it has read the new tag, and
@@ -62,7 +62,7 @@ static inline void record_departure(const struct ledger *ledger, const struct pa
     if (!parcel->keeps_tag || !arrived)
         store_release(&record->tag, parcel->keeps_tag ? 0 : parcel->tag);
     store_release(&record->journey, journey_word(journey));
-    store_release(&record->released, evidence_of_owner(departure->word, site_handed(site)));
+    store_release(&record->released, evidence_of_owner(departure->held, site_handed(site)));
 }
 
 /* What follows the swap of an arrival to `held`. */
@@ -91,6 +91,9 @@ int slot_depart(const struct party *party, const struct parcel *parcel, unsigned
 void slot_undo_departure(const struct party *party, const struct departure *departure);
 /* Takes a slot in transit that has this word. False if another was quicker. */
 bool slot_arrive(const struct party *party, uint32_t index, uint64_t word, struct parcel *out);
+/* What follows its swap from `word` to `held`. The daemon's successor may do that again. */
+struct parcel slot_finish_arrival(const struct party *party, uint32_t index, uint64_t word,
+                                  uint64_t held);
 /* The length and the tag of a held slot: what it arrived with, or its size and 0. */
 struct parcel slot_parcel(const struct ledger *ledger, uint32_t index, uint64_t word);
 

@@ -107,6 +107,12 @@ static inline bool word_is_queued(uint64_t word)
     return word_state(word) == SLOT_SENDING || word_state(word) == SLOT_QUEUED;
 }
 
+/* SENDING -> QUEUED. */
+static inline uint64_t word_queued(uint64_t word)
+{
+    return word_with(word, OWNER_NONE, SLOT_QUEUED | (word & FLAG_NOTED));
+}
+
 /* Has it been handed on, and not been given up since? */
 static inline bool word_is_in_transit(uint64_t word)
 {

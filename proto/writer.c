@@ -193,6 +193,17 @@ void put_decimal(struct writer *writer, const char *key, uint64_t value)
     put_text(writer, key, text);
 }
 
+void put_object(struct writer *writer, const char *key, const msgpack_object *object)
+{
+    msgpack_packer packer = element(writer, key);
+    msgpack_pack_object(&packer, *object);
+}
+
+void put_packed(struct writer *writer, const char *bytes, size_t size)
+{
+    append(writer, bytes, size);
+}
+
 void put_fields(struct writer *writer, const struct fields *fields)
 {
     if (!fields)

@@ -46,5 +46,8 @@ void put_text(struct writer *writer, const char *key, const char *value);
 void put_bytes(struct writer *writer, const char *key, const void *bytes, size_t size);
 /* A number as decimal text, which JSON carries whole. */
 void put_decimal(struct writer *writer, const char *key, uint64_t value);
+void put_object(struct writer *writer, const char *key, const msgpack_object *object);
+/* Outside any container: a message that is packed already. */
+void put_packed(struct writer *writer, const char *bytes, size_t size);
 /* Takes NULL. */
 void put_fields(struct writer *writer, const struct fields *fields);

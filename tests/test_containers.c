@@ -131,7 +131,7 @@ static void root_among_unprivileged_clients_changes_nothing_for_them(void **mode
 {
     if (geteuid() != 0)
         skip();
-    struct daemon *daemon = frames_start(*mode, 4, "[daemon]\nsocket_mode = 0666");
+    struct daemon *daemon = frames_start(*mode, 4, "writers = all");
     require(chmod(daemon->folder, 0711) == 0);
     struct child *root = frames_holder(daemon, "root", 2);
     struct child *other = child_start(work_unprivileged, daemon);

@@ -22,6 +22,8 @@ static bool names_client(const json_t *actor)
 
 struct phrase actor_who(const json_t *actor)
 {
+    if (field_is(actor, "missing", "hidden"))
+        return phrase_of("another user's client");
     if (!names_client(actor))
         return phrase_of("an unknown client");
     if (!field_has(actor, "pid") && !field_has(actor, "client_id"))
@@ -51,6 +53,8 @@ struct phrase actor_where(const json_t *actor)
         return phrase_of("%s%s%s", site, *function ? " in " : "", function);
     }
     const char *why = field_text(actor, "missing");
+    if (field_is(actor, "missing", "hidden"))
+        return phrase_of("hidden");
     for (size_t i = 0; i < sizeof gaps / sizeof *gaps; i++) {
         if (field_is(actor, "missing", gaps[i].missing))
             why = gaps[i].explanation;

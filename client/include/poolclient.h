@@ -463,6 +463,9 @@ void poold_fork_unmap(poold_mapping *mapping);
 int poold_acquire_idle_at(poold_pool *pool, poold_slot *out, poold_site *site);
 /* The open pool that a handle belongs to, as for poold_pool_get_info(). Not to be closed. */
 int poold_pool_of(poold_client *client, poold_handle handle, poold_pool **out);
+/* For a finalizer that finds a slot unreleased: releases it through the daemon, which records a
+ * leak at the site that acquired it. */
+int poold_release_leaked(poold_client *client, poold_handle handle);
 
 /* ---- Misuse ---- */
 

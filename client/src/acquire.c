@@ -133,22 +133,27 @@ static int wait_for_slots(struct wish *wish, const struct party *party, poold_sl
                           int64_t ask_at)
 {
     const struct ledger *ledger = party->ledger;
-    int64_t deadline = deadline_after(wish->timeout_ms);
+    int64_t since = clock_ns(CLOCK_MONOTONIC), deadline = deadline_after(wish->timeout_ms);
     struct journal_wait *wait =
         journal_begin_wait(wish->pool->client->journal, wish->pool->id, wish->site,
                            (uint32_t)wish->count, load_relaxed(&ledger->header->tick));
     atomic_fetch_add(&ledger->header->sleepers, 1);
     int error = 0;
-    for (;;) {
+    for (bool in_vain = false;;) {
         uint32_t ticket = wake_arm(ledger, WANTED_BY_CLIENT);
         int left = deadline_left(deadline);
         error = attempt(wish, party, out, &ask_at);
+        if (is_worth_waiting(error) &&
+            client_look_out(wish->pool->client, &ledger->header->tick, in_vain))
+            error = E_RESTARTED;
         if (!is_worth_waiting(error) || !left ||
             (error = error_plain(wake_sleep(ledger, ticket, deadline_left(deadline)))))
             break;
+        in_vain = atomic_load(&ledger->header->wake_sequence) == ticket;
     }
     atomic_fetch_sub(&ledger->header->sleepers, 1);
     journal_end_wait(wait);
+    ledger_count_wait(ledger, clock_ns(CLOCK_MONOTONIC) - since);
     return error;
 }
 
@@ -165,6 +170,8 @@ static int obtain_directly(struct wish *wish, poold_slot *out)
         error = wait_for_slots(wish, &party, out, ask_at);
     if (error != E_EXHAUSTED)
         return error;
+    if (client_look_out(wish->pool->client, &header->tick, false))
+        return E_RESTARTED;
     if (wish->never_blocks && atomic_load(&header->can_grow) &&
         !atomic_exchange(&header->grow_wanted, 1))
         party.hooks->ring(&party);
@@ -187,7 +194,7 @@ int wish_obtain(struct wish *wish, poold_slot *out)
 int wish_prepare(struct wish *wish, struct origin origin)
 {
     int error = pool_check(wish->pool);
-    if (error)
+    if (error || (error = client_check_current(wish->pool->client)))
         return error;
     if (wish->ttl_ms < -1)
         return error_set(E_INVALID, "ttl_ms is less than -1");

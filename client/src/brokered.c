@@ -1,5 +1,7 @@
 #include "client/src/brokered.h"
 
+#include "proto/clock.h"
+
 static void put_source(struct writer *request, const poold_pool *pool, const poold_template *from)
 {
     if (from)
@@ -28,6 +30,8 @@ void brokered_begin(const struct wish *wish, struct exchange *exchange, bool gro
         put_uint(request, "count", wish->count);
     if (wish->timeout_ms && !growth_only)
         put_int(request, "timeout_ms", wish->timeout_ms);
+    if (wish->timeout_ms > 0 && !growth_only && client->journal) /* in case it is asked again */
+        put_int(request, "until", deadline_after(wish->timeout_ms) + client->clock_offset_ms);
     if (wish->ttl_ms)
         put_int(request, "ttl_ms", wish->ttl_ms);
     if (wish->never_blocks)
@@ -112,19 +116,14 @@ int brokered_adopt(const struct wish *wish, struct exchange *exchange, poold_slo
 
 void brokered_cancel(const struct wish *wish, const struct exchange *exchange, bool waits)
 {
-    struct link *link = &wish->pool->client->link;
-    if (waits) {
-        struct exchange cancel;
-        pool_begin_exchange(wish->pool, &cancel, "cancel");
-        put_uint(&cancel.request, "id", exchange->id);
+    struct exchange cancel;
+    pool_begin_exchange(wish->pool, &cancel, "cancel");
+    put_uint(&cancel.request, "id", exchange->id);
+    cancel.must_arrive = true;
+    if (waits)
         exchange_finish(&cancel, 0);
-        return;
-    }
-    struct writer notice;
-    notice_begin(&notice, "cancel");
-    put_uint(&notice, "pool", wish->pool->id);
-    put_uint(&notice, "id", exchange->id);
-    notice_send(link, &notice, link->timeout_ms);
+    else
+        exchange_post(&cancel);
 }
 
 int brokered_acquire(const struct wish *wish, poold_slot *out, bool growth_only)
@@ -136,7 +135,7 @@ int brokered_acquire(const struct wish *wish, poold_slot *out, bool growth_only)
         error = exchange_wait(&exchange, growth_only ? 0 : wish->timeout_ms);
         if (!error)
             error = brokered_adopt(wish, &exchange, out);
-        else if (error == E_TIMEOUT || error == E_INTERRUPTED)
+        else if (!exchange.was_answered)
             brokered_cancel(wish, &exchange, false);
     }
     exchange_end(&exchange);

@@ -11,6 +11,7 @@
 #include "proto/clock.h"
 
 #define DEFAULT_SPIN_US 10
+#define FROM_LINK 1
 #define SPINS_PER_LOOK_AT_CLOCK 32
 
 static void channel_free(poold_channel *channel)
@@ -39,7 +40,7 @@ int channel_check(const poold_channel *channel, bool to_send)
     if (channel->sends != to_send)
         return error_set(E_INVALID, to_send ? "the channel was opened to receive"
                                             : "the channel was opened to send");
-    return client_check(channel->client);
+    return (to_send ? client_check_current : client_check)(channel->client);
 }
 
 void channel_begin_exchange(const poold_channel *channel, struct exchange *exchange,
@@ -162,6 +163,7 @@ void poold_channel_close(poold_channel *channel)
     if (channel->endpoint) {
         struct exchange close;
         channel_begin_exchange(channel, &close, "channel_close");
+        close.must_arrive = true;
         exchange_finish(&close, 0);
     }
     pthread_mutex_lock(&client->catalog_lock);
@@ -235,9 +237,16 @@ static bool spin(poold_channel *channel, int64_t deadline)
     return false;
 }
 
+int channel_look_out(poold_channel *channel, bool has_slept)
+{
+    return client_look_out(channel->client, &channel->view.header->tick, has_slept);
+}
+
 int channel_wait(poold_channel *channel, int timeout_ms, int64_t *deadline)
 {
     const char *stayed = channel->sends ? "the channel stayed full" : "the channel stayed empty";
+    if (channel_look_out(channel, false))
+        return E_RESTARTED;
     if (!timeout_ms || (*deadline && !deadline_left(*deadline)))
         return error_set(E_TIMEOUT, stayed);
     if (!*deadline)
@@ -255,20 +264,24 @@ int channel_wait(poold_channel *channel, int timeout_ms, int64_t *deadline)
             return error_plain(E_INTERRUPTED);
         if (channel_is_ready(channel))
             return 0;
+        if (channel_look_out(channel, atomic_load(bell_of(channel).sequence) == ticket))
+            return E_RESTARTED;
     }
 }
 
 void channel_settle_fd(poold_channel *channel)
 {
-    struct epoll_event event;
+    struct epoll_event events[2];
     int fd = channel->epoll_fd;
     if (fd < 0)
         return;
     if (!channel_is_ready(channel)) {
-        epoll_wait(fd, &event, 1, 0);
+        for (int i = epoll_wait(fd, events, 2, 0); i-- > 0;)
+            if (events[i].data.u32 == FROM_LINK)
+                link_probe(&channel->client->link, false);
         bell_arm(bell_of(channel), WANTED_BY_POLLER);
         /* Naming the eventfd again is an edge for this descriptor alone. */
-        event = (struct epoll_event){.events = EPOLLIN | EPOLLET};
+        struct epoll_event event = {.events = EPOLLIN | EPOLLET};
         if (channel_is_ready(channel))
             epoll_ctl(fd, EPOLL_CTL_MOD, channel->view.poll_fd, &event);
     }
@@ -280,8 +293,11 @@ int poold_channel_fd(poold_channel *channel)
     if (error || channel->epoll_fd >= 0)
         return error ? error : channel->epoll_fd;
     struct epoll_event event = {.events = EPOLLIN | EPOLLET};
-    int fd = epoll_create1(EPOLL_CLOEXEC), none = -1;
-    if (fd < 0 || epoll_ctl(fd, EPOLL_CTL_ADD, channel->view.poll_fd, &event) < 0)
+    struct epoll_event hangup = {.events = EPOLLIN, .data.u32 = FROM_LINK};
+    int watch = link_watch(&channel->client->link, WATCH_HANGUP);
+    int fd = watch < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC), none = -1;
+    if (fd < 0 || epoll_ctl(fd, EPOLL_CTL_ADD, watch, &hangup) < 0 ||
+        epoll_ctl(fd, EPOLL_CTL_ADD, channel->view.poll_fd, &event) < 0)
         error = error_format(E_SYSTEM, "cannot make a descriptor to wait on: %s", strerror(errno));
     if (fd >= 0 && (error || !atomic_compare_exchange_strong(&channel->epoll_fd, &none, fd)))
         close(fd);

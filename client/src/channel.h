@@ -36,6 +36,8 @@ void channel_begin_exchange(const poold_channel *channel, struct exchange *excha
                             const char *method);
 /* Is there room for a sender; or for a receiver, a slot or the end of its senders? */
 bool channel_is_ready(poold_channel *channel);
+/* See client_look_out(). */
+int channel_look_out(poold_channel *channel, bool has_slept);
 /* Until it is ready. *deadline is 0 at first, and kept between the calls for one timeout. */
 int channel_wait(poold_channel *channel, int timeout_ms, int64_t *deadline);
 /* Call when a receiver that has a descriptor is done: leaves that readable just if it is ready. */

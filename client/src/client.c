@@ -19,6 +19,8 @@
 
 #define DEFAULT_TIMEOUT_MS 5000
 #define RETRY_MS 10
+#define GREETING_TRIES 16
+#define STALE_TICKS 10
 
 static pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_mutex_t clients_lock = PTHREAD_MUTEX_INITIALIZER; /* taken while forks are held */
@@ -76,6 +78,32 @@ int client_check(const poold_client *client)
     return client->is_ours ? 0 : error_plain(E_FORKED);
 }
 
+int client_check_current(const poold_client *client)
+{
+    int error = client_check(client);
+    return error || !client->is_stranded ? error : error_plain(E_RESTARTED);
+}
+
+int client_look_out(poold_client *client, const _Atomic uint32_t *tick, bool has_slept)
+{
+    int64_t now = clock_ns(CLOCK_MONOTONIC_COARSE) / 1000000 + client->clock_offset_ms;
+    bool is_stale = (int32_t)((uint32_t)(now / TICK_MS) - load_relaxed(tick)) > STALE_TICKS;
+    if (has_slept || (is_stale && now - load_relaxed(&client->probed_at) >= TICK_MS)) {
+        store_relaxed(&client->probed_at, now);
+        link_probe(&client->link, has_slept);
+    }
+    return client->is_stranded ? error_plain(E_RESTARTED) : 0;
+}
+
+static void on_restart(struct link *link)
+{
+    poold_client *client = container_of(link, poold_client, link);
+    client->is_stranded = true;
+    for (size_t id = 0; id <= UINT16_MAX; id++) /* which closes the fast paths */
+        if (client->site_is_published[id])
+            client->site_is_published[id] = false;
+}
+
 uint64_t client_catalog_epoch(const poold_client *client)
 {
     static _Atomic uint64_t never_the_same;
@@ -100,17 +128,27 @@ void client_put_deadline(const poold_client *client, struct exchange *exchange)
     exchange->must_be_certain = true;
 }
 
-static int dial(const char *path, int timeout_ms, struct failure *failure)
+/* So that the link can be resumed after a chdir(). */
+static void make_absolute(struct sockaddr_un *address)
 {
-    struct sockaddr_un address;
-    if (socket_address(&address, path, failure))
+    char folder[sizeof address->sun_path], path[2 * sizeof folder];
+    struct failure ignored;
+    if (address->sun_path[0] != '/' && getcwd(folder, sizeof folder) &&
+        (size_t)snprintf(path, sizeof path, "%s/%s", folder, address->sun_path) < sizeof folder)
+        socket_address(address, path, &ignored);
+}
+
+static int dial(const char *path, int timeout_ms, struct sockaddr_un *address,
+                struct failure *failure)
+{
+    if (socket_address(address, path, failure))
         return failure->code;
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return fail(failure, E_SYSTEM, "cannot make a socket: %s", strerror(errno));
     struct timeval limit = {timeout_ms / 1000, timeout_ms % 1000 * 1000L};
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit); /* for a full backlog */
-    if (connect(fd, (void *)&address, sizeof address) == 0)
+    if (connect(fd, (void *)address, sizeof *address) == 0)
         return fd;
 
     int error = errno;
@@ -124,17 +162,17 @@ static int dial(const char *path, int timeout_ms, struct failure *failure)
     return fail(failure, E_DISCONNECTED, "no daemon at %s: %s", path, strerror(error));
 }
 
-static int dial_default(int timeout_ms, struct failure *failure)
+static int dial_default(int timeout_ms, struct sockaddr_un *address, struct failure *failure)
 {
     char buffer[SOCKET_PATH_SIZE];
     const char *path = socket_path_from_environment();
     if (path)
-        return dial(path, timeout_ms, failure);
+        return dial(path, timeout_ms, address, failure);
     path = socket_user_path(buffer);
-    int fd = path ? dial(path, timeout_ms, failure) : E_DISCONNECTED;
+    int fd = path ? dial(path, timeout_ms, address, failure) : E_DISCONNECTED;
     if (fd >= 0 || fd == E_TIMEOUT || fd == E_INTERRUPTED)
         return fd;
-    fd = dial(SOCKET_SYSTEM_PATH, timeout_ms, failure);
+    fd = dial(SOCKET_SYSTEM_PATH, timeout_ms, address, failure);
     if (fd == E_DISCONNECTED && path)
         fail(failure, fd, "no daemon at %s or at %s", path, SOCKET_SYSTEM_PATH);
     return fd;
@@ -169,10 +207,13 @@ static int greet(poold_client *client, const char *name)
     put_uint(&hello.request, "version", PROTOCOL_VERSION);
     put_uint(&hello.request, "journal", LAYOUT_VERSION);
     put_text(&hello.request, "name", cut);
+    put_bool(&hello.request, "resumable", true);
     int64_t asked_at = clock_ms();
     int error = exchange_run(&hello, 0);
     uint64_t version = get_uint(hello.result, "version", 0, UINT32_MAX, 0);
     client->id = get_uint(hello.result, "client_id", 0, UINT64_MAX, 0);
+    get_text(hello.result, "token", client->link.token, sizeof client->link.token);
+    client->link.is_kept = get_bool(hello.result, "kept");
     if (!error && version != PROTOCOL_VERSION)
         error =
             error_format(E_VERSION, "the daemon speaks protocol version %u, and this library %d",
@@ -195,6 +236,7 @@ static poold_client *client_new(int fd, int timeout_ms)
     client->is_ours = true;
     client->site_is_published[SITE_UNRECORDED] = true;
     link_init(&client->link, fd, timeout_ms);
+    client->link.on_restart = on_restart;
     pthread_mutex_init(&client->catalog_lock, NULL);
     list_init(&client->open_pools);
     list_init(&client->templates);
@@ -213,8 +255,10 @@ static void client_free(poold_client *client)
     templates_free(client);
     list_for_each(poold_pool, pool, &client->open_pools, in_client)
         pool_free(pool);
-    if (is_ours && client->journal)
+    if (is_ours && client->journal) {
+        client->journal->said_goodbye = true;
         munmap(client->journal, sizeof *client->journal);
+    }
     if (is_ours) {
         struct writer goodbye;
         notice_begin(&goodbye, "goodbye");
@@ -227,12 +271,13 @@ static void client_free(poold_client *client)
     mapping_free_zeroes(client, sizeof *client);
 }
 
-static int connect_once(const poold_connect_options *options, poold_client **out)
+static int connect_once(const poold_connect_options *options, poold_client **out, bool *was_cut)
 {
     struct failure failure;
+    struct sockaddr_un address;
     int timeout_ms = options->request_timeout_ms;
-    int fd = options->socket_path ? dial(options->socket_path, timeout_ms, &failure)
-                                  : dial_default(timeout_ms, &failure);
+    int fd = options->socket_path ? dial(options->socket_path, timeout_ms, &address, &failure)
+                                  : dial_default(timeout_ms, &address, &failure);
     if (fd < 0)
         return error_from(&failure);
     poold_client *client = client_new(fd, timeout_ms);
@@ -240,7 +285,10 @@ static int connect_once(const poold_connect_options *options, poold_client **out
         close(fd);
         return E_SYSTEM;
     }
+    make_absolute(&address);
+    client->link.address = address;
     int error = greet(client, choose_name(options->name));
+    *was_cut = error == E_DISCONNECTED;
     if (error)
         client_free(client);
     else
@@ -262,10 +310,14 @@ int poold_connect_with(const poold_connect_options *options, poold_client **out)
     *out = NULL;
     pthread_once(&once, watch_forks);
 
+    int cuts = 0;
     for (int64_t deadline = deadline_after(ours.wait_ms);;) {
+        bool was_cut = false;
         forks_hold();
-        error = connect_once(&ours, out);
+        error = connect_once(&ours, out, &was_cut);
         forks_allow();
+        if (was_cut && ++cuts < GREETING_TRIES) /* the daemon may be restarting */
+            continue;
         if ((error != E_DISCONNECTED && error != E_TIMEOUT) || !deadline_left(deadline))
             return error;
         if (poll(NULL, 0, RETRY_MS) < 0)

@@ -31,6 +31,8 @@ struct poold_client {
     void *misuse_context;
     bool aborts_on_misuse;
     _Atomic bool has_hooks;
+    _Atomic bool is_stranded; /* the daemon has been restarted without its state */
+    _Atomic int64_t probed_at;
 
     pthread_mutex_t catalog_lock; /* for opening and closing; held across the exchange */
     uint64_t receipt;             /* of the last descriptors */
@@ -44,6 +46,12 @@ struct poold_client {
 
 /* 0, or the error for calling with this client. */
 int client_check(const poold_client *client);
+/* The same for a call that takes a slot or hands one on, which a stranded client is refused. */
+int client_check_current(const poold_client *client);
+/* For a direct call that has come up empty, and so might be waiting for clients of another daemon:
+ * 0 or E_RESTARTED. It makes a system call only if the daemon's `tick` has stood still for a
+ * second, or if the call `has_slept` in vain. */
+int client_look_out(poold_client *client, const _Atomic uint32_t *tick, bool has_slept);
 /* Moves whenever the daemon's pools or templates have changed. Never 0. */
 uint64_t client_catalog_epoch(const poold_client *client);
 /* Under the catalog lock: runs an exchange whose reply may bring descriptors. */

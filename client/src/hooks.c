@@ -1,5 +1,6 @@
 #include "client/src/hooks.h"
 
+#include "client/src/handle.h"
 #include "client/src/release.h"
 
 /* Rejected slots are kept until the end, or the same one would come back. */
@@ -17,10 +18,9 @@ static void mark_created(poold_pool *pool, poold_handle handle)
                       MARK_CREATED);
         return;
     }
-    struct writer notice;
-    notice_begin(&notice, "created");
-    put_uint(&notice, "handle", handle);
-    notice_send(&pool->client->link, &notice, pool->client->link.timeout_ms);
+    struct exchange created;
+    handle_begin_exchange(pool->client, handle, &created, "created");
+    exchange_post(&created);
 }
 
 void hooks_release(poold_client *client, const poold_slot *slots, size_t count)

@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "client/src/resume.h"
 #include "client/src/thread.h"
 #include "proto/clock.h"
 #include "proto/wake.h"
@@ -18,22 +19,36 @@
  * that a signal ends, since it also fails with EINTR when the process is stopped and continued. */
 #define BLOCKING_READ_MS 50
 #define LAST_CHANCE_MS 100
+#define REDIAL_MS 5
+#define PROBE_WAIT_MS 20
 #define INPUT_BYTES 4096
 #define ZONE_BYTES 4096
 #define ID_AT 3 /* in a request, after [0x94, 0, 0xce] */
 
+void link_tune_socket(const struct link *link)
+{
+    struct timeval limit = {.tv_usec = BLOCKING_READ_MS * 1000};
+    setsockopt(link->fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+}
+
 void link_init(struct link *link, int fd, int timeout_ms)
 {
-    *link = (struct link){.fd = fd, .timeout_ms = timeout_ms};
+    *link = (struct link){.fd = fd, .timeout_ms = timeout_ms, .epoch = 1, .answered_epoch = 1};
     pthread_mutex_init(&link->send_lock, NULL);
     pthread_mutex_init(&link->lock, NULL);
     list_init(&link->exchanges);
-    struct timeval limit = {.tv_usec = BLOCKING_READ_MS * 1000};
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+    watch_init(&link->watch, fd);
+    link_tune_socket(link);
 }
 
 void link_destroy(struct link *link)
 {
+    /* In a forked child, the list may be in the middle of a change. */
+    for (struct exchange *orphan; link->fd >= 0 &&
+                                  (orphan = list_first(struct exchange, &link->exchanges, node)) &&
+                                  orphan->is_orphan;)
+        resume_free_orphan(orphan);
+    watch_destroy(&link->watch);
     if (link->fd >= 0)
         close(link->fd);
     descriptors_close(&link->fds);
@@ -57,6 +72,10 @@ static void break_locked(struct link *link, int code, const char *message)
     if (link->broken.code)
         return;
     fail(&link->broken, code, "%s", message);
+    watch_socket(&link->watch, -1);
+    watch_tick(&link->watch, code == E_RESTARTED); /* and nobody silences it any more */
+    if (code == E_RESTARTED && link->on_restart)
+        link->on_restart(link);
     shutdown(link->fd, SHUT_RDWR);
     list_for_each(struct exchange, exchange, &link->exchanges, node)
         wake(exchange);
@@ -90,6 +109,8 @@ static bool route(struct link *link, const msgpack_unpacked *reply)
         break_locked(link, failure.code, failure.message);
         return false;
     }
+    if (link->answered_epoch != link->epoch)
+        resume_note_answer(link);
     struct descriptors fds = {0};
     if (link->fds.count && get_object(reader_of(&array->ptr[3], "result", &failure), "fds")) {
         fds = link->fds;
@@ -98,6 +119,10 @@ static bool route(struct link *link, const msgpack_unpacked *reply)
     list_for_each(struct exchange, exchange, &link->exchanges, node) {
         if (exchange->id != id)
             continue;
+        if (exchange->is_orphan) {
+            resume_free_orphan(exchange);
+            break;
+        }
         list_remove(&exchange->node);
         exchange->reply = *reply;
         exchange->fds = fds;
@@ -156,7 +181,7 @@ static void deliver_all(struct link *link)
         memmove(link->input, link->input + at, link->input_size);
 }
 
-static void link_break(struct link *link, int code, const char *message)
+void link_break(struct link *link, int code, const char *message)
 {
     pthread_mutex_lock(&link->lock);
     break_locked(link, code, message);
@@ -195,31 +220,84 @@ static int receive(struct link *link, int timeout_ms, bool prompt)
     return 0;
 }
 
-/* One turn as the reader or asleep. Returns E_INTERRUPTED after a signal, or 0. */
-static int take_turn(struct exchange *exchange, int timeout_ms, bool prompt)
+static bool is_absent(const struct link *link)
 {
-    struct link *link = exchange->link;
-    if (link->has_reader) {
-        uint32_t seen = exchange->wakeups;
-        exchange->sleeping = true;
-        pthread_mutex_unlock(&link->lock);
-        int error = timeout_ms ? futex_sleep(&exchange->wakeups, seen, timeout_ms) : 0;
-        pthread_mutex_lock(&link->lock);
-        exchange->sleeping = false;
-        return error;
+    return link->is_down || link->answered_epoch != link->epoch;
+}
+
+static void note_end(struct link *link)
+{
+    if (!*link->token) {
+        break_locked(link, E_DISCONNECTED, "the connection to the daemon has ended");
+        return;
     }
+    resume_note_down(link);
+    list_for_each(struct exchange, exchange, &link->exchanges, node)
+        if (exchange->sleeping) /* so that it starts to count its patience */
+            wake(exchange);
+}
+
+/* Without the lock. The pause also keeps it from spinning on a peer that only hangs up. */
+static int redial(struct link *link, int timeout_ms, bool has_failed)
+{
+    int pause_ms = timeout_ms < 0 || timeout_ms > REDIAL_MS ? REDIAL_MS : timeout_ms;
+    if (has_failed && pause_ms && poll(NULL, 0, pause_ms) < 0)
+        return EINTR;
+    return resume_dial(link) || !link->is_kept || has_failed || !pause_ms ||
+                   poll(NULL, 0, pause_ms) == 0
+               ? EAGAIN
+               : EINTR;
+}
+
+/* One turn as the reader. Returns E_INTERRUPTED after a signal, or 0. */
+static int read_for_all(struct link *link, int timeout_ms, bool prompt)
+{
+    bool is_down = link->is_down, has_failed = link->answered_epoch != link->epoch;
     link->has_reader = true;
+    watch_silence(&link->watch);
     pthread_mutex_unlock(&link->lock);
-    int error = receive(link, timeout_ms, prompt);
+    int error = is_down ? redial(link, timeout_ms, has_failed) : receive(link, timeout_ms, prompt);
     pthread_mutex_lock(&link->lock);
     link->has_reader = false;
     if (!error)
         deliver_all(link);
     else if (error == ENOMEM)
         break_locked(link, E_SYSTEM, "out of memory for the daemon's reply");
-    else if (error != EAGAIN && error != EINTR)
-        break_locked(link, E_DISCONNECTED, "the connection to the daemon has ended");
+    else if (error != EAGAIN && error != EINTR && !link->broken.code)
+        note_end(link);
     return error == EINTR ? E_INTERRUPTED : 0;
+}
+
+/* The same, or asleep if another thread is reading. */
+static int take_turn(struct exchange *exchange, int timeout_ms, bool prompt)
+{
+    struct link *link = exchange->link;
+    if (!link->has_reader)
+        return read_for_all(link, timeout_ms, prompt);
+    uint32_t seen = exchange->wakeups;
+    exchange->sleeping = true;
+    pthread_mutex_unlock(&link->lock);
+    int error = timeout_ms ? futex_sleep(&exchange->wakeups, seen, timeout_ms) : 0;
+    pthread_mutex_lock(&link->lock);
+    exchange->sleeping = false;
+    return error;
+}
+
+/* A turn while the daemon is absent. One whose state was not kept is looked for once, so that a new
+ * daemon can say so; any other is waited for, for the request timeout. */
+static int take_turn_alone(struct exchange *exchange, int timeout_ms)
+{
+    struct link *link = exchange->link;
+    bool dials = link->is_down && !link->has_reader;
+    if (!exchange->patience)
+        exchange->patience = deadline_after(link->timeout_ms);
+    int left = deadline_left(exchange->patience);
+    int error = take_turn(exchange, timeout_ms < 0 || timeout_ms > left ? left : timeout_ms, false);
+    if (!is_absent(link))
+        exchange->patience = 0;
+    else if (!left || (dials && link->is_down && !link->is_kept))
+        return E_DISCONNECTED;
+    return error;
 }
 
 static void wake_successor(struct link *link)
@@ -230,6 +308,28 @@ static void wake_successor(struct link *link)
             return;
         }
     }
+}
+
+void link_probe(struct link *link, bool may_wait)
+{
+    pthread_mutex_lock(&link->lock);
+    if (!link->has_reader && !link->broken.code && !link->is_down)
+        read_for_all(link, 0, false);
+    if (!link->has_reader && !link->broken.code && link->is_down) {
+        read_for_all(link, 0, false);
+        if (!link->is_down && !link->broken.code && may_wait)
+            read_for_all(link, PROBE_WAIT_MS, false);
+    }
+    wake_successor(link);
+    pthread_mutex_unlock(&link->lock);
+}
+
+int link_watch(struct link *link, enum watch_kind kind)
+{
+    pthread_mutex_lock(&link->lock);
+    int fd = watch_fd(&link->watch, kind);
+    pthread_mutex_unlock(&link->lock);
+    return fd;
 }
 
 static int outcome(struct exchange *exchange)
@@ -253,16 +353,20 @@ static int wait_until(struct exchange *exchange, int64_t deadline, int first_tim
     for (bool first = true; !exchange->answered && !link->broken.code && !error; first = false) {
         if (!first)
             timeout_ms = deadline_left(deadline);
-        if (take_turn(exchange, timeout_ms, first && !interruptible) && interruptible)
-            error = E_INTERRUPTED;
-        else if (timeout_ms == 0)
-            error = E_TIMEOUT;
+        error = is_absent(link) ? take_turn_alone(exchange, timeout_ms)
+                                : take_turn(exchange, timeout_ms, first && !interruptible);
+        if (error == E_INTERRUPTED && !interruptible)
+            error = 0;
+        if (!error && timeout_ms == 0)
+            error = deadline && is_absent(link) ? E_DISCONNECTED : E_TIMEOUT;
     }
     bool answered = exchange->was_answered = exchange->answered;
     if (!answered && link->broken.code)
         error = error_from(&link->broken);
     else if (!answered && error == E_TIMEOUT)
         error_set(error, "the daemon did not answer within the request timeout");
+    else if (!answered && error == E_DISCONNECTED)
+        error_set(error, "the daemon has gone, and has not come back");
     else if (!answered)
         error_plain(error);
     wake_successor(link);
@@ -284,7 +388,7 @@ int exchange_poll(struct exchange *exchange)
 }
 
 /* A stopped daemon must not hold up those who queue behind a blocked sender either. */
-static bool lock_for_sending(struct link *link, int timeout_ms)
+bool link_lock_for_sending(struct link *link, int timeout_ms)
 {
     if (pthread_mutex_trylock(&link->send_lock) == 0)
         return true;
@@ -293,8 +397,7 @@ static bool lock_for_sending(struct link *link, int timeout_ms)
     return pthread_mutex_timedlock(&link->send_lock, &deadline) == 0;
 }
 
-/* Under send_lock. A peer that has gone is no error here: the reader finds out why it went. */
-static int send_whole(struct link *link, const struct writer *message, int timeout_ms)
+int link_send(struct link *link, const struct writer *message, int timeout_ms)
 {
     int64_t deadline = 0;
     link->messages++;
@@ -305,7 +408,7 @@ static int send_whole(struct link *link, const struct writer *message, int timeo
             continue;
         }
         if (errno == EPIPE || errno == ECONNRESET)
-            return 0;
+            return 1;
         bool full = errno == EAGAIN || errno == EINTR;
         if (!deadline)
             deadline = deadline_after(timeout_ms);
@@ -339,7 +442,9 @@ void exchange_begin(struct exchange *exchange, struct link *link, const char *me
     exchange->failure.code = 0;
     exchange->fds.count = 0;
     exchange->id = 0;
-    exchange->must_be_certain = false;
+    exchange->must_be_certain = exchange->must_arrive = exchange->is_queued = exchange->is_orphan =
+        false;
+    exchange->patience = 0;
     exchange->notify_fd = -1;
     exchange->wakeups = 0;
     exchange->sleeping = exchange->answered = exchange->was_answered = false;
@@ -362,7 +467,7 @@ int exchange_send(struct exchange *exchange)
         return error_set(E_SYSTEM, "out of memory for a request");
     if (request->size > LIMIT_REQUEST_BYTES)
         return error_set(E_LIMIT, "the request is larger than 64 KiB");
-    if (!lock_for_sending(link, link->timeout_ms))
+    if (!link_lock_for_sending(link, link->timeout_ms))
         return error_set(E_TIMEOUT, "the daemon is not reading requests");
 
     link->last_id = link->last_id % (UINT32_MAX - 1) + 1;
@@ -371,8 +476,18 @@ int exchange_send(struct exchange *exchange)
         request->bytes[ID_AT + i] = (char)(exchange->id >> (24 - 8 * i));
     pthread_mutex_lock(&link->lock);
     list_append(&link->exchanges, &exchange->node);
+    exchange->first_epoch = link->epoch;
     pthread_mutex_unlock(&link->lock);
-    int error = send_whole(link, request, link->timeout_ms);
+    int error = link_send(link, request, link->timeout_ms);
+    if (error) {
+        pthread_mutex_lock(&link->lock);
+        exchange->first_epoch = 0;
+        if (error < 0) /* its caller is told that it was not sent, so it must never be */
+            list_remove(&exchange->node);
+        pthread_mutex_unlock(&link->lock);
+    }
+    exchange->is_queued = error >= 0;
+    error = error > 0 ? 0 : error;
     exchange->message = link->messages;
     pthread_mutex_unlock(&link->send_lock);
     return error == E_TIMEOUT ? error_set(error, "the daemon is not reading requests")
@@ -383,12 +498,31 @@ static bool is_unread(const struct exchange *exchange)
 {
     struct link *link = exchange->link;
     int queued = 0;
-    if (!lock_for_sending(link, 1))
+    if (!link_lock_for_sending(link, 1))
         return false;
     bool unread = exchange->message == link->messages && ioctl(link->fd, SIOCOUTQ, &queued) == 0 &&
                   queued > 1;
     pthread_mutex_unlock(&link->send_lock);
     return unread;
+}
+
+/* After waiting in vain for an absent daemon. A daemon answers `resume` before it comes to what
+ * follows, so one that has not yet done so will find the request too late. */
+static int judge_absence(struct exchange *exchange)
+{
+    struct link *link = exchange->link;
+    pthread_mutex_lock(&link->lock);
+    bool is_broken = link->broken.code;
+    bool is_safe = !exchange->answered &&
+                   (!exchange->first_epoch || link->answered_epoch < exchange->first_epoch);
+    pthread_mutex_unlock(&link->lock);
+    if (is_broken || !link->is_kept)
+        return E_DISCONNECTED;
+    if (is_safe)
+        return error_set(E_TIMEOUT,
+                         "the daemon has gone, and has not come back; nothing has moved");
+    link_break(link, E_DISCONNECTED, "the daemon went during a hand-off, and did not come back");
+    return error_set(E_DISCONNECTED, "the daemon has gone, and the slot may have moved");
 }
 
 int exchange_run(struct exchange *exchange, int wait_ms)
@@ -397,12 +531,14 @@ int exchange_run(struct exchange *exchange, int wait_ms)
     if (error)
         return error;
     error = exchange_wait(exchange, wait_ms);
+    if (error == E_DISCONNECTED && exchange->must_be_certain && !exchange->was_answered)
+        return judge_absence(exchange);
     if (error != E_TIMEOUT || !exchange->must_be_certain || exchange->was_answered ||
         is_unread(exchange))
         return error;
     /* It may just have been continued, and be refusing the request. */
     error = wait_until(exchange, deadline_after(LAST_CHANCE_MS), LAST_CHANCE_MS, false);
-    if (error != E_TIMEOUT || exchange->was_answered)
+    if ((error != E_TIMEOUT && error != E_DISCONNECTED) || exchange->was_answered)
         return error;
     link_break(exchange->link, E_DISCONNECTED, "the daemon stopped answering during a hand-off");
     return error_set(E_DISCONNECTED, "the daemon stopped answering, and the slot may have moved");
@@ -426,6 +562,9 @@ void exchange_end(struct exchange *exchange)
     /* After a fork the link is not ours, and its lock may be held by a thread that is not here. */
     if (exchange->id && exchange->link->fd >= 0) {
         pthread_mutex_lock(&exchange->link->lock);
+        if (exchange->must_arrive && exchange->is_queued && !exchange->answered &&
+            exchange->link->is_kept && !exchange->link->broken.code)
+            resume_adopt_orphan(exchange);
         list_remove(&exchange->node);
         if (exchange->reply.zone)
             recycle_zone(exchange->link, msgpack_unpacked_release_zone(&exchange->reply));
@@ -443,6 +582,15 @@ int exchange_finish(struct exchange *exchange, int wait_ms)
     return error;
 }
 
+void exchange_post(struct exchange *exchange)
+{
+    const char *last_error = this_thread.last_error; /* which may be why this is being sent */
+    exchange->must_arrive = true;
+    exchange_send(exchange);
+    exchange_end(exchange);
+    this_thread.last_error = last_error;
+}
+
 void notice_begin(struct writer *notice, const char *method)
 {
     writer_init(notice);
@@ -454,9 +602,9 @@ void notice_begin(struct writer *notice, const char *method)
 bool notice_send(struct link *link, struct writer *notice, int timeout_ms)
 {
     end_message(notice);
-    bool sent = !notice->failed && lock_for_sending(link, timeout_ms ? timeout_ms : 1);
+    bool sent = !notice->failed && link_lock_for_sending(link, timeout_ms ? timeout_ms : 1);
     if (sent) {
-        sent = send_whole(link, notice, timeout_ms) == 0;
+        sent = link_send(link, notice, timeout_ms) >= 0;
         pthread_mutex_unlock(&link->send_lock);
     }
     writer_free(notice);

@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "client/src/watch.h"
 #include "proto/frame.h"
 #include "proto/list.h"
 #include "proto/reader.h"
@@ -17,6 +18,12 @@
 struct link {
     int fd;
     int timeout_ms;
+    /* For resuming; see resume.h. */
+    struct sockaddr_un address;
+    char token[LIMIT_TOKEN + 1]; /* empty until the greeting is done */
+    bool is_kept; /* the daemon's state will outlast it, so it is worth waiting for */
+    void (*on_restart)(struct link *link); /* it has met a daemon without that state */
+
     pthread_mutex_t send_lock;
     uint64_t messages; /* sent; under send_lock */
     uint32_t last_id;  /* under send_lock, so that ids reach the daemon in order */
@@ -24,6 +31,10 @@ struct link {
     pthread_mutex_t lock; /* for the rest */
     struct list exchanges;
     bool has_reader;
+    bool is_down;
+    uint32_t epoch;          /* counts its sockets; changed under both locks */
+    uint32_t answered_epoch; /* the last on which a reply came */
+    struct watch watch;
     msgpack_zone *spare_zone; /* from the last reply, so that the next needs no allocation */
     struct failure broken;    /* its code is 0 while the link works */
 
@@ -45,9 +56,15 @@ struct exchange {
     /* With a `not_after`: it times out only if the daemon has not read it, and so will refuse it.
      * Otherwise nobody can say whether a slot has moved, and the link is ended. */
     bool must_be_certain;
-    uint64_t message;  /* its number among the link's */
-    bool was_answered; /* by the end of the wait */
-    int notify_fd;     /* an eventfd to signal when the reply is in, or -1 */
+    /* If it ends with no reply, the link still sees to it that the daemon gets it. */
+    bool must_arrive;
+    bool is_queued;       /* it has been sent, or will be once the link is up */
+    bool is_orphan;       /* the link's copy of such a one */
+    uint32_t first_epoch; /* of the first socket that took it, or 0; under the link's lock */
+    int64_t patience;     /* while the daemon is absent: until when to wait for it */
+    uint64_t message;     /* its number among the link's */
+    bool was_answered;    /* by the end of the wait */
+    int notify_fd;        /* an eventfd to signal when the reply is in, or -1 */
 
     struct link *link;
     struct list node;
@@ -59,6 +76,18 @@ struct exchange {
 
 void link_init(struct link *link, int fd, int timeout_ms);
 void link_destroy(struct link *link);
+/* Reads what has come, and tries to resume if the link is down. With `may_wait`, gives a new daemon
+ * a moment to answer. */
+void link_probe(struct link *link, bool may_wait);
+/* It belongs to the link. -1, with errno, on failure. */
+int link_watch(struct link *link, enum watch_kind kind);
+
+/* For resume.c. */
+void link_tune_socket(const struct link *link);
+bool link_lock_for_sending(struct link *link, int timeout_ms);
+/* Under send_lock. 1 if the peer has gone, which the reader will find out; else 0 or an error. */
+int link_send(struct link *link, const struct writer *message, int timeout_ms);
+void link_break(struct link *link, int code, const char *message);
 
 void exchange_begin(struct exchange *exchange, struct link *link, const char *method);
 /* These return 0 or an error, and set the thread's last error. */
@@ -77,6 +106,9 @@ struct reader exchange_error(const struct exchange *exchange, struct failure *fa
 void exchange_end(struct exchange *exchange);
 /* Runs and ends an exchange whose result does not matter. */
 int exchange_finish(struct exchange *exchange, int wait_ms);
+
+/* Sends and ends one that must arrive, and waits for no reply. */
+void exchange_post(struct exchange *exchange);
 
 /* Starts a notification, to which the caller adds the arguments. */
 void notice_begin(struct writer *notice, const char *method);

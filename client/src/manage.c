@@ -75,7 +75,7 @@ static int destroy_some(poold_pool *pool, size_t keep, poold_slot *slots, size_t
     struct exchange exchange;
     begin_shrinking(pool, &exchange, "condemn", keep);
     int error = exchange_run(&exchange, 0);
-    if (error == E_TIMEOUT)
+    if (error && !exchange.was_answered)
         brokered_cancel(&(struct wish){.pool = pool}, &exchange, false);
     msgpack_object_array lent = get_array(exchange.result, "slots", LIMIT_RELEASE_BATCH);
     for (*count = 0; *count < lent.size; ++*count) {
@@ -144,7 +144,7 @@ static int find_setting(struct reader section, const char *key, char *value, siz
 {
     msgpack_object_array settings = get_array(section, "settings", LIMIT_KEYS);
     for (uint32_t i = 0; i < settings.size; i++) {
-        char name[64] = "", text[128] = "";
+        char name[64] = "", text[256] = "";
         struct reader setting = reader_of(&settings.ptr[i], "setting", section.failure);
         get_text(setting, "key", name, sizeof name);
         get_text(setting, "value", text, sizeof text);

@@ -117,10 +117,10 @@ static void publish(poold_pool *pool)
 
 static void tell_closed(poold_client *client, unsigned id)
 {
-    struct writer notice;
-    notice_begin(&notice, "close");
-    put_uint(&notice, "pool", id);
-    notice_send(&client->link, &notice, 0);
+    struct exchange close;
+    exchange_begin(&close, &client->link, "close");
+    put_uint(&close.request, "pool", id);
+    exchange_post(&close);
 }
 
 static int adopt(poold_client *client, struct exchange *open, poold_pool **out)
@@ -324,6 +324,7 @@ static int ask_to_close(poold_pool *pool, bool dry_run)
     struct exchange close;
     pool_begin_exchange(pool, &close, "close");
     put_bool(&close.request, "dry_run", dry_run);
+    close.must_arrive = !dry_run;
     return exchange_finish(&close, 0);
 }
 

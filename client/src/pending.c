@@ -1,5 +1,5 @@
 /* An acquire that is waited for in the caller's event loop. Its descriptor is an epoll of the
- * socket, and of an eventfd for when another thread has read the reply. */
+ * link's watch, and of an eventfd for when another thread has read the reply. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,10 +34,11 @@ static int make_descriptor(poold_pending *pending)
 {
     struct epoll_event readable = {.events = EPOLLIN};
     struct exchange *exchange = &pending->exchange;
-    pending->fd = epoll_create1(EPOLL_CLOEXEC);
+    int watch = link_watch(exchange->link, WATCH_INPUT);
+    pending->fd = watch < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC);
     if (pending->fd < 0 || (exchange->notify_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
         epoll_ctl(pending->fd, EPOLL_CTL_ADD, exchange->notify_fd, &readable) < 0 ||
-        epoll_ctl(pending->fd, EPOLL_CTL_ADD, exchange->link->fd, &readable) < 0)
+        epoll_ctl(pending->fd, EPOLL_CTL_ADD, watch, &readable) < 0)
         return error_format(E_SYSTEM, "cannot make a descriptor to wait on: %s", strerror(errno));
     return 0;
 }
@@ -84,6 +85,8 @@ int poold_pending_finish(poold_pending *pending, poold_slot *out)
         return error;
     if (!error)
         error = brokered_adopt(&pending->wish, &pending->exchange, out);
+    else if (error == E_DISCONNECTED)
+        brokered_cancel(&pending->wish, &pending->exchange, false);
     struct wish wish = pending->wish;
     wish.admitted[0] = wish.admitted[1] = 0;
     pending_free(pending, !error);

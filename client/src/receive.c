@@ -70,8 +70,7 @@ static int take_what_is_there(struct errand *errand, struct basket *basket)
 static int receive(poold_channel *channel, struct basket *basket, int timeout_ms,
                    struct origin origin)
 {
-    int error =
-        channel ? channel_check(channel, false) : error_set(E_INVALID, "the channel is NULL");
+    int error = channel_check(channel, false);
     if (error || !basket->slots || !basket->capacity)
         return error ? error : error_set(E_INVALID, "`out` is NULL, or has no room");
     struct errand errand = errand_begin(channel, origin);
@@ -100,7 +99,8 @@ int poold_recv_at(poold_channel *channel, poold_slot *out, int timeout_ms, poold
             if (express_receive_one(channel, out, site))
                 return 0;
         } else if (!timeout_ms && !channel->wants_no_sender) {
-            return error_set(E_TIMEOUT, "the channel is empty");
+            return channel_look_out(channel, false) ? E_RESTARTED
+                                                    : error_set(E_TIMEOUT, "the channel is empty");
         }
     }
     return receive(channel, &(struct basket){out, 1, 0}, timeout_ms, ORIGIN(site));

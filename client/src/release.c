@@ -12,6 +12,7 @@ struct terms {
     int delay_ms;
     bool runs_hooks;
     bool destroyed;
+    bool leaked;
 };
 
 /* HELD_* if this client holds the handle, as far as it can tell; or 0. */
@@ -91,6 +92,7 @@ static int ask_daemon(poold_client *client, const poold_slot *slots, size_t coun
 {
     struct exchange exchange;
     exchange_begin(&exchange, &client->link, "release");
+    exchange.must_arrive = true;
     if (count > 1)
         put_array(&exchange.request, "handles");
     for (size_t i = 0; i < count; i++) {
@@ -105,6 +107,8 @@ static int ask_daemon(poold_client *client, const poold_slot *slots, size_t coun
         put_int(&exchange.request, "delay_ms", terms.delay_ms);
     if (terms.destroyed)
         put_bool(&exchange.request, "destroyed", true);
+    if (terms.leaked)
+        put_bool(&exchange.request, "leaked", true);
     put_site(&exchange.request, client, terms.site);
     int error = exchange_run(&exchange, 0);
     if (!error)
@@ -159,7 +163,7 @@ int release(poold_client *client, poold_handle handle, int delay_ms, struct orig
         return error;
     return release_on(
         client, handle,
-        (struct terms){site_for_handle(client, handle, origin), delay_ms, true, false});
+        (struct terms){site_for_handle(client, handle, origin), delay_ms, .runs_hooks = true});
 }
 
 int release_unhooked(poold_client *client, poold_handle handle, uint16_t site)
@@ -184,6 +188,19 @@ int release_brokered_run(poold_client *client, const poold_slot *slots, size_t c
     return ask_daemon(client, slots, *done, (struct terms){.site = site, .runs_hooks = true});
 }
 
+int poold_release_leaked(poold_client *client, poold_handle handle)
+{
+    poold_slot slot = {.handle = handle};
+    int error = client_check(client);
+    if (error)
+        return error;
+    error = ask_daemon(client, &slot, 1, (struct terms){.runs_hooks = true, .leaked = true});
+    /* With a daemon that is gone for good, other clients can still use the slot. */
+    bool is_lost = error == E_RESTARTED || (error == E_DISCONNECTED && !client->link.is_kept);
+    return is_lost && handle_direct_pool(client, handle) ? release_unhooked(client, handle, 0)
+                                                         : error;
+}
+
 int poold_release_after_at(poold_client *client, poold_handle handle, int delay_ms,
                            poold_site *site)
 {
@@ -196,7 +213,7 @@ int poold_release_after_at(poold_client *client, poold_handle handle, int delay_
 static int release_counting(poold_client *client, poold_handle handle, uint16_t site,
                             size_t *released)
 {
-    int error = release_on(client, handle, (struct terms){site, NO_DELAY, true, false});
+    int error = release_on(client, handle, (struct terms){site, NO_DELAY, .runs_hooks = true});
     *released += !error;
     return error == E_REVOKED ? 0 : error;
 }

@@ -85,7 +85,8 @@ static int send_load(poold_channel *channel, struct load *load, int timeout_ms,
                      struct origin origin)
 {
     int error = channel_check(channel, true);
-    if (error)
+    /* A broadcast, or a queue that drops or fails, never makes its sender wait. */
+    if (error || (error = channel_look_out(channel, false)))
         return error;
     struct errand errand = errand_begin(channel, origin);
     int64_t deadline = 0;

@@ -76,9 +76,11 @@ static void publish(poold_client *client, uint16_t id)
 {
     if (atomic_load(&client->site_is_published[id]))
         return;
-    if (client->journal)
+    if (client->journal && id != SITE_UNRECORDED)
         journal_publish_site(client->journal, id, offsets[id], stored(id));
     atomic_store(&client->site_is_published[id], true);
+    if (client->is_stranded) /* its fast paths stay closed */
+        atomic_store(&client->site_is_published[id], false);
 }
 
 static uint16_t with_its_stack(poold_client *client, const poold_site *site, const void *from)

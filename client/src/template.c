@@ -11,6 +11,7 @@
 #include "proto/release.h"
 
 #define UPLOAD_BYTES 49152
+#define UPLOAD_TRIES 16
 
 static_assert(POOLD_MAX_PARTS == LIMIT_PARTS, "one limit");
 
@@ -183,6 +184,7 @@ static int upload(poold_client *client, const char *name, const poold_template_d
         bool is_last = what->length - at <= UPLOAD_BYTES;
         exchange_begin(&exchange, &client->link, is_last ? "template_define" : "template_data");
         put_bool(request, "first", at == 0);
+        put_uint(request, "offset", at);
         if (what->length)
             put_bytes(request, "data", (const char *)what->bytes + at,
                       is_last ? what->length - at : UPLOAD_BYTES);
@@ -212,7 +214,9 @@ int poold_template_define(poold_client *client, const char *name,
     if (ours.length > LIMIT_TEMPLATE_BYTES)
         return error_set(E_LIMIT, "templates may have 64 MiB in all");
     pthread_mutex_lock(&client->catalog_lock);
-    error = upload(client, name, &ours);
+    error = E_INTERRUPTED; /* by a restart of the daemon, which keeps no half of a template */
+    for (int tries = 0; error == E_INTERRUPTED && tries < UPLOAD_TRIES; tries++)
+        error = upload(client, name, &ours);
     pthread_mutex_unlock(&client->catalog_lock);
     return error;
 }

@@ -8,7 +8,7 @@
 static int offer(poold_client *client, struct parcel parcel, poold_handle *ticket,
                  struct origin origin)
 {
-    int error = client_check(client);
+    int error = client_check_current(client);
     if (error || !ticket)
         return error ? error : error_set(E_INVALID, "`ticket` is NULL");
     uint16_t site = site_for_handle(client, parcel.handle, origin);
@@ -55,6 +55,8 @@ static int claim_once(poold_client *client, poold_handle ticket, bool withdraws,
         int error = slot_claim(&party, ticket, withdraws, &parcel);
         if (!error)
             *out = arrive_directly(pool, parcel);
+        if (error == E_INVALID && client_look_out(client, &pool->ledger.header->tick, true))
+            return E_RESTARTED; /* it may be a ticket of the new daemon's */
         if (error != ASK_DAEMON)
             return error ? error_set(error, ticket_error_text(error)) : 0;
     }
@@ -76,7 +78,7 @@ static int claim_once(poold_client *client, poold_handle ticket, bool withdraws,
 static int claim(poold_client *client, poold_handle ticket, bool withdraws, poold_slot *out,
                  struct origin origin)
 {
-    int error = client_check(client);
+    int error = client_check_current(client);
     if (error || !out)
         return error ? error : error_set(E_INVALID, "`out` is NULL");
     error = E_NOT_OPEN;
@@ -121,7 +123,7 @@ static int share_through_daemon(poold_client *client, poold_slot *slot, poold_ha
 int poold_share_at(poold_client *client, poold_slot *slot, poold_handle *tickets, size_t count,
                    poold_site *site)
 {
-    int error = client_check(client);
+    int error = client_check_current(client);
     if (error || !slot || (count && !tickets))
         return error ? error : error_set(E_INVALID, "the slot or `tickets` is NULL");
     if (count > LIMIT_SHARES)

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <syslog.h>
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/history.h"
@@ -26,7 +27,6 @@ struct fold {
     struct event_body *body;
 };
 
-static uint64_t counts[EVENT_COUNT];
 static struct fold folds[FOLDS];
 static uv_timer_t fold_timer;
 static struct sink log_file = SINK_INIT(-1);
@@ -34,14 +34,9 @@ static bool has_log_file;
 
 void audit_count(enum event event, struct pool *pool, uint64_t count)
 {
-    counts[event] += count;
+    totals->events[event] += count;
     if (pool)
-        pool->counters.events[event] += count;
-}
-
-const uint64_t *audit_counts(void)
-{
-    return counts;
+        pool->totals->events[event] += count;
 }
 
 int audit_open_log(const char *path, struct failure *failure)
@@ -90,7 +85,12 @@ static void write_to_log_file(const struct event_entry *entry)
 static void publish(struct event_body *body, uint64_t count)
 {
     const struct event_entry *entry = history_add(body, count);
-    log_line("%s count=%" PRIu64 "%s", body->event, count, body->summary);
+    char fields[LOG_FIELDS_SIZE];
+    snprintf(fields, sizeof fields,
+             "PRIORITY=%d\tPOOLD_EVENT=%s\tPOOLD_SEQ=%" PRIu64 "\tPOOLD_COUNT=%" PRIu64 "%s",
+             body->event == event_name(EVENT_ADMIN) ? LOG_NOTICE : LOG_WARNING, body->event,
+             entry->seq, count, body->log_fields ? body->log_fields : "");
+    log_with_fields(fields, "%s count=%" PRIu64 "%s", body->event, count, body->summary);
     if (has_log_file)
         write_to_log_file(entry);
 }
@@ -181,6 +181,24 @@ static char *summarise(const struct event_draft *draft)
     return text;
 }
 
+static char *journal_fields(const struct event_draft *draft)
+{
+    char *text = NULL, site[SITE_TEXT_SIZE];
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        return NULL;
+    if (draft->pool)
+        fprintf(out, "\tPOOLD_POOL=%s", draft->pool->name);
+    if (draft->client)
+        fprintf(out, "\tPOOLD_CLIENT=%s\tPOOLD_CLIENT_PID=%d\tPOOLD_CLIENT_UID=%u",
+                client_name(draft->client), (int)draft->client->pid, draft->client->uid);
+    if (draft->site)
+        fprintf(out, "\tPOOLD_SITE=%s", site_text(draft->client, draft->site, site));
+    fclose(out);
+    return text;
+}
+
 void audit_begin(const struct event_draft *draft, struct writer *keys)
 {
     writer_init(keys);
@@ -201,6 +219,7 @@ void audit_tell(const struct event_draft *draft, struct writer *keys)
     body->slot = draft->slot;
     body->fields = writer_take_fields(keys);
     body->summary = summarise(draft);
+    body->log_fields = log_is_journal() ? journal_fields(draft) : NULL;
     if (draft->pool) {
         memcpy(body->pool, draft->pool->name, sizeof body->pool);
         body->pool_serial = draft->pool->serial;

@@ -29,8 +29,6 @@ void audit_use_log(int fd);
 uint64_t audit_log_dropped(void);
 
 void audit_count(enum event event, struct pool *pool, uint64_t count);
-/* The daemon's counts, by event. */
-const uint64_t *audit_counts(void);
 
 /* True if the events were folded into an earlier one, and need no draft. */
 bool audit_fold(uint64_t key, uint64_t count);

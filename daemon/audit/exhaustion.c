@@ -97,7 +97,7 @@ void exhaustion_record(struct pool *pool, struct client *client, uint16_t site, 
 {
     uint64_t key = hash_add(hash_add(pool->serial, client->id), site);
     audit_count(EVENT_EXHAUSTED, pool, count);
-    pool->counters.exhausted_at = clock_ms();
+    pool->totals->exhausted_at = clock_ms();
     if (audit_fold(key, count) || join_waiting(pool, key, count))
         return;
     struct exhaustion *exhaustion = malloc(sizeof *exhaustion);

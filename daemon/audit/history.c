@@ -3,7 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "daemon/machine.h"
+#include "daemon/net/call.h"
+#include "daemon/state/store.h"
 #include "proto/clock.h"
+#include "proto/text.h"
 
 #define HISTORY_EVENTS 2048
 #define HISTORY_BYTES (UINT32_C(1) << 20)
@@ -19,27 +23,91 @@ void event_body_unref(struct event_body *body)
         return;
     free(body->client_name);
     free(body->summary);
+    free(body->log_fields);
     free(body->fields);
     free(body);
 }
 
 static size_t size_of(const struct event_body *body)
 {
-    return sizeof *body + body->fields->size + strlen(body->summary);
+    return sizeof *body + body->fields->size + (body->summary ? strlen(body->summary) : 0);
+}
+
+static void drop_oldest(void)
+{
+    struct event_entry *oldest = &entries[first++ % HISTORY_EVENTS];
+    bytes -= size_of(oldest->body);
+    event_body_unref(oldest->body);
+    store_free(oldest->record);
+    *oldest = (struct event_entry){0};
+}
+
+/* Takes over the entry's reference to its body. */
+static struct event_entry *append(struct event_entry entry)
+{
+    bytes += size_of(entry.body);
+    while (first <= last &&
+           (entry.seq != last + 1 || last - first + 1 == HISTORY_EVENTS || bytes > HISTORY_BYTES))
+        drop_oldest();
+    if (first > last)
+        first = entry.seq;
+    last = entry.seq;
+    entries[last % HISTORY_EVENTS] = entry;
+    return &entries[last % HISTORY_EVENTS];
+}
+
+static void save(struct event_entry *entry)
+{
+    const struct event_body *body = entry->body;
+    struct writer record;
+    if (!store_begin(&record))
+        return;
+    put_uint(&record, "seq", entry->seq);
+    put_int(&record, "time_ms", entry->time_ms);
+    put_uint(&record, "count", entry->count);
+    put_text(&record, "event", body->event);
+    put_text(&record, "pool", body->pool);
+    put_uint(&record, "pool_serial", body->pool_serial);
+    put_uint(&record, "slot", body->slot);
+    put_uint(&record, "client_id", body->client_id);
+    put_text(&record, "client", body->client_name);
+    put_stored_fields(&record, body->fields);
+    store_save(&entry->record, STORED_EVENT, &record, NULL);
+}
+
+int history_restore(void *block, struct reader record)
+{
+    char name[TEXT_CLEAN_SIZE(MACHINE_TEXT_SIZE)];
+    struct event_body *body = calloc(1, sizeof *body);
+    if (!body)
+        return fail_no_memory(record.failure);
+    const msgpack_object *event = get_object(record, "event");
+    body->refs = 1;
+    for (enum event known = 0; event && known < EVENT_COUNT; known++)
+        if (object_is_text(event, event_name(known)))
+            body->event = event_name(known);
+    get_text(record, "pool", body->pool, sizeof body->pool);
+    body->pool_serial = get_uint(record, "pool_serial", 0, UINT64_MAX, 0);
+    body->slot = (uint32_t)get_uint(record, "slot", 0, UINT32_MAX, UINT32_MAX);
+    body->client_id = get_uint(record, "client_id", 0, UINT64_MAX, 0);
+    body->client_name = get_text(record, "client", name, sizeof name) ? strdup(name) : NULL;
+    struct event_entry entry = {get_uint(record, "seq", 1, INT64_MAX, 1),
+                                get_int(record, "time_ms", 0, INT64_MAX, 0),
+                                get_uint(record, "count", 0, UINT64_MAX, 0), body, block};
+    body->fields = get_stored_fields(record);
+    if (body->fields && body->event)
+        append(entry);
+    else
+        event_body_unref(body);
+    return record.failure->code;
 }
 
 const struct event_entry *history_add(struct event_body *body, uint64_t count)
 {
-    bytes += size_of(body);
     body->refs++;
-    while (first <= last && (last - first + 1 == HISTORY_EVENTS || bytes > HISTORY_BYTES)) {
-        struct event_entry *oldest = &entries[first++ % HISTORY_EVENTS];
-        bytes -= size_of(oldest->body);
-        event_body_unref(oldest->body);
-        oldest->body = NULL;
-    }
-    struct event_entry *entry = &entries[++last % HISTORY_EVENTS];
-    *entry = (struct event_entry){last, clock_ns(CLOCK_REALTIME) / 1000000, count, body};
+    struct event_entry *entry = append(
+        (struct event_entry){last + 1, clock_ns(CLOCK_REALTIME) / 1000000, count, body, NULL});
+    save(entry);
     list_for_each(struct follower, follower, &followers, link)
         follower->notify(follower, entry);
     return entry;

@@ -3,6 +3,7 @@
 
 #include "proto/ledger.h"
 #include "proto/list.h"
+#include "proto/reader.h"
 #include "proto/writer.h"
 
 /* All of an event but its place in the history. Events that fold share one. */
@@ -15,6 +16,7 @@ struct event_body {
     uint64_t client_id;
     char *client_name; /* NULL: none */
     char *summary;     /* for the daemon's log */
+    char *log_fields;  /* for systemd's journal; or NULL */
     struct fields *fields;
 };
 
@@ -23,6 +25,7 @@ struct event_entry {
     int64_t time_ms; /* Unix time */
     uint64_t count;
     struct event_body *body;
+    void *record; /* in the store */
 };
 
 /* One who waits for the next event. */
@@ -41,4 +44,5 @@ void history_follow(struct follower *follower);
 
 /* As a map. */
 void put_event(struct writer *writer, const struct event_entry *entry);
+int history_restore(void *block, struct reader record);
 void event_body_unref(struct event_body *body);

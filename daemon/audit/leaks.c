@@ -5,6 +5,7 @@
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
 #include "daemon/clients/owners.h"
+#include "daemon/net/call.h"
 #include "proto/clock.h"
 #include "proto/hash.h"
 
@@ -14,7 +15,6 @@
 struct list departed_leaks = LIST_INIT(departed_leaks);
 static size_t group_count;
 static size_t record_bytes;
-static uint64_t forgotten;
 
 static struct event_draft draft_of(enum event event, const struct group *group, const char *reason)
 {
@@ -42,12 +42,54 @@ static void tell_leak(enum event event, const struct group *group, const char *r
 
 static void drop(struct leak *leak)
 {
+    store_free(leak->record);
     list_remove(&leak->link);
     group_count--;
     record_bytes -= leak->fields->size;
-    forgotten += leak->count;
+    totals->forgotten_leaks += leak->count;
     free(leak->fields);
     free(leak);
+}
+
+static void add(struct leak *leak)
+{
+    list_append(&departed_leaks, &leak->link);
+    group_count++;
+    record_bytes += leak->fields->size;
+    list_for_each(struct leak, oldest, &departed_leaks, link) {
+        if (group_count <= RECORD_GROUPS && record_bytes <= RECORD_BYTES)
+            break;
+        drop(oldest);
+    }
+}
+
+static void save(struct leak *leak)
+{
+    struct writer record;
+    if (!store_begin(&record))
+        return;
+    put_text(&record, "pool", leak->pool);
+    put_uint(&record, "bytes", leak->bytes);
+    put_uint(&record, "count", leak->count);
+    put_stored_fields(&record, leak->fields);
+    store_save(&leak->record, STORED_LEAK, &record, NULL);
+}
+
+int leak_restore(void *block, struct reader record)
+{
+    struct leak *leak = calloc(1, sizeof *leak);
+    if (!leak)
+        return fail_no_memory(record.failure);
+    get_text(record, "pool", leak->pool, sizeof leak->pool);
+    leak->bytes = get_uint(record, "bytes", 0, UINT64_MAX, 0);
+    leak->count = (uint32_t)get_uint(record, "count", 0, UINT32_MAX, 0);
+    leak->record = block;
+    leak->fields = get_stored_fields(record);
+    if (leak->fields)
+        add(leak);
+    else
+        free(leak);
+    return record.failure->code;
 }
 
 static void remember(const struct group *group, const char *reason)
@@ -61,19 +103,13 @@ static void remember(const struct group *group, const char *reason)
     struct leak *leak = fields ? malloc(sizeof *leak) : NULL;
     if (!leak) {
         free(fields);
-        forgotten += group->count;
+        totals->forgotten_leaks += group->count;
         return;
     }
     *leak = (struct leak){.bytes = group_bytes(group), .count = group->count, .fields = fields};
     memcpy(leak->pool, group->pool->name, sizeof leak->pool);
-    list_append(&departed_leaks, &leak->link);
-    group_count++;
-    record_bytes += fields->size;
-    list_for_each(struct leak, oldest, &departed_leaks, link) {
-        if (group_count <= RECORD_GROUPS && record_bytes <= RECORD_BYTES)
-            break;
-        drop(oldest);
-    }
+    save(leak);
+    add(leak);
 }
 
 void leaks_record(const struct group *group)
@@ -84,10 +120,16 @@ void leaks_record(const struct group *group)
     tell_leak(EVENT_LEAK, group, reason);
 }
 
+void leaks_record_abandoned(const struct group *group)
+{
+    remember(group, "abandoned");
+    tell_leak(EVENT_LEAK, group, "abandoned");
+}
+
 void leaks_record_unlisted(uint64_t count)
 {
     audit_count(EVENT_LEAK, NULL, count);
-    forgotten += count;
+    totals->forgotten_leaks += count;
 }
 
 void leaks_record_unclaimed(const struct group *group)
@@ -115,16 +157,11 @@ void leaks_record_revoked(const struct group *group, const char *reason, bool re
     audit_tell(&draft, &keys);
 }
 
-uint64_t leaks_forgotten(void)
-{
-    return forgotten;
-}
-
 uint64_t leaks_clear(void)
 {
     list_for_each(struct leak, leak, &departed_leaks, link)
         drop(leak);
-    uint64_t cleared = forgotten;
-    forgotten = 0;
+    uint64_t cleared = totals->forgotten_leaks;
+    totals->forgotten_leaks = 0;
     return cleared;
 }

@@ -10,6 +10,7 @@ struct leak {
     uint64_t bytes;
     uint32_t count;
     struct fields *fields; /* all of its keys */
+    void *record;          /* in the store */
 };
 
 /* Oldest first. */
@@ -19,11 +20,12 @@ extern struct list departed_leaks;
 void leaks_record(const struct group *group);
 /* Slots of groups that a tally had no room for. */
 void leaks_record_unlisted(uint64_t count);
+/* A slot that its holder has given back, saying that the program had lost it. */
+void leaks_record_abandoned(const struct group *group);
 void leaks_record_unclaimed(const struct group *group);
 void leaks_record_overdue(const struct group *group);
 void leaks_record_revoked(const struct group *group, const char *reason, bool reissued);
 
-/* Slots whose groups have left the record. */
-uint64_t leaks_forgotten(void);
+int leak_restore(void *block, struct reader record);
 /* Returns how many slots the record spoke of. */
 uint64_t leaks_clear(void);

@@ -8,10 +8,16 @@
 
 #include "daemon/channel/depths.h"
 #include "daemon/channel/endpoint.h"
+#include "daemon/channel/stored.h"
 #include "daemon/channel/transfer.h"
+#include "daemon/clients/member.h"
+#include "daemon/config/key.h"
+#include "daemon/config/reader.h"
 #include "daemon/pool/arrival.h"
 #include "daemon/pool/service.h"
+#include "daemon/state/deed.h"
 #include "proto/clock.h"
+#include "proto/note.h"
 #include "proto/release.h"
 
 const char *const when_full_names[] = {"wait", "fail", "drop_oldest", NULL};
@@ -20,16 +26,9 @@ static struct channel *by_id[LIMIT_CHANNELS + 1];
 static struct list poked = LIST_INIT(poked);
 static uv_prepare_t before_sleep;
 
-/* Round the table, so that a freed id rests for as long as it can. */
-static uint32_t next_id(void)
+static bool is_taken(unsigned id)
 {
-    static uint32_t last;
-    for (unsigned tries = 0; tries < LIMIT_CHANNELS; tries++) {
-        last = last % LIMIT_CHANNELS + 1;
-        if (!by_id[last])
-            return last;
-    }
-    return 0;
+    return by_id[id];
 }
 
 static int make_memory(struct channel *channel, struct failure *failure)
@@ -49,11 +48,22 @@ static int make_memory(struct channel *channel, struct failure *failure)
     return E_SYSTEM;
 }
 
-struct channel *channel_create(const char *name, bool is_broadcast, uint32_t depth,
+void channel_enlist(struct channel *channel)
+{
+    channel->open_rings = !channel->view.is_broadcast;
+    channel->used_rings |= channel->open_rings;
+    list_init(&channel->endpoints);
+    list_init(&channel->transfers);
+    list_init(&channel->in_poked);
+    list_append(&live_channels, &channel->link);
+    by_id[channel->view.id] = channel;
+}
+
+struct channel *channel_create(const struct channel *wanted, uint32_t depth,
                                struct failure *failure)
 {
-    uint32_t id = next_id();
-    struct channel *channel = id ? calloc(1, sizeof *channel) : NULL;
+    uint32_t id = store_next_id(&totals->channel_id, LIMIT_CHANNELS, is_taken);
+    struct channel *channel = id ? malloc(sizeof *channel) : NULL;
     if (!channel) {
         if (id)
             fail_no_memory(failure);
@@ -61,23 +71,28 @@ struct channel *channel_create(const char *name, bool is_broadcast, uint32_t dep
             fail(failure, E_LIMIT, "the daemon has room for %d channels", LIMIT_CHANNELS);
         return NULL;
     }
-    snprintf(channel->name, sizeof channel->name, "%s", name);
+    memcpy(channel, wanted, sizeof *channel);
     channel->view.id = id;
-    channel->view.is_broadcast = is_broadcast;
+    channel->view.is_broadcast = channel->settings.broadcast;
     channel->view.cell_bits = channel_cell_bits(depth);
     if (make_memory(channel, failure)) {
         free(channel);
         return NULL;
     }
     channel->created_at = clock_ms();
-    channel->open_rings = channel->used_rings = !is_broadcast;
-    list_init(&channel->endpoints);
-    list_init(&channel->transfers);
-    list_init(&channel->in_poked);
-    list_append(&live_channels, &channel->link);
-    by_id[id] = channel;
-    channel_set_limits(channel, depth, WHEN_FULL_WAIT, failure);
-    return channel;
+    channel_enlist(channel);
+    channel_set_limits(channel, CONFIG_DEPTH_DEFAULT, WHEN_FULL_WAIT, failure);
+    if (channel_store(channel, failure) == 0)
+        return channel;
+    channel_destroy(channel);
+    return NULL;
+}
+
+void channel_publish(struct channel *channel)
+{
+    store_relaxed(&channel->view.header->tick, clock_tick());
+    atomic_store(&channel->view.header->senders, channel->senders);
+    atomic_store(&channel->view.header->open_rings, channel->open_rings);
 }
 
 int channel_check_depth(const struct channel *channel, uint32_t depth, struct failure *failure)
@@ -94,8 +109,9 @@ int channel_set_limits(struct channel *channel, uint32_t depth, enum when_full w
 {
     if (channel_check_depth(channel, depth, failure))
         return failure->code;
-    channel->depth = depth;
-    channel->when_full = when_full;
+    channel->settings.depth = depth;
+    channel->settings.when_full = when_full;
+    channel_save(channel);
     if (!channel->view.is_broadcast) {
         atomic_store(&channel_ring(&channel->view, 0)->depth, depth);
         atomic_store(&channel_ring(&channel->view, 0)->when_full, when_full);
@@ -105,19 +121,36 @@ int channel_set_limits(struct channel *channel, uint32_t depth, enum when_full w
     return 0;
 }
 
-int channel_configure(const struct channel_config *config, struct failure *failure)
+static struct channel *create_for_file(const struct channel_config *config, struct failure *failure)
 {
+    struct channel wanted = {.settings = config->settings, .maker = NO_USER};
+    memcpy(wanted.name, config->name, sizeof wanted.name);
+    return channel_create(&wanted, (uint32_t)config->settings.depth, failure);
+}
+
+int channel_configure(const struct channel_config *config, bool keeps_changes,
+                      struct failure *failure)
+{
+    struct channel_settings settings = config->settings;
     struct channel *channel = channel_by_name(config->name);
-    if (!channel && !(channel = channel_create(config->name, config->broadcast,
-                                               (uint32_t)config->depth, failure)))
+    if (!channel && !(channel = create_for_file(config, failure)))
         return failure->code;
+    if (keeps_changes && channel->from_file)
+        config_keys_carry(channel_section.table, &settings, &channel->settings, channel->in_file);
+    config_keys_get(channel_section.table, &config->settings, channel->in_file);
     channel->from_file = true;
     channel->ephemeral = false;
-    if (channel->view.is_broadcast != config->broadcast)
-        return fail(failure, E_CONFLICT, "channel \"%s\" keeps its mode until it is removed",
-                    channel->name);
-    return channel_set_limits(channel, (uint32_t)config->depth, (enum when_full)config->when_full,
-                              failure);
+    channel->maker = NO_USER;
+    channel->settings.writers = settings.writers;
+    channel->settings.readers = settings.readers;
+    int error = channel->view.is_broadcast != config->settings.broadcast
+                    ? fail(failure, E_CONFLICT, "channel \"%s\" keeps its mode until it is removed",
+                           channel->name)
+                    : channel_set_limits(channel, (uint32_t)settings.depth,
+                                         (enum when_full)settings.when_full, failure);
+    if (error)
+        channel_save(channel);
+    return error;
 }
 
 static void empty_rings(struct channel *channel, uint64_t rings)
@@ -129,6 +162,7 @@ static void empty_rings(struct channel *channel, uint64_t rings)
 void channel_destroy(struct channel *channel)
 {
     empty_rings(channel, channel->used_rings);
+    channel_unstore(channel);
     by_id[channel->view.id] = NULL;
     list_remove(&channel->link);
     list_remove(&channel->in_poked);
@@ -146,9 +180,22 @@ struct channel *channel_by_name(const char *name)
     return NULL;
 }
 
+struct channel *channel_by_id(uint32_t id)
+{
+    return id <= LIMIT_CHANNELS ? by_id[id] : NULL;
+}
+
 const char *channel_name_of(uint32_t id)
 {
-    return id <= LIMIT_CHANNELS && by_id[id] ? by_id[id]->name : NULL;
+    return channel_by_id(id) ? by_id[id]->name : NULL;
+}
+
+/* A library takes such a slot itself. Were both to try, the daemon's successor could not tell which
+ * had won. */
+static bool is_for_library(struct client *client, struct pool *pool, uint32_t index)
+{
+    return member_find(client, pool)->direct &&
+           !(slot_note(&pool->ledger, index, ledger_word(&pool->ledger, index)) & NOTE_PARENT);
 }
 
 static int party_for(struct courier *courier, uint64_t handle, bool to_hold, struct party *out)
@@ -157,10 +204,18 @@ static int party_for(struct courier *courier, uint64_t handle, bool to_hold, str
     struct pool *pool = pool_of_handle(handle);
     if (!pool || pool->removed)
         return E_INVALID;
-    if (to_hold && (ours->unopened = arrival_unopened(ours->client, pool, handle)))
+    if (!to_hold) {
+        *out = pool_party(pool, NULL, DAEMON_SITE_DROPPED);
+        return 0;
+    }
+    uint32_t index = handle_index(&pool->ledger, handle);
+    ours->unopened = arrival_unopened(ours->client, pool, handle);
+    if (!ours->unopened && is_for_library(ours->client, pool, index))
+        ours->unopened = pool;
+    if (ours->unopened)
         return E_NOT_OPEN;
-    *out = to_hold ? pool_party(pool, ours->client, ours->site)
-                   : pool_party(pool, NULL, DAEMON_SITE_DROPPED);
+    *out = pool_party(pool, ours->client, ours->site);
+    deed_arrive(ours->deed, out, index);
     return 0;
 }
 
@@ -173,7 +228,7 @@ static bool on_ring(const struct courier *courier)
 struct channel_courier channel_courier(struct channel *channel, struct client *client,
                                        uint16_t site)
 {
-    return (struct channel_courier){{&channel->view, party_for, on_ring}, client, site, NULL};
+    return (struct channel_courier){{&channel->view, party_for, on_ring}, client, site, NULL, NULL};
 }
 
 uint32_t channel_empty_ring(struct channel *channel, uint32_t ring)
@@ -185,6 +240,8 @@ uint32_t channel_empty_ring(struct channel *channel, uint32_t ring)
         if (channel_drop(&daemon.courier, ring))
             break;
     channel->purged += count;
+    if (count)
+        channel_save(channel);
     return count;
 }
 
@@ -212,8 +269,7 @@ void channel_settle_slot(struct pool *pool, uint32_t index, uint64_t word)
     if (!channel_has_slot(pool, index, word))
         slot_take_back(&daemon, index, word, NO_DELAY);
     else if (word_state(word) == SLOT_SENDING)
-        ledger_swap(&pool->ledger, index, word,
-                    word_with(word, OWNER_NONE, SLOT_QUEUED | (word & FLAG_NOTED)));
+        ledger_swap(&pool->ledger, index, word, word_queued(word));
 }
 
 static void serve_poked(uv_prepare_t *handle)
@@ -268,6 +324,7 @@ bool channels_tick(void)
         if (!channel->endpoint_count)
             continue;
         in_use = true;
+        store_relaxed(&channel->view.header->tick, clock_tick());
         wake_if_overlooked(channel);
         /* Makes up for rings that never came. */
         if (!list_is_empty(&channel->transfers) || channel->used_rings != channel->open_rings)

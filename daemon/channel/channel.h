@@ -11,8 +11,10 @@ struct channel {
     char name[LIMIT_NAME + 1];
     struct channel_view view;
     struct memory memory;
-    uint32_t depth; /* of a queue; for a broadcast, of a subscriber that gives none */
-    enum when_full when_full;
+    struct channel_settings settings; /* a broadcast's limits are for subscribers that give none */
+    uint64_t in_file[CHANNEL_KEY_COUNT]; /* what the file last said, as config_keys_get() has it */
+    uid_t maker;                         /* who made it by opening it, or NO_USER */
+    void *record;                        /* in the store */
     bool from_file;
     bool ephemeral;
     int64_t created_at;
@@ -33,17 +35,26 @@ extern struct list live_channels;
 /* By enum when_full, ending with NULL. */
 extern const char *const when_full_names[];
 
-struct channel *channel_create(const char *name, bool is_broadcast, uint32_t depth,
+/* `wanted` has the name, the mode, and perhaps the maker and `ephemeral`. The channel has room for
+ * `depth`, and starts with the default limits. */
+struct channel *channel_create(const struct channel *wanted, uint32_t depth,
                                struct failure *failure);
-/* Makes it or changes it as the file says. */
-int channel_configure(const struct channel_config *config, struct failure *failure);
+/* Puts one that has its memory into the table. */
+void channel_enlist(struct channel *channel);
+/* Makes it or changes it as the file says. With `keeps_changes`, only where the file has changed.
+ */
+int channel_configure(const struct channel_config *config, bool keeps_changes,
+                      struct failure *failure);
 int channel_set_limits(struct channel *channel, uint32_t depth, enum when_full when_full,
                        struct failure *failure);
+/* Tells its shared memory who uses it. */
+void channel_publish(struct channel *channel);
 int channel_check_depth(const struct channel *channel, uint32_t depth, struct failure *failure);
 /* It must have no endpoints. Gives up what is queued. */
 void channel_destroy(struct channel *channel);
 struct channel *channel_by_name(const char *name);
 /* NULL if no channel has that id. */
+struct channel *channel_by_id(uint32_t id);
 const char *channel_name_of(uint32_t id);
 
 /* Gives up what is in one ring. Returns how many slots that was. */
@@ -55,6 +66,7 @@ struct channel_courier {
     struct courier courier;
     struct client *client;
     uint16_t site;
+    struct deed *deed;     /* of a transfer */
     struct pool *unopened; /* after E_NOT_OPEN */
 };
 struct channel_courier channel_courier(struct channel *channel, struct client *client,

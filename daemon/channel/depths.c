@@ -20,7 +20,7 @@ bool channel_carries(const struct channel *channel, const struct pool *pool)
 
 static uint64_t depth_of(const struct channel *channel)
 {
-    uint64_t depth = channel->view.is_broadcast ? 0 : channel->depth;
+    uint64_t depth = channel->view.is_broadcast ? 0 : channel->settings.depth;
     list_for_each(struct endpoint, endpoint, &channel->endpoints, in_channel)
         if (channel->view.is_broadcast && !endpoint->sends)
             depth += endpoint->depth;
@@ -72,8 +72,8 @@ void depths_check(void)
             carried[i] |= atomic_load(&channel->view.header->carries[i]);
     list_for_each(struct pool, pool, &live_pools, link) {
         uint64_t depth = carried[pool->id / 64] >> pool->id % 64 & 1 ? depths_of_pool(pool) : 0;
-        if (depth >= pool_ceiling(pool) && depth > pool->warned_depth) {
-            pool->warned_depth = depth;
+        if (depth >= pool_ceiling(pool) && depth > pool->totals->warned_depth) {
+            pool->totals->warned_depth = depth;
             warn(pool, depth);
         }
     }

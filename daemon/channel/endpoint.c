@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "daemon/channel/depths.h"
+#include "daemon/channel/stored.h"
 #include "daemon/channel/transfer.h"
 
 static int subscribe(struct endpoint *endpoint, struct failure *failure)
@@ -19,8 +20,8 @@ static int subscribe(struct endpoint *endpoint, struct failure *failure)
     channel_empty_ring(channel, endpoint->ring);
     atomic_store(&ring->depth, endpoint->depth);
     atomic_store(&ring->when_full, endpoint->when_full);
-    channel->open_rings |= UINT64_C(1) << endpoint->ring;
-    channel->used_rings |= channel->open_rings;
+    channel->used_rings |= UINT64_C(1) << endpoint->ring;
+    channel_save(channel);
     return 0;
 }
 
@@ -31,12 +32,23 @@ static void start_receiving(struct endpoint *endpoint)
     endpoint->first_dropped = atomic_load(&ring->dropped);
     endpoint->watch.joins = atomic_load(&channel->view.header->sender_joins);
     endpoint->watch.saw_sender = channel->senders || ring_length(&channel->view, endpoint->ring);
-    atomic_store(&channel->view.header->open_rings, channel->open_rings);
+}
+
+void endpoint_enlist(struct endpoint *endpoint)
+{
+    struct channel *channel = endpoint->channel;
+    channel->senders += endpoint->sends;
+    channel->open_rings |= (uint64_t)!endpoint->sends << endpoint->ring;
+    endpoint->client->left_evidence = true;
+    list_append(&endpoint->client->endpoints, &endpoint->in_client);
+    list_append(&channel->endpoints, &endpoint->in_channel);
+    channel->endpoint_count++;
+    depths_changed();
 }
 
 struct endpoint *endpoint_open(const struct endpoint *wanted, struct failure *failure)
 {
-    static uint64_t last_id;
+
     struct channel *channel = wanted->channel;
     if (channel->endpoint_count == LIMIT_ENDPOINTS) {
         fail(failure, E_LIMIT, "channel \"%s\" has %d senders and receivers already", channel->name,
@@ -53,33 +65,31 @@ struct endpoint *endpoint_open(const struct endpoint *wanted, struct failure *fa
         free(endpoint);
         return NULL;
     }
-    if (endpoint->sends) {
-        atomic_store(&channel->view.header->senders, ++channel->senders);
-        atomic_fetch_add(&channel->view.header->sender_joins, 1);
-    } else {
+    if (!endpoint->sends)
         start_receiving(endpoint);
+    endpoint->id = ++totals->endpoint_id;
+    if (endpoint_store(endpoint, failure)) {
+        free(endpoint);
+        return NULL;
     }
-    endpoint->id = ++last_id;
-    endpoint->client->left_evidence = true;
-    list_append(&endpoint->client->endpoints, &endpoint->in_client);
-    list_append(&channel->endpoints, &endpoint->in_channel);
-    channel->endpoint_count++;
-    depths_changed();
+    endpoint_enlist(endpoint);
+    channel_publish(channel);
+    if (endpoint->sends)
+        atomic_fetch_add(&channel->view.header->sender_joins, 1);
     return endpoint;
 }
 
 void endpoint_close(struct endpoint *endpoint)
 {
     struct channel *channel = endpoint->channel;
-    struct channel_header *header = channel->view.header;
+    bool subscribes = !endpoint->sends && channel->view.is_broadcast;
     transfers_interrupt(endpoint);
-    if (endpoint->sends) {
-        atomic_store(&header->senders, --channel->senders);
-    } else if (channel->view.is_broadcast) {
-        channel->open_rings &= ~(UINT64_C(1) << endpoint->ring);
-        atomic_store(&header->open_rings, channel->open_rings);
+    store_free(endpoint->record);
+    channel->senders -= endpoint->sends;
+    channel->open_rings &= ~((uint64_t)subscribes << endpoint->ring);
+    channel_publish(channel);
+    if (subscribes)
         channel_empty_ring(channel, endpoint->ring);
-    }
     list_remove(&endpoint->in_client);
     list_remove(&endpoint->in_channel);
     free(endpoint);
@@ -97,17 +107,24 @@ void endpoints_close_all(struct client *client)
         endpoint_close(endpoint);
 }
 
+struct endpoint *endpoint_find(struct client *client, uint64_t id)
+{
+    list_for_each(struct endpoint, endpoint, &client->endpoints, in_client)
+        if (endpoint->id == id)
+            return endpoint;
+    return NULL;
+}
+
 struct endpoint *endpoint_from_request(struct call *call)
 {
     get_required(call->args, "endpoint");
     uint64_t id = get_uint(call->args, "endpoint", 0, UINT64_MAX, 0);
     if (call->failure->code)
         return NULL;
-    list_for_each(struct endpoint, endpoint, &call->client->endpoints, in_client)
-        if (endpoint->id == id)
-            return endpoint;
-    fail(call->failure, E_INVALID, "this client has no endpoint %" PRIu64, id);
-    return NULL;
+    struct endpoint *endpoint = endpoint_find(call->client, id);
+    if (!endpoint)
+        fail(call->failure, E_INVALID, "this client has no endpoint %" PRIu64, id);
+    return endpoint;
 }
 
 uint64_t endpoint_dropped(const struct endpoint *endpoint)

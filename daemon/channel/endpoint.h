@@ -11,6 +11,7 @@ struct endpoint {
     uint64_t id;
     struct client *client;
     struct channel *channel;
+    void *record; /* in the store */
     bool sends;
 
     /* Of a receiver. */
@@ -24,9 +25,12 @@ struct endpoint {
 
 /* `wanted` has the fields from `client` to `wants_no_sender` that are the client's to choose. */
 struct endpoint *endpoint_open(const struct endpoint *wanted, struct failure *failure);
+/* Adds one to its client and its channel, and changes nothing that is shared. */
+void endpoint_enlist(struct endpoint *endpoint);
 /* May destroy an ephemeral channel. */
 void endpoint_close(struct endpoint *endpoint);
 void endpoints_close_all(struct client *client);
+struct endpoint *endpoint_find(struct client *client, uint64_t id);
 /* By the key "endpoint". NULL, with the call's failure filled, on any failure so far. */
 struct endpoint *endpoint_from_request(struct call *call);
 /* Since it opened. */

@@ -6,6 +6,7 @@
 #include "daemon/pool/arrival.h"
 #include "daemon/pool/grant.h"
 #include "daemon/pool/service.h"
+#include "daemon/state/deed.h"
 
 static void on_timer_closed(uv_handle_t *handle)
 {
@@ -60,9 +61,11 @@ static int send_next(struct transfer *transfer, struct channel_courier *courier)
     const struct parcel *parcel = &transfer->parcels[transfer->done];
     struct party party;
     int error = departure_party(courier->client, parcel->handle, transfer->site, &party);
-    if (!error)
+    if (!error) {
+        deed_depart(courier->deed, STEP_SEND, &party, parcel);
         error = channel_send(&courier->courier, &party, parcel);
-    return departure_conclude(courier->client, parcel->handle, error);
+    }
+    return departure_conclude(courier->client, courier->deed, parcel->handle, error);
 }
 
 static int receive_next(struct transfer *transfer, struct channel_courier *courier)
@@ -72,6 +75,7 @@ static int receive_next(struct transfer *transfer, struct channel_courier *couri
     bool is_over =
         endpoint->wants_no_sender && senders_are_gone(courier->courier.view, endpoint->watch);
     int error = channel_receive(&courier->courier, endpoint->ring, parcel);
+    deed_conclude(courier->deed, !error);
     if (!error)
         arrival_conclude(courier->client, parcel->handle);
     return error == E_TIMEOUT && is_over ? E_NO_SENDER : error;
@@ -83,6 +87,7 @@ static bool advance(struct transfer *transfer)
     struct endpoint *endpoint = transfer->endpoint;
     struct channel_courier courier =
         channel_courier(endpoint->channel, endpoint->client, transfer->site);
+    courier.deed = transfer->pending.deed;
     size_t before = transfer->done;
     int error = 0;
     while (transfer->done < transfer->count &&
@@ -135,13 +140,20 @@ static void interrupt(struct pending *pending)
 
 struct transfer *transfer_new(struct call *call, struct endpoint *endpoint, size_t count)
 {
+    size_t references = endpoint->channel->view.is_broadcast ? LIMIT_SUBSCRIBERS : 0;
+    struct deed *deed = deed_begin(call, endpoint->sends ? references : count);
     struct transfer *transfer =
-        pending_new(call, sizeof *transfer + count * sizeof(struct parcel), interrupt);
-    if (transfer) {
-        transfer->endpoint = endpoint;
-        transfer->count = count;
-        list_init(&transfer->in_channel);
-    }
+        deed ? pending_new(call, sizeof *transfer + count * sizeof(struct parcel), interrupt)
+             : NULL;
+    if (!transfer)
+        return NULL;
+    deed->channel = endpoint->channel->view.id;
+    transfer->endpoint = endpoint;
+    transfer->count = count;
+    list_init(&transfer->in_channel);
+    for (; transfer->done < deed->done && transfer->done < count; transfer->done++)
+        transfer->parcels[transfer->done].handle =
+            endpoint->sends ? 0 : deed->handles[transfer->done];
     return transfer;
 }
 
@@ -157,6 +169,10 @@ static bool is_behind_another(const struct transfer *transfer)
 void transfer_submit(struct transfer *transfer, int64_t timeout_ms)
 {
     struct channel *channel = transfer->endpoint->channel;
+    if (transfer->done && (transfer->done == transfer->count || !transfer->endpoint->sends)) {
+        finish(transfer, 0, NULL); /* the last daemon did it, and only the reply is owed */
+        return;
+    }
     if (is_behind_another(transfer))
         transfers_serve(channel);
     if (!is_behind_another(transfer) && advance(transfer))

@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "daemon/clients/stored.h"
 #include "daemon/net/call.h"
+#include "daemon/pool/stored.h"
 #include "daemon/pool/sweep.h"
 #include "proto/clock.h"
 
@@ -29,6 +31,18 @@ static int add_lease(const struct memory *memory, const struct client *client, b
     return 0;
 }
 
+struct member *member_new(struct client *client, struct pool *pool, bool read_only)
+{
+    struct member *member = malloc(sizeof *member);
+    if (!member)
+        return NULL;
+    *member = (struct member){.client = client, .pool = pool_ref(pool), .read_only = read_only};
+    list_append(&client->members, &member->in_client);
+    list_append(&pool->members, &member->in_pool);
+    pool->member_count++;
+    return member;
+}
+
 int member_join(struct client *client, struct pool *pool, bool direct, bool read_only,
                 struct descriptors *fds, struct failure *failure)
 {
@@ -37,19 +51,17 @@ int member_join(struct client *client, struct pool *pool, bool direct, bool read
         return failure->code;
 
     struct member *member = member_find(client, pool);
-    if (!member) {
-        member = calloc(1, sizeof *member);
-        if (!member)
-            return fail_no_memory(failure);
-        member->client = client;
-        member->read_only = read_only;
-        member->pool = pool_ref(pool);
-        list_append(&client->members, &member->in_client);
-        list_append(&pool->members, &member->in_pool);
-        pool->member_count++;
-        pool->joins++;
-    }
+    bool is_new = !member;
+    if (is_new && !(member = member_new(client, pool, read_only)))
+        return fail_no_memory(failure);
+    if (is_new && !pool->joins++)
+        pool_save(pool);
     member->direct |= direct;
+    if (member_save(member, failure)) {
+        if (is_new)
+            member_leave(member);
+        return failure->code;
+    }
     client->left_evidence = true;
     store_relaxed(&pool->ledger.header->tick, clock_tick());
     return 0;
@@ -59,12 +71,14 @@ void member_pin(struct member *member, bool pinned)
 {
     member->pool->pins += (unsigned)pinned - (unsigned)member->pinned;
     member->pinned = pinned;
+    member_save(member, NULL);
 }
 
 void member_leave(struct member *member)
 {
     struct pool *pool = member->pool;
-    member_pin(member, false);
+    store_free(member->record);
+    pool->pins -= member->pinned;
     list_remove(&member->in_client);
     list_remove(&member->in_pool);
     free(member);

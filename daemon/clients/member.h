@@ -11,7 +11,8 @@ struct member {
     struct list in_pool;
     struct client *client;
     struct pool *pool;
-    bool direct; /* it was given the ledger */
+    void *record; /* in the store */
+    bool direct;  /* it was given the ledger */
     bool read_only;
     bool is_closing; /* so nothing may be handed to it */
     bool pinned;
@@ -22,6 +23,8 @@ struct member {
 
 /* NULL if the client does not have the pool open. */
 struct member *member_find(struct client *client, const struct pool *pool);
+/* NULL if memory ran out. */
+struct member *member_new(struct client *client, struct pool *pool, bool read_only);
 /* Makes the client a member, if it is not one, and adds leased descriptors to `fds`. */
 int member_join(struct client *client, struct pool *pool, bool direct, bool read_only,
                 struct descriptors *fds, struct failure *failure);

@@ -1,5 +1,6 @@
 #include "daemon/clients/owners.h"
 
+#include "daemon/clients/stored.h"
 #include "daemon/pool/bitmap.h"
 #include "daemon/pool/scan.h"
 
@@ -13,19 +14,26 @@ static struct list departed = LIST_INIT(departed);
 static size_t departed_count;
 static size_t departed_bytes;
 
-static uint64_t forgotten[OWNER_IDS / 64]; /* ids that some ledger may still name */
-static uint64_t scrubbing[OWNER_IDS / 64]; /* those of them that the running scan erases */
+/* totals->forgotten_owners are those that some ledger may still name. The running scan erases
+ * these. */
+static uint64_t scrubbing[OWNER_IDS / 64];
 static size_t forgotten_count;
 static struct scan scrub;
 static bool scrub_is_running;
+
+static void assign(struct client *client, uint16_t owner)
+{
+    clients[owner] = client_ref(client);
+    client->owner = client->sites.owner = owner;
+    client->sites.client_id = client->id;
+}
 
 int owners_assign(struct client *client, struct failure *failure)
 {
     /* The lowest, so that little of the table is ever touched. */
     for (unsigned owner = 1; owner < OWNER_DAEMON; owner++) {
-        if (!clients[owner] && !bit_is_set(forgotten, owner)) {
-            clients[owner] = client_ref(client);
-            client->owner = (uint16_t)owner;
+        if (!clients[owner] && !bit_is_set(totals->forgotten_owners, owner)) {
+            assign(client, (uint16_t)owner);
             return 0;
         }
     }
@@ -77,7 +85,7 @@ static void scrub_done(struct scan *scan)
     (void)scan;
     for (size_t i = 0; i < OWNER_IDS / 64; i++) {
         forgotten_count -= (size_t)__builtin_popcountll(scrubbing[i]);
-        forgotten[i] &= ~scrubbing[i];
+        totals->forgotten_owners[i] &= ~scrubbing[i];
     }
     scrub_is_running = false;
 }
@@ -89,7 +97,7 @@ static void scrub_if_due(void)
     scrub = (struct scan){.visit = scrub_slot, .done = scrub_done};
     if (!scan_add_all(&scrub))
         return;
-    memcpy(scrubbing, forgotten, sizeof scrubbing);
+    memcpy(scrubbing, totals->forgotten_owners, sizeof scrubbing);
     scrub_is_running = true;
     scan_start(&scrub, JOBS_ORDINARY);
 }
@@ -98,10 +106,43 @@ static void forget(struct client *client)
 {
     clients[client->owner] = NULL;
     if (client->left_evidence) {
-        bit_set(forgotten, client->owner);
+        bit_set(totals->forgotten_owners, client->owner);
         forgotten_count++;
     }
+    client_unstore(client);
+    sites_close_journal(&client->sites);
     client_unref(client);
+}
+
+void owners_unassign(struct client *client)
+{
+    sites_close_journal(&client->sites);
+    clients[client->owner] = NULL;
+    client->owner = OWNER_NONE;
+    client_unref(client);
+}
+
+int owners_restore(struct client *client, uint16_t owner, struct failure *failure)
+{
+    if (!failure->code && (!owner || clients[owner]))
+        fail(failure, E_PROTOCOL, "the record of a client is damaged");
+    if (failure->code)
+        return failure->code;
+    assign(client, owner);
+    bit_clear(totals->forgotten_owners, owner); /* if forgetting it was cut short */
+    if (client->state == CLIENT_DEPARTED)
+        list_append(&departed, &client->link);
+    return 0;
+}
+
+void owners_resume(void)
+{
+    for (size_t i = 0; i < OWNER_IDS / 64; i++)
+        forgotten_count += (size_t)__builtin_popcountll(totals->forgotten_owners[i]);
+    list_for_each(struct client, client, &departed, link) {
+        departed_count++;
+        departed_bytes += client->sites.bytes;
+    }
 }
 
 void owners_retire(struct client *client)
@@ -111,6 +152,8 @@ void owners_retire(struct client *client)
         return;
     }
     sites_keep(&client->sites);
+    client_save(client);
+    sites_close_journal(&client->sites);
     list_append(&departed, &client->link);
     departed_count++;
     departed_bytes += client->sites.bytes;

@@ -8,6 +8,11 @@
 #include "daemon/clients/client.h"
 
 int owners_assign(struct client *client, struct failure *failure);
+/* Takes it back from a client whose `hello` has failed. */
+void owners_unassign(struct client *client);
+/* For a client from the store; and then once all of them are in. */
+int owners_restore(struct client *client, uint16_t owner, struct failure *failure);
+void owners_resume(void);
 /* NULL if it is forgotten. */
 struct client *owners_find(uint16_t owner);
 /* Call when the client has departed. */

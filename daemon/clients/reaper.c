@@ -5,6 +5,7 @@
 #include "daemon/channel/endpoint.h"
 #include "daemon/clients/member.h"
 #include "daemon/clients/owners.h"
+#include "daemon/clients/stored.h"
 #include "daemon/net/call.h"
 #include "daemon/pool/census.h"
 #include "daemon/pool/service.h"
@@ -16,6 +17,8 @@
 #include "proto/wake.h"
 
 #define PROBE_MOST_MS 250
+/* For a detached client that has no journal, and so may have no lease to show that it lives. */
+#define GRACE_MS 5000
 
 static struct list lingering = LIST_INIT(lingering);
 static struct list gone = LIST_INIT(gone); /* waiting for the next scan */
@@ -37,17 +40,10 @@ static void probe_no_later_than(int64_t time)
     uv_timer_start(&probe_timer, probe_lingering, left ? (uint64_t)left : 1, 0);
 }
 
-/* What a client killed in mid-step may have left: a free slot unmarked, a deadline unannounced. */
 static void repair(struct census *running, struct pool *pool, uint32_t index, uint64_t word)
 {
-    const struct ledger *ledger = &pool->ledger;
     (void)running;
-    if (word_state(word) == SLOT_FREE && !ledger_is_reference(ledger, index))
-        markers_repair(ledger, index, DAEMON_TOKEN);
-    if (word_state(word) == SLOT_SHARED)
-        ledger_swap(ledger, index, word, word | FLAG_MISCOUNTED);
-    if (word_has_deadline(word))
-        deadline_announce(ledger, index, 1);
+    pool_repair_slot(pool, index, word);
 }
 
 static bool reclaim(struct census *running, struct pool *pool, uint32_t index, uint64_t word,
@@ -74,15 +70,7 @@ static bool reclaim(struct census *running, struct pool *pool, uint32_t index, u
 
 static void finish_pool(struct census *running, struct pool *pool)
 {
-    (void)running;
-    struct party daemon = pool_party(pool, NULL, 0);
-    pool->gauges_are_suspect = true;
-    if (running->states[SLOT_SHARED]) {
-        pool->shares_are_suspect = true;
-        sweep_soon(pool);
-    }
-    wake_waiters(&daemon);
-    pool_poke(pool);
+    pool_finish_repair(pool, running->states[SLOT_SHARED]);
 }
 
 static void scan_done(struct census *running)
@@ -137,9 +125,19 @@ static bool leases_are_free(struct client *client)
     return true;
 }
 
+static bool may_return(const struct client *client, int64_t now)
+{
+    if (client->state != CLIENT_DETACHED)
+        return false;
+    return client->sites.journal ? sites_journal_is_leased(&client->sites)
+                                 : now < client->ended_at + GRACE_MS;
+}
+
 static void probe(struct client *client, int64_t now)
 {
-    if (leases_are_free(client)) {
+    if (!may_return(client, now) && leases_are_free(client)) {
+        client_set_state(client, CLIENT_LINGERING);
+        client->said_goodbye |= client->sites.journal && client->sites.journal->said_goodbye;
         findings_collect_journal(client);
         list_for_each(struct member, member, &client->members, in_client)
             findings_collect(member->pool);
@@ -177,21 +175,62 @@ static void abandon_calls(struct client *client)
     }
 }
 
+static void begin_watching(struct client *client)
+{
+    client->ended_at = clock_ms();
+    /* Only a library can go on using a channel without its socket. */
+    if (!client->sites.journal && client->state != CLIENT_DETACHED)
+        endpoints_close_all(client);
+    list_append(&lingering, &client->in_reaper);
+    probe(client, client->ended_at);
+}
+
 void reaper_connection_ended(struct client *client)
 {
     client->connection = NULL;
-    client->state = CLIENT_LINGERING;
-    client->ended_at = clock_ms();
+    client_set_state(client, CLIENT_LINGERING);
     abandon_calls(client);
-    if (!client->sites.journal) /* only a library can go on using a channel without its socket */
-        endpoints_close_all(client);
     if (!client->left_evidence) {
         client_depart(client);
         return;
     }
-    list_append(&lingering, &client->in_reaper);
-    probe(client, client->ended_at);
+    client_save(client);
+    begin_watching(client);
     start_scan();
+}
+
+void reaper_inherit_all(void)
+{
+    list_for_each(struct client, client, &present_clients, link) {
+        findings_collect_journal(client);
+        begin_watching(client);
+    }
+    start_scan();
+}
+
+/* In a time that says nothing of where they differ. */
+static bool tokens_are_equal(const char *ours, const char *theirs)
+{
+    unsigned difference = 0;
+    for (size_t i = 0; i <= LIMIT_TOKEN; i++)
+        difference |= (unsigned char)(ours[i] ^ theirs[i]);
+    return !difference;
+}
+
+struct client *reaper_take_detached(const char *token)
+{
+    char padded[LIMIT_TOKEN + 1] = "";
+    snprintf(padded, sizeof padded, "%s", token);
+    list_for_each(struct client, client, &lingering, in_reaper) {
+        if (client->state != CLIENT_DETACHED || !tokens_are_equal(client->token, padded))
+            continue;
+        list_remove(&client->in_reaper);
+        client_set_state(client, CLIENT_CONNECTED);
+        list_for_each(struct member, member, &client->members, in_client)
+            member->lease_is_free = false;
+        return client;
+    }
+    return NULL;
 }
 
 void reaper_start(void)

@@ -1,51 +1,108 @@
 #include "daemon/clients/sites.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "daemon/log.h"
 #include "daemon/pool/memory.h"
+#include "daemon/state/keeper.h"
+#include "daemon/state/store.h"
 
 #define KEPT_BYTES_EACH (UINT32_C(512) << 10)
 #define KEPT_BYTES_IN_ALL (UINT32_C(16) << 20)
 
 static size_t kept_bytes;
 
-int sites_open_journal(struct sites *sites, struct failure *failure)
+static int make_journal(struct sites *sites, struct failure *failure)
 {
-    struct memory memory;
-    if (memory_create(&memory, "poold-journal", sizeof(struct journal), false, failure))
+    if (memory_create(&sites->memory, "poold-journal", sizeof(struct journal), false, failure))
         return failure->code;
-    sites->journal = memory.base;
-    return memory.fd;
+    sites->journal = sites->memory.base;
+    return 0;
 }
 
-static bool keep(struct sites *sites, uint16_t id, const struct site *site)
+int sites_open_journal(struct sites *sites, struct failure *failure)
 {
-    uint32_t added = id < sites->count ? 0 : id + 1u - sites->count;
-    size_t bytes = site_size(site) + added * sizeof(struct site *);
-    if (sites->bytes + bytes > KEPT_BYTES_EACH || kept_bytes + bytes > KEPT_BYTES_IN_ALL)
+    if (make_journal(sites, failure))
+        return failure->code;
+    int fd = sites->memory.fd;
+    if (!keeper_is_present())
+        sites->memory.fd = -1;
+    else if (keeper_keep(KEPT_JOURNALS + sites->owner, fd, failure))
+        return failure->code;
+    else /* which tells a successor that the client lives, though it has no pool open */
+        fd = memory_lease(&sites->memory, sites->client_id, false, failure);
+    return fd;
+}
+
+int sites_adopt_journal(struct sites *sites, struct failure *failure)
+{
+    int fd = keeper_take(KEPT_JOURNALS + sites->owner);
+    if (fd < 0) { /* which is no reason to refuse the pools */
+        log_line("the fd store lacks the journal of client %" PRIu64
+                 ", so its sites are not recorded",
+                 sites->client_id);
+        return make_journal(sites, failure);
+    }
+    if (memory_adopt(&sites->memory, fd, sizeof(struct journal), false, failure))
+        return failure->code;
+    sites->journal = sites->memory.base;
+    return 0;
+}
+
+bool sites_journal_is_leased(const struct sites *sites)
+{
+    return memory_is_leased(&sites->memory, sites->client_id);
+}
+
+static const struct site *site_of(const struct kept_site *kept)
+{
+    return (const void *)kept->site;
+}
+
+bool sites_adopt(struct sites *sites, struct kept_site *site)
+{
+    uint32_t added = site->id < sites->count ? 0 : site->id + 1u - sites->count;
+    size_t bytes = store_size_of(site) + added * sizeof(struct kept_site *);
+    if (sites->bytes + bytes > KEPT_BYTES_EACH || kept_bytes + bytes > KEPT_BYTES_IN_ALL ||
+        store_size_of(site) < sizeof *site + sizeof(struct site) ||
+        store_size_of(site) != sizeof *site + site_size(site_of(site)))
         return false;
-    struct site **kept = reallocarray(sites->kept, sites->count + added, sizeof(struct site *));
+    struct kept_site **kept =
+        reallocarray(sites->kept, sites->count + added, sizeof(struct kept_site *));
     if (!kept)
         return false;
-    memset(kept + sites->count, 0, added * sizeof(struct site *));
+    memset(kept + sites->count, 0, added * sizeof(struct kept_site *));
     sites->kept = kept;
     sites->count += added;
     sites->bytes += bytes;
     kept_bytes += bytes;
-    kept[id] = malloc(site_size(site));
-    if (kept[id])
-        memcpy(kept[id], site, site_size(site));
-    return kept[id];
+    kept[site->id] = site;
+    return true;
+}
+
+static bool keep(struct sites *sites, uint16_t id, const struct site *site)
+{
+    struct kept_site *kept = store_draft(sizeof *kept + site_size(site));
+    if (!kept)
+        return false;
+    *kept = (struct kept_site){.client_id = sites->client_id, .owner = sites->owner, .id = id};
+    memcpy(kept->site, site, site_size(site));
+    store_commit(kept, STORED_SITE);
+    if (sites_adopt(sites, kept))
+        return true;
+    store_free(kept);
+    return false;
 }
 
 static uint16_t intern(struct sites *sites, const struct site *site)
 {
     uint32_t id = 1;
     for (; id < sites->count; id++) {
-        const struct site *known = sites->kept[id];
+        const struct site *known = sites->kept[id] ? site_of(sites->kept[id]) : NULL;
         if (known && memcmp(known, site, sizeof *site) == 0 &&
             memcmp(known, site, site_size(site)) == 0)
             return (uint16_t)id;
@@ -75,14 +132,16 @@ bool sites_read(const struct sites *sites, uint16_t id, union site_buffer *out)
     if (sites->journal)
         return journal_read_site(sites->journal, id, out);
     return id < sites->count && sites->kept[id] &&
-           site_copy(out, sites->kept[id], site_size(sites->kept[id]));
+           site_copy(out, sites->kept[id]->site, site_size(site_of(sites->kept[id])));
 }
 
-static void close_journal(struct sites *sites)
+void sites_close_journal(struct sites *sites)
 {
-    if (sites->journal)
-        munmap(sites->journal, sizeof *sites->journal);
+    if (!sites->journal)
+        return;
+    memory_destroy(&sites->memory);
     sites->journal = NULL;
+    keeper_drop(KEPT_JOURNALS + sites->owner);
 }
 
 void sites_keep(struct sites *sites)
@@ -92,14 +151,12 @@ void sites_keep(struct sites *sites)
     for (uint16_t id = 1; id < used && id < SITE_IDS; id++)
         if (journal_read_site(sites->journal, id, &buffer) && !keep(sites, id, &buffer.site))
             break;
-    close_journal(sites);
 }
 
 void sites_free(struct sites *sites)
 {
-    close_journal(sites);
     for (uint32_t id = 0; id < sites->count; id++)
-        free(sites->kept[id]);
+        store_free(sites->kept[id]);
     free(sites->kept);
     kept_bytes -= sites->bytes;
 }

@@ -45,6 +45,10 @@ static struct config *config_new(const char *path)
     config->memory_budget = SETTING_UNLIMITED;
     config->max_clients = 8192;
     config->socket_mode = 0600;
+    config->user_max_clients = 1024;
+    config->user_max_fds = 1024;
+    config->user_max_channels = 64;
+    config->user_max_bytes = UINT64_C(256) << 20;
     config->path = strdup(path);
     if (!config->path) {
         free(config);

@@ -27,20 +27,30 @@ struct template_config {
     unsigned pool_line, file_line, parts_line; /* 0: not given */
 };
 
-struct channel_config {
-    char name[LIMIT_NAME + 1];
-    unsigned line;
+struct channel_settings {
     uint64_t depth;
     uint64_t broadcast; /* mode = queue | broadcast */
     uint64_t when_full; /* wait | fail | drop_oldest */
+    struct access_list writers, readers;
+};
+
+#define CHANNEL_KEY_COUNT 5
+
+struct channel_config {
+    char name[LIMIT_NAME + 1];
+    unsigned line;
+    struct channel_settings settings;
 };
 
 struct config {
     char *path;             /* NULL for the built-in pools */
     uint64_t memory_budget; /* bytes of slots in all pools; default SETTING_UNLIMITED */
     uint64_t max_clients;   /* default 8192, at most LIMIT_CLIENTS */
-    uint64_t socket_mode;   /* octal; default 0600 */
-    char *audit_log;        /* NULL: none */
+    uint64_t socket_mode;   /* octal; default 0600, or 0666 if the file lets other users in */
+    struct access_list admin_group;
+    /* For each user who is no administrator. */
+    uint64_t user_max_clients, user_max_fds, user_max_channels, user_max_pools, user_max_bytes;
+    char *audit_log; /* NULL: none */
 
     struct pool_config *pools;
     size_t pool_count;

@@ -113,26 +113,67 @@ static bool parse_value(const struct config_key *key, const char *text, uint64_t
     return parse_quantity(key, text, value, cause);
 }
 
+static size_t size_of(const struct config_key *key)
+{
+    if (key->type == KEY_TYPE_TEXT)
+        return 0;
+    return key->type == KEY_TYPE_ACCESS ? sizeof(struct access_list) : sizeof(uint64_t);
+}
+
 bool config_key_set(const struct config_key *key, void *object, const char *text,
                     struct cause *cause)
 {
-    char copy[128];
+    char copy[SETTING_TEXT_MAX];
     struct cause detail;
-    uint64_t value = 0;
+    struct access_list value = {0}; /* or only its first field, a number */
 
     if ((size_t)snprintf(copy, sizeof copy, "%s", text) >= sizeof copy)
         return config_refuse(cause, "%s: %s is too long", key->name, config_quote(text).text);
     text = config_text_trim(copy);
     if (!*text)
         return config_refuse(cause, "%s has no value", key->name);
-    if (!parse_value(key, text, &value, &detail))
+    if (key->type == KEY_TYPE_ACCESS ? !access_list_parse(&value, text, key->groups_only, &detail)
+                                     : !parse_value(key, text, &value.hash, &detail))
         return config_refuse(cause, "%s: %s %s", key->name, config_quote(text).text, detail.text);
-    memcpy((char *)object + key->offset, &value, sizeof value);
+    memcpy((char *)object + key->offset, &value, size_of(key));
     return true;
 }
 
-struct quantity_text config_key_format(const struct config_key *key, uint64_t value)
+uint64_t config_key_get(const struct config_key *key, const void *object)
 {
+    return size_of(key) ? *(const uint64_t *)(const void *)((const char *)object + key->offset) : 0;
+}
+
+uint64_t config_key_most(const struct config_key *key)
+{
+    if (key->type == KEY_TYPE_SWITCH || key->type == KEY_TYPE_CHOICE)
+        return key->choices[2] ? 2 : 1;
+    return key->unlimited ? SETTING_UNLIMITED : key->max;
+}
+
+void config_keys_get(const struct key_table *table, const void *object, uint64_t *values)
+{
+    for (size_t i = 0; i < table->count; i++)
+        values[i] = config_key_get(&table->keys[i], object);
+}
+
+uint64_t config_keys_carry(const struct key_table *table, void *object, const void *old,
+                           const uint64_t *values)
+{
+    uint64_t carried = 0;
+    for (size_t i = 0; i < table->count; i++) {
+        const struct config_key *key = &table->keys[i];
+        if (config_key_get(key, object) != values[i])
+            continue;
+        memcpy((char *)object + key->offset, (const char *)old + key->offset, size_of(key));
+        carried |= UINT64_C(1) << i;
+    }
+    return carried;
+}
+
+struct quantity_text config_key_format(const struct config_key *key, const void *object)
+{
+    uint64_t value = config_key_get(key, object);
     struct quantity_text out;
     uint64_t special;
     const char *word = special_word(key, &special);
@@ -141,6 +182,8 @@ struct quantity_text config_key_format(const struct config_key *key, uint64_t va
         word = switch_words[value != 0];
     else if (key->type == KEY_TYPE_CHOICE)
         word = key->choices[value];
+    else if (key->type == KEY_TYPE_ACCESS)
+        word = access_list_text((const void *)((const char *)object + key->offset));
     else if (!word || value != special)
         return quantities[key->type].format(value);
     snprintf(out.text, sizeof out.text, "%s", word);

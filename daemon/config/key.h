@@ -10,7 +10,8 @@ enum key_type {
     KEY_TYPE_OCTAL,
     KEY_TYPE_SWITCH,
     KEY_TYPE_CHOICE,
-    KEY_TYPE_TEXT, /* read by its section; every other type is a uint64_t at `offset` */
+    KEY_TYPE_ACCESS, /* a struct access_list at `offset` */
+    KEY_TYPE_TEXT,   /* read by its section; every other type is a uint64_t there */
 };
 
 struct config_key {
@@ -19,6 +20,7 @@ struct config_key {
     enum key_type type;
     bool unlimited; /* takes the word `unlimited` */
     bool power_of_two;
+    bool groups_only;
     bool fixed; /* for a pool's life */
     uint64_t min;
     uint64_t max;
@@ -41,4 +43,12 @@ bool config_key_refuse_unknown(const struct key_table *table, const char *name, 
 /* Stores the value in its field of `object`, which a refusal leaves unchanged. */
 bool config_key_set(const struct config_key *key, void *object, const char *text,
                     struct cause *cause);
-struct quantity_text config_key_format(const struct config_key *key, uint64_t value);
+struct quantity_text config_key_format(const struct config_key *key, const void *object);
+/* The value as a number, which is equal just for equal values. 0 for text. */
+uint64_t config_key_get(const struct config_key *key, const void *object);
+/* No value is greater. */
+uint64_t config_key_most(const struct config_key *key);
+void config_keys_get(const struct key_table *table, const void *object, uint64_t *values);
+/* Copies from `old` each key whose value in `object` is as in `values`. Returns a bit for each. */
+uint64_t config_keys_carry(const struct key_table *table, void *object, const void *old,
+                           const uint64_t *values);

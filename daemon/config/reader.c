@@ -53,6 +53,9 @@ void *config_reader_extend(struct config_reader *reader, void *array, size_t cou
 
 bool config_reader_set_number(struct config_reader *reader, int key, const struct ini_line *line)
 {
+    if (reader->type->table->keys[key].type == KEY_TYPE_ACCESS &&
+        !config_reader_check_uncut(reader, key, line))
+        return false;
     return config_key_set(&reader->type->table->keys[key], reader->object, line->value,
                           &reader->cause);
 }

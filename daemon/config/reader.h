@@ -43,6 +43,7 @@ struct config_reader {
 
     unsigned daemon_line;
     unsigned budget_line;
+    bool has_socket_mode;
     uint64_t template_bytes;
 };
 

@@ -3,13 +3,15 @@
 
 #include "daemon/config/reader.h"
 
-static const struct config_key keys[] = {
-    {"depth", offsetof(struct channel_config, depth), KEY_TYPE_COUNT, .min = 1,
+static const struct config_key keys[CHANNEL_KEY_COUNT] = {
+    {"depth", offsetof(struct channel_settings, depth), KEY_TYPE_COUNT, .min = 1,
      .max = LIMIT_CHANNEL_DEPTH},
-    {"mode", offsetof(struct channel_config, broadcast), KEY_TYPE_CHOICE,
+    {"mode", offsetof(struct channel_settings, broadcast), KEY_TYPE_CHOICE,
      .choices = {"queue", "broadcast"}},
-    {"when_full", offsetof(struct channel_config, when_full), KEY_TYPE_CHOICE,
+    {"when_full", offsetof(struct channel_settings, when_full), KEY_TYPE_CHOICE,
      .choices = {"wait", "fail", "drop_oldest"}},
+    {"writers", offsetof(struct channel_settings, writers), .type = KEY_TYPE_ACCESS},
+    {"readers", offsetof(struct channel_settings, readers), .type = KEY_TYPE_ACCESS},
 };
 
 static bool open_channel(struct config_reader *reader)
@@ -28,8 +30,8 @@ static bool open_channel(struct config_reader *reader)
     struct channel_config *channel = &channels[config->channel_count++];
     memcpy(channel->name, reader->name, sizeof channel->name);
     channel->line = reader->line;
-    channel->depth = CONFIG_DEPTH_DEFAULT;
-    reader->object = channel;
+    channel->settings.depth = CONFIG_DEPTH_DEFAULT;
+    reader->object = &channel->settings;
     return true;
 }
 

@@ -7,6 +7,12 @@ enum {
     MAX_CLIENTS,
     SOCKET_MODE,
     AUDIT_LOG,
+    ADMIN_GROUP,
+    USER_MAX_CLIENTS,
+    USER_MAX_FDS,
+    USER_MAX_CHANNELS,
+    USER_MAX_POOLS,
+    USER_MAX_BYTES,
     KEY_COUNT
 };
 
@@ -18,6 +24,18 @@ static const struct config_key keys[KEY_COUNT] = {
     [SOCKET_MODE] = {"socket_mode", offsetof(struct config, socket_mode), KEY_TYPE_OCTAL,
                      .max = 0777},
     [AUDIT_LOG] = {"audit_log", .type = KEY_TYPE_TEXT},
+    [ADMIN_GROUP] = {"admin_group", offsetof(struct config, admin_group), KEY_TYPE_ACCESS,
+                     .groups_only = true},
+    [USER_MAX_CLIENTS] = {"user_max_clients", offsetof(struct config, user_max_clients),
+                          KEY_TYPE_COUNT, .min = 1, .max = LIMIT_CLIENTS},
+    [USER_MAX_FDS] = {"user_max_fds", offsetof(struct config, user_max_fds), KEY_TYPE_COUNT,
+                      .min = 2, .max = (uint64_t)LIMIT_CLIENTS * LIMIT_UNREAD_FDS},
+    [USER_MAX_CHANNELS] = {"user_max_channels", offsetof(struct config, user_max_channels),
+                           KEY_TYPE_COUNT, .max = LIMIT_CHANNELS},
+    [USER_MAX_POOLS] = {"user_max_pools", offsetof(struct config, user_max_pools), KEY_TYPE_COUNT,
+                        .max = LIMIT_POOLS},
+    [USER_MAX_BYTES] = {"user_max_bytes", offsetof(struct config, user_max_bytes), KEY_TYPE_SIZE,
+                        .unlimited = true, .min = 1, .max = LIMIT_ADDRESS_SPACE},
 };
 
 static bool open_daemon(struct config_reader *reader)
@@ -33,6 +51,7 @@ static bool set_daemon(struct config_reader *reader, int key, const struct ini_l
 {
     if (key == MEMORY_BUDGET)
         reader->budget_line = reader->line;
+    reader->has_socket_mode |= key == SOCKET_MODE;
     if (key != AUDIT_LOG)
         return config_reader_set_number(reader, key, line);
     reader->config->audit_log = config_reader_path(reader, key, line);
@@ -65,6 +84,24 @@ static bool verify_budget(struct config_reader *reader)
                          quantity_describe_size(largest_bytes).text);
 }
 
+static bool lets_others_in(const struct config *config)
+{
+    bool does = config->admin_group.count || config->user_max_pools;
+    for (size_t i = 0; i < config->pool_count; i++)
+        does |= config->pools[i].settings.writers.count || config->pools[i].settings.readers.count;
+    for (size_t i = 0; i < config->channel_count; i++)
+        does |= config->channels[i].settings.writers.count ||
+                config->channels[i].settings.readers.count;
+    return does;
+}
+
+static bool verify_daemon(struct config_reader *reader)
+{
+    if (!reader->has_socket_mode && lets_others_in(reader->config))
+        reader->config->socket_mode = 0666;
+    return verify_budget(reader);
+}
+
 static const struct key_table table = {keys, KEY_COUNT};
 
 const struct section_type daemon_section = {
@@ -72,5 +109,5 @@ const struct section_type daemon_section = {
     .table = &table,
     .open = open_daemon,
     .set = set_daemon,
-    .verify = verify_budget,
+    .verify = verify_daemon,
 };

@@ -35,6 +35,9 @@ static bool open_pool(struct config_reader *reader)
 
 static bool set_pool(struct config_reader *reader, int key, const struct ini_line *line)
 {
+    if (pool_key_table.keys[key].type == KEY_TYPE_ACCESS &&
+        !config_reader_check_uncut(reader, key, line))
+        return false;
     return pool_settings_set(reader->object, (enum pool_key)key, line->value, &reader->cause);
 }
 

@@ -42,6 +42,8 @@ static const struct config_key keys[POOL_KEY_COUNT] = {
     [POOL_KEY_RESET] = {"reset", FIELD(zero), CHOICE("none", "zero")},
     [POOL_KEY_SIZE_CLASS] = {"size_class", FIELD(size_class), SWITCH},
     [POOL_KEY_OFFER_TTL] = {"offer_ttl", FIELD(offer_ttl_ms), DURATION},
+    [POOL_KEY_WRITERS] = {"writers", FIELD(writers), .type = KEY_TYPE_ACCESS},
+    [POOL_KEY_READERS] = {"readers", FIELD(readers), .type = KEY_TYPE_ACCESS},
 };
 
 const struct key_table pool_key_table = {keys, POOL_KEY_COUNT};
@@ -97,13 +99,13 @@ uint64_t *pool_settings_field(struct pool_settings *settings, enum pool_key key)
 
 uint64_t pool_settings_get(const struct pool_settings *settings, enum pool_key key)
 {
-    return *(const uint64_t *)((const char *)settings + keys[key].offset);
+    return config_key_get(&keys[key], settings);
 }
 
 const char *pool_settings_format(const struct pool_settings *settings, enum pool_key key,
                                  char out[SETTING_TEXT_MAX])
 {
-    struct quantity_text value = config_key_format(&keys[key], pool_settings_get(settings, key));
+    struct quantity_text value = config_key_format(&keys[key], settings);
 
     memcpy(out, value.text, strlen(value.text) + 1);
     return out;

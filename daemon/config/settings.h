@@ -6,12 +6,13 @@
  * Finishing again after further sets derives those values anew. */
 #pragma once
 
+#include "daemon/config/access.h"
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #define SETTING_UNLIMITED UINT64_MAX
-#define SETTING_TEXT_MAX 32
+#define SETTING_TEXT_MAX ACCESS_TEXT_SIZE
 
 /* Why a key or value was refused, without file or line. */
 struct cause {
@@ -42,11 +43,13 @@ enum pool_key {
     POOL_KEY_RESET,
     POOL_KEY_SIZE_CLASS,
     POOL_KEY_OFFER_TTL,
+    POOL_KEY_WRITERS,
+    POOL_KEY_READERS,
     POOL_KEY_COUNT
 };
 
-/* Every value is a uint64_t, so that the key table can treat them alike. A choice is 0 for its
- * first word and 1 for its second. A duration of 0 is `never`. */
+/* Every value starts with a uint64_t, so that the key table can treat them alike. A choice is 0 for
+ * its first word and 1 for its second. A duration of 0 is `never`. */
 struct pool_settings {
     uint64_t slot_size;       /* required; 1 byte to 1 GiB */
     uint64_t slots;           /* required unless max_slots is given (then 0); up to 16 Mi */
@@ -71,6 +74,7 @@ struct pool_settings {
     uint64_t zero;            /* reset = none | zero */
     uint64_t size_class;      /* may acquire-by-size choose this pool? default yes */
     uint64_t offer_ttl_ms;    /* default 60 seconds */
+    struct access_list writers, readers;
 
     uint64_t stride; /* derived: slot_size, and the guard if strict, rounded up to align */
     uint64_t given;  /* bit k: key k was set rather than derived */

@@ -45,6 +45,7 @@ static int submit(struct call *call, const struct demands *demands)
 {
     struct reader args = call->args;
     int64_t timeout_ms = get_int(args, "timeout_ms", -1, LIMIT_DURATION_MS, 0);
+    int64_t until = get_int(args, "until", 0, NEVER, NEVER);
     int ttl_ms = (int)get_int(args, "ttl_ms", -1, LIMIT_DURATION_MS, 0);
     bool no_growth = get_bool(args, "try");
     bool growth_only = get_bool(args, "growth_only");
@@ -55,6 +56,8 @@ static int submit(struct call *call, const struct demands *demands)
     if (!waiter)
         return call->failure->code;
     waiter->deadline = deadline_after(timeout_ms);
+    if (until < waiter->deadline)
+        waiter->deadline = until;
     waiter->ttl_ms = ttl_ms;
     waiter->no_growth = no_growth;
     waiter->growth_only = growth_only;

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-struct pool *argument_pool(struct call *call, struct reader from)
+#include "daemon/clients/access.h"
+
+struct pool *argument_any_pool(struct call *call, struct reader from)
 {
     char name[NAME_ARGUMENT_SIZE];
     const msgpack_object *given = get_object(from, "pool");
@@ -22,6 +24,15 @@ struct pool *argument_pool(struct call *call, struct reader from)
             pool_fail_unknown(name, call->failure);
     }
     return pool;
+}
+
+struct pool *argument_pool(struct call *call, struct reader from)
+{
+    struct pool *pool = argument_any_pool(call, from);
+    if (!pool || access_sees_pool(call->client, pool))
+        return pool;
+    access_check_pool(call->client, pool, RIGHT_READ, call->failure);
+    return NULL;
 }
 
 struct member *require_member(struct call *call, struct pool *pool)
@@ -47,10 +58,24 @@ struct member *argument_member(struct call *call, struct reader from)
     return require_member(call, argument_pool(call, from));
 }
 
+static bool add_pools(struct scan *scan, struct client *client)
+{
+    if (client_is_admin(client))
+        return scan_add_all(scan);
+    list_for_each(struct pool, pool, &live_pools, link) {
+        if (access_sees_pool(client, pool) && !scan_add(scan, pool)) {
+            scan_drop_pools(scan);
+            return false;
+        }
+    }
+    return true;
+}
+
 void *query_new(struct call *call, size_t size, struct pool *pool)
 {
     struct query *query = call->failure->code ? NULL : pending_new(call, size, NULL);
-    if (!query || (pool ? scan_add(&query->census.scan, pool) : scan_add_all(&query->census.scan)))
+    if (!query ||
+        (pool ? scan_add(&query->census.scan, pool) : add_pools(&query->census.scan, call->client)))
         return query;
     pending_end(&query->pending);
     free(query);

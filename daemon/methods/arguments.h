@@ -9,6 +9,8 @@
 #define NAME_ARGUMENT_SIZE 256
 
 /* The key "pool": a name or an id. */
+struct pool *argument_any_pool(struct call *call, struct reader from);
+/* The same, for a pool that the client may at least read, or has open. */
 struct pool *argument_pool(struct call *call, struct reader from);
 /* The same, for a pool that the client has open. */
 struct member *argument_member(struct call *call, struct reader from);
@@ -22,8 +24,8 @@ struct query {
     struct census census;
 };
 
-/* A zeroed object that begins with a struct query, over `pool`, or over all pools if that is NULL.
- */
+/* A zeroed object that begins with a struct query, over `pool`, or if that is NULL, over all that
+ * the client may see. */
 void *query_new(struct call *call, size_t size, struct pool *pool);
 /* Over the key "pool", or over all pools without it. */
 void *query_new_for_argument(struct call *call, size_t size);

@@ -5,8 +5,10 @@
 #include "daemon/audit/audit.h"
 #include "daemon/channel/depths.h"
 #include "daemon/channel/endpoint.h"
+#include "daemon/clients/access.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
+#include "daemon/state/deed.h"
 #include "proto/clock.h"
 
 #define REPLY_BYTES (UINT32_C(8) << 20)
@@ -20,7 +22,9 @@ static struct channel *argument_channel(struct call *call)
     struct channel *channel = channel_by_name(name);
     if (!channel)
         fail(call->failure, E_NOT_FOUND, "there is no channel \"%s\"", name);
-    return channel;
+    return channel && !access_check_channel(call->client, channel, RIGHT_READ, call->failure)
+               ? channel
+               : NULL;
 }
 
 /* A scribbled count must still be a number that JSON readers take. */
@@ -38,9 +42,9 @@ static void put_receiver(struct writer *writer, const struct endpoint *endpoint)
 {
     const struct channel *channel = endpoint->channel;
     bool is_own = channel->view.is_broadcast;
-    put_uint(writer, "depth", is_own ? endpoint->depth : channel->depth);
+    put_uint(writer, "depth", is_own ? endpoint->depth : channel->settings.depth);
     put_text(writer, "when_full",
-             when_full_names[is_own ? endpoint->when_full : channel->when_full]);
+             when_full_names[is_own ? endpoint->when_full : channel->settings.when_full]);
     put_uint(writer, "lag", ring_length(&channel->view, endpoint->ring));
     put_uint(writer, "dropped", endpoint_dropped(endpoint));
 }
@@ -102,15 +106,17 @@ int method_channels(struct call *call)
         return call->failure->code;
     put_array(result, "channels");
     list_for_each(struct channel, channel, &live_channels, link) {
-        if (only && channel != only)
+        if ((only && channel != only) || !access_to_channel(call->client, channel))
             continue;
         put_map(result, NULL);
         put_text(result, "name", channel->name);
         put_text(result, "mode", channel->view.is_broadcast ? "broadcast" : "queue");
-        put_uint(result, "depth", channel->depth);
-        put_text(result, "when_full", when_full_names[channel->when_full]);
+        put_uint(result, "depth", channel->settings.depth);
+        put_text(result, "when_full", when_full_names[channel->settings.when_full]);
         put_text(result, "origin", channel->from_file ? "file" : "runtime");
         put_bool(result, "ephemeral", channel->ephemeral);
+        put_text(result, "writers", access_list_text(&channel->settings.writers));
+        put_text(result, "readers", access_list_text(&channel->settings.readers));
         put_int(result, "age_ms", clock_ms() - channel->created_at);
         put_counts(result, channel);
         put_pools(result, channel);
@@ -129,15 +135,23 @@ int method_purge(struct call *call)
     struct channel *channel = argument_channel(call);
     if (!channel)
         return call->failure->code;
+    if (channel->maker != call->client->uid &&
+        client_check_admin(call->client, "purge", call->failure))
+        return call->failure->code;
     if (removes && channel->endpoint_count)
         return fail(call->failure, E_BUSY, "channel \"%s\" has %" PRIu32 " senders and receivers",
                     channel->name, channel->endpoint_count);
-    uint64_t count = 0;
-    for_each_ring(ring, channel->open_rings)
-        count += channel_empty_ring(channel, ring);
-    audit_admin(call->client, NULL, "purge", "%" PRIu64 " slots of channel %s%s", count,
-                channel->name, removes ? ", which is removed" : "");
-    put_uint(call->result, "purged", count);
+    struct deed *deed = deed_begin(call, 0);
+    if (!deed)
+        return call->failure->code;
+    if (!deed->done) { /* or what has been sent since would go too */
+        for_each_ring(ring, channel->open_rings)
+            deed->value += channel_empty_ring(channel, ring);
+        deed_conclude(deed, true);
+        audit_admin(call->client, NULL, "purge", "%" PRIu64 " slots of channel %s%s", deed->value,
+                    channel->name, removes ? ", which is removed" : "");
+    }
+    put_uint(call->result, "purged", deed->value);
     if (removes)
         channel_destroy(channel);
     else

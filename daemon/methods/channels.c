@@ -3,9 +3,11 @@
 #include <fcntl.h>
 
 #include "daemon/channel/transfer.h"
+#include "daemon/clients/access.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/pool/arrival.h"
+#include "daemon/state/deed.h"
 
 #define NOT_GIVEN (-1)
 
@@ -97,9 +99,9 @@ static int join(struct call *call, struct channel *channel, const struct opening
     struct endpoint wanted = {.client = call->client,
                               .channel = channel,
                               .sends = how->role,
-                              .depth = how->depth ? how->depth : channel->depth,
+                              .depth = how->depth ? how->depth : channel->settings.depth,
                               .when_full = how->when_full == NOT_GIVEN
-                                               ? channel->when_full
+                                               ? channel->settings.when_full
                                                : (enum when_full)how->when_full,
                               .wants_no_sender = how->wants_no_sender};
     if (how->mode != NOT_GIVEN && how->mode != is_broadcast)
@@ -107,13 +109,24 @@ static int join(struct call *call, struct channel *channel, const struct opening
                     is_broadcast ? "broadcast" : "queue");
     /* A subscriber's limits are its own. A queue has one pair, which is the last that was given. */
     bool sets_limits = is_broadcast ? made && wanted.sends : true;
+    bool changes_limits =
+        wanted.depth != channel->settings.depth || wanted.when_full != channel->settings.when_full;
+    if (access_check_channel(call->client, channel,
+                             wanted.sends || (sets_limits && changes_limits) ? RIGHT_WRITE
+                                                                             : RIGHT_READ,
+                             call->failure))
+        return call->failure->code;
     if (channel_check_depth(channel, wanted.depth, call->failure) ||
         (how->wants_memory && add_descriptors(call, channel, how->receipt)))
         return call->failure->code;
-    const struct endpoint *endpoint = endpoint_open(&wanted, call->failure);
+    const struct endpoint *endpoint = endpoint_find(call->client, call->deed->value);
+    if (!endpoint) {
+        call->deed->value = totals->endpoint_id + 1;
+        endpoint = endpoint_open(&wanted, call->failure);
+    }
     if (!endpoint)
         return call->failure->code;
-    if (sets_limits)
+    if (sets_limits && changes_limits)
         channel_set_limits(channel, wanted.depth, wanted.when_full, call->failure);
     put_endpoint(call->result, endpoint, how->wants_memory);
     return 0;
@@ -122,17 +135,20 @@ static int join(struct call *call, struct channel *channel, const struct opening
 int method_channel_open(struct call *call)
 {
     struct opening how = {0};
-    if (read_opening(call, &how))
+    if (read_opening(call, &how) || !deed_begin(call, 0))
         return call->failure->code;
     struct channel *channel = channel_by_name(how.name);
     if (channel)
-        return join(call, channel, &how, false);
+        return join(call, channel, &how, call->deed->done);
 
-    channel = channel_create(how.name, how.mode == 1, how.depth, call->failure);
-    if (!channel)
+    struct channel wanted = {.settings.broadcast = how.mode == 1,
+                             .maker = call->client->uid,
+                             .ephemeral = how.ephemeral};
+    snprintf(wanted.name, sizeof wanted.name, "%.*s", LIMIT_NAME, how.name);
+    deed_conclude(call->deed, true); /* this call made it */
+    if (access_check_new_channel(call->client, call->failure) ||
+        !(channel = channel_create(&wanted, how.depth, call->failure)))
         return call->failure->code;
-    channel->ephemeral = how.ephemeral;
-    channel->depth = CONFIG_DEPTH_DEFAULT;
     if (join(call, channel, &how, true))
         channel_destroy(channel);
     return call->failure->code;
@@ -141,7 +157,7 @@ int method_channel_open(struct call *call)
 int method_channel_close(struct call *call)
 {
     struct endpoint *endpoint = endpoint_from_request(call);
-    if (endpoint)
+    if (endpoint && deed_begin(call, 0))
         endpoint_close(endpoint);
     return call->failure->code;
 }

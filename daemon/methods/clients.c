@@ -46,7 +46,10 @@ static void put_client(struct writer *writer, struct client *client, struct hold
     put_end(writer);
     put_uint(writer, "pool_count", pools);
     put_int(writer, "connected_ms", clock_ms() - client->connected_at);
-    put_text(writer, "state", client->connection ? "connected" : "lingering");
+    put_text(writer, "state",
+             client->connection                 ? "connected"
+             : client->state == CLIENT_DETACHED ? "detached"
+                                                : "lingering");
     put_end(writer);
 }
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define VALUE_SIZE 128
+#define VALUE_SIZE SETTING_TEXT_MAX
 
 static const char *value_text(const msgpack_object *value, const char *key, char out[VALUE_SIZE],
                               struct failure *failure)

@@ -7,10 +7,13 @@
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
+#include "daemon/audit/findings.h"
+#include "daemon/clients/access.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/pool/sizing.h"
 #include "daemon/pool/waiters.h"
+#include "daemon/state/deed.h"
 #include "proto/clock.h"
 
 #define HOLDERS_TEXT_SIZE 800
@@ -189,8 +192,20 @@ static int choose_targets(struct call *call, struct scan *targets)
         return fail(call->failure, E_INVALID, "give \"pool\" or \"all\", not both");
     if (call->failure->code)
         return call->failure->code;
-    if (!(all ? scan_add_all(targets) : scan_add(targets, pool)))
+    if ((!pool || pool->maker != call->client->uid) &&
+        client_check_admin(call->client, "destroy", call->failure))
+        return call->failure->code;
+    struct deed *deed = deed_begin(call, 0);
+    if (!deed)
+        return call->failure->code;
+    if (!deed->value) /* when it is asked again, it spares the pools that have been made since */
+        deed->value = totals->pool_serial + 1;
+    if (pool && pool->serial < deed->value && !scan_add(targets, pool))
         return fail_no_memory(call->failure);
+    list_for_each(struct pool, each, &live_pools, link)
+        if (all && each->serial < deed->value && !scan_add(targets, each))
+            return fail_no_memory(call->failure);
+    findings_collect_all();
     for (size_t i = 0; i < targets->pool_count; i++)
         if (targets->pools[i]->closing)
             return fail(call->failure, E_BUSY, "pool \"%s\" is being destroyed already",

@@ -2,31 +2,44 @@
 #include <inttypes.h>
 
 #include "daemon/audit/findings.h"
+#include "daemon/audit/leaks.h"
+#include "daemon/clients/access.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/pool/arrival.h"
 #include "daemon/pool/assembly.h"
 #include "daemon/pool/grant.h"
 #include "daemon/pool/service.h"
+#include "daemon/state/deed.h"
+#include "proto/clock.h"
 #include "proto/deadline.h"
 #include "proto/note.h"
 #include "proto/release.h"
 #include "proto/share.h"
 
-static int release_one(struct client *client, uint64_t handle, uint16_t site, int delay_ms,
-                       bool destroyed)
+static int release_one(struct client *client, struct deed *deed, uint64_t handle, uint16_t site,
+                       bool destroyed, bool leaked)
 {
     struct party party;
     if (departure_party(client, handle, site, &party))
         return E_INVALID;
     struct pool *pool = party_pool(&party);
     uint64_t word = 0;
-    if (destroyed && slot_verify(&party, handle, &word) == 0)
-        store_relaxed(&pool->ledger.annexes[handle_index(&pool->ledger, handle)].marks, 0);
-    int error = slot_release(&party, handle, delay_ms);
+    uint32_t index = handle_index(&pool->ledger, handle);
+    struct group lost = {0};
+    if ((destroyed || leaked) && slot_verify(&party, handle, &word) == 0)
+        lost = group_of_slot(pool, index, word, clock_tick());
+    if (destroyed && lost.pool)
+        store_relaxed(&pool->ledger.annexes[index].marks, 0);
+    deed_depart(deed, STEP_RELEASE, &party, &(struct parcel){.handle = handle});
+    int error = slot_release(&party, handle, deed->delay_ms);
+    lost.count = 1;
+    if (leaked && lost.pool && !error)
+        leaks_record_abandoned(&lost);
     struct member *member = member_find(client, pool);
-    if (member && !destroyed &&
-        !ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle)))
+    if (member && member->direct && !error)
+        pool_note_taken_back(pool);
+    if (member && !destroyed && !ledger_is_reference(&pool->ledger, index))
         quota_release(&member->quota, error);
     return error;
 }
@@ -47,34 +60,47 @@ static msgpack_object_array argument_handles(struct call *call)
     return handles;
 }
 
+static void put_refusal(struct writer *refused, uint64_t handle, int error)
+{
+    put_map(refused, NULL);
+    put_uint(refused, "handle", handle);
+    put_text(refused, "code", error_code(error));
+    put_end(refused);
+}
+
 int method_release(struct call *call)
 {
     msgpack_object_array handles = argument_handles(call);
     int delay_ms = (int)get_int(call->args, "delay_ms", 0, LIMIT_DURATION_MS, NO_DELAY);
     bool destroyed = get_bool(call->args, "destroyed");
+    bool leaked = get_bool(call->args, "leaked");
     uint16_t site = sites_from_request(&call->client->sites, call->args);
-    if (call->failure->code)
+    struct deed *deed = deed_begin(call, 0);
+    if (!deed)
         return call->failure->code;
+    deed->delay_ms = delay_ms;
 
     struct writer refused;
-    uint32_t released = 0;
     writer_init(&refused);
     put_array(&refused, "refused");
-    for (uint32_t i = 0; i < handles.size; i++) {
-        uint64_t handle = as_handle(&handles.ptr[i], "handle", call->failure);
-        int error = release_one(call->client, handle, site, delay_ms, destroyed);
-        released += !error;
-        if (!error)
-            continue;
-        if (!call->failure->code)
-            fail_for_handle(call->failure, error, handle);
-        put_map(&refused, NULL);
-        put_uint(&refused, "handle", handle);
-        put_text(&refused, "code", error_code(error));
-        put_end(&refused);
+    if (deed->refused) /* by the last daemon, which noted only the first */
+        put_refusal(&refused, deed->value, deed->error);
+    while (deed->done < handles.size) {
+        uint64_t handle = as_handle(&handles.ptr[deed->done], "handle", call->failure);
+        int error = release_one(call->client, deed, handle, site, destroyed, leaked);
+        if (error && !deed->refused) {
+            deed->value = handle;
+            deed->error = error;
+        }
+        deed_conclude(deed, true);
+        deed->refused += error != 0;
+        if (error)
+            put_refusal(&refused, handle, error);
     }
     put_end(&refused);
-    put_uint(call->failure->code ? &refused : call->result, "released", released);
+    if (deed->error)
+        fail_for_handle(call->failure, deed->error, deed->value);
+    put_uint(call->failure->code ? &refused : call->result, "released", deed->done - deed->refused);
     put_damage(call->failure->code ? &refused : call->result, call->client);
     if (call->failure->code)
         call->error_fields = writer_take_fields(&refused);
@@ -187,7 +213,8 @@ int method_apply(struct call *call)
         return call->failure->code;
     if (ledger_is_reference(&held.pool->ledger, held.index))
         return fail(call->failure, E_DENIED, "a shared slot is for reading");
-    if (require_writer(call, held.pool))
+    if (require_writer(call, held.pool) ||
+        access_check_pool(call->client, template->pool, RIGHT_READ, call->failure))
         return call->failure->code;
     if (template->size > held.pool->settings.slot_size)
         return fail(call->failure, E_INVALID,

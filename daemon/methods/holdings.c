@@ -8,6 +8,7 @@
 #include "daemon/methods/methods.h"
 #include "daemon/pool/grant.h"
 #include "daemon/pool/service.h"
+#include "daemon/state/deed.h"
 #include "proto/release.h"
 
 #define HOLDERS_TEXT_SIZE 700
@@ -17,7 +18,6 @@ struct search {
     uint64_t request;
     uint16_t site;
     bool dry_run;
-    uint64_t count;
 };
 
 static bool is_callers(struct census *census, uint64_t word)
@@ -118,7 +118,8 @@ int method_close(struct call *call)
     if (member && member->waits)
         return fail(call->failure, E_BUSY, "this client is still waiting for slots of pool \"%s\"",
                     member->pool->name);
-    struct search *search = member ? query_new(call, sizeof *search, member->pool) : NULL;
+    struct search *search =
+        member && deed_begin(call, 0) ? query_new(call, sizeof *search, member->pool) : NULL;
     if (!search)
         return call->failure->code;
     search->dry_run = dry_run;
@@ -159,7 +160,7 @@ static void release_if_callers(struct census *census, struct pool *pool, uint32_
         return;
     struct party party = pool_party(pool, search->query.pending.client, search->site);
     if (slot_take_back(&party, index, word, NO_DELAY) && word_state(word) == SLOT_HELD)
-        search->count++;
+        search->query.pending.deed->value++;
     pool_note_taken_back(pool);
 }
 
@@ -168,7 +169,7 @@ static void reply_released(struct census *census)
     struct search *search = query_of(census);
     struct writer reply;
     pending_begin_reply(&search->query.pending, &reply);
-    put_uint(&reply, "released", search->count);
+    put_uint(&reply, "released", search->query.pending.deed->value);
     put_damage(&reply, search->query.pending.client);
     query_reply(&search->query, &reply);
 }
@@ -176,7 +177,8 @@ static void reply_released(struct census *census)
 int method_release_all(struct call *call)
 {
     uint16_t site = sites_from_request(&call->client->sites, call->args);
-    struct search *search = query_new_for_argument(call, sizeof *search);
+    struct search *search =
+        deed_begin(call, 0) ? query_new_for_argument(call, sizeof *search) : NULL;
     if (!search)
         return call->failure->code;
     search->site = site;

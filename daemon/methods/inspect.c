@@ -6,6 +6,7 @@
 #include "daemon/audit/findings.h"
 #include "daemon/audit/history.h"
 #include "daemon/channel/channel.h"
+#include "daemon/clients/access.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/pool/template.h"
@@ -131,6 +132,8 @@ int method_inspect(struct call *call)
     if (call->failure->code)
         return call->failure->code;
     const struct pool *pool = pool_by_id(handle_pool(handle));
+    if (pool && !access_sees_pool(call->client, pool))
+        return access_check_pool(call->client, pool, RIGHT_READ, call->failure);
     uint32_t index = pool ? handle_index(&pool->ledger, handle) : 0;
     uint64_t word =
         pool && ledger_has_record(&pool->ledger, index) ? ledger_word(&pool->ledger, index) : 0;

@@ -93,7 +93,7 @@ static void done(struct census *census)
     uint64_t left_out = put_leaks(&reply, departed, &census->tally,
                                   listing->older_than_ms < 0 ? "overdue" : "held");
     put_end(&reply);
-    put_uint(&reply, "forgotten", left_out + leaks_forgotten());
+    put_uint(&reply, "forgotten", left_out + totals->forgotten_leaks);
     free(departed);
     query_reply(&listing->query, &reply);
 }

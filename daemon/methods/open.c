@@ -2,10 +2,12 @@
 #include <stdlib.h>
 
 #include "daemon/audit/audit.h"
+#include "daemon/clients/access.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/definition.h"
 #include "daemon/methods/methods.h"
 #include "daemon/pool/sizing.h"
+#include "daemon/pool/stored.h"
 #include "daemon/pool/sweep.h"
 
 #define DEFINITION_TEXT_SIZE 400
@@ -26,24 +28,28 @@ static int join(struct client *client, struct pool *pool, const struct opening *
                 struct writer *result, struct descriptors *fds, struct failure *failure)
 {
     const struct pool_settings *settings = &pool->settings;
-    bool direct =
-        how->wants_ledger && !how->read_only && client->sites.journal && !settings->brokered;
+    /* By id, a pool is opened for a slot that is about to arrive, so for whatever is allowed. */
+    bool read_only =
+        how->read_only || (how->is_by_id && access_to_pool(client, pool) == RIGHT_READ);
+    if (access_check_pool(client, pool, read_only ? RIGHT_READ : RIGHT_WRITE, failure))
+        return failure->code;
+    bool direct = how->wants_ledger && !read_only && client->sites.journal && !settings->brokered;
     /* By id it may still be opened, which is how what is offered or queued drains from it. */
     if (pool->removed || (pool->closing && !how->is_by_id))
         return fail(failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
     const struct member *member = member_find(client, pool);
-    if (member && member->read_only != how->read_only)
+    if (member && member->read_only != read_only)
         return fail(failure, E_CONFLICT, "this client has pool \"%s\" open %s already", pool->name,
                     member->read_only ? "read-only" : "for writing");
     if (reply_admit_fds(result, client, 1 + direct, how->receipt, failure) ||
-        member_join(client, pool, direct, how->read_only, fds, failure))
+        member_join(client, pool, direct, read_only, fds, failure))
         return failure->code;
 
     put_text(result, "pool", pool->name);
     put_uint(result, "pool_id", pool->id);
     put_text(result, "mode", settings->brokered ? "brokered" : "direct");
     put_text(result, "audit", settings->strict ? "strict" : "basic");
-    put_bool(result, "read_only", how->read_only);
+    put_bool(result, "read_only", read_only);
     put_uint(result, "slot_size", settings->slot_size);
     put_uint(result, "stride", settings->stride);
     put_uint(result, "reserve", settings->reserve);
@@ -70,7 +76,7 @@ static void on_started(struct order *order, struct pool *pool, const struct fail
     struct descriptors fds = {0};
     struct writer reply;
     pending_begin_reply(&opening->pending, &reply);
-    pool->starting = false;
+    pool->starting = failure && opening->creates;
     if (failure)
         refusal = *failure;
     else if (opening->joins && client->connection)
@@ -82,6 +88,7 @@ static void on_started(struct order *order, struct pool *pool, const struct fail
         pool->joins++; /* its maker counts as a user, so that an ephemeral pool does not stay */
         sweep_soon(pool);
     }
+    pool_save(pool);
     if (refusal.code) {
         descriptors_close(&fds);
         writer_free(&reply);
@@ -139,16 +146,22 @@ static struct pool *find_or_make(struct call *call, const char *key, bool *made)
 
     struct pool *pool = pool_by_name(name);
     if (pool)
-        return check_same(pool, &settings, ephemeral, call->failure) ? NULL : pool;
+        return access_check_pool(call->client, pool, RIGHT_READ, call->failure) ||
+                       check_same(pool, &settings, ephemeral, call->failure)
+                   ? NULL
+                   : pool;
     if (!pool_settings_finish(&settings, &blame, &cause)) {
         fail(call->failure, E_INVALID, "pool \"%s\": %s", name, cause.text);
         return NULL;
     }
-    if (client_check_admin(call->client, "create", call->failure) ||
+    if (access_check_new_pool(call->client, &settings, call->failure) ||
         !(pool = pool_create(name, &settings, call->failure)))
         return NULL;
     pool->ephemeral = ephemeral;
-    pool->starting = *made = true;
+    pool->maker = call->client->uid;
+    pool->settings.size_class &=
+        client_is_admin(call->client); /* or others' slots could come from it */
+    *made = true;
     audit_admin(call->client, pool, "create", "%s%s", text, ephemeral ? " ephemeral" : "");
     return pool;
 }
@@ -182,7 +195,8 @@ static struct pool *find_by_size(struct call *call)
     uint64_t from = 0;
     uint64_t size = get_uint(call->args, "size", 1, UINT64_MAX, 1);
     call->client->reads_catalog = true;
-    struct pool *pool = call->failure->code ? NULL : pool_by_size(size, &from, call->failure);
+    struct pool *pool =
+        call->failure->code ? NULL : pool_by_size(call->client, size, &from, call->failure);
     put_uint(call->result, "size_from", from);
     return pool;
 }
@@ -202,7 +216,7 @@ int method_open(struct call *call)
     else if (get_object(call->args, "size") && !named)
         pool = find_by_size(call);
     else
-        pool = argument_pool(call, call->args);
+        pool = argument_any_pool(call, call->args);
     if (!pool)
         return call->failure->code;
     if (pool->starting)

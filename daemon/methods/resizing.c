@@ -4,12 +4,15 @@
 #include <stdlib.h>
 
 #include "daemon/audit/audit.h"
+#include "daemon/clients/access.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/methods/resizing.h"
 #include "daemon/pool/grant.h"
 #include "daemon/pool/resize.h"
 #include "daemon/pool/service.h"
+#include "daemon/state/deed.h"
+#include "proto/bounds.h"
 
 struct resizing {
     struct pending pending;
@@ -56,14 +59,16 @@ int resizing_reply_at(struct call *call, struct pool *pool, uint32_t slots)
     return submit(call, pool, (struct order){.kind = ORDER_GROW_TO, .slots = slots}, false);
 }
 
-/* The pool, if the caller has it open or is an administrator. */
-static struct pool *argument_own_pool(struct call *call, const char *action)
+/* The pool, if the caller has it open for writing or is an administrator. */
+static struct pool *argument_own_pool(struct call *call, const char *action, bool changes)
 {
     struct pool *pool = argument_pool(call, call->args);
     if (pool && pool->closing)
         fail(call->failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
     else if (pool && !member_find(call->client, pool))
         client_check_admin(call->client, action, call->failure);
+    else if (pool && changes && !client_is_admin(call->client))
+        require_writer(call, pool);
     return call->failure->code ? NULL : pool;
 }
 
@@ -71,7 +76,7 @@ int method_prewarm(struct call *call)
 {
     get_required(call->args, "slots");
     uint32_t slots = (uint32_t)get_uint(call->args, "slots", 0, LIMIT_SLOTS, 0);
-    struct pool *pool = argument_own_pool(call, "prewarm");
+    struct pool *pool = argument_own_pool(call, "prewarm", slots > 0);
     if (!pool)
         return call->failure->code;
     if (slots > pool->extent.count && !member_find(call->client, pool))
@@ -86,14 +91,22 @@ int method_shrink(struct call *call)
     bool spares = get_bool(call->args, "spare_created");
     if (by && get_object(call->args, "to"))
         return fail(call->failure, E_INVALID, "give \"by\" or \"to\", not both");
-    struct pool *pool = argument_own_pool(call, "shrink");
-    if (!pool)
+    struct pool *pool = argument_own_pool(call, "shrink", true);
+    struct deed *deed = deed_begin(call, 0);
+    if (!pool || !deed)
         return call->failure->code;
     struct order order = {.kind = by ? ORDER_TRIM_BY : ORDER_TRIM_TO,
                           .slots = count == NO_SLOT ? (uint32_t)pool->settings.slots : count,
                           .trim_flags = spares ? TRIM_SPARE_CREATED : 0};
+    if (by && deed->done) { /* asked again: not by that much more */
+        order.kind = ORDER_TRIM_TO;
+        order.slots = (uint32_t)deed->value;
+    } else if (by) {
+        deed->value = pool->extent.count - at_most(count, pool->extent.count);
+        deed_conclude(deed, true);
+    }
     audit_admin(call->client, pool, "shrink", "%s %" PRIu32 " slots, from %" PRIu32,
-                by ? "by" : "to", order.slots, pool->extent.count);
+                order.kind == ORDER_TRIM_BY ? "by" : "to", order.slots, pool->extent.count);
     return submit(call, pool, order, false);
 }
 
@@ -131,15 +144,16 @@ static void condemn(struct census *census, struct pool *pool, uint32_t index, ui
     if (word_state(word) != SLOT_FREE)
         return;
     condemning->surplus--;
-    struct party party = pool_party(pool, client, condemning->site);
+    struct party daemon = pool_party(pool, NULL, 0),
+                 party = pool_party(pool, client, condemning->site);
     bool created = load_relaxed(&ledger->annexes[index].marks) & MARK_CREATED;
-    uint64_t handle = created ? slot_take_at(&party, index) : 0;
+    uint64_t handle = created ? slot_take_at(&daemon, index) : 0;
     if (!handle)
         return;
+    grant_hand_over(&party, index, condemning->request);
     slot_prepare(&party, handle, &(struct preparation){.ttl_ms = -1});
-    grant_stamp(pool, index, condemning->request);
     condemning->handles[condemning->count++] = handle;
-    pool->counters.uncounted++;
+    pool->totals->uncounted++;
 }
 
 static void reply_condemned(struct census *census)
@@ -159,9 +173,10 @@ int method_condemn(struct call *call)
     uint32_t to = (uint32_t)get_uint(call->args, "to", 0, LIMIT_SLOTS, NO_SLOT);
     uint16_t site = sites_from_request(&call->client->sites, call->args);
     struct member *member = argument_member(call, call->args);
-    struct condemning *condemning = member && !require_writer(call, member->pool)
-                                        ? query_new(call, sizeof *condemning, member->pool)
-                                        : NULL;
+    struct condemning *condemning =
+        member && !require_writer(call, member->pool) && deed_begin(call, 0)
+            ? query_new(call, sizeof *condemning, member->pool)
+            : NULL;
     if (!condemning)
         return call->failure->code;
     const struct pool *pool = member->pool;
@@ -171,7 +186,9 @@ int method_condemn(struct call *call)
     if (pool->extent.count > to && sizing_can_trim(pool))
         condemning->surplus = pool->extent.count - to;
     condemning->site = site;
-    condemning->request = request_begin(call);
+    condemning->request = request_begin(call->client, call->id);
+    if (condemning->query.pending.deed->is_inherited)
+        grant_undo(member->pool, call->client, condemning->request);
     condemning->query.census.scan.whole = condemning->query.census.scan.backwards = true;
     condemning->query.census.look = condemn;
     return query_start(&condemning->query, reply_condemned, JOBS_ORDINARY);

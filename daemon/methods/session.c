@@ -1,14 +1,42 @@
-/* hello, goodbye, ping, and the ring with which a direct client asks the daemon to look. */
+/* hello, resume, goodbye, ping, and the ring with which a direct client asks the daemon to look. */
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "daemon/channel/endpoint.h"
 #include "daemon/clients/owners.h"
+#include "daemon/clients/reaper.h"
+#include "daemon/clients/stored.h"
+#include "daemon/machine.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
+#include "daemon/net/connection.h"
 #include "daemon/pool/service.h"
 #include "daemon/setup.h"
+#include "daemon/state/deed.h"
+#include "daemon/state/keeper.h"
 #include "proto/clock.h"
+
+/* It starts with the instance, so that a daemon can tell one that it never issued. */
+#define INSTANCE_FORMAT "%016" PRIx64 "-"
+
+static int admit(struct call *call, const char *name, bool wants_journal, bool wants_token)
+{
+    struct client *client = call->client;
+    if (wants_journal) {
+        if (reply_admit_fds(call->result, client, 1, 0, call->failure))
+            return call->failure->code;
+        int fd = sites_open_journal(&client->sites, call->failure);
+        if (fd < 0)
+            return fd;
+        call->fds.fds[call->fds.count++] = fd;
+    }
+    client_identify(client, name);
+    if (wants_token)
+        snprintf(client->token, sizeof client->token, INSTANCE_FORMAT "%016" PRIx64 "%016" PRIx64,
+                 totals->instance, machine_random(), machine_random());
+    client->last_id = call->id;
+    return client_store(client, call->failure);
+}
 
 int method_hello(struct call *call)
 {
@@ -18,6 +46,7 @@ int method_hello(struct call *call)
     uint64_t newest = get_uint(call->args, "version", 0, UINT32_MAX, 0);
     uint64_t oldest = get_uint(call->args, "min_version", 0, newest, newest);
     uint64_t layout = get_uint(call->args, "journal", 0, UINT32_MAX, 0);
+    bool wants_token = get_bool(call->args, "resumable");
     const char *name = get_cut_text(call->args, "name", buffer, sizeof buffer);
     if (call->failure->code)
         return call->failure->code;
@@ -29,19 +58,21 @@ int method_hello(struct call *call)
                     ", and poold %s speaks version %d",
                     oldest, newest, POOLD_VERSION, PROTOCOL_VERSION);
 
-    if (layout == LAYOUT_VERSION && !client->sites.journal) {
-        int fd = sites_open_journal(&client->sites, call->failure);
-        if (fd < 0)
-            return fd;
-        call->fds.fds[call->fds.count++] = fd;
-    }
-    if (owners_assign(client, call->failure))
+    if (client_check_room(client, true, call->failure) || owners_assign(client, call->failure))
         return call->failure->code;
-    client_identify(client, name);
+    if (admit(call, name, layout == LAYOUT_VERSION, wants_token)) {
+        memset(client->token, 0, sizeof client->token);
+        owners_unassign(client);
+        return call->failure->code;
+    }
 
     put_uint(call->result, "version", PROTOCOL_VERSION);
     put_text(call->result, "daemon_version", POOLD_VERSION);
     put_uint(call->result, "client_id", client->id);
+    if (wants_token) {
+        put_text(call->result, "token", client->token);
+        put_bool(call->result, "kept", keeper_is_present());
+    }
     if (call->fds.count) {
         put_uint(call->result, "owner", client->owner);
         put_int(call->result, "clock_ms", clock_ms());
@@ -49,6 +80,49 @@ int method_hello(struct call *call)
         put_text(call->result, NULL, "journal");
         put_end(call->result);
     }
+    return 0;
+}
+
+static struct client *find_detached(struct call *call, const char *token)
+{
+    char instance[LIMIT_TOKEN + 1];
+    snprintf(instance, sizeof instance, INSTANCE_FORMAT, totals->instance);
+    if (call->failure->code)
+        return NULL;
+    if (call->client->owner || !list_is_empty(&call->client->calls)) {
+        fail(call->failure, E_INVALID, "\"resume\" must be a connection's first request");
+        return NULL;
+    }
+    struct client *client = reaper_take_detached(token);
+    if (!client && strncmp(token, instance, strlen(instance)) != 0)
+        fail(call->failure, E_RESTARTED, "%s", error_text(E_RESTARTED));
+    else if (!client)
+        fail(call->failure, E_DISCONNECTED,
+             "the daemon has ended this client's connection; connect again");
+    return client;
+}
+
+/* A refusal ends the connection, since the requests that follow were meant for the old client. */
+int method_resume(struct call *call)
+{
+    char token[LIMIT_TOKEN + 1] = "";
+    get_required(call->args, "token");
+    get_text(call->args, "token", token, sizeof token);
+    msgpack_object_array unanswered = get_array(call->args, "unanswered", LIMIT_UNANSWERED);
+    const msgpack_object *names_last = get_object(call->args, "last_id");
+    uint32_t last_id = (uint32_t)get_uint(call->args, "last_id", 0, UINT32_MAX, 0);
+    struct client *client = find_detached(call, token);
+    if (!client) {
+        connection_abort(call->client->connection, call->failure->code, call->failure->message);
+        return call->failure->code;
+    }
+    connection_give(call->client->connection, client);
+    call->client = client;
+    if (names_last)
+        client_note_id(client, last_id);
+    deeds_keep_only(client, unanswered);
+    put_text(call->result, "daemon_version", POOLD_VERSION);
+    put_uint(call->result, "client_id", client->id);
     return 0;
 }
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "daemon/audit/audit.h"
+#include "daemon/clients/access.h"
 #include "daemon/config/reader.h"
 #include "daemon/machine.h"
 #include "daemon/methods/arguments.h"
@@ -11,15 +12,16 @@
 #include "daemon/net/listener.h"
 #include "daemon/pool/resize.h"
 #include "daemon/setup.h"
+#include "daemon/state/settings.h"
 #include "proto/text.h"
 
 #define CHANGES_TEXT_SIZE 800
 
-static uint64_t field(const struct config_key *key, const void *object)
+static void put_value(struct writer *writer, const char *name, const struct config_key *key,
+                      const void *object)
 {
-    uint64_t value = 0;
-    memcpy(&value, (const char *)object + key->offset, sizeof value);
-    return value;
+    char clean[SETTING_TEXT_MAX];
+    put_text(writer, name, text_clean(clean, sizeof clean, config_key_format(key, object).text));
 }
 
 /* `in_file` is NULL for a pool that is not in the file. */
@@ -31,14 +33,14 @@ static void put_settings(struct writer *writer, const struct key_table *table, c
         const struct config_key *key = &table->keys[i];
         if (key->type == KEY_TYPE_TEXT)
             continue;
-        bool differs = in_file && field(key, live) != field(key, in_file);
+        bool differs = in_file && config_key_get(key, live) != config_key_get(key, in_file);
         put_map(writer, NULL);
         put_text(writer, "key", key->name);
-        put_text(writer, "value", config_key_format(key, field(key, live)).text);
+        put_value(writer, "value", key, live);
         put_bool(writer, "given", given >> i & 1);
         put_bool(writer, "fixed", key->fixed);
         if (differs)
-            put_text(writer, "file_value", config_key_format(key, field(key, in_file)).text);
+            put_value(writer, "file_value", key, in_file);
         put_end(writer);
     }
     put_end(writer);
@@ -72,7 +74,7 @@ int method_settings(struct call *call)
     put_end(result);
     put_array(result, "pools");
     list_for_each(struct pool, pool, &live_pools, link)
-        if (!only || pool == only)
+        if (only ? pool == only : access_sees_pool(call->client, pool))
             put_pool_settings(result, pool);
     put_end(result);
     return 0;
@@ -88,6 +90,7 @@ static int set_daemon(struct call *call, struct reader given)
     if (changed.socket_mode != setup_live()->socket_mode)
         listener_set_mode((mode_t)changed.socket_mode);
     *setup_live() = changed;
+    settings_save();
     sizing_budget_changed();
     audit_admin(call->client, NULL, "set", "%s", text);
     return 0;

@@ -4,12 +4,14 @@
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
 #include "daemon/audit/exhaustion.h"
+#include "daemon/clients/access.h"
 #include "daemon/log.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/pool/resize.h"
 #include "daemon/pool/waiters.h"
 #include "daemon/setup.h"
+#include "daemon/state/keeper.h"
 #include "proto/clock.h"
 #include "proto/judge.h"
 
@@ -30,17 +32,18 @@ static void put_waiter(struct writer *writer, const struct client *client, uint1
 static uint32_t list_waiters(struct writer *writer, const struct pool *pool)
 {
     uint32_t count = 0;
-    int64_t now = clock_ms();
+    int64_t now = clock_ns(CLOCK_MONOTONIC);
     list_for_each(struct waiter, waiter, &pool->queue.waiters, in_queue)
         if (count++ < WAITERS_LISTED && writer)
             put_waiter(writer, waiter->pending.client, waiter->site, waiter_need(waiter, pool),
-                       now - waiter->since);
+                       (now - waiter->since) / 1000000);
     if (!atomic_load(&pool->ledger.header->sleepers))
         return count;
 
     list_for_each(struct member, member, &pool->members, in_pool) {
         const struct client *client = member->client;
-        for (size_t i = 0; member->direct && client->connection && i < JOURNAL_WAITS; i++) {
+        for (size_t i = 0; member->direct && client->state <= CLIENT_DETACHED && i < JOURNAL_WAITS;
+             i++) {
             const struct journal_wait *wait = &client->sites.journal->waits[i];
             uint64_t what = atomic_load(&wait->what);
             if (what >> 48 == pool->id && count++ < WAITERS_LISTED && writer)
@@ -102,6 +105,8 @@ static void put_pool(struct writer *writer, struct pool *pool)
     put_uint(writer, "idle", slots_of(pool) - in_use);
     put_uint(writer, "peak", peak > in_use ? peak : in_use);
     put_uint(writer, "committed_bytes", pool->extent.bytes);
+    uint64_t there = pool->extent.resizing ? memory_committed(&pool->slots) : pool->extent.bytes;
+    put_uint(writer, "pending_bytes", pool->extent.bytes > there ? pool->extent.bytes - there : 0);
     put_uint(writer, "ledger_bytes", memory_committed(&pool->books));
     put_uint(writer, "template_bytes", template_bytes_of(pool));
     put_uint(writer, "clients", pool->member_count);
@@ -110,13 +115,17 @@ static void put_pool(struct writer *writer, struct pool *pool)
     put_bool(writer, "ephemeral", pool->ephemeral);
     put_bool(writer, "draining", pool->closing);
     put_uint(writer, "waiters", list_waiters(NULL, pool));
+    put_uint(writer, "waits", load_relaxed(&pool->ledger.header->waits) & INT64_MAX);
+    put_uint(writer, "waited_ms", load_relaxed(&pool->ledger.header->waited_us) / 1000);
+    put_uint(writer, "oldest_hold_ms", (uint64_t)counters->oldest_hold * TICK_MS);
     put_uint(writer, "acquires",
-             counters->acquires > counters->uncounted ? counters->acquires - counters->uncounted
-                                                      : 0);
-    put_uint(writer, "growths", counters->growths);
-    put_uint(writer, "failures", counters->events[EVENT_EXHAUSTED]);
+             pool->totals->acquires > pool->totals->uncounted
+                 ? pool->totals->acquires - pool->totals->uncounted
+                 : 0);
+    put_uint(writer, "growths", pool->totals->growths);
+    put_uint(writer, "failures", pool->totals->events[EVENT_EXHAUSTED]);
     put_states(writer, pool);
-    put_events(writer, counters->events);
+    put_events(writer, pool->totals->events);
 }
 
 static void put_template(struct writer *writer, const struct template *template)
@@ -149,6 +158,8 @@ static void put_daemon(struct writer *writer)
     put_text(writer, "version", POOLD_VERSION);
     put_uint(writer, "pid", (uint64_t)getpid());
     put_int(writer, "uptime_ms", setup_uptime_ms());
+    put_uint(writer, "restarts", totals->restarts);
+    put_bool(writer, "kept", keeper_is_present());
     put_uint(writer, "clients", client_count());
     if (budget == SETTING_UNLIMITED)
         put_nil(writer, "memory_budget");
@@ -177,10 +188,11 @@ static void reply_stats(struct census *census)
     put_end(&reply);
     put_array(&reply, "templates");
     list_for_each(struct template, template, &templates, link)
-        if (scan->pool_count != 1 || template->pool == scan->pools[0])
+        if (scan->pool_count == 1 ? template->pool == scan->pools[0]
+                                  : access_sees_pool(query->pending.client, template->pool))
             put_template(&reply, template);
     put_end(&reply);
-    put_events(&reply, audit_counts());
+    put_events(&reply, totals->events);
     put_daemon(&reply);
     query_reply(query, &reply);
 }
@@ -207,8 +219,8 @@ static void reply_why(struct census *census)
     put_array(&reply, "waiting");
     list_waiters(&reply, pool);
     put_end(&reply);
-    if (pool->counters.exhausted_at)
-        put_int(&reply, "last_exhausted_ms", clock_ms() - pool->counters.exhausted_at);
+    if (pool->totals->exhausted_at)
+        put_int(&reply, "last_exhausted_ms", clock_ms() - pool->totals->exhausted_at);
     query_reply(query, &reply);
 }
 

@@ -1,12 +1,15 @@
 /* Defining, removing and looking up templates. */
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "daemon/audit/audit.h"
+#include "daemon/clients/access.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/pool/template.h"
+#include "daemon/state/deed.h"
 
 static struct template *argument_template(struct call *call)
 {
@@ -34,7 +37,7 @@ int method_template_open(struct call *call)
     uint64_t receipt = get_uint(call->args, "receipt", 0, UINT64_MAX, 0);
     call->client->reads_catalog = true;
     const struct template *template = argument_template(call);
-    if (!template)
+    if (!template || access_check_pool(call->client, template->pool, RIGHT_READ, call->failure))
         return call->failure->code;
     put_text(call->result, "pool", template->pool->name);
     put_uint(call->result, "template_id", template->id);
@@ -68,6 +71,11 @@ int method_template_data(struct call *call)
     msgpack_object_bin data = get_bytes(call->args, "data");
     if (get_bool(call->args, "first"))
         drop_upload(call->client);
+    uint64_t size = template_file_size(call->client->upload_fd);
+    if (get_uint(call->args, "offset", 0, UINT64_MAX, size) != size)
+        fail(call->failure, E_INTERRUPTED,
+             "the daemon has %" PRIu64 " bytes of the template; send it again from the start",
+             size);
     if (call->failure->code || client_check_admin(call->client, "template_data", call->failure) ||
         template_file(&call->client->upload_fd, data.ptr, data.size, call->failure))
         drop_upload(call->client);
@@ -115,6 +123,11 @@ int method_template_remove(struct call *call)
     struct template *template = argument_template(call);
     if (!template)
         return call->failure->code;
+    struct deed *deed = deed_begin(call, 0);
+    if (!deed ||
+        (deed->value && deed->value != template->serial)) /* asked again, and it is another */
+        return call->failure->code;
+    deed->value = template->serial;
     const struct template *whole = template_containing(template->name);
     if (whole)
         return fail(call->failure, E_BUSY, "template \"%s\" is a part of \"%s\"", template->name,

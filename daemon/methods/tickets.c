@@ -6,6 +6,7 @@
 #include "daemon/pool/arrival.h"
 #include "daemon/pool/grant.h"
 #include "daemon/pool/service.h"
+#include "daemon/state/deed.h"
 #include "proto/share.h"
 
 int method_offer(struct call *call)
@@ -13,14 +14,19 @@ int method_offer(struct call *call)
     struct parcel parcel = parcel_from_request(call->args);
     uint16_t site = sites_from_request(&call->client->sites, call->args);
     struct party party;
-    uint64_t ticket = 0;
-    if (call->failure->code)
+    uint64_t ticket = ticket_flip(parcel.handle);
+    struct deed *deed = deed_begin(call, 0);
+    if (!deed)
         return call->failure->code;
-    int error = departure_party(call->client, parcel.handle, site, &party);
-    if (!error)
-        error = slot_offer(&party, &parcel, &ticket);
-    if (departure_conclude(call->client, parcel.handle, error))
-        return fail_for_parcel(call->failure, error, &parcel);
+    if (!deed->done) {
+        int error = departure_party(call->client, parcel.handle, site, &party);
+        if (!error) {
+            deed_depart(deed, STEP_OFFER, &party, &parcel);
+            error = slot_offer(&party, &parcel, &ticket);
+        }
+        if (departure_conclude(call->client, deed, parcel.handle, error))
+            return fail_for_parcel(call->failure, error, &parcel);
+    }
     put_uint(call->result, "ticket", ticket);
     put_damage(call->result, call->client);
     return 0;
@@ -31,14 +37,9 @@ static int fail_for_ticket(struct failure *failure, int error, uint64_t ticket)
     return fail(failure, error, "ticket %" PRIu64 ": %s", ticket, ticket_error_text(error));
 }
 
-int method_claim(struct call *call)
+static int claim(struct call *call, uint64_t ticket, bool withdraws, uint16_t site)
 {
-    uint64_t ticket = as_handle(get_object(call->args, "ticket"), "ticket", call->failure);
-    bool withdraws = get_bool(call->args, "withdraw");
-    uint16_t site = sites_from_request(&call->client->sites, call->args);
     struct pool *pool = pool_of_handle(ticket);
-    if (call->failure->code)
-        return call->failure->code;
     if (!pool || pool->removed)
         return fail_for_ticket(call->failure, E_INVALID, ticket);
 
@@ -53,36 +54,67 @@ int method_claim(struct call *call)
         call->error_fields = writer_take_fields(&keys);
         return E_NOT_OPEN;
     }
-    if (error || (error = slot_claim(&party, ticket, withdraws, &parcel)))
+    if (!error) {
+        deed_arrive(call->deed, &party, handle_index(&pool->ledger, ticket));
+        error = slot_claim(&party, ticket, withdraws, &parcel);
+        deed_conclude(call->deed, !error);
+    }
+    if (error)
         return fail_for_ticket(call->failure, error, ticket);
     arrival_conclude(call->client, parcel.handle);
-    put_array(call->result, "slots");
-    grant_put_slot(call->result, parcel.handle, true, false);
-    put_end(call->result);
     return 0;
+}
+
+static void put_only_slot(struct writer *result, uint64_t handle)
+{
+    put_array(result, "slots");
+    grant_put_slot(result, handle, true, false);
+    put_end(result);
+}
+
+int method_claim(struct call *call)
+{
+    uint64_t ticket = as_handle(get_object(call->args, "ticket"), "ticket", call->failure);
+    bool withdraws = get_bool(call->args, "withdraw");
+    uint16_t site = sites_from_request(&call->client->sites, call->args);
+    const struct deed *deed = deed_begin(call, 1);
+    if (!deed || (!deed->done && claim(call, ticket, withdraws, site)))
+        return call->failure->code;
+    put_only_slot(call->result, deed->handles[0]);
+    return 0;
+}
+
+static int share(struct call *call, const struct parcel *parcel, uint16_t site)
+{
+    uint64_t tickets[LIMIT_SHARES], own = 0;
+    struct party party;
+    int error = departure_party(call->client, parcel->handle, site, &party);
+    if (!error) {
+        deed_depart(call->deed, STEP_SHARE, &party, parcel);
+        error = slot_share_by_tickets(&party, parcel, &own, tickets, call->deed->value);
+    }
+    return departure_conclude(call->client, call->deed, parcel->handle, error)
+               ? fail_for_parcel(call->failure, error, parcel)
+               : 0;
 }
 
 int method_share(struct call *call)
 {
-    uint64_t tickets[LIMIT_SHARES] = {0}, own = 0;
+
     struct parcel parcel = parcel_from_request(call->args);
     size_t count = get_uint(call->args, "count", 0, LIMIT_SHARES, 1);
     uint16_t site = sites_from_request(&call->client->sites, call->args);
-    struct party party;
-    if (call->failure->code)
+    struct deed *deed = deed_begin(call, count + 1);
+    if (!deed)
         return call->failure->code;
-    int error = departure_party(call->client, parcel.handle, site, &party);
-    if (!error)
-        error = slot_share_by_tickets(&party, &parcel, &own, tickets, count);
-    if (departure_conclude(call->client, parcel.handle, error))
-        return fail_for_parcel(call->failure, error, &parcel);
-
-    put_array(call->result, "slots");
-    grant_put_slot(call->result, own, true, false);
-    put_end(call->result);
+    deed->value = count;
+    if (!deed->done && share(call, &parcel, site))
+        return call->failure->code;
+    /* After the tickets' references comes the client's own, unless it was a reader already. */
+    put_only_slot(call->result, deed->references > count ? deed->handles[count] : parcel.handle);
     put_array(call->result, "tickets");
     for (size_t i = 0; i < count; i++)
-        put_uint(call->result, NULL, tickets[i]);
+        put_uint(call->result, NULL, ticket_flip(deed->handles[i]));
     put_end(call->result);
     put_damage(call->result, call->client);
     return 0;

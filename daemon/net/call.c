@@ -2,7 +2,11 @@
 
 #include <stdlib.h>
 
+#include "daemon/audit/privacy.h"
+#include "daemon/clients/access.h"
 #include "daemon/net/connection.h"
+#include "daemon/net/flight.h"
+#include "daemon/state/deed.h"
 #include "proto/text.h"
 
 static void begin_envelope(struct writer *reply, uint32_t id)
@@ -23,10 +27,10 @@ void reply_begin(struct writer *reply, uint32_t id)
 int reply_admit_fds(struct writer *reply, struct client *client, size_t count, uint64_t receipt,
                     struct failure *failure)
 {
-    if (!connection_has_room_for_fds(client->connection, count, receipt))
-        return fail(failure, E_LIMIT, "this connection has %d descriptors that it has not read",
-                    LIMIT_UNREAD_FDS);
-    put_uint(reply, "receipt", connection_new_receipt(client->connection));
+    struct flight *flight = connection_flight(client->connection);
+    if (flight_admit(flight, count, receipt, failure))
+        return failure->code;
+    put_uint(reply, "receipt", flight->receipt);
     return 0;
 }
 
@@ -50,6 +54,19 @@ void reply_error(struct writer *reply, uint32_t id, int code, const char *messag
     put_end(reply);
 }
 
+void reply_send(struct client *client, struct writer *reply, bool is_report,
+                struct descriptors *fds)
+{
+    if (!is_report || client_is_admin(client)) {
+        connection_send(client->connection, reply, fds);
+        return;
+    }
+    struct writer shown;
+    privacy_filter(reply, client->uid, &shown);
+    connection_send(client->connection, &shown, fds);
+    writer_free(&shown);
+}
+
 int fail_no_memory(struct failure *failure)
 {
     return fail(failure, E_SYSTEM, "the daemon is out of memory");
@@ -71,6 +88,9 @@ void *pending_new(struct call *call, size_t size, void (*abandon)(struct pending
     pending->client = client_ref(client);
     pending->id = call->id;
     pending->wants_reply = call->wants_reply;
+    pending->is_report = call->is_report;
+    pending->deed = call->deed;
+    call->deed = NULL;
     pending->abandon = abandon;
     list_append(&client->calls, &pending->link);
     if (abandon)
@@ -83,6 +103,7 @@ void *pending_new(struct call *call, size_t size, void (*abandon)(struct pending
 void pending_end(struct pending *pending)
 {
     struct client *client = pending->client;
+    deed_end(pending->deed, client);
     list_remove(&pending->link);
     if (pending->abandon)
         client->waits--;
@@ -104,7 +125,7 @@ void pending_begin_reply(const struct pending *pending, struct writer *reply)
 static void send_and_end(struct pending *pending, struct writer *reply, struct descriptors *fds)
 {
     if (pending->wants_reply && pending->client->connection)
-        connection_send(pending->client->connection, reply, fds);
+        reply_send(pending->client, reply, pending->is_report, fds);
     else if (fds)
         descriptors_close(fds);
     writer_free(reply);

@@ -14,10 +14,14 @@ enum {
     DEFERRED = 1
 };
 
+struct deed;
+
 struct call {
     struct client *client;
     uint32_t id;
     bool wants_reply;
+    bool is_report;    /* so its reply hides other users from one who is no administrator */
+    struct deed *deed; /* or NULL; a pending call takes it over */
     struct reader args;
     struct failure *failure; /* the same as args.failure */
     struct writer *result;
@@ -30,6 +34,8 @@ struct pending {
     struct client *client;
     uint32_t id;
     bool wants_reply;
+    bool is_report;
+    struct deed *deed;
     /* Called if the connection ends, to end the call early. Without it, the client's next request
      * waits for this one, which must not take long. */
     void (*abandon)(struct pending *pending);
@@ -53,6 +59,9 @@ void pending_ignore(struct pending *pending);
 /* Call before passing `count` descriptors. Fails if too many are unread; else adds a "receipt". */
 int reply_admit_fds(struct writer *reply, struct client *client, size_t count, uint64_t receipt,
                     struct failure *failure);
+/* Takes over `fds`, which may be NULL. */
+void reply_send(struct client *client, struct writer *reply, bool is_report,
+                struct descriptors *fds);
 void reply_begin(struct writer *reply, uint32_t id);
 void reply_finish(struct writer *reply);
 void reply_error(struct writer *reply, uint32_t id, int code, const char *message,

@@ -13,7 +13,9 @@
 #include "daemon/log.h"
 #include "daemon/machine.h"
 #include "daemon/net/dispatch.h"
+#include "daemon/net/flight.h"
 #include "daemon/net/outbox.h"
+#include "daemon/state/deed.h"
 #include "proto/frame.h"
 
 #define MESSAGES_PER_TURN 64
@@ -28,8 +30,7 @@ struct connection {
     bool held;
     bool ended;
     bool serving;
-    unsigned unread_fds; /* at most */
-    uint64_t receipt;
+    struct flight flight;
     struct frame frame;
     char *input; /* received and not yet served; it starts with the message that `frame` is in */
     size_t input_size;
@@ -48,9 +49,9 @@ static void run_backlog(uv_idle_t *idle);
 static void on_closed(uv_handle_t *handle)
 {
     struct connection *connection = handle->data;
-    close(connection->fd);
     free(connection->input);
     outbox_clear(&connection->outbox);
+    flight_end(&connection->flight);
     reaper_connection_ended(connection->client);
     free(connection);
 }
@@ -228,6 +229,8 @@ static void flush(struct connection *connection)
     int error = outbox_flush(&connection->outbox, connection->fd);
     if (error)
         outbox_clear(&connection->outbox);
+    if (outbox_is_empty(&connection->outbox))
+        deeds_end_answered(connection->client);
     if (error == ETOOMANYREFS)
         connection_abort(connection, E_LIMIT, "too many descriptors are unread by clients");
     else if (error && error != EPIPE && error != ECONNRESET)
@@ -268,7 +271,7 @@ void connection_send(struct connection *connection, const struct writer *message
                      struct descriptors *fds)
 {
     if (fds)
-        connection->unread_fds += fds->count;
+        flight_add(&connection->flight, fds->count);
     if (connection->ended) {
         if (fds)
             descriptors_close(fds);
@@ -290,21 +293,21 @@ void connection_send(struct connection *connection, const struct writer *message
     resume(connection);
 }
 
-bool connection_has_room_for_fds(struct connection *connection, size_t count, uint64_t receipt)
+bool connection_has_unsent(const struct connection *connection)
 {
-    int unread = 0;
-    if (receipt && receipt == connection->receipt)
-        connection->unread_fds = 0;
-    if (connection->unread_fds + count > LIMIT_UNREAD_FDS && outbox_is_empty(&connection->outbox) &&
-        ioctl(connection->fd, SIOCOUTQ, &unread) == 0 && unread <= 1)
-        connection->unread_fds = 0; /* 1 is the kernel's hold on a message that it is freeing */
-    return connection->unread_fds + count <= LIMIT_UNREAD_FDS;
+    return !outbox_is_empty(&connection->outbox);
 }
 
-uint64_t connection_new_receipt(struct connection *connection)
+struct flight *connection_flight(struct connection *connection)
 {
-    connection->receipt = machine_random();
-    return connection->receipt;
+    return &connection->flight;
+}
+
+void connection_give(struct connection *connection, struct client *client)
+{
+    reaper_connection_ended(connection->client);
+    connection->client = client;
+    client->connection = connection;
 }
 
 void connection_hold(struct connection *connection, bool held)
@@ -332,6 +335,7 @@ void connection_accept(int fd)
     connection->client = client;
     client->connection = connection;
     outbox_init(&connection->outbox);
+    flight_init(&connection->flight, fd, &connection->outbox, client->user);
     list_init(&connection->in_backlog);
     list_append(&connections, &connection->link);
     update_watcher(connection);
@@ -340,4 +344,5 @@ void connection_accept(int fd)
 void connections_start(void)
 {
     uv_idle_init(uv_default_loop(), &backlog_runner);
+    flights_start();
 }

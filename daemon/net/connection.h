@@ -5,6 +5,7 @@
  * of the loop, so no caller has the ground taken from under it. */
 #pragma once
 
+#include "daemon/clients/client.h"
 #include "proto/socket.h"
 #include "proto/writer.h"
 
@@ -18,11 +19,10 @@ void connection_refuse(int fd, int code, const char *message);
 /* Takes over `fds`, which may be NULL. */
 void connection_send(struct connection *connection, const struct writer *message,
                      struct descriptors *fds);
-/* May `count` more descriptors be sent? `receipt` is what the request quotes, or 0. */
-bool connection_has_room_for_fds(struct connection *connection, size_t count, uint64_t receipt);
-/* A new number for a reply with descriptors. Quoting it shows that they have been read, which the
- * socket alone cannot tell while other replies keep it from being empty. */
-uint64_t connection_new_receipt(struct connection *connection);
+bool connection_has_unsent(const struct connection *connection);
+struct flight *connection_flight(struct connection *connection);
+/* Makes it the connection of a client that resumes. The client that it had departs. */
+void connection_give(struct connection *connection, struct client *client);
 /* While held, no further request is started. */
 void connection_hold(struct connection *connection, bool held);
 /* Sends a last error, if the socket has room, and ends the connection. */

@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "daemon/audit/findings.h"
+#include "daemon/clients/access.h"
 #include "daemon/methods/methods.h"
 #include "daemon/net/connection.h"
+#include "daemon/state/deed.h"
 #include "daemon/tick.h"
 #include "proto/clock.h"
 
@@ -51,7 +53,7 @@ static int serve(struct call *call, const msgpack_object *name, const msgpack_ob
     int64_t not_after = get_int(call->args, "not_after", 0, NEVER, NEVER);
     if (call->failure->code)
         return call->failure->code;
-    if (not_after != NEVER && clock_ms() > not_after)
+    if (not_after != NEVER && !call->deed && clock_ms() > not_after)
         return fail(call->failure, E_TIMEOUT, "the daemon came to the request too late");
 
     if (method->traits & AFTER_HELLO && !call->client->owner)
@@ -61,7 +63,11 @@ static int serve(struct call *call, const msgpack_object *name, const msgpack_ob
     if (method->traits & (REPORT | ADMIN))
         findings_collect_all();
     tick_wake();
-    return method->serve(call);
+    call->is_report = method->traits & REPORT;
+    bool is_repeated = call->deed;
+    int outcome = method->serve(call);
+    bool is_gone = outcome == E_NOT_FOUND || outcome == E_INVALID;
+    return is_repeated && is_gone && method->traits & REMOVES ? 0 : outcome;
 }
 
 static void answer(struct call *call, const msgpack_object *name, const msgpack_object *params)
@@ -82,7 +88,8 @@ static void answer(struct call *call, const msgpack_object *name, const msgpack_
         reply_finish(&reply);
     }
     if (outcome != DEFERRED && call->wants_reply)
-        connection_send(call->client->connection, &reply, &call->fds);
+        reply_send(call->client, &reply, call->is_report, &call->fds);
+    deed_end(call->deed, call->client);
     descriptors_close(&call->fds);
     free(call->error_fields);
     writer_free(&reply);
@@ -104,6 +111,10 @@ static void route(struct client *client, const msgpack_object *message)
     if (size == 4 && is_uint(&items[0], 0, 0) && is_uint(&items[1], 0, UINT32_MAX)) {
         call.id = (uint32_t)items[1].via.u64;
         call.wants_reply = true;
+        if (*client->token) {
+            client_note_id(client, call.id);
+            call.deed = deed_take_inherited(client, call.id);
+        }
         answer(&call, &items[2], &items[3]);
     } else if (size == 3 && is_uint(&items[0], 2, 2)) {
         answer(&call, &items[1], &items[2]);

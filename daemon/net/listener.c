@@ -11,6 +11,7 @@
 
 #include "daemon/log.h"
 #include "daemon/net/connection.h"
+#include "daemon/state/keeper.h"
 #include "proto/socket.h"
 
 #define ACCEPTS_PER_TURN 64
@@ -20,15 +21,15 @@
 static struct sockaddr_un address;
 static struct stat identity;
 static int listening = -1;
+static bool is_ours = true; /* and not a socket unit's */
 static int spare = -1; /* given up to accept and refuse a client when there are no descriptors */
 static uv_poll_t watcher;
 static uv_timer_t pause_timer;
 
-int listener_check(const char *path, struct failure *failure)
+static int check_unused(struct failure *failure)
 {
+    const char *path = address.sun_path;
     struct stat status;
-    if (socket_address(&address, path, failure))
-        return failure->code;
     if (lstat(path, &status) < 0)
         return 0;
     if (!S_ISSOCK(status.st_mode))
@@ -44,6 +45,32 @@ int listener_check(const char *path, struct failure *failure)
         return fail(failure, E_SYSTEM, "cannot tell whether %s is in use: %s", path,
                     strerror(error));
     return 0;
+}
+
+int listener_prepare(const char *path, struct failure *failure)
+{
+    struct stat status;
+    int inherited = keeper_take_listener(&is_ours);
+    if (inherited >= 0) {
+        getsockname(inherited, (void *)&address, &(socklen_t){sizeof address - 1});
+        if (!is_ours ||
+            (path && strcmp(path, address.sun_path) == 0 && lstat(path, &status) == 0)) {
+            listening = inherited;
+            return 0;
+        }
+        close(inherited);
+        keeper_tell("FDSTOREREMOVE=1\nFDNAME=" KEEPER_LISTENER);
+    }
+    is_ours = true;
+    if (!path)
+        return fail(failure, E_INVALID,
+                    "$XDG_RUNTIME_DIR is not set; name a socket with --socket or $POOLD_SOCKET");
+    return socket_address(&address, path, failure) ? failure->code : check_unused(failure);
+}
+
+const char *listener_path(void)
+{
+    return address.sun_path;
 }
 
 /* Makes the socket's folder, and locks it so that two daemons cannot both find the path unused. */
@@ -123,37 +150,43 @@ static void on_readable(uv_poll_t *handle, int status, int events)
     }
 }
 
-int listener_start(const char *path, mode_t mode, struct failure *failure)
+static int take_path(mode_t mode, struct failure *failure)
 {
-    if (socket_address(&address, path, failure))
-        return failure->code;
     int folder = lock_folder();
-    int error = listener_check(path, failure);
+    int error = check_unused(failure);
     if (!error)
         error = bind_socket(mode, failure);
     if (folder >= 0)
         close(folder);
-    if (error)
-        return error;
+    if (!error)
+        keeper_keep_listener(listening);
+    return error;
+}
 
+int listener_start(mode_t mode, struct failure *failure)
+{
+    if (listening >= 0)
+        listener_set_mode(mode);
+    else if (take_path(mode, failure))
+        return failure->code;
     uv_timer_init(uv_default_loop(), &pause_timer);
-    error = uv_poll_init(uv_default_loop(), &watcher, listening);
+    int error = uv_poll_init(uv_default_loop(), &watcher, listening);
     if (error)
-        return fail(failure, E_SYSTEM, "cannot watch %s: %s", path, uv_strerror(error));
+        return fail(failure, E_SYSTEM, "cannot watch %s: %s", address.sun_path, uv_strerror(error));
     resume(NULL);
     return 0;
 }
 
 void listener_set_mode(mode_t mode)
 {
-    if (chmod(address.sun_path, mode) < 0)
+    if (is_ours && chmod(address.sun_path, mode) < 0)
         log_line("cannot change the mode of %s: %s", address.sun_path, strerror(errno));
 }
 
 void listener_stop(void)
 {
     struct stat status;
-    if (listening >= 0 && lstat(address.sun_path, &status) == 0 &&
+    if (listening >= 0 && !keeper_is_present() && lstat(address.sun_path, &status) == 0 &&
         status.st_ino == identity.st_ino && status.st_dev == identity.st_dev)
         unlink(address.sun_path);
 }

@@ -5,10 +5,12 @@
 
 #include "proto/errors.h"
 
-/* Fails if the path is unusable, or a live daemon has it. */
-int listener_check(const char *path, struct failure *failure);
+/* Takes the socket that the process was started with, if there is one; and otherwise fails if the
+ * path, which may be NULL, is unusable or a live daemon has it. */
+int listener_prepare(const char *path, struct failure *failure);
 /* Replaces a dead daemon's socket, and starts accepting. */
-int listener_start(const char *path, mode_t mode, struct failure *failure);
+int listener_start(mode_t mode, struct failure *failure);
+const char *listener_path(void);
 void listener_set_mode(mode_t mode);
-/* Removes the socket, if it is still ours. */
+/* Removes the socket, if it is still ours and no keeper has it. */
 void listener_stop(void);

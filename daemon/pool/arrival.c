@@ -6,6 +6,7 @@
 #include "daemon/clients/member.h"
 #include "daemon/pool/assembly.h"
 #include "daemon/pool/service.h"
+#include "daemon/state/deed.h"
 #include "proto/note.h"
 #include "proto/release.h"
 
@@ -76,8 +77,9 @@ int departure_party(struct client *client, uint64_t handle, uint16_t site, struc
     return pool ? 0 : E_INVALID;
 }
 
-int departure_conclude(struct client *client, uint64_t handle, int error)
+int departure_conclude(struct client *client, struct deed *deed, uint64_t handle, int error)
 {
+    deed_conclude(deed, !error);
     struct member *member = counted_member(client, handle);
     struct pool *pool = pool_of_handle(handle);
     if (error == E_REVOKED && pool && !client->sites.journal) { /* the library says so itself */

@@ -17,6 +17,6 @@ void arrival_conclude(struct client *client, uint64_t handle);
 struct parcel parcel_from_request(struct reader from);
 /* E_INVALID, which is audited, if the handle is of no pool. */
 int departure_party(struct client *client, uint64_t handle, uint16_t site, struct party *out);
-/* Passes on the result of handing the slot on. */
-int departure_conclude(struct client *client, uint64_t handle, int error);
+/* Ends the deed's step, and passes on the result of handing the slot on. */
+int departure_conclude(struct client *client, struct deed *deed, uint64_t handle, int error);
 int fail_for_parcel(struct failure *failure, int error, const struct parcel *parcel);

@@ -64,9 +64,10 @@ void assembly_move(const struct party *party, uint64_t handle, uint64_t next, ui
         const struct ledger *ledger = &pool->ledger;
         uint64_t word = ledger_word(ledger, index);
         uint64_t moved = word_with(word, owner, word & (WORD_STATE | WORD_FLAGS));
-        store_relaxed(&ledger->annexes[index].parent, next);
         if (ledger_swap(ledger, index, word, moved) && next != handle)
             record_acquire(ledger, &ledger->records[index], moved, site_handed(party->site));
+        /* Last, and the last part first: what a killed daemon has not moved is still a chain. */
+        atomic_store(&ledger->annexes[index].parent, next);
         if (pool_features(pool) & FEATURE_QUOTA) /* someone's count has gone up: all count anew */
             atomic_fetch_add(&ledger->header->settings_epoch, 1);
     }

@@ -16,7 +16,7 @@ static void enter(struct scan *scan, struct pool *pool)
 {
     struct census *census = census_of(scan);
     memset(census->states, 0, sizeof census->states);
-    census->generations = census->references = 0;
+    census->generations = census->references = census->oldest_hold = 0;
     census->now = clock_tick();
     if (census->enter)
         census->enter(census, pool);
@@ -31,6 +31,10 @@ static void visit(struct scan *scan, struct pool *pool, uint32_t index, uint64_t
     } else {
         census->states[state == SLOT_SENDING ? SLOT_QUEUED : state]++;
         census->generations += word_generation(word);
+    }
+    if (census->updates_counters && state == SLOT_HELD && !(word & FLAG_KEPT)) {
+        uint32_t age = slot_age(&pool->ledger, index, word, census->now);
+        census->oldest_hold = age > census->oldest_hold ? age : census->oldest_hold;
     }
     if (census->look)
         census->look(census, pool, index, word);
@@ -54,11 +58,10 @@ static void update_counters(const struct census *census, struct pool *pool)
     uint64_t acquired = census->generations;
     for (size_t i = 0; i < MOVE_COUNTERS; i++)
         acquired -= load_relaxed(&pool->ledger.header->moves[i].count);
-    int64_t change = (int64_t)((acquired - counters->generations) << unused) >> unused;
-    if (change > 0) {
-        counters->acquires += (uint64_t)change;
-        counters->generations = acquired;
-    }
+    int64_t change = (int64_t)((acquired - pool->totals->acquires) << unused) >> unused;
+    if (change > 0)
+        pool->totals->acquires += (uint64_t)change;
+    counters->oldest_hold = census->oldest_hold;
     counters->references = census->references;
     memcpy(counters->states, census->states, sizeof counters->states);
 }

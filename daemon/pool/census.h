@@ -21,6 +21,7 @@ struct census {
     struct tally tally;
     uint32_t states[SLOT_STATE_COUNT + 1]; /* of the present pool */
     uint32_t references;
+    uint32_t oldest_hold;
     uint64_t generations;
     uint32_t now; /* in ticks */
     bool started;

@@ -3,17 +3,13 @@
 #include "daemon/audit/findings.h"
 #include "daemon/pool/assembly.h"
 #include "daemon/pool/service.h"
+#include "daemon/state/deed.h"
 #include "proto/clock.h"
 #include "proto/hash.h"
 #include "proto/note.h"
 #include "proto/share.h"
 
 #define FILL_STEP_BYTES ((size_t)JOB_STEP * 64)
-
-static struct party party_for(const struct waiter *waiter, struct pool *pool)
-{
-    return pool_party(pool, waiter->pending.client, waiter->site);
-}
 
 static struct handle_array handles_from(const struct waiter *waiter, size_t first, size_t count)
 {
@@ -31,14 +27,14 @@ struct pool *grant_take(struct waiter *waiter)
     size_t taken = 0;
     for (size_t i = 0; i < waiter->demand_count; i++) {
         const struct demand *demand = &waiter->demands[i];
-        struct party party = party_for(waiter, demand->member->pool);
+        struct party party = pool_party(demand->member->pool, NULL, 0);
         if (pool_take(&party, handles_from(waiter, taken, demand->count))) {
             taken += demand->count;
             continue;
         }
         while (i-- > 0) {
             taken -= waiter->demands[i].count;
-            party = party_for(waiter, waiter->demands[i].member->pool);
+            party = pool_party(waiter->demands[i].member->pool, NULL, 0);
             slots_put_back(&party, handles_from(waiter, taken, waiter->demands[i].count));
         }
         return demand->member->pool;
@@ -70,10 +66,36 @@ static uint64_t stamp(uint64_t word, uint64_t request)
     return hash_add(request, word_generation(word));
 }
 
-void grant_stamp(const struct pool *pool, uint32_t index, uint64_t request)
+void grant_hand_over(const struct party *party, uint32_t index, uint64_t request)
 {
-    store_relaxed(&pool->ledger.annexes[index].request,
-                  stamp(ledger_word(&pool->ledger, index), request));
+    uint64_t word = ledger_word(party->ledger, index);
+    store_relaxed(&party->ledger->annexes[index].request, stamp(word, request));
+    ledger_swap(party->ledger, index, word, word_with(word, party->owner, SLOT_HELD));
+}
+
+void grant_put_back(struct pool *pool, uint32_t index)
+{
+    struct party daemon = pool_party(pool, NULL, 0);
+    uint64_t word = ledger_word(&pool->ledger, index);
+    uint64_t handle = handle_make(&pool->ledger, index, word);
+    if (!ledger_swap(&pool->ledger, index, word, word_with(word, OWNER_DAEMON, SLOT_HELD)))
+        return;
+    atomic_store(&pool->ledger.annexes[index].request, 0); /* its generation will come again */
+    slots_put_back(&daemon, (struct handle_array){&handle, sizeof handle, 1});
+    pool->gauges_are_suspect = true;
+    pool_note_taken_back(pool);
+}
+
+void grant_undo(struct pool *pool, const struct client *client, uint64_t request)
+{
+    for (uint32_t index = 0, end = ledger_frontier(&pool->ledger); index < end; index++) {
+        uint64_t word = ledger_word(&pool->ledger, index);
+        if (word_is_held(word) && word_owner(word) == client->owner &&
+            grant_was_for(pool, index, word, request))
+            grant_put_back(pool, index);
+    }
+    /* A quota that the daemon keeps is counted anew. */
+    atomic_fetch_add(&pool->ledger.header->settings_epoch, 1);
 }
 
 bool grant_was_for(const struct pool *pool, uint32_t index, uint64_t word, uint64_t request)
@@ -155,16 +177,17 @@ static void reply_granted(struct job *job)
 void grant_deliver(struct waiter *waiter)
 {
     uint32_t tick = clock_tick();
+    deed_conclude(waiter->pending.deed, true);
     for (size_t i = 0; i < slot_count(waiter); i++) {
         uint64_t handle = waiter->handles[i];
         struct pool *pool = pool_by_id(handle_pool(handle));
-        struct party party = party_for(waiter, pool);
+        struct party party = pool_party(pool, waiter->pending.client, waiter->site);
         struct preparation how = preparation_for(waiter, i);
         uint32_t index = handle_index(&pool->ledger, handle);
         if (load_relaxed(&pool->ledger.header->tick) != tick)
             store_relaxed(&pool->ledger.header->tick, tick);
+        grant_hand_over(&party, index, waiter->request);
         slot_prepare(&party, handle, &how);
-        grant_stamp(pool, index, waiter->request);
         if (pool->settings.min_idle)
             pool_poke(pool);
     }

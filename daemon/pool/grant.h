@@ -8,8 +8,13 @@
 struct pool *grant_take(struct waiter *waiter);
 /* Ends and frees the waiter, now or later. */
 void grant_deliver(struct waiter *waiter);
-/* Notes which request the slot was granted to, so that cancelling it can find the slot. */
-void grant_stamp(const struct pool *pool, uint32_t index, uint64_t request);
+/* Gives the party a slot that the daemon has taken in its own name, after noting the request, so
+ * that cancelling or repeating that can find the slot. */
+void grant_hand_over(const struct party *party, uint32_t index, uint64_t request);
+/* Undoes the taking of a slot whose handle nobody has seen. */
+void grant_put_back(struct pool *pool, uint32_t index);
+/* The same for all that an earlier daemon granted to the request. */
+void grant_undo(struct pool *pool, const struct client *client, uint64_t request);
 /* Was the slot, which has this word, granted to this request? */
 bool grant_was_for(const struct pool *pool, uint32_t index, uint64_t word, uint64_t request);
 /* Adds a slot to an array in a reply. */

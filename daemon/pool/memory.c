@@ -37,14 +37,18 @@ int memory_open_file(const char *name, unsigned flags, struct failure *failure)
     return fd;
 }
 
-static int size_and_map(struct memory *memory, size_t size, struct failure *failure)
+static void set_size(struct memory *memory, size_t size)
 {
-    char sizes[2][TEXT_BYTES_SIZE];
     struct stat status;
-    struct rlimit limit;
     bool huge = memory->huge && fstat(memory->fd, &status) == 0;
     memory->page = huge ? (size_t)status.st_blksize : (size_t)sysconf(_SC_PAGESIZE);
     memory->size = (size + memory->page - 1) / memory->page * memory->page;
+}
+
+static int reserve(const struct memory *memory, struct failure *failure)
+{
+    char sizes[2][TEXT_BYTES_SIZE];
+    struct rlimit limit;
     text_bytes(sizes[0], memory->size);
 
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && memory->size > limit.rlim_cur)
@@ -54,11 +58,17 @@ static int size_and_map(struct memory *memory, size_t size, struct failure *fail
     if (ftruncate(memory->fd, (off_t)memory->size) < 0 ||
         fcntl(memory->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
         return fail(failure, E_SYSTEM, "cannot reserve %s: %s", sizes[0], strerror(errno));
+    return 0;
+}
+
+static int map(struct memory *memory, struct failure *failure)
+{
+    char size[TEXT_BYTES_SIZE];
     void *base =
         mmap(NULL, memory->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, memory->fd, 0);
     if (base == MAP_FAILED)
-        return fail(failure, E_SYSTEM, "cannot map %s of address space: %s", sizes[0],
-                    strerror(errno));
+        return fail(failure, E_SYSTEM, "cannot map %s of address space: %s",
+                    text_bytes(size, memory->size), strerror(errno));
     madvise(base, memory->size, MADV_DONTDUMP);
     memory->base = base;
     return 0;
@@ -69,7 +79,24 @@ int memory_create(struct memory *memory, const char *name, size_t size, bool hug
 {
     *memory = (struct memory){.fd = memory_open_file(name, huge ? MFD_HUGETLB : 0, failure),
                               .huge = huge};
-    if (memory->fd >= 0 && size_and_map(memory, size, failure) == 0)
+    set_size(memory, size);
+    if (memory->fd >= 0 && reserve(memory, failure) == 0 && map(memory, failure) == 0)
+        return 0;
+    memory_destroy(memory);
+    return failure->code;
+}
+
+int memory_adopt(struct memory *memory, int fd, size_t size, bool huge, struct failure *failure)
+{
+    struct stat status;
+    *memory = (struct memory){.fd = fd, .huge = huge};
+    set_size(memory, size);
+    if (fd < 0)
+        fail(failure, E_NOT_FOUND,
+             "the fd store lacks its memory; is FileDescriptorStoreMax too low?");
+    else if (fstat(fd, &status) < 0 || (size_t)status.st_size != memory->size)
+        fail(failure, E_PROTOCOL, "its memory in the fd store has another size");
+    else if (map(memory, failure) == 0)
         return 0;
     memory_destroy(memory);
     return failure->code;

@@ -18,6 +18,8 @@ struct memory {
 /* On failure, `memory` is as after memory_destroy(). */
 int memory_create(struct memory *memory, const char *name, size_t size, bool huge,
                   struct failure *failure);
+/* The same for one that an earlier daemon made. `fd` may be -1, which fails. */
+int memory_adopt(struct memory *memory, int fd, size_t size, bool huge, struct failure *failure);
 void memory_destroy(struct memory *memory);
 /* An empty memfd that only the daemon's user can reopen, or a negative error. */
 int memory_open_file(const char *name, unsigned flags, struct failure *failure);

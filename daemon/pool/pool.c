@@ -6,10 +6,12 @@
 #include <string.h>
 
 #include "daemon/audit/actor.h"
+#include "daemon/clients/access.h"
 #include "daemon/clients/client.h"
 #include "daemon/machine.h"
 #include "daemon/net/call.h"
 #include "daemon/pool/sizing.h"
+#include "daemon/pool/stored.h"
 #include "daemon/pool/template.h"
 #include "daemon/pool/waiters.h"
 #include "proto/clock.h"
@@ -24,16 +26,9 @@ static uint16_t by_name[NAME_BUCKETS]; /* a cache of ids */
 static size_t live_count;
 static uint64_t address_space;
 
-/* Round the table, so that a freed id rests for as long as it can. */
-static unsigned next_id(void)
+static bool is_taken(unsigned id)
 {
-    static unsigned last;
-    for (unsigned tries = 1; tries < POOL_IDS; tries++) {
-        last = last % (POOL_IDS - 1) + 1;
-        if (!by_id[last])
-            return last;
-    }
-    return 0;
+    return by_id[id];
 }
 
 static uint64_t reserved_bytes(const struct pool_settings *settings)
@@ -44,34 +39,47 @@ static uint64_t reserved_bytes(const struct pool_settings *settings)
 static int make_memory(struct pool *pool, struct failure *failure)
 {
     const struct pool_settings *settings = &pool->settings;
-    struct geometry geometry = {.salt = machine_random() << HANDLE_POOL_BITS | pool->id,
-                                .stride = settings->stride,
-                                .slot_size = settings->slot_size,
-                                .reserve = (uint32_t)settings->reserve};
+
     char label[2][LIMIT_NAME + 16];
     snprintf(label[0], sizeof label[0], "poold-slots:%s", pool->name);
     snprintf(label[1], sizeof label[1], "poold-ledger:%s", pool->name);
     struct failure cause;
-    pool->books.fd = -1;
+
     if (memory_create(&pool->slots, label[0], reserved_bytes(settings), settings->huge_pages,
                       &cause) ||
-        memory_create(&pool->books, label[1], ledger_size(geometry.reserve), false, &cause)) {
+        memory_create(&pool->books, label[1], ledger_size((uint32_t)settings->reserve), false,
+                      &cause)) {
         memory_destroy(&pool->slots);
         return fail(failure, cause.code, "pool \"%s\": %s", pool->name, cause.message);
     }
-    ledger_attach(&pool->ledger, &geometry, pool->books.base, pool->slots.base);
-    pool->ledger.bound = 0;
-    pool->ledger.header->magic = LEDGER_MAGIC;
-    pool->ledger.header->version = LAYOUT_VERSION;
-    pool->ledger.header->reserve = geometry.reserve;
     return 0;
 }
 
-static void enlist(struct pool *pool)
+struct pool *pool_new(const char *name, unsigned id, const struct pool_settings *settings,
+                      struct failure *failure)
 {
-    static uint64_t last_serial;
+    struct pool *pool = aligned_alloc(_Alignof(struct pool), sizeof *pool);
+    if (!pool) {
+        fail_no_memory(failure);
+        return NULL;
+    }
+    memset(pool, 0, sizeof *pool);
+    pool->id = (uint16_t)id;
+    pool->settings = *settings;
+    pool->maker = NO_USER;
+    snprintf(pool->name, sizeof pool->name, "%s", name);
+    return pool;
+}
+
+void pool_enlist(struct pool *pool, uint64_t salt)
+{
+    struct geometry geometry = {.salt = salt,
+                                .stride = pool->settings.stride,
+                                .slot_size = pool->settings.slot_size,
+                                .reserve = (uint32_t)pool->settings.reserve};
+    ledger_attach(&pool->ledger, &geometry, pool->books.base, pool->slots.base);
+    pool->ledger.bound = 0;
     pool->refs = 1;
-    pool->serial = ++last_serial;
     pool->queue.deadline = pool->timer_at = NEVER;
     pool->upkeep.active_at = clock_ms();
     list_init(&pool->members);
@@ -91,7 +99,8 @@ struct pool *pool_create(const char *name, const struct pool_settings *settings,
                          struct failure *failure)
 {
     char sizes[2][TEXT_BYTES_SIZE];
-    unsigned id = live_count < LIMIT_POOLS ? next_id() : 0;
+    unsigned id =
+        live_count < LIMIT_POOLS ? store_next_id(&totals->pool_id, POOL_IDS - 1, is_taken) : 0;
     if (!id) {
         fail(failure, E_LIMIT, "the daemon has room for %d pools", LIMIT_POOLS);
         return NULL;
@@ -102,20 +111,22 @@ struct pool *pool_create(const char *name, const struct pool_settings *settings,
              text_bytes(sizes[1], LIMIT_ADDRESS_SPACE));
         return NULL;
     }
-    struct pool *pool = aligned_alloc(_Alignof(struct pool), sizeof *pool);
-    if (!pool) {
-        fail_no_memory(failure);
-        return NULL;
-    }
-    memset(pool, 0, sizeof *pool);
-    pool->id = (uint16_t)id;
-    pool->settings = *settings;
-    snprintf(pool->name, sizeof pool->name, "%s", name);
-    if (make_memory(pool, failure)) {
+
+    struct pool *pool = pool_new(name, id, settings, failure);
+    if (!pool || make_memory(pool, failure)) {
         free(pool);
         return NULL;
     }
-    enlist(pool);
+    pool->serial = ++totals->pool_serial;
+    pool->starting = true;
+    pool_enlist(pool, machine_random() << HANDLE_POOL_BITS | id);
+    pool->ledger.header->magic = LEDGER_MAGIC;
+    pool->ledger.header->version = LAYOUT_VERSION;
+    pool->ledger.header->reserve = (uint32_t)settings->reserve;
+    if (pool_store(pool, failure)) {
+        pool_remove(pool);
+        return NULL;
+    }
     pool_change_settings(pool, settings);
     clients_announce_catalog();
     return pool;
@@ -124,6 +135,7 @@ struct pool *pool_create(const char *name, const struct pool_settings *settings,
 void pool_remove(struct pool *pool)
 {
     pool->removed = pool->closing = true;
+    pool_save(pool);
     list_remove(&pool->link);
     live_count--;
     pool_publish(pool);
@@ -172,6 +184,7 @@ static void on_timer_closed(uv_handle_t *handle)
         dispose(&contents.work);
     }
     sizing_forget(pool);
+    store_free(pool->totals);
     free(pool->extent.present);
     free(pool->ring.slots);
     free(pool);
@@ -181,6 +194,7 @@ void pool_unref(struct pool *pool)
 {
     if (!pool || --pool->refs)
         return;
+    pool_unstore(pool);
     by_id[pool->id] = NULL;
     address_space -= reserved_bytes(&pool->settings);
     list_remove(&pool->in_poked);
@@ -234,14 +248,16 @@ int fail_for_handle(struct failure *failure, int error, uint64_t handle)
         error == E_INVALID && is_part ? "a part goes only with its parent" : error_text(error));
 }
 
-struct pool *pool_by_size(uint64_t size, uint64_t *from, struct failure *failure)
+struct pool *pool_by_size(const struct client *client, uint64_t size, uint64_t *from,
+                          struct failure *failure)
 {
     char sizes[2][TEXT_BYTES_SIZE];
     struct pool *best = NULL;
     *from = 1;
     list_for_each(struct pool, pool, &live_pools, link) {
         uint64_t slot_size = pool->settings.slot_size;
-        if (!pool->settings.size_class || pool->ephemeral || pool->closing)
+        if (!pool->settings.size_class || pool->ephemeral || pool->closing ||
+            (client && access_to_pool(client, pool) != RIGHT_WRITE))
             continue;
         if (slot_size < size && slot_size >= *from)
             *from = slot_size + 1;
@@ -249,7 +265,8 @@ struct pool *pool_by_size(uint64_t size, uint64_t *from, struct failure *failure
             best = pool;
     }
     if (!best)
-        fail(failure, E_NOT_FOUND, "no size class has slots of %s; the largest has %s",
+        fail(failure, E_NOT_FOUND, "no size class %shas slots of %s; the largest has %s",
+             client && !client_is_admin(client) ? "whose `writers` include this user " : "",
              text_bytes(sizes[0], size), text_bytes(sizes[1], *from - 1));
     return best;
 }

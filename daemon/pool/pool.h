@@ -8,6 +8,7 @@
 
 #include "daemon/config/settings.h"
 #include "daemon/pool/memory.h"
+#include "daemon/state/store.h"
 #include "proto/list.h"
 #include "proto/markers.h"
 #include "proto/party.h"
@@ -65,16 +66,29 @@ struct upkeep {
     uint64_t joins;    /* when the running sweep began */
 };
 
-struct counters {
-    uint64_t events[EVENT_COUNT];
-    uint64_t growths;
-    uint64_t acquires;
-    uint64_t generations; /* their sum less the hand-offs, at the last census */
-    uint64_t uncounted;   /* generations that were no acquire */
+/* In the store, and changed in place. */
+struct pool_totals {
+    uint64_t serial;
+    uint32_t id;
     uint32_t peak;
-    uint32_t references;                   /* at the last census */
-    uint32_t states[SLOT_STATE_COUNT + 1]; /* at the last census; the last is "damaged" */
+    uint64_t growths;
+    uint64_t acquires;     /* the generations' sum less the hand-offs, at the last census */
+    uint64_t uncounted;    /* generations that were no acquire */
+    uint64_t warned_depth; /* of its channels together, at the last warning */
     int64_t exhausted_at;
+    uint32_t high, count, dense, trims; /* of its extent */
+    uint32_t is_resizing;               /* so only `high` can be trusted */
+    uint32_t spare[37];
+    uint64_t events[STORED_EVENT_COUNTS];
+};
+
+static_assert(sizeof(struct pool_totals) == 480, "stored format");
+
+/* At the last census. */
+struct counters {
+    uint32_t references;
+    uint32_t oldest_hold;                  /* in ticks; slots that are kept do not count */
+    uint32_t states[SLOT_STATE_COUNT + 1]; /* the last is "damaged" */
 };
 
 struct pool {
@@ -85,6 +99,8 @@ struct pool {
     uint64_t serial;
     char name[LIMIT_NAME + 1];
     struct pool_settings settings;
+    uint64_t in_file[POOL_KEY_COUNT]; /* what the file last said, as config_keys_get() has it */
+    uid_t maker;                      /* who made it at run time, or NO_USER */
     bool from_file;
     bool ephemeral;
     bool starting; /* its first slots are being committed */
@@ -93,8 +109,9 @@ struct pool {
     bool is_counted; /* see FEATURE_COUNTED */
     bool gauges_are_suspect;
     bool shares_are_suspect; /* see FLAG_MISCOUNTED */
-    uint64_t warned_depth;   /* of its channels together, at the last warning */
 
+    void *record; /* in the store */
+    struct pool_totals *totals;
     struct memory slots;
     struct memory books;
     struct list members;
@@ -119,9 +136,14 @@ struct pool {
 /* In the order of their making. */
 extern struct list live_pools;
 
-/* A pool with no slots yet. */
+/* A pool with no slots yet, which is `starting`. */
 struct pool *pool_create(const char *name, const struct pool_settings *settings,
                          struct failure *failure);
+/* The steps of that which a pool from the store shares. The first gives one to free(). */
+struct pool *pool_new(const char *name, unsigned id, const struct pool_settings *settings,
+                      struct failure *failure);
+/* Call once it has its memory. */
+void pool_enlist(struct pool *pool, uint64_t salt);
 /* Takes it out of service, fails those who wait for it, and drops the table's reference. */
 void pool_remove(struct pool *pool);
 struct pool *pool_ref(struct pool *pool);
@@ -135,8 +157,10 @@ struct pool *pool_by_id(unsigned id);
 struct pool *pool_of_handle(uint64_t handle);
 /* Fills `failure` with an error about a handle, naming its pool and slot. */
 int fail_for_handle(struct failure *failure, int error, uint64_t handle);
-/* The smallest size class that fits. *from is the least size for which it is that. */
-struct pool *pool_by_size(uint64_t size, uint64_t *from, struct failure *failure);
+/* The smallest size class that fits, and that `client` may write if it is given. *from is the least
+ * size for which it is that. */
+struct pool *pool_by_size(const struct client *client, uint64_t size, uint64_t *from,
+                          struct failure *failure);
 int pool_fail_unknown(const char *name, struct failure *failure);
 
 /* The most slots that it may have. */

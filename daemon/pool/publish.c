@@ -57,12 +57,12 @@ void pool_publish(struct pool *pool)
 
 uint32_t pool_peak(struct pool *pool)
 {
-    struct counters *counters = &pool->counters;
+
     uint32_t peak = pool->is_counted ? clamped(load_relaxed(&pool->ledger.header->usage.peak))
                                      : ledger_frontier(&pool->ledger);
-    if (peak > counters->peak)
-        counters->peak = peak < pool->extent.high ? peak : pool->extent.high;
-    return counters->peak;
+    if (peak > pool->totals->peak)
+        pool->totals->peak = peak < pool->extent.high ? peak : pool->extent.high;
+    return pool->totals->peak;
 }
 
 static void start_fifo(struct pool *pool)

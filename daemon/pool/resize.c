@@ -224,6 +224,23 @@ static uint64_t machine_bytes(const struct pool *pool, uint32_t count)
     return count * ((pool->slots.huge ? 0 : pool->settings.stride) + sizeof(struct record));
 }
 
+static void note_start(struct pool *pool)
+{
+    pool->totals->is_resizing = true;
+    store_order();
+    pool->totals->high = pool->extent.high;
+    store_order();
+}
+
+static void note_end(struct pool *pool)
+{
+    pool->totals->count = pool->extent.count;
+    pool->totals->dense = pool->extent.dense;
+    pool->totals->trims = pool->extent.trims;
+    store_order();
+    pool->totals->is_resizing = false;
+}
+
 static void conclude(struct resize *resize)
 {
     struct pool *pool = resize->pool;
@@ -231,6 +248,7 @@ static void conclude(struct resize *resize)
         (resize->present ? record_trim : record_growth)(resize, &pool->extent);
     if (resize->bytes)
         growing_bytes -= machine_bytes(pool, resize->count);
+    note_end(pool);
     pool->extent.resizing = false;
     pool->extent.changes++;
     set_bytes(pool, memory_committed(&pool->slots));
@@ -279,6 +297,7 @@ static int plan_growth(struct resize *resize, struct failure *failure)
 static void start(struct resize *resize, uv_work_cb work)
 {
     struct pool *pool = pool_ref(resize->pool);
+    note_start(pool);
     pool->extent.resizing = true;
     pool->extent.changes++;
     pool_publish(pool);
@@ -308,6 +327,7 @@ int resize_grow_now(struct pool *pool, uint32_t count, struct failure *failure)
     struct resize resize = {.pool = pool, .count = count};
     if (plan_growth(&resize, failure))
         return failure->code;
+    note_start(pool);
     grow(&resize.work);
     conclude(&resize);
     if (resize.failure.code)
@@ -332,6 +352,36 @@ int resize_trim(struct pool *pool, uint32_t count, unsigned flags, resize_done_f
         .pool = pool, .count = count, .done = done, .flags = flags, .present = present};
     start(resize, trim);
     return 0;
+}
+
+int resize_restore(struct pool *pool, struct failure *failure)
+{
+    const struct pool_totals *stored = pool->totals;
+    struct extent *extent = &pool->extent;
+    if (!(extent->present = calloc(1, bitmap_size(stored->high))))
+        return fail_no_memory(failure);
+    pool->ledger.bound = extent->high = stored->high;
+    extent->trims = stored->trims + stored->is_resizing;
+    /* Only the ledger knows where the gaps are, and how far a change had come. */
+    uint32_t known = stored->is_resizing ? 0 : stored->dense;
+    uint32_t end = stored->is_resizing || stored->count != known ? stored->high : known;
+    for (uint32_t index = 0; index < end; index++) {
+        if (index >= known && word_state(ledger_word(&pool->ledger, index)) == SLOT_ABSENT)
+            continue;
+        bit_set(extent->present, index);
+        extent->count++;
+        extent->end = index + 1;
+    }
+    extent->dense = bit_find(extent->present, known, extent->end, false);
+    return 0;
+}
+
+void resize_resume(struct pool *pool)
+{
+    if (pool->totals->is_resizing)
+        punch_gaps(pool, pool->extent.present, 0);
+    note_end(pool);
+    set_bytes(pool, memory_committed(&pool->slots));
 }
 
 int resize_lock(struct pool *pool, bool locked, struct failure *failure)

@@ -33,6 +33,11 @@ int resize_trim(struct pool *pool, uint32_t count, unsigned flags, resize_done_f
                 struct failure *failure);
 /* On this thread, and without a look at the machine's memory: for the start. */
 int resize_grow_now(struct pool *pool, uint32_t count, struct failure *failure);
+/* For a pool from the store: works out its extent; and then tidies up after a change that was cut
+ * short. */
+int resize_restore(struct pool *pool, struct failure *failure);
+void resize_resume(struct pool *pool);
+
 /* Locks or unlocks what is committed. */
 int resize_lock(struct pool *pool, bool locked, struct failure *failure);
 

@@ -7,8 +7,12 @@
 #include "daemon/pool/assembly.h"
 #include "daemon/pool/expiry.h"
 #include "daemon/pool/sizing.h"
+#include "daemon/pool/sweep.h"
 #include "daemon/pool/waiters.h"
+#include "daemon/state/deed.h"
 #include "proto/clock.h"
+#include "proto/deadline.h"
+#include "proto/wake.h"
 
 static struct list poked = LIST_INIT(poked);
 static uv_prepare_t before_sleep;
@@ -146,6 +150,29 @@ void pool_note_taken_back(struct pool *pool)
     atomic_fetch_add(&pool->ledger.header->holdings_epoch, 1);
 }
 
+void pool_repair_slot(struct pool *pool, uint32_t index, uint64_t word)
+{
+    const struct ledger *ledger = &pool->ledger;
+    if (word_state(word) == SLOT_FREE && !ledger_is_reference(ledger, index))
+        markers_repair(ledger, index, DAEMON_TOKEN);
+    if (word_state(word) == SLOT_SHARED)
+        ledger_swap(ledger, index, word, word | FLAG_MISCOUNTED);
+    if (word_has_deadline(word))
+        deadline_announce(ledger, index, 1);
+}
+
+void pool_finish_repair(struct pool *pool, bool has_shared)
+{
+    struct party daemon = pool_party(pool, NULL, 0);
+    pool->gauges_are_suspect = true;
+    if (has_shared) {
+        pool->shares_are_suspect = true;
+        sweep_soon(pool);
+    }
+    wake_waiters(&daemon);
+    pool_poke(pool);
+}
+
 static void on_report(const struct party *party, const struct finding *finding)
 {
     findings_record_for(party_pool(party), owners_find(party->owner), finding);
@@ -170,11 +197,13 @@ struct party pool_party(struct pool *pool, const struct client *client, uint16_t
                                              .ring = on_ring,
                                              .freed = on_freed,
                                              .disband = assembly_disband,
-                                             .move_parts = assembly_move};
+                                             .move_parts = assembly_move,
+                                             .shared = deed_note_shared};
     return (struct party){.ledger = &pool->ledger,
                           .hooks = &hooks,
                           .hints = &pool->hints,
                           .token = DAEMON_TOKEN,
                           .owner = client ? client->owner : OWNER_DAEMON,
-                          .site = site};
+                          .site = site,
+                          .is_daemon = true};
 }

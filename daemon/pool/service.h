@@ -22,5 +22,9 @@ bool pool_take(const struct party *party, struct handle_array handles);
 /* Puts a free slot last in the order of a brokered `fifo` pool. */
 void pool_queue_free_slot(struct pool *pool, uint32_t index);
 uint32_t pool_count_free(struct pool *pool, uint64_t enough);
+/* Mends what a process killed in mid-step may have left: a free slot unmarked, a deadline
+ * unannounced, a count too high. Call the first for each used record, and then the second. */
+void pool_repair_slot(struct pool *pool, uint32_t index, uint64_t word);
+void pool_finish_repair(struct pool *pool, bool has_shared);
 /* Call when slots have been taken from a live client, whose count of them is then too high. */
 void pool_note_taken_back(struct pool *pool);

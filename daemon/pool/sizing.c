@@ -82,7 +82,7 @@ static void grown(struct pool *pool, uint32_t changed, const struct failure *fai
     if (running_order(pool))
         running_order(pool)->changed += changed;
     else if (changed)
-        pool->counters.growths++;
+        pool->totals->growths++;
     pool->upkeep.active_at = clock_ms();
     sweep_soon(pool);
     pool_poke(pool);

@@ -143,8 +143,8 @@ static void maintain(struct sweep *sweep, struct pool *pool)
     int64_t now = clock_ms();
     if (sweep->templates)
         correct_gauges(sweep, pool);
-    if (pool->counters.acquires != pool->upkeep.acquires) {
-        pool->upkeep.acquires = pool->counters.acquires;
+    if (pool->totals->acquires != pool->upkeep.acquires) {
+        pool->upkeep.acquires = pool->totals->acquires;
         pool->upkeep.active_at = now;
     }
     uint64_t keep = slots_to_keep(pool, now);

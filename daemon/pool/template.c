@@ -9,13 +9,14 @@
 #include <unistd.h>
 
 #include "daemon/net/call.h"
+#include "daemon/pool/stored.h"
 #include "proto/text.h"
 
 struct list templates = LIST_INIT(templates);
 static struct template *by_id[LIMIT_TEMPLATES + 1];
 static uint64_t total_bytes;
 
-static size_t file_size(int fd)
+size_t template_file_size(int fd)
 {
     off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
     return size > 0 ? (size_t)size : 0;
@@ -32,7 +33,7 @@ int template_file(int *fd, const void *bytes, size_t size, struct failure *failu
 {
     if (size == 0)
         return 0;
-    if (file_size(*fd) + size > LIMIT_TEMPLATE_BYTES)
+    if (template_file_size(*fd) + size > LIMIT_TEMPLATE_BYTES)
         return fail_too_big(failure);
     if (*fd < 0 && (*fd = memory_open_file("poold-template", 0, failure)) < 0) {
         *fd = -1;
@@ -84,6 +85,7 @@ void template_unref(struct template *template)
 
 void template_remove(struct template *template)
 {
+    template_unstore(template);
     list_remove(&template->link);
     by_id[template->id] = NULL;
     total_bytes -= template->size;
@@ -98,14 +100,15 @@ void templates_drop_pool(const struct pool *pool)
             template_remove(template);
 }
 
-static int seal_and_map(struct template *template, struct failure *failure)
+static int map(struct template *template, struct failure *failure)
 {
     if (!template->size)
         return 0;
     int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL;
-    void *bytes = fcntl(template->fd, F_ADD_SEALS, seals) < 0
-                      ? MAP_FAILED
-                      : mmap(NULL, template->size, PROT_READ, MAP_PRIVATE, template->fd, 0);
+    bool is_sealed = (fcntl(template->fd, F_GET_SEALS) & seals) == seals ||
+                     fcntl(template->fd, F_ADD_SEALS, seals) == 0;
+    void *bytes = is_sealed ? mmap(NULL, template->size, PROT_READ, MAP_PRIVATE, template->fd, 0)
+                            : MAP_FAILED;
     if (bytes == MAP_FAILED)
         return fail(failure, E_SYSTEM, "cannot map a template: %s", strerror(errno));
     template->bytes = bytes;
@@ -117,7 +120,7 @@ static int choose_pool(struct template *template, struct pool *pool, struct fail
     uint64_t from = 0;
     if (!pool && !template->size)
         return fail(failure, E_INVALID, "template \"%s\" needs bytes or a pool", template->name);
-    if (!pool && !(pool = pool_by_size(template->size, &from, failure)))
+    if (!pool && !(pool = pool_by_size(NULL, template->size, &from, failure)))
         return failure->code;
     if (template->size > pool->settings.slot_size)
         return fail(failure, E_INVALID,
@@ -156,36 +159,50 @@ static bool are_equal(const struct template *a, const struct template *b)
     return equal;
 }
 
-/* Round the table: slots that are still held may name an id that was freed. */
-static uint16_t next_id(void)
+static bool is_taken(unsigned id)
 {
-    static uint16_t last;
-    for (unsigned tries = 0; tries < LIMIT_TEMPLATES; tries++) {
-        last = last % LIMIT_TEMPLATES + 1;
-        if (!by_id[last])
-            return last;
-    }
+    return by_id[id];
+}
+
+static void add(struct template *template)
+{
+    by_id[template->id] = template_ref(template);
+    total_bytes += template->size;
+    list_append(&templates, &template->link);
+}
+
+int template_adopt(struct template *template, struct failure *failure)
+{
+    if (!template->pool || !template->id || by_id[template->id] ||
+        template_file_size(template->fd) != template->size)
+        return fail(failure, E_PROTOCOL, "template \"%s\" lacks its pool or its bytes",
+                    template->name);
+    if (map(template, failure))
+        return failure->code;
+    pool_ref(template->pool);
+    add(template);
     return 0;
 }
 
 static int enlist(struct template *template, struct template *old, struct failure *failure)
 {
-    static uint64_t last_serial;
     if (total_bytes - (old ? old->size : 0) + template->size > LIMIT_TEMPLATE_BYTES)
         return fail_too_big(failure);
-    template->id = old ? old->id : next_id();
+    /* Slots that are still held may name an id that was freed. */
+    template->id =
+        old ? old->id : (uint16_t)store_next_id(&totals->template_id, LIMIT_TEMPLATES, is_taken);
     if (!template->id)
         return fail(failure, E_LIMIT, "the daemon has room for %d templates", LIMIT_TEMPLATES);
     if (old && old->pool == template->pool)
         template->growths = old->growths;
     else
         memset(&template->pool->ledger.tallies[template->id], 0, sizeof(struct template_tally));
+    template->serial = ++totals->template_serial;
+    if (template_store(template, old, failure))
+        return failure->code;
     if (old)
         template_remove(old);
-    template->serial = ++last_serial;
-    by_id[template->id] = template_ref(template);
-    total_bytes += template->size;
-    list_append(&templates, &template->link);
+    add(template);
     return 0;
 }
 
@@ -194,6 +211,7 @@ static int install(struct template *template, bool replace, struct failure *fail
     struct template *old = template_find(template->name, NULL);
     if (old && are_equal(old, template)) {
         old->from_file |= template->from_file;
+        template_save(old);
         return 0;
     }
     if (old && !replace)
@@ -216,7 +234,7 @@ int template_define(const struct template_definition *definition, struct failure
     }
     template->refs = 1;
     template->fd = definition->fd;
-    template->size = file_size(definition->fd);
+    template->size = template_file_size(definition->fd);
     template->from_file = definition->from_file;
     template->part_count = definition->part_count;
     snprintf(template->name, sizeof template->name, "%s", definition->name);
@@ -224,7 +242,7 @@ int template_define(const struct template_definition *definition, struct failure
         memcpy(template->parts, definition->parts, parts_size);
 
     bool failed = choose_pool(template, definition->pool, failure) ||
-                  check_parts(template, failure) || seal_and_map(template, failure) ||
+                  check_parts(template, failure) || map(template, failure) ||
                   install(template, definition->replace, failure);
     template_unref(template);
     return failed ? failure->code : 0;

@@ -15,7 +15,9 @@ struct template
     template_name name;
     struct pool *pool;
     bool from_file;
-    int fd; /* sealed against writing; -1 without bytes */
+    void *record; /* in the store */
+    bool side;    /* which of its id's two numbers the keeper knows its bytes by */
+    int fd;       /* sealed against writing; -1 without bytes */
     const uint8_t *bytes;
     size_t size;
     uint64_t growths; /* of its pool, for its sake */
@@ -37,8 +39,11 @@ extern struct list templates;
 
 /* Appends to the memfd in *fd, which is made if that is -1. */
 int template_file(int *fd, const void *bytes, size_t size, struct failure *failure);
+size_t template_file_size(int fd);
 /* Defining one again in the same way changes nothing. */
 int template_define(const struct template_definition *definition, struct failure *failure);
+/* Enlists one from the store. */
+int template_adopt(struct template *template, struct failure *failure);
 void template_remove(struct template *template);
 void templates_drop_pool(const struct pool *pool);
 

@@ -7,6 +7,8 @@
 #include "daemon/pool/grant.h"
 #include "daemon/pool/service.h"
 #include "daemon/pool/sizing.h"
+#include "daemon/pool/stored.h"
+#include "daemon/state/deed.h"
 #include "proto/clock.h"
 #include "proto/hash.h"
 #include "proto/wake.h"
@@ -18,19 +20,6 @@ uint32_t waiter_need(const struct waiter *waiter, const struct pool *pool)
         if (!pool || waiter->demands[i].member->pool == pool)
             need += waiter->demands[i].count;
     return need;
-}
-
-uint64_t request_of(const struct client *client, uint32_t id)
-{
-    return hash_add(client->id_round - (id > client->last_acquire_id), hash_add(client->id, id));
-}
-
-uint64_t request_begin(const struct call *call)
-{
-    struct client *client = call->client;
-    client->id_round += call->id <= client->last_acquire_id;
-    client->last_acquire_id = call->id;
-    return request_of(client, call->id);
 }
 
 static void enqueue(struct waiter *waiter, struct pool *pool)
@@ -62,6 +51,8 @@ static void dequeue(struct waiter *waiter)
 /* Ends its hold on its members, which may go once it is granted. */
 static void settle(struct waiter *waiter, size_t admitted, bool granted)
 {
+    if (waiter->queued_at && !waiter->growth_only)
+        ledger_count_wait(&waiter->queued_at->ledger, clock_ns(CLOCK_MONOTONIC) - waiter->since);
     dequeue(waiter);
     for (size_t i = 0; i < waiter->demand_count; i++) {
         struct member *member = waiter->demands[i].member;
@@ -137,10 +128,15 @@ bool waiter_cancel(struct client *client, uint32_t id)
 
 struct waiter *waiter_new(struct call *call, const struct demand *demands, size_t count)
 {
-    struct waiter *waiter = pending_new(call, sizeof *waiter + count * sizeof *demands, interrupt);
+    const struct deed *deed = deed_begin(call, 0);
+    struct waiter *waiter =
+        deed ? pending_new(call, sizeof *waiter + count * sizeof *demands, interrupt) : NULL;
     if (!waiter)
         return NULL;
-    waiter->request = request_begin(call);
+    waiter->request = request_begin(call->client, call->id);
+    for (size_t i = 0; deed->done && i < count; i++)
+        if (!i || demands[i].member != demands[i - 1].member)
+            grant_undo(demands[i].member->pool, call->client, waiter->request);
     waiter->demand_count = count;
     for (size_t i = 0; i < count; i++) {
         waiter->demands[i] = demands[i];
@@ -219,7 +215,7 @@ void waiter_submit(struct waiter *waiter)
     }
     static uint64_t last_seniority;
     waiter->seniority = ++last_seniority;
-    waiter->since = clock_ms();
+    waiter->since = clock_ns(CLOCK_MONOTONIC);
     sizing_new_attempt();
     enqueue(waiter, lacking);
 }
@@ -256,6 +252,7 @@ static bool grow_for_queue(struct pool *pool, struct waiter *head, struct obstac
         struct template *template = head->demands[i].template;
         if (template && template->pool == pool) {
             template->growths++;
+            template_save(template);
             break;
         }
     }

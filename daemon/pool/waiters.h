@@ -21,7 +21,7 @@ struct waiter {
     struct list in_queue;
     struct pool *queued_at; /* NULL once it is granted */
     uint64_t seniority;
-    int64_t since;
+    int64_t since; /* in nanoseconds */
     int64_t deadline;
     uint64_t request; /* tells it from every other request of its client */
     uint16_t site;
@@ -55,7 +55,3 @@ void waiter_free(struct waiter *waiter);
 void waiters_serve(struct pool *pool);
 /* For a pool that is being destroyed. */
 void waiters_fail_all(struct pool *pool);
-/* A number for a call that grants slots, which no other call of its client has. */
-uint64_t request_begin(const struct call *call);
-/* The `request` of the latest acquire that had this id. */
-uint64_t request_of(const struct client *client, uint32_t id);

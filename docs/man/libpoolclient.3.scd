@@ -241,6 +241,9 @@ handler, and no call is safe inside one. A child of *fork*(2) must connect again
 *poold_pool_of*(_client_, _handle_, _out_)
 	Give the open pool that a handle belongs to.
 
+*poold_release_leaked*(_client_, _handle_)
+	Release a slot that the program has lost, and have it recorded as a leak.
+
 *poold_site_of*(_file_, _line_, _function_)
 	Return a call site that lasts as long as the process.
 

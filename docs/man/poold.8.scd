@@ -6,7 +6,7 @@ poold - serve pools of shared-memory slots
 
 # SYNOPSIS
 
-*poold* [*--config* _FILE_] [*--socket* _PATH_] [*--check-config*]
+*poold* [*--config* _FILE_] [*--socket* _PATH_] [*--check-config*] [*--supervise*]
 
 # DESCRIPTION
 
@@ -31,6 +31,10 @@ It runs in the foreground and logs to standard error.
 *--check-config*
 	Check the config and exit. The first bad line is named.
 
+*--supervise*
+	Keep the pools in a parent process, which starts the daemon again whenever it
+	ends, as systemd does. The parent forwards signals, and can be PID 1.
+
 *-h*, *--help*
 	Show a summary of the options.
 
@@ -44,12 +48,17 @@ It runs in the foreground and logs to standard error.
 	*poolctl reload* does the same and reports the outcome.
 
 *SIGTERM*, *SIGINT*
-	Exit. The memory that clients have mapped stays valid.
+	Exit. The memory that clients have mapped stays valid. Under systemd the
+	next daemon takes the pools back, unless the service was stopped.
+
+*SIGUSR2*
+	To a supervisor: restart the daemon with its pools, perhaps into a new binary.
 
 # EXIT STATUS
 
 0 after a signal to exit, or for a good config; 1 if the config is bad or the
-daemon cannot start; 2 for a mistake in the command line.
+daemon cannot start; 2 for a mistake in the command line; 75 if it cannot start
+while pools are stored, which it leaves as they are.
 
 # FILES
 

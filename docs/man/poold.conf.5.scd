@@ -43,6 +43,18 @@ _PATH_
 *audit_log* = _PATH_
 	A file for audit events, as JSON Lines. Default: none.
 
+*admin_group* = _GROUPS_ | none
+	Groups whose members may do anything, as root and the daemon's user may.
+	Default: none.
+
+*user_max_clients*, *user_max_fds*, *user_max_channels* = _COUNT_
+	For each other user: connections, descriptors that it has been sent and has
+	not read, and channels that it has made. Default: 1024, 1024 and 64.
+
+*user_max_pools* = _COUNT_, *user_max_bytes* = _SIZE_ | unlimited
+	The pools that such a user may make, and what they may grow to together.
+	Default: 0 and 256M.
+
 # [pool NAME]
 
 A pool needs *slot_size*, and *slots* or *max_slots*. A fixed key cannot change
@@ -117,6 +129,10 @@ during the pool's life; the others follow a reload or *poolctl set*.
 *per_client_max* = _COUNT_ | unlimited
 	Slots that one client may hold. Default: unlimited.
 
+*writers*, *readers* = _LIST_ | all | none
+	Who may write the pool, and who may only read it, beside the administrators:
+	users, and groups after an @, by name or number. Default: none.
+
 *reset* = none | zero
 	Zero hides an earlier holder's bytes. Default: none.
 
@@ -149,6 +165,9 @@ A channel that exists from the start. Any other is made on first use.
 
 *when_full* = wait | fail | drop_oldest
 	What a send does at that depth. Default: wait.
+
+*writers*, *readers* = _LIST_ | all | none
+	Who may send and receive, and who may only receive. Default: none.
 
 # EXAMPLE
 

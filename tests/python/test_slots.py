@@ -113,9 +113,9 @@ class Direct(Scene):
         wait_until(lambda: self.events("leak") and not self.stat("in_use"))
         [leak] = self.events("leak")
         self.assertEqual((leak["site"], leak["count"], leak["client"]),
-                         (site, 1, "subject (collected)"))
+                         (site, 1, "subject"))
 
-    def test_a_collected_slot_goes_back_even_if_the_daemon_cannot_be_reached(self):
+    def test_a_collected_slot_goes_back_even_if_the_socket_has_moved(self):
         slot = self.pool.acquire()
         os.rename(self.socket, self.socket + ".away")
         with self.assertWarns(ResourceWarning):

@@ -39,12 +39,8 @@ int connection_open(const poold_connect_options *options, struct connection **ou
     list_init(&connection->closed_pools);
     list_append(&connections, &connection->in_process);
 
-    int error = RAISED;
-    if (!(connection->name = strdup(options->name)) ||
-        (options->socket_path && !(connection->socket_path = strdup(options->socket_path))))
-        PyErr_NoMemory();
-    else
-        WITHOUT_GIL(error = poold_connect_with(options, &connection->client));
+    int error = 0;
+    WITHOUT_GIL(error = poold_connect_with(options, &connection->client));
     if (error)
         connection_drop(connection);
     else
@@ -64,8 +60,7 @@ void connection_drop(struct connection *connection)
         return;
     disconnect(connection);
     list_remove(&connection->in_process);
-    free(connection->socket_path);
-    free(connection->name);
+
     free(connection);
 }
 

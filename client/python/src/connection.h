@@ -28,8 +28,6 @@ struct connection {
     struct list views;
     struct list closed_pools;
     struct list in_process;
-    char *socket_path; /* or NULL */
-    char *name;
 };
 
 extern struct list connections;

@@ -1,15 +1,9 @@
 /* The life of a slot. */
 #include "client/python/src/slot.h"
 
-#include <stdio.h>
-#include <unistd.h>
-
 #include "client/python/src/arguments.h"
 #include "client/python/src/errors.h"
 #include "client/python/src/site.h"
-
-#define RECLAIM_POLL_US 100
-#define RECLAIM_POLLS 2000
 
 PyTypeObject *slot_type, *slot_class;
 
@@ -124,38 +118,6 @@ PyObject *slot_exit(struct slot *slot, PyObject *const *Py_UNUSED(values),
     return release_or_defer(slot, site);
 }
 
-/* Bounded, since the slot comes back in the end anyway. */
-static void await_reclaim(poold_client *client, poold_handle handle)
-{
-    poold_slot unused;
-    for (int i = 0;
-         i < RECLAIM_POLLS && poold_resolve(client, handle, &unused) == POOLD_E_NOT_OWNER; i++)
-        usleep(RECLAIM_POLL_US);
-}
-
-/* To the daemon, a leak is a slot that a client holds at its end. So the slot goes to a client that
- * is made for the purpose, and ends at once. */
-static int leak(const struct slot *slot)
-{
-    const struct connection *connection = slot->connection;
-    char name[64];
-    poold_client *heir = NULL;
-    poold_handle ticket = 0;
-    poold_slot raw = slot->raw;
-    snprintf(name, sizeof name, "%.50s (collected)", connection->name);
-    int error = poold_connect(connection->socket_path, name, &heir);
-    if (!error)
-        error = poold_offer_slot_at(connection->client, &raw, &ticket, slot->taken_at);
-    if (!error && (error = poold_claim_at(heir, ticket, &raw, slot->taken_at)))
-        poold_withdraw_at(connection->client, ticket, &raw, slot->taken_at);
-    poold_disconnect(heir);
-    if (!error)
-        await_reclaim(connection->client, raw.handle);
-    if (!error || error == POOLD_E_REVOKED)
-        return error;
-    return poold_release_at(connection->client, raw.handle, slot->taken_at);
-}
-
 static int warn_of_leak(const poold_site *site)
 {
     return PyErr_ResourceWarning(NULL, 1, "the slot acquired at %s:%u was never released",
@@ -171,7 +133,7 @@ static void end_unattended(struct slot *slot, bool is_leak)
     connection_enter(slot->connection);
     if (is_leak) {
         mark_gone(slot);
-        WITHOUT_GIL(error = leak(slot));
+        WITHOUT_GIL(error = poold_release_leaked(slot->connection->client, slot->raw.handle));
     } else {
         error = give_back(slot, slot->released_at);
     }

@@ -1,0 +1,34 @@
+/* A list of users and groups, as in `writers = alice, @video, 1001`. Names are looked up when the
+ * list is read. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define ACCESS_ENTRIES 32
+#define ACCESS_TEXT_SIZE 256
+
+/* An entry is a uid, or one of these. */
+#define ACCESS_GROUP (UINT64_C(1) << 32) /* with a gid */
+#define ACCESS_ALL (UINT64_C(2) << 32)
+
+struct cause;
+
+struct access_list {
+    uint64_t hash; /* of the entries, and first, so that lists compare as numbers do; 0: none */
+    size_t count;
+    uint64_t entries[ACCESS_ENTRIES];
+    char text[ACCESS_TEXT_SIZE];
+};
+
+/* The cause continues a sentence whose subject is the value. With `groups_only`, @ is optional. */
+bool access_list_parse(struct access_list *list, const char *text, bool groups_only,
+                       struct cause *cause);
+void access_list_add(struct access_list *list, uint64_t entry);
+bool access_list_has(const struct access_list *list, uint64_t entry);
+
+static inline const char *access_list_text(const struct access_list *list)
+{
+    return list->count ? list->text : "none";
+}

@@ -1,0 +1,172 @@
+#include "daemon/supervisor/supervise.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <sysexits.h>
+#include <unistd.h>
+
+#include "daemon/supervisor/shelf.h"
+#include "proto/clock.h"
+
+#define WATCHDOG_US "30000000"
+/* Silence is counted in short sleeps, so that a container that was frozen is not found hung. */
+#define WATCHDOG_BEATS 10
+#define PAUSE_MS 1000
+#define NOT_YET (-1)
+
+struct supervisor {
+    char program[PATH_MAX];
+    const char *arguments[6];
+    int beat_ms;
+    pid_t daemon; /* 0: none */
+    struct news news;
+    bool has_served;
+    bool is_stopping;
+    int silent_beats;
+    int64_t due; /* the next beat, or with no daemon, its start */
+    int status;
+};
+
+/* These stay blocked through the exec, so that the daemon finds one that was sent early. */
+static void daemon_signals(sigset_t *signals)
+{
+    sigemptyset(signals);
+    sigaddset(signals, SIGTERM);
+    sigaddset(signals, SIGINT);
+    sigaddset(signals, SIGHUP);
+}
+
+static void become_daemon(const struct supervisor *self, pid_t parent)
+{
+    sigset_t signals;
+    daemon_signals(&signals);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+    /* Without its keeper it could not be restarted, and nobody would know. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && shelf_pass_on())
+        execv(self->program, (char *const *)self->arguments);
+    fprintf(stderr, "poold: cannot start %s: %s\n", self->program, strerror(errno));
+    _exit(EXIT_FAILURE);
+}
+
+static void start(struct supervisor *self)
+{
+    pid_t parent = getpid(), child = fork();
+    if (child == 0)
+        become_daemon(self, parent);
+    if (child < 0)
+        fprintf(stderr, "poold: cannot fork: %s\n", strerror(errno));
+    self->daemon = child > 0 ? child : 0;
+    self->news = (struct news){0};
+    self->silent_beats = 0;
+    self->due = clock_ms() + (child > 0 ? self->beat_ms : PAUSE_MS);
+}
+
+static void on_end(struct supervisor *self, int status)
+{
+    shelf_read(self->daemon, &self->news);
+    self->daemon = 0;
+    self->has_served |= self->news.is_ready;
+    bool was_killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    if (self->is_stopping || (!self->has_served && !was_killed)) {
+        self->status = self->is_stopping && was_killed ? EXIT_SUCCESS : code;
+        return;
+    }
+    if (WIFSIGNALED(status))
+        fprintf(stderr, "poold: the daemon got signal %d; starting it again\n", WTERMSIG(status));
+    else
+        fprintf(stderr, "poold: the daemon exited with %d; starting it again\n", code);
+    /* One that fails by itself before it serves will do so again. EX_TEMPFAIL has paused already.
+     */
+    self->due =
+        self->news.is_ready || was_killed || code == EX_TEMPFAIL ? 0 : clock_ms() + PAUSE_MS;
+}
+
+static void on_signal(struct supervisor *self, int signal)
+{
+    int status = 0;
+    if (signal == SIGCHLD) {
+        for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+            if (pid == self->daemon)
+                on_end(self, status);
+        return;
+    }
+    self->is_stopping |= signal != SIGHUP && signal != SIGUSR2;
+    if (self->daemon) {
+        kill(self->daemon, signal == SIGHUP ? SIGHUP : SIGTERM);
+        if (signal != SIGHUP) /* a stopped process would not end */
+            kill(self->daemon, SIGCONT);
+    } else if (self->is_stopping) {
+        self->status = EXIT_SUCCESS;
+    }
+}
+
+static void beat(struct supervisor *self)
+{
+    self->silent_beats = self->news.is_alive || !self->news.is_ready ? 0 : self->silent_beats + 1;
+    self->news.is_alive = false;
+    self->due = clock_ms() + self->beat_ms;
+    if (self->silent_beats != WATCHDOG_BEATS)
+        return;
+    fprintf(stderr, "poold: the daemon has not answered the watchdog for %d ms\n",
+            WATCHDOG_BEATS * self->beat_ms);
+    kill(self->daemon, SIGKILL);
+}
+
+static bool prepare(struct supervisor *self, const char *config, const char *socket)
+{
+    const char **next = self->arguments;
+    *next++ = self->program; /* by its path, where an upgrade puts the new one */
+    if (config) {
+        *next++ = "--config";
+        *next++ = config;
+    }
+    if (socket) {
+        *next++ = "--socket";
+        *next = socket;
+    }
+    const char *given = getenv("WATCHDOG_USEC");
+    long long limit_us = given ? strtoll(given, NULL, 10) : 0;
+    bool is_usable = limit_us >= 1000 * WATCHDOG_BEATS && limit_us <= INT64_C(86400) * 1000000;
+    self->beat_ms =
+        (int)((is_usable ? limit_us : strtoll(WATCHDOG_US, NULL, 10)) / 1000 / WATCHDOG_BEATS);
+    return readlink("/proc/self/exe", self->program, sizeof self->program - 1) > 0 &&
+           (is_usable || setenv("WATCHDOG_USEC", WATCHDOG_US, 1) == 0);
+}
+
+int supervise(const char *config, const char *socket)
+{
+    struct supervisor self = {.status = NOT_YET};
+    sigset_t signals;
+    daemon_signals(&signals);
+    sigaddset(&signals, SIGQUIT);
+    sigaddset(&signals, SIGUSR2);
+    sigaddset(&signals, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    struct pollfd watched[] = {{signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), POLLIN, 0},
+                               {shelf_open(), POLLIN, 0}};
+    if (watched[0].fd < 0 || watched[1].fd < 0 || !prepare(&self, config, socket)) {
+        fprintf(stderr, "poold: cannot supervise: %s\n", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    while (self.status == NOT_YET) {
+        if (clock_ms() >= self.due)
+            (self.daemon ? beat : start)(&self);
+        poll(watched, 2, deadline_left(self.due));
+        shelf_read(self.daemon, &self.news);
+        for (struct signalfd_siginfo info; read(watched[0].fd, &info, sizeof info) == sizeof info;)
+            on_signal(&self, (int)info.ssi_signo);
+    }
+    shelf_remove_listener();
+    return self.status;
+}
