@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "tests/support/await.h"
 #include "tests/support/procfs.h"
@@ -38,9 +39,17 @@ struct daemon *daemon_new(const char *config)
 
 void daemon_spawn(struct daemon *daemon, child_fn *prepare, void *context)
 {
+    const char *argv[7] = {daemon->binary ? daemon->binary : build_path("poold"), "--socket",
+                           daemon->socket};
+    size_t count = 3;
+    if (daemon->is_supervised)
+        argv[count++] = "--supervise";
+    if (daemon->config_path) {
+        argv[count++] = "--config";
+        argv[count] = daemon->config_path;
+    }
     daemon->program = program_start(&(struct program_options){
-        .argv = WORDS(build_path("poold"), "--socket", daemon->socket,
-                      daemon->config_path ? "--config" : NULL, daemon->config_path),
+        .argv = argv,
         .env = WORDS(text_of("XDG_CONFIG_HOME=%s", daemon->folder), "NOTIFY_SOCKET"),
         .prepare = prepare,
         .context = context,
@@ -49,42 +58,95 @@ void daemon_spawn(struct daemon *daemon, child_fn *prepare, void *context)
     testing_defer(show_log_if_abandoned, daemon->program);
 }
 
-static bool answers(const struct daemon *daemon)
+/* The pid of the daemon that answers, or 0. */
+static pid_t ping(const struct daemon *daemon)
 {
-    if (procfs_state(daemon->pid) == 'Z')
+    if (procfs_state(daemon->program->child->pid) == 'Z')
         FAIL("the daemon ended at start:\n%s", program_finish(daemon->program)->err);
     struct wire *wire = wire_try_connect(daemon->socket);
     if (!wire)
-        return false;
-    wire_call(wire, "ping", NULL);
+        return 0;
+    wire_request(wire, "ping", NULL);
+    json_t *reply = wire_receive(wire);
     wire_close(wire);
-    return true;
+    return reply ? (pid_t)value_int(reply, "3.pid") : 0;
+}
+
+void daemon_await_successor(struct daemon *daemon)
+{
+    pid_t pid = 0;
+    AWAIT((pid = ping(daemon)) && pid != daemon->pid);
+    daemon->pid = pid;
 }
 
 void daemon_launch(struct daemon *daemon, child_fn *prepare, void *context)
 {
     daemon_spawn(daemon, prepare, context);
-    AWAIT(answers(daemon));
+    if (daemon->is_supervised)
+        daemon_await_successor(daemon);
+    else
+        AWAIT(ping(daemon));
 }
 
-struct daemon *daemon_start(const char *format, ...)
+__attribute__((format(printf, 2, 0))) static struct daemon *
+start(bool is_supervised, const char *format, va_list arguments)
 {
     char *config;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&config, format, arguments);
-    va_end(arguments);
-    require(length >= 0);
-
+    require(vasprintf(&config, format, arguments) >= 0);
     struct daemon *daemon = daemon_new(testing_defer(free, config));
+    daemon->is_supervised = is_supervised;
     daemon_launch(daemon, NULL, NULL);
     return daemon;
 }
 
+struct daemon *daemon_start(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    struct daemon *daemon = start(false, format, arguments);
+    va_end(arguments);
+    return daemon;
+}
+
+struct daemon *daemon_start_supervised(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    struct daemon *daemon = start(true, format, arguments);
+    va_end(arguments);
+    return daemon;
+}
+
+void daemon_restart(struct daemon *daemon, int signal)
+{
+    pid_t target = signal == SIGKILL ? daemon->pid : daemon->program->child->pid;
+    require(daemon->is_supervised && target > 0 && kill(target, signal) == 0);
+    daemon_await_successor(daemon);
+}
+
+void daemon_take_down(struct daemon *daemon)
+{
+    require(daemon->is_supervised);
+    child_pause(daemon->program->child);
+    require(kill(daemon->pid, SIGKILL) == 0);
+    AWAIT(procfs_state(daemon->pid) == 'Z' && procfs_status(daemon->pid, "Threads") == 1);
+}
+
+void daemon_bring_back(struct daemon *daemon)
+{
+    child_resume(daemon->program->child);
+    daemon_await_successor(daemon);
+}
+
 void daemon_stop(struct daemon *daemon)
 {
-    require(daemon->program->child->pid > 0 && kill(daemon->pid, SIGTERM) == 0);
+    pid_t pid = daemon->program->child->pid;
+    require(pid > 0 && kill(pid, SIGTERM) == 0);
     assert_status(program_finish(daemon->program), 0);
+    /* A supervisor would hide a crash. */
+    for (const char *at = daemon->program->err; (at = strstr(at, "the daemon got signal ")); at++)
+        if (strtol(at + strlen("the daemon got signal "), NULL, 10) != SIGKILL)
+            FAIL("a supervised daemon has crashed: %.200s", at);
 }
 
 char *daemon_log(const struct daemon *daemon)

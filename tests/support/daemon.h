@@ -11,6 +11,10 @@ struct daemon {
     const char *folder, *config_path, *socket;
     struct program *program; /* program->child, for child_pause() and child_kill() */
     pid_t pid;
+    /* These may be set before a launch. */
+    const char *binary; /* NULL: the build's */
+    bool is_supervised; /* then `program` is the supervisor, and `pid` the daemon that last answered
+                         */
 };
 
 /* Starts one on the formatted config text, and returns once it answers. */
@@ -25,6 +29,17 @@ void daemon_spawn(struct daemon *daemon, child_fn *prepare, void *context);
 void daemon_stop(struct daemon *daemon);
 /* Its stderr so far. */
 char *daemon_log(const struct daemon *daemon);
+
+/* As daemon_start(), under `poold --supervise`. The rest of this group is for such a one. */
+__attribute__((format(printf, 1, 2))) struct daemon *daemon_start_supervised(const char *format,
+                                                                             ...);
+/* Sends SIGKILL to the daemon, or SIGUSR2 to its supervisor, and returns once the next answers. */
+void daemon_restart(struct daemon *daemon, int signal);
+/* Kills it, with the supervisor paused so that it stays away. Connections wait in the queue. */
+void daemon_take_down(struct daemon *daemon);
+void daemon_bring_back(struct daemon *daemon);
+/* Returns once a daemon other than `pid` answers, and updates `pid`. */
+void daemon_await_successor(struct daemon *daemon);
 
 /* A library client, which the caller disconnects. */
 poold_client *daemon_connect(const struct daemon *daemon, const char *name);
