@@ -63,6 +63,8 @@ static void run_round(const struct setting *setting, const struct row *row, int 
             continue;
         sample_take(setting, row, &row->contenders[i], &series[i].last);
         series[i].figures[round] = series[i].last.figure;
+        for (size_t part = 0; part < TAIL_PARTS; part++)
+            series[i].tails[part][round] = series[i].last.tail[part];
     }
 }
 
@@ -82,7 +84,7 @@ static void list_rows(const struct options *options)
 {
     for (size_t i = 0; i < row_count; i++) {
         if (options_select(options, &rows[i]))
-            printf("%-18s %s\n", rows[i].name, rows[i].title);
+            printf("%-24s %s\n", rows[i].name, rows[i].title);
     }
 }
 

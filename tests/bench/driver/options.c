@@ -73,11 +73,21 @@ static void choose_cpus(const cpu_set_t *allowed, int cpus[2])
     }
 }
 
+static bool is_row_name(const char *pattern)
+{
+    for (size_t i = 0; i < row_count; i++) {
+        if (strcmp(pattern, rows[i].name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A row's name is never a group, so that each row can be run alone. */
 static bool pattern_matches(const char *pattern, const struct row *row)
 {
     size_t length = strlen(pattern);
     return strncmp(row->name, pattern, length) == 0 &&
-           (row->name[length] == '\0' || row->name[length] == '-');
+           row->name[length] == (is_row_name(pattern) ? '\0' : '-');
 }
 
 static void check_pattern(const char *pattern)

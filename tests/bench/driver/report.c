@@ -122,6 +122,29 @@ static void print_cause(const char *text)
     putchar('\n');
 }
 
+/* The maximum is that of all rounds, and the others are the rounds' medians. */
+static void report_tail(const struct series *series, int rounds)
+{
+    double sorted[TAIL_PARTS][MAX_ROUNDS];
+    double medians[TAIL_PARTS];
+    memcpy(sorted, series->tails, sizeof(sorted));
+    for (size_t part = 0; part < TAIL_PARTS; part++)
+        medians[part] = median_of(sorted[part], rounds);
+    printf("%25sp99.9 %s, maximum %s; the timer is %s of each\n", "",
+           format_figure(medians[TAIL_P999], UNIT_NS).text,
+           format_figure(sorted[TAIL_MAXIMUM][rounds - 1], UNIT_NS).text,
+           format_figure(medians[TAIL_TIMER], UNIT_NS).text);
+}
+
+static void report_at_worst(const struct row *row, bool known, double ratio, struct score *score)
+{
+    const struct contender looser = {.target = TARGET_AT_MOST, .bound = row->at_worst};
+    char line[SAMPLE_TEXT];
+    snprintf(line, sizeof(line), COLUMNS, "", "", "", "at the worst",
+             format_target(&looser, row->unit).text, judge(&looser, known, ratio, score), "");
+    print_trimmed(line);
+}
+
 static void report_contender(const struct row *row, const struct series *series, size_t index,
                              int rounds, struct score *score)
 {
@@ -150,6 +173,10 @@ static void report_contender(const struct row *row, const struct series *series,
              format_target(contender, row->unit).text, judge(contender, known, value, score),
              failed ? "" : last->text);
     print_trimmed(line);
+    if (row->at_worst > 0 && contender->target == TARGET_AT_MOST)
+        report_at_worst(row, known, value, score);
+    if (taken && last->tail[TAIL_MAXIMUM] > 0)
+        report_tail(&series[index], rounds);
     if (failed)
         print_cause(last->text);
     score->failed += failed;

@@ -11,6 +11,7 @@
 struct series {
     struct sample last; /* a failure ends the series */
     double figures[MAX_ROUNDS];
+    double tails[TAIL_PARTS][MAX_ROUNDS];
 };
 
 struct score {

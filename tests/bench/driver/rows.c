@@ -2,9 +2,15 @@
 
 #define MS 1e6
 #define MIB (1024.0 * 1024.0)
+#define FLAT 1.1 /* the same cost, within the noise between two samples */
+#define LINEAR 10
+#define FEW_ROUNDS 5
 
 #define PING_PONG "shape=ping-pong processes=2 slots=16 "
 #define STREAM "shape=stream processes=2 slots=256 "
+#define CROWD "shape=crowd hold=64 ms=200"
+#define RESTART "shape=restart supervise=1 clients=100 separate=1 held=1000 slots=101000"
+#define SMALL_POOLS "size=64 slots=256 open_all=1 "
 #define ELASTIC                                                                       \
     "pool.max_slots=16384 pool.min_idle=256 pool.max_idle=8192 pool.idle_timeout=1s " \
     "pool.leak_after=1s"
@@ -12,7 +18,7 @@
 /* clang-format off */
 #define AGAINST_PEERS {                        \
     {"poold", "poold", TARGET_NONE, 0},        \
-    {"DPDK", "dpdk", TARGET_AT_MOST, 2},       \
+    {"DPDK", "dpdk", TARGET_AT_MOST, 1},       \
     {"iceoryx", "iceoryx", TARGET_FASTER, 25}, \
     {"Boost", "boost", TARGET_NONE, 0},        \
     {"malloc", "malloc", TARGET_NONE, 0}}
@@ -30,7 +36,7 @@
     {"basic", "poold pool.audit=basic", TARGET_NONE, 0}}
 #define AGAINST_POLLERS {                                    \
     {"poold", "poold", TARGET_NONE, 0},                      \
-    {"DPDK", "dpdk", TARGET_AT_MOST, 1.5},                   \
+    {"DPDK", "dpdk", TARGET_AT_MOST, 1},                     \
     {"iceoryx", "iceoryx", TARGET_FASTER, 5},                \
     {"DPDK MPMC", "dpdk many=1", TARGET_NONE, 0},            \
     {"poold spin", "poold spin_us=1000000", TARGET_NONE, 0}}
@@ -56,18 +62,73 @@
     {"poold", "python", TARGET_NONE, 0},          \
     {"Queue", "python by=queue", TARGET_NONE, 0}, \
     {"new block", "python by=block", TARGET_NONE, 0}}
+#define AGAINST_CACHED_POOL {           \
+    {"poold", "poold", TARGET_NONE, 0}, \
+    {"DPDK", "dpdk", TARGET_AT_MOST, 1}}
+#define AGAINST_BULK_AND_SINGLE {                        \
+    {"poold", "poold", TARGET_NONE, 0},                  \
+    {"DPDK by 1", "dpdk shape=cycle", TARGET_FASTER, 1}, \
+    {"DPDK bulk", "dpdk", TARGET_NONE, 0}}
+#define AGAINST_TWO(workers) {                              \
+    {"poold, 8", "poold " workers "=8", TARGET_NONE, 0},    \
+    {"poold, 2", "poold " workers "=2", TARGET_AT_MOST, 1}, \
+    {"DPDK, 8", "dpdk " workers "=8", TARGET_NONE, 0},      \
+    {"DPDK, 2", "dpdk " workers "=2", TARGET_NONE, 0}}
+#define AGAINST_PRESENT {                     \
+    {"away", "poold away=1", TARGET_NONE, 0}, \
+    {"there", "poold", TARGET_AT_MOST, FLAT}}
+#define AGAINST_ONE_IDLER(program) {                    \
+    {"2,000", program " clients=2000", TARGET_NONE, 0}, \
+    {"1", program " clients=1", TARGET_AT_MOST, 1.5}}
+#define TENFOLD_SLOTS(program, bound) {                 \
+    {"40,960", program " slots=40960", TARGET_NONE, 0}, \
+    {"4,096", program " slots=4096", TARGET_AT_MOST, bound}}
+#define TENFOLD_HELD_SLOTS {                                              \
+    {"40,960", "probe slots=40960 clients=1 held=20480", TARGET_NONE, 0}, \
+    {"4,096", "probe slots=4096 clients=1 held=2048", TARGET_AT_MOST, LINEAR}}
+#define TENFOLD_POOLS(program, bound) {               \
+    {"1,000", program " pools=1000", TARGET_NONE, 0}, \
+    {"100", program " pools=100", TARGET_AT_MOST, bound}}
+/* 4,096 slots are left beside those of the idle clients. */
+#define TENFOLD_CLIENTS(program, bound) {                          \
+    {"1,000", program " clients=1000 slots=5096", TARGET_NONE, 0}, \
+    {"100", program " clients=100 slots=4196", TARGET_AT_MOST, bound}}
+#define BESIDE_PEERS {                      \
+    {"poold", "poold", TARGET_NONE, 0},     \
+    {"DPDK", "dpdk", TARGET_NONE, 0},       \
+    {"iceoryx", "iceoryx", TARGET_NONE, 0}, \
+    {"Boost", "boost", TARGET_NONE, 0},     \
+    {"malloc", "malloc", TARGET_NONE, 0}}
+#define BESIDE_POLLERS {                \
+    {"poold", "poold", TARGET_NONE, 0}, \
+    {"DPDK", "dpdk", TARGET_NONE, 0},   \
+    {"iceoryx", "iceoryx", TARGET_NONE, 0}}
+#define BESIDE_FUTEX {                  \
+    {"poold", "poold", TARGET_NONE, 0}, \
+    {"futex", "futex", TARGET_NONE, 0}}
 #define PYTHON_UNDER(bound) {{"poold", "python", TARGET_UNDER, bound}}
 #define PROBE_UNDER(bound) {{"poold", "probe", TARGET_UNDER, bound}}
 
 const struct row rows[] = {
     {"direct-1", "acquire + release, holding 1",
-     "hold=1", AGAINST_PEERS, .unit = UNIT_NS},
+     "hold=1", AGAINST_PEERS, .at_worst = 1.5},
     {"direct-64", "acquire + release, holding 64",
-     "hold=64", AGAINST_PEERS, .unit = UNIT_NS},
+     "hold=64", AGAINST_PEERS, .at_worst = 1.5},
     {"direct-1x2", "acquire + release, holding 1, two processes",
-     "hold=1 processes=2", AGAINST_PEERS, .two_cpus = true},
+     "hold=1 processes=2", AGAINST_PEERS, .two_cpus = true, .at_worst = 1.5},
     {"direct-64x2", "acquire + release, holding 64, two processes",
-     "hold=64 processes=2", AGAINST_PEERS, .two_cpus = true},
+     "hold=64 processes=2", AGAINST_PEERS, .two_cpus = true, .at_worst = 1.5},
+    {"exported-1", "acquire + release through the `_at` functions, holding 1",
+     "exported=1 hold=1", AGAINST_CACHED_POOL, .at_worst = 1.5},
+    {"exported-64", "acquire + release through the `_at` functions, holding 64",
+     "exported=1 hold=64", AGAINST_CACHED_POOL, .at_worst = 1.5},
+    {"batch-32", "acquire + release in batches of 32, for each slot",
+     "shape=batch hold=32", AGAINST_BULK_AND_SINGLE, .unit = UNIT_NS},
+
+    {"crowd-threads", "the time between acquire + release pairs, of 8 threads together",
+     CROWD, AGAINST_TWO("threads"), .two_cpus = true},
+    {"crowd-processes", "the time between acquire + release pairs, of 8 processes together",
+     CROWD, AGAINST_TWO("processes"), .two_cpus = true},
 
     {"million-1", "a million slots, 99% full, holding 1",
      "size=64 hold=1", AGAINST_SMALL_POOL(TARGET_AT_MOST), .unit = UNIT_NS},
@@ -100,6 +161,56 @@ const struct row rows[] = {
     {"batches-4m", "a stream in batches of 32, 4 MiB slots",
      STREAM "hold=32 size=4194304", AGAINST_ONE_BY_ONE, .two_cpus = true},
 
+    {"tail-direct", "each acquire + release, timed by itself",
+     "tail=1 hold=1", BESIDE_PEERS, .unit = UNIT_NS},
+    {"tail-batch", "each acquire + release of a whole batch of 32, timed by itself",
+     "tail=1 shape=batch hold=32", AGAINST_DPDK, .unit = UNIT_NS},
+    {"tail-polling", "each round trip (two hand-offs), polling, timed by itself",
+     PING_PONG "tail=1 size=64", BESIDE_POLLERS, .two_cpus = true},
+    {"tail-asleep", "each round trip (two hand-offs), receiver asleep, timed by itself",
+     PING_PONG "tail=1 sleep=1 size=64", BESIDE_FUTEX, .two_cpus = true},
+
+    {"restart-brokered", "from killing the daemon until an old client's acquire is answered",
+     RESTART " pool.mode=brokered", PROBE_UNDER(100 * MS), .max_rounds = FEW_ROUNDS},
+    {"restart-direct", "from killing the daemon until a new client has connected and acquired",
+     RESTART, PROBE_UNDER(100 * MS), .max_rounds = FEW_ROUNDS},
+    {"restart-away", "acquire + release, holding 64, while the daemon is dead",
+     "supervise=1 hold=64", AGAINST_PRESENT, .unit = UNIT_NS},
+
+    {"idlers-brokered", "one brokered request, beside 2,000 idle clients of the pool",
+     "pool.mode=brokered ms=250", AGAINST_ONE_IDLER("poold"), .parts = 2,
+     .max_rounds = FEW_ROUNDS},
+    {"idlers-direct", "one ping, beside 2,000 idle clients of a direct pool",
+     "shape=ping ms=250", AGAINST_ONE_IDLER("probe"), .max_rounds = FEW_ROUNDS},
+
+    {"tenfold-direct-slots", "acquire + release, with ten times the slots",
+     "hold=64 full=50", TENFOLD_SLOTS("poold", FLAT), .unit = UNIT_NS},
+    {"tenfold-direct-pools", "acquire + release, with ten times the pools",
+     SMALL_POOLS "hold=64", TENFOLD_POOLS("poold", FLAT), .unit = UNIT_NS},
+    {"tenfold-direct-clients", "acquire + release, with ten times the clients",
+     "hold=64", TENFOLD_CLIENTS("poold", FLAT), .unit = UNIT_NS},
+    {"tenfold-brokered-slots", "one brokered request, with ten times the slots",
+     "pool.mode=brokered full=50", TENFOLD_SLOTS("poold", FLAT),
+     .parts = 2, .max_rounds = FEW_ROUNDS},
+    {"tenfold-brokered-pools", "one brokered request, with ten times the pools",
+     SMALL_POOLS "pool.mode=brokered", TENFOLD_POOLS("poold", FLAT),
+     .parts = 2, .max_rounds = FEW_ROUNDS},
+    {"tenfold-brokered-clients", "one brokered request, with ten times the clients",
+     "pool.mode=brokered", TENFOLD_CLIENTS("poold", FLAT),
+     .parts = 2, .max_rounds = FEW_ROUNDS},
+    {"tenfold-reclaim-slots", "reclaiming a whole pool, with ten times the slots",
+     "shape=reclaim", TENFOLD_SLOTS("probe", LINEAR), .max_rounds = 3},
+    {"tenfold-reclaim-pools", "reclaiming a whole pool, with ten times the pools",
+     SMALL_POOLS "shape=reclaim", TENFOLD_POOLS("probe", LINEAR), .max_rounds = 3},
+    {"tenfold-reclaim-clients", "reclaiming a whole pool, with ten times the clients",
+     "shape=reclaim", TENFOLD_CLIENTS("probe", LINEAR), .max_rounds = 3},
+    {"tenfold-stats-slots", "a stats request, with ten times the slots",
+     "shape=stats", TENFOLD_HELD_SLOTS, .max_rounds = 3},
+    {"tenfold-stats-pools", "a stats request, with ten times the pools",
+     SMALL_POOLS "shape=stats", TENFOLD_POOLS("probe", LINEAR), .max_rounds = 3},
+    {"tenfold-stats-clients", "a stats request, with ten times the clients",
+     "shape=stats", TENFOLD_CLIENTS("probe", LINEAR), .max_rounds = 3},
+
     {"features", "acquire + release, holding 64, with features that it does not use",
      "hold=64", AGAINST_PLAIN, .unit = UNIT_NS},
 
@@ -118,6 +229,8 @@ const struct row rows[] = {
      "shape=reclaim-worst", PROBE_UNDER(10 * MS), .unit = UNIT_NS},
     {"connect", "connect + open, in a new process",
      "shape=connect", PROBE_UNDER(1 * MS), .unit = UNIT_NS},
+    {"connect-kept", "the same, to a daemon that has a keeper",
+     "shape=connect supervise=1", PROBE_UNDER(1 * MS), .unit = UNIT_NS},
     {"memory-idle", "the daemon's memory beyond pools and ledgers, idle",
      "shape=memory", PROBE_UNDER(8 * MIB), UNIT_BYTES, .max_rounds = 1},
     {"memory-pools", "the daemon's memory beyond pools and ledgers, with 1,000 pools",
@@ -129,8 +242,6 @@ const struct row rows[] = {
 
     {"write-64", "acquire + write a word + release, holding 64",
      "hold=64 write=1", AGAINST_DPDK, .unit = UNIT_NS},
-    {"batch-32", "acquire + release in batches of 32, for each slot",
-     "shape=batch hold=32", AGAINST_DPDK, .unit = UNIT_NS},
     {"unhinted", "acquire alone, of slots that another thread released",
      "shape=unhinted hold=1024", AGAINST_DPDK, .two_cpus = true},
     {"unhinted-million", "acquire alone, of such slots among a million, 99% full",

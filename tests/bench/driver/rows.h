@@ -33,9 +33,10 @@ struct row {
     const char *words;
     struct contender contenders[ROW_CONTENDERS];
     enum unit unit;
-    bool two_cpus;  /* means nothing on one */
-    int parts;      /* if set: a sample's figure covers this many of what the row reports */
-    int max_rounds; /* if set: for a figure that is slow to take and steady */
+    bool two_cpus;   /* means nothing on one */
+    int parts;       /* if set: a sample's figure covers this many of what the row reports */
+    int max_rounds;  /* if set: for a figure that is slow to take and steady */
+    double at_worst; /* if set: a second, looser bound beside each TARGET_AT_MOST */
 };
 
 extern const struct row rows[];

@@ -21,6 +21,7 @@
 #define COMMAND_WORDS 48
 #define SAMPLE_LIMIT_MS 60000 /* beyond the time that it is asked to measure */
 #define STOP_LIMIT_MS 5000
+#define TAIL_MARK " tail "
 
 struct command {
     char *words[COMMAND_WORDS + 1];
@@ -154,6 +155,11 @@ static void sample_parse(const char *printed, struct sample *out)
         return;
     }
     out->status = SAMPLE_TAKEN;
+    if (strncmp(rest, TAIL_MARK, strlen(TAIL_MARK)) == 0) {
+        rest += strlen(TAIL_MARK);
+        for (size_t i = 0; i < TAIL_PARTS; i++)
+            out->tail[i] = strtod(rest, &rest);
+    }
     snprintf(out->text, sizeof(out->text), "%s", rest + strspn(rest, " "));
 }
 

@@ -25,10 +25,19 @@ enum sample_status {
     SAMPLE_FAILED
 };
 
+/* Of operations that were timed one by one, and whose median is the figure. */
+enum tail_part {
+    TAIL_P999,
+    TAIL_MAXIMUM,
+    TAIL_TIMER,
+    TAIL_PARTS
+};
+
 struct sample {
     enum sample_status status;
     double figure;
-    char text[SAMPLE_TEXT]; /* the note, or the cause of a failure */
+    double tail[TAIL_PARTS]; /* printed after the figure and the word "tail"; else 0 */
+    char text[SAMPLE_TEXT];  /* the note, or the cause of a failure */
 };
 
 void sample_take(const struct setting *setting, const struct row *row,

@@ -29,6 +29,8 @@ bool handoff_is_wanted(const struct peer *peer, const struct params *params)
         errx(2, "this peer hands nothing off");
     if (params->hold > 1 && (is_ping(params) || !peer->relay_batch))
         errx(2, "this peer has no batches for shape=%s", params->shape);
+    if (params->tail && !is_ping(params))
+        errx(2, "a stream has no tail");
     return true;
 }
 
@@ -74,13 +76,26 @@ static uint64_t lead_span(struct leader *leader, long ms)
     return stretch->first - first;
 }
 
-static void lead(struct leader *leader, const struct params *params, struct tally *tally)
+static int64_t time_round_trips(void *context, size_t count)
+{
+    struct leader *leader = context;
+    const struct leg leg = {.kind = LEG_PING, .first = leader->stretch.first, .count = count};
+    leader->stretch.first += count;
+    int64_t start = clock_ns();
+    leader->peer->relay(&leg);
+    return clock_ns() - start;
+}
+
+static void lead_warm_up(struct leader *leader, const struct params *params)
 {
     /* Enough slots to touch every page that the pool's slots start in, however slow that is. */
     while (leader->stretch.first < (uint64_t)params->slots * 8)
         lead_span(leader, 1);
     lead_span(leader, WARM_UP_MS);
+}
 
+static void lead_measure(struct leader *leader, const struct params *params, struct tally *tally)
+{
     long sleeps = count_sleeps();
     int64_t start = clock_ns();
     long long sent = (long long)lead_span(leader, params->ms);
@@ -90,6 +105,15 @@ static void lead(struct leader *leader, const struct params *params, struct tall
         tally->waits = sent;
         tally->sleeps = count_sleeps() - sleeps;
     }
+}
+
+static void lead(struct leader *leader, const struct params *params, struct tally *tally)
+{
+    lead_warm_up(leader, params);
+    if (params->tail)
+        tally->tail = tail_measure(time_round_trips, leader, params->ms);
+    else
+        lead_measure(leader, params, tally);
     lead_one(leader, LEG_END);
 }
 

@@ -3,6 +3,7 @@
 #include "tests/bench/peers/peer.h"
 
 #include <err.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "tests/bench/peers/crowd.h"
 #include "tests/bench/peers/handoff.h"
 #include "tests/bench/rig/clock.h"
 #include "tests/bench/rig/process.h"
@@ -17,6 +19,7 @@
 struct worker {
     const struct peer *peer;
     const struct params *params;
+    const struct shape *shape;
     struct job job;
     pthread_barrier_t turn; /* with the releasing thread */
 };
@@ -148,19 +151,36 @@ static void worker_measure(struct worker *worker, const struct shape *shape, str
     atomic_fetch_add(&tally->slots, (long long)slots);
 }
 
+static int64_t time_laps(void *context, size_t laps)
+{
+    struct worker *worker = context;
+    return worker->shape->time(worker, laps);
+}
+
+static void worker_measure_tail(struct worker *worker, struct tally *tally)
+{
+    if (worker->params->processes != 1)
+        errx(2, "tail=1 takes one process with shape=%s", worker->shape->name);
+    worker_warm_up(worker, worker->shape);
+    tally->tail = tail_measure(time_laps, worker, worker->params->ms);
+}
+
 static void worker_cycle(const struct peer *peer, const struct params *params, struct tally *tally)
 {
     const struct shape *shape = shape_find(params->shape);
     /* Static, since a releasing thread outlives this call. */
     static struct worker worker;
-    worker = (struct worker){.peer = peer, .params = params};
+    worker = (struct worker){.peer = peer, .params = params, .shape = shape};
     worker.job = (struct job){.kind = JOB_CYCLE, .hold = params->hold, .write = params->write};
     worker.job.slots = calloc(worker.job.hold, sizeof(poold_slot));
     if (!worker.job.slots)
         err(1, "cannot allocate %zu slots", worker.job.hold);
     if (shape->prepare)
         shape->prepare(&worker);
-    worker_measure(&worker, shape, tally);
+    if (params->tail)
+        worker_measure_tail(&worker, tally);
+    else
+        worker_measure(&worker, shape, tally);
     free(worker.job.slots);
 }
 
@@ -173,6 +193,8 @@ static _Noreturn void worker_main(const struct peer *peer, const struct params *
         peer->enter(index);
     if (handoff_is_wanted(peer, params))
         handoff_work(peer, params, index, tally);
+    else if (strcmp(params->shape, "crowd") == 0)
+        crowd_work(peer, params, index, tally);
     else
         worker_cycle(peer, params, tally);
     if (peer->detach)
@@ -186,16 +208,24 @@ static void workers_join(const pid_t *workers, long count)
     siginfo_t end;
     if (waitid(P_ALL, 0, &end, WEXITED | WNOWAIT) < 0)
         err(1, "cannot wait for the workers");
-    long first = end.si_pid == workers[count - 1] ? count - 1 : 0;
-    if (end.si_pid != workers[first])
-        errx(1, "the server ended during the measurement");
+    long first = 0;
+    while (first < count && workers[first] != end.si_pid)
+        first++;
+    if (first == count)
+        errx(1, "the server or an idle client ended during the measurement");
     for (long i = 0; i < count; i++)
         process_join(workers[(first + i) % count], "a worker");
 }
 
 static void tally_print(const struct tally *tally, const char *note)
 {
-    printf("%.9g %s", (double)tally->ns / (double)tally->slots, note ? note : "");
+    const struct tail *tail = &tally->tail;
+    if (tail->maximum > 0)
+        printf("%" PRId64 " tail %" PRId64 " %" PRId64 " %" PRId64, tail->median, tail->p999,
+               tail->maximum, tail->timer);
+    else
+        printf("%.9g", (double)tally->ns / (double)tally->slots);
+    printf(" %s", note ? note : "");
     if (tally->waits > 0)
         printf("%sslept in %.0f%% of waits", note ? "; " : "",
                100 * (double)tally->sleeps / (double)tally->waits);
@@ -209,7 +239,7 @@ int peer_main(const struct peer *peer, int argc, char **argv)
     struct tally *tally = process_share(sizeof(*tally));
     const char *note = peer->set_up ? peer->set_up(&params) : NULL;
 
-    pid_t workers[WORKERS] = {0};
+    pid_t workers[PARAMS_WORKERS] = {0};
     for (int i = 0; i < params.processes; i++) {
         workers[i] = process_fork(params_worker_cpu(&params, i));
         if (workers[i] == 0)

@@ -49,7 +49,7 @@ struct peer {
     const char *(*set_up)(const struct params *params);
     /* In each worker process. */
     void (*attach)(const struct params *params);
-    /* In each thread that runs jobs; `worker` is 0 or 1. */
+    /* In each thread that runs jobs; `worker` counts from 0. */
     void (*enter)(int worker);
     /* laps_run(), compiled around this peer's calls. */
     void (*run)(const struct job *job);

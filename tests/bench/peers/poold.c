@@ -3,8 +3,10 @@
 #include <stdlib.h>
 
 #include "proto/limits.h"
+#include "tests/bench/peers/exported.h"
 #include "tests/bench/peers/relay.h"
 #include "tests/bench/rig/daemon.h"
+#include "tests/bench/rig/idlers.h"
 #include "tests/bench/rig/neighbours.h"
 
 static poold_client *client;
@@ -12,6 +14,7 @@ static poold_pool *pool;
 static poold_client *bystander;
 static poold_channel *outbox, *inbox;
 static int timeout_ms; /* of a send or a receive */
+static bool is_exported, is_away;
 
 LAPS_INLINE void peer_acquire(poold_slot *slot, size_t index)
 {
@@ -29,7 +32,10 @@ LAPS_INLINE void peer_release(poold_slot *slot, size_t index)
 
 static void run(const struct job *job)
 {
-    laps_run(job);
+    if (is_exported)
+        exported_run(client, pool, job);
+    else
+        laps_run(job);
 }
 
 static void run_batch(const struct job *job)
@@ -161,6 +167,7 @@ static void fill_pool(const struct params *params)
 static const char *set_up(const struct params *params)
 {
     daemon_start(params);
+    idlers_start(params);
     if (params->full > 0)
         fill_pool(params);
     return NULL;
@@ -171,10 +178,16 @@ static void attach(const struct params *params)
     daemon_open(&client, &pool);
     if (params->neighbours)
         neighbours_visit(client);
+    is_exported = params->exported;
+    is_away = params->away;
+    if (is_away)
+        daemon_take_away();
 }
 
 static void detach(void)
 {
+    if (is_away)
+        daemon_bring_back();
     poold_disconnect(client);
 }
 

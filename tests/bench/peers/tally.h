@@ -3,7 +3,9 @@
 
 #include <stdatomic.h>
 
-#define WORKERS 2
+#include "tests/bench/peers/tail.h"
+
+#define WORKERS 2 /* of a hand-off */
 #define WARM_UP_MS 10
 #define STRETCH_NS 200000 /* between two readings of the clock, at least */
 #define MEET_LIMIT_MS 10000
@@ -14,4 +16,6 @@ struct tally {
     atomic_llong slots;
     atomic_llong waits;  /* for an answer, by the leader of a hand-off */
     atomic_llong sleeps; /* its voluntary context switches in that time */
+    atomic_llong start;  /* of a crowd's window, which lasts `ns` */
+    struct tail tail;    /* the first worker's, if it is asked for */
 };

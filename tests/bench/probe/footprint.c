@@ -6,37 +6,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "tests/bench/probe/probe.h"
 #include "tests/bench/rig/clock.h"
-#include "tests/bench/rig/daemon.h"
 
 #define SETTLE_MS 300
 #define IDLE_MS 5000
 
 /* The daemon's names for a pool's two memfds. Any other mapping counts against it. */
 static const char *const pool_mappings[] = {"/memfd:poold-slots", "/memfd:poold-ledger"};
-
-/* Each client has the first pool open and holds a slot, until this process ends. */
-static void add_clients(const struct params *params)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
-        err(1, "cannot read the limit on open files");
-    files.rlim_cur = files.rlim_max;
-    if (setrlimit(RLIMIT_NOFILE, &files) < 0)
-        err(1, "cannot raise the limit on open files");
-
-    for (long i = 0; i < params->clients; i++) {
-        poold_client *client;
-        poold_pool *pool;
-        poold_slot slot;
-        daemon_open(&client, &pool);
-        daemon_check(poold_acquire(pool, &slot, 0), "acquire");
-    }
-    clock_sleep_ms(SETTLE_MS);
-}
 
 static bool is_pool_mapping(const char *line)
 {
@@ -49,7 +27,8 @@ static bool is_pool_mapping(const char *line)
 
 double probe_memory(const struct params *params, pid_t daemon_pid)
 {
-    add_clients(params);
+    (void)params;
+    clock_sleep_ms(SETTLE_MS);
     char path[64];
     snprintf(path, sizeof(path), "/proc/%d/smaps", daemon_pid);
     FILE *file = fopen(path, "re");
@@ -102,7 +81,8 @@ static double process_cpu_ns(pid_t pid)
 
 double probe_idle(const struct params *params, pid_t daemon_pid)
 {
-    add_clients(params);
+    (void)params;
+    clock_sleep_ms(SETTLE_MS);
     int64_t start = clock_ns();
     double before = process_cpu_ns(daemon_pid);
     clock_sleep_ms(IDLE_MS);

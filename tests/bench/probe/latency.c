@@ -1,6 +1,5 @@
 /* How long a client's arrival and its death take. */
 #include <err.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -9,6 +8,7 @@
 #include "tests/bench/probe/probe.h"
 #include "tests/bench/rig/clock.h"
 #include "tests/bench/rig/daemon.h"
+#include "tests/bench/rig/idlers.h"
 #include "tests/bench/rig/process.h"
 
 #define TRIALS 15
@@ -35,39 +35,10 @@ double probe_connect(const struct params *params, pid_t daemon_pid)
     return median_of(times, TRIALS);
 }
 
-static _Noreturn void victim_main(poold_slot *slots, size_t count, int ready)
-{
-    poold_client *client;
-    poold_pool *pool;
-    daemon_open(&client, &pool);
-    daemon_check(poold_acquire_many(pool, slots, count, 0), "the victim's acquire");
-    if (write(ready, "", 1) != 1)
-        err(1, "cannot write to the parent");
-    for (;;)
-        pause();
-}
-
-/* Returns once the victim holds `count` slots. */
-static pid_t victim_start(int cpu, poold_slot *slots, size_t count)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        err(1, "cannot make a pipe");
-    pid_t victim = process_fork(cpu);
-    if (victim == 0)
-        victim_main(slots, count, ends[1]);
-    close(ends[1]);
-    char byte;
-    if (read(ends[0], &byte, 1) != 1)
-        errx(1, "the victim ended before it held the pool");
-    close(ends[0]);
-    return victim;
-}
-
 /* The clock starts at the signal: the daemon can be at work before waitpid() reports the exit. */
 static void time_kills(const struct params *params, double times[TRIALS])
 {
-    size_t count = params->slots;
+    size_t count = params->slots - params->clients * params->held;
     poold_slot *slots = calloc(count, sizeof(*slots));
     if (!slots)
         err(1, "cannot allocate %zu slots", count);
@@ -75,7 +46,7 @@ static void time_kills(const struct params *params, double times[TRIALS])
     poold_pool *pool;
     daemon_open(&client, &pool);
     for (size_t i = 0; i < TRIALS; i++) {
-        pid_t victim = victim_start(params_worker_cpu(params, 0), slots, count);
+        pid_t victim = idlers_fork(params_worker_cpu(params, 0), 1, count);
         int64_t start = clock_ns();
         kill(victim, SIGKILL);
         int result = poold_acquire_many(pool, slots, count, RECLAIM_LIMIT_MS);

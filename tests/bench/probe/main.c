@@ -4,6 +4,7 @@
 
 #include "tests/bench/probe/probe.h"
 #include "tests/bench/rig/daemon.h"
+#include "tests/bench/rig/idlers.h"
 #include "tests/bench/rig/process.h"
 
 static const struct {
@@ -11,7 +12,8 @@ static const struct {
     probe_fn *measure;
 } probes[] = {
     {"connect", probe_connect}, {"reclaim", probe_reclaim}, {"reclaim-worst", probe_reclaim_worst},
-    {"memory", probe_memory},   {"idle", probe_idle},
+    {"memory", probe_memory},   {"idle", probe_idle},       {"ping", probe_ping},
+    {"stats", probe_stats},     {"restart", probe_restart},
 };
 
 static probe_fn *probe_find(const char *shape)
@@ -29,6 +31,7 @@ int main(int argc, char **argv)
     params_parse(argc, argv, &params);
     probe_fn *measure = probe_find(params.shape);
     pid_t daemon_pid = daemon_start(&params);
+    idlers_start(&params);
     process_pin(params_worker_cpu(&params, 0));
     double figure = measure(&params, daemon_pid);
     daemon_stop();

@@ -14,6 +14,11 @@ probe_fn probe_connect;
  * median of several kills, and the slowest. */
 probe_fn probe_reclaim;
 probe_fn probe_reclaim_worst;
+/* Mean nanoseconds for a request. */
+probe_fn probe_ping;
+probe_fn probe_stats;
+/* Nanoseconds from killing a supervised daemon until an acquire that needs it has a slot. */
+probe_fn probe_restart;
 /* The daemon's resident bytes, less its pools and ledgers. */
 probe_fn probe_memory;
 /* The percentage of a CPU that the daemon uses while its clients do nothing. */

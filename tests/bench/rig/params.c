@@ -42,7 +42,10 @@ static bool params_set(struct params *params, const char *word)
         {"second_cpu", NULL, &params->second_cpu, -1, CPU_SETSIZE - 1},
         {"same_cpu", NULL, &params->same_cpu, 0, 1},
         {"ms", NULL, &params->ms, 1, INT_MAX},
-        {"processes", NULL, &params->processes, 1, 2},
+        {"processes", NULL, &params->processes, 1, PARAMS_WORKERS},
+        {"threads", NULL, &params->threads, 1, PARAMS_WORKERS},
+        {"tail", NULL, &params->tail, 0, 1},
+        {"exported", NULL, &params->exported, 0, 1},
         {"hold", NULL, &params->hold, 1, LIMIT_RELEASE_BATCH},
         {"write", NULL, &params->write, 0, 1},
         {"size", NULL, &params->size, 8, LIMIT_SLOT_SIZE},
@@ -50,6 +53,11 @@ static bool params_set(struct params *params, const char *word)
         {"full", NULL, &params->full, 0, 99},
         {"pools", NULL, &params->pools, 1, LIMIT_POOLS},
         {"clients", NULL, &params->clients, 0, LIMIT_CLIENTS},
+        {"held", NULL, &params->held, 1, LIMIT_ACQUIRE_BATCH},
+        {"separate", NULL, &params->separate, 0, 1},
+        {"open_all", NULL, &params->open_all, 0, 1},
+        {"supervise", NULL, &params->supervise, 0, 1},
+        {"away", NULL, &params->away, 0, 1},
         {"neighbours", NULL, &params->neighbours, 0, 1},
         {"depth", NULL, &params->depth, 1, LIMIT_CHANNEL_DEPTH},
         {"sleep", NULL, &params->sleep, 0, 1},
@@ -72,6 +80,8 @@ void params_parse(int argc, char **argv, struct params *out)
                            .ms = 40,
                            .shape = "cycle",
                            .processes = 1,
+                           .threads = 1,
+                           .held = 1,
                            .hold = 1,
                            .size = 4096,
                            .slots = 4096,
@@ -94,7 +104,7 @@ int params_worker_cpu(const struct params *params, int worker)
 {
     if (worker > 0 && params->second_cpu < 0)
         errx(1, "this row needs two CPUs");
-    return (int)(worker > 0 ? params->second_cpu : params->first_cpu);
+    return (int)(worker % 2 ? params->second_cpu : params->first_cpu);
 }
 
 int params_server_cpu(const struct params *params)

@@ -7,6 +7,7 @@
 #include <stddef.h>
 
 #define PARAMS_SETTINGS 16
+#define PARAMS_WORKERS 8 /* processes, and threads in each */
 
 struct params {
     const char *daemon; /* the path of poold */
@@ -18,13 +19,21 @@ struct params {
 
     const char *shape; /* which loop or probe */
     long processes;
-    long hold;  /* slots that a worker has at once */
-    long write; /* 1: store a word in each slot */
+    long threads;  /* in each process of a crowd */
+    long tail;     /* 1: time each lap or round trip by itself */
+    long exported; /* 1: poold is called through its `_at` functions */
+    long hold;     /* slots that a worker has at once */
+    long write;    /* 1: store a word in each slot */
     long size;
     long slots;
     long full; /* percent of the pool that a bystander holds */
     long pools;
-    long clients;
+    long open_all;   /* 1: a client opens every pool, and uses each once */
+    long clients;    /* idle ones; see idlers.h */
+    long held;       /* by each of those */
+    long separate;   /* 1: each is a process */
+    long supervise;  /* 1: the daemon has a keeper */
+    long away;       /* 1: and is dead while the worker runs */
     long neighbours; /* 1: the daemon also has the pools of neighbours.h */
 
     long depth;   /* of a hand-off's queues */
@@ -38,6 +47,6 @@ struct params {
 };
 
 void params_parse(int argc, char **argv, struct params *out);
-/* Ends the program if a second worker has no CPU. */
+/* Workers take the two CPUs in turn. Ends the program if a second worker has none. */
 int params_worker_cpu(const struct params *params, int worker);
 int params_server_cpu(const struct params *params);
