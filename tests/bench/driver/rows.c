@@ -198,6 +198,8 @@ const struct row rows[] = {
     {"tenfold-brokered-clients", "one brokered request, with ten times the clients",
      "pool.mode=brokered", TENFOLD_CLIENTS("poold", FLAT),
      .parts = 2, .max_rounds = FEW_ROUNDS},
+    {"tenfold-connect-clients", "connect + open, with ten times the clients",
+     "shape=connect", TENFOLD_CLIENTS("probe", FLAT), .max_rounds = 3},
     {"tenfold-reclaim-slots", "reclaiming a whole pool, with ten times the slots",
      "shape=reclaim", TENFOLD_SLOTS("probe", LINEAR), .max_rounds = 3},
     {"tenfold-reclaim-pools", "reclaiming a whole pool, with ten times the pools",
