@@ -170,7 +170,7 @@ struct geometry {
     uint32_t reserve;
 };
 
-/* Private to a process. The fields of the fast path come first. */
+/* Private to a process.  */
 struct ledger {
     struct ledger_header *header;
     struct record *records;
@@ -216,20 +216,6 @@ static inline uint64_t handle_make(const struct ledger *ledger, uint32_t index, 
 {
     return word_generation(word) * ledger->generation_unit + ledger->geometry.salt +
            ((uint64_t)index << HANDLE_POOL_BITS);
-}
-
-/* For handle_fits(). */
-static inline uint64_t handle_offset_for(const struct ledger *ledger, uint64_t wanted)
-{
-    return ledger->geometry.salt - wanted * ledger->word_scale;
-}
-
-/* In one comparison: is `word` of the handle's generation, with the tenancy that `offset` was made
- * for? Any other tenancy leaves bits where the handle has its index and pool. */
-static inline bool handle_fits(const struct ledger *ledger, uint64_t handle, uint64_t word,
-                               uint64_t offset)
-{
-    return word * ledger->word_scale + offset + (handle & ledger->index_field) == handle;
 }
 
 static inline struct record *handle_record(const struct ledger *ledger, uint64_t handle)

@@ -118,8 +118,10 @@ shared_library_is_self_contained() {
 # Every function that the header declares is exported, with a version, and nothing else is.
 libraries_export_the_header() {
     install_to_prefix
-    $CC -E -P "$prefix/include/poolclient.h" | grep -v typedef | grep -oE '\bpoold_\w+\(' |
-        tr -d '(' | sort -u >declared
+    {
+        $CC -E -P "$prefix/include/poolclient.h" | grep -v typedef | grep -oE '\bpoold_\w+\('
+        grep -oE '\bpoold_\w+_v1\b' "$prefix/include/poolclient_inline.h"
+    } | tr -d '(' | sort -u >declared
     grep -qx poold_acquire_at declared
     nm -D --defined-only "$prefix/lib/libpoolclient.so" | awk '$2 != "A" { print $3 }' >shared
     assert_equal "$(sed '/@@*POOL/d' shared)" ""

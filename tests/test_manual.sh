@@ -53,7 +53,8 @@ config_page_has_every_key() {
 
 library_page_has_every_function_and_error() {
     local page=docs/man/libpoolclient.3.scd names
-    mapfile -t names < <(nm -D --defined-only "$build/libpoolclient.so" | grep -oE 'poold_\w+')
+    mapfile -t names < <(nm -D --defined-only "$build/libpoolclient.so" | grep -oE 'poold_\w+' |
+        grep -v '_v1$') # the inline header's own
     assert_named "$(<$page)" $page 100 "${names[@]}"
     mapfile -t names < <(grep -oE 'POOLD_E_[A-Z_]+' client/include/poolclient.h | sort -u)
     assert_named "$(<$page)" $page 27 "${names[@]}"

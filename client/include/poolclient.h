@@ -235,10 +235,19 @@ int poold_release_at(poold_client *client, poold_handle handle, poold_site *site
 int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t count,
                           poold_site *site);
 
+/* In optimised 64-bit code, the common case of these three is inlined, unless POOLD_NO_INLINE is
+ * defined. The program still works with every later library. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && defined(__LP64__) && !defined(POOLD_NO_INLINE)
+#include "poolclient_inline.h"
+#define poold_acquire(...) poold_acquire_inline_(__VA_ARGS__, POOLD_HERE)
+#define poold_try_acquire(...) poold_try_acquire_inline_(__VA_ARGS__, POOLD_HERE)
+#define poold_release(...) poold_release_inline_(__VA_ARGS__, POOLD_HERE)
+#else
 #define poold_acquire(...) poold_acquire_at(__VA_ARGS__, POOLD_HERE)
 #define poold_try_acquire(...) poold_try_acquire_at(__VA_ARGS__, POOLD_HERE)
-#define poold_acquire_many(...) poold_acquire_many_at(__VA_ARGS__, POOLD_HERE)
 #define poold_release(...) poold_release_at(__VA_ARGS__, POOLD_HERE)
+#endif
+#define poold_acquire_many(...) poold_acquire_many_at(__VA_ARGS__, POOLD_HERE)
 #define poold_release_many(...) poold_release_many_at(__VA_ARGS__, POOLD_HERE)
 #define poold_acquire_with(...) poold_acquire_with_at(__VA_ARGS__, POOLD_HERE)
 #define poold_acquire_size(...) poold_acquire_size_at(__VA_ARGS__, POOLD_HERE)

@@ -9,9 +9,7 @@ ALWAYS_INLINE poold_pool *plain_pool(const poold_channel *channel, uint64_t hand
                                      const poold_site *site)
 {
     poold_pool *pool = channel->client->pools[handle_pool(handle)];
-    bool is_plain = pool && site && !channel->view.is_broadcast && !load_relaxed(pool->features) &&
-                    load_relaxed(&pool->site_is_published[site_cached_id(site)]);
-    return is_plain ? pool : NULL;
+    return !channel->view.is_broadcast && pool_is_plain(pool, site) ? pool : NULL;
 }
 
 ALWAYS_INLINE bool is_slot_of(const poold_pool *pool, uint64_t handle)
@@ -29,7 +27,8 @@ ALWAYS_INLINE bool depart(const poold_pool *pool, const struct parcel *parcel, u
     departure->index = handle_index(ledger, parcel->handle);
     departure->held = ledger_word(ledger, departure->index);
     departure->word = departure->held - SLOT_HELD + SLOT_SENDING;
-    if (!handle_fits(ledger, parcel->handle, departure->held, pool->held_offset) ||
+    if (!poold_fits_(&pool->fast, parcel->handle, parcel->handle & ledger->index_field,
+                     departure->held, pool->fast.held_offset) ||
         !ledger_swap(ledger, departure->index, departure->held, departure->word))
         return false;
     record_departure(ledger, parcel, site, departure);

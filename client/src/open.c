@@ -6,7 +6,7 @@
 #include "client/src/open.h"
 #include "client/src/pool.h"
 
-static const _Atomic uint32_t always_slow = UINT32_MAX;
+static unsigned char no_site_is_open[UINT16_MAX + 1];
 
 static size_t held_size(const poold_pool *pool)
 {
@@ -41,7 +41,29 @@ static void choose_path(poold_pool *pool)
     const poold_hooks *hooks = &pool->hooks;
     bool is_plain = pool->is_direct && !pool->is_sanitized && !hooks->create && !hooks->acquire &&
                     !hooks->release;
-    pool->features = is_plain ? &pool->ledger.header->features : &always_slow;
+    pool->fast.sites =
+        is_plain ? (const unsigned char *)pool->client->site_is_published : no_site_is_open;
+}
+
+static struct poold_fast_ fast_view(const struct ledger *ledger, uint16_t owner)
+{
+    uint64_t free = tenancy(OWNER_NONE, SLOT_FREE), held = tenancy(owner, SLOT_HELD);
+    return (struct poold_fast_){
+        .header = (void *)ledger->header,
+        .records = (char *)ledger->records,
+        .markers = (void *)ledger->markers[0],
+        .data = (char *)ledger->data,
+        .index_field = ledger->index_field,
+        .index_limit = ledger->index_limit,
+        .word_scale = ledger->word_scale,
+        .generation_unit = ledger->generation_unit,
+        .stride = ledger->geometry.stride,
+        .slot_size = ledger->geometry.slot_size,
+        .free_offset = ledger->geometry.salt - free * ledger->word_scale,
+        .held_offset = ledger->geometry.salt - held * ledger->word_scale,
+        .issue_step = word_issued(free, held) - free,
+        .free_step = free - held,
+    };
 }
 
 static int map_pool(poold_pool *pool, struct exchange *open)
@@ -85,13 +107,7 @@ static int map_pool(poold_pool *pool, struct exchange *open)
 static void publish(poold_pool *pool)
 {
     poold_client *client = pool->client;
-    pool->site_is_published = client->site_is_published;
-    pool->blank.size = pool->ledger.geometry.slot_size;
-    uint64_t free = tenancy(OWNER_NONE, SLOT_FREE), held = tenancy(client->owner, SLOT_HELD);
-    pool->free_offset = handle_offset_for(&pool->ledger, free);
-    pool->held_offset = handle_offset_for(&pool->ledger, held);
-    pool->issue_step = word_issued(free, held) - free;
-    pool->free_step = free - held;
+    pool->fast = fast_view(&pool->ledger, client->owner);
     pool->ledger.clock_offset_ms = client->clock_offset_ms;
     /* ASan keeps track of 8 bytes at a time, so it cannot tell closer slots apart. */
     pool->is_sanitized = asan_is_present() && pool->ledger.geometry.stride % 8 == 0;
@@ -131,7 +147,7 @@ static int adopt(poold_client *client, struct exchange *open, poold_pool **out)
     *out = client->pools[id];
     if (*out)
         return 0;
-    poold_pool *pool = mapping_of_zeroes(sizeof *pool, offsetof(poold_pool, lanes), sizeof *pool);
+    poold_pool *pool = mapping_of_zeroes(sizeof *pool, 0, 0);
     int error = E_SYSTEM;
     if (pool) {
         pool->client = client;

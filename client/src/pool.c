@@ -55,7 +55,7 @@ struct party pool_party(poold_pool *pool, uint16_t site)
     thread_enrol();
     return (struct party){.ledger = &pool->ledger,
                           .hooks = &hooks,
-                          .hints = pool_lane(pool, this_thread.lane_offset),
+                          .hints = pool_lane(pool, poold_lane_v1),
                           .token = marker_token(owner, this_thread.serial),
                           .owner = owner,
                           .site = site};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/src/client.h"
+#include "client/src/sites.h"
 #include "proto/quota.h"
 
 /* For the steps of the fast paths. */
@@ -15,15 +16,8 @@ enum {
 };
 
 struct poold_pool {
-    /* The fast path's. It is taken only while *features is 0, which points to the ledger's, or to a
-     * constant where the pool is brokered or this process has something more to do. */
-    const _Atomic uint32_t *features;
-    const _Atomic bool *site_is_published;
-    uint64_t free_offset; /* see handle_fits() */
-    uint64_t held_offset;
-    uint64_t issue_step; /* from a free word to ours, and back */
-    uint64_t free_step;
-    poold_slot blank;     /* the size and the tag of a slot that is acquired */
+    struct poold_fast_
+        fast; /* has no site open if the pool is brokered, or this process has more to do */
     struct ledger ledger; /* of a brokered pool, only for handles and addresses */
 
     poold_client *client;
@@ -54,7 +48,6 @@ struct poold_pool {
     _Atomic uint64_t class_from;
     _Atomic uint64_t class_epoch;
 
-    /* The kernel zeroes these in a forked child, which sends its acquires to the slow path. */
     _Alignas(ANY_PAGE) struct hints lanes[LANES];
 };
 
@@ -67,6 +60,11 @@ static inline uint32_t pool_index_of_bytes(const poold_pool *pool, const void *d
 {
     return (uint32_t)((size_t)((const uint8_t *)data - pool->ledger.data) /
                       pool->ledger.geometry.stride);
+}
+
+static inline bool pool_is_plain(const poold_pool *pool, const poold_site *site)
+{
+    return pool && site && poold_is_plain_(&pool->fast, site_cached_id(site));
 }
 
 /* 0, or the error for calling with this pool. */

@@ -14,6 +14,7 @@ ERROR_MAP(X)
 #undef X
 
 _Thread_local struct thread this_thread;
+__thread uint32_t poold_lane_v1 __attribute__((tls_model("initial-exec")));
 
 static _Atomic uint32_t lane_users[LANES];
 static _Atomic uint32_t last_serial;
@@ -23,10 +24,11 @@ static bool has_exit_key;
 static void on_thread_exit(void *value)
 {
     (void)value;
-    if (this_thread.lane_offset)
-        lane_users[this_thread.lane_offset / sizeof(struct hints)]--;
+    if (poold_lane_v1)
+        lane_users[poold_lane_v1 / sizeof(struct hints)]--;
     free(this_thread.error_buffer);
     this_thread = (struct thread){0};
+    poold_lane_v1 = 0;
 }
 
 /* At load, since making a key on first use would take a lock there. */
@@ -55,10 +57,10 @@ static uint32_t claim_lane(void)
 
 void thread_enrol(void)
 {
-    if (this_thread.lane_offset)
+    if (poold_lane_v1)
         return;
     this_thread.serial = ++last_serial;
-    this_thread.lane_offset = claim_lane() * (uint32_t)sizeof(struct hints);
+    poold_lane_v1 = claim_lane() * (uint32_t)sizeof(struct hints);
     watch_for_exit();
 }
 

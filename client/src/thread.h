@@ -1,15 +1,18 @@
-/* What the library keeps for each thread: its lane of hints in every pool, and its last error. */
+/* What the library keeps for each thread: its lane of hints in every pool (poold_lane_v1), and its
+ * last error. */
 #pragma once
 
 #include <stdint.h>
 
+#include "client/include/poolclient.h"
+#include "client/include/poolclient_inline.h"
 #include "proto/errors.h"
 
 /* Lane 0 is that of threads that have none yet, and stays empty. Further threads share lanes. */
 #define LANES 64
 
 struct thread {
-    uint32_t lane_offset; /* in bytes, from a pool's first lane */
+
     uint32_t serial;
     const char *last_error;
     char *error_buffer;

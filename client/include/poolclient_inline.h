@@ -1,0 +1,210 @@
+/* The common case of an acquire and of a release, compiled into the caller: a slot that this thread
+ * has released before, in a direct pool with nothing else to do. Every other case, and every error,
+ * goes to the library with nothing changed. poolclient.h includes this; nothing here is for
+ * programs to use.
+ *
+ * It is part of the library's ABI only as far as the gate: a client starts with its pools by id,
+ * and a pool with `sites`. A later library with another layout keeps those and the two exported
+ * names, and leaves `sites` all 0, so that programs built with this header call it instead. */
+#ifndef POOLCLIENT_INLINE_H
+#define POOLCLIENT_INLINE_H
+
+#ifndef POOLD_IN_LIBRARY
+#pragma GCC system_header /* a program's own warnings are not for this */
+#endif
+
+#define POOLD_INLINE_ static __inline__ __attribute__((__always_inline__, __artificial__))
+#define POOLD_RARELY_(condition) __builtin_expect(!!(condition), 0)
+#define POOLD_LOAD_(object, order) __atomic_load_n(object, __ATOMIC_##order)
+#define POOLD_STORE_(object, value, order) __atomic_store_n(object, value, __ATOMIC_##order)
+
+/* fast.c asserts that these are the ledger's. */
+enum {
+    POOLD_POOL_BITS_ = 12,
+    POOLD_RECORD_BITS_ = 6,
+    POOLD_MARKER_BITS_ = 4,
+    POOLD_GENERATION_SHIFT_ = 24,
+    POOLD_HELD_ = 2,
+    POOLD_MARKER_SET_ = 1,
+    POOLD_WANTED_ = 7,
+    POOLD_HINTS_ = 256,
+    POOLD_LANES_AT_ = 65536
+};
+
+struct poold_header_ {
+    uint32_t features, tick, wanted;
+};
+
+struct poold_record_ {
+    uint64_t word, acquired[2], tick, released;
+};
+
+struct poold_lane_ {
+    uint64_t hints[POOLD_HINTS_];
+    uint32_t top;
+};
+
+/* The start of a poold_pool. */
+struct poold_fast_ {
+    const unsigned char *sites; /* by id: may a call from there go this way? */
+    struct poold_header_ *header;
+    char *records;
+    uint64_t *markers;
+    char *data;
+    uint64_t index_field, index_limit, word_scale, generation_unit, stride, slot_size;
+    uint64_t free_offset, held_offset; /* see poold_fits_() */
+    uint64_t issue_step, free_step;    /* from a free word to ours, and back */
+};
+
+/* This thread's lane in every pool, in bytes from the first; 0 until it has one. */
+extern __thread uint32_t poold_lane_v1 __attribute__((__tls_model__("initial-exec")));
+/* The rest of a release that has lost its swap, or has won it and has others to tell. */
+int poold_finish_release_v1(poold_pool *pool, poold_handle handle, poold_site *site, int has_won);
+
+POOLD_INLINE_ struct poold_lane_ *poold_lane_of_(struct poold_fast_ *pool, uint32_t offset)
+{
+    return (struct poold_lane_ *)(void *)((char *)pool + POOLD_LANES_AT_ + offset);
+}
+
+/* In a forked child no site is open, and the ledger is not mapped. */
+POOLD_INLINE_ int poold_is_plain_(const struct poold_fast_ *pool, uint64_t site)
+{
+    return !POOLD_RARELY_(!POOLD_LOAD_(&pool->sites[site], RELAXED)) &&
+           !POOLD_RARELY_(POOLD_LOAD_(&pool->header->features, RELAXED));
+}
+
+/* `bits` are a handle's index, in their place. */
+POOLD_INLINE_ struct poold_record_ *poold_record_of_(const struct poold_fast_ *pool, uint64_t bits)
+{
+    return (struct poold_record_ *)(void *)(pool->records +
+                                            (bits >> (POOLD_POOL_BITS_ - POOLD_RECORD_BITS_)));
+}
+
+/* In one comparison: is `word` of the handle's generation, with the owner and state that `offset`
+ * was made for? Any other leaves bits where the handle has its index and pool. */
+POOLD_INLINE_ int poold_fits_(const struct poold_fast_ *pool, poold_handle handle, uint64_t bits,
+                              uint64_t word, uint64_t offset)
+{
+    return word * pool->word_scale + offset + bits == handle;
+}
+
+/* That the owner of a held word with no flags acted at `site`. */
+POOLD_INLINE_ uint64_t poold_evidence_(uint64_t held, uint64_t site)
+{
+    return (held << 8) + site - (POOLD_HELD_ << 8);
+}
+
+POOLD_INLINE_ int poold_swap_(struct poold_record_ *record, uint64_t from, uint64_t to)
+{
+    return !POOLD_RARELY_(!__atomic_compare_exchange_n(&record->word, &from, to, 0,
+                                                       __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));
+}
+
+POOLD_INLINE_ void poold_record_acquire_(struct poold_record_ *record, uint64_t held, uint64_t site,
+                                         uint32_t tick)
+{
+    char *evidence =
+        (char *)record->acquired + ((uint32_t)held >> (POOLD_GENERATION_SHIFT_ - 3) & 8);
+    POOLD_STORE_(&record->tick, tick, RELAXED);
+    /* Release: reports take this as proof that the tick is this holder's. */
+    POOLD_STORE_((uint64_t *)(void *)evidence, poold_evidence_(held, site), RELEASE);
+}
+
+/* What does not depend on the swap is worked out before it, since nothing overlaps with a swap. */
+POOLD_INLINE_ int poold_acquire_fast_(poold_pool *opaque, poold_slot *out, const poold_site *site)
+{
+    struct poold_fast_ *pool = (struct poold_fast_ *)(void *)opaque;
+    if (POOLD_RARELY_(!pool) || POOLD_RARELY_(!out) || POOLD_RARELY_(!site))
+        return 0;
+    uint64_t id = POOLD_LOAD_(&site->id, ACQUIRE); /* pairs with the library's naming of it */
+    if (!poold_is_plain_(pool, id))
+        return 0;
+    struct poold_lane_ *lane = poold_lane_of_(pool, poold_lane_v1);
+    uint32_t top = POOLD_LOAD_(&lane->top, RELAXED);
+    if (POOLD_RARELY_(!top--))
+        return 0;
+
+    poold_handle last = POOLD_LOAD_(&lane->hints[top % POOLD_HINTS_], RELAXED);
+    uint64_t bits = last & pool->index_field;
+    struct poold_record_ *record = poold_record_of_(pool, bits);
+    uint64_t word = POOLD_LOAD_(&record->word, SEQ_CST), held = word + pool->issue_step;
+    poold_handle handle = last + pool->generation_unit;
+    void *data = pool->data + (bits >> POOLD_POOL_BITS_) * pool->stride;
+    size_t size = pool->slot_size;
+    if (POOLD_RARELY_(!poold_fits_(pool, last, bits, word, pool->free_offset)) ||
+        !poold_swap_(record, word, held))
+        return 0;
+
+    POOLD_STORE_(&lane->top, top, RELAXED);
+    poold_record_acquire_(record, held, id, POOLD_LOAD_(&pool->header->tick, RELAXED));
+    __asm__("" : "+r"(data), "+r"(size)); /* a release gets the handle sooner from no vector */
+    out->handle = handle;
+    out->data = data;
+    out->size = size;
+    out->tag = 0;
+    return 1;
+}
+
+/* For a pool that is plain. 1 if it has done nothing; otherwise the release's result. */
+POOLD_INLINE_ int poold_release_plain_(struct poold_fast_ *pool, poold_handle handle,
+                                       poold_site *site, uint64_t id)
+{
+    uint64_t bits = handle & pool->index_field;
+    uint32_t offset = poold_lane_v1;
+    if (POOLD_RARELY_(bits >= pool->index_limit) || POOLD_RARELY_(!offset))
+        return 1;
+    struct poold_record_ *record = poold_record_of_(pool, bits);
+    uint64_t word = POOLD_LOAD_(&record->word, SEQ_CST), freed = word + pool->free_step;
+    if (POOLD_RARELY_(!poold_fits_(pool, handle, bits, word, pool->held_offset)))
+        return 1;
+
+    struct poold_lane_ *lane = poold_lane_of_(pool, offset);
+    uint32_t top = POOLD_LOAD_(&lane->top, RELAXED);
+    const uint32_t *wanted = &pool->header->wanted;
+    const uint64_t *marker = &pool->markers[bits >> (POOLD_POOL_BITS_ + POOLD_MARKER_BITS_)];
+    /* The evidence goes first: after the swap the record is not ours. A hint may be wrong. */
+    POOLD_STORE_(&record->released, poold_evidence_(word, id), RELAXED);
+    POOLD_STORE_(&lane->hints[top % POOLD_HINTS_], handle, RELAXED);
+    POOLD_STORE_(&lane->top, top + 1, RELAXED);
+    if (!poold_swap_(record, word, freed))
+        return poold_finish_release_v1((poold_pool *)(void *)pool, handle, site, 0);
+    if (POOLD_RARELY_(POOLD_LOAD_(marker, SEQ_CST) != POOLD_MARKER_SET_) ||
+        POOLD_RARELY_(POOLD_LOAD_(wanted, SEQ_CST) & POOLD_WANTED_))
+        return poold_finish_release_v1((poold_pool *)(void *)pool, handle, site, 1);
+    return 0;
+}
+
+POOLD_INLINE_ int poold_release_fast_(poold_client *client, poold_handle handle, poold_site *site)
+{
+    if (POOLD_RARELY_(!client) || POOLD_RARELY_(!site))
+        return 1;
+    /* Acquire: pairs with the store that ends an open. */
+    void *pool = POOLD_LOAD_((void **)(void *)client + handle % (1 << POOLD_POOL_BITS_), ACQUIRE);
+    uint64_t id = POOLD_LOAD_(&site->id, ACQUIRE);
+    if (POOLD_RARELY_(!pool) || !poold_is_plain_((struct poold_fast_ *)pool, id))
+        return 1;
+    return poold_release_plain_((struct poold_fast_ *)pool, handle, site, id);
+}
+
+POOLD_INLINE_ int poold_acquire_inline_(poold_pool *pool, poold_slot *out, int timeout_ms,
+                                        poold_site *site)
+{
+    return POOLD_RARELY_(!poold_acquire_fast_(pool, out, site))
+               ? poold_acquire_at(pool, out, timeout_ms, site)
+               : 0;
+}
+
+POOLD_INLINE_ int poold_try_acquire_inline_(poold_pool *pool, poold_slot *out, poold_site *site)
+{
+    return POOLD_RARELY_(!poold_acquire_fast_(pool, out, site))
+               ? poold_try_acquire_at(pool, out, site)
+               : 0;
+}
+
+POOLD_INLINE_ int poold_release_inline_(poold_client *client, poold_handle handle, poold_site *site)
+{
+    int result = poold_release_fast_(client, handle, site);
+    return POOLD_RARELY_(result > 0) ? poold_release_at(client, handle, site) : result;
+}
+
+#endif
