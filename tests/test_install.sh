@@ -99,6 +99,16 @@ headers_compile_strictly() {
     done
 }
 
+inlining_is_quiet_and_can_be_refused() {
+    install_to_prefix
+    local flags
+    flags="-std=c99 -O2 $strict $(pkg-config --cflags poolclient) -c hello.c"
+    $CC $flags -o inlined.o
+    $CC $flags -DPOOLD_NO_INLINE -o called.o
+    assert_contains "$(nm inlined.o)" poold_lane_v1
+    assert_lacks "$(nm called.o)" _v1
+}
+
 cxx_site_cache_is_private_to_a_shared_object() {
     install_to_prefix
     $CXX -O0 -shared -fPIC scoped_slot.cpp $(pkg-config --cflags --libs poolclient) -o plugin.so
@@ -171,6 +181,7 @@ run_cases \
     pkg_config_links_the_static_library \
     cmake_finds_a_moved_tree \
     headers_compile_strictly \
+    inlining_is_quiet_and_can_be_refused \
     cxx_site_cache_is_private_to_a_shared_object \
     shared_library_is_self_contained \
     libraries_export_the_header \

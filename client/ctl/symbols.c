@@ -4,6 +4,7 @@
 #include <gelf.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/ctl/field.h"
 #include "client/ctl/module.h"
@@ -144,8 +145,10 @@ static json_t *resolve(json_t *raw)
     }
     for (; scopes.count > 1; scopes.count--) {
         Dwarf_Die *inlined = &scopes.dies[scopes.count - 1];
-        json_t *frame = add_frame(frames, raw, dwarf_diename(inlined), place, NULL);
-        json_object_set_new(frame, "inlined", json_true());
+        /* The library's own frames are never shown, wherever its code ends up. */
+        if (!place.file || !strstr(place.file, "poolclient_inline.h"))
+            json_object_set_new(add_frame(frames, raw, dwarf_diename(inlined), place, NULL),
+                                "inlined", json_true());
         place = place_of_call(&unit, inlined);
     }
     const char *function = scopes.count ? dwarf_diename(&scopes.dies[0]) : NULL;

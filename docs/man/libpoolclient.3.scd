@@ -247,6 +247,9 @@ handler, and no call is safe inside one. A child of *fork*(2) must connect again
 *poold_site_of*(_file_, _line_, _function_)
 	Return a call site that lasts as long as the process.
 
+Optimised code inlines the common case of an acquire and a release, unless
+*POOLD_NO_INLINE* is defined. It works with every later library.
+
 Each call that moves a slot is a macro, which passes its source line to a function
 with one more argument. A wrapper calls these with its own caller's *POOLD_HERE*:
 
