@@ -56,6 +56,19 @@ static const char usage[] =
     "\n"
     "SIGHUP reloads the config and reopens the audit log. Watch the daemon with poolctl.\n";
 
+/* The exit status of a daemon that cannot start: `status`, if no pools depend on it. */
+static int give_up(int status)
+{
+    log_flush();
+    if (!keeper_had_state()) {
+        listener_turn_away();
+        return status;
+    }
+    /* The keeper must go on trying, or it would drop the pools; but not at full speed. */
+    sleep(1);
+    return EX_TEMPFAIL;
+}
+
 static struct options parse_options(int argc, char **argv)
 {
     static const struct option known[] = {{"config", required_argument, NULL, 'c'},
@@ -86,7 +99,7 @@ static struct options parse_options(int argc, char **argv)
         fprintf(stderr, "poold: unexpected argument \"%s\"\n",
                 text_clean(clean, sizeof clean, argv[optind]));
     fputs("Try \"poold --help\".\n", stderr);
-    exit(EXIT_USAGE);
+    exit(give_up(EXIT_USAGE));
 }
 
 static const char *choose_socket(const char *given, char buffer[SOCKET_PATH_SIZE])
@@ -203,7 +216,9 @@ static struct config *load_config(const struct options *options)
     struct config_error error;
     struct config *config =
         options->config ? config_load(options->config, &error) : config_load_default(&error);
-    if (!config)
+    if (!config && log_is_journal())
+        log_with_fields("PRIORITY=3", "%s", error.text);
+    else if (!config)
         fprintf(stderr, "%s\n", error.text);
     return config;
 }
@@ -221,32 +236,30 @@ static int check_config(const struct options *options)
     return EXIT_SUCCESS;
 }
 
-static int run(const struct options *options)
+/* `failure` may have a cause already. */
+static int run(const struct options *options, struct failure *failure)
 {
-    struct failure failure = {0};
     struct config *config = NULL;
     log_start();
-    if (!watch_signals(&failure) && !keeper_start(&failure) && (config = load_config(options))) {
+    if (!failure->code && !watch_signals(failure) && (config = load_config(options))) {
         setup_adopt(config, options->config);
-        serve(options, &failure);
+        serve(options, failure);
     }
-    if (failure.code)
-        log_with_fields("PRIORITY=3", "%s", failure.message);
+    if (failure->code)
+        log_with_fields("PRIORITY=3", "%s", failure->message);
+    if (!config || failure->code)
+        return give_up(EXIT_FAILURE);
     log_flush();
-    if (config && !failure.code)
-        return EXIT_SUCCESS;
-    if (!keeper_had_state())
-        return EXIT_FAILURE;
-    /* The keeper must go on trying, or it would drop the pools; but not at full speed. */
-    sleep(1);
-    return EX_TEMPFAIL;
+    return EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)
 {
+    struct failure failure = {0};
+    keeper_start(&failure); /* first, since any failure must know whether pools are stored */
     struct options options = parse_options(argc, argv);
     if (options.check_only)
         return check_config(&options);
     raise_fd_limit();
-    return options.supervises ? supervise(options.config, options.socket) : run(&options);
+    return options.supervises ? supervise(options.config, options.socket) : run(&options, &failure);
 }

@@ -6,7 +6,7 @@
 # ---- Inside the overlay ----
 
 leftovers() {
-    find /run/written/{usr,etc,var/lib} ! -type c \( -path '*poold*' -o -name '*poolc[lt]*' \)
+    find /run/written/{usr,etc,var/lib,var/log} ! -type c \( -path '*poold*' -o -name '*poolc[lt]*' \)
 }
 
 # No systemd runs here, so a stand-in notes what the packages' scripts ask of it.
@@ -33,7 +33,7 @@ jobs_of() {
 use_the_packages() {
     assert_equal "$(dpkg --verify poold libpoolclient1 libpoolclient-dev)" ""
     assert_lacks "$(readelf -d /usr/bin/poolctl)" PATH
-    [[ ! -e /usr/lib/sysusers.d/poold.conf ]] || getent passwd poold
+    getent passwd poold
     assert_contains "$(zcat /usr/share/man/man3/poold_acquire.3.gz)" libpoolclient
     # shellcheck disable=SC2046 # a list of flags
     cc /run/hello.c $(pkg-config --cflags --libs poolclient) -o /run/hello
@@ -46,6 +46,8 @@ life_of_the_packages() {
     mock_systemd
     jobs=$(jobs_of --install /run/*.deb)
     [[ $jobs == start*poold.service* && -L $wanted ]] || fail "not enabled and started: $jobs"
+    [[ $jobs == *poold.socket* && -L /etc/systemd/system/sockets.target.wants/poold.socket ]] ||
+        fail "the socket is not enabled and started: $jobs"
     assert_lacks "$jobs" metrics
     assert_contains "$(leftovers)" /usr/bin/poolctl
     use_the_packages
@@ -55,9 +57,9 @@ life_of_the_packages() {
     assert_equal "$(grep -v '^start ' <<<"$jobs")" "try-restart poold.service"
     grep -qx "# mine" /etc/poold/poold.conf
 
-    mkdir /var/lib/poold-metrics
+    mkdir /var/lib/poold-metrics /var/log/poold
     jobs=$(jobs_of --remove poold)
-    [[ $jobs == stop*poold.service* ]] || fail "not stopped: $jobs"
+    [[ $jobs == stop*poold.service* && $jobs == *poold.socket* ]] || fail "not stopped: $jobs"
     grep -qx "# mine" /etc/poold/poold.conf
     dpkg --purge poold libpoolclient-dev libpoolclient1
     assert_equal "$(leftovers)" ""

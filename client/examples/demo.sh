@@ -9,6 +9,7 @@ here=$(dirname "$0")
 PATH=$build:$build/examples:$PATH
 folder=$(mktemp -d /tmp/poold-demo.XXXXXX)
 export POOLD_SOCKET="$folder/poold.sock"
+unset NOTIFY_SOCKET
 unset POOLD_CLIENT_NAME POOLD_ON_MISUSE
 daemon=
 holder=

@@ -183,6 +183,16 @@ void listener_set_mode(mode_t mode)
         log_line("cannot change the mode of %s: %s", address.sun_path, strerror(errno));
 }
 
+void listener_turn_away(void)
+{
+    bool was_ours = false;
+    int inherited = keeper_take_listener(&was_ours);
+    if (inherited < 0 || was_ours || fcntl(inherited, F_SETFL, O_NONBLOCK) < 0)
+        return;
+    for (int i = 0, fd; i < SOMAXCONN && (fd = accept(inherited, NULL, NULL)) >= 0; i++)
+        close(fd);
+}
+
 void listener_stop(void)
 {
     struct stat status;

@@ -12,5 +12,8 @@ int listener_prepare(const char *path, struct failure *failure);
 int listener_start(mode_t mode, struct failure *failure);
 const char *listener_path(void);
 void listener_set_mode(mode_t mode);
+/* For a daemon that cannot start: hangs up on the clients that wait at a socket unit's socket, for
+ * whom systemd would start it again and again. */
+void listener_turn_away(void);
 /* Removes the socket, if it is still ours and no keeper has it. */
 void listener_stop(void);

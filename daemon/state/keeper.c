@@ -61,8 +61,9 @@ static bool inherit(int fd, const char *name)
         return true;
     }
     if (number == KEPT_NUMBERS) {
-        log_line("descriptor %d, \"%s\", is neither a Unix stream socket nor the daemon's", fd,
-                 name);
+        /* Not log_line(), whose thread would start before signals are blocked. */
+        fprintf(stderr, "poold: descriptor %d is neither a Unix stream socket nor the daemon's\n",
+                fd);
         return true;
     }
     if (!inherited && !(inherited = calloc(KEPT_NUMBERS, sizeof *inherited)))

@@ -1,6 +1,7 @@
 #include "daemon/supervisor/supervise.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -16,7 +17,9 @@
 #include "daemon/supervisor/shelf.h"
 #include "proto/clock.h"
 
-#define WATCHDOG_US "30000000"
+#define WATCHDOG_US 30000000
+#define WATCHDOG_LEAST_US 10000
+#define WATCHDOG_MOST_US (INT64_C(86400) * 1000000)
 /* Silence is counted in short sleeps, so that a container that was frozen is not found hung. */
 #define WATCHDOG_BEATS 10
 #define PAUSE_MS 1000
@@ -121,6 +124,18 @@ static void beat(struct supervisor *self)
     kill(self->daemon, SIGKILL);
 }
 
+static int64_t watchdog_limit_us(void)
+{
+    const char *given = getenv("WATCHDOG_USEC");
+    char *end = NULL;
+    int64_t limit_us = given ? strtoll(given, &end, 10) : WATCHDOG_US;
+    if (!given || (!*end && limit_us >= WATCHDOG_LEAST_US && limit_us <= WATCHDOG_MOST_US))
+        return limit_us;
+    fprintf(stderr, "poold: $WATCHDOG_USEC is not a number from %d to %" PRId64 "; using %d\n",
+            WATCHDOG_LEAST_US, WATCHDOG_MOST_US, WATCHDOG_US);
+    return WATCHDOG_US;
+}
+
 static bool prepare(struct supervisor *self, const char *config, const char *socket)
 {
     const char **next = self->arguments;
@@ -133,13 +148,12 @@ static bool prepare(struct supervisor *self, const char *config, const char *soc
         *next++ = "--socket";
         *next = socket;
     }
-    const char *given = getenv("WATCHDOG_USEC");
-    long long limit_us = given ? strtoll(given, NULL, 10) : 0;
-    bool is_usable = limit_us >= 1000 * WATCHDOG_BEATS && limit_us <= INT64_C(86400) * 1000000;
-    self->beat_ms =
-        (int)((is_usable ? limit_us : strtoll(WATCHDOG_US, NULL, 10)) / 1000 / WATCHDOG_BEATS);
+    char limit[24];
+    int64_t limit_us = watchdog_limit_us();
+    snprintf(limit, sizeof limit, "%" PRId64, limit_us);
+    self->beat_ms = (int)(limit_us / 1000 / WATCHDOG_BEATS);
     return readlink("/proc/self/exe", self->program, sizeof self->program - 1) > 0 &&
-           (is_usable || setenv("WATCHDOG_USEC", WATCHDOG_US, 1) == 0);
+           setenv("WATCHDOG_USEC", limit, 1) == 0;
 }
 
 int supervise(const char *config, const char *socket)

@@ -78,6 +78,8 @@ int testing_setup(void **state)
     unsetenv("POOLD_SOCKET");
     unsetenv("POOLD_CLIENT_NAME");
     unsetenv("POOLD_ON_MISUSE");
+    unsetenv("NOTIFY_SOCKET");
+    unsetenv("WATCHDOG_USEC");
     alarm(WATCHDOG_SECONDS);
     failed = false;
     fds_at_setup = procfs_count_fds(getpid());

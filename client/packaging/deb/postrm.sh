@@ -7,7 +7,7 @@ if [ "$1" = purge ]; then
         deb-systemd-helper purge @UNITS@ >/dev/null || true
     fi
     rm -f "$DPKG_ROOT/etc/systemd/system/timers.target.wants/poold-metrics.timer"
-    rm -rf "$DPKG_ROOT/var/lib/poold-metrics"
+    rm -rf "$DPKG_ROOT/var/lib/poold-metrics" "$DPKG_ROOT/var/log/poold"
 fi
 
 if [ "$1" = remove ] && [ -z "$DPKG_ROOT" ] && [ -d /run/systemd/system ]; then
