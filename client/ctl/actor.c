@@ -17,7 +17,8 @@ static const struct {
 
 static bool names_client(const json_t *actor)
 {
-    return field_has(actor, "client") || field_has(actor, "client_id");
+    return field_has(actor, "client") || field_has(actor, "client_id") ||
+           field_is(actor, "missing", "hidden");
 }
 
 struct phrase actor_who(const json_t *actor)

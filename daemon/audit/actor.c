@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/audit/privacy.h"
 #include "daemon/channel/channel.h"
 #include "daemon/clients/owners.h"
 #include "proto/clock.h"
@@ -175,19 +176,21 @@ void put_holders(struct writer *writer, const char *key, const struct tally *tal
     put_end(writer);
 }
 
-const char *holders_text(const struct tally *tally, char *out, size_t size)
+const char *holders_text(const struct tally *tally, const struct client *viewer, char *out,
+                         size_t size)
 {
-    char site[SITE_TEXT_SIZE];
+    char site[SITE_TEXT_SIZE], who[CLIENT_TEXT_SIZE];
     size_t length = 0;
     out[0] = '\0';
     for (size_t i = 0; i < tally->count && i < HOLDERS_IN_TEXT && length < size; i++) {
         const struct group *group = &tally->groups[i];
         const struct client *client = owners_find(trace_owner(group->who));
         length += (size_t)snprintf(
-            out + length, size - length, "%s%" PRIu32 " %s in \"%s\", from %s (pid %d) at %s%s",
+            out + length, size - length, "%s%" PRIu32 " %s in \"%s\", from %s at %s%s",
             i ? "; " : "", group->count, slot_state_name(group->state), group->pool->name,
-            client ? client_name(client) : "a departed client", client ? (int)client->pid : 0,
-            site_text(client, trace_site(group->who), site),
+            privacy_client_text(client, viewer, who),
+            privacy_hides(client, viewer) ? "a hidden site"
+                                          : site_text(client, trace_site(group->who), site),
             i + 1 == HOLDERS_IN_TEXT && tally->count > HOLDERS_IN_TEXT ? "; and more" : "");
     }
     return out;

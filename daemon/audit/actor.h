@@ -27,4 +27,5 @@ uint32_t shown_index(const struct pool *pool, uint64_t handle);
 /* Returns `out`, or "not recorded". */
 const char *site_text(const struct client *client, uint16_t site, char out[SITE_TEXT_SIZE]);
 /* "3 by camera (pid 40) at a.c:8, ...", cut to fit. Returns `out`. */
-const char *holders_text(const struct tally *tally, char *out, size_t size);
+const char *holders_text(const struct tally *tally, const struct client *viewer, char *out,
+                         size_t size);

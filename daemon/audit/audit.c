@@ -226,6 +226,7 @@ void audit_tell(const struct event_draft *draft, struct writer *keys)
     }
     if (draft->client) {
         body->client_id = draft->client->id;
+        body->client_uid = draft->client->uid;
         body->client_name = strdup(client_name(draft->client));
     }
     if (body->fields && body->summary) {

@@ -70,6 +70,7 @@ static void save(struct event_entry *entry)
     put_uint(&record, "pool_serial", body->pool_serial);
     put_uint(&record, "slot", body->slot);
     put_uint(&record, "client_id", body->client_id);
+    put_uint(&record, "client_uid", body->client_uid);
     put_text(&record, "client", body->client_name);
     put_stored_fields(&record, body->fields);
     store_save(&entry->record, STORED_EVENT, &record, NULL);
@@ -90,6 +91,7 @@ int history_restore(void *block, struct reader record)
     body->pool_serial = get_uint(record, "pool_serial", 0, UINT64_MAX, 0);
     body->slot = (uint32_t)get_uint(record, "slot", 0, UINT32_MAX, UINT32_MAX);
     body->client_id = get_uint(record, "client_id", 0, UINT64_MAX, 0);
+    body->client_uid = (uint32_t)get_uint(record, "client_uid", 0, UINT32_MAX, UINT32_MAX);
     body->client_name = get_text(record, "client", name, sizeof name) ? strdup(name) : NULL;
     struct event_entry entry = {get_uint(record, "seq", 1, INT64_MAX, 1),
                                 get_int(record, "time_ms", 0, INT64_MAX, 0),

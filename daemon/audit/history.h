@@ -14,6 +14,7 @@ struct event_body {
     uint64_t pool_serial;
     uint32_t slot; /* or NO_SLOT */
     uint64_t client_id;
+    uint32_t client_uid;
     char *client_name; /* NULL: none */
     char *summary;     /* for the daemon's log */
     char *log_fields;  /* for systemd's journal; or NULL */

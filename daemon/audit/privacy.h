@@ -5,7 +5,15 @@
 
 #include <sys/types.h>
 
+#include "daemon/clients/client.h"
 #include "proto/writer.h"
+
+#define CLIENT_TEXT_SIZE 320
+
+/* For error messages, which no filter sees. `client` is NULL if it has departed. */
+bool privacy_hides(const struct client *client, const struct client *viewer);
+const char *privacy_client_text(const struct client *client, const struct client *viewer,
+                                char out[CLIENT_TEXT_SIZE]);
 
 /* Starts `shown`, and copies the reply into it. */
 void privacy_filter(const struct writer *reply, uid_t viewer, struct writer *shown);

@@ -112,7 +112,9 @@ int access_check_new_pool(const struct client *client, const struct pool_setting
                     client->uid);
     if (settings->lock || settings->huge_pages)
         return client_check_admin(client, settings->lock ? "lock" : "huge_pages", failure);
-    if (settings->reserve * settings->stride > USER_ADDRESS_SPACE)
+    if (settings->size_class && pool_settings_is_given(settings, POOL_KEY_SIZE_CLASS))
+        return client_check_admin(client, "size_class", failure);
+    if (settings->reserve > USER_ADDRESS_SPACE / settings->stride)
         return fail(failure, E_LIMIT,
                     "a user's pool may reserve %s; give it a smaller reserve or max_slots",
                     text_bytes(sizes[0], USER_ADDRESS_SPACE));

@@ -6,6 +6,7 @@
 
 #include "daemon/audit/audit.h"
 #include "daemon/audit/history.h"
+#include "daemon/clients/access.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 
@@ -18,6 +19,9 @@ struct filter {
     int64_t since_ms;
     uint64_t after;
     bool has_after;
+    /* Or NO_USER for all. Dropping the rest only from the reply would leave its timing and its
+     * paging to tell what names other users' clients have. */
+    uid_t uid;
 };
 
 struct reading {
@@ -34,6 +38,7 @@ static bool matches(const struct filter *filter, const struct event_entry *entry
 {
     const struct event_body *body = entry->body;
     return entry->seq > filter->after && entry->time_ms >= filter->since_ms &&
+           (filter->uid == NO_USER || (body->client_name && body->client_uid == filter->uid)) &&
            (!*filter->pool || strcmp(filter->pool, body->pool) == 0) &&
            (!*filter->event || strcmp(filter->event, body->event) == 0) &&
            (!*filter->client ||
@@ -139,7 +144,8 @@ static int check_event(const char *name, struct failure *failure)
 
 int method_audit(struct call *call)
 {
-    struct filter filter = {.has_after = get_object(call->args, "after")};
+    struct filter filter = {.has_after = get_object(call->args, "after"),
+                            .uid = client_is_admin(call->client) ? NO_USER : call->client->uid};
     get_text(call->args, "pool", filter.pool, sizeof filter.pool);
     get_text(call->args, "event", filter.event, sizeof filter.event);
     get_text(call->args, "client", filter.client, sizeof filter.client);

@@ -83,11 +83,12 @@ static void put_counts(struct writer *writer, const struct channel *channel)
     put_uint(writer, "purged", channel->purged);
 }
 
-static void put_pools(struct writer *writer, const struct channel *channel)
+static void put_pools(struct writer *writer, const struct channel *channel, struct client *viewer)
 {
     put_array(writer, "pools");
     list_for_each(struct pool, pool, &live_pools, link) {
-        if (!channel_carries(channel, pool) || writer->size > REPLY_BYTES)
+        if (!channel_carries(channel, pool) || !access_sees_pool(viewer, pool) ||
+            writer->size > REPLY_BYTES)
             continue;
         put_map(writer, NULL);
         put_text(writer, "name", pool->name);
@@ -119,7 +120,7 @@ int method_channels(struct call *call)
         put_text(result, "readers", access_list_text(&channel->settings.readers));
         put_int(result, "age_ms", clock_ms() - channel->created_at);
         put_counts(result, channel);
-        put_pools(result, channel);
+        put_pools(result, channel, call->client);
         put_endpoints(result, channel, true);
         put_endpoints(result, channel, false);
         put_end(result);

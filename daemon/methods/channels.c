@@ -104,9 +104,6 @@ static int join(struct call *call, struct channel *channel, const struct opening
                                                ? channel->settings.when_full
                                                : (enum when_full)how->when_full,
                               .wants_no_sender = how->wants_no_sender};
-    if (how->mode != NOT_GIVEN && how->mode != is_broadcast)
-        return fail(call->failure, E_CONFLICT, "channel \"%s\" exists as a %s", channel->name,
-                    is_broadcast ? "broadcast" : "queue");
     /* A subscriber's limits are its own. A queue has one pair, which is the last that was given. */
     bool sets_limits = is_broadcast ? made && wanted.sends : true;
     bool changes_limits =
@@ -116,6 +113,9 @@ static int join(struct call *call, struct channel *channel, const struct opening
                                                                              : RIGHT_READ,
                              call->failure))
         return call->failure->code;
+    if (how->mode != NOT_GIVEN && how->mode != is_broadcast)
+        return fail(call->failure, E_CONFLICT, "channel \"%s\" exists as a %s", channel->name,
+                    is_broadcast ? "broadcast" : "queue");
     if (channel_check_depth(channel, wanted.depth, call->failure) ||
         (how->wants_memory && add_descriptors(call, channel, how->receipt)))
         return call->failure->code;

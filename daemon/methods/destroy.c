@@ -8,6 +8,7 @@
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
 #include "daemon/audit/findings.h"
+#include "daemon/audit/privacy.h"
 #include "daemon/clients/access.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
@@ -142,12 +143,14 @@ static void retire(struct destruction *destruction)
     end_retirement(destruction);
 }
 
-static int check_unpinned(const struct pool *pool, struct failure *failure)
+static int check_unpinned(const struct pool *pool, const struct client *viewer,
+                          struct failure *failure)
 {
+    char who[CLIENT_TEXT_SIZE];
     list_for_each(struct member, member, &pool->members, in_pool)
         if (member->pinned)
-            return fail(failure, E_BUSY, "pool \"%s\" is pinned by %s (pid %d)", pool->name,
-                        client_name(member->client), (int)member->client->pid);
+            return fail(failure, E_BUSY, "pool \"%s\" is pinned by %s", pool->name,
+                        privacy_client_text(member->client, viewer, who));
     return 0;
 }
 
@@ -158,9 +161,9 @@ static void counted(struct census *census)
     char holders[HOLDERS_TEXT_SIZE];
     if (census->tally.count)
         fail(&failure, E_BUSY, "slots are in use: %s",
-             holders_text(&census->tally, holders, sizeof holders));
+             holders_text(&census->tally, destruction->pending.client, holders, sizeof holders));
     for (size_t i = 0; i < destruction->targets.pool_count && !failure.code; i++)
-        check_unpinned(destruction->targets.pools[i], &failure);
+        check_unpinned(destruction->targets.pools[i], destruction->pending.client, &failure);
     census_free(census);
     if (failure.code)
         wait_or_give_up(destruction, &failure);

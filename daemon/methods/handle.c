@@ -29,14 +29,14 @@ static int release_one(struct client *client, struct deed *deed, uint64_t handle
     struct group lost = {0};
     if ((destroyed || leaked) && slot_verify(&party, handle, &word) == 0)
         lost = group_of_slot(pool, index, word, clock_tick());
-    if (destroyed && lost.pool)
+    struct member *member = member_find(client, pool);
+    if (destroyed && lost.pool && member && !member->read_only)
         store_relaxed(&pool->ledger.annexes[index].marks, 0);
     deed_depart(deed, STEP_RELEASE, &party, &(struct parcel){.handle = handle});
     int error = slot_release(&party, handle, deed->delay_ms);
     lost.count = 1;
     if (leaked && lost.pool && !error)
         leaks_record_abandoned(&lost);
-    struct member *member = member_find(client, pool);
     if (member && member->direct && !error)
         pool_note_taken_back(pool);
     if (member && !destroyed && !ledger_is_reference(&pool->ledger, index))
@@ -230,7 +230,7 @@ int method_apply(struct call *call)
 int method_created(struct call *call)
 {
     struct held held;
-    if (argument_held(call, &held))
+    if (argument_held(call, &held) || require_writer(call, held.pool))
         return call->failure->code;
     store_relaxed(&held.pool->ledger.annexes[held.index].marks, MARK_CREATED);
     return 0;

@@ -89,7 +89,7 @@ static void closed_if_empty(struct census *census)
     struct failure failure;
     if (census->tally.count) {
         fail(&failure, E_BUSY, "this client still holds slots: %s",
-             holders_text(&census->tally, holders, sizeof holders));
+             holders_text(&census->tally, query->pending.client, holders, sizeof holders));
         stay_open(query, pool, &failure);
         return;
     }

@@ -1,7 +1,7 @@
 /* The protocol's methods. docs/protocol*.md describe them. */
 #pragma once
 
-#include "daemon/net/call.h"
+struct call;
 
 enum {
     AFTER_HELLO = 1,
@@ -58,7 +58,7 @@ enum {
     X(clear_leaks, ADMIN)                   \
     X(create, 0)                            \
     X(destroy, REMOVES)                     \
-    X(set, ADMIN)                           \
+    X(set, 0)                               \
     X(reload, ADMIN)                        \
     X(reclaim, ADMIN)
 

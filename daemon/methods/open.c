@@ -154,13 +154,16 @@ static struct pool *find_or_make(struct call *call, const char *key, bool *made)
         fail(call->failure, E_INVALID, "pool \"%s\": %s", name, cause.text);
         return NULL;
     }
-    if (access_check_new_pool(call->client, &settings, call->failure) ||
-        !(pool = pool_create(name, &settings, call->failure)))
+    if (access_check_new_pool(call->client, &settings, call->failure))
+        return NULL;
+    if (!client_is_admin(call->client)) { /* or others' slots could come from it */
+        settings.size_class = false;
+        settings.given |= UINT64_C(1) << POOL_KEY_SIZE_CLASS;
+    }
+    if (!(pool = pool_create(name, &settings, call->failure)))
         return NULL;
     pool->ephemeral = ephemeral;
     pool->maker = call->client->uid;
-    pool->settings.size_class &=
-        client_is_admin(call->client); /* or others' slots could come from it */
     *made = true;
     audit_admin(call->client, pool, "create", "%s%s", text, ephemeral ? " ephemeral" : "");
     return pool;

@@ -59,14 +59,14 @@ int resizing_reply_at(struct call *call, struct pool *pool, uint32_t slots)
     return submit(call, pool, (struct order){.kind = ORDER_GROW_TO, .slots = slots}, false);
 }
 
-/* The pool, if the caller has it open for writing or is an administrator. */
-static struct pool *argument_own_pool(struct call *call, const char *action, bool changes)
+/* The pool. For a change, the caller must have it open for writing, or the right to. */
+static struct pool *argument_own_pool(struct call *call, bool changes)
 {
     struct pool *pool = argument_pool(call, call->args);
     if (pool && pool->closing)
         fail(call->failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
-    else if (pool && !member_find(call->client, pool))
-        client_check_admin(call->client, action, call->failure);
+    else if (pool && changes && !member_find(call->client, pool))
+        access_check_pool(call->client, pool, RIGHT_WRITE, call->failure);
     else if (pool && changes && !client_is_admin(call->client))
         require_writer(call, pool);
     return call->failure->code ? NULL : pool;
@@ -76,7 +76,7 @@ int method_prewarm(struct call *call)
 {
     get_required(call->args, "slots");
     uint32_t slots = (uint32_t)get_uint(call->args, "slots", 0, LIMIT_SLOTS, 0);
-    struct pool *pool = argument_own_pool(call, "prewarm", slots > 0);
+    struct pool *pool = argument_own_pool(call, slots > 0);
     if (!pool)
         return call->failure->code;
     if (slots > pool->extent.count && !member_find(call->client, pool))
@@ -91,7 +91,7 @@ int method_shrink(struct call *call)
     bool spares = get_bool(call->args, "spare_created");
     if (by && get_object(call->args, "to"))
         return fail(call->failure, E_INVALID, "give \"by\" or \"to\", not both");
-    struct pool *pool = argument_own_pool(call, "shrink", true);
+    struct pool *pool = argument_own_pool(call, true);
     struct deed *deed = deed_begin(call, 0);
     if (!pool || !deed)
         return call->failure->code;

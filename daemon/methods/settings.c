@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "daemon/audit/audit.h"
+#include "daemon/audit/findings.h"
 #include "daemon/clients/access.h"
 #include "daemon/config/reader.h"
 #include "daemon/machine.h"
@@ -134,8 +135,22 @@ static int set_pool(struct call *call, struct pool *pool, struct reader given)
     return resizing_reply_at(call, pool, keys >> POOL_KEY_SLOTS & 1 ? (uint32_t)settings.slots : 0);
 }
 
+/* A pool's maker may change who uses it, and nothing that would change what it is charged. */
+static bool sets_own_lists(struct call *call)
+{
+    struct reader given = get_map(call->args, "settings");
+    const struct pool *pool =
+        get_object(call->args, "pool") ? argument_any_pool(call, call->args) : NULL;
+    uint32_t lists = !!get_object(given, "writers") + !!get_object(given, "readers");
+    return pool && pool->maker == call->client->uid && given.map &&
+           given.map->via.map.size == lists;
+}
+
 int method_set(struct call *call)
 {
+    if (!client_is_admin(call->client) && !sets_own_lists(call))
+        return client_check_admin(call->client, "set", call->failure);
+    findings_collect_all();
     struct reader given = get_map(call->args, "settings");
     if (!call->failure->code && (!given.map || !given.map->via.map.size))
         return fail(call->failure, E_INVALID, "\"settings\" must have a key and a value");
