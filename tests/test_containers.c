@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -10,7 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/support/frames.h"
+#include "tests/support/life_scene.h"
+#include "tests/support/users.h"
 
 #define NOBODY 65534
 
@@ -149,6 +151,80 @@ static void root_among_unprivileged_clients_changes_nothing_for_them(void **mode
     daemon_stop(daemon);
 }
 
+/* Leaves the process nothing but the socket's folder, as /run, and makes it that person's. */
+static const struct daemon *enter_bare_container(const struct daemon *outside, struct person person)
+{
+    static const struct daemon inside = {.socket = "/run/poold.sock"};
+    const char *root = text_of("%s/root", outside->folder);
+    enter_container();
+    require(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
+    require(mount("root", root, "tmpfs", 0, "size=64k,mode=755") == 0 && chdir(root) == 0);
+    require(mkdir("run", 0755) == 0 && mount(outside->folder, "run", NULL, MS_BIND, NULL) == 0);
+    require(chroot(".") == 0 && access("/proc", F_OK) < 0);
+    person_become(person);
+    return &inside;
+}
+
+static void produce_in_a_container(struct child *parent, void *daemon)
+{
+    struct user user = frames_open(enter_bare_container(daemon, WRITER), "producer");
+    poold_channel *line;
+    poold_handle ticket;
+    assert_ok(poold_channel_open(user.client, "line", POOLD_SEND, &line));
+    assert_ok(poold_offer(user.client, frames_take(user, 't').handle, FRAME_SIZE, &ticket));
+    child_post(parent, ticket);
+    for (int fill = 0; fill < 50; fill++) {
+        poold_slot slot = life_wait(user);
+        memset(slot.data, fill, slot.size);
+        assert_ok(poold_send_slot(line, &slot, AWAIT_MS));
+    }
+    poold_disconnect(user.client);
+    child_post(parent, 0);
+}
+
+static void consume_in_a_container(struct child *parent, void *daemon)
+{
+    poold_client *client = daemon_connect(enter_bare_container(daemon, READER), "consumer");
+    poold_channel *line;
+    poold_slot slot;
+    assert_ok(poold_channel_open(client, "line", POOLD_RECV, &line));
+    for (int fill = 0; fill < 50; fill++) {
+        assert_ok(poold_recv(line, &slot, AWAIT_MS));
+        assert_filled(&slot, fill);
+        assert_ok(poold_release(client, slot.handle));
+    }
+    assert_ok(poold_claim(client, child_take(parent), &slot));
+    assert_filled(&slot, 't');
+    child_post(parent, 0);
+    child_linger();
+}
+
+static void try_privileged_namespaces(struct child *parent, void *context)
+{
+    (void)context;
+    child_post(parent, unshare(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET) == 0);
+}
+
+static void containers_of_other_users_need_only_the_sockets_folder(void **mode)
+{
+    if (!child_take(child_start(try_privileged_namespaces, NULL)))
+        skip();
+    struct daemon *daemon = users_daemon(
+        frames_config(*mode, 4, SHARED_LISTS "offer_ttl = 1h\n[channel line]\n" SHARED_LISTS));
+    require(mkdir(text_of("%s/root", daemon->folder), 0755) == 0);
+    struct child *producer = child_start(produce_in_a_container, daemon);
+    struct child *consumer = child_start(consume_in_a_container, daemon);
+    child_post(consumer, child_take(producer));
+    child_take(producer);
+    child_take(consumer);
+    child_kill(consumer);
+    AWAIT(report_count(daemon, "leak") == 1);
+    json_t *leak = value_only(report_events(daemon, "leak"));
+    assert_int_at(leak, "uid", READER.uid);
+    assert_int_at(leak, "sent.uid", WRITER.uid);
+    life_finish(daemon, NULL);
+}
+
 /* Gives this process, and no other, a /dev/shm of 64 MiB. */
 static bool mount_small_shm(void)
 {
@@ -211,6 +287,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(clients_that_are_all_process_one_are_told_apart),
         TEST_BOTH_MODES(a_daemon_that_sees_no_pids_still_knows_who_is_gone),
         TEST_BOTH_MODES(root_among_unprivileged_clients_changes_nothing_for_them),
+        TEST_BOTH_MODES(containers_of_other_users_need_only_the_sockets_folder),
         TEST(a_pool_may_be_larger_than_dev_shm_and_leaves_nothing_there),
     };
     return RUN_TESTS(tests, argc, argv);

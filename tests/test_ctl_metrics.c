@@ -80,6 +80,47 @@ static void figures_are_the_daemons(void **state)
     daemon_stop(daemon);
 }
 
+static void wait_for_a_slot(struct child *parent, void *daemon)
+{
+    (void)parent;
+    struct user user = frames_open(daemon, "waiter");
+    poold_slot slot;
+    assert_error(poold_acquire(user.pool, &slot, 50), POOLD_E_EXHAUSTED);
+    child_post(parent, 0);
+    assert_ok(poold_acquire(user.pool, &slot, AWAIT_MS));
+    assert_ok(poold_release(user.client, slot.handle));
+    poold_disconnect(user.client);
+}
+
+static void waits_and_the_oldest_hold_are_measured(void **mode)
+{
+    int64_t start = now_ms();
+    struct daemon *daemon = frames_start(*mode, 2, "");
+    struct ctl_holder camera = ctl_hold(daemon, "camera", "frames", 2);
+    assert_int_equal(frames_stat(daemon, "waits"), 0);
+    assert_int_equal(frames_stat(daemon, "waited_ms"), 0);
+    struct child *waiter = child_start(wait_for_a_slot, daemon);
+    child_take(waiter);
+    AWAIT(frames_stat(daemon, "waiters") == 1);
+    int64_t waiting_since = now_ms();
+    assert_int_equal(frames_stat(daemon, "waits"), 1);
+    AWAIT(now_ms() - waiting_since > 100 && frames_stat(daemon, "oldest_hold_ms") >= 200);
+    int64_t oldest = sample(CTL_TEXT(daemon, "metrics"), "poold_pool_oldest_hold_seconds" FRAMES);
+    assert_in_range(oldest, 200, now_ms() - start + 100);
+
+    assert_ok(poold_keep(camera.client, camera.slots[1].handle));
+    assert_ok(poold_release(camera.client, camera.slots[0].handle));
+    child_join(waiter);
+    const char *text = CTL_TEXT(daemon, "metrics");
+    assert_int_equal(sample(text, "poold_pool_waits_total" FRAMES), 2000);
+    assert_int_equal(sample(text, "poold_pool_oldest_hold_seconds" FRAMES), 0);
+    int64_t waited = sample(text, "poold_pool_wait_seconds_total" FRAMES);
+    assert_in_range(waited, 100, now_ms() - start);
+    assert_int_equal(frames_stat(daemon, "waited_ms"), waited);
+    poold_disconnect(camera.client);
+    daemon_stop(daemon);
+}
+
 static size_t count_files(const char *folder)
 {
     glob_t found = {0};
@@ -140,6 +181,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         TEST_BOTH_MODES(figures_are_the_daemons),
+        TEST_BOTH_MODES(waits_and_the_oldest_hold_are_measured),
         TEST(the_output_is_replaced_in_one_step),
         TEST(a_failed_write_changes_nothing),
     };

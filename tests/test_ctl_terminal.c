@@ -7,6 +7,7 @@
 #include "tests/support/await.h"
 #include "tests/support/ctl_tool.h"
 #include "tests/support/terminal.h"
+#include "tests/support/users.h"
 
 #define CONFIG                                                  \
     "[pool spare]\nslot_size = 1M\nslots = 0\nmax_slots = 64\n" \
@@ -121,6 +122,25 @@ static void top_outlives_the_daemon(void **state)
     daemon_stop(daemon);
 }
 
+static void top_keeps_its_holders_and_events_across_a_restart(void **state)
+{
+    (void)state;
+    struct daemon *daemon = supervised_start(CONFIG);
+    struct ctl_holder camera = ctl_hold(daemon, "camera", "frames", 3);
+    struct terminal *top = start_top(daemon, NULL);
+    CTL_TEXT(daemon, "create", "before", "slot_size=64", "slots=1");
+    terminal_await(top, "admin action in pool \"before\"");
+    supervised_restart(daemon);
+    CTL_TEXT(daemon, "create", "after", "slot_size=64", "slots=1");
+    int pid = (int)value_int(report(daemon, "ping", NULL), "pid");
+    terminal_await(top, text_of("^poold .*\\(pid %d\\)(.*\n)+camera +[0-9]+ +frames +3 (.*\n)+"
+                                ".*EVENT\n.*\"after\".*\n.*\"before\".*\n\n",
+                                pid));
+    quit(top);
+    poold_disconnect(camera.client);
+    daemon_stop(daemon);
+}
+
 static void top_ends_on_a_signal_or_a_hangup(void **state)
 {
     (void)state;
@@ -223,6 +243,7 @@ int main(int argc, char **argv)
         TEST(top_shows_usage_rates_holders_and_events),
         TEST(top_follows_a_resize_and_scrolls),
         TEST(top_outlives_the_daemon),
+        TEST(top_keeps_its_holders_and_events_across_a_restart),
         TEST(top_ends_on_a_signal_or_a_hangup),
         TEST(top_says_why_it_cannot_start),
         TEST(colour_is_for_a_terminal_that_wants_it),

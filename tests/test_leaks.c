@@ -164,9 +164,27 @@ static void older_than_lists_any_holder_and_a_death_keeps_its_age(void **mode)
     daemon_stop(daemon);
 }
 
+static void a_slot_released_as_leaked_comes_back_and_is_reported_once(void **mode)
+{
+    struct daemon *daemon = frames_start(*mode, 2, "");
+    struct user user = frames_open(daemon, "binding");
+    poold_slot slot;
+    const char *site = SITE(poold_acquire(user.pool, &slot, 0), 0);
+    assert_ok(poold_release_leaked(user.client, slot.handle));
+    assert_error(poold_release_leaked(user.client, slot.handle), POOLD_E_DOUBLE_RELEASE);
+    assert_error(poold_release_leaked(user.client, 0), POOLD_E_INVALID);
+    assert_actor(value_only(report_events(daemon, "leak")), "", "binding", site);
+    assert_actor(value_only(value_array(report(daemon, "leaks", NULL), "leaks")), "", "binding",
+                 site);
+    assert_frames_drain(daemon, 2);
+    poold_disconnect(user.client);
+    daemon_stop(daemon);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
+        TEST_BOTH_MODES(a_slot_released_as_leaked_comes_back_and_is_reported_once),
         TEST_BOTH_MODES(slots_held_at_disconnect_are_grouped_by_site_biggest_first),
         TEST_BOTH_MODES(leaks_rank_by_bytes_and_filter_by_pool),
         TEST_BOTH_MODES(a_long_hold_is_a_warning_and_its_release_is_logged),

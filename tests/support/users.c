@@ -1,0 +1,174 @@
+#include "tests/support/users.h"
+
+#include <grp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+static bool change_to(struct person person)
+{
+    return setgroups(person.more != 0, &person.more) == 0 && setgid(person.gid) == 0 &&
+           setuid(person.uid) == 0;
+}
+
+static void try_changing(struct child *parent, void *folder)
+{
+    child_post(parent, change_to(STRANGER) && access(folder, X_OK) == 0);
+}
+
+void need_other_users(void)
+{
+    char *folder = scratch_folder();
+    require(chmod(folder, 0711) == 0);
+    if (geteuid() == 0 && child_take(child_start(try_changing, folder)))
+        return;
+    print_message("this needs root, to run as other users, and a TMPDIR that they can enter\n");
+    skip();
+}
+
+void person_become(struct person person)
+{
+    pid_t parent = getppid();
+    require(change_to(person));
+    /* The change has cleared both. */
+    require(prctl(PR_SET_DUMPABLE, 1) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
+    require(getppid() == parent);
+}
+
+struct daemon *users_daemon(const char *config)
+{
+    need_other_users();
+    struct daemon *daemon = daemon_start("%s", config);
+    require(chmod(daemon->folder, 0711) == 0);
+    return daemon;
+}
+
+/* 0 if nobody listens. */
+static pid_t serving_pid(const struct daemon *daemon)
+{
+    struct wire *wire = wire_try_connect(daemon->socket);
+    if (!wire)
+        return 0;
+    pid_t pid = (pid_t)value_int(wire_call(wire, "ping", NULL), "pid");
+    wire_close(wire);
+    return pid;
+}
+
+struct daemon *supervised_start(const char *config)
+{
+    struct daemon *daemon = daemon_new(config);
+    require(chmod(daemon->folder, 0711) == 0);
+    daemon->program = program_start(
+        &(struct program_options){.argv = WORDS(build_path("poold"), "--supervise", "--socket",
+                                                daemon->socket, "--config", daemon->config_path),
+                                  .env = WORDS("NOTIFY_SOCKET")});
+    daemon->pid = daemon->program->child->pid;
+    AWAIT(serving_pid(daemon));
+    return daemon;
+}
+
+void supervised_restart(const struct daemon *daemon)
+{
+    pid_t old = serving_pid(daemon);
+    require(old > 0 && old != daemon->pid && kill(old, SIGKILL) == 0);
+    AWAIT(kill(old, 0) < 0);
+    AWAIT(serving_pid(daemon));
+}
+
+struct errand {
+    struct person person;
+    child_fn *body;
+    const struct daemon *daemon;
+    int socket;
+};
+
+static void run_errand(struct child *parent, void *context)
+{
+    const struct errand *errand = context;
+    person_become(errand->person);
+    if (errand->body)
+        errand->body(parent, (void *)errand->daemon);
+}
+
+struct child *person_start(struct person person, child_fn *body, const struct daemon *daemon)
+{
+    return child_start(run_errand, &(struct errand){person, body, daemon, -1});
+}
+
+static void connect_socket(struct child *parent, void *context)
+{
+    const struct errand *errand = context;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", errand->daemon->socket);
+    person_become(errand->person);
+    require(connect(errand->socket, (struct sockaddr *)&address, sizeof address) == 0);
+    child_post(parent, 0);
+}
+
+struct wire *person_connect(struct person person, const struct daemon *daemon)
+{
+    struct wire *wire = wire_connect(daemon->socket); /* for all but its socket */
+    close(wire->socket);
+    wire->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct child *child =
+        child_start(connect_socket, &(struct errand){person, NULL, daemon, wire->socket});
+    child_take(child);
+    child_join(child);
+    return wire;
+}
+
+struct wire *person_hello(struct person person, const struct daemon *daemon, const char *name)
+{
+    struct wire *wire = person_connect(person, daemon);
+    wire_call(wire, "hello", args("{'version':1,'name':'%s'}", name));
+    return wire;
+}
+
+struct program *person_ctl(struct person person, const struct daemon *daemon,
+                           const char *const *arguments)
+{
+    /* A copy, since the build folder may be closed to others. */
+    const char *argv[16] = {text_of("%s/poolctl", daemon->folder), "--socket", daemon->socket};
+    const char *library = text_of("%s/libpoolclient.so.1", daemon->folder);
+    if (access(argv[0], F_OK) < 0) {
+        assert_status(program_run(WORDS("cp", build_path("poolctl"),
+                                        build_path("libpoolclient.so.1"), daemon->folder),
+                                  NULL),
+                      0);
+        require(chmod(argv[0], 0755) == 0 && chmod(library, 0644) == 0);
+    }
+    for (size_t i = 0; arguments[i]; i++) {
+        require(i + 4 < COUNT_OF(argv));
+        argv[i + 3] = arguments[i];
+    }
+    return program_finish(program_start(&(struct program_options){
+        .argv = argv, .prepare = run_errand, .context = &(struct errand){.person = person}}));
+}
+
+json_t *args(const char *format, ...)
+{
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    require((size_t)length < sizeof text);
+    for (char *quote = text; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    return value_parse(text);
+}
+
+const char *refusal_of(struct wire *wire, const char *method, const json_t *arguments,
+                       const char *code, const char *part)
+{
+    json_t *error = wire_refused(wire, method, arguments);
+    assert_contains(value_text(error, "message"), part);
+    assert_text_at(error, "code", code);
+    return value_text(error, "message");
+}
