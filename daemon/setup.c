@@ -1,20 +1,16 @@
 #include "daemon/setup.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "daemon/audit/audit.h"
-#include "daemon/channel/channel.h"
-#include "daemon/channel/stored.h"
-#include "daemon/config/key.h"
+#include "daemon/define.h"
 #include "daemon/log.h"
 #include "daemon/machine.h"
 #include "daemon/net/listener.h"
 #include "daemon/pool/resize.h"
 #include "daemon/pool/sizing.h"
 #include "daemon/pool/stored.h"
-#include "daemon/pool/template.h"
 #include "daemon/state/settings.h"
 #include "daemon/tick.h"
 #include "proto/clock.h"
@@ -54,7 +50,7 @@ struct config *setup_live(void)
     return &live;
 }
 
-static int blame_line(const struct config *config, unsigned line, struct failure *failure)
+int setup_blame_line(const struct config *config, unsigned line, struct failure *failure)
 {
     struct failure cause = *failure;
     if (!config->path)
@@ -169,67 +165,9 @@ static int check_memory(const struct config *config, struct failure *failure)
     char what[LIMIT_NAME + 64];
     snprintf(what, sizeof what, "pool \"%s\"%s", largest->name,
              total > most ? ", with the others," : "");
-    return machine_check_memory(total, what, failure) ? blame_line(config, largest->line, failure)
-                                                      : 0;
-}
-
-static int define_template(const struct template_config *given, struct failure *failure)
-{
-    struct template_definition definition = {.name = given->name,
-                                             .pool = pool_by_name(given->pool),
-                                             .fd = -1,
-                                             .parts = given->parts,
-                                             .part_count = given->part_count,
-                                             .replace = true,
-                                             .from_file = true};
-    if (template_file(&definition.fd, given->bytes, given->size, failure) == 0)
-        return template_define(&definition, failure);
-    if (definition.fd >= 0)
-        close(definition.fd);
-    return failure->code;
-}
-
-/* Parts first, since a template's parts must exist. */
-static int define_templates(const struct config *config, bool keeps_changes,
-                            struct failure *failure)
-{
-    list_for_each(struct template, template, &templates, link)
-        if (template->from_file && !config_find_template(config, template->name))
-            template_remove(template);
-    for (int with_parts = 0; with_parts < 2; with_parts++) {
-        for (size_t i = 0; i < config->template_count; i++) {
-            const struct template_config *given = &config->templates[i];
-            const struct template *old = keeps_changes ? template_find(given->name, NULL) : NULL;
-            if (!!given->part_count == with_parts && (!old || old->from_file) &&
-                define_template(given, failure))
-                return blame_line(config, given->line, failure);
-        }
-    }
-    return 0;
-}
-
-static bool names_channel(const struct config *config, const char *name)
-{
-    for (size_t i = 0; i < config->channel_count; i++)
-        if (strcmp(config->channels[i].name, name) == 0)
-            return true;
-    return false;
-}
-
-/* Goes on past one that cannot be changed, and returns the last failure. */
-static int define_channels(const struct config *config, bool keeps_changes, struct failure *failure)
-{
-    int error = 0;
-    list_for_each(struct channel, channel, &live_channels, link) {
-        if (channel->from_file && !names_channel(config, channel->name)) {
-            channel->from_file = false;
-            channel_save(channel);
-        }
-    }
-    for (size_t i = 0; i < config->channel_count; i++)
-        if (channel_configure(&config->channels[i], keeps_changes, failure))
-            error = blame_line(config, config->channels[i].line, failure);
-    return error;
+    return machine_check_memory(total, what, failure)
+               ? setup_blame_line(config, largest->line, failure)
+               : 0;
 }
 
 static int open_audit_log(const struct config *config, int *fd, struct failure *failure)
@@ -266,7 +204,7 @@ int setup_start(struct failure *failure)
         const struct pool_config *given = &file->pools[i];
         struct pool *pool = pool_create(given->name, &given->settings, failure);
         if (!pool || resize_grow_now(pool, (uint32_t)given->settings.slots, failure))
-            return blame_line(file, given->line, failure);
+            return setup_blame_line(file, given->line, failure);
         tie_to_file(pool, given);
         pool_save(pool);
     }
@@ -283,7 +221,7 @@ static int prepare_pools(struct config *config, struct failure *failure)
         enum pool_key blame;
         if (pool ? setup_fit_settings(pool, &given->settings, &blame, failure) != 0
                  : !pool_create(given->name, &given->settings, failure))
-            return blame_line(config, given->line, failure);
+            return setup_blame_line(config, given->line, failure);
     }
     return 0;
 }

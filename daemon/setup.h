@@ -17,6 +17,8 @@ int setup_start(struct failure *failure);
 /* Also reopens the audit log, and audits the outcome. */
 int setup_reload(struct client *by, struct failure *failure);
 
+/* Puts the file's name and a line before the failure's message, and returns its code. */
+int setup_blame_line(const struct config *config, unsigned line, struct failure *failure);
 int64_t setup_uptime_ms(void);
 uid_t setup_uid(void);
 /* The file as it was last read. */

@@ -6,16 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "client/src/channel.h"
-#include "client/src/mapping.h"
+#include "client/src/dial.h"
 #include "client/src/pool.h"
-#include "client/src/sites.h"
 #include "client/src/template.h"
 #include "proto/clock.h"
-#include "proto/text.h"
 
 #define DEFAULT_TIMEOUT_MS 5000
 #define RETRY_MS 10
@@ -128,56 +125,6 @@ void client_put_deadline(const poold_client *client, struct exchange *exchange)
     exchange->must_be_certain = true;
 }
 
-/* So that the link can be resumed after a chdir(). */
-static void make_absolute(struct sockaddr_un *address)
-{
-    char folder[sizeof address->sun_path], path[2 * sizeof folder];
-    struct failure ignored;
-    if (address->sun_path[0] != '/' && getcwd(folder, sizeof folder) &&
-        (size_t)snprintf(path, sizeof path, "%s/%s", folder, address->sun_path) < sizeof folder)
-        socket_address(address, path, &ignored);
-}
-
-static int dial(const char *path, int timeout_ms, struct sockaddr_un *address,
-                struct failure *failure)
-{
-    if (socket_address(address, path, failure))
-        return failure->code;
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return fail(failure, E_SYSTEM, "cannot make a socket: %s", strerror(errno));
-    struct timeval limit = {timeout_ms / 1000, timeout_ms % 1000 * 1000L};
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit); /* for a full backlog */
-    if (connect(fd, (void *)address, sizeof *address) == 0)
-        return fd;
-
-    int error = errno;
-    close(fd);
-    if (error == EACCES || error == EPERM)
-        return fail(failure, E_DENIED, "not allowed to connect to %s; see the daemon's socket_mode",
-                    path);
-    if (error == EAGAIN || error == EINTR)
-        return fail(failure, error == EINTR ? E_INTERRUPTED : E_TIMEOUT,
-                    "the daemon at %s is not accepting connections", path);
-    return fail(failure, E_DISCONNECTED, "no daemon at %s: %s", path, strerror(error));
-}
-
-static int dial_default(int timeout_ms, struct sockaddr_un *address, struct failure *failure)
-{
-    char buffer[SOCKET_PATH_SIZE];
-    const char *path = socket_path_from_environment();
-    if (path)
-        return dial(path, timeout_ms, address, failure);
-    path = socket_user_path(buffer);
-    int fd = path ? dial(path, timeout_ms, address, failure) : E_DISCONNECTED;
-    if (fd >= 0 || fd == E_TIMEOUT || fd == E_INTERRUPTED)
-        return fd;
-    fd = dial(SOCKET_SYSTEM_PATH, timeout_ms, address, failure);
-    if (fd == E_DISCONNECTED && path)
-        fail(failure, fd, "no daemon at %s or at %s", path, SOCKET_SYSTEM_PATH);
-    return fd;
-}
-
 static const char *choose_name(const char *given)
 {
     const char *name = secure_getenv("POOLD_CLIENT_NAME");
@@ -276,8 +223,7 @@ static int connect_once(const poold_connect_options *options, poold_client **out
     struct failure failure;
     struct sockaddr_un address;
     int timeout_ms = options->request_timeout_ms;
-    int fd = options->socket_path ? dial(options->socket_path, timeout_ms, &address, &failure)
-                                  : dial_default(timeout_ms, &address, &failure);
+    int fd = dial(options->socket_path, timeout_ms, &address, &failure);
     if (fd < 0)
         return error_from(&failure);
     poold_client *client = client_new(fd, timeout_ms);
@@ -285,7 +231,7 @@ static int connect_once(const poold_connect_options *options, poold_client **out
         close(fd);
         return E_SYSTEM;
     }
-    make_absolute(&address);
+
     client->link.address = address;
     int error = greet(client, choose_name(options->name));
     *was_cut = error == E_DISCONNECTED;
@@ -343,38 +289,4 @@ void poold_disconnect(poold_client *client)
 uint64_t poold_client_id(const poold_client *client)
 {
     return client ? client->id : 0;
-}
-
-void poold_on_misuse(poold_client *client, poold_misuse_fn *callback, void *context)
-{
-    if (!client)
-        return;
-    client->on_misuse = callback;
-    client->misuse_context = context;
-}
-
-static int error_of_event(enum event event)
-{
-    static const int errors[EVENT_COUNT] = {[EVENT_DOUBLE_RELEASE] = E_DOUBLE_RELEASE,
-                                            [EVENT_STALE_RELEASE] = E_STALE,
-                                            [EVENT_FOREIGN_RELEASE] = E_NOT_OWNER,
-                                            [EVENT_INVALID_RELEASE] = E_INVALID};
-    return errors[event];
-}
-
-void client_notice_misuse(poold_client *client, enum event event, poold_handle handle,
-                          uint16_t site)
-{
-    const poold_pool *pool = client->pools[handle_pool(handle)];
-    poold_misuse misuse = {sizeof misuse, event_name(event),        error_of_event(event),
-                           handle,        pool ? pool->name : NULL, site_by_id(site)};
-    if (client->on_misuse) {
-        client->on_misuse(&misuse, client->misuse_context);
-    } else if (client->aborts_on_misuse) {
-        char file[TEXT_CLEAN_SIZE(LIMIT_SITE_FILE)];
-        dprintf(STDERR_FILENO, "libpoolclient: %s at %s:%u, and POOLD_ON_MISUSE=abort\n",
-                misuse.event, text_clean(file, sizeof file, misuse.site ? misuse.site->file : "?"),
-                misuse.site ? misuse.site->line : 0);
-        abort();
-    }
 }

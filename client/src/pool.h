@@ -74,6 +74,8 @@ int pool_check(const poold_pool *pool);
 int pool_open(poold_client *client, struct exchange *open, poold_pool **out);
 /* Under the catalog lock: has the pool with this id open until the client disconnects. */
 int pool_keep(poold_client *client, unsigned id, bool read_only, poold_pool **out);
+/* Maps the pool that the reply to `open` describes, and adds it to the client. */
+int pool_attach(poold_client *client, unsigned id, struct exchange *open, poold_pool **out);
 void pool_free(poold_pool *pool);
 /* NULL if the pointer is in none of the client's pools. */
 poold_pool *pool_by_pointer(poold_client *client, const void *pointer);

@@ -1,0 +1,8 @@
+/* Finding the daemon's socket, and connecting to it. */
+#pragma once
+
+#include "proto/socket.h"
+
+/* A NULL `path` means the default ones. Returns the socket, with the absolute `address` that it is
+ * connected to, or a negative error. */
+int dial(const char *path, int timeout_ms, struct sockaddr_un *address, struct failure *failure);
