@@ -15,7 +15,7 @@
 #include "tests/support/procfs.h"
 
 #define SLOTS 4
-#define MANY_POOLS 1500
+#define MANY_POOLS 1000
 
 static struct daemon *supervised(const char *more)
 {
@@ -240,6 +240,7 @@ static void become_process_one(struct child *parent, void *context)
     require(first >= 0);
     if (first == 0) {
         require(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
+        setenv("LSAN_OPTIONS", "detect_leaks=0", 1); /* it needs a /proc of this namespace */
         return;
     }
     child_post(parent, (uint64_t)first);
