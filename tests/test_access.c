@@ -126,12 +126,8 @@ static void the_daemons_user_and_root_are_administrators(void **state)
     assert_status(program_run(WORDS("cp", build_path("poold"), copy), NULL), 0);
     require(chmod(copy, 0755) == 0 && chmod(daemon->config_path, 0644) == 0);
     require(chown(daemon->folder, STRANGER.uid, 0) == 0 && chmod(daemon->folder, 0711) == 0);
-    daemon->program = program_start(&(struct program_options){
-        .argv = WORDS(copy, "--socket", daemon->socket, "--config", daemon->config_path),
-        .env = WORDS("NOTIFY_SOCKET"),
-        .prepare = become_the_stranger});
-    daemon->pid = daemon->program->child->pid;
-    AWAIT(wire_try_connect(daemon->socket));
+    daemon->binary = copy;
+    daemon_launch(daemon, become_the_stranger, NULL);
     wire_call(wire_connect(daemon->socket), "clear_leaks", NULL);
     wire_call(person_connect(STRANGER, daemon), "clear_leaks", NULL);
     refusal_of(person_connect((struct person){9, STRANGER.gid, 0}, daemon), "clear_leaks", NULL,

@@ -1,4 +1,5 @@
 /* The limits for each user, and what of access outlasts a restart. */
+#include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -162,14 +163,14 @@ static void pools_and_their_bytes_count_until_they_are_gone(void **state)
 static void lists_makers_and_events_outlast_a_restart(void **state)
 {
     (void)state;
-    need_other_users();
-    struct daemon *daemon = supervised_start(config("user_max_pools = 1\nuser_max_channels = 1"));
+    struct daemon *daemon =
+        users_daemon_supervised(config("user_max_pools = 1\nuser_max_channels = 1"));
     struct wire *wire = person_hello(WRITER, daemon, "maker");
     wire_call(wire, "create", pool("own", ",'readers':'@62002'"));
     wire_call(wire, "channel_open", channel("own"));
     CTL_TEXT(daemon, "set", "frames", "writers=61002");
     CTL_TEXT(daemon, "set", "--daemon", "admin_group=62003");
-    supervised_restart(daemon);
+    daemon_restart(daemon, SIGKILL);
 
     wire = person_hello(WRITER, daemon, "maker");
     struct wire *reader = person_hello(READER, daemon, "reader");
@@ -207,14 +208,13 @@ static void read_across_a_restart(struct child *parent, void *daemon)
 static void clients_keep_their_groups_and_their_count_across_a_restart(void **state)
 {
     (void)state;
-    need_other_users();
     const struct person member = {61002, 9, 62002};
-    struct daemon *daemon = supervised_start(
+    struct daemon *daemon = users_daemon_supervised(
         config("user_max_clients = 2\n[pool more]\nslot_size = 64\nslots = 1\nreaders = @62002"));
     struct child *readers[2];
     for (size_t i = 0; i < 2; i++)
         child_take(readers[i] = person_start(member, read_across_a_restart, daemon));
-    supervised_restart(daemon);
+    daemon_restart(daemon, SIGKILL);
     assert_false(has_room(member, daemon));
     assert_true(has_room(WRITER, daemon));
     for (size_t i = 0; i < 2; i++) {
@@ -240,12 +240,11 @@ static void drop_privileges(struct child *parent, void *daemon)
 
 static void a_client_that_dropped_its_privileges_resumes_as_it_connected(void **mode)
 {
-    need_other_users();
     struct daemon *daemon =
-        supervised_start(frames_config(*mode, 4, "[daemon]\nsocket_mode = 0666"));
+        users_daemon_supervised(frames_config(*mode, 4, "[daemon]\nsocket_mode = 0666"));
     struct child *child = child_start(drop_privileges, daemon);
     child_take(child);
-    supervised_restart(daemon);
+    daemon_restart(daemon, SIGKILL);
     child_post(child, 0);
     child_join(child);
     assert_int_equal(report_count(daemon, "leak"), 0);

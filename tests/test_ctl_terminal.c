@@ -7,7 +7,6 @@
 #include "tests/support/await.h"
 #include "tests/support/ctl_tool.h"
 #include "tests/support/terminal.h"
-#include "tests/support/users.h"
 
 #define CONFIG                                                  \
     "[pool spare]\nslot_size = 1M\nslots = 0\nmax_slots = 64\n" \
@@ -125,17 +124,16 @@ static void top_outlives_the_daemon(void **state)
 static void top_keeps_its_holders_and_events_across_a_restart(void **state)
 {
     (void)state;
-    struct daemon *daemon = supervised_start(CONFIG);
+    struct daemon *daemon = daemon_start_supervised(CONFIG);
     struct ctl_holder camera = ctl_hold(daemon, "camera", "frames", 3);
     struct terminal *top = start_top(daemon, NULL);
     CTL_TEXT(daemon, "create", "before", "slot_size=64", "slots=1");
     terminal_await(top, "admin action in pool \"before\"");
-    supervised_restart(daemon);
+    daemon_restart(daemon, SIGKILL);
     CTL_TEXT(daemon, "create", "after", "slot_size=64", "slots=1");
-    int pid = (int)value_int(report(daemon, "ping", NULL), "pid");
     terminal_await(top, text_of("^poold .*\\(pid %d\\)(.*\n)+camera +[0-9]+ +frames +3 (.*\n)+"
                                 ".*EVENT\n.*\"after\".*\n.*\"before\".*\n\n",
-                                pid));
+                                (int)daemon->pid));
     quit(top);
     poold_disconnect(camera.client);
     daemon_stop(daemon);

@@ -1,4 +1,5 @@
 /* A client writes over the memory that it shares with the daemon, while others work. */
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -124,7 +125,7 @@ static bool has_client(const struct daemon *daemon, const char *name)
 
 static void survive(const char *target, enum pattern pattern, uint64_t seed)
 {
-    struct daemon *daemon = supervised_start(frames_config("direct", 4, CONFIG));
+    struct daemon *daemon = daemon_start_supervised("%s", frames_config("direct", 4, CONFIG));
     struct child *worker = child_start(work, daemon);
     child_take(worker);
     struct child *vandal = child_start(scribble, &(struct vandal){daemon, target, pattern, seed});
@@ -132,7 +133,7 @@ static void survive(const char *target, enum pattern pattern, uint64_t seed)
         child_post(vandal, round);
         child_take(vandal);
         if (round)
-            supervised_restart(daemon);
+            daemon_restart(daemon, SIGKILL);
         if (strstr(target, "ledger"))
             assert_status(CTL(daemon, "check"), 1);
         child_post(vandal, round + 2); /* and again, while the daemon reads */

@@ -49,36 +49,12 @@ struct daemon *users_daemon(const char *config)
     return daemon;
 }
 
-/* 0 if nobody listens. */
-static pid_t serving_pid(const struct daemon *daemon)
+struct daemon *users_daemon_supervised(const char *config)
 {
-    struct wire *wire = wire_try_connect(daemon->socket);
-    if (!wire)
-        return 0;
-    pid_t pid = (pid_t)value_int(wire_call(wire, "ping", NULL), "pid");
-    wire_close(wire);
-    return pid;
-}
-
-struct daemon *supervised_start(const char *config)
-{
-    struct daemon *daemon = daemon_new(config);
+    need_other_users();
+    struct daemon *daemon = daemon_start_supervised("%s", config);
     require(chmod(daemon->folder, 0711) == 0);
-    daemon->program = program_start(
-        &(struct program_options){.argv = WORDS(build_path("poold"), "--supervise", "--socket",
-                                                daemon->socket, "--config", daemon->config_path),
-                                  .env = WORDS("NOTIFY_SOCKET")});
-    daemon->pid = daemon->program->child->pid;
-    AWAIT(serving_pid(daemon));
     return daemon;
-}
-
-void supervised_restart(const struct daemon *daemon)
-{
-    pid_t old = serving_pid(daemon);
-    require(old > 0 && old != daemon->pid && kill(old, SIGKILL) == 0);
-    AWAIT(kill(old, 0) < 0);
-    AWAIT(serving_pid(daemon));
 }
 
 struct errand {

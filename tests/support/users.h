@@ -19,10 +19,7 @@ struct person {
 
 /* A daemon in a folder that all may enter. */
 struct daemon *users_daemon(const char *config);
-/* The same under --supervise, for root too. */
-struct daemon *supervised_start(const char *config);
-/* Kills the serving process, and returns once its successor answers. */
-void supervised_restart(const struct daemon *daemon);
+struct daemon *users_daemon_supervised(const char *config);
 
 void need_other_users(void);
 /* For a child, which stays tied to its parent's life. */
