@@ -201,6 +201,7 @@ void put_object(struct writer *writer, const char *key, const msgpack_object *ob
 
 void put_packed(struct writer *writer, const char *bytes, size_t size)
 {
+    writer->open[0].count++;
     append(writer, bytes, size);
 }
 

@@ -117,7 +117,11 @@ static int attempt(struct wish *wish, const struct party *party, poold_slot *out
         return take(wish, party, out) ? 0 : E_EXHAUSTED;
     if (*ask_at && clock_ms() < *ask_at)
         return E_EXHAUSTED;
+    if (!wish->deadline)
+        wish->deadline = deadline_after(wish->timeout_ms);
     int error = brokered_acquire(wish, out, true);
+    if (error == E_PENDING)
+        error = take(wish, party, out) ? 0 : E_EXHAUSTED;
     if (error)
         *ask_at = clock_ms() + WAKE_RECHECK_MS;
     return error;
@@ -133,7 +137,9 @@ static int wait_for_slots(struct wish *wish, const struct party *party, poold_sl
                           int64_t ask_at)
 {
     const struct ledger *ledger = party->ledger;
-    int64_t since = clock_ns(CLOCK_MONOTONIC), deadline = deadline_after(wish->timeout_ms);
+    if (!wish->deadline)
+        wish->deadline = deadline_after(wish->timeout_ms);
+    int64_t since = clock_ns(CLOCK_MONOTONIC), deadline = wish->deadline;
     struct journal_wait *wait =
         journal_begin_wait(wish->pool->client->journal, wish->pool->id, wish->site,
                            (uint32_t)wish->count, load_relaxed(&ledger->header->tick));

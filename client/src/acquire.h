@@ -14,6 +14,7 @@ struct wish {
     size_t count;
     bool is_assembly;
     int timeout_ms;
+    int64_t deadline; /* by that timeout, from when it first had to ask or wait; else 0 */
     int ttl_ms;
     void *argument;
     bool never_blocks;

@@ -1,5 +1,6 @@
 #include "client/src/brokered.h"
 
+#include "proto/acquire.h"
 #include "proto/clock.h"
 
 static void put_source(struct writer *request, const poold_pool *pool, const poold_template *from)
@@ -114,10 +115,14 @@ int brokered_adopt(const struct wish *wish, struct exchange *exchange, poold_slo
     return 0;
 }
 
-void brokered_cancel(const struct wish *wish, const struct exchange *exchange, bool waits)
+void brokered_cancel(const struct wish *wish, struct exchange *exchange, bool waits)
 {
     struct exchange cancel;
-    pool_begin_exchange(wish->pool, &cancel, "cancel");
+    if (!exchange_withdraw(exchange))
+        return;
+    exchange_begin(&cancel, exchange->link, "cancel");
+    if (!wish->is_assembly) /* whose parts may be anywhere */
+        put_uint(&cancel.request, "pool", wish->pool->id);
     put_uint(&cancel.request, "id", exchange->id);
     cancel.must_arrive = true;
     if (waits)
@@ -126,13 +131,24 @@ void brokered_cancel(const struct wish *wish, const struct exchange *exchange, b
         exchange_post(&cancel);
 }
 
+/* Have slots come back meanwhile, or is the caller's time up? */
+static bool growth_is_moot(const struct wish *wish)
+{
+    struct party party = pool_party(wish->pool, 0);
+    return slots_count_free(&party, (uint32_t)wish->count) == wish->count ||
+           (wish->timeout_ms && !deadline_left(wish->deadline));
+}
+
 int brokered_acquire(const struct wish *wish, poold_slot *out, bool growth_only)
 {
     struct exchange exchange;
     brokered_begin(wish, &exchange, growth_only);
     int error = exchange_send(&exchange);
     if (!error) {
-        error = exchange_wait(&exchange, growth_only ? 0 : wish->timeout_ms);
+        exchange.yields = growth_only && wish->pool->is_direct && !wish->is_assembly;
+        do
+            error = exchange_wait(&exchange, growth_only ? 0 : wish->timeout_ms);
+        while (error == E_PENDING && !exchange.was_answered && !growth_is_moot(wish));
         if (!error)
             error = brokered_adopt(wish, &exchange, out);
         else if (!exchange.was_answered)

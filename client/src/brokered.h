@@ -4,14 +4,15 @@
 
 #include "client/src/acquire.h"
 
-/* With `growth_only` it waits for no release, and a failure is no event. */
+/* With `growth_only` it waits for no release, and a failure is no event; and on a direct pool it
+ * gives E_PENDING once an absent daemon is no longer worth waiting for. */
 int brokered_acquire(const struct wish *wish, poold_slot *out, bool growth_only);
 
 /* Its steps, for those who wait elsewhere. */
 void brokered_begin(const struct wish *wish, struct exchange *exchange, bool growth_only);
 int brokered_adopt(const struct wish *wish, struct exchange *exchange, poold_slot *out);
 /* Has the daemon undo an acquire whose reply will not be used. */
-void brokered_cancel(const struct wish *wish, const struct exchange *exchange, bool waits);
+void brokered_cancel(const struct wish *wish, struct exchange *exchange, bool waits);
 
 /* Reads one element of a reply's "slots", whose pool is returned; NULL if it makes no sense. */
 poold_pool *brokered_read_slot(poold_client *client, const msgpack_object *element,

@@ -26,10 +26,10 @@ struct link {
 
     pthread_mutex_t send_lock;
     uint64_t messages; /* sent; under send_lock */
-    uint32_t last_id;  /* under send_lock, so that ids reach the daemon in order */
 
-    pthread_mutex_t lock; /* for the rest */
-    struct list exchanges;
+    pthread_mutex_t lock;  /* for the rest */
+    struct list exchanges; /* in the order of their ids, in which they are also sent */
+    uint32_t last_id;
     bool has_reader;
     bool is_down;
     uint32_t epoch;          /* counts its sockets; changed under both locks */
@@ -46,6 +46,12 @@ struct link {
     struct descriptors fds;
 };
 
+enum progress {
+    UNSENT,
+    SENDING, /* by whoever has send_lock */
+    SENT,
+};
+
 /* One request and its reply. */
 struct exchange {
     struct writer request; /* put the arguments here */
@@ -58,11 +64,13 @@ struct exchange {
     bool must_be_certain;
     /* If it ends with no reply, the link still sees to it that the daemon gets it. */
     bool must_arrive;
-    bool is_queued;       /* it has been sent, or will be once the link is up */
-    bool is_orphan;       /* the link's copy of such a one */
-    uint32_t first_epoch; /* of the first socket that took it, or 0; under the link's lock */
+    bool yields;    /* while the daemon is absent, a wait ends now and then with E_PENDING */
+    bool is_orphan; /* the link's copy of such a one */
+    /* Under the link's lock. */
+    enum progress progress;
+    uint32_t first_epoch; /* of the first socket that took it, or 0 */
     int64_t patience;     /* while the daemon is absent: until when to wait for it */
-    uint64_t message;     /* its number among the link's */
+    uint64_t message;     /* its number among the link's, or 0 if it went with others */
     bool was_answered;    /* by the end of the wait */
     int notify_fd;        /* an eventfd to signal when the reply is in, or -1 */
 
@@ -82,12 +90,23 @@ void link_probe(struct link *link, bool may_wait);
 /* It belongs to the link. -1, with errno, on failure. */
 int link_watch(struct link *link, enum watch_kind kind);
 
-/* For resume.c. */
+/* Under the lock, which it lets go meanwhile: one turn as the reader, or asleep while another
+ * thread is. Returns 0; E_INTERRUPTED after a signal; or E_DISCONNECTED once the daemon has been
+ * absent for too long. A `prompt` reply is expected at once. */
+int link_take_turn(struct exchange *exchange, int timeout_ms, bool prompt);
+/* Under the lock: call after the last turn. */
+void link_wake_successor(struct link *link);
+void link_recycle_zone(struct link *link, msgpack_zone *zone);
+/* Fills `failure` from an error of the daemon's, and returns its code. */
+int link_read_error(const msgpack_object *error, struct failure *failure);
 void link_tune_socket(const struct link *link);
-bool link_lock_for_sending(struct link *link, int timeout_ms);
-/* Under send_lock. 1 if the peer has gone, which the reader will find out; else 0 or an error. */
-int link_send(struct link *link, const struct writer *message, int timeout_ms);
 void link_break(struct link *link, int code, const char *message);
+
+/* Under the lock. */
+static inline bool link_is_absent(const struct link *link)
+{
+    return link->is_down || link->answered_epoch != link->epoch;
+}
 
 void exchange_begin(struct exchange *exchange, struct link *link, const char *method);
 /* These return 0 or an error, and set the thread's last error. */
@@ -98,6 +117,8 @@ int exchange_wait(struct exchange *exchange, int wait_ms);
 int exchange_run(struct exchange *exchange, int wait_ms);
 /* Reads what has come, without waiting: E_PENDING if that does not include the reply. */
 int exchange_poll(struct exchange *exchange);
+/* It will not be sent, or sent again. True if a daemon may have seen it. */
+bool exchange_withdraw(struct exchange *exchange);
 /* Call after reading the result: E_PROTOCOL if it lacked something. */
 int exchange_check(struct exchange *exchange);
 /* The keys of the daemon's error; empty unless it answered with one.  */

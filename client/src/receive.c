@@ -71,7 +71,7 @@ static int receive(poold_channel *channel, struct basket *basket, int timeout_ms
                    struct origin origin)
 {
     int error = channel_check(channel, false);
-    if (error || !basket->slots || !basket->capacity)
+    if (error || !channel || !basket->slots || !basket->capacity)
         return error ? error : error_set(E_INVALID, "`out` is NULL, or has no room");
     struct errand errand = errand_begin(channel, origin);
     int64_t deadline = 0;

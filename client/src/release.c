@@ -236,6 +236,7 @@ static int release_pool(poold_pool *pool, struct origin origin, size_t *released
 
     struct exchange exchange;
     pool_begin_exchange(pool, &exchange, "release_all");
+    exchange.must_arrive = true;
     put_site(&exchange.request, pool->client, site);
     error = exchange_run(&exchange, 0);
     *released += get_uint(exchange.result, "released", 0, LIMIT_SLOTS, 0);

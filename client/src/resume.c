@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "client/src/client.h"
+#include "client/src/outgoing.h"
 #include "proto/clock.h"
 
 void resume_note_down(struct link *link)
@@ -24,9 +25,11 @@ void resume_note_answer(struct link *link)
 {
     link->answered_epoch = link->epoch;
     watch_tick(&link->watch, false);
+    list_for_each(struct exchange, exchange, &link->exchanges, node)
+        exchange->patience = 0;
 }
 
-/* Under both locks. A copy, since an exchange may end while it is being sent. */
+/* Under both locks. */
 static void gather(struct link *link, struct writer *batch)
 {
     writer_init(batch);
@@ -40,14 +43,12 @@ static void gather(struct link *link, struct writer *batch)
     put_uint(batch, "last_id", link->last_id);
     put_array(batch, "unanswered");
     list_for_each(struct exchange, exchange, &link->exchanges, node)
-        put_uint(batch, NULL, exchange->id);
+        if (exchange->progress == SENT)
+            put_uint(batch, NULL, exchange->id);
     while (batch->depth)
         put_end(batch);
-    list_for_each(struct exchange, exchange, &link->exchanges, node) {
-        put_packed(batch, exchange->request.bytes, exchange->request.size);
-        if (!exchange->first_epoch)
-            exchange->first_epoch = link->epoch;
-    }
+    list_for_each(struct exchange, exchange, &link->exchanges, node)
+        outgoing_add(batch, exchange);
 }
 
 static int connect_again(const struct link *link)
@@ -76,9 +77,9 @@ static bool replace_socket(struct link *link, int fd)
     pthread_mutex_unlock(&link->lock);
     if (!is_replaced)
         return false;
-    if (batch.failed || link_send(link, &batch, link->timeout_ms) < 0)
+    if (outgoing_send_batch(link, &batch) < 0)
         link_break(link, E_DISCONNECTED, "the connection to the daemon could not be resumed");
-    writer_free(&batch);
+
     return true;
 }
 
@@ -86,7 +87,7 @@ bool resume_dial(struct link *link)
 {
     forks_hold();
     int fd = connect_again(link);
-    bool is_resumed = fd >= 0 && link_lock_for_sending(link, link->timeout_ms);
+    bool is_resumed = fd >= 0 && outgoing_lock(link, link->timeout_ms);
     if (is_resumed) {
         is_resumed = replace_socket(link, fd);
         pthread_mutex_unlock(&link->send_lock);
@@ -99,12 +100,18 @@ bool resume_dial(struct link *link)
 
 void resume_adopt_orphan(struct exchange *exchange)
 {
-    struct exchange *orphan = calloc(1, sizeof *orphan);
+    struct link *link = exchange->link;
+    /* A daemon whose state is not kept gets it on this socket, or never. */
+    bool is_owed = !link->broken.code &&
+                   (link->is_kept || (exchange->progress != SENT && !link_is_absent(link)));
+    struct exchange *orphan = is_owed ? calloc(1, sizeof *orphan) : NULL;
     if (!orphan)
         return;
     writer_init(&orphan->request);
     put_packed(&orphan->request, exchange->request.bytes, exchange->request.size);
     orphan->id = exchange->id;
+    orphan->link = link;
+    orphan->progress = exchange->progress;
     orphan->notify_fd = -1;
     orphan->is_orphan = true;
     list_append(&exchange->node, &orphan->node); /* in its place */

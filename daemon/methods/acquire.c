@@ -1,6 +1,7 @@
 /* acquire and assemble: turn a request into demands, and hand them to the pools' queues. */
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
+#include "daemon/pool/grant.h"
 #include "daemon/pool/waiters.h"
 #include "proto/clock.h"
 
@@ -72,6 +73,7 @@ int method_acquire(struct call *call)
 {
     struct demands demands;
     demands.count = 0;
+    grant_undo(call);
     uint64_t count = get_uint(call->args, "count", 1, UINT64_MAX, 1);
     if (count > LIMIT_ACQUIRE_BATCH)
         return fail(call->failure, E_LIMIT, "one request may acquire %d slots",
@@ -86,6 +88,7 @@ int method_assemble(struct call *call)
 {
     struct demands demands;
     demands.count = 0;
+    grant_undo(call);
     msgpack_object_array slots = get_array(call->args, "slots", LIMIT_PARTS + 1);
     if (!slots.size && !call->failure->code)
         return fail(call->failure, E_INVALID, "\"slots\" must list the parent, and then its parts");

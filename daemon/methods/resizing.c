@@ -170,6 +170,7 @@ static void reply_condemned(struct census *census)
 
 int method_condemn(struct call *call)
 {
+    grant_undo(call);
     uint32_t to = (uint32_t)get_uint(call->args, "to", 0, LIMIT_SLOTS, NO_SLOT);
     uint16_t site = sites_from_request(&call->client->sites, call->args);
     struct member *member = argument_member(call, call->args);
@@ -187,8 +188,7 @@ int method_condemn(struct call *call)
         condemning->surplus = pool->extent.count - to;
     condemning->site = site;
     condemning->request = request_begin(call->client, call->id);
-    if (condemning->query.pending.deed->is_inherited)
-        grant_undo(member->pool, call->client, condemning->request);
+    deed_conclude(condemning->query.pending.deed, true);
     condemning->query.census.scan.whole = condemning->query.census.scan.backwards = true;
     condemning->query.census.look = condemn;
     return query_start(&condemning->query, reply_condemned, JOBS_ORDINARY);

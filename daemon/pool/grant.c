@@ -86,7 +86,7 @@ void grant_put_back(struct pool *pool, uint32_t index)
     pool_note_taken_back(pool);
 }
 
-void grant_undo(struct pool *pool, const struct client *client, uint64_t request)
+static void undo_in(struct pool *pool, const struct client *client, uint64_t request)
 {
     for (uint32_t index = 0, end = ledger_frontier(&pool->ledger); index < end; index++) {
         uint64_t word = ledger_word(&pool->ledger, index);
@@ -96,6 +96,14 @@ void grant_undo(struct pool *pool, const struct client *client, uint64_t request
     }
     /* A quota that the daemon keeps is counted anew. */
     atomic_fetch_add(&pool->ledger.header->settings_epoch, 1);
+}
+
+void grant_undo(const struct call *call)
+{
+    if (!call->deed || !call->deed->done)
+        return;
+    list_for_each(struct member, member, &call->client->members, in_client)
+        undo_in(member->pool, call->client, request_of(call->client, call->id));
 }
 
 bool grant_was_for(const struct pool *pool, uint32_t index, uint64_t word, uint64_t request)

@@ -13,8 +13,9 @@ void grant_deliver(struct waiter *waiter);
 void grant_hand_over(const struct party *party, uint32_t index, uint64_t request);
 /* Undoes the taking of a slot whose handle nobody has seen. */
 void grant_put_back(struct pool *pool, uint32_t index);
-/* The same for all that an earlier daemon granted to the request. */
-void grant_undo(struct pool *pool, const struct client *client, uint64_t request);
+/* The same for all that an earlier daemon granted to a call that is being asked again. Call it
+ * first, since the request may now be refused, or name other pools. */
+void grant_undo(const struct call *call);
 /* Was the slot, which has this word, granted to this request? */
 bool grant_was_for(const struct pool *pool, uint32_t index, uint64_t word, uint64_t request);
 /* Adds a slot to an array in a reply. */

@@ -128,15 +128,13 @@ bool waiter_cancel(struct client *client, uint32_t id)
 
 struct waiter *waiter_new(struct call *call, const struct demand *demands, size_t count)
 {
-    const struct deed *deed = deed_begin(call, 0);
     struct waiter *waiter =
-        deed ? pending_new(call, sizeof *waiter + count * sizeof *demands, interrupt) : NULL;
+        deed_begin(call, 0) ? pending_new(call, sizeof *waiter + count * sizeof *demands, interrupt)
+                            : NULL;
     if (!waiter)
         return NULL;
     waiter->request = request_begin(call->client, call->id);
-    for (size_t i = 0; deed->done && i < count; i++)
-        if (!i || demands[i].member != demands[i - 1].member)
-            grant_undo(demands[i].member->pool, call->client, waiter->request);
+
     waiter->demand_count = count;
     for (size_t i = 0; i < count; i++) {
         waiter->demands[i] = demands[i];
