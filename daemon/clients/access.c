@@ -97,6 +97,16 @@ static uint64_t charge_of(const struct pool_settings *settings)
            (settings->stride + sizeof(struct record) + sizeof(struct annex));
 }
 
+int access_check_making(const struct client *client, struct failure *failure)
+{
+    if (client_is_admin(client) || setup_live()->user_max_pools)
+        return 0;
+    return fail(failure, E_DENIED,
+                "\"create\" is for root, the daemon's user and its admin_group while "
+                "user_max_pools is 0, not uid %u",
+                client->uid);
+}
+
 int access_check_new_pool(const struct client *client, const struct pool_settings *settings,
                           struct failure *failure)
 {
@@ -105,11 +115,7 @@ int access_check_new_pool(const struct client *client, const struct pool_setting
     uint64_t count = 0, bytes = 0;
     if (client_is_admin(client))
         return 0;
-    if (!limits->user_max_pools)
-        return fail(failure, E_DENIED,
-                    "\"create\" is for root, the daemon's user and its admin_group while "
-                    "user_max_pools is 0, not uid %u",
-                    client->uid);
+
     if (settings->lock || settings->huge_pages)
         return client_check_admin(client, settings->lock ? "lock" : "huge_pages", failure);
     if (settings->size_class && pool_settings_is_given(settings, POOL_KEY_SIZE_CLASS))

@@ -138,18 +138,19 @@ static struct pool *find_or_make(struct call *call, const char *key, bool *made)
         fail(call->failure, E_INVALID, "%s", cause.text);
         return NULL;
     }
+    /* First, since reading a list looks its names up, which may be slow. */
+    struct pool *pool = pool_by_name(name);
+    if (pool ? access_check_pool(call->client, pool, RIGHT_READ, call->failure)
+             : access_check_making(call->client, call->failure))
+        return NULL;
     pool_settings_init(&settings);
     settings.given = definition_read(get_map(call->args, key), &pool_key_table, &settings, name,
                                      text, sizeof text);
     if (call->failure->code)
         return NULL;
 
-    struct pool *pool = pool_by_name(name);
     if (pool)
-        return access_check_pool(call->client, pool, RIGHT_READ, call->failure) ||
-                       check_same(pool, &settings, ephemeral, call->failure)
-                   ? NULL
-                   : pool;
+        return check_same(pool, &settings, ephemeral, call->failure) ? NULL : pool;
     if (!pool_settings_finish(&settings, &blame, &cause)) {
         fail(call->failure, E_INVALID, "pool \"%s\": %s", name, cause.text);
         return NULL;
