@@ -36,7 +36,7 @@ static int restore(struct failure *failure)
 
 int recover_state(struct failure *failure)
 {
-    if (restore(failure))
+    if (restore(failure) || store_take_over(failure))
         return failure->code;
     keeper_drop_untaken();
     totals->restarts++;

@@ -68,10 +68,12 @@ static struct block *block_of(const void *bytes)
     for (struct block * (block) = block_at(sizeof *header); (block) < block_at(header->end); \
          (block) = (void *)((char *)(block) + ((size_t)1 << (block)->size_bits)))
 
-static int map(struct failure *failure)
+/* In place of an earlier mapping, if there is one. */
+static int map(bool is_shared, struct failure *failure)
 {
-    int flags = MAP_NORESERVE | (fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
-    void *base = mmap(NULL, STORE_BYTES, PROT_READ | PROT_WRITE, flags, fd, 0);
+    int flags = MAP_NORESERVE | (is_shared ? MAP_SHARED : MAP_PRIVATE) |
+                (fd < 0 ? MAP_ANONYMOUS : 0) | (header ? MAP_FIXED : 0);
+    void *base = mmap(header, STORE_BYTES, PROT_READ | PROT_WRITE, flags, fd, 0);
     if (base == MAP_FAILED)
         return fail(failure, E_SYSTEM, "cannot map the daemon's state: %s", strerror(errno));
     madvise(base, STORE_BYTES, MADV_NOHUGEPAGE);
@@ -96,7 +98,7 @@ static int create(struct failure *failure)
 {
     if (keeper_is_present() && (fd = memory_open_file("poold-state", 0, failure)) < 0)
         return failure->code;
-    if (map(failure))
+    if (map(fd >= 0, failure))
         return failure->code;
     if (!make_room(sizeof *header))
         return fail(failure, E_SYSTEM, "there is no memory for the daemon's state");
@@ -160,7 +162,7 @@ static int adopt(struct failure *failure)
     if (fstat(fd, &status) < 0)
         return fail(failure, E_SYSTEM, "%s", strerror(errno));
     committed = (size_t)status.st_size;
-    if (map(failure) || check_header(failure) || check_blocks(failure))
+    if (map(false, failure) || check_header(failure) || check_blocks(failure))
         return failure->code;
     for_each_block(block)
         if (block->kind && block->replaces >= sizeof *header)
@@ -179,6 +181,35 @@ int store_open(struct failure *failure)
         return create(failure);
     return fd >= 0 ? adopt(failure)
                    : fail(failure, E_PROTOCOL, "the fd store has pools, but not their description");
+}
+
+/* Restoring only ends blocks, and sets what means nothing to a successor. A block must have ended
+ * before its replacement forgets it; the rest may be written in any order. */
+static void write_back(const uint64_t *copy, size_t size)
+{
+    for_each_block(block) {
+        size_t offset = (size_t)((char *)block - (char *)header);
+        if (block->kind && !((const struct block *)(copy + offset / sizeof *copy))->kind)
+            block->kind = STORED_NOTHING;
+    }
+    uint64_t *words = (void *)header;
+    for (size_t i = 0; i < size / sizeof *words; i++)
+        if (words[i] != copy[i])
+            words[i] = copy[i];
+}
+
+int store_take_over(struct failure *failure)
+{
+    size_t size = header->end;
+    void *copy =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (copy == MAP_FAILED)
+        return fail_no_memory(failure);
+    memcpy(copy, header, size);
+    if (map(true, failure) == 0)
+        write_back(copy, size);
+    munmap(copy, size);
+    return failure->code;
 }
 
 bool store_is_inherited(void)

@@ -54,8 +54,11 @@ static_assert(EVENT_COUNT <= STORED_EVENT_COUNTS && sizeof(struct totals) == 870
 
 extern struct totals *totals;
 
-/* Adopts the keeper's, or makes one. On failure, what the keeper has is as it was. */
+/* Makes one, or maps a private copy of the keeper's, so that a daemon that fails to restore it
+ * has changed nothing. */
 int store_open(struct failure *failure);
+/* Once all is restored, puts the keeper's in that copy's place. No block may be made before. */
+int store_take_over(struct failure *failure);
 bool store_is_inherited(void);
 
 /* A struct is drafted, filled in and committed. A draft is not zeroed; NULL if there is no room. */
