@@ -8,6 +8,7 @@
 #include "daemon/log.h"
 #include "daemon/state/keeper.h"
 #include "daemon/state/settings.h"
+#include "proto/ring.h"
 
 static unsigned memory_number(const struct channel *channel)
 {
@@ -112,6 +113,15 @@ void channels_publish(void)
         channel_publish(channel);
 }
 
+/* A sender that dies just after it has written its cell leaves this to the next. */
+static void advance_tail(const struct channel_view *view, uint32_t ring)
+{
+    struct ring_header *header = channel_ring(view, ring);
+    uint64_t tail = atomic_load(&header->tail);
+    if (cell_is_written(view, tail, atomic_load(&header->cells[ring_cell_index(view, tail)])))
+        atomic_compare_exchange_strong(&header->tail, &tail, tail + 1);
+}
+
 void channels_resume(void)
 {
     list_for_each(struct channel, channel, &live_channels, link) {
@@ -120,6 +130,8 @@ void channels_resume(void)
             channel_destroy(channel);
             continue;
         }
+        for_each_ring(ring, channel->used_rings)
+            advance_tail(&channel->view, ring);
         channel_set_limits(channel, (uint32_t)channel->settings.depth,
                            (enum when_full)channel->settings.when_full, &ignored);
         if (channel->senders) /* in case the last one's joining was not told */

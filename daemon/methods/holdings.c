@@ -159,8 +159,11 @@ static void release_if_callers(struct census *census, struct pool *pool, uint32_
     if (!is_callers(census, word) || word_state(word) == SLOT_PART)
         return;
     struct party party = pool_party(pool, search->query.pending.client, search->site);
-    if (slot_take_back(&party, index, word, NO_DELAY) && word_state(word) == SLOT_HELD)
-        search->query.pending.deed->value++;
+    struct deed *deed = search->query.pending.deed;
+    deed_depart(deed, STEP_RELEASE, &party,
+                &(struct parcel){.handle = handle_make(&pool->ledger, index, word)});
+    deed_conclude(deed,
+                  slot_take_back(&party, index, word, NO_DELAY) && word_state(word) == SLOT_HELD);
     pool_note_taken_back(pool);
 }
 
@@ -169,7 +172,7 @@ static void reply_released(struct census *census)
     struct search *search = query_of(census);
     struct writer reply;
     pending_begin_reply(&search->query.pending, &reply);
-    put_uint(&reply, "released", search->query.pending.deed->value);
+    put_uint(&reply, "released", search->query.pending.deed->done);
     put_damage(&reply, search->query.pending.client);
     query_reply(&search->query, &reply);
 }
@@ -182,6 +185,7 @@ int method_release_all(struct call *call)
     if (!search)
         return call->failure->code;
     search->site = site;
+    search->query.pending.deed->delay_ms = NO_DELAY;
     search->query.census.look = release_if_callers;
     return query_start(&search->query, reply_released, JOBS_ORDINARY);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/channel/channel.h"
 #include "daemon/clients/owners.h"
 #include "daemon/net/connection.h"
 #include "daemon/state/store.h"
@@ -90,11 +91,25 @@ void deeds_end_all(struct client *client)
     deeds_keep_only(client, (msgpack_object_array){0});
 }
 
+static uint64_t count_for(const struct deed *deed, enum deed_step step, const struct party *party)
+{
+    const struct channel *channel = step == STEP_SEND ? channel_by_id(deed->channel) : NULL;
+    if (step == STEP_ARRIVAL)
+        return load_relaxed(&party->ledger->header->moves[party->owner % MOVE_COUNTERS].count);
+    return channel ? load_relaxed(&channel->view.header->sent) : 0;
+}
+
+bool deed_is_counted(const struct deed *deed, const struct party *party)
+{
+    return count_for(deed, (enum deed_step)deed->step, party) != deed->count;
+}
+
 static void begin_step(struct deed *deed, enum deed_step step, const struct party *party)
 {
     deed->site = party->site;
     deed->position = deed->done;
     deed->references = 0;
+    deed->count = count_for(deed, step, party);
     store_order();
     deed->step = step;
     store_order();

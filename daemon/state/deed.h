@@ -37,7 +37,8 @@ struct deed {
     uint64_t handle;
     uint64_t length;
     uint64_t word, parcel, tag, journey, released, deadline; /* its record before the step */
-    uint64_t spare[4];
+    uint64_t count; /* likewise, the count that it adds to: of hand-offs, or of broadcasts */
+    uint64_t spare[3];
 
     /* These mean nothing to a successor. */
     struct list link;
@@ -72,5 +73,7 @@ void deed_conclude(struct deed *deed, bool is_done);
 /* The party hook. */
 void deed_note_shared(const struct party *party, const uint64_t *references, size_t count);
 
+/* Has the arrival or the broadcast that is under way been counted? */
+bool deed_is_counted(const struct deed *deed, const struct party *party);
 size_t deed_capacity(const struct deed *deed);
 int deed_restore(void *block, struct failure *failure);

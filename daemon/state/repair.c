@@ -108,6 +108,24 @@ static void finish_broadcast(const struct step *step)
     }
 }
 
+static void finish_arrival(const struct step *step)
+{
+    const struct deed *deed = step->deed;
+    uint32_t index = handle_index(&step->pool->ledger, deed->handle);
+    uint64_t held = word_of(step, deed->handle);
+    if (deed_is_counted(deed, &step->party)) /* what is on record is not counted again */
+        record_arrival(&step->pool->ledger, index, held, deed->site);
+    slot_finish_arrival(&step->party, index, deed->word, held);
+}
+
+static void count_send(const struct step *step)
+{
+    struct channel_view *view = &step->channel->view;
+    if (view->is_broadcast && !deed_is_counted(step->deed, &step->party))
+        atomic_fetch_add(&view->header->sent, 1);
+    channel_note_pool(view, step->pool->id);
+}
+
 /* Afterwards the slot is the client's just if an arrival is done, or a departure is not. */
 static void settle(const struct step *step)
 {
@@ -115,8 +133,7 @@ static void settle(const struct step *step)
     bool went_to_nobody = step->channel && !step->channel->open_rings;
     if (deed->step == STEP_ARRIVAL) {
         if (is_held(step, deed->handle))
-            slot_finish_arrival(&step->party, handle_index(&step->pool->ledger, deed->handle),
-                                deed->word, word_of(step, deed->handle));
+            finish_arrival(step);
     } else if (deed->references && deed->step == STEP_SHARE) {
         finish_share(step);
     } else if (deed->references && step->channel) {
@@ -124,8 +141,11 @@ static void settle(const struct step *step)
     } else if (deed->step != STEP_RELEASE && !went_to_nobody) {
         undo_departure(step);
     }
-    if (deed->references || is_held(step, deed->handle) == (deed->step == STEP_ARRIVAL))
-        step->deed->done = deed->position + 1;
+    if (!deed->references && is_held(step, deed->handle) != (deed->step == STEP_ARRIVAL))
+        return;
+    if (step->channel)
+        count_send(step);
+    step->deed->done = deed->position + 1;
 }
 
 /* What is still in the daemon's hand was being taken, being given up, or is in a channel. */
