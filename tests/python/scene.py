@@ -60,14 +60,14 @@ class Scene(unittest.TestCase):
     """A daemon for each case. A warning or an exception that nobody could catch fails it."""
 
     mode = "direct"
+    options: tuple[str, ...] = ()
 
     def setUp(self) -> None:
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         (folder / "poold.conf").write_text(CONFIG.format(mode=self.mode))
         self.socket = os.environ["POOLD_SOCKET"] = str(folder / "poold.sock")
-        self.daemon = subprocess.Popen(
-            [BUILD / "poold", "--config", folder / "poold.conf", "--socket", self.socket],
-            stderr=subprocess.DEVNULL)
+        self.config = folder / "poold.conf"
+        self.start_daemon()
         self.addCleanup(self.stop_daemon)
         self.enterContext(warnings.catch_warnings())
         warnings.simplefilter("error", ResourceWarning)
@@ -80,6 +80,11 @@ class Scene(unittest.TestCase):
     def tearDown(self) -> None:
         gc.collect(1)
         self.assertEqual(self.unraisable, [])
+
+    def start_daemon(self) -> None:
+        self.daemon = subprocess.Popen(
+            [BUILD / "poold", "--config", self.config, "--socket", self.socket, *self.options],
+            stderr=subprocess.DEVNULL)
 
     def stop_daemon(self) -> None:
         self.daemon.terminate()

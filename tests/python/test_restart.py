@@ -1,0 +1,79 @@
+"""Across a restart of a supervised daemon, and a cold start."""
+
+import asyncio
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import poolclient
+from scene import PATIENCE, Scene, line, wait_until
+
+
+class Direct(Scene):
+    options = ("--supervise",)
+
+    def kill_daemon(self):
+        pid = self.observer.request("ping")["pid"]
+        os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: self.observer.request("ping")["pid"] != pid)
+
+    def test_slots_views_tickets_and_queues_survive(self):
+        slot, site = self.pool.acquire(), line()
+        view = memoryview(slot)
+        view[:4] = b"kept"
+        ticket = self.pool.acquire().offer(tag=5)
+        self.client.sender("line").send(self.pool.acquire(), tag=6)
+        self.kill_daemon()
+        self.assertEqual(view[:4], b"kept")
+        self.assertIn(site, self.sites_held())
+        with self.client.claim(ticket) as claimed, self.client.receiver("line").recv(0) as sent:
+            self.assertEqual((claimed.tag, sent.tag), (5, 6))
+        view.release()
+        slot.release()
+        self.assert_clean()
+
+    def test_a_thread_waits_on(self):
+        single = self.client.pool("single")
+        with ThreadPoolExecutor(1) as threads:
+            with single.acquire():
+                waiting = threads.submit(single.acquire, PATIENCE)
+                wait_until(lambda: self.stat("waiters", "single"))
+                self.kill_daemon()
+            waiting.result().release()
+        self.assert_clean()
+
+    def test_tasks_wait_on(self):
+        single = self.client.pool("single")
+        sender, receiver = self.client.sender("line"), self.client.receiver("line")
+
+        async def main():
+            held = single.acquire()
+            acquiring = asyncio.create_task(single.acquire_async(PATIENCE))
+            receiving = asyncio.create_task(receiver.recv_async(PATIENCE))
+            await asyncio.to_thread(wait_until, lambda: self.stat("waiters", "single"))
+            await asyncio.to_thread(self.kill_daemon)
+            sender.send(held)
+            (await receiving).release()
+            (await acquiring).release()
+
+        asyncio.run(main())
+        self.assert_clean()
+
+    def test_a_cold_start_raises_and_leaves_views_valid(self):
+        slot = self.pool.acquire()
+        with memoryview(slot) as view:
+            view[:3] = b"old"
+            self.stop_daemon()
+            self.start_daemon()
+            self.connect("new")
+            self.assertRaises(poolclient.RestartedError, self.client.stats)
+            self.assertRaises(poolclient.RestartedError, self.pool.acquire)
+            self.assertEqual(view[:3], b"old")
+        if self.pool.direct:
+            slot.release()
+        else:
+            self.assertRaises(poolclient.RestartedError, slot.release)
+
+
+class Brokered(Direct):
+    mode = "brokered"

@@ -1,0 +1,303 @@
+/* Starts that do not take the old state: with none to take, and with one that cannot be adopted. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/state/keeper.h"
+#include "proto/hash.h"
+#include "tests/support/restart_scene.h"
+#include "tests/support/scratch.h"
+
+#define VERSION_AT 8
+#define LAYOUT_AT 12
+#define MOST_FILES 64
+
+static struct daemon *start(const char *mode)
+{
+    return daemon_start_supervised("%s", restart_config(mode, "reserve = 16"));
+}
+
+static void start_cold(struct daemon *daemon)
+{
+    daemon_stop(daemon);
+    daemon_launch(daemon, NULL, NULL);
+    assert_int_equal(report_stat(daemon, "frames", "in_use"), 0);
+}
+
+static void with_no_keeper_nobody_waits(void **state)
+{
+    (void)state;
+    struct daemon *daemon = daemon_start("%s", restart_config("brokered", ""));
+    struct tenant *old = tenant_enter(daemon, "old", 1);
+    child_kill(daemon->program->child);
+    int64_t start = now_ms();
+    assert_error(poold_acquire(old->frames, &old->slots[1], -1), POOLD_E_DISCONNECTED);
+    assert_true(now_ms() - start < AWAIT_MS); /* which is its request timeout */
+    daemon_launch(daemon, NULL, NULL);
+    assert_error(poold_acquire(old->frames, &old->slots[1], -1), POOLD_E_RESTARTED);
+    assert_string_equal(old->slots[0].data, "old");
+    daemon_stop(daemon);
+}
+
+static void a_call_to_the_daemon_tells_and_the_client_can_then_only_finish(void **state)
+{
+    (void)state;
+    struct daemon *daemon = start("direct");
+    struct tenant *old = tenant_enter(daemon, "old", 2);
+    poold_channel *out = tenant_channel(old, "line", POOLD_SEND),
+                  *in = tenant_channel(old, "line", POOLD_RECV);
+    poold_slot slot;
+    poold_handle ticket = 0;
+    assert_ok(poold_send(out, old->slots[0].handle, 4, 0));
+    start_cold(daemon);
+    tenant_enter(daemon, "new", SCENE_SLOTS);
+
+    for (int i = 0; i < 100; i++) {
+        assert_ok(poold_acquire(old->frames, &slot, 0));
+        assert_ok(poold_release(old->client, slot.handle));
+    }
+    assert_error(report_try(old->client, "ping", NULL, NULL), POOLD_E_RESTARTED);
+    assert_error(poold_acquire(old->frames, &slot, 0), POOLD_E_RESTARTED);
+    assert_error(poold_send(out, old->slots[1].handle, 4, 0), POOLD_E_RESTARTED);
+    assert_error(poold_offer_slot(old->client, &old->slots[1], &ticket), POOLD_E_RESTARTED);
+    assert_error(poold_share(old->client, &old->slots[1], &ticket, 1), POOLD_E_RESTARTED);
+    assert_ok(poold_recv(in, &slot, 0));
+    assert_string_equal(slot.data, "old");
+    assert_ok(poold_release(old->client, slot.handle));
+    assert_ok(poold_release(old->client, old->slots[1].handle));
+    assert_error(poold_recv(in, &slot, 0), POOLD_E_RESTARTED);
+    assert_int_equal(report_stat(daemon, "frames", "in_use"), SCENE_SLOTS);
+    daemon_stop(daemon);
+}
+
+static void those_who_wait_are_told(void **state)
+{
+    struct daemon *daemon = start(*state);
+    struct tenant *holder = tenant_enter(daemon, "holder", SCENE_SLOTS),
+                  *idler = tenant_enter(daemon, "idler", 0);
+    struct blocked *acquirer = blocked_acquire(holder->frames);
+    struct blocked *receiver = blocked_receive(tenant_channel(idler, "line", POOLD_RECV));
+    start_cold(daemon);
+    assert_error(blocked_finish(acquirer), POOLD_E_RESTARTED);
+    assert_error(blocked_finish(receiver), POOLD_E_RESTARTED);
+    daemon_stop(daemon);
+}
+
+static void event_loops_are_told(void **state)
+{
+    struct daemon *daemon = start(*state);
+    struct tenant *holder = tenant_enter(daemon, "holder", SCENE_SLOTS),
+                  *idler = tenant_enter(daemon, "idler", 0);
+    poold_channel *in = tenant_channel(idler, "line", POOLD_RECV);
+    poold_pending *pending = NULL;
+    poold_slot slot;
+    int fd = poold_channel_fd(in), error = 0;
+    assert_ok(poold_acquire_start(holder->frames, 1, NULL, &pending));
+    start_cold(daemon);
+    AWAIT(is_readable(fd) && (error = poold_recv(in, &slot, 0)) != POOLD_E_TIMEOUT);
+    assert_error(error, POOLD_E_RESTARTED);
+    AWAIT(is_readable(poold_pending_fd(pending)) &&
+          (error = poold_pending_finish(pending, &slot)) != POOLD_E_PENDING);
+    assert_error(error, POOLD_E_RESTARTED);
+    daemon_stop(daemon);
+}
+
+static int send_one(const struct tenant *tenant, poold_channel *channel)
+{
+    poold_slot slot;
+    int error = poold_acquire(tenant->frames, &slot, 0);
+    return error ? error : poold_send_slot(channel, &slot, 0);
+}
+
+static void those_who_poll_or_send_to_nobody_are_told(void **state)
+{
+    (void)state;
+    struct daemon *daemon = daemon_start_supervised(
+        "%s", restart_config("direct", "[channel all]\nmode = broadcast\n[channel lossy]\ndepth = "
+                                       "1\nwhen_full = drop_oldest"));
+    struct tenant *poller = tenant_enter(daemon, "poller", 0),
+                  *announcer = tenant_enter(daemon, "announcer", 0),
+                  *dropper = tenant_enter(daemon, "dropper", 0);
+    poold_channel *in = tenant_channel(poller, "line", POOLD_RECV),
+                  *all = tenant_channel(announcer, "all", POOLD_SEND),
+                  *lossy = tenant_channel(dropper, "lossy", POOLD_SEND);
+    int error = 0;
+    start_cold(daemon);
+    AWAIT((error = poold_recv(in, poller->slots, 0)) != POOLD_E_TIMEOUT);
+    assert_error(error, POOLD_E_RESTARTED);
+    AWAIT((error = send_one(announcer, all)));
+    assert_error(error, POOLD_E_RESTARTED);
+    AWAIT((error = send_one(dropper, lossy)));
+    assert_error(error, POOLD_E_RESTARTED);
+    daemon_stop(daemon);
+}
+
+/* A daemon that has been taken down, with some of everything in its state. */
+struct estate {
+    struct daemon *daemon;
+    struct tenant *tenant;
+    int store;
+    size_t count;
+    int files[MOST_FILES]; /* all the supervisor's memfds */
+};
+
+static void open_files(struct estate *estate)
+{
+    pid_t supervisor = estate->daemon->program->child->pid;
+    for (size_t fd = 0; fd < MOST_FILES; fd++) {
+        char target[64] = "", *path = text_of("/proc/%d/fd/%zu", supervisor, fd);
+        if (readlink(path, target, sizeof target - 1) < 0 || !strstr(target, "memfd:"))
+            continue;
+        bool is_store = strstr(target, "poold-state");
+        int file = open(path, (is_store ? O_RDWR : O_RDONLY) | O_CLOEXEC);
+        require(file >= 0);
+        estate->files[estate->count++] = file;
+        estate->store = is_store ? file : estate->store;
+    }
+    require(estate->store);
+}
+
+static uint64_t digest_of(const struct estate *estate)
+{
+    char bytes[65536];
+    uint64_t digest = 0;
+    for (size_t i = 0; i < estate->count; i++)
+        for (ssize_t at = 0, size; (size = pread(estate->files[i], bytes, sizeof bytes, at)) > 0;
+             at += size)
+            digest = hash_bytes(digest, bytes, (size_t)size);
+    return digest;
+}
+
+static struct estate leave_estate(void)
+{
+    struct estate estate = {.daemon =
+                                daemon_start_installed(restart_config("direct", "reserve = 16"))};
+    struct tenant *tenant = estate.tenant = tenant_enter(estate.daemon, "tenant", 2);
+    poold_template_definition form = {
+        .size = sizeof form, .pool_name = "frames", .bytes = "x", .length = 1};
+    assert_ok(poold_template_define(tenant->client, "form", &form));
+    assert_ok(poold_send_slot(tenant_channel(tenant, "line", POOLD_SEND), &tenant->slots[1], 0));
+    tenant_leave(tenant_enter(estate.daemon, "leaker", 1));
+    AWAIT(report_count(estate.daemon, "leak") == 1);
+    daemon_take_down(estate.daemon);
+    open_files(&estate);
+    return estate;
+}
+
+/* Leaves the supervisor paused. */
+static void assert_refused(struct estate *estate, const char *cause)
+{
+    uint64_t digest = digest_of(estate);
+    child_resume(estate->daemon->program->child);
+    AWAIT(strstr(daemon_log(estate->daemon), cause));
+    child_pause(estate->daemon->program->child);
+    assert_int_equal(digest_of(estate), digest);
+}
+
+static void assert_adopted(struct estate *estate)
+{
+    struct tenant *tenant = estate->tenant;
+    while (estate->count)
+        close(estate->files[--estate->count]);
+    daemon_bring_back(estate->daemon);
+    assert_ok(poold_recv(tenant_channel(tenant, "line", POOLD_RECV), &tenant->slots[1], 0));
+    assert_string_equal(tenant->slots[1].data, "tenant");
+    assert_ok(poold_release_many(tenant->client, tenant->slots, 2));
+    assert_int_equal(report_count(estate->daemon, "leak"), 1);
+    assert_ledgers_sound(estate->daemon);
+    daemon_stop(estate->daemon);
+}
+
+static void flip_bit(struct estate *estate, off_t offset)
+{
+    unsigned char byte = 0;
+    require(pread(estate->store, &byte, 1, offset) == 1);
+    byte ^= 0x40;
+    require(pwrite(estate->store, &byte, 1, offset) == 1);
+}
+
+static void state_of_another_version_is_left_as_it_is(void **state)
+{
+    struct estate estate = leave_estate();
+    off_t offset = strcmp(*state, "layout") == 0 ? LAYOUT_AT : VERSION_AT;
+    flip_bit(&estate, offset);
+    assert_refused(&estate, "reads format");
+    flip_bit(&estate, offset);
+    assert_adopted(&estate);
+}
+
+static const char *kept_name(unsigned number)
+{
+    static const char digits[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    const char *name = "";
+    do
+        name = text_of("%c%s", digits[number % 62], name);
+    while (number /= 62);
+    return name;
+}
+
+/* Has the daemon started through a script that changes the descriptor's name. */
+static void hide_descriptor(const struct estate *estate, unsigned number)
+{
+    const char *binary = testing_defer(free, realpath(build_path("poold"), NULL));
+    const char *edit = text_of("s/:%s:/:hidden:/; s/^://; s/:$//", kept_name(number));
+    require(binary);
+    daemon_install_script(estate->daemon,
+                          text_of("#!/bin/sh\n"
+                                  "LISTEN_FDNAMES=$(echo \":$LISTEN_FDNAMES:\" | sed '%s')\n"
+                                  "exec '%s' \"$@\"\n",
+                                  edit, binary));
+}
+
+static void state_that_lacks_a_descriptor_is_left_as_it_is(void **state)
+{
+    struct estate estate = leave_estate();
+    hide_descriptor(&estate, strcmp(*state, "store") == 0     ? KEPT_STORE
+                             : strcmp(*state, "ledger") == 0  ? KEPT_POOLS + 3
+                             : strcmp(*state, "channel") == 0 ? KEPT_CHANNELS + 2
+                                                              : KEPT_TEMPLATES + 2);
+    assert_refused(&estate, "cannot adopt the stored state");
+    daemon_install(estate.daemon, POOLD_VERSION);
+    assert_adopted(&estate);
+}
+
+static void a_missing_journal_costs_no_slot(void **state)
+{
+    (void)state;
+    struct estate estate = leave_estate();
+    hide_descriptor(&estate, KEPT_JOURNALS + 1);
+    assert_adopted(&estate);
+    assert_contains(estate.daemon->program->err, "lacks the journal of client");
+}
+
+static void a_bad_config_does_not_cost_the_state(void **state)
+{
+    (void)state;
+    struct estate estate = leave_estate();
+    const char *config = scratch_read(estate.daemon->config_path);
+    scratch_write(estate.daemon->folder, "poold.conf", "[pool frames]\nslotsize = 1\n");
+    assert_refused(&estate, "unknown key");
+    scratch_write(estate.daemon->folder, "poold.conf", config);
+    assert_adopted(&estate);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(with_no_keeper_nobody_waits),
+        TEST(a_call_to_the_daemon_tells_and_the_client_can_then_only_finish),
+        TEST_BOTH_MODES(those_who_wait_are_told),
+        TEST_BOTH_MODES(event_loops_are_told),
+        TEST(those_who_poll_or_send_to_nobody_are_told),
+        TEST_WITH(state_of_another_version_is_left_as_it_is, "format"),
+        TEST_WITH(state_of_another_version_is_left_as_it_is, "layout"),
+        TEST_WITH(state_that_lacks_a_descriptor_is_left_as_it_is, "store"),
+        TEST_WITH(state_that_lacks_a_descriptor_is_left_as_it_is, "ledger"),
+        TEST_WITH(state_that_lacks_a_descriptor_is_left_as_it_is, "channel"),
+        TEST_WITH(state_that_lacks_a_descriptor_is_left_as_it_is, "template"),
+        TEST(a_missing_journal_costs_no_slot),
+        TEST(a_bad_config_does_not_cost_the_state),
+    };
+    return RUN_TESTS(tests, argc, argv);
+}

@@ -1,0 +1,242 @@
+/* Kills at random, under the load of a crew (support/crew.h): of the daemon alone, and of all.
+ *
+ * POOLD_TORTURE makes the first 1,000 kills long, and POOLD_SOAK_SECONDS sets the second's length.
+ */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tests/support/await.h"
+#include "tests/support/crew.h"
+#include "tests/support/procfs.h"
+#include "tests/support/report.h"
+#include "tests/support/scratch.h"
+
+#define WITNESS_SLOTS 8
+#define FULL_SECONDS 600
+#define FULL_KILLS 10000
+/* By then the audit's history and the list of departed clients are full. */
+#define WARM_KILLS 2000
+#define SLACK_KIB 1024
+
+static const char *const pool_names[] = {"direct", "brokered"};
+
+/* Holds slots throughout, and makes no call. */
+struct witness {
+    poold_client *client;
+    poold_pool *pools[2];
+    poold_slot slots[2][CREW_SLOTS];
+};
+
+static void witness_enter(struct witness *witness, struct crew *crew)
+{
+    witness->client = daemon_connect(crew->daemon, "witness");
+    for (size_t i = 0; i < 2; i++) {
+        assert_ok(poold_open(witness->client, pool_names[i], &witness->pools[i]));
+        assert_ok(
+            poold_acquire_many(witness->pools[i], witness->slots[i], WITNESS_SLOTS, AWAIT_MS));
+        for (poold_slot *slot = witness->slots[i]; slot < witness->slots[i] + WITNESS_SLOTS;
+             slot++) {
+            crew_fill(crew, slot);
+            slot->tag = *(const uint64_t *)slot->data;
+        }
+    }
+}
+
+/* It ends up with every slot, once. */
+static void witness_drain(struct witness *witness, struct crew *crew)
+{
+    for (size_t i = 0; i < 2; i++) {
+        poold_slot *slots = witness->slots[i];
+        assert_ok(poold_acquire_many(witness->pools[i], slots + WITNESS_SLOTS,
+                                     CREW_SLOTS - WITNESS_SLOTS, AWAIT_MS));
+        for (size_t j = 0; j < CREW_SLOTS; j++)
+            for (size_t k = 0; k < j; k++)
+                assert_ptr_not_equal(slots[j].data, slots[k].data);
+        for (size_t j = 0; j < WITNESS_SLOTS; j++) {
+            crew_verify(&slots[j]);
+            assert_int_equal(*(const uint64_t *)slots[j].data, slots[j].tag);
+        }
+        assert_ok(poold_release_many(witness->client, slots, CREW_SLOTS));
+        AWAIT(report_stat(crew->daemon, pool_names[i], "references") == 0);
+    }
+    poold_disconnect(witness->client);
+    assert_ledgers_sound(crew->daemon);
+    for (const char *const *event =
+             WORDS("double_release", "stale_release", "foreign_release", "invalid_release");
+         *event; event++)
+        assert_int_equal(report_count(crew->daemon, *event), 0);
+}
+
+static void pause_at_random(unsigned most_us)
+{
+    usleep((unsigned)random() % most_us);
+}
+
+/* One time in four, its successor is killed as it starts. Returns the number of kills. */
+static unsigned kill_daemon(struct daemon *daemon)
+{
+    pid_t supervisor = daemon->program->child->pid, next = 0;
+    const char *children = text_of("/proc/%d/task/%d/children", supervisor, supervisor);
+    bool kills_twice = random() % 4 == 0 && access(children, R_OK) == 0;
+    if (kills_twice) {
+        require(kill(daemon->pid, SIGKILL) == 0);
+        AWAIT((next = (pid_t)strtol(scratch_read(children), NULL, 10)) && next != daemon->pid);
+        daemon->pid = next;
+        pause_at_random(4000);
+    }
+    daemon_restart(daemon, SIGKILL);
+    return 1 + kills_twice;
+}
+
+static uint64_t calls_of(const struct crew *crew)
+{
+    uint64_t calls = 0;
+    for (size_t i = 0; i < CREW_SIZE; i++)
+        calls += crew->calls[i];
+    return calls;
+}
+
+static void daemon_kills_under_load_lose_nothing(void **state)
+{
+    (void)state;
+    static struct witness witness;
+    struct crew *crew = crew_start(false);
+    unsigned kills = 0, wanted = getenv("POOLD_TORTURE") ? 1000 : TESTING_ASAN ? 20 : 100;
+    witness_enter(&witness, crew);
+    for (const void *mark = testing_mark(); kills < wanted; testing_rewind(mark)) {
+        crew_await_progress(crew);
+        pause_at_random(3000);
+        kills += kill_daemon(crew->daemon);
+    }
+    crew_finish(crew);
+    witness_drain(&witness, crew);
+    assert_int_equal(report_count(crew->daemon, "leak"), 0);
+    print_message("%u kills, in %" PRIu64 " calls\n", kills, calls_of(crew));
+    daemon_stop(crew->daemon);
+}
+
+struct footprint {
+    long daemon_kib, supervisor_kib, store_kib;
+    size_t daemon_fds, supervisor_fds;
+};
+
+static long store_kib(pid_t supervisor)
+{
+    for (size_t fd = 0, end = 4 * procfs_count_fds(supervisor) + 64; fd < end; fd++) {
+        char target[64] = "", *path = text_of("/proc/%d/fd/%zu", supervisor, fd);
+        struct stat status;
+        if (readlink(path, target, sizeof target - 1) > 0 && strstr(target, "poold-state") &&
+            stat(path, &status) == 0)
+            return status.st_blocks / 2;
+    }
+    FAIL("the supervisor does not have the store");
+}
+
+/* With each member connected, and the dead reclaimed. */
+static struct footprint measure(struct crew *crew, const char *when)
+{
+    struct daemon *daemon = crew->daemon;
+    pid_t supervisor = daemon->program->child->pid;
+    crew_await_progress(crew);
+    AWAIT(value_length(report(daemon, "clients", NULL), "clients") == CREW_SIZE + 1);
+    struct footprint found = {procfs_status(daemon->pid, "RssAnon"),
+                              procfs_status(supervisor, "RssAnon"), store_kib(supervisor),
+                              procfs_count_fds(daemon->pid), procfs_count_fds(supervisor)};
+    print_message("%s: the daemon has %ld KiB and %zu descriptors, the supervisor %ld KiB and %zu, "
+                  "and the store %ld KiB\n",
+                  when, found.daemon_kib, found.daemon_fds, found.supervisor_kib,
+                  found.supervisor_fds, found.store_kib);
+    return found;
+}
+
+static void assert_flat(struct crew *crew, struct footprint before, bool was_warm)
+{
+    struct daemon *daemon = crew->daemon;
+    struct footprint after = measure(crew, "at the end");
+    /* One that has not called since the last restart has no socket there. */
+    AWAIT(procfs_count_fds(daemon->pid) <= before.daemon_fds + CREW_SIZE + 1);
+    AWAIT(procfs_count_fds(daemon->program->child->pid) <= before.supervisor_fds);
+    if (TESTING_ASAN)
+        return;
+    assert_in_range(after.supervisor_kib, 0, before.supervisor_kib + 64);
+    if (was_warm) {
+        assert_in_range(after.daemon_kib, 0, before.daemon_kib + SLACK_KIB);
+        assert_in_range(after.store_kib, 0, before.store_kib + SLACK_KIB);
+    }
+}
+
+struct toll {
+    unsigned clients, daemons, stops;
+};
+
+static void stop_for_a_moment(pid_t pid, struct toll *toll)
+{
+    require(kill(pid, SIGSTOP) == 0);
+    pause_at_random(10000);
+    require(kill(pid, SIGCONT) == 0);
+    toll->stops++;
+}
+
+/* In one stretch of four the daemon is spared, so that it has time to grow. */
+static void strike(struct crew *crew, struct toll *toll)
+{
+    size_t member = (size_t)random() % CREW_SIZE;
+    long choice = random() % 10;
+    if (choice < 5 || (choice < 8 && toll->clients / 500 % 4 == 3)) {
+        crew_replace(crew, member);
+        toll->clients++;
+        return;
+    }
+    const void *mark = testing_mark();
+    if (choice < 8)
+        toll->daemons += kill_daemon(crew->daemon);
+    else
+        stop_for_a_moment(choice == 8 ? crew->daemon->pid : crew->members[member]->pid, toll);
+    testing_rewind(mark);
+}
+
+static void kills_and_stops_of_all_lose_nothing(void **state)
+{
+    (void)state;
+    static struct witness witness;
+    const char *given = getenv("POOLD_SOAK_SECONDS");
+    long seconds = given ? strtol(given, NULL, 10) : TESTING_ASAN ? 1 : 2;
+    if (seconds <= 0)
+        FAIL("POOLD_SOAK_SECONDS must be a number of seconds");
+    struct crew *crew = crew_start(true);
+    struct toll toll = {0};
+    bool is_warm = false;
+    witness_enter(&witness, crew);
+    struct footprint before = measure(crew, "at the start");
+    for (int64_t end = now_ms() + seconds * 1000;
+         now_ms() < end || !toll.clients || !toll.daemons;) {
+        if (random() % 4 == 0)
+            crew_await_progress(crew);
+        pause_at_random(8000);
+        strike(crew, &toll);
+        if (!is_warm && (is_warm = toll.clients >= WARM_KILLS))
+            before = measure(crew, "once warm");
+    }
+    assert_flat(crew, before, is_warm);
+    crew_finish(crew);
+    witness_drain(&witness, crew);
+    print_message("%u kills of clients, %u of the daemon and %u stops, in %" PRIu64 " calls\n",
+                  toll.clients, toll.daemons, toll.stops, calls_of(crew));
+    if (seconds >= FULL_SECONDS)
+        assert_in_range(toll.clients + toll.daemons, FULL_KILLS, UINT32_MAX);
+    daemon_stop(crew->daemon);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(daemon_kills_under_load_lose_nothing),
+        TEST(kills_and_stops_of_all_lose_nothing),
+    };
+    srandom((unsigned)getpid());
+    return RUN_TESTS(tests, argc, argv);
+}
