@@ -1,6 +1,7 @@
 # The long forms of the suites. Each reads POOLD_TORTURE, or its own variables.
 
-TORTURED := $(call programs,tests/test_steps_*.c tests/test_holders.c tests/test_sequences.c,tests)
+TORTURED := $(call programs,tests/test_steps_*.c tests/test_holders.c tests/test_sequences.c \
+	tests/test_soak.c,tests)
 
 .PHONY: torture torture-suites
 torture: torture-suites
@@ -10,3 +11,10 @@ torture-suites: have-check
 	@export POOLD_TORTURE=1 POOLD_BUILD=$(BUILD) POOLD_CALLS=$${POOLD_CALLS:-300000} \
 		POOLD_SEED=$${POOLD_SEED:-$$(date +%s)}; \
 	for program in $(TORTURED); do $$program || status=1; done; exit $${status:-0}
+
+SOAK_SECONDS ?= 600
+
+.PHONY: soak
+soak: have-check
+	@$(MAKE) $(SUBMAKE_FLAGS) $(PRODUCTS) $(BUILD)/tests/test_soak
+	@POOLD_SOAK_SECONDS=$(SOAK_SECONDS) POOLD_BUILD=$(BUILD) $(BUILD)/tests/test_soak 'kills_and_stops*'
