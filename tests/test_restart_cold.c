@@ -1,5 +1,6 @@
 /* Starts that do not take the old state: with none to take, and with one that cannot be adopted. */
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -192,6 +193,9 @@ static void assert_refused(struct estate *estate, const char *cause)
     child_resume(estate->daemon->program->child);
     AWAIT(strstr(daemon_log(estate->daemon), cause));
     child_pause(estate->daemon->program->child);
+    pid_t refuser = daemon_find_child(estate->daemon);
+    if (refuser > 0) /* which would otherwise pause before it exits */
+        require(kill(refuser, SIGKILL) == 0);
     assert_int_equal(digest_of(estate), digest);
 }
 

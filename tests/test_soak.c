@@ -13,7 +13,6 @@
 #include "tests/support/crew.h"
 #include "tests/support/procfs.h"
 #include "tests/support/report.h"
-#include "tests/support/scratch.h"
 
 #define WITNESS_SLOTS 8
 #define FULL_SECONDS 600
@@ -79,12 +78,11 @@ static void pause_at_random(unsigned most_us)
 /* One time in four, its successor is killed as it starts. Returns the number of kills. */
 static unsigned kill_daemon(struct daemon *daemon)
 {
-    pid_t supervisor = daemon->program->child->pid, next = 0;
-    const char *children = text_of("/proc/%d/task/%d/children", supervisor, supervisor);
-    bool kills_twice = random() % 4 == 0 && access(children, R_OK) == 0;
+    pid_t next = 0;
+    bool kills_twice = random() % 4 == 0 && daemon_find_child(daemon) > 0;
     if (kills_twice) {
         require(kill(daemon->pid, SIGKILL) == 0);
-        AWAIT((next = (pid_t)strtol(scratch_read(children), NULL, 10)) && next != daemon->pid);
+        AWAIT((next = daemon_find_child(daemon)) && next != daemon->pid);
         daemon->pid = next;
         pause_at_random(4000);
     }

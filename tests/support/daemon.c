@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tests/support/await.h"
 #include "tests/support/procfs.h"
@@ -122,6 +123,13 @@ void daemon_restart(struct daemon *daemon, int signal)
     pid_t target = signal == SIGKILL ? daemon->pid : daemon->program->child->pid;
     require(daemon->is_supervised && target > 0 && kill(target, signal) == 0);
     daemon_await_successor(daemon);
+}
+
+pid_t daemon_find_child(const struct daemon *daemon)
+{
+    pid_t supervisor = daemon->program->child->pid;
+    const char *path = text_of("/proc/%d/task/%d/children", supervisor, supervisor);
+    return access(path, R_OK) ? -1 : (pid_t)strtol(scratch_read(path), NULL, 10);
 }
 
 void daemon_take_down(struct daemon *daemon)

@@ -38,6 +38,8 @@ void daemon_restart(struct daemon *daemon, int signal);
 /* Kills it, with the supervisor paused so that it stays away. Connections wait in the queue. */
 void daemon_take_down(struct daemon *daemon);
 void daemon_bring_back(struct daemon *daemon);
+/* The supervisor's present child: 0 if it has none, or -1 on a kernel that does not tell. */
+pid_t daemon_find_child(const struct daemon *daemon);
 /* Returns once a daemon other than `pid` answers, and updates `pid`. */
 void daemon_await_successor(struct daemon *daemon);
 
