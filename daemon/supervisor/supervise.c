@@ -104,9 +104,11 @@ static void on_signal(struct supervisor *self, int signal)
     }
     self->is_stopping |= signal != SIGHUP && signal != SIGUSR2;
     if (self->daemon) {
-        kill(self->daemon, signal == SIGHUP ? SIGHUP : SIGTERM);
-        if (signal != SIGHUP) /* a stopped process would not end */
+        /* A stopped process would not end. Sent second, this could cancel the stop with which a
+         * leak checker begins at exit, and so hang it. */
+        if (signal != SIGHUP)
             kill(self->daemon, SIGCONT);
+        kill(self->daemon, signal == SIGHUP ? SIGHUP : SIGTERM);
     } else if (self->is_stopping) {
         self->status = EXIT_SUCCESS;
     }
