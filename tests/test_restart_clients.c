@@ -318,6 +318,31 @@ static void a_protocol_client_resumes_and_is_served_once(void **state)
     finish(daemon, 1);
 }
 
+static void a_repeated_acquire_counts_once_for_its_template(void **state)
+{
+    (void)state;
+    struct daemon *daemon =
+        daemon_start_supervised("%s", restart_config("brokered", "[template form]\npool = frames"));
+    struct wire *old = wire_connect(daemon->socket);
+    json_t *hello = wire_call(old, "hello", value_of("{s:i, s:b}", "version", 1, "resumable", 1));
+    json_t *acquire = value_of("{s:s}", "template", "form");
+    wire_call(old, "open", value_of("{s:s}", "pool", "frames"));
+    struct ambush *ambush = die_before_replying(daemon);
+    uint32_t id = wire_request(old, "acquire", acquire);
+    assert_null(wire_receive(old));
+    come_back(daemon, ambush);
+
+    struct wire *wire = resume(daemon, value_text(hello, "token"), value_of("[i]", id));
+    wire_result(wire, 0);
+    wire->last_id = id - 1;
+    wire_call(wire, "acquire", acquire);
+    json_t *form = value_only(value_array(report(daemon, "stats", NULL), "templates"));
+    assert_int_at(form, "in_use", 1);
+    assert_int_at(form, "peak", 1);
+    assert_int_at(form, "acquires", 1);
+    finish(daemon, 1);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -331,6 +356,7 @@ int main(int argc, char **argv)
         TEST(a_hand_off_that_nobody_began_has_not_moved),
         TEST(a_hand_off_in_flight_ends_the_client),
         TEST_BOTH_MODES(a_protocol_client_resumes_and_is_served_once),
+        TEST(a_repeated_acquire_counts_once_for_its_template),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -3,6 +3,7 @@
 #include "daemon/audit/findings.h"
 #include "daemon/pool/assembly.h"
 #include "daemon/pool/service.h"
+#include "daemon/pool/sweep.h"
 #include "daemon/state/deed.h"
 #include "proto/clock.h"
 #include "proto/hash.h"
@@ -80,9 +81,13 @@ void grant_put_back(struct pool *pool, uint32_t index)
     uint64_t handle = handle_make(&pool->ledger, index, word);
     if (!ledger_swap(&pool->ledger, index, word, word_with(word, OWNER_DAEMON, SLOT_HELD)))
         return;
+    uint32_t template_id = slot_drop_note(&pool->ledger, index, word) & NOTE_TEMPLATE;
+    if (template_id && atomic_load(&pool->ledger.tallies[template_id].acquires))
+        atomic_fetch_sub(&pool->ledger.tallies[template_id].acquires, 1);
     atomic_store(&pool->ledger.annexes[index].request, 0); /* its generation will come again */
     slots_put_back(&daemon, (struct handle_array){&handle, sizeof handle, 1});
     pool->gauges_are_suspect = true;
+    sweep_soon(pool);
     pool_note_taken_back(pool);
 }
 
