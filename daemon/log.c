@@ -75,6 +75,15 @@ void log_with_fields(const char *fields, const char *format, ...)
     va_end(args);
 }
 
+void log_fatal(const char *cause)
+{
+    char clean[TEXT_CLEAN_SIZE(MESSAGE_SIZE)];
+    uint64_t dropped = sink.dropped;
+    log_with_fields("PRIORITY=3", "%s", cause);
+    if (sink.dropped != dropped || !sink.started)
+        fprintf(stderr, "poold: %s\n", text_clean(clean, sizeof clean, cause));
+}
+
 void log_flush(void)
 {
     sink_flush(&sink);

@@ -13,5 +13,7 @@ void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* `fields` are KEY=value in clean text, with tabs between them. */
 void log_with_fields(const char *fields, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+/* Why the daemon is about to end. It gets out even with no memory or thread to be had. */
+void log_fatal(const char *cause);
 void log_flush(void);
 uint64_t log_dropped(void);

@@ -246,7 +246,7 @@ static int run(const struct options *options, struct failure *failure)
         serve(options, failure);
     }
     if (failure->code)
-        log_with_fields("PRIORITY=3", "%s", failure->message);
+        log_fatal(failure->message);
     if (!config || failure->code)
         return give_up(EXIT_FAILURE);
     log_flush();

@@ -95,7 +95,7 @@ static int report_exhausted(const struct wish *wish, const struct party *party, 
     if (wish->from)
         atomic_fetch_add(&party->ledger->tallies[wish->from->id].failures, 1);
     /* Naming the pool may allocate, which only a call that may wait can afford. */
-    return wish->timeout_ms
+    return wish->timeout_ms && !wish->growth_failed
                ? error_format(E_EXHAUSTED, "pool \"%s\": %s", wish->pool->name, message)
                : error_set(E_EXHAUSTED, message);
 }
@@ -120,6 +120,7 @@ static int attempt(struct wish *wish, const struct party *party, poold_slot *out
     if (!wish->deadline)
         wish->deadline = deadline_after(wish->timeout_ms);
     int error = brokered_acquire(wish, out, true);
+    wish->growth_failed = error == E_EXHAUSTED;
     if (error == E_PENDING)
         error = take(wish, party, out) ? 0 : E_EXHAUSTED;
     if (error)
@@ -181,7 +182,7 @@ static int obtain_directly(struct wish *wish, poold_slot *out)
     if (wish->never_blocks && atomic_load(&header->can_grow) &&
         !atomic_exchange(&header->grow_wanted, 1))
         party.hooks->ring(&party);
-    return report_exhausted(wish, &party, NONE_FREE);
+    return report_exhausted(wish, &party, wish->growth_failed ? poold_last_error() : NONE_FREE);
 }
 
 int wish_obtain(struct wish *wish, poold_slot *out)

@@ -18,7 +18,8 @@ struct wish {
     int ttl_ms;
     void *argument;
     bool never_blocks;
-    bool is_quiet; /* a failure is no event */
+    bool is_quiet;      /* a failure is no event */
+    bool growth_failed; /* and the thread's last error says why */
     uint16_t site;
     uint64_t admitted[2]; /* by position: the slots that a direct pool's quota has counted */
 };

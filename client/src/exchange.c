@@ -80,8 +80,9 @@ int exchange_send(struct exchange *exchange)
     pthread_mutex_unlock(&link->lock);
     if (!is_unsent)
         return 0;
-    return error == E_TIMEOUT ? error_set(error, "the daemon is not reading requests")
-                              : error_plain(error);
+    if (error == E_TIMEOUT)
+        return error_set(error, "the daemon is not reading requests");
+    return error == E_DISCONNECTED ? error_from(&link->broken) : error_plain(error);
 }
 
 bool exchange_withdraw(struct exchange *exchange)

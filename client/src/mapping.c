@@ -41,7 +41,9 @@ static char *reserve_aligned(size_t size, size_t align)
 void *mapping_of_file(int fd, size_t size, size_t align, enum access access)
 {
     struct stat status;
-    if (fstat(fd, &status) < 0 || (size_t)status.st_size < size) {
+    if (fstat(fd, &status) < 0)
+        return fail_to_map(size);
+    if ((size_t)status.st_size < size) {
         error_set(E_PROTOCOL, "the daemon passed less memory than it said");
         return NULL;
     }
@@ -59,7 +61,11 @@ void *mapping_of_file(int fd, size_t size, size_t align, enum access access)
             munmap(at, size);
         return NULL;
     }
-    madvise(memory, size, MADV_DONTFORK);
+    if (madvise(memory, size, MADV_DONTFORK) < 0) { /* a child would keep the lease */
+        fail_to_map(size);
+        munmap(memory, size);
+        return NULL;
+    }
     madvise(memory, size, MADV_DONTDUMP);
     return memory;
 }

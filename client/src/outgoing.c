@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <string.h>
 
 #include "proto/clock.h"
 
@@ -35,8 +36,11 @@ static int send_whole(struct link *link, const struct writer *message, int timeo
             poll(&(struct pollfd){.fd = link->fd, .events = POLLOUT}, 1, deadline_left(deadline));
             continue;
         }
+        struct failure failure;
+        fail(&failure, E_DISCONNECTED, "a request to the daemon could not be sent: %s",
+             full ? "it is not reading" : strerror(errno));
         if (*done || !full)
-            link_break(link, E_DISCONNECTED, "a request to the daemon could not be sent");
+            link_break(link, failure.code, failure.message);
         return full ? E_TIMEOUT : E_DISCONNECTED;
     }
     return 0;

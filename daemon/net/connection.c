@@ -92,6 +92,13 @@ void connection_abort(struct connection *connection, int code, const char *messa
     end(connection);
 }
 
+static void abort_for_errno(struct connection *connection, const char *action, int error)
+{
+    struct failure failure;
+    fail(&failure, E_SYSTEM, "the daemon cannot %s: %s", action, strerror(error));
+    connection_abort(connection, failure.code, failure.message);
+}
+
 static void charge(struct connection *connection)
 {
     size_t size = connection->input_size + connection->outbox.size;
@@ -218,8 +225,10 @@ static void receive(struct connection *connection)
         if (kept)
             memcpy(buffer, connection->input, kept);
         serve(connection, buffer, kept + (size_t)received);
-    } else if (received == 0 || (errno != EAGAIN && errno != EINTR)) {
+    } else if (received == 0 || errno == ECONNRESET) {
         end(connection);
+    } else if (errno != EAGAIN && errno != EINTR) {
+        abort_for_errno(connection, "read a request", errno);
     }
 }
 
@@ -234,7 +243,7 @@ static void flush(struct connection *connection)
     if (error == ETOOMANYREFS)
         connection_abort(connection, E_LIMIT, "too many descriptors are unread by clients");
     else if (error && error != EPIPE && error != ECONNRESET)
-        end(connection);
+        abort_for_errno(connection, "send a reply", error);
 }
 
 static void on_event(uv_poll_t *watcher, int status, int events)

@@ -124,6 +124,7 @@ static void route(struct client *client, const msgpack_object *message)
     }
 }
 
+/* The message has passed frame_scan(), so only memory can be lacking. */
 void dispatch(struct client *client, const char *bytes, size_t size)
 {
     static msgpack_zone *zone;
@@ -134,7 +135,7 @@ void dispatch(struct client *client, const char *bytes, size_t size)
     if (zone && msgpack_unpack(bytes, size, &offset, zone, &message) == MSGPACK_UNPACK_SUCCESS)
         route(client, &message);
     else
-        connection_abort(client->connection, E_PROTOCOL, "the request could not be unpacked");
+        connection_abort(client->connection, E_SYSTEM, "the daemon is out of memory");
     if (zone)
         msgpack_zone_clear(zone);
 }

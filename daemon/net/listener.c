@@ -52,9 +52,10 @@ int listener_prepare(const char *path, struct failure *failure)
     struct stat status;
     int inherited = keeper_take_listener(&is_ours);
     if (inherited >= 0) {
-        getsockname(inherited, (void *)&address, &(socklen_t){sizeof address - 1});
-        if (!is_ours ||
-            (path && strcmp(path, address.sun_path) == 0 && lstat(path, &status) == 0)) {
+        if (getsockname(inherited, (void *)&address, &(socklen_t){sizeof address - 1}) < 0)
+            return fail(failure, E_SYSTEM, "cannot examine the stored socket: %s", strerror(errno));
+        if (!is_ours || (path && strcmp(path, address.sun_path) == 0 &&
+                         (lstat(path, &status) == 0 || errno != ENOENT))) {
             listening = inherited;
             return 0;
         }

@@ -33,8 +33,11 @@ int memory_open_file(const char *name, unsigned flags, struct failure *failure)
         fd = memfd_create(name, flags);
     if (fd < 0)
         return fail_for_fd(failure, flags & MFD_HUGETLB ? "use huge pages" : "create a memfd");
-    fchmod(fd, 0600);
-    return fd;
+    if (fchmod(fd, 0600) == 0)
+        return fd;
+    fail_for_fd(failure, "close a memfd to other users");
+    close(fd);
+    return failure->code;
 }
 
 static void set_size(struct memory *memory, size_t size)
@@ -94,7 +97,9 @@ int memory_adopt(struct memory *memory, int fd, size_t size, bool huge, struct f
     if (fd < 0)
         fail(failure, E_NOT_FOUND,
              "the fd store lacks its memory; is FileDescriptorStoreMax too low?");
-    else if (fstat(fd, &status) < 0 || (size_t)status.st_size != memory->size)
+    else if (fstat(fd, &status) < 0)
+        fail_for_fd(failure, "examine its memory in the fd store");
+    else if ((size_t)status.st_size != memory->size)
         fail(failure, E_PROTOCOL, "its memory in the fd store has another size");
     else if (map(memory, failure) == 0)
         return 0;

@@ -23,6 +23,7 @@ static_assert(2 * POOL_IDS + 2 * LIMIT_CHANNELS + LIMIT_TEMPLATES + LIMIT_CLIENT
 
 static bool is_present;
 static bool is_ready;
+static bool is_unread; /* it passed something, which may have been state */
 static int *inherited; /* by number; 0: none */
 static int listener = -1;
 static bool listener_is_ours;
@@ -75,6 +76,7 @@ static bool inherit(int fd, const char *name)
 int keeper_start(struct failure *failure)
 {
     char **names = NULL;
+    is_unread = getenv("LISTEN_FDS");
     int count = sd_listen_fds_with_names(1, &names);
     if (count < 0)
         return fail(failure, E_SYSTEM, "cannot read $LISTEN_FDS: %s", strerror(-count));
@@ -85,6 +87,7 @@ int keeper_start(struct failure *failure)
         free(names[i]);
     }
     free(names);
+    is_unread = failure->code;
     return failure->code;
 }
 
@@ -152,7 +155,7 @@ int keeper_take_listener(bool *is_ours)
 
 bool keeper_had_state(void)
 {
-    return inherited;
+    return inherited || is_unread;
 }
 
 void keeper_drop_untaken(void)

@@ -349,9 +349,11 @@ static void restore_record(struct block *block, int (*restore)(void *block, stru
     struct frame frame = {0};
     msgpack_unpacked record;
     msgpack_unpacked_init(&record);
-    if (frame_scan(&frame, block->bytes, block->size, block->size) != FRAME_COMPLETE ||
-        msgpack_unpack_next(&record, block->bytes, block->size, NULL) != MSGPACK_UNPACK_SUCCESS)
+    if (frame_scan(&frame, block->bytes, block->size, block->size) != FRAME_COMPLETE)
         fail(failure, E_PROTOCOL, "one of its records cannot be read");
+    else if (msgpack_unpack_next(&record, block->bytes, block->size, NULL) !=
+             MSGPACK_UNPACK_SUCCESS)
+        fail_no_memory(failure);
     else
         restore(block->bytes, reader_of(&record.data, "record", failure));
     msgpack_unpacked_destroy(&record);
