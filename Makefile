@@ -176,7 +176,7 @@ CHOSEN_SCRIPTS := $(wildcard $(ONLY:%=tests/test_%.sh))
 
 .PHONY: test check check-programs demo bench
 test:
-	@.ci/packages install build test
+	@.ci/packages install build test fuzz
 	@$(MAKE) check
 
 check: have-check
@@ -200,5 +200,5 @@ bench:
 	@$(MAKE) run-bench
 
 include .ci/lint.mk client/packaging/install.mk tests/model/model.mk tests/cross/cross.mk tests/torture.mk
-include client/python/python.mk
+include client/python/python.mk tests/fuzz/fuzz.mk tests/faults/faults.mk
 -include $(shell find $(BUILD)/obj $(BUILD)/lint -name '*.d' 2>/dev/null)

@@ -1,0 +1,19 @@
+# Fault injection; docs/testing.md describes it.
+
+FAULT := $(call objects,tests/faults/fault.c)
+FAULT_SUITES := $(call programs,tests/test_faults*.c,tests)
+FAULT_LINK = $(LINK) $(call stand_ins,$(FAULT)) $(DAEMON_LIBS)
+
+$(BUILD)/tests/faulty-poold: $(DAEMON_OBJECTS) $(FAULT)
+	$(call say,LINK) $(FAULT_LINK)
+
+$(call objects,tests/faults/*.c): | have-check
+$(FAULT_SUITES): $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(call objects,tests/faults/*.c) \
+		$(BUILD)/obj/support.a $(BUILD)/libpoolclient.a | $(BUILD)/tests/faulty-poold
+	$(call say,LINK) $(FAULT_LINK) $(TEST_LIBS) -lm
+
+# Under ASan too, which finds the leaks of memory.
+.PHONY: torture-faults
+torture: torture-faults
+torture-faults:
+	@POOLD_TORTURE=1 TEST_TIMEOUT=900 $(MAKE) check ONLY='faults*'

@@ -1,0 +1,60 @@
+# The libFuzzer targets; docs/testing.md describes them.
+#   make fuzz FUZZ="config ledger" FUZZ_SECONDS=60
+
+FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+FUZZ ?= $(FUZZ_TARGETS)
+FUZZ_SECONDS ?= 600
+
+# $(call build_fuzzers,FOLDER,OPTIMISATION). Comparisons are not traced: that is slow, and of little
+# use where numbers are text.
+build_fuzzers = $(MAKE) $(SUBMAKE_FLAGS) fuzzers BUILD=$(BUILD)/$(1) CC=clang \
+	SANITIZE=address,undefined CFLAGS='$(2) -gline-tables-only -fsanitize-coverage=$(FUZZ_COVERAGE)'
+FUZZ_COVERAGE := inline-8bit-counters,pc-table
+
+.PHONY: fuzz quick-fuzzers fuzzers
+fuzz:
+	@.ci/packages install build fuzz
+	@$(call build_fuzzers,fuzz,-O1)
+	@for target in $(FUZZ); do \
+		tests/fuzz/run.sh $(BUILD)/fuzz $$target -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done
+
+# For a few seconds of running, it is the compiling that counts.
+check: $(if $(filter tests/test_fuzz.sh,$(CHOSEN_SCRIPTS)),quick-fuzzers)
+quick-fuzzers:
+	@.ci/packages check build fuzz
+	@$(call build_fuzzers,quick-fuzz,-O0)
+
+# ---- In that second make ----
+
+FUZZERS := $(FUZZ_TARGETS:%=$(BUILD)/fuzz-%)
+fuzzers: $(FUZZERS)
+
+rig = $(call objects,$(1:%=tests/fuzz/rig/%.c))
+# Stand-ins and verbs have their parameters chosen for them. Only the product's coverage counts.
+$(BUILD)/lint/tests/fuzz/%: private OBJECT_FLAGS := -Wno-unused-parameter
+$(BUILD)/obj/tests/fuzz/%: private OBJECT_FLAGS := -Wno-unused-parameter \
+	-fno-sanitize-coverage=$(FUZZ_COVERAGE)
+
+# $(call stand_ins,OBJECTS): the linker's options that put their stand-ins to use.
+stand_ins = $$(nm $(1) | sed -n 's/.* T __wrap_/-Wl,--wrap=/p')
+# $(call one_object,OBJECTS,STAND-INS)
+one_object = $(CC) -r -nostdlib -Wl,--force-group-allocation $(call stand_ins,$(2)) $(1) -o $@
+
+$(BUILD)/hosted.o: $(DAEMON_OBJECTS) $(call rig,host_*)
+	$(call say,LINK) $(call one_object,$(DAEMON_OBJECTS),$(call rig,host_*)) && \
+		$(OBJCOPY) --redefine-sym main=daemon_main --keep-global-symbol=daemon_main \
+		--rename-section .data=daemon_data --rename-section .bss=daemon_bss $@
+
+$(BUILD)/guest.o: $(LIBRARY_OBJECTS) $(call rig,guest)
+	$(call say,LINK) $(call one_object,$(LIBRARY_OBJECTS),$(call rig,guest)) && \
+		$(OBJCOPY) --wildcard --keep-global-symbol='poold_*' $@
+
+FUZZ_HOST := $(BUILD)/hosted.o $(call rig,host_* script peer)
+$(BUILD)/fuzz-config: $(call objects,daemon/config/*.c)
+$(BUILD)/fuzz-requests: $(FUZZ_HOST)
+$(BUILD)/fuzz-replies: $(FUZZ_HOST) $(BUILD)/guest.o $(call rig,guest lies)
+$(BUILD)/fuzz-ledger: $(FUZZ_HOST) $(BUILD)/guest.o $(call rig,guest stage)
+
+$(FUZZERS): $(BUILD)/fuzz-%: $(BUILD)/obj/tests/fuzz/%.o $(call rig,mutate) $(PROTO)
+	$(call say,LINK) $(LINK) -fsanitize=fuzzer $(call stand_ins,$<) $(DAEMON_LIBS)

@@ -1,0 +1,283 @@
+/* The library's handling of replies. The script makes calls, and says how the daemon's replies are
+ * to be false (rig/lies.h). Whatever a call then gives must be usable: a slot's last
+ * byte is read, and a failure must have a cause. In the end no descriptor may be left. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "tests/fuzz/rig/guest.h"
+#include "tests/fuzz/rig/lies.h"
+#include "tests/fuzz/rig/scene.h"
+
+#define BATCH 4
+#define WAIT_MS 20
+
+static struct session {
+    poold_client *client;
+    poold_pool *pool;
+    poold_template *template;
+    poold_channel *sender, *receiver;
+    poold_slot slots[BATCH]; /* the latest that it was given */
+    poold_handle tickets[BATCH];
+} now;
+
+static bool succeeds(int error)
+{
+    expect(error >= 0 || *poold_last_error(), "error %d has no cause", error);
+    if (error < 0 && getenv("FUZZ_LOG"))
+        fprintf(stderr, "library: %s\n", poold_last_error());
+    return error >= 0;
+}
+
+static void use_slots(int error, const size_t *count)
+{
+    for (size_t i = 0; succeeds(error) && i < *count; i++) {
+        poold_pool *pool;
+        poold_pool_info info = {.size = sizeof info};
+        expect(poold_pool_of(now.client, now.slots[i].handle, &pool) == 0 &&
+                   poold_pool_get_info(pool, &info) == 0,
+               "a slot is of no open pool");
+        size_t offset = (uintptr_t)now.slots[i].data - (uintptr_t)info.base;
+        expect(offset % info.stride == 0 && offset / info.stride < info.reserve &&
+                   now.slots[i].size <= info.slot_size,
+               "a slot is not one of its pool's");
+        if (now.slots[i].size)
+            guest_peek(&now.slots[i], now.slots[i].size - 1);
+    }
+}
+
+static void use_slot(int error)
+{
+    use_slots(error, &(size_t){1});
+}
+
+static size_t batch_of(struct line *line)
+{
+    return (line_number(line) - 1) % BATCH + 1;
+}
+
+static poold_slot *slot_of(struct line *line)
+{
+    return &now.slots[line_number(line) % BATCH];
+}
+
+static void disconnect(void)
+{
+    poold_disconnect(now.client);
+    now = (struct session){0};
+}
+
+static void do_connect(struct line *line)
+{
+    disconnect();
+    now.client = guest_connect("fuzz");
+}
+
+static void do_open(struct line *line)
+{
+    succeeds(poold_open(now.client, line_word(line), &now.pool));
+}
+
+static void do_view(struct line *line)
+{
+    succeeds(poold_open_read_only(now.client, line_word(line), &now.pool));
+}
+
+static void do_create(struct line *line)
+{
+    poold_pool_definition definition = {sizeof definition, .slot_size = 32, .slots = 4};
+    succeeds(poold_open_or_create(now.client, "made", &definition, &now.pool));
+}
+
+static void do_close(struct line *line)
+{
+    if (succeeds(poold_close(now.pool)))
+        now.pool = NULL;
+}
+
+static void do_acquire(struct line *line)
+{
+    size_t count = batch_of(line);
+    use_slots(poold_acquire_many(now.pool, now.slots, count, WAIT_MS), &count);
+}
+
+static void do_size(struct line *line)
+{
+    use_slot(poold_acquire_size(now.client, line_number(line), now.slots, 0));
+}
+
+static void do_await(struct line *line)
+{
+    poold_pending *pending;
+    size_t count = batch_of(line);
+    if (!succeeds(poold_acquire_start(now.pool, count, NULL, &pending)))
+        return;
+    int error = poold_pending_finish(pending, now.slots);
+    if (error == POOLD_E_PENDING)
+        poold_pending_cancel(pending);
+    use_slots(error, &count);
+}
+
+static void do_release(struct line *line)
+{
+    succeeds(poold_release_many(now.client, now.slots, batch_of(line)));
+}
+
+static void do_release_all(struct line *line)
+{
+    succeeds(poold_release_all(now.client, NULL, NULL));
+}
+
+static void do_hold(struct line *line)
+{
+    poold_slot slot = *slot_of(line);
+    size_t count = 0;
+    succeeds(poold_keep(now.client, slot.handle));
+    succeeds(poold_renew(now.client, slot.handle, 1000));
+    succeeds(poold_is_shared(now.client, slot.handle));
+    int error = poold_parts(now.client, slot.handle, now.slots, BATCH, &count);
+    use_slots(error, &(size_t){count < BATCH ? count : BATCH});
+    use_slot(poold_resolve(now.client, slot.handle, now.slots));
+    succeeds(poold_handle_of(now.client, slot.data, &slot.handle));
+}
+
+static void do_template(struct line *line)
+{
+    if (succeeds(poold_template_open(now.client, line_word(line), &now.template)))
+        use_slot(poold_acquire_template(now.template, now.slots, NULL));
+    succeeds(poold_template_apply(now.template, now.slots->handle));
+}
+
+static void do_define(struct line *line)
+{
+    poold_template_definition definition = {sizeof definition, .pool_name = line_word(line),
+                                            .bytes = "bytes", .length = 5, .replace = 1};
+    succeeds(poold_template_define(now.client, "own", &definition));
+}
+
+static void do_assemble(struct line *line)
+{
+    poold_source sources[] = {{.pool = now.pool}, {.pool = now.pool}};
+    use_slots(poold_acquire_assembly(now.client, sources, 2, now.slots, NULL), &(size_t){2});
+}
+
+static void do_offer(struct line *line)
+{
+    succeeds(poold_offer_slot(now.client, slot_of(line), now.tickets));
+}
+
+static void do_share(struct line *line)
+{
+    succeeds(poold_share(now.client, now.slots, now.tickets, batch_of(line)));
+}
+
+static void do_claim(struct line *line)
+{
+    use_slot(poold_claim(now.client, now.tickets[line_number(line) % BATCH], now.slots));
+}
+
+static void do_channel(struct line *line)
+{
+    const char *name = line_word(line);
+    int mode = (int)(line_number(line) % 3);
+    poold_channel_close(now.sender);
+    poold_channel_close(now.receiver);
+    now.receiver = guest_open_channel(now.client, name, POOLD_RECV, mode);
+    now.sender = guest_open_channel(now.client, name, POOLD_SEND, mode);
+    succeeds(poold_channel_fd(now.receiver));
+}
+
+static void do_send(struct line *line)
+{
+    size_t count = batch_of(line), sent = 0;
+    succeeds(poold_send_many(now.sender, now.slots, count, WAIT_MS, &sent));
+    expect(sent <= count, "more was sent than was given");
+}
+
+static void do_recv(struct line *line)
+{
+    size_t most = batch_of(line), count = 0;
+    use_slots(poold_recv_many(now.receiver, now.slots, most, WAIT_MS, &count), &count);
+    expect(count <= most, "more was received than there was room for");
+}
+
+static void do_resize(struct line *line)
+{
+    size_t count;
+    succeeds(poold_prewarm(now.pool, line_number(line)));
+    succeeds(poold_pin(now.pool, &count));
+    succeeds(poold_unpin(now.pool));
+    succeeds(poold_shrink(now.pool, POOLD_CONFIGURED));
+    succeeds(poold_committed(now.pool, &count));
+}
+
+static void ignore_slot(const poold_slot *slot, void *context)
+{
+}
+
+static int accept_slot(const poold_slot *slot, void *context)
+{
+    return 0;
+}
+
+static void do_hooks(struct line *line)
+{
+    poold_hooks hooks = {sizeof hooks, .create = accept_slot, .release = ignore_slot,
+                         .destroy = ignore_slot};
+    succeeds(poold_set_hooks(now.pool, &hooks));
+}
+
+static void do_get(struct line *line)
+{
+    char value[16];
+    const char *pool = line_word(line);
+    succeeds(poold_get(now.client, pool, line_word(line), value, sizeof value));
+}
+
+static void do_report(struct line *line)
+{
+    static const char *const methods[] = {"stats", "clients", "settings", "ping"};
+    char *json = NULL;
+    poold_request *request = poold_request_new(methods[line_number(line) % COUNT_OF(methods)]);
+    succeeds(poold_request_run(now.client, request, 0, &json));
+    free(json);
+}
+
+static void do_restart(struct line *line)
+{
+    host_kill();
+    host_start();
+}
+
+static void expect_no_fd_left(void)
+{
+    static int first_count = -1;
+    int count = 0;
+    for (int fd = HOST_DAEMON_FDS; fd < HOST_DAEMON_FDS + 64; fd++)
+        count += fcntl(fd, F_GETFD) >= 0;
+    first_count = first_count < 0 ? count : first_count;
+    expect(count == first_count, "the library has left a descriptor open");
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+#define VERB(name)       \
+    {                    \
+#name, do_##name \
+    }
+    static const struct verb verbs[] = {
+        VERB(connect),   VERB(open),   VERB(view),     VERB(create),   VERB(close),
+        VERB(acquire),   VERB(size),   VERB(await),    VERB(release),  VERB(release_all),
+        VERB(hold),      VERB(define), VERB(template), VERB(assemble), VERB(offer),
+        VERB(share),     VERB(claim),  VERB(channel),  VERB(send),     VERB(recv),
+        VERB(resize),    VERB(hooks),  VERB(get),      VERB(report),   VERB(restart),
+        {NULL, lies_add}};
+    host_begin(SCENE_CONFIG);
+    lies_clear();
+    now.client = guest_connect("fuzz");
+    script_run(data, size, verbs);
+    disconnect();
+    lies_clear();
+    host_end();
+    expect_no_fd_left();
+    return 0;
+}

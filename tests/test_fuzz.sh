@@ -1,0 +1,36 @@
+#!/bin/bash
+# Each fuzz target on its seeds, and then on a fixed series of their mutations.
+# shellcheck disable=SC2317 # the cases are called by name
+. tests/cases.sh
+
+# fuzz TARGET RUNS FUNCTION...: the run must reach each of the functions.
+fuzz() {
+    local function folder=${POOLD_BUILD:-build}/quick-fuzz
+    FUZZ_CORPUS=$scratch/corpus tests/fuzz/run.sh "$folder" "$1" -seed=1 \
+        -runs="$2" -reload=0 -print_coverage=1 >"$scratch/log" 2>&1 ||
+        fail "$(grep -av 'COVERED_\|^#[0-9]' "$scratch/log")"
+    for function in "${@:3}"; do
+        grep -aq "^COVERED_FUNC: .* $function " "$scratch/log" || fail "$function was not reached"
+    done
+}
+
+requests_reach_every_method() {
+    local methods
+    mapfile -t methods < <(sed -n 's/^ *X(\([a-z_]*\),.*/method_\1/p' daemon/methods/methods.h)
+    ((${#methods[@]} > 40)) || fail "the table of methods was not found"
+    fuzz requests 100 "${methods[@]}" refuse_frame
+}
+
+false_replies() {
+    fuzz replies 100 pool_open brokered_adopt arrive_from_daemon notice_refusals resume_dial
+}
+
+config_files() {
+    fuzz config 5000 pool_settings_finish verify_templates config_refuse
+}
+
+damaged_ledgers() {
+    fuzz ledger 60 repair_ledgers reclaim flag_overdue problem channel_settle_slot
+}
+
+run_cases requests_reach_every_method false_replies config_files damaged_ledgers
