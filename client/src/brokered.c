@@ -63,7 +63,10 @@ poold_pool *brokered_read_slot(poold_client *client, const msgpack_object *eleme
     *out = (poold_slot){handle, pool->ledger.data + offset,
                         get_uint(slot, "size", 0, geometry->slot_size, geometry->slot_size),
                         get_uint(slot, "tag", 0, UINT64_MAX, 0)};
-    if (failure.code || offset % geometry->stride)
+    uint32_t index = handle_index(&pool->ledger, handle);
+    if (failure.code ||
+        (ledger_is_reference(&pool->ledger, index) ? offset % geometry->stride != 0
+                                                   : offset != index * geometry->stride))
         return NULL;
     if (pool->hooks.create && get_bool(slot, "new"))
         out->tag = TAG_NEEDS_CREATE;
@@ -77,8 +80,10 @@ void brokered_enter(poold_pool *pool, const poold_slot *slot, unsigned held_as)
     pool_enter_slot(pool, pool_index_of_bytes(pool, slot->data));
     if (pool->is_direct)
         return;
-    if (ledger_is_reference(ledger, index))
+    if (ledger_is_reference(ledger, index)) {
         atomic_raise(&pool->touched_references, index + 1);
+        held_as = HELD_REFERENCE;
+    }
     atomic_store(&pool->held[index], held_as ? slot->handle - pool->id + held_as : 0);
 }
 
@@ -99,11 +104,8 @@ int brokered_adopt(const struct wish *wish, struct exchange *exchange, poold_slo
     poold_client *client = wish->pool->client;
     msgpack_object_array slots = get_array(exchange->result, "slots", wish->count);
     bool is_whole = slots.size == wish->count;
-    for (size_t i = 0; is_whole && i < wish->count; i++) {
-        const poold_pool *pool = brokered_read_slot(client, &slots.ptr[i], &out[i]);
-        is_whole = pool && handle_index(&pool->ledger, out[i].handle) ==
-                               pool_index_of_bytes(pool, out[i].data);
-    }
+    for (size_t i = 0; is_whole && i < wish->count; i++)
+        is_whole = brokered_read_slot(client, &slots.ptr[i], &out[i]);
     if (!is_whole) {
         brokered_cancel(wish, exchange, false);
         return wish->is_assembly

@@ -95,12 +95,7 @@ int arrive_from_daemon(poold_client *client, struct exchange *exchange, poold_sl
             break;
         bool is_parent =
             get_bool(reader_of(&slots.ptr[*count], "slot", &exchange->failure), "parent");
-        bool is_reference =
-            ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, slot->handle));
-        brokered_enter(pool, slot,
-                       is_reference ? HELD_REFERENCE
-                       : is_parent  ? HELD_PARENT
-                                    : HELD_SLOT);
+        brokered_enter(pool, slot, is_parent ? HELD_PARENT : HELD_SLOT);
         pool_count_arrival(pool, slot->handle);
         if (is_parent)
             enter_parts(client, slot->handle);
