@@ -3,11 +3,15 @@
 # shellcheck disable=SC2317 # the cases are called by name
 . tests/cases.sh
 
+# Addresses steer a few branches, and so the fuzzer. Some containers forbid fixing them.
+steady=(setarch --addr-no-randomize)
+"${steady[@]}" true 2>/dev/null || steady=()
+
 # fuzz TARGET RUNS FUNCTION...: the run must reach each of the functions.
 fuzz() {
     local function folder=${POOLD_BUILD:-build}/quick-fuzz
-    FUZZ_CORPUS=$scratch/corpus tests/fuzz/run.sh "$folder" "$1" -seed=1 \
-        -runs="$2" -reload=0 -print_coverage=1 >"$scratch/log" 2>&1 ||
+    FUZZ_CORPUS=$scratch/corpus "${steady[@]}" tests/fuzz/run.sh "$folder" "$1" -seed=1 \
+        -runs="$2" -reload=0 -use_cmp=0 -print_coverage=1 >"$scratch/log" 2>&1 ||
         fail "$(grep -av 'COVERED_\|^#[0-9]' "$scratch/log")"
     for function in "${@:3}"; do
         grep -aq "^COVERED_FUNC: .* $function " "$scratch/log" || fail "$function was not reached"
