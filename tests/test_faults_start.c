@@ -119,6 +119,8 @@ static void a_start_from_stored_state(void **state)
     daemon->is_supervised = true;
     trials.plan->for_supervisor = strcmp(*state, "supervisor") == 0;
     trials.plan->ends_at_ready = true;
+    if (trials.plan->for_supervisor) /* which pauses for a second after each failure */
+        trials.stride *= 3;
     while (trial_next(&trials)) {
         struct holder holder;
         void *mark = testing_mark();
