@@ -1,6 +1,6 @@
 /* The real daemon, from its main() on, inside the fuzzer's process and on its thread.
  *
- * It can be killed and started again in well under a millisecond: a kill frees its heap, mappings
+ * It can be killed and started again without a fork or an exec: a kill frees its heap, mappings
  * and descriptors, and puts its variables back as they were linked. The host is its fd store, its
  * worker threads and its clock, which moves only when told to, so that an input always does the
  * same. With FUZZ_LOG in the environment, its log is shown. */
