@@ -52,6 +52,17 @@ static void release(void)
     assert_ok(poold_release_many(subject->client, player_give(subject, count), count));
 }
 
+static void hold_revoked(void)
+{
+    hold_one();
+    report(stage.daemon, "reclaim", value_of("{s:s}", "client", "subject"));
+}
+
+static void release_revoked(void)
+{
+    assert_error(poold_release(subject->client, player_give(subject, 1)->handle), POOLD_E_REVOKED);
+}
+
 static void release_all(void)
 {
     size_t count = 0;
@@ -325,6 +336,8 @@ static const struct errand errands[] = {
     {"an assembly of direct pools", NULL, assemble, .in_use = 2, .is_direct = true},
     {"an acquire from a template", define, use_template, .in_use = 1},
     {"release", hold_batch, release, .needs_repair = true},
+    {"the release of a revoked slot", hold_revoked, release_revoked, .needs_repair = true,
+     .event = "revoked"},
     {"a strict release", hold_one, release, .setting = "audit = strict"},
     {"an assembly's release", assemble, release, .needs_repair = true},
     {"a reader's release", become_reader, release, .needs_repair = true},

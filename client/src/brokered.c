@@ -134,6 +134,18 @@ void brokered_cancel(const struct wish *wish, struct exchange *exchange, bool wa
         exchange_finish(&cancel, 0);
     else
         exchange_post(&cancel);
+    if (!cancel.was_answered)
+        wish->pool->client->has_cancelled = true;
+}
+
+void brokered_await_cancels(poold_client *client)
+{
+    struct exchange ping;
+    if (!atomic_exchange(&client->has_cancelled, false))
+        return;
+    exchange_begin(&ping, &client->link, "ping"); /* which is served after them */
+    if (exchange_finish(&ping, 0) && client->link.is_kept)
+        client->has_cancelled = true;
 }
 
 /* Have slots come back meanwhile, or is the caller's time up? */

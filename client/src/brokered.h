@@ -14,6 +14,10 @@ int brokered_adopt(const struct wish *wish, struct exchange *exchange, poold_slo
 /* Has the daemon undo an acquire whose reply will not be used. */
 void brokered_cancel(const struct wish *wish, struct exchange *exchange, bool waits);
 
+/* Call before looking in a ledger for what this client holds, which until then may include slots of
+ * an acquire that it has cancelled. */
+void brokered_await_cancels(poold_client *client);
+
 /* Reads one element of a reply's "slots", whose pool is returned; NULL if it makes no sense. */
 poold_pool *brokered_read_slot(poold_client *client, const msgpack_object *element,
                                poold_slot *out);

@@ -31,7 +31,8 @@ struct poold_client {
     void *misuse_context;
     bool aborts_on_misuse;
     _Atomic bool has_hooks;
-    _Atomic bool is_stranded; /* the daemon has been restarted without its state */
+    _Atomic bool has_cancelled; /* an acquire, without waiting for the daemon to undo it */
+    _Atomic bool is_stranded;   /* the daemon has been restarted without its state */
     _Atomic int64_t probed_at;
 
     pthread_mutex_t catalog_lock; /* for opening and closing; held across the exchange */

@@ -120,7 +120,7 @@ static int wait_until(struct exchange *exchange, int64_t deadline, int first_tim
         error = link_take_turn(exchange, yields ? YIELD_MS : timeout_ms, first && !interruptible);
         if (error == E_INTERRUPTED && !interruptible)
             error = 0;
-        if (!error && yields)
+        if (!error && yields && link_is_absent(link))
             error = E_PENDING;
         if (!error && timeout_ms == 0)
             error = deadline && link_is_absent(link) ? E_DISCONNECTED : E_TIMEOUT;

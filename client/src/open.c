@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "client/src/brokered.h"
 #include "client/src/open.h"
 #include "client/src/pool.h"
 
@@ -210,6 +211,7 @@ static int close_last(poold_pool *pool)
 {
     if (pool->pendings)
         return error_format(E_BUSY, "an acquire is pending on pool \"%s\"", pool->name);
+    brokered_await_cancels(pool->client);
     int error = check_holds_nothing(pool);
     /* Only the daemon knows whether a brokered pool's slots have been revoked. */
     if (error && !pool->is_direct)

@@ -251,6 +251,8 @@ int poold_release_all_at(poold_client *client, poold_pool *pool, size_t *count, 
     int error = client_check(client);
     if (!error && pool && pool->client != client)
         error = error_set(E_INVALID, "the pool was opened by another client");
+    if (!error)
+        brokered_await_cancels(client);
     for (unsigned id = 1; id < POOL_IDS && !error; id++) {
         poold_pool *each = client->pools[id];
         if (each && (!pool || each == pool))

@@ -83,24 +83,22 @@ int method_release(struct call *call)
     struct writer refused;
     writer_init(&refused);
     put_array(&refused, "refused");
-    if (deed->refused) /* by the last daemon, which noted only the first */
+    if (deed->last_refusal) /* by the last daemon, which noted only the first */
         put_refusal(&refused, deed->value, deed->error);
     while (deed->done < handles.size) {
         uint64_t handle = as_handle(&handles.ptr[deed->done], "handle", call->failure);
         int error = release_one(call->client, deed, handle, site, destroyed, leaked);
-        if (error && !deed->refused) {
-            deed->value = handle;
-            deed->error = error;
-        }
+        if (error)
+            deed_refuse(deed, handle, error);
         deed_conclude(deed, true);
-        deed->refused += error != 0;
         if (error)
             put_refusal(&refused, handle, error);
     }
     put_end(&refused);
-    if (deed->error)
+    if (deed->last_refusal)
         fail_for_handle(call->failure, deed->error, deed->value);
-    put_uint(call->failure->code ? &refused : call->result, "released", deed->done - deed->refused);
+    put_uint(call->failure->code ? &refused : call->result, "released",
+             deed->done - (uint32_t)deed->last_refusal);
     put_damage(call->failure->code ? &refused : call->result, call->client);
     if (call->failure->code)
         call->error_fields = writer_take_fields(&refused);

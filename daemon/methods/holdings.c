@@ -128,11 +128,23 @@ int method_close(struct call *call)
     return query_start(&search->query, closed_if_empty, JOBS_ORDINARY);
 }
 
+/* A part has no parent if a daemon was killed while it undid their grant. */
+static bool goes_with_parent(const struct pool *pool, uint32_t index, uint64_t word)
+{
+    if (word_state(word) != SLOT_PART)
+        return false;
+    uint64_t parent = load_relaxed(&pool->ledger.annexes[index].parent);
+    const struct pool *its = pool_of_handle(parent);
+    uint32_t at = its ? handle_index(&its->ledger, parent) : 0;
+    return its && handle_make(&its->ledger, at, ledger_word(&its->ledger, at)) == parent &&
+           word_is_held(ledger_word(&its->ledger, at));
+}
+
 static void undo_grant(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
 {
     const struct search *search = query_of(census);
     struct party daemon = pool_party(pool, NULL, DAEMON_SITE_CANCELLED);
-    if (is_callers(census, word) && word_state(word) != SLOT_PART &&
+    if (is_callers(census, word) && !goes_with_parent(pool, index, word) &&
         grant_was_for(pool, index, word, search->request) &&
         slot_take_back(&daemon, index, word, NO_DELAY))
         pool_note_taken_back(pool);

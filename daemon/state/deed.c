@@ -119,8 +119,12 @@ static void begin_step(struct deed *deed, enum deed_step step, const struct part
 void deed_depart(struct deed *deed, enum deed_step step, const struct party *party,
                  const struct parcel *parcel)
 {
-    /* A step that is going to be refused changes nothing, and will be refused again. */
-    if (slot_verify(party, parcel->handle, &deed->word))
+    /* A step that is going to be refused changes nothing, and will be refused again. But the
+     * release of a revoked slot frees it. */
+    int error = slot_verify(party, parcel->handle, &deed->word);
+    bool frees = error == E_REVOKED && step == STEP_RELEASE &&
+                 word_state(deed->word) == SLOT_REVOKED && word_owner(deed->word) == party->owner;
+    if (error && !frees)
         return;
     uint32_t index = handle_index(party->ledger, parcel->handle);
     const struct record *record = &party->ledger->records[index];
@@ -144,6 +148,19 @@ void deed_arrive(struct deed *deed, const struct party *party, uint32_t index)
         handle_make(party->ledger, index, deed->word + WORD_GENERATION_ONE);
     if (word_is_in_transit(deed->word))
         begin_step(deed, STEP_ARRIVAL, party);
+}
+
+void deed_refuse(struct deed *deed, uint64_t handle, int error)
+{
+    uint64_t step = deed->done + UINT64_C(1);
+    if (deed->last_refusal >> 32 == step)
+        return;
+    if (!deed->last_refusal) {
+        deed->value = handle;
+        deed->error = error;
+    }
+    store_order();
+    deed->last_refusal = step << 32 | ((uint32_t)deed->last_refusal + 1);
 }
 
 void deed_conclude(struct deed *deed, bool is_done)
@@ -174,7 +191,7 @@ int deed_restore(void *block, struct failure *failure)
     if (deed->references > deed_capacity(deed))
         return fail(failure, E_PROTOCOL, "the record of a request is damaged");
     list_init(&deed->link);
-    deed->is_inherited = true;
+
     deed->is_answered = false;
     if (client && client->id == deed->client_id && client->state != CLIENT_DEPARTED)
         list_append(&client->deeds, &deed->link);

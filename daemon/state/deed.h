@@ -23,10 +23,9 @@ struct deed {
     uint32_t id;
     uint16_t owner;
     uint16_t site;
-    uint32_t done;    /* steps */
-    uint32_t refused; /* of those, in a release */
-    uint64_t value;   /* the method's own: what it needs to answer again */
-    int32_t error;    /* of the first that was refused, whose handle is the value */
+    uint32_t done;  /* steps */
+    int32_t error;  /* of the first release that was refused, whose handle is the value */
+    uint64_t value; /* the method's own: what it needs to answer again */
     int32_t delay_ms;
     uint32_t channel;
 
@@ -37,12 +36,12 @@ struct deed {
     uint64_t handle;
     uint64_t length;
     uint64_t word, parcel, tag, journey, released, deadline; /* its record before the step */
-    uint64_t count; /* likewise, the count that it adds to: of hand-offs, or of broadcasts */
-    uint64_t spare[3];
+    uint64_t count;        /* likewise, the count that it adds to: of hand-offs, or of broadcasts */
+    uint64_t last_refusal; /* 1 + its step:32 | how many up to there:32 */
+    uint64_t spare[2];
 
     /* These mean nothing to a successor. */
     struct list link;
-    bool is_inherited;
     bool is_answered; /* but the reply is still in the outbox */
 
     uint64_t handles[]; /* what has arrived; or a share's references */
@@ -68,6 +67,8 @@ void deed_depart(struct deed *deed, enum deed_step step, const struct party *par
                  const struct parcel *parcel);
 /* Call before the party takes the slot in transit that has this index. */
 void deed_arrive(struct deed *deed, const struct party *party, uint32_t index);
+/* Notes a release that is refused, before it is concluded. Noting it again changes nothing. */
+void deed_refuse(struct deed *deed, uint64_t handle, int error);
 /* Call after either. */
 void deed_conclude(struct deed *deed, bool is_done);
 /* The party hook. */

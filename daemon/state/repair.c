@@ -145,6 +145,9 @@ static void settle(const struct step *step)
         return;
     if (step->channel)
         count_send(step);
+    if (deed->step == STEP_RELEASE && word_state(deed->word) == SLOT_REVOKED &&
+        deed->done == deed->position)
+        deed_refuse(step->deed, deed->handle, E_REVOKED);
     step->deed->done = deed->position + 1;
 }
 

@@ -73,7 +73,9 @@ static int map(bool is_shared, struct failure *failure)
 {
     int flags = MAP_NORESERVE | (is_shared ? MAP_SHARED : MAP_PRIVATE) |
                 (fd < 0 ? MAP_ANONYMOUS : 0) | (header ? MAP_FIXED : 0);
-    void *base = mmap(header, STORE_BYTES, PROT_READ | PROT_WRITE, flags, fd, 0);
+    /* Private memory is opened up as it is needed, or it would all count as promised. */
+    void *base =
+        mmap(header, STORE_BYTES, fd < 0 ? PROT_NONE : PROT_READ | PROT_WRITE, flags, fd, 0);
     if (base == MAP_FAILED)
         return fail(failure, E_SYSTEM, "cannot map the daemon's state: %s", strerror(errno));
     madvise(base, STORE_BYTES, MADV_NOHUGEPAGE);
@@ -88,7 +90,8 @@ static bool make_room(size_t end)
     size_t size = (end + GROWTH_BYTES - 1) / GROWTH_BYTES * GROWTH_BYTES;
     if (size <= committed)
         return true;
-    if (size > STORE_BYTES || (fd >= 0 && posix_fallocate(fd, 0, (off_t)size)))
+    if (size > STORE_BYTES || (fd < 0 ? mprotect(header, size, PROT_READ | PROT_WRITE)
+                                      : posix_fallocate(fd, 0, (off_t)size)))
         return false;
     committed = size;
     return true;

@@ -173,7 +173,8 @@ static void clear_stage(const struct errand *errand)
     json_t *count, *events = value_find(ask("stats", NULL), "events");
     json_object_foreach(events, event, count)
     {
-        if (json_integer_value(count) && strcmp(event, "admin") != 0)
+        if (json_integer_value(count) && strcmp(event, "admin") != 0 &&
+            !(errand->event && strcmp(event, errand->event) == 0))
             FAIL("the audit has a false %s", event);
     }
     drain(stage.peer.frames, ERRAND_SLOTS - errand->delayed);

@@ -22,6 +22,7 @@ struct errand {
     size_t delayed;         /* of those, the ones that do not come back */
     bool is_direct;         /* otherwise the pools are brokered */
     bool needs_repair;      /* its successor is killed too */
+    const char *event;      /* one that the audit rightly has */
     const char *setting;    /* of "frames" */
 };
 

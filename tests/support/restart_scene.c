@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "proto/limits.h"
@@ -136,4 +137,31 @@ struct daemon *daemon_start_installed(const char *config)
     daemon_install(daemon, POOLD_VERSION);
     daemon_launch(daemon, NULL, NULL);
     return daemon;
+}
+
+struct daemon *restart_start(const char *mode)
+{
+    return daemon_start_supervised("%s", restart_config(mode, ""));
+}
+
+void restart_finish(struct daemon *daemon, int in_use)
+{
+    AWAIT(report_stat(daemon, "frames", "in_use") == in_use);
+    assert_int_equal(report_count(daemon, "double_release") + report_count(daemon, "stale_release"),
+                     0);
+    assert_ledgers_sound(daemon);
+    daemon_stop(daemon);
+}
+
+struct ambush *ambush_reply(struct daemon *daemon)
+{
+    static struct trail trail = {.target = {.kind = SITE_CALL, .place = SYS_sendto}};
+    child_pause(daemon->program->child);
+    return ambush_lay(daemon, &trail, NULL);
+}
+
+void ambush_come_back(struct daemon *daemon, struct ambush *ambush)
+{
+    child_resume(daemon->program->child);
+    ambush_finish(ambush);
 }

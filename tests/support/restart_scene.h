@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "tests/support/ambush.h"
 #include "tests/support/await.h"
 #include "tests/support/report.h"
 
@@ -11,6 +12,14 @@
 
 /* The pool "frames", with SCENE_SLOTS slots of 256 bytes, and then the rest of a config. */
 char *restart_config(const char *mode, const char *rest);
+
+/* A supervised daemon with that pool alone. */
+struct daemon *restart_start(const char *mode);
+/* Stops it, once it has this many slots in use, and no misuse on record. */
+void restart_finish(struct daemon *daemon, int in_use);
+/* Has it die just before its next reply, and stay away until it is told to come back. */
+struct ambush *ambush_reply(struct daemon *daemon);
+void ambush_come_back(struct daemon *daemon, struct ambush *ambush);
 
 /* Is disconnected when the test ends, unless `client` is NULL by then. */
 struct tenant {

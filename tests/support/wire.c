@@ -255,3 +255,11 @@ json_t *wire_refused(struct wire *wire, const char *method, const json_t *argume
 {
     return wire_error(wire, wire_request(wire, method, arguments));
 }
+
+struct wire *wire_resume(const char *path, const char *token, json_t *unanswered)
+{
+    struct wire *wire = wire_connect(path);
+    wire_send(wire, value_of("[i, i, s, [{s:s, s:O}]]", 0, 0, "resume", "token", token,
+                             "unanswered", unanswered));
+    return wire;
+}

@@ -22,6 +22,8 @@ struct wire {
 struct wire *wire_connect(const char *path);
 /* NULL if nobody listens. */
 struct wire *wire_try_connect(const char *path);
+/* Connects, and sends `resume` with the id 0. */
+struct wire *wire_resume(const char *path, const char *token, json_t *unanswered);
 void wire_close(struct wire *wire);
 /* Takes the newest descriptor received; the caller closes it. */
 int wire_take_fd(struct wire *wire);
