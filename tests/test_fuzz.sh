@@ -29,6 +29,13 @@ false_replies() {
     fuzz replies 100 pool_open brokered_adopt arrive_from_daemon notice_refusals resume_dial
 }
 
+# Too slow for a seed.
+a_receive_ends_though_the_daemon_never_agrees() {
+    FUZZ_LOG=1 "${POOLD_BUILD:-build}/quick-fuzz/fuzz-replies" -timeout=60 \
+        -artifact_prefix="$scratch/" tests/fuzz/slow/open-already >"$scratch/log" 2>&1
+    assert_contains "$(cat "$scratch/log")" "keeps asking for a pool that is open"
+}
+
 config_files() {
     fuzz config 5000 pool_settings_finish verify_templates config_refuse
 }
@@ -37,4 +44,5 @@ damaged_ledgers() {
     fuzz ledger 60 repair_ledgers reclaim flag_overdue problem channel_settle_slot
 }
 
-run_cases requests_reach_every_method false_replies config_files damaged_ledgers
+run_cases requests_reach_every_method false_replies config_files damaged_ledgers \
+    a_receive_ends_though_the_daemon_never_agrees

@@ -54,12 +54,14 @@ static int take_next(struct errand *errand, struct basket *basket)
 /* 0 if it got any. */
 static int take_what_is_there(struct errand *errand, struct basket *basket)
 {
-    int error = 0;
+    int error = 0, openings = 0;
     while (basket->count < basket->capacity && (!error || error == TRY_AGAIN)) {
         size_t count = express_receive(errand->channel, basket->slots + basket->count,
                                        basket->capacity - basket->count, errand->origin.site);
         basket->count += count;
         error = count ? 0 : take_next(errand, basket);
+        if (error == TRY_AGAIN && ++openings > POOL_IDS)
+            error = error_set(E_PROTOCOL, "the daemon keeps asking for a pool that is open");
     }
     /* Even with nothing taken, it may have passed cells that another receiver had left. */
     if (basket->count || channel_has_room(&errand->channel->view))

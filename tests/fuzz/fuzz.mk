@@ -14,7 +14,7 @@ FUZZ_COVERAGE := inline-8bit-counters,pc-table
 .PHONY: fuzz quick-fuzzers fuzzers
 fuzz:
 	@.ci/packages install build fuzz
-	@$(call build_fuzzers,fuzz,-O1)
+	+@$(call build_fuzzers,fuzz,-O1)
 	@for target in $(FUZZ); do \
 		tests/fuzz/run.sh $(BUILD)/fuzz $$target -max_total_time=$(FUZZ_SECONDS) || exit; \
 	done
@@ -23,7 +23,7 @@ fuzz:
 check: $(if $(filter tests/test_fuzz.sh,$(CHOSEN_SCRIPTS)),quick-fuzzers)
 quick-fuzzers:
 	@.ci/packages check build fuzz
-	@$(call build_fuzzers,quick-fuzz,-O0)
+	+@$(call build_fuzzers,quick-fuzz,-O0)
 
 # ---- In that second make ----
 

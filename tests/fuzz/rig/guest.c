@@ -59,7 +59,7 @@ STAND_IN(long, syscall)(long number, ...)
 STAND_IN(ssize_t, socket_receive)
 (int socket, void *bytes, size_t size, int flags, struct descriptors *fds, bool *dropped)
 {
-    host_settle();
+    host_wait(1); /* or a call that keeps asking would never reach its deadline */
     ssize_t received = guest_reader
                            ? guest_reader(socket, bytes, size, fds)
                            : socket_receive(socket, bytes, size, MSG_DONTWAIT, fds, dropped);
