@@ -12,6 +12,8 @@ CFLAGS ?= -O2 -g
 CXXFLAGS ?= -O2 -g
 SANITIZE ?=
 JOBS ?= 2
+# More than that, since many suites spend their time waiting.
+TEST_JOBS ?= $(shell expr $(JOBS) + 2)
 OBJCOPY ?= objcopy
 PKG_CONFIG ?= pkg-config
 export CC CXX PKG_CONFIG
@@ -114,6 +116,10 @@ $(BUILD)/flags: FORCE | have-build
 
 $(LIBRARY_OBJECTS): private OBJECT_FLAGS := $(LIBRARY_FLAGS)
 $(call objects,$(ASAN_SOURCES)) $(ASAN_PROGRAMS): private OBJECT_FLAGS := -g -fsanitize=address
+# Optimising the suites takes longer than running them. -O1 still inlines the library's fast path,
+# which ASan's builds never take.
+$(call objects,tests/*.c tests/support/*.c): private OBJECT_FLAGS := \
+	$(if $(findstring address,$(SANITIZE)),-O0,-O1) -g1
 $(call objects,tests/*.c tests/support/*.c tests/fixtures/*.c tests/fixtures/*.cpp): | have-check
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
@@ -183,7 +189,7 @@ check: have-check
 	@$(MAKE) $(SUBMAKE_FLAGS) check-programs
 	@$(MAKE) $(SUBMAKE_FLAGS) check-programs BUILD=$(BUILD)/asan SANITIZE=address,undefined \
 		CFLAGS='-O1 -g' CXXFLAGS='-O1 -g'
-	@POOLD_BUILD=$(BUILD) tests/run -j $(JOBS) $(CHOSEN_SCRIPTS) $(CHOSEN) \
+	@POOLD_BUILD=$(BUILD) tests/run -j $(TEST_JOBS) $(CHOSEN_SCRIPTS) $(CHOSEN) \
 		$(patsubst $(BUILD)/%,$(BUILD)/asan/%,$(CHOSEN))
 
 check-programs: $(PRODUCTS) $(EXAMPLES) $(FIXTURES) $(CHOSEN)

@@ -42,7 +42,8 @@ ANALYZER_LIMIT := -Xclang -analyzer-config -Xclang max-nodes=10000
 
 # $(call lint_source,COMPILER,FLAGS). Without carets, clang does not count the warnings that it
 # hides in system headers aloud; clang-tidy prints its own findings in full.
-lint_source = $(1) $(2) -g0 -Werror -MMD -MP -MT $@ -MF $@.d -S $< -o /dev/null && \
+lint_source = $(1) $(2) -g0 -Werror -MMD -MP -MT $@ -MF $@.d \
+	$(if $(filter tests/%,$<),-fsyntax-only $<,-S $< -o /dev/null) && \
 	clang-tidy --quiet $< -- $(filter-out -O%,$(2)) -fno-caret-diagnostics $(ANALYZER_LIMIT) && touch $@
 
 $(BUILD)/lint/%.c.ok: %.c .clang-tidy $(BUILD)/flags

@@ -132,6 +132,8 @@ class Direct(Scene):
     def test_cancelled_waits_take_nothing_and_leave_no_descriptor(self):
         async def main():
             self.receiver.fileno()
+            with self.single.acquire(), self.assertRaises(poolclient.ExhaustedError):
+                await self.single.acquire_async(0.01)  # the first wait makes the client's own
             before = os.listdir("/proc/self/fd")
             with self.single.acquire():
                 tasks = [asyncio.create_task(self.single.acquire_async()),

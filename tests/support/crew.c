@@ -209,9 +209,14 @@ static void work(struct child *parent, void *context)
     (void)parent;
     srandom((unsigned)getpid());
     enter(self);
-    for (; !self->crew->is_ending; self->crew->calls[self->number]++)
-        (below(HAND) >= self->count ? taking[below(COUNT_OF(taking))]
-                                    : giving[below(COUNT_OF(giving))])(self);
+    for (; !self->crew->is_ending; self->crew->calls[self->number]++) {
+        if (self->count > HAND) /* a share gives one slot and takes two */
+            release(self);
+        else if (below(HAND) >= self->count)
+            taking[below(COUNT_OF(taking))](self);
+        else
+            giving[below(COUNT_OF(giving))](self);
+    }
     while (self->count)
         release(self);
     poold_disconnect(self->client);
