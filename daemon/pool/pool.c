@@ -23,6 +23,8 @@
 struct list live_pools = LIST_INIT(live_pools);
 static struct pool *by_id[POOL_IDS];
 static uint16_t by_name[NAME_BUCKETS]; /* a cache of ids */
+/* Not in the pool, so that one whose slots the daemon never takes or frees costs no memory here. */
+static struct hints hints[POOL_IDS];
 static size_t live_count;
 static uint64_t address_space;
 
@@ -67,6 +69,7 @@ struct pool *pool_new(const char *name, unsigned id, const struct pool_settings 
     pool->id = (uint16_t)id;
     pool->settings = *settings;
     pool->maker = NO_USER;
+    pool->hints = &hints[id];
     snprintf(pool->name, sizeof pool->name, "%s", name);
     return pool;
 }
@@ -195,6 +198,8 @@ void pool_unref(struct pool *pool)
     if (!pool || --pool->refs)
         return;
     pool_unstore(pool);
+    if (pool->hints->top) /* they would mean other slots to the next pool with this id */
+        pool->hints->top = 0;
     by_id[pool->id] = NULL;
     address_space -= reserved_bytes(&pool->settings);
     list_remove(&pool->in_poked);

@@ -130,7 +130,7 @@ struct pool {
     int64_t timer_at;
     bool expiring;
     struct list exhaustions; /* see exhaustion.h */
-    struct hints hints;
+    struct hints *hints;
 };
 
 /* In the order of their making. */

@@ -201,7 +201,7 @@ struct party pool_party(struct pool *pool, const struct client *client, uint16_t
                                              .shared = deed_note_shared};
     return (struct party){.ledger = &pool->ledger,
                           .hooks = &hooks,
-                          .hints = &pool->hints,
+                          .hints = pool->hints,
                           .token = DAEMON_TOKEN,
                           .owner = client ? client->owner : OWNER_DAEMON,
                           .site = site,
