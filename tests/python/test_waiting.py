@@ -130,11 +130,7 @@ class Direct(Scene):
         asyncio.run(main())
 
     def test_cancelled_waits_take_nothing_and_leave_no_descriptor(self):
-        async def main():
-            self.receiver.fileno()
-            with self.single.acquire(), self.assertRaises(poolclient.ExhaustedError):
-                await self.single.acquire_async(0.01)  # the first wait makes the client's own
-            before = os.listdir("/proc/self/fd")
+        async def wait_and_cancel():
             with self.single.acquire():
                 tasks = [asyncio.create_task(self.single.acquire_async()),
                          asyncio.create_task(self.receiver.recv_async())]
@@ -142,7 +138,12 @@ class Direct(Scene):
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-            self.assertEqual(os.listdir("/proc/self/fd"), before)
+            wait_until(lambda: not self.stat("waiters", "single"))
+            return os.listdir("/proc/self/fd")
+
+        async def main():
+            first = await wait_and_cancel()  # makes those that the client and the channel keep
+            self.assertEqual(await wait_and_cancel(), first)
         asyncio.run(main())
         self.assert_clean()
 
