@@ -136,7 +136,7 @@ const char *ticket_error_text(int error)
     case E_NOT_OWNER:
         return "only the client that made an offer can withdraw it";
     case E_INVALID:
-        return "not a ticket";
+        return "not a ticket, or one from before the daemon's last cold start";
     default:
         return error_text(error);
     }

@@ -111,6 +111,30 @@ static int send_one(const struct tenant *tenant, poold_channel *channel)
     return error ? error : poold_send_slot(channel, &slot, 0);
 }
 
+static int offer_and_withdraw(struct tenant *tenant)
+{
+    poold_handle ticket = 0;
+    int error = poold_offer_slot(tenant->client, tenant->slots, &ticket);
+    return error ? error : poold_withdraw(tenant->client, ticket, tenant->slots);
+}
+
+static void those_who_make_tickets_are_told_and_keep_the_slot(void **state)
+{
+    (void)state;
+    struct daemon *daemon = start("direct");
+    struct tenant *offerer = tenant_enter(daemon, "offerer", 1),
+                  *sharer = tenant_enter(daemon, "sharer", 1);
+    int error = 0;
+    start_cold(daemon);
+    AWAIT((error = offer_and_withdraw(offerer)));
+    assert_error(error, POOLD_E_RESTARTED);
+    assert_ok(poold_release(offerer->client, offerer->slots[0].handle));
+    AWAIT((error = poold_share(sharer->client, sharer->slots, NULL, 0)));
+    assert_error(error, POOLD_E_RESTARTED);
+    assert_ok(poold_release(sharer->client, sharer->slots[0].handle));
+    daemon_stop(daemon);
+}
+
 static void those_who_poll_or_send_to_nobody_are_told(void **state)
 {
     (void)state;
@@ -293,6 +317,7 @@ int main(int argc, char **argv)
         TEST(a_call_to_the_daemon_tells_and_the_client_can_then_only_finish),
         TEST_BOTH_MODES(those_who_wait_are_told),
         TEST_BOTH_MODES(event_loops_are_told),
+        TEST(those_who_make_tickets_are_told_and_keep_the_slot),
         TEST(those_who_poll_or_send_to_nobody_are_told),
         TEST_WITH(state_of_another_version_is_left_as_it_is, "format"),
         TEST_WITH(state_of_another_version_is_left_as_it_is, "layout"),

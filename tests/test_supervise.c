@@ -91,12 +91,16 @@ static void the_daemon_is_started_again_however_it_ends(void **state)
     struct child *holder = frames_holder(daemon, "holder", 2);
     daemon_restart(daemon, SIGUSR2);
     daemon_restart(daemon, SIGKILL);
+    daemon_restart(daemon, SIGUSR1);
+    daemon_restart(daemon, SIGRTMIN);
     pid_t pid = daemon->pid;
     require(kill(pid, SIGTERM) == 0);
     AWAIT(is_gone(pid));
     assert_int_equal(frames_stat(daemon, "in_use"), 2);
     frames_holder_finish(holder);
-    daemon_stop(daemon);
+    require(kill(supervisor_of(daemon), SIGTERM) == 0);
+    assert_status(program_finish(daemon->program), 0);
+    assert_contains(daemon->program->err, text_of("the daemon got signal %d", SIGUSR1));
 }
 
 static void the_watchdog_replaces_a_daemon_that_stands_still(void **state)

@@ -5,6 +5,12 @@
 #include "client/src/release.h"
 #include "proto/share.h"
 
+/* A ticket of a pool that the daemon has lost would be no use to that daemon's clients. */
+static int check_not_stranded(const poold_pool *pool)
+{
+    return pool ? client_look_out(pool->client, &pool->ledger.header->tick, false) : 0;
+}
+
 static int offer(poold_client *client, struct parcel parcel, poold_handle *ticket,
                  struct origin origin)
 {
@@ -13,6 +19,8 @@ static int offer(poold_client *client, struct parcel parcel, poold_handle *ticke
         return error ? error : error_set(E_INVALID, "`ticket` is NULL");
     uint16_t site = site_for_handle(client, parcel.handle, origin);
     poold_pool *pool = handle_direct_pool(client, parcel.handle);
+    if ((error = check_not_stranded(pool)))
+        return error;
     if (pool) {
         struct party party = pool_party(pool, site);
         if ((error = slot_offer(&party, &parcel, ticket)) != ASK_DAEMON)
@@ -130,6 +138,8 @@ int poold_share_at(poold_client *client, poold_slot *slot, poold_handle *tickets
         return error_set(E_LIMIT, "one call can share a slot with 1,024 readers");
     uint16_t id = site_for_handle(client, slot->handle, ORIGIN(site));
     poold_pool *pool = handle_direct_pool(client, slot->handle);
+    if ((error = check_not_stranded(pool)))
+        return error;
     if (!pool)
         return share_through_daemon(client, slot, tickets, count, id);
     struct party party = pool_party(pool, id);

@@ -102,13 +102,15 @@ static void on_signal(struct supervisor *self, int signal)
                 on_end(self, status);
         return;
     }
-    self->is_stopping |= signal != SIGHUP && signal != SIGUSR2;
+    bool stops = signal == SIGTERM || signal == SIGINT || signal == SIGQUIT;
+    bool ends_daemon = stops || signal == SIGUSR2;
+    self->is_stopping |= stops;
     if (self->daemon) {
         /* A stopped process would not end. Sent second, this could cancel the stop with which a
          * leak checker begins at exit, and so hang it. */
-        if (signal != SIGHUP)
+        if (ends_daemon)
             kill(self->daemon, SIGCONT);
-        kill(self->daemon, signal == SIGHUP ? SIGHUP : SIGTERM);
+        kill(self->daemon, ends_daemon ? SIGTERM : signal);
     } else if (self->is_stopping) {
         self->status = EXIT_SUCCESS;
     }
@@ -158,14 +160,21 @@ static bool prepare(struct supervisor *self, const char *config, const char *soc
            setenv("WATCHDOG_USEC", limit, 1) == 0;
 }
 
+/* All that could end this process, and the state with it, but for its own faults. */
+static void supervisor_signals(sigset_t *signals)
+{
+    static const int left[] = {SIGSEGV, SIGBUS,  SIGFPE,  SIGILL,  SIGPIPE,
+                               SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGWINCH};
+    sigfillset(signals);
+    for (size_t i = 0; i < sizeof left / sizeof *left; i++)
+        sigdelset(signals, left[i]);
+}
+
 int supervise(const char *config, const char *socket)
 {
     struct supervisor self = {.status = NOT_YET};
     sigset_t signals;
-    daemon_signals(&signals);
-    sigaddset(&signals, SIGQUIT);
-    sigaddset(&signals, SIGUSR2);
-    sigaddset(&signals, SIGCHLD);
+    supervisor_signals(&signals);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);

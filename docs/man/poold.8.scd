@@ -54,6 +54,8 @@ It runs in the foreground and logs to standard error.
 *SIGUSR2*
 	To a supervisor: restart the daemon with its pools, perhaps into a new binary.
 
+A supervisor passes other signals on. If one ends the daemon, that is a restart.
+
 # EXIT STATUS
 
 0 after a signal to exit, or for a good config; 1 if the config is bad or the
