@@ -53,7 +53,13 @@ ALL_CXXFLAGS = -std=c++11 $(ALL_CPPFLAGS) -fPIC -pthread $(WARNINGS) $(CXXFLAGS)
 	$(SANITIZE_FLAGS) $(OBJECT_FLAGS)
 # No LTO, because the static library's symbols are made local in machine code.
 LIBRARY_FLAGS := -fno-semantic-interposition -fno-plt -fno-lto
-ALL_LDFLAGS = -pthread $(SANITIZE_FLAGS) $(OBJECT_FLAGS) -Wl,--as-needed,-z,relro,-z,now $(LDFLAGS)
+# A program carries the sanitizers, also for the libraries that it loads. That is clang's way; gcc's
+# two shared libraries nearly double the cost of a process.
+SANITIZER_RUNTIME := $(SANITIZE_FLAGS) $(if $(findstring address,$(SANITIZE)), \
+	$(if $(findstring clang,$(shell $(CC) --version)),,-static-libasan -static-libubsan -rdynamic))
+$(BUILD)/$(SONAME): private SANITIZER_RUNTIME :=
+$(BUILD)/tests/fixtures/%.so: private SANITIZER_RUNTIME :=
+ALL_LDFLAGS = -pthread $(SANITIZER_RUNTIME) $(OBJECT_FLAGS) -Wl,--as-needed,-z,relro,-z,now $(LDFLAGS)
 
 # A program with any C++ in it is linked as C++.
 LINKER = $(if $(filter %.cpp.o,$^),$(CXX) $(CXXFLAGS),$(CC) $(CFLAGS))
@@ -188,7 +194,7 @@ test:
 check: have-check
 	@$(MAKE) $(SUBMAKE_FLAGS) check-programs
 	@$(MAKE) $(SUBMAKE_FLAGS) check-programs BUILD=$(BUILD)/asan SANITIZE=address,undefined \
-		CFLAGS='-O1 -g' CXXFLAGS='-O1 -g'
+		CFLAGS='-O1 -g1' CXXFLAGS='-O1 -g1'
 	@POOLD_BUILD=$(BUILD) tests/run -j $(TEST_JOBS) $(CHOSEN_SCRIPTS) $(CHOSEN) \
 		$(patsubst $(BUILD)/%,$(BUILD)/asan/%,$(CHOSEN))
 

@@ -42,15 +42,24 @@ ANALYZER_LIMIT := -Xclang -analyzer-config -Xclang max-nodes=10000
 
 # $(call lint_source,COMPILER,FLAGS). Without carets, clang does not count the warnings that it
 # hides in system headers aloud; clang-tidy prints its own findings in full.
-lint_source = $(1) $(2) -g0 -Werror -MMD -MP -MT $@ -MF $@.d \
-	$(if $(filter tests/%,$<),-fsyntax-only $<,-S $< -o /dev/null) && \
-	clang-tidy --quiet $< -- $(filter-out -O%,$(2)) -fno-caret-diagnostics $(ANALYZER_LIMIT) && touch $@
+lint_source = $(if $(LINT_OBJECT),mkdir -p $(dir $(LINT_OBJECT)) &&) \
+	$(1) $(2) -Werror -MMD -MP -MT $@ -MF $@.d $(lint_output) $< && \
+	clang-tidy --quiet $< -- $(filter-out -O% $(LIBRARY_FLAGS),$(2)) -fno-caret-diagnostics \
+	$(ANALYZER_LIMIT) && touch $@
+lint_output = $(if $(LINT_OBJECT),-MT $(LINT_OBJECT) -c -o $(LINT_OBJECT), \
+	$(if $(filter tests/%,$<),-fsyntax-only,-g0 -S -o /dev/null))
 
 $(BUILD)/lint/%.c.ok: %.c .clang-tidy $(BUILD)/flags
 	$(call say,LINT,$<) $(call lint_source,$(CC),$(ALL_CFLAGS))
+
+# For the products, that compile makes the very object that a build wants, and so is not done twice.
+LINT_PRODUCTS := $(sort $(LIBRARY_OBJECTS) $(DAEMON_OBJECTS) $(CTL_OBJECTS))
+stamp_of = $(1:$(BUILD)/obj/%.o=$(BUILD)/lint/%.c.ok)
+$(call stamp_of,$(LINT_PRODUCTS)): private LINT_OBJECT = $(BUILD)/obj/$*.o
+$(call stamp_of,$(LIBRARY_OBJECTS)): private OBJECT_FLAGS := $(LIBRARY_FLAGS)
 
 $(BUILD)/lint/%.cpp.ok: %.cpp .clang-tidy $(BUILD)/flags
 	$(call say,LINT,$<) $(call lint_source,$(CXX),$(ALL_CXXFLAGS))
 
 format:
-	clang-format -i $(LINT_SOURCES) $(LINT_HEADERS)
+	@clang-format -i $(LINT_SOURCES) $(LINT_HEADERS)

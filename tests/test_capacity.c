@@ -5,9 +5,11 @@
 #include "proto/limits.h"
 #include "tests/support/frames.h"
 
-#define POOLS 1000
-#define CLIENTS 4000
-#define MILLION 1000000
+/* Under ASan, a tenth of each takes the same paths. */
+#define SCALE (TESTING_ASAN ? 10 : 1)
+#define POOLS (1000 / SCALE)
+#define CLIENTS (4000 / SCALE)
+#define MILLION (1000000 / SCALE)
 
 static void one_client_uses_a_thousand_pools(void **mode)
 {

@@ -207,8 +207,9 @@ static void the_daemon_stays_flat_over_a_thousand_deaths(void **mode)
     size_t mappings = procfs_count_mappings(daemon->pid, "");
     long kibibytes = procfs_status(daemon->pid, "VmRSS");
 
-    die_many_times(daemon, 1000);
-    assert_int_equal(report_count(daemon, "leak"), 1050);
+    int deaths = TESTING_ASAN ? 100 : 1000; /* where a single leak is found, and a fork is slow */
+    die_many_times(daemon, deaths);
+    assert_int_equal(report_count(daemon, "leak"), 50 + deaths);
     AWAIT(procfs_count_fds(daemon->pid) <= fds);
     AWAIT(procfs_count_mappings(daemon->pid, "memfd:") <= shared);
     if (!TESTING_ASAN) {

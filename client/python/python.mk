@@ -19,6 +19,7 @@ python: $(PYTHON_PACKAGE)/_core.abi3.so $(PYTHON_FILES)
 have-python:
 	@.ci/packages check python
 
+$(PYTHON_PACKAGE)/_core.abi3.so: private SANITIZER_RUNTIME := $(SANITIZE_FLAGS)
 $(PYTHON_PACKAGE)/_core.abi3.so: $(PYTHON_OBJECTS) $(BUILD)/libpoolclient.a client/python/core.map
 	$(call say,LINK) $(LINK) -shared -Wl,--version-script=client/python/core.map $(MSGPACK_LIBS)
 

@@ -43,6 +43,11 @@ def wait_until(condition: Callable[[], object]) -> None:
         time.sleep(0.002)
 
 
+def built(program: str, *arguments: "str | Path") -> "list[str | Path]":
+    """A command for one of ours. Under ASan it has its own runtime, and must not get Python's."""
+    return ["env", "-u", "LD_PRELOAD", BUILD / program, *arguments]
+
+
 def line(offset: int = 0) -> str:
     """The caller's, as reports show it."""
     frame = sys._getframe(1)
@@ -83,7 +88,7 @@ class Scene(unittest.TestCase):
 
     def start_daemon(self) -> None:
         self.daemon = subprocess.Popen(
-            [BUILD / "poold", "--config", self.config, "--socket", self.socket, *self.options],
+            built("poold", "--config", self.config, "--socket", self.socket, *self.options),
             stderr=subprocess.DEVNULL)
 
     def stop_daemon(self) -> None:

@@ -7,7 +7,7 @@ import sys
 import numpy
 import poolclient
 from numpy.testing import assert_array_equal
-from scene import BUILD, Scene, wait_until
+from scene import Scene, built, wait_until
 
 FIRST = 64  # the offset of the first description
 
@@ -157,10 +157,10 @@ class Arrays(Scene):
                                ("absent", "error -9\n")):
             ticket = self.pool.put({"first": [1], "weights": weights}).offer()
             self.assertEqual(subprocess.check_output(
-                [BUILD / "tests/fixtures/array_summer", str(ticket), name], text=True), expected)
+                built("tests/fixtures/array_summer", str(ticket), name), text=True), expected)
 
     def test_the_camera_feeds_the_viewer(self):
-        camera = self.enterContext(subprocess.Popen([BUILD / "examples/camera", "20"]))
+        camera = self.enterContext(subprocess.Popen(built("examples/camera", "20")))
         self.addCleanup(camera.kill)
         shown = subprocess.check_output([sys.executable, "client/examples/viewer.py"], text=True)
         self.assertEqual(shown.splitlines(),
