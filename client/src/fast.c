@@ -134,26 +134,25 @@ HOT int poold_try_acquire_at(poold_pool *pool, poold_slot *out, poold_site *site
     return 0;
 }
 
-struct taking {
-    struct poold_record_ *record;
-    uint64_t held;
-};
-
-/* All or none: nothing is recorded until every slot is taken, so those can be put back untouched.
- */
-static bool finish_batch(poold_pool *pool, poold_slot *out, const struct taking *takings,
-                         size_t taken, size_t count, const poold_site *site)
+/* A batch is all or none: nothing is recorded until every slot is taken, so that those can be put
+ * back untouched. `words` are those that the slots in `out` now have. */
+ALWAYS_INLINE bool finish_batch(poold_pool *pool, poold_slot *restrict out, const uint64_t *words,
+                                size_t taken, size_t count, const poold_site *site)
 {
-    if (taken < count) {
+    if (unlikely(taken < count)) {
         struct party party = pool_party(pool, 0);
         slots_put_back(&party, (struct handle_array){&out->handle, sizeof *out, taken});
-        memset(out, 0, (taken + 1) * sizeof *out);
         return false;
     }
+    const struct poold_fast_ fast = pool->fast; /* a copy, which no store makes it read again */
     uint16_t site_id = site_cached_id(site);
     uint32_t tick = load_relaxed(&pool->ledger.header->tick);
-    for (const struct taking *each = takings; each < takings + count; each++)
-        poold_record_acquire_(each->record, each->held, site_id, tick);
+    for (size_t i = 0; i < count; i++) {
+        poold_handle handle = out[i].handle;
+        poold_record_acquire_(poold_record_of_(&fast, handle & fast.index_field), words[i], site_id,
+                              tick);
+        write_slot(&out[i], &fast, handle);
+    }
     return true;
 }
 
@@ -169,22 +168,24 @@ static bool acquire_all_hinted(poold_pool *pool, poold_slot *out, size_t count,
         count > load_relaxed(&ledger->header->max_slots))
         return false;
 
-    const struct poold_fast_ fast = pool->fast; /* a copy, which no swap makes it read again */
-    struct taking takings[HINT_DEPTH];
+    const struct poold_fast_ *fast = &pool->fast;
+    uint64_t words[HINT_DEPTH];
     size_t taken = 0;
     for (; taken < count; taken++) {
         poold_handle last = load_relaxed(&hints->handles[--top % HINT_DEPTH]);
-        uint64_t bits = last & fast.index_field;
-        struct poold_record_ *record = poold_record_of_(&fast, bits);
+        uint64_t bits = last & fast->index_field;
+        struct poold_record_ *record = poold_record_of_(fast, bits);
         uint64_t word = __atomic_load_n(&record->word, __ATOMIC_SEQ_CST);
-        takings[taken] = (struct taking){record, word + fast.issue_step};
-        write_slot(&out[taken], &fast, last + fast.generation_unit);
-        if (unlikely(!poold_fits_(&fast, last, bits, word, fast.free_offset)) ||
-            !poold_swap_(record, word, word + fast.issue_step))
+        uint64_t held = word + fast->issue_step;
+        poold_handle handle = last + fast->generation_unit;
+        if (unlikely(!poold_fits_(fast, last, bits, word, fast->free_offset)) ||
+            !poold_swap_(record, word, held))
             break;
+        words[taken] = held;
+        out[taken].handle = handle;
     }
     store_relaxed(&hints->top, top);
-    return finish_batch(pool, out, takings, taken, count, site);
+    return finish_batch(pool, out, words, taken, count, site);
 }
 
 /* The used slots after the cursor, if every one of them is free. */
@@ -203,16 +204,15 @@ static bool acquire_all_nearby(poold_pool *pool, poold_slot *out, size_t count,
     for (uint32_t i = 0, index = first; i < count; i++, index = index + 1 < end ? index + 1 : 0)
         ledger_prefetch(ledger, index);
 
-    struct taking takings[HINT_DEPTH];
+    uint64_t words[HINT_DEPTH];
     size_t taken = 0;
     uint32_t index = first;
-    for (uint64_t held = 0; taken < count && (held = take_returned(pool, index)); taken++) {
-        takings[taken] = (struct taking){(void *)&ledger->records[index], held};
-        write_slot(&out[taken], &pool->fast, handle_make(ledger, index, held));
+    for (; taken < count && (words[taken] = take_returned(pool, index)); taken++) {
+        out[taken].handle = handle_make(ledger, index, words[taken]);
         index = index + 1 < end ? index + 1 : 0;
     }
     store_relaxed(&hints->cursor, index);
-    return finish_batch(pool, out, takings, taken, count, site);
+    return finish_batch(pool, out, words, taken, count, site);
 }
 
 int poold_acquire_many_at(poold_pool *pool, poold_slot *out, size_t count, int timeout_ms,
@@ -250,24 +250,45 @@ HOT int poold_release_at(poold_client *client, poold_handle handle, poold_site *
                                 : result;
 }
 
-/* Releases the first slot, and those after it while they need no other checks and none fails. */
-ALWAYS_INLINE int release_direct_run(poold_pool *pool, const poold_slot *slots, size_t count,
-                                     poold_site *site, size_t *done)
+/* Releases the first slots of a plain pool, while they need no other checks. Returns how many. The
+ * steps are those of poold_release_plain_(), but waiters are looked for once, at the end. */
+OUT_OF_LINE size_t release_run(poold_pool *pool, const poold_slot *slots, size_t count,
+                               uint16_t site)
 {
-    uint16_t site_id = site_cached_id(site);
-    unsigned pool_id = pool->id;
-    for (size_t i = 0;;) {
-        poold_handle handle = slots[i++].handle;
-        int error = poold_is_plain_(&pool->fast, site_id)
-                        ? poold_release_plain_(&pool->fast, handle, site, site_id)
-                        : 1;
-        if (unlikely(error || i == count || handle_pool(slots[i].handle) != pool_id)) {
-            *done = i;
-            return error > 0
-                       ? release_slowly(pool->client, handle, site, __builtin_return_address(0))
-                       : error;
+    const struct poold_fast_ *fast = &pool->fast;
+    struct hints *hints = pool_lane(pool, poold_lane_v1);
+    uint32_t top = load_relaxed(&hints->top);
+    const poold_slot *slot = slots, *end = slots + (count < HINT_DEPTH ? count : HINT_DEPTH);
+    bool is_marked = true;
+    while (slot < end) {
+        poold_handle handle = slot->handle;
+        uint64_t bits = handle & fast->index_field;
+        if (unlikely(handle_pool(handle) != pool->id) || unlikely(bits >= fast->index_limit))
+            break;
+        struct poold_record_ *record = poold_record_of_(fast, bits);
+        uint64_t word = __atomic_load_n(&record->word, __ATOMIC_SEQ_CST);
+        if (unlikely(!poold_fits_(fast, handle, bits, word, fast->held_offset)))
+            break;
+        const uint64_t *marker = &fast->markers[bits >> (HANDLE_POOL_BITS + MARKER_SHIFT)];
+        __atomic_store_n(&record->released, poold_evidence_(word, site), __ATOMIC_RELAXED);
+        if (!poold_swap_(record, word, word + fast->free_step)) {
+            slot_retract_evidence(&pool->ledger, handle, trace_make(pool->client->owner, site));
+            break;
+        }
+        store_relaxed(&hints->handles[top++ % HINT_DEPTH], handle);
+        slot++;
+        if (unlikely(__atomic_load_n(marker, __ATOMIC_SEQ_CST) != MARKER_SET)) {
+            is_marked = false;
+            break;
         }
     }
+    bool must_tell = slot > slots && (!is_marked || wake_is_wanted(&pool->ledger));
+    store_relaxed(&hints->top, top - must_tell); /* which pushes its hint again */
+    if (must_tell) {
+        struct party party = pool_party(pool, site);
+        slot_announce(&party, handle_index(&pool->ledger, slot[-1].handle));
+    }
+    return (size_t)(slot - slots);
 }
 
 int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t count,
@@ -276,13 +297,19 @@ int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t 
     int first_error = client_check(client);
     if (first_error || (count && !slots))
         return first_error ? first_error : error_set(E_INVALID, "`slots` is NULL");
+    site = site ? site : &no_site;
     for (size_t i = 0; i < count;) {
         poold_pool *pool = client->pools[handle_pool(slots[i].handle)];
-        size_t done = 1;
-        int error =
-            pool && pool->is_direct
-                ? release_direct_run(pool, slots + i, count - i, site ? site : &no_site, &done)
-                : release_brokered_run(client, slots + i, count - i, ORIGIN(site), &done);
+        size_t done = pool_is_plain(pool, site) && poold_lane_v1
+                          ? release_run(pool, slots + i, count - i, site_cached_id(site))
+                          : 0;
+        int error = 0;
+        if (!done && pool && pool->is_direct) {
+            error = release(client, slots[i].handle, NO_DELAY, ORIGIN(site));
+            done = 1;
+        } else if (!done) {
+            error = release_brokered_run(client, slots + i, count - i, ORIGIN(site), &done);
+        }
         if (error && first_error)
             error_plain(first_error);
         first_error = first_error ? first_error : error;
