@@ -1,7 +1,11 @@
 /* Waiting for a slot: timeouts, wake-ups, order, signals, and waiters that die or are stopped. */
 #include <signal.h>
+#include <string.h>
 
+#include "proto/ledger.h"
 #include "tests/support/frames.h"
+
+#include <poolclient_inline.h>
 
 struct wish {
     const struct daemon *daemon;
@@ -207,6 +211,28 @@ static void a_stopped_direct_waiter_delays_nobody(void **state)
 }
 
 /* As with Ctrl-Z and fg, or a debugger: no handler ran, so the wait goes on. */
+/* A waiter's recheck would hide a wake that never came, so this watches the futex. */
+static void a_release_on_the_fast_path_rings_the_bell(void **how)
+{
+    struct daemon *daemon = frames_start("direct", 2, "");
+    struct user user = frames_open(daemon, "user");
+    const struct ledger_header *header = (void *)((struct poold_fast_ *)(void *)user.pool)->header;
+    poold_slot slots[2];
+    /* A site's first call is a slow one. A waiter for two leaves the marker set. */
+    for (int round = 0; round < 2; round++) {
+        assert_ok(poold_acquire(user.pool, &slots[0], 0));
+        struct child *waiter = waiter_start(daemon, 2);
+        AWAIT(header->wanted & POOLD_WANTED_);
+        uint32_t before = header->wake_sequence;
+        assert_ok(strcmp(*how, "batch") == 0 ? poold_release_many(user.client, slots, 1)
+                                             : poold_release(user.client, slots[0].handle));
+        assert_int_not_equal(header->wake_sequence, before);
+        waiter_finish(waiter, 0);
+    }
+    poold_disconnect(user.client);
+    daemon_stop(daemon);
+}
+
 static void being_stopped_and_continued_does_not_end_a_wait(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 1, "");
@@ -291,6 +317,8 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(the_next_waiter_is_served_when_one_dies),
         TEST_BOTH_MODES(a_dead_batch_no_longer_blocks_the_queue),
         TEST(a_stopped_direct_waiter_delays_nobody),
+        TEST_WITH(a_release_on_the_fast_path_rings_the_bell, "single"),
+        TEST_WITH(a_release_on_the_fast_path_rings_the_bell, "batch"),
         TEST_BOTH_MODES(being_stopped_and_continued_does_not_end_a_wait),
         TEST_BOTH_MODES(a_signal_ends_a_wait_and_loses_no_slot),
         TEST(a_direct_release_wakes_a_protocol_waiter),
