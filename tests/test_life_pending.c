@@ -3,8 +3,10 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include "proto/limits.h"
 #include "tests/support/life_scene.h"
 
 static poold_pending *start(struct user user, size_t count, const poold_acquire_options *options)
@@ -58,7 +60,7 @@ static void test_the_descriptor_is_quiet_until_the_grant(void **state)
 static void serve_several(const char *mode, uint32_t flags)
 {
     enum {
-        WAITS = 12
+        WAITS = LIMIT_WAITS
     };
     struct daemon *daemon = frames_start(mode, 1, "");
     struct user user = frames_open(daemon, "user");
@@ -89,6 +91,37 @@ static void test_several_are_served_in_order(void **state)
 static void test_an_edge_triggered_loop_misses_none(void **state)
 {
     serve_several(*state, EPOLLET);
+}
+
+static void test_an_epoll_takes_every_descriptor_that_a_client_may_have(void **state)
+{
+    enum {
+        DESCRIPTORS = 500
+    };
+    struct rlimit files;
+    require(getrlimit(RLIMIT_NOFILE, &files) == 0);
+    files.rlim_cur = files.rlim_max;
+    require(setrlimit(RLIMIT_NOFILE, &files) == 0);
+    struct daemon *daemon = frames_start(*state, DESCRIPTORS, "");
+    struct user user = frames_open(daemon, "user");
+    poold_pending *pending[DESCRIPTORS], *refused;
+    poold_channel *channel;
+    int loop = epoll_create1(EPOLL_CLOEXEC);
+    assert_ok(poold_channel_open(user.client, "line", POOLD_RECV, &channel));
+    for (uint32_t i = 0; i < DESCRIPTORS; i++) {
+        watch(loop, pending[i] = start(user, 1, NULL), i, 0);
+        if (i % 100 == 0) /* so that replies do not pile up */
+            assert_ok(poold_request_run(user.client, poold_request_new("ping"), 0, NULL));
+    }
+    assert_error(poold_acquire_start(user.pool, 1, NULL, &refused), POOLD_E_LIMIT);
+    assert_error(poold_channel_fd(channel), POOLD_E_LIMIT);
+    poold_pending_cancel(pending[0]);
+    struct epoll_event event = {.events = EPOLLIN};
+    assert_int_equal(epoll_ctl(loop, EPOLL_CTL_ADD, poold_channel_fd(channel), &event), 0);
+    for (uint32_t i = 1; i < DESCRIPTORS; i++)
+        poold_pending_cancel(pending[i]);
+    close(loop);
+    life_finish(daemon, user.client);
 }
 
 struct chatter {
@@ -277,6 +310,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(test_the_descriptor_is_quiet_until_the_grant),
         TEST_BOTH_MODES(test_several_are_served_in_order),
         TEST_BOTH_MODES(test_an_edge_triggered_loop_misses_none),
+        TEST_BOTH_MODES(test_an_epoll_takes_every_descriptor_that_a_client_may_have),
         TEST_BOTH_MODES(test_other_threads_may_read_the_reply),
         TEST_BOTH_MODES(test_a_pending_acquire_times_out),
         TEST_BOTH_MODES(test_cancelling_leaks_nothing),

@@ -1,8 +1,6 @@
 #include "client/src/channel.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -11,7 +9,6 @@
 #include "proto/clock.h"
 
 #define DEFAULT_SPIN_US 10
-#define FROM_LINK 1
 #define SPINS_PER_LOOK_AT_CLOCK 32
 
 static void channel_free(poold_channel *channel)
@@ -21,8 +18,7 @@ static void channel_free(poold_channel *channel)
         munmap(view->header, channel_size(view->cell_bits, view->is_broadcast));
     if (view->poll_fd >= 0)
         close(view->poll_fd);
-    if (channel->epoll_fd >= 0)
-        close(channel->epoll_fd);
+    link_unwatch(&channel->client->link, &channel->watcher);
     list_remove(&channel->in_client);
     free(channel);
 }
@@ -89,6 +85,10 @@ static int adopt(poold_channel *channel, struct exchange *open)
     if (open->fds.count != 2)
         return error_set(E_SYSTEM, "this process has run out of file descriptors");
     view->poll_fd = open->fds.fds[--open->fds.count];
+    channel->watcher = (struct watcher){.fd = -1,
+                                        .socket_events = EPOLLRDHUP,
+                                        .source = view->poll_fd,
+                                        .source_events = EPOLLIN | EPOLLET};
     view->header = mapping_of_file(
         open->fds.fds[0], channel_size(view->cell_bits, view->is_broadcast), 0, ACCESS_WRITE);
     return view->header ? 0 : E_SYSTEM;
@@ -135,7 +135,7 @@ int poold_channel_open_with(poold_client *client, const char *name, int role,
     channel->spin_ns = (ours.spin_us ? ours.spin_us : DEFAULT_SPIN_US) * INT64_C(1000);
     channel->read_only = ours.read_only;
     channel->wants_no_sender = ours.report_no_sender;
-    channel->epoll_fd = channel->view.poll_fd = -1;
+    channel->epoll_fd = channel->watcher.fd = channel->view.poll_fd = -1;
     list_init(&channel->in_client);
 
     error = ask_to_open(channel, name, &ours);
@@ -271,13 +271,13 @@ int channel_wait(poold_channel *channel, int timeout_ms, int64_t *deadline)
 
 void channel_settle_fd(poold_channel *channel)
 {
-    struct epoll_event events[2];
+    struct epoll_event events[WATCH_SOURCES];
     int fd = channel->epoll_fd;
     if (fd < 0)
         return;
     if (!channel_is_ready(channel)) {
-        for (int i = epoll_wait(fd, events, 2, 0); i-- > 0;)
-            if (events[i].data.u32 == FROM_LINK)
+        for (int i = epoll_wait(fd, events, WATCH_SOURCES, 0); i-- > 0;)
+            if (events[i].data.u32 == WATCH_FROM_LINK)
                 link_probe(&channel->client->link, false);
         bell_arm(bell_of(channel), WANTED_BY_POLLER);
         /* Naming the eventfd again is an edge for this descriptor alone. */
@@ -292,17 +292,12 @@ int poold_channel_fd(poold_channel *channel)
     int error = channel_check(channel, false);
     if (error || channel->epoll_fd >= 0)
         return error ? error : channel->epoll_fd;
-    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
-    struct epoll_event hangup = {.events = EPOLLIN, .data.u32 = FROM_LINK};
-    int watch = link_watch(&channel->client->link, WATCH_HANGUP);
-    int fd = watch < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC), none = -1;
-    if (fd < 0 || epoll_ctl(fd, EPOLL_CTL_ADD, watch, &hangup) < 0 ||
-        epoll_ctl(fd, EPOLL_CTL_ADD, channel->view.poll_fd, &event) < 0)
-        error = error_format(E_SYSTEM, "cannot make a descriptor to wait on: %s", strerror(errno));
-    if (fd >= 0 && (error || !atomic_compare_exchange_strong(&channel->epoll_fd, &none, fd)))
-        close(fd);
-    channel_settle_fd(channel);
-    return error ? error : channel->epoll_fd;
+    int fd = link_watch(&channel->client->link, &channel->watcher);
+    if (fd >= 0) {
+        channel->epoll_fd = fd;
+        channel_settle_fd(channel);
+    }
+    return fd;
 }
 
 uint64_t poold_channel_dropped(const poold_channel *channel)

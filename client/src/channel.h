@@ -19,7 +19,8 @@ struct poold_channel {
     bool wants_no_sender;
     struct sender_watch watch;
     uint64_t first_dropped;
-    _Atomic int epoll_fd; /* -1 until it is asked for */
+    struct watcher watcher;
+    _Atomic int epoll_fd; /* the watcher's, for reading without a lock; -1 until it is asked for */
 };
 
 /* This thread, using the channel for one call. */

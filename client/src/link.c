@@ -333,10 +333,22 @@ void link_probe(struct link *link, bool may_wait)
     pthread_mutex_unlock(&link->lock);
 }
 
-int link_watch(struct link *link, enum watch_kind kind)
+int link_watch(struct link *link, struct watcher *watcher)
 {
     pthread_mutex_lock(&link->lock);
-    int fd = watch_fd(&link->watch, kind);
+    int fd = watch_join(&link->watch, watcher);
     pthread_mutex_unlock(&link->lock);
     return fd;
+}
+
+void link_unwatch(struct link *link, struct watcher *watcher)
+{
+    if (watcher->fd < 0)
+        return;
+    if (link->fd >= 0) { /* a forked child leaves the link alone */
+        pthread_mutex_lock(&link->lock);
+        watch_leave(&link->watch, watcher);
+        pthread_mutex_unlock(&link->lock);
+    }
+    close(watcher->fd);
 }

@@ -87,8 +87,10 @@ void link_destroy(struct link *link);
 /* Reads what has come, and tries to resume if the link is down. With `may_wait`, gives a new daemon
  * a moment to answer. */
 void link_probe(struct link *link, bool may_wait);
-/* It belongs to the link. -1, with errno, on failure. */
-int link_watch(struct link *link, enum watch_kind kind);
+/* Returns the watcher's descriptor, which the first call makes, or an error. */
+int link_watch(struct link *link, struct watcher *watcher);
+/* Closes that, if it was made. */
+void link_unwatch(struct link *link, struct watcher *watcher);
 
 /* Under the lock, which it lets go meanwhile: one turn as the reader, or asleep while another
  * thread is. Returns 0; E_INTERRUPTED after a signal; or E_DISCONNECTED once the daemon has been

@@ -1,5 +1,5 @@
 /* An acquire that is waited for in the caller's event loop. Its descriptor is an epoll of the
- * link's watch, and of an eventfd for when another thread has read the reply. */
+ * link's socket, and of an eventfd for when another thread has read the reply. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +13,7 @@
 struct poold_pending {
     struct wish wish;
     struct exchange exchange;
-    int fd;
+    struct watcher watcher;
 };
 
 static void pending_free(poold_pending *pending, bool granted)
@@ -22,25 +22,22 @@ static void pending_free(poold_pending *pending, bool granted)
     if (pending->wish.pool->client->is_ours)
         wish_settle(&pending->wish, granted);
     exchange_end(&pending->exchange);
+    link_unwatch(pending->exchange.link, &pending->watcher);
     if (notify_fd >= 0)
         close(notify_fd);
-    if (pending->fd >= 0)
-        close(pending->fd);
     pending->wish.pool->pendings--;
     free(pending);
 }
 
 static int make_descriptor(poold_pending *pending)
 {
-    struct epoll_event readable = {.events = EPOLLIN};
-    struct exchange *exchange = &pending->exchange;
-    int watch = link_watch(exchange->link, WATCH_INPUT);
-    pending->fd = watch < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC);
-    if (pending->fd < 0 || (exchange->notify_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
-        epoll_ctl(pending->fd, EPOLL_CTL_ADD, exchange->notify_fd, &readable) < 0 ||
-        epoll_ctl(pending->fd, EPOLL_CTL_ADD, watch, &readable) < 0)
+    int notify_fd = pending->exchange.notify_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    pending->watcher = (struct watcher){
+        .fd = -1, .socket_events = EPOLLIN, .source = notify_fd, .source_events = EPOLLIN};
+    if (notify_fd < 0)
         return error_format(E_SYSTEM, "cannot make a descriptor to wait on: %s", strerror(errno));
-    return 0;
+    int fd = link_watch(pending->exchange.link, &pending->watcher);
+    return fd < 0 ? fd : 0;
 }
 
 int poold_acquire_start_at(poold_pool *pool, size_t count, const poold_acquire_options *options,
@@ -69,7 +66,7 @@ int poold_acquire_start_at(poold_pool *pool, size_t count, const poold_acquire_o
 
 int poold_pending_fd(const poold_pending *pending)
 {
-    return pending ? pending->fd : error_set(E_INVALID, "the pending acquire is NULL");
+    return pending ? pending->watcher.fd : error_set(E_INVALID, "the pending acquire is NULL");
 }
 
 int poold_pending_finish(poold_pending *pending, poold_slot *out)

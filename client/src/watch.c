@@ -1,35 +1,31 @@
 #include "client/src/watch.h"
 
-#include <stdint.h>
+#include <errno.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
+
+#include "client/src/thread.h"
 
 #define TICK_NS 50000000
 
 void watch_init(struct watch *watch, int socket)
 {
-    *watch = (struct watch){{-1, -1}, .timer = -1, .socket = socket};
+    *watch = (struct watch){.timer = -1, .socket = socket};
+    list_init(&watch->watchers);
 }
 
 void watch_destroy(struct watch *watch)
 {
-    for (int kind = 0; kind < WATCH_KINDS; kind++)
-        if (watch->fds[kind] >= 0)
-            close(watch->fds[kind]);
     if (watch->timer >= 0)
         close(watch->timer);
 }
 
-static bool add(int epoll_fd, int fd, uint32_t events)
+static bool add(int epoll_fd, int fd, uint32_t events, uint32_t origin)
 {
-    return fd < 0 ||
-           epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = events}) == 0;
-}
-
-static uint32_t events_of(int kind)
-{
-    return kind == WATCH_INPUT ? EPOLLIN : EPOLLRDHUP;
+    struct epoll_event event = {.events = events, .data.u32 = origin};
+    return fd < 0 || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
 static void set_timer(const struct watch *watch)
@@ -39,30 +35,50 @@ static void set_timer(const struct watch *watch)
         timerfd_settime(watch->timer, 0, &(struct itimerspec){{0, period}, {0, period}}, NULL);
 }
 
-int watch_fd(struct watch *watch, enum watch_kind kind)
+static bool make_timer(struct watch *watch)
 {
-    if (watch->fds[kind] >= 0)
-        return watch->fds[kind];
-    if (watch->timer < 0 &&
-        (watch->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) < 0)
-        return -1;
-    set_timer(watch);
-    int fd = epoll_create1(EPOLL_CLOEXEC);
-    if (fd >= 0 && add(fd, watch->timer, EPOLLIN) && add(fd, watch->socket, events_of(kind)))
-        watch->fds[kind] = fd;
-    else if (fd >= 0)
-        close(fd);
-    return watch->fds[kind];
+    if (watch->timer < 0) {
+        watch->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+        set_timer(watch);
+    }
+    return watch->timer >= 0;
+}
+
+int watch_join(struct watch *watch, struct watcher *watcher)
+{
+    if (watcher->fd >= 0)
+        return watcher->fd;
+    if (watch->count == WATCH_LIMIT)
+        return error_format(E_LIMIT,
+                            "a client may have %d descriptors of receivers and pending acquires",
+                            WATCH_LIMIT);
+    int fd = make_timer(watch) ? epoll_create1(EPOLL_CLOEXEC) : -1;
+    if (fd < 0 || !add(fd, watcher->source, watcher->source_events, 0) ||
+        !add(fd, watch->timer, EPOLLIN, WATCH_FROM_LINK) ||
+        !add(fd, watch->socket, watcher->socket_events, WATCH_FROM_LINK)) {
+        int error =
+            error_format(E_SYSTEM, "cannot make a descriptor to wait on: %s", strerror(errno));
+        if (fd >= 0)
+            close(fd);
+        return error;
+    }
+    list_append(&watch->watchers, &watcher->in_watch);
+    watch->count++;
+    return watcher->fd = fd;
+}
+
+void watch_leave(struct watch *watch, struct watcher *watcher)
+{
+    list_remove(&watcher->in_watch);
+    watch->count--;
 }
 
 void watch_socket(struct watch *watch, int socket)
 {
-    for (int kind = 0; kind < WATCH_KINDS; kind++) {
-        if (watch->fds[kind] < 0)
-            continue;
+    list_for_each(struct watcher, watcher, &watch->watchers, in_watch) {
         if (watch->socket >= 0)
-            epoll_ctl(watch->fds[kind], EPOLL_CTL_DEL, watch->socket, NULL);
-        add(watch->fds[kind], socket, events_of(kind));
+            epoll_ctl(watcher->fd, EPOLL_CTL_DEL, watch->socket, NULL);
+        add(watcher->fd, socket, watcher->socket_events, WATCH_FROM_LINK);
     }
     watch->socket = socket;
 }

@@ -1,18 +1,32 @@
 /* Descriptors for a program's event loop that stay the same while the link's socket is replaced.
  * While the daemon is absent they are readable now and then, so that the program calls in and the
- * link is tried again. All of this is called under the link's lock. */
+ * link is tried again. All of this is called under the link's lock.
+ *
+ * Each is an epoll that has the socket and the timer itself. Linux lets a file wake the program's
+ * epoll by way of 500 others, but of only 100 if there were one more between. */
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
-enum watch_kind {
-    WATCH_HANGUP,
-    WATCH_INPUT,
-    WATCH_KINDS
+#include "proto/list.h"
+
+#define WATCH_LIMIT 500
+/* The `data.u32` of an event that is the link's; the watcher's own source has 0. */
+#define WATCH_FROM_LINK 1
+#define WATCH_SOURCES 3
+
+struct watcher {
+    int fd; /* -1 until it has joined */
+    uint32_t socket_events;
+    int source; /* a descriptor of its own, which stays its owner's */
+    uint32_t source_events;
+    struct list in_watch;
 };
 
 struct watch {
-    int fds[WATCH_KINDS]; /* each is -1 until it is asked for */
+    struct list watchers;
+    unsigned count;
     int timer;
     int socket; /* -1 while there is none to watch */
     bool is_ticking;
@@ -20,8 +34,10 @@ struct watch {
 
 void watch_init(struct watch *watch, int socket);
 void watch_destroy(struct watch *watch);
-/* -1, with errno, on failure. */
-int watch_fd(struct watch *watch, enum watch_kind kind);
+/* Makes the watcher's descriptor, unless it has one. Returns that, or sets and returns an error. */
+int watch_join(struct watch *watch, struct watcher *watcher);
+/* The caller closes the descriptor. */
+void watch_leave(struct watch *watch, struct watcher *watcher);
 /* Call with -1 before the socket is replaced. */
 void watch_socket(struct watch *watch, int socket);
 void watch_tick(struct watch *watch, bool is_ticking);
