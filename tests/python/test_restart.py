@@ -1,6 +1,7 @@
 """Across a restart of a supervised daemon, and a cold start."""
 
 import asyncio
+import contextlib
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -58,6 +59,20 @@ class Direct(Scene):
 
         asyncio.run(main())
         self.assert_clean()
+
+    def test_a_line_of_tasks_gives_up_on_the_daemon_together(self):
+        single = self.enterContext(poolclient.connect(request_timeout=0.2)).pool("single")
+
+        async def main():
+            tasks = [asyncio.create_task(single.acquire_async()) for _ in range(1000)]
+            await asyncio.to_thread(wait_until, lambda: self.stat("waiters", "single"))
+            self.stop_daemon()
+            return await asyncio.wait_for(asyncio.gather(*tasks, return_exceptions=True), PATIENCE)
+
+        with contextlib.suppress(poolclient.DisconnectedError), single.acquire():
+            errors = asyncio.run(main())
+        self.assertEqual(set(map(type, errors)), {poolclient.DisconnectedError})
+        self.start_daemon()  # or closing the other clients would wait for it
 
     def test_a_cold_start_raises_and_leaves_views_valid(self):
         slot = self.pool.acquire()

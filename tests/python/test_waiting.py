@@ -10,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import poolclient
 from scene import PATIENCE, Scene, line, wait_until
 
+CROWD = 600  # more than the daemon lets wait, or the kernel lets a loop watch
+
 
 class Direct(Scene):
     def setUp(self):
@@ -146,6 +148,70 @@ class Direct(Scene):
             self.assertEqual(await wait_and_cancel(), first)
         asyncio.run(main())
         self.assert_clean()
+
+    def test_a_crowd_of_tasks_is_served_in_order(self):
+        async def take(number, served):
+            with await self.single.acquire_async(PATIENCE):
+                served.append(number)
+                await asyncio.sleep(0)
+
+        async def main():
+            served = []
+            with self.single.acquire():
+                tasks = [asyncio.create_task(take(number, served)) for number in range(CROWD)]
+                await asyncio.to_thread(self.await_waiter)
+                for task in tasks[::3]:
+                    task.cancel()
+            await asyncio.gather(*tasks[1::3], *tasks[2::3])
+            self.assertEqual(served, [number for number in range(CROWD) if number % 3])
+        asyncio.run(main())
+        self.assert_clean()
+
+    def test_so_is_one_on_a_channel(self):
+        sender, receiver = self.client.sender("deep"), self.client.receiver("deep")
+
+        async def receive():
+            with await receiver.recv_async(PATIENCE) as slot:
+                return slot.tag
+
+        async def main():
+            receiving = asyncio.gather(*(receive() for _ in range(CROWD)))
+            await asyncio.sleep(0)  # each of them begins to wait
+            for tag in range(CROWD):
+                await sender.send_async(await self.pool.acquire_async(PATIENCE), tag=tag)
+            self.assertEqual(await receiving, list(range(CROWD)))
+        asyncio.run(main())
+        self.assert_clean()
+
+    def test_a_crowd_times_out_behind_a_task_that_waits_on(self):
+        async def outcomes(wait, timeout):
+            first = asyncio.create_task(wait())
+            errors = await asyncio.gather(*(wait(timeout) for _ in range(CROWD)),
+                                          return_exceptions=True)
+            self.assertTrue(first.cancel())
+            return set(map(type, errors))
+
+        with self.single.acquire():
+            self.assertEqual(asyncio.run(outcomes(self.single.acquire_async, 0.02)),
+                             {poolclient.ExhaustedError})
+        self.assertEqual(self.stat("failures", "single"), CROWD)
+        self.assertEqual(asyncio.run(outcomes(self.receiver.recv_async, 0.02)),
+                         {poolclient.TimeoutError})
+
+    def test_tasks_with_no_time_to_wait_still_make_a_pool_grow(self):
+        sized = self.client.pool("sized")
+
+        async def main():
+            for slot in await asyncio.gather(*(sized.acquire_async(0) for _ in range(4))):
+                slot.release()
+        asyncio.run(main())
+        self.assert_clean()
+
+    def test_tasks_wait_on_many_receivers(self):
+        async def main():
+            waits = (self.client.receiver("out").recv_async(0.02) for _ in range(120))
+            return await asyncio.gather(*waits, return_exceptions=True)
+        self.assertEqual(set(map(type, asyncio.run(main()))), {poolclient.TimeoutError})
 
     def test_tasks_pass_slots_through_a_full_channel(self):
         receiver = self.observer.receiver("out", report_no_sender=True)

@@ -105,15 +105,17 @@ class Sender(Channel):
                           timeout: float | None, site: _core._Site | None) -> None:
         import asyncio
         deadline, pause = waiting.Deadline(timeout), _FIRST_RETRY
-        while True:
-            try:
-                return self.send(slot, size, tag, 0, site)
-            except _core.TimeoutError:
-                if not deadline.left():
-                    raise
-            # The library has no descriptor for room in a channel.
-            await asyncio.sleep(min(pause, deadline.left()))
-            pause = min(2 * pause, _LAST_RETRY)
+        with waiting.Place(self) as place:
+            await place.reach_front(deadline)
+            while True:
+                try:
+                    return self.send(slot, size, tag, 0, site)
+                except _core.TimeoutError:
+                    if not deadline.left():
+                        raise
+                # The library has no descriptor for room in a channel.
+                await asyncio.sleep(min(pause, deadline.left()))
+                pause = min(2 * pause, _LAST_RETRY)
 
 
 class Receiver(Channel):
@@ -138,13 +140,15 @@ class Receiver(Channel):
 
     async def _recv_async(self, timeout: float | None, site: _core._Site | None) -> Slot:
         deadline = waiting.Deadline(timeout)
-        while True:
-            try:
-                return self.recv(0, site)
-            except _core.TimeoutError:
-                if not deadline.left():
-                    raise
-            await waiting.readable(self.fileno(), deadline.left())
+        with waiting.Place(self) as place:
+            await place.reach_front(deadline)
+            while True:
+                try:
+                    return self.recv(0, site)
+                except _core.TimeoutError:
+                    if not deadline.left():
+                        raise
+                await waiting.readable(self.fileno(), deadline.left())
 
     def __iter__(self) -> Self:
         return self

@@ -5,8 +5,13 @@ from __future__ import annotations
 import math
 import os
 import time
+from collections import OrderedDict
+from typing import TYPE_CHECKING, Hashable, Self
 
 from . import _core
+
+if TYPE_CHECKING:
+    import asyncio
 
 # How soon a wait notices that its channel or client has been closed.
 _LONGEST_SLEEP = 0.2
@@ -25,21 +30,79 @@ class Deadline:
         return None if self._end == math.inf else self.left()
 
 
+def _wake(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
+
+
+# Those that are not empty, by loop and subject. Only its loop's thread touches a line.
+_lines: dict[Hashable, OrderedDict[Place, None]] = {}
+
+
+class Place:
+    """For `with`: a task's place in the line of those that want the same of `subject`.
+
+    Descriptors and requests in the daemon are limited, and a descriptor wakes all who watch it. So
+    only the task at the front uses them, and each of the others costs a future.
+    """
+
+    def __init__(self, *subject: Hashable) -> None:
+        import asyncio
+        self._loop = asyncio.get_running_loop()
+        self._key = self._loop, subject
+        self._called: asyncio.Future[None] | None = None
+        self._disconnection: str | None = None
+
+    def __enter__(self) -> Self:
+        self._line = _lines.setdefault(self._key, OrderedDict())
+        self._line[self] = None
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        del self._line[self]
+        if not self._line:
+            del _lines[self._key]
+        elif isinstance(error, _core.DisconnectedError) and self._disconnection is None:
+            # Otherwise each would wait for the daemon in turn, for the whole request timeout.
+            for place in self._line:
+                place._disconnection = str(error)
+                place._call()
+        else:
+            next(iter(self._line))._call()
+
+    def _call(self) -> None:
+        if self._called and not self._loop.is_closed():
+            _wake(self._called)
+
+    def _is_first(self) -> bool:
+        return next(iter(self._line)) is self
+
+    async def reach_front(self, deadline: Deadline) -> bool:
+        """False if the deadline comes first."""
+        while not self._is_first() and deadline.left():
+            self._called = self._loop.create_future()
+            left = deadline.timeout()
+            timer = None if left is None else self._loop.call_later(left, self._call)
+            try:
+                await self._called
+            finally:
+                if timer:
+                    timer.cancel()
+            if self._disconnection is not None:
+                raise _core.DisconnectedError(self._disconnection)
+        return self._is_first()
+
+
 async def readable(fd: int, longest: float = math.inf) -> None:
     """Returns when `fd` is readable, or sooner."""
     import asyncio
     loop = asyncio.get_running_loop()
     woken = loop.create_future()
-
-    def wake() -> None:
-        if not woken.done():
-            woken.set_result(None)
-
     # A loop has one reader for each descriptor, and the original may be closed meanwhile.
     own = os.dup(fd)
-    timer = loop.call_later(min(longest, _LONGEST_SLEEP), wake)
+    timer = loop.call_later(min(longest, _LONGEST_SLEEP), _wake, woken)
     try:
-        loop.add_reader(own, wake)
+        loop.add_reader(own, _wake, woken)
         await woken
     finally:
         timer.cancel()
