@@ -476,6 +476,16 @@ int poold_pool_of(poold_client *client, poold_handle handle, poold_pool **out);
  * leak at the site that acquired it. */
 int poold_release_leaked(poold_client *client, poold_handle handle);
 
+/* Returns 0 to wait on, which costs the wait nothing, not even its place; otherwise the call gives
+ * POOLD_E_INTERRUPTED. It runs in the waiting thread with no lock held, and may do what another
+ * thread could. If it forks, the child's call gives POOLD_E_FORKED. */
+typedef int poold_wait_fn(void *context);
+/* For a language that runs its signal handlers later. While an acquire waits for a release, or a
+ * drain or another request for its `wait_ms`, `callback` is called at least every 200 ms, and after
+ * a signal, which then no longer ends the wait. NULL removes it. Set it before sharing the client.
+ */
+int poold_on_wait(poold_client *client, poold_wait_fn *callback, void *context);
+
 /* ---- Misuse ---- */
 
 typedef struct {

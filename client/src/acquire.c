@@ -145,6 +145,8 @@ static int wait_for_slots(struct wish *wish, const struct party *party, poold_sl
         journal_begin_wait(wish->pool->client->journal, wish->pool->id, wish->site,
                            (uint32_t)wish->count, load_relaxed(&ledger->header->tick));
     atomic_fetch_add(&ledger->header->sleepers, 1);
+    const struct link *link = &wish->pool->client->link;
+    int64_t due = 0;
     int error = 0;
     for (bool in_vain = false;;) {
         uint32_t ticket = wake_arm(ledger, WANTED_BY_CLIENT);
@@ -153,8 +155,12 @@ static int wait_for_slots(struct wish *wish, const struct party *party, poold_sl
         if (is_worth_waiting(error) &&
             client_look_out(wish->pool->client, &ledger->header->tick, in_vain))
             error = E_RESTARTED;
-        if (!is_worth_waiting(error) || !left ||
-            (error = error_plain(wake_sleep(ledger, ticket, deadline_left(deadline)))))
+        if (!is_worth_waiting(error) || !left)
+            break;
+        error = error_plain(wake_sleep(ledger, ticket, deadline_left(deadline)));
+        if (vigil_is_due(&link->vigil, error, &due) && (error = vigil_ask(link)) == E_FORKED)
+            return error;
+        if (error)
             break;
         in_vain = atomic_load(&ledger->header->wake_sequence) == ticket;
     }
@@ -194,7 +200,8 @@ int wish_obtain(struct wish *wish, poold_slot *out)
         error = obtain_directly(wish, out);
     else
         error = brokered_acquire(wish, out, wish->is_quiet);
-    wish_settle(wish, !error);
+    if (error != E_FORKED)
+        wish_settle(wish, !error);
     return error;
 }
 

@@ -87,6 +87,8 @@ int exchange_send(struct exchange *exchange)
 
 bool exchange_withdraw(struct exchange *exchange)
 {
+    if (exchange->link->fd < 0) /* in a forked child, where the request is the parent's */
+        return false;
     pthread_mutex_lock(&exchange->link->lock);
     list_remove(&exchange->node);
     bool may_be_seen = exchange->progress != UNSENT;
@@ -111,13 +113,22 @@ static int wait_until(struct exchange *exchange, int64_t deadline, int first_tim
     struct link *link = exchange->link;
     int error = 0;
     int timeout_ms = first_timeout_ms;
+    int64_t due = 0;
     pthread_mutex_lock(&link->lock);
     for (bool first = true; !exchange->answered && !link->broken.code && !error; first = false) {
         if (!first)
             timeout_ms = deadline_left(deadline);
         bool yields =
             exchange->yields && link_is_absent(link) && (timeout_ms < 0 || timeout_ms > YIELD_MS);
-        error = link_take_turn(exchange, yields ? YIELD_MS : timeout_ms, first && !interruptible);
+        int turn_ms = interruptible ? vigil_sleep_ms(&link->vigil, timeout_ms) : timeout_ms;
+        error = link_take_turn(exchange, yields ? YIELD_MS : turn_ms, first && !interruptible);
+        if (interruptible && !exchange->answered && vigil_is_due(&link->vigil, error, &due)) {
+            link_wake_successor(link);
+            pthread_mutex_unlock(&link->lock);
+            if ((error = vigil_ask(link)))
+                return error;
+            pthread_mutex_lock(&link->lock);
+        }
         if (error == E_INTERRUPTED && !interruptible)
             error = 0;
         if (!error && yields && link_is_absent(link))

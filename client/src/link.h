@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "client/src/vigil.h"
 #include "client/src/watch.h"
 #include "proto/frame.h"
 #include "proto/list.h"
@@ -18,6 +19,7 @@
 struct link {
     int fd;
     int timeout_ms;
+    struct vigil vigil;
     /* For resuming; see resume.h. */
     struct sockaddr_un address;
     char token[LIMIT_TOKEN + 1]; /* empty until the greeting is done */
@@ -114,7 +116,7 @@ void exchange_begin(struct exchange *exchange, struct link *link, const char *me
 /* These return 0 or an error, and set the thread's last error. */
 int exchange_send(struct exchange *exchange);
 /* Waits `wait_ms` (-1: for ever) more than the request timeout. If that is not 0, a signal ends the
- * wait. */
+ * wait, or the vigil if there is one. */
 int exchange_wait(struct exchange *exchange, int wait_ms);
 int exchange_run(struct exchange *exchange, int wait_ms);
 /* Reads what has come, without waiting: E_PENDING if that does not include the reply. */

@@ -241,6 +241,10 @@ handler, and no call is safe inside one. A child of *fork*(2) must connect again
 *poold_pool_of*(_client_, _handle_, _out_)
 	Give the open pool that a handle belongs to.
 
+*poold_on_wait*(_client_, _callback_, _context_)
+	Have _callback_ decide, after a signal and at least every 200 ms, whether a
+	waiting acquire or request goes on.
+
 *poold_release_leaked*(_client_, _handle_)
 	Release a slot that the program has lost, and have it recorded as a leak.
 

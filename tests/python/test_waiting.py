@@ -1,10 +1,12 @@
 """Waiting: with threads, with signals, and under asyncio."""
 
+import _thread
 import asyncio
 import os
 import signal
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import poolclient
@@ -106,17 +108,87 @@ class Direct(Scene):
             self.assertRaises(poolclient.ExhaustedError, self.under_signals, lambda *_: None,
                               lambda: self.single.acquire(0.05))
 
+    def unnoticed(self, handler, is_waiting, wait):
+        """One signal, which interrupts no system call, as when it reaches another thread."""
+        signal.signal(signal.SIGUSR1, handler)
+        signalling = self.threads.submit(
+            lambda: wait_until(is_waiting) or _thread.interrupt_main(signal.SIGUSR1))
+        began = time.monotonic()
+        try:
+            try:
+                return wait()
+            finally:
+                signalling.result()  # a handler that the wait has not run raises in here
+        finally:
+            self.assertLess(time.monotonic() - began, PATIENCE / 2)
+
+    def test_a_signal_that_interrupts_nothing_ends_each_kind_of_wait(self):
+        template = self.client.define_template("page", b"x", pool="single")
+        sized = [self.client.acquire(5000) for _ in range(4)]
+        with self.single.acquire():
+            for pool, wait in (("single", lambda: self.single.acquire(PATIENCE)),
+                               ("single", lambda: template.acquire(PATIENCE)),
+                               ("sized", lambda: self.client.acquire(5000, PATIENCE))):
+                self.assertRaises(KeyboardInterrupt, self.unnoticed, signal.default_int_handler,
+                                  lambda: self.stat("waiters", pool), wait)
+                wait_until(lambda: not self.stat("waiters", pool))
+        for slot in sized:
+            slot.release()
+        self.assert_clean()
+
+    def test_and_a_drain_and_a_wait_to_connect(self):
+        def is_in(function):
+            return sys._current_frames()[threading.main_thread().ident].f_code is function.__code__
+
+        self.assertRaises(KeyboardInterrupt, self.unnoticed, signal.default_int_handler,
+                          lambda: is_in(poolclient.Client._reopen),
+                          lambda: poolclient.connect(self.socket + "2", wait=PATIENCE))
+        with self.single.acquire():
+            self.assertRaises(KeyboardInterrupt, self.unnoticed, signal.default_int_handler,
+                              lambda: is_in(poolclient.Client.request),
+                              lambda: self.client.request("destroy", pool="single", drain=True,
+                                                          timeout_ms=PATIENCE * 1000))
+
+    def test_a_handler_may_use_the_client_and_the_wait_keeps_its_place(self):
+        held, later = self.single.acquire(), []
+
+        def handler(*_):
+            if not self.single.direct:  # whose waiters have no order
+                later.append(self.threads.submit(self.observer.pool("single").acquire, PATIENCE))
+                wait_until(lambda: self.stat("waiters", "single") == 2)
+            held.release()
+
+        self.unnoticed(handler, lambda: self.stat("waiters", "single"),
+                       lambda: self.single.acquire(PATIENCE)).release()
+        for waiting in later:
+            waiting.result().release()
+        self.assertEqual(self.stat("failures", "single"), 0)
+        self.assert_clean()
+
+    def test_a_handler_may_fork(self):
+        with self.single.acquire():
+            child = self.python("import os, poolclient, signal\n"
+                                "def split(*_):\n"
+                                "    if os.fork():\n"
+                                "        print(os.wait()[1], flush=True)\n"
+                                "signal.signal(signal.SIGUSR1, split)\n"
+                                "try:\n"
+                                "    poolclient.connect().pool('single').acquire().release()\n"
+                                "except poolclient.ForkedError:\n"
+                                "    print('forked')")
+            self.await_waiter()
+            child.send_signal(signal.SIGUSR1)
+            self.assertEqual([child.stdout.readline() for _ in range(2)], ["forked\n", "0\n"])
+        self.assertEqual(child.wait(PATIENCE), 0)
+
     def test_ctrl_c(self):
         with self.single.acquire():
             child = self.python("import poolclient, signal\n"
-                                "def once(*details):\n"
-                                "    signal.signal(signal.SIGINT, signal.SIG_IGN)\n"
-                                "    signal.default_int_handler(*details)\n"
-                                "signal.signal(signal.SIGINT, once)\n"
+                                "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
                                 "poolclient.connect().pool('single').acquire()")
             self.await_waiter()
-            wait_until(lambda: child.send_signal(signal.SIGINT) or child.poll() is not None)
-            self.assertIn("KeyboardInterrupt", child.communicate()[1])
+            child.send_signal(signal.SIGINT)
+            self.assertIn("KeyboardInterrupt", child.communicate(timeout=PATIENCE)[1])
 
     def test_await_a_slot(self):
         async def main():

@@ -6,8 +6,24 @@
 #include "client/python/src/errors.h"
 #include "client/python/src/site.h"
 #include "client/python/src/slot.h"
+#include "proto/clock.h"
 
 PyTypeObject *client_type;
+
+static int connect_in_slices(poold_connect_options options, struct connection **out)
+{
+    int64_t deadline = deadline_after(options.wait_ms);
+    for (int left = options.wait_ms;; left = deadline_left(deadline)) {
+        bool is_slice = left < 0 || left > SLICE_MS;
+        options.wait_ms = is_slice ? SLICE_MS : left;
+        int error = connection_open(&options, out);
+        bool is_absent = error == POOLD_E_DISCONNECTED || error == POOLD_E_TIMEOUT;
+        if (error != POOLD_E_INTERRUPTED && !(is_slice && is_absent && deadline_left(deadline)))
+            return error;
+        if (PyErr_CheckSignals() < 0)
+            return RAISED;
+    }
+}
 
 static PyObject *client_open(struct endpoint *self, PyObject *arguments)
 {
@@ -20,10 +36,7 @@ static PyObject *client_open(struct endpoint *self, PyObject *arguments)
         !argument_ms(timeout, "request_timeout", &options.request_timeout_ms) ||
         (PyBytes_Size(path) && !PyArg_Parse(path, "y", &options.socket_path)))
         return NULL;
-    int error = 0;
-    while ((error = connection_open(&options, &connection)) == POOLD_E_INTERRUPTED)
-        if (PyErr_CheckSignals() < 0)
-            return NULL;
+    int error = connect_in_slices(options, &connection);
     if (error)
         return error_raise(error);
     endpoint_adopt(self, connection, connection->client);
@@ -173,24 +186,33 @@ static bool put_keys(poold_request *request, PyObject *keys, bool may_nest)
     return true;
 }
 
+struct query {
+    poold_client *client;
+    poold_request *request;
+    char *json;
+};
+
+static int run_query(void *context, int wait_ms)
+{
+    struct query *query = context;
+    return poold_request_run(query->client, query->request, wait_ms, &query->json);
+}
+
 static PyObject *client_request(struct endpoint *self, PyObject *arguments)
 {
     const char *method;
     PyObject *keys;
-    char *json = NULL;
     int wait_ms = 0, error = RAISED;
     if (!PyArg_ParseTuple(arguments, "sO!i", &method, &PyDict_Type, &keys, &wait_ms) ||
         !endpoint_enter(self))
         return NULL;
-    poold_request *request = poold_request_new(method);
-    if (put_keys(request, keys, true))
-        WITHOUT_GIL(error = poold_request_run(self->target, request, wait_ms, &json));
+    struct query query = {self->target, poold_request_new(method), NULL};
+    if (put_keys(query.request, keys, true))
+        error = signals_attend(run_query, &query, wait_ms);
     else
-        poold_request_run(NULL, request, 0, NULL); /* which only frees it */
-    if (error == POOLD_E_INTERRUPTED && PyErr_CheckSignals() < 0)
-        error = RAISED;
-    PyObject *result = error ? error_raise(error) : PyBytes_FromString(json);
-    free(json);
+        poold_request_run(NULL, query.request, 0, NULL); /* which only frees it */
+    PyObject *result = error ? error_raise(error) : PyBytes_FromString(query.json);
+    free(query.json);
     return endpoint_leave(self, result);
 }
 

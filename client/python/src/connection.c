@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/python/src/errors.h"
+#include "client/python/src/signals.h"
 #include "client/python/src/slot.h"
 #include "client/python/src/view.h"
 
@@ -41,7 +42,7 @@ int connection_open(const poold_connect_options *options, struct connection **ou
 
     int error = 0;
     WITHOUT_GIL(error = poold_connect_with(options, &connection->client));
-    if (error)
+    if (error || (error = poold_on_wait(connection->client, signals_check, NULL)))
         connection_drop(connection);
     else
         *out = connection;

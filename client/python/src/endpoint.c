@@ -3,8 +3,6 @@
 #include "client/python/src/errors.h"
 #include "proto/clock.h"
 
-#define SLICE_MS 200
-
 static bool is_open_here(const struct endpoint *endpoint)
 {
     return endpoint->connection && !connection_is_inherited(endpoint->connection);
@@ -86,7 +84,6 @@ int endpoint_wait(struct endpoint *endpoint, attempt_fn *attempt, void *context,
 {
     int64_t deadline = deadline_after(timeout_ms);
     for (int left = timeout_ms;; left = deadline_left(deadline)) {
-        int error = 0;
         bool is_slice = in_slices && (left < 0 || left > SLICE_MS);
         if (PyErr_CheckSignals() < 0 || refuse_if_closed(endpoint))
             return RAISED;
@@ -94,7 +91,7 @@ int endpoint_wait(struct endpoint *endpoint, attempt_fn *attempt, void *context,
             PyErr_SetString(error_class(POOLD_E_FORKED), poold_strerror(POOLD_E_FORKED));
             return RAISED;
         }
-        WITHOUT_GIL(error = attempt(context, is_slice ? SLICE_MS : left));
+        int error = signals_attend(attempt, context, is_slice ? SLICE_MS : left);
         if (error != POOLD_E_INTERRUPTED && !(is_slice && error == POOLD_E_TIMEOUT))
             return error;
     }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "client/python/src/connection.h"
+#include "client/python/src/signals.h"
 
 struct endpoint {
     PyObject ob_base;
@@ -18,8 +19,8 @@ struct endpoint {
 /* Larger than their base, so that Python lets no object be of two kinds, or change its kind. */
 #define ENDPOINT_KIND_SIZE (sizeof(struct endpoint) + sizeof(void *))
 
-/* One call that may wait for `timeout_ms`. It runs without the GIL. */
-typedef int attempt_fn(void *context, int timeout_ms);
+/* The longest that a wait goes on without a look at signals. */
+#define SLICE_MS 200
 
 extern PyType_Spec endpoint_spec, client_spec, pool_spec, template_spec, channel_spec;
 extern PyTypeObject *client_type;
@@ -33,7 +34,8 @@ bool endpoint_adopt(struct endpoint *endpoint, struct connection *connection, vo
 /* Marks it closed. True if it was open in this process: a call has then begun, as above. */
 bool endpoint_begin_close(struct endpoint *endpoint);
 
-/* Repeats the attempt after each signal whose handler does not raise. With `in_slices`, for waits
- * whose timeout is no audit event, it also notices a close. Returns 0, RAISED or an error. */
+/* Waits until the attempt is over, or a signal's handler raises. A channel's wait is made
+ * `in_slices`, since its timeout is no audit event and it has no place to lose, and so also notices
+ * a close. Any other calls signals_check(). Returns 0, RAISED or an error. */
 int endpoint_wait(struct endpoint *endpoint, attempt_fn *attempt, void *context, int timeout_ms,
                   bool in_slices);

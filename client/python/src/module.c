@@ -7,6 +7,7 @@
 #include "client/python/src/errors.h"
 #include "client/python/src/fork.h"
 #include "client/python/src/pending.h"
+#include "client/python/src/signals.h"
 #include "client/python/src/site.h"
 
 static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -31,6 +32,7 @@ static void after_python(void)
 static void count_fork(void)
 {
     process_generation++;
+    signals_note_fork();
 }
 
 /* The type is never freed. */
@@ -73,7 +75,7 @@ PyMODINIT_FUNC PyInit__core(void)
         return PyErr_NoMemory();
     Py_AtExit(after_python);
     PyObject *module = PyModule_Create(&definition);
-    if (module && (errors_add(module) < 0 || !add_types(module) ||
+    if (module && (signals_init() < 0 || errors_add(module) < 0 || !add_types(module) ||
                    PyModule_AddStringConstant(module, "_VERSION", poold_version()) < 0))
         Py_CLEAR(module);
     return module;

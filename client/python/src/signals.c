@@ -1,0 +1,51 @@
+#include "client/python/src/signals.h"
+
+#include <stdbool.h>
+
+#include "client/python/src/errors.h"
+
+/* Only that one runs handlers. Any other must not take the GIL inside the library: while Python is
+ * ending, that would end the thread there, with its stack still known to the link. */
+static _Thread_local bool is_main_thread;
+/* While this thread is in an attempt, and not in a handler within that. */
+static _Thread_local PyThreadState *suspended;
+
+static int note_main_thread(void *Py_UNUSED(unused))
+{
+    is_main_thread = true;
+    return 0;
+}
+
+int signals_init(void)
+{
+    if (Py_AddPendingCall(note_main_thread, NULL) == 0) /* which the main thread makes */
+        return 0;
+    PyErr_SetString(PyExc_ImportError, "Python's queue of pending calls is full");
+    return -1;
+}
+
+void signals_note_fork(void)
+{
+    is_main_thread = true;
+}
+
+int signals_attend(attempt_fn *attempt, void *context, int timeout_ms)
+{
+    PyThreadState *state = suspended = PyEval_SaveThread();
+    int error = attempt(context, timeout_ms);
+    suspended = NULL;
+    PyEval_RestoreThread(state);
+    return PyErr_Occurred() ? RAISED : error;
+}
+
+int signals_check(void *Py_UNUSED(unused))
+{
+    PyThreadState *state = suspended;
+    if (!is_main_thread || !state)
+        return 0;
+    suspended = NULL;
+    PyEval_RestoreThread(state);
+    int result = PyErr_CheckSignals();
+    suspended = PyEval_SaveThread();
+    return result;
+}

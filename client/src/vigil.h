@@ -1,0 +1,21 @@
+/* The program's say in a wait, from poold_on_wait(). */
+#pragma once
+
+#include <poolclient.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct link;
+
+struct vigil {
+    poold_wait_fn *callback; /* or NULL */
+    void *context;
+};
+
+/* For how long a wait may sleep, of the `timeout_ms` that it has left. */
+int vigil_sleep_ms(const struct vigil *vigil, int timeout_ms);
+/* After a sleep that gave `error`. *due is 0 at first, and kept for the length of the wait. */
+bool vigil_is_due(const struct vigil *vigil, int error, int64_t *due);
+/* With no lock held. 0 to wait on, or E_INTERRUPTED; or E_FORKED in a child that the callback has
+ * made, which must return without touching the link or shared memory. */
+int vigil_ask(const struct link *link);
