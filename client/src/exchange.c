@@ -204,6 +204,32 @@ static int judge_absence(struct exchange *exchange)
     return error_set(E_DISCONNECTED, "the daemon has gone, and the slot may have moved");
 }
 
+/* After waiting in vain for a daemon that is there. */
+static int judge_silence(struct exchange *exchange)
+{
+    if (is_unread(exchange))
+        return E_TIMEOUT;
+    /* It may just have been continued, and be refusing the request. */
+    int error = wait_until(exchange, deadline_after(LAST_CHANCE_MS), LAST_CHANCE_MS, false);
+    if ((error != E_TIMEOUT && error != E_DISCONNECTED) || exchange->was_answered)
+        return error;
+    link_break(exchange->link, E_DISCONNECTED, "the daemon stopped answering during a hand-off");
+    return error_set(E_DISCONNECTED, "the daemon stopped answering, and the slot may have moved");
+}
+
+/* After meeting a new daemon, which has done nothing. The old one may have, and its other clients
+ * still have the memory. */
+static int judge_cold_start(struct exchange *exchange)
+{
+    struct link *link = exchange->link;
+    pthread_mutex_lock(&link->lock);
+    bool is_safe = exchange->progress == UNSENT || link->answered_epoch < exchange->first_epoch;
+    pthread_mutex_unlock(&link->lock);
+    return is_safe ? E_RESTARTED
+                   : error_set(E_DISCONNECTED,
+                               "the daemon was replaced meanwhile, and the slot may have moved");
+}
+
 int exchange_run(struct exchange *exchange, int wait_ms)
 {
     int error = exchange_send(exchange);
@@ -211,16 +237,12 @@ int exchange_run(struct exchange *exchange, int wait_ms)
         return error;
     error = exchange_wait(exchange, wait_ms);
     if (error == E_DISCONNECTED && exchange->must_be_certain && !exchange->was_answered)
-        return judge_absence(exchange);
-    if (error != E_TIMEOUT || !exchange->must_be_certain || exchange->was_answered ||
-        is_unread(exchange))
-        return error;
-    /* It may just have been continued, and be refusing the request. */
-    error = wait_until(exchange, deadline_after(LAST_CHANCE_MS), LAST_CHANCE_MS, false);
-    if ((error != E_TIMEOUT && error != E_DISCONNECTED) || exchange->was_answered)
-        return error;
-    link_break(exchange->link, E_DISCONNECTED, "the daemon stopped answering during a hand-off");
-    return error_set(E_DISCONNECTED, "the daemon stopped answering, and the slot may have moved");
+        error = judge_absence(exchange);
+    else if (error == E_TIMEOUT && exchange->must_be_certain && !exchange->was_answered)
+        error = judge_silence(exchange);
+    if (error == E_RESTARTED && exchange->must_be_certain && !exchange->was_answered)
+        return judge_cold_start(exchange);
+    return error;
 }
 
 int exchange_check(struct exchange *exchange)

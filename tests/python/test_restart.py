@@ -2,12 +2,31 @@
 
 import asyncio
 import contextlib
+import fcntl
 import os
 import signal
+import termios
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import poolclient
 from scene import PATIENCE, Scene, line, wait_until
+
+
+def state_of(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+    except OSError:
+        return "X"
+
+
+def has_unread_request():
+    """In one of this process's sockets."""
+    for fd in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            if fd > 2 and any(fcntl.ioctl(fd, termios.TIOCOUTQ, bytes(4))):
+                return True
+    return False
 
 
 class Direct(Scene):
@@ -89,6 +108,36 @@ class Direct(Scene):
         else:
             self.assertRaises(poolclient.RestartedError, slot.release)
 
+    def test_what_a_cold_start_refuses_leaves_the_slot_held(self):
+        sender, slot = self.client.sender("line"), self.pool.acquire()
+        slot.buf[:3] = b"old"
+        self.stop_daemon()
+        self.start_daemon()
+        self.connect("new")
+        if self.pool.direct:  # otherwise the send is the first to meet the new daemon
+            self.assertRaises(poolclient.RestartedError, self.client.stats)
+        for call in (lambda: sender.send(slot), slot.offer, lambda: slot.share(1)):
+            self.assertRaises(poolclient.RestartedError, call)
+            self.assertEqual(slot.buf[:3], b"old")
+        with contextlib.suppress(poolclient.RestartedError):
+            slot.release()
+
 
 class Brokered(Direct):
     mode = "brokered"
+
+    def test_a_slot_that_was_in_flight_at_a_cold_start_is_gone(self):
+        sender, slot = self.client.sender("line"), self.pool.acquire()
+        pid = self.observer.request("ping")["pid"]
+        os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda: state_of(pid) == "T")
+        with ThreadPoolExecutor(1) as threads:
+            sending = threads.submit(sender.send, slot)
+            wait_until(has_unread_request)
+            self.daemon.kill()  # the supervisor, which the daemon goes with
+            self.daemon.wait()
+            wait_until(lambda: state_of(pid) in "ZX")
+            self.start_daemon()
+            self.assertRaisesRegex(poolclient.DisconnectedError, "may have moved", sending.result)
+        self.assertFalse(slot.held)
+        self.assertRaises(poolclient.RestartedError, self.client.stats)

@@ -210,7 +210,7 @@ bool slot_begin_move(struct slot *slot, const char *verb, PyObject *size, PyObje
 
 void slot_fail(struct slot *slot, int error)
 {
-    if (error == POOLD_E_REVOKED || error == POOLD_E_RESTARTED || error == POOLD_E_STALE)
+    if (error == POOLD_E_REVOKED || error == POOLD_E_STALE)
         mark_gone(slot);
     error_raise(error);
 }
@@ -219,7 +219,7 @@ void slot_end_move(struct slot *slot, int error, bool stays)
 {
     slot->state = SLOT_IS_HELD;
     slot->was_given_up |= !error && !stays;
-    /* Without the daemon's answer, another client may have it. */
+    /* Without the daemon's answer, another client may have it. RESTARTED says nothing has moved. */
     if (error ? error == POOLD_E_DISCONNECTED : !stays)
         mark_gone(slot);
     if (error)
