@@ -66,6 +66,32 @@ class Arrays(Scene):
                 array = escaped = None
                 self.assert_clean()
 
+    def test_so_does_a_dict_that_escapes(self):
+        kept = []
+        with self.pool.acquire() as slot:
+            with slot.arrays({"x": (2, "u1"), "y": (1, "u1")}) as arrays:
+                x = arrays["x"]
+                x[:], arrays["y"][:] = 7, 8
+                kept.append(arrays)
+            self.assertRaises(poolclient.ViewError, self.sender.send, slot)
+        self.assertEqual([array.tolist() for array in kept.pop().values()], [[7, 7], [8]])
+        del arrays, x
+        self.assert_clean()
+
+    def test_the_block_leaves_locals_alone(self):
+        def fill(slot, escapes):
+            mine = locals()
+            with slot.array(1, int) as array:
+                view = memoryview(array) if escapes else None
+            self.assertIs(mine["slot"], slot)
+            self.assertEqual(array.size, escapes)
+            slot.release()
+            return view
+
+        for escapes in (False, True):
+            fill(self.pool.acquire(), escapes)
+        self.assert_clean()
+
     def test_the_block_keeps_no_other_variable_alive(self):
         self.sender.send_array([1], self.pool)
         received = self.receiver.recv_array()

@@ -87,12 +87,20 @@ def put(sources: ArrayLike | Mapping[str, ArrayLike], acquire: Callable[[int], S
 
 
 def _variables_of(frame: FrameType) -> list[int]:
-    """The id of each variable's value."""
+    """An id for each reference that the frame's variables hold."""
     variables = frame.f_locals
     ids = list(map(id, variables.values()))
-    # Up to Python 3.12 a function's is a copy, which would keep those values alive.
-    if frame.f_code.co_flags & _CO_OPTIMIZED and isinstance(variables, dict):
-        variables.clear()
+    code = frame.f_code
+    if not (code.co_flags & _CO_OPTIMIZED and isinstance(variables, dict)):
+        return ids
+    # Up to Python 3.12 a function's are copied into the dict that locals() gives, where they would
+    # stay alive. They are taken out again, unless the program has that dict.
+    is_private = sys.getrefcount(variables) == 3  # the frame's, `variables`, and the argument
+    for name in variables.keys() & {*code.co_varnames, *code.co_cellvars, *code.co_freevars}:
+        if is_private or variables[name] is variables:
+            del variables[name]
+        else:
+            ids.append(id(variables[name]))
     return ids
 
 
@@ -101,14 +109,16 @@ class Loan(Generic[Lent]):
 
     The name after `as` outlives the block, and would keep the slot from being sent. So at the end
     each array is emptied, provided that only the block's own variables refer to it: anything else,
-    such as a memoryview, may have its address. An array that is not emptied stays a view, as slices
-    always do.
+    such as a memoryview, may have its address. The same goes for a dict of arrays, and what is in
+    it. An array that is not emptied stays a view, as slices always do.
     """
 
     def __init__(self, lent: Lent) -> None:
         self._lent: Lent | None = lent
         # The first is there to show how many references it takes to count them.
-        self._arrays: list[Any] = [object(), *(lent.values() if isinstance(lent, dict) else [lent])]
+        self._objects: list[Any] = [object(), lent]
+        if isinstance(lent, dict):
+            self._objects += lent.values()
 
     def __enter__(self) -> Lent:
         if self._lent is None:
@@ -117,11 +127,13 @@ class Loan(Generic[Lent]):
 
     def __exit__(self, *exception: object) -> None:
         known = _variables_of(sys._getframe(1))
-        if isinstance(self._lent, dict):
-            known += map(id, self._lent.values())
-        arrays, self._arrays, self._lent = self._arrays, [], None
-        counts = list(map(sys.getrefcount, arrays))
-        for array, count in zip(arrays[1:], counts[1:]):
-            if count - counts[0] == known.count(id(array)):
-                array.__setstate__((1, (0,), array.dtype, False, b""))  # which drops its base
-                array.setflags(write=False)
+        objects, self._objects, self._lent = self._objects, [], None
+        counts = list(map(sys.getrefcount, objects))
+        for lent, count in zip(objects[1:], counts[1:]):
+            if count - counts[0] != known.count(id(lent)):
+                continue
+            if isinstance(lent, dict):  # which comes before its arrays
+                known += map(id, lent.values())
+            else:
+                lent.__setstate__((1, (0,), lent.dtype, False, b""))  # which drops its base
+                lent.setflags(write=False)
