@@ -312,7 +312,7 @@ static void an_ephemeral_pool_waits_for_its_tickets(void **mode)
 static struct program *run_asan_client(const struct daemon *daemon, const char *scenario)
 {
     return program_run(WORDS(build_path("tests/fixtures/ticket_asan"), daemon->socket, scenario),
-                       WORDS("ASAN_OPTIONS=exitcode=42", "UBSAN_OPTIONS"));
+                       WORDS("ASAN_OPTIONS=exitcode=42:symbolize=0", "UBSAN_OPTIONS"));
 }
 
 static void asan_passes_correct_use(void **mode)
@@ -325,12 +325,17 @@ static void asan_passes_correct_use(void **mode)
     }
 }
 
-static void asan_catches_a_use_after_an_offer(void **mode)
+static void asan_catches_a_use_once_the_client_has_let_go(void **mode)
 {
-    struct daemon *daemon = frames_start(*mode, 2, "");
-    struct program *run = run_asan_client(daemon, "offered");
-    assert_status(run, 42);
-    assert_contains(run->err, "use-after-poison");
+    static const char *const scenarios[] = {"offered",           "last reference", "all released",
+                                            "reference offered", "reference sent", "broadcast"};
+    struct daemon *daemon = frames_start(*mode, COUNT_OF(scenarios), "");
+    for (size_t i = 0; i < COUNT_OF(scenarios); i++) {
+        struct program *run = run_asan_client(daemon, scenarios[i]);
+        assert_status(run, 42);
+        assert_contains(run->out, "fault");
+        assert_contains(run->err, "use-after-poison");
+    }
     daemon_stop(daemon);
 }
 
@@ -354,7 +359,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(a_draining_pool_lets_its_tickets_be_claimed),
         TEST_BOTH_MODES(an_ephemeral_pool_waits_for_its_tickets),
         TEST_BOTH_MODES(asan_passes_correct_use),
-        TEST_BOTH_MODES(asan_catches_a_use_after_an_offer),
+        TEST_BOTH_MODES(asan_catches_a_use_once_the_client_has_let_go),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -22,8 +22,7 @@ void pool_free(poold_pool *pool)
         pool->span->end = 0;
         list_remove(&pool->in_client);
     }
-    if (pool->is_sanitized) /* or whatever is mapped here next would be reported */
-        asan_allow(ledger->data, pool->touched * ledger->geometry.stride);
+    shadow_free(pool->shadow);
     /* A forked child has no such mappings, and may have others in their place. */
     if (client->is_ours && ledger->data)
         munmap(ledger->data, pool->map_size);
@@ -37,8 +36,8 @@ void pool_free(poold_pool *pool)
 static void choose_path(poold_pool *pool)
 {
     const poold_hooks *hooks = &pool->hooks;
-    bool is_plain = pool->is_direct && !pool->is_sanitized && !hooks->create && !hooks->acquire &&
-                    !hooks->release;
+    bool is_plain =
+        pool->is_direct && !pool->shadow && !hooks->create && !hooks->acquire && !hooks->release;
     pool->fast.sites =
         is_plain ? (const unsigned char *)pool->client->site_is_published : no_site_is_open;
 }
@@ -99,7 +98,8 @@ static int map_pool(poold_pool *pool, struct exchange *open)
     ledger_attach(&pool->ledger, &geometry, books, data);
     if (data && !pool->is_direct)
         pool->held = mapping_of_zeroes(held_size(pool), 0, 0);
-    return books || pool->held ? 0 : E_SYSTEM;
+    return books || pool->held ? shadow_new(&pool->ledger, pool->is_strict, &pool->shadow)
+                               : E_SYSTEM;
 }
 
 static void publish(poold_pool *pool)
@@ -107,8 +107,6 @@ static void publish(poold_pool *pool)
     poold_client *client = pool->client;
     pool->fast = fast_view(&pool->ledger, client->owner);
     pool->ledger.clock_offset_ms = client->clock_offset_ms;
-    /* ASan keeps track of 8 bytes at a time, so it cannot tell closer slots apart. */
-    pool->is_sanitized = asan_is_present() && pool->ledger.geometry.stride % 8 == 0;
     pthread_mutexattr_t recursive; /* a misuse callback may run under it, and call the library */
     pthread_mutexattr_init(&recursive);
     pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);

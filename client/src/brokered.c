@@ -77,14 +77,14 @@ void brokered_enter(poold_pool *pool, const poold_slot *slot, unsigned held_as)
 {
     const struct ledger *ledger = &pool->ledger;
     uint32_t index = handle_index(ledger, slot->handle);
-    pool_enter_slot(pool, pool_index_of_bytes(pool, slot->data));
-    if (pool->is_direct)
-        return;
     if (ledger_is_reference(ledger, index)) {
-        atomic_raise(&pool->touched_references, index + 1);
+        pool_enter_reference(pool, slot->handle, pool_index_of_bytes(pool, slot->data));
         held_as = HELD_REFERENCE;
+    } else {
+        pool_enter_slot(pool, index);
     }
-    atomic_store(&pool->held[index], held_as ? slot->handle - pool->id + held_as : 0);
+    if (!pool->is_direct)
+        atomic_store(&pool->held[index], held_as ? slot->handle - pool->id + held_as : 0);
 }
 
 void brokered_notice_damage(poold_client *client, struct reader reply, uint16_t site)

@@ -16,7 +16,7 @@ poold_slot arrive_directly(poold_pool *pool, struct parcel parcel)
 {
     poold_slot slot = slot_of_parcel(pool, parcel);
     if (ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, parcel.handle)))
-        pool_enter_slot(pool, pool_index_of_bytes(pool, slot.data));
+        pool_enter_reference(pool, parcel.handle, pool_index_of_bytes(pool, slot.data));
     pool_count_arrival(pool, parcel.handle);
     return slot;
 }
@@ -26,6 +26,7 @@ int depart_directly(poold_pool *pool, const struct parcel *parcel, int error)
     switch (error) {
     case 0:
         pool_count_departure(pool, parcel->handle);
+        shadow_leave_reference(pool->shadow, parcel->handle);
         return 0;
     case E_LIMIT:
         return error_set(E_INVALID, "the length is more than the slot has");
@@ -81,6 +82,8 @@ int depart_conclude(poold_client *client, const struct parcel *parcel, unsigned 
         client_notice_misuse(client, event_of_error(error), parcel->handle, site);
     else if (error && held_as)
         take_again(client, parcel->handle, held_as);
+    else if (held_as == HELD_REFERENCE)
+        shadow_leave_reference(client->pools[handle_pool(parcel->handle)]->shadow, parcel->handle);
     return handle_conclude(client, parcel->handle, error);
 }
 

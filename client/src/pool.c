@@ -100,25 +100,32 @@ poold_slot pool_slot(const poold_pool *pool, poold_handle handle)
                         ledger->geometry.slot_size, 0};
 }
 
-void pool_enter_slot(poold_pool *pool, uint32_t index)
+static void prefault_slot(poold_pool *pool, uint32_t index)
 {
     uint64_t prefaulted = load_relaxed(&pool->prefaulted);
     if (prefaulted && index >= (uint32_t)prefaulted) /* above a gap, or just grown */
         populate(pool, index, index + 1);
-    if (!pool->is_sanitized && pool->is_direct)
-        return;
-    atomic_raise(&pool->touched, index + 1);
-    /* The guard too, which the library itself must reach; strict auditing watches that. */
-    const struct geometry *geometry = &pool->ledger.geometry;
-    if (pool->is_sanitized)
-        asan_allow(ledger_slot_data(&pool->ledger, index),
-                   pool->is_strict ? geometry->stride : geometry->slot_size);
+}
+
+void pool_enter_slot(poold_pool *pool, uint32_t index)
+{
+    prefault_slot(pool, index);
+    if (!pool->is_direct)
+        atomic_raise(&pool->touched, index + 1);
+    shadow_enter_slot(pool->shadow, index);
 }
 
 void pool_leave_slot(poold_pool *pool, uint32_t index)
 {
-    if (pool->is_sanitized && index < load_relaxed(&pool->touched))
-        asan_forbid(ledger_slot_data(&pool->ledger, index), pool->ledger.geometry.stride);
+    shadow_leave_slot(pool->shadow, index);
+}
+
+void pool_enter_reference(poold_pool *pool, poold_handle handle, uint32_t index)
+{
+    prefault_slot(pool, index);
+    if (!pool->is_direct)
+        atomic_raise(&pool->touched_references, handle_index(&pool->ledger, handle) + 1);
+    shadow_enter_reference(pool->shadow, handle, index);
 }
 
 unsigned pool_held_as(const poold_pool *pool, poold_handle handle)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/src/client.h"
+#include "client/src/shadow.h"
 #include "client/src/sites.h"
 #include "proto/quota.h"
 
@@ -28,15 +29,15 @@ struct poold_pool {
     bool is_direct;
     bool is_read_only;
     bool is_strict;
-    bool is_sanitized;
     uint16_t id;
     char name[LIMIT_NAME + 1];
     size_t map_size;
     struct span *span;
+    struct shadow *shadow; /* NULL without ASan */
     poold_hooks hooks;
     _Atomic uint64_t prefaulted;         /* see ledger_header.prefault */
-    _Atomic uint32_t touched;            /* no slot from here on has been in this client's hands */
-    _Atomic uint32_t touched_references; /* the same, for a brokered pool's */
+    _Atomic uint32_t touched;            /* of a brokered pool: it has had no slot from here on */
+    _Atomic uint32_t touched_references; /* nor any reference */
     _Atomic uint64_t *held; /* of a brokered pool: by index, what this client was granted */
 
     pthread_mutex_t quota_lock; /* only while the pool has a per_client_max */
@@ -92,6 +93,8 @@ poold_slot pool_slot(const poold_pool *pool, poold_handle handle);
  */
 void pool_enter_slot(poold_pool *pool, uint32_t index);
 void pool_leave_slot(poold_pool *pool, uint32_t index);
+/* The same for a reference to the slot at `index`. */
+void pool_enter_reference(poold_pool *pool, poold_handle handle, uint32_t index);
 /* Of a brokered pool: HELD_* if this client was granted the handle and has not released it, or 0.
  */
 unsigned pool_held_as(const poold_pool *pool, poold_handle handle);

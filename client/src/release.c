@@ -59,13 +59,18 @@ static void leave_bytes(poold_pool *pool, poold_handle handle, unsigned kind, bo
 unsigned take_leave(poold_pool *pool, poold_handle handle, bool runs_hooks)
 {
     unsigned kind = held_as(pool, handle);
-    if (kind &&
-        kind != HELD_REFERENCE) /* other readers in this process may still have those bytes */
+    if (kind && kind != HELD_REFERENCE) /* a reference's bytes go only once it has gone */
         leave_bytes(pool, handle, kind, runs_hooks);
     uint64_t entry = handle - pool->id + kind;
     if (kind && !pool->is_direct)
         atomic_compare_exchange_strong(&pool->held[handle_index(&pool->ledger, handle)], &entry, 0);
     return kind;
+}
+
+static void take_leave_for_good(poold_pool *pool, poold_handle handle, bool runs_hooks)
+{
+    take_leave(pool, handle, runs_hooks);
+    shadow_leave_reference(pool->shadow, handle);
 }
 
 static void notice_refusals(poold_client *client, const struct exchange *exchange, uint16_t site)
@@ -98,7 +103,7 @@ static int ask_daemon(poold_client *client, const poold_slot *slots, size_t coun
     for (size_t i = 0; i < count; i++) {
         poold_pool *pool = client->pools[handle_pool(slots[i].handle)];
         if (pool)
-            take_leave(pool, slots[i].handle, terms.runs_hooks);
+            take_leave_for_good(pool, slots[i].handle, terms.runs_hooks);
         put_uint(&exchange.request, count > 1 ? NULL : "handle", slots[i].handle);
     }
     if (count > 1)
@@ -127,6 +132,7 @@ static int release_directly(poold_pool *pool, poold_handle handle, struct terms 
         poold_slot slot = pool_slot(pool, handle);
         hooks_release(pool->client, &slot, 1);
     }
+    shadow_leave_reference(pool->shadow, handle);
     if (!(load_relaxed(&pool->ledger.header->features) & FEATURE_QUOTA) ||
         ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle)))
         return slot_release(&party, handle, terms.delay_ms);
@@ -227,7 +233,7 @@ static int release_pool(poold_pool *pool, struct origin origin, size_t *released
     for (uint32_t index = 0; !error && (index = pool_next_used(pool, index)) != NO_SLOT; index++) {
         poold_handle handle = pool_held_at(pool, index);
         if (handle && !pool->is_direct)
-            take_leave(pool, handle, true);
+            take_leave_for_good(pool, handle, true);
         else if (handle)
             error = release_counting(pool->client, handle, site, released);
     }

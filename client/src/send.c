@@ -52,9 +52,10 @@ static int ask_daemon(struct errand *errand, struct load *load, bool *is_full)
     *is_full = error == E_TIMEOUT && get_object(keys, "sent");
     brokered_notice_damage(client, keys, site);
     exchange_end(&exchange);
-    for (size_t i = count; i-- > sent;) {
+    for (size_t i = count; i-- > 0;) {
         struct parcel parcel = parcel_at(load, load->sent + i);
-        depart_conclude(client, &parcel, held_as[i], site, i == sent ? error : E_PENDING);
+        int outcome = i == sent ? error : E_PENDING;
+        depart_conclude(client, &parcel, held_as[i], site, i < sent ? 0 : outcome);
     }
     load->sent += sent;
     return error;

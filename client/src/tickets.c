@@ -125,6 +125,8 @@ static int share_through_daemon(poold_client *client, poold_slot *slot, poold_ha
         tickets[i] = as_handle(&made.ptr[i], "tickets", &exchange.failure);
     brokered_notice_damage(client, exchange.result, site);
     exchange_end(&exchange);
+    if (!error && slot->handle == parcel.handle) /* a reference, which stays */
+        return 0;
     return depart_conclude(client, &parcel, held_as, site, error);
 }
 
@@ -144,6 +146,10 @@ int poold_share_at(poold_client *client, poold_slot *slot, poold_handle *tickets
         return share_through_daemon(client, slot, tickets, count, id);
     struct party party = pool_party(pool, id);
     struct parcel parcel = parcel_of_slot(slot);
-    return depart_directly(pool, &parcel,
-                           slot_share_by_tickets(&party, &parcel, &slot->handle, tickets, count));
+    error = slot_share_by_tickets(&party, &parcel, &slot->handle, tickets, count);
+    if (!error && slot->handle == parcel.handle) /* a reference, which stays */
+        return 0;
+    if (!error)
+        pool_enter_reference(pool, slot->handle, handle_index(&pool->ledger, parcel.handle));
+    return depart_directly(pool, &parcel, error);
 }

@@ -1,0 +1,23 @@
+/* What ASan is told of a pool's slots: one is accessible while the client holds it, or any
+ * reference to it.
+ *
+ * References are kept here by handle, so leaving one twice, or one that the client never had, does
+ * nothing. They may be left late, when the slot has come back to another thread: taking a slot
+ * whole ends the count of every earlier reference to it. */
+#pragma once
+
+#include "proto/ledger.h"
+
+struct shadow;
+
+/* *out is NULL if the program has no ASan, or ASan cannot tell this pool's slots apart. The other
+ * calls take that, and do nothing. */
+int shadow_new(const struct ledger *ledger, bool is_strict, struct shadow **out);
+void shadow_free(struct shadow *shadow);
+
+void shadow_enter_slot(struct shadow *shadow, uint32_t index);
+void shadow_leave_slot(struct shadow *shadow, uint32_t index);
+/* `index` is that of the slot that it reads. */
+void shadow_enter_reference(struct shadow *shadow, uint64_t handle, uint32_t index);
+/* Takes any handle of the pool. */
+void shadow_leave_reference(struct shadow *shadow, uint64_t handle);
