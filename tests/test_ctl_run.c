@@ -85,6 +85,15 @@ static void a_clean_run_keeps_the_status(void **state)
                         "--json -- --help\n");
 }
 
+static void the_acquires_of_a_destroyed_pool_still_count(void **mode)
+{
+    const char *script =
+        text_of("\"$CTL\" destroy frames && \"$CTL\" create frames slot_size=100 slots=1 mode=%s "
+                "&& \"$SUBJECT\" double_release && \"$CTL\" destroy frames",
+                (char *)*mode);
+    assert_contains(expect(NULL, script, 1)->err, "found 1 double release in 1 acquire\n");
+}
+
 static void a_fault_exits_1(void **state)
 {
     const char *fault = *state;
@@ -288,6 +297,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_clean_run_keeps_the_status),
+        TEST_BOTH_MODES(the_acquires_of_a_destroyed_pool_still_count),
         TEST_WITH(a_fault_exits_1, "leak"),
         TEST_WITH(a_fault_exits_1, "offered"),
         TEST_WITH(a_fault_exits_1, "queued"),

@@ -114,6 +114,26 @@ static void a_write_after_release_is_found_by_the_sweep(void **mode)
     assert_reported_once(&late, 77);
 }
 
+static void a_write_after_release_is_found_before_the_memory_goes(void **mode)
+{
+    struct late_write late = write_after_release(*mode, 9);
+    assert_ok(poold_shrink(late.user.pool, 0));
+    assert_int_equal(frames_stat(late.daemon, "slots"), 0);
+    json_t *event = value_only(report_events(late.daemon, "write_after_release"));
+    assert_int_at(event, "offset", 9);
+    assert_actor(event, "released", "culprit", late.released);
+
+    assert_ok(poold_acquire(late.user.pool, &late.slot, AWAIT_MS));
+    assert_ok(poold_release(late.user.client, late.slot.handle));
+    damage(late.slot.data, 10);
+    assert_ok(poold_close(late.user.pool));
+    assert_ok(poold_destroy(late.user.client, "frames", 0));
+    assert_int_equal(report_count(late.daemon, "write_after_release"), 2);
+    assert_int_at(report(late.daemon, "stats", NULL), "daemon.destroyed_acquires", 2);
+    poold_disconnect(late.user.client);
+    daemon_stop(late.daemon);
+}
+
 static void a_protocol_client_is_checked_by_the_daemon(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 1, STRICT);
@@ -229,6 +249,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(a_write_after_release_is_found_at_reuse),
         TEST_BOTH_MODES(a_write_after_release_is_found_by_check),
         TEST_BOTH_MODES(a_write_after_release_is_found_by_the_sweep),
+        TEST_BOTH_MODES(a_write_after_release_is_found_before_the_memory_goes),
         TEST_BOTH_MODES(a_protocol_client_is_checked_by_the_daemon),
         TEST_BOTH_MODES(what_a_dead_holder_wrote_is_no_write_after_release),
         TEST_BOTH_MODES(damage_reaches_the_callback_and_does_not_fail_the_call),

@@ -46,7 +46,7 @@ static int gather_counts(poold_client *client, json_t *report)
         ok = ok && count == 0;
     }
     json_object_update(counts, stranded);
-    int64_t acquires = 0;
+    int64_t acquires = field_int(json_object_get(stats, "daemon"), "destroyed_acquires");
     for (size_t i = 0; i < field_length(stats, "pools"); i++)
         acquires += field_int(field_item(stats, "pools", i), "acquires");
     json_object_set_new(report, "ok", json_boolean(ok));

@@ -175,7 +175,8 @@ static void take_census(struct destruction *destruction)
 {
     struct census *census = &destruction->census;
     struct failure failure;
-    *census = (struct census){.select = census_select_all, .done = counted};
+    *census =
+        (struct census){.select = census_select_all, .done = counted, .updates_counters = true};
     for (size_t i = 0; i < destruction->targets.pool_count; i++) {
         if (!scan_add(&census->scan, destruction->targets.pools[i])) {
             census_free(census);

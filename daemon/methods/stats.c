@@ -118,10 +118,7 @@ static void put_pool(struct writer *writer, struct pool *pool)
     put_uint(writer, "waits", load_relaxed(&pool->ledger.header->waits) & INT64_MAX);
     put_uint(writer, "waited_ms", load_relaxed(&pool->ledger.header->waited_us) / 1000);
     put_uint(writer, "oldest_hold_ms", (uint64_t)counters->oldest_hold * TICK_MS);
-    put_uint(writer, "acquires",
-             pool->totals->acquires > pool->totals->uncounted
-                 ? pool->totals->acquires - pool->totals->uncounted
-                 : 0);
+    put_uint(writer, "acquires", pool_acquires(pool));
     put_uint(writer, "growths", pool->totals->growths);
     put_uint(writer, "failures", pool->totals->events[EVENT_EXHAUSTED]);
     put_states(writer, pool);
@@ -166,6 +163,7 @@ static void put_daemon(struct writer *writer)
     else
         put_uint(writer, "memory_budget", budget);
     put_uint(writer, "committed_bytes", committed_bytes());
+    put_uint(writer, "destroyed_acquires", totals->destroyed_acquires & INT64_MAX);
     put_uint(writer, "audit_log_dropped", audit_log_dropped());
     put_uint(writer, "log_dropped", log_dropped());
     put_end(writer);

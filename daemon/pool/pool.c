@@ -135,10 +135,27 @@ struct pool *pool_create(const char *name, const struct pool_settings *settings,
     return pool;
 }
 
+uint64_t pool_acquires(const struct pool *pool)
+{
+    const struct pool_totals *its = pool->totals;
+    return its->acquires > its->uncounted ? its->acquires - its->uncounted : 0;
+}
+
+/* They are moved, since a successor may remove the pool again. */
+static void bequeath_acquires(struct pool *pool)
+{
+    uint64_t acquires = pool->totals ? pool_acquires(pool) : 0;
+    if (!acquires)
+        return;
+    pool->totals->uncounted += acquires;
+    totals->destroyed_acquires += acquires;
+}
+
 void pool_remove(struct pool *pool)
 {
     pool->removed = pool->closing = true;
     pool_save(pool);
+    bequeath_acquires(pool);
     list_remove(&pool->link);
     live_count--;
     pool_publish(pool);

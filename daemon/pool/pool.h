@@ -168,6 +168,8 @@ uint32_t pool_ceiling(const struct pool *pool);
 /* Tells the ledger what follows from the settings and the size. */
 void pool_publish(struct pool *pool);
 void pool_change_settings(struct pool *pool, const struct pool_settings *settings);
+/* At the last census. */
+uint64_t pool_acquires(const struct pool *pool);
 uint32_t pool_peak(struct pool *pool);
 uint32_t pool_features(const struct pool *pool);
 /* What pool_publish() says of prefaulting. */

@@ -7,6 +7,7 @@
 #include "daemon/machine.h"
 #include "daemon/net/call.h"
 #include "daemon/pool/bitmap.h"
+#include "daemon/pool/damage.h"
 #include "daemon/pool/service.h"
 #include "proto/release.h"
 #include "proto/wake.h"
@@ -26,6 +27,8 @@ struct resize {
 
     unsigned flags;
     uint64_t *present; /* a trim's new bitmap */
+    bool is_strict;
+    struct damage damage;
 };
 
 static uint64_t total_bytes;
@@ -193,6 +196,8 @@ static void trim(uv_work_t *work)
         if ((page_can_go || index >= ledger_frontier(ledger)) && slot_retire(ledger, index, word)) {
             bit_clear(resize->present, index);
             resize->changed++;
+            if (resize->is_strict)
+                damage_look(&resize->damage, ledger, index, word);
         }
     }
     if (resize->changed || !resize->count)
@@ -262,6 +267,7 @@ static void after_work(uv_work_t *work, int status)
     struct pool *pool = resize->pool;
     struct party daemon = pool_party(pool, NULL, 0);
     conclude(resize);
+    damage_report(&resize->damage, pool);
     wake_waiters(&daemon);
     resize->done(pool, resize->changed, resize->failure.code ? &resize->failure : NULL);
     pool_unref(pool);
@@ -348,8 +354,12 @@ int resize_trim(struct pool *pool, uint32_t count, unsigned flags, resize_done_f
         return fail_no_memory(failure);
     }
     memcpy(present, pool->extent.present, size);
-    *resize = (struct resize){
-        .pool = pool, .count = count, .done = done, .flags = flags, .present = present};
+    *resize = (struct resize){.pool = pool,
+                              .count = count,
+                              .done = done,
+                              .flags = flags,
+                              .present = present,
+                              .is_strict = pool->settings.strict};
     start(resize, trim);
     return 0;
 }

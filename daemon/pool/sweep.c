@@ -30,6 +30,7 @@ struct sweep {
     struct collector collector;
     uint64_t cost;
     uint64_t usage_level;
+    bool has_skipped_poison;
     struct gauge_check *templates; /* by id; NULL unless the gauges are being corrected */
 };
 
@@ -63,6 +64,7 @@ static void look(struct census *census, struct pool *pool, uint32_t index, uint6
     if (!pool->settings.strict || ledger_is_reference(&pool->ledger, index))
         return;
     /* Not during a trim: reading a page that it has just punched would commit it again. */
+    sweep_of(census)->has_skipped_poison |= pool->extent.resizing;
     if (word_state(word) != SLOT_FREE || pool->extent.resizing)
         return;
     struct party daemon = pool_party(pool, NULL, 0);
@@ -154,7 +156,7 @@ static void maintain(struct sweep *sweep, struct pool *pool)
         sizing_trim_surplus(pool, 0);
     if (pool->upkeep.due)
         pool->upkeep.due = now + period_of(pool, sweep->cost);
-    if (is_abandoned(pool)) {
+    if (is_abandoned(pool) && !sweep->has_skipped_poison) {
         audit_admin(NULL, pool, "destroy", "the ephemeral pool's last user has gone");
         pool_remove(pool);
     }

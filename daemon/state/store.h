@@ -45,7 +45,8 @@ struct totals {
     uint64_t client_id, endpoint_id;
     uint64_t pool_id, pool_serial, template_id, template_serial, channel_id;
     uint64_t forgotten_leaks;
-    uint64_t spare[22];
+    uint64_t destroyed_acquires; /* of the pools that have gone */
+    uint64_t spare[21];
     uint64_t events[STORED_EVENT_COUNTS];
     uint64_t forgotten_owners[1024]; /* a bit for each; see owners.h */
 };
