@@ -4,6 +4,7 @@
 
 #include "proto/judge.h"
 #include "proto/markers.h"
+#include "proto/share.h"
 #include "proto/wake.h"
 
 #define GUARD_BYTE 0xfb
@@ -33,6 +34,7 @@ static void report_damage(const struct party *party, enum event event, uint32_t 
     struct finding finding = {.event = event, .site = party->site, .detail = offset};
     handle_evidence(party->ledger, handle_make(party->ledger, index, word),
                     word_with(word, OWNER_NONE, SLOT_FREE), &finding);
+    finding.last_reader = slot_last_reader(party->ledger, index, word);
     party->hooks->report(party, &finding);
 }
 
@@ -51,12 +53,14 @@ void slot_check_guard(const struct party *party, uint32_t index, uint64_t busy)
     /* Acquire: pairs with record_acquire(). A holder killed before that had set no guard. */
     uint64_t acquired = atomic_load_explicit(&ledger->records[index].acquired[generation & 1],
                                              memory_order_acquire);
-    if (!trace_owner(evidence_trace(acquired, generation)))
+    if (evidence_trace(acquired, generation) == TRACE_UNRECORDED)
         return;
     size_t end = ledger->geometry.slot_size;
     size_t at = first_other(ledger_slot_data(ledger, index) + end, guard_size(ledger), GUARD_BYTE);
-    if (at < guard_size(ledger))
-        report_damage(party, EVENT_OVERRUN, index, busy, end + at);
+    if (at == guard_size(ledger))
+        return;
+    report_damage(party, EVENT_OVERRUN, index, busy, end + at);
+    slot_set_guard(ledger, index);
 }
 
 void slot_poison(const struct ledger *ledger, uint32_t index)

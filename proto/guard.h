@@ -4,7 +4,8 @@
 #include "proto/party.h"
 
 void slot_set_guard(const struct ledger *ledger, uint32_t index);
-/* Reports an overrun. `busy` is the word of a slot that the party is giving up. */
+/* Reports an overrun, and mends the guard so that it is reported once. `busy` is the word of a slot
+ * that the party is giving up. */
 void slot_check_guard(const struct party *party, uint32_t index, uint64_t busy);
 void slot_poison(const struct ledger *ledger, uint32_t index);
 /* Reports a write after release into a slot that the party has to itself. `last` has the

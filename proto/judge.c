@@ -14,15 +14,36 @@ uint64_t handle_generation(const struct ledger *ledger, uint64_t handle, uint64_
     return word_generation(word) - generations_since(ledger, handle, word);
 }
 
-static bool was_revoked_from(const struct record *record, uint64_t generation, uint64_t word,
-                             uint16_t owner)
+/* Never 0, which stands for no revocation. */
+static uint32_t revocation_mark(uint64_t generation)
 {
+    return (uint32_t)generation << 1 | 1;
+}
+
+void slot_record_revocation(const struct ledger *ledger, uint32_t index, uint64_t word)
+{
+    store_relaxed(&ledger->annexes[index].revoked, revocation_mark(word_generation(word)));
+}
+
+bool handle_may_be_revoked(const struct ledger *ledger, uint64_t handle, uint64_t word)
+{
+    uint32_t mark = load_relaxed(&ledger->annexes[handle_index(ledger, handle)].revoked);
+    uint32_t issues_since_mark = (revocation_mark(word_generation(word)) - mark) >> 1;
+    return mark && issues_since_mark <= generations_since(ledger, handle, word);
+}
+
+static bool was_revoked_from(const struct ledger *ledger, uint32_t index, uint64_t generation,
+                             uint64_t word, uint16_t owner)
+{
+    const struct record *record = &ledger->records[index];
     trace acquired = evidence_trace(load_relaxed(&record->acquired[generation & 1]), generation);
     if (owner != OWNER_DAEMON && trace_owner(acquired) && trace_owner(acquired) != owner)
         return false;
     if (generation == word_generation(word) && word & FLAG_TAKEN_BACK)
         return true;
     trace released = evidence_trace(load_relaxed(&record->released), generation);
+    if (released == TRACE_OVERWRITTEN)
+        return load_relaxed(&ledger->annexes[index].revoked) == revocation_mark(generation);
     return released == trace_make(OWNER_DAEMON, DAEMON_SITE_EXPIRED) ||
            released == trace_make(OWNER_DAEMON, DAEMON_SITE_OPERATOR);
 }
@@ -39,8 +60,8 @@ int handle_judge(const struct ledger *ledger, uint64_t handle, uint64_t word, ui
     }
     if (since >= word_generation(word))
         return E_INVALID; /* from before the slot's first use, which is also its future */
-    const struct record *record = &ledger->records[handle_index(ledger, handle)];
-    if (was_revoked_from(record, word_generation(word) - since, word, owner))
+    if (was_revoked_from(ledger, handle_index(ledger, handle), word_generation(word) - since, word,
+                         owner))
         return E_REVOKED;
     return since ? E_STALE : E_DOUBLE_RELEASE;
 }

@@ -11,6 +11,11 @@ uint64_t handle_generation(const struct ledger *ledger, uint64_t handle, uint64_
 /* Gathers the evidence about a handle that is not forged. */
 void handle_evidence(const struct ledger *ledger, uint64_t handle, uint64_t word,
                      struct finding *finding);
+/* Call when the record has been taken from its holder in the word's generation. Only the latest
+ * such generation is kept, and no release overwrites it. */
+void slot_record_revocation(const struct ledger *ledger, uint32_t index, uint64_t word);
+/* Has the handle's generation been revoked, or a later one that would hide that? */
+bool handle_may_be_revoked(const struct ledger *ledger, uint64_t handle, uint64_t word);
 /* Who holds the slot, and where they acquired it. */
 trace slot_holder(const struct ledger *ledger, uint32_t index, uint64_t word);
 /* Empty unless the holder in that generation was handed the slot, and that is still on record. */

@@ -138,11 +138,20 @@ struct annex {
     _Atomic uint64_t deadline; /* see deadline.h */
     _Atomic uint64_t parent;   /* of a part or a reference: a handle */
     _Atomic uint64_t next;     /* of a parent or a part: the next part's handle, or 0 */
-    _Atomic uint64_t note;     /* NOTE_*, while the word has FLAG_NOTED */
+    _Atomic uint32_t note;     /* NOTE_*, while the word has FLAG_NOTED */
+    _Atomic uint32_t revoked;  /* evidence: the last generation that was; see judge.h */
     _Atomic uint64_t marks;
-    _Atomic uint64_t request;     /* a hash of the word and the request that the daemon granted */
-    _Atomic uint64_t readers;     /* see share.h */
-    _Atomic uint64_t last_parent; /* evidence, of a reference: its parent's index */
+    _Atomic uint64_t request; /* a hash of the word and the request that the daemon granted */
+    union {
+        struct {                          /* of a slot */
+            _Atomic uint64_t readers;     /* see share.h */
+            _Atomic uint64_t last_reader; /* evidence, if strict: the last reference's release */
+        };
+        struct { /* of a reference: evidence of its parent, which outlasts `parent` */
+            _Atomic uint64_t last_parent_handle;
+            _Atomic uint64_t last_parent; /* its index */
+        };
+    };
 };
 
 struct template_tally {

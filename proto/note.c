@@ -6,7 +6,7 @@ uint32_t slot_note(const struct ledger *ledger, uint32_t index, uint64_t word)
 {
     if (!(word & FLAG_NOTED) || !(word_is_held(word) || word_is_in_transit(word)))
         return 0;
-    uint32_t note = (uint32_t)load_relaxed(&ledger->annexes[index].note);
+    uint32_t note = load_relaxed(&ledger->annexes[index].note);
     return (note & NOTE_TEMPLATE) <= LIMIT_TEMPLATES ? note : 0;
 }
 

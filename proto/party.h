@@ -5,13 +5,22 @@
 #include "proto/errors.h"
 #include "proto/hints.h"
 
+/* What a bad release's evidence leaves open. */
+enum {
+    DOUBT_SHARED = 1,  /* the slot was shared, and the caller may have released a reference to it */
+    DOUBT_REVOKED = 2, /* the handle may have been revoked, and not released */
+};
+
 /* Something for the audit, with its evidence as it stood at that moment. */
 struct finding {
     uint64_t handle; /* of an exhaustion: the pool's id alone */
-    uint64_t detail; /* the offset of damage, or the ticks for which a returned slot was held */
+    uint64_t detail; /* the offset of damage, the ticks that a returned slot was held, or DOUBT_* */
     trace acquired;
     trace released;
-    trace holder;
+    union {
+        trace holder;
+        trace last_reader; /* of damage to a slot that was shared */
+    };
     uint16_t site; /* of the call that found it */
     uint16_t event;
     struct journey journey; /* if it has one, `acquired` is where it was received */

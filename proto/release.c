@@ -96,10 +96,15 @@ static bool give_up(const struct party *party, uint32_t index, uint64_t word, in
     if (!revoked && (word_is_held(word) || was_abandoned))
         store_relaxed(&ledger->records[index].released,
                       evidence_make(busy, trace_make(party->owner, party->site)));
+    if (busy & FLAG_TAKEN_BACK && (word_is_held(word) || was_abandoned))
+        slot_record_revocation(ledger, index, busy);
     if (word_state(word) == SLOT_HELD && word & FLAG_OVERDUE && party->owner != OWNER_DAEMON)
         slot_report_return(party, index, word);
-    if (load_relaxed(&ledger->header->features) & FEATURE_STRICT && word_is_held(word))
+    if (load_relaxed(&ledger->header->features) & FEATURE_STRICT &&
+        (word_is_held(word) || word_state(word) == SLOT_SHARED)) {
+        party_enter_slot(party, index);
         slot_check_guard(party, index, busy);
+    }
     /* A part is never a parent, so a spoiled ledger cannot make this recurse. */
     if (slot_drop_note(ledger, index, word) & NOTE_PARENT && word_state(word) != SLOT_PART &&
         party->hooks->disband)
@@ -132,10 +137,16 @@ int slot_flag(const struct party *party, uint64_t handle, unsigned flags)
 
 static int refuse(const struct party *party, uint64_t handle, uint64_t word, int error)
 {
+    const struct ledger *ledger = party->ledger;
     struct finding finding = {
         .event = event_of_error(error), .site = party->site, .handle = handle};
     if (error != E_INVALID)
-        handle_evidence(party->ledger, handle, word, &finding);
+        handle_evidence(ledger, handle, word, &finding);
+    if (error == E_DOUBLE_RELEASE && slot_was_shared(ledger, handle_index(ledger, handle), word))
+        finding.detail = DOUBT_SHARED;
+    if (error == E_STALE && finding.released == TRACE_OVERWRITTEN &&
+        handle_may_be_revoked(ledger, handle, word))
+        finding.detail = DOUBT_REVOKED;
     party->hooks->report(party, &finding);
     return error;
 }

@@ -2,6 +2,7 @@
 
 #include "proto/acquire.h"
 #include "proto/deadline.h"
+#include "proto/judge.h"
 #include "proto/note.h"
 #include "proto/release.h"
 
@@ -114,6 +115,7 @@ static void attach(const struct ledger *ledger, const struct model *model,
         store_release(&record->parcel, evidence_make(word, model->length | PARCEL_ARRIVED));
         store_relaxed(&ledger->annexes[index].last_parent,
                       evidence_make(word, handle_index(ledger, model->parent)));
+        store_relaxed(&ledger->annexes[index].last_parent_handle, model->parent);
         atomic_store(&ledger->annexes[index].parent, model->parent);
     }
 }
@@ -131,6 +133,9 @@ static int share_first(const struct party *party, const struct parcel *parcel,
     struct model model = {parcel->handle, departure.length, load_relaxed(&record->tag),
                           journey_of(load_relaxed(&record->journey))};
     atomic_store(&ledger->annexes[departure.index].readers, tag_of(busy) | count);
+    if (load_relaxed(&ledger->header->features) & FEATURE_STRICT)
+        store_relaxed(&ledger->annexes[departure.index].last_reader,
+                      evidence_make(busy, TRACE_UNRECORDED));
     attach(ledger, &model, references, count);
     ledger_swap(ledger, departure.index, busy,
                 word_with(busy, OWNER_NONE, SLOT_SHARED | (busy & FLAG_NOTED)));
@@ -229,11 +234,32 @@ static void free_parent(const struct party *party, uint32_t index, uint64_t hand
     }
 }
 
+/* Who ended a reference. One that was dropped from a channel has only its sender on record. */
+static trace reference_ender(const struct party *party, uint32_t index, uint64_t busy)
+{
+    trace released = evidence_trace(load_relaxed(&party->ledger->records[index].released),
+                                    word_generation(busy));
+    if (!trace_is_handed(released))
+        return released;
+    return trace_make(OWNER_DAEMON,
+                      party->owner == OWNER_DAEMON ? party->site : DAEMON_SITE_DROPPED);
+}
+
+/* A swap, since only a strict pool awaits it, and the daemon may have freed the slot already. */
+static void record_last_reader(const struct ledger *ledger, uint32_t index, uint64_t word,
+                               trace who)
+{
+    uint64_t awaited = evidence_make(word, TRACE_UNRECORDED);
+    atomic_compare_exchange_strong(&ledger->annexes[index].last_reader, &awaited,
+                                   evidence_make(word, who));
+}
+
 void reference_drop(const struct party *party, uint32_t index, uint64_t busy)
 {
     const struct ledger *ledger = party->ledger;
     uint64_t parent = atomic_exchange(&ledger->annexes[index].parent, 0);
     uint32_t parent_index = handle_index(ledger, parent);
+    trace ender = reference_ender(party, index, busy);
     ledger_swap(ledger, index, busy,
                 word_with(busy, OWNER_NONE, SLOT_FREE | (busy & FLAG_TAKEN_BACK)));
     /* Killed from here on, the parent is left to the daemon. */
@@ -241,8 +267,10 @@ void reference_drop(const struct party *party, uint32_t index, uint64_t busy)
         return;
     uint64_t word = ledger_word(ledger, parent_index);
     if (handle_make(ledger, parent_index, word) == parent &&
-        count_readers(ledger, parent_index, word, -1) == 0)
+        count_readers(ledger, parent_index, word, -1) == 0) {
+        record_last_reader(ledger, parent_index, word, ender);
         free_parent(party, parent_index, parent);
+    }
 }
 
 void share_collect(const struct party *party, uint32_t index, uint64_t word, uint64_t readers)
@@ -262,15 +290,60 @@ uint32_t ledger_bytes_index(const struct ledger *ledger, uint32_t index)
     return parent && index < atomic_load(&ledger->bound) ? index : NO_SLOT;
 }
 
+bool slot_was_shared(const struct ledger *ledger, uint32_t index, uint64_t word)
+{
+    if (ledger_is_reference(ledger, index) || word_is_held(word))
+        return false;
+    /* The record first: the annex of a slot that was never handed on may have no memory. */
+    trace released =
+        evidence_trace(load_relaxed(&ledger->records[index].released), word_generation(word));
+    if (!trace_is_handed(released) && released != TRACE_FORGOTTEN)
+        return word_state(word) == SLOT_SHARED;
+    return !((atomic_load(&ledger->annexes[index].readers) ^ tag_of(word)) >> TAG_SHIFT);
+}
+
+trace slot_last_reader(const struct ledger *ledger, uint32_t index, uint64_t word)
+{
+    uint64_t evidence = load_relaxed(&ledger->annexes[index].last_reader);
+    return evidence_is_about(evidence, word_generation(word)) ? (trace)evidence : TRACE_NONE;
+}
+
+/* What a reference's record has to do with a client. The later, the better it stands for it. */
+enum tie {
+    TIE_NONE,
+    TIE_HANDED_ON,
+    TIE_ENDED,
+    TIE_HELD,
+};
+
+static enum tie tie_of(const struct ledger *ledger, uint32_t index, uint64_t word, uint64_t parent,
+                       uint16_t owner)
+{
+    if (word_is_held(word))
+        return word_owner(word) == owner && atomic_load(&ledger->annexes[index].parent) == parent
+                   ? TIE_HELD
+                   : TIE_NONE;
+    trace released =
+        evidence_trace(load_relaxed(&ledger->records[index].released), word_generation(word));
+    if (trace_owner(slot_holder(ledger, index, word)) != owner || !trace_owner(released) ||
+        load_relaxed(&ledger->annexes[index].last_parent_handle) != parent)
+        return TIE_NONE;
+    return trace_is_handed(released) ? TIE_HANDED_ON : TIE_ENDED;
+}
+
 uint64_t ledger_handle_at(const struct ledger *ledger, uint32_t index, uint16_t owner)
 {
     uint64_t word = ledger_word(ledger, index);
-    uint32_t end = word_state(word) == SLOT_SHARED ? ledger_references_end(ledger) : 0;
-    for (uint32_t other = ledger->first_reference; other < end; other++) {
+    uint64_t parent = handle_make(ledger, index, word), handle = parent;
+    uint32_t end = slot_was_shared(ledger, index, word) ? ledger_references_end(ledger) : 0;
+    enum tie best = TIE_NONE;
+    for (uint32_t other = ledger->first_reference; other < end && best != TIE_HELD; other++) {
         uint64_t its = ledger_word(ledger, other);
-        if (word_is_held(its) && word_owner(its) == owner &&
-            ledger_bytes_index(ledger, other) == index)
-            return handle_make(ledger, other, its);
+        enum tie tie = tie_of(ledger, other, its, parent, owner);
+        if (tie > best) {
+            best = tie;
+            handle = handle_make(ledger, other, its);
+        }
     }
-    return handle_make(ledger, index, word);
+    return handle;
 }

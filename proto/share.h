@@ -28,7 +28,13 @@ void reference_drop(const struct party *party, uint32_t index, uint64_t busy);
 
 /* The slot whose bytes a record stands for: its own, or a reference's parent. NO_SLOT if none. */
 uint32_t ledger_bytes_index(const struct ledger *ledger, uint32_t index);
-/* The present handle of a slot; if it is shared, that of a reference that `owner` holds, if any. */
+/* Has the slot been shared in this word's generation? It may be free since. */
+bool slot_was_shared(const struct ledger *ledger, uint32_t index, uint64_t word);
+/* Of a strict pool's slot: the release that ended its sharing in this word's generation, or
+ * TRACE_NONE if it was not shared. */
+trace slot_last_reader(const struct ledger *ledger, uint32_t index, uint64_t word);
+/* The present handle of a slot. If it was shared: a reference that `owner` holds, or else a dead
+ * one that it held last, if any is on record. */
 uint64_t ledger_handle_at(const struct ledger *ledger, uint32_t index, uint16_t owner);
 /* For the daemon: frees a parent without references, unless its count has moved from `readers`. */
 void share_collect(const struct party *party, uint32_t index, uint64_t word, uint64_t readers);

@@ -1,6 +1,7 @@
 /* Slots that are taken from a living holder: by the end of a lifetime, or by the operator. */
 #include <string.h>
 
+#include "tests/support/ctl_tool.h"
 #include "tests/support/life_scene.h"
 
 static poold_slot take_for(struct user user, int ttl_ms)
@@ -111,9 +112,32 @@ static void test_on_expiry_reuse_does_not_wait(void **state)
     old = take_for(user, BRIEF_MS).handle;
     poold_slot slot = life_wait(next);
     assert_true(now_ms() - before >= BRIEF_MS);
-    int error = poold_release(user.client, old);
-    assert_true(error == POOLD_E_STALE || error == POOLD_E_REVOKED);
+    assert_error(poold_release(user.client, old), POOLD_E_REVOKED);
     assert_ok(poold_release(next.client, slot.handle));
+    poold_disconnect(next.client);
+    life_finish(daemon, user.client);
+}
+
+static void test_a_revocation_is_remembered_until_the_next(void **state)
+{
+    struct daemon *daemon = frames_start(*state, 1, "on_expiry = reuse");
+    struct user user = frames_open(daemon, "user"), next = frames_open(daemon, "next");
+    poold_handle revoked = take_for(user, 1).handle, released = 0;
+    AWAIT(life_state(daemon, "idle") == 1);
+    for (int i = 0; i < 3; i++) {
+        released = frames_cycle(next);
+        assert_error(poold_release(user.client, revoked), POOLD_E_REVOKED);
+    }
+    frames_cycle(next);
+    assert_error(poold_release(next.client, released), POOLD_E_STALE);
+    assert_absent(value_only(report_events(daemon, "stale_release")), "maybe_revoked");
+
+    take_for(next, 1);
+    AWAIT(life_state(daemon, "idle") == 1);
+    assert_error(poold_release(user.client, revoked), POOLD_E_STALE);
+    char *audit = CTL_TEXT(daemon, "audit", "--client", "user");
+    assert_contains(audit, "released or revoked");
+    assert_lacks(audit, "first release");
     poold_disconnect(next.client);
     life_finish(daemon, user.client);
 }
@@ -297,6 +321,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(test_a_release_after_noticing_is_no_misuse),
         TEST_BOTH_MODES(test_an_expired_slot_comes_back_when_its_holder_dies),
         TEST_BOTH_MODES(test_on_expiry_reuse_does_not_wait),
+        TEST_BOTH_MODES(test_a_revocation_is_remembered_until_the_next),
         TEST_BOTH_MODES(test_a_lifetime_belongs_to_one_acquire),
         TEST_BOTH_MODES(test_an_acquire_overrides_the_pools_ttl),
         TEST_BOTH_MODES(test_renew_moves_the_deadline_either_way),

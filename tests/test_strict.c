@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "proto/limits.h"
+#include "tests/support/ctl_tool.h"
 #include "tests/support/frames.h"
 
 #define STRICT "audit = strict"
@@ -134,6 +135,69 @@ static void a_write_after_release_is_found_before_the_memory_goes(void **mode)
     daemon_stop(late.daemon);
 }
 
+static void damage_to_a_shared_slot_names_its_last_reader(void **mode)
+{
+    struct daemon *daemon = frames_start(*mode, 1, STRICT);
+    struct user writer = frames_open(daemon, "writer"), reader = frames_open(daemon, "reader");
+    poold_slot slot = frames_take(writer, 's'), view;
+    poold_handle ticket;
+    char *shared = SITE(poold_share(writer.client, &slot, &ticket, 1), 0);
+    assert_ok(poold_claim(reader.client, ticket, &view));
+    damage(view.data, FRAME_SIZE + 2);
+    assert_ok(poold_release(writer.client, slot.handle));
+    char *last = SITE(poold_release(reader.client, view.handle), 0);
+    damage(view.data, 3);
+    frames_cycle(writer);
+
+    static const char *const names[] = {"overrun", "write_after_release"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        json_t *event = value_only(report_events(daemon, names[i]));
+        assert_int_at(event, "offset", i ? 3 : FRAME_SIZE + 2);
+        assert_actor(event, "released", "writer", shared);
+        assert_actor(event, "last_reader", "reader", last);
+    }
+    char *audit = CTL_TEXT(daemon, "audit");
+    assert_contains(audit, "last reader");
+    poold_disconnect(reader.client);
+    poold_disconnect(writer.client);
+    daemon_stop(daemon);
+}
+
+static void an_overrun_before_sharing_is_reported_once(void **mode)
+{
+    struct daemon *daemon = frames_start(*mode, 1, STRICT);
+    struct user user = frames_open(daemon, "writer");
+    poold_slot slot = frames_take(user, 's');
+    damage(slot.data, FRAME_SIZE);
+    assert_ok(poold_share(user.client, &slot, NULL, 0));
+    assert_ok(poold_release(user.client, slot.handle));
+    assert_int_equal(report_count(daemon, "overrun"), 1);
+    assert_absent(value_only(report_events(daemon, "overrun")), "last_reader");
+    poold_disconnect(user.client);
+    daemon_stop(daemon);
+}
+
+static void an_overrun_is_found_when_a_channel_drops_the_last_reference(void **mode)
+{
+    struct daemon *daemon = frames_start(*mode, 2, STRICT);
+    struct user user = frames_open(daemon, "writer");
+    poold_channel *in, *out;
+    poold_channel_options how = {.size = sizeof how,
+                                 .mode = POOLD_BROADCAST,
+                                 .depth = 1,
+                                 .when_full = POOLD_FULL_DROP_OLDEST};
+    assert_ok(poold_channel_open_with(user.client, "news", POOLD_RECV, &how, &in));
+    assert_ok(poold_channel_open_with(user.client, "news", POOLD_SEND, &how, &out));
+    poold_slot slots[2] = {frames_take(user, 'a'), frames_take(user, 'b')};
+    assert_ok(poold_send_slot(out, &slots[0], 0));
+    damage(slots[0].data, FRAME_SIZE);
+    assert_ok(poold_send_slot(out, &slots[1], 0));
+    json_t *event = value_only(report_events(daemon, "overrun"));
+    assert_text_at(event, "last_reader.site", "dropped from a channel");
+    poold_disconnect(user.client);
+    daemon_stop(daemon);
+}
+
 static void a_protocol_client_is_checked_by_the_daemon(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 1, STRICT);
@@ -250,6 +314,9 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(a_write_after_release_is_found_by_check),
         TEST_BOTH_MODES(a_write_after_release_is_found_by_the_sweep),
         TEST_BOTH_MODES(a_write_after_release_is_found_before_the_memory_goes),
+        TEST_BOTH_MODES(damage_to_a_shared_slot_names_its_last_reader),
+        TEST_BOTH_MODES(an_overrun_before_sharing_is_reported_once),
+        TEST_BOTH_MODES(an_overrun_is_found_when_a_channel_drops_the_last_reference),
         TEST_BOTH_MODES(a_protocol_client_is_checked_by_the_daemon),
         TEST_BOTH_MODES(what_a_dead_holder_wrote_is_no_write_after_release),
         TEST_BOTH_MODES(damage_reaches_the_callback_and_does_not_fail_the_call),

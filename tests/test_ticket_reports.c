@@ -1,4 +1,5 @@
 /* The audit follows a slot from holder to holder. */
+#include "tests/support/ctl_tool.h"
 #include "tests/support/ticket_scene.h"
 
 /* A slot that went from "camera" through "filter" to "encoder", which holds it. */
@@ -100,6 +101,36 @@ static void an_overdue_reader_is_named(void **mode)
     life_finish(daemon, writer.client);
 }
 
+static void a_readers_double_release_by_pointer_shows_its_first(void **mode)
+{
+    struct daemon *daemon = frames_start(*mode, 2, "");
+    struct user writer = frames_open(daemon, "writer"), reader = frames_open(daemon, "reader");
+    poold_slot slot = frames_take(writer, 's'), other = frames_take(writer, 'o');
+    poold_handle ticket;
+    assert_ok(poold_share(writer.client, &slot, &ticket, 1));
+    void *views[] = {ticket_claim(reader.client, ticket).data, slot.data};
+    poold_client *clients[] = {reader.client, writer.client};
+    const char *names[] = {"reader", "writer"};
+    for (size_t i = 0; i < 2; i++) { /* with the slot still shared, and then free */
+        char *first = SITE(poold_release_pointer(clients[i], views[i]), 0);
+        assert_error(poold_release_pointer(clients[i], views[i]), POOLD_E_DOUBLE_RELEASE);
+        json_t *events = report_events(daemon, "double_release");
+        json_t *event = value_only(value_select(events, "client", names[i]));
+        assert_actor(event, "released", names[i], first);
+        assert_int_at(event, "slot", 0);
+        assert_absent(event, "shared");
+    }
+
+    assert_ok(poold_share(writer.client, &other, &ticket, 1)); /* which reuses both references */
+    assert_error(poold_release_pointer(reader.client, views[0]), POOLD_E_DOUBLE_RELEASE);
+    char *audit = CTL_TEXT(daemon, "audit");
+    assert_contains(audit, "reader's release  not recorded");
+    assert_ok(poold_release(reader.client, ticket_claim(reader.client, ticket).handle));
+    assert_ok(poold_release(writer.client, other.handle));
+    poold_disconnect(reader.client);
+    life_finish(daemon, writer.client);
+}
+
 static void sharing_further_is_no_return(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 1, "leak_after = 100ms");
@@ -194,6 +225,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(a_double_release_shows_the_journey),
         TEST_BOTH_MODES(a_leak_shows_the_journey_after_the_senders_have_gone),
         TEST_BOTH_MODES(an_overdue_reader_is_named),
+        TEST_BOTH_MODES(a_readers_double_release_by_pointer_shows_its_first),
         TEST_BOTH_MODES(sharing_further_is_no_return),
         TEST_BOTH_MODES(a_fresh_acquire_shows_no_earlier_journey),
         TEST_BOTH_MODES(a_ticket_can_be_inspected),

@@ -197,12 +197,23 @@ enum tone event_tone(const json_t *event)
     return routine ? TONE_PLAIN : TONE_WARNING;
 }
 
+static const char *released_role(const struct kind *kind, const json_t *event)
+{
+    if (field_has(event, "handed_on"))
+        return "handed on";
+    if (field_true(event, "maybe_revoked"))
+        return "released or revoked";
+    return kind->released ? kind->released : "released";
+}
+
 static void print_evidence(FILE *out, const struct kind *kind, const json_t *event)
 {
     struct table *table = actor_table_new(out);
     actor_journey_rows(table, event);
-    const char *released = kind->released ? kind->released : "released";
-    actor_row_of(table, field_has(event, "handed_on") ? "handed on" : released, event, "released");
+    actor_row_of(table, released_role(kind, event), event, "released");
+    actor_row_of(table, "last reader", event, "last_reader");
+    if (field_true(event, "shared"))
+        actor_row(table, "reader's release", NULL);
     if ((kind->caller || kind->counts_slots) && field_has(event, "site"))
         actor_row(table, kind->counts_slots ? journey_last_step(event) : kind->caller, event);
     actor_row_of(table, "now held", event, "holder");

@@ -14,6 +14,11 @@ static bool clients_may_report(unsigned event)
     return event >= EVENT_RETURNED && event <= EVENT_EXHAUSTED;
 }
 
+static bool is_damage(const struct finding *finding)
+{
+    return finding->event == EVENT_OVERRUN || finding->event == EVENT_WRITE_AFTER_RELEASE;
+}
+
 void put_evidence(struct writer *writer, const struct finding *finding)
 {
     bool was_handed_on = finding->journey.sender || trace_is_handed(finding->acquired);
@@ -23,7 +28,10 @@ void put_evidence(struct writer *writer, const struct finding *finding)
     put_trace_as(writer, "sent", finding->journey.sender);
     put_trace_as(writer, "received", was_handed_on ? finding->acquired : TRACE_NONE);
     put_trace_as(writer, "released", finding->released);
-    put_trace_as(writer, "holder", finding->holder);
+    if (is_damage(finding))
+        put_trace_as(writer, "last_reader", finding->last_reader);
+    else
+        put_trace_as(writer, "holder", finding->holder);
 }
 
 void findings_record(struct pool *pool, struct client *client, const struct finding *finding,
@@ -48,16 +56,19 @@ void findings_record(struct pool *pool, struct client *client, const struct find
     put_decimal(&keys, "handle", finding->handle);
     if (draft.event == EVENT_RETURNED)
         put_uint(&keys, "held_ms", (uint64_t)(uint32_t)finding->detail * TICK_MS);
-    if (draft.event == EVENT_OVERRUN || draft.event == EVENT_WRITE_AFTER_RELEASE)
+    if (is_damage(finding))
         put_uint(&keys, "offset", (uint32_t)finding->detail);
+    if (draft.event == EVENT_DOUBLE_RELEASE && finding->detail & DOUBT_SHARED)
+        put_bool(&keys, "shared", true);
+    if (draft.event == EVENT_STALE_RELEASE && finding->detail & DOUBT_REVOKED)
+        put_bool(&keys, "maybe_revoked", true);
     put_evidence(&keys, finding);
     audit_tell(&draft, &keys);
 }
 
 void findings_record_for(struct pool *pool, struct client *client, const struct finding *finding)
 {
-    bool is_damage = finding->event == EVENT_OVERRUN || finding->event == EVENT_WRITE_AFTER_RELEASE;
-    if (client && is_damage &&
+    if (client && is_damage(finding) &&
         client->damage_count < sizeof client->damage / sizeof *client->damage) {
         client->damage[client->damage_count].handle = finding->handle;
         client->damage[client->damage_count++].event = finding->event;

@@ -78,6 +78,8 @@ static void scrub_slot(struct scan *scan, struct pool *pool, uint32_t index, uin
     scrub_evidence(&record->acquired[1]);
     scrub_evidence(&record->released);
     scrub_journey(&record->journey);
+    if (pool->settings.strict && !ledger_is_reference(&pool->ledger, index))
+        scrub_evidence(&pool->ledger.annexes[index].last_reader);
 }
 
 static void scrub_done(struct scan *scan)
