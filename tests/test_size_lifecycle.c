@@ -1,4 +1,5 @@
 /* Pools that come and go at run time: open-or-create, size classes, ephemeral pools, destroy. */
+#include <signal.h>
 #include <unistd.h>
 
 #include "tests/support/procfs.h"
@@ -256,6 +257,87 @@ static void pools_that_came_and_went_leave_nothing_behind(void **mode)
     size_finish(daemon, user);
 }
 
+static void ignore_signal(int number)
+{
+    (void)number;
+}
+
+/* Stays connected after each call, so that only the signal can have ended the request. */
+static void wait_in_three_ways(struct child *parent, void *daemon)
+{
+    poold_client *client = daemon_connect(daemon, "admin");
+    poold_request *requests[] = {poold_request_new("destroy"), poold_request_new("audit")};
+    poold_request_set_text(requests[0], "pool", "frames");
+    poold_request_set_bool(requests[0], "drain", true);
+    poold_request_set_text(requests[1], "event", "overrun");
+    poold_request_set_int(requests[1], "wait_ms", -1);
+    signal(SIGUSR1, ignore_signal);
+    child_post(parent, 0);
+    for (int way = 0; way < 3; way++) {
+        assert_error(way ? poold_request_run(client, requests[way - 1], -1, NULL)
+                         : poold_destroy(client, "frames", -1),
+                     POOLD_E_INTERRUPTED);
+        signal(SIGUSR1, SIG_IGN);
+        child_post(parent, 0);
+        child_take(parent);
+        signal(SIGUSR1, ignore_signal);
+    }
+    poold_disconnect(client);
+}
+
+static void a_signal_calls_a_waiting_request_off(void **mode)
+{
+    struct daemon *daemon = size_start(*mode, "slots = 4");
+    struct user user = frames_open(daemon, "user");
+    poold_slot *slots = size_take(user, 1);
+    struct child *admin = child_start(wait_in_three_ways, daemon);
+    child_take(admin);
+    for (int way = 0; way < 3; way++) {
+        AWAIT(way == 2 || value_bool(report_pool(daemon, "frames"), "draining"));
+        AWAIT(kill(admin->pid, SIGUSR1) == 0 && is_readable(admin->in));
+        child_take(admin);
+        assert_false(value_bool(report_pool(daemon, "frames"), "draining"));
+        child_post(admin, 0);
+    }
+    child_join(admin);
+    size_give(user, slots, 1);
+    assert_frames_drain(daemon, 4);
+    size_finish(daemon, user);
+}
+
+static void a_drain_that_has_lost_its_caller_spares_a_pool_that_empties(void **state)
+{
+    (void)state;
+    struct daemon *daemon = size_start("direct", "slots = 4");
+    struct user user = frames_open(daemon, "user");
+    poold_slot *slots = size_take(user, 1);
+    struct wire *admin = begin_drain(daemon);
+    child_pause(daemon->program->child);
+    wire_close(admin);
+    size_give(user, slots, 1);
+    child_resume(daemon->program->child);
+    AWAIT(!value_bool(report_pool(daemon, "frames"), "draining"));
+    size_finish(daemon, user);
+}
+
+static void a_destroy_that_timed_out_is_not_carried_out_later(void **mode)
+{
+    struct daemon *daemon = size_start(*mode, "slots = 4");
+    struct user user = frames_open(daemon, "user");
+    poold_connect_options options = {
+        .size = sizeof options, .socket_path = daemon->socket, .request_timeout_ms = 100};
+    poold_client *hasty;
+    AWAIT(poold_connect_with(&options, &hasty) == 0);
+    child_pause(daemon->program->child);
+    assert_error(poold_destroy(hasty, "frames", 0), POOLD_E_TIMEOUT);
+    child_resume(daemon->program->child);
+    AWAIT(report_try(hasty, "stats", NULL, NULL) == 0); /* whose census follows the destroy's */
+    assert_false(value_bool(report_pool(daemon, "frames"), "draining"));
+    size_burst(user, 4);
+    poold_disconnect(hasty);
+    size_finish(daemon, user);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -269,6 +351,9 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(open_clients_get_errors_and_the_name_can_be_reused),
         TEST_BOTH_MODES(destroy_never_takes_a_slot_from_a_busy_client),
         TEST_BOTH_MODES(pools_that_came_and_went_leave_nothing_behind),
+        TEST_BOTH_MODES(a_signal_calls_a_waiting_request_off),
+        TEST(a_drain_that_has_lost_its_caller_spares_a_pool_that_empties),
+        TEST_BOTH_MODES(a_destroy_that_timed_out_is_not_carried_out_later),
     };
     return RUN_TESTS(tests, argc, argv);
 }

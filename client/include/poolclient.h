@@ -172,8 +172,8 @@ int poold_set(poold_client *client, const char *pool_name, const char *key, cons
 int poold_get(poold_client *client, const char *pool_name, const char *key, char *value,
               size_t size);
 /* POOLD_E_BUSY while slots are in use. With a `drain_ms` other than 0, refuses new acquires and
- * waits that long (-1: for ever) for the slots to come back. A NULL `pool_name` means every pool.
- */
+ * waits that long (-1: for ever) for the slots to come back; a signal calls that off. A NULL
+ * `pool_name` means every pool. */
 int poold_destroy(poold_client *client, const char *pool_name, int drain_ms);
 
 /* ---- Slots ---- */
@@ -517,8 +517,9 @@ void poold_request_set_bool(poold_request *request, const char *key, int value);
 void poold_request_begin_map(poold_request *request, const char *key);
 void poold_request_end_map(poold_request *request);
 /* Sends the request and frees it. `wait_ms` is added to the request timeout, for requests that the
- * daemon holds back on purpose (-1: no bound); a signal ends such a wait. The caller frees *json,
- * and may pass NULL for it. */
+ * daemon holds back on purpose (-1: no bound); a signal calls such a request off, unless it is too
+ * late for that, and then its outcome is returned. The caller frees *json, and may pass NULL for
+ * it. */
 int poold_request_run(poold_client *client, poold_request *request, int wait_ms, char **json);
 
 #ifdef __cplusplus

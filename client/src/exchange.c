@@ -245,6 +245,32 @@ int exchange_run(struct exchange *exchange, int wait_ms)
     return error;
 }
 
+static void post_cancel(const struct exchange *exchange)
+{
+    struct exchange cancel;
+    exchange_begin(&cancel, exchange->link, "cancel");
+    put_uint(&cancel.request, "id", exchange->id);
+    put_bool(&cancel.request, "keep_grant", true); /* since its reply may yet be taken */
+    exchange_post(&cancel);
+}
+
+int exchange_run_or_cancel(struct exchange *exchange, int wait_ms)
+{
+    int error = exchange_send(exchange);
+    if (error)
+        return error;
+    error = exchange_wait(exchange, wait_ms);
+    if (exchange->was_answered)
+        return error;
+    if (error == E_INTERRUPTED) {
+        post_cancel(exchange);
+        return exchange_wait(exchange, 0);
+    }
+    if (exchange_withdraw(exchange))
+        post_cancel(exchange);
+    return error;
+}
+
 int exchange_check(struct exchange *exchange)
 {
     if (!exchange->failure.code)

@@ -119,6 +119,10 @@ int exchange_send(struct exchange *exchange);
  * wait, or the vigil if there is one. */
 int exchange_wait(struct exchange *exchange, int wait_ms);
 int exchange_run(struct exchange *exchange, int wait_ms);
+/* The same, for a request that must not go on unseen. A signal has the daemon call it off, and the
+ * result is then the daemon's: E_INTERRUPTED, or the outcome if it was too late for that. One that
+ * gets no answer is called off too. */
+int exchange_run_or_cancel(struct exchange *exchange, int wait_ms);
 /* Reads what has come, without waiting: E_PENDING if that does not include the reply. */
 int exchange_poll(struct exchange *exchange);
 /* It will not be sent, or sent again. True if a daemon may have seen it. */

@@ -186,5 +186,9 @@ int poold_destroy(poold_client *client, const char *pool_name, int drain_ms)
     put_bool(&exchange.request, "all", !pool_name);
     put_bool(&exchange.request, "drain", drain_ms);
     put_int(&exchange.request, "timeout_ms", drain_ms < 0 ? -1 : drain_ms);
-    return exchange_finish(&exchange, drain_ms);
+    if (drain_ms >= 0) /* a daemon that was stopped might be done before it read the `cancel` */
+        client_put_deadline(client, &exchange);
+    error = exchange_run_or_cancel(&exchange, drain_ms);
+    exchange_end(&exchange);
+    return error;
 }

@@ -201,14 +201,3 @@ void transfers_interrupt(const struct endpoint *endpoint)
         if (transfer->endpoint == endpoint)
             interrupt(&transfer->pending);
 }
-
-bool transfer_cancel(struct client *client, uint32_t id)
-{
-    list_for_each(struct pending, pending, &client->calls, link) {
-        if (pending->id == id && pending->abandon == interrupt) {
-            interrupt(pending);
-            return true;
-        }
-    }
-    return false;
-}

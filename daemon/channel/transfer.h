@@ -20,6 +20,5 @@ struct transfer {
 struct transfer *transfer_new(struct call *call, struct endpoint *endpoint, size_t count);
 void transfer_submit(struct transfer *transfer, int64_t timeout_ms);
 void transfers_serve(struct channel *channel);
-/* These answer waiting transfers with `interrupted`. The second is false if there is none. */
+/* Answers its waiting transfers with `interrupted`. */
 void transfers_interrupt(const struct endpoint *endpoint);
-bool transfer_cancel(struct client *client, uint32_t id);

@@ -51,6 +51,13 @@ static void on_timer_closed(uv_handle_t *handle)
     free(handle->data);
 }
 
+static void reading_free(struct reading *reading)
+{
+    if (reading->following)
+        list_remove(&reading->follower.link);
+    uv_close((uv_handle_t *)&reading->timer, on_timer_closed);
+}
+
 static void answer(struct reading *reading)
 {
     const struct filter *filter = &reading->filter;
@@ -65,11 +72,16 @@ static void answer(struct reading *reading)
     put_end(&reply);
     put_uint(&reply, "next", seq - 1);
     put_bool(&reply, "more", seq <= history_last());
-
-    if (reading->following)
-        list_remove(&reading->follower.link);
     pending_reply(&reading->pending, &reply, NULL);
-    uv_close((uv_handle_t *)&reading->timer, on_timer_closed);
+    reading_free(reading);
+}
+
+static void interrupt(struct reading *reading)
+{
+    struct failure failure;
+    fail(&failure, E_INTERRUPTED, "the request was cancelled");
+    pending_fail(&reading->pending, &failure);
+    reading_free(reading);
 }
 
 static void on_timer(uv_timer_t *timer)
@@ -90,7 +102,7 @@ static void abandon(struct pending *pending)
 {
     struct reading *reading = container_of(pending, struct reading, pending);
     if (reading->following)
-        answer(reading);
+        interrupt(reading);
 }
 
 static bool no_work(struct job *job)
@@ -115,6 +127,10 @@ static void take_turn(struct job *job)
         audit_flush_folds();
     if (!reading->wait_ms || has_news(&reading->filter) || !reading->pending.client->connection) {
         answer(reading);
+        return;
+    }
+    if (reading->pending.is_cancelled) {
+        interrupt(reading);
         return;
     }
     if (reading->filter.after < history_last())

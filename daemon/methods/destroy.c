@@ -2,7 +2,7 @@
  *
  * A census shows whether anything is in use. If not, the pools are closed to acquires and every
  * slot is swapped to ABSENT, which alone proves that no direct client slipped in. If one did, or
- * when draining, it starts again. */
+ * when draining, it starts again. It can be called off until the pools are removed. */
 #include <stdlib.h>
 
 #include "daemon/audit/actor.h"
@@ -91,6 +91,26 @@ static void finish(struct destruction *destruction)
     uv_close((uv_handle_t *)&destruction->timer, on_timer_closed);
 }
 
+/* Gives up, and returns true, for a cause that no waiting would cure. */
+static bool stop_if_pointless(struct destruction *destruction)
+{
+    const struct pending *pending = &destruction->pending;
+    struct failure failure = {0};
+    if (pending->is_cancelled || (destruction->drains && !pending->client->connection))
+        fail(&failure, E_INTERRUPTED, "the destroy was called off");
+    if (failure.code)
+        give_up(destruction, &failure);
+    return failure.code;
+}
+
+/* A census or a retirement that is under way sees to this when it ends. */
+static void abandon(struct pending *pending)
+{
+    struct destruction *destruction = container_of(pending, struct destruction, pending);
+    if (uv_is_active((uv_handle_t *)&destruction->timer))
+        stop_if_pointless(destruction);
+}
+
 static void on_timer(uv_timer_t *timer)
 {
     take_census(timer->data);
@@ -98,8 +118,7 @@ static void on_timer(uv_timer_t *timer)
 
 static void wait_or_give_up(struct destruction *destruction, const struct failure *failure)
 {
-    if (!destruction->drains || clock_ms() >= destruction->deadline ||
-        !destruction->pending.client->connection) {
+    if (!destruction->drains || clock_ms() >= destruction->deadline) {
         give_up(destruction, failure);
         return;
     }
@@ -109,7 +128,7 @@ static void wait_or_give_up(struct destruction *destruction, const struct failur
 
 static void end_retirement(struct destruction *destruction)
 {
-    if (--destruction->retiring)
+    if (--destruction->retiring || stop_if_pointless(destruction))
         return;
     for (size_t i = 0; i < destruction->targets.pool_count; i++) {
         const struct pool *pool = destruction->targets.pools[i];
@@ -165,6 +184,8 @@ static void counted(struct census *census)
     for (size_t i = 0; i < destruction->targets.pool_count && !failure.code; i++)
         check_unpinned(destruction->targets.pools[i], destruction->pending.client, &failure);
     census_free(census);
+    if (stop_if_pointless(destruction))
+        return;
     if (failure.code)
         wait_or_give_up(destruction, &failure);
     else
@@ -224,9 +245,8 @@ int method_destroy(struct call *call)
     struct scan targets = {0};
     struct destruction *destruction = NULL;
     if (choose_targets(call, &targets) == 0)
-        destruction =
-            pending_new(call, sizeof *destruction + targets.pool_count * sizeof(struct retirement),
-                        pending_ignore);
+        destruction = pending_new(
+            call, sizeof *destruction + targets.pool_count * sizeof(struct retirement), abandon);
     if (!destruction) {
         scan_drop_pools(&targets);
         return call->failure->code;

@@ -3,7 +3,7 @@
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/findings.h"
-#include "daemon/channel/transfer.h"
+#include "daemon/channel/channel.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/pool/grant.h"
@@ -154,7 +154,8 @@ int method_cancel(struct call *call)
 {
     get_required(call->args, "id");
     uint32_t id = (uint32_t)get_uint(call->args, "id", 0, UINT32_MAX, 0);
-    if (call->failure->code || waiter_cancel(call->client, id) || transfer_cancel(call->client, id))
+    bool keeps_grant = get_bool(call->args, "keep_grant");
+    if (call->failure->code || pending_cancel(call->client, id) || keeps_grant)
         return call->failure->code;
     struct search *search = query_new_for_argument(call, sizeof *search);
     if (!search)

@@ -112,6 +112,20 @@ void pending_end(struct pending *pending)
     client_unref(client);
 }
 
+bool pending_cancel(struct client *client, uint32_t id)
+{
+    size_t waits = client->waits;
+    list_for_each(struct pending, pending, &client->calls, link) {
+        if (pending->id != id || !pending->abandon)
+            continue;
+        pending->is_cancelled = true;
+        pending->abandon(pending);
+        if (client->waits < waits)
+            return true;
+    }
+    return false;
+}
+
 void pending_ignore(struct pending *pending)
 {
     (void)pending;

@@ -35,9 +35,10 @@ struct pending {
     uint32_t id;
     bool wants_reply;
     bool is_report;
+    bool is_cancelled;
     struct deed *deed;
-    /* Called if the connection ends, to end the call early. Without it, the client's next request
-     * waits for this one, which must not take long. */
+    /* Called if the connection ends or the call is cancelled, to end it early. Without it, the
+     * client's next request waits for this one, which must not take long. */
     void (*abandon)(struct pending *pending);
 };
 
@@ -53,7 +54,9 @@ void pending_fail(struct pending *pending, const struct failure *failure);
  */
 void pending_conclude(struct pending *pending, const struct failure *failure, struct writer *keys);
 void pending_end(struct pending *pending);
-/* For an `abandon` that has nothing to stop: the call runs on, and its reply goes nowhere. */
+/* Abandons the client's call with this id. True if that has ended it. */
+bool pending_cancel(struct client *client, uint32_t id);
+/* For an `abandon` that has nothing to stop: the call runs to its end. */
 void pending_ignore(struct pending *pending);
 
 /* Call before passing `count` descriptors. Fails if too many are unread; else adds a "receipt". */

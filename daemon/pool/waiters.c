@@ -114,18 +114,6 @@ static void interrupt(struct pending *pending)
         refuse(waiter, &failure);
 }
 
-bool waiter_cancel(struct client *client, uint32_t id)
-{
-    list_for_each(struct pending, pending, &client->calls, link) {
-        if (pending->id == id && pending->abandon == interrupt &&
-            container_of(pending, struct waiter, pending)->queued_at) {
-            interrupt(pending);
-            return true;
-        }
-    }
-    return false;
-}
-
 struct waiter *waiter_new(struct call *call, const struct demand *demands, size_t count)
 {
     struct waiter *waiter =

@@ -45,8 +45,6 @@ struct waiter {
  */
 struct waiter *waiter_new(struct call *call, const struct demand *demands, size_t count);
 void waiter_submit(struct waiter *waiter);
-/* Answers a client's waiting request with `interrupted`. False if it has no such request. */
-bool waiter_cancel(struct client *client, uint32_t id);
 /* The slots that it needs of `pool`, or of all pools if that is NULL. */
 uint32_t waiter_need(const struct waiter *waiter, const struct pool *pool);
 /* Call once its reply has been sent. */
