@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/channel/stored.h"
+#include "daemon/pool/stored.h"
 #include "daemon/pool/template.h"
 #include "daemon/setup.h"
 
@@ -22,12 +23,34 @@ static int define_template(const struct template_config *given, struct failure *
     return failure->code;
 }
 
+static bool is_part_of_run_time_template(const struct config *config, const struct template *part)
+{
+    list_for_each(struct template, whole, &templates, link)
+        for (size_t i = 0; !whole->from_file && i < whole->part_count; i++)
+            if (strcmp(whole->parts[i], part->name) == 0 &&
+                !config_find_template(config, whole->name))
+                return true;
+    return false;
+}
+
+static void release_templates(const struct config *config)
+{
+    list_for_each(struct template, template, &templates, link) {
+        if (!template->from_file || config_find_template(config, template->name))
+            continue;
+        if (is_part_of_run_time_template(config, template)) {
+            template->from_file = false;
+            template_save(template);
+        } else {
+            template_remove(template);
+        }
+    }
+}
+
 /* Parts first, since a template's parts must exist. */
 int define_templates(const struct config *config, bool keeps_changes, struct failure *failure)
 {
-    list_for_each(struct template, template, &templates, link)
-        if (template->from_file && !config_find_template(config, template->name))
-            template_remove(template);
+    release_templates(config);
     for (int with_parts = 0; with_parts < 2; with_parts++) {
         for (size_t i = 0; i < config->template_count; i++) {
             const struct template_config *given = &config->templates[i];

@@ -282,6 +282,76 @@ static void test_a_templates_peak_and_growths_are_its_own(void **state)
     life_finish(daemon, user.client);
 }
 
+static int define_in(poold_client *client, const char *pool, const char *name, const char *part)
+{
+    return poold_template_define(client, name,
+                                 TEMPLATE(.pool_name = pool, .parts = WORDS(part), .replace = 1));
+}
+
+static void assert_has_its_part(const struct daemon *daemon, const char *name)
+{
+    poold_client *client = daemon_connect(daemon, "user");
+    poold_template *whole;
+    poold_slot slot;
+    assert_ok(poold_template_open(client, name, &whole));
+    assert_ok(poold_acquire_template(whole, &slot, NULL));
+    assert_ok(poold_release(client, slot.handle));
+    poold_disconnect(client);
+}
+
+static void test_a_destroy_takes_no_part_from_another_pools_template(void **state)
+{
+    struct daemon *daemon = frames_start(*state, 2, life_pool_config("bits", *state, 64, 2));
+    poold_client *client = daemon_connect(daemon, "admin");
+    assert_ok(define_in(client, "bits", "spark", NULL));
+    assert_ok(define_in(client, "frames", "blast", "spark"));
+    assert_error(poold_destroy(client, "bits", -1), POOLD_E_CONFLICT);
+    assert_contains(poold_last_error(), "\"blast\"");
+    assert_has_its_part(daemon, "blast");
+    assert_ok(poold_destroy(client, NULL, 0));
+    poold_disconnect(client);
+    daemon_stop(daemon);
+}
+
+static void test_an_ephemeral_pool_lends_no_part(void **state)
+{
+    struct daemon *daemon = frames_start(*state, 2, "");
+    poold_client *client = daemon_connect(daemon, "admin");
+    poold_pool *brief;
+    poold_pool_definition definition = {.size = sizeof definition, .slot_size = 64, .ephemeral = 1};
+    definition.slots = 2;
+    assert_ok(poold_open_or_create(client, "brief", &definition, &brief));
+    assert_ok(define_in(client, "brief", "spark", NULL));
+    assert_error(define_in(client, "frames", "blast", "spark"), POOLD_E_INVALID);
+    assert_contains(poold_last_error(), "ephemeral");
+    assert_ok(define_in(client, "brief", "flash", "spark"));
+    assert_ok(define_in(client, "frames", "spark", NULL));
+    assert_ok(define_in(client, "frames", "blast", "spark"));
+    assert_error(define_in(client, "brief", "spark", NULL), POOLD_E_INVALID);
+    life_finish(daemon, client);
+}
+
+static void test_a_changed_file_takes_no_part_from_a_run_time_template(void **state)
+{
+    const char *frames = life_pool_config("frames", *state, 64, 2);
+    struct daemon *daemon = daemon_start_supervised("%s%s[template spark]\npool = bits\n", frames,
+                                                    life_pool_config("bits", *state, 64, 2));
+    poold_client *client = daemon_connect(daemon, "admin");
+    assert_ok(define_in(client, "frames", "blast", "spark"));
+    poold_disconnect(client);
+    for (size_t slot_size = 64; slot_size <= 128; slot_size *= 2) {
+        scratch_write(daemon->folder, basename(daemon->config_path),
+                      text_of("%s%s", frames, life_pool_config("bits", *state, slot_size, 2)));
+        if (slot_size == 64)
+            report(daemon, "reload", NULL);
+        else
+            daemon_restart(daemon, SIGKILL);
+        assert_text_at(life_template_stats(daemon, "spark"), "pool", "bits");
+    }
+    assert_has_its_part(daemon, "blast");
+    daemon_stop(daemon);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -296,6 +366,9 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(test_the_protocol_acquires_and_applies_templates),
         TEST_BOTH_MODES(test_stats_count_each_template),
         TEST_BOTH_MODES(test_a_templates_peak_and_growths_are_its_own),
+        TEST_BOTH_MODES(test_a_destroy_takes_no_part_from_another_pools_template),
+        TEST_BOTH_MODES(test_an_ephemeral_pool_lends_no_part),
+        TEST_BOTH_MODES(test_a_changed_file_takes_no_part_from_a_run_time_template),
     };
     return RUN_TESTS(tests, argc, argv);
 }

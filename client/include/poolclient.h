@@ -173,7 +173,7 @@ int poold_get(poold_client *client, const char *pool_name, const char *key, char
               size_t size);
 /* POOLD_E_BUSY while slots are in use. With a `drain_ms` other than 0, refuses new acquires and
  * waits that long (-1: for ever) for the slots to come back; a signal calls that off. A NULL
- * `pool_name` means every pool. */
+ * `pool_name` means every pool. POOLD_E_CONFLICT if another pool's template would lose a part. */
 int poold_destroy(poold_client *client, const char *pool_name, int drain_ms);
 
 /* ---- Slots ---- */

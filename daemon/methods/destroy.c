@@ -13,6 +13,7 @@
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/pool/sizing.h"
+#include "daemon/pool/template.h"
 #include "daemon/pool/waiters.h"
 #include "daemon/state/deed.h"
 #include "proto/clock.h"
@@ -91,6 +92,32 @@ static void finish(struct destruction *destruction)
     uv_close((uv_handle_t *)&destruction->timer, on_timer_closed);
 }
 
+static bool is_target(const struct scan *targets, const struct pool *pool)
+{
+    for (size_t i = 0; i < targets->pool_count; i++)
+        if (targets->pools[i] == pool)
+            return true;
+    return false;
+}
+
+/* A pool's templates go with it, so none may be a part of one that stays. */
+static int check_templates(const struct scan *targets, struct failure *failure)
+{
+    list_for_each(struct template, whole, &templates, link) {
+        if (!whole->part_count || is_target(targets, whole->pool))
+            continue;
+        for (size_t i = 0; i < whole->part_count; i++) {
+            const struct template *part = template_part(whole, i);
+            if (part && is_target(targets, part->pool))
+                return fail(failure, E_CONFLICT,
+                            "template \"%s\" of pool \"%s\" is a part of \"%s\" in pool \"%s\"; "
+                            "remove that template first",
+                            part->name, part->pool->name, whole->name, whole->pool->name);
+        }
+    }
+    return 0;
+}
+
 /* Gives up, and returns true, for a cause that no waiting would cure. */
 static bool stop_if_pointless(struct destruction *destruction)
 {
@@ -98,6 +125,8 @@ static bool stop_if_pointless(struct destruction *destruction)
     struct failure failure = {0};
     if (pending->is_cancelled || (destruction->drains && !pending->client->connection))
         fail(&failure, E_INTERRUPTED, "the destroy was called off");
+    else
+        check_templates(&destruction->targets, &failure);
     if (failure.code)
         give_up(destruction, &failure);
     return failure.code;

@@ -64,6 +64,11 @@ const struct template *template_containing(const char *name)
     return NULL;
 }
 
+const struct template *template_part(const struct template *whole, size_t position)
+{
+    return template_find(whole->parts[position], NULL);
+}
+
 struct template *template_ref(struct template *template)
 {
     if (template)
@@ -130,6 +135,28 @@ static int choose_pool(struct template *template, struct pool *pool, struct fail
     return 0;
 }
 
+/* Nobody could be asked before an ephemeral pool goes, and takes its templates with it. */
+static int check_lasts(const struct template *part, const struct template *whole,
+                       struct failure *failure)
+{
+    if (!part->pool->ephemeral || part->pool == whole->pool)
+        return 0;
+    return fail(failure, E_INVALID,
+                "template \"%s\" cannot be a part of \"%s\", which would outlast it: its pool "
+                "\"%s\" is ephemeral",
+                part->name, whole->name, part->pool->name);
+}
+
+static int check_wholes(const struct template *template, struct failure *failure)
+{
+    list_for_each(struct template, whole, &templates, link)
+        for (size_t i = 0; i < whole->part_count; i++)
+            if (strcmp(whole->parts[i], template->name) == 0 &&
+                check_lasts(template, whole, failure))
+                return failure->code;
+    return 0;
+}
+
 static int check_parts(const struct template *template, struct failure *failure)
 {
     const struct template *whole =
@@ -146,8 +173,10 @@ static int check_parts(const struct template *template, struct failure *failure)
         if (part->part_count || strcmp(part->name, template->name) == 0)
             return fail(failure, E_INVALID, "template \"%s\" has parts, so it cannot be one",
                         part->name);
+        if (check_lasts(part, template, failure))
+            return failure->code;
     }
-    return 0;
+    return check_wholes(template, failure);
 }
 
 static bool are_equal(const struct template *a, const struct template *b)

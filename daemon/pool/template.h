@@ -51,5 +51,7 @@ void templates_drop_pool(const struct pool *pool);
 struct template *template_find(const char *name, struct failure *failure);
 /* A template that lists `name` among its parts, or NULL. */
 const struct template *template_containing(const char *name);
+/* NULL if that part has gone. */
+const struct template *template_part(const struct template *whole, size_t position);
 struct template *template_ref(struct template *template);
 void template_unref(struct template *template);

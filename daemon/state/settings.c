@@ -8,6 +8,7 @@
 #include "daemon/pool/service.h"
 #include "daemon/pool/sizing.h"
 #include "daemon/pool/stored.h"
+#include "daemon/pool/template.h"
 #include "daemon/setup.h"
 #include "daemon/state/store.h"
 
@@ -89,9 +90,23 @@ int settings_restore(void *block, struct reader record)
     return record.failure->code;
 }
 
+/* Would another pool's template lose a part for good? The file's are defined again. */
+static bool lends_a_part(const struct pool *pool)
+{
+    list_for_each(struct template, whole, &templates, link) {
+        for (size_t i = 0; whole->pool != pool && i < whole->part_count; i++) {
+            const struct template *part = template_part(whole, i);
+            if (part && part->pool == pool && !config_find_template(setup_file(), part->name))
+                return true;
+        }
+    }
+    return false;
+}
+
 static bool is_unused(struct pool *pool)
 {
-    return !pool->member_count && pool_count_free(pool, pool->extent.count) == pool->extent.count;
+    return !pool->member_count && !lends_a_part(pool) &&
+           pool_count_free(pool, pool->extent.count) == pool->extent.count;
 }
 
 /* False if the pool has made way for one of another shape. */

@@ -86,6 +86,7 @@ handler, and no call is safe inside one. A child of *fork*(2) must connect again
 *poold_destroy*(_client_, _pool_name_, _drain_ms_)
 	Remove a pool, or with NULL all of them, after waiting for slots to come
 	back. After *POOLD_E_BUSY* or *POOLD_E_INTERRUPTED* the pools serve again.
+	*POOLD_E_CONFLICT* if a template in another pool would lose a part.
 
 # SLOTS
 

@@ -110,7 +110,8 @@ show their progress while memory is committed.
 
 *destroy* _POOL_|*--all* [*--drain* [*--timeout* _DURATION_]]
 	Remove pools that have no slot in use. *--drain* refuses new acquires and
-	waits for the slots to come back.
+	waits for the slots to come back. A pool's templates go with it, so none may
+	be a part of a template in a pool that stays.
 
 *reclaim* [_POOL_] [*--client* _CLIENT_] [*--older-than* _DURATION_] [*--dry-run*] [*--force*]
 	Take slots back from living clients. A slot is free once its holder notices
