@@ -14,7 +14,9 @@ enum {
 /* Something for the audit, with its evidence as it stood at that moment. */
 struct finding {
     uint64_t handle; /* of an exhaustion: the pool's id alone */
-    uint64_t detail; /* the offset of damage, the ticks that a returned slot was held, or DOUBT_* */
+    /* The offset of damage; the ticks for which a returned slot was held; DOUBT_*; or the slots
+     * that an exhaustion wanted, perhaps with DETAIL_OVER_QUOTA. */
+    uint64_t detail;
     trace acquired;
     trace released;
     union {
@@ -25,6 +27,8 @@ struct finding {
     uint16_t event;
     struct journey journey; /* if it has one, `acquired` is where it was received */
 };
+
+#define DETAIL_OVER_QUOTA (UINT64_C(1) << 32)
 
 static_assert(sizeof(struct finding) == 40, "shared layout");
 

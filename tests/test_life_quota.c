@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "tests/support/ctl_tool.h"
 #include "tests/support/life_scene.h"
 
 /* Requires that the client has room for just `count` more, and takes them. */
@@ -164,6 +165,29 @@ static void test_threads_share_one_quota(void **state)
     life_finish(daemon, contest.user.client);
 }
 
+static void test_refusals_are_counted_and_explained(void **state)
+{
+    struct daemon *daemon = frames_start(*state, 9, "per_client_max = 2");
+    struct child *modest = frames_holder(daemon, "modest", 1);
+    struct user greedy = frames_open(daemon, "greedy");
+    poold_slot slot;
+    assert_room_for(greedy, 2);
+    assert_error(poold_acquire_template(life_template(greedy.client, "note", "x"), &slot, NULL),
+                 POOLD_E_QUOTA);
+    assert_int_equal(frames_stat(daemon, "failures"), 3);
+    assert_int_at(life_template_stats(daemon, "note"), "failures", 1);
+    assert_text_at(report_events(daemon, "exhausted"), "0.limit", "per_client_max");
+
+    const char *why = CTL_TEXT(daemon, "why", "frames");
+    assert_contains(why, "per_client_max is 2, and has refused 3 acquires");
+    assert_contains(why, "At that limit: greedy");
+    assert_lacks(why, "At that limit: modest");
+    assert_contains(why, "set frames per_client_max=4");
+    assert_lacks(why, "max_slots=");
+    frames_holder_finish(modest);
+    life_finish(daemon, greedy.client);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -175,6 +199,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(test_parts_count),
         TEST_BOTH_MODES(test_waiting_requests_cannot_pass_the_quota),
         TEST_BOTH_MODES(test_threads_share_one_quota),
+        TEST_BOTH_MODES(test_refusals_are_counted_and_explained),
     };
     return RUN_TESTS(tests, argc, argv);
 }

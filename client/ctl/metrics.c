@@ -43,7 +43,7 @@ static const struct metric pool_metrics[] = {
     {"wait_seconds_total", "waited_ms", .help = "Time taken by the waits that have ended"},
     {"oldest_hold_seconds", "oldest_hold_ms", .help = "Age of the longest-held slot"},
     {"acquires_total", "acquires", .help = "Slots issued"},
-    {"failures_total", "failures", .help = "Acquires that found no slot"},
+    {"failures_total", "failures", .help = "Acquires that got no slot"},
     {"growths_total", "growths", .help = "Times that the pool grew on demand"},
     {"events_total", "events", "Audit events of the pool", "event"},
     {0},
@@ -52,7 +52,7 @@ static const struct metric pool_metrics[] = {
 static const struct metric template_metrics[] = {
     {"in_use_slots", "in_use", .help = "Slots in use that came from the template"},
     {"acquires_total", "acquires", .help = "Slots issued from the template"},
-    {"failures_total", "failures", .help = "Acquires of the template that found no slot"},
+    {"failures_total", "failures", .help = "Acquires of the template that got no slot"},
     {0},
 };
 

@@ -11,6 +11,21 @@
 #define WAITERS_SHOWN 50
 #define MEBIBYTE (INT64_C(1) << 20)
 
+static void print_quota(const json_t *pool)
+{
+    int64_t refused = field_int(pool, "quota_failures");
+    if (!field_has(pool, "per_client_max") || (!refused && field_length(pool, "at_quota") == 0))
+        return;
+    text_toned_line(stdout, refused ? TONE_BAD : TONE_WARNING,
+                    "Its per_client_max is %" PRId64 ", and has refused %s.",
+                    field_int(pool, "per_client_max"), units_count(refused, "acquire").text);
+    for (size_t i = 0; i < field_length(pool, "at_quota"); i++) {
+        const json_t *client = field_item(pool, "at_quota", i);
+        text_line(stdout, "At that limit: %s, with %s.", actor_who(client).text,
+                  units_count(field_int(client, "count"), "slot").text);
+    }
+}
+
 static void print_verdict(const json_t *pool)
 {
     const char *name = field_text(pool, "name");
@@ -23,6 +38,7 @@ static void print_verdict(const json_t *pool)
                         idle.text, cause);
     else
         text_toned_line(stdout, TONE_GOOD, "Pool \"%s\" has %s, and can grow.", name, idle.text);
+    print_quota(pool);
     if (field_has(pool, "last_exhausted_ms"))
         text_line(stdout, "An acquire last failed %s ago.",
                   units_age(field_int(pool, "last_exhausted_ms")).text);
@@ -218,6 +234,17 @@ static void add_limit_step(struct table *table, const struct invocation *call, c
         raise_reserve(table, call, pool);
 }
 
+static void raise_quota(struct table *table, const struct invocation *call, const json_t *pool)
+{
+    int64_t limit = field_int(pool, "per_client_max");
+    struct phrase value = 2 * limit < field_int(pool, "max_slots")
+                              ? phrase_of("%" PRId64, 2 * limit)
+                              : phrase_of("unlimited");
+    add_step(table, call,
+             phrase_of("set %s per_client_max=%s", field_text(pool, "name"), value.text),
+             "let one client hold more");
+}
+
 static void print_steps(const struct invocation *call, const json_t *pool)
 {
     bool pressed = field_true(pool, "exhausted") || field_length(pool, "waiting") > 0;
@@ -234,7 +261,9 @@ static void print_steps(const struct invocation *call, const json_t *pool)
         add_step(table, call,
                  phrase_of("audit --pool %s --event exhausted", field_text(pool, "name")),
                  "who held the slots then");
-    if (pressed || failed)
+    if (field_has(pool, "per_client_max") && field_int(pool, "quota_failures") > 0)
+        raise_quota(table, call, pool);
+    if (pressed || field_int(pool, "failures") > field_int(pool, "quota_failures"))
         add_limit_step(table, call, pool);
     table_finish(table);
 }

@@ -37,6 +37,19 @@ void wish_settle(struct wish *wish, bool granted)
     wish->admitted[0] = wish->admitted[1] = 0;
 }
 
+static void report_failure(const struct wish *wish, poold_pool *pool, uint64_t detail)
+{
+    if (wish->is_quiet)
+        return;
+    struct party party = pool_party(pool, wish->site);
+    struct finding finding = {
+        .event = EVENT_EXHAUSTED, .site = wish->site, .handle = pool->id, .detail = detail};
+    snapshot_take(&pool->client->journal->snapshot, party.ledger);
+    party.hooks->report(&party, &finding);
+    if (wish->from && wish->pool->is_direct)
+        atomic_fetch_add(&wish->pool->ledger.tallies[wish->from->id].failures, 1);
+}
+
 int wish_admit(struct wish *wish)
 {
     for (size_t i = 0; i < demand_count(wish); i++) {
@@ -49,6 +62,7 @@ int wish_admit(struct wish *wish)
         pthread_mutex_unlock(&pool->quota_lock);
         if (!admitted) {
             wish_settle(wish, false);
+            report_failure(wish, pool, DETAIL_OVER_QUOTA | slots_per_demand(wish));
             return error_set(E_QUOTA, "that would take this client past the pool's per_client_max");
         }
         wish->admitted[i / 64] |= UINT64_C(1) << i % 64;
@@ -82,20 +96,11 @@ static bool take(const struct wish *wish, const struct party *party, poold_slot 
     return true;
 }
 
-static int report_exhausted(const struct wish *wish, const struct party *party, const char *message)
+static int report_exhausted(const struct wish *wish, const char *message)
 {
-    struct finding finding = {.event = EVENT_EXHAUSTED,
-                              .site = wish->site,
-                              .handle = wish->pool->id,
-                              .detail = wish->count};
-    if (wish->is_quiet)
-        return error_set(E_EXHAUSTED, message);
-    snapshot_take(&wish->pool->client->journal->snapshot, party->ledger);
-    party->hooks->report(party, &finding);
-    if (wish->from)
-        atomic_fetch_add(&party->ledger->tallies[wish->from->id].failures, 1);
+    report_failure(wish, wish->pool, wish->count);
     /* Naming the pool may allocate, which only a call that may wait can afford. */
-    return wish->timeout_ms && !wish->growth_failed
+    return wish->timeout_ms && !wish->growth_failed && !wish->is_quiet
                ? error_format(E_EXHAUSTED, "pool \"%s\": %s", wish->pool->name, message)
                : error_set(E_EXHAUSTED, message);
 }
@@ -177,7 +182,7 @@ static int obtain_directly(struct wish *wish, poold_slot *out)
     int64_t ask_at = 0;
     if (wish->count > load_relaxed(&header->max_slots) &&
         !(load_relaxed(&header->features) & FEATURE_CLOSED))
-        return report_exhausted(wish, &party, "that is more slots than the pool's max_slots");
+        return report_exhausted(wish, "that is more slots than the pool's max_slots");
     int error = attempt(wish, &party, out, &ask_at);
     if (is_worth_waiting(error) && wish->timeout_ms)
         error = wait_for_slots(wish, &party, out, ask_at);
@@ -188,7 +193,7 @@ static int obtain_directly(struct wish *wish, poold_slot *out)
     if (wish->never_blocks && atomic_load(&header->can_grow) &&
         !atomic_exchange(&header->grow_wanted, 1))
         party.hooks->ring(&party);
-    return report_exhausted(wish, &party, wish->growth_failed ? poold_last_error() : NONE_FREE);
+    return report_exhausted(wish, wish->growth_failed ? poold_last_error() : NONE_FREE);
 }
 
 int wish_obtain(struct wish *wish, poold_slot *out)

@@ -1,5 +1,6 @@
 #include "daemon/audit/exhaustion.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "daemon/audit/actor.h"
@@ -92,11 +93,30 @@ static bool join_waiting(struct pool *pool, uint64_t key, uint64_t count)
     return waiting >= WAITING_MOST;
 }
 
-void exhaustion_record(struct pool *pool, struct client *client, uint16_t site, uint32_t need,
-                       uint64_t count, const struct snapshot_holder *holders)
+static void put_shortage(struct writer *writer, struct pool *pool, struct shortage shortage)
 {
-    uint64_t key = hash_add(hash_add(pool->serial, client->id), site);
+    uint32_t need = shortage.need;
+    put_uint(writer, "wanted", need);
+    if (shortage.is_over_quota) {
+        char value[SETTING_TEXT_MAX], cause[SETTING_TEXT_MAX + 64];
+        snprintf(cause, sizeof cause, "the client would hold more than per_client_max, which is %s",
+                 pool_settings_format(&pool->settings, POOL_KEY_PER_CLIENT_MAX, value));
+        put_text(writer, "limit", "per_client_max");
+        put_text(writer, "cause", cause);
+        return;
+    }
+    uint32_t idle = pool_count_free(pool, need < LIMIT_ACQUIRE_BATCH ? need : 0);
+    put_obstacle(writer, pool, idle < need ? need - idle : 1);
+}
+
+void exhaustion_record(struct pool *pool, struct client *client, uint16_t site,
+                       struct shortage shortage, uint64_t count,
+                       const struct snapshot_holder *holders)
+{
+    uint64_t key =
+        hash_add(hash_add(pool->serial, client->id), (uint64_t)shortage.is_over_quota << 16 | site);
     audit_count(EVENT_EXHAUSTED, pool, count);
+    pool->totals->over_quota += shortage.is_over_quota ? count : 0;
     pool->totals->exhausted_at = clock_ms();
     if (audit_fold(key, count) || join_waiting(pool, key, count))
         return;
@@ -108,9 +128,7 @@ void exhaustion_record(struct pool *pool, struct client *client, uint16_t site, 
     exhaustion->draft = (struct event_draft){EVENT_EXHAUSTED, pool,           client,    site,
                                              NO_SLOT,         .count = count, .key = key};
     audit_begin(&exhaustion->draft, &exhaustion->keys);
-    uint32_t idle = pool_count_free(pool, need < LIMIT_ACQUIRE_BATCH ? need : 0);
-    put_uint(&exhaustion->keys, "wanted", need);
-    put_obstacle(&exhaustion->keys, pool, idle < need ? need - idle : 1);
+    put_shortage(&exhaustion->keys, pool, shortage);
     if (holders) {
         tell_from_snapshot(exhaustion, holders);
         return;

@@ -108,7 +108,9 @@ void findings_collect_journal(struct client *client)
             !entries[i].count)
             continue;
         if (finding->event == EVENT_EXHAUSTED)
-            exhaustion_record(pool, client, finding->site, (uint32_t)finding->detail,
+            exhaustion_record(pool, client, finding->site,
+                              (struct shortage){(uint32_t)finding->detail,
+                                                (finding->detail & DETAIL_OVER_QUOTA) != 0},
                               entries[i].count, snapshot_of == pool->id ? holders : NULL);
         else
             findings_record(pool, client, finding, entries[i].count);

@@ -204,6 +204,39 @@ int method_stats(struct call *call)
     return query_start(query, reply_stats, JOBS_ORDINARY);
 }
 
+struct inquiry {
+    struct query query;
+    uint32_t held[]; /* by owner, as a quota counts them; only if the census has a `look` */
+};
+
+static void count_held(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+{
+    struct inquiry *inquiry = query_of(census);
+    if (word_is_held(word) && !ledger_is_reference(&pool->ledger, index))
+        inquiry->held[word_owner(word)]++;
+}
+
+static void put_quota(struct writer *writer, const struct pool *pool, const struct inquiry *inquiry)
+{
+    uint64_t limit = pool->settings.per_client_max;
+    size_t listed = 0;
+    put_uint(writer, "quota_failures", pool->totals->over_quota);
+    if (!inquiry->query.census.look || limit == SETTING_UNLIMITED)
+        return;
+    put_uint(writer, "per_client_max", limit);
+    put_array(writer, "at_quota");
+    list_for_each(struct member, member, &pool->members, in_pool) {
+        uint32_t held = inquiry->held[member->client->owner];
+        if (held < limit || listed++ >= HOLDERS_LISTED)
+            continue;
+        put_map(writer, NULL);
+        put_actor(writer, member->client, 0);
+        put_uint(writer, "count", held);
+        put_end(writer);
+    }
+    put_end(writer);
+}
+
 static void reply_why(struct census *census)
 {
     struct query *query = query_of(census);
@@ -214,6 +247,7 @@ static void reply_why(struct census *census)
     bool blocked = put_obstacle(&reply, pool, 1);
     put_bool(&reply, "exhausted", blocked && slots_of(pool) == pool_in_use(pool));
     put_holders(&reply, "holders", &census->tally, HOLDERS_LISTED);
+    put_quota(&reply, pool, query_of(census));
     put_array(&reply, "waiting");
     list_waiters(&reply, pool);
     put_end(&reply);
@@ -224,9 +258,12 @@ static void reply_why(struct census *census)
 
 int method_why(struct call *call)
 {
-    struct query *query = query_new(call, sizeof *query, argument_pool(call, call->args));
+    struct pool *pool = argument_pool(call, call->args);
+    size_t owners = pool && pool->settings.per_client_max != SETTING_UNLIMITED ? UINT16_MAX + 1 : 0;
+    struct query *query = query_new(call, sizeof(struct inquiry) + owners * sizeof(uint32_t), pool);
     if (!query)
         return call->failure->code;
+    query->census.look = owners ? count_held : NULL;
     query->census.updates_counters = true;
     query->census.select = census_select_all;
     return query_start(query, reply_why, JOBS_ORDINARY);

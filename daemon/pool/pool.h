@@ -78,7 +78,8 @@ struct pool_totals {
     int64_t exhausted_at;
     uint32_t high, count, dense, trims; /* of its extent */
     uint32_t is_resizing;               /* so only `high` can be trusted */
-    uint32_t spare[37];
+    uint32_t spare[35];
+    uint64_t over_quota; /* of the `exhausted` events, those for per_client_max */
     uint64_t events[STORED_EVENT_COUNTS];
 };
 

@@ -82,16 +82,22 @@ static void refuse(struct waiter *waiter, const struct failure *failure)
     refuse_admitted(waiter, waiter->demand_count, failure);
 }
 
+static void record_failure(const struct waiter *waiter, struct pool *pool, bool is_over_quota)
+{
+    const struct template *template = waiter->demands[0].template;
+    if (waiter->growth_only)
+        return;
+    exhaustion_record(pool, waiter->pending.client, waiter->site,
+                      (struct shortage){waiter_need(waiter, pool), is_over_quota}, 1, NULL);
+    if (template)
+        atomic_fetch_add(&template->pool->ledger.tallies[template->id].failures, 1);
+}
+
 static void refuse_exhausted(struct waiter *waiter, struct pool *pool, const char *cause)
 {
     struct failure failure;
     uint32_t need = waiter_need(waiter, pool);
-    if (!waiter->growth_only) {
-        exhaustion_record(pool, waiter->pending.client, waiter->site, need, 1, NULL);
-        const struct template *template = waiter->demands[0].template;
-        if (template)
-            atomic_fetch_add(&template->pool->ledger.tallies[template->id].failures, 1);
-    }
+    record_failure(waiter, pool, false);
     fail(&failure, E_EXHAUSTED, "pool \"%s\" has no room for %" PRIu32 " more: %s", pool->name,
          need, cause);
     refuse(waiter, &failure);
@@ -166,6 +172,7 @@ static bool admit(struct waiter *waiter)
         if (member->direct || quota_admit(&member->quota, &pool->ledger, member->client->owner,
                                           waiter->demands[i].count))
             continue;
+        record_failure(waiter, member->pool, true);
         fail(&failure, E_QUOTA,
              "this client holds %" PRIu32 " slots of pool \"%s\", whose per_client_max is %" PRIu64,
              member->quota.held, pool->name, pool->settings.per_client_max);

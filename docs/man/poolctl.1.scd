@@ -51,8 +51,8 @@ These go before or after the command.
 	Each client's id, process, unit and holdings.
 
 *why* _POOL_
-	Which limit stops the pool, where its slots are, who waits, and what to run
-	next.
+	Which limit stops the pool, who is at its *per_client_max*, where its slots
+	are, who waits, and what to run next.
 
 *leaks* [_POOL_] [*--older-than* _DURATION_] [*--fail*] [*--clear*]
 	Leaked slots by client and source line. *--older-than* lists any slot held
