@@ -122,7 +122,7 @@ static void on_signal(uv_poll_t *watcher, int status, int events)
         }
         struct failure failure = {0};
         struct client *sender = client_new_visitor((pid_t)signal.ssi_pid, signal.ssi_uid);
-        setup_reload(sender, &failure);
+        setup_reload(sender, NULL, &failure);
         client_unref(sender);
     }
 }

@@ -8,6 +8,7 @@
 #include "daemon/log.h"
 #include "daemon/machine.h"
 #include "daemon/net/listener.h"
+#include "daemon/pool/forecast.h"
 #include "daemon/pool/resize.h"
 #include "daemon/pool/sizing.h"
 #include "daemon/pool/stored.h"
@@ -104,13 +105,16 @@ static void tie_to_file(struct pool *pool, const struct pool_config *given)
 }
 
 void setup_follow_file(struct pool *pool, const struct pool_config *given,
-                       const struct pool_settings *settings)
+                       const struct pool_settings *settings, struct failure *shortfall)
 {
     struct failure failure;
     tie_to_file(pool, given);
     if (setup_apply_settings(pool, settings, &failure)) {
         struct pool_settings unlocked = *settings;
         log_line("pool \"%s\" stays unlocked: %s", pool->name, failure.message);
+        if (shortfall)
+            fail(shortfall, failure.code, "pool \"%s\" stays unlocked: %s", pool->name,
+                 failure.message);
         unlocked.lock = false;
         setup_apply_settings(pool, &unlocked, &failure);
     }
@@ -177,11 +181,13 @@ static int open_audit_log(const struct config *config, int *fd, struct failure *
 }
 
 /* For a daemon that has pools in use, and so goes on whatever fails. */
-static void redefine_rest(bool keeps_changes)
+static void redefine_rest(bool keeps_changes, struct failure *shortfall)
 {
     struct failure failure = {0};
     if (define_templates(file, keeps_changes, &failure))
         log_line("%s", failure.message);
+    if (failure.code && shortfall)
+        *shortfall = failure;
     if (define_channels(file, keeps_changes, &failure))
         log_line("%s", failure.message);
 }
@@ -197,7 +203,7 @@ int setup_start(struct failure *failure)
     settings_save();
     if (store_is_inherited()) {
         settings_merge_pools(file);
-        redefine_rest(true);
+        redefine_rest(true, NULL);
         return 0;
     }
     for (size_t i = 0; i < file->pool_count; i++) {
@@ -226,12 +232,22 @@ static int prepare_pools(struct config *config, struct failure *failure)
     return 0;
 }
 
-static void apply_pools(const struct config *config)
+static int forecast_pools(const struct config *config, struct failure *failure)
+{
+    struct forecast forecast = {0};
+    for (const struct pool_config *given = config->pools;
+         given < config->pools + config->pool_count; given++)
+        if (forecast_add(&forecast, pool_by_name(given->name), &given->settings, failure))
+            return setup_blame_line(config, given->line, failure);
+    return 0;
+}
+
+static void apply_pools(const struct config *config, struct failure *shortfall)
 {
     setup_release_pools(config);
     for (const struct pool_config *given = config->pools;
          given < config->pools + config->pool_count; given++)
-        setup_follow_file(pool_by_name(given->name), given, &given->settings);
+        setup_follow_file(pool_by_name(given->name), given, &given->settings, shortfall);
 }
 
 static void remove_pools_after(const struct list *last)
@@ -240,13 +256,13 @@ static void remove_pools_after(const struct list *last)
         pool_remove(container_of(live_pools.previous, struct pool, link));
 }
 
-static int apply(struct config *config, struct failure *failure)
+static int apply(struct config *config, struct failure *shortfall, struct failure *failure)
 {
     const struct list *last_old = live_pools.previous;
     int log_fd = -1;
     if (check_memory(config, failure) || prepare_pools(config, failure) ||
         setup_check_floors(config->memory_budget, config, 0, failure) ||
-        open_audit_log(config, &log_fd, failure)) {
+        forecast_pools(config, failure) || open_audit_log(config, &log_fd, failure)) {
         remove_pools_after(last_old);
         return failure->code;
     }
@@ -256,19 +272,19 @@ static int apply(struct config *config, struct failure *failure)
     config_free(file);
     setup_adopt(config, given_path);
     settings_save();
-    apply_pools(config);
+    apply_pools(config, shortfall);
     sizing_budget_changed();
     tick_wake();
-    redefine_rest(false);
+    redefine_rest(false, shortfall);
     return 0;
 }
 
-int setup_reload(struct client *by, struct failure *failure)
+int setup_reload(struct client *by, struct failure *shortfall, struct failure *failure)
 {
     struct config_error error;
     struct config *config =
         given_path ? config_load(given_path, &error) : config_load_default(&error);
-    if (config && apply(config, failure) == 0) {
+    if (config && apply(config, shortfall, failure) == 0) {
         audit_admin(by, NULL, "reload", "%s", file->path ? file->path : "built-in pools");
         return 0;
     }

@@ -14,8 +14,9 @@ void setup_adopt(struct config *config, const char *path);
 /* Commits the pools, and defines the templates and channels. With inherited state, the pools are
  * merged with the file's instead; see state/settings.h. */
 int setup_start(struct failure *failure);
-/* Also reopens the audit log, and audits the outcome. */
-int setup_reload(struct client *by, struct failure *failure);
+/* Also reopens the audit log, and audits the outcome. A lock or a template that fails once the file
+ * is in force is logged, and left in `shortfall` unless that is NULL. The pools grow afterwards. */
+int setup_reload(struct client *by, struct failure *shortfall, struct failure *failure);
 
 /* Puts the file's name and a line before the failure's message, and returns its code. */
 int setup_blame_line(const struct config *config, unsigned line, struct failure *failure);
@@ -33,9 +34,9 @@ int setup_fit_settings(const struct pool *pool, struct pool_settings *settings,
 /* Fails, and changes nothing, if memory cannot be locked. */
 int setup_apply_settings(struct pool *pool, const struct pool_settings *settings,
                          struct failure *failure);
-/* Makes the pool the file's, with these settings. */
+/* Makes the pool the file's, with these settings. `shortfall` is as for setup_reload(). */
 void setup_follow_file(struct pool *pool, const struct pool_config *given,
-                       const struct pool_settings *settings);
+                       const struct pool_settings *settings, struct failure *shortfall);
 /* Makes run-time pools of those that have left the file. */
 void setup_release_pools(const struct config *config);
 /* Fails unless the budget covers every pool's `slots`, and `more` bytes. Pools that are in

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "tests/support/procfs.h"
+#include "tests/support/scratch.h"
 #include "tests/support/size_scene.h"
 
 #define BATCH 16
@@ -274,6 +275,24 @@ static void a_pin_ends_with_its_client_or_its_close(void **mode)
     size_finish(daemon, user);
 }
 
+static void a_reload_or_set_that_would_lock_too_much_changes_nothing(void **mode)
+{
+    const char *keys = "slots = 40\nmax_slots = 80\nlock = yes";
+    struct daemon *daemon = new_locking(*mode, keys);
+    daemon_launch(daemon, limit_locking, NULL);
+    struct user user = frames_open(daemon, "user");
+    scratch_write(
+        daemon->folder, basename(daemon->config_path),
+        text_of("%s%s", size_section("frames", *mode, keys), size_section("new", *mode, keys)));
+    assert_error(report_try(user.client, "reload", NULL, NULL), POOLD_E_SYSTEM);
+    assert_contains(poold_last_error(), "RLIMIT_MEMLOCK");
+    assert_false(size_pool_exists(daemon, "new"));
+    assert_error(poold_set(user.client, "frames", "slots", "65"), POOLD_E_SYSTEM);
+    assert_string_equal(size_setting(user.client, "frames", "slots"), "40");
+    assert_ok(poold_set(user.client, "frames", "slots", "64"));
+    size_finish(daemon, user);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -288,6 +307,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(a_pin_fills_gaps_and_stops_every_trim),
         TEST_BOTH_MODES(a_pinned_pool_keeps_the_pages_that_a_device_has),
         TEST_BOTH_MODES(a_pin_ends_with_its_client_or_its_close),
+        TEST_BOTH_MODES(a_reload_or_set_that_would_lock_too_much_changes_nothing),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -146,6 +146,7 @@ static void a_bad_file_changes_nothing(void **mode)
         {"[pool frames]\nslotsize = 64K", "slotsize"},
         {"[pool frames]\nslot_size = 4K\nslots = 2", "fixed"},
         {"[pool vast]\nslot_size = 1G\nslots = 1000", "vast"},
+        {"[pool huge]\nslot_size = 1G\nslots = 1000\nhuge_pages = yes", "huge pages"},
         {"[daemon]\nmemory_budget = 64K", "memory_budget"},
         {"[daemon]\naudit_log = missing/audit.log", "missing/audit.log"},
         {"[template blank]\nfile = missing.bin", "missing.bin"},
@@ -189,6 +190,24 @@ static void a_reload_brings_back_a_destroyed_pool(void **mode)
     size_finish(daemon, user);
 }
 
+static void a_reload_fails_with_a_growth_that_fails(void **mode)
+{
+    const char *frames =
+        size_section("frames", *mode, "max_slots = 16\n[daemon]\nmemory_budget = 1M");
+    struct daemon *daemon = daemon_start("%s", frames);
+    struct user user = frames_open(daemon, "user");
+    poold_slot *slots = size_take(user, 16);
+    scratch_write(daemon->folder, basename(daemon->config_path),
+                  text_of("%s%s", frames, size_section("new", *mode, "slots = 4")));
+    assert_error(report_try(user.client, "reload", NULL, NULL), POOLD_E_EXHAUSTED);
+    assert_contains(poold_last_error(), "in force, but pool \"new\"");
+    assert_contains(poold_last_error(), "memory_budget");
+    size_give(user, slots, 16);
+    assert_ok(report_try(user.client, "reload", NULL, NULL));
+    assert_size(daemon, "new", 4);
+    size_finish(daemon, user);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -201,6 +220,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(a_bad_file_changes_nothing),
         TEST_BOTH_MODES(a_reload_counts_run_time_pools_against_the_budget),
         TEST_BOTH_MODES(a_reload_brings_back_a_destroyed_pool),
+        TEST_BOTH_MODES(a_reload_fails_with_a_growth_that_fails),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -1,4 +1,4 @@
-/* settings, set and reload. */
+/* settings and set. */
 #include <inttypes.h>
 
 #include "daemon/audit/audit.h"
@@ -11,6 +11,7 @@
 #include "daemon/methods/methods.h"
 #include "daemon/methods/resizing.h"
 #include "daemon/net/listener.h"
+#include "daemon/pool/forecast.h"
 #include "daemon/pool/resize.h"
 #include "daemon/setup.h"
 #include "daemon/state/settings.h"
@@ -126,13 +127,15 @@ static int set_pool(struct call *call, struct pool *pool, struct reader given)
     enum pool_key blame;
     uint64_t keys =
         definition_read(given, &pool_key_table, &settings, pool->name, text, sizeof text);
+    bool grows = keys >> POOL_KEY_SLOTS & 1;
     settings.given |= keys;
     if (call->failure->code || setup_fit_settings(pool, &settings, &blame, call->failure) ||
         check_growth(pool, &settings, call->failure) ||
+        (grows && forecast_add(&(struct forecast){0}, pool, &settings, call->failure)) ||
         setup_apply_settings(pool, &settings, call->failure))
         return call->failure->code;
     audit_admin(call->client, pool, "set", "%s", text);
-    return resizing_reply_at(call, pool, keys >> POOL_KEY_SLOTS & 1 ? (uint32_t)settings.slots : 0);
+    return resizing_reply_at(call, pool, grows ? (uint32_t)settings.slots : 0);
 }
 
 /* A pool's maker may change who uses it, and nothing that would change what it is charged. */
@@ -160,9 +163,4 @@ int method_set(struct call *call)
     if (pool && pool->closing)
         return fail(call->failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
     return pool ? set_pool(call, pool, given) : call->failure->code;
-}
-
-int method_reload(struct call *call)
-{
-    return setup_reload(call->client, call->failure);
 }

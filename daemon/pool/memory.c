@@ -135,17 +135,48 @@ int memory_commit(const struct memory *memory, size_t from, size_t to, struct fa
     return fail(failure, E_SYSTEM, "cannot commit %s: %s", sizes[0], strerror(error));
 }
 
-int memory_lock(const struct memory *memory, size_t from, size_t to, struct failure *failure)
+static int fail_to_lock(uint64_t bytes, int error, struct failure *failure)
 {
     char sizes[2][TEXT_BYTES_SIZE];
     struct rlimit limit = {0};
-    if (mlock((char *)memory->base + from, to - from) == 0)
-        return 0;
-    int error = errno;
     getrlimit(RLIMIT_MEMLOCK, &limit);
-    return fail(
-        failure, E_SYSTEM, "cannot lock %s in memory: %s; the daemon's RLIMIT_MEMLOCK is %s",
-        text_bytes(sizes[0], to - from), strerror(error), text_bytes(sizes[1], limit.rlim_cur));
+    return fail(failure, E_SYSTEM,
+                "cannot lock %s in memory: %s; the daemon's RLIMIT_MEMLOCK is %s",
+                text_bytes(sizes[0], bytes), strerror(error), text_bytes(sizes[1], limit.rlim_cur));
+}
+
+int memory_lock(const struct memory *memory, size_t from, size_t to, struct failure *failure)
+{
+    return mlock((char *)memory->base + from, to - from) ? fail_to_lock(to - from, errno, failure)
+                                                         : 0;
+}
+
+int memory_check_huge(uint64_t bytes, size_t page, struct failure *failure)
+{
+    char size[TEXT_BYTES_SIZE];
+    size_t pages = (bytes + page - 1) / page;
+    /* Mapping them reserves them, and touches none. */
+    void *trial = mmap(NULL, pages * page, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0);
+    if (trial != MAP_FAILED) {
+        munmap(trial, pages * page);
+        return 0;
+    }
+    return fail(failure, E_SYSTEM,
+                "%zu more huge pages of %s are needed, and the machine has %" PRIu64
+                " free; raise vm.nr_hugepages, or set huge_pages = no",
+                pages, text_bytes(size, page), machine_meminfo("HugePages_Free:"));
+}
+
+int memory_check_lock(uint64_t bytes, struct failure *failure)
+{
+    void *trial = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (trial == MAP_FAILED)
+        return fail_to_lock(bytes, errno, failure);
+    /* This is charged like a lock, and touches nothing. */
+    int error = mlock2(trial, bytes, MLOCK_ONFAULT) ? errno : 0;
+    munmap(trial, bytes);
+    return error == ENOMEM || error == EPERM ? fail_to_lock(bytes, error, failure) : 0;
 }
 
 void memory_unlock(const struct memory *memory, size_t from, size_t to)

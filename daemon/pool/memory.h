@@ -27,6 +27,9 @@ int memory_open_file(const char *name, unsigned flags, struct failure *failure);
 /* These take byte ranges, and any thread may call them. */
 int memory_commit(const struct memory *memory, size_t from, size_t to, struct failure *failure);
 int memory_lock(const struct memory *memory, size_t from, size_t to, struct failure *failure);
+/* Could this many more bytes be had in huge pages, or be locked, as things are now? */
+int memory_check_huge(uint64_t bytes, size_t page, struct failure *failure);
+int memory_check_lock(uint64_t bytes, struct failure *failure);
 void memory_unlock(const struct memory *memory, size_t from, size_t to);
 /* Gives the whole pages of the range back to the kernel. */
 void memory_give_back(const struct memory *memory, size_t from, size_t to);

@@ -120,7 +120,7 @@ static bool merge(struct pool *pool, const struct pool_config *given)
                                        : 0;
     settings.given = (settings.given & ~carried) | (pool->settings.given & carried);
     if (setup_fit_settings(pool, &settings, &blame, &failure) == 0) {
-        setup_follow_file(pool, given, &settings);
+        setup_follow_file(pool, given, &settings, NULL);
     } else if (pool_key_is_fixed(blame) && is_unused(pool)) {
         audit_admin(NULL, pool, "destroy", "it was unused, and the config has changed its %s",
                     pool_key_name(blame));
@@ -141,7 +141,7 @@ void settings_merge_pools(const struct config *file)
         if (pool && merge(pool, given))
             continue;
         if ((pool = pool_create(given->name, &given->settings, &failure)))
-            setup_follow_file(pool, given, &given->settings);
+            setup_follow_file(pool, given, &given->settings, NULL);
         else
             log_line("%s", failure.message);
     }

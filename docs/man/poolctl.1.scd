@@ -97,7 +97,8 @@ show their progress while memory is committed.
 	back to it.
 
 *reload*
-	Read the config file again, and show what changed.
+	Read the config file again, and show what changed. Fails, with the cause, if
+	the file is bad or a pool cannot get its memory.
 
 *prewarm* _POOL_ _SLOTS_
 	Grow a pool to at least that many slots.

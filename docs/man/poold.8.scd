@@ -44,7 +44,8 @@ It runs in the foreground and logs to standard error.
 # SIGNALS
 
 *SIGHUP*
-	Read the config again, and reopen the audit log. A bad file changes nothing.
+	Read the config again, and reopen the audit log. A bad file changes nothing,
+	nor does one that asks for more memory, huge pages or locks than there are.
 	*poolctl reload* does the same and reports the outcome.
 
 *SIGTERM*, *SIGINT*

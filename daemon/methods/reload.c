@@ -1,0 +1,71 @@
+/* reload, which is answered once the file's pools have their slots, or cannot get them. */
+#include <stdlib.h>
+
+#include "daemon/methods/methods.h"
+#include "daemon/net/call.h"
+#include "daemon/pool/sizing.h"
+#include "daemon/setup.h"
+
+struct filling {
+    struct order order;
+    struct reloading *reloading;
+};
+
+struct reloading {
+    struct pending pending;
+    struct failure shortfall; /* the first */
+    size_t unfinished;
+    struct filling fillings[];
+};
+
+static void finish_one(struct reloading *reloading)
+{
+    struct failure failure;
+    struct writer reply;
+    if (--reloading->unfinished)
+        return;
+    if (reloading->shortfall.code) {
+        fail(&failure, reloading->shortfall.code, "the file is in force, but %s",
+             reloading->shortfall.message);
+        pending_fail(&reloading->pending, &failure);
+    } else {
+        pending_begin_reply(&reloading->pending, &reply);
+        pending_reply(&reloading->pending, &reply, NULL);
+    }
+    free(reloading);
+}
+
+static void on_filled(struct order *order, struct pool *pool, const struct failure *failure)
+{
+    (void)pool;
+    struct reloading *reloading = container_of(order, struct filling, order)->reloading;
+    if (failure && !reloading->shortfall.code)
+        reloading->shortfall = *failure;
+    finish_one(reloading);
+}
+
+int method_reload(struct call *call)
+{
+    struct failure shortfall = {0};
+    if (setup_reload(call->client, &shortfall, call->failure))
+        return call->failure->code;
+    const struct config *file = setup_file();
+    struct reloading *reloading = pending_new(
+        call, sizeof *reloading + file->pool_count * sizeof(struct filling), pending_ignore);
+    if (!reloading)
+        return call->failure->code;
+    reloading->shortfall = shortfall;
+    reloading->unfinished = 1;
+    for (size_t i = 0; i < file->pool_count; i++) {
+        struct pool *pool = pool_by_name(file->pools[i].name);
+        struct order order = {
+            .kind = ORDER_GROW_TO, .slots = (uint32_t)pool->settings.slots, .done = on_filled};
+        if (pool->closing || pool->extent.count >= order.slots)
+            continue;
+        reloading->fillings[i] = (struct filling){order, reloading};
+        reloading->unfinished++;
+        sizing_order(pool, &reloading->fillings[i].order);
+    }
+    finish_one(reloading);
+    return DEFERRED;
+}
