@@ -237,6 +237,38 @@ static void prefaulted_payloads_survive_too(void **mode)
     resize_under_load(*mode, "slot_size = 32K\nprefault = yes");
 }
 
+/* Each of these needs a sweep of its own, and the pools are swept together. */
+static void let_sweeps_pass(const struct daemon *daemon, struct user clock)
+{
+    for (int i = 0; i < 2; i++) {
+        size_burst(clock, 1);
+        AWAIT(report_stat(daemon, "clock", "slots") == 0);
+    }
+}
+
+static void the_growth_for_a_try_waits_for_the_next_one(void **mode)
+{
+    const char *keys = "max_slots = 8\ngrow_by = 4\nmax_idle = 0";
+    struct daemon *daemon =
+        size_start(*mode, text_of("%s\n%s", keys, size_section("clock", *mode, keys)));
+    struct user user = frames_open(daemon, "user"), clock = size_open(daemon, "clock", "clock");
+    poold_slot slot;
+    assert_error(poold_try_acquire(user.pool, &slot), POOLD_E_EXHAUSTED);
+    AWAIT(frames_stat(daemon, "growths") == 1);
+    let_sweeps_pass(daemon, clock);
+    AWAIT(frames_stat(daemon, "slots") <= 1);
+    assert_ok(poold_try_acquire(user.pool, &slot));
+    assert_ok(poold_release(user.client, slot.handle));
+    AWAIT(frames_stat(daemon, "slots") == 0);
+
+    assert_error(poold_try_acquire(user.pool, &slot), POOLD_E_EXHAUSTED);
+    AWAIT(frames_stat(daemon, "growths") == 2);
+    assert_ok(poold_close(user.pool));
+    AWAIT(frames_stat(daemon, "slots") == 0);
+    poold_disconnect(clock.client);
+    size_finish(daemon, user);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -253,6 +285,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(payloads_that_share_pages_survive_too),
         TEST_BOTH_MODES(strict_payloads_survive_too),
         TEST_BOTH_MODES(prefaulted_payloads_survive_too),
+        TEST_BOTH_MODES(the_growth_for_a_try_waits_for_the_next_one),
     };
     return RUN_TESTS(tests, argc, argv);
 }

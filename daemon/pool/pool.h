@@ -31,8 +31,18 @@ struct extent {
     bool resizing;  /* a worker has the pool; see resize.h */
 };
 
+/* An idle slot that no trim takes until the next acquire, since a poold_try_acquire() has found
+ * none and will be back. */
+struct promise {
+    bool stands;
+    uint32_t index; /* of the slot that a growth for it adds first */
+    uint64_t generation;
+    uint64_t acquires; /* of the pool, by the last census that found it standing */
+};
+
 /* See sizing.h. */
 struct sizing {
+    struct promise promise;
     struct list orders;
     bool awaits_budget;
     uint64_t barren_in; /* the attempt in which it had nothing to give to another pool */

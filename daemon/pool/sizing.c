@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "daemon/log.h"
+#include "daemon/pool/census.h"
 #include "daemon/pool/resize.h"
 #include "daemon/pool/service.h"
 #include "daemon/pool/sweep.h"
@@ -237,6 +238,31 @@ bool sizing_grow(struct pool *pool, uint64_t need, uint64_t wish, struct obstacl
     return grow_between(pool, need, count, true, obstacle);
 }
 
+static void make_promise(struct pool *pool)
+{
+    uint32_t index = pool->extent.dense; /* where a growth begins */
+    bool is_new = index >= pool->extent.high;
+    pool->sizing.promise = (struct promise){
+        .stands = true,
+        .index = index,
+        .generation = is_new ? 0 : word_generation(ledger_word(&pool->ledger, index)),
+        .acquires = pool->totals->acquires};
+}
+
+/* The count of acquires may have been out of date when it was made, so the slot is asked too. */
+static bool review_promise(struct pool *pool)
+{
+    struct promise *promise = &pool->sizing.promise;
+    uint64_t word =
+        promise->index < pool->extent.high ? ledger_word(&pool->ledger, promise->index) : 0;
+    bool is_untouched =
+        word_state(word) == SLOT_FREE && word_generation(word) == promise->generation;
+    promise->stands &=
+        pool->member_count && (is_untouched || promise->acquires == pool->totals->acquires);
+    promise->acquires = pool->totals->acquires;
+    return promise->stands;
+}
+
 void sizing_grow_ahead(struct pool *pool)
 {
     struct obstacle obstacle;
@@ -245,6 +271,7 @@ void sizing_grow_ahead(struct pool *pool)
     if (pool->extent.resizing || pool->closing || pool->starting || pool->queue.length)
         return;
     if (atomic_load(wanted)) {
+        make_promise(pool);
         if (!pool->sizing.awaits_budget)
             sizing_new_attempt();
         if (!pool_count_free(pool, 1))
@@ -267,6 +294,10 @@ void sizing_grow_ahead(struct pool *pool)
 void sizing_trim_surplus(struct pool *pool, uint32_t count)
 {
     struct failure failure;
+    bool takes_all = count && count + pool_in_use(pool) >= pool->extent.count;
+    if (takes_all && pool->extent.count - count < pool_ceiling(pool) && review_promise(pool) &&
+        --count == 0)
+        return;
     if (sizing_can_trim(pool) && !pool->extent.resizing && !pool->queue.length &&
         list_is_empty(&pool->sizing.orders))
         resize_trim(pool, count, 0, trimmed, &failure);

@@ -51,7 +51,8 @@ void sizing_keep_to_budget(void);
 
 /* Not while a client has pinned it, and never with huge pages. */
 bool sizing_can_trim(const struct pool *pool);
-/* Gives up `count` idle slots, unless the pool is busy with something else. */
+/* After a census: gives up `count` idle slots, less one that is promised, unless the pool is busy
+ * with something else. */
 void sizing_trim_surplus(struct pool *pool, uint32_t count);
 /* Call when a pool is freed, or the budget changes. */
 void sizing_forget(struct pool *pool);

@@ -96,7 +96,8 @@ during the pool's life; the others follow a reload or *poolctl set*.
 	Grow ahead of need when fewer are idle. Default: 0.
 
 *max_idle* = _COUNT_ | unlimited
-	Trim idle slots beyond this many. Default: unlimited.
+	Trim idle slots beyond this many. After a *poold_try_acquire* has found none,
+	one stays until the next acquire. Default: unlimited.
 
 *idle_timeout* = _DURATION_
 	Trim idle slots after a quiet spell this long. Default: never.
