@@ -21,7 +21,10 @@ struct bell {
     _Atomic uint32_t *sequence; /* the futex */
 };
 
-#define WAKE_RECHECK_MS 100
+/* A signal that is handled between two sleeps, or as one times out, does not end the wait: a futex
+ * takes no signal mask. This period keeps those instants away from the round times at which a timer
+ * that was set just before the wait goes off. */
+#define WAKE_RECHECK_MS 79
 
 static inline bool wake_is_wanted(const struct ledger *ledger)
 {

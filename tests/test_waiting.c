@@ -1,6 +1,7 @@
 /* Waiting for a slot: timeouts, wake-ups, order, signals, and waiters that die or are stopped. */
 #include <signal.h>
 #include <string.h>
+#include <sys/time.h>
 
 #include "proto/ledger.h"
 #include "tests/support/frames.h"
@@ -303,6 +304,32 @@ static void a_brokered_waiter_learns_that_the_daemon_has_gone(void **state)
     waiter_finish(waiter, POOLD_E_DISCONNECTED);
 }
 
+/* A thread that is kept from running may miss a signal at any time, so most is all that counts. */
+static void wait_under_a_timer(struct child *parent, void *daemon)
+{
+    (void)parent;
+    struct user user = frames_open(daemon, "waiter");
+    poold_slot slot = frames_take(user, 0), none;
+    signal(SIGALRM, ignore_signal);
+    for (int ended = 0, missed = 0; ended < 4;) {
+        require(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 100000}, NULL) == 0);
+        if (poold_acquire(user.pool, &none, 150) == POOLD_E_INTERRUPTED)
+            ended++;
+        else
+            assert_true(++missed < 4);
+    }
+    assert_ok(poold_release(user.client, slot.handle));
+    poold_disconnect(user.client);
+}
+
+static void a_round_timer_does_not_fall_between_two_sleeps(void **state)
+{
+    (void)state;
+    struct daemon *daemon = frames_start("direct", 1, "");
+    child_join(child_start(wait_under_a_timer, daemon));
+    daemon_stop(daemon);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -324,6 +351,7 @@ int main(int argc, char **argv)
         TEST(a_direct_release_wakes_a_protocol_waiter),
         TEST(a_protocol_release_wakes_a_direct_waiter),
         TEST(a_brokered_waiter_learns_that_the_daemon_has_gone),
+        TEST(a_round_timer_does_not_fall_between_two_sleeps),
     };
     return RUN_TESTS(tests, argc, argv);
 }

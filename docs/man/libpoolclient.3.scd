@@ -275,7 +275,9 @@ with one more argument. A wrapper calls these with its own caller's *POOLD_HERE*
 
 *POOLD_E_TIMEOUT*, *POOLD_E_INTERRUPTED*
 	A channel stayed empty or full, or the daemon did not answer; a signal
-	ended the wait.
+	ended the wait. A signal that is handled while the thread is awake between
+	two sleeps does not end it: to miss none, *ppoll*(2) the descriptor of
+	*poold_pending_fd* or *poold_channel_fd*.
 
 *POOLD_E_DOUBLE_RELEASE*, *POOLD_E_STALE*, *POOLD_E_NOT_OWNER*
 	The handle was released already; its slot has been issued again; it is
