@@ -173,8 +173,33 @@ static void a_failed_write_changes_nothing(void **state)
     assert_contains(CTL_REFUSAL(daemon, "metrics", "--output", fifo), "not a regular file");
     assert_contains(CTL_REFUSAL(daemon, "metrics", "--output", text_of("%s/no/a.prom", folder)),
                     "No such file or directory");
-    assert_status(CTL(daemon, "metrics", "--json"), 2);
     daemon_stop(daemon);
+}
+
+static void json_has_the_same_figures(void **state)
+{
+    struct daemon *daemon = frames_start(*state, 4, "[channel video]\n");
+    const char *text = CTL_TEXT(daemon, "metrics");
+    json_t *metrics = value_array(CTL_JSON(daemon, "metrics"), "metrics");
+    size_t lines = 0;
+    for (size_t i = 0; i < json_array_size(metrics); i++) {
+        const json_t *metric = json_array_get(metrics, i);
+        assert_contains(text, text_of("# TYPE %s %s\n", value_text(metric, "name"),
+                                      value_text(metric, "type")));
+        lines += 2 + json_array_size(value_array(metric, "samples"));
+    }
+    for (const char *c = text; *c; c++)
+        lines -= *c == '\n';
+    assert_int_equal(lines, 0);
+    json_t *states = value_only(value_select(metrics, "name", "poold_pool_state_slots"));
+    assert_text_at(states, "samples.0.labels.pool", "frames");
+    assert_text_at(states, "samples.0.labels.state", "idle");
+    assert_int_at(states, "samples.0.value", 4);
+    daemon_stop(daemon);
+
+    struct program *absent = CTL(NULL, "metrics", "--json");
+    assert_status(absent, 3);
+    assert_int_at(value_parse(absent->out), "metrics.0.samples.0.value", 0);
 }
 
 int main(int argc, char **argv)
@@ -184,6 +209,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(waits_and_the_oldest_hold_are_measured),
         TEST(the_output_is_replaced_in_one_step),
         TEST(a_failed_write_changes_nothing),
+        TEST_BOTH_MODES(json_has_the_same_figures),
     };
     return RUN_TESTS(tests, argc, argv);
 }

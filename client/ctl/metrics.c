@@ -1,5 +1,5 @@
-/* `metrics` turns the `stats` and `channels` reports into Prometheus's text format. A figure that
- * the daemon does not give is left out. */
+/* `metrics` turns the `stats` and `channels` reports into a list of metrics, and prints that as
+ * JSON or in Prometheus's text format. A figure that the daemon does not give is left out. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -83,6 +83,93 @@ static bool ends_with(const char *text, const char *end)
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
+/* Returns the new metric's samples. */
+static json_t *add_metric(json_t *list, const char *name, const char *help)
+{
+    json_t *metric = allocated(json_pack("{s:s, s:s, s:s, s:[]}", "name", name, "type",
+                                         ends_with(name, "_total") ? "counter" : "gauge", "help",
+                                         help, "samples"));
+    json_array_append_new(list, metric);
+    return json_object_get(metric, "samples");
+}
+
+/* Takes over `labels` and `value`. */
+static void add_sample(json_t *samples, json_t *labels, json_t *value)
+{
+    json_array_append_new(samples,
+                          allocated(json_pack("{s:o, s:o}", "labels", labels, "value", value)));
+}
+
+/* An array stands for its length. */
+static json_t *figure_of(const json_t *value, bool is_ms)
+{
+    json_int_t number =
+        json_is_array(value) ? (json_int_t)json_array_size(value) : json_integer_value(value);
+    return is_ms ? json_real((double)number / 1000) : json_integer(number);
+}
+
+static json_t *labels_of(const struct family *family, const json_t *subject)
+{
+    return family->label ? json_pack("{s:s}", family->label, field_text(subject, "name"))
+                         : json_object();
+}
+
+static void add_subject(json_t *samples, const json_t *subject, const struct family *family,
+                        const struct metric *metric)
+{
+    json_t *value = json_object_get(subject, metric->key);
+    if (!metric->spread) {
+        add_sample(samples, labels_of(family, subject),
+                   figure_of(value, ends_with(metric->key, "_ms")));
+        return;
+    }
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at)) {
+        json_t *labels = labels_of(family, subject);
+        json_object_set_new(labels, metric->spread, json_string(json_object_iter_key(at)));
+        add_sample(samples, labels, figure_of(json_object_iter_value(at), false));
+    }
+}
+
+static void add_subjects(json_t *list, const json_t *report, const struct family *family,
+                         const struct metric *metric)
+{
+    json_t *samples = NULL;
+    struct phrase name = phrase_of("poold");
+    if (family->label)
+        phrase_add(&name, "_", "%s", family->label);
+    phrase_add(&name, "_", "%s", metric->name);
+    for (size_t i = 0; i < field_length(report, family->subjects); i++) {
+        const json_t *subject = field_item(report, family->subjects, i);
+        if (!field_has(subject, metric->key))
+            continue;
+        if (!samples)
+            samples = add_metric(list, name.text, metric->help);
+        add_subject(samples, subject, family, metric);
+    }
+}
+
+/* `report` is NULL if the daemon gave none. */
+static json_t *list_metrics(json_t *report)
+{
+    json_t *list = allocated(json_array());
+    add_sample(add_metric(list, "poold_up", "Whether the daemon answered"), json_object(),
+               json_integer(report != NULL));
+    if (!report)
+        return list;
+    json_t *daemon = json_object_get(report, "daemon");
+    add_sample(add_metric(list, "poold_build_info", "The daemon's version"),
+               json_pack("{s:s}", "version", field_text(daemon, "version")), json_integer(1));
+
+    /* So that the daemon is a subject like any other. */
+    json_object_set(daemon, "events", json_object_get(report, "events"));
+    json_object_set_new(report, "daemons", json_pack("[O]", daemon));
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++) {
+        for (const struct metric *metric = families[i].metrics; metric->name; metric++)
+            add_subjects(list, report, &families[i], metric);
+    }
+    return list;
+}
+
 static void add_label(struct phrase *labels, const char *name, const char *value)
 {
     char *safe = text_escape(value);
@@ -93,78 +180,34 @@ static void add_label(struct phrase *labels, const char *name, const char *value
     free(safe);
 }
 
-static void print_header(FILE *out, const char *name, const char *help)
+static void print_sample(FILE *out, const char *name, const json_t *sample)
 {
-    fprintf(out, "# HELP %s %s.\n# TYPE %s %s\n", name, help, name,
-            ends_with(name, "_total") ? "counter" : "gauge");
-}
-
-/* An array stands for its length. */
-static void print_sample(FILE *out, const char *name, const char *labels, const json_t *value,
-                         bool is_ms)
-{
-    int64_t number =
-        json_is_array(value) ? (int64_t)json_array_size(value) : json_integer_value(value);
-    fprintf(out, *labels ? "%s{%s} " : "%s%s ", name, labels);
-    if (is_ms)
-        fprintf(out, "%.3f\n", (double)number / 1000);
+    json_t *map = json_object_get(sample, "labels"), *value = json_object_get(sample, "value");
+    struct phrase labels = {""};
+    for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at))
+        add_label(&labels, json_object_iter_key(at), json_string_value(json_object_iter_value(at)));
+    fprintf(out, *labels.text ? "%s{%s} " : "%s%s ", name, labels.text);
+    if (json_is_real(value))
+        fprintf(out, "%.3f\n", json_real_value(value));
     else
-        fprintf(out, "%" PRId64 "\n", number);
+        fprintf(out, "%" PRId64 "\n", field_int(sample, "value"));
 }
 
-static void print_spread(FILE *out, const char *name, const char *labels, const char *label,
-                         json_t *map)
+static void print_metrics(FILE *out, json_t *report, bool as_json)
 {
-    for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at)) {
-        struct phrase all = phrase_of("%s", labels);
-        add_label(&all, label, json_object_iter_key(at));
-        print_sample(out, name, all.text, json_object_iter_value(at), false);
-    }
-}
-
-static void print_metric(FILE *out, const json_t *report, const struct family *family,
-                         const struct metric *metric)
-{
-    struct phrase name = phrase_of("poold");
-    if (family->label)
-        phrase_add(&name, "_", "%s", family->label);
-    phrase_add(&name, "_", "%s", metric->name);
-    for (size_t i = 0, printed = 0; i < field_length(report, family->subjects); i++) {
-        const json_t *subject = field_item(report, family->subjects, i);
-        if (!field_has(subject, metric->key))
-            continue;
-        if (printed++ == 0)
-            print_header(out, name.text, metric->help);
-        struct phrase labels = {""};
-        if (family->label)
-            add_label(&labels, family->label, field_text(subject, "name"));
-        json_t *value = json_object_get(subject, metric->key);
-        if (metric->spread)
-            print_spread(out, name.text, labels.text, metric->spread, value);
-        else
-            print_sample(out, name.text, labels.text, value, ends_with(metric->key, "_ms"));
-    }
-}
-
-/* `report` is NULL if the daemon gave none. */
-static void print_metrics(FILE *out, json_t *report)
-{
-    print_header(out, "poold_up", "Whether the daemon answered");
-    fprintf(out, "poold_up %d\n", report != NULL);
-    if (!report)
+    json_auto_t *all = allocated(json_pack("{s:o}", "metrics", list_metrics(report)));
+    if (as_json) {
+        text_json(out, all, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+        fputc('\n', out);
         return;
-    json_t *daemon = json_object_get(report, "daemon");
-    struct phrase version = {""};
-    add_label(&version, "version", field_text(daemon, "version"));
-    print_header(out, "poold_build_info", "The daemon's version");
-    fprintf(out, "poold_build_info{%s} 1\n", version.text);
-
-    /* So that the daemon is a subject like any other. */
-    json_object_set(daemon, "events", json_object_get(report, "events"));
-    json_object_set_new(report, "daemons", json_pack("[O]", daemon));
-    for (size_t i = 0; i < sizeof families / sizeof *families; i++) {
-        for (const struct metric *metric = families[i].metrics; metric->name; metric++)
-            print_metric(out, report, &families[i], metric);
+    }
+    for (size_t i = 0; i < field_length(all, "metrics"); i++) {
+        const json_t *metric = field_item(all, "metrics", i);
+        const char *name = field_text(metric, "name");
+        fprintf(out, "# HELP %s %s.\n# TYPE %s %s\n", name, field_text(metric, "help"), name,
+                field_text(metric, "type"));
+        for (size_t k = 0; k < field_length(metric, "samples"); k++)
+            print_sample(out, name, field_item(metric, "samples", k));
     }
 }
 
@@ -185,12 +228,12 @@ static int gather(const struct invocation *call, json_t **report)
     return STATUS_OK;
 }
 
-static bool write_file(const char *path, json_t *report)
+static bool write_file(const char *path, json_t *report, bool as_json)
 {
     char *text = NULL;
     size_t length = 0;
     FILE *out = allocated(open_memstream(&text, &length));
-    print_metrics(out, report);
+    print_metrics(out, report, as_json);
     allocated(fclose(out) == 0 ? text : NULL);
     stream_survive_signals();
     bool written = stream_replace_file(path, text, length);
@@ -200,16 +243,12 @@ static bool write_file(const char *path, json_t *report)
 
 static int run(const struct invocation *call)
 {
-    if (call->json) {
-        text_complain("metrics has no JSON form; \"poolctl stats --json\" has its figures");
-        return STATUS_USAGE;
-    }
     json_auto_t *report = NULL;
     int status = gather(call, &report);
     const char *path = invocation_value(call, "--output")->text;
     if (path && strcmp(path, "-") != 0)
-        return write_file(path, report) ? status : STATUS_FINDINGS;
-    print_metrics(stdout, report);
+        return write_file(path, report, call->json) ? status : STATUS_FINDINGS;
+    print_metrics(stdout, report, call->json);
     return status;
 }
 

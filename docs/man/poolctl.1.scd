@@ -25,7 +25,7 @@ These go before or after the command.
 	user's socket and then the system's.
 
 *--json*
-	Print JSON, with handles as strings. Not for *top* or *metrics*.
+	Print JSON, with handles as strings. Not for *top*.
 
 *-h*, *--help*
 	Show help, with examples, for poolctl or for the command.
