@@ -260,7 +260,7 @@ int exchange_run_or_cancel(struct exchange *exchange, int wait_ms)
     if (error)
         return error;
     error = exchange_wait(exchange, wait_ms);
-    if (exchange->was_answered)
+    if (exchange->was_answered || error == E_FORKED)
         return error;
     if (error == E_INTERRUPTED) {
         post_cancel(exchange);
