@@ -42,6 +42,7 @@ struct ring_header {
     /* The bell for slots. */
     _Atomic uint32_t wanted;
     _Atomic uint32_t wake_sequence;
+    _Atomic uint32_t burst; /* a hint: 1 + where a sender is writing several cells; or 0 */
     _Alignas(128) _Atomic uint64_t tail;
     _Alignas(128) _Atomic uint64_t head;
     _Atomic uint64_t dropped;

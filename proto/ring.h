@@ -69,6 +69,7 @@ static inline __attribute__((always_inline)) bool ring_publish(struct channel_vi
         uint32_t at = ring_cell_index(view, tail);
         if (ring_is_past(view, ring, tail, limit))
             return false;
+        prefetch_to_write(&header->cells[at]); /* or the load and the swap each fetch it */
         uint64_t cell = atomic_load(&header->cells[at]);
         /* While the tail stands, the cell is of its lap or the one before. */
         if (atomic_load(&header->tail) != tail)

@@ -4,7 +4,9 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
+#include "proto/channel.h"
 #include "tests/support/channel_scene.h"
+#include "tests/support/procfs.h"
 
 #define RING_CELLS 2048
 #define SENDERS 3
@@ -221,6 +223,26 @@ static void batches_go_in_order_until_one_fails(void **state)
     line_finish(line);
 }
 
+static void a_burst_that_never_ends_holds_no_receiver_up(void **state)
+{
+    (void)state;
+    struct line line = line_start("direct", 8, "");
+    struct end sender = line_sender(line, NULL), receiver = line_receiver(line, NULL);
+    struct channel_header *header = (void *)procfs_find_mapping("poold-channel:line").start;
+    struct ring_header *ring = (void *)(header + 1);
+    poold_slot got[4];
+    size_t count = 0;
+    end_send_run(&sender, 0, 3);
+    ring->burst = 1; /* as a sender leaves it that is killed after three cells */
+    assert_ok(poold_recv_many(receiver.channel, got, 4, 0, &count));
+    assert_int_equal(count, 3);
+    assert_int_equal(ring->burst, 0);
+    assert_ok(poold_release_many(receiver.user.client, got, count));
+    end_leave(&sender);
+    end_leave(&receiver);
+    line_finish(line);
+}
+
 static void a_plain_batch_says_how_many_went(void **state)
 {
     struct line line = line_start(text_of("%s plain sender plain receiver", (char *)*state), 8, "");
@@ -256,6 +278,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(library_and_plain_processes_share_one_queue),
         TEST_BOTH_MODES(threads_share_the_two_ends),
         TEST_BOTH_MODES(batches_go_in_order_until_one_fails),
+        TEST(a_burst_that_never_ends_holds_no_receiver_up),
         TEST_BOTH_MODES(a_plain_batch_says_how_many_went),
     };
     return RUN_TESTS(tests, argc, argv);

@@ -213,15 +213,6 @@ static struct bell bell_of(const poold_channel *channel)
                           : ring_bell(channel_ring(&channel->view, channel->ring));
 }
 
-static void relax(void)
-{
-#if defined(__x86_64__) || defined(__i386__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
-}
-
 static bool spin(poold_channel *channel, int64_t deadline)
 {
     int64_t until = 0;

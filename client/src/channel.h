@@ -44,3 +44,13 @@ int channel_wait(poold_channel *channel, int timeout_ms, int64_t *deadline);
 /* Call when a receiver that has a descriptor is done: leaves that readable just if it is ready. */
 void channel_settle_fd(poold_channel *channel);
 void channels_free(poold_client *client);
+
+/* Between two polls. */
+static inline void relax(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}

@@ -3,6 +3,9 @@
 #include "client/src/pool.h"
 
 #define LONGEST_RUN 32
+#define LEAST_BURST 3
+#define BURST_POLLS 256 /* some microseconds */
+#define CELLS_IN_LINE 8
 
 /* NULL in a forked child too, where the table of pools reads as empty. */
 ALWAYS_INLINE poold_pool *plain_pool(const poold_channel *channel, uint64_t handle,
@@ -35,7 +38,19 @@ ALWAYS_INLINE bool depart(const poold_pool *pool, const struct parcel *parcel, u
     return true;
 }
 
-/* The cells are written in one burst, which a receiver that is polling them interrupts less. */
+/* Starts to take back the lines that a receiver has been reading, all at once. Returns the tail. */
+ALWAYS_INLINE uint64_t fetch_for_run(const struct channel_view *view, const poold_pool *pool,
+                                     const poold_slot *slots, size_t count)
+{
+    const struct ring_header *ring = channel_ring(view, 0);
+    uint64_t tail = load_relaxed(&ring->tail);
+    for (size_t i = 0; i < count; i += CELLS_IN_LINE)
+        prefetch_to_write(&ring->cells[ring_cell_index(view, tail + i)]);
+    for (size_t i = 1; i < count && is_slot_of(pool, slots[i].handle); i++)
+        prefetch_to_write(handle_record(&pool->ledger, slots[i].handle));
+    return tail;
+}
+
 ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, size_t count,
                               bool keeps_tag, const poold_site *site, struct departure *departures)
 {
@@ -44,6 +59,10 @@ ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, s
     if (!pool)
         return 0;
     size_t room = ring_room(view, 0, (uint32_t)count), departed = 0, sent = 0;
+    bool is_burst = count >= LEAST_BURST && room >= LEAST_BURST;
+    uint64_t tail = fetch_for_run(view, pool, slots, room);
+    if (is_burst)
+        store_relaxed(&channel_ring(view, 0)->burst, (uint32_t)tail + 1);
     for (; departed < count && departed < room; departed++) {
         const poold_slot *slot = &slots[departed];
         struct parcel parcel = {slot->handle, slot->size, slot->tag, keeps_tag};
@@ -53,6 +72,8 @@ ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, s
     while (sent < departed && ring_publish(view, 0, &pool->ledger.records[departures[sent].index],
                                            slots[sent].handle, false))
         sent++;
+    if (is_burst)
+        store_relaxed(&channel_ring(view, 0)->burst, 0);
     while (departed > sent) {
         struct party party = pool_party(pool, 0);
         slot_undo_departure(&party, &departures[--departed]);
@@ -144,6 +165,24 @@ size_t express_send(poold_channel *channel, const poold_slot *slots, size_t coun
     struct departure departures[LONGEST_RUN];
     return send_run(channel, slots, count < LONGEST_RUN ? count : LONGEST_RUN, false, site,
                     departures);
+}
+
+bool express_is_at_burst(const poold_channel *channel)
+{
+    const struct ring_header *ring = channel_ring(&channel->view, channel->ring);
+    uint32_t burst = load_relaxed(&ring->burst);
+    return burst && (int32_t)((uint32_t)load_relaxed(&ring->head) + 1 - burst) >= 0;
+}
+
+void express_await_burst(const poold_channel *channel)
+{
+    for (int polls = 1; express_is_at_burst(channel); polls++) {
+        if (polls == BURST_POLLS) { /* its sender is stopped, or dead */
+            store_relaxed(&channel_ring(&channel->view, channel->ring)->burst, 0);
+            return;
+        }
+        relax();
+    }
 }
 
 size_t express_receive(poold_channel *channel, poold_slot *out, size_t capacity,

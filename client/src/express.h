@@ -15,3 +15,9 @@ size_t express_send(poold_channel *channel, const poold_slot *slots, size_t coun
                     const poold_site *site);
 size_t express_receive(poold_channel *channel, poold_slot *out, size_t capacity,
                        const poold_site *site);
+
+/* A receiver that polls the cells which a sender is writing takes their cache line away for each of
+ * them. So a sender announces a run as a burst, and a receiver of batches that has nothing older to
+ * take lets it finish, for a few microseconds at most. Nothing but speed depends on this. */
+bool express_is_at_burst(const poold_channel *channel);
+void express_await_burst(const poold_channel *channel);

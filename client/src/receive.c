@@ -55,10 +55,14 @@ static int take_next(struct errand *errand, struct basket *basket)
 static int take_what_is_there(struct errand *errand, struct basket *basket)
 {
     int error = 0, openings = 0;
+    if (basket->capacity > 1)
+        express_await_burst(errand->channel);
     while (basket->count < basket->capacity && (!error || error == TRY_AGAIN)) {
         size_t count = express_receive(errand->channel, basket->slots + basket->count,
                                        basket->capacity - basket->count, errand->origin.site);
         basket->count += count;
+        if (count && express_is_at_burst(errand->channel))
+            break;
         error = count ? 0 : take_next(errand, basket);
         if (error == TRY_AGAIN && ++openings > POOL_IDS)
             error = error_set(E_PROTOCOL, "the daemon keeps asking for a pool that is open");
