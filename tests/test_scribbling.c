@@ -123,6 +123,13 @@ static bool has_client(const struct daemon *daemon, const char *name)
         value_select(value_array(report(daemon, "clients", NULL), "clients"), "name", name));
 }
 
+static bool is_gone_by_force(struct wire *wire)
+{
+    json_t *error =
+        value_find(ask(wire, "destroy", args("{'pool':'spoilt','force':true}")), "2.code");
+    return !error || strcmp(json_string_value(error), "not_found") == 0;
+}
+
 static void survive(const char *target, enum pattern pattern, uint64_t seed)
 {
     struct daemon *daemon = daemon_start_supervised("%s", frames_config("direct", 4, CONFIG));
@@ -146,6 +153,9 @@ static void survive(const char *target, enum pattern pattern, uint64_t seed)
     wire_call(wire, "purge", args("{'channel':'queue'}"));
     wire_call(wire, "purge", args("{'channel':'all'}"));
     ask(wire, "destroy", args("{'pool':'spoilt'}"));
+    AWAIT(is_gone_by_force(wire));
+    wire_call(wire, "reload", NULL);
+    assert_bool_at(wire_call(wire, "check", args("{'pool':'spoilt'}")), "ok", true);
     child_post(worker, 0);
     child_join(worker);
 

@@ -1,6 +1,7 @@
 /* An assembly is handed on with its parts. */
 #include <string.h>
 
+#include "tests/support/ctl_tool.h"
 #include "tests/support/ticket_scene.h"
 
 #define PARTS 3
@@ -68,6 +69,32 @@ static void the_parts_go_with_the_parent(void **mode)
     assert_length_at(report_events(daemon, NULL), "", 0);
     poold_disconnect(receiver);
     life_finish(daemon, sender.client);
+}
+
+static void a_pool_destroyed_by_force_strands_no_part_in_another(void **mode)
+{
+    struct daemon *daemon = start(*mode, "");
+    struct user sender = frames_open(daemon, "sender");
+    poold_channel *line = NULL;
+    poold_slot slots[1 + PARTS];
+    poold_handle ticket = offer_assembly(sender);
+    assert_ok(poold_channel_open(sender.client, "line", POOLD_SEND, &line));
+    assert_ok(poold_withdraw(sender.client, ticket, slots));
+    assert_ok(poold_send_slot(line, slots, 0));
+    assert_contains(CTL_REFUSAL(daemon, "destroy", "frames", "--force"), "is open in sender");
+    poold_disconnect(sender.client);
+    AWAIT(frames_stat(daemon, "clients") == 0);
+    assert_contains(CTL_REFUSAL(daemon, "destroy", "frames"), "slots are in use");
+    assert_int_equal(report_stat(daemon, "extras", "in_use"), 2);
+
+    assert_status(CTL(daemon, "destroy", "frames", "--force"), 0);
+    AWAIT(report_stat(daemon, "extras", "in_use") == 0);
+    poold_client *receiver = daemon_connect(daemon, "receiver");
+    assert_ok(poold_channel_open(receiver, "line", POOLD_RECV, &line));
+    assert_error(poold_recv(line, slots, 0), POOLD_E_TIMEOUT);
+    assert_ledgers_sound(daemon);
+    poold_disconnect(receiver);
+    daemon_stop(daemon);
 }
 
 static void the_parts_outlive_the_sender(void **mode)
@@ -183,6 +210,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         TEST_BOTH_MODES(the_parts_go_with_the_parent),
         TEST_BOTH_MODES(the_parts_outlive_the_sender),
+        TEST_BOTH_MODES(a_pool_destroyed_by_force_strands_no_part_in_another),
         TEST_BOTH_MODES(the_parts_are_reclaimed_from_a_dead_claimant),
         TEST_BOTH_MODES(the_parts_of_an_unclaimed_assembly_come_back),
         TEST_BOTH_MODES(an_assembly_is_not_shared_and_a_part_goes_nowhere_alone),

@@ -43,6 +43,8 @@ static void show(const struct invocation *call, const json_t *result)
                         ? ", not all listed"
                         : "");
     text_line(stdout, "A client may have written over a ledger; mode = brokered rules that out.");
+    text_line(stdout, "To replace a pool, stop its clients, and then: %s",
+              invocation_next(call, "destroy POOL --force").text);
 }
 
 const struct command check_command = {

@@ -10,6 +10,9 @@ static int gather(const struct invocation *call, poold_client *client, json_t **
     int status = daemon_take_answer(error, text, result);
     if (error == POOLD_E_BUSY && invocation_value(call, "--drain")->given)
         text_line(stderr, "Nothing was destroyed.");
+    else if (error == POOLD_E_BUSY && invocation_value(call, "--force")->given)
+        text_line(stderr, "Stop the clients that have it open: %s",
+                  invocation_next(call, "clients").text);
     else if (error == POOLD_E_BUSY)
         text_line(stderr, "To refuse new acquires and wait: %s",
                   invocation_next(call, "destroy %s --drain", pool ? pool : "--all").text);
@@ -38,7 +41,9 @@ const struct command destroy_command = {
          {"--drain", VALUE_FLAG, .key = "drain",
           .help = "refuse new acquires, and wait for the slots to come back"},
          {"--timeout", VALUE_DURATION, "DURATION", .key = "timeout_ms", .needs = "--drain",
-          .help = "give up the drain after this long; default: never"}},
+          .help = "give up the drain after this long; default: never"},
+         {"--force", VALUE_FLAG, .key = "force", .excludes = "--drain",
+          .help = "drop what is offered, queued or damaged; no client may have the pool open"}},
     .examples = {{"destroy tiles", "if nothing in it is held"},
                  {"destroy --all --drain --timeout 30s", "wind everything down"}},
     .method = "destroy",

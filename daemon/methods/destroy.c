@@ -13,6 +13,7 @@
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/pool/sizing.h"
+#include "daemon/pool/sweep.h"
 #include "daemon/pool/template.h"
 #include "daemon/pool/waiters.h"
 #include "daemon/state/deed.h"
@@ -32,6 +33,7 @@ struct destruction {
     struct census census;
     uv_timer_t timer;
     bool drains;
+    bool forces;
     bool closed;
     int64_t deadline;
     size_t retiring;
@@ -84,7 +86,9 @@ static void finish(struct destruction *destruction)
         if (pool->removed)
             continue;
         audit_admin(destruction->pending.client, pool, "destroy", "%s",
-                    destruction->drains ? "after draining" : "at once");
+                    destruction->forces   ? "by force"
+                    : destruction->drains ? "after draining"
+                                          : "at once");
         pool_remove(pool);
     }
     put_end(&reply);
@@ -238,6 +242,27 @@ static void take_census(struct destruction *destruction)
     census_start(census, JOBS_ORDINARY);
 }
 
+/* Believes nothing in the ledgers: with no member, nobody can be touching a slot. */
+static void force(struct destruction *destruction)
+{
+    struct failure failure;
+    char who[CLIENT_TEXT_SIZE];
+    for (size_t i = 0; i < destruction->targets.pool_count; i++) {
+        const struct pool *pool = destruction->targets.pools[i];
+        list_for_each(struct member, member, &pool->members, in_pool) {
+            fail(&failure, E_BUSY, "pool \"%s\" is open in %s", pool->name,
+                 privacy_client_text(member->client, destruction->pending.client, who));
+            give_up(destruction, &failure);
+            return;
+        }
+    }
+    if (stop_if_pointless(destruction))
+        return;
+    finish(destruction);
+    list_for_each(struct pool, pool, &live_pools, link)
+        sweep_soon(pool); /* for the parts of its assemblies */
+}
+
 static int choose_targets(struct call *call, struct scan *targets)
 {
     bool all = get_bool(call->args, "all");
@@ -269,10 +294,12 @@ static int choose_targets(struct call *call, struct scan *targets)
 
 int method_destroy(struct call *call)
 {
-    bool drains = get_bool(call->args, "drain");
+    bool drains = get_bool(call->args, "drain"), forces = get_bool(call->args, "force");
     int64_t timeout_ms = get_int(call->args, "timeout_ms", -1, LIMIT_DURATION_MS, -1);
     struct scan targets = {0};
     struct destruction *destruction = NULL;
+    if (drains && forces)
+        return fail(call->failure, E_INVALID, "give \"drain\" or \"force\", not both");
     if (choose_targets(call, &targets) == 0)
         destruction = pending_new(
             call, sizeof *destruction + targets.pool_count * sizeof(struct retirement), abandon);
@@ -282,9 +309,10 @@ int method_destroy(struct call *call)
     }
     destruction->targets = targets;
     destruction->drains = drains;
+    destruction->forces = forces;
     destruction->deadline = deadline_after(timeout_ms);
     uv_timer_init(uv_default_loop(), &destruction->timer);
     destruction->timer.data = destruction;
-    take_census(destruction);
+    (forces ? force : take_census)(destruction);
     return DEFERRED;
 }

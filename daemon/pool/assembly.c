@@ -55,6 +55,21 @@ void assembly_revoke(uint64_t parent)
     }
 }
 
+void assembly_collect(struct pool *pool, uint32_t index, uint64_t word)
+{
+    if (word_state(word) != SLOT_PART || word_owner(word) != OWNER_NONE)
+        return;
+    uint64_t parent = load_relaxed(&pool->ledger.annexes[index].parent);
+    uint32_t at = 0;
+    const struct pool *home = locate(parent, &at);
+    uint64_t theirs = home && !home->removed ? ledger_word(&home->ledger, at) : 0;
+    if (word_state(theirs) > SLOT_FREE && handle_make(&home->ledger, at, theirs) == parent)
+        return;
+    struct party daemon = pool_party(pool, NULL, DAEMON_SITE_RECLAIMED);
+    if (slot_take_back(&daemon, index, word, NO_DELAY))
+        pool_note_taken_back(pool);
+}
+
 void assembly_move(const struct party *party, uint64_t handle, uint64_t next, uint16_t owner)
 {
     uint64_t parts[LIMIT_PARTS];

@@ -13,6 +13,9 @@ void assembly_link(const uint64_t *handles, size_t count);
 size_t assembly_parts(uint64_t parent, uint64_t parts[LIMIT_PARTS]);
 /* Call when a parent has been revoked, and still has its parts. */
 void assembly_revoke(uint64_t parent);
+/* Frees a part in transit whose parent has gone without it, as when a pool of another of the
+ * assembly's slots was spoiled, or destroyed by force. */
+void assembly_collect(struct pool *pool, uint32_t index, uint64_t word);
 /* The party hooks. */
 void assembly_move(const struct party *party, uint64_t handle, uint64_t next, uint16_t owner);
 void assembly_disband(const struct party *party, uint32_t index, uint64_t handle, int delay_ms);

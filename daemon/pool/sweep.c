@@ -5,6 +5,7 @@
 #include "daemon/audit/audit.h"
 #include "daemon/audit/leaks.h"
 #include "daemon/channel/channel.h"
+#include "daemon/pool/assembly.h"
 #include "daemon/pool/census.h"
 #include "daemon/pool/collector.h"
 #include "daemon/pool/resize.h"
@@ -61,6 +62,7 @@ static void look(struct census *census, struct pool *pool, uint32_t index, uint6
     collector_see(&sweep_of(census)->collector, pool, index, word);
     if (word_state(word) == SLOT_QUEUED) /* in case its channel has been scribbled on */
         channel_settle_slot(pool, index, word);
+    assembly_collect(pool, index, word);
     if (!pool->settings.strict || ledger_is_reference(&pool->ledger, index))
         return;
     /* Not during a trim: reading a page that it has just punched would commit it again. */

@@ -109,10 +109,11 @@ show their progress while memory is committed.
 *create* _POOL_ _KEY_=_VALUE_... [*--ephemeral*]
 	Make a pool. An ephemeral one goes with its last user.
 
-*destroy* _POOL_|*--all* [*--drain* [*--timeout* _DURATION_]]
+*destroy* _POOL_|*--all* [*--drain* [*--timeout* _DURATION_] | *--force*]
 	Remove pools that have no slot in use. *--drain* refuses new acquires and
 	waits for the slots to come back. A pool's templates go with it, so none may
-	be a part of a template in a pool that stays.
+	be a part of a template in a pool that stays. *--force* removes a pool
+	that no client has open, with whatever is offered, queued or damaged in it.
 
 *reclaim* [_POOL_] [*--client* _CLIENT_] [*--older-than* _DURATION_] [*--dry-run*] [*--force*]
 	Take slots back from living clients. A slot is free once its holder notices
