@@ -13,7 +13,7 @@ CXXFLAGS ?= -O2 -g
 SANITIZE ?=
 JOBS ?= 2
 # More than that, since many suites spend their time waiting.
-TEST_JOBS ?= $(shell expr $(JOBS) + 2)
+TEST_JOBS ?= $(shell expr $(JOBS) + 3)
 OBJCOPY ?= objcopy
 PKG_CONFIG ?= pkg-config
 export CC CXX PKG_CONFIG
@@ -194,7 +194,7 @@ test:
 check: have-check
 	@$(MAKE) $(SUBMAKE_FLAGS) check-programs
 	@$(MAKE) $(SUBMAKE_FLAGS) check-programs BUILD=$(BUILD)/asan SANITIZE=address,undefined \
-		CFLAGS='-O1 -g1' CXXFLAGS='-O1 -g1'
+		CFLAGS='-O0 -g1' CXXFLAGS='-O0 -g1'
 	@POOLD_BUILD=$(BUILD) tests/run -j $(TEST_JOBS) $(CHOSEN_SCRIPTS) $(CHOSEN) \
 		$(patsubst $(BUILD)/%,$(BUILD)/asan/%,$(CHOSEN))
 

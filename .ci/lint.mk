@@ -43,11 +43,12 @@ ANALYZER_LIMIT := -Xclang -analyzer-config -Xclang max-nodes=10000
 # $(call lint_source,COMPILER,FLAGS). Without carets, clang does not count the warnings that it
 # hides in system headers aloud; clang-tidy prints its own findings in full.
 lint_source = $(if $(LINT_OBJECT),mkdir -p $(dir $(LINT_OBJECT)) &&) \
-	$(1) $(2) -Werror -MMD -MP -MT $@ -MF $@.d $(lint_output) $< && \
+	$(1) $(2) -Werror -MT $@ -MF $@.d $(lint_output) $< && \
 	clang-tidy --quiet $< -- $(filter-out -O% $(LIBRARY_FLAGS),$(2)) -fno-caret-diagnostics \
 	$(ANALYZER_LIMIT) && touch $@
-lint_output = $(if $(LINT_OBJECT),-MT $(LINT_OBJECT) -c -o $(LINT_OBJECT), \
-	$(if $(filter tests/%,$<),-fsyntax-only,-g0 -S -o /dev/null))
+# Of a test, the compiler only lists the headers: `make warnings` compiles those with -Werror.
+lint_output = -MP $(if $(filter tests/%,$<),-MM,-MMD \
+	$(if $(LINT_OBJECT),-MT $(LINT_OBJECT) -c -o $(LINT_OBJECT),-g0 -S -o /dev/null))
 
 $(BUILD)/lint/%.c.ok: %.c .clang-tidy $(BUILD)/flags
 	$(call say,LINT,$<) $(call lint_source,$(CC),$(ALL_CFLAGS))
