@@ -132,7 +132,7 @@ const char *ticket_error_text(int error)
     case E_STALE:
         return "the ticket has been claimed or withdrawn already, or expired long ago";
     case E_REVOKED:
-        return "nobody claimed the ticket within the pool's offer_ttl";
+        return "nobody claimed the ticket within the pool's offer_ttl, or an operator took it back";
     case E_NOT_OWNER:
         return "only the client that made an offer can withdraw it";
     case E_INVALID:

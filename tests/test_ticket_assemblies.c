@@ -97,6 +97,61 @@ static void a_pool_destroyed_by_force_strands_no_part_in_another(void **mode)
     daemon_stop(daemon);
 }
 
+/* Sends one assembly and offers another, each with a part in "extras" between two in "others". */
+static poold_handle leave_assemblies_through_extras(struct daemon *daemon)
+{
+    struct user sender = frames_open(daemon, "sender");
+    poold_pool *extras = life_open(sender.client, "extras");
+    poold_pool *others = life_open(sender.client, "others");
+    poold_source sources[] = {{sender.pool, NULL}, {others, NULL}, {extras, NULL}, {others, NULL}};
+    poold_slot slots[1 + PARTS];
+    poold_channel *line = NULL;
+    poold_handle ticket;
+    assert_ok(poold_channel_open(sender.client, "line", POOLD_SEND, &line));
+    assert_ok(poold_acquire_assembly(sender.client, sources, 1 + PARTS, slots, NULL));
+    assert_ok(poold_send_slot(line, slots, 0));
+    assert_ok(poold_acquire_assembly(sender.client, sources, 1 + PARTS, slots, NULL));
+    assert_ok(poold_offer_slot(sender.client, slots, &ticket));
+    poold_disconnect(sender.client);
+    AWAIT(report_stat(daemon, "extras", "clients") == 0);
+    return ticket;
+}
+
+static struct daemon *start_with_others(const char *mode)
+{
+    return frames_start(mode, 2,
+                        text_of("%s%s", life_pool_config("extras", mode, 32, 2),
+                                life_pool_config("others", mode, 32, 4)));
+}
+
+static void an_assembly_that_loses_a_part_by_force_is_freed_whole(void **mode)
+{
+    struct daemon *daemon = start_with_others(*mode);
+    leave_assemblies_through_extras(daemon);
+    assert_status(CTL(daemon, "destroy", "extras", "--force"), 0);
+    AWAIT(frames_stat(daemon, "in_use") == 0 && report_stat(daemon, "others", "in_use") == 0);
+    assert_ledgers_sound(daemon);
+    daemon_stop(daemon);
+}
+
+static void nor_does_it_arrive_without_that_part(void **mode)
+{
+    struct daemon *daemon = start_with_others(*mode);
+    poold_handle ticket = leave_assemblies_through_extras(daemon);
+    struct user receiver = frames_open(daemon, "receiver");
+    poold_channel *line = NULL;
+    poold_slot slot;
+    life_open(receiver.client, "others");
+    assert_ok(poold_channel_open(receiver.client, "line", POOLD_RECV, &line));
+    report(daemon, "destroy", value_of("{s:s,s:b}", "pool", "extras", "force", true));
+    assert_error(poold_recv(line, &slot, 0), POOLD_E_TIMEOUT);
+    assert_error(poold_claim(receiver.client, ticket, &slot), POOLD_E_REVOKED);
+    AWAIT(frames_stat(daemon, "in_use") == 0 && report_stat(daemon, "others", "in_use") == 0);
+    assert_ledgers_sound(daemon);
+    poold_disconnect(receiver.client);
+    daemon_stop(daemon);
+}
+
 static void the_parts_outlive_the_sender(void **mode)
 {
     struct daemon *daemon = start(*mode, "");
@@ -211,6 +266,8 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(the_parts_go_with_the_parent),
         TEST_BOTH_MODES(the_parts_outlive_the_sender),
         TEST_BOTH_MODES(a_pool_destroyed_by_force_strands_no_part_in_another),
+        TEST_BOTH_MODES(an_assembly_that_loses_a_part_by_force_is_freed_whole),
+        TEST_BOTH_MODES(nor_does_it_arrive_without_that_part),
         TEST_BOTH_MODES(the_parts_are_reclaimed_from_a_dead_claimant),
         TEST_BOTH_MODES(the_parts_of_an_unclaimed_assembly_come_back),
         TEST_BOTH_MODES(an_assembly_is_not_shared_and_a_part_goes_nowhere_alone),

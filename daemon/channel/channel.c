@@ -14,6 +14,7 @@
 #include "daemon/config/key.h"
 #include "daemon/config/reader.h"
 #include "daemon/pool/arrival.h"
+#include "daemon/pool/assembly.h"
 #include "daemon/pool/service.h"
 #include "daemon/state/deed.h"
 #include "proto/clock.h"
@@ -209,6 +210,7 @@ static int party_for(struct courier *courier, uint64_t handle, bool to_hold, str
         return 0;
     }
     uint32_t index = handle_index(&pool->ledger, handle);
+    assembly_drop_if_cut(pool, index);
     ours->unopened = arrival_unopened(ours->client, pool, handle);
     if (!ours->unopened && is_for_library(ours->client, pool, index))
         ours->unopened = pool;

@@ -4,6 +4,7 @@
 #include "daemon/audit/findings.h"
 #include "daemon/methods/methods.h"
 #include "daemon/pool/arrival.h"
+#include "daemon/pool/assembly.h"
 #include "daemon/pool/grant.h"
 #include "daemon/pool/service.h"
 #include "daemon/state/deed.h"
@@ -45,6 +46,7 @@ static int claim(struct call *call, uint64_t ticket, bool withdraws, uint16_t si
 
     struct party party = pool_party(pool, call->client, site);
     struct parcel parcel;
+    assembly_drop_if_cut(pool, handle_index(&pool->ledger, ticket));
     const struct pool *unopened = arrival_unopened(call->client, pool, ticket);
     int error = ticket_judge(&pool->ledger, ticket);
     if (!error && unopened) {

@@ -1,6 +1,7 @@
 #include "daemon/pool/assembly.h"
 
 #include "daemon/pool/service.h"
+#include "proto/note.h"
 #include "proto/release.h"
 
 /* NULL unless the handle is in a pool's used range. */
@@ -28,14 +29,23 @@ void assembly_link(const uint64_t *handles, size_t count)
     }
 }
 
-size_t assembly_parts(uint64_t parent, uint64_t parts[LIMIT_PARTS])
+static bool pool_is_gone(uint64_t handle)
+{
+    const struct pool *pool = pool_by_id(handle_pool(handle));
+    return !pool || pool->removed;
+}
+
+/* *is_cut: the chain leads into a pool that has been destroyed. */
+static size_t follow(uint64_t parent, uint64_t parts[LIMIT_PARTS], bool *is_cut)
 {
     size_t count = 0;
     uint32_t index = 0;
     struct pool *pool = locate(parent, &index);
+    *is_cut = false;
     while (pool && count < LIMIT_PARTS) {
         uint64_t part = load_relaxed(&pool->ledger.annexes[index].next);
-        pool = locate(part, &index);
+        *is_cut = part && pool_is_gone(part);
+        pool = *is_cut ? NULL : locate(part, &index);
         if (!pool || load_relaxed(&pool->ledger.annexes[index].parent) != parent)
             break;
         uint64_t word = ledger_word(&pool->ledger, index);
@@ -43,6 +53,12 @@ size_t assembly_parts(uint64_t parent, uint64_t parts[LIMIT_PARTS])
             parts[count++] = part;
     }
     return count;
+}
+
+size_t assembly_parts(uint64_t parent, uint64_t parts[LIMIT_PARTS])
+{
+    bool is_cut = false;
+    return follow(parent, parts, &is_cut);
 }
 
 void assembly_revoke(uint64_t parent)
@@ -55,19 +71,39 @@ void assembly_revoke(uint64_t parent)
     }
 }
 
+static bool take_back(struct pool *pool, uint32_t index, uint64_t word, enum daemon_site reason)
+{
+    struct party daemon = pool_party(pool, NULL, reason);
+    bool is_done = slot_take_back(&daemon, index, word, NO_DELAY);
+    if (is_done)
+        pool_note_taken_back(pool);
+    return is_done;
+}
+
+bool assembly_drop_if_cut(struct pool *pool, uint32_t index)
+{
+    uint64_t parts[LIMIT_PARTS], word = ledger_word(&pool->ledger, index);
+    bool is_cut = false;
+    if ((word_state(word) == SLOT_OFFERED || word_state(word) == SLOT_QUEUED) &&
+        slot_note(&pool->ledger, index, word) & NOTE_PARENT)
+        follow(handle_make(&pool->ledger, index, word), parts, &is_cut);
+    return is_cut && take_back(pool, index, word, DAEMON_SITE_OPERATOR);
+}
+
 void assembly_collect(struct pool *pool, uint32_t index, uint64_t word)
 {
+    if (word_state(word) == SLOT_OFFERED || word_state(word) == SLOT_QUEUED)
+        assembly_drop_if_cut(pool, index);
     if (word_state(word) != SLOT_PART || word_owner(word) != OWNER_NONE)
         return;
     uint64_t parent = load_relaxed(&pool->ledger.annexes[index].parent);
     uint32_t at = 0;
-    const struct pool *home = locate(parent, &at);
+    struct pool *home = locate(parent, &at);
     uint64_t theirs = home && !home->removed ? ledger_word(&home->ledger, at) : 0;
-    if (word_state(theirs) > SLOT_FREE && handle_make(&home->ledger, at, theirs) == parent)
-        return;
-    struct party daemon = pool_party(pool, NULL, DAEMON_SITE_RECLAIMED);
-    if (slot_take_back(&daemon, index, word, NO_DELAY))
-        pool_note_taken_back(pool);
+    /* The parent goes first, since its pool's sweep may come after this one. */
+    if (word_state(theirs) <= SLOT_FREE || handle_make(&home->ledger, at, theirs) != parent ||
+        assembly_drop_if_cut(home, at))
+        take_back(pool, index, word, DAEMON_SITE_RECLAIMED);
 }
 
 void assembly_move(const struct party *party, uint64_t handle, uint64_t next, uint16_t owner)
