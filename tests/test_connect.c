@@ -168,18 +168,22 @@ struct impostor {
     size_t size;
 };
 
-static void answer_one_greeting(struct child *parent, void *context)
+static struct wire accept_one(struct child *parent, const char *path)
 {
-    const struct impostor *impostor = context;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "%s", impostor->socket);
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
     int listener = socket(AF_UNIX, SOCK_STREAM, 0);
     require(listener >= 0 && bind(listener, (struct sockaddr *)&address, sizeof address) == 0);
     require(listen(listener, 1) == 0);
     child_post(parent, 0);
+    return (struct wire){.socket = accept(listener, NULL, NULL),
+                         .unpacker = msgpack_unpacker_new(4096)};
+}
 
-    struct wire wire = {.socket = accept(listener, NULL, NULL),
-                        .unpacker = msgpack_unpacker_new(4096)};
+static void answer_one_greeting(struct child *parent, void *context)
+{
+    const struct impostor *impostor = context;
+    struct wire wire = accept_one(parent, impostor->socket);
     json_t *hello = wire_receive(&wire);
     assert_text_at(hello, "2", "hello");
     if (impostor->bytes)
@@ -216,6 +220,45 @@ static void a_server_that_is_not_poold_is_a_protocol_error(void **state)
     assert_error(connect_to_impostor("\xdd\xff\xff\xff\xff", 5), POOLD_E_PROTOCOL);
 }
 
+/* As a daemon does that is killed after answering, and whose successor is asked again. */
+static void forget_a_cancel(struct child *parent, void *path)
+{
+    struct wire wire = accept_one(parent, path);
+    json_t *hello = wire_receive(&wire);
+    wire_send(&wire, value_of("[i,O,n,{s:i}]", 1, value_find(hello, "1"), "version", 1));
+    json_t *destroy = wire_receive(&wire);
+    assert_text_at(destroy, "2", "destroy");
+    for (int i = 0; i < 2; i++) {
+        json_t *cancel = wire_receive(&wire);
+        assert_non_null(cancel);
+        assert_text_at(cancel, "2", "cancel");
+        assert_int_at(cancel, "3.0.id", value_int(destroy, "1"));
+        wire_send(&wire, value_of("[i,O,n,{}]", 1, value_find(cancel, "1")));
+    }
+}
+
+static int stop_waiting(void *context)
+{
+    (void)context;
+    return 1;
+}
+
+static void a_request_that_outlives_its_cancel_is_called_off_again(void **state)
+{
+    (void)state;
+    char *path = text_of("%s/other.sock", scratch_folder());
+    struct child *server = child_start(forget_a_cancel, path);
+    poold_connect_options options = {
+        .size = sizeof options, .socket_path = path, .request_timeout_ms = 2000};
+    poold_client *client;
+    child_take(server);
+    assert_ok(poold_connect_with(&options, &client));
+    assert_ok(poold_on_wait(client, stop_waiting, NULL));
+    assert_error(poold_destroy(client, "frames", -1), POOLD_E_TIMEOUT);
+    poold_disconnect(client);
+    child_join(server);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -227,6 +270,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(held_slots_stay_readable_when_the_daemon_is_killed),
         TEST(a_daemon_of_another_version_is_reported_with_both),
         TEST(a_server_that_is_not_poold_is_a_protocol_error),
+        TEST(a_request_that_outlives_its_cancel_is_called_off_again),
     };
     return RUN_TESTS(tests, argc, argv);
 }

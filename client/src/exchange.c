@@ -260,13 +260,12 @@ int exchange_run_or_cancel(struct exchange *exchange, int wait_ms)
     if (error)
         return error;
     error = exchange_wait(exchange, wait_ms);
-    if (exchange->was_answered || error == E_FORKED)
-        return error;
-    if (error == E_INTERRUPTED) {
+    if (error == E_INTERRUPTED && !exchange->was_answered) {
         post_cancel(exchange);
-        return exchange_wait(exchange, 0);
+        error = exchange_wait(exchange, 0);
     }
-    if (exchange_withdraw(exchange))
+    /* Even after a first `cancel`, which a daemon may have answered and then died with. */
+    if (!exchange->was_answered && exchange_withdraw(exchange))
         post_cancel(exchange);
     return error;
 }
