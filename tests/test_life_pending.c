@@ -258,6 +258,25 @@ static void test_the_daemons_death_ends_every_wait(void **state)
     poold_disconnect(user.client);
 }
 
+static void test_a_direct_pools_slot_does_not_wait_for_a_stopped_daemon(void **state)
+{
+    (void)state;
+    struct daemon *daemon = frames_start("direct", 1, "per_client_max = 2\n");
+    struct user user = frames_open(daemon, "user");
+    poold_slot slot = frames_take(user, 'a');
+    poold_pending *pending = start(user, 1, NULL);
+    int error = 0;
+    AWAIT(frames_stat(daemon, "waiters") == 1);
+    child_pause(daemon->program->child);
+    assert_ok(poold_release(user.client, slot.handle));
+    AWAIT((error = poold_pending_finish(pending, &slot)) != POOLD_E_PENDING);
+    assert_ok(error);
+    child_resume(daemon->program->child);
+    AWAIT(frames_stat(daemon, "waiters") == 0);
+    assert_ok(poold_release(user.client, slot.handle));
+    life_finish(daemon, user.client);
+}
+
 static void test_a_pool_with_a_pending_acquire_is_not_closed(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "");
@@ -318,6 +337,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(test_cancel_gives_back_a_grant_that_expired),
         TEST_BOTH_MODES(test_release_all_spares_an_uncollected_grant),
         TEST_BOTH_MODES(test_the_daemons_death_ends_every_wait),
+        TEST(test_a_direct_pools_slot_does_not_wait_for_a_stopped_daemon),
         TEST_BOTH_MODES(test_a_pool_with_a_pending_acquire_is_not_closed),
         TEST_BOTH_MODES(test_nor_is_one_whose_refusal_is_uncollected),
         TEST_BOTH_MODES(test_a_pending_acquire_meets_growth_and_destruction),

@@ -96,6 +96,13 @@ static bool take(const struct wish *wish, const struct party *party, poold_slot 
     return true;
 }
 
+bool wish_take_idle(const struct wish *wish, poold_slot *out)
+{
+    struct party party = pool_party(wish->pool, wish->site);
+    return !(load_relaxed(&party.ledger->header->features) & FEATURE_CLOSED) &&
+           take(wish, &party, out);
+}
+
 static int report_exhausted(const struct wish *wish, const char *message)
 {
     report_failure(wish, wish->pool, wish->count);

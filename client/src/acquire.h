@@ -35,6 +35,8 @@ int wish_read_options(struct wish *wish, const poold_acquire_options *options);
 int wish_prepare(struct wish *wish, struct origin origin);
 /* Gets the slots, without running hooks. */
 int wish_obtain(struct wish *wish, poold_slot *out);
+/* The same, if a direct pool has them idle, for a wish that has been admitted. */
+bool wish_take_idle(const struct wish *wish, poold_slot *out);
 
 /* Counts the wish against the quotas of its direct pools, until it is settled. */
 int wish_admit(struct wish *wish);

@@ -81,11 +81,25 @@ int client_check_current(const poold_client *client)
     return error || !client->is_stranded ? error : error_plain(E_RESTARTED);
 }
 
+static int64_t daemon_time(const poold_client *client)
+{
+    return clock_ns(CLOCK_MONOTONIC_COARSE) / 1000000 + client->clock_offset_ms;
+}
+
+static bool is_stale(const _Atomic uint32_t *tick, int64_t now)
+{
+    return (int32_t)((uint32_t)(now / TICK_MS) - load_relaxed(tick)) > STALE_TICKS;
+}
+
+bool client_sees_no_tick(const poold_client *client, const _Atomic uint32_t *tick)
+{
+    return is_stale(tick, daemon_time(client));
+}
+
 int client_look_out(poold_client *client, const _Atomic uint32_t *tick, bool has_slept)
 {
-    int64_t now = clock_ns(CLOCK_MONOTONIC_COARSE) / 1000000 + client->clock_offset_ms;
-    bool is_stale = (int32_t)((uint32_t)(now / TICK_MS) - load_relaxed(tick)) > STALE_TICKS;
-    if (has_slept || (is_stale && now - load_relaxed(&client->probed_at) >= TICK_MS)) {
+    int64_t now = daemon_time(client);
+    if (has_slept || (is_stale(tick, now) && now - load_relaxed(&client->probed_at) >= TICK_MS)) {
         store_relaxed(&client->probed_at, now);
         link_probe(&client->link, has_slept);
     }

@@ -49,6 +49,8 @@ struct poold_client {
 int client_check(const poold_client *client);
 /* The same for a call that takes a slot or hands one on, which a stranded client is refused. */
 int client_check_current(const poold_client *client);
+/* Has the daemon's `tick` stood still for a second? */
+bool client_sees_no_tick(const poold_client *client, const _Atomic uint32_t *tick);
 /* For a direct call that has come up empty, and so might be waiting for clients of another daemon:
  * 0 or E_RESTARTED. It makes a system call only if the daemon's `tick` has stood still for a
  * second, or if the call `has_slept` in vain. */

@@ -69,6 +69,17 @@ int poold_pending_fd(const poold_pending *pending)
     return pending ? pending->watcher.fd : error_set(E_INVALID, "the pending acquire is NULL");
 }
 
+/* A direct pool's slots can be had without a daemon that is stopped or gone. */
+static int serve_oneself(poold_pending *pending, poold_slot *out)
+{
+    const poold_pool *pool = pending->wish.pool;
+    if (!pool->is_direct || !client_sees_no_tick(pool->client, &pool->ledger.header->tick) ||
+        !wish_take_idle(&pending->wish, out))
+        return E_PENDING;
+    brokered_cancel(&pending->wish, &pending->exchange, false);
+    return 0;
+}
+
 int poold_pending_finish(poold_pending *pending, poold_slot *out)
 {
     if (!pending)
@@ -78,12 +89,14 @@ int poold_pending_finish(poold_pending *pending, poold_slot *out)
         return error_set(E_INVALID, "`out` is NULL");
     }
     int error = pool_check(pending->wish.pool);
-    if (!error && (error = exchange_poll(&pending->exchange)) == E_PENDING)
-        return error;
+    if (!error)
+        error = exchange_poll(&pending->exchange);
     if (!error)
         error = brokered_adopt(&pending->wish, &pending->exchange, out);
     else if (error == E_DISCONNECTED)
         brokered_cancel(&pending->wish, &pending->exchange, false);
+    else if (error == E_PENDING && (error = serve_oneself(pending, out)))
+        return error;
     struct wish wish = pending->wish;
     wish.admitted[0] = wish.admitted[1] = 0;
     pending_free(pending, !error);

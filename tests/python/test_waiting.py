@@ -15,6 +15,11 @@ from scene import PATIENCE, Scene, line, wait_until
 CROWD = 600  # more than the daemon lets wait, or the kernel lets a loop watch
 
 
+def is_asleep(pid):
+    with open(f"/proc/{pid}/stat") as stat:
+        return stat.read().rpartition(")")[2].split()[0] == "S"
+
+
 class Direct(Scene):
     def setUp(self):
         super().setUp()
@@ -181,6 +186,33 @@ class Direct(Scene):
             self.assertEqual([child.stdout.readline() for _ in range(2)], ["forked\n", "0\n"])
         self.assertEqual(child.wait(PATIENCE), 0)
 
+    def test_and_the_child_may_use_what_was_being_waited_on(self):
+        program = ("import os, poolclient, signal\n"
+                   "client = poolclient.connect(name='splitter')\n"
+                   "pool, receiver = client.pool('single'), client.receiver('other')\n"
+                   "def use():\n"
+                   "    pool.try_acquire(), receiver.dropped, client.id\n"
+                   "def split(*_):\n"
+                   "    print(os.wait()[1] if os.fork() else use(), flush=True)\n"
+                   "signal.signal(signal.SIGUSR1, split)\n"
+                   "try:\n"
+                   "    print('waiting', flush=True)\n"
+                   "    {}\n"
+                   "except poolclient.ForkedError:\n"
+                   "    use()\n"
+                   "    receiver.close(), pool.close(), client.close()\n"
+                   "    print(sum('socket' in os.readlink(each) for each in os.scandir("
+                   "'/proc/self/fd') if int(each.name) > 2))")
+        for wait in "pool.acquire()", "receiver.recv()":
+            with self.subTest(wait), self.single.acquire():
+                child = self.python(program.format(wait))
+                self.assertEqual(child.stdout.readline(), "waiting\n")
+                wait_until(lambda: is_asleep(child.pid))
+                child.send_signal(signal.SIGUSR1)
+                self.assertEqual([child.stdout.readline() for _ in range(3)],
+                                 ["None\n", "0\n", "0\n"])
+                child.kill()
+
     def test_ctrl_c(self):
         with self.single.acquire():
             child = self.python("import poolclient, signal\n"
@@ -302,6 +334,27 @@ class Direct(Scene):
             first, second, _ = await asyncio.gather(consume(), consume(), produce())
             self.assertCountEqual(first + second, range(12))
         asyncio.run(asyncio.wait_for(main(), PATIENCE))
+        self.assert_clean()
+
+
+class WithoutTheDaemon(Scene):
+    def test_tasks_take_slots_that_come_back_while_it_is_stopped(self):
+        single = self.client.pool("single")
+
+        async def take():
+            (await single.acquire_async()).release()
+
+        async def main():
+            with single.acquire():
+                tasks = [asyncio.create_task(take()) for _ in range(3)]
+                await asyncio.to_thread(wait_until, lambda: self.stat("waiters", "single"))
+                self.daemon.send_signal(signal.SIGSTOP)
+                self.addCleanup(self.daemon.send_signal, signal.SIGCONT)
+                os.waitid(os.P_PID, self.daemon.pid, os.WSTOPPED | os.WNOWAIT)
+            await asyncio.gather(*tasks)
+        asyncio.run(asyncio.wait_for(main(), PATIENCE))
+        self.daemon.send_signal(signal.SIGCONT)
+        self.client.request("ping")
         self.assert_clean()
 
 
