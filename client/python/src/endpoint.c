@@ -3,6 +3,15 @@
 #include "client/python/src/errors.h"
 #include "proto/clock.h"
 
+/* This thread's calls in progress: a signal's handler can make one within another. Those that were
+ * in progress when it forked are void in the child, like those of the threads that it lacks. */
+static _Thread_local size_t depth, void_depth;
+
+void endpoints_note_fork(void)
+{
+    void_depth = depth;
+}
+
 static bool is_open_here(const struct endpoint *endpoint)
 {
     return endpoint->connection && !connection_is_inherited(endpoint->connection);
@@ -37,6 +46,7 @@ bool endpoint_enter(struct endpoint *endpoint)
 {
     if (refuse_if_closed(endpoint) || (!is_open_here(endpoint) && !reopen(endpoint)))
         return false;
+    depth++;
     endpoint->calls++;
     connection_enter(endpoint->connection);
     return true;
@@ -45,7 +55,7 @@ bool endpoint_enter(struct endpoint *endpoint)
 static void let_go(struct endpoint *endpoint)
 {
     struct connection *connection = endpoint->connection;
-    if (connection && connection->client && endpoint->close_target)
+    if (connection && connection->client && endpoint->close_target && !endpoint->calls)
         endpoint->close_target(endpoint->target);
     endpoint->connection = NULL;
     connection_drop(connection);
@@ -54,6 +64,10 @@ static void let_go(struct endpoint *endpoint)
 PyObject *endpoint_leave(struct endpoint *endpoint, PyObject *result)
 {
     struct connection *connection = endpoint->connection;
+    if (--depth < void_depth) {
+        void_depth = depth;
+        return result;
+    }
     if (--endpoint->calls == 0 && endpoint->is_closed)
         let_go(endpoint);
     connection_leave(connection);
@@ -64,9 +78,8 @@ bool endpoint_adopt(struct endpoint *endpoint, struct connection *connection, vo
 {
     if (endpoint->is_closed || is_open_here(endpoint))
         return false;
-    /* Calls that were in progress at a fork belong to threads that the child does not have. */
     let_go(endpoint);
-    endpoint->calls = 0;
+    endpoint->calls = 0; /* any are void, and keep what they were using */
     endpoint->connection = connection_hold(connection);
     endpoint->target = target;
     return true;
@@ -87,7 +100,7 @@ int endpoint_wait(struct endpoint *endpoint, attempt_fn *attempt, void *context,
         bool is_slice = in_slices && (left < 0 || left > SLICE_MS);
         if (PyErr_CheckSignals() < 0 || refuse_if_closed(endpoint))
             return RAISED;
-        if (!is_open_here(endpoint)) { /* a signal's handler has forked */
+        if (depth == void_depth) { /* a signal's handler has forked */
             PyErr_SetString(error_class(POOLD_E_FORKED), poold_strerror(POOLD_E_FORKED));
             return RAISED;
         }

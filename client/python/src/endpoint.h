@@ -25,6 +25,8 @@ struct endpoint {
 extern PyType_Spec endpoint_spec, client_spec, pool_spec, template_spec, channel_spec;
 extern PyTypeObject *client_type;
 
+/* Call in a forked child. */
+void endpoints_note_fork(void);
 /* Begins a call, or raises and returns false. */
 bool endpoint_enter(struct endpoint *endpoint);
 /* Ends it, and returns `result`. Raise first. */

@@ -32,6 +32,7 @@ static void after_python(void)
 static void count_fork(void)
 {
     process_generation++;
+    endpoints_note_fork();
     signals_note_fork();
 }
 
