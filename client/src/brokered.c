@@ -99,13 +99,20 @@ void brokered_notice_damage(poold_client *client, struct reader reply, uint16_t 
     }
 }
 
+/* A template may have been redefined meanwhile, with any pool. */
+static bool is_wished(const struct wish *wish, size_t position, const poold_pool *pool)
+{
+    bool is_template = wish->from || (wish->sources && wish->sources[position].from);
+    return pool && (is_template || pool == wish_pool(wish, position));
+}
+
 int brokered_adopt(const struct wish *wish, struct exchange *exchange, poold_slot *out)
 {
     poold_client *client = wish->pool->client;
     msgpack_object_array slots = get_array(exchange->result, "slots", wish->count);
     bool is_whole = slots.size == wish->count;
     for (size_t i = 0; is_whole && i < wish->count; i++)
-        is_whole = brokered_read_slot(client, &slots.ptr[i], &out[i]);
+        is_whole = is_wished(wish, i, brokered_read_slot(client, &slots.ptr[i], &out[i]));
     if (!is_whole) {
         brokered_cancel(wish, exchange, false);
         return wish->is_assembly

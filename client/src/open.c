@@ -14,13 +14,26 @@ static void tell_closed(poold_client *client, unsigned id)
     exchange_post(&close);
 }
 
-static int adopt(poold_client *client, struct exchange *open, poold_pool **out)
+/* What the pool in an `open`'s reply must be. */
+struct wanted {
+    bool is_by_id;
+    unsigned id;
+    size_t least_size;
+};
+
+static int adopt(poold_client *client, struct exchange *open, struct wanted wanted,
+                 poold_pool **out)
 {
     unsigned id = (unsigned)get_uint(open->result, "pool_id", 1, POOL_IDS - 1, 0);
     if (!id)
         return error_set(E_PROTOCOL, "the daemon's reply names no pool");
-    *out = client->pools[id];
-    if (*out)
+    poold_pool *known = client->pools[id];
+    size_t slot_size = known ? known->ledger.geometry.slot_size
+                             : get_uint(open->result, "slot_size", 1, LIMIT_SLOT_SIZE, 0);
+    if ((wanted.is_by_id && id != wanted.id) || slot_size < wanted.least_size)
+        return error_set(E_PROTOCOL, "the daemon's reply names another pool than was asked for");
+    *out = known;
+    if (known)
         return 0;
     int error = pool_attach(client, id, open, out);
     if (error)
@@ -28,13 +41,16 @@ static int adopt(poold_client *client, struct exchange *open, poold_pool **out)
     return error;
 }
 
-int pool_open(poold_client *client, struct exchange *open, poold_pool **out)
+/* Under the catalog lock: runs an `open` whose arguments are put, and maps the pool if need be. The
+ * caller then raises `opens` or sets `is_kept`. */
+static int pool_open(poold_client *client, struct exchange *open, struct wanted wanted,
+                     poold_pool **out)
 {
     put_uint(&open->request, "direct", LAYOUT_VERSION);
     forks_hold();
     int error = client_run_for_fds(client, open);
     if (!error)
-        error = adopt(client, open, out);
+        error = adopt(client, open, wanted, out);
     descriptors_close(&open->fds);
     forks_allow();
     if (!error)
@@ -51,7 +67,7 @@ int pool_keep(poold_client *client, unsigned id, bool read_only, poold_pool **ou
         exchange_begin(&open, &client->link, "open");
         put_uint(&open.request, "pool", id);
         put_bool(&open.request, "read_only", read_only);
-        error = pool_open(client, &open, out);
+        error = pool_open(client, &open, (struct wanted){.is_by_id = true, .id = id}, out);
         exchange_end(&open);
     }
     if (!error)
@@ -60,10 +76,11 @@ int pool_keep(poold_client *client, unsigned id, bool read_only, poold_pool **ou
 }
 
 /* Ends the exchange. */
-static int open_for_program(poold_client *client, struct exchange *open, poold_pool **out)
+static int open_for_program(poold_client *client, struct exchange *open, size_t least_size,
+                            poold_pool **out)
 {
     pthread_mutex_lock(&client->catalog_lock);
-    int error = pool_open(client, open, out);
+    int error = pool_open(client, open, (struct wanted){.least_size = least_size}, out);
     if (!error)
         (*out)->opens++;
     pthread_mutex_unlock(&client->catalog_lock);
@@ -91,7 +108,7 @@ static int open_by_name(poold_client *client, const char *pool_name, bool read_o
     exchange_begin(&open, &client->link, "open");
     put_text(&open.request, "pool", pool_name);
     put_bool(&open.request, "read_only", read_only);
-    return open_for_program(client, &open, out);
+    return open_for_program(client, &open, 0, out);
 }
 
 int poold_open(poold_client *client, const char *pool_name, poold_pool **out)
@@ -142,7 +159,7 @@ int poold_open_or_create(poold_client *client, const char *pool_name,
                                    : error_set(E_INVALID, "more settings than a pool has keys");
     put_end(&open.request);
     if (!error)
-        return open_for_program(client, &open, out);
+        return open_for_program(client, &open, 0, out);
     exchange_end(&open);
     return error;
 }
@@ -155,7 +172,7 @@ int poold_open_size(poold_client *client, size_t size, poold_pool **out)
         return error;
     exchange_begin(&open, &client->link, "open");
     put_uint(&open.request, "size", size);
-    return open_for_program(client, &open, out);
+    return open_for_program(client, &open, size, out);
 }
 
 int pool_for_size(poold_client *client, size_t size, poold_pool **out)
@@ -170,7 +187,7 @@ int pool_for_size(poold_client *client, size_t size, poold_pool **out)
     exchange_begin(&open, &client->link, "open");
     put_uint(&open.request, "size", size);
     pthread_mutex_lock(&client->catalog_lock);
-    int error = pool_open(client, &open, out);
+    int error = pool_open(client, &open, (struct wanted){.least_size = size}, out);
     if (!error) {
         poold_pool *pool = *out;
         pool->class_from = get_uint(open.result, "size_from", 1, size, size);

@@ -70,9 +70,6 @@ static inline bool pool_is_plain(const poold_pool *pool, const poold_site *site)
 
 /* 0, or the error for calling with this pool. */
 int pool_check(const poold_pool *pool);
-/* Under the catalog lock: runs an `open` whose arguments are put, and maps the pool if need be. The
- * caller then raises `opens` or sets `is_kept`. */
-int pool_open(poold_client *client, struct exchange *open, poold_pool **out);
 /* Under the catalog lock: has the pool with this id open until the client disconnects. */
 int pool_keep(poold_client *client, unsigned id, bool read_only, poold_pool **out);
 /* Maps the pool that the reply to `open` describes, and adds it to the client. */

@@ -28,13 +28,18 @@ static bool succeeds(int error)
     return error >= 0;
 }
 
+static poold_pool *pool_of(const poold_slot *slot)
+{
+    poold_pool *pool = NULL;
+    poold_pool_of(now.client, slot->handle, &pool);
+    return pool;
+}
+
 static void use_slots(int error, const size_t *count)
 {
     for (size_t i = 0; succeeds(error) && i < *count; i++) {
-        poold_pool *pool;
         poold_pool_info info = {.size = sizeof info};
-        expect(poold_pool_of(now.client, now.slots[i].handle, &pool) == 0 &&
-                   poold_pool_get_info(pool, &info) == 0,
+        expect(poold_pool_get_info(pool_of(&now.slots[i]), &info) == 0,
                "a slot is of no open pool");
         size_t offset = (uintptr_t)now.slots[i].data - (uintptr_t)info.base;
         expect(offset % info.stride == 0 && offset / info.stride < info.reserve &&
@@ -97,12 +102,20 @@ static void do_close(struct line *line)
 static void do_acquire(struct line *line)
 {
     size_t count = batch_of(line);
-    use_slots(poold_acquire_many(now.pool, now.slots, count, WAIT_MS), &count);
+    int error = poold_acquire_many(now.pool, now.slots, count, WAIT_MS);
+    use_slots(error, &count);
+    for (size_t i = 0; !error && i < count; i++)
+        expect(pool_of(&now.slots[i]) == now.pool, "a slot is of a pool that was not asked");
 }
 
 static void do_size(struct line *line)
 {
-    use_slot(poold_acquire_size(now.client, line_number(line), now.slots, 0));
+    poold_pool_info info = {.size = sizeof info};
+    size_t size = line_number(line);
+    int error = poold_acquire_size(now.client, size, now.slots, 0);
+    use_slot(error);
+    expect(error || (poold_pool_get_info(pool_of(now.slots), &info) == 0 && info.slot_size >= size),
+           "a slot is smaller than was asked");
 }
 
 static void do_await(struct line *line)
