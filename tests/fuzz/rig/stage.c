@@ -62,7 +62,9 @@ void stage_set(void)
 {
     poold_template *whole;
     poold_slot slot;
-    host_begin(SCENE_CONFIG "[pool other]\nslot_size = 64\nslots = 8\nreserve = 40\n");
+    /* Time alone must not change the bystander's words, as being overdue would. */
+    host_begin(SCENE_CONFIG "[pool other]\nslot_size = 64\nslots = 8\nreserve = 40\n"
+                            "leak_after = never\n");
     stage = (struct stage){.clients = {guest_connect("writer"), guest_connect("reader")}};
     set_bystander();
     for (int i = 0; i < 2; i++) {
