@@ -12,6 +12,7 @@
 
 #define READ_ONLY args("{'pool':'frames','read_only':true}")
 #define NO_WRITER "may not write pool \"frames\": it is not among its writers"
+#define NO_READER "may not read pool \"frames\": it is among neither its readers (61002) nor"
 
 static struct daemon *start(const char *mode, const char *more)
 {
@@ -210,10 +211,10 @@ static void be_refused_the_slots(struct child *parent, void *daemon)
     poold_channel *line;
     poold_slot slot;
     assert_error(poold_claim(client, child_take(parent), &slot), POOLD_E_DENIED);
-    assert_contains(poold_last_error(), "uid 61003 may not");
+    assert_contains(poold_last_error(), "uid 61003 " NO_READER);
     assert_ok(poold_channel_open(client, "line", POOLD_RECV, &line));
     assert_error(poold_recv(line, &slot, 0), POOLD_E_DENIED);
-    assert_contains(poold_last_error(), "pool \"frames\"");
+    assert_contains(poold_last_error(), "uid 61003 " NO_READER);
     poold_disconnect(client);
 }
 

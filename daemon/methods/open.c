@@ -30,7 +30,7 @@ static int join(struct client *client, struct pool *pool, const struct opening *
     const struct pool_settings *settings = &pool->settings;
     /* By id, a pool is opened for a slot that is about to arrive, so for whatever is allowed. */
     bool read_only =
-        how->read_only || (how->is_by_id && access_to_pool(client, pool) == RIGHT_READ);
+        how->read_only || (how->is_by_id && access_to_pool(client, pool) != RIGHT_WRITE);
     if (access_check_pool(client, pool, read_only ? RIGHT_READ : RIGHT_WRITE, failure))
         return failure->code;
     bool direct = how->wants_ledger && !read_only && client->sites.journal && !settings->brokered;
