@@ -295,7 +295,6 @@ static int take_turn_alone(struct exchange *exchange, int timeout_ms)
     if (!exchange->patience)
         exchange->patience = deadline_after(link->timeout_ms);
     int left = deadline_left(exchange->patience);
-    watch_silence(&link->watch);
     int error = take_turn(exchange, timeout_ms < 0 || timeout_ms > left ? left : timeout_ms, false);
     bool has_given_up = (!left && exchange->patience) || (dials && link->is_down && !link->is_kept);
     return link_is_absent(link) && has_given_up ? E_DISCONNECTED : error;
@@ -303,6 +302,7 @@ static int take_turn_alone(struct exchange *exchange, int timeout_ms)
 
 int link_take_turn(struct exchange *exchange, int timeout_ms, bool prompt)
 {
+    watch_silence(&exchange->link->watch);
     return link_is_absent(exchange->link) ? take_turn_alone(exchange, timeout_ms)
                                           : take_turn(exchange, timeout_ms, prompt);
 }

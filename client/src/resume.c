@@ -10,6 +10,8 @@
 #include "client/src/outgoing.h"
 #include "proto/clock.h"
 
+#define NOT_RESUMED "the connection to the daemon could not be resumed"
+
 void resume_note_down(struct link *link)
 {
     watch_socket(&link->watch, -1);
@@ -77,9 +79,11 @@ static bool replace_socket(struct link *link, int fd)
     pthread_mutex_unlock(&link->lock);
     if (!is_replaced)
         return false;
-    if (outgoing_send_batch(link, &batch) < 0)
-        link_break(link, E_DISCONNECTED, "the connection to the daemon could not be resumed");
-
+    int error = outgoing_send_batch(link, &batch);
+    if (error < 0) /* a send that failed has broken the link already, with its own cause */
+        link_break(link, E_DISCONNECTED,
+                   error == E_SYSTEM ? NOT_RESUMED ": out of memory"
+                                     : NOT_RESUMED ": it is not reading");
     return true;
 }
 

@@ -28,9 +28,14 @@ static bool add(int epoll_fd, int fd, uint32_t events, uint32_t origin)
     return fd < 0 || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
+static bool runs_timer(const struct watch *watch)
+{
+    return watch->is_ticking || watch->lacks_socket;
+}
+
 static void set_timer(const struct watch *watch)
 {
-    long period = watch->is_ticking ? TICK_NS : 0;
+    long period = runs_timer(watch) ? TICK_NS : 0;
     if (watch->timer >= 0)
         timerfd_settime(watch->timer, 0, &(struct itimerspec){{0, period}, {0, period}}, NULL);
 }
@@ -73,14 +78,25 @@ void watch_leave(struct watch *watch, struct watcher *watcher)
     watch->count--;
 }
 
+static void add_socket(struct watch *watch)
+{
+    bool lacks = false;
+    list_for_each(struct watcher, watcher, &watch->watchers, in_watch)
+        lacks |= !add(watcher->fd, watch->socket, watcher->socket_events, WATCH_FROM_LINK) &&
+                 errno != EEXIST;
+    if (watch->lacks_socket == lacks)
+        return;
+    watch->lacks_socket = lacks;
+    set_timer(watch);
+}
+
 void watch_socket(struct watch *watch, int socket)
 {
-    list_for_each(struct watcher, watcher, &watch->watchers, in_watch) {
+    list_for_each(struct watcher, watcher, &watch->watchers, in_watch)
         if (watch->socket >= 0)
             epoll_ctl(watcher->fd, EPOLL_CTL_DEL, watch->socket, NULL);
-        add(watcher->fd, socket, watcher->socket_events, WATCH_FROM_LINK);
-    }
     watch->socket = socket;
+    add_socket(watch);
 }
 
 void watch_tick(struct watch *watch, bool is_ticking)
@@ -94,6 +110,8 @@ void watch_tick(struct watch *watch, bool is_ticking)
 void watch_silence(struct watch *watch)
 {
     uint64_t ticks = 0;
-    if (watch->is_ticking && watch->timer >= 0 && read(watch->timer, &ticks, sizeof ticks) < 0)
+    if (watch->lacks_socket)
+        add_socket(watch);
+    if (runs_timer(watch) && watch->timer >= 0 && read(watch->timer, &ticks, sizeof ticks) < 0)
         return; /* it was silent already */
 }

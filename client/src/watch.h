@@ -30,6 +30,7 @@ struct watch {
     int timer;
     int socket; /* -1 while there is none to watch */
     bool is_ticking;
+    bool lacks_socket; /* the kernel refused it to a watcher, so the timer stands in for it */
 };
 
 void watch_init(struct watch *watch, int socket);
@@ -41,5 +42,5 @@ void watch_leave(struct watch *watch, struct watcher *watcher);
 /* Call with -1 before the socket is replaced. */
 void watch_socket(struct watch *watch, int socket);
 void watch_tick(struct watch *watch, bool is_ticking);
-/* Until the next tick. */
+/* Until the next tick. A watcher that lacks the socket is given it, if it can be by now. */
 void watch_silence(struct watch *watch);
