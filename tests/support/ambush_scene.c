@@ -251,12 +251,12 @@ static void thin_out(struct trail *trail, size_t most)
 }
 
 /* The clock, and which client comes first, decide some of the path. */
-static void judge_misses(size_t tried, size_t missed)
+static void judge_misses(size_t count, size_t missed)
 {
     if (is_torture())
-        print_message("%zu sites, of which %zu were not come to again\n", tried, missed);
-    if (missed > QUICK_SITES + tried / 3)
-        FAIL("%zu of %zu sites were not come to again", missed, tried);
+        print_message("%zu sites, of which %zu were not come to again\n", count, missed);
+    if (missed > QUICK_SITES + count / 3)
+        FAIL("%zu of %zu sites were not come to again", missed, count);
 }
 
 static void kill_in_errand(void **state)
@@ -273,43 +273,51 @@ static void kill_in_errand(void **state)
     judge_misses(plan->count, missed);
 }
 
-/* False if it was there already. */
-static bool add_site(struct trail *set, struct ambush_site site)
+static bool has_site(const struct trail *set, struct ambush_site site)
 {
     for (size_t i = 0; i < set->count; i++)
         if (ambush_sites_are_equal(set->sites[i], site))
-            return false;
-    require(set->count < AMBUSH_SITES);
-    set->sites[set->count++] = site;
-    return true;
+            return true;
+    return false;
 }
 
-/* The first daemon dies after each of its exchanges. A site of the successor's is tried once in
- * each errand if it is an exchange, and otherwise once in all. */
+static void add_site(struct trail *set, struct ambush_site site)
+{
+    require(set->count < AMBUSH_SITES);
+    set->sites[set->count++] = site;
+}
+
+/* The first daemon dies after each of its exchanges. A site of the successor's is hit once in each
+ * errand if it is an exchange, and otherwise once in all. Misses are judged against a whole
+ * recovery, since the sites that are left to hit are largely those that depend on the clock. */
 static void kill_in_recovery(void **state)
 {
-    static struct trail tried_by_all, tried_here;
+    static struct trail hit_by_all, hit_here;
     const struct errand *errand = *state;
     const struct ambush_site end = {.kind = SITE_END};
     json_t *expected = run_unharmed(errand);
     run_trial(errand, expected, end, NULL);
     struct trail *plan = copy_of(&first);
-    size_t tried = tried_here.count = 0, missed = 0;
+    hit_here.count = 0;
     thin_out(plan, is_torture() ? AMBUSH_SITES : 1);
     for (size_t i = 0; i < plan->count; i++) {
         run_trial(errand, expected, plan->sites[i], &end);
         struct trail *recovery = copy_of(&second);
+        size_t missed = 0;
         if (!is_torture())
             thin_out(recovery, 1);
         for (size_t j = 0; j < recovery->count; j++) {
             struct ambush_site site = recovery->sites[j];
-            if (is_torture() && !add_site(site.is_exchange ? &tried_here : &tried_by_all, site))
+            struct trail *hit = site.is_exchange ? &hit_here : &hit_by_all;
+            if (is_torture() && has_site(hit, site))
                 continue;
-            tried++;
-            missed += !run_trial(errand, expected, plan->sites[i], &site);
+            if (run_trial(errand, expected, plan->sites[i], &site))
+                add_site(hit, site);
+            else
+                missed++;
         }
+        judge_misses(recovery->count, missed);
     }
-    judge_misses(tried, missed);
 }
 
 int errands_main(const struct errand *errands, size_t count, int argc, char **argv)
