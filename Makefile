@@ -26,7 +26,7 @@ DOCDIR ?= $(PREFIX)/share/doc/poold
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),/etc,$(PREFIX)/etc)
 
-VERSION := $(shell sed -n 's/^.define POOLD_VERSION "\(.*\)"/\1/p' proto/limits.h)
+VERSION := $(shell sed -n 's/^.define POOLD_VERSION "\(.*\)"/\1/p' proto/wire/limits.h)
 SONAME := libpoolclient.so.1
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
@@ -76,10 +76,10 @@ SUBMAKE_FLAGS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) --output-sync=target
 objects = $(patsubst %.cpp,$(BUILD)/obj/%.cpp.o,$(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1))))
 programs = $(addprefix $(BUILD)/$(2)/,$(basename $(notdir $(wildcard $(1)))))
 
-PROTO := $(call objects,proto/*.c)
-LIBRARY_OBJECTS := $(call objects,client/src/*.c) $(PROTO)
+PROTO := $(call objects,proto/*/*.c)
+LIBRARY_OBJECTS := $(call objects,client/src/*.c client/src/*/*.c) $(PROTO)
 DAEMON_OBJECTS := $(call objects,daemon/*.c daemon/*/*.c) $(PROTO)
-CTL_OBJECTS := $(call objects,client/ctl/*.c)
+CTL_OBJECTS := $(call objects,client/ctl/*.c client/ctl/*/*.c)
 SUPPORT_OBJECTS := $(call objects,tests/support/*.c daemon/config/*.c) $(PROTO)
 
 LIBRARY := $(BUILD)/libpoolclient.so

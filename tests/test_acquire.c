@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 #include "tests/support/frames.h"
 
 static void a_slot_is_shared_memory(void **mode)

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
-#include "proto/channel.h"
+#include "proto/channel/channel.h"
 #include "tests/support/channel_scene.h"
 #include "tests/support/procfs.h"
 

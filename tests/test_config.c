@@ -5,7 +5,7 @@
 #include <uchar.h>
 
 #include "daemon/config/config.h"
-#include "proto/channel.h"
+#include "proto/channel/channel.h"
 #include "tests/support/testing.h"
 
 #define POOL "[pool a]\nslot_size = 64\nslots = 1\n"

@@ -1,7 +1,7 @@
 /* poolctl's command line, help and exit statuses. */
 #include <string.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 #include "tests/support/await.h"
 #include "tests/support/ctl_tool.h"
 #include "tests/support/procfs.h"

@@ -1,7 +1,7 @@
 /* Names and sites come from clients, and stay text in reports, in the log and on stderr. */
 #include <string.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 #include "tests/support/frames.h"
 #include "tests/support/scratch.h"
 

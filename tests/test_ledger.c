@@ -3,10 +3,10 @@
 #include <sched.h>
 #include <string.h>
 
-#include "proto/clock.h"
-#include "proto/markers.h"
-#include "proto/release.h"
-#include "proto/wake.h"
+#include "proto/base/clock.h"
+#include "proto/ledger/markers.h"
+#include "proto/ledger/release.h"
+#include "proto/ledger/wake.h"
 #include "tests/support/await.h"
 #include "tests/support/ledger_rig.h"
 

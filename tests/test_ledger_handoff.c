@@ -3,9 +3,9 @@
 #include <sched.h>
 #include <string.h>
 
-#include "proto/delivery.h"
-#include "proto/judge.h"
-#include "proto/share.h"
+#include "proto/channel/delivery.h"
+#include "proto/ledger/classify.h"
+#include "proto/ledger/share.h"
 #include "tests/support/ledger_rig.h"
 
 #define SLOTS 256

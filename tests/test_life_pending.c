@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 #include "tests/support/life_scene.h"
 
 static poold_pending *start(struct user user, size_t count, const poold_acquire_options *options)

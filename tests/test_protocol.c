@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 #include "tests/support/frames.h"
 
 #define assert_refused(wire, method, arguments, code) \

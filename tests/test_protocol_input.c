@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 #include "tests/support/frames.h"
 #include "tests/support/procfs.h"
 

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/state/keeper.h"
-#include "proto/hash.h"
+#include "daemon/store/fd_store.h"
+#include "proto/base/hash.h"
 #include "tests/support/restart_scene.h"
 #include "tests/support/scratch.h"
 

@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 #include "tests/support/ctl_tool.h"
 #include "tests/support/restart_scene.h"
 #include "tests/support/wire.h"

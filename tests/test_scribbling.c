@@ -4,7 +4,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "proto/hash.h"
+#include "proto/base/hash.h"
 #include "tests/support/life_scene.h"
 #include "tests/support/procfs.h"
 #include "tests/support/users.h"

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 #include "tests/support/frames.h"
 #include "tests/support/procfs.h"
 #include "tests/support/scratch.h"

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 #include "tests/support/ctl_tool.h"
 #include "tests/support/frames.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/time.h>
 
-#include "proto/ledger.h"
+#include "proto/ledger/ledger.h"
 #include "tests/support/frames.h"
 
 #include <poolclient_inline.h>

@@ -24,7 +24,7 @@ def files(*patterns: str) -> list[str]:
 
 
 def version() -> str:
-    found = re.findall(r'#define POOLD_VERSION "(.*)"', (ROOT / "proto/limits.h").read_text())
+    found = re.findall(r'#define POOLD_VERSION "(.*)"', (ROOT / "proto/wire/limits.h").read_text())
     return str(found[0])
 
 
@@ -58,7 +58,7 @@ class BuildWithLibrary(build_ext):  # type: ignore[misc]
         library = os.path.join(self.build_temp, "poolclient.o")
         self.mkpath(self.build_temp)
         self.spawn([*self.compiler.compiler_so, "-r", "-nostdlib", "-fno-lto", "-o", library,
-                    *extension.extra_compile_args, *files("client/src/*.c", "proto/*.c")])
+                    *extension.extra_compile_args, *files("client/src/**/*.c", "proto/*/*.c")])
         self.spawn([os.environ.get("OBJCOPY", "objcopy"), "--wildcard",
                     "--keep-global-symbol=poold_*", library])
         extension.extra_objects = [library]
@@ -82,7 +82,7 @@ setup(
     ext_modules=[Extension(
         "poolclient._core",
         sources=files("client/python/src/*.c"),
-        depends=files(*(f"{folder}/*.[ch]" for folder in FOLDERS)),
+        depends=files(*(f"{folder}/**/*.[ch]" for folder in FOLDERS)),
         define_macros=[("Py_LIMITED_API", "0x030b0000")],
         extra_compile_args=["-std=c11", "-D_GNU_SOURCE", "-pthread", "-fvisibility=hidden",
                             f"-I{ROOT}", f"-I{ROOT}/client/include", *compile_flags],

@@ -3,9 +3,9 @@
 #include "client/src/brokered.h"
 #include "client/src/hooks.h"
 #include "client/src/open.h"
-#include "proto/acquire.h"
-#include "proto/clock.h"
-#include "proto/wake.h"
+#include "proto/base/clock.h"
+#include "proto/ledger/acquire.h"
+#include "proto/ledger/wake.h"
 
 poold_pool *wish_pool(const struct wish *wish, size_t position)
 {

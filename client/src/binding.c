@@ -1,6 +1,6 @@
 /* For bindings to languages with a global lock, which must know beforehand whether a call waits. */
 #include "client/src/acquire.h"
-#include "proto/acquire.h"
+#include "proto/ledger/acquire.h"
 
 int poold_acquire_idle_at(poold_pool *pool, poold_slot *out, poold_site *site)
 {

@@ -1,7 +1,7 @@
 #include "client/src/brokered.h"
 
-#include "proto/acquire.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
+#include "proto/ledger/acquire.h"
 
 static void put_source(struct writer *request, const poold_pool *pool, const poold_template *from)
 {

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "client/src/pool.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #define DEFAULT_SPIN_US 10
 #define SPINS_PER_LOOK_AT_CLOCK 32

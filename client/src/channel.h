@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/src/sites.h"
-#include "proto/delivery.h"
+#include "proto/channel/delivery.h"
 
 struct poold_channel {
     poold_client *client;

@@ -12,7 +12,7 @@
 #include "client/src/dial.h"
 #include "client/src/pool.h"
 #include "client/src/template.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #define DEFAULT_TIMEOUT_MS 5000
 #define RETRY_MS 10

@@ -1,7 +1,7 @@
 /* Finding the daemon's socket, and connecting to it. */
 #pragma once
 
-#include "proto/socket.h"
+#include "proto/wire/socket.h"
 
 /* A NULL `path` means the default ones. Returns the socket, with the absolute `address` that it is
  * connected to, or a negative error. */

@@ -6,7 +6,7 @@
 #include "client/src/outgoing.h"
 #include "client/src/resume.h"
 #include "client/src/thread.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #define LAST_CHANCE_MS 100
 #define YIELD_MS 10

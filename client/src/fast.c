@@ -4,10 +4,10 @@
 #define POOLD_IN_LIBRARY
 #include "client/src/acquire.h"
 #include "client/src/release.h"
-#include "proto/acquire.h"
-#include "proto/markers.h"
-#include "proto/release.h"
-#include "proto/wake.h"
+#include "proto/ledger/acquire.h"
+#include "proto/ledger/markers.h"
+#include "proto/ledger/release.h"
+#include "proto/ledger/wake.h"
 
 #define NEARBY_AHEAD 2
 

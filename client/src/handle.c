@@ -4,10 +4,10 @@
 #include "client/src/brokered.h"
 #include "client/src/handoff.h"
 #include "client/src/release.h"
-#include "proto/deadline.h"
-#include "proto/note.h"
-#include "proto/release.h"
-#include "proto/share.h"
+#include "proto/ledger/attributes.h"
+#include "proto/ledger/deadline.h"
+#include "proto/ledger/release.h"
+#include "proto/ledger/share.h"
 
 poold_pool *handle_direct_pool(poold_client *client, poold_handle handle)
 {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/src/pool.h"
-#include "proto/transit.h"
+#include "proto/ledger/handoff.h"
 
 static inline struct parcel parcel_of_slot(const poold_slot *slot)
 {

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "client/src/resume.h"
-#include "proto/clock.h"
-#include "proto/wake.h"
+#include "proto/base/clock.h"
+#include "proto/ledger/wake.h"
 
 /* A plain blocking read is the quickest way to a prompt reply; this bounds it. It is not for waits
  * that a signal ends, since it also fails with EINTR when the process is stopped and continued. */

@@ -10,11 +10,11 @@
 
 #include "client/src/vigil.h"
 #include "client/src/watch.h"
-#include "proto/frame.h"
-#include "proto/list.h"
-#include "proto/reader.h"
-#include "proto/socket.h"
-#include "proto/writer.h"
+#include "proto/base/list.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/reader.h"
+#include "proto/wire/socket.h"
+#include "proto/wire/writer.h"
 
 struct link {
     int fd;

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "client/src/thread.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 /* Weak: they are found in the program, if it has them. */
 #define WEAK __attribute__((weak, visibility("default")))

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "client/src/pool.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 void poold_on_misuse(poold_client *client, poold_misuse_fn *callback, void *context)
 {

@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <string.h>
 
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 /* A stopped daemon must not hold up those who queue behind a blocked sender either. */
 bool outgoing_lock(struct link *link, int timeout_ms)

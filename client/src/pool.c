@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "proto/markers.h"
-#include "proto/share.h"
+#include "proto/ledger/markers.h"
+#include "proto/ledger/share.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23

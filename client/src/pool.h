@@ -4,7 +4,7 @@
 #include "client/src/client.h"
 #include "client/src/shadow.h"
 #include "client/src/sites.h"
-#include "proto/quota.h"
+#include "proto/ledger/quota.h"
 
 /* For the steps of the fast paths. */
 #define ALWAYS_INLINE static inline __attribute__((always_inline))

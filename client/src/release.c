@@ -3,9 +3,9 @@
 #include "client/src/brokered.h"
 #include "client/src/handle.h"
 #include "client/src/hooks.h"
-#include "proto/judge.h"
-#include "proto/note.h"
-#include "proto/release.h"
+#include "proto/ledger/attributes.h"
+#include "proto/ledger/classify.h"
+#include "proto/ledger/release.h"
 
 struct terms {
     uint16_t site;

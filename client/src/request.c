@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "client/src/client.h"
-#include "proto/json.h"
+#include "proto/wire/json.h"
 
 #define ARGUMENTS_DEPTH 3 /* the message, its parameters, and their map */
 

@@ -8,7 +8,7 @@
 
 #include "client/src/client.h"
 #include "client/src/outgoing.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #define NOT_RESUMED "the connection to the daemon could not be resumed"
 

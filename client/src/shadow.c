@@ -3,7 +3,7 @@
 #include <pthread.h>
 
 #include "client/src/mapping.h"
-#include "proto/errors.h"
+#include "proto/wire/errors.h"
 
 #define ASAN_GRANULE 8
 

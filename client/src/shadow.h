@@ -6,7 +6,7 @@
  * whole ends the count of every earlier reference to it. */
 #pragma once
 
-#include "proto/ledger.h"
+#include "proto/ledger/ledger.h"
 
 struct shadow;
 

@@ -1,7 +1,7 @@
 #include "client/src/sites.h"
 
 #include "client/src/stack.h"
-#include "proto/hash.h"
+#include "proto/base/hash.h"
 
 #define BUCKETS (2 * SITE_IDS)
 

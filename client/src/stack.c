@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "client/src/sites.h"
-#include "proto/hash.h"
+#include "proto/base/hash.h"
 
 #define OWN_FRAMES 16
 #define MODULE_CACHE 256

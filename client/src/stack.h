@@ -1,7 +1,7 @@
 /* The calling thread's stack, as frames that can be symbolised after this process has gone. */
 #pragma once
 
-#include "proto/site.h"
+#include "proto/ledger/site.h"
 
 /* From the frame that returns to `from`, outwards. Returns how many. */
 size_t stack_capture(uint64_t frames[SITE_FRAMES], const void *from);

@@ -7,8 +7,8 @@
 
 #include "client/src/acquire.h"
 #include "client/src/handle.h"
-#include "proto/note.h"
-#include "proto/release.h"
+#include "proto/ledger/attributes.h"
+#include "proto/ledger/release.h"
 
 #define UPLOAD_BYTES 49152
 #define UPLOAD_TRIES 16

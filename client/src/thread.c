@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/hints.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/ledger/hints.h"
 
 #define X(name, value, code, text) static_assert(POOLD_E_##name == (value), "one numbering");
 ERROR_MAP(X)

@@ -6,7 +6,7 @@
 
 #include "client/include/poolclient.h"
 #include "client/include/poolclient_inline.h"
-#include "proto/errors.h"
+#include "proto/wire/errors.h"
 
 /* Lane 0 is that of threads that have none yet, and stays empty. Further threads share lanes. */
 #define LANES 64

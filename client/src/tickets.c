@@ -3,7 +3,7 @@
 #include "client/src/handle.h"
 #include "client/src/handoff.h"
 #include "client/src/release.h"
-#include "proto/share.h"
+#include "proto/ledger/share.h"
 
 /* A ticket of a pool that the daemon has lost would be no use to that daemon's clients. */
 static int check_not_stranded(const poold_pool *pool)

@@ -1,7 +1,7 @@
 #include "client/src/vigil.h"
 
 #include "client/src/client.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #define INTERVAL_MS 50
 

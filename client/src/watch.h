@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "proto/list.h"
+#include "proto/base/list.h"
 
 #define WATCH_LIMIT 500
 /* The `data.u32` of an event that is the link's; the watcher's own source has 0. */

@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "daemon/audit/privacy.h"
-#include "daemon/channel/channel.h"
-#include "daemon/clients/owners.h"
-#include "proto/clock.h"
-#include "proto/judge.h"
-#include "proto/text.h"
+#include "daemon/model/channel.h"
+#include "daemon/model/owners.h"
+#include "proto/base/clock.h"
+#include "proto/base/text.h"
+#include "proto/ledger/classify.h"
 
 #define NOT_RECORDED "not recorded"
 #define HOLDERS_IN_TEXT 5

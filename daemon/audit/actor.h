@@ -1,9 +1,9 @@
 /* Who did something, and where, as keys of a report. All text from clients is cleaned here. */
 #pragma once
 
-#include "daemon/clients/client.h"
-#include "daemon/pool/tally.h"
-#include "proto/writer.h"
+#include "daemon/model/client.h"
+#include "daemon/model/tally.h"
+#include "proto/wire/writer.h"
 
 /* Room for "file.c:12". */
 #define SITE_TEXT_SIZE (4 * LIMIT_SITE_FILE + 16)

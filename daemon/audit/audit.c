@@ -12,10 +12,10 @@
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/history.h"
-#include "daemon/log.h"
-#include "daemon/sink.h"
-#include "proto/json.h"
-#include "proto/text.h"
+#include "daemon/base/log.h"
+#include "daemon/base/sink.h"
+#include "proto/base/text.h"
+#include "proto/wire/json.h"
 
 #define FOLDS 256
 #define FOLD_MS 1000

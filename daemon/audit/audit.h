@@ -4,9 +4,9 @@
  * first of a run of equal events is told at once, and the rest as one event a second. */
 #pragma once
 
-#include "daemon/clients/client.h"
-#include "daemon/pool/pool.h"
-#include "proto/writer.h"
+#include "daemon/model/client.h"
+#include "daemon/model/pool.h"
+#include "proto/wire/writer.h"
 
 struct event_draft {
     enum event event;

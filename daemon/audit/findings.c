@@ -2,12 +2,12 @@
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
-#include "daemon/audit/exhaustion.h"
-#include "daemon/channel/depths.h"
-#include "daemon/clients/member.h"
-#include "daemon/pool/bitmap.h"
-#include "proto/clock.h"
-#include "proto/hash.h"
+#include "daemon/base/bitmap.h"
+#include "daemon/engine/depths.h"
+#include "daemon/engine/exhaustion.h"
+#include "daemon/model/attachment.h"
+#include "proto/base/clock.h"
+#include "proto/base/hash.h"
 
 static bool clients_may_report(unsigned event)
 {

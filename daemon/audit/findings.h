@@ -1,9 +1,9 @@
 /* From findings, the daemon's own and those in clients' journals, to events. */
 #pragma once
 
-#include "daemon/clients/client.h"
-#include "daemon/pool/pool.h"
-#include "proto/writer.h"
+#include "daemon/model/client.h"
+#include "daemon/model/pool.h"
+#include "proto/wire/writer.h"
 
 /* `pool` is NULL if the handle names none, and `client` if the daemon found it. */
 void findings_record(struct pool *pool, struct client *client, const struct finding *finding,

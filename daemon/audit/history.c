@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/machine.h"
+#include "daemon/base/machine.h"
 #include "daemon/net/call.h"
-#include "daemon/state/store.h"
-#include "proto/clock.h"
-#include "proto/text.h"
+#include "daemon/store/store.h"
+#include "proto/base/clock.h"
+#include "proto/base/text.h"
 
 #define HISTORY_EVENTS 2048
 #define HISTORY_BYTES (UINT32_C(1) << 20)

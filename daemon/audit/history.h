@@ -1,10 +1,10 @@
 /* The latest audit events, bounded in number and in bytes. */
 #pragma once
 
-#include "proto/ledger.h"
-#include "proto/list.h"
-#include "proto/reader.h"
-#include "proto/writer.h"
+#include "proto/base/list.h"
+#include "proto/ledger/ledger.h"
+#include "proto/wire/reader.h"
+#include "proto/wire/writer.h"
 
 /* All of an event but its place in the history. Events that fold share one. */
 struct event_body {

@@ -4,10 +4,10 @@
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
-#include "daemon/clients/owners.h"
+#include "daemon/model/owners.h"
 #include "daemon/net/call.h"
-#include "proto/clock.h"
-#include "proto/hash.h"
+#include "proto/base/clock.h"
+#include "proto/base/hash.h"
 
 #define RECORD_GROUPS 1024
 #define RECORD_BYTES (UINT32_C(1) << 20)

@@ -1,8 +1,8 @@
 /* Events about groups of slots, and the bounded record of what departed clients leaked. */
 #pragma once
 
-#include "daemon/pool/tally.h"
-#include "proto/writer.h"
+#include "daemon/model/tally.h"
+#include "proto/wire/writer.h"
 
 struct leak {
     struct list link;

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "daemon/clients/access.h"
-#include "proto/reader.h"
+#include "daemon/model/access.h"
+#include "proto/wire/reader.h"
 
 #define KEY_SIZE 64
 

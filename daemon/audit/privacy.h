@@ -5,8 +5,8 @@
 
 #include <sys/types.h>
 
-#include "daemon/clients/client.h"
-#include "proto/writer.h"
+#include "daemon/model/client.h"
+#include "proto/wire/writer.h"
 
 #define CLIENT_TEXT_SIZE 320
 

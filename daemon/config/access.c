@@ -9,7 +9,7 @@
 
 #include "daemon/config/refusal.h"
 #include "daemon/config/text.h"
-#include "proto/hash.h"
+#include "proto/base/hash.h"
 
 bool access_list_has(const struct access_list *list, uint64_t entry)
 {

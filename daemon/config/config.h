@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "daemon/config/settings.h"
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 
 /* docs/config.md quotes these. */
 #define CONFIG_FILE_MAX ((size_t)4 << 20)

@@ -5,7 +5,7 @@
 #include "daemon/config/quantity.h"
 #include "daemon/config/refusal.h"
 #include "daemon/config/settings.h"
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 
 #define CACHE_LINE 64
 #define BLOCK 4096 /* not the page, or a 4K slot would take 64K on some machines */

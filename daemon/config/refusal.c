@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 
 bool config_refuse(struct cause *cause, const char *format, ...)
 {

@@ -6,7 +6,7 @@
 #include "daemon/config/key.h"
 #include "daemon/config/refusal.h"
 #include "daemon/config/text.h"
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 
 #define FIELD(member) .offset = offsetof(struct pool_settings, member)
 #define SLOTS_FROM(least) .type = KEY_TYPE_COUNT, .min = (least), .max = LIMIT_SLOTS

@@ -1,9 +1,9 @@
 /* acquire and assemble: turn a request into demands, and hand them to the pools' queues. */
+#include "daemon/engine/grant.h"
+#include "daemon/engine/wait_queue.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/pool/grant.h"
-#include "daemon/pool/waiters.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 struct demands {
     struct demand items[LIMIT_PARTS + 1];

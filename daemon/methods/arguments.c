@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "daemon/clients/access.h"
+#include "daemon/model/access.h"
 
 struct pool *argument_any_pool(struct call *call, struct reader from)
 {

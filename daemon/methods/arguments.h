@@ -2,9 +2,9 @@
  * failure so far; so read the plain arguments first. */
 #pragma once
 
-#include "daemon/clients/member.h"
+#include "daemon/engine/counting_scan.h"
+#include "daemon/model/attachment.h"
 #include "daemon/net/call.h"
-#include "daemon/pool/census.h"
 
 #define NAME_ARGUMENT_SIZE 256
 

@@ -6,9 +6,9 @@
 
 #include "daemon/audit/audit.h"
 #include "daemon/audit/history.h"
-#include "daemon/clients/access.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
+#include "daemon/model/access.h"
 
 #define REPLY_BYTES (UINT32_C(256) << 10)
 

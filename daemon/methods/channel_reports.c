@@ -3,13 +3,13 @@
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
-#include "daemon/channel/depths.h"
-#include "daemon/channel/endpoint.h"
-#include "daemon/clients/access.h"
+#include "daemon/engine/depths.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/state/deed.h"
-#include "proto/clock.h"
+#include "daemon/model/access.h"
+#include "daemon/model/endpoint.h"
+#include "daemon/model/intent.h"
+#include "proto/base/clock.h"
 
 #define REPLY_BYTES (UINT32_C(8) << 20)
 

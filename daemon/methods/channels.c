@@ -2,12 +2,12 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "daemon/channel/transfer.h"
-#include "daemon/clients/access.h"
+#include "daemon/engine/handoff.h"
+#include "daemon/engine/transfer.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/pool/arrival.h"
-#include "daemon/state/deed.h"
+#include "daemon/model/access.h"
+#include "daemon/model/intent.h"
 
 #define NOT_GIVEN (-1)
 

@@ -6,15 +6,15 @@
 #include <stdio.h>
 
 #include "daemon/audit/audit.h"
-#include "daemon/channel/channel.h"
-#include "daemon/clients/owners.h"
+#include "daemon/base/bitmap.h"
+#include "daemon/engine/pool_context.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/pool/bitmap.h"
-#include "daemon/pool/service.h"
-#include "proto/guard.h"
-#include "proto/judge.h"
-#include "proto/share.h"
+#include "daemon/model/channel.h"
+#include "daemon/model/owners.h"
+#include "proto/ledger/classify.h"
+#include "proto/ledger/guard.h"
+#include "proto/ledger/share.h"
 
 #define PROBLEMS_LISTED 100
 

@@ -4,7 +4,7 @@
 #include "daemon/audit/actor.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #define POOLS_LISTED 32
 

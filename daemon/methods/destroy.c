@@ -9,15 +9,15 @@
 #include "daemon/audit/audit.h"
 #include "daemon/audit/findings.h"
 #include "daemon/audit/privacy.h"
-#include "daemon/clients/access.h"
+#include "daemon/engine/sizing.h"
+#include "daemon/engine/sweep.h"
+#include "daemon/engine/wait_queue.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/pool/sizing.h"
-#include "daemon/pool/sweep.h"
-#include "daemon/pool/template.h"
-#include "daemon/pool/waiters.h"
-#include "daemon/state/deed.h"
-#include "proto/clock.h"
+#include "daemon/model/access.h"
+#include "daemon/model/intent.h"
+#include "daemon/model/template.h"
+#include "proto/base/clock.h"
 
 #define HOLDERS_TEXT_SIZE 800
 #define DRAIN_RECHECK_MS 50

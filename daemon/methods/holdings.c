@@ -3,13 +3,13 @@
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/findings.h"
-#include "daemon/channel/channel.h"
+#include "daemon/engine/grant.h"
+#include "daemon/engine/pool_context.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/pool/grant.h"
-#include "daemon/pool/service.h"
-#include "daemon/state/deed.h"
-#include "proto/release.h"
+#include "daemon/model/channel.h"
+#include "daemon/model/intent.h"
+#include "proto/ledger/release.h"
 
 #define HOLDERS_TEXT_SIZE 700
 

@@ -5,14 +5,14 @@
 #include "daemon/audit/audit.h"
 #include "daemon/audit/findings.h"
 #include "daemon/audit/history.h"
-#include "daemon/channel/channel.h"
-#include "daemon/clients/access.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/pool/template.h"
-#include "proto/clock.h"
-#include "proto/judge.h"
-#include "proto/note.h"
+#include "daemon/model/access.h"
+#include "daemon/model/channel.h"
+#include "daemon/model/template.h"
+#include "proto/base/clock.h"
+#include "proto/ledger/attributes.h"
+#include "proto/ledger/classify.h"
 
 #define PAGE_SLOTS 1000
 #define PAGE_BYTES (UINT32_C(1) << 20)

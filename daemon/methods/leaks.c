@@ -7,7 +7,7 @@
 #include "daemon/audit/leaks.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 #define REPLY_BYTES (UINT32_C(2) << 20)
 

@@ -2,13 +2,13 @@
 #include <stdlib.h>
 
 #include "daemon/audit/audit.h"
-#include "daemon/clients/access.h"
+#include "daemon/engine/sizing.h"
+#include "daemon/engine/sweep.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/definition.h"
 #include "daemon/methods/methods.h"
-#include "daemon/pool/sizing.h"
-#include "daemon/pool/stored.h"
-#include "daemon/pool/sweep.h"
+#include "daemon/model/access.h"
+#include "daemon/startup/restore_pools.h"
 
 #define DEFINITION_TEXT_SIZE 400
 

@@ -5,10 +5,10 @@
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
 #include "daemon/audit/leaks.h"
-#include "daemon/clients/owners.h"
+#include "daemon/engine/expiry.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/pool/expiry.h"
+#include "daemon/model/owners.h"
 
 #define HOLDERS_LISTED 200
 

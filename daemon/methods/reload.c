@@ -1,10 +1,10 @@
 /* reload, which is answered once the file's pools have their slots, or cannot get them. */
 #include <stdlib.h>
 
+#include "daemon/engine/sizing.h"
 #include "daemon/methods/methods.h"
 #include "daemon/net/call.h"
-#include "daemon/pool/sizing.h"
-#include "daemon/setup.h"
+#include "daemon/startup/apply_config.h"
 
 struct filling {
     struct order order;

@@ -4,15 +4,15 @@
 #include <stdlib.h>
 
 #include "daemon/audit/audit.h"
-#include "daemon/clients/access.h"
+#include "daemon/engine/grant.h"
+#include "daemon/engine/pool_context.h"
+#include "daemon/engine/resize.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/methods/resizing.h"
-#include "daemon/pool/grant.h"
-#include "daemon/pool/resize.h"
-#include "daemon/pool/service.h"
-#include "daemon/state/deed.h"
-#include "proto/bounds.h"
+#include "daemon/model/access.h"
+#include "daemon/model/intent.h"
+#include "proto/base/bounds.h"
 
 struct resizing {
     struct pending pending;

@@ -1,8 +1,8 @@
 /* For methods that answer once a pool has reached a size. */
 #pragma once
 
+#include "daemon/engine/sizing.h"
 #include "daemon/net/call.h"
-#include "daemon/pool/sizing.h"
 
 /* Grows the pool to at least `slots`, and replies with its size. */
 int resizing_reply_at(struct call *call, struct pool *pool, uint32_t slots);

@@ -2,19 +2,19 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "daemon/channel/endpoint.h"
-#include "daemon/clients/owners.h"
-#include "daemon/clients/reaper.h"
-#include "daemon/clients/stored.h"
-#include "daemon/machine.h"
+#include "daemon/base/machine.h"
+#include "daemon/engine/pool_context.h"
+#include "daemon/engine/reaper.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
+#include "daemon/model/endpoint.h"
+#include "daemon/model/intent.h"
+#include "daemon/model/owners.h"
 #include "daemon/net/connection.h"
-#include "daemon/pool/service.h"
-#include "daemon/setup.h"
-#include "daemon/state/deed.h"
-#include "daemon/state/keeper.h"
-#include "proto/clock.h"
+#include "daemon/startup/apply_config.h"
+#include "daemon/startup/restore_clients.h"
+#include "daemon/store/fd_store.h"
+#include "proto/base/clock.h"
 
 /* It starts with the instance, so that a daemon can tell one that it never issued. */
 #define INSTANCE_FORMAT "%016" PRIx64 "-"

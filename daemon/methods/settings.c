@@ -3,19 +3,19 @@
 
 #include "daemon/audit/audit.h"
 #include "daemon/audit/findings.h"
-#include "daemon/clients/access.h"
+#include "daemon/base/machine.h"
 #include "daemon/config/reader.h"
-#include "daemon/machine.h"
+#include "daemon/engine/preflight.h"
+#include "daemon/engine/resize.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/definition.h"
 #include "daemon/methods/methods.h"
 #include "daemon/methods/resizing.h"
+#include "daemon/model/access.h"
 #include "daemon/net/listener.h"
-#include "daemon/pool/forecast.h"
-#include "daemon/pool/resize.h"
-#include "daemon/setup.h"
-#include "daemon/state/settings.h"
-#include "proto/text.h"
+#include "daemon/startup/apply_config.h"
+#include "daemon/store/settings.h"
+#include "proto/base/text.h"
 
 #define CHANGES_TEXT_SIZE 800
 

@@ -3,17 +3,17 @@
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
-#include "daemon/audit/exhaustion.h"
-#include "daemon/clients/access.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/engine/exhaustion.h"
+#include "daemon/engine/resize.h"
+#include "daemon/engine/wait_queue.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/pool/resize.h"
-#include "daemon/pool/waiters.h"
-#include "daemon/setup.h"
-#include "daemon/state/keeper.h"
-#include "proto/clock.h"
-#include "proto/judge.h"
+#include "daemon/model/access.h"
+#include "daemon/startup/apply_config.h"
+#include "daemon/store/fd_store.h"
+#include "proto/base/clock.h"
+#include "proto/ledger/classify.h"
 
 #define HOLDERS_LISTED 50
 #define WAITERS_LISTED 200

@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "daemon/audit/audit.h"
-#include "daemon/clients/access.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/pool/template.h"
-#include "daemon/state/deed.h"
+#include "daemon/model/access.h"
+#include "daemon/model/intent.h"
+#include "daemon/model/template.h"
 
 static struct template *argument_template(struct call *call)
 {

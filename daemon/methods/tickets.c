@@ -2,13 +2,13 @@
 #include <inttypes.h>
 
 #include "daemon/audit/findings.h"
+#include "daemon/engine/assembly.h"
+#include "daemon/engine/grant.h"
+#include "daemon/engine/handoff.h"
+#include "daemon/engine/pool_context.h"
 #include "daemon/methods/methods.h"
-#include "daemon/pool/arrival.h"
-#include "daemon/pool/assembly.h"
-#include "daemon/pool/grant.h"
-#include "daemon/pool/service.h"
-#include "daemon/state/deed.h"
-#include "proto/share.h"
+#include "daemon/model/intent.h"
+#include "proto/ledger/share.h"
 
 int method_offer(struct call *call)
 {

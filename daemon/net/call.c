@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "daemon/audit/privacy.h"
-#include "daemon/clients/access.h"
+#include "daemon/model/access.h"
+#include "daemon/model/intent.h"
 #include "daemon/net/connection.h"
-#include "daemon/net/flight.h"
-#include "daemon/state/deed.h"
-#include "proto/text.h"
+#include "daemon/net/inflight.h"
+#include "proto/base/text.h"
 
 static void begin_envelope(struct writer *reply, uint32_t id)
 {

@@ -5,10 +5,10 @@
  * client is still there. */
 #pragma once
 
-#include "daemon/clients/client.h"
-#include "proto/reader.h"
-#include "proto/socket.h"
-#include "proto/writer.h"
+#include "daemon/model/client.h"
+#include "proto/wire/reader.h"
+#include "proto/wire/socket.h"
+#include "proto/wire/writer.h"
 
 enum {
     DEFERRED = 1

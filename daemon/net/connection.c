@@ -9,14 +9,14 @@
 #include <unistd.h>
 #include <uv.h>
 
-#include "daemon/clients/reaper.h"
-#include "daemon/log.h"
-#include "daemon/machine.h"
-#include "daemon/net/dispatch.h"
-#include "daemon/net/flight.h"
+#include "daemon/base/log.h"
+#include "daemon/base/machine.h"
+#include "daemon/engine/reaper.h"
+#include "daemon/methods/dispatch.h"
+#include "daemon/model/intent.h"
+#include "daemon/net/inflight.h"
 #include "daemon/net/outbox.h"
-#include "daemon/state/deed.h"
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
 
 #define MESSAGES_PER_TURN 64
 

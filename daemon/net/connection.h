@@ -5,9 +5,9 @@
  * of the loop, so no caller has the ground taken from under it. */
 #pragma once
 
-#include "daemon/clients/client.h"
-#include "proto/socket.h"
-#include "proto/writer.h"
+#include "daemon/model/client.h"
+#include "proto/wire/socket.h"
+#include "proto/wire/writer.h"
 
 struct connection;
 

@@ -9,10 +9,10 @@
 #include <unistd.h>
 #include <uv.h>
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "daemon/net/connection.h"
-#include "daemon/state/keeper.h"
-#include "proto/socket.h"
+#include "daemon/store/fd_store.h"
+#include "proto/wire/socket.h"
 
 #define ACCEPTS_PER_TURN 64
 #define PAUSE_MS 100

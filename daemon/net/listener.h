@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "proto/errors.h"
+#include "proto/wire/errors.h"
 
 /* Takes the socket that the process was started with, if there is one; and otherwise fails if the
  * path, which may be NULL, is unusable or a live daemon has it. */

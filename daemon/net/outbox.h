@@ -1,8 +1,8 @@
 /* Replies, with their descriptors, that a socket has not yet taken. */
 #pragma once
 
-#include "proto/list.h"
-#include "proto/socket.h"
+#include "proto/base/list.h"
+#include "proto/wire/socket.h"
 
 struct outbox {
     struct list messages;

@@ -14,8 +14,8 @@
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "daemon/supervisor/shelf.h"
-#include "proto/clock.h"
+#include "daemon/supervisor/fd_store_server.h"
+#include "proto/base/clock.h"
 
 #define WATCHDOG_US 30000000
 #define WATCHDOG_LEAST_US 10000

@@ -13,7 +13,7 @@
  * report, and leave the bystander's pool as it was. */
 #include <string.h>
 
-#include "proto/reader.h"
+#include "proto/wire/reader.h"
 #include "tests/fuzz/rig/peer.h"
 #include "tests/fuzz/rig/stage.h"
 

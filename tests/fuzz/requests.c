@@ -10,7 +10,7 @@
  * No client here writes shared memory, so `check` must find nothing, whatever they ask for. */
 #include <unistd.h>
 
-#include "proto/reader.h"
+#include "proto/wire/reader.h"
 #include "tests/fuzz/rig/host.h"
 #include "tests/fuzz/rig/peer.h"
 #include "tests/fuzz/rig/scene.h"

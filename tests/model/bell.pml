@@ -1,4 +1,4 @@
-/* proto/wake.c, for BELLS things to wait for. A sleep here has no time limit, so the protocol is
+/* proto/ledger/wake.c, for BELLS things to wait for. A sleep here has no time limit, so the protocol is
  * checked without the 100 ms that would hide a lost wake-up. */
 
 byte wanted[BELLS]; /* armings:7 | WANTED_BY_CLIENT:1 */

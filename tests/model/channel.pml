@@ -1,4 +1,4 @@
-/* One ring of a channel: proto/ring.h, delivery.c and channel.c, and the runs of
+/* One ring of a channel: proto/channel/ring.h, delivery.c and channel.c, and the runs of
  * client/src/express.c, with the daemon's reclaim (channel_settle_slot()).
  *
  * The ring has two cells, so that it soon wraps. The first two clients and the survivor start with

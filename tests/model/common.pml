@@ -1,4 +1,4 @@
-/* What the models share: the state word of proto/word.h, and a client that halts.
+/* What the models share: the state word of proto/ledger/word.h, and a client that halts.
  *
  * Each statement or atomic block makes at most one access to shared memory, as the C does; the rest
  * of a block is private to its thread, or is a ghost, which only the checks read. */

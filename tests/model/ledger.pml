@@ -1,5 +1,5 @@
-/* The ledger: proto/acquire.c, release.c and markers.c, with the daemon's reclaim
- * (daemon/clients/reaper.c) and a shrink and growth (daemon/pool/resize.c).
+/* The ledger: proto/ledger/acquire.c, release.c and markers.c, with the daemon's reclaim
+ * (daemon/engine/reaper.c) and a shrink and growth (daemon/engine/resize.c).
  *
  * There are two layers of markers: one in `low` for each GROUP slots, and `top` over those. A scene
  * gives each client a script. Client N starts with slot N - 1, if that is one of the USED. */

@@ -1,5 +1,5 @@
-/* Sharing and tickets: proto/share.c and transit.c, with the daemon's reclaim
- * (daemon/clients/reaper.c) and its search for unread parents (daemon/pool/collector.c).
+/* Sharing and tickets: proto/ledger/share.c and transit.c, with the daemon's reclaim
+ * (daemon/engine/reaper.c) and its search for unread parents (daemon/engine/share_collector.c).
  *
  * Record 0 is the slot, and the others are references. With one slot, a parent's handle is its
  * generation. Client N starts with reference N + 1, if it is one of the READERS. */

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/hash.h"
+#include "proto/base/hash.h"
 #include "tests/support/await.h"
 
 #define HAND 6

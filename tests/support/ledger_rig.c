@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/markers.h"
-#include "proto/release.h"
-#include "proto/share.h"
+#include "proto/ledger/markers.h"
+#include "proto/ledger/release.h"
+#include "proto/ledger/share.h"
 
 #define STRIDE (RIG_SLOT_SIZE + GUARD_BYTES)
 #define SLOT_WORDS (RIG_SLOT_SIZE / sizeof(uint64_t))

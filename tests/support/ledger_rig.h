@@ -4,7 +4,7 @@
  * So under TSan, a transition that orders too little is a race. */
 #pragma once
 
-#include "proto/acquire.h"
+#include "proto/ledger/acquire.h"
 #include "tests/support/testing.h"
 
 #define RIG_WORKERS 5

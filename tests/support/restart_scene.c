@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 #include "tests/support/procfs.h"
 #include "tests/support/scratch.h"
 

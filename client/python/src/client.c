@@ -6,7 +6,7 @@
 #include "client/python/src/errors.h"
 #include "client/python/src/site.h"
 #include "client/python/src/slot.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 PyTypeObject *client_type;
 

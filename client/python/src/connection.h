@@ -8,7 +8,7 @@
 #include <Python.h>
 #include <poolclient.h>
 
-#include "proto/list.h"
+#include "proto/base/list.h"
 
 /* Runs a statement while other threads run Python. */
 #define WITHOUT_GIL(statement)                            \

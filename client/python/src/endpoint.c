@@ -1,7 +1,7 @@
 #include "client/python/src/endpoint.h"
 
 #include "client/python/src/errors.h"
-#include "proto/clock.h"
+#include "proto/base/clock.h"
 
 /* This thread's calls in progress: a signal's handler can make one within another. Those that were
  * in progress when it forked are void in the child, like those of the threads that it lacks. */

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/errors.h"
+#include "proto/wire/errors.h"
 
 #define PACKAGE "poolclient."
 

@@ -4,7 +4,7 @@
 #include "client/python/src/errors.h"
 #include "client/python/src/site.h"
 #include "client/python/src/view.h"
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 
 static PyObject *slot_enter(struct slot *slot, PyObject *Py_UNUSED(unused))
 {

@@ -12,7 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 #include "tests/bench/peers/relay.h"
 
 #define CACHE_SLOTS 256

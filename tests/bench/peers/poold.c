@@ -2,7 +2,7 @@
 #include <err.h>
 #include <stdlib.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 #include "tests/bench/peers/exported.h"
 #include "tests/bench/peers/relay.h"
 #include "tests/bench/rig/daemon.h"

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/limits.h"
+#include "proto/wire/limits.h"
 
 #define SETTING_PREFIX "pool."
 

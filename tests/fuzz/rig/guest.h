@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/include/poolclient.h"
-#include "proto/socket.h"
+#include "proto/wire/socket.h"
 #include "tests/fuzz/rig/host.h"
 
 /* If set, the library reads through this. It is as socket_receive(), and never blocks. */

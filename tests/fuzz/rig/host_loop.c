@@ -11,8 +11,8 @@
 #include <unistd.h>
 #include <uv.h>
 
-#include "daemon/machine.h"
-#include "daemon/sink.h"
+#include "daemon/base/machine.h"
+#include "daemon/base/sink.h"
 #include "tests/fuzz/rig/host.h"
 
 #define START_MS 1000000

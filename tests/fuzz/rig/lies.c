@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/frame.h"
-#include "proto/reader.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/reader.h"
 #include "tests/fuzz/rig/guest.h"
 
 static struct line queue[8];

@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/reader.h"
-#include "proto/socket.h"
+#include "proto/wire/reader.h"
+#include "proto/wire/socket.h"
 #include "tests/fuzz/rig/host.h"
 
 #define READ_BYTES 16384

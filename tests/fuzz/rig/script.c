@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "proto/reader.h"
+#include "proto/wire/reader.h"
 
 #define REMEMBERED 32
 #define LONGEST_VALUE 70000

@@ -4,7 +4,7 @@
  * `*N` for N letters, `$keyN` for the Nth newest value that a reply had under that key, or text. */
 #pragma once
 
-#include "proto/writer.h"
+#include "proto/wire/writer.h"
 #include "tests/fuzz/rig/rig.h"
 
 #define SCRIPT_LINES 200

@@ -2,7 +2,7 @@
  * them in a queue and a broadcast. A bystander has a pool and a channel to itself. */
 #pragma once
 
-#include "proto/channel.h"
+#include "proto/channel/channel.h"
 #include "tests/fuzz/rig/guest.h"
 
 #define STAGE_RESERVE 40

@@ -1,0 +1,95 @@
+#include "daemon/base/log.h"
+
+#define SD_JOURNAL_SUPPRESS_LOCATION
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <systemd/sd-journal.h>
+#include <unistd.h>
+
+#include "daemon/base/sink.h"
+#include "proto/base/text.h"
+
+#define MESSAGE_SIZE 2048
+#define JOURNAL_FIELDS 16
+
+static struct sink sink = SINK_INIT(STDERR_FILENO);
+
+/* On the sink's thread, since the journal may be slow too. */
+static bool send_to_journal(char *line)
+{
+    static char identifier[] = "SYSLOG_IDENTIFIER=poold";
+    struct iovec fields[JOURNAL_FIELDS] = {{identifier, sizeof identifier - 1}};
+    int count = 1;
+    for (char *field; count < JOURNAL_FIELDS && (field = strsep(&line, "\t"));)
+        fields[count++] = (struct iovec){field, strlen(field)};
+    return sd_journal_sendv(fields, count) == 0;
+}
+
+void log_start(void)
+{
+    const char *stream = getenv("JOURNAL_STREAM");
+    char ours[48];
+    struct stat status;
+    if (!stream || fstat(STDERR_FILENO, &status) < 0)
+        return;
+    snprintf(ours, sizeof ours, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    if (strcmp(stream, ours) == 0)
+        sink.deliver = send_to_journal;
+}
+
+bool log_is_journal(void)
+{
+    return sink.deliver;
+}
+
+__attribute__((format(printf, 2, 0))) static void put(const char *fields, const char *format,
+                                                      va_list args)
+{
+    char text[MESSAGE_SIZE];
+    char line[LOG_FIELDS_SIZE + TEXT_CLEAN_SIZE(MESSAGE_SIZE) + 16] = "poold: ";
+    vsnprintf(text, sizeof text, format, args);
+    if (log_is_journal())
+        snprintf(line, sizeof line, "%s\tMESSAGE=", fields);
+    size_t length = strlen(line);
+    text_clean(line + length, sizeof line - length, text);
+    sink_put(&sink, line);
+}
+
+void log_line(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    put("PRIORITY=6", format, args);
+    va_end(args);
+}
+
+void log_with_fields(const char *fields, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    put(fields, format, args);
+    va_end(args);
+}
+
+void log_fatal(const char *cause)
+{
+    char clean[TEXT_CLEAN_SIZE(MESSAGE_SIZE)];
+    uint64_t dropped = sink.dropped;
+    log_with_fields("PRIORITY=3", "%s", cause);
+    if (sink.dropped != dropped || !sink.started)
+        fprintf(stderr, "poold: %s\n", text_clean(clean, sizeof clean, cause));
+}
+
+void log_flush(void)
+{
+    sink_flush(&sink);
+}
+
+uint64_t log_dropped(void)
+{
+    return sink.dropped;
+}

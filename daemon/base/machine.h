@@ -1,0 +1,21 @@
+/* What the kernel says of memory and of other processes. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "proto/wire/errors.h"
+
+#define MACHINE_TEXT_SIZE 128
+
+/* Fails if committing `bytes` more would end in an OOM kill rather than in an error. `what` names
+ * the one who needs them. Any thread may call this. */
+int machine_check_memory(uint64_t bytes, const char *what, struct failure *failure);
+/* A figure of /proc/meminfo, in the unit that it has there; 0 if it is missing. */
+uint64_t machine_meminfo(const char *key);
+uint64_t machine_random(void);
+
+/* Both return `out`, which is empty if that is not known. */
+const char *machine_process_name(pid_t pid, char out[MACHINE_TEXT_SIZE]);
+/* Its systemd unit, or else the end of its cgroup's path. */
+const char *machine_process_unit(pid_t pid, char out[MACHINE_TEXT_SIZE]);

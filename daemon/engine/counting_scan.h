@@ -1,0 +1,41 @@
+/* A scan that counts slots by state, and tallies those that its user selects. Reports, reclaims and
+ * sweeps are all of this kind. */
+#pragma once
+
+#include "daemon/engine/scan.h"
+#include "daemon/model/tally.h"
+
+struct census {
+    struct scan scan; /* add the pools here */
+    /* The user's; all but `done` are optional. */
+    void (*enter)(struct census *census, struct pool *pool);
+    /* Sees every used slot, and then every used reference. */
+    void (*look)(struct census *census, struct pool *pool, uint32_t index, uint64_t word);
+    /* Sees those in use, and may act on them. True tallies the slot as it was before. */
+    bool (*select)(struct census *census, struct pool *pool, uint32_t index, uint64_t word,
+                   uint32_t age);
+    void (*leave)(struct census *census, struct pool *pool);
+    void (*done)(struct census *census); /* the tally is sorted; ends with census_free() */
+    bool updates_counters;               /* ordinary jobs only, which do not overlap */
+
+    struct tally tally;
+    uint32_t states[SLOT_STATE_COUNT + 1]; /* of the present pool */
+    uint32_t references;
+    uint32_t oldest_hold;
+    uint64_t generations;
+    uint32_t now; /* in ticks */
+    bool started;
+};
+
+void census_start(struct census *census, enum job_queue queue);
+/* Frees what it holds, but not the census itself. */
+void census_free(struct census *census);
+/* A `select` for every slot in use. */
+bool census_select_all(struct census *census, struct pool *pool, uint32_t index, uint64_t word,
+                       uint32_t age);
+
+/* At the last census that updated the counters. */
+uint32_t pool_in_use(const struct pool *pool);
+/* Is a slot of `age` ticks certainly that old? A tick may be almost over when it is stamped. */
+bool age_surely_reaches(uint32_t age, uint64_t milliseconds);
+bool slot_is_overdue(const struct pool *pool, uint64_t word, uint32_t age);

@@ -1,0 +1,80 @@
+#include "daemon/engine/depths.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "daemon/audit/audit.h"
+#include "daemon/model/endpoint.h"
+
+static bool has_changed;
+
+void depths_changed(void)
+{
+    has_changed = true;
+}
+
+bool channel_carries(const struct channel *channel, const struct pool *pool)
+{
+    return atomic_load(&channel->view.header->carries[pool->id / 64]) >> pool->id % 64 & 1;
+}
+
+static uint64_t depth_of(const struct channel *channel)
+{
+    uint64_t depth = channel->view.is_broadcast ? 0 : channel->settings.depth;
+    list_for_each(struct endpoint, endpoint, &channel->endpoints, in_channel)
+        if (channel->view.is_broadcast && !endpoint->sends)
+            depth += endpoint->depth;
+    return depth;
+}
+
+uint64_t depths_of_pool(const struct pool *pool)
+{
+    uint64_t total = 0;
+    list_for_each(struct channel, channel, &live_channels, link)
+        if (channel_carries(channel, pool))
+            total += depth_of(channel);
+    return total;
+}
+
+static void warn(struct pool *pool, uint64_t depth)
+{
+    char note[160];
+    snprintf(note, sizeof note,
+             "its channels' depths add up to %" PRIu64 ", and it can have %" PRIu32
+             " slots: stalled receivers could hold them all",
+             depth, pool_ceiling(pool));
+    struct event_draft draft = {EVENT_DEEP_CHANNELS, pool, .slot = NO_SLOT, .count = 1,
+                                .note = note};
+    struct writer keys;
+    audit_count(draft.event, pool, 1);
+    audit_begin(&draft, &keys);
+    put_uint(&keys, "depth", depth);
+    put_uint(&keys, "max_slots", pool_ceiling(pool));
+    put_array(&keys, "channels");
+    list_for_each(struct channel, channel, &live_channels, link)
+        if (channel_carries(channel, pool) && keys.size < 4096)
+            put_text(&keys, NULL, channel->name);
+    put_end(&keys);
+    audit_tell(&draft, &keys);
+}
+
+void depths_check(void)
+{
+    list_for_each(struct channel, channel, &live_channels, link)
+        if (atomic_load(&channel->view.header->carries_more))
+            has_changed |= atomic_exchange(&channel->view.header->carries_more, 0) != 0;
+    if (!has_changed)
+        return;
+    has_changed = false;
+    uint64_t carried[POOL_IDS / 64] = {0};
+    list_for_each(struct channel, channel, &live_channels, link)
+        for (size_t i = 0; i < POOL_IDS / 64; i++)
+            carried[i] |= atomic_load(&channel->view.header->carries[i]);
+    list_for_each(struct pool, pool, &live_pools, link) {
+        uint64_t depth = carried[pool->id / 64] >> pool->id % 64 & 1 ? depths_of_pool(pool) : 0;
+        if (depth >= pool_ceiling(pool) && depth > pool->totals->warned_depth) {
+            pool->totals->warned_depth = depth;
+            warn(pool, depth);
+        }
+    }
+}

@@ -1,0 +1,22 @@
+/* What goes with a hand-off that the daemon makes for a client: leases, quotas and errors. */
+#pragma once
+
+#include "daemon/model/pool.h"
+#include "daemon/net/call.h"
+#include "proto/ledger/handoff.h"
+
+/* A pool that the client must open before it can hold the slot and its parts; or NULL. Of `handle`,
+ * only the index counts. */
+struct pool *arrival_unopened(struct client *client, struct pool *pool, uint64_t handle);
+/* E_NOT_OPEN, with the keys that name the pool. */
+int fail_for_unopened(struct failure *failure, const struct pool *pool, struct writer *keys);
+/* Call when the client has been given the handle. */
+void arrival_conclude(struct client *client, uint64_t handle);
+
+/* The keys `handle`, `length` and `tag`. */
+struct parcel parcel_from_request(struct reader from);
+/* E_INVALID, which is audited, if the handle is of no pool. */
+int departure_party(struct client *client, uint64_t handle, uint16_t site, struct party *out);
+/* Ends the deed's step, and passes on the result of handing the slot on. */
+int departure_conclude(struct client *client, struct deed *deed, uint64_t handle, int error);
+int fail_for_parcel(struct failure *failure, int error, const struct parcel *parcel);

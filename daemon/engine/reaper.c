@@ -1,0 +1,239 @@
+#include "daemon/engine/reaper.h"
+
+#include "daemon/audit/findings.h"
+#include "daemon/audit/leaks.h"
+#include "daemon/engine/counting_scan.h"
+#include "daemon/engine/pool_context.h"
+#include "daemon/engine/sweep.h"
+#include "daemon/model/attachment.h"
+#include "daemon/model/endpoint.h"
+#include "daemon/model/owners.h"
+#include "daemon/net/call.h"
+#include "daemon/startup/restore_clients.h"
+#include "proto/base/clock.h"
+#include "proto/ledger/deadline.h"
+#include "proto/ledger/markers.h"
+#include "proto/ledger/release.h"
+#include "proto/ledger/wake.h"
+
+#define PROBE_MOST_MS 250
+/* For a detached client that has no journal, and so may have no lease to show that it lives. */
+#define GRACE_MS 5000
+
+static struct list lingering = LIST_INIT(lingering);
+static struct list gone = LIST_INIT(gone); /* waiting for the next scan */
+static struct list reaping = LIST_INIT(reaping);
+static uv_timer_t probe_timer;
+static int64_t probe_timer_at = NEVER;
+static struct census census;
+
+static void start_scan(void);
+static void probe_lingering(uv_timer_t *timer);
+
+static void probe_no_later_than(int64_t time)
+{
+    if (time >= probe_timer_at)
+        return;
+    probe_timer_at = time;
+    uv_update_time(uv_default_loop());
+    int left = deadline_left(time);
+    uv_timer_start(&probe_timer, probe_lingering, left ? (uint64_t)left : 1, 0);
+}
+
+static void repair(struct census *running, struct pool *pool, uint32_t index, uint64_t word)
+{
+    (void)running;
+    pool_repair_slot(pool, index, word);
+}
+
+static bool reclaim(struct census *running, struct pool *pool, uint32_t index, uint64_t word,
+                    uint32_t age)
+{
+    (void)running;
+    (void)age;
+    const struct client *owner = owners_find(word_owner(word));
+    if (!owner || owner->state != CLIENT_REAPING)
+        return false;
+    if (word_state(word) == SLOT_SENDING) {
+        channel_settle_slot(pool, index, word);
+        return false;
+    }
+    struct party daemon = pool_party(pool, NULL, DAEMON_SITE_RECLAIMED);
+    /* Parts are left to this scan, which comes to their pools too, so that they are counted. */
+    struct party_hooks hooks = *daemon.hooks;
+    hooks.disband = NULL;
+    daemon.hooks = &hooks;
+    bool is_leak = word_state(word) == SLOT_HELD ||
+                   (word_state(word) == SLOT_PART && !(word & FLAG_PARENT_REVOKED));
+    return slot_take_back(&daemon, index, word, NO_DELAY) && is_leak;
+}
+
+static void finish_pool(struct census *running, struct pool *pool)
+{
+    pool_finish_repair(pool, running->states[SLOT_SHARED]);
+}
+
+static void scan_done(struct census *running)
+{
+    for (size_t i = 0; i < running->tally.count; i++)
+        leaks_record(&running->tally.groups[i]);
+    leaks_record_unlisted(running->tally.left_out);
+    list_for_each(struct client, client, &reaping, in_reaper) {
+        list_remove(&client->in_reaper);
+        list_for_each(struct member, member, &client->members, in_client)
+            member_leave(member);
+        endpoints_close_all(client);
+        client_depart(client);
+    }
+    census_free(running);
+    start_scan();
+}
+
+static bool add_pools(void)
+{
+    list_for_each(struct client, client, &gone, in_reaper)
+        list_for_each(struct member, member, &client->members, in_client)
+            if (!scan_add(&census.scan, member->pool))
+                return false;
+    return true;
+}
+
+static void start_scan(void)
+{
+    if (!list_is_empty(&reaping) || list_is_empty(&gone))
+        return;
+    census =
+        (struct census){.look = repair, .select = reclaim, .leave = finish_pool, .done = scan_done};
+    if (!add_pools()) {
+        census_free(&census);
+        probe_no_later_than(clock_ms() + PROBE_MOST_MS);
+        return;
+    }
+    list_for_each(struct client, client, &gone, in_reaper) {
+        list_remove(&client->in_reaper);
+        list_append(&reaping, &client->in_reaper);
+        client->state = CLIENT_REAPING;
+    }
+    census_start(&census, JOBS_URGENT);
+}
+
+static bool leases_are_free(struct client *client)
+{
+    list_for_each(struct member, member, &client->members, in_client)
+        if (!member_lease_is_free(member))
+            return false;
+    return true;
+}
+
+static bool may_return(const struct client *client, int64_t now)
+{
+    if (client->state != CLIENT_DETACHED)
+        return false;
+    return client->sites.journal ? sites_journal_is_leased(&client->sites)
+                                 : now < client->ended_at + GRACE_MS;
+}
+
+static void probe(struct client *client, int64_t now)
+{
+    if (!may_return(client, now) && leases_are_free(client)) {
+        client_set_state(client, CLIENT_LINGERING);
+        client->said_goodbye |= client->sites.journal && client->sites.journal->said_goodbye;
+        findings_collect_journal(client);
+        list_for_each(struct member, member, &client->members, in_client)
+            findings_collect(member->pool);
+        list_remove(&client->in_reaper);
+        list_append(&gone, &client->in_reaper);
+        return;
+    }
+    /* A killed process's lease may outlast its socket by a moment, and a live one's by hours. */
+    int64_t wait = (now - client->ended_at) / 4 + 1;
+    client->probe_at = now + (wait < PROBE_MOST_MS ? wait : PROBE_MOST_MS);
+    probe_no_later_than(client->probe_at);
+}
+
+static void probe_lingering(uv_timer_t *timer)
+{
+    (void)timer;
+    int64_t now = clock_ms();
+    probe_timer_at = NEVER;
+    list_for_each(struct client, client, &lingering, in_reaper) {
+        if (client->probe_at <= now)
+            probe(client, now);
+        else
+            probe_no_later_than(client->probe_at);
+    }
+    start_scan();
+}
+
+static void abandon_calls(struct client *client)
+{
+    struct pending *call;
+    while ((call = list_first(struct pending, &client->calls, link))) {
+        list_remove(&call->link);
+        if (call->abandon)
+            call->abandon(call);
+    }
+}
+
+static void begin_watching(struct client *client)
+{
+    client->ended_at = clock_ms();
+    /* Only a library can go on using a channel without its socket. */
+    if (!client->sites.journal && client->state != CLIENT_DETACHED)
+        endpoints_close_all(client);
+    list_append(&lingering, &client->in_reaper);
+    probe(client, client->ended_at);
+}
+
+void reaper_connection_ended(struct client *client)
+{
+    client->connection = NULL;
+    client_set_state(client, CLIENT_LINGERING);
+    abandon_calls(client);
+    if (!client->left_evidence) {
+        client_depart(client);
+        return;
+    }
+    client_save(client);
+    begin_watching(client);
+    start_scan();
+}
+
+void reaper_inherit_all(void)
+{
+    list_for_each(struct client, client, &present_clients, link) {
+        findings_collect_journal(client);
+        begin_watching(client);
+    }
+    start_scan();
+}
+
+/* In a time that says nothing of where they differ. */
+static bool tokens_are_equal(const char *ours, const char *theirs)
+{
+    unsigned difference = 0;
+    for (size_t i = 0; i <= LIMIT_TOKEN; i++)
+        difference |= (unsigned char)(ours[i] ^ theirs[i]);
+    return !difference;
+}
+
+struct client *reaper_take_detached(const char *token)
+{
+    char padded[LIMIT_TOKEN + 1] = "";
+    snprintf(padded, sizeof padded, "%s", token);
+    list_for_each(struct client, client, &lingering, in_reaper) {
+        if (client->state != CLIENT_DETACHED || !tokens_are_equal(client->token, padded))
+            continue;
+        list_remove(&client->in_reaper);
+        client_set_state(client, CLIENT_CONNECTED);
+        list_for_each(struct member, member, &client->members, in_client)
+            member->lease_is_free = false;
+        return client;
+    }
+    return NULL;
+}
+
+void reaper_start(void)
+{
+    uv_timer_init(uv_default_loop(), &probe_timer);
+}

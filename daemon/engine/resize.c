@@ -1,0 +1,408 @@
+#include "daemon/engine/resize.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/base/bitmap.h"
+#include "daemon/base/machine.h"
+#include "daemon/engine/pool_context.h"
+#include "daemon/engine/trim_check.h"
+#include "daemon/net/call.h"
+#include "proto/ledger/release.h"
+#include "proto/ledger/wake.h"
+
+/* The worker reads the pool's fixed fields and its extent, which stands still meanwhile. */
+struct resize {
+    uv_work_t work;
+    struct pool *pool;
+    resize_done_fn *done;
+    uint32_t count;
+    uint32_t changed;
+    struct failure failure;
+
+    uint32_t end; /* a growth fills every gap below this */
+    bool lock;
+    uint64_t bytes; /* what it and the other running growths need of the machine */
+
+    unsigned flags;
+    uint64_t *present; /* a trim's new bitmap */
+    bool is_strict;
+    struct damage damage;
+};
+
+static uint64_t total_bytes;
+static uint64_t growing_bytes;
+
+uint64_t committed_bytes(void)
+{
+    return total_bytes;
+}
+
+static void set_bytes(struct pool *pool, uint64_t bytes)
+{
+    total_bytes += bytes - pool->extent.bytes;
+    pool->extent.bytes = bytes;
+}
+
+void resize_forget(struct pool *pool)
+{
+    set_bytes(pool, 0);
+}
+
+static size_t bitmap_size(uint32_t slots)
+{
+    return (slots / 64 + 1) * sizeof(uint64_t);
+}
+
+/* The next run of bits with `value`, from *to on. False if there is none below `end`. */
+static bool next_run(const uint64_t *bits, bool value, uint32_t end, uint32_t *from, uint32_t *to)
+{
+    *from = bit_find(bits, *to, end, value);
+    *to = bit_find(bits, *from, end, !value);
+    return *from < end;
+}
+
+/* In pages, rounded up. */
+static uint64_t page_after(const struct pool *pool, uint64_t index)
+{
+    return (index * pool->settings.stride + pool->slots.page - 1) / pool->slots.page;
+}
+
+static uint64_t page_of(const struct pool *pool, uint64_t index)
+{
+    return index * pool->settings.stride / pool->slots.page;
+}
+
+struct growth resize_price(const struct pool *pool, uint32_t count, uint64_t bytes)
+{
+    const struct extent *extent = &pool->extent;
+    uint64_t page = pool->slots.page, pages_left = bytes / page;
+    struct growth growth = {0};
+    for (uint32_t from = 0, to = extent->dense; growth.slots < count;) {
+        bool is_gap = next_run(extent->present, false, extent->end, &from, &to);
+        uint64_t slots = count - growth.slots;
+        if (is_gap && to - from < slots)
+            slots = to - from;
+        /* The pages at a gap's two ends are its neighbours' already. */
+        uint64_t first = page_after(pool, from), end = page_after(pool, from + slots);
+        if (is_gap && end > page_of(pool, to))
+            end = page_of(pool, to);
+        uint64_t pages = end > first ? end - first : 0;
+        if (pages > pages_left) {
+            growth.slots += (uint32_t)((first + pages_left) * page / pool->settings.stride - from);
+            growth.bytes += pages_left * page;
+            break;
+        }
+        growth.slots += (uint32_t)slots;
+        growth.bytes += pages * page;
+        pages_left -= pages;
+    }
+    return growth;
+}
+
+bool resize_has_strays(const struct pool *pool)
+{
+    const struct extent *extent = &pool->extent;
+    uint64_t pages = 0, counted_to = 0;
+    if (!extent->trims || extent->resizing)
+        return false;
+    for (uint32_t from = 0, to = 0; next_run(extent->present, true, extent->end, &from, &to);) {
+        pages += page_after(pool, to) -
+                 (page_of(pool, from) > counted_to ? page_of(pool, from) : counted_to);
+        counted_to = page_after(pool, to);
+    }
+    return memory_committed(&pool->slots) > pages * pool->slots.page;
+}
+
+static void punch_gaps(const struct pool *pool, const uint64_t *present, uint32_t start)
+{
+    size_t stride = pool->ledger.geometry.stride;
+    uint32_t high = pool->extent.high;
+    for (uint32_t from = 0, to = start; next_run(present, false, high, &from, &to);)
+        memory_give_back(&pool->slots, from * stride, to == high ? pool->slots.size : to * stride);
+}
+
+static int commit_run(struct resize *resize, uint32_t from, uint32_t to)
+{
+    const struct pool *pool = resize->pool;
+    size_t stride = pool->ledger.geometry.stride;
+    size_t records = (size_t)((char *)pool->ledger.records - (char *)pool->books.base);
+    struct failure *failure = &resize->failure;
+    if (memory_commit(&pool->slots, from * stride, to * stride, failure) ||
+        memory_commit(&pool->books, records + from * sizeof(struct record),
+                      records + to * sizeof(struct record), failure) ||
+        (resize->lock && memory_lock(&pool->slots, from * stride, to * stride, failure)))
+        return failure->code;
+    return 0;
+}
+
+static void grow(uv_work_t *work)
+{
+    struct resize *resize = container_of(work, struct resize, work);
+    const struct pool *pool = resize->pool;
+    const struct extent *extent = &pool->extent;
+    if (resize->bytes && machine_check_memory(resize->bytes, "it", &resize->failure))
+        return;
+    uint32_t from = 0, to = extent->dense;
+    while (next_run(extent->present, false, resize->end, &from, &to)) {
+        if (commit_run(resize, from, to)) {
+            punch_gaps(pool, extent->present, extent->dense);
+            return;
+        }
+    }
+    for (to = extent->dense; next_run(extent->present, false, resize->end, &from, &to);)
+        for (uint32_t index = from; index < to; index++)
+            slot_commission(&pool->ledger, index, WORKER_TOKEN);
+    resize->changed = resize->count;
+}
+
+static bool may_retire(const struct resize *resize, uint32_t index, uint64_t word)
+{
+    const struct annex *annex = &resize->pool->ledger.annexes[index];
+    return word_state(word) == SLOT_FREE &&
+           !(resize->flags & TRIM_SPARE_CREATED && load_relaxed(&annex->marks) & MARK_CREATED);
+}
+
+/* Could every slot that shares the page at the start of this one go? */
+static bool frees_a_page(const struct resize *resize, uint32_t index)
+{
+    const struct pool *pool = resize->pool;
+    size_t stride = pool->ledger.geometry.stride, page = pool->slots.page;
+    size_t start = index * stride / page * page;
+    for (size_t other = start / stride; other * stride < start + page; other++)
+        if (other < pool->extent.end && bit_is_set(resize->present, other) &&
+            word_state(ledger_word(&pool->ledger, (uint32_t)other)) != SLOT_FREE)
+            return false;
+    return true;
+}
+
+static void trim(uv_work_t *work)
+{
+    struct resize *resize = container_of(work, struct resize, work);
+    const struct pool *pool = resize->pool;
+    const struct ledger *ledger = &pool->ledger;
+    size_t checked_page = SIZE_MAX;
+    bool page_can_go = true;
+    for (uint32_t index = pool->extent.end; index-- > 0 && resize->changed < resize->count;) {
+        uint64_t word = ledger_word(ledger, index);
+        if (!bit_is_set(resize->present, index) || !may_retire(resize, index, word))
+            continue;
+        size_t page = index * ledger->geometry.stride / pool->slots.page;
+        if (resize->flags & TRIM_WHOLE_PAGES && page != checked_page) {
+            checked_page = page;
+            page_can_go = frees_a_page(resize, index);
+        }
+        if ((page_can_go || index >= ledger_frontier(ledger)) && slot_retire(ledger, index, word)) {
+            bit_clear(resize->present, index);
+            resize->changed++;
+            if (resize->is_strict)
+                damage_look(&resize->damage, ledger, index, word);
+        }
+    }
+    if (resize->changed || !resize->count)
+        punch_gaps(pool, resize->present, 0);
+}
+
+static void record_growth(const struct resize *resize, struct extent *extent)
+{
+    for (uint32_t index = extent->dense; index < resize->end; index++)
+        bit_set(extent->present, index);
+    extent->count += resize->changed;
+    if (resize->end > extent->end)
+        extent->end = resize->end;
+    extent->dense = bit_find(extent->present, resize->end, extent->end, false);
+}
+
+static void record_trim(const struct resize *resize, struct extent *extent)
+{
+    memcpy(extent->present, resize->present, bitmap_size(extent->high));
+    extent->count -= resize->changed;
+    extent->trims++;
+    while (extent->end && !bit_is_set(extent->present, extent->end - 1))
+        extent->end--;
+    extent->dense = bit_find(extent->present, 0, extent->end, false);
+}
+
+static uint64_t machine_bytes(const struct pool *pool, uint32_t count)
+{
+    return count * ((pool->slots.huge ? 0 : pool->settings.stride) + sizeof(struct record));
+}
+
+static void note_start(struct pool *pool)
+{
+    pool->totals->is_resizing = true;
+    store_order();
+    pool->totals->high = pool->extent.high;
+    store_order();
+}
+
+static void note_end(struct pool *pool)
+{
+    pool->totals->count = pool->extent.count;
+    pool->totals->dense = pool->extent.dense;
+    pool->totals->trims = pool->extent.trims;
+    store_order();
+    pool->totals->is_resizing = false;
+}
+
+static void conclude(struct resize *resize)
+{
+    struct pool *pool = resize->pool;
+    if (resize->changed)
+        (resize->present ? record_trim : record_growth)(resize, &pool->extent);
+    if (resize->bytes)
+        growing_bytes -= machine_bytes(pool, resize->count);
+    note_end(pool);
+    pool->extent.resizing = false;
+    pool->extent.changes++;
+    set_bytes(pool, memory_committed(&pool->slots));
+    pool_publish(pool);
+}
+
+static void after_work(uv_work_t *work, int status)
+{
+    (void)status;
+    struct resize *resize = container_of(work, struct resize, work);
+    struct pool *pool = resize->pool;
+    struct party daemon = pool_party(pool, NULL, 0);
+    conclude(resize);
+    damage_report(&resize->damage, pool);
+    wake_waiters(&daemon);
+    resize->done(pool, resize->changed, resize->failure.code ? &resize->failure : NULL);
+    pool_unref(pool);
+    free(resize->present);
+    free(resize);
+}
+
+static int plan_growth(struct resize *resize, struct failure *failure)
+{
+    struct extent *extent = &resize->pool->extent;
+    uint32_t left = resize->count;
+    uint32_t from = 0, to = extent->dense;
+    resize->end = extent->high + left;
+    while (left && next_run(extent->present, false, extent->high, &from, &to)) {
+        uint32_t taken = to - from < left ? to - from : left;
+        left -= taken;
+        resize->end = left ? extent->high + left : from + taken;
+    }
+    resize->lock = resize->pool->settings.lock;
+    if (extent->present && resize->end <= extent->high)
+        return 0;
+
+    size_t old_size = extent->present ? bitmap_size(extent->high) : 0;
+    uint64_t *present = realloc(extent->present, bitmap_size(resize->end));
+    if (!present)
+        return fail_no_memory(failure);
+    memset((char *)present + old_size, 0, bitmap_size(resize->end) - old_size);
+    extent->present = present;
+    resize->pool->ledger.bound = extent->high = resize->end;
+    return 0;
+}
+
+static void start(struct resize *resize, uv_work_cb work)
+{
+    struct pool *pool = pool_ref(resize->pool);
+    note_start(pool);
+    pool->extent.resizing = true;
+    pool->extent.changes++;
+    pool_publish(pool);
+    uv_queue_work(uv_default_loop(), &resize->work, work, after_work);
+}
+
+int resize_grow(struct pool *pool, struct growth growth, resize_done_fn *done,
+                struct failure *failure)
+{
+    struct resize *resize = malloc(sizeof *resize);
+    if (!resize)
+        return fail_no_memory(failure);
+    *resize = (struct resize){.pool = pool, .count = growth.slots, .done = done};
+    if (plan_growth(resize, failure)) {
+        free(resize);
+        return failure->code;
+    }
+    growing_bytes += machine_bytes(pool, growth.slots);
+    resize->bytes = growing_bytes;
+    set_bytes(pool, pool->extent.bytes + growth.bytes);
+    start(resize, grow);
+    return 0;
+}
+
+int resize_grow_now(struct pool *pool, uint32_t count, struct failure *failure)
+{
+    struct resize resize = {.pool = pool, .count = count};
+    if (plan_growth(&resize, failure))
+        return failure->code;
+    note_start(pool);
+    grow(&resize.work);
+    conclude(&resize);
+    if (resize.failure.code)
+        return fail(failure, resize.failure.code, "pool \"%s\": %s", pool->name,
+                    resize.failure.message);
+    return 0;
+}
+
+int resize_trim(struct pool *pool, uint32_t count, unsigned flags, resize_done_fn *done,
+                struct failure *failure)
+{
+    size_t size = bitmap_size(pool->extent.high);
+    struct resize *resize = malloc(sizeof *resize);
+    uint64_t *present = malloc(size);
+    if (!resize || !present) {
+        free(resize);
+        free(present);
+        return fail_no_memory(failure);
+    }
+    memcpy(present, pool->extent.present, size);
+    *resize = (struct resize){.pool = pool,
+                              .count = count,
+                              .done = done,
+                              .flags = flags,
+                              .present = present,
+                              .is_strict = pool->settings.strict};
+    start(resize, trim);
+    return 0;
+}
+
+int resize_restore(struct pool *pool, struct failure *failure)
+{
+    const struct pool_totals *stored = pool->totals;
+    struct extent *extent = &pool->extent;
+    if (!(extent->present = calloc(1, bitmap_size(stored->high))))
+        return fail_no_memory(failure);
+    pool->ledger.bound = extent->high = stored->high;
+    extent->trims = stored->trims + stored->is_resizing;
+    /* Only the ledger knows where the gaps are, and how far a change had come. */
+    uint32_t known = stored->is_resizing ? 0 : stored->dense;
+    uint32_t end = stored->is_resizing || stored->count != known ? stored->high : known;
+    for (uint32_t index = 0; index < end; index++) {
+        if (index >= known && word_state(ledger_word(&pool->ledger, index)) == SLOT_ABSENT)
+            continue;
+        bit_set(extent->present, index);
+        extent->count++;
+        extent->end = index + 1;
+    }
+    extent->dense = bit_find(extent->present, known, extent->end, false);
+    return 0;
+}
+
+void resize_resume(struct pool *pool)
+{
+    if (pool->totals->is_resizing)
+        punch_gaps(pool, pool->extent.present, 0);
+    note_end(pool);
+    set_bytes(pool, memory_committed(&pool->slots));
+}
+
+int resize_lock(struct pool *pool, bool locked, struct failure *failure)
+{
+    size_t stride = pool->settings.stride;
+    const struct extent *extent = &pool->extent;
+    int error = 0;
+    for (uint32_t from = 0, to = 0;
+         locked && !error && next_run(extent->present, true, extent->end, &from, &to);)
+        error = memory_lock(&pool->slots, from * stride, to * stride, failure);
+    if (!locked || error)
+        memory_unlock(&pool->slots, 0, pool->slots.size);
+    return error;
+}

@@ -1,0 +1,17 @@
+/* Finds shared slots that have no references left, which a client's death can leave behind. It
+ * rides on a scan, which comes to a pool's slots before its references; see proto/ledger/share.h
+ * for why what it concludes holds while clients go on. */
+#pragma once
+
+#include "daemon/model/pool.h"
+
+/* Zero it to begin. */
+struct collector {
+    struct candidate *candidates; /* by rising index */
+    size_t count;
+    size_t capacity;
+};
+
+void collector_see(struct collector *collector, struct pool *pool, uint32_t index, uint64_t word);
+/* Frees those slots, and what the collector holds. */
+void collector_finish(struct collector *collector, struct pool *pool);

@@ -1,0 +1,395 @@
+#include "daemon/engine/sizing.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "daemon/base/log.h"
+#include "daemon/engine/counting_scan.h"
+#include "daemon/engine/pool_context.h"
+#include "daemon/engine/resize.h"
+#include "daemon/engine/sweep.h"
+#include "daemon/startup/apply_config.h"
+#include "proto/base/bounds.h"
+#include "proto/base/clock.h"
+#include "proto/base/text.h"
+
+#define RETRY_AFTER_FAILURE_MS 100
+
+static uint64_t attempt = 1;
+static unsigned donations; /* trims that are under way for another pool's sake */
+
+static uint64_t round_up(uint64_t value, uint64_t unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
+
+static uint64_t budget_left(void)
+{
+    uint64_t budget = setup_live()->memory_budget;
+    return budget > committed_bytes() ? budget - committed_bytes() : 0;
+}
+
+/* By how much the pools would be over the budget with `count` more slots in this one. */
+static uint64_t bytes_lacking(const struct pool *pool, uint64_t count)
+{
+    uint64_t total = committed_bytes(), budget = setup_live()->memory_budget;
+    uint64_t more = resize_price(pool, (uint32_t)count, UINT64_MAX).bytes;
+    return more && total + more > budget ? total + more - budget : 0;
+}
+
+void sizing_new_attempt(void)
+{
+    attempt++;
+}
+
+bool sizing_can_trim(const struct pool *pool)
+{
+    return !pool->pins && !pool->slots.huge;
+}
+
+void sizing_budget_changed(void)
+{
+    list_for_each(struct pool, pool, &live_pools, link)
+        if (pool->sizing.awaits_budget || pool->queue.length ||
+            !list_is_empty(&pool->sizing.orders))
+            pool_poke(pool);
+}
+
+void sizing_forget(struct pool *pool)
+{
+    resize_forget(pool);
+    free(pool->sizing.failure);
+    sizing_budget_changed();
+}
+
+static struct order *running_order(struct pool *pool)
+{
+    struct order *order = list_first(struct order, &pool->sizing.orders, link);
+    return order && order->started ? order : NULL;
+}
+
+static void grown(struct pool *pool, uint32_t changed, const struct failure *failure)
+{
+    struct sizing *sizing = &pool->sizing;
+    if (failure && !sizing->failure && !pool->starting)
+        log_line("pool \"%s\" cannot grow: %s", pool->name, failure->message);
+    free(sizing->failure);
+    sizing->failure = failure ? malloc(sizeof *failure) : NULL;
+    if (sizing->failure)
+        *sizing->failure = *failure;
+    sizing->failed_at = failure ? clock_ms() : 0;
+
+    if (running_order(pool))
+        running_order(pool)->changed += changed;
+    else if (changed)
+        pool->totals->growths++;
+    pool->upkeep.active_at = clock_ms();
+    sweep_soon(pool);
+    pool_poke(pool);
+    sizing_budget_changed(); /* for those who could not ask this pool meanwhile */
+}
+
+static void trimmed(struct pool *pool, uint32_t changed, const struct failure *failure)
+{
+    (void)failure;
+    if (running_order(pool))
+        running_order(pool)->changed += changed;
+    sizing_budget_changed(); /* first, so that those who wait for the memory get it */
+    pool_poke(pool);
+}
+
+static void donated(struct pool *pool, uint32_t changed, const struct failure *failure)
+{
+    donations--;
+    if (!changed)
+        pool->sizing.barren_in = attempt;
+    trimmed(pool, 0, failure);
+}
+
+/* How many idle slots it could give to another pool, counting up to `enough`. */
+static uint32_t slots_to_spare(struct pool *pool, const struct pool *needy, uint64_t enough)
+{
+    /* Of two pools with waiters the older goes first, or each could sit on what the other needs. */
+    bool has_priority = pool->queue.length && !(needy && needy->queue.length &&
+                                                needy->queue.seniority < pool->queue.seniority);
+    if (!sizing_can_trim(pool) || has_priority || pool->sizing.barren_in == attempt ||
+        pool->extent.count <= pool->settings.slots)
+        return 0;
+    return pool_count_free(pool, at_most(enough, pool->extent.count - pool->settings.slots));
+}
+
+/* Trims other pools by about `bytes`. True if memory may be about to come back. */
+static bool ask_others(const struct pool *needy, uint64_t bytes)
+{
+    struct failure failure;
+    bool one_is_busy = false;
+    list_for_each(struct pool, pool, &live_pools, link) {
+        one_is_busy |= pool != needy && pool->extent.resizing;
+        if (pool == needy || pool->extent.resizing || !list_is_empty(&pool->sizing.orders))
+            continue;
+        uint64_t stride = pool->settings.stride;
+        uint64_t slots = round_up(round_up(bytes, pool->slots.page), stride) / stride;
+        uint32_t count = slots_to_spare(pool, needy, round_up(slots, pool->settings.grow_by));
+        if (!count || resize_trim(pool, count, TRIM_WHOLE_PAGES, donated, &failure))
+            continue;
+        donations++;
+        bytes -= at_most(bytes, count * stride);
+        if (!bytes)
+            break;
+    }
+    return donations || one_is_busy;
+}
+
+static bool at_ceiling(const struct pool *pool, uint64_t need, struct obstacle *obstacle)
+{
+    if (pool->extent.count + need <= pool_ceiling(pool))
+        return false;
+    obstacle->limit = "max_slots";
+    snprintf(obstacle->cause, sizeof obstacle->cause,
+             "it has %" PRIu32 " slots, and %s is %" PRIu32, pool->extent.count,
+             pool->settings.max_slots > pool->settings.reserve ? "its reserve" : "max_slots",
+             pool_ceiling(pool));
+    return true;
+}
+
+static bool failed_within(const struct pool *pool, int64_t milliseconds, struct obstacle *obstacle)
+{
+    const struct sizing *sizing = &pool->sizing;
+    if (!sizing->failed_at || clock_ms() - sizing->failed_at >= milliseconds)
+        return false;
+    obstacle->limit = "memory";
+    snprintf(obstacle->cause, sizeof obstacle->cause, "%s",
+             sizing->failure ? sizing->failure->message : "the daemon is out of memory");
+    return true;
+}
+
+static void describe_budget(const struct pool *pool, uint64_t need, struct obstacle *obstacle)
+{
+    char sizes[3][TEXT_BYTES_SIZE];
+    obstacle->limit = "memory_budget";
+    snprintf(obstacle->cause, sizeof obstacle->cause,
+             "growing needs %s, but the pools have %s of a memory_budget of %s",
+             text_bytes(sizes[0], need * pool->settings.stride),
+             text_bytes(sizes[1], committed_bytes()),
+             text_bytes(sizes[2], setup_live()->memory_budget));
+}
+
+bool sizing_can_afford(const struct pool *pool, uint64_t need)
+{
+    uint64_t lacking = bytes_lacking(pool, need);
+    list_for_each(struct pool, other, &live_pools, link) {
+        uint64_t stride = other->settings.stride;
+        if (!lacking)
+            break;
+        if (other != pool)
+            lacking -= at_most(lacking,
+                               round_up(stride * slots_to_spare(other, pool, lacking / stride + 1),
+                                        other->slots.page));
+    }
+    return !lacking;
+}
+
+void sizing_keep_to_budget(void)
+{
+    uint64_t budget = setup_live()->memory_budget;
+    sizing_new_attempt(); /* a pool that had nothing to give may have something now */
+    if (committed_bytes() > budget && !donations)
+        ask_others(NULL, committed_bytes() - budget);
+}
+
+bool sizing_is_blocked(struct pool *pool, uint64_t need, struct obstacle *obstacle)
+{
+    if (at_ceiling(pool, need, obstacle) || failed_within(pool, NEVER, obstacle))
+        return true;
+    describe_budget(pool, need, obstacle);
+    return !sizing_can_afford(pool, need);
+}
+
+/* Adds `count` slots, or at least `need`. Others give up idle slots only for one who `waits`. */
+static bool grow_between(struct pool *pool, uint64_t need, uint64_t count, bool waits,
+                         struct obstacle *obstacle)
+{
+    struct failure failure;
+    if (pool->extent.resizing)
+        return true;
+    pool->sizing.awaits_budget = false;
+    if (at_ceiling(pool, need, obstacle) || failed_within(pool, RETRY_AFTER_FAILURE_MS, obstacle))
+        return false;
+    count = at_most(count, pool_ceiling(pool) - pool->extent.count);
+
+    struct growth affordable = resize_price(pool, (uint32_t)count, budget_left());
+    if (affordable.slots < need) {
+        uint64_t lacking = bytes_lacking(pool, count);
+        pool->sizing.awaits_budget =
+            waits && (donations || (sizing_can_afford(pool, need) && ask_others(pool, lacking)));
+        describe_budget(pool, need, obstacle);
+        return pool->sizing.awaits_budget;
+    }
+    if (resize_grow(pool, affordable, grown, &failure) == 0)
+        return true;
+    pool->sizing.failed_at = clock_ms();
+    return !failed_within(pool, NEVER, obstacle);
+}
+
+bool sizing_grow(struct pool *pool, uint64_t need, uint64_t wish, struct obstacle *obstacle)
+{
+    uint64_t count = round_up(wish > need ? wish : need, pool->settings.grow_by);
+    return grow_between(pool, need, count, true, obstacle);
+}
+
+static void make_promise(struct pool *pool)
+{
+    uint32_t index = pool->extent.dense; /* where a growth begins */
+    bool is_new = index >= pool->extent.high;
+    pool->sizing.promise = (struct promise){
+        .stands = true,
+        .index = index,
+        .generation = is_new ? 0 : word_generation(ledger_word(&pool->ledger, index)),
+        .acquires = pool->totals->acquires};
+}
+
+/* The count of acquires may have been out of date when it was made, so the slot is asked too. */
+static bool review_promise(struct pool *pool)
+{
+    struct promise *promise = &pool->sizing.promise;
+    uint64_t word =
+        promise->index < pool->extent.high ? ledger_word(&pool->ledger, promise->index) : 0;
+    bool is_untouched =
+        word_state(word) == SLOT_FREE && word_generation(word) == promise->generation;
+    promise->stands &=
+        pool->member_count && (is_untouched || promise->acquires == pool->totals->acquires);
+    promise->acquires = pool->totals->acquires;
+    return promise->stands;
+}
+
+void sizing_grow_ahead(struct pool *pool)
+{
+    struct obstacle obstacle;
+    _Atomic uint32_t *wanted = &pool->ledger.header->grow_wanted;
+    uint64_t min_idle = pool->settings.min_idle;
+    if (pool->extent.resizing || pool->closing || pool->starting || pool->queue.length)
+        return;
+    if (atomic_load(wanted)) {
+        make_promise(pool);
+        if (!pool->sizing.awaits_budget)
+            sizing_new_attempt();
+        if (!pool_count_free(pool, 1))
+            sizing_grow(pool, 1, 1, &obstacle);
+        else
+            pool->sizing.awaits_budget = false;
+        if (!pool->sizing.awaits_budget)
+            atomic_store(wanted, 0);
+    }
+    if (!min_idle || pool->extent.resizing || pool->sizing.awaits_budget ||
+        pool->extent.count >= pool_ceiling(pool))
+        return;
+    uint64_t idle = pool_count_free(pool, min_idle);
+    if (idle < min_idle) {
+        uint64_t count = round_up(min_idle - idle, pool->settings.grow_by);
+        grow_between(pool, 1, at_most(count, pool->settings.max_idle - idle), false, &obstacle);
+    }
+}
+
+void sizing_trim_surplus(struct pool *pool, uint32_t count)
+{
+    struct failure failure;
+    bool takes_all = count && count + pool_in_use(pool) >= pool->extent.count;
+    if (takes_all && pool->extent.count - count < pool_ceiling(pool) && review_promise(pool) &&
+        --count == 0)
+        return;
+    if (sizing_can_trim(pool) && !pool->extent.resizing && !pool->queue.length &&
+        list_is_empty(&pool->sizing.orders))
+        resize_trim(pool, count, 0, trimmed, &failure);
+}
+
+/* Each returns true while the order is under way, or false with the outcome in `failure`. */
+
+static bool run_growth(struct pool *pool, struct order *order, struct failure *failure)
+{
+    struct obstacle obstacle;
+    uint32_t target = order->kind == ORDER_FILL_GAPS ? pool->extent.end : order->slots;
+    if (pool->extent.count >= target)
+        return false;
+    uint32_t need = target - pool->extent.count;
+    if (grow_between(pool, need, need, true, &obstacle))
+        return true;
+    fail(failure, E_EXHAUSTED, "pool \"%s\" cannot have %" PRIu32 " slots: %s", pool->name, target,
+         obstacle.cause);
+    return false;
+}
+
+static bool run_trim(struct pool *pool, struct order *order, struct failure *failure)
+{
+    uint32_t count = pool->extent.count;
+    if (order->kind == ORDER_TRIM_TO)
+        count -= (uint32_t)at_most(order->slots, count);
+    else
+        count = (uint32_t)at_most(order->slots, count);
+    if (order->started || !count)
+        return false;
+    if (pool->pins)
+        fail(failure, E_BUSY, "pool \"%s\" is pinned by %u of its clients", pool->name, pool->pins);
+    else if (pool->slots.huge && !pool->closing)
+        fail(failure, E_INVALID, "pool \"%s\" has huge pages, which are never given back",
+             pool->name);
+    return !failure->code && resize_trim(pool, count, order->trim_flags, trimmed, failure) == 0;
+}
+
+void sizing_run_orders(struct pool *pool)
+{
+    struct order *order;
+    while (!pool->extent.resizing &&
+           (order = list_first(struct order, &pool->sizing.orders, link))) {
+        struct failure failure = {0};
+        bool grows = order->kind == ORDER_GROW_TO || order->kind == ORDER_FILL_GAPS;
+        if (grows && !order->started)
+            pool->sizing.failed_at = 0;
+        if ((grows ? run_growth : run_trim)(pool, order, &failure)) {
+            order->started = true;
+            return;
+        }
+        list_remove(&order->link);
+        order->done(order, pool, failure.code ? &failure : NULL);
+    }
+}
+
+void sizing_order(struct pool *pool, struct order *order)
+{
+    order->started = false;
+    order->changed = 0;
+    list_append(&pool->sizing.orders, &order->link);
+    sizing_new_attempt();
+    if (pool->removed)
+        sizing_cancel_orders(pool);
+    pool_poke(pool);
+}
+
+void sizing_cancel_orders(struct pool *pool)
+{
+    struct failure failure;
+    struct order *order;
+    fail(&failure, E_NOT_FOUND, "pool \"%s\" has been destroyed", pool->name);
+    while ((order = list_first(struct order, &pool->sizing.orders, link))) {
+        list_remove(&order->link);
+        order->done(order, pool, &failure);
+    }
+}
+
+static void floor_restored(struct order *order, struct pool *pool, const struct failure *failure)
+{
+    (void)pool;
+    if (failure)
+        log_line("%s", failure->message);
+    free(order);
+}
+
+void sizing_restore_floor(struct pool *pool)
+{
+    struct order *order = pool->extent.count < pool->settings.slots ? malloc(sizeof *order) : NULL;
+    if (!order)
+        return;
+    *order = (struct order){
+        .kind = ORDER_GROW_TO, .slots = (uint32_t)pool->settings.slots, .done = floor_restored};
+    sizing_order(pool, order);
+}

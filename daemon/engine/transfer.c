@@ -1,0 +1,203 @@
+#include "daemon/engine/transfer.h"
+
+#include <stdlib.h>
+
+#include "daemon/audit/findings.h"
+#include "daemon/engine/grant.h"
+#include "daemon/engine/handoff.h"
+#include "daemon/engine/pool_context.h"
+#include "daemon/model/intent.h"
+
+static void on_timer_closed(uv_handle_t *handle)
+{
+    free(handle);
+}
+
+static void describe(const struct transfer *transfer, int error, struct failure *failure)
+{
+    const char *name = transfer->endpoint->channel->name;
+    bool sends = transfer->endpoint->sends;
+    if (error == E_TIMEOUT)
+        fail(failure, error, "channel \"%s\" stayed %s", name, sends ? "full" : "empty");
+    else if (error == E_FULL || error == E_NO_SENDER || error == E_INTERRUPTED || !sends)
+        fail(failure, error, "channel \"%s\": %s", name, error_text(error));
+    else
+        fail_for_parcel(failure, error, &transfer->parcels[transfer->done]);
+}
+
+/* A receive that got anything has succeeded. `unopened` is for E_NOT_OPEN. */
+static void finish(struct transfer *transfer, int error, const struct pool *unopened)
+{
+    struct endpoint *endpoint = transfer->endpoint;
+    struct writer keys;
+    writer_init(&keys);
+    put_damage(&keys, endpoint->client);
+    if (endpoint->sends) {
+        put_uint(&keys, "sent", transfer->done);
+    } else if (transfer->done) {
+        error = 0;
+        put_uint(&keys, "dropped", endpoint_dropped(endpoint));
+        put_array(&keys, "slots");
+        for (size_t i = 0; i < transfer->done; i++)
+            grant_put_slot(&keys, transfer->parcels[i].handle, true, false);
+        put_end(&keys);
+    }
+    struct failure failure;
+    failure.code = 0;
+    if (error == E_NOT_OPEN)
+        fail_for_unopened(&failure, unopened, &keys);
+    else if (error)
+        describe(transfer, error, &failure);
+
+    list_remove(&transfer->in_channel);
+    if (transfer->timer)
+        uv_close((uv_handle_t *)transfer->timer, on_timer_closed);
+    pending_conclude(&transfer->pending, &failure, &keys);
+    free(transfer);
+}
+
+static int send_next(struct transfer *transfer, struct channel_courier *courier)
+{
+    const struct parcel *parcel = &transfer->parcels[transfer->done];
+    struct party party;
+    int error = departure_party(courier->client, parcel->handle, transfer->site, &party);
+    if (!error) {
+        deed_depart(courier->deed, STEP_SEND, &party, parcel);
+        error = channel_send(&courier->courier, &party, parcel);
+    }
+    return departure_conclude(courier->client, courier->deed, parcel->handle, error);
+}
+
+static int receive_next(struct transfer *transfer, struct channel_courier *courier)
+{
+    const struct endpoint *endpoint = transfer->endpoint;
+    struct parcel *parcel = &transfer->parcels[transfer->done];
+    bool is_over =
+        endpoint->wants_no_sender && senders_are_gone(courier->courier.view, endpoint->watch);
+    int error = channel_receive(&courier->courier, endpoint->ring, parcel);
+    deed_conclude(courier->deed, !error);
+    if (!error)
+        arrival_conclude(courier->client, parcel->handle);
+    return error == E_TIMEOUT && is_over ? E_NO_SENDER : error;
+}
+
+/* Does what can be done now. True if the transfer has been finished. */
+static bool advance(struct transfer *transfer)
+{
+    struct endpoint *endpoint = transfer->endpoint;
+    struct channel_courier courier =
+        channel_courier(endpoint->channel, endpoint->client, transfer->site);
+    courier.deed = transfer->pending.deed;
+    size_t before = transfer->done;
+    int error = 0;
+    while (transfer->done < transfer->count &&
+           !(error = (endpoint->sends ? send_next : receive_next)(transfer, &courier)))
+        transfer->done++;
+    if (transfer->done > before)
+        (endpoint->sends ? channel_wake_receivers : channel_wake_senders)(&courier.courier);
+    if (error == E_TIMEOUT && (endpoint->sends || !transfer->done))
+        return false;
+    finish(transfer, error, courier.unopened);
+    return true;
+}
+
+static void arm(const struct transfer *transfer)
+{
+    const struct endpoint *endpoint = transfer->endpoint;
+    const struct channel_view *view = &endpoint->channel->view;
+    bell_arm(endpoint->sends ? channel_room_bell(view)
+                             : ring_bell(channel_ring(view, endpoint->ring)),
+             WANTED_BY_DAEMON);
+}
+
+void transfers_serve(struct channel *channel)
+{
+    bool senders_wait = false;
+    uint64_t empty_rings = 0;
+    list_for_each(struct transfer, transfer, &channel->transfers, in_channel) {
+        const struct endpoint *endpoint = transfer->endpoint;
+        bool sends = endpoint->sends;
+        uint64_t ring = UINT64_C(1) << endpoint->ring;
+        if (sends ? senders_wait : empty_rings & ring && !endpoint->wants_no_sender)
+            continue;
+        arm(transfer);
+        if (advance(transfer))
+            continue;
+        senders_wait |= sends;
+        empty_rings |= sends ? 0 : ring;
+    }
+}
+
+static void on_timeout(uv_timer_t *timer)
+{
+    finish(timer->data, E_TIMEOUT, NULL);
+}
+
+static void interrupt(struct pending *pending)
+{
+    finish(container_of(pending, struct transfer, pending), E_INTERRUPTED, NULL);
+}
+
+struct transfer *transfer_new(struct call *call, struct endpoint *endpoint, size_t count)
+{
+    size_t references = endpoint->channel->view.is_broadcast ? LIMIT_SUBSCRIBERS : 0;
+    struct deed *deed = deed_begin(call, endpoint->sends ? references : count);
+    struct transfer *transfer =
+        deed ? pending_new(call, sizeof *transfer + count * sizeof(struct parcel), interrupt)
+             : NULL;
+    if (!transfer)
+        return NULL;
+    deed->channel = endpoint->channel->view.id;
+    transfer->endpoint = endpoint;
+    transfer->count = count;
+    list_init(&transfer->in_channel);
+    for (; transfer->done < deed->done && transfer->done < count; transfer->done++)
+        transfer->parcels[transfer->done].handle =
+            endpoint->sends ? 0 : deed->handles[transfer->done];
+    return transfer;
+}
+
+static bool is_behind_another(const struct transfer *transfer)
+{
+    const struct endpoint *ours = transfer->endpoint;
+    list_for_each(struct transfer, other, &ours->channel->transfers, in_channel)
+        if (other->endpoint->sends == ours->sends && other->endpoint->ring == ours->ring)
+            return true;
+    return false;
+}
+
+void transfer_submit(struct transfer *transfer, int64_t timeout_ms)
+{
+    struct channel *channel = transfer->endpoint->channel;
+    if (transfer->done && (transfer->done == transfer->count || !transfer->endpoint->sends)) {
+        finish(transfer, 0, NULL); /* the last daemon did it, and only the reply is owed */
+        return;
+    }
+    if (is_behind_another(transfer))
+        transfers_serve(channel);
+    if (!is_behind_another(transfer) && advance(transfer))
+        return;
+    if (timeout_ms > 0 && !(transfer->timer = malloc(sizeof *transfer->timer))) {
+        finish(transfer, E_SYSTEM, NULL);
+        return;
+    }
+    if (timeout_ms == 0) {
+        finish(transfer, E_TIMEOUT, NULL);
+        return;
+    }
+    if (transfer->timer) {
+        uv_timer_init(uv_default_loop(), transfer->timer);
+        transfer->timer->data = transfer;
+        uv_update_time(uv_default_loop());
+        uv_timer_start(transfer->timer, on_timeout, (uint64_t)timeout_ms + 1, 0);
+    }
+    list_append(&channel->transfers, &transfer->in_channel);
+    channel_poke(channel);
+}
+
+void transfers_interrupt(const struct endpoint *endpoint)
+{
+    list_for_each(struct transfer, transfer, &endpoint->channel->transfers, in_channel)
+        if (transfer->endpoint == endpoint)
+            interrupt(&transfer->pending);
+}

@@ -1,0 +1,24 @@
+/* Sends and receives that the daemon makes for a client. Those that have to wait are served in the
+ * order in which they came. */
+#pragma once
+
+#include "daemon/model/endpoint.h"
+
+struct transfer {
+    struct pending pending;
+    struct list in_channel;
+    struct endpoint *endpoint;
+    uv_timer_t *timer; /* while it waits with a timeout */
+    uint16_t site;
+    size_t count; /* to send, or the most to receive */
+    size_t done;
+    struct parcel parcels[];
+};
+
+/* NULL, with the failure in the call, if there is no room. The caller fills it in and submits it.
+ */
+struct transfer *transfer_new(struct call *call, struct endpoint *endpoint, size_t count);
+void transfer_submit(struct transfer *transfer, int64_t timeout_ms);
+void transfers_serve(struct channel *channel);
+/* Answers its waiting transfers with `interrupted`. */
+void transfers_interrupt(const struct endpoint *endpoint);

@@ -1,0 +1,51 @@
+#include "daemon/engine/trim_check.h"
+
+#include <stdlib.h>
+
+#include "daemon/audit/audit.h"
+#include "daemon/audit/findings.h"
+#include "proto/ledger/guard.h"
+
+#define LISTED_MOST 1024
+
+/* A run of slots that a report would not tell apart. */
+struct damaged {
+    struct finding finding;
+    uint64_t count;
+};
+
+struct inspector {
+    struct party party;
+    struct damage *damage;
+};
+
+static void on_report(const struct party *party, const struct finding *finding)
+{
+    struct damage *damage = container_of((struct party *)party, struct inspector, party)->damage;
+    if (!damage->found)
+        damage->found = calloc(LISTED_MOST, sizeof *damage->found);
+    if (!damage->found || damage->count == LISTED_MOST)
+        damage->unlisted++;
+    else if (damage->count &&
+             finding_key(&damage->found[damage->count - 1].finding) == finding_key(finding))
+        damage->found[damage->count - 1].count++;
+    else
+        damage->found[damage->count++] = (struct damaged){*finding, 1};
+}
+
+void damage_look(struct damage *damage, const struct ledger *ledger, uint32_t index, uint64_t word)
+{
+    static const struct party_hooks hooks = {.report = on_report};
+    struct inspector inspector = {
+        {.ledger = ledger, .hooks = &hooks, .owner = OWNER_DAEMON, .is_daemon = true}, damage};
+    if (word_generation(word)) /* or its annex has never been touched */
+        slot_check_poison(&inspector.party, index, word);
+}
+
+void damage_report(struct damage *damage, struct pool *pool)
+{
+    for (size_t i = 0; i < damage->count; i++)
+        findings_record(pool, NULL, &damage->found[i].finding, damage->found[i].count);
+    audit_count(EVENT_WRITE_AFTER_RELEASE, pool, damage->unlisted);
+    free(damage->found);
+}

@@ -1,0 +1,158 @@
+#include "daemon/model/access.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "daemon/model/attachment.h"
+#include "daemon/startup/apply_config.h"
+#include "proto/base/bounds.h"
+#include "proto/base/text.h"
+
+#define USER_ADDRESS_SPACE (UINT64_C(64) << 30)
+
+static bool is_listed(const struct client *client, const struct access_list *list)
+{
+    bool is = access_list_has(list, client->uid) || access_list_has(list, ACCESS_ALL);
+    for (size_t i = 0; !is && list->count && i < client->group_count; i++)
+        is = access_list_has(list, ACCESS_GROUP | client->groups[i]);
+    return is;
+}
+
+bool client_is_admin(const struct client *client)
+{
+    return client->uid == 0 || client->uid == setup_uid() ||
+           is_listed(client, &setup_live()->admin_group);
+}
+
+int client_check_admin(const struct client *client, const char *action, struct failure *failure)
+{
+    if (client_is_admin(client))
+        return 0;
+    return fail(
+        failure, E_DENIED,
+        "\"%s\" is for root, the daemon's user (uid %u) and its admin_group (%s), not uid %u",
+        action, setup_uid(), access_list_text(&setup_live()->admin_group), client->uid);
+}
+
+static enum right right_by(const struct client *client, uid_t maker,
+                           const struct access_list *writers, const struct access_list *readers)
+{
+    if (client_is_admin(client) || client->uid == maker || is_listed(client, writers))
+        return RIGHT_WRITE;
+    return is_listed(client, readers) ? RIGHT_READ : RIGHT_NONE;
+}
+
+enum right access_to_pool(const struct client *client, const struct pool *pool)
+{
+    return right_by(client, pool->maker, &pool->settings.writers, &pool->settings.readers);
+}
+
+enum right access_to_channel(const struct client *client, const struct channel *channel)
+{
+    return right_by(client, channel->maker, &channel->settings.writers, &channel->settings.readers);
+}
+
+bool access_sees_pool(struct client *client, const struct pool *pool)
+{
+    return access_to_pool(client, pool) || member_find(client, pool);
+}
+
+static int refuse(const struct client *client, const char *action, const char *name,
+                  const struct access_list *writers, const struct access_list *readers,
+                  struct failure *failure)
+{
+    if (!readers)
+        return fail(failure, E_DENIED, "uid %u may not %s \"%s\": it is not among its writers (%s)",
+                    client->uid, action, name, access_list_text(writers));
+    return fail(
+        failure, E_DENIED,
+        "uid %u may not %s \"%s\": it is among neither its readers (%s) nor its writers (%s)",
+        client->uid, action, name, access_list_text(readers), access_list_text(writers));
+}
+
+int access_check_pool(const struct client *client, const struct pool *pool, enum right right,
+                      struct failure *failure)
+{
+    if (access_to_pool(client, pool) >= right)
+        return 0;
+    return refuse(client, right == RIGHT_READ ? "read pool" : "write pool", pool->name,
+                  &pool->settings.writers, right == RIGHT_READ ? &pool->settings.readers : NULL,
+                  failure);
+}
+
+int access_check_channel(const struct client *client, const struct channel *channel,
+                         enum right right, struct failure *failure)
+{
+    if (access_to_channel(client, channel) >= right)
+        return 0;
+    return refuse(client, right == RIGHT_READ ? "receive from channel" : "send to channel",
+                  channel->name, &channel->settings.writers,
+                  right == RIGHT_READ ? &channel->settings.readers : NULL, failure);
+}
+
+/* A pool is charged at its largest, with its ledger, so that no growth has to be refused later. */
+static uint64_t charge_of(const struct pool_settings *settings)
+{
+    return at_most(settings->max_slots, settings->reserve) *
+           (settings->stride + sizeof(struct record) + sizeof(struct annex));
+}
+
+int access_check_making(const struct client *client, struct failure *failure)
+{
+    if (client_is_admin(client) || setup_live()->user_max_pools)
+        return 0;
+    return fail(failure, E_DENIED,
+                "\"create\" is for root, the daemon's user and its admin_group while "
+                "user_max_pools is 0, not uid %u",
+                client->uid);
+}
+
+int access_check_new_pool(const struct client *client, const struct pool_settings *settings,
+                          struct failure *failure)
+{
+    const struct config *limits = setup_live();
+    char sizes[3][TEXT_BYTES_SIZE];
+    uint64_t count = 0, bytes = 0;
+    if (client_is_admin(client))
+        return 0;
+
+    if (settings->lock || settings->huge_pages)
+        return client_check_admin(client, settings->lock ? "lock" : "huge_pages", failure);
+    if (settings->size_class && pool_settings_is_given(settings, POOL_KEY_SIZE_CLASS))
+        return client_check_admin(client, "size_class", failure);
+    if (settings->reserve > USER_ADDRESS_SPACE / settings->stride)
+        return fail(failure, E_LIMIT,
+                    "a user's pool may reserve %s; give it a smaller reserve or max_slots",
+                    text_bytes(sizes[0], USER_ADDRESS_SPACE));
+    /* By id, since a destroyed pool has its memory for as long as anyone has it open. */
+    for (unsigned id = 1; id < POOL_IDS; id++) {
+        const struct pool *pool = pool_by_id(id);
+        count += pool && pool->maker == client->uid;
+        bytes += pool && pool->maker == client->uid ? charge_of(&pool->settings) : 0;
+    }
+    if (count >= limits->user_max_pools)
+        return fail(failure, E_LIMIT,
+                    "uid %u has made %" PRIu64 " pools, which is the daemon's user_max_pools",
+                    client->uid, count);
+    if (bytes + charge_of(settings) > limits->user_max_bytes)
+        return fail(
+            failure, E_LIMIT,
+            "the pool could grow to %s, and the pools of uid %u have %s of a user_max_bytes of %s",
+            text_bytes(sizes[0], charge_of(settings)), client->uid, text_bytes(sizes[1], bytes),
+            text_bytes(sizes[2], limits->user_max_bytes));
+    return 0;
+}
+
+int access_check_new_channel(const struct client *client, struct failure *failure)
+{
+    uint64_t count = 0;
+    if (client_is_admin(client))
+        return 0;
+    list_for_each(struct channel, channel, &live_channels, link)
+        count += channel->maker == client->uid;
+    if (count < setup_live()->user_max_channels)
+        return 0;
+    return fail(failure, count ? E_LIMIT : E_DENIED,
+                "uid %u has made %" PRIu64 " channels, which is the daemon's user_max_channels",
+                client->uid, count);
+}

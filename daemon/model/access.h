@@ -1,0 +1,34 @@
+/* Who may do what. Identity is the kernel's, as it was when the client connected.
+ *
+ * Root, the daemon's user and the admin group may do anything. Anyone else may use a pool or a
+ * channel that lists them, or that they made. A right is checked when the thing is opened: memory
+ * that has been handed out cannot be taken back. */
+#pragma once
+
+#include "daemon/model/channel.h"
+#include "daemon/model/client.h"
+
+enum right {
+    RIGHT_NONE,
+    RIGHT_READ,
+    RIGHT_WRITE,
+};
+
+bool client_is_admin(const struct client *client);
+int client_check_admin(const struct client *client, const char *action, struct failure *failure);
+
+enum right access_to_pool(const struct client *client, const struct pool *pool);
+enum right access_to_channel(const struct client *client, const struct channel *channel);
+/* May reports tell the client of the pool? */
+bool access_sees_pool(struct client *client, const struct pool *pool);
+
+/* Each failure names the rule. */
+int access_check_pool(const struct client *client, const struct pool *pool, enum right right,
+                      struct failure *failure);
+int access_check_channel(const struct client *client, const struct channel *channel,
+                         enum right right, struct failure *failure);
+/* May it make pools at all; and then, this one? */
+int access_check_making(const struct client *client, struct failure *failure);
+int access_check_new_pool(const struct client *client, const struct pool_settings *settings,
+                          struct failure *failure);
+int access_check_new_channel(const struct client *client, struct failure *failure);

@@ -1,0 +1,212 @@
+#include "daemon/model/client.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "daemon/base/machine.h"
+#include "daemon/model/access.h"
+#include "daemon/model/intent.h"
+#include "daemon/model/owners.h"
+#include "daemon/net/call.h"
+#include "daemon/startup/apply_config.h"
+#include "daemon/startup/restore_clients.h"
+#include "proto/base/clock.h"
+#include "proto/base/hash.h"
+#include "proto/base/text.h"
+
+struct list present_clients = LIST_INIT(present_clients);
+static size_t present_count;
+static size_t detached_count;
+
+struct client *client_new_visitor(pid_t pid, uid_t uid)
+{
+
+    struct client *client = malloc(sizeof *client);
+    if (!client)
+        return NULL;
+    *client = (struct client){.refs = 1,
+                              .id = ++totals->client_id,
+                              .pid = pid,
+                              .uid = uid,
+                              .connected_at = clock_ms(),
+                              .upload_fd = -1};
+    list_init(&client->link);
+    list_init(&client->calls);
+    list_init(&client->deeds);
+    list_init(&client->members);
+    list_init(&client->endpoints);
+    list_init(&client->in_reaper);
+    return client;
+}
+
+int client_enlist(struct client *client, struct failure *failure)
+{
+    if (!client_is_admin(client) && !(client->user = user_ref(client->uid)))
+        return fail_no_memory(failure);
+    if (client->user)
+        client->user->clients++;
+    list_append(&present_clients, &client->link);
+    present_count++;
+    return 0;
+}
+
+int client_check_room(const struct client *client, bool counts_detached, struct failure *failure)
+{
+    const struct user *user = client->user;
+    size_t count = present_count - (counts_detached ? 0 : detached_count);
+    if (count > setup_live()->max_clients)
+        return fail(failure, E_LIMIT, "the daemon has %zu clients, which is its max_clients",
+                    count - 1);
+    count = user ? user->clients - (counts_detached ? 0 : user->detached) : 0;
+    if (count > setup_live()->user_max_clients)
+        return fail(failure, E_LIMIT,
+                    "uid %u has %zu clients, which is the daemon's user_max_clients", client->uid,
+                    count - 1);
+    return 0;
+}
+
+void client_set_state(struct client *client, enum client_state state)
+{
+    size_t change = (size_t)(state == CLIENT_DETACHED) - (client->state == CLIENT_DETACHED);
+    detached_count += change;
+    if (client->user)
+        client->user->detached += change;
+    client->state = state;
+}
+
+static int read_groups(struct client *client, int socket, gid_t own, struct failure *failure)
+{
+    socklen_t size = 0; /* too small, unless there are none, and then it is told how much */
+    getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &size);
+    if (!(client->groups = malloc(sizeof own + size)))
+        return fail_no_memory(failure);
+    client->groups[0] = own;
+    if (size && getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, client->groups + 1, &size) < 0)
+        return fail(failure, E_SYSTEM, "cannot tell the peer's groups: %s", strerror(errno));
+    client->group_count = 1 + size / sizeof own;
+    return 0;
+}
+
+struct client *client_new(int socket, struct failure *failure)
+{
+    struct ucred peer;
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0) {
+        fail(failure, E_SYSTEM, "cannot tell who is connecting: %s", strerror(errno));
+        return NULL;
+    }
+    struct client *client = client_new_visitor(peer.pid, peer.uid);
+    if (!client)
+        fail_no_memory(failure);
+    else if (read_groups(client, socket, peer.gid, failure) || client_enlist(client, failure))
+        client_unref(client);
+    else if (client_check_room(client, false, failure))
+        client_depart(client);
+    else
+        return client;
+    return NULL;
+}
+
+struct client *client_ref(struct client *client)
+{
+    client->refs++;
+    return client;
+}
+
+void client_unref(struct client *client)
+{
+    if (!client || --client->refs)
+        return;
+    sites_free(&client->sites);
+    free(client->name);
+    free(client->unit);
+    free(client->groups);
+    free(client);
+}
+
+void client_depart(struct client *client)
+{
+    client_set_state(client, CLIENT_DEPARTED);
+    deeds_end_all(client);
+    if (client->user)
+        client->user->clients--;
+    user_unref(client->user);
+    client->user = NULL;
+    list_remove(&client->link);
+    present_count--;
+    if (client->upload_fd >= 0)
+        close(client->upload_fd);
+    if (client->owner)
+        owners_retire(client);
+    client_unref(client);
+}
+
+static char *clean_copy(const char *text)
+{
+    char clean[TEXT_CLEAN_SIZE(MACHINE_TEXT_SIZE)];
+    return *text ? strdup(text_clean(clean, sizeof clean, text)) : NULL;
+}
+
+void client_identify(struct client *client, const char *name)
+{
+    char text[MACHINE_TEXT_SIZE];
+    if (client->name && !name)
+        return;
+    free(client->name);
+    client->name = clean_copy(name && *name ? name : machine_process_name(client->pid, text));
+    if (!client->unit)
+        client->unit = clean_copy(machine_process_unit(client->pid, text));
+}
+
+const char *client_name(const struct client *client)
+{
+    return client->name ? client->name : "unnamed";
+}
+
+bool client_matches(uint64_t id, const char *name, const char *wanted)
+{
+    char number[24];
+    snprintf(number, sizeof number, "%" PRIu64, id);
+    return strcmp(number, wanted) == 0 || strcmp(name, wanted) == 0;
+}
+
+uint64_t request_of(const struct client *client, uint32_t id)
+{
+    return hash_add(client->id_round - (id > client->last_id), hash_add(client->id, id));
+}
+
+uint64_t request_begin(struct client *client, uint32_t id)
+{
+    if (!*client->token) {
+        client->id_round += id <= client->last_id;
+        client->last_id = id;
+    }
+    return request_of(client, id);
+}
+
+void client_note_id(struct client *client, uint32_t id)
+{
+    if ((int32_t)(id - client->last_id) <= 0)
+        return;
+    bool is_far = (id ^ client->last_id) >> 30; /* from what the store has */
+    client->id_round += id < client->last_id;
+    client->last_id = id;
+    if (is_far)
+        client_save(client);
+}
+
+size_t client_count(void)
+{
+    return present_count;
+}
+
+void clients_announce_catalog(void)
+{
+    list_for_each(struct client, client, &present_clients, link)
+        if (client->reads_catalog && client->sites.journal)
+            atomic_fetch_add(&client->sites.journal->catalog_epoch, 1);
+}

@@ -1,0 +1,101 @@
+/* A client: who is at the other end of one connection, for as long as reports may need to say.
+ *
+ *   connected -> lingering (its connection has ended) -> reaping (its leases are free) -> departed
+ *
+ * One that the last daemon had is detached until it resumes, or turns out to be gone.
+ *
+ * Its id is never used again. The owner id that it gets at `hello` is what ledgers hold; see
+ * owners.h. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "daemon/model/sites.h"
+#include "daemon/model/user.h"
+#include "proto/base/list.h"
+
+enum client_state {
+    CLIENT_CONNECTED,
+    CLIENT_DETACHED,
+    CLIENT_LINGERING,
+    CLIENT_REAPING,
+    CLIENT_DEPARTED,
+};
+
+struct client {
+    struct list link; /* among the present or the departed */
+    unsigned refs;
+    enum client_state state;
+    uint64_t id;
+    uint16_t owner;
+    bool said_goodbye;
+    bool left_evidence; /* it has opened a pool or a channel */
+    bool reads_catalog; /* it caches size classes or templates */
+    pid_t pid;
+    uid_t uid;
+    gid_t *groups; /* its own first, and then the supplementary ones */
+    size_t group_count;
+    struct user *user;           /* NULL for an administrator, whom no limit of users binds */
+    char token[LIMIT_TOKEN + 1]; /* with which it resumes; empty if it cannot */
+    void *record;                /* in the store, from `hello` on */
+    char *name;                  /* clean text, as is `unit`; NULL until client_identify() */
+    char *unit;
+    int64_t connected_at;
+
+    struct connection *connection; /* NULL once it has ended */
+    struct list calls;             /* pending */
+    unsigned waits;
+    struct list deeds; /* those that no call has; see deed.h */
+    uint32_t last_id;
+    uint64_t id_round; /* moves when request ids start again, so the pair is unique */
+    int upload_fd;     /* a template's bytes so far, or -1 */
+
+    /* Damage that the daemon found while acting for it, until a reply says so. */
+    struct {
+        uint64_t handle;
+        enum event event;
+    } damage[4];
+    unsigned damage_count;
+
+    struct list members;
+    struct list endpoints;
+    struct sites sites;
+
+    struct list in_reaper;
+    int64_t ended_at;
+    int64_t probe_at;
+};
+
+extern struct list present_clients;
+
+/* The peer of a socket. NULL, with the cause, if there is no room for it. */
+struct client *client_new(int socket, struct failure *failure);
+/* A process that is not connected, such as the sender of a signal. */
+struct client *client_new_visitor(pid_t pid, uid_t uid);
+/* Counts it among the present. */
+int client_enlist(struct client *client, struct failure *failure);
+/* Fails if the clients, with this one, are more than the daemon's or its user's limit. A new
+ * connection may be that of a detached client, so those count only once it has said `hello`. */
+int client_check_room(const struct client *client, bool counts_detached, struct failure *failure);
+void client_set_state(struct client *client, enum client_state state);
+struct client *client_ref(struct client *client);
+void client_unref(struct client *client);
+/* Its last step: drops the reference that client_new() made. */
+void client_depart(struct client *client);
+
+/* Gives it a name, if it has none: `name`, or else its process's. */
+void client_identify(struct client *client, const char *name);
+const char *client_name(const struct client *client);
+/* By name, or by id as text. */
+bool client_matches(uint64_t id, const char *name, const char *wanted);
+
+/* A number for a request that grants slots, which no other request of its client has. */
+uint64_t request_begin(struct client *client, uint32_t id);
+/* That of the latest request that had this id. */
+uint64_t request_of(const struct client *client, uint32_t id);
+/* For a client that can resume, whose ids rise but for those of requests that it asks again. */
+void client_note_id(struct client *client, uint32_t id);
+
+size_t client_count(void);
+/* Tells libraries that what they know of pools and templates may be out of date. */
+void clients_announce_catalog(void);

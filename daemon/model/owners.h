@@ -1,0 +1,19 @@
+/* Owner ids: the 16 bits by which a ledger names a client.
+ *
+ * Evidence outlives its client, so the latest departed clients stay known by their ids. An id that
+ * has been forgotten is issued again only after every ledger has been scrubbed of it: old evidence
+ * may read "forgotten", but never as another client's line. */
+#pragma once
+
+#include "daemon/model/client.h"
+
+int owners_assign(struct client *client, struct failure *failure);
+/* Takes it back from a client whose `hello` has failed. */
+void owners_unassign(struct client *client);
+/* For a client from the store; and then once all of them are in. */
+int owners_restore(struct client *client, uint16_t owner, struct failure *failure);
+void owners_resume(void);
+/* NULL if it is forgotten. */
+struct client *owners_find(uint16_t owner);
+/* Call when the client has departed. */
+void owners_retire(struct client *client);

@@ -1,0 +1,187 @@
+/* A pool: its memory, its ledger and its settings, and the table of all pools.
+ *
+ * A pool that is removed loses its name at once. It keeps its id and its memory's descriptors until
+ * the last reference goes, which every member, scan and worker holds. */
+#pragma once
+
+#include <uv.h>
+
+#include "daemon/base/memory.h"
+#include "daemon/config/settings.h"
+#include "daemon/store/store.h"
+#include "proto/base/list.h"
+#include "proto/ledger/context.h"
+#include "proto/ledger/markers.h"
+
+struct client;
+
+#define DAEMON_TOKEN marker_token(OWNER_DAEMON, 1)
+#define WORKER_TOKEN marker_token(OWNER_DAEMON, 2)
+
+/* Which slots have memory. This is the daemon's own knowledge, whatever the ledger says. */
+struct extent {
+    uint64_t *present; /* a bit for each slot below `high` */
+    uint32_t high;     /* no slot from here on has ever had memory */
+    uint32_t end;      /* none from here on has any now */
+    uint32_t dense;    /* all below this have */
+    uint32_t count;
+    uint32_t trims;
+    uint32_t changes;
+    uint64_t bytes; /* as the kernel counts them, and what a running growth will add */
+    bool resizing;  /* a worker has the pool; see resize.h */
+};
+
+/* An idle slot that no trim takes until the next acquire, since a poold_try_acquire() has found
+ * none and will be back. */
+struct promise {
+    bool stands;
+    uint32_t index; /* of the slot that a growth for it adds first */
+    uint64_t generation;
+    uint64_t acquires; /* of the pool, by the last census that found it standing */
+};
+
+/* See sizing.h. */
+struct sizing {
+    struct promise promise;
+    struct list orders;
+    bool awaits_budget;
+    uint64_t barren_in; /* the attempt in which it had nothing to give to another pool */
+    int64_t failed_at;
+    struct failure *failure; /* of the last growth, if that failed */
+};
+
+/* See waiters.h. */
+struct queue {
+    struct list waiters;
+    uint32_t length;
+    uint64_t seniority; /* of its first waiter: the lower, the older */
+    uint64_t demand;    /* slots, of all waiters */
+    int64_t deadline;   /* none is earlier */
+};
+
+/* The slots of a brokered `fifo` pool, in the order of their release. */
+struct ring {
+    uint32_t *slots;
+    uint32_t capacity;
+    uint32_t first;
+    uint32_t count;
+};
+
+/* See sweep.h. */
+struct upkeep {
+    bool running;
+    int64_t due;
+    int64_t active_at; /* when the pool was last seen in use */
+    uint64_t acquires; /* as they stood then */
+    uint64_t joins;    /* when the running sweep began */
+};
+
+/* In the store, and changed in place. */
+struct pool_totals {
+    uint64_t serial;
+    uint32_t id;
+    uint32_t peak;
+    uint64_t growths;
+    uint64_t acquires;     /* the generations' sum less the hand-offs, at the last census */
+    uint64_t uncounted;    /* generations that were no acquire */
+    uint64_t warned_depth; /* of its channels together, at the last warning */
+    int64_t exhausted_at;
+    uint32_t high, count, dense, trims; /* of its extent */
+    uint32_t is_resizing;               /* so only `high` can be trusted */
+    uint32_t spare[35];
+    uint64_t over_quota; /* of the `exhausted` events, those for per_client_max */
+    uint64_t events[STORED_EVENT_COUNTS];
+};
+
+static_assert(sizeof(struct pool_totals) == 480, "stored format");
+
+/* At the last census. */
+struct counters {
+    uint32_t references;
+    uint32_t oldest_hold;                  /* in ticks; slots that are kept do not count */
+    uint32_t states[SLOT_STATE_COUNT + 1]; /* the last is "damaged" */
+};
+
+struct pool {
+    struct ledger ledger;
+    struct list link;
+    unsigned refs;
+    uint16_t id;
+    uint64_t serial;
+    char name[LIMIT_NAME + 1];
+    struct pool_settings settings;
+    uint64_t in_file[POOL_KEY_COUNT]; /* what the file last said, as config_keys_get() has it */
+    uid_t maker;                      /* who made it at run time, or NO_USER */
+    bool from_file;
+    bool ephemeral;
+    bool starting; /* its first slots are being committed */
+    bool closing;  /* being destroyed */
+    bool removed;
+    bool is_counted; /* see FEATURE_COUNTED */
+    bool gauges_are_suspect;
+    bool shares_are_suspect; /* see FLAG_MISCOUNTED */
+
+    void *record; /* in the store */
+    struct pool_totals *totals;
+    struct memory slots;
+    struct memory books;
+    struct list members;
+    uint32_t member_count;
+    uint64_t joins;
+    unsigned pins;
+
+    struct extent extent;
+    struct sizing sizing;
+    struct queue queue;
+    struct ring ring;
+    struct upkeep upkeep;
+    struct counters counters;
+    struct list in_poked;
+    uv_timer_t timer;
+    int64_t timer_at;
+    bool expiring;
+    struct list exhaustions; /* see exhaustion.h */
+    struct hints *hints;
+};
+
+/* In the order of their making. */
+extern struct list live_pools;
+
+/* A pool with no slots yet, which is `starting`. */
+struct pool *pool_create(const char *name, const struct pool_settings *settings,
+                         struct failure *failure);
+/* The steps of that which a pool from the store shares. The first gives one to free(). */
+struct pool *pool_new(const char *name, unsigned id, const struct pool_settings *settings,
+                      struct failure *failure);
+/* Call once it has its memory. */
+void pool_enlist(struct pool *pool, uint64_t salt);
+/* Takes it out of service, fails those who wait for it, and drops the table's reference. */
+void pool_remove(struct pool *pool);
+struct pool *pool_ref(struct pool *pool);
+void pool_unref(struct pool *pool);
+
+/* NULL if there is none. */
+struct pool *pool_by_name(const char *name);
+/* Finds a removed pool too. */
+struct pool *pool_by_id(unsigned id);
+/* NULL unless the pool has a record for the handle. */
+struct pool *pool_of_handle(uint64_t handle);
+/* Fills `failure` with an error about a handle, naming its pool and slot. */
+int fail_for_handle(struct failure *failure, int error, uint64_t handle);
+/* The smallest size class that fits, and that `client` may write if it is given. *from is the least
+ * size for which it is that. */
+struct pool *pool_by_size(const struct client *client, uint64_t size, uint64_t *from,
+                          struct failure *failure);
+int pool_fail_unknown(const char *name, struct failure *failure);
+
+/* The most slots that it may have. */
+uint32_t pool_ceiling(const struct pool *pool);
+/* Tells the ledger what follows from the settings and the size. */
+void pool_publish(struct pool *pool);
+void pool_change_settings(struct pool *pool, const struct pool_settings *settings);
+/* At the last census. */
+uint64_t pool_acquires(const struct pool *pool);
+uint32_t pool_peak(struct pool *pool);
+uint32_t pool_features(const struct pool *pool);
+/* What pool_publish() says of prefaulting. */
+uint64_t pool_prefault_word(const struct pool *pool);

@@ -1,0 +1,30 @@
+/* Descriptors that have been sent on a connection, and perhaps not read. The kernel charges those
+ * to the daemon, and past its limit no socket can pass any: so they are limited for each connection
+ * and for each user. */
+#pragma once
+
+#include "daemon/model/user.h"
+#include "daemon/net/outbox.h"
+#include "proto/wire/errors.h"
+#include <stdint.h>
+
+struct flight {
+    struct list in_user;
+    struct user *user;           /* NULL for an administrator */
+    const struct outbox *outbox; /* NULL once the connection has ended */
+    int socket;
+    unsigned count; /* at most */
+    uint64_t receipt;
+};
+
+void flights_start(void);
+void flight_init(struct flight *flight, int socket, const struct outbox *outbox,
+                 const struct user *user);
+void flight_add(struct flight *flight, size_t count);
+/* Fails unless `count` more may be sent. `receipt` is what the request quotes, or 0.
+ *
+ * Each admission makes a new receipt, for the reply. Quoting it shows that the descriptors have
+ * been read, which the socket alone cannot tell while other replies keep it from being empty. */
+int flight_admit(struct flight *flight, size_t count, uint64_t receipt, struct failure *failure);
+/* Closes the socket: now, or once a user has read or closed its end, and is no longer charged. */
+void flight_end(struct flight *flight);

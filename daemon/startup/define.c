@@ -1,0 +1,87 @@
+#include "daemon/startup/define.h"
+
+#include <unistd.h>
+
+#include "daemon/model/template.h"
+#include "daemon/startup/apply_config.h"
+#include "daemon/startup/restore_channels.h"
+#include "daemon/startup/restore_pools.h"
+
+static int define_template(const struct template_config *given, struct failure *failure)
+{
+    struct template_definition definition = {.name = given->name,
+                                             .pool = pool_by_name(given->pool),
+                                             .fd = -1,
+                                             .parts = given->parts,
+                                             .part_count = given->part_count,
+                                             .replace = true,
+                                             .from_file = true};
+    if (template_file(&definition.fd, given->bytes, given->size, failure) == 0)
+        return template_define(&definition, failure);
+    if (definition.fd >= 0)
+        close(definition.fd);
+    return failure->code;
+}
+
+static bool is_part_of_run_time_template(const struct config *config, const struct template *part)
+{
+    list_for_each(struct template, whole, &templates, link)
+        for (size_t i = 0; !whole->from_file && i < whole->part_count; i++)
+            if (strcmp(whole->parts[i], part->name) == 0 &&
+                !config_find_template(config, whole->name))
+                return true;
+    return false;
+}
+
+static void release_templates(const struct config *config)
+{
+    list_for_each(struct template, template, &templates, link) {
+        if (!template->from_file || config_find_template(config, template->name))
+            continue;
+        if (is_part_of_run_time_template(config, template)) {
+            template->from_file = false;
+            template_save(template);
+        } else {
+            template_remove(template);
+        }
+    }
+}
+
+/* Parts first, since a template's parts must exist. */
+int define_templates(const struct config *config, bool keeps_changes, struct failure *failure)
+{
+    release_templates(config);
+    for (int with_parts = 0; with_parts < 2; with_parts++) {
+        for (size_t i = 0; i < config->template_count; i++) {
+            const struct template_config *given = &config->templates[i];
+            const struct template *old = keeps_changes ? template_find(given->name, NULL) : NULL;
+            if (!!given->part_count == with_parts && (!old || old->from_file) &&
+                define_template(given, failure))
+                return setup_blame_line(config, given->line, failure);
+        }
+    }
+    return 0;
+}
+
+static bool names_channel(const struct config *config, const char *name)
+{
+    for (size_t i = 0; i < config->channel_count; i++)
+        if (strcmp(config->channels[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+int define_channels(const struct config *config, bool keeps_changes, struct failure *failure)
+{
+    int error = 0;
+    list_for_each(struct channel, channel, &live_channels, link) {
+        if (channel->from_file && !names_channel(config, channel->name)) {
+            channel->from_file = false;
+            channel_save(channel);
+        }
+    }
+    for (size_t i = 0; i < config->channel_count; i++)
+        if (channel_configure(&config->channels[i], keeps_changes, failure))
+            error = setup_blame_line(config, config->channels[i].line, failure);
+    return error;
+}

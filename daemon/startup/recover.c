@@ -1,0 +1,55 @@
+#include "daemon/startup/recover.h"
+
+#include "daemon/audit/history.h"
+#include "daemon/audit/leaks.h"
+#include "daemon/engine/reaper.h"
+#include "daemon/model/endpoint.h"
+#include "daemon/model/intent.h"
+#include "daemon/model/owners.h"
+#include "daemon/startup/repair_ledgers.h"
+#include "daemon/startup/restore_channels.h"
+#include "daemon/startup/restore_clients.h"
+#include "daemon/startup/restore_pools.h"
+#include "daemon/store/fd_store.h"
+#include "daemon/store/settings.h"
+#include "daemon/store/store.h"
+
+/* Nothing that a client or the next daemon could notice is changed before all is in. */
+static int restore(struct failure *failure)
+{
+    bool failed = store_each_record(STORED_SETTINGS, settings_restore, failure) ||
+                  store_each_record(STORED_POOL, pool_restore, failure) ||
+                  store_each_struct(STORED_POOL_TOTALS, sizeof(struct pool_totals),
+                                    pool_restore_totals, failure) ||
+                  pools_restore_extents(failure) ||
+                  store_each_record(STORED_TEMPLATE, template_restore, failure) ||
+                  store_each_record(STORED_CHANNEL, channel_restore, failure) ||
+                  store_each_record(STORED_CLIENT, client_restore, failure) ||
+                  store_each_struct(STORED_SITE, sizeof(struct kept_site), site_restore, failure) ||
+                  store_each_record(STORED_MEMBER, member_restore, failure) ||
+                  store_each_record(STORED_ENDPOINT, endpoint_restore, failure) ||
+                  store_each_struct(STORED_DEED, sizeof(struct deed), deed_restore, failure) ||
+                  store_each_record(STORED_LEAK, leak_restore, failure) ||
+                  store_each_record(STORED_EVENT, history_restore, failure);
+    return failed ? failure->code : 0;
+}
+
+int recover_state(struct failure *failure)
+{
+    if (restore(failure) || store_take_over(failure))
+        return failure->code;
+    keeper_drop_untaken();
+    totals->restarts++;
+    owners_resume();
+    pools_resume();
+    channels_publish();
+    repair_ledgers();
+    channels_resume();
+    return 0;
+}
+
+void recover_clients(void)
+{
+    clients_announce_catalog();
+    reaper_inherit_all();
+}

@@ -1,0 +1,192 @@
+#include "daemon/startup/restore_channels.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+#include "daemon/base/log.h"
+#include "daemon/config/reader.h"
+#include "daemon/startup/restore_clients.h"
+#include "daemon/store/fd_store.h"
+#include "daemon/store/settings.h"
+#include "proto/channel/ring.h"
+
+static unsigned memory_number(const struct channel *channel)
+{
+    return KEPT_CHANNELS + 2 * channel->view.id;
+}
+
+static int write_channel(struct channel *channel, struct failure *failure)
+{
+    struct writer record;
+    if (!store_begin(&record))
+        return 0;
+    put_text(&record, "name", channel->name);
+    put_uint(&record, "id", channel->view.id);
+    put_uint(&record, "cell_bits", channel->view.cell_bits);
+    put_stored_settings(&record, channel_section.table, &channel->settings, channel->in_file);
+    put_uint(&record, "maker", channel->maker);
+    put_bool(&record, "from_file", channel->from_file);
+    put_bool(&record, "ephemeral", channel->ephemeral);
+    put_int(&record, "created_at", channel->created_at);
+    put_uint(&record, "purged", channel->purged);
+    put_uint(&record, "used_rings", channel->used_rings);
+    return store_save(&channel->record, STORED_CHANNEL, &record, failure);
+}
+
+int channel_store(struct channel *channel, struct failure *failure)
+{
+    if (keeper_keep(memory_number(channel), channel->memory.fd, failure) ||
+        keeper_keep(memory_number(channel) + 1, channel->view.poll_fd, failure))
+        return failure->code;
+    keeper_wait();
+    return write_channel(channel, failure);
+}
+
+void channel_save(struct channel *channel)
+{
+    if (channel->record)
+        write_channel(channel, NULL);
+}
+
+void channel_unstore(struct channel *channel)
+{
+    store_free(channel->record);
+    keeper_drop(memory_number(channel));
+    keeper_drop(memory_number(channel) + 1);
+}
+
+/* On a kernel without kcmp(), systemd takes all eventfds for the same one, and keeps only that. */
+static int adopt_bell(struct channel *channel, struct failure *failure)
+{
+    channel->view.poll_fd = keeper_take(memory_number(channel) + 1);
+    if (channel->view.poll_fd >= 0)
+        return 0;
+    log_line("the fd store lacks the bell of channel \"%s\": receivers that poll it should open it "
+             "again",
+             channel->name);
+    channel->view.poll_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
+    return channel->view.poll_fd < 0 ? fail(failure, E_SYSTEM, "cannot make an eventfd") : 0;
+}
+
+static int adopt_memory(struct channel *channel, struct failure *failure)
+{
+    struct channel_view *view = &channel->view;
+    struct failure cause;
+    if (!view->id || channel_by_id(view->id) || !view->cell_bits)
+        return fail(failure, E_PROTOCOL, "the record of channel \"%s\" is damaged", channel->name);
+    if (memory_adopt(&channel->memory, keeper_take(memory_number(channel)),
+                     channel_size(view->cell_bits, view->is_broadcast), false, &cause))
+        return fail(failure, cause.code, "channel \"%s\": %s", channel->name, cause.message);
+    view->header = channel->memory.base;
+    return adopt_bell(channel, failure);
+}
+
+int channel_restore(void *block, struct reader record)
+{
+    struct channel *channel = calloc(1, sizeof *channel);
+    if (!channel)
+        return fail_no_memory(record.failure);
+    get_text(record, "name", channel->name, sizeof channel->name);
+    get_stored_settings(record, channel_section.table, &channel->settings, channel->in_file);
+    channel->view.id = (uint32_t)get_uint(record, "id", 1, LIMIT_CHANNELS, 0);
+    channel->view.cell_bits =
+        (uint32_t)get_uint(record, "cell_bits", channel_cell_bits(1), RING_CELL_BITS, 0);
+    channel->view.is_broadcast = channel->settings.broadcast;
+    channel->maker = (uid_t)get_uint(record, "maker", 0, UINT32_MAX, NO_USER);
+    channel->from_file = get_bool(record, "from_file");
+    channel->ephemeral = get_bool(record, "ephemeral");
+    channel->created_at = get_int(record, "created_at", 0, INT64_MAX, 0);
+    channel->purged = get_uint(record, "purged", 0, UINT64_MAX, 0);
+    channel->used_rings =
+        get_uint(record, "used_rings", 0, channel->view.is_broadcast ? UINT64_MAX : 1, 0);
+    channel->record = block;
+    if (record.failure->code || adopt_memory(channel, record.failure))
+        free(channel);
+    else
+        channel_enlist(channel);
+    return record.failure->code;
+}
+
+void channels_publish(void)
+{
+    list_for_each(struct channel, channel, &live_channels, link)
+        channel_publish(channel);
+}
+
+/* A sender that dies just after it has written its cell leaves this to the next. */
+static void advance_tail(const struct channel_view *view, uint32_t ring)
+{
+    struct ring_header *header = channel_ring(view, ring);
+    uint64_t tail = atomic_load(&header->tail);
+    if (cell_is_written(view, tail, atomic_load(&header->cells[ring_cell_index(view, tail)])))
+        atomic_compare_exchange_strong(&header->tail, &tail, tail + 1);
+}
+
+void channels_resume(void)
+{
+    list_for_each(struct channel, channel, &live_channels, link) {
+        struct failure ignored;
+        if (channel->ephemeral && !channel->endpoint_count) {
+            channel_destroy(channel);
+            continue;
+        }
+        for_each_ring(ring, channel->used_rings)
+            advance_tail(&channel->view, ring);
+        channel_set_limits(channel, (uint32_t)channel->settings.depth,
+                           (enum when_full)channel->settings.when_full, &ignored);
+        if (channel->senders) /* in case the last one's joining was not told */
+            atomic_fetch_add(&channel->view.header->sender_joins, 1);
+        channel_wake_all(channel);
+        channel_poke(channel);
+    }
+}
+
+int endpoint_store(struct endpoint *endpoint, struct failure *failure)
+{
+    struct writer record;
+    if (!store_begin(&record))
+        return 0;
+    put_uint(&record, "id", endpoint->id);
+    put_uint(&record, "client", endpoint->client->owner);
+    put_uint(&record, "channel", endpoint->channel->view.id);
+    put_bool(&record, "sends", endpoint->sends);
+    put_uint(&record, "ring", endpoint->ring);
+    put_uint(&record, "depth", endpoint->depth);
+    put_uint(&record, "when_full", endpoint->when_full);
+    put_uint(&record, "first_dropped", endpoint->first_dropped);
+    put_bool(&record, "report_no_sender", endpoint->wants_no_sender);
+    put_uint(&record, "sender_joins", endpoint->watch.joins);
+    put_bool(&record, "saw_sender", endpoint->watch.saw_sender);
+    return store_save(&endpoint->record, STORED_ENDPOINT, &record, failure);
+}
+
+int endpoint_restore(void *block, struct reader record)
+{
+    struct channel *channel =
+        channel_by_id((uint32_t)get_uint(record, "channel", 0, LIMIT_CHANNELS, 0));
+    if (!channel)
+        return fail(record.failure, E_PROTOCOL, "the record of an open channel is damaged");
+    struct endpoint stored = {
+        .id = get_uint(record, "id", 0, UINT64_MAX, 0),
+        .client = get_stored_client(record),
+        .channel = channel,
+        .record = block,
+        .sends = get_bool(record, "sends"),
+        .ring = (uint32_t)get_uint(record, "ring", 0,
+                                   channel->view.is_broadcast ? LIMIT_SUBSCRIBERS - 1 : 0, 0),
+        .depth = (uint32_t)get_uint(record, "depth", 0, LIMIT_CHANNEL_DEPTH, 0),
+        .when_full = (enum when_full)get_uint(record, "when_full", 0, WHEN_FULL_DROP_OLDEST, 0),
+        .first_dropped = get_uint(record, "first_dropped", 0, UINT64_MAX, 0),
+        .wants_no_sender = get_bool(record, "report_no_sender"),
+        .watch = {(uint32_t)get_uint(record, "sender_joins", 0, UINT32_MAX, 0),
+                  get_bool(record, "saw_sender")},
+    };
+    if (record.failure->code)
+        return record.failure->code;
+    struct endpoint *endpoint = malloc(sizeof *endpoint);
+    if (!endpoint)
+        return fail_no_memory(record.failure);
+    *endpoint = stored;
+    endpoint_enlist(endpoint);
+    return 0;
+}

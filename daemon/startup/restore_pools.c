@@ -1,0 +1,232 @@
+#include "daemon/startup/restore_pools.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/base/log.h"
+#include "daemon/engine/resize.h"
+#include "daemon/model/access.h"
+#include "daemon/net/call.h"
+#include "daemon/store/fd_store.h"
+#include "daemon/store/settings.h"
+
+static unsigned slots_number(const struct pool *pool)
+{
+    return KEPT_POOLS + 2u * pool->id;
+}
+
+static int write_pool(struct pool *pool, struct failure *failure)
+{
+    struct writer record;
+    if (!store_begin(&record))
+        return 0;
+    put_text(&record, "name", pool->name);
+    put_uint(&record, "id", pool->id);
+    put_uint(&record, "serial", pool->serial);
+    put_uint(&record, "salt", pool->ledger.geometry.salt);
+    put_uint(&record, "stride", pool->settings.stride);
+    put_uint(&record, "given", pool->settings.given);
+    put_stored_settings(&record, &pool_key_table, &pool->settings, pool->in_file);
+    put_uint(&record, "maker", pool->maker);
+    put_bool(&record, "from_file", pool->from_file);
+    put_bool(&record, "ephemeral", pool->ephemeral);
+    put_bool(&record, "in_service", !pool->starting && !pool->removed);
+    put_bool(&record, "counted", pool->is_counted);
+    put_bool(&record, "used", pool->joins);
+    return store_save(&pool->record, STORED_POOL, &record, failure);
+}
+
+int pool_store(struct pool *pool, struct failure *failure)
+{
+    if (!(pool->totals = store_draft(sizeof *pool->totals)))
+        return fail_no_memory(failure);
+    *pool->totals = (struct pool_totals){.serial = pool->serial, .id = pool->id};
+    store_commit(pool->totals, STORED_POOL_TOTALS);
+    if (keeper_keep(slots_number(pool), pool->slots.fd, failure) ||
+        keeper_keep(slots_number(pool) + 1, pool->books.fd, failure))
+        return failure->code;
+    keeper_wait();
+    return write_pool(pool, failure);
+}
+
+void pool_save(struct pool *pool)
+{
+    if (pool->record)
+        write_pool(pool, NULL);
+}
+
+void pool_unstore(struct pool *pool)
+{
+    store_free(pool->record);
+    keeper_drop(slots_number(pool));
+    keeper_drop(slots_number(pool) + 1);
+}
+
+static int adopt_memory(struct pool *pool, struct failure *failure)
+{
+    const struct pool_settings *settings = &pool->settings;
+    struct failure cause;
+    if (!pool->id || pool_by_id(pool->id) || !settings->slot_size || !settings->reserve ||
+        !settings->grow_by || settings->stride < settings->slot_size)
+        return fail(failure, E_PROTOCOL, "the record of pool \"%s\" is damaged", pool->name);
+    if (memory_adopt(&pool->slots, keeper_take(slots_number(pool)),
+                     settings->reserve * settings->stride, settings->huge_pages, &cause) ||
+        memory_adopt(&pool->books, keeper_take(slots_number(pool) + 1),
+                     ledger_size((uint32_t)settings->reserve), false, &cause))
+        return fail(failure, cause.code, "pool \"%s\": %s", pool->name, cause.message);
+    return 0;
+}
+
+int pool_restore(void *block, struct reader record)
+{
+    char name[LIMIT_NAME + 1] = "";
+    struct pool_settings settings;
+    pool_settings_init(&settings);
+    get_text(record, "name", name, sizeof name);
+    struct pool *pool = pool_new(name, (unsigned)get_uint(record, "id", 1, POOL_IDS - 1, 0),
+                                 &settings, record.failure);
+    if (!pool)
+        return record.failure->code;
+    get_stored_settings(record, &pool_key_table, &pool->settings, pool->in_file);
+    pool->settings.stride = get_uint(record, "stride", 1, 2 * LIMIT_SLOT_SIZE, 0);
+    pool->settings.given = get_uint(record, "given", 0, UINT64_MAX, 0);
+    pool->serial = get_uint(record, "serial", 0, UINT64_MAX, 0);
+    pool->maker = (uid_t)get_uint(record, "maker", 0, UINT32_MAX, NO_USER);
+    pool->from_file = get_bool(record, "from_file");
+    pool->ephemeral = get_bool(record, "ephemeral");
+    pool->starting = !get_bool(record, "in_service");
+    pool->is_counted = get_bool(record, "counted");
+    pool->joins = get_bool(record, "used");
+    pool->record = block;
+    uint64_t salt = get_uint(record, "salt", 0, UINT64_MAX, 0);
+    if (record.failure->code || adopt_memory(pool, record.failure)) {
+        free(pool);
+        return record.failure->code;
+    }
+    pool_enlist(pool, salt);
+    return 0;
+}
+
+int pool_restore_totals(void *block, struct failure *failure)
+{
+    (void)failure;
+    struct pool_totals *stored = block;
+    struct pool *pool = pool_by_id(stored->id);
+    if (pool && pool->serial == stored->serial)
+        pool->totals = stored;
+    else
+        store_free(stored);
+    return 0;
+}
+
+int pools_restore_extents(struct failure *failure)
+{
+    list_for_each(struct pool, pool, &live_pools, link) {
+        if (!pool->totals || pool->totals->high > pool->settings.reserve ||
+            pool->totals->dense > pool->totals->high)
+            return fail(failure, E_PROTOCOL, "the size of pool \"%s\" is not on record",
+                        pool->name);
+        if (resize_restore(pool, failure))
+            return failure->code;
+    }
+    return 0;
+}
+
+void pools_resume(void)
+{
+    list_for_each(struct pool, pool, &live_pools, link) {
+        struct failure failure;
+        struct pool_settings settings = pool->settings;
+        resize_resume(pool);
+        if (pool->starting) {
+            pool_remove(pool);
+            continue;
+        }
+        if (settings.lock && resize_lock(pool, true, &failure))
+            log_line("pool \"%s\" stays unlocked: %s", pool->name, failure.message);
+        pool->settings.fifo = false; /* so that its order is made anew */
+        pool_change_settings(pool, &settings);
+    }
+}
+
+static unsigned bytes_number(const struct template *template)
+{
+    return KEPT_TEMPLATES + 2u * template->id + template->side;
+}
+
+static int write_template(struct template *template, void **block, struct failure *failure)
+{
+    struct writer record;
+    if (!store_begin(&record))
+        return 0;
+    put_text(&record, "name", template->name);
+    put_uint(&record, "id", template->id);
+    put_uint(&record, "serial", template->serial);
+    put_uint(&record, "pool", template->pool->id);
+    put_uint(&record, "size", template->size);
+    put_uint(&record, "growths", template->growths);
+    put_bool(&record, "side", template->side);
+    put_bool(&record, "from_file", template->from_file);
+    put_array(&record, "parts");
+    for (size_t i = 0; i < template->part_count; i++)
+        put_text(&record, NULL, template->parts[i]);
+    put_end(&record);
+    return store_save(block, STORED_TEMPLATE, &record, failure);
+}
+
+int template_store(struct template *template, struct template *old, struct failure *failure)
+{
+    void *block = old ? old->record : NULL;
+    template->side = old && !old->side;
+    if (template->size && keeper_keep(bytes_number(template), template->fd, failure))
+        return failure->code;
+    keeper_wait();
+    if (write_template(template, &block, failure)) {
+        template_unstore(template);
+        return failure->code;
+    }
+    template->record = block;
+    if (old)
+        old->record = NULL;
+    return 0;
+}
+
+void template_save(struct template *template)
+{
+    if (template->record)
+        write_template(template, &template->record, NULL);
+}
+
+void template_unstore(struct template *template)
+{
+    store_free(template->record);
+    template->record = NULL;
+    if (template->size)
+        keeper_drop(bytes_number(template));
+}
+
+int template_restore(void *block, struct reader record)
+{
+    struct failure *failure = record.failure;
+    msgpack_object_array parts = get_array(record, "parts", LIMIT_PARTS);
+    struct template *template = calloc(1, sizeof *template + parts.size * sizeof(template_name));
+    if (!template)
+        return fail_no_memory(failure);
+    get_text(record, "name", template->name, sizeof template->name);
+    template->id = (uint16_t)get_uint(record, "id", 1, LIMIT_TEMPLATES, 0);
+    template->serial = get_uint(record, "serial", 0, UINT64_MAX, 0);
+    template->pool = pool_by_id((unsigned)get_uint(record, "pool", 0, POOL_IDS, 0));
+    template->size =
+        get_uint(record, "size", 0, template->pool ? template->pool->settings.slot_size : 0, 0);
+    template->growths = get_uint(record, "growths", 0, UINT64_MAX, 0);
+    template->side = get_bool(record, "side");
+    template->from_file = get_bool(record, "from_file");
+    template->record = block;
+    template->fd = template->size ? keeper_take(bytes_number(template)) : -1;
+    for (; template->part_count < parts.size; template->part_count++)
+        as_text(&parts.ptr[template->part_count], "parts", template->parts[template->part_count],
+                sizeof(template_name), failure);
+    if (failure->code || template_adopt(template, failure))
+        free(template);
+    return failure->code;
+}

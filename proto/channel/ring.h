@@ -1,0 +1,127 @@
+/* The steps on one ring of a channel; channel.h has the model. */
+#pragma once
+
+#include "proto/channel/channel.h"
+
+#define LAP_BIT (UINT64_C(1) << 63)
+
+/* The first lap's is set, so that a new ring reads as empty. */
+static inline uint64_t cell_lap(const struct channel_view *view, uint64_t position)
+{
+    return ~position >> view->cell_bits << 63;
+}
+
+static inline bool cell_is_written(const struct channel_view *view, uint64_t position,
+                                   uint64_t cell)
+{
+    return (cell & LAP_BIT) == cell_lap(view, position);
+}
+
+static inline bool ring_is_past(struct channel_view *view, uint32_t ring, uint64_t tail,
+                                uint32_t limit)
+{
+    /* The view's threads share this copy. It is ordered as the head is, so that ring_peek() finds
+     * the head moved if it has read a cell that was written on the strength of it. */
+    if ((int64_t)(tail - atomic_load(&view->heads[ring])) < (int64_t)limit)
+        return false;
+    uint64_t head = atomic_load(&channel_ring(view, ring)->head);
+    store_release(&view->heads[ring], head);
+    return (int64_t)(tail - head) >= (int64_t)limit;
+}
+
+static inline uint32_t ring_depth(const struct channel_view *view, const struct ring_header *header)
+{
+    /* Not relaxed: a sender that has armed the bell must see a new depth, or be woken for it. */
+    uint32_t depth = atomic_load(&header->depth), most = channel_most_depth(view);
+    return depth && depth < most ? depth : most;
+}
+
+/* Is the ring at its depth? */
+static inline bool ring_is_full(struct channel_view *view, uint32_t ring)
+{
+    const struct ring_header *header = channel_ring(view, ring);
+    return ring_is_past(view, ring, atomic_load(&header->tail), ring_depth(view, header));
+}
+
+/* How many slots it has room for, counting no further than `enough`. */
+static inline uint32_t ring_room(struct channel_view *view, uint32_t ring, uint32_t enough)
+{
+    const struct ring_header *header = channel_ring(view, ring);
+    uint64_t tail = atomic_load(&header->tail);
+    uint32_t depth = ring_depth(view, header);
+    if (!enough || !ring_is_past(view, ring, tail + enough - 1, depth))
+        return enough;
+    int64_t room = (int64_t)(depth - (tail - load_relaxed(&view->heads[ring])));
+    return room > 0 && room <= enough ? (uint32_t)room : 0;
+}
+
+/* Commits a SENDING slot. False if the ring is at its depth, or with `beyond_depth`, has no cell.
+ */
+static inline __attribute__((always_inline)) bool ring_publish(struct channel_view *view,
+                                                               uint32_t ring, struct record *record,
+                                                               uint64_t handle, bool beyond_depth)
+{
+    struct ring_header *header = channel_ring(view, ring);
+    uint32_t limit = beyond_depth ? UINT32_C(1) << view->cell_bits : ring_depth(view, header);
+    uint32_t length = (uint32_t)load_relaxed(&record->parcel);
+    for (int tries = 0; tries < SWAP_TRIES; tries++) {
+        uint64_t tail = atomic_load(&header->tail);
+        uint32_t at = ring_cell_index(view, tail);
+        if (ring_is_past(view, ring, tail, limit))
+            return false;
+        prefetch_to_write(&header->cells[at]); /* or the load and the swap each fetch it */
+        uint64_t cell = atomic_load(&header->cells[at]);
+        /* While the tail stands, the cell is of its lap or the one before. */
+        if (atomic_load(&header->tail) != tail)
+            continue;
+        bool is_ours = !cell_is_written(view, tail, cell);
+        if (is_ours) {
+            store_relaxed(&record->parcel, (uint64_t)route_make(view->id, ring, at) << 32 | length);
+            is_ours = atomic_compare_exchange_strong(&header->cells[at], &cell,
+                                                     (handle & ~LAP_BIT) | cell_lap(view, tail));
+        }
+        atomic_compare_exchange_strong(&header->tail, &tail, tail + 1);
+        if (is_ours)
+            return true;
+    }
+    return false;
+}
+
+/* The cell that is `ahead` of the head, and its position. False if it has not been written. */
+static inline bool ring_peek(const struct channel_view *view, uint32_t ring, uint32_t ahead,
+                             uint64_t *position, uint64_t *cell)
+{
+    const struct ring_header *header = channel_ring(view, ring);
+    for (int tries = 0; tries < SWAP_TRIES; tries++) {
+        uint64_t head = atomic_load(&header->head);
+        *position = head + ahead;
+        *cell = atomic_load(&header->cells[ring_cell_index(view, *position)]);
+        /* While the head stands, the cell is of its lap or the one before. */
+        if (atomic_load(&header->head) == head)
+            return cell_is_written(view, *position, *cell);
+    }
+    return false;
+}
+
+/* Call once the slots in `count` cells from the head at `position` have been taken, by anyone. */
+static inline void ring_pass(const struct channel_view *view, uint32_t ring, uint64_t position,
+                             uint32_t count)
+{
+    uint64_t end = position + count;
+    for (int tries = 0; tries < SWAP_TRIES && (int64_t)(end - position) > 0; tries++)
+        if (atomic_compare_exchange_strong(&channel_ring(view, ring)->head, &position, end))
+            return;
+}
+
+/* The word of the slot that the cell at `position` names, or 0 if that has been taken. The ledger
+ * must have its record. */
+static inline uint64_t cell_word(const struct channel_view *view, uint32_t ring, uint64_t position,
+                                 uint64_t cell, const struct ledger *ledger)
+{
+    uint32_t index = handle_index(ledger, cell);
+    uint64_t word = ledger_word(ledger, index);
+    bool is_there = word_is_queued(word) && cell_names(cell, handle_make(ledger, index, word)) &&
+                    record_route(&ledger->records[index]) ==
+                        route_make(view->id, ring, ring_cell_index(view, position));
+    return is_there ? word : 0;
+}

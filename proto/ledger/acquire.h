@@ -1,0 +1,63 @@
+/* Taking slots: FREE -> HELD.
+ *
+ * The swap takes the slot and names its owner in one step, so a process killed at any later point
+ * leaves a slot that the daemon reclaims. Taking and preparing are separate so that a batch can be
+ * put back untouched. */
+#pragma once
+
+#include "proto/ledger/context.h"
+
+static inline void record_acquire(const struct ledger *ledger, struct record *record, uint64_t word,
+                                  uint16_t site)
+{
+    /* A store costs the fast path more than a test, and a busy slot has the tick already. */
+    uint64_t tick = load_relaxed(&ledger->header->tick);
+    if (__builtin_expect(load_relaxed(&record->tick) != tick, 0))
+        store_relaxed(&record->tick, tick);
+    /* Release: pairs with slot_age() and slot_check_guard(), which take this as proof that the tick
+     * and the guard are this holder's. */
+    store_release(&record->acquired[word_generation(word) & 1], evidence_of_owner(word, site));
+}
+
+/* Takes one slot for the party, if it is free. Returns its handle, or 0. */
+uint64_t slot_take_at(const struct party *party, uint32_t index);
+
+/* Room for handles that are `step` bytes apart. */
+struct handle_array {
+    void *first;
+    size_t step;
+    size_t count;
+};
+
+static inline uint64_t *handle_at(struct handle_array handles, size_t position)
+{
+    return (uint64_t *)(void *)((char *)handles.first + position * handles.step);
+}
+
+/* How a slot is to be handed over. */
+struct preparation {
+    int ttl_ms;           /* 0: the pool's; -1: none */
+    uint16_t template_id; /* 0: none */
+    bool parent;
+    const void *bytes; /* the template's */
+    size_t size;
+};
+
+/* A hint, else a used slot, else one that was never used. Returns its handle, or 0. */
+uint64_t slot_take(const struct party *party);
+/* The next never-used slot's handle, or 0. */
+uint64_t slot_take_unused(const struct party *party);
+/* Takes all or none. */
+bool slots_take(const struct party *party, struct handle_array handles);
+/* Undoes the taking of slots whose handles nobody has seen, and zeroes those. */
+void slots_put_back(const struct party *party, struct handle_array handles);
+/* How many slots are free, counting no further than `enough`. */
+uint32_t slots_count_free(const struct party *party, uint32_t enough);
+
+/* Records the acquire, and does what the pool's features ask, apart from filling the slot. */
+void slot_prepare(const struct party *party, uint64_t handle, const struct preparation *how);
+/* How many of the slot's bytes slot_fill() has to write. */
+size_t slot_fill_size(const struct ledger *ledger, const struct preparation *how);
+/* Writes bytes [from, to) as the template and `reset` have them. */
+void slot_fill(const struct ledger *ledger, uint32_t index, const struct preparation *how,
+               size_t from, size_t to);

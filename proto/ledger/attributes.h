@@ -1,0 +1,14 @@
+/* A slot's note: the template that it was made from, and whether it is a parent. The note
+ * counts only while the word has FLAG_NOTED. Templates' gauges follow the notes. */
+#pragma once
+
+#include "proto/ledger/context.h"
+
+/* NOTE_* bits; 0 if there is no note. A template id in it is within the tallies. */
+uint32_t slot_note(const struct ledger *ledger, uint32_t index, uint64_t word);
+/* Is it a parent, whose parts this party cannot see to? */
+bool slot_needs_daemon(const struct party *party, uint32_t index, uint64_t word);
+/* Replaces the template, and keeps NOTE_PARENT. Fails as slot_verify() does. */
+int slot_set_note(const struct party *party, uint64_t handle, uint32_t note);
+/* Call with the last word of a slot that was given up. Returns its note. */
+uint32_t slot_drop_note(const struct ledger *ledger, uint32_t index, uint64_t word);

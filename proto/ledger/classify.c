@@ -1,0 +1,146 @@
+#include "proto/ledger/classify.h"
+
+#include "proto/base/hash.h"
+
+/* How often the slot has been issued since the handle was, modulo the handle's window. */
+static uint64_t generations_since(const struct ledger *ledger, uint64_t handle, uint64_t word)
+{
+    uint64_t present = handle_make(ledger, handle_index(ledger, handle), word);
+    return (present - handle) >> __builtin_ctzll(ledger->generation_unit);
+}
+
+uint64_t handle_generation(const struct ledger *ledger, uint64_t handle, uint64_t word)
+{
+    return word_generation(word) - generations_since(ledger, handle, word);
+}
+
+/* Never 0, which stands for no revocation. */
+static uint32_t revocation_mark(uint64_t generation)
+{
+    return (uint32_t)generation << 1 | 1;
+}
+
+void slot_record_revocation(const struct ledger *ledger, uint32_t index, uint64_t word)
+{
+    store_relaxed(&ledger->annexes[index].revoked, revocation_mark(word_generation(word)));
+}
+
+bool handle_may_be_revoked(const struct ledger *ledger, uint64_t handle, uint64_t word)
+{
+    uint32_t mark = load_relaxed(&ledger->annexes[handle_index(ledger, handle)].revoked);
+    uint32_t issues_since_mark = (revocation_mark(word_generation(word)) - mark) >> 1;
+    return mark && issues_since_mark <= generations_since(ledger, handle, word);
+}
+
+static bool was_revoked_from(const struct ledger *ledger, uint32_t index, uint64_t generation,
+                             uint64_t word, uint16_t owner)
+{
+    const struct record *record = &ledger->records[index];
+    trace acquired = evidence_trace(load_relaxed(&record->acquired[generation & 1]), generation);
+    if (owner != OWNER_DAEMON && trace_owner(acquired) && trace_owner(acquired) != owner)
+        return false;
+    if (generation == word_generation(word) && word & FLAG_TAKEN_BACK)
+        return true;
+    trace released = evidence_trace(load_relaxed(&record->released), generation);
+    if (released == TRACE_OVERWRITTEN)
+        return load_relaxed(&ledger->annexes[index].revoked) == revocation_mark(generation);
+    return released == trace_make(OWNER_DAEMON, DAEMON_SITE_EXPIRED) ||
+           released == trace_make(OWNER_DAEMON, DAEMON_SITE_OPERATOR);
+}
+
+int handle_judge(const struct ledger *ledger, uint64_t handle, uint64_t word, uint16_t owner)
+{
+    uint64_t since = generations_since(ledger, handle, word);
+    if (since == 0 && word_is_held(word)) {
+        if (word_owner(word) != owner && owner != OWNER_DAEMON)
+            return E_NOT_OWNER;
+        bool is_revoked = word_state(word) == SLOT_REVOKED ||
+                          (word_state(word) == SLOT_PART && word & FLAG_PARENT_REVOKED);
+        return is_revoked ? E_REVOKED : 0;
+    }
+    if (since >= word_generation(word))
+        return E_INVALID; /* from before the slot's first use, which is also its future */
+    if (was_revoked_from(ledger, handle_index(ledger, handle), word_generation(word) - since, word,
+                         owner))
+        return E_REVOKED;
+    return since ? E_STALE : E_DOUBLE_RELEASE;
+}
+
+trace slot_holder(const struct ledger *ledger, uint32_t index, uint64_t word)
+{
+    uint64_t generation = word_generation(word);
+    uint64_t evidence = load_relaxed(&ledger->records[index].acquired[generation & 1]);
+    trace acquired = evidence_trace(evidence, generation);
+    if (word_is_held(word) && word_owner(word) && trace_owner(acquired) != word_owner(word))
+        return trace_make(word_owner(word), 0);
+    return acquired;
+}
+
+struct journey slot_journey(const struct record *record, uint64_t generation)
+{
+    /* Read on both sides of the journey, since the next sender changes it first. */
+    uint64_t parcel = atomic_load(&record->parcel);
+    uint64_t journey = atomic_load(&record->journey);
+    bool is_valid = parcel & PARCEL_ARRIVED && evidence_is_about(parcel, generation) &&
+                    atomic_load(&record->parcel) == parcel;
+    return is_valid ? journey_of(journey) : (struct journey){0};
+}
+
+void handle_evidence(const struct ledger *ledger, uint64_t handle, uint64_t word,
+                     struct finding *finding)
+{
+    uint32_t index = handle_index(ledger, handle);
+    const struct record *record = &ledger->records[index];
+    uint64_t since = generations_since(ledger, handle, word);
+    uint64_t generation = word_generation(word) - since;
+
+    finding->handle = handle;
+    finding->journey = slot_journey(record, generation);
+    finding->holder = word_is_held(word) ? slot_holder(ledger, index, word) : TRACE_NONE;
+    if (since == 0 && word_is_held(word)) {
+        finding->acquired = finding->holder;
+        finding->released = TRACE_NONE;
+        return;
+    }
+    finding->acquired = evidence_trace(load_relaxed(&record->acquired[generation & 1]), generation);
+    finding->released = evidence_trace(load_relaxed(&record->released), generation);
+    /* It has been handed on again: the origin is still that of this holder, but the sender is not.
+     */
+    if (!finding->journey.sender && trace_is_handed(finding->acquired)) {
+        trace origin = slot_journey(record, generation + 1).origin;
+        if (since == 0 && word_is_in_transit(word))
+            origin = journey_of(atomic_load(&record->journey)).origin;
+        finding->journey = (struct journey){origin ? origin : TRACE_OVERWRITTEN, TRACE_OVERWRITTEN};
+    }
+    if (since > INT32_MAX) /* further back than a tag can tell */
+        finding->acquired = finding->released = TRACE_OVERWRITTEN;
+}
+
+uint32_t slot_age(const struct ledger *ledger, uint32_t index, uint64_t word, uint32_t now)
+{
+    const struct record *record = &ledger->records[index];
+    uint64_t generation = word_generation(word);
+    /* Acquire: pairs with record_acquire(). */
+    uint64_t acquired =
+        atomic_load_explicit(&record->acquired[generation & 1], memory_order_acquire);
+    int32_t age = (int32_t)(now - (uint32_t)load_relaxed(&record->tick));
+    return evidence_is_about(acquired, generation) && age > 0 ? (uint32_t)age : 0;
+}
+
+const char *slot_state_name(unsigned state)
+{
+    static const char *const names[SLOT_STATE_COUNT] = {
+        "absent",  "idle", "held",    "releasing", "delayed", "quarantined",
+        "revoked", "part", "offered", "queued",    "queued",  "shared",
+    };
+    return state < SLOT_STATE_COUNT ? names[state] : "damaged";
+}
+
+uint64_t finding_key(const struct finding *finding)
+{
+    uint64_t key = (uint64_t)finding->event << 32 | (uint64_t)finding->site << 16;
+    key = hash_add(0, key | handle_pool(finding->handle));
+    key = hash_add(key, (uint64_t)finding->acquired << 32 | finding->released);
+    key = hash_add(hash_add(key, finding->holder), journey_word(finding->journey));
+    return finding->event == EVENT_RETURNED ? key : hash_add(key, finding->detail);
+}

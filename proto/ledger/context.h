@@ -1,0 +1,91 @@
+/* Who makes a transition. The library and the daemon run the same transitions, and differ only in
+ * what they do with the outcome. */
+#pragma once
+
+#include "proto/ledger/hints.h"
+#include "proto/wire/errors.h"
+
+/* What a bad release's evidence leaves open. */
+enum {
+    DOUBT_SHARED = 1,  /* the slot was shared, and the caller may have released a reference to it */
+    DOUBT_REVOKED = 2, /* the handle may have been revoked, and not released */
+};
+
+/* Something for the audit, with its evidence as it stood at that moment. */
+struct finding {
+    uint64_t handle; /* of an exhaustion: the pool's id alone */
+    /* The offset of damage; the ticks for which a returned slot was held; DOUBT_*; or the slots
+     * that an exhaustion wanted, perhaps with DETAIL_OVER_QUOTA. */
+    uint64_t detail;
+    trace acquired;
+    trace released;
+    union {
+        trace holder;
+        trace last_reader; /* of damage to a slot that was shared */
+    };
+    uint16_t site; /* of the call that found it */
+    uint16_t event;
+    struct journey journey; /* if it has one, `acquired` is where it was received */
+};
+
+#define DETAIL_OVER_QUOTA (UINT64_C(1) << 32)
+
+static_assert(sizeof(struct finding) == 40, "shared layout");
+
+struct party;
+
+struct party_hooks {
+    void (*report)(const struct party *party, const struct finding *finding);
+    /* Asks the daemon to look at the pool. False if that could not be done now. */
+    bool (*ring)(const struct party *party);
+    /* Optional: the party is about to touch a slot that it may have let go before. */
+    void (*entering)(const struct party *party, uint32_t index);
+    /* Optional: the party has touched the slot for the last time, and is about to let it go. */
+    void (*leaving)(const struct party *party, uint32_t index);
+    /* Optional: a slot has become free. */
+    void (*freed)(const struct party *party, uint32_t index);
+    /* Optional: a parent has been given up, so its parts must go. Without this hook, releasing a
+     * parent returns ASK_DAEMON. */
+    void (*disband)(const struct party *party, uint32_t index, uint64_t handle, int delay_ms);
+    /* With `disband`: gives a parent's parts to `owner`, and ties them to its next handle. */
+    void (*move_parts)(const struct party *party, uint64_t handle, uint64_t next, uint16_t owner);
+    /* Optional: a share can no longer be undone, and these references are about to be the party's.
+     */
+    void (*shared)(const struct party *party, const uint64_t *references, size_t count);
+};
+
+enum {
+    ASK_DAEMON = 1
+};
+
+struct party {
+    const struct ledger *ledger;
+    const struct party_hooks *hooks;
+    struct hints *hints;
+    uint64_t token; /* see markers.h */
+    uint16_t owner;
+    uint16_t site;
+    bool is_daemon;
+};
+
+/* Whom a word names in the middle of a step. The daemon names itself, also when it acts for a
+ * client, so that its successor can tell what it left half done from what a client is doing. */
+static inline uint16_t party_hand(const struct party *party)
+{
+    return party->is_daemon ? OWNER_DAEMON : party->owner;
+}
+
+static inline void party_enter_slot(const struct party *party, uint32_t index)
+{
+    if (party->hooks->entering && !ledger_is_reference(party->ledger, index))
+        party->hooks->entering(party, index);
+}
+
+static inline void party_leave_slot(const struct party *party, uint32_t index)
+{
+    if (party->hooks->leaving && !ledger_is_reference(party->ledger, index))
+        party->hooks->leaving(party, index);
+}
+
+/* Equal for findings that a report would tell apart only by their slot. */
+uint64_t finding_key(const struct finding *finding);

@@ -1,0 +1,93 @@
+#include "proto/ledger/deadline.h"
+
+#include "proto/base/clock.h"
+#include "proto/ledger/release.h"
+
+#define TIME_BITS 44
+#define TIME_MASK ((UINT64_C(1) << TIME_BITS) - 1)
+#define EXPIRED 0
+
+static uint64_t stamp(uint64_t word, int64_t time)
+{
+    return word_generation(word) << TIME_BITS | ((uint64_t)time & TIME_MASK);
+}
+
+static int64_t time_after(const struct ledger *ledger, uint32_t delay_ms)
+{
+    return deadline_after(delay_ms) + ledger->clock_offset_ms;
+}
+
+bool due_lower(_Atomic int64_t *due, int64_t deadline)
+{
+    int64_t seen = atomic_load(due);
+    for (int tries = 0; tries < SWAP_TRIES && (seen == 0 || deadline < seen); tries++)
+        if (atomic_compare_exchange_strong(due, &seen, deadline))
+            return true;
+    return false;
+}
+
+bool deadline_announce(const struct ledger *ledger, uint32_t index, int64_t deadline)
+{
+    due_lower(&ledger->due[index >> DUE_SHIFT], deadline);
+    return due_lower(&ledger->header->due, deadline);
+}
+
+static void announce(const struct party *party, uint32_t index, int64_t deadline)
+{
+    /* A ring that fails is made up for by the daemon's next tick. */
+    if (deadline_announce(party->ledger, index, deadline))
+        party->hooks->ring(party);
+}
+
+void slot_park(const struct party *party, uint32_t index, uint64_t busy, unsigned state,
+               uint32_t delay_ms)
+{
+    const struct ledger *ledger = party->ledger;
+    int64_t deadline = time_after(ledger, delay_ms);
+    atomic_store(&ledger->annexes[index].deadline, stamp(busy, deadline));
+    party_leave_slot(party, index);
+    ledger_swap(ledger, index, busy, word_with(busy, OWNER_NONE, state | (busy & WORD_FLAGS)));
+    announce(party, index, deadline);
+}
+
+int slot_set_lifetime(const struct party *party, uint64_t handle, int ttl_ms)
+{
+    const struct ledger *ledger = party->ledger;
+    uint32_t index = handle_index(ledger, handle);
+    uint32_t ttl = ttl_ms ? (uint32_t)ttl_ms : load_relaxed(&ledger->header->ttl_ms);
+    if (!ledger_has_record(ledger, index))
+        return E_INVALID;
+
+    _Atomic uint64_t *field = &ledger->annexes[index].deadline;
+    for (int tries = 0; tries < SWAP_TRIES; tries++) {
+        /* Read before the word is checked, so that the swap fails if the slot has moved on. */
+        uint64_t old = atomic_load(field);
+        uint64_t word = 0;
+        int error = slot_verify(party, handle, &word);
+        if (error)
+            return error;
+        if (!ttl || word_state(word) == SLOT_PART)
+            return E_INVALID;
+        if (word & FLAG_TIMED && old == stamp(word, EXPIRED))
+            return E_REVOKED; /* the daemon is about to change the word */
+        int64_t deadline = time_after(ledger, ttl);
+        if (!atomic_compare_exchange_strong(field, &old, stamp(word, deadline)))
+            continue;
+        error = word & FLAG_TIMED ? 0 : slot_flag(party, handle, FLAG_TIMED);
+        announce(party, index, deadline);
+        return error;
+    }
+    return E_BUSY;
+}
+
+int64_t slot_claim_deadline(const struct ledger *ledger, uint32_t index, uint64_t word, int64_t now)
+{
+    _Atomic uint64_t *field = &ledger->annexes[index].deadline;
+    uint64_t seen = atomic_load(field);
+    int64_t deadline = (int64_t)(seen & TIME_MASK);
+    if (ledger_word(ledger, index) != word)
+        return now + 1;
+    if (deadline > now)
+        return deadline;
+    return atomic_compare_exchange_strong(field, &seen, stamp(word, EXPIRED)) ? 0 : now + 1;
+}

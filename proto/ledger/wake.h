@@ -1,0 +1,50 @@
+/* Waiting for a free slot, and in the same way for a channel.
+ *
+ * A waiter arms the header's `wanted` word, looks for a slot, and only then sleeps. A releaser
+ * frees its slot, and then reads `wanted`: one of the two sees the other. It wakes everyone first
+ * and disarms last, and only if nobody has armed since, so a releaser that dies or stops half way
+ * leaves the word armed for the next one. Sleeps are bounded all the same. */
+#pragma once
+
+#include "proto/ledger/context.h"
+
+enum {
+    WANTED_BY_CLIENT = 1,
+    WANTED_BY_DAEMON = 2,
+    WANTED_BY_POLLER = 4, /* of a channel's eventfd */
+    WANTED_BY_ANY = 7,    /* the bits above these count the armings */
+};
+
+/* The two words of one thing to wait for. */
+struct bell {
+    _Atomic uint32_t *wanted;
+    _Atomic uint32_t *sequence; /* the futex */
+};
+
+/* A signal that is handled between two sleeps, or as one times out, does not end the wait: a futex
+ * takes no signal mask. This period keeps those instants away from the round times at which a timer
+ * that was set just before the wait goes off. */
+#define WAKE_RECHECK_MS 79
+
+static inline bool wake_is_wanted(const struct ledger *ledger)
+{
+    return atomic_load(&ledger->header->wanted) & WANTED_BY_ANY;
+}
+
+/* Returns the ticket for bell_sleep(). */
+uint32_t bell_arm(struct bell bell, uint32_t by);
+int bell_sleep(struct bell bell, uint32_t ticket, int timeout_ms);
+/* Wakes the sleepers, and has `tell` wake each other kind of waiter, which is false if it cannot.
+ */
+void bell_ring(struct bell bell, bool (*tell)(const void *context, uint32_t who),
+               const void *context);
+
+/* The same, for a pool's. */
+uint32_t wake_arm(const struct ledger *ledger, uint32_t by);
+/* 0, or E_INTERRUPTED after a signal. A negative timeout is the longest allowed. */
+int wake_sleep(const struct ledger *ledger, uint32_t ticket, int timeout_ms);
+void wake_waiters(const struct party *party);
+
+/* The futex itself, for any 32-bit word. */
+int futex_sleep(_Atomic uint32_t *word, uint32_t expected, int timeout_ms);
+void futex_wake(_Atomic uint32_t *word);

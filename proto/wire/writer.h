@@ -1,0 +1,53 @@
+/* Builds a msgpack message without knowing its element counts beforehand.
+ *
+ * Each put adds one element to the innermost open container; `key` is NULL in an array. Running out
+ * of memory sets `failed` and makes the rest do nothing, so only the end needs checking. */
+#pragma once
+
+#include <msgpack.h>
+#include <stdbool.h>
+
+#include "proto/wire/limits.h"
+
+struct writer {
+    char *bytes;
+    size_t size;
+    size_t capacity;
+    bool failed;
+    unsigned depth;
+    struct {
+        size_t head;
+        uint32_t count;
+    } open[LIMIT_DEPTH + 1];
+    char small[256]; /* most messages fit, and then nothing is allocated; do not move a writer */
+};
+
+/* Keys and values with no map around them, to be put into maps later. */
+struct fields {
+    uint32_t count;
+    uint32_t size;
+    char bytes[];
+};
+
+void writer_init(struct writer *writer);
+void writer_free(struct writer *writer);
+/* Everything put outside any container, as a copy to free(). Frees the writer. NULL on failure. */
+struct fields *writer_take_fields(struct writer *writer);
+
+void put_map(struct writer *writer, const char *key);
+void put_array(struct writer *writer, const char *key);
+void put_end(struct writer *writer);
+void put_nil(struct writer *writer, const char *key);
+void put_bool(struct writer *writer, const char *key, bool value);
+void put_uint(struct writer *writer, const char *key, uint64_t value);
+void put_int(struct writer *writer, const char *key, int64_t value);
+/* nil for NULL. */
+void put_text(struct writer *writer, const char *key, const char *value);
+void put_bytes(struct writer *writer, const char *key, const void *bytes, size_t size);
+/* A number as decimal text, which JSON carries whole. */
+void put_decimal(struct writer *writer, const char *key, uint64_t value);
+void put_object(struct writer *writer, const char *key, const msgpack_object *object);
+/* Outside any container: a message that is packed already. */
+void put_packed(struct writer *writer, const char *bytes, size_t size);
+/* Takes NULL. */
+void put_fields(struct writer *writer, const struct fields *fields);
