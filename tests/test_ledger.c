@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "proto/base/clock.h"
+#include "proto/ledger/classify.h"
 #include "proto/ledger/markers.h"
 #include "proto/ledger/release.h"
 #include "proto/ledger/wake.h"

@@ -6,6 +6,7 @@
 #include "client/src/link.h"
 #include "client/src/mapping.h"
 #include "client/src/thread.h"
+#include "proto/ledger/context.h"
 #include "proto/ledger/journal.h"
 
 /* Where a pool is mapped, for finding it by a pointer without a lock. */

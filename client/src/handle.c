@@ -5,9 +5,10 @@
 #include "client/src/handoff.h"
 #include "client/src/release.h"
 #include "proto/ledger/attributes.h"
+#include "proto/ledger/classify.h"
 #include "proto/ledger/deadline.h"
+#include "proto/ledger/reference.h"
 #include "proto/ledger/release.h"
-#include "proto/ledger/share.h"
 
 poold_pool *handle_direct_pool(poold_client *client, poold_handle handle)
 {

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "proto/ledger/markers.h"
-#include "proto/ledger/share.h"
+#include "proto/ledger/reference.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23

@@ -8,7 +8,7 @@
 #include "client/src/acquire.h"
 #include "client/src/handle.h"
 #include "proto/ledger/attributes.h"
-#include "proto/ledger/release.h"
+#include "proto/ledger/classify.h"
 
 #define UPLOAD_BYTES 49152
 #define UPLOAD_TRIES 16

@@ -8,7 +8,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/hash.h"
 #include "proto/ledger/attributes.h"
-#include "proto/ledger/share.h"
+#include "proto/ledger/reference.h"
 
 #define FILL_STEP_BYTES ((size_t)JOB_STEP * 64)
 

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 #include "daemon/engine/pool_context.h"
-#include "proto/ledger/share.h"
+#include "proto/ledger/reference.h"
+#include "proto/ledger/release.h"
 
 struct candidate {
     uint32_t index;

@@ -14,7 +14,7 @@
 #include "daemon/model/owners.h"
 #include "proto/ledger/classify.h"
 #include "proto/ledger/guard.h"
-#include "proto/ledger/share.h"
+#include "proto/ledger/reference.h"
 
 #define PROBLEMS_LISTED 100
 

@@ -13,9 +13,10 @@
 #include "daemon/model/intent.h"
 #include "proto/base/clock.h"
 #include "proto/ledger/attributes.h"
+#include "proto/ledger/classify.h"
 #include "proto/ledger/deadline.h"
+#include "proto/ledger/reference.h"
 #include "proto/ledger/release.h"
-#include "proto/ledger/share.h"
 
 static int release_one(struct client *client, struct deed *deed, uint64_t handle, uint16_t site,
                        bool destroyed, bool leaked)

@@ -6,7 +6,7 @@
 #include "daemon/model/owners.h"
 #include "daemon/net/connection.h"
 #include "daemon/store/store.h"
-#include "proto/ledger/release.h"
+#include "proto/ledger/classify.h"
 
 static struct deed *stepping;
 

@@ -8,6 +8,7 @@
 #include "daemon/store/store.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/deadline.h"
+#include "proto/ledger/reference.h"
 #include "proto/ledger/release.h"
 #include "proto/ledger/share.h"
 

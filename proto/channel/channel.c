@@ -1,7 +1,5 @@
 #include "proto/channel/channel.h"
 
-#include "proto/channel/ring.h"
-
 uint32_t channel_cell_bits(uint32_t depth)
 {
     uint32_t bits = 11;

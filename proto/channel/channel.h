@@ -133,3 +133,17 @@ static inline uint32_t ring_cell_index(const struct channel_view *view, uint64_t
 {
     return (uint32_t)position & ((UINT32_C(1) << view->cell_bits) - 1);
 }
+
+#define LAP_BIT (UINT64_C(1) << 63)
+
+/* The first lap's is set, so that a new ring reads as empty. */
+static inline uint64_t cell_lap(const struct channel_view *view, uint64_t position)
+{
+    return ~position >> view->cell_bits << 63;
+}
+
+static inline bool cell_is_written(const struct channel_view *view, uint64_t position,
+                                   uint64_t cell)
+{
+    return (cell & LAP_BIT) == cell_lap(view, position);
+}

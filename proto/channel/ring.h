@@ -3,20 +3,6 @@
 
 #include "proto/channel/channel.h"
 
-#define LAP_BIT (UINT64_C(1) << 63)
-
-/* The first lap's is set, so that a new ring reads as empty. */
-static inline uint64_t cell_lap(const struct channel_view *view, uint64_t position)
-{
-    return ~position >> view->cell_bits << 63;
-}
-
-static inline bool cell_is_written(const struct channel_view *view, uint64_t position,
-                                   uint64_t cell)
-{
-    return (cell & LAP_BIT) == cell_lap(view, position);
-}
-
 static inline bool ring_is_past(struct channel_view *view, uint32_t ring, uint64_t tail,
                                 uint32_t limit)
 {

@@ -1,6 +1,7 @@
 #include "proto/ledger/attributes.h"
 
-#include "proto/ledger/release.h"
+#include "proto/ledger/classify.h"
+#include "proto/wire/errors.h"
 
 uint32_t slot_note(const struct ledger *ledger, uint32_t index, uint64_t word)
 {
@@ -20,6 +21,18 @@ static void count_note(const struct ledger *ledger, uint32_t note, int32_t chang
 {
     if (note & NOTE_TEMPLATE)
         gauge_add(&ledger->tallies[note & NOTE_TEMPLATE].usage, change);
+}
+
+int slot_flag(const struct party *party, uint64_t handle, unsigned flags)
+{
+    for (int tries = 0; tries < SWAP_TRIES; tries++) {
+        uint64_t word = 0;
+        int error = slot_verify(party, handle, &word);
+        if (error ||
+            ledger_swap(party->ledger, handle_index(party->ledger, handle), word, word | flags))
+            return error;
+    }
+    return E_BUSY;
 }
 
 int slot_set_note(const struct party *party, uint64_t handle, uint32_t note)

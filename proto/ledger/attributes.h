@@ -12,3 +12,5 @@ bool slot_needs_daemon(const struct party *party, uint32_t index, uint64_t word)
 int slot_set_note(const struct party *party, uint64_t handle, uint32_t note);
 /* Call with the last word of a slot that was given up. Returns its note. */
 uint32_t slot_drop_note(const struct ledger *ledger, uint32_t index, uint64_t word);
+/* Adds flags to the word of a slot that the party holds. Fails as slot_verify() does. */
+int slot_flag(const struct party *party, uint64_t handle, unsigned flags);

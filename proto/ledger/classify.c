@@ -1,6 +1,6 @@
 #include "proto/ledger/classify.h"
 
-#include "proto/base/hash.h"
+#include "proto/wire/errors.h"
 
 /* How often the slot has been issued since the handle was, modulo the handle's window. */
 static uint64_t generations_since(const struct ledger *ledger, uint64_t handle, uint64_t word)
@@ -136,11 +136,12 @@ const char *slot_state_name(unsigned state)
     return state < SLOT_STATE_COUNT ? names[state] : "damaged";
 }
 
-uint64_t finding_key(const struct finding *finding)
+int slot_verify(const struct party *party, uint64_t handle, uint64_t *word)
 {
-    uint64_t key = (uint64_t)finding->event << 32 | (uint64_t)finding->site << 16;
-    key = hash_add(0, key | handle_pool(finding->handle));
-    key = hash_add(key, (uint64_t)finding->acquired << 32 | finding->released);
-    key = hash_add(hash_add(key, finding->holder), journey_word(finding->journey));
-    return finding->event == EVENT_RETURNED ? key : hash_add(key, finding->detail);
+    const struct ledger *ledger = party->ledger;
+    uint32_t index = handle_index(ledger, handle);
+    if (!ledger_has_record(ledger, index))
+        return E_INVALID;
+    *word = ledger_word(ledger, index);
+    return handle_judge(ledger, handle, *word, party->owner);
 }

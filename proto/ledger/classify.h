@@ -23,3 +23,6 @@ struct journey slot_journey(const struct record *record, uint64_t generation);
 /* Ticks since the slot was acquired; 0 if that is not recorded. */
 uint32_t slot_age(const struct ledger *ledger, uint32_t index, uint64_t word, uint32_t now);
 const char *slot_state_name(unsigned state);
+/* Checks that the party holds the handle, and gives its word. It changes nothing: a revoked slot
+ * goes only with a release, which shows that its holder has noticed. */
+int slot_verify(const struct party *party, uint64_t handle, uint64_t *word);

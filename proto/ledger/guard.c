@@ -4,8 +4,9 @@
 
 #include "proto/ledger/classify.h"
 #include "proto/ledger/markers.h"
-#include "proto/ledger/share.h"
+#include "proto/ledger/reference.h"
 #include "proto/ledger/wake.h"
+#include "proto/wire/errors.h"
 
 #define GUARD_BYTE 0xfb
 #define POISON_BYTE 0xdb

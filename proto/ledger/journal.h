@@ -3,7 +3,7 @@
  * daemon trusts none of it. */
 #pragma once
 
-#include "proto/ledger/context.h"
+#include "proto/ledger/finding.h"
 #include "proto/ledger/site.h"
 #include "proto/ledger/snapshot.h"
 

@@ -5,8 +5,9 @@
 #include "proto/ledger/deadline.h"
 #include "proto/ledger/guard.h"
 #include "proto/ledger/markers.h"
-#include "proto/ledger/share.h"
+#include "proto/ledger/reference.h"
 #include "proto/ledger/wake.h"
+#include "proto/wire/errors.h"
 
 #define FEATURES_AT_RELEASE (FEATURE_STRICT | FEATURE_COUNTED | FEATURE_QUARANTINE)
 
@@ -111,28 +112,6 @@ static bool give_up(const struct party *party, uint32_t index, uint64_t word, in
         party->hooks->disband(party, index, handle_make(ledger, index, word), delay_ms);
     slot_finish_release(party, index, busy, delay_ms);
     return true;
-}
-
-int slot_verify(const struct party *party, uint64_t handle, uint64_t *word)
-{
-    const struct ledger *ledger = party->ledger;
-    uint32_t index = handle_index(ledger, handle);
-    if (!ledger_has_record(ledger, index))
-        return E_INVALID;
-    *word = ledger_word(ledger, index);
-    return handle_judge(ledger, handle, *word, party->owner);
-}
-
-int slot_flag(const struct party *party, uint64_t handle, unsigned flags)
-{
-    for (int tries = 0; tries < SWAP_TRIES; tries++) {
-        uint64_t word = 0;
-        int error = slot_verify(party, handle, &word);
-        if (error ||
-            ledger_swap(party->ledger, handle_index(party->ledger, handle), word, word | flags))
-            return error;
-    }
-    return E_BUSY;
 }
 
 static int refuse(const struct party *party, uint64_t handle, uint64_t word, int error)
@@ -253,4 +232,61 @@ void slot_commission(const struct ledger *ledger, uint32_t index, uint64_t token
     atomic_store(&record->word, word_with(word, OWNER_NONE, SLOT_FREE | flags));
     if (index < ledger_frontier(ledger) && !markers_cover(ledger, index))
         markers_set(ledger, index, token);
+}
+
+static void free_parent(const struct party *party, uint32_t index, uint64_t handle)
+{
+    for (int tries = 0; tries < SWAP_TRIES; tries++) {
+        uint64_t word = ledger_word(party->ledger, index);
+        if (word_state(word) != SLOT_SHARED || handle_make(party->ledger, index, word) != handle ||
+            slot_take_back(party, index, word, NO_DELAY))
+            return;
+    }
+}
+
+/* Who ended a reference. One that was dropped from a channel has only its sender on record. */
+static trace reference_ender(const struct party *party, uint32_t index, uint64_t busy)
+{
+    trace released = evidence_trace(load_relaxed(&party->ledger->records[index].released),
+                                    word_generation(busy));
+    if (!trace_is_handed(released))
+        return released;
+    return trace_make(OWNER_DAEMON,
+                      party->owner == OWNER_DAEMON ? party->site : DAEMON_SITE_DROPPED);
+}
+
+/* A swap, since only a strict pool awaits it, and the daemon may have freed the slot already. */
+static void record_last_reader(const struct ledger *ledger, uint32_t index, uint64_t word,
+                               trace who)
+{
+    uint64_t awaited = evidence_make(word, TRACE_UNRECORDED);
+    atomic_compare_exchange_strong(&ledger->annexes[index].last_reader, &awaited,
+                                   evidence_make(word, who));
+}
+
+void reference_drop(const struct party *party, uint32_t index, uint64_t busy)
+{
+    const struct ledger *ledger = party->ledger;
+    uint64_t parent = atomic_exchange(&ledger->annexes[index].parent, 0);
+    uint32_t parent_index = handle_index(ledger, parent);
+    trace ender = reference_ender(party, index, busy);
+    ledger_swap(ledger, index, busy,
+                word_with(busy, OWNER_NONE, SLOT_FREE | (busy & FLAG_TAKEN_BACK)));
+    /* Killed from here on, the parent is left to the daemon. */
+    if (!parent || parent_index >= atomic_load(&ledger->bound))
+        return;
+    uint64_t word = ledger_word(ledger, parent_index);
+    if (handle_make(ledger, parent_index, word) == parent &&
+        readers_add(ledger, parent_index, word, -1) == 0) {
+        record_last_reader(ledger, parent_index, word, ender);
+        free_parent(party, parent_index, parent);
+    }
+}
+
+void share_collect(const struct party *party, uint32_t index, uint64_t word, uint64_t readers)
+{
+    if (ledger_word(party->ledger, index) >> 8 == word >> 8 &&
+        atomic_compare_exchange_strong(&party->ledger->annexes[index].readers, &readers,
+                                       readers_none(word)))
+        free_parent(party, index, handle_make(party->ledger, index, word));
 }

@@ -27,15 +27,10 @@ void slot_announce(const struct party *party, uint32_t index);
 
 /* Releases a handle, or reports the misuse and returns its error. May return ASK_DAEMON. */
 int slot_release(const struct party *party, uint64_t handle, int delay_ms);
-/* Checks that the party holds the handle, and gives its word. It changes nothing: a revoked slot
- * goes only with a release, which shows that its holder has noticed. */
-int slot_verify(const struct party *party, uint64_t handle, uint64_t *word);
 /* The same before giving a handle up or away: reports a misuse, and may return ASK_DAEMON. */
 int slot_verify_giving(const struct party *party, uint64_t handle, uint64_t *word);
 /* Call with the last word of an overdue slot that the party has given up or away. */
 void slot_report_return(const struct party *party, uint32_t index, uint64_t word);
-/* Adds flags to the word of a slot that the party holds. Fails as slot_verify() does. */
-int slot_flag(const struct party *party, uint64_t handle, unsigned flags);
 
 /* The rest are the daemon's, but for taking back what is in transit. Each is false if the word is
  * no longer `word`. */
@@ -52,3 +47,7 @@ bool slot_mature(const struct party *party, uint32_t index, uint64_t word);
 bool slot_retire(const struct ledger *ledger, uint32_t index, uint64_t word);
 /* ABSENT -> FREE, once its memory is committed. */
 void slot_commission(const struct ledger *ledger, uint32_t index, uint64_t token);
+/* BUSY -> FREE, and the parent too if this was its last. */
+void reference_drop(const struct party *party, uint32_t index, uint64_t busy);
+/* For the daemon: frees a parent without references, unless its count has moved from `readers`. */
+void share_collect(const struct party *party, uint32_t index, uint64_t word, uint64_t readers);

@@ -1,37 +1,13 @@
 #include "proto/ledger/share.h"
 
-#include "proto/ledger/acquire.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/classify.h"
 #include "proto/ledger/deadline.h"
+#include "proto/ledger/reference.h"
 #include "proto/ledger/release.h"
+#include "proto/wire/errors.h"
 
-#define COUNT_MASK ((UINT64_C(1) << 17) - 1)
-#define CHANGE (UINT64_C(1) << 17)
-#define TAG_SHIFT 44
 #define PROBES 64
-
-static uint64_t tag_of(uint64_t word)
-{
-    return word_generation(word) << TAG_SHIFT;
-}
-
-/* Returns the new count, or -1 if the parent is no longer in this generation. */
-static int64_t count_readers(const struct ledger *ledger, uint32_t index, uint64_t word,
-                             int64_t change)
-{
-    _Atomic uint64_t *readers = &ledger->annexes[index].readers;
-    uint64_t seen = atomic_load(readers);
-    for (int tries = 0; tries < SWAP_TRIES; tries++) {
-        if ((seen ^ tag_of(word)) >> TAG_SHIFT || !(seen & COUNT_MASK) ||
-            word_generation(ledger_word(ledger, index)) != word_generation(word))
-            break;
-        uint64_t rest = (seen + CHANGE + (uint64_t)change) & ((UINT64_C(1) << TAG_SHIFT) - 1);
-        if (atomic_compare_exchange_strong(readers, &seen, tag_of(word) | rest))
-            return (int64_t)(rest & COUNT_MASK);
-    }
-    return -1;
-}
 
 /* BUSY until it names its parent, so that nobody can take it from under attach(). */
 static uint64_t take_at(const struct party *party, uint32_t index)
@@ -132,7 +108,7 @@ static int share_first(const struct party *party, const struct parcel *parcel,
     const struct record *record = &ledger->records[departure.index];
     struct model model = {parcel->handle, departure.length, load_relaxed(&record->tag),
                           journey_of(load_relaxed(&record->journey))};
-    atomic_store(&ledger->annexes[departure.index].readers, tag_of(busy) | count);
+    atomic_store(&ledger->annexes[departure.index].readers, readers_none(busy) | count);
     if (load_relaxed(&ledger->header->features) & FEATURE_STRICT)
         store_relaxed(&ledger->annexes[departure.index].last_reader,
                       evidence_make(busy, TRACE_UNRECORDED));
@@ -163,11 +139,11 @@ static int share_further(const struct party *party, const struct parcel *parcel,
     uint32_t parent = handle_index(ledger, model.parent);
     word = parent < atomic_load(&ledger->bound) ? ledger_word(ledger, parent) : 0;
     if (word_state(word) != SLOT_SHARED || handle_make(ledger, parent, word) != model.parent ||
-        count_readers(ledger, parent, word, (int64_t)count) < 0)
+        readers_add(ledger, parent, word, (int64_t)count) < 0)
         return E_REVOKED;
     attach(ledger, &model, references, count);
     /* The commit: a scan that missed these has either freed the parent already, or now will not. */
-    return count_readers(ledger, parent, word, 0) < 0 ? E_REVOKED : 0;
+    return readers_add(ledger, parent, word, 0) < 0 ? E_REVOKED : 0;
 }
 
 int slot_share(const struct party *party, const struct parcel *parcel, uint64_t *references,
@@ -222,128 +198,4 @@ int slot_share_by_tickets(const struct party *party, const struct parcel *parcel
     for (size_t i = 0; i < count; i++)
         tickets[i] = reference_offer(party, references[i], parcel->length);
     return 0;
-}
-
-static void free_parent(const struct party *party, uint32_t index, uint64_t handle)
-{
-    for (int tries = 0; tries < SWAP_TRIES; tries++) {
-        uint64_t word = ledger_word(party->ledger, index);
-        if (word_state(word) != SLOT_SHARED || handle_make(party->ledger, index, word) != handle ||
-            slot_take_back(party, index, word, NO_DELAY))
-            return;
-    }
-}
-
-/* Who ended a reference. One that was dropped from a channel has only its sender on record. */
-static trace reference_ender(const struct party *party, uint32_t index, uint64_t busy)
-{
-    trace released = evidence_trace(load_relaxed(&party->ledger->records[index].released),
-                                    word_generation(busy));
-    if (!trace_is_handed(released))
-        return released;
-    return trace_make(OWNER_DAEMON,
-                      party->owner == OWNER_DAEMON ? party->site : DAEMON_SITE_DROPPED);
-}
-
-/* A swap, since only a strict pool awaits it, and the daemon may have freed the slot already. */
-static void record_last_reader(const struct ledger *ledger, uint32_t index, uint64_t word,
-                               trace who)
-{
-    uint64_t awaited = evidence_make(word, TRACE_UNRECORDED);
-    atomic_compare_exchange_strong(&ledger->annexes[index].last_reader, &awaited,
-                                   evidence_make(word, who));
-}
-
-void reference_drop(const struct party *party, uint32_t index, uint64_t busy)
-{
-    const struct ledger *ledger = party->ledger;
-    uint64_t parent = atomic_exchange(&ledger->annexes[index].parent, 0);
-    uint32_t parent_index = handle_index(ledger, parent);
-    trace ender = reference_ender(party, index, busy);
-    ledger_swap(ledger, index, busy,
-                word_with(busy, OWNER_NONE, SLOT_FREE | (busy & FLAG_TAKEN_BACK)));
-    /* Killed from here on, the parent is left to the daemon. */
-    if (!parent || parent_index >= atomic_load(&ledger->bound))
-        return;
-    uint64_t word = ledger_word(ledger, parent_index);
-    if (handle_make(ledger, parent_index, word) == parent &&
-        count_readers(ledger, parent_index, word, -1) == 0) {
-        record_last_reader(ledger, parent_index, word, ender);
-        free_parent(party, parent_index, parent);
-    }
-}
-
-void share_collect(const struct party *party, uint32_t index, uint64_t word, uint64_t readers)
-{
-    if (ledger_word(party->ledger, index) >> 8 == word >> 8 &&
-        atomic_compare_exchange_strong(&party->ledger->annexes[index].readers, &readers,
-                                       tag_of(word)))
-        free_parent(party, index, handle_make(party->ledger, index, word));
-}
-
-uint32_t ledger_bytes_index(const struct ledger *ledger, uint32_t index)
-{
-    if (!ledger_is_reference(ledger, index))
-        return index;
-    uint64_t parent = atomic_load(&ledger->annexes[index].parent);
-    index = handle_index(ledger, parent);
-    return parent && index < atomic_load(&ledger->bound) ? index : NO_SLOT;
-}
-
-bool slot_was_shared(const struct ledger *ledger, uint32_t index, uint64_t word)
-{
-    if (ledger_is_reference(ledger, index) || word_is_held(word))
-        return false;
-    /* The record first: the annex of a slot that was never handed on may have no memory. */
-    trace released =
-        evidence_trace(load_relaxed(&ledger->records[index].released), word_generation(word));
-    if (!trace_is_handed(released) && released != TRACE_FORGOTTEN)
-        return word_state(word) == SLOT_SHARED;
-    return !((atomic_load(&ledger->annexes[index].readers) ^ tag_of(word)) >> TAG_SHIFT);
-}
-
-trace slot_last_reader(const struct ledger *ledger, uint32_t index, uint64_t word)
-{
-    uint64_t evidence = load_relaxed(&ledger->annexes[index].last_reader);
-    return evidence_is_about(evidence, word_generation(word)) ? (trace)evidence : TRACE_NONE;
-}
-
-/* What a reference's record has to do with a client. The later, the better it stands for it. */
-enum tie {
-    TIE_NONE,
-    TIE_HANDED_ON,
-    TIE_ENDED,
-    TIE_HELD,
-};
-
-static enum tie tie_of(const struct ledger *ledger, uint32_t index, uint64_t word, uint64_t parent,
-                       uint16_t owner)
-{
-    if (word_is_held(word))
-        return word_owner(word) == owner && atomic_load(&ledger->annexes[index].parent) == parent
-                   ? TIE_HELD
-                   : TIE_NONE;
-    trace released =
-        evidence_trace(load_relaxed(&ledger->records[index].released), word_generation(word));
-    if (trace_owner(slot_holder(ledger, index, word)) != owner || !trace_owner(released) ||
-        load_relaxed(&ledger->annexes[index].last_parent_handle) != parent)
-        return TIE_NONE;
-    return trace_is_handed(released) ? TIE_HANDED_ON : TIE_ENDED;
-}
-
-uint64_t ledger_handle_at(const struct ledger *ledger, uint32_t index, uint16_t owner)
-{
-    uint64_t word = ledger_word(ledger, index);
-    uint64_t parent = handle_make(ledger, index, word), handle = parent;
-    uint32_t end = slot_was_shared(ledger, index, word) ? ledger_references_end(ledger) : 0;
-    enum tie best = TIE_NONE;
-    for (uint32_t other = ledger->first_reference; other < end && best != TIE_HELD; other++) {
-        uint64_t its = ledger_word(ledger, other);
-        enum tie tie = tie_of(ledger, other, its, parent, owner);
-        if (tie > best) {
-            best = tie;
-            handle = handle_make(ledger, other, its);
-        }
-    }
-    return handle;
 }

@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "proto/ledger/markers.h"
+#include "proto/ledger/reference.h"
 #include "proto/ledger/release.h"
-#include "proto/ledger/share.h"
 
 #define STRIDE (RIG_SLOT_SIZE + GUARD_BYTES)
 #define SLOT_WORDS (RIG_SLOT_SIZE / sizeof(uint64_t))

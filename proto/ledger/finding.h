@@ -1,0 +1,36 @@
+/* A finding: one misuse, overrun or failed acquire, with its evidence as it stood at that moment.
+ * The library files findings in its journal, and the daemon turns them into audit events. */
+#pragma once
+
+#include "proto/ledger/ledger.h"
+#include "proto/wire/errors.h"
+
+/* What a bad release's evidence leaves open. */
+enum {
+    DOUBT_SHARED = 1,  /* the slot was shared, and the caller may have released a reference to it */
+    DOUBT_REVOKED = 2, /* the handle may have been revoked, and not released */
+};
+
+/* Something for the audit, with its evidence as it stood at that moment. */
+struct finding {
+    uint64_t handle; /* of an exhaustion: the pool's id alone */
+    /* The offset of damage; the ticks for which a returned slot was held; DOUBT_*; or the slots
+     * that an exhaustion wanted, perhaps with DETAIL_OVER_QUOTA. */
+    uint64_t detail;
+    trace acquired;
+    trace released;
+    union {
+        trace holder;
+        trace last_reader; /* of damage to a slot that was shared */
+    };
+    uint16_t site; /* of the call that found it */
+    uint16_t event;
+    struct journey journey; /* if it has one, `acquired` is where it was received */
+};
+
+#define DETAIL_OVER_QUOTA (UINT64_C(1) << 32)
+
+static_assert(sizeof(struct finding) == 40, "shared layout");
+
+/* Equal for findings that a report would tell apart only by their slot. */
+uint64_t finding_key(const struct finding *finding);
