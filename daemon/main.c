@@ -13,18 +13,18 @@
 #include <uv.h>
 
 #include "daemon/audit/audit.h"
-#include "daemon/audit/findings.h"
 #include "daemon/base/job.h"
 #include "daemon/base/log.h"
-#include "daemon/base/tick.h"
-#include "daemon/engine/pool_context.h"
+#include "daemon/config/defaults.h"
+#include "daemon/config/live.h"
+#include "daemon/engine/journals.h"
 #include "daemon/engine/reaper.h"
-#include "daemon/model/channel.h"
+#include "daemon/engine/scheduler.h"
+#include "daemon/methods/dispatch.h"
 #include "daemon/net/connection.h"
 #include "daemon/net/listener.h"
 #include "daemon/startup/apply_config.h"
 #include "daemon/startup/recover.h"
-#include "daemon/store/fd_store.h"
 #include "daemon/supervisor/supervise.h"
 #include "proto/base/text.h"
 
@@ -191,12 +191,10 @@ static int serve(const struct options *options, struct failure *failure)
     if (listener_prepare(choose_socket(options->socket, buffer), failure))
         return failure->code;
     jobs_start();
-    pools_start_service();
-    channels_start_service();
+    scheduler_start();
     reaper_start();
     audit_start();
-    connections_start();
-    tick_start();
+    connections_start((struct connection_callbacks){dispatch, reaper_connection_ended});
     if (take_state(failure) || setup_start(failure) ||
         listener_start((mode_t)setup_live()->socket_mode, failure))
         return failure->code;

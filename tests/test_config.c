@@ -4,7 +4,7 @@
 #include <string.h>
 #include <uchar.h>
 
-#include "daemon/config/config.h"
+#include "daemon/config/load.h"
 #include "proto/channel/channel.h"
 #include "tests/support/testing.h"
 

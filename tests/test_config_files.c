@@ -5,7 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/config/config.h"
+#include "daemon/config/defaults.h"
+#include "daemon/config/load.h"
 #include "tests/support/scratch.h"
 #include "tests/support/testing.h"
 

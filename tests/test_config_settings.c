@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/config/derive.h"
+#include "daemon/config/name.h"
 #include "daemon/config/settings.h"
 #include "tests/support/testing.h"
 

@@ -3,7 +3,6 @@
 
 #include "daemon/model/client.h"
 #include "daemon/model/tally.h"
-#include "proto/wire/writer.h"
 
 /* Room for "file.c:12". */
 #define SITE_TEXT_SIZE (4 * LIMIT_SITE_FILE + 16)
@@ -21,9 +20,6 @@ void put_holder(struct writer *writer, const struct group *group);
 /* An array of the first `most` groups. */
 void put_holders(struct writer *writer, const char *key, const struct tally *tally, size_t most);
 
-/* The slot that reports name for a handle: a reference's is its parent, or NO_SLOT if that is no
- * longer on record. */
-uint32_t shown_index(const struct pool *pool, uint64_t handle);
 /* Returns `out`, or "not recorded". */
 const char *site_text(const struct client *client, uint16_t site, char out[SITE_TEXT_SIZE]);
 /* "3 by camera (pid 40) at a.c:8, ...", cut to fit. Returns `out`. */

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <syslog.h>
+#include <uv.h>
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/history.h"

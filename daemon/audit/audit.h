@@ -6,7 +6,6 @@
 
 #include "daemon/model/client.h"
 #include "daemon/model/pool.h"
-#include "proto/wire/writer.h"
 
 struct event_draft {
     enum event event;

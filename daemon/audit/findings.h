@@ -3,7 +3,6 @@
 
 #include "daemon/model/client.h"
 #include "daemon/model/pool.h"
-#include "proto/wire/writer.h"
 
 /* `pool` is NULL if the handle names none, and `client` if the daemon found it. */
 void findings_record(struct pool *pool, struct client *client, const struct finding *finding,
@@ -12,9 +11,5 @@ void findings_record(struct pool *pool, struct client *client, const struct find
 void findings_record_for(struct pool *pool, struct client *client, const struct finding *finding);
 /* The key `damage`, if the client has not been told of some. */
 void put_damage(struct writer *reply, struct client *client);
-void findings_collect_journal(struct client *client);
-/* Collects the journals that the pool's ledger says have news. */
-void findings_collect(struct pool *pool);
-void findings_collect_all(void);
 /* The keys `acquired`, `released` and `holder`. */
 void put_evidence(struct writer *writer, const struct finding *finding);

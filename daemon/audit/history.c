@@ -2,9 +2,10 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "daemon/base/failure.h"
 #include "daemon/base/machine.h"
-#include "daemon/net/call.h"
 #include "daemon/store/store.h"
 #include "proto/base/clock.h"
 #include "proto/base/text.h"

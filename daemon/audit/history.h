@@ -1,9 +1,7 @@
 /* The latest audit events, bounded in number and in bytes. */
 #pragma once
 
-#include "proto/base/list.h"
-#include "proto/ledger/ledger.h"
-#include "proto/wire/reader.h"
+#include "daemon/model/client.h"
 #include "proto/wire/writer.h"
 
 /* All of an event but its place in the history. Events that fold share one. */

@@ -1,11 +1,12 @@
 #include "daemon/audit/leaks.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
+#include "daemon/base/failure.h"
 #include "daemon/model/owners.h"
-#include "daemon/net/call.h"
 #include "proto/base/clock.h"
 #include "proto/base/hash.h"
 

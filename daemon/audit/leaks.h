@@ -2,7 +2,6 @@
 #pragma once
 
 #include "daemon/model/tally.h"
-#include "proto/wire/writer.h"
 
 struct leak {
     struct list link;

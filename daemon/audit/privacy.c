@@ -2,9 +2,6 @@
 
 #include <stdio.h>
 
-#include "daemon/model/access.h"
-#include "proto/wire/reader.h"
-
 #define KEY_SIZE 64
 
 static const char *const private_lists[] = {"events", "leaks", "clients", NULL};

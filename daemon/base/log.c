@@ -1,7 +1,6 @@
 #include "daemon/base/log.h"
 
 #define SD_JOURNAL_SUPPRESS_LOCATION
-
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,12 @@
-/* Ten times a second, while any pool is in use: publishes the time to the ledgers, collects the
- * clients' findings, and starts what has fallen due. An unused daemon does not wake at all. */
+/* A timer that fires ten times a second for as long as its callback has work, so that an unused
+ * daemon does not wake at all. */
 #pragma once
 
-void tick_start(void);
+#include <stdbool.h>
+#include <stdint.h>
+
+/* `callback` returns true if it wants another tick. */
+void tick_start(bool (*callback)(void));
 /* Call when a pool may have come into use. */
 void tick_wake(void);
+int64_t setup_uptime_ms(void);

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "daemon/config/refusal.h"
 #include "daemon/config/text.h"
 #include "proto/base/hash.h"
 

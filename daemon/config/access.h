@@ -6,14 +6,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "daemon/config/quantity.h"
+
 #define ACCESS_ENTRIES 32
-#define ACCESS_TEXT_SIZE 256
+#define ACCESS_TEXT_SIZE SETTING_TEXT_MAX
 
 /* An entry is a uid, or one of these. */
 #define ACCESS_GROUP (UINT64_C(1) << 32) /* with a gid */
 #define ACCESS_ALL (UINT64_C(2) << 32)
-
-struct cause;
 
 struct access_list {
     uint64_t hash; /* of the entries, and first, so that lists compare as numbers do; 0: none */

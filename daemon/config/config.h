@@ -1,13 +1,12 @@
-/* The config file, read whole into plain data. Reading changes nothing in the daemon. */
+/* A config file as plain data. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "daemon/config/settings.h"
+#include "proto/wire/errors.h"
 #include "proto/wire/limits.h"
 
-/* docs/config.md quotes these. */
-#define CONFIG_FILE_MAX ((size_t)4 << 20)
 #define CONFIG_DEPTH_DEFAULT 16
 
 struct pool_config {
@@ -60,25 +59,12 @@ struct config {
     size_t channel_count;
 };
 
-/* "file:line: cause", or "file: cause". */
-struct config_error {
-    char text[1024];
-};
-
-/* Each returns NULL and fills `error` on failure. Paths in a file are relative to its folder. */
-struct config *config_load(const char *path, struct config_error *error);
-struct config *config_parse(const char *path, const char *text, size_t size,
-                            struct config_error *error);
-/* The growing size classes that are served when there is no file. */
-struct config *config_builtin(struct config_error *error);
-/* Without --config: the file at this user's default path if there is one, else config_builtin(). */
-struct config *config_load_default(struct config_error *error);
-struct config *config_load_for_user(uid_t user, struct config_error *error);
 void config_free(struct config *config);
-
-/* Where that user's file would be. False if the environment names no folder, or it is too long. */
-bool config_default_path(uid_t user, char *out, size_t size);
 
 /* NULL if there is none. */
 const struct pool_config *config_find_pool(const struct config *config, const char *name);
 const struct template_config *config_find_template(const struct config *config, const char *name);
+/* A config that has only the defaults, or NULL if memory ran out. */
+struct config *config_new(const char *path);
+/* Puts the file's name and a line before the failure's message, and returns its code. */
+int setup_blame_line(const struct config *config, unsigned line, struct failure *failure);

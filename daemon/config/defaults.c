@@ -1,11 +1,10 @@
-/* What is served without --config: the usual file if it exists, else the built-in size classes. */
+#include "daemon/config/defaults.h"
+
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include "daemon/config/config.h"
 
 #define SIZE_CLASS(size, slots, reserve)                                                  \
     "[pool size-" size "]\nslot_size = " size "\nslots = " #slots "\nreserve = " #reserve \

@@ -1,11 +1,10 @@
-/* Finishing a pool's settings: the defaults that depend on other keys, and the checks between
- * keys. Each key is within its own range by now, so no product here overflows. */
+#include "daemon/config/derive.h"
+
 #include <inttypes.h>
 
-#include "daemon/config/quantity.h"
-#include "daemon/config/refusal.h"
-#include "daemon/config/settings.h"
 #include "proto/wire/limits.h"
+
+/* Each key is within its own range by now, so no product here overflows. */
 
 #define CACHE_LINE 64
 #define BLOCK 4096 /* not the page, or a 4K slot would take 64K on some machines */

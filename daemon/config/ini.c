@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "daemon/config/refusal.h"
 #include "daemon/config/text.h"
 
 static const struct {

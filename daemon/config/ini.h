@@ -1,7 +1,7 @@
 /* The syntax of one line. Lines never continue, and indentation means nothing. */
 #pragma once
 
-#include "daemon/config/settings.h"
+#include "daemon/config/refusal.h"
 
 enum ini_kind {
     INI_BLANK,

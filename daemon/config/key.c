@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "daemon/config/refusal.h"
+#include "daemon/config/access.h"
 #include "daemon/config/text.h"
 
 static const struct {

@@ -3,6 +3,8 @@
 
 #include "daemon/config/quantity.h"
 
+#define SETTING_UNLIMITED UINT64_MAX
+
 enum key_type {
     KEY_TYPE_COUNT,
     KEY_TYPE_SIZE,
@@ -31,9 +33,6 @@ struct key_table {
     const struct config_key *keys;
     size_t count;
 };
-
-/* Indexed by enum pool_key. */
-extern const struct key_table pool_key_table;
 
 /* The key's index, in any letter case, or -1. */
 int config_key_find(const struct key_table *table, const char *name);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/config/refusal.h"
+#include "daemon/config/name.h"
 #include "daemon/config/text.h"
 
 /* Longer than any name, so that a word which had to be cut is still refused. */

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "daemon/config/refusal.h"
 #include "daemon/config/text.h"
 
 /* With six decimals, a fraction times the largest unit still fits 64 bits. */

@@ -4,8 +4,11 @@
  * big for 64 bits reads as QUANTITY_HUGE, which is outside every key's range. */
 #pragma once
 
-#include "daemon/config/settings.h"
+#include <stdint.h>
 
+#include "daemon/config/refusal.h"
+
+#define SETTING_TEXT_MAX 256
 #define QUANTITY_HUGE (UINT64_MAX - 1)
 
 struct quantity_text {

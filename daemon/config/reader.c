@@ -5,12 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "daemon/config/refusal.h"
+#include "daemon/config/name.h"
 #include "daemon/config/text.h"
-
-/* In the order in which they are verified. */
-static const struct section_type *const types[] = {&pool_section, &daemon_section,
-                                                   &template_section, &channel_section, NULL};
 
 struct heading {
     char text[LIMIT_NAME + 16];
@@ -114,7 +110,7 @@ static bool refuse_section(struct config_reader *reader, const char *word)
     struct suggestion suggestion = {.typed = word};
 
     config_refuse(&reader->cause, "unknown section %s", config_quote(word).text);
-    for (const struct section_type *const *type = types; *type; type++)
+    for (const struct section_type *const *type = reader->types; *type; type++)
         suggestion_offer(&suggestion, (*type)->word);
     if (suggestion.best)
         return suggestion_append(&suggestion, &reader->cause);
@@ -134,7 +130,7 @@ static bool check_section_name(const struct section_type *type, const char *name
 
 static bool open_section(struct config_reader *reader, const struct ini_line *line)
 {
-    const struct section_type *const *type = types;
+    const struct section_type *const *type = reader->types;
 
     if (!close_section(reader))
         return false;
@@ -154,7 +150,7 @@ static bool open_section(struct config_reader *reader, const struct ini_line *li
 
 static bool refuse_key(struct config_reader *reader, const char *name)
 {
-    const struct section_type *const *home = types;
+    const struct section_type *const *home = reader->types;
 
     while (*home && config_key_find((*home)->table, name) < 0)
         home++;
@@ -212,7 +208,7 @@ bool config_reader_run(struct config_reader *reader, char *text, size_t length)
     }
     if (!close_section(reader))
         return false;
-    for (const struct section_type *const *type = types; *type; type++)
+    for (const struct section_type *const *type = reader->types; *type; type++)
         if ((*type)->verify && !(*type)->verify(reader))
             return false;
     return true;

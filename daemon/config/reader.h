@@ -6,7 +6,6 @@
 
 #include "daemon/config/config.h"
 #include "daemon/config/ini.h"
-#include "daemon/config/key.h"
 
 #define SECTION_KEYS_MAX POOL_KEY_COUNT
 
@@ -25,9 +24,8 @@ struct section_type {
     bool (*verify)(struct config_reader *reader);
 };
 
-extern const struct section_type daemon_section, pool_section, template_section, channel_section;
-
 struct config_reader {
+    const struct section_type *const *types; /* ends with NULL */
     struct config *config;
     const char *path;
     unsigned line;

@@ -1,7 +1,13 @@
 /* Saying why something was refused, and what was probably meant. */
 #pragma once
 
-#include "daemon/config/settings.h"
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Why a key or value was refused, without file or line. */
+struct cause {
+    char text[400];
+};
 
 /* Both return false, for `return config_refuse(...)`. Text from outside needs config_quote(). */
 __attribute__((format(printf, 2, 3))) bool config_refuse(struct cause *cause, const char *format,

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "daemon/config/reader.h"
+#include "proto/ledger/ledger.h"
 
 static const struct config_key keys[CHANNEL_KEY_COUNT] = {
     {"depth", offsetof(struct channel_settings, depth), KEY_TYPE_COUNT, .min = 1,

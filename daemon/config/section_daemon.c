@@ -1,6 +1,6 @@
 /* [daemon]: what holds for all pools, and the check that they start within the budget. */
 #include "daemon/config/reader.h"
-#include "daemon/config/refusal.h"
+#include "proto/ledger/ledger.h"
 
 enum {
     MEMORY_BUDGET,

@@ -1,16 +1,8 @@
 /* [pool NAME]: the keys of settings.h, with a line for each refusal. */
 #include <string.h>
 
+#include "daemon/config/derive.h"
 #include "daemon/config/reader.h"
-#include "daemon/config/refusal.h"
-
-const struct pool_config *config_find_pool(const struct config *config, const char *name)
-{
-    for (size_t i = 0; i < config->pool_count; i++)
-        if (strcmp(config->pools[i].name, name) == 0)
-            return &config->pools[i];
-    return NULL;
-}
 
 static bool open_pool(struct config_reader *reader)
 {

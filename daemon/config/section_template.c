@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "daemon/config/file.h"
+#include "daemon/config/name.h"
 #include "daemon/config/parts.h"
 #include "daemon/config/reader.h"
-#include "daemon/config/refusal.h"
 #include "daemon/config/text.h"
 
 enum {
@@ -22,14 +22,6 @@ static const struct config_key keys[KEY_COUNT] = {
     [KEY_FILE] = {"file", .type = KEY_TYPE_TEXT},
     [KEY_PARTS] = {"parts", .type = KEY_TYPE_TEXT},
 };
-
-const struct template_config *config_find_template(const struct config *config, const char *name)
-{
-    for (size_t i = 0; i < config->template_count; i++)
-        if (strcmp(config->templates[i].name, name) == 0)
-            return &config->templates[i];
-    return NULL;
-}
 
 static bool open_template(struct config_reader *reader)
 {

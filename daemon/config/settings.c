@@ -3,10 +3,7 @@
 
 #include <string.h>
 
-#include "daemon/config/key.h"
-#include "daemon/config/refusal.h"
-#include "daemon/config/text.h"
-#include "proto/wire/limits.h"
+#include "proto/ledger/ledger.h"
 
 #define FIELD(member) .offset = offsetof(struct pool_settings, member)
 #define SLOTS_FROM(least) .type = KEY_TYPE_COUNT, .min = (least), .max = LIMIT_SLOTS
@@ -109,23 +106,4 @@ const char *pool_settings_format(const struct pool_settings *settings, enum pool
 
     memcpy(out, value.text, strlen(value.text) + 1);
     return out;
-}
-
-bool settings_check_name(const char *name, struct cause *cause)
-{
-    static const char allowed[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-";
-
-    if (!*name)
-        return config_refuse(cause, "the name is empty");
-    if (name[strspn(name, allowed)] != '\0')
-        return config_refuse(cause, "the name %s may have only A-Z, a-z, 0-9, _, . and -",
-                             config_quote(name).text);
-    if (*name == '-' || *name == '.')
-        return config_refuse(cause, "the name %s may not start with - or .",
-                             config_quote(name).text);
-    if (strlen(name) > LIMIT_NAME)
-        return config_refuse(cause, "the name %s is longer than %d characters",
-                             config_quote(name).text, LIMIT_NAME);
-    return true;
 }

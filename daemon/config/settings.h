@@ -6,18 +6,12 @@
  * Finishing again after further sets derives those values anew. */
 #pragma once
 
-#include "daemon/config/access.h"
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define SETTING_UNLIMITED UINT64_MAX
-#define SETTING_TEXT_MAX ACCESS_TEXT_SIZE
-
-/* Why a key or value was refused, without file or line. */
-struct cause {
-    char text[400];
-};
+#include "daemon/config/access.h"
+#include "daemon/config/key.h"
 
 enum pool_key {
     POOL_KEY_SLOT_SIZE,
@@ -80,6 +74,9 @@ struct pool_settings {
     uint64_t given;  /* bit k: key k was set rather than derived */
 };
 
+/* Indexed by enum pool_key. */
+extern const struct key_table pool_key_table;
+
 void pool_settings_init(struct pool_settings *settings);
 /* Finds a key in any letter case. -1, with a suggestion in `cause`, if there is none. */
 int pool_key_find(const char *name, const char *pool_name, struct cause *cause);
@@ -90,16 +87,9 @@ bool pool_key_is_fixed(enum pool_key key);
 bool pool_settings_set(struct pool_settings *settings, enum pool_key key, const char *value,
                        struct cause *cause);
 bool pool_settings_is_given(const struct pool_settings *settings, enum pool_key key);
-/* On failure, *blame is the key that the cause is about, and the settings are unchanged. A live
- * pool must have `reserve` marked in `given` first, or it would follow max_slots. */
-bool pool_settings_finish(struct pool_settings *settings, enum pool_key *blame,
-                          struct cause *cause);
 /* The field behind a key. */
 uint64_t *pool_settings_field(struct pool_settings *settings, enum pool_key key);
 uint64_t pool_settings_get(const struct pool_settings *settings, enum pool_key key);
 /* The value as a config file would give it ("4M", "30s", "never"); it reads back the same. */
 const char *pool_settings_format(const struct pool_settings *settings, enum pool_key key,
                                  char out[SETTING_TEXT_MAX]);
-
-/* Names of pools, templates and channels: 1 to 63 of A-Z a-z 0-9 _ . -, not starting with - or . */
-bool settings_check_name(const char *name, struct cause *cause);

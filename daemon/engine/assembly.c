@@ -1,11 +1,10 @@
 #include "daemon/engine/assembly.h"
 
-#include "daemon/engine/pool_context.h"
-#include "proto/ledger/attributes.h"
+#include "daemon/model/publish.h"
+#include "proto/ledger/acquire.h"
 #include "proto/ledger/release.h"
 
-/* NULL unless the handle is in a pool's used range. */
-static struct pool *locate(uint64_t handle, uint32_t *index)
+struct pool *assembly_locate(uint64_t handle, uint32_t *index)
 {
     struct pool *pool = pool_by_id(handle_pool(handle));
     *index = pool ? handle_index(&pool->ledger, handle) : 0;
@@ -16,7 +15,7 @@ void assembly_link(const uint64_t *handles, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         uint32_t index = 0;
-        const struct pool *pool = locate(handles[i], &index);
+        const struct pool *pool = assembly_locate(handles[i], &index);
         if (!pool)
             continue;
         const struct ledger *ledger = &pool->ledger;
@@ -35,17 +34,16 @@ static bool pool_is_gone(uint64_t handle)
     return !pool || pool->removed;
 }
 
-/* *is_cut: the chain leads into a pool that has been destroyed. */
-static size_t follow(uint64_t parent, uint64_t parts[LIMIT_PARTS], bool *is_cut)
+size_t assembly_follow(uint64_t parent, uint64_t parts[LIMIT_PARTS], bool *is_cut)
 {
     size_t count = 0;
     uint32_t index = 0;
-    struct pool *pool = locate(parent, &index);
+    struct pool *pool = assembly_locate(parent, &index);
     *is_cut = false;
     while (pool && count < LIMIT_PARTS) {
         uint64_t part = load_relaxed(&pool->ledger.annexes[index].next);
         *is_cut = part && pool_is_gone(part);
-        pool = *is_cut ? NULL : locate(part, &index);
+        pool = *is_cut ? NULL : assembly_locate(part, &index);
         if (!pool || load_relaxed(&pool->ledger.annexes[index].parent) != parent)
             break;
         uint64_t word = ledger_word(&pool->ledger, index);
@@ -58,7 +56,7 @@ static size_t follow(uint64_t parent, uint64_t parts[LIMIT_PARTS], bool *is_cut)
 size_t assembly_parts(uint64_t parent, uint64_t parts[LIMIT_PARTS])
 {
     bool is_cut = false;
-    return follow(parent, parts, &is_cut);
+    return assembly_follow(parent, parts, &is_cut);
 }
 
 void assembly_revoke(uint64_t parent)
@@ -66,44 +64,9 @@ void assembly_revoke(uint64_t parent)
     uint64_t parts[LIMIT_PARTS];
     uint32_t index = 0;
     for (size_t i = assembly_parts(parent, parts); i-- > 0;) {
-        struct pool *pool = locate(parts[i], &index);
+        struct pool *pool = assembly_locate(parts[i], &index);
         atomic_fetch_or(&pool->ledger.records[index].word, FLAG_PARENT_REVOKED);
     }
-}
-
-static bool take_back(struct pool *pool, uint32_t index, uint64_t word, enum daemon_site reason)
-{
-    struct party daemon = pool_party(pool, NULL, reason);
-    bool is_done = slot_take_back(&daemon, index, word, NO_DELAY);
-    if (is_done)
-        pool_note_taken_back(pool);
-    return is_done;
-}
-
-bool assembly_drop_if_cut(struct pool *pool, uint32_t index)
-{
-    uint64_t parts[LIMIT_PARTS], word = ledger_word(&pool->ledger, index);
-    bool is_cut = false;
-    if ((word_state(word) == SLOT_OFFERED || word_state(word) == SLOT_QUEUED) &&
-        slot_note(&pool->ledger, index, word) & NOTE_PARENT)
-        follow(handle_make(&pool->ledger, index, word), parts, &is_cut);
-    return is_cut && take_back(pool, index, word, DAEMON_SITE_OPERATOR);
-}
-
-void assembly_collect(struct pool *pool, uint32_t index, uint64_t word)
-{
-    if (word_state(word) == SLOT_OFFERED || word_state(word) == SLOT_QUEUED)
-        assembly_drop_if_cut(pool, index);
-    if (word_state(word) != SLOT_PART || word_owner(word) != OWNER_NONE)
-        return;
-    uint64_t parent = load_relaxed(&pool->ledger.annexes[index].parent);
-    uint32_t at = 0;
-    struct pool *home = locate(parent, &at);
-    uint64_t theirs = home && !home->removed ? ledger_word(&home->ledger, at) : 0;
-    /* The parent goes first, since its pool's sweep may come after this one. */
-    if (word_state(theirs) <= SLOT_FREE || handle_make(&home->ledger, at, theirs) != parent ||
-        assembly_drop_if_cut(home, at))
-        take_back(pool, index, word, DAEMON_SITE_RECLAIMED);
 }
 
 void assembly_move(const struct party *party, uint64_t handle, uint64_t next, uint16_t owner)
@@ -111,7 +74,7 @@ void assembly_move(const struct party *party, uint64_t handle, uint64_t next, ui
     uint64_t parts[LIMIT_PARTS];
     uint32_t index = 0;
     for (size_t i = assembly_parts(handle, parts); i-- > 0;) {
-        struct pool *pool = locate(parts[i], &index);
+        struct pool *pool = assembly_locate(parts[i], &index);
         const struct ledger *ledger = &pool->ledger;
         uint64_t word = ledger_word(ledger, index);
         uint64_t moved = word_with(word, owner, word & (WORD_STATE | WORD_FLAGS));
@@ -128,9 +91,10 @@ void assembly_disband(const struct party *party, uint32_t index, uint64_t handle
 {
     uint64_t parts[LIMIT_PARTS];
     for (size_t i = assembly_parts(handle, parts); i-- > 0;) {
-        struct pool *pool = locate(parts[i], &index);
-        struct party same = pool_party(pool, NULL, party->site);
-        same.owner = party->owner;
+        struct pool *pool = assembly_locate(parts[i], &index);
+        struct party same = *party;
+        same.ledger = &pool->ledger;
+        same.hints = pool->hints;
         uint64_t word = ledger_word(&pool->ledger, index);
         if (word_state(word) == SLOT_PART && slot_take_back(&same, index, word, delay_ms))
             pool_note_taken_back(pool);

@@ -13,12 +13,10 @@ void assembly_link(const uint64_t *handles, size_t count);
 size_t assembly_parts(uint64_t parent, uint64_t parts[LIMIT_PARTS]);
 /* Call when a parent has been revoked, and still has its parts. */
 void assembly_revoke(uint64_t parent);
-/* If the slot is a parent in transit, and a part's pool has been destroyed by force, frees it: an
- * assembly arrives whole or not at all. Call before a slot arrives. */
-bool assembly_drop_if_cut(struct pool *pool, uint32_t index);
-/* For the sweep: the same, and frees a part in transit whose parent has gone without it, as when a
- * pool of another of the assembly's slots was spoiled, or destroyed by force. */
-void assembly_collect(struct pool *pool, uint32_t index, uint64_t word);
 /* The party hooks. */
 void assembly_move(const struct party *party, uint64_t handle, uint64_t next, uint16_t owner);
 void assembly_disband(const struct party *party, uint32_t index, uint64_t handle, int delay_ms);
+/* The handle's pool and index. NULL unless the handle is in a pool's used range. */
+struct pool *assembly_locate(uint64_t handle, uint32_t *index);
+/* The same as assembly_parts(). Sets *is_cut if the chain leads into a destroyed pool. */
+size_t assembly_follow(uint64_t parent, uint64_t parts[LIMIT_PARTS], bool *is_cut);

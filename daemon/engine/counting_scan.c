@@ -110,14 +110,6 @@ bool census_select_all(struct census *census, struct pool *pool, uint32_t index,
     return true;
 }
 
-uint32_t pool_in_use(const struct pool *pool)
-{
-    uint32_t count = 0;
-    for (unsigned state = SLOT_HELD; state <= SLOT_STATE_COUNT; state++)
-        count += pool->counters.states[state];
-    return count;
-}
-
 bool age_surely_reaches(uint32_t age, uint64_t milliseconds)
 {
     return milliseconds == 0 || (uint64_t)age * TICK_MS >= milliseconds + TICK_MS;

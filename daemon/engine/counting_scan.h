@@ -34,8 +34,6 @@ void census_free(struct census *census);
 bool census_select_all(struct census *census, struct pool *pool, uint32_t index, uint64_t word,
                        uint32_t age);
 
-/* At the last census that updated the counters. */
-uint32_t pool_in_use(const struct pool *pool);
 /* Is a slot of `age` ticks certainly that old? A tick may be almost over when it is stamped. */
 bool age_surely_reaches(uint32_t age, uint64_t milliseconds);
 bool slot_is_overdue(const struct pool *pool, uint64_t word, uint32_t age);

@@ -5,6 +5,7 @@
 
 #include "daemon/audit/audit.h"
 #include "daemon/model/endpoint.h"
+#include "daemon/model/publish.h"
 
 static bool has_changed;
 

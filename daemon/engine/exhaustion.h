@@ -3,7 +3,6 @@
 
 #include "daemon/model/client.h"
 #include "daemon/model/pool.h"
-#include "proto/wire/writer.h"
 
 /* What an acquire wanted, and did not get. */
 struct shortage {

@@ -6,6 +6,7 @@
 #include "daemon/engine/assembly.h"
 #include "daemon/engine/counting_scan.h"
 #include "daemon/engine/pool_context.h"
+#include "daemon/model/publish.h"
 #include "proto/base/clock.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/deadline.h"

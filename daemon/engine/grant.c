@@ -2,9 +2,9 @@
 
 #include "daemon/audit/findings.h"
 #include "daemon/engine/assembly.h"
+#include "daemon/engine/fifo.h"
 #include "daemon/engine/pool_context.h"
-#include "daemon/engine/sweep.h"
-#include "daemon/model/intent.h"
+#include "daemon/model/publish.h"
 #include "proto/base/clock.h"
 #include "proto/base/hash.h"
 #include "proto/ledger/attributes.h"

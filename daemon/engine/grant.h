@@ -2,7 +2,7 @@
  * are filled in steps, each of which checks that the slot is still the client's. */
 #pragma once
 
-#include "daemon/engine/wait_queue.h"
+#include "daemon/engine/waiter.h"
 
 /* Takes all of its slots and returns NULL, or takes none and returns a pool that lacks some. */
 struct pool *grant_take(struct waiter *waiter);

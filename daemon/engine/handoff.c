@@ -6,7 +6,8 @@
 #include "daemon/engine/assembly.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/model/attachment.h"
-#include "daemon/model/intent.h"
+#include "daemon/model/handle.h"
+#include "daemon/model/publish.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/release.h"
 

@@ -1,9 +1,8 @@
 /* What goes with a hand-off that the daemon makes for a client: leases, quotas and errors. */
 #pragma once
 
+#include "daemon/model/intent.h"
 #include "daemon/model/pool.h"
-#include "daemon/net/call.h"
-#include "proto/ledger/handoff.h"
 
 /* A pool that the client must open before it can hold the slot and its parts; or NULL. Of `handle`,
  * only the index counts. */

@@ -1,20 +1,21 @@
 #include "daemon/engine/reaper.h"
 
-#include "daemon/audit/findings.h"
+#include <stdio.h>
+#include <uv.h>
+
 #include "daemon/audit/leaks.h"
+#include "daemon/engine/channel_context.h"
 #include "daemon/engine/counting_scan.h"
+#include "daemon/engine/endpoints.h"
+#include "daemon/engine/journals.h"
 #include "daemon/engine/pool_context.h"
-#include "daemon/engine/sweep.h"
+#include "daemon/engine/repair.h"
+#include "daemon/engine/scrub.h"
 #include "daemon/model/attachment.h"
-#include "daemon/model/endpoint.h"
 #include "daemon/model/owners.h"
 #include "daemon/net/call.h"
-#include "daemon/startup/restore_clients.h"
 #include "proto/base/clock.h"
-#include "proto/ledger/deadline.h"
-#include "proto/ledger/markers.h"
 #include "proto/ledger/release.h"
-#include "proto/ledger/wake.h"
 
 #define PROBE_MOST_MS 250
 /* For a detached client that has no journal, and so may have no lease to show that it lives. */
@@ -38,6 +39,18 @@ static void probe_no_later_than(int64_t time)
     uv_update_time(uv_default_loop());
     int left = deadline_left(time);
     uv_timer_start(&probe_timer, probe_lingering, left ? (uint64_t)left : 1, 0);
+}
+
+/* A client's last step, which drops the reference that client_new() made. */
+static void client_depart(struct client *client)
+{
+    deeds_end_all(client);
+    client_unregister(client);
+    if (client->owner) {
+        owners_retire(client);
+        scrub_if_due();
+    }
+    client_unref(client);
 }
 
 static void repair(struct census *running, struct pool *pool, uint32_t index, uint64_t word)

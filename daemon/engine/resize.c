@@ -1,14 +1,15 @@
 #include "daemon/engine/resize.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <uv.h>
 
 #include "daemon/base/bitmap.h"
+#include "daemon/base/failure.h"
 #include "daemon/base/machine.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/trim_check.h"
-#include "daemon/net/call.h"
+#include "daemon/model/publish.h"
 #include "proto/ledger/release.h"
 #include "proto/ledger/wake.h"
 
@@ -31,24 +32,7 @@ struct resize {
     struct damage damage;
 };
 
-static uint64_t total_bytes;
 static uint64_t growing_bytes;
-
-uint64_t committed_bytes(void)
-{
-    return total_bytes;
-}
-
-static void set_bytes(struct pool *pool, uint64_t bytes)
-{
-    total_bytes += bytes - pool->extent.bytes;
-    pool->extent.bytes = bytes;
-}
-
-void resize_forget(struct pool *pool)
-{
-    set_bytes(pool, 0);
-}
 
 static size_t bitmap_size(uint32_t slots)
 {
@@ -256,7 +240,7 @@ static void conclude(struct resize *resize)
     note_end(pool);
     pool->extent.resizing = false;
     pool->extent.changes++;
-    set_bytes(pool, memory_committed(&pool->slots));
+    pool_set_committed_bytes(pool, memory_committed(&pool->slots));
     pool_publish(pool);
 }
 
@@ -323,7 +307,7 @@ int resize_grow(struct pool *pool, struct growth growth, resize_done_fn *done,
     }
     growing_bytes += machine_bytes(pool, growth.slots);
     resize->bytes = growing_bytes;
-    set_bytes(pool, pool->extent.bytes + growth.bytes);
+    pool_set_committed_bytes(pool, pool->extent.bytes + growth.bytes);
     start(resize, grow);
     return 0;
 }
@@ -391,7 +375,7 @@ void resize_resume(struct pool *pool)
     if (pool->totals->is_resizing)
         punch_gaps(pool, pool->extent.present, 0);
     note_end(pool);
-    set_bytes(pool, memory_committed(&pool->slots));
+    pool_set_committed_bytes(pool, memory_committed(&pool->slots));
 }
 
 int resize_lock(struct pool *pool, bool locked, struct failure *failure)

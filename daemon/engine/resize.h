@@ -40,8 +40,3 @@ void resize_resume(struct pool *pool);
 
 /* Locks or unlocks what is committed. */
 int resize_lock(struct pool *pool, bool locked, struct failure *failure);
-
-/* The sum of every pool's extent.bytes. */
-uint64_t committed_bytes(void);
-/* Call when a pool is freed. */
-void resize_forget(struct pool *pool);

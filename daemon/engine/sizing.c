@@ -5,11 +5,10 @@
 #include <stdlib.h>
 
 #include "daemon/base/log.h"
-#include "daemon/engine/counting_scan.h"
+#include "daemon/config/live.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/resize.h"
-#include "daemon/engine/sweep.h"
-#include "daemon/startup/apply_config.h"
+#include "daemon/model/publish.h"
 #include "proto/base/bounds.h"
 #include "proto/base/clock.h"
 #include "proto/base/text.h"
@@ -46,21 +45,6 @@ void sizing_new_attempt(void)
 bool sizing_can_trim(const struct pool *pool)
 {
     return !pool->pins && !pool->slots.huge;
-}
-
-void sizing_budget_changed(void)
-{
-    list_for_each(struct pool, pool, &live_pools, link)
-        if (pool->sizing.awaits_budget || pool->queue.length ||
-            !list_is_empty(&pool->sizing.orders))
-            pool_poke(pool);
-}
-
-void sizing_forget(struct pool *pool)
-{
-    resize_forget(pool);
-    free(pool->sizing.failure);
-    sizing_budget_changed();
 }
 
 static struct order *running_order(struct pool *pool)

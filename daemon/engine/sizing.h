@@ -54,6 +54,3 @@ bool sizing_can_trim(const struct pool *pool);
 /* After a census: gives up `count` idle slots, less one that is promised, unless the pool is busy
  * with something else. */
 void sizing_trim_surplus(struct pool *pool, uint32_t count);
-/* Call when a pool is freed, or the budget changes. */
-void sizing_forget(struct pool *pool);
-void sizing_budget_changed(void);

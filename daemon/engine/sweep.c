@@ -4,14 +4,15 @@
 
 #include "daemon/audit/audit.h"
 #include "daemon/audit/leaks.h"
-#include "daemon/base/tick.h"
-#include "daemon/engine/assembly.h"
+#include "daemon/engine/broken_assembly.h"
+#include "daemon/engine/channel_context.h"
 #include "daemon/engine/counting_scan.h"
 #include "daemon/engine/pool_context.h"
+#include "daemon/engine/pool_lifecycle.h"
 #include "daemon/engine/resize.h"
 #include "daemon/engine/share_collector.h"
 #include "daemon/engine/sizing.h"
-#include "daemon/model/channel.h"
+#include "daemon/model/publish.h"
 #include "daemon/model/template.h"
 #include "proto/base/bounds.h"
 #include "proto/base/clock.h"
@@ -213,10 +214,4 @@ bool sweep_if_due(struct pool *pool, int64_t now)
     if (!pool->upkeep.running && pool->upkeep.due <= now)
         start(pool);
     return true;
-}
-
-void sweep_soon(struct pool *pool)
-{
-    pool->upkeep.due = 0;
-    tick_wake();
 }

@@ -7,5 +7,3 @@
 
 /* For the tick. True if the pool will need a further sweep. */
 bool sweep_if_due(struct pool *pool, int64_t now);
-/* At the next tick. */
-void sweep_soon(struct pool *pool);

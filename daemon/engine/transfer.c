@@ -1,12 +1,12 @@
 #include "daemon/engine/transfer.h"
 
 #include <stdlib.h>
+#include <uv.h>
 
 #include "daemon/audit/findings.h"
+#include "daemon/engine/channel_context.h"
 #include "daemon/engine/grant.h"
 #include "daemon/engine/handoff.h"
-#include "daemon/engine/pool_context.h"
-#include "daemon/model/intent.h"
 
 static void on_timer_closed(uv_handle_t *handle)
 {
@@ -141,7 +141,7 @@ static void interrupt(struct pending *pending)
 struct transfer *transfer_new(struct call *call, struct endpoint *endpoint, size_t count)
 {
     size_t references = endpoint->channel->view.is_broadcast ? LIMIT_SUBSCRIBERS : 0;
-    struct deed *deed = deed_begin(call, endpoint->sends ? references : count);
+    struct deed *deed = call_begin_intent(call, endpoint->sends ? references : count);
     struct transfer *transfer =
         deed ? pending_new(call, sizeof *transfer + count * sizeof(struct parcel), interrupt)
              : NULL;

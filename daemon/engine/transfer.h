@@ -2,7 +2,10 @@
  * order in which they came. */
 #pragma once
 
+#include <uv.h>
+
 #include "daemon/model/endpoint.h"
+#include "daemon/net/call.h"
 
 struct transfer {
     struct pending pending;

@@ -3,24 +3,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "daemon/base/failure.h"
 #include "daemon/engine/exhaustion.h"
 #include "daemon/engine/grant.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/sizing.h"
-#include "daemon/model/intent.h"
-#include "daemon/startup/restore_pools.h"
+#include "daemon/model/publish.h"
 #include "proto/base/clock.h"
-#include "proto/base/hash.h"
 #include "proto/ledger/wake.h"
-
-uint32_t waiter_need(const struct waiter *waiter, const struct pool *pool)
-{
-    uint32_t need = 0;
-    for (size_t i = 0; i < waiter->demand_count; i++)
-        if (!pool || waiter->demands[i].member->pool == pool)
-            need += waiter->demands[i].count;
-    return need;
-}
 
 static void enqueue(struct waiter *waiter, struct pool *pool)
 {
@@ -60,14 +50,6 @@ static void settle(struct waiter *waiter, size_t admitted, bool granted)
         if (i < admitted && !member->direct)
             quota_settle(&member->quota, waiter->demands[i].count, granted);
     }
-}
-
-void waiter_free(struct waiter *waiter)
-{
-    for (size_t i = 0; i < waiter->demand_count; i++)
-        template_unref(waiter->demands[i].template);
-    free(waiter->handles);
-    free(waiter);
 }
 
 static void refuse_admitted(struct waiter *waiter, size_t admitted, const struct failure *failure)
@@ -123,8 +105,9 @@ static void interrupt(struct pending *pending)
 struct waiter *waiter_new(struct call *call, const struct demand *demands, size_t count)
 {
     struct waiter *waiter =
-        deed_begin(call, 0) ? pending_new(call, sizeof *waiter + count * sizeof *demands, interrupt)
-                            : NULL;
+        call_begin_intent(call, 0)
+            ? pending_new(call, sizeof *waiter + count * sizeof *demands, interrupt)
+            : NULL;
     if (!waiter)
         return NULL;
     waiter->request = request_begin(call->client, call->id);

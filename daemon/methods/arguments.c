@@ -1,7 +1,6 @@
 #include "daemon/methods/arguments.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "daemon/model/access.h"
 
@@ -58,54 +57,14 @@ struct member *argument_member(struct call *call, struct reader from)
     return require_member(call, argument_pool(call, from));
 }
 
-static bool add_pools(struct scan *scan, struct client *client)
+struct endpoint *endpoint_from_request(struct call *call)
 {
-    if (client_is_admin(client))
-        return scan_add_all(scan);
-    list_for_each(struct pool, pool, &live_pools, link) {
-        if (access_sees_pool(client, pool) && !scan_add(scan, pool)) {
-            scan_drop_pools(scan);
-            return false;
-        }
-    }
-    return true;
-}
-
-void *query_new(struct call *call, size_t size, struct pool *pool)
-{
-    struct query *query = call->failure->code ? NULL : pending_new(call, size, NULL);
-    if (!query ||
-        (pool ? scan_add(&query->census.scan, pool) : add_pools(&query->census.scan, call->client)))
-        return query;
-    pending_end(&query->pending);
-    free(query);
-    fail_no_memory(call->failure);
-    return NULL;
-}
-
-void *query_new_for_argument(struct call *call, size_t size)
-{
-    return query_new(call, size,
-                     get_object(call->args, "pool") ? argument_pool(call, call->args) : NULL);
-}
-
-int query_start(struct query *query, void (*done)(struct census *census), enum job_queue queue)
-{
-    query->census.done = done;
-    census_start(&query->census, queue);
-    return DEFERRED;
-}
-
-void query_reply(struct query *query, struct writer *reply)
-{
-    pending_reply(&query->pending, reply, NULL);
-    census_free(&query->census);
-    free(query);
-}
-
-void query_fail(struct query *query, const struct failure *failure)
-{
-    pending_fail(&query->pending, failure);
-    census_free(&query->census);
-    free(query);
+    get_required(call->args, "endpoint");
+    uint64_t id = get_uint(call->args, "endpoint", 0, UINT64_MAX, 0);
+    if (call->failure->code)
+        return NULL;
+    struct endpoint *endpoint = endpoint_find(call->client, id);
+    if (!endpoint)
+        fail(call->failure, E_INVALID, "this client has no endpoint %" PRIu64, id);
+    return endpoint;
 }

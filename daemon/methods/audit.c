@@ -2,13 +2,14 @@
  * events it missed. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <uv.h>
 
 #include "daemon/audit/audit.h"
 #include "daemon/audit/history.h"
+#include "daemon/base/job.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/model/access.h"
 
 #define REPLY_BYTES (UINT32_C(256) << 10)
 

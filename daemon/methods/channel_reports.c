@@ -3,12 +3,13 @@
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
+#include "daemon/engine/channel_context.h"
+#include "daemon/engine/channel_lifecycle.h"
 #include "daemon/engine/depths.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/model/access.h"
-#include "daemon/model/endpoint.h"
-#include "daemon/model/intent.h"
+#include "daemon/model/publish.h"
 #include "proto/base/clock.h"
 
 #define REPLY_BYTES (UINT32_C(8) << 20)
@@ -142,7 +143,7 @@ int method_purge(struct call *call)
     if (removes && channel->endpoint_count)
         return fail(call->failure, E_BUSY, "channel \"%s\" has %" PRIu32 " senders and receivers",
                     channel->name, channel->endpoint_count);
-    struct deed *deed = deed_begin(call, 0);
+    struct deed *deed = call_begin_intent(call, 0);
     if (!deed)
         return call->failure->code;
     if (!deed->done) { /* or what has been sent since would go too */

@@ -1,13 +1,17 @@
 /* Opening, closing and using a channel. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
 
+#include "daemon/config/name.h"
+#include "daemon/engine/channel_lifecycle.h"
+#include "daemon/engine/endpoints.h"
 #include "daemon/engine/handoff.h"
 #include "daemon/engine/transfer.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/model/access.h"
-#include "daemon/model/intent.h"
 
 #define NOT_GIVEN (-1)
 
@@ -135,7 +139,7 @@ static int join(struct call *call, struct channel *channel, const struct opening
 int method_channel_open(struct call *call)
 {
     struct opening how = {0};
-    if (read_opening(call, &how) || !deed_begin(call, 0))
+    if (read_opening(call, &how) || !call_begin_intent(call, 0))
         return call->failure->code;
     struct channel *channel = channel_by_name(how.name);
     if (channel)
@@ -157,7 +161,7 @@ int method_channel_open(struct call *call)
 int method_channel_close(struct call *call)
 {
     struct endpoint *endpoint = endpoint_from_request(call);
-    if (endpoint && deed_begin(call, 0))
+    if (endpoint && call_begin_intent(call, 0))
         endpoint_close(endpoint);
     return call->failure->code;
 }

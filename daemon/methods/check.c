@@ -5,13 +5,14 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "daemon/audit/audit.h"
 #include "daemon/base/bitmap.h"
 #include "daemon/engine/pool_context.h"
-#include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
+#include "daemon/methods/query.h"
+#include "daemon/model/attachment.h"
 #include "daemon/model/channel.h"
 #include "daemon/model/owners.h"
+#include "daemon/model/publish.h"
 #include "proto/ledger/classify.h"
 #include "proto/ledger/guard.h"
 #include "proto/ledger/reference.h"

@@ -1,9 +1,8 @@
 /* clients. */
-#include <stdlib.h>
-
 #include "daemon/audit/actor.h"
-#include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
+#include "daemon/methods/query.h"
+#include "daemon/model/attachment.h"
 #include "proto/base/clock.h"
 
 #define POOLS_LISTED 32

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #define VALUE_SIZE SETTING_TEXT_MAX
 

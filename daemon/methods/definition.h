@@ -1,8 +1,8 @@
 /* Settings as a request gives them: a map of keys to values, spelled as in the config file. */
 #pragma once
 
-#include "daemon/config/key.h"
-#include "daemon/net/call.h"
+#include "daemon/config/settings.h"
+#include "proto/wire/reader.h"
 
 /* Sets each key in `object` through `table`. Returns a bit for each key that was set, and describes
  * them in `text` as "key=value key=value". */

@@ -4,19 +4,20 @@
  * slot is swapped to ABSENT, which alone proves that no direct client slipped in. If one did, or
  * when draining, it starts again. It can be called off until the pools are removed. */
 #include <stdlib.h>
+#include <uv.h>
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
-#include "daemon/audit/findings.h"
 #include "daemon/audit/privacy.h"
+#include "daemon/base/failure.h"
+#include "daemon/engine/counting_scan.h"
+#include "daemon/engine/journals.h"
+#include "daemon/engine/pool_lifecycle.h"
 #include "daemon/engine/sizing.h"
-#include "daemon/engine/sweep.h"
 #include "daemon/engine/wait_queue.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/model/access.h"
-#include "daemon/model/intent.h"
-#include "daemon/model/template.h"
+#include "daemon/model/publish.h"
 #include "proto/base/clock.h"
 
 #define HOLDERS_TEXT_SIZE 800
@@ -274,7 +275,7 @@ static int choose_targets(struct call *call, struct scan *targets)
     if ((!pool || pool->maker != call->client->uid) &&
         client_check_admin(call->client, "destroy", call->failure))
         return call->failure->code;
-    struct deed *deed = deed_begin(call, 0);
+    struct deed *deed = call_begin_intent(call, 0);
     if (!deed)
         return call->failure->code;
     if (!deed->value) /* when it is asked again, it spares the pools that have been made since */

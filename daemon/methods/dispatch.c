@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/audit/findings.h"
 #include "daemon/base/tick.h"
+#include "daemon/engine/journals.h"
 #include "daemon/methods/methods.h"
-#include "daemon/model/access.h"
-#include "daemon/model/intent.h"
+#include "daemon/net/call.h"
 #include "daemon/net/connection.h"
+#include "daemon/net/reply.h"
 #include "proto/base/clock.h"
 
 #define ZONE_BYTES 8192
@@ -89,7 +89,7 @@ static void answer(struct call *call, const msgpack_object *name, const msgpack_
     }
     if (outcome != DEFERRED && call->wants_reply)
         reply_send(call->client, &reply, call->is_report, &call->fds);
-    deed_end(call->deed, call->client);
+    call_end_intent(call->deed, call->client);
     descriptors_close(&call->fds);
     free(call->error_fields);
     writer_free(&reply);

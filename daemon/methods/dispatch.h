@@ -1,7 +1,7 @@
 /* From a whole message to its method, and back to a reply. */
 #pragma once
 
-#include "daemon/net/call.h"
+#include "daemon/model/client.h"
 
 /* The bytes have passed frame_scan(). */
 void dispatch(struct client *client, const char *bytes, size_t size);

@@ -10,7 +10,8 @@
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/model/access.h"
-#include "daemon/model/intent.h"
+#include "daemon/model/handle.h"
+#include "daemon/model/publish.h"
 #include "proto/base/clock.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/classify.h"
@@ -76,7 +77,7 @@ int method_release(struct call *call)
     bool destroyed = get_bool(call->args, "destroyed");
     bool leaked = get_bool(call->args, "leaked");
     uint16_t site = sites_from_request(&call->client->sites, call->args);
-    struct deed *deed = deed_begin(call, 0);
+    struct deed *deed = call_begin_intent(call, 0);
     if (!deed)
         return call->failure->code;
     deed->delay_ms = delay_ms;

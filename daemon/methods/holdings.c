@@ -1,14 +1,16 @@
 /* The methods that look for a client's slots: close, cancel and release_all. */
-#include <inttypes.h>
-
 #include "daemon/audit/actor.h"
 #include "daemon/audit/findings.h"
+#include "daemon/base/failure.h"
+#include "daemon/engine/channel_context.h"
 #include "daemon/engine/grant.h"
+#include "daemon/engine/journals.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/model/channel.h"
-#include "daemon/model/intent.h"
+#include "daemon/methods/query.h"
+#include "daemon/model/handle.h"
+#include "daemon/model/publish.h"
 #include "proto/ledger/release.h"
 
 #define HOLDERS_TEXT_SIZE 700
@@ -119,7 +121,7 @@ int method_close(struct call *call)
         return fail(call->failure, E_BUSY, "this client is still waiting for slots of pool \"%s\"",
                     member->pool->name);
     struct search *search =
-        member && deed_begin(call, 0) ? query_new(call, sizeof *search, member->pool) : NULL;
+        member && call_begin_intent(call, 0) ? query_new(call, sizeof *search, member->pool) : NULL;
     if (!search)
         return call->failure->code;
     search->dry_run = dry_run;
@@ -194,7 +196,7 @@ int method_release_all(struct call *call)
 {
     uint16_t site = sites_from_request(&call->client->sites, call->args);
     struct search *search =
-        deed_begin(call, 0) ? query_new_for_argument(call, sizeof *search) : NULL;
+        call_begin_intent(call, 0) ? query_new_for_argument(call, sizeof *search) : NULL;
     if (!search)
         return call->failure->code;
     search->site = site;

@@ -1,12 +1,14 @@
 /* leaks and clear_leaks. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
 #include "daemon/audit/leaks.h"
-#include "daemon/methods/arguments.h"
+#include "daemon/base/failure.h"
 #include "daemon/methods/methods.h"
+#include "daemon/methods/query.h"
 #include "proto/base/clock.h"
 
 #define REPLY_BYTES (UINT32_C(2) << 20)

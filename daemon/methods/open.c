@@ -2,13 +2,17 @@
 #include <stdlib.h>
 
 #include "daemon/audit/audit.h"
+#include "daemon/config/derive.h"
+#include "daemon/config/name.h"
+#include "daemon/engine/pool_lifecycle.h"
 #include "daemon/engine/sizing.h"
-#include "daemon/engine/sweep.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/definition.h"
 #include "daemon/methods/methods.h"
 #include "daemon/model/access.h"
-#include "daemon/startup/restore_pools.h"
+#include "daemon/model/pool_store.h"
+#include "daemon/model/publish.h"
+#include "daemon/model/size_class.h"
 
 #define DEFINITION_TEXT_SIZE 400
 

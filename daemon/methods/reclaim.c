@@ -1,6 +1,6 @@
 /* reclaim: the operator takes slots back from clients that are still there. */
 #include <inttypes.h>
-#include <stdio.h>
+#include <string.h>
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
@@ -8,6 +8,7 @@
 #include "daemon/engine/expiry.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
+#include "daemon/methods/query.h"
 #include "daemon/model/owners.h"
 
 #define HOLDERS_LISTED 200

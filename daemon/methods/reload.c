@@ -1,6 +1,7 @@
 /* reload, which is answered once the file's pools have their slots, or cannot get them. */
 #include <stdlib.h>
 
+#include "daemon/config/live.h"
 #include "daemon/engine/sizing.h"
 #include "daemon/methods/methods.h"
 #include "daemon/net/call.h"

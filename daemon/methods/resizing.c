@@ -1,5 +1,7 @@
 /* prewarm, shrink and pin; and condemn, which lends out the slots that a shrink would take so that
  * the client's destroy hook can see them first. */
+#include "daemon/methods/resizing.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -7,11 +9,12 @@
 #include "daemon/engine/grant.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/resize.h"
+#include "daemon/engine/sizing.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/methods/resizing.h"
+#include "daemon/methods/query.h"
 #include "daemon/model/access.h"
-#include "daemon/model/intent.h"
+#include "daemon/model/publish.h"
 #include "proto/base/bounds.h"
 
 struct resizing {
@@ -92,7 +95,7 @@ int method_shrink(struct call *call)
     if (by && get_object(call->args, "to"))
         return fail(call->failure, E_INVALID, "give \"by\" or \"to\", not both");
     struct pool *pool = argument_own_pool(call, true);
-    struct deed *deed = deed_begin(call, 0);
+    struct deed *deed = call_begin_intent(call, 0);
     if (!pool || !deed)
         return call->failure->code;
     struct order order = {.kind = by ? ORDER_TRIM_BY : ORDER_TRIM_TO,
@@ -175,7 +178,7 @@ int method_condemn(struct call *call)
     uint16_t site = sites_from_request(&call->client->sites, call->args);
     struct member *member = argument_member(call, call->args);
     struct condemning *condemning =
-        member && !require_writer(call, member->pool) && deed_begin(call, 0)
+        member && !require_writer(call, member->pool) && call_begin_intent(call, 0)
             ? query_new(call, sizeof *condemning, member->pool)
             : NULL;
     if (!condemning)

@@ -1,7 +1,7 @@
 /* For methods that answer once a pool has reached a size. */
 #pragma once
 
-#include "daemon/engine/sizing.h"
+#include "daemon/model/pool.h"
 #include "daemon/net/call.h"
 
 /* Grows the pool to at least `slots`, and replies with its size. */

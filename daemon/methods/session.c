@@ -1,19 +1,16 @@
 /* hello, resume, goodbye, ping, and the ring with which a direct client asks the daemon to look. */
 #include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "daemon/base/machine.h"
-#include "daemon/engine/pool_context.h"
+#include "daemon/base/tick.h"
 #include "daemon/engine/reaper.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
-#include "daemon/model/endpoint.h"
-#include "daemon/model/intent.h"
 #include "daemon/model/owners.h"
 #include "daemon/net/connection.h"
-#include "daemon/startup/apply_config.h"
-#include "daemon/startup/restore_clients.h"
-#include "daemon/store/fd_store.h"
 #include "proto/base/clock.h"
 
 /* It starts with the instance, so that a daemon can tell one that it never issued. */

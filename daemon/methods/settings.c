@@ -1,20 +1,19 @@
 /* settings and set. */
-#include <inttypes.h>
-
+#include "daemon/store/settings.h"
 #include "daemon/audit/audit.h"
-#include "daemon/audit/findings.h"
 #include "daemon/base/machine.h"
-#include "daemon/config/reader.h"
+#include "daemon/config/live.h"
+#include "daemon/config/sections.h"
+#include "daemon/engine/journals.h"
 #include "daemon/engine/preflight.h"
-#include "daemon/engine/resize.h"
+#include "daemon/engine/reconfigure.h"
+#include "daemon/engine/sizing.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/definition.h"
 #include "daemon/methods/methods.h"
 #include "daemon/methods/resizing.h"
 #include "daemon/model/access.h"
 #include "daemon/net/listener.h"
-#include "daemon/startup/apply_config.h"
-#include "daemon/store/settings.h"
 #include "proto/base/text.h"
 
 #define CHANGES_TEXT_SIZE 800

@@ -2,14 +2,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "daemon/audit/audit.h"
+#include "daemon/config/name.h"
+#include "daemon/engine/templates.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/model/access.h"
-#include "daemon/model/intent.h"
-#include "daemon/model/template.h"
 
 static struct template *argument_template(struct call *call)
 {
@@ -123,7 +124,7 @@ int method_template_remove(struct call *call)
     struct template *template = argument_template(call);
     if (!template)
         return call->failure->code;
-    struct deed *deed = deed_begin(call, 0);
+    struct deed *deed = call_begin_intent(call, 0);
     if (!deed ||
         (deed->value && deed->value != template->serial)) /* asked again, and it is another */
         return call->failure->code;

@@ -2,12 +2,12 @@
 #include <inttypes.h>
 
 #include "daemon/audit/findings.h"
-#include "daemon/engine/assembly.h"
+#include "daemon/engine/broken_assembly.h"
 #include "daemon/engine/grant.h"
 #include "daemon/engine/handoff.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/methods/methods.h"
-#include "daemon/model/intent.h"
+#include "daemon/model/handle.h"
 #include "proto/ledger/share.h"
 
 int method_offer(struct call *call)
@@ -16,7 +16,7 @@ int method_offer(struct call *call)
     uint16_t site = sites_from_request(&call->client->sites, call->args);
     struct party party;
     uint64_t ticket = ticket_flip(parcel.handle);
-    struct deed *deed = deed_begin(call, 0);
+    struct deed *deed = call_begin_intent(call, 0);
     if (!deed)
         return call->failure->code;
     if (!deed->done) {
@@ -79,7 +79,7 @@ int method_claim(struct call *call)
     uint64_t ticket = as_handle(get_object(call->args, "ticket"), "ticket", call->failure);
     bool withdraws = get_bool(call->args, "withdraw");
     uint16_t site = sites_from_request(&call->client->sites, call->args);
-    const struct deed *deed = deed_begin(call, 1);
+    const struct deed *deed = call_begin_intent(call, 1);
     if (!deed || (!deed->done && claim(call, ticket, withdraws, site)))
         return call->failure->code;
     put_only_slot(call->result, deed->handles[0]);
@@ -106,7 +106,7 @@ int method_share(struct call *call)
     struct parcel parcel = parcel_from_request(call->args);
     size_t count = get_uint(call->args, "count", 0, LIMIT_SHARES, 1);
     uint16_t site = sites_from_request(&call->client->sites, call->args);
-    struct deed *deed = deed_begin(call, count + 1);
+    struct deed *deed = call_begin_intent(call, count + 1);
     if (!deed)
         return call->failure->code;
     deed->value = count;

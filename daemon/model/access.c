@@ -1,45 +1,20 @@
 #include "daemon/model/access.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
+#include "daemon/config/live.h"
 #include "daemon/model/attachment.h"
-#include "daemon/startup/apply_config.h"
 #include "proto/base/bounds.h"
 #include "proto/base/text.h"
 
 #define USER_ADDRESS_SPACE (UINT64_C(64) << 30)
 
-static bool is_listed(const struct client *client, const struct access_list *list)
-{
-    bool is = access_list_has(list, client->uid) || access_list_has(list, ACCESS_ALL);
-    for (size_t i = 0; !is && list->count && i < client->group_count; i++)
-        is = access_list_has(list, ACCESS_GROUP | client->groups[i]);
-    return is;
-}
-
-bool client_is_admin(const struct client *client)
-{
-    return client->uid == 0 || client->uid == setup_uid() ||
-           is_listed(client, &setup_live()->admin_group);
-}
-
-int client_check_admin(const struct client *client, const char *action, struct failure *failure)
-{
-    if (client_is_admin(client))
-        return 0;
-    return fail(
-        failure, E_DENIED,
-        "\"%s\" is for root, the daemon's user (uid %u) and its admin_group (%s), not uid %u",
-        action, setup_uid(), access_list_text(&setup_live()->admin_group), client->uid);
-}
-
 static enum right right_by(const struct client *client, uid_t maker,
                            const struct access_list *writers, const struct access_list *readers)
 {
-    if (client_is_admin(client) || client->uid == maker || is_listed(client, writers))
+    if (client_is_admin(client) || client->uid == maker || client_is_listed(client, writers))
         return RIGHT_WRITE;
-    return is_listed(client, readers) ? RIGHT_READ : RIGHT_NONE;
+    return client_is_listed(client, readers) ? RIGHT_READ : RIGHT_NONE;
 }
 
 enum right access_to_pool(const struct client *client, const struct pool *pool)

@@ -14,9 +14,6 @@ enum right {
     RIGHT_WRITE,
 };
 
-bool client_is_admin(const struct client *client);
-int client_check_admin(const struct client *client, const char *action, struct failure *failure);
-
 enum right access_to_pool(const struct client *client, const struct pool *pool);
 enum right access_to_channel(const struct client *client, const struct channel *channel);
 /* May reports tell the client of the pool? */

@@ -2,10 +2,8 @@
 
 #include <stdlib.h>
 
-#include "daemon/engine/sweep.h"
-#include "daemon/net/call.h"
-#include "daemon/startup/restore_clients.h"
-#include "daemon/startup/restore_pools.h"
+#include "daemon/base/failure.h"
+#include "daemon/model/pool_store.h"
 #include "proto/base/clock.h"
 
 struct member *member_find(struct client *client, const struct pool *pool)
@@ -41,6 +39,19 @@ struct member *member_new(struct client *client, struct pool *pool, bool read_on
     list_append(&pool->members, &member->in_pool);
     pool->member_count++;
     return member;
+}
+
+int member_save(struct member *member, struct failure *failure)
+{
+    struct writer record;
+    if (!store_begin(&record))
+        return 0;
+    put_uint(&record, "client", member->client->owner);
+    put_uint(&record, "pool", member->pool->id);
+    put_bool(&record, "direct", member->direct);
+    put_bool(&record, "read_only", member->read_only);
+    put_bool(&record, "pinned", member->pinned);
+    return store_save(&member->record, STORED_MEMBER, &record, failure);
 }
 
 int member_join(struct client *client, struct pool *pool, bool direct, bool read_only,

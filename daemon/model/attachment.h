@@ -32,3 +32,5 @@ void member_leave(struct member *member);
 void member_pin(struct member *member, bool pinned);
 /* True once nothing maps the pool through this member's descriptors. */
 bool member_lease_is_free(struct member *member);
+/* `failure` may be NULL, as for store_save(). */
+int member_save(struct member *member, struct failure *failure);

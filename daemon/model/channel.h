@@ -4,7 +4,7 @@
 
 #include "daemon/config/config.h"
 #include "daemon/model/pool.h"
-#include "proto/channel/delivery.h"
+#include "proto/channel/channel.h"
 
 struct channel {
     struct list link;
@@ -35,50 +35,34 @@ extern struct list live_channels;
 /* By enum when_full, ending with NULL. */
 extern const char *const when_full_names[];
 
-/* `wanted` has the name, the mode, and perhaps the maker and `ephemeral`. The channel has room for
- * `depth`, and starts with the default limits. */
-struct channel *channel_create(const struct channel *wanted, uint32_t depth,
-                               struct failure *failure);
+/* The id for a new channel, or 0 if there is none left. */
+uint32_t channel_choose_id(void);
 /* Puts one that has its memory into the table. */
 void channel_enlist(struct channel *channel);
-/* Makes it or changes it as the file says. With `keeps_changes`, only where the file has changed.
- */
-int channel_configure(const struct channel_config *config, bool keeps_changes,
-                      struct failure *failure);
-int channel_set_limits(struct channel *channel, uint32_t depth, enum when_full when_full,
-                       struct failure *failure);
+void channel_unregister(struct channel *channel);
 /* Tells its shared memory who uses it. */
 void channel_publish(struct channel *channel);
 int channel_check_depth(const struct channel *channel, uint32_t depth, struct failure *failure);
-/* It must have no endpoints. Gives up what is queued. */
-void channel_destroy(struct channel *channel);
 struct channel *channel_by_name(const char *name);
 /* NULL if no channel has that id. */
 struct channel *channel_by_id(uint32_t id);
 const char *channel_name_of(uint32_t id);
 
-/* Gives up what is in one ring. Returns how many slots that was. */
-uint32_t channel_empty_ring(struct channel *channel, uint32_t ring);
-/* Wakes everyone who waits on it, for a change that the daemon has made. */
-void channel_wake_all(struct channel *channel);
-/* The daemon acting for `client`, or for itself if that is NULL. */
-struct channel_courier {
-    struct courier courier;
-    struct client *client;
-    uint16_t site;
-    struct deed *deed;     /* of a transfer */
-    struct pool *unopened; /* after E_NOT_OPEN */
-};
-struct channel_courier channel_courier(struct channel *channel, struct client *client,
-                                       uint16_t site);
-
 /* Is the slot, which has this word, in the cell that its record names? */
 bool channel_has_slot(const struct pool *pool, uint32_t index, uint64_t word);
-/* For a slot whose sender has left: QUEUED if it was committed, and otherwise given up. */
-void channel_settle_slot(struct pool *pool, uint32_t index, uint64_t word);
 
-void channels_start_service(void);
 /* Has it looked at before the loop next sleeps. */
 void channel_poke(struct channel *channel);
-/* True while any channel has users. */
-bool channels_tick(void);
+/* For a new channel: its descriptors and its record. */
+int channel_store(struct channel *channel, struct failure *failure);
+void channel_save(struct channel *channel);
+void channel_unstore(struct channel *channel);
+
+/* The number under which the fd store has its memory. Its eventfd has the next one. */
+static inline unsigned channel_fd_number(const struct channel *channel)
+{
+    return KEPT_CHANNELS + 2 * channel->view.id;
+}
+
+/* Removes the first scheduled channel from the schedule and returns it, or NULL. */
+struct channel *channel_take_scheduled(void);

@@ -8,13 +8,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "daemon/base/failure.h"
 #include "daemon/base/machine.h"
-#include "daemon/model/access.h"
-#include "daemon/model/intent.h"
-#include "daemon/model/owners.h"
-#include "daemon/net/call.h"
-#include "daemon/startup/apply_config.h"
-#include "daemon/startup/restore_clients.h"
+#include "daemon/config/live.h"
+#include "daemon/store/store.h"
 #include "proto/base/clock.h"
 #include "proto/base/hash.h"
 #include "proto/base/text.h"
@@ -22,6 +19,30 @@
 struct list present_clients = LIST_INIT(present_clients);
 static size_t present_count;
 static size_t detached_count;
+
+bool client_is_listed(const struct client *client, const struct access_list *list)
+{
+    bool is = access_list_has(list, client->uid) || access_list_has(list, ACCESS_ALL);
+    for (size_t i = 0; !is && list->count && i < client->group_count; i++)
+        is = access_list_has(list, ACCESS_GROUP | client->groups[i]);
+    return is;
+}
+
+bool client_is_admin(const struct client *client)
+{
+    return client->uid == 0 || client->uid == setup_uid() ||
+           client_is_listed(client, &setup_live()->admin_group);
+}
+
+int client_check_admin(const struct client *client, const char *action, struct failure *failure)
+{
+    if (client_is_admin(client))
+        return 0;
+    return fail(
+        failure, E_DENIED,
+        "\"%s\" is for root, the daemon's user (uid %u) and its admin_group (%s), not uid %u",
+        action, setup_uid(), access_list_text(&setup_live()->admin_group), client->uid);
+}
 
 struct client *client_new_visitor(pid_t pid, uid_t uid)
 {
@@ -53,6 +74,19 @@ int client_enlist(struct client *client, struct failure *failure)
     list_append(&present_clients, &client->link);
     present_count++;
     return 0;
+}
+
+void client_unregister(struct client *client)
+{
+    client_set_state(client, CLIENT_DEPARTED);
+    if (client->user)
+        client->user->clients--;
+    user_unref(client->user);
+    client->user = NULL;
+    list_remove(&client->link);
+    present_count--;
+    if (client->upload_fd >= 0)
+        close(client->upload_fd);
 }
 
 int client_check_room(const struct client *client, bool counts_detached, struct failure *failure)
@@ -100,14 +134,16 @@ struct client *client_new(int socket, struct failure *failure)
         return NULL;
     }
     struct client *client = client_new_visitor(peer.pid, peer.uid);
-    if (!client)
+    if (!client) {
         fail_no_memory(failure);
-    else if (read_groups(client, socket, peer.gid, failure) || client_enlist(client, failure))
-        client_unref(client);
-    else if (client_check_room(client, false, failure))
-        client_depart(client);
-    else
-        return client;
+        return NULL;
+    }
+    if (!read_groups(client, socket, peer.gid, failure) && !client_enlist(client, failure)) {
+        if (!client_check_room(client, false, failure))
+            return client;
+        client_unregister(client);
+    }
+    client_unref(client);
     return NULL;
 }
 
@@ -126,23 +162,6 @@ void client_unref(struct client *client)
     free(client->unit);
     free(client->groups);
     free(client);
-}
-
-void client_depart(struct client *client)
-{
-    client_set_state(client, CLIENT_DEPARTED);
-    deeds_end_all(client);
-    if (client->user)
-        client->user->clients--;
-    user_unref(client->user);
-    client->user = NULL;
-    list_remove(&client->link);
-    present_count--;
-    if (client->upload_fd >= 0)
-        close(client->upload_fd);
-    if (client->owner)
-        owners_retire(client);
-    client_unref(client);
 }
 
 static char *clean_copy(const char *text)
@@ -172,6 +191,42 @@ bool client_matches(uint64_t id, const char *name, const char *wanted)
     char number[24];
     snprintf(number, sizeof number, "%" PRIu64, id);
     return strcmp(number, wanted) == 0 || strcmp(name, wanted) == 0;
+}
+
+int client_store(struct client *client, struct failure *failure)
+{
+    struct writer record;
+    if (!store_begin(&record))
+        return 0;
+    put_uint(&record, "id", client->id);
+    put_uint(&record, "owner", client->owner);
+    put_uint(&record, "pid", (uint64_t)client->pid);
+    put_uint(&record, "uid", client->uid);
+    put_text(&record, "name", client->name);
+    put_text(&record, "unit", client->unit);
+    put_bool(&record, "departed", client->state == CLIENT_DEPARTED);
+    if (client->state != CLIENT_DEPARTED) {
+        put_bytes(&record, "groups", client->groups, client->group_count * sizeof *client->groups);
+        put_int(&record, "connected_at", client->connected_at);
+        put_text(&record, "token", client->state <= CLIENT_DETACHED ? client->token : "");
+        put_uint(&record, "last_id", client->last_id);
+        put_uint(&record, "id_round", client->id_round);
+        put_bool(&record, "journal", client->sites.journal);
+        put_bool(&record, "goodbye", client->said_goodbye);
+    }
+    return store_save(&client->record, STORED_CLIENT, &record, failure);
+}
+
+void client_save(struct client *client)
+{
+    if (client->record)
+        client_store(client, NULL);
+}
+
+void client_unstore(struct client *client)
+{
+    store_free(client->record);
+    client->record = NULL;
 }
 
 uint64_t request_of(const struct client *client, uint32_t id)

@@ -10,9 +10,9 @@
 
 #include <sys/types.h>
 
+#include "daemon/config/access.h"
 #include "daemon/model/sites.h"
 #include "daemon/model/user.h"
-#include "proto/base/list.h"
 
 enum client_state {
     CLIENT_CONNECTED,
@@ -74,14 +74,14 @@ struct client *client_new(int socket, struct failure *failure);
 struct client *client_new_visitor(pid_t pid, uid_t uid);
 /* Counts it among the present. */
 int client_enlist(struct client *client, struct failure *failure);
+/* Marks it as departed, and stops counting it. */
+void client_unregister(struct client *client);
 /* Fails if the clients, with this one, are more than the daemon's or its user's limit. A new
  * connection may be that of a detached client, so those count only once it has said `hello`. */
 int client_check_room(const struct client *client, bool counts_detached, struct failure *failure);
 void client_set_state(struct client *client, enum client_state state);
 struct client *client_ref(struct client *client);
 void client_unref(struct client *client);
-/* Its last step: drops the reference that client_new() made. */
-void client_depart(struct client *client);
 
 /* Gives it a name, if it has none: `name`, or else its process's. */
 void client_identify(struct client *client, const char *name);
@@ -99,3 +99,12 @@ void client_note_id(struct client *client, uint32_t id);
 size_t client_count(void);
 /* Tells libraries that what they know of pools and templates may be out of date. */
 void clients_announce_catalog(void);
+bool client_is_admin(const struct client *client);
+int client_check_admin(const struct client *client, const char *action, struct failure *failure);
+/* Does the list name its user, one of its groups, or everyone? */
+bool client_is_listed(const struct client *client, const struct access_list *list);
+/* At `hello`. */
+int client_store(struct client *client, struct failure *failure);
+/* Call when its connection has ended, and when it has departed. */
+void client_save(struct client *client);
+void client_unstore(struct client *client);

@@ -1,39 +1,5 @@
 #include "daemon/model/endpoint.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
-
-#include "daemon/engine/depths.h"
-#include "daemon/engine/transfer.h"
-#include "daemon/startup/restore_channels.h"
-
-static int subscribe(struct endpoint *endpoint, struct failure *failure)
-{
-    struct channel *channel = endpoint->channel;
-    if (channel->open_rings == UINT64_MAX)
-        return fail(failure, E_LIMIT, "channel \"%s\" has %d subscribers already", channel->name,
-                    LIMIT_SUBSCRIBERS);
-    if (channel_check_depth(channel, endpoint->depth, failure))
-        return failure->code;
-    endpoint->ring = (uint32_t)__builtin_ctzll(~channel->open_rings);
-    struct ring_header *ring = channel_ring(&channel->view, endpoint->ring);
-    channel_empty_ring(channel, endpoint->ring);
-    atomic_store(&ring->depth, endpoint->depth);
-    atomic_store(&ring->when_full, endpoint->when_full);
-    channel->used_rings |= UINT64_C(1) << endpoint->ring;
-    channel_save(channel);
-    return 0;
-}
-
-static void start_receiving(struct endpoint *endpoint)
-{
-    const struct channel *channel = endpoint->channel;
-    const struct ring_header *ring = channel_ring(&channel->view, endpoint->ring);
-    endpoint->first_dropped = atomic_load(&ring->dropped);
-    endpoint->watch.joins = atomic_load(&channel->view.header->sender_joins);
-    endpoint->watch.saw_sender = channel->senders || ring_length(&channel->view, endpoint->ring);
-}
-
 void endpoint_enlist(struct endpoint *endpoint)
 {
     struct channel *channel = endpoint->channel;
@@ -43,68 +9,6 @@ void endpoint_enlist(struct endpoint *endpoint)
     list_append(&endpoint->client->endpoints, &endpoint->in_client);
     list_append(&channel->endpoints, &endpoint->in_channel);
     channel->endpoint_count++;
-    depths_changed();
-}
-
-struct endpoint *endpoint_open(const struct endpoint *wanted, struct failure *failure)
-{
-
-    struct channel *channel = wanted->channel;
-    if (channel->endpoint_count == LIMIT_ENDPOINTS) {
-        fail(failure, E_LIMIT, "channel \"%s\" has %d senders and receivers already", channel->name,
-             LIMIT_ENDPOINTS);
-        return NULL;
-    }
-    struct endpoint *endpoint = malloc(sizeof *endpoint);
-    if (!endpoint) {
-        fail_no_memory(failure);
-        return NULL;
-    }
-    *endpoint = *wanted;
-    if (!endpoint->sends && channel->view.is_broadcast && subscribe(endpoint, failure)) {
-        free(endpoint);
-        return NULL;
-    }
-    if (!endpoint->sends)
-        start_receiving(endpoint);
-    endpoint->id = ++totals->endpoint_id;
-    if (endpoint_store(endpoint, failure)) {
-        free(endpoint);
-        return NULL;
-    }
-    endpoint_enlist(endpoint);
-    channel_publish(channel);
-    if (endpoint->sends)
-        atomic_fetch_add(&channel->view.header->sender_joins, 1);
-    return endpoint;
-}
-
-void endpoint_close(struct endpoint *endpoint)
-{
-    struct channel *channel = endpoint->channel;
-    bool subscribes = !endpoint->sends && channel->view.is_broadcast;
-    transfers_interrupt(endpoint);
-    store_free(endpoint->record);
-    channel->senders -= endpoint->sends;
-    channel->open_rings &= ~((uint64_t)subscribes << endpoint->ring);
-    channel_publish(channel);
-    if (subscribes)
-        channel_empty_ring(channel, endpoint->ring);
-    list_remove(&endpoint->in_client);
-    list_remove(&endpoint->in_channel);
-    free(endpoint);
-
-    depths_check(); /* while what it has carried is still on record */
-    if (--channel->endpoint_count == 0 && channel->ephemeral)
-        channel_destroy(channel);
-    else
-        channel_wake_all(channel); /* also for a client that was killed before it could */
-}
-
-void endpoints_close_all(struct client *client)
-{
-    list_for_each(struct endpoint, endpoint, &client->endpoints, in_client)
-        endpoint_close(endpoint);
 }
 
 struct endpoint *endpoint_find(struct client *client, uint64_t id)
@@ -115,20 +19,27 @@ struct endpoint *endpoint_find(struct client *client, uint64_t id)
     return NULL;
 }
 
-struct endpoint *endpoint_from_request(struct call *call)
-{
-    get_required(call->args, "endpoint");
-    uint64_t id = get_uint(call->args, "endpoint", 0, UINT64_MAX, 0);
-    if (call->failure->code)
-        return NULL;
-    struct endpoint *endpoint = endpoint_find(call->client, id);
-    if (!endpoint)
-        fail(call->failure, E_INVALID, "this client has no endpoint %" PRIu64, id);
-    return endpoint;
-}
-
 uint64_t endpoint_dropped(const struct endpoint *endpoint)
 {
     const struct ring_header *ring = channel_ring(&endpoint->channel->view, endpoint->ring);
     return (atomic_load(&ring->dropped) - endpoint->first_dropped) & INT64_MAX;
+}
+
+int endpoint_store(struct endpoint *endpoint, struct failure *failure)
+{
+    struct writer record;
+    if (!store_begin(&record))
+        return 0;
+    put_uint(&record, "id", endpoint->id);
+    put_uint(&record, "client", endpoint->client->owner);
+    put_uint(&record, "channel", endpoint->channel->view.id);
+    put_bool(&record, "sends", endpoint->sends);
+    put_uint(&record, "ring", endpoint->ring);
+    put_uint(&record, "depth", endpoint->depth);
+    put_uint(&record, "when_full", endpoint->when_full);
+    put_uint(&record, "first_dropped", endpoint->first_dropped);
+    put_bool(&record, "report_no_sender", endpoint->wants_no_sender);
+    put_uint(&record, "sender_joins", endpoint->watch.joins);
+    put_bool(&record, "saw_sender", endpoint->watch.saw_sender);
+    return store_save(&endpoint->record, STORED_ENDPOINT, &record, failure);
 }

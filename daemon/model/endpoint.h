@@ -3,7 +3,8 @@
 #pragma once
 
 #include "daemon/model/channel.h"
-#include "daemon/net/call.h"
+#include "daemon/model/client.h"
+#include "proto/channel/delivery.h"
 
 struct endpoint {
     struct list in_client;
@@ -23,15 +24,9 @@ struct endpoint {
     struct sender_watch watch;
 };
 
-/* `wanted` has the fields from `client` to `wants_no_sender` that are the client's to choose. */
-struct endpoint *endpoint_open(const struct endpoint *wanted, struct failure *failure);
 /* Adds one to its client and its channel, and changes nothing that is shared. */
 void endpoint_enlist(struct endpoint *endpoint);
-/* May destroy an ephemeral channel. */
-void endpoint_close(struct endpoint *endpoint);
-void endpoints_close_all(struct client *client);
 struct endpoint *endpoint_find(struct client *client, uint64_t id);
-/* By the key "endpoint". NULL, with the call's failure filled, on any failure so far. */
-struct endpoint *endpoint_from_request(struct call *call);
 /* Since it opened. */
 uint64_t endpoint_dropped(const struct endpoint *endpoint);
+int endpoint_store(struct endpoint *endpoint, struct failure *failure);

@@ -3,9 +3,6 @@
 #include <string.h>
 
 #include "daemon/model/channel.h"
-#include "daemon/model/owners.h"
-#include "daemon/net/connection.h"
-#include "daemon/store/store.h"
 #include "proto/ledger/classify.h"
 
 static struct deed *stepping;
@@ -15,28 +12,15 @@ size_t deed_capacity(const struct deed *deed)
     return (store_size_of(deed) - sizeof *deed) / sizeof *deed->handles;
 }
 
-struct deed *deed_begin(struct call *call, size_t handles)
+struct deed *deed_new(const struct client *client, uint32_t id, size_t handles)
 {
-    if (call->failure->code)
-        return NULL;
-    if (call->deed && deed_capacity(call->deed) >= handles)
-        return call->deed;
-    if (call->deed) {
-        fail(call->failure, E_INVALID, "a request that is asked again must be the same");
-        return NULL;
-    }
     struct deed *deed = store_draft(sizeof *deed + handles * sizeof *deed->handles);
-    if (!deed) {
-        fail_no_memory(call->failure);
+    if (!deed)
         return NULL;
-    }
-    /* A notification has no id, and is never asked again. */
-    *deed = (struct deed){.client_id = call->client->id,
-                          .owner = call->client->owner,
-                          .id = call->wants_reply ? call->id : UINT32_MAX};
+    *deed = (struct deed){.client_id = client->id, .owner = client->owner, .id = id};
     list_init(&deed->link);
     store_commit(deed, STORED_DEED);
-    return call->deed = deed;
+    return deed;
 }
 
 struct deed *deed_take_inherited(struct client *client, uint32_t id)
@@ -50,28 +34,17 @@ struct deed *deed_take_inherited(struct client *client, uint32_t id)
     return NULL;
 }
 
-static void drop(struct deed *deed)
+void deed_free(struct deed *deed)
 {
     list_remove(&deed->link);
     store_free(deed);
-}
-
-void deed_end(struct deed *deed, struct client *client)
-{
-    if (!deed)
-        return;
-    deed->is_answered = client->connection && connection_has_unsent(client->connection);
-    if (deed->is_answered)
-        list_append(&client->deeds, &deed->link);
-    else
-        drop(deed);
 }
 
 void deeds_end_answered(struct client *client)
 {
     list_for_each(struct deed, deed, &client->deeds, link)
         if (deed->is_answered)
-            drop(deed);
+            deed_free(deed);
 }
 
 void deeds_keep_only(struct client *client, msgpack_object_array ids)
@@ -82,7 +55,7 @@ void deeds_keep_only(struct client *client, msgpack_object_array ids)
                                 ids.ptr[i].via.u64 != deed->id))
             i++;
         if (i == ids.size)
-            drop(deed);
+            deed_free(deed);
     }
 }
 
@@ -182,20 +155,4 @@ void deed_note_shared(const struct party *party, const uint64_t *references, siz
     store_order();
     stepping->references = (uint32_t)count;
     store_order();
-}
-
-int deed_restore(void *block, struct failure *failure)
-{
-    struct deed *deed = block;
-    struct client *client = owners_find(deed->owner);
-    if (deed->references > deed_capacity(deed))
-        return fail(failure, E_PROTOCOL, "the record of a request is damaged");
-    list_init(&deed->link);
-
-    deed->is_answered = false;
-    if (client && client->id == deed->client_id && client->state != CLIENT_DEPARTED)
-        list_append(&client->deeds, &deed->link);
-    else
-        drop(deed);
-    return 0;
 }

@@ -6,7 +6,7 @@
  * anyone (repair.h), and a client that asks again is then served from `done` on. */
 #pragma once
 
-#include "daemon/net/call.h"
+#include "daemon/model/client.h"
 #include "proto/ledger/handoff.h"
 
 enum deed_step {
@@ -49,13 +49,10 @@ struct deed {
 
 static_assert(offsetof(struct deed, handles) == 176, "stored format");
 
-/* The call's deed, made with room for `handles` unless it is inherited. NULL, with the call's
- * failure filled, on any failure so far. */
-struct deed *deed_begin(struct call *call, size_t handles);
+/* Stores one for the client's request, with room for `handles`. NULL if memory ran out. */
+struct deed *deed_new(const struct client *client, uint32_t id, size_t handles);
 /* The inherited deed of a request that is being asked again, or NULL. */
 struct deed *deed_take_inherited(struct client *client, uint32_t id);
-/* Call when the reply has been sent, or is not going to be. Takes NULL. */
-void deed_end(struct deed *deed, struct client *client);
 /* Call when the client's outbox has emptied. */
 void deeds_end_answered(struct client *client);
 /* Ends the inherited deeds whose ids are not listed: their replies did arrive. */
@@ -77,4 +74,4 @@ void deed_note_shared(const struct party *party, const uint64_t *references, siz
 /* Has the arrival or the broadcast that is under way been counted? */
 bool deed_is_counted(const struct deed *deed, const struct party *party);
 size_t deed_capacity(const struct deed *deed);
-int deed_restore(void *block, struct failure *failure);
+void deed_free(struct deed *deed);

@@ -1,25 +1,17 @@
 #include "daemon/model/owners.h"
 
 #include "daemon/base/bitmap.h"
-#include "daemon/engine/scan.h"
-#include "daemon/startup/restore_clients.h"
+#include "daemon/store/store.h"
 
-#define OWNER_IDS 65536
 #define DEPARTED_MOST 512
 #define DEPARTED_BYTES (UINT32_C(2) << 20)
-#define SCRUB_BATCH 8192
 
 static struct client *clients[OWNER_IDS];
 static struct list departed = LIST_INIT(departed);
 static size_t departed_count;
 static size_t departed_bytes;
 
-/* totals->forgotten_owners are those that some ledger may still name. The running scan erases
- * these. */
-static uint64_t scrubbing[OWNER_IDS / 64];
-static size_t forgotten_count;
-static struct scan scrub;
-static bool scrub_is_running;
+static size_t forgotten_count; /* of the bits in totals->forgotten_owners */
 
 static void assign(struct client *client, uint16_t owner)
 {
@@ -43,65 +35,6 @@ int owners_assign(struct client *client, struct failure *failure)
 struct client *owners_find(uint16_t owner)
 {
     return clients[owner];
-}
-
-static void scrub_evidence(_Atomic uint64_t *field)
-{
-    uint64_t evidence = load_relaxed(field);
-    if (bit_is_set(scrubbing, trace_owner((trace)evidence)))
-        atomic_compare_exchange_strong(field, &evidence, evidence >> 32 << 32 | TRACE_FORGOTTEN);
-}
-
-static trace scrubbed(trace who)
-{
-    return bit_is_set(scrubbing, trace_owner(who)) ? TRACE_FORGOTTEN : who;
-}
-
-static void scrub_journey(_Atomic uint64_t *field)
-{
-    uint64_t word = atomic_load(field);
-    for (int tries = 0; tries < SWAP_TRIES; tries++) { /* a sender carries the origin over */
-        struct journey journey = journey_of(word);
-        uint64_t clean =
-            journey_word((struct journey){scrubbed(journey.origin), scrubbed(journey.sender)});
-        if (clean == word || atomic_compare_exchange_strong(field, &word, clean))
-            return;
-    }
-}
-
-static void scrub_slot(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
-{
-    (void)scan;
-    (void)word;
-    struct record *record = &pool->ledger.records[index];
-    scrub_evidence(&record->acquired[0]);
-    scrub_evidence(&record->acquired[1]);
-    scrub_evidence(&record->released);
-    scrub_journey(&record->journey);
-    if (pool->settings.strict && !ledger_is_reference(&pool->ledger, index))
-        scrub_evidence(&pool->ledger.annexes[index].last_reader);
-}
-
-static void scrub_done(struct scan *scan)
-{
-    (void)scan;
-    for (size_t i = 0; i < OWNER_IDS / 64; i++) {
-        forgotten_count -= (size_t)__builtin_popcountll(scrubbing[i]);
-        totals->forgotten_owners[i] &= ~scrubbing[i];
-    }
-    scrub_is_running = false;
-}
-
-static void scrub_if_due(void)
-{
-    if (scrub_is_running || forgotten_count < SCRUB_BATCH)
-        return;
-    scrub = (struct scan){.visit = scrub_slot, .done = scrub_done};
-    if (!scan_add_all(&scrub))
-        return;
-    memcpy(scrubbing, totals->forgotten_owners, sizeof scrubbing);
-    scrub_is_running = true;
-    scan_start(&scrub, JOBS_ORDINARY);
 }
 
 static void forget(struct client *client)
@@ -167,5 +100,17 @@ void owners_retire(struct client *client)
         departed_bytes -= oldest->sites.bytes;
         forget(oldest);
     }
-    scrub_if_due();
+}
+
+size_t owners_forgotten_count(void)
+{
+    return forgotten_count;
+}
+
+void owners_free_ids(const uint64_t scrubbed[OWNER_IDS / 64])
+{
+    for (size_t i = 0; i < OWNER_IDS / 64; i++) {
+        forgotten_count -= (size_t)__builtin_popcountll(scrubbed[i]);
+        totals->forgotten_owners[i] &= ~scrubbed[i];
+    }
 }

@@ -7,6 +7,8 @@
 
 #include "daemon/model/client.h"
 
+#define OWNER_IDS 65536
+
 int owners_assign(struct client *client, struct failure *failure);
 /* Takes it back from a client whose `hello` has failed. */
 void owners_unassign(struct client *client);
@@ -17,3 +19,7 @@ void owners_resume(void);
 struct client *owners_find(uint16_t owner);
 /* Call when the client has departed. */
 void owners_retire(struct client *client);
+/* How many ids are forgotten, but may still be named by a ledger. */
+size_t owners_forgotten_count(void);
+/* Makes the ids with these bits available again. No ledger may name them any more. */
+void owners_free_ids(const uint64_t scrubbed[OWNER_IDS / 64]);

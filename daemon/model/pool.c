@@ -1,19 +1,12 @@
 #include "daemon/model/pool.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/audit/actor.h"
-#include "daemon/base/machine.h"
-#include "daemon/engine/sizing.h"
-#include "daemon/engine/wait_queue.h"
-#include "daemon/model/access.h"
-#include "daemon/model/client.h"
-#include "daemon/model/template.h"
-#include "daemon/net/call.h"
-#include "daemon/startup/restore_pools.h"
+#include "daemon/base/failure.h"
+#include "daemon/base/tick.h"
+#include "daemon/model/user.h"
 #include "proto/base/clock.h"
 #include "proto/base/hash.h"
 #include "proto/base/text.h"
@@ -27,6 +20,8 @@ static uint16_t by_name[NAME_BUCKETS]; /* a cache of ids */
 static struct hints hints[POOL_IDS];
 static size_t live_count;
 static uint64_t address_space;
+static uint64_t total_bytes;
+static struct list poked = LIST_INIT(poked);
 
 static bool is_taken(unsigned id)
 {
@@ -38,23 +33,22 @@ static uint64_t reserved_bytes(const struct pool_settings *settings)
     return settings->reserve * settings->stride;
 }
 
-static int make_memory(struct pool *pool, struct failure *failure)
+unsigned pool_choose_id(const struct pool_settings *settings, struct failure *failure)
 {
-    const struct pool_settings *settings = &pool->settings;
-
-    char label[2][LIMIT_NAME + 16];
-    snprintf(label[0], sizeof label[0], "poold-slots:%s", pool->name);
-    snprintf(label[1], sizeof label[1], "poold-ledger:%s", pool->name);
-    struct failure cause;
-
-    if (memory_create(&pool->slots, label[0], reserved_bytes(settings), settings->huge_pages,
-                      &cause) ||
-        memory_create(&pool->books, label[1], ledger_size((uint32_t)settings->reserve), false,
-                      &cause)) {
-        memory_destroy(&pool->slots);
-        return fail(failure, cause.code, "pool \"%s\": %s", pool->name, cause.message);
+    char sizes[2][TEXT_BYTES_SIZE];
+    unsigned id =
+        live_count < LIMIT_POOLS ? store_next_id(&totals->pool_id, POOL_IDS - 1, is_taken) : 0;
+    if (!id) {
+        fail(failure, E_LIMIT, "the daemon has room for %d pools", LIMIT_POOLS);
+        return 0;
     }
-    return 0;
+    if (address_space + reserved_bytes(settings) > LIMIT_ADDRESS_SPACE) {
+        fail(failure, E_LIMIT, "reserving %s would take the pools past %s of address space",
+             text_bytes(sizes[0], reserved_bytes(settings)),
+             text_bytes(sizes[1], LIMIT_ADDRESS_SPACE));
+        return 0;
+    }
+    return id;
 }
 
 struct pool *pool_new(const char *name, unsigned id, const struct pool_settings *settings,
@@ -98,41 +92,10 @@ void pool_enlist(struct pool *pool, uint64_t salt)
     address_space += reserved_bytes(&pool->settings);
 }
 
-struct pool *pool_create(const char *name, const struct pool_settings *settings,
-                         struct failure *failure)
+void pool_unregister(struct pool *pool)
 {
-    char sizes[2][TEXT_BYTES_SIZE];
-    unsigned id =
-        live_count < LIMIT_POOLS ? store_next_id(&totals->pool_id, POOL_IDS - 1, is_taken) : 0;
-    if (!id) {
-        fail(failure, E_LIMIT, "the daemon has room for %d pools", LIMIT_POOLS);
-        return NULL;
-    }
-    if (address_space + reserved_bytes(settings) > LIMIT_ADDRESS_SPACE) {
-        fail(failure, E_LIMIT, "reserving %s would take the pools past %s of address space",
-             text_bytes(sizes[0], reserved_bytes(settings)),
-             text_bytes(sizes[1], LIMIT_ADDRESS_SPACE));
-        return NULL;
-    }
-
-    struct pool *pool = pool_new(name, id, settings, failure);
-    if (!pool || make_memory(pool, failure)) {
-        free(pool);
-        return NULL;
-    }
-    pool->serial = ++totals->pool_serial;
-    pool->starting = true;
-    pool_enlist(pool, machine_random() << HANDLE_POOL_BITS | id);
-    pool->ledger.header->magic = LEDGER_MAGIC;
-    pool->ledger.header->version = LAYOUT_VERSION;
-    pool->ledger.header->reserve = (uint32_t)settings->reserve;
-    if (pool_store(pool, failure)) {
-        pool_remove(pool);
-        return NULL;
-    }
-    pool_change_settings(pool, settings);
-    clients_announce_catalog();
-    return pool;
+    list_remove(&pool->link);
+    live_count--;
 }
 
 uint64_t pool_acquires(const struct pool *pool)
@@ -141,29 +104,60 @@ uint64_t pool_acquires(const struct pool *pool)
     return its->acquires > its->uncounted ? its->acquires - its->uncounted : 0;
 }
 
-/* They are moved, since a successor may remove the pool again. */
-static void bequeath_acquires(struct pool *pool)
+uint64_t committed_bytes(void)
 {
-    uint64_t acquires = pool->totals ? pool_acquires(pool) : 0;
-    if (!acquires)
-        return;
-    pool->totals->uncounted += acquires;
-    totals->destroyed_acquires += acquires;
+    return total_bytes;
 }
 
-void pool_remove(struct pool *pool)
+void pool_set_committed_bytes(struct pool *pool, uint64_t bytes)
 {
-    pool->removed = pool->closing = true;
-    pool_save(pool);
-    bequeath_acquires(pool);
-    list_remove(&pool->link);
-    live_count--;
-    pool_publish(pool);
-    waiters_fail_all(pool);
-    sizing_cancel_orders(pool);
-    templates_drop_pool(pool);
-    clients_announce_catalog();
-    pool_unref(pool);
+    total_bytes += bytes - pool->extent.bytes;
+    pool->extent.bytes = bytes;
+}
+
+void pool_poke(struct pool *pool)
+{
+    if (!pool->removed && list_is_empty(&pool->in_poked))
+        list_append(&poked, &pool->in_poked);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct pool *pool = timer->data;
+    pool->timer_at = NEVER;
+    pool_poke(pool);
+}
+
+void pool_poke_at(struct pool *pool, int64_t time)
+{
+    if (time >= pool->timer_at)
+        return;
+    pool->timer_at = time;
+    uv_update_time(uv_default_loop());
+    int left = deadline_left(time);
+    uv_timer_start(&pool->timer, on_timer, left ? (uint64_t)left : 1, 0);
+}
+
+struct pool *pool_take_scheduled(void)
+{
+    struct pool *pool = list_first(struct pool, &poked, in_poked);
+    if (pool)
+        list_remove(&pool->in_poked);
+    return pool;
+}
+
+void sizing_budget_changed(void)
+{
+    list_for_each(struct pool, pool, &live_pools, link)
+        if (pool->sizing.awaits_budget || pool->queue.length ||
+            !list_is_empty(&pool->sizing.orders))
+            pool_poke(pool);
+}
+
+void sweep_soon(struct pool *pool)
+{
+    pool->upkeep.due = 0;
+    tick_wake();
 }
 
 struct pool *pool_ref(struct pool *pool)
@@ -203,11 +197,20 @@ static void on_timer_closed(uv_handle_t *handle)
     } else {
         dispose(&contents.work);
     }
-    sizing_forget(pool);
+    pool_set_committed_bytes(pool, 0);
+    free(pool->sizing.failure);
+    sizing_budget_changed();
     store_free(pool->totals);
     free(pool->extent.present);
     free(pool->ring.slots);
     free(pool);
+}
+
+static void pool_unstore(struct pool *pool)
+{
+    store_free(pool->record);
+    keeper_drop(pool_fd_number(pool));
+    keeper_drop(pool_fd_number(pool) + 1);
 }
 
 void pool_unref(struct pool *pool)
@@ -247,52 +250,6 @@ struct pool *pool_by_id(unsigned id)
     return id < POOL_IDS ? by_id[id] : NULL;
 }
 
-struct pool *pool_of_handle(uint64_t handle)
-{
-    struct pool *pool = by_id[handle_pool(handle)];
-    return pool && ledger_has_record(&pool->ledger, handle_index(&pool->ledger, handle)) ? pool
-                                                                                         : NULL;
-}
-
-int fail_for_handle(struct failure *failure, int error, uint64_t handle)
-{
-    const struct pool *pool = pool_of_handle(handle);
-    if (!pool)
-        return fail(failure, error, "%" PRIu64 " is not a handle", handle);
-    uint32_t index = handle_index(&pool->ledger, handle);
-    uint64_t word = ledger_word(&pool->ledger, index);
-    bool is_part =
-        word_state(word) == SLOT_PART && handle_make(&pool->ledger, index, word) == handle;
-    if (shown_index(pool, handle) == NO_SLOT)
-        return fail(failure, error, "pool \"%s\": %s", pool->name, error_text(error));
-    return fail(
-        failure, error, "pool \"%s\", slot %" PRIu32 ": %s", pool->name, shown_index(pool, handle),
-        error == E_INVALID && is_part ? "a part goes only with its parent" : error_text(error));
-}
-
-struct pool *pool_by_size(const struct client *client, uint64_t size, uint64_t *from,
-                          struct failure *failure)
-{
-    char sizes[2][TEXT_BYTES_SIZE];
-    struct pool *best = NULL;
-    *from = 1;
-    list_for_each(struct pool, pool, &live_pools, link) {
-        uint64_t slot_size = pool->settings.slot_size;
-        if (!pool->settings.size_class || pool->ephemeral || pool->closing ||
-            (client && access_to_pool(client, pool) != RIGHT_WRITE))
-            continue;
-        if (slot_size < size && slot_size >= *from)
-            *from = slot_size + 1;
-        if (slot_size >= size && (!best || slot_size < best->settings.slot_size))
-            best = pool;
-    }
-    if (!best)
-        fail(failure, E_NOT_FOUND, "no size class %shas slots of %s; the largest has %s",
-             client && !client_is_admin(client) ? "whose `writers` include this user " : "",
-             text_bytes(sizes[0], size), text_bytes(sizes[1], *from - 1));
-    return best;
-}
-
 int pool_fail_unknown(const char *name, struct failure *failure)
 {
     char known[256] = "";
@@ -306,4 +263,17 @@ int pool_fail_unknown(const char *name, struct failure *failure)
     }
     return fail(failure, E_NOT_FOUND, "there is no pool \"%s\"; the daemon has %s", name,
                 length ? known : "none");
+}
+
+uint32_t pool_in_use(const struct pool *pool)
+{
+    uint32_t count = 0;
+    for (unsigned state = SLOT_HELD; state <= SLOT_STATE_COUNT; state++)
+        count += pool->counters.states[state];
+    return count;
+}
+
+struct pool *party_pool(const struct party *party)
+{
+    return container_of((struct ledger *)party->ledger, struct pool, ledger);
 }

@@ -8,6 +8,7 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/config/settings.h"
+#include "daemon/store/fd_store.h"
 #include "daemon/store/store.h"
 #include "proto/base/list.h"
 #include "proto/ledger/context.h"
@@ -147,16 +148,15 @@ struct pool {
 /* In the order of their making. */
 extern struct list live_pools;
 
-/* A pool with no slots yet, which is `starting`. */
-struct pool *pool_create(const char *name, const struct pool_settings *settings,
-                         struct failure *failure);
-/* The steps of that which a pool from the store shares. The first gives one to free(). */
+/* The id for a new pool, or 0 if the daemon has no room for one with these settings. */
+unsigned pool_choose_id(const struct pool_settings *settings, struct failure *failure);
+/* A pool with no memory. The caller frees it with free() unless it gets registered. */
 struct pool *pool_new(const char *name, unsigned id, const struct pool_settings *settings,
                       struct failure *failure);
 /* Call once it has its memory. */
 void pool_enlist(struct pool *pool, uint64_t salt);
-/* Takes it out of service, fails those who wait for it, and drops the table's reference. */
-void pool_remove(struct pool *pool);
+/* Takes it out of `live_pools`. It keeps its id until the last reference goes. */
+void pool_unregister(struct pool *pool);
 struct pool *pool_ref(struct pool *pool);
 void pool_unref(struct pool *pool);
 
@@ -164,24 +164,31 @@ void pool_unref(struct pool *pool);
 struct pool *pool_by_name(const char *name);
 /* Finds a removed pool too. */
 struct pool *pool_by_id(unsigned id);
-/* NULL unless the pool has a record for the handle. */
-struct pool *pool_of_handle(uint64_t handle);
-/* Fills `failure` with an error about a handle, naming its pool and slot. */
-int fail_for_handle(struct failure *failure, int error, uint64_t handle);
-/* The smallest size class that fits, and that `client` may write if it is given. *from is the least
- * size for which it is that. */
-struct pool *pool_by_size(const struct client *client, uint64_t size, uint64_t *from,
-                          struct failure *failure);
 int pool_fail_unknown(const char *name, struct failure *failure);
 
-/* The most slots that it may have. */
-uint32_t pool_ceiling(const struct pool *pool);
-/* Tells the ledger what follows from the settings and the size. */
-void pool_publish(struct pool *pool);
-void pool_change_settings(struct pool *pool, const struct pool_settings *settings);
 /* At the last census. */
 uint64_t pool_acquires(const struct pool *pool);
-uint32_t pool_peak(struct pool *pool);
-uint32_t pool_features(const struct pool *pool);
-/* What pool_publish() says of prefaulting. */
-uint64_t pool_prefault_word(const struct pool *pool);
+/* The sum of every pool's extent.bytes. */
+uint64_t committed_bytes(void);
+/* Changes extent.bytes, and the sum with it. */
+void pool_set_committed_bytes(struct pool *pool, uint64_t bytes);
+/* Has the engine look at the pool before the loop next sleeps, never from inside the caller. */
+void pool_poke(struct pool *pool);
+/* Pokes it at `time`, or earlier. */
+void pool_poke_at(struct pool *pool, int64_t time);
+/* Removes the first scheduled pool from the schedule and returns it, or NULL. */
+struct pool *pool_take_scheduled(void);
+/* Schedules the pools that may be waiting for memory. Call it when the budget may have room. */
+void sizing_budget_changed(void);
+/* Has the pool swept at the next tick. */
+void sweep_soon(struct pool *pool);
+/* At the last census that updated the counters. */
+uint32_t pool_in_use(const struct pool *pool);
+
+/* The number under which the fd store has its slots. Its ledger has the next one. */
+static inline unsigned pool_fd_number(const struct pool *pool)
+{
+    return KEPT_POOLS + 2u * pool->id;
+}
+
+struct pool *party_pool(const struct party *party);

@@ -1,9 +1,4 @@
-/* What a pool's ledger is told of its settings and size. */
-#include "daemon/engine/depths.h"
-#include "daemon/engine/pool_context.h"
-#include "daemon/engine/sweep.h"
-#include "daemon/model/client.h"
-#include "daemon/model/pool.h"
+#include "daemon/model/publish.h"
 
 static uint32_t clamped(uint64_t value)
 {
@@ -65,33 +60,7 @@ uint32_t pool_peak(struct pool *pool)
     return pool->totals->peak;
 }
 
-static void start_fifo(struct pool *pool)
+void pool_note_taken_back(struct pool *pool)
 {
-    uint32_t in_use = 0;
-    pool->ring.count = 0;
-    for (uint32_t index = 0, end = ledger_frontier(&pool->ledger); index < end; index++) {
-        unsigned state = word_state(ledger_word(&pool->ledger, index));
-        in_use += state > SLOT_FREE;
-        if (state == SLOT_FREE && pool->settings.brokered)
-            pool_queue_free_slot(pool, index);
-    }
-    if (!pool->is_counted)
-        atomic_store(&pool->ledger.header->usage.level, in_use);
-    pool->is_counted = pool->gauges_are_suspect = true;
-}
-
-void pool_change_settings(struct pool *pool, const struct pool_settings *settings)
-{
-    struct ledger_header *header = pool->ledger.header;
-    pool_peak(pool);
-    if (settings->size_class != pool->settings.size_class)
-        clients_announce_catalog();
-    if (settings->fifo && (!pool->settings.fifo || !pool->is_counted))
-        start_fifo(pool);
-    pool->settings = *settings;
-    pool_publish(pool);
-    atomic_fetch_add(&header->settings_epoch, 1);
-    depths_changed();
-    sweep_soon(pool);
-    pool_poke(pool);
+    atomic_fetch_add(&pool->ledger.header->holdings_epoch, 1);
 }

@@ -3,11 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/base/memory.h"
 #include "daemon/store/fd_store.h"
 #include "daemon/store/store.h"
 

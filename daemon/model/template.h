@@ -25,23 +25,11 @@ struct template
     template_name parts[];
 };
 
-struct template_definition {
-    const char *name;
-    struct pool *pool; /* NULL: the smallest size class that fits */
-    int fd;            /* from template_file(), or -1; taken over even on failure */
-    template_name *parts;
-    size_t part_count;
-    bool replace;
-    bool from_file;
-};
-
 extern struct list templates;
 
 /* Appends to the memfd in *fd, which is made if that is -1. */
 int template_file(int *fd, const void *bytes, size_t size, struct failure *failure);
 size_t template_file_size(int fd);
-/* Defining one again in the same way changes nothing. */
-int template_define(const struct template_definition *definition, struct failure *failure);
 /* Enlists one from the store. */
 int template_adopt(struct template *template, struct failure *failure);
 void template_remove(struct template *template);
@@ -55,3 +43,10 @@ const struct template *template_containing(const char *name);
 const struct template *template_part(const struct template *whole, size_t position);
 struct template *template_ref(struct template *template);
 void template_unref(struct template *template);
+void template_save(struct template *template);
+/* The number under which the fd store has its bytes. */
+unsigned template_fd_number(const struct template *template);
+/* Seals its file and maps its bytes. */
+int template_map(struct template *template, struct failure *failure);
+/* Gives it an id, saves it and puts it in the table, in the place of `old` unless that is NULL. */
+int template_register(struct template *template, struct template *old, struct failure *failure);

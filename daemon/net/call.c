@@ -3,26 +3,9 @@
 #include <stdlib.h>
 
 #include "daemon/audit/privacy.h"
-#include "daemon/model/access.h"
-#include "daemon/model/intent.h"
+#include "daemon/base/failure.h"
 #include "daemon/net/connection.h"
-#include "daemon/net/inflight.h"
-#include "proto/base/text.h"
-
-static void begin_envelope(struct writer *reply, uint32_t id)
-{
-    writer_init(reply);
-    put_array(reply, NULL);
-    put_uint(reply, NULL, 1);
-    put_uint(reply, NULL, id);
-}
-
-void reply_begin(struct writer *reply, uint32_t id)
-{
-    begin_envelope(reply, id);
-    put_nil(reply, NULL);
-    put_map(reply, NULL);
-}
+#include "daemon/net/reply.h"
 
 int reply_admit_fds(struct writer *reply, struct client *client, size_t count, uint64_t receipt,
                     struct failure *failure)
@@ -32,26 +15,6 @@ int reply_admit_fds(struct writer *reply, struct client *client, size_t count, u
         return failure->code;
     put_uint(reply, "receipt", flight->receipt);
     return 0;
-}
-
-void reply_finish(struct writer *reply)
-{
-    put_end(reply);
-    put_end(reply);
-}
-
-void reply_error(struct writer *reply, uint32_t id, int code, const char *message,
-                 const struct fields *more)
-{
-    char clean[sizeof(struct failure)];
-    begin_envelope(reply, id);
-    put_map(reply, NULL);
-    put_text(reply, "code", error_code(code));
-    put_text(reply, "message", text_clean(clean, sizeof clean, message));
-    put_fields(reply, more);
-    put_end(reply);
-    put_nil(reply, NULL);
-    put_end(reply);
 }
 
 void reply_send(struct client *client, struct writer *reply, bool is_report,
@@ -67,9 +30,31 @@ void reply_send(struct client *client, struct writer *reply, bool is_report,
     writer_free(&shown);
 }
 
-int fail_no_memory(struct failure *failure)
+struct deed *call_begin_intent(struct call *call, size_t handles)
 {
-    return fail(failure, E_SYSTEM, "the daemon is out of memory");
+    if (call->failure->code)
+        return NULL;
+    if (call->deed && deed_capacity(call->deed) < handles) {
+        fail(call->failure, E_INVALID, "a request that is asked again must be the same");
+        return NULL;
+    }
+    /* A notification has no id, and is never asked again. */
+    if (!call->deed)
+        call->deed = deed_new(call->client, call->wants_reply ? call->id : UINT32_MAX, handles);
+    if (!call->deed)
+        fail_no_memory(call->failure);
+    return call->deed;
+}
+
+void call_end_intent(struct deed *deed, struct client *client)
+{
+    if (!deed)
+        return;
+    deed->is_answered = client->connection && connection_has_unsent(client->connection);
+    if (deed->is_answered)
+        list_append(&client->deeds, &deed->link);
+    else
+        deed_free(deed);
 }
 
 void *pending_new(struct call *call, size_t size, void (*abandon)(struct pending *pending))
@@ -103,7 +88,7 @@ void *pending_new(struct call *call, size_t size, void (*abandon)(struct pending
 void pending_end(struct pending *pending)
 {
     struct client *client = pending->client;
-    deed_end(pending->deed, client);
+    call_end_intent(pending->deed, client);
     list_remove(&pending->link);
     if (pending->abandon)
         client->waits--;

@@ -5,16 +5,13 @@
  * client is still there. */
 #pragma once
 
-#include "daemon/model/client.h"
-#include "proto/wire/reader.h"
+#include "daemon/model/intent.h"
 #include "proto/wire/socket.h"
 #include "proto/wire/writer.h"
 
 enum {
     DEFERRED = 1
 };
-
-struct deed;
 
 struct call {
     struct client *client;
@@ -42,6 +39,12 @@ struct pending {
     void (*abandon)(struct pending *pending);
 };
 
+/* Returns the call's intent record, which is made with room for `handles` unless it is inherited.
+ * Returns NULL, with the call's failure filled, on any failure so far. */
+struct deed *call_begin_intent(struct call *call, size_t handles);
+/* Call when the reply has been sent, or is not going to be. The record may be NULL. */
+void call_end_intent(struct deed *deed, struct client *client);
+
 /* A zeroed object of `size` bytes that begins with a struct pending, or NULL with call->failure
  * filled. It is the caller's to free() once it has ended. */
 void *pending_new(struct call *call, size_t size, void (*abandon)(struct pending *pending));
@@ -65,8 +68,3 @@ int reply_admit_fds(struct writer *reply, struct client *client, size_t count, u
 /* Takes over `fds`, which may be NULL. */
 void reply_send(struct client *client, struct writer *reply, bool is_report,
                 struct descriptors *fds);
-void reply_begin(struct writer *reply, uint32_t id);
-void reply_finish(struct writer *reply);
-void reply_error(struct writer *reply, uint32_t id, int code, const char *message,
-                 const struct fields *more);
-int fail_no_memory(struct failure *failure);

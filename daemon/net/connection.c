@@ -10,12 +10,8 @@
 #include <uv.h>
 
 #include "daemon/base/log.h"
-#include "daemon/base/machine.h"
-#include "daemon/engine/reaper.h"
-#include "daemon/methods/dispatch.h"
 #include "daemon/model/intent.h"
-#include "daemon/net/inflight.h"
-#include "daemon/net/outbox.h"
+#include "daemon/net/reply.h"
 #include "proto/wire/frame.h"
 
 #define MESSAGES_PER_TURN 64
@@ -42,6 +38,7 @@ static struct list connections = LIST_INIT(connections);
 static struct list backlog = LIST_INIT(backlog); /* those whose input may hold a whole message */
 static uv_idle_t backlog_runner;
 static size_t buffered;
+static struct connection_callbacks callbacks;
 
 static void on_event(uv_poll_t *watcher, int status, int events);
 static void run_backlog(uv_idle_t *idle);
@@ -52,7 +49,7 @@ static void on_closed(uv_handle_t *handle)
     free(connection->input);
     outbox_clear(&connection->outbox);
     flight_end(&connection->flight);
-    reaper_connection_ended(connection->client);
+    callbacks.on_closed(connection->client);
     free(connection);
 }
 
@@ -185,7 +182,7 @@ static void serve(struct connection *connection, const char *bytes, size_t size)
         }
         size_t length = connection->frame.size;
         connection->frame = (struct frame){0};
-        dispatch(connection->client, bytes + at, length);
+        callbacks.on_message(connection->client, bytes + at, length);
         at += length;
     }
     connection->serving = false;
@@ -314,7 +311,7 @@ struct flight *connection_flight(struct connection *connection)
 
 void connection_give(struct connection *connection, struct client *client)
 {
-    reaper_connection_ended(connection->client);
+    callbacks.on_closed(connection->client);
     connection->client = client;
     client->connection = connection;
 }
@@ -334,7 +331,7 @@ void connection_accept(int fd)
         if (!failure.code)
             fail(&failure, E_SYSTEM, "the daemon is out of memory");
         if (client)
-            reaper_connection_ended(client);
+            callbacks.on_closed(client);
         free(connection);
         connection_refuse(fd, failure.code, failure.message);
         return;
@@ -350,8 +347,9 @@ void connection_accept(int fd)
     update_watcher(connection);
 }
 
-void connections_start(void)
+void connections_start(struct connection_callbacks given)
 {
+    callbacks = given;
     uv_idle_init(uv_default_loop(), &backlog_runner);
     flights_start();
 }

@@ -6,12 +6,18 @@
 #pragma once
 
 #include "daemon/model/client.h"
-#include "proto/wire/socket.h"
+#include "daemon/net/inflight.h"
 #include "proto/wire/writer.h"
 
 struct connection;
 
-void connections_start(void);
+struct connection_callbacks {
+    /* The bytes are one whole message, which has passed frame_scan(). */
+    void (*on_message)(struct client *client, const char *bytes, size_t size);
+    void (*on_closed)(struct client *client);
+};
+
+void connections_start(struct connection_callbacks given);
 /* Both take over the descriptor. */
 void connection_accept(int fd);
 void connection_refuse(int fd, int code, const char *message);

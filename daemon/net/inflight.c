@@ -9,7 +9,7 @@
 #include <uv.h>
 
 #include "daemon/base/machine.h"
-#include "daemon/startup/apply_config.h"
+#include "daemon/config/live.h"
 
 #define RECHECK_MS 250
 

@@ -3,10 +3,10 @@
  * and for each user. */
 #pragma once
 
+#include <stdint.h>
+
 #include "daemon/model/user.h"
 #include "daemon/net/outbox.h"
-#include "proto/wire/errors.h"
-#include <stdint.h>
 
 struct flight {
     struct list in_user;

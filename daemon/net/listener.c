@@ -12,7 +12,6 @@
 #include "daemon/base/log.h"
 #include "daemon/net/connection.h"
 #include "daemon/store/fd_store.h"
-#include "proto/wire/socket.h"
 
 #define ACCEPTS_PER_TURN 64
 #define PAUSE_MS 100

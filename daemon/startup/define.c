@@ -1,11 +1,12 @@
 #include "daemon/startup/define.h"
 
+#include <string.h>
 #include <unistd.h>
 
-#include "daemon/model/template.h"
-#include "daemon/startup/apply_config.h"
-#include "daemon/startup/restore_channels.h"
-#include "daemon/startup/restore_pools.h"
+#include "daemon/config/sections.h"
+#include "daemon/engine/channel_lifecycle.h"
+#include "daemon/engine/templates.h"
+#include "daemon/model/user.h"
 
 static int define_template(const struct template_config *given, struct failure *failure)
 {
@@ -61,6 +62,40 @@ int define_templates(const struct config *config, bool keeps_changes, struct fai
         }
     }
     return 0;
+}
+
+static struct channel *create_for_file(const struct channel_config *config, struct failure *failure)
+{
+    struct channel wanted = {.settings = config->settings, .maker = NO_USER};
+    memcpy(wanted.name, config->name, sizeof wanted.name);
+    return channel_create(&wanted, (uint32_t)config->settings.depth, failure);
+}
+
+/* Makes it or changes it as the file says. With `keeps_changes`, only where the file has changed.
+ */
+static int channel_configure(const struct channel_config *config, bool keeps_changes,
+                             struct failure *failure)
+{
+    struct channel_settings settings = config->settings;
+    struct channel *channel = channel_by_name(config->name);
+    if (!channel && !(channel = create_for_file(config, failure)))
+        return failure->code;
+    if (keeps_changes && channel->from_file)
+        config_keys_carry(channel_section.table, &settings, &channel->settings, channel->in_file);
+    config_keys_get(channel_section.table, &config->settings, channel->in_file);
+    channel->from_file = true;
+    channel->ephemeral = false;
+    channel->maker = NO_USER;
+    channel->settings.writers = settings.writers;
+    channel->settings.readers = settings.readers;
+    int error = channel->view.is_broadcast != config->settings.broadcast
+                    ? fail(failure, E_CONFLICT, "channel \"%s\" keeps its mode until it is removed",
+                           channel->name)
+                    : channel_set_limits(channel, (uint32_t)settings.depth,
+                                         (enum when_full)settings.when_full, failure);
+    if (error)
+        channel_save(channel);
+    return error;
 }
 
 static bool names_channel(const struct config *config, const char *name)

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "daemon/config/config.h"
-#include "proto/wire/errors.h"
 
 int define_templates(const struct config *config, bool keeps_changes, struct failure *failure);
 /* Goes on past one that cannot be changed, and returns the last failure. */

@@ -3,16 +3,13 @@
 #include "daemon/audit/history.h"
 #include "daemon/audit/leaks.h"
 #include "daemon/engine/reaper.h"
-#include "daemon/model/endpoint.h"
 #include "daemon/model/intent.h"
 #include "daemon/model/owners.h"
 #include "daemon/startup/repair_ledgers.h"
 #include "daemon/startup/restore_channels.h"
 #include "daemon/startup/restore_clients.h"
 #include "daemon/startup/restore_pools.h"
-#include "daemon/store/fd_store.h"
 #include "daemon/store/settings.h"
-#include "daemon/store/store.h"
 
 /* Nothing that a client or the next daemon could notice is changed before all is in. */
 static int restore(struct failure *failure)

@@ -3,62 +3,19 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "daemon/base/failure.h"
 #include "daemon/base/log.h"
-#include "daemon/config/reader.h"
+#include "daemon/config/sections.h"
+#include "daemon/engine/channel_context.h"
+#include "daemon/engine/channel_lifecycle.h"
+#include "daemon/model/endpoint.h"
 #include "daemon/startup/restore_clients.h"
-#include "daemon/store/fd_store.h"
 #include "daemon/store/settings.h"
-#include "proto/channel/ring.h"
-
-static unsigned memory_number(const struct channel *channel)
-{
-    return KEPT_CHANNELS + 2 * channel->view.id;
-}
-
-static int write_channel(struct channel *channel, struct failure *failure)
-{
-    struct writer record;
-    if (!store_begin(&record))
-        return 0;
-    put_text(&record, "name", channel->name);
-    put_uint(&record, "id", channel->view.id);
-    put_uint(&record, "cell_bits", channel->view.cell_bits);
-    put_stored_settings(&record, channel_section.table, &channel->settings, channel->in_file);
-    put_uint(&record, "maker", channel->maker);
-    put_bool(&record, "from_file", channel->from_file);
-    put_bool(&record, "ephemeral", channel->ephemeral);
-    put_int(&record, "created_at", channel->created_at);
-    put_uint(&record, "purged", channel->purged);
-    put_uint(&record, "used_rings", channel->used_rings);
-    return store_save(&channel->record, STORED_CHANNEL, &record, failure);
-}
-
-int channel_store(struct channel *channel, struct failure *failure)
-{
-    if (keeper_keep(memory_number(channel), channel->memory.fd, failure) ||
-        keeper_keep(memory_number(channel) + 1, channel->view.poll_fd, failure))
-        return failure->code;
-    keeper_wait();
-    return write_channel(channel, failure);
-}
-
-void channel_save(struct channel *channel)
-{
-    if (channel->record)
-        write_channel(channel, NULL);
-}
-
-void channel_unstore(struct channel *channel)
-{
-    store_free(channel->record);
-    keeper_drop(memory_number(channel));
-    keeper_drop(memory_number(channel) + 1);
-}
 
 /* On a kernel without kcmp(), systemd takes all eventfds for the same one, and keeps only that. */
 static int adopt_bell(struct channel *channel, struct failure *failure)
 {
-    channel->view.poll_fd = keeper_take(memory_number(channel) + 1);
+    channel->view.poll_fd = keeper_take(channel_fd_number(channel) + 1);
     if (channel->view.poll_fd >= 0)
         return 0;
     log_line("the fd store lacks the bell of channel \"%s\": receivers that poll it should open it "
@@ -74,7 +31,7 @@ static int adopt_memory(struct channel *channel, struct failure *failure)
     struct failure cause;
     if (!view->id || channel_by_id(view->id) || !view->cell_bits)
         return fail(failure, E_PROTOCOL, "the record of channel \"%s\" is damaged", channel->name);
-    if (memory_adopt(&channel->memory, keeper_take(memory_number(channel)),
+    if (memory_adopt(&channel->memory, keeper_take(channel_fd_number(channel)),
                      channel_size(view->cell_bits, view->is_broadcast), false, &cause))
         return fail(failure, cause.code, "channel \"%s\": %s", channel->name, cause.message);
     view->header = channel->memory.base;
@@ -139,25 +96,6 @@ void channels_resume(void)
         channel_wake_all(channel);
         channel_poke(channel);
     }
-}
-
-int endpoint_store(struct endpoint *endpoint, struct failure *failure)
-{
-    struct writer record;
-    if (!store_begin(&record))
-        return 0;
-    put_uint(&record, "id", endpoint->id);
-    put_uint(&record, "client", endpoint->client->owner);
-    put_uint(&record, "channel", endpoint->channel->view.id);
-    put_bool(&record, "sends", endpoint->sends);
-    put_uint(&record, "ring", endpoint->ring);
-    put_uint(&record, "depth", endpoint->depth);
-    put_uint(&record, "when_full", endpoint->when_full);
-    put_uint(&record, "first_dropped", endpoint->first_dropped);
-    put_bool(&record, "report_no_sender", endpoint->wants_no_sender);
-    put_uint(&record, "sender_joins", endpoint->watch.joins);
-    put_bool(&record, "saw_sender", endpoint->watch.saw_sender);
-    return store_save(&endpoint->record, STORED_ENDPOINT, &record, failure);
 }
 
 int endpoint_restore(void *block, struct reader record)

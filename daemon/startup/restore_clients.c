@@ -3,46 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/base/failure.h"
 #include "daemon/base/machine.h"
+#include "daemon/model/attachment.h"
+#include "daemon/model/intent.h"
 #include "daemon/model/owners.h"
-#include "daemon/net/call.h"
 #include "proto/base/text.h"
-
-int client_store(struct client *client, struct failure *failure)
-{
-    struct writer record;
-    if (!store_begin(&record))
-        return 0;
-    put_uint(&record, "id", client->id);
-    put_uint(&record, "owner", client->owner);
-    put_uint(&record, "pid", (uint64_t)client->pid);
-    put_uint(&record, "uid", client->uid);
-    put_text(&record, "name", client->name);
-    put_text(&record, "unit", client->unit);
-    put_bool(&record, "departed", client->state == CLIENT_DEPARTED);
-    if (client->state != CLIENT_DEPARTED) {
-        put_bytes(&record, "groups", client->groups, client->group_count * sizeof *client->groups);
-        put_int(&record, "connected_at", client->connected_at);
-        put_text(&record, "token", client->state <= CLIENT_DETACHED ? client->token : "");
-        put_uint(&record, "last_id", client->last_id);
-        put_uint(&record, "id_round", client->id_round);
-        put_bool(&record, "journal", client->sites.journal);
-        put_bool(&record, "goodbye", client->said_goodbye);
-    }
-    return store_save(&client->record, STORED_CLIENT, &record, failure);
-}
-
-void client_save(struct client *client)
-{
-    if (client->record)
-        client_store(client, NULL);
-}
-
-void client_unstore(struct client *client)
-{
-    store_free(client->record);
-    client->record = NULL;
-}
 
 static char *get_copy(struct reader record, const char *key)
 {
@@ -115,19 +81,6 @@ struct client *get_stored_client(struct reader record)
     return record.failure->code ? NULL : client;
 }
 
-int member_save(struct member *member, struct failure *failure)
-{
-    struct writer record;
-    if (!store_begin(&record))
-        return 0;
-    put_uint(&record, "client", member->client->owner);
-    put_uint(&record, "pool", member->pool->id);
-    put_bool(&record, "direct", member->direct);
-    put_bool(&record, "read_only", member->read_only);
-    put_bool(&record, "pinned", member->pinned);
-    return store_save(&member->record, STORED_MEMBER, &record, failure);
-}
-
 int member_restore(void *block, struct reader record)
 {
     struct pool *pool = pool_by_id((unsigned)get_uint(record, "pool", 0, POOL_IDS, 0));
@@ -145,4 +98,20 @@ int member_restore(void *block, struct reader record)
     member->pinned = get_bool(record, "pinned");
     pool->pins += member->pinned;
     return record.failure->code;
+}
+
+int deed_restore(void *block, struct failure *failure)
+{
+    struct deed *deed = block;
+    struct client *client = owners_find(deed->owner);
+    if (deed->references > deed_capacity(deed))
+        return fail(failure, E_PROTOCOL, "the record of a request is damaged");
+    list_init(&deed->link);
+
+    deed->is_answered = false;
+    if (client && client->id == deed->client_id && client->state != CLIENT_DEPARTED)
+        list_append(&client->deeds, &deed->link);
+    else
+        deed_free(deed);
+    return 0;
 }

@@ -1,66 +1,14 @@
 #include "daemon/startup/restore_pools.h"
 
 #include <stdlib.h>
-#include <string.h>
 
+#include "daemon/base/failure.h"
 #include "daemon/base/log.h"
+#include "daemon/engine/pool_lifecycle.h"
 #include "daemon/engine/resize.h"
-#include "daemon/model/access.h"
-#include "daemon/net/call.h"
-#include "daemon/store/fd_store.h"
+#include "daemon/model/template.h"
+#include "daemon/model/user.h"
 #include "daemon/store/settings.h"
-
-static unsigned slots_number(const struct pool *pool)
-{
-    return KEPT_POOLS + 2u * pool->id;
-}
-
-static int write_pool(struct pool *pool, struct failure *failure)
-{
-    struct writer record;
-    if (!store_begin(&record))
-        return 0;
-    put_text(&record, "name", pool->name);
-    put_uint(&record, "id", pool->id);
-    put_uint(&record, "serial", pool->serial);
-    put_uint(&record, "salt", pool->ledger.geometry.salt);
-    put_uint(&record, "stride", pool->settings.stride);
-    put_uint(&record, "given", pool->settings.given);
-    put_stored_settings(&record, &pool_key_table, &pool->settings, pool->in_file);
-    put_uint(&record, "maker", pool->maker);
-    put_bool(&record, "from_file", pool->from_file);
-    put_bool(&record, "ephemeral", pool->ephemeral);
-    put_bool(&record, "in_service", !pool->starting && !pool->removed);
-    put_bool(&record, "counted", pool->is_counted);
-    put_bool(&record, "used", pool->joins);
-    return store_save(&pool->record, STORED_POOL, &record, failure);
-}
-
-int pool_store(struct pool *pool, struct failure *failure)
-{
-    if (!(pool->totals = store_draft(sizeof *pool->totals)))
-        return fail_no_memory(failure);
-    *pool->totals = (struct pool_totals){.serial = pool->serial, .id = pool->id};
-    store_commit(pool->totals, STORED_POOL_TOTALS);
-    if (keeper_keep(slots_number(pool), pool->slots.fd, failure) ||
-        keeper_keep(slots_number(pool) + 1, pool->books.fd, failure))
-        return failure->code;
-    keeper_wait();
-    return write_pool(pool, failure);
-}
-
-void pool_save(struct pool *pool)
-{
-    if (pool->record)
-        write_pool(pool, NULL);
-}
-
-void pool_unstore(struct pool *pool)
-{
-    store_free(pool->record);
-    keeper_drop(slots_number(pool));
-    keeper_drop(slots_number(pool) + 1);
-}
 
 static int adopt_memory(struct pool *pool, struct failure *failure)
 {
@@ -69,9 +17,9 @@ static int adopt_memory(struct pool *pool, struct failure *failure)
     if (!pool->id || pool_by_id(pool->id) || !settings->slot_size || !settings->reserve ||
         !settings->grow_by || settings->stride < settings->slot_size)
         return fail(failure, E_PROTOCOL, "the record of pool \"%s\" is damaged", pool->name);
-    if (memory_adopt(&pool->slots, keeper_take(slots_number(pool)),
+    if (memory_adopt(&pool->slots, keeper_take(pool_fd_number(pool)),
                      settings->reserve * settings->stride, settings->huge_pages, &cause) ||
-        memory_adopt(&pool->books, keeper_take(slots_number(pool) + 1),
+        memory_adopt(&pool->books, keeper_take(pool_fd_number(pool) + 1),
                      ledger_size((uint32_t)settings->reserve), false, &cause))
         return fail(failure, cause.code, "pool \"%s\": %s", pool->name, cause.message);
     return 0;
@@ -149,62 +97,6 @@ void pools_resume(void)
     }
 }
 
-static unsigned bytes_number(const struct template *template)
-{
-    return KEPT_TEMPLATES + 2u * template->id + template->side;
-}
-
-static int write_template(struct template *template, void **block, struct failure *failure)
-{
-    struct writer record;
-    if (!store_begin(&record))
-        return 0;
-    put_text(&record, "name", template->name);
-    put_uint(&record, "id", template->id);
-    put_uint(&record, "serial", template->serial);
-    put_uint(&record, "pool", template->pool->id);
-    put_uint(&record, "size", template->size);
-    put_uint(&record, "growths", template->growths);
-    put_bool(&record, "side", template->side);
-    put_bool(&record, "from_file", template->from_file);
-    put_array(&record, "parts");
-    for (size_t i = 0; i < template->part_count; i++)
-        put_text(&record, NULL, template->parts[i]);
-    put_end(&record);
-    return store_save(block, STORED_TEMPLATE, &record, failure);
-}
-
-int template_store(struct template *template, struct template *old, struct failure *failure)
-{
-    void *block = old ? old->record : NULL;
-    template->side = old && !old->side;
-    if (template->size && keeper_keep(bytes_number(template), template->fd, failure))
-        return failure->code;
-    keeper_wait();
-    if (write_template(template, &block, failure)) {
-        template_unstore(template);
-        return failure->code;
-    }
-    template->record = block;
-    if (old)
-        old->record = NULL;
-    return 0;
-}
-
-void template_save(struct template *template)
-{
-    if (template->record)
-        write_template(template, &template->record, NULL);
-}
-
-void template_unstore(struct template *template)
-{
-    store_free(template->record);
-    template->record = NULL;
-    if (template->size)
-        keeper_drop(bytes_number(template));
-}
-
 int template_restore(void *block, struct reader record)
 {
     struct failure *failure = record.failure;
@@ -222,7 +114,7 @@ int template_restore(void *block, struct reader record)
     template->side = get_bool(record, "side");
     template->from_file = get_bool(record, "from_file");
     template->record = block;
-    template->fd = template->size ? keeper_take(bytes_number(template)) : -1;
+    template->fd = template->size ? keeper_take(template_fd_number(template)) : -1;
     for (; template->part_count < parts.size; template->part_count++)
         as_text(&parts.ptr[template->part_count], "parts", template->parts[template->part_count],
                 sizeof(template_name), failure);

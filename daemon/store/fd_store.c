@@ -8,8 +8,8 @@
 #include <unistd.h>
 #include <uv.h>
 
+#include "daemon/base/failure.h"
 #include "daemon/base/log.h"
-#include "daemon/net/call.h"
 
 #define BARRIER_US 2000000
 #define BASE 62

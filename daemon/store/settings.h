@@ -4,7 +4,6 @@
  * since follows the file. Any other keeps its value, which may have been set live. */
 #pragma once
 
-#include "daemon/config/config.h"
 #include "daemon/config/key.h"
 #include "proto/wire/reader.h"
 #include "proto/wire/writer.h"
@@ -19,7 +18,3 @@ void get_stored_settings(struct reader record, const struct key_table *table, vo
 /* For [daemon]. */
 void settings_save(void);
 int settings_restore(void *block, struct reader record);
-
-/* Brings the file's pools together with the inherited ones. What cannot be done is logged, since
- * the pools that are in use come first. */
-void settings_merge_pools(const struct config *file);

@@ -7,12 +7,11 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
+#include "daemon/base/failure.h"
 #include "daemon/base/log.h"
 #include "daemon/base/machine.h"
 #include "daemon/base/memory.h"
-#include "daemon/net/call.h"
 #include "daemon/store/fd_store.h"
 #include "proto/base/list.h"
 #include "proto/wire/frame.h"

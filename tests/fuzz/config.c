@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "daemon/config/config.h"
 #include "daemon/config/file.h"
+#include "daemon/config/load.h"
 #include "tests/fuzz/rig/rig.h"
 
 /* No real file is read: one has as many bytes as the number in its name. */

@@ -1,0 +1,12 @@
+/* The config that is in force. */
+#pragma once
+
+#include "daemon/config/config.h"
+
+/* Takes over the config, and frees the one before it. */
+void live_config_replace(struct config *config);
+/* The file as it was last read. */
+const struct config *setup_file(void);
+/* The daemon's own settings, with what `set` has changed. Its pointers are the file's. */
+struct config *setup_live(void);
+uid_t setup_uid(void);

@@ -1,0 +1,17 @@
+/* Loads a config from a file or from text. Loading changes nothing in the daemon. */
+#pragma once
+
+#include "daemon/config/config.h"
+
+/* docs/config.md quotes these. */
+#define CONFIG_FILE_MAX ((size_t)4 << 20)
+
+/* "file:line: cause", or "file: cause". */
+struct config_error {
+    char text[1024];
+};
+
+struct config *config_parse(const char *path, const char *text, size_t size,
+                            struct config_error *error);
+/* Each returns NULL and fills `error` on failure. Paths in a file are relative to its folder. */
+struct config *config_load(const char *path, struct config_error *error);

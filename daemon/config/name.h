@@ -1,0 +1,7 @@
+/* The rule for names. */
+#pragma once
+
+#include "daemon/config/refusal.h"
+
+/* Names of pools, templates and channels: 1 to 63 of A-Z a-z 0-9 _ . -, not starting with - or . */
+bool settings_check_name(const char *name, struct cause *cause);

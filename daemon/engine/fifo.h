@@ -1,0 +1,12 @@
+/* Takes slots in a pool's order. A brokered `fifo` pool has a queue of its free slots for that. */
+#pragma once
+
+#include "daemon/model/pool.h"
+#include "proto/ledger/acquire.h"
+
+/* Puts a free slot last in the order of a brokered `fifo` pool. */
+void pool_queue_free_slot(struct pool *pool, uint32_t index);
+/* slots_take(), in the pool's order. */
+bool pool_take(const struct party *party, struct handle_array handles);
+/* The ledger context's `freed` hook. */
+void fifo_on_freed(const struct party *party, uint32_t index);

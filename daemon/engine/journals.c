@@ -1,0 +1,80 @@
+#include "daemon/engine/journals.h"
+
+#include "daemon/audit/audit.h"
+#include "daemon/audit/findings.h"
+#include "daemon/base/bitmap.h"
+#include "daemon/engine/depths.h"
+#include "daemon/engine/exhaustion.h"
+#include "daemon/model/attachment.h"
+#include "proto/base/hash.h"
+
+static bool clients_may_report(unsigned event)
+{
+    return event >= EVENT_RETURNED && event <= EVENT_EXHAUSTED;
+}
+
+void findings_collect_journal(struct client *client)
+{
+    struct journal_entry entries[JOURNAL_REPORTS];
+    struct snapshot_holder holders[SNAPSHOT_HOLDERS];
+    struct journal *journal = client->sites.journal;
+    if (!journal)
+        return;
+    size_t count = journal_drain(journal, entries);
+    unsigned snapshot_of = snapshot_collect(&journal->snapshot, holders);
+    for (size_t i = 0; i < count; i++) {
+        const struct finding *finding = &entries[i].finding;
+        struct pool *pool = pool_by_id(handle_pool(finding->handle));
+        /* A client speaks only of the pools that it has. */
+        if (!pool || !member_find(client, pool) || !clients_may_report(finding->event) ||
+            !entries[i].count)
+            continue;
+        if (finding->event == EVENT_EXHAUSTED)
+            exhaustion_record(pool, client, finding->site,
+                              (struct shortage){(uint32_t)finding->detail,
+                                                (finding->detail & DETAIL_OVER_QUOTA) != 0},
+                              entries[i].count, snapshot_of == pool->id ? holders : NULL);
+        else
+            findings_record(pool, client, finding, entries[i].count);
+    }
+}
+
+static void collect_overflow(struct pool *pool)
+{
+    for (unsigned event = 0; event < EVENT_COUNT; event++) {
+        _Atomic uint64_t *counter = &pool->ledger.header->unjournaled[event];
+        uint64_t count = clients_may_report(event) ? (uint32_t)atomic_exchange(counter, 0) : 0;
+        struct event_draft draft = {event, pool, .slot = NO_SLOT, .count = count,
+                                    .key = hash_add(pool->serial, (uint64_t)event << 56)};
+        struct writer keys;
+        audit_count(event, pool, count);
+        if (!count || audit_fold(draft.key, count))
+            continue;
+        audit_begin(&draft, &keys);
+        put_bool(&keys, "overflow", true);
+        audit_tell(&draft, &keys);
+    }
+}
+
+void findings_collect(struct pool *pool)
+{
+    struct ledger_header *header = pool->ledger.header;
+    if (!atomic_load(&header->reported))
+        return;
+    /* In the opposite order to journal_file(). */
+    uint64_t reporters[REPORTER_BITS / 64];
+    atomic_store(&header->reported, 0);
+    for (size_t i = 0; i < REPORTER_BITS / 64; i++)
+        reporters[i] = atomic_exchange(&header->reporters[i], 0);
+    list_for_each(struct member, member, &pool->members, in_pool)
+        if (member->direct && bit_is_set(reporters, member->client->owner % REPORTER_BITS))
+            findings_collect_journal(member->client);
+    collect_overflow(pool);
+}
+
+void findings_collect_all(void)
+{
+    depths_check();
+    list_for_each(struct pool, pool, &live_pools, link)
+        findings_collect(pool);
+}

@@ -1,0 +1,10 @@
+/* Collects the findings that clients have filed in their journals, and passes them to the audit. */
+#pragma once
+
+#include "daemon/model/client.h"
+#include "daemon/model/pool.h"
+
+void findings_collect_journal(struct client *client);
+/* Collects the journals that the pool's ledger says have news. */
+void findings_collect(struct pool *pool);
+void findings_collect_all(void);

@@ -1,0 +1,112 @@
+#include "daemon/engine/pool_lifecycle.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "daemon/base/machine.h"
+#include "daemon/engine/depths.h"
+#include "daemon/engine/fifo.h"
+#include "daemon/engine/sizing.h"
+#include "daemon/engine/wait_queue.h"
+#include "daemon/model/pool_store.h"
+#include "daemon/model/publish.h"
+
+static int make_memory(struct pool *pool, struct failure *failure)
+{
+    const struct pool_settings *settings = &pool->settings;
+
+    char label[2][LIMIT_NAME + 16];
+    snprintf(label[0], sizeof label[0], "poold-slots:%s", pool->name);
+    snprintf(label[1], sizeof label[1], "poold-ledger:%s", pool->name);
+    struct failure cause;
+
+    if (memory_create(&pool->slots, label[0], settings->reserve * settings->stride,
+                      settings->huge_pages, &cause) ||
+        memory_create(&pool->books, label[1], ledger_size((uint32_t)settings->reserve), false,
+                      &cause)) {
+        memory_destroy(&pool->slots);
+        return fail(failure, cause.code, "pool \"%s\": %s", pool->name, cause.message);
+    }
+    return 0;
+}
+
+static void start_fifo(struct pool *pool)
+{
+    uint32_t in_use = 0;
+    pool->ring.count = 0;
+    for (uint32_t index = 0, end = ledger_frontier(&pool->ledger); index < end; index++) {
+        unsigned state = word_state(ledger_word(&pool->ledger, index));
+        in_use += state > SLOT_FREE;
+        if (state == SLOT_FREE && pool->settings.brokered)
+            pool_queue_free_slot(pool, index);
+    }
+    if (!pool->is_counted)
+        atomic_store(&pool->ledger.header->usage.level, in_use);
+    pool->is_counted = pool->gauges_are_suspect = true;
+}
+
+void pool_change_settings(struct pool *pool, const struct pool_settings *settings)
+{
+    struct ledger_header *header = pool->ledger.header;
+    pool_peak(pool);
+    if (settings->size_class != pool->settings.size_class)
+        clients_announce_catalog();
+    if (settings->fifo && (!pool->settings.fifo || !pool->is_counted))
+        start_fifo(pool);
+    pool->settings = *settings;
+    pool_publish(pool);
+    atomic_fetch_add(&header->settings_epoch, 1);
+    depths_changed();
+    sweep_soon(pool);
+    pool_poke(pool);
+}
+
+struct pool *pool_create(const char *name, const struct pool_settings *settings,
+                         struct failure *failure)
+{
+    unsigned id = pool_choose_id(settings, failure);
+    if (!id)
+        return NULL;
+    struct pool *pool = pool_new(name, id, settings, failure);
+    if (!pool || make_memory(pool, failure)) {
+        free(pool);
+        return NULL;
+    }
+    pool->serial = ++totals->pool_serial;
+    pool->starting = true;
+    pool_enlist(pool, machine_random() << HANDLE_POOL_BITS | id);
+    pool->ledger.header->magic = LEDGER_MAGIC;
+    pool->ledger.header->version = LAYOUT_VERSION;
+    pool->ledger.header->reserve = (uint32_t)settings->reserve;
+    if (pool_store(pool, failure)) {
+        pool_remove(pool);
+        return NULL;
+    }
+    pool_change_settings(pool, settings);
+    clients_announce_catalog();
+    return pool;
+}
+
+/* They are moved, since a successor may remove the pool again. */
+static void bequeath_acquires(struct pool *pool)
+{
+    uint64_t acquires = pool->totals ? pool_acquires(pool) : 0;
+    if (!acquires)
+        return;
+    pool->totals->uncounted += acquires;
+    totals->destroyed_acquires += acquires;
+}
+
+void pool_remove(struct pool *pool)
+{
+    pool->removed = pool->closing = true;
+    pool_save(pool);
+    bequeath_acquires(pool);
+    pool_unregister(pool);
+    pool_publish(pool);
+    waiters_fail_all(pool);
+    sizing_cancel_orders(pool);
+    templates_drop_pool(pool);
+    clients_announce_catalog();
+    pool_unref(pool);
+}

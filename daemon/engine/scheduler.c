@@ -1,0 +1,115 @@
+#include "daemon/engine/scheduler.h"
+
+#include <uv.h>
+
+#include "daemon/base/tick.h"
+#include "daemon/engine/channel_context.h"
+#include "daemon/engine/depths.h"
+#include "daemon/engine/expiry.h"
+#include "daemon/engine/journals.h"
+#include "daemon/engine/sizing.h"
+#include "daemon/engine/sweep.h"
+#include "daemon/engine/transfer.h"
+#include "daemon/engine/wait_queue.h"
+#include "daemon/model/publish.h"
+#include "proto/base/clock.h"
+
+static void serve_pools(void)
+{
+    for (struct pool *pool; (pool = pool_take_scheduled());) {
+        pool_ref(pool);
+        expiry_run_if_due(pool);
+        sizing_run_orders(pool);
+        waiters_serve(pool);
+        sizing_grow_ahead(pool);
+        pool_unref(pool);
+    }
+}
+
+/* Channels go first, since serving one may free slots that a pool's waiters need. */
+static void before_sleep(uv_prepare_t *handle)
+{
+    (void)handle;
+    for (struct channel *channel; (channel = channel_take_scheduled());) {
+        /* A sender may have published to a subscriber just as it left. */
+        channel_empty_rings(channel, channel->used_rings & ~channel->open_rings);
+        transfers_serve(channel);
+    }
+    serve_pools();
+}
+
+/* True if the pool needs further ticks. */
+static bool pool_poke_if_wanted(struct pool *pool, int64_t now)
+{
+    const struct ledger_header *header = pool->ledger.header;
+    bool below_floor = pool->settings.min_idle && pool->extent.count < pool_ceiling(pool);
+    if (pool->member_count) {
+        int64_t due = atomic_load(&header->due);
+        if (pool->queue.length || atomic_load(&header->grow_wanted) ||
+            (due && (due <= now || due < pool->timer_at)))
+            pool_poke(pool);
+    }
+    if (below_floor)
+        pool_poke(pool);
+    return pool->member_count;
+}
+
+/* Finishes what a stopped client may have left: a head not moved, or a descriptor not woken. */
+static void wake_if_overlooked(struct channel *channel)
+{
+    uint64_t position = 0, cell = 0;
+    struct channel_courier daemon = channel_courier(channel, NULL, 0);
+    for_each_ring(ring, channel->open_rings)
+        if (channel_pass_taken(&daemon.courier, ring))
+            channel_wake_senders(&daemon.courier);
+    for_each_ring(ring, channel->open_rings) {
+        if (atomic_load(&channel_ring(&channel->view, ring)->wanted) & WANTED_BY_POLLER &&
+            ring_peek(&channel->view, ring, 0, &position, &cell)) {
+            channel_wake_receivers(&daemon.courier);
+            return;
+        }
+    }
+}
+
+/* True while any channel has users. */
+static bool channels_tick(void)
+{
+    bool in_use = false;
+    list_for_each(struct channel, channel, &live_channels, link) {
+        if (!channel->endpoint_count)
+            continue;
+        in_use = true;
+        store_relaxed(&channel->view.header->tick, clock_tick());
+        wake_if_overlooked(channel);
+        /* Makes up for rings that never came. */
+        if (!list_is_empty(&channel->transfers) || channel->used_rings != channel->open_rings)
+            channel_poke(channel);
+    }
+    depths_check();
+    return in_use;
+}
+
+static bool on_tick(void)
+{
+    int64_t now = clock_ms();
+    bool in_use = false;
+    list_for_each(struct pool, pool, &live_pools, link) {
+        if (pool->member_count) {
+            store_relaxed(&pool->ledger.header->tick, (uint32_t)(now / TICK_MS));
+            findings_collect(pool);
+        }
+        in_use |= pool_poke_if_wanted(pool, now);
+        in_use |= sweep_if_due(pool, now); /* last, since it may remove the pool */
+    }
+    sizing_keep_to_budget();
+    in_use |= channels_tick();
+    return in_use;
+}
+
+void scheduler_start(void)
+{
+    static uv_prepare_t prepare;
+    uv_prepare_init(uv_default_loop(), &prepare);
+    uv_prepare_start(&prepare, before_sleep);
+    tick_start(on_tick);
+}

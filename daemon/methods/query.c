@@ -1,0 +1,59 @@
+#include "daemon/methods/query.h"
+
+#include <stdlib.h>
+
+#include "daemon/base/failure.h"
+#include "daemon/methods/arguments.h"
+#include "daemon/model/access.h"
+
+static bool add_pools(struct scan *scan, struct client *client)
+{
+    if (client_is_admin(client))
+        return scan_add_all(scan);
+    list_for_each(struct pool, pool, &live_pools, link) {
+        if (access_sees_pool(client, pool) && !scan_add(scan, pool)) {
+            scan_drop_pools(scan);
+            return false;
+        }
+    }
+    return true;
+}
+
+void *query_new(struct call *call, size_t size, struct pool *pool)
+{
+    struct query *query = call->failure->code ? NULL : pending_new(call, size, NULL);
+    if (!query ||
+        (pool ? scan_add(&query->census.scan, pool) : add_pools(&query->census.scan, call->client)))
+        return query;
+    pending_end(&query->pending);
+    free(query);
+    fail_no_memory(call->failure);
+    return NULL;
+}
+
+void *query_new_for_argument(struct call *call, size_t size)
+{
+    return query_new(call, size,
+                     get_object(call->args, "pool") ? argument_pool(call, call->args) : NULL);
+}
+
+int query_start(struct query *query, void (*done)(struct census *census), enum job_queue queue)
+{
+    query->census.done = done;
+    census_start(&query->census, queue);
+    return DEFERRED;
+}
+
+void query_reply(struct query *query, struct writer *reply)
+{
+    pending_reply(&query->pending, reply, NULL);
+    census_free(&query->census);
+    free(query);
+}
+
+void query_fail(struct query *query, const struct failure *failure)
+{
+    pending_fail(&query->pending, failure);
+    census_free(&query->census);
+    free(query);
+}

@@ -1,0 +1,41 @@
+#include "daemon/model/handle.h"
+
+#include <inttypes.h>
+
+#include "proto/ledger/classify.h"
+
+struct pool *pool_of_handle(uint64_t handle)
+{
+    struct pool *pool = pool_by_id(handle_pool(handle));
+    return pool && ledger_has_record(&pool->ledger, handle_index(&pool->ledger, handle)) ? pool
+                                                                                         : NULL;
+}
+
+uint32_t shown_index(const struct pool *pool, uint64_t handle)
+{
+    const struct ledger *ledger = &pool->ledger;
+    uint32_t index = handle_index(ledger, handle);
+    if (!ledger_is_reference(ledger, index) || !ledger_has_record(ledger, index))
+        return index;
+    uint64_t evidence = load_relaxed(&ledger->annexes[index].last_parent);
+    uint64_t generation = handle_generation(ledger, handle, ledger_word(ledger, index));
+    /* It is tagged when the reference is made, and each claim or receive is a generation more. */
+    bool is_later = (int32_t)((uint32_t)(evidence >> 32) - (uint32_t)generation) > 0;
+    return evidence && !is_later ? (uint32_t)evidence : NO_SLOT;
+}
+
+int fail_for_handle(struct failure *failure, int error, uint64_t handle)
+{
+    const struct pool *pool = pool_of_handle(handle);
+    if (!pool)
+        return fail(failure, error, "%" PRIu64 " is not a handle", handle);
+    uint32_t index = handle_index(&pool->ledger, handle);
+    uint64_t word = ledger_word(&pool->ledger, index);
+    bool is_part =
+        word_state(word) == SLOT_PART && handle_make(&pool->ledger, index, word) == handle;
+    if (shown_index(pool, handle) == NO_SLOT)
+        return fail(failure, error, "pool \"%s\": %s", pool->name, error_text(error));
+    return fail(
+        failure, error, "pool \"%s\", slot %" PRIu32 ": %s", pool->name, shown_index(pool, handle),
+        error == E_INVALID && is_part ? "a part goes only with its parent" : error_text(error));
+}
