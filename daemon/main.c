@@ -60,7 +60,7 @@ static const char usage[] =
 static int give_up(int status)
 {
     log_flush();
-    if (!keeper_had_state()) {
+    if (!fd_store_had_state()) {
         listener_turn_away();
         return status;
     }
@@ -121,8 +121,8 @@ static void on_signal(uv_poll_t *watcher, int status, int events)
             continue;
         }
         struct failure failure = {0};
-        struct client *sender = client_new_visitor((pid_t)signal.ssi_pid, signal.ssi_uid);
-        setup_reload(sender, NULL, &failure);
+        struct client *sender = client_new_for_process((pid_t)signal.ssi_pid, signal.ssi_uid);
+        config_reload(sender, NULL, &failure);
         client_unref(sender);
     }
 }
@@ -163,7 +163,7 @@ static int take_state(struct failure *failure)
     if (store_open(failure) == 0 && (!store_is_inherited() || recover_state(failure) == 0))
         return 0;
     struct failure cause = *failure;
-    if (!keeper_had_state())
+    if (!fd_store_had_state())
         return cause.code;
     return fail(failure, cause.code,
                 "cannot adopt the stored state, which is left as it is: %s. Start a poold that "
@@ -182,7 +182,7 @@ static void announce(void)
     if (store_is_inherited())
         log_line("restarted with the stored state, and %zu of its clients", client_count());
     log_line("ready: %s", status);
-    keeper_tell_ready(status);
+    fd_store_notify_ready(status);
 }
 
 static int serve(const struct options *options, struct failure *failure)
@@ -195,15 +195,15 @@ static int serve(const struct options *options, struct failure *failure)
     reaper_start();
     audit_start();
     connections_start((struct connection_callbacks){dispatch, reaper_connection_ended});
-    if (take_state(failure) || setup_start(failure) ||
-        listener_start((mode_t)setup_live()->socket_mode, failure))
+    if (take_state(failure) || config_apply_at_start(failure) ||
+        listener_start((mode_t)live_config()->socket_mode, failure))
         return failure->code;
     recover_clients();
     announce();
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 
     listener_stop();
-    findings_collect_all();
+    journals_collect_all();
     audit_finish();
     log_line("stopped");
     return 0;
@@ -214,7 +214,7 @@ static struct config *load_config(const struct options *options)
     struct config_error error;
     struct config *config =
         options->config ? config_load(options->config, &error) : config_load_default(&error);
-    if (!config && log_is_journal())
+    if (!config && log_is_journald())
         log_with_fields("PRIORITY=3", "%s", error.text);
     else if (!config)
         fprintf(stderr, "%s\n", error.text);
@@ -240,7 +240,7 @@ static int run(const struct options *options, struct failure *failure)
     struct config *config = NULL;
     log_start();
     if (!failure->code && !watch_signals(failure) && (config = load_config(options))) {
-        setup_adopt(config, options->config);
+        config_adopt(config, options->config);
         serve(options, failure);
     }
     if (failure->code)
@@ -254,7 +254,7 @@ static int run(const struct options *options, struct failure *failure)
 int main(int argc, char **argv)
 {
     struct failure failure = {0};
-    keeper_start(&failure); /* first, since any failure must know whether pools are stored */
+    fd_store_start(&failure); /* first, since any failure must know whether pools are stored */
     struct options options = parse_options(argc, argv);
     if (options.check_only)
         return check_config(&options);

@@ -247,14 +247,14 @@ static void a_plain_batch_says_how_many_went(void **state)
 {
     struct line line = line_start(text_of("%s plain sender plain receiver", (char *)*state), 8, "");
     struct end sender = line_sender(line, HOW(.depth = 3)), receiver = line_receiver(line, NULL);
-    json_t *parcels = value_of("[]");
+    json_t *messages = value_of("[]");
     for (int i = 0; i < 5; i++)
-        json_array_append(parcels, handle_named(session_take(sender.session)));
+        json_array_append(messages, handle_named(session_take(sender.session)));
     json_t *error = wire_refused(sender.session.wire, "send",
-                                 end_named(&sender, value_of("{s:O}", "slots", parcels)));
+                                 end_named(&sender, value_of("{s:O}", "slots", messages)));
     assert_text_at(error, "code", "timeout");
     assert_int_at(error, "sent", 3);
-    wire_call(sender.session.wire, "release", json_array_get(parcels, 3));
+    wire_call(sender.session.wire, "release", json_array_get(messages, 3));
 
     json_t *got = wire_call(receiver.session.wire, "recv",
                             end_named(&receiver, value_of("{s:i}", "count", 1024)));

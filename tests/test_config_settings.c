@@ -6,7 +6,7 @@
 
 #include "daemon/config/derive.h"
 #include "daemon/config/name.h"
-#include "daemon/config/settings.h"
+#include "daemon/config/pool_settings.h"
 #include "tests/support/testing.h"
 
 #define KIB UINT64_C(1024)
@@ -296,9 +296,9 @@ static void names_are_checked(void **state)
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(good); i++)
-        assert_true(settings_check_name(good[i], &cause));
+        assert_true(name_check(good[i], &cause));
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_false(settings_check_name(bad[i], &cause));
+        assert_false(name_check(bad[i], &cause));
 }
 
 int main(int argc, char **argv)

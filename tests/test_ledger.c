@@ -48,7 +48,7 @@ static void churn_batches(struct worker *worker)
     for (int round = 0; round < ROUNDS / BATCH; round++) {
         uint64_t handles[BATCH] = {0};
         while (
-            !slots_take(&worker->party, (struct handle_array){handles, sizeof *handles, BATCH})) {
+            !slots_take(&worker->context, (struct handle_array){handles, sizeof *handles, BATCH})) {
             for (int i = 0; i < BATCH; i++)
                 expect(handles[i] == 0);
             sched_yield();
@@ -74,16 +74,16 @@ static void release_or_search(struct worker *worker)
     static const uint32_t indexes[] = {0, 1, THREE_LAYERS - 1};
     if (worker->number >= COUNT_OF(indexes)) {
         for (uint32_t from = 0; worker->rig->finished < COUNT_OF(indexes); from ^= 16)
-            markers_find(ledger, from, worker->party.token);
+            markers_find(ledger, from, worker->context.token);
         return;
     }
     uint32_t index = indexes[worker->number];
     for (int round = 0; round < ROUNDS; round++) {
-        uint64_t handle = slot_take_at(&worker->party, index);
+        uint64_t handle = slot_take_at(&worker->context, index);
         expect(handle);
-        markers_find(ledger, 0, worker->party.token);
+        markers_find(ledger, 0, worker->context.token);
         worker_release(worker, handle);
-        expect(markers_find(ledger, index, worker->party.token) == index);
+        expect(markers_find(ledger, index, worker->context.token) == index);
     }
 }
 
@@ -91,7 +91,7 @@ static struct rig *rig_with_all_held(uint32_t slots)
 {
     struct rig *rig = rig_new(slots, 0);
     for (uint32_t index = 0; index < slots; index++)
-        assert_true(slot_take(&rig->workers[0].party));
+        assert_true(slot_take(&rig->workers[0].context));
     return rig;
 }
 
@@ -122,7 +122,7 @@ static void a_repair_outlasts_a_search_that_began_before_it(void **state)
     (void)state;
     struct rig *rig = rig_with_all_held(1);
     const struct ledger *ledger = &rig->ledger;
-    uint64_t searcher = rig->workers[1].party.token, held = ledger_word(ledger, 0);
+    uint64_t searcher = rig->workers[1].context.token, held = ledger_word(ledger, 0);
     ledger->markers[0][0] = searcher;
     assert_true(record_free(&ledger->records[0], held, word_with(held, OWNER_NONE, SLOT_FREE), 1));
 
@@ -137,7 +137,7 @@ static void wait_for_turns(struct worker *worker)
     const struct ledger *ledger = &worker->rig->ledger;
     for (int round = 0; round < ROUNDS;) {
         uint32_t ticket = wake_arm(ledger, WANTED_BY_CLIENT);
-        uint64_t handle = slot_take(&worker->party);
+        uint64_t handle = slot_take(&worker->context);
         int64_t deadline = deadline_after(AWAIT_MS);
         while (!handle && ledger->header->wake_sequence == ticket) {
             expect(deadline_left(deadline) > 0);
@@ -162,9 +162,9 @@ static void every_release_wakes_the_waiters(void **state)
 static void release_every_handle(struct worker *worker)
 {
     const uint64_t *handles = worker->rig->scene;
-    worker->party.owner = 1; /* they are threads of one client */
+    worker->context.owner = 1; /* they are threads of one client */
     for (int i = 0; i < THREE_LAYERS; i++) {
-        int error = slot_release(&worker->party, handles[i], NO_DELAY);
+        int error = slot_release(&worker->context, handles[i], NO_DELAY);
         expect(error == 0 || error == E_DOUBLE_RELEASE);
     }
 }
@@ -186,11 +186,11 @@ static void trim_and_grow(struct worker *worker)
     const struct ledger *ledger = &worker->rig->ledger;
     do {
         for (uint32_t index = ledger->geometry.reserve; index-- > 0;)
-            if (slot_retire(ledger, index, ledger_word(ledger, index)))
+            if (slot_deactivate(ledger, index, ledger_word(ledger, index)))
                 worker_write(worker, handle_make(ledger, index, 0), 0);
         for (uint32_t index = 0; index < ledger->geometry.reserve; index++)
             if (word_state(ledger_word(ledger, index)) == SLOT_ABSENT)
-                slot_commission(ledger, index, worker->party.token);
+                slot_activate(ledger, index, worker->context.token);
     } while (worker->rig->finished < THREADS - 1 || !worker->uses);
 }
 
@@ -212,11 +212,11 @@ static void revoke_what_is_held(struct worker *worker)
 {
     const struct ledger *ledger = &worker->rig->ledger;
     _Atomic int *unnoticed = worker->rig->scene;
-    worker->party.site = DAEMON_SITE_EXPIRED;
+    worker->context.site = REASON_EXPIRED;
     for (uint32_t turn = 0; worker->rig->finished < THREADS - 1; turn++) {
         uint32_t index = turn % ledger->geometry.reserve;
         uint64_t word = ledger_word(ledger, index);
-        if (word_state(word) == SLOT_HELD && slot_revoke(&worker->party, index, word))
+        if (word_state(word) == SLOT_HELD && slot_revoke(&worker->context, index, word))
             ++*unnoticed;
     }
 }
@@ -227,10 +227,10 @@ static void churn_while_revoked(struct worker *worker)
     for (int round = 0; round < ROUNDS; round++) {
         uint64_t handle = worker_acquire(worker), word = 0;
         worker_write(worker, handle, handle);
-        while (round % 1000 == 0 && slot_verify(&worker->party, handle, &word) == 0)
+        while (round % 1000 == 0 && slot_verify(&worker->context, handle, &word) == 0)
             sched_yield();
         expect(worker_read(worker, handle) == handle);
-        int error = slot_release(&worker->party, handle, NO_DELAY);
+        int error = slot_release(&worker->context, handle, NO_DELAY);
         expect(error == 0 || error == E_REVOKED);
         if (error)
             --*unnoticed;

@@ -29,20 +29,20 @@ static struct rig *rig_with_scene(uint32_t features)
 }
 
 /* A message's number is its bytes and its tag, and gives its length. */
-static struct parcel compose(struct worker *worker, uint64_t number)
+static struct slot_message compose(struct worker *worker, uint64_t number)
 {
     uint64_t handle = worker_acquire(worker);
     worker_write(worker, handle, number);
-    return (struct parcel){handle, number % RIG_SLOT_SIZE, .tag = number};
+    return (struct slot_message){handle, number % RIG_SLOT_SIZE, .tag = number};
 }
 
-static void accept_parcel(struct worker *worker, const struct parcel *parcel)
+static void accept_message(struct worker *worker, const struct slot_message *message)
 {
     struct scene *scene = worker->rig->scene;
-    expect(parcel->tag < SENDERS * MESSAGES && parcel->length == parcel->tag % RIG_SLOT_SIZE);
-    expect(worker_read(worker, parcel->handle) == parcel->tag);
-    atomic_fetch_add_explicit(&scene->arrivals[parcel->tag], 1, memory_order_relaxed);
-    worker_release(worker, parcel->handle);
+    expect(message->tag < SENDERS * MESSAGES && message->length == message->tag % RIG_SLOT_SIZE);
+    expect(worker_read(worker, message->handle) == message->tag);
+    atomic_fetch_add_explicit(&scene->arrivals[message->tag], 1, memory_order_relaxed);
+    worker_release(worker, message->handle);
 }
 
 static void assert_arrivals(struct rig *rig, size_t messages, unsigned times)
@@ -56,11 +56,12 @@ static void assert_arrivals(struct rig *rig, size_t messages, unsigned times)
 
 /* ---- Tickets and sharing ---- */
 
-static int claim_when_posted(struct worker *worker, _Atomic uint64_t *post, struct parcel *out)
+static int claim_when_posted(struct worker *worker, _Atomic uint64_t *post,
+                             struct slot_message *out)
 {
     for (;; sched_yield()) {
         uint64_t ticket = load_relaxed(post);
-        int error = ticket ? slot_claim(&worker->party, ticket, false, out) : E_INVALID;
+        int error = ticket ? slot_claim(&worker->context, ticket, false, out) : E_INVALID;
         if (error != E_INVALID)
             return error;
     }
@@ -70,18 +71,18 @@ static void offer_or_claim(struct worker *worker)
 {
     struct scene *scene = worker->rig->scene;
     for (uint64_t number = 0; number < MESSAGES; number++) {
-        struct parcel parcel;
+        struct slot_message message;
         if (worker->number == READERS) {
             uint64_t ticket = 0;
-            parcel = compose(worker, number);
-            expect(slot_offer(&worker->party, &parcel, &ticket) == 0);
+            message = compose(worker, number);
+            expect(slot_offer(&worker->context, &message, &ticket) == 0);
             store_relaxed(&scene->tickets[number][0], ticket);
             continue;
         }
-        int error = claim_when_posted(worker, &scene->tickets[number][0], &parcel);
+        int error = claim_when_posted(worker, &scene->tickets[number][0], &message);
         expect(error == 0 || error == E_STALE);
         if (!error)
-            accept_parcel(worker, &parcel);
+            accept_message(worker, &message);
     }
 }
 
@@ -96,9 +97,9 @@ static void share_messages(struct worker *worker)
 {
     struct scene *scene = worker->rig->scene;
     for (uint64_t number = 0; number < MESSAGES; number++) {
-        struct parcel parcel = compose(worker, number);
+        struct slot_message message = compose(worker, number);
         uint64_t own = 0, tickets[READERS];
-        expect(slot_share_by_tickets(&worker->party, &parcel, &own, tickets, READERS) == 0);
+        expect(slot_share_by_tickets(&worker->context, &message, &own, tickets, READERS) == 0);
         for (int reader = 0; reader < READERS; reader++)
             store_relaxed(&scene->tickets[number][reader], tickets[reader]);
         expect(worker_read(worker, own) == number);
@@ -111,12 +112,12 @@ static void read_messages(struct worker *worker)
 {
     struct scene *scene = worker->rig->scene;
     for (uint64_t number = 0; number < MESSAGES; number++) {
-        struct parcel first, further;
+        struct slot_message first, further;
         expect(claim_when_posted(worker, &scene->tickets[number][worker->number], &first) == 0);
         further = first;
-        expect(slot_share(&worker->party, &first, &further.handle, 1) == 0);
+        expect(slot_share(&worker->context, &first, &further.handle, 1) == 0);
         worker_release(worker, first.handle);
-        accept_parcel(worker, &further);
+        accept_message(worker, &further);
     }
 }
 
@@ -139,46 +140,48 @@ static void share_or_ask_who_did(struct worker *worker)
     const struct ledger *ledger = &worker->rig->ledger;
     const struct record *record = &ledger->records[ledger->first_reference];
     for (uint16_t site = 1; worker->number == 0 && site < SITE_HANDED - 1; site++) {
-        struct parcel parcel = compose(worker, site);
+        struct slot_message message = compose(worker, site);
         uint64_t reference = 0;
-        worker->party.site = site;
-        expect(slot_share(&worker->party, &parcel, &reference, 1) == 0);
+        worker->context.site = site;
+        expect(slot_share(&worker->context, &message, &reference, 1) == 0);
         worker_release(worker, reference);
     }
     while (worker->number > 0 && !worker->rig->finished) {
-        uint64_t generation = load_relaxed(&record->parcel) >> 32;
-        trace sender = slot_journey(record, generation).sender;
-        expect(!sender || trace_site(sender) == generation);
+        uint64_t generation = load_relaxed(&record->message) >> 32;
+        actor_id sender = slot_provenance(record, generation).sender;
+        expect(!sender || actor_site(sender) == generation);
     }
 }
 
-static void a_reference_never_tells_the_journey_of_its_next_use(void **state)
+static void a_reference_never_tells_the_provenance_of_its_next_use(void **state)
 {
     (void)state;
     struct rig *rig = rig_with_scene(0);
     const struct ledger *ledger = &rig->ledger;
     rig_run(rig, 2, share_or_ask_who_did);
-    struct journey last = slot_journey(&ledger->records[ledger->first_reference], SITE_HANDED - 2);
-    assert_int_equal(last.sender, trace_make(1, SITE_HANDED - 2));
+    struct provenance last =
+        slot_provenance(&ledger->records[ledger->first_reference], SITE_HANDED - 2);
+    assert_int_equal(last.sender, actor_make(1, SITE_HANDED - 2));
     rig_drain(rig);
 }
 
 /* ---- Channels ---- */
 
 struct runner {
-    struct courier courier;
+    struct channel_context courier;
     struct worker *worker;
 };
 
-static int party_for(struct courier *courier, uint64_t handle, bool to_hold, struct party *out)
+static int context_for(struct channel_context *courier, uint64_t handle, bool to_hold,
+                       struct ledger_context *out)
 {
     (void)handle;
     (void)to_hold;
-    *out = ((struct runner *)courier)->worker->party;
+    *out = ((struct runner *)courier)->worker->context;
     return 0;
 }
 
-static bool ring_nobody(const struct courier *courier)
+static bool notify_nobody(const struct channel_context *courier)
 {
     (void)courier;
     return true;
@@ -200,28 +203,28 @@ static struct rig *rig_with_channel(bool is_broadcast, enum when_full when_full)
     return rig;
 }
 
-static void send_messages(struct worker *worker, struct courier *courier)
+static void send_messages(struct worker *worker, struct channel_context *courier)
 {
     for (uint64_t i = 0; i < MESSAGES; i++) {
-        struct parcel parcel = compose(worker, (worker->number - READERS) * MESSAGES + i);
+        struct slot_message message = compose(worker, (worker->number - READERS) * MESSAGES + i);
         int error = 0;
-        while ((error = channel_send(courier, &worker->party, &parcel)) == E_TIMEOUT)
+        while ((error = channel_send(courier, &worker->context, &message)) == E_TIMEOUT)
             sched_yield();
         expect(error == 0);
     }
 }
 
-static void receive_messages(struct worker *worker, struct courier *courier)
+static void receive_messages(struct worker *worker, struct channel_context *courier)
 {
     uint32_t ring = courier->view->is_broadcast ? worker->number : 0;
     uint64_t next[SENDERS] = {0};
     for (bool is_over = false; !is_over; sched_yield()) {
-        struct parcel parcel;
+        struct slot_message message;
         is_over = worker->rig->finished >= SENDERS;
-        while (channel_receive(courier, ring, &parcel) == 0) {
-            accept_parcel(worker, &parcel);
-            expect(parcel.tag >= next[parcel.tag / MESSAGES]);
-            next[parcel.tag / MESSAGES] = parcel.tag + 1;
+        while (channel_receive(courier, ring, &message) == 0) {
+            accept_message(worker, &message);
+            expect(message.tag >= next[message.tag / MESSAGES]);
+            next[message.tag / MESSAGES] = message.tag + 1;
         }
     }
 }
@@ -229,7 +232,7 @@ static void receive_messages(struct worker *worker, struct courier *courier)
 static void send_or_receive(struct worker *worker)
 {
     struct scene *scene = worker->rig->scene;
-    struct runner runner = {{&scene->view, party_for, ring_nobody}, worker};
+    struct runner runner = {{&scene->view, context_for, notify_nobody}, worker};
     (worker->number < READERS ? receive_messages : send_messages)(worker, &runner.courier);
 }
 
@@ -274,7 +277,7 @@ int main(int argc, char **argv)
         TEST_WITH(one_of_racing_claims_wins, "strict"),
         TEST_WITH(a_shared_slot_lasts_until_its_last_reader, "plain"),
         TEST_WITH(a_shared_slot_lasts_until_its_last_reader, "strict"),
-        TEST(a_reference_never_tells_the_journey_of_its_next_use),
+        TEST(a_reference_never_tells_the_provenance_of_its_next_use),
         TEST(a_queue_delivers_once_and_in_order),
         TEST(a_broadcast_delivers_to_each_in_order),
         TEST_WITH(what_is_not_delivered_is_counted_as_dropped, "queue"),

@@ -281,10 +281,10 @@ static void hide_descriptor(const struct estate *estate, unsigned number)
 static void state_that_lacks_a_descriptor_is_left_as_it_is(void **state)
 {
     struct estate estate = leave_estate();
-    hide_descriptor(&estate, strcmp(*state, "store") == 0     ? KEPT_STORE
-                             : strcmp(*state, "ledger") == 0  ? KEPT_POOLS + 3
-                             : strcmp(*state, "channel") == 0 ? KEPT_CHANNELS + 2
-                                                              : KEPT_TEMPLATES + 2);
+    hide_descriptor(&estate, strcmp(*state, "store") == 0     ? STORED_FD_STATE
+                             : strcmp(*state, "ledger") == 0  ? STORED_FD_POOLS + 3
+                             : strcmp(*state, "channel") == 0 ? STORED_FD_CHANNELS + 2
+                                                              : STORED_FD_TEMPLATES + 2);
     assert_refused(&estate, "cannot adopt the stored state");
     daemon_install(estate.daemon, POOLD_VERSION);
     assert_adopted(&estate);
@@ -294,7 +294,7 @@ static void a_missing_journal_costs_no_slot(void **state)
 {
     (void)state;
     struct estate estate = leave_estate();
-    hide_descriptor(&estate, KEPT_JOURNALS + 1);
+    hide_descriptor(&estate, STORED_FD_JOURNALS + 1);
     assert_adopted(&estate);
     assert_contains(estate.daemon->program->err, "lacks the journal of client");
 }

@@ -59,7 +59,7 @@ the_units_verify_and_are_sandboxed() {
 
 the_units_have_room_for_all_that_is_kept() {
     assert_equal "$(sed -n 's/^FileDescriptorStoreMax=//p' systemd/{,user/}poold.service | uniq -d)" \
-        "$(sed -n 's/^#define KEEPER_FDS //p' daemon/store/fd_store.h)"
+        "$(sed -n 's/^#define FD_STORE_MAX //p' daemon/store/fd_store.h)"
 }
 
 a_client_starts_it_with_the_shipped_config() {

@@ -213,7 +213,7 @@ static void a_stopped_direct_waiter_delays_nobody(void **state)
 
 /* As with Ctrl-Z and fg, or a debugger: no handler ran, so the wait goes on. */
 /* A waiter's recheck would hide a wake that never came, so this watches the futex. */
-static void a_release_on_the_fast_path_rings_the_bell(void **how)
+static void a_release_on_the_fast_path_rings_the_doorbell(void **how)
 {
     struct daemon *daemon = frames_start("direct", 2, "");
     struct user user = frames_open(daemon, "user");
@@ -344,8 +344,8 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(the_next_waiter_is_served_when_one_dies),
         TEST_BOTH_MODES(a_dead_batch_no_longer_blocks_the_queue),
         TEST(a_stopped_direct_waiter_delays_nobody),
-        TEST_WITH(a_release_on_the_fast_path_rings_the_bell, "single"),
-        TEST_WITH(a_release_on_the_fast_path_rings_the_bell, "batch"),
+        TEST_WITH(a_release_on_the_fast_path_rings_the_doorbell, "single"),
+        TEST_WITH(a_release_on_the_fast_path_rings_the_doorbell, "batch"),
         TEST_BOTH_MODES(being_stopped_and_continued_does_not_end_a_wait),
         TEST_BOTH_MODES(a_signal_ends_a_wait_and_loses_no_slot),
         TEST(a_direct_release_wakes_a_protocol_waiter),

@@ -41,13 +41,13 @@ static void report_failure(const struct wish *wish, poold_pool *pool, uint64_t d
 {
     if (wish->is_quiet)
         return;
-    struct party party = pool_party(pool, wish->site);
+    struct ledger_context context = pool_context(pool, wish->site);
     struct finding finding = {
         .event = EVENT_EXHAUSTED, .site = wish->site, .handle = pool->id, .detail = detail};
-    snapshot_take(&pool->client->journal->snapshot, party.ledger);
-    party.hooks->report(&party, &finding);
+    snapshot_take(&pool->client->journal->snapshot, context.ledger);
+    context.hooks->report(&context, &finding);
     if (wish->from && wish->pool->is_direct)
-        atomic_fetch_add(&wish->pool->ledger.tallies[wish->from->id].failures, 1);
+        atomic_fetch_add(&wish->pool->ledger.template_counters[wish->from->id].failures, 1);
 }
 
 int wish_admit(struct wish *wish)
@@ -70,11 +70,11 @@ int wish_admit(struct wish *wish)
     return 0;
 }
 
-static bool take(const struct wish *wish, const struct party *party, poold_slot *out)
+static bool take(const struct wish *wish, const struct ledger_context *context, poold_slot *out)
 {
     poold_pool *pool = wish->pool;
     const struct ledger *ledger = &pool->ledger;
-    if (!slots_take(party, (struct handle_array){&out->handle, sizeof *out, wish->count}))
+    if (!slots_take(context, (struct handle_array){&out->handle, sizeof *out, wish->count}))
         return false;
 
     struct preparation how = {.ttl_ms = wish->ttl_ms};
@@ -86,11 +86,12 @@ static bool take(const struct wish *wish, const struct party *party, poold_slot 
     for (size_t i = 0; i < wish->count; i++) {
         uint32_t index = handle_index(ledger, out[i].handle);
         pool_enter_slot(pool, index);
-        slot_prepare(party, out[i].handle, &how);
+        slot_prepare(context, out[i].handle, &how);
         if (fill)
             slot_fill(ledger, index, &how, 0, fill);
         out[i] = pool_slot(pool, out[i].handle);
-        if (pool->hooks.create && !(load_relaxed(&ledger->annexes[index].marks) & MARK_CREATED))
+        if (pool->hooks.create &&
+            !(load_relaxed(&ledger->cold_records[index].marks) & MARK_CREATED))
             out[i].tag = TAG_NEEDS_CREATE;
     }
     return true;
@@ -98,9 +99,9 @@ static bool take(const struct wish *wish, const struct party *party, poold_slot 
 
 bool wish_take_idle(const struct wish *wish, poold_slot *out)
 {
-    struct party party = pool_party(wish->pool, wish->site);
-    return !(load_relaxed(&party.ledger->header->features) & FEATURE_CLOSED) &&
-           take(wish, &party, out);
+    struct ledger_context context = pool_context(wish->pool, wish->site);
+    return !(load_relaxed(&context.ledger->header->features) & FEATURE_CLOSED) &&
+           take(wish, &context, out);
 }
 
 static int report_exhausted(const struct wish *wish, const char *message)
@@ -115,18 +116,19 @@ static int report_exhausted(const struct wish *wish, const char *message)
 #define NONE_FREE "no slot is free; `poolctl why` says who has them"
 
 /* One look at the pool, and at the daemon if the pool may grow. E_EXHAUSTED means "wait". */
-static int attempt(struct wish *wish, const struct party *party, poold_slot *out, int64_t *ask_at)
+static int attempt(struct wish *wish, const struct ledger_context *context, poold_slot *out,
+                   int64_t *ask_at)
 {
-    const struct ledger_header *header = party->ledger->header;
+    const struct ledger_header *header = context->ledger->header;
     if (load_relaxed(&header->features) & FEATURE_CLOSED)
         return error_set(E_NOT_FOUND, "the pool is being destroyed, or has been");
-    if (take(wish, party, out))
+    if (take(wish, context, out))
         return 0;
     if (wish->never_blocks)
         return E_EXHAUSTED;
     /* It may just have grown to its limit, so look again. */
     if (!atomic_load(&header->can_grow))
-        return take(wish, party, out) ? 0 : E_EXHAUSTED;
+        return take(wish, context, out) ? 0 : E_EXHAUSTED;
     if (*ask_at && clock_ms() < *ask_at)
         return E_EXHAUSTED;
     if (!wish->deadline)
@@ -134,7 +136,7 @@ static int attempt(struct wish *wish, const struct party *party, poold_slot *out
     int error = brokered_acquire(wish, out, true);
     wish->growth_failed = error == E_EXHAUSTED;
     if (error == E_PENDING)
-        error = take(wish, party, out) ? 0 : E_EXHAUSTED;
+        error = take(wish, context, out) ? 0 : E_EXHAUSTED;
     if (error)
         *ask_at = clock_ms() + WAKE_RECHECK_MS;
     return error;
@@ -146,10 +148,10 @@ static bool is_worth_waiting(int error)
     return error == E_EXHAUSTED || error == E_DISCONNECTED || error == E_TIMEOUT;
 }
 
-static int wait_for_slots(struct wish *wish, const struct party *party, poold_slot *out,
+static int wait_for_slots(struct wish *wish, const struct ledger_context *context, poold_slot *out,
                           int64_t ask_at)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     if (!wish->deadline)
         wish->deadline = deadline_after(wish->timeout_ms);
     int64_t since = clock_ns(CLOCK_MONOTONIC), deadline = wish->deadline;
@@ -163,7 +165,7 @@ static int wait_for_slots(struct wish *wish, const struct party *party, poold_sl
     for (bool in_vain = false;;) {
         uint32_t ticket = wake_arm(ledger, WANTED_BY_CLIENT);
         int left = deadline_left(deadline);
-        error = attempt(wish, party, out, &ask_at);
+        error = attempt(wish, context, out, &ask_at);
         if (is_worth_waiting(error) &&
             client_look_out(wish->pool->client, &ledger->header->tick, in_vain))
             error = E_RESTARTED;
@@ -184,22 +186,22 @@ static int wait_for_slots(struct wish *wish, const struct party *party, poold_sl
 
 static int obtain_directly(struct wish *wish, poold_slot *out)
 {
-    struct party party = pool_party(wish->pool, wish->site);
-    struct ledger_header *header = party.ledger->header;
+    struct ledger_context context = pool_context(wish->pool, wish->site);
+    struct ledger_header *header = context.ledger->header;
     int64_t ask_at = 0;
     if (wish->count > load_relaxed(&header->max_slots) &&
         !(load_relaxed(&header->features) & FEATURE_CLOSED))
         return report_exhausted(wish, "that is more slots than the pool's max_slots");
-    int error = attempt(wish, &party, out, &ask_at);
+    int error = attempt(wish, &context, out, &ask_at);
     if (is_worth_waiting(error) && wish->timeout_ms)
-        error = wait_for_slots(wish, &party, out, ask_at);
+        error = wait_for_slots(wish, &context, out, ask_at);
     if (error != E_EXHAUSTED)
         return error;
     if (client_look_out(wish->pool->client, &header->tick, false))
         return E_RESTARTED;
     if (wish->never_blocks && atomic_load(&header->can_grow) &&
         !atomic_exchange(&header->grow_wanted, 1))
-        party.hooks->ring(&party);
+        context.hooks->notify_daemon(&context);
     return report_exhausted(wish, wish->growth_failed ? poold_last_error() : NONE_FREE);
 }
 

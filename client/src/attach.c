@@ -44,7 +44,8 @@ static void choose_path(poold_pool *pool)
 
 static struct poold_fast_ fast_view(const struct ledger *ledger, uint16_t owner)
 {
-    uint64_t free = tenancy(OWNER_NONE, SLOT_FREE), held = tenancy(owner, SLOT_HELD);
+    uint64_t free = owner_and_state(OWNER_NONE, SLOT_FREE),
+             held = owner_and_state(owner, SLOT_HELD);
     return (struct poold_fast_){
         .header = (void *)ledger->header,
         .records = (char *)ledger->records,

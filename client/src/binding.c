@@ -10,8 +10,8 @@ int poold_acquire_idle_at(poold_pool *pool, poold_slot *out, poold_site *site)
     if (!pool->is_direct)
         return error_set(E_EXHAUSTED, "only the daemon has this pool's slots");
     /* Look first, since a failed acquire would ask for growth. */
-    struct party party = pool_party(pool, 0);
-    if (!slots_count_free(&party, 1))
+    struct ledger_context context = pool_context(pool, 0);
+    if (!slots_count_free(&context, 1))
         return error_set(E_EXHAUSTED, "no slot is idle");
     struct wish wish = {.pool = pool, .count = 1, .never_blocks = true, .is_quiet = true};
     return acquire(&wish, out, ORIGIN(site));

@@ -158,8 +158,8 @@ void brokered_await_cancels(poold_client *client)
 /* Have slots come back meanwhile, or is the caller's time up? */
 static bool growth_is_moot(const struct wish *wish)
 {
-    struct party party = pool_party(wish->pool, 0);
-    return slots_count_free(&party, (uint32_t)wish->count) == wish->count ||
+    struct ledger_context context = pool_context(wish->pool, 0);
+    return slots_count_free(&context, (uint32_t)wish->count) == wish->count ||
            (wish->timeout_ms && !deadline_left(wish->deadline));
 }
 

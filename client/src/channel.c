@@ -173,18 +173,19 @@ void poold_channel_close(poold_channel *channel)
     pthread_mutex_unlock(&client->catalog_lock);
 }
 
-static int party_for(struct courier *courier, uint64_t handle, bool to_hold, struct party *out)
+static int context_for(struct channel_context *courier, uint64_t handle, bool to_hold,
+                       struct ledger_context *out)
 {
     const struct errand *errand = container_of(courier, struct errand, courier);
     poold_client *client = errand->channel->client;
     poold_pool *pool = client->pools[handle_pool(handle)];
     if (!pool || !pool->is_direct)
         return ASK_DAEMON;
-    *out = pool_party(pool, site_for_client(client, errand->origin, to_hold && pool->is_strict));
+    *out = pool_context(pool, site_for_client(client, errand->origin, to_hold && pool->is_strict));
     return 0;
 }
 
-static bool ring_daemon(const struct courier *courier)
+static bool ring_daemon(const struct channel_context *courier)
 {
     const poold_channel *channel = container_of(courier->view, poold_channel, view);
     struct writer ring;
@@ -195,7 +196,7 @@ static bool ring_daemon(const struct courier *courier)
 
 struct errand errand_begin(poold_channel *channel, struct origin origin)
 {
-    return (struct errand){{&channel->view, party_for, ring_daemon}, channel, origin};
+    return (struct errand){{&channel->view, context_for, ring_daemon}, channel, origin};
 }
 
 bool channel_is_ready(poold_channel *channel)
@@ -207,10 +208,10 @@ bool channel_is_ready(poold_channel *channel)
            (channel->wants_no_sender && senders_are_gone(&channel->view, channel->watch));
 }
 
-static struct bell bell_of(const poold_channel *channel)
+static struct doorbell doorbell_of(const poold_channel *channel)
 {
-    return channel->sends ? channel_room_bell(&channel->view)
-                          : ring_bell(channel_ring(&channel->view, channel->ring));
+    return channel->sends ? channel_room_doorbell(&channel->view)
+                          : ring_doorbell(channel_ring(&channel->view, channel->ring));
 }
 
 static bool spin(poold_channel *channel, int64_t deadline)
@@ -245,17 +246,17 @@ int channel_wait(poold_channel *channel, int timeout_ms, int64_t *deadline)
     if (spin(channel, *deadline))
         return 0;
     for (;;) {
-        uint32_t ticket = bell_arm(bell_of(channel), WANTED_BY_CLIENT);
+        uint32_t ticket = doorbell_arm(doorbell_of(channel), WANTED_BY_CLIENT);
         if (channel_is_ready(channel))
             return 0;
         int left = deadline_left(*deadline);
         if (!left)
             return error_set(E_TIMEOUT, stayed);
-        if (bell_sleep(bell_of(channel), ticket, left))
+        if (doorbell_sleep(doorbell_of(channel), ticket, left))
             return error_plain(E_INTERRUPTED);
         if (channel_is_ready(channel))
             return 0;
-        if (channel_look_out(channel, atomic_load(bell_of(channel).sequence) == ticket))
+        if (channel_look_out(channel, atomic_load(doorbell_of(channel).sequence) == ticket))
             return E_RESTARTED;
     }
 }
@@ -270,7 +271,7 @@ void channel_settle_fd(poold_channel *channel)
         for (int i = epoll_wait(fd, events, WATCH_SOURCES, 0); i-- > 0;)
             if (events[i].data.u32 == WATCH_FROM_LINK)
                 link_probe(&channel->client->link, false);
-        bell_arm(bell_of(channel), WANTED_BY_POLLER);
+        doorbell_arm(doorbell_of(channel), WANTED_BY_POLLER);
         /* Naming the eventfd again is an edge for this descriptor alone. */
         struct epoll_event event = {.events = EPOLLIN | EPOLLET};
         if (channel_is_ready(channel))

@@ -25,7 +25,7 @@ struct poold_channel {
 
 /* This thread, using the channel for one call. */
 struct errand {
-    struct courier courier;
+    struct channel_context courier;
     poold_channel *channel;
     struct origin origin;
 };

@@ -177,7 +177,7 @@ static bool is_unread(const struct exchange *exchange)
 
 /* After waiting in vain for an absent daemon. A daemon answers `resume` before it comes to what
  * follows, so one that has not yet done so will find the request too late. */
-static int judge_absence(struct exchange *exchange)
+static int classify_absence(struct exchange *exchange)
 {
     struct link *link = exchange->link;
     if (link->is_kept) { /* this process may have been stopped, with the answers in its socket */
@@ -205,7 +205,7 @@ static int judge_absence(struct exchange *exchange)
 }
 
 /* After waiting in vain for a daemon that is there. */
-static int judge_silence(struct exchange *exchange)
+static int classify_silence(struct exchange *exchange)
 {
     if (is_unread(exchange))
         return E_TIMEOUT;
@@ -219,7 +219,7 @@ static int judge_silence(struct exchange *exchange)
 
 /* After meeting a new daemon, which has done nothing. The old one may have, and its other clients
  * still have the memory. */
-static int judge_cold_start(struct exchange *exchange)
+static int classify_cold_start(struct exchange *exchange)
 {
     struct link *link = exchange->link;
     pthread_mutex_lock(&link->lock);
@@ -237,11 +237,11 @@ int exchange_run(struct exchange *exchange, int wait_ms)
         return error;
     error = exchange_wait(exchange, wait_ms);
     if (error == E_DISCONNECTED && exchange->must_be_certain && !exchange->was_answered)
-        error = judge_absence(exchange);
+        error = classify_absence(exchange);
     else if (error == E_TIMEOUT && exchange->must_be_certain && !exchange->was_answered)
-        error = judge_silence(exchange);
+        error = classify_silence(exchange);
     if (error == E_RESTARTED && exchange->must_be_certain && !exchange->was_answered)
-        return judge_cold_start(exchange);
+        return classify_cold_start(exchange);
     return error;
 }
 

@@ -21,20 +21,20 @@ ALWAYS_INLINE bool is_slot_of(const poold_pool *pool, uint64_t handle)
            (handle & pool->ledger.index_field) < pool->ledger.index_limit;
 }
 
-ALWAYS_INLINE bool depart(const poold_pool *pool, const struct parcel *parcel, uint16_t site,
-                          struct departure *departure)
+ALWAYS_INLINE bool depart(const poold_pool *pool, const struct slot_message *message, uint16_t site,
+                          struct handoff *handoff)
 {
     const struct ledger *ledger = &pool->ledger;
-    if (!is_slot_of(pool, parcel->handle) || parcel->length > ledger->geometry.slot_size)
+    if (!is_slot_of(pool, message->handle) || message->length > ledger->geometry.slot_size)
         return false;
-    departure->index = handle_index(ledger, parcel->handle);
-    departure->held = ledger_word(ledger, departure->index);
-    departure->word = departure->held - SLOT_HELD + SLOT_SENDING;
-    if (!poold_fits_(&pool->fast, parcel->handle, parcel->handle & ledger->index_field,
-                     departure->held, pool->fast.held_offset) ||
-        !ledger_swap(ledger, departure->index, departure->held, departure->word))
+    handoff->index = handle_index(ledger, message->handle);
+    handoff->held = ledger_word(ledger, handoff->index);
+    handoff->word = handoff->held - SLOT_HELD + SLOT_SENDING;
+    if (!poold_fits_(&pool->fast, message->handle, message->handle & ledger->index_field,
+                     handoff->held, pool->fast.held_offset) ||
+        !ledger_swap(ledger, handoff->index, handoff->held, handoff->word))
         return false;
-    record_departure(ledger, parcel, site, departure);
+    record_handoff(ledger, message, site, handoff);
     return true;
 }
 
@@ -52,7 +52,7 @@ ALWAYS_INLINE uint64_t fetch_for_run(const struct channel_view *view, const pool
 }
 
 ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, size_t count,
-                              bool keeps_tag, const poold_site *site, struct departure *departures)
+                              bool reuses_tag, const poold_site *site, struct handoff *departures)
 {
     struct channel_view *view = &channel->view;
     poold_pool *pool = plain_pool(channel, slots->handle, site);
@@ -65,8 +65,8 @@ ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, s
         store_relaxed(&channel_ring(view, 0)->burst, (uint32_t)tail + 1);
     for (; departed < count && departed < room; departed++) {
         const poold_slot *slot = &slots[departed];
-        struct parcel parcel = {slot->handle, slot->size, slot->tag, keeps_tag};
-        if (!depart(pool, &parcel, site_cached_id(site), &departures[departed]))
+        struct slot_message message = {slot->handle, slot->size, slot->tag, reuses_tag};
+        if (!depart(pool, &message, site_cached_id(site), &departures[departed]))
             break;
     }
     while (sent < departed && ring_publish(view, 0, &pool->ledger.records[departures[sent].index],
@@ -75,8 +75,8 @@ ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, s
     if (is_burst)
         store_relaxed(&channel_ring(view, 0)->burst, 0);
     while (departed > sent) {
-        struct party party = pool_party(pool, 0);
-        slot_undo_departure(&party, &departures[--departed]);
+        struct ledger_context context = pool_context(pool, 0);
+        slot_undo_handoff(&context, &departures[--departed]);
     }
     if (sent && pool->id != load_relaxed(&view->last_pool))
         channel_note_pool(view, pool->id);
@@ -118,12 +118,12 @@ ALWAYS_INLINE size_t receive_run(poold_channel *channel, poold_slot *out, size_t
     for (; count < capacity && count < there; count++) {
         uint32_t index = handle_index(ledger, cells[count]);
         uint64_t word = cell_word(view, 0, head + count, cells[count], ledger);
-        uint64_t held = word_issued(word, tenancy(owner, SLOT_HELD));
+        uint64_t held = word_issued(word, owner_and_state(owner, SLOT_HELD));
         if (!word || word & WORD_FLAGS || !ledger_swap(ledger, index, word, held))
             break;
-        struct parcel parcel = record_arrival(ledger, index, held, site_cached_id(site));
-        out[count] =
-            (poold_slot){parcel.handle, ledger_slot_data(ledger, index), parcel.length, parcel.tag};
+        struct slot_message message = record_arrival(ledger, index, held, site_cached_id(site));
+        out[count] = (poold_slot){message.handle, ledger_slot_data(ledger, index), message.length,
+                                  message.tag};
     }
     if (count) {
         ledger_count_moves(ledger, owner, count);
@@ -138,11 +138,11 @@ static __attribute__((noinline)) void wake(poold_channel *channel)
     (channel->sends ? channel_wake_receivers : channel_wake_senders)(&errand.courier);
 }
 
-bool express_send_one(poold_channel *channel, const poold_slot *slot, bool keeps_tag,
+bool express_send_one(poold_channel *channel, const poold_slot *slot, bool reuses_tag,
                       const poold_site *site)
 {
-    struct departure departure;
-    if (!channel->sends || !send_run(channel, slot, 1, keeps_tag, site, &departure))
+    struct handoff handoff;
+    if (!channel->sends || !send_run(channel, slot, 1, reuses_tag, site, &handoff))
         return false;
     if (atomic_load(&channel_ring(&channel->view, 0)->wanted) & WANTED_BY_ANY)
         wake(channel);
@@ -162,7 +162,7 @@ bool express_receive_one(poold_channel *channel, poold_slot *out, const poold_si
 size_t express_send(poold_channel *channel, const poold_slot *slots, size_t count,
                     const poold_site *site)
 {
-    struct departure departures[LONGEST_RUN];
+    struct handoff departures[LONGEST_RUN];
     return send_run(channel, slots, count < LONGEST_RUN ? count : LONGEST_RUN, false, site,
                     departures);
 }

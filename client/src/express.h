@@ -6,7 +6,7 @@
 #include "client/src/channel.h"
 
 /* These wake whoever waits. The first checks the channel itself. */
-bool express_send_one(poold_channel *channel, const poold_slot *slot, bool keeps_tag,
+bool express_send_one(poold_channel *channel, const poold_slot *slot, bool reuses_tag,
                       const poold_site *site);
 bool express_receive_one(poold_channel *channel, poold_slot *out, const poold_site *site);
 

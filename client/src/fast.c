@@ -63,7 +63,7 @@ ALWAYS_INLINE uint64_t take_returned(const poold_pool *pool, uint32_t index)
 {
     const struct ledger *ledger = &pool->ledger;
     uint64_t word = ledger_word(ledger, index);
-    uint64_t held = word_issued(word, tenancy(pool->client->owner, SLOT_HELD));
+    uint64_t held = word_issued(word, owner_and_state(pool->client->owner, SLOT_HELD));
     return word_state(word) == SLOT_FREE && ledger_swap(ledger, index, word, held) ? held : 0;
 }
 
@@ -140,8 +140,8 @@ ALWAYS_INLINE bool finish_batch(poold_pool *pool, poold_slot *restrict out, cons
                                 size_t taken, size_t count, const poold_site *site)
 {
     if (unlikely(taken < count)) {
-        struct party party = pool_party(pool, 0);
-        slots_put_back(&party, (struct handle_array){&out->handle, sizeof *out, taken});
+        struct ledger_context context = pool_context(pool, 0);
+        slots_put_back(&context, (struct handle_array){&out->handle, sizeof *out, taken});
         return false;
     }
     const struct poold_fast_ fast = pool->fast; /* a copy, which no store makes it read again */
@@ -232,14 +232,14 @@ OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_
 
 int poold_finish_release_v1(poold_pool *pool, poold_handle handle, poold_site *site, int has_won)
 {
-    struct party party = pool_party(pool, site_cached_id(site));
+    struct ledger_context context = pool_context(pool, site_cached_id(site));
     uint64_t pushed = 0;
-    hints_pop(party.hints, &pushed); /* either way, the general path pushes it if that is right */
+    hints_pop(context.hints, &pushed); /* either way, the general path pushes it if that is right */
     if (has_won) {
-        slot_announce(&party, handle_index(&pool->ledger, handle));
+        slot_announce(&context, handle_index(&pool->ledger, handle));
         return 0;
     }
-    slot_retract_evidence(&pool->ledger, handle, trace_make(party.owner, party.site));
+    slot_retract_evidence(&pool->ledger, handle, actor_make(context.owner, context.site));
     return release(pool->client, handle, NO_DELAY, ORIGIN(site));
 }
 
@@ -272,7 +272,7 @@ OUT_OF_LINE size_t release_run(poold_pool *pool, const poold_slot *slots, size_t
         const uint64_t *marker = &fast->markers[bits >> (HANDLE_POOL_BITS + MARKER_SHIFT)];
         __atomic_store_n(&record->released, poold_evidence_(word, site), __ATOMIC_RELAXED);
         if (!poold_swap_(record, word, word + fast->free_step)) {
-            slot_retract_evidence(&pool->ledger, handle, trace_make(pool->client->owner, site));
+            slot_retract_evidence(&pool->ledger, handle, actor_make(pool->client->owner, site));
             break;
         }
         store_relaxed(&hints->handles[top++ % HINT_DEPTH], handle);
@@ -285,8 +285,8 @@ OUT_OF_LINE size_t release_run(poold_pool *pool, const poold_slot *slots, size_t
     bool must_tell = slot > slots && (!is_marked || wake_is_wanted(&pool->ledger));
     store_relaxed(&hints->top, top - must_tell); /* which pushes its hint again */
     if (must_tell) {
-        struct party party = pool_party(pool, site);
-        slot_announce(&party, handle_index(&pool->ledger, slot[-1].handle));
+        struct ledger_context context = pool_context(pool, site);
+        slot_announce(&context, handle_index(&pool->ledger, slot[-1].handle));
     }
     return (size_t)(slot - slots);
 }

@@ -38,8 +38,8 @@ int poold_keep(poold_client *client, poold_handle handle)
         return error;
     poold_pool *pool = handle_direct_pool(client, handle);
     if (pool) {
-        struct party party = pool_party(pool, 0);
-        return handle_conclude(client, handle, error_plain(slot_flag(&party, handle, FLAG_KEPT)));
+        struct ledger_context context = pool_context(pool, 0);
+        return handle_conclude(client, handle, error_plain(slot_flag(&context, handle, FLAG_KEPT)));
     }
     struct exchange exchange;
     handle_begin_exchange(client, handle, &exchange, "keep");
@@ -53,8 +53,8 @@ int poold_renew(poold_client *client, poold_handle handle, int ttl_ms)
         return error ? error : error_set(E_INVALID, "ttl_ms is negative");
     poold_pool *pool = handle_direct_pool(client, handle);
     if (pool) {
-        struct party party = pool_party(pool, 0);
-        error = slot_set_lifetime(&party, handle, ttl_ms);
+        struct ledger_context context = pool_context(pool, 0);
+        error = slot_set_lifetime(&context, handle, ttl_ms);
         if (error == E_INVALID)
             return error_set(error, "not a handle, or a part's, or the pool has no ttl to renew");
         return handle_conclude(client, handle, error_plain(error));
@@ -89,15 +89,16 @@ int handle_resolve(poold_client *client, poold_handle handle, poold_slot *slot, 
     poold_pool *pool = handle_direct_pool(client, handle);
     if (!pool)
         return ask_daemon(client, handle, slot, parts, capacity, count);
-    struct party party = pool_party(pool, 0);
+    struct ledger_context context = pool_context(pool, 0);
     uint64_t word = 0;
-    int error = slot_verify(&party, handle, &word);
+    int error = slot_verify(&context, handle, &word);
     if (error)
         return error_plain(error);
-    if (count && slot_note(&pool->ledger, handle_index(&pool->ledger, handle), word) & NOTE_PARENT)
+    if (count && slot_attributes(&pool->ledger, handle_index(&pool->ledger, handle), word) &
+                     ATTRIBUTE_PARENT)
         return ask_daemon(client, handle, slot, parts, capacity, count);
-    *slot =
-        slot_of_parcel(pool, slot_parcel(&pool->ledger, handle_index(&pool->ledger, handle), word));
+    *slot = slot_of_message(pool,
+                            slot_message(&pool->ledger, handle_index(&pool->ledger, handle), word));
     return 0;
 }
 

@@ -4,29 +4,29 @@
 #include "client/src/handle.h"
 #include "client/src/release.h"
 
-poold_slot slot_of_parcel(const poold_pool *pool, struct parcel parcel)
+poold_slot slot_of_message(const poold_pool *pool, struct slot_message message)
 {
-    poold_slot slot = pool_slot(pool, parcel.handle);
-    slot.size = parcel.length;
-    slot.tag = parcel.tag;
+    poold_slot slot = pool_slot(pool, message.handle);
+    slot.size = message.length;
+    slot.tag = message.tag;
     return slot;
 }
 
-poold_slot arrive_directly(poold_pool *pool, struct parcel parcel)
+poold_slot arrive_directly(poold_pool *pool, struct slot_message message)
 {
-    poold_slot slot = slot_of_parcel(pool, parcel);
-    if (ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, parcel.handle)))
-        pool_enter_reference(pool, parcel.handle, pool_index_of_bytes(pool, slot.data));
-    pool_count_arrival(pool, parcel.handle);
+    poold_slot slot = slot_of_message(pool, message);
+    if (ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, message.handle)))
+        pool_enter_reference(pool, message.handle, pool_index_of_bytes(pool, slot.data));
+    pool_count_arrival(pool, message.handle);
     return slot;
 }
 
-int depart_directly(poold_pool *pool, const struct parcel *parcel, int error)
+int depart_directly(poold_pool *pool, const struct slot_message *message, int error)
 {
     switch (error) {
     case 0:
-        pool_count_departure(pool, parcel->handle);
-        shadow_leave_reference(pool->shadow, parcel->handle);
+        pool_count_departure(pool, message->handle);
+        shadow_leave_reference(pool->shadow, message->handle);
         return 0;
     case E_LIMIT:
         return error_set(E_INVALID, "the length is more than the slot has");
@@ -37,19 +37,20 @@ int depart_directly(poold_pool *pool, const struct parcel *parcel, int error)
     case E_INVALID:
         return error_set(error, "not a handle, or that of a part, which goes only with its parent");
     default:
-        return handle_conclude(pool->client, parcel->handle, error_plain(error));
+        return handle_conclude(pool->client, message->handle, error_plain(error));
     }
 }
 
-unsigned depart_begin(poold_client *client, struct writer *request, const struct parcel *parcel)
+unsigned depart_begin(poold_client *client, struct writer *request,
+                      const struct slot_message *message)
 {
-    poold_pool *pool = client->pools[handle_pool(parcel->handle)];
-    put_uint(request, "handle", parcel->handle);
-    put_uint(request, "length", parcel->length);
-    if (!parcel->keeps_tag)
-        put_uint(request, "tag", parcel->tag);
+    poold_pool *pool = client->pools[handle_pool(message->handle)];
+    put_uint(request, "handle", message->handle);
+    put_uint(request, "length", message->length);
+    if (!message->reuses_tag)
+        put_uint(request, "tag", message->tag);
     /* Before it goes, since it may come back to another thread before the reply does. */
-    return pool ? take_leave(pool, parcel->handle, false) : 0;
+    return pool ? take_leave(pool, message->handle, false) : 0;
 }
 
 /* Only ASan needs to know of the parts. */
@@ -75,16 +76,17 @@ static void take_again(poold_client *client, poold_handle handle, unsigned held_
         enter_parts(client, handle);
 }
 
-int depart_conclude(poold_client *client, const struct parcel *parcel, unsigned held_as,
+int depart_conclude(poold_client *client, const struct slot_message *message, unsigned held_as,
                     uint16_t site, int error)
 {
     if (error == E_DOUBLE_RELEASE || error == E_STALE || error == E_NOT_OWNER)
-        client_notice_misuse(client, event_of_error(error), parcel->handle, site);
+        client_notice_misuse(client, event_of_error(error), message->handle, site);
     else if (error && held_as)
-        take_again(client, parcel->handle, held_as);
+        take_again(client, message->handle, held_as);
     else if (held_as == HELD_REFERENCE)
-        shadow_leave_reference(client->pools[handle_pool(parcel->handle)]->shadow, parcel->handle);
-    return handle_conclude(client, parcel->handle, error);
+        shadow_leave_reference(client->pools[handle_pool(message->handle)]->shadow,
+                               message->handle);
+    return handle_conclude(client, message->handle, error);
 }
 
 int arrive_from_daemon(poold_client *client, struct exchange *exchange, poold_slot *out,

@@ -5,22 +5,23 @@
 #include "client/src/pool.h"
 #include "proto/ledger/handoff.h"
 
-static inline struct parcel parcel_of_slot(const poold_slot *slot)
+static inline struct slot_message message_of_slot(const poold_slot *slot)
 {
-    return (struct parcel){slot->handle, slot->size, .tag = slot->tag};
+    return (struct slot_message){slot->handle, slot->size, .tag = slot->tag};
 }
 
 /* Of a direct pool. */
-poold_slot slot_of_parcel(const poold_pool *pool, struct parcel parcel);
-poold_slot arrive_directly(poold_pool *pool, struct parcel parcel);
+poold_slot slot_of_message(const poold_pool *pool, struct slot_message message);
+poold_slot arrive_directly(poold_pool *pool, struct slot_message message);
 /* Passes on what a transition on a direct pool returned, in words. */
-int depart_directly(poold_pool *pool, const struct parcel *parcel, int error);
+int depart_directly(poold_pool *pool, const struct slot_message *message, int error);
 
 /* Puts a parcel's keys, and takes leave of its slot. Returns what depart_conclude() needs. */
-unsigned depart_begin(poold_client *client, struct writer *request, const struct parcel *parcel);
+unsigned depart_begin(poold_client *client, struct writer *request,
+                      const struct slot_message *message);
 /* Call for each parcel after the exchange, with the error if it was this one that failed, or with
  * E_PENDING if it was not tried. Passes that on. */
-int depart_conclude(poold_client *client, const struct parcel *parcel, unsigned held_as,
+int depart_conclude(poold_client *client, const struct slot_message *message, unsigned held_as,
                     uint16_t site, int error);
 
 /* Takes the "slots" of a reply that hands some to this client. Sets *count. */

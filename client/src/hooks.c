@@ -14,7 +14,7 @@ static poold_pool *pool_of(poold_client *client, const poold_slot *slot)
 static void mark_created(poold_pool *pool, poold_handle handle)
 {
     if (pool->is_direct) {
-        store_relaxed(&pool->ledger.annexes[handle_index(&pool->ledger, handle)].marks,
+        store_relaxed(&pool->ledger.cold_records[handle_index(&pool->ledger, handle)].marks,
                       MARK_CREATED);
         return;
     }

@@ -15,50 +15,52 @@ int pool_check(const poold_pool *pool)
     return pool ? client_check(pool->client) : error_set(E_INVALID, "the pool is NULL");
 }
 
-static poold_pool *pool_of_party(const struct party *party)
+static poold_pool *pool_of_context(const struct ledger_context *context)
 {
-    return container_of((struct ledger *)party->ledger, poold_pool, ledger);
+    return container_of((struct ledger *)context->ledger, poold_pool, ledger);
 }
 
-static void on_report(const struct party *party, const struct finding *finding)
+static void on_report(const struct ledger_context *context, const struct finding *finding)
 {
-    poold_client *client = pool_of_party(party)->client;
-    journal_file(client->journal, party->ledger, party->owner, finding);
+    poold_client *client = pool_of_context(context)->client;
+    journal_file(client->journal, context->ledger, context->owner, finding);
     if (finding->event != EVENT_RETURNED && finding->event != EVENT_EXHAUSTED)
         client_notice_misuse(client, finding->event, finding->handle, finding->site);
 }
 
-static bool on_ring(const struct party *party)
+static bool on_notify_daemon(const struct ledger_context *context)
 {
-    poold_pool *pool = pool_of_party(party);
+    poold_pool *pool = pool_of_context(context);
     struct writer ring;
     notice_begin(&ring, "ring");
     put_uint(&ring, "pool", pool->id);
     return notice_send(&pool->client->link, &ring, 0);
 }
 
-static void on_entering(const struct party *party, uint32_t index)
+static void on_entering(const struct ledger_context *context, uint32_t index)
 {
-    pool_enter_slot(pool_of_party(party), index);
+    pool_enter_slot(pool_of_context(context), index);
 }
 
-static void on_leaving(const struct party *party, uint32_t index)
+static void on_leaving(const struct ledger_context *context, uint32_t index)
 {
-    pool_leave_slot(pool_of_party(party), index);
+    pool_leave_slot(pool_of_context(context), index);
 }
 
-struct party pool_party(poold_pool *pool, uint16_t site)
+struct ledger_context pool_context(poold_pool *pool, uint16_t site)
 {
-    static const struct party_hooks hooks = {
-        .report = on_report, .ring = on_ring, .entering = on_entering, .leaving = on_leaving};
+    static const struct ledger_hooks hooks = {.report = on_report,
+                                              .notify_daemon = on_notify_daemon,
+                                              .entering = on_entering,
+                                              .leaving = on_leaving};
     uint16_t owner = pool->client->owner;
     thread_enrol();
-    return (struct party){.ledger = &pool->ledger,
-                          .hooks = &hooks,
-                          .hints = pool_lane(pool, poold_lane_v1),
-                          .token = marker_token(owner, this_thread.serial),
-                          .owner = owner,
-                          .site = site};
+    return (struct ledger_context){.ledger = &pool->ledger,
+                                   .hooks = &hooks,
+                                   .hints = pool_lane(pool, poold_lane_v1),
+                                   .token = marker_token(owner, this_thread.serial),
+                                   .owner = owner,
+                                   .site = site};
 }
 
 void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char *method)

@@ -79,7 +79,7 @@ void pool_free(poold_pool *pool);
 poold_pool *pool_by_pointer(poold_client *client, const void *pointer);
 
 /* This thread, as a party to a direct pool. */
-struct party pool_party(poold_pool *pool, uint16_t site);
+struct ledger_context pool_context(poold_pool *pool, uint16_t site);
 /* Starts a request about the pool. */
 void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char *method);
 void pool_prefault(poold_pool *pool, uint64_t word);

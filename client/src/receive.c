@@ -42,12 +42,12 @@ static int ask_daemon(struct errand *errand, uint64_t cell, struct basket *baske
 static int take_next(struct errand *errand, struct basket *basket)
 {
     const poold_channel *channel = errand->channel;
-    struct parcel parcel;
-    int error = channel_receive(&errand->courier, channel->ring, &parcel);
+    struct slot_message message;
+    int error = channel_receive(&errand->courier, channel->ring, &message);
     if (error)
-        return error == ASK_DAEMON ? ask_daemon(errand, parcel.handle, basket) : EMPTY;
+        return error == ASK_DAEMON ? ask_daemon(errand, message.handle, basket) : EMPTY;
     basket->slots[basket->count++] =
-        arrive_directly(channel->client->pools[handle_pool(parcel.handle)], parcel);
+        arrive_directly(channel->client->pools[handle_pool(message.handle)], message);
     return 0;
 }
 

@@ -26,8 +26,9 @@ static unsigned held_as(const poold_pool *pool, poold_handle handle)
         return 0;
     if (ledger_is_reference(ledger, index))
         return HELD_REFERENCE;
-    return slot_note(ledger, index, ledger_word(ledger, index)) & NOTE_PARENT ? HELD_PARENT
-                                                                              : HELD_SLOT;
+    return slot_attributes(ledger, index, ledger_word(ledger, index)) & ATTRIBUTE_PARENT
+               ? HELD_PARENT
+               : HELD_SLOT;
 }
 
 static bool is_revoked(const poold_pool *pool, poold_handle handle)
@@ -126,7 +127,7 @@ static int ask_daemon(poold_client *client, const poold_slot *slots, size_t coun
 
 static int release_directly(poold_pool *pool, poold_handle handle, struct terms terms)
 {
-    struct party party = pool_party(pool, terms.site);
+    struct ledger_context context = pool_context(pool, terms.site);
     if (terms.runs_hooks && pool->hooks.release && held_as(pool, handle) == HELD_SLOT &&
         !is_revoked(pool, handle)) {
         poold_slot slot = pool_slot(pool, handle);
@@ -135,10 +136,10 @@ static int release_directly(poold_pool *pool, poold_handle handle, struct terms 
     shadow_leave_reference(pool->shadow, handle);
     if (!(load_relaxed(&pool->ledger.header->features) & FEATURE_QUOTA) ||
         ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle)))
-        return slot_release(&party, handle, terms.delay_ms);
+        return slot_release(&context, handle, terms.delay_ms);
     /* Across both, or a recount in between would have this slot taken off twice. */
     pthread_mutex_lock(&pool->quota_lock);
-    int error = slot_release(&party, handle, terms.delay_ms);
+    int error = slot_release(&context, handle, terms.delay_ms);
     quota_release(&pool->quota, error);
     pthread_mutex_unlock(&pool->quota_lock);
     return error;

@@ -11,14 +11,14 @@
 /* Slots from the caller; or where `slots` is NULL, the one parcel. */
 struct load {
     const poold_slot *slots;
-    struct parcel only;
+    struct slot_message only;
     size_t count;
     size_t sent;
 };
 
-static struct parcel parcel_at(const struct load *load, size_t position)
+static struct slot_message message_at(const struct load *load, size_t position)
 {
-    return load->slots ? parcel_of_slot(&load->slots[position]) : load->only;
+    return load->slots ? message_of_slot(&load->slots[position]) : load->only;
 }
 
 /* The next parcel, and those after it that are in no direct pool either. Sets *is_full if it has to
@@ -26,18 +26,18 @@ static struct parcel parcel_at(const struct load *load, size_t position)
 static int ask_daemon(struct errand *errand, struct load *load, bool *is_full)
 {
     poold_client *client = errand->channel->client;
-    uint16_t site = site_for_handle(client, parcel_at(load, load->sent).handle, errand->origin);
+    uint16_t site = site_for_handle(client, message_at(load, load->sent).handle, errand->origin);
     uint8_t held_as[REQUEST_PARCELS];
     size_t count = 0;
     struct exchange exchange;
     channel_begin_exchange(errand->channel, &exchange, "send");
     put_array(&exchange.request, "slots");
     for (; count < REQUEST_PARCELS && load->sent + count < load->count; count++) {
-        struct parcel parcel = parcel_at(load, load->sent + count);
-        if (count && handle_direct_pool(client, parcel.handle))
+        struct slot_message message = message_at(load, load->sent + count);
+        if (count && handle_direct_pool(client, message.handle))
             break;
         put_map(&exchange.request, NULL);
-        held_as[count] = (uint8_t)depart_begin(client, &exchange.request, &parcel);
+        held_as[count] = (uint8_t)depart_begin(client, &exchange.request, &message);
         put_end(&exchange.request);
     }
     put_end(&exchange.request);
@@ -53,9 +53,9 @@ static int ask_daemon(struct errand *errand, struct load *load, bool *is_full)
     brokered_notice_damage(client, keys, site);
     exchange_end(&exchange);
     for (size_t i = count; i-- > 0;) {
-        struct parcel parcel = parcel_at(load, load->sent + i);
+        struct slot_message message = message_at(load, load->sent + i);
         int outcome = i == sent ? error : E_PENDING;
-        depart_conclude(client, &parcel, held_as[i], site, i < sent ? 0 : outcome);
+        depart_conclude(client, &message, held_as[i], site, i < sent ? 0 : outcome);
     }
     load->sent += sent;
     return error;
@@ -69,17 +69,17 @@ static int send_next(struct errand *errand, struct load *load, bool *is_full)
     load->sent += sent;
     if (sent)
         return 0;
-    struct parcel parcel = parcel_at(load, load->sent);
-    struct party party;
-    int error = errand->courier.party_for(&errand->courier, parcel.handle, true, &party);
+    struct slot_message message = message_at(load, load->sent);
+    struct ledger_context context;
+    int error = errand->courier.context_for(&errand->courier, message.handle, true, &context);
     if (!error)
-        error = channel_send(&errand->courier, &party, &parcel);
+        error = channel_send(&errand->courier, &context, &message);
     if (error == ASK_DAEMON)
         return ask_daemon(errand, load, is_full);
     *is_full = error == E_TIMEOUT;
     load->sent += !error;
-    return depart_directly(container_of((struct ledger *)party.ledger, poold_pool, ledger), &parcel,
-                           error);
+    return depart_directly(container_of((struct ledger *)context.ledger, poold_pool, ledger),
+                           &message, error);
 }
 
 static int send_load(poold_channel *channel, struct load *load, int timeout_ms,
@@ -110,7 +110,7 @@ int poold_send_at(poold_channel *channel, poold_handle handle, size_t length, in
     if (channel &&
         express_send_one(channel, &(poold_slot){.handle = handle, .size = length}, true, site))
         return 0;
-    struct load load = {.only = {handle, length, .keeps_tag = true}, .count = 1};
+    struct load load = {.only = {handle, length, .reuses_tag = true}, .count = 1};
     return send_load(channel, &load, timeout_ms, ORIGIN(site));
 }
 

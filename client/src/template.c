@@ -234,9 +234,9 @@ int poold_template_remove(poold_client *client, const char *name)
 
 static int apply_directly(poold_pool *pool, const struct edition *edition, poold_handle handle)
 {
-    struct party party = pool_party(pool, 0);
+    struct ledger_context context = pool_context(pool, 0);
     uint64_t word = 0;
-    int error = slot_verify(&party, handle, &word);
+    int error = slot_verify(&context, handle, &word);
     if (error)
         return error_plain(error);
     if (ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle)))
@@ -245,7 +245,7 @@ static int apply_directly(poold_pool *pool, const struct edition *edition, poold
         return error_set(E_INVALID, "the template has more bytes than the slot");
     if (edition->size)
         memcpy(pool_slot(pool, handle).data, edition->bytes, edition->size);
-    error = pool == edition->pools[0] ? slot_set_note(&party, handle, edition->id) : 0;
+    error = pool == edition->pools[0] ? slot_set_attributes(&context, handle, edition->id) : 0;
     return error_plain(error);
 }
 

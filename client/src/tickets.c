@@ -11,43 +11,44 @@ static int check_not_stranded(const poold_pool *pool)
     return pool ? client_look_out(pool->client, &pool->ledger.header->tick, false) : 0;
 }
 
-static int offer(poold_client *client, struct parcel parcel, poold_handle *ticket,
+static int offer(poold_client *client, struct slot_message message, poold_handle *ticket,
                  struct origin origin)
 {
     int error = client_check_current(client);
     if (error || !ticket)
         return error ? error : error_set(E_INVALID, "`ticket` is NULL");
-    uint16_t site = site_for_handle(client, parcel.handle, origin);
-    poold_pool *pool = handle_direct_pool(client, parcel.handle);
+    uint16_t site = site_for_handle(client, message.handle, origin);
+    poold_pool *pool = handle_direct_pool(client, message.handle);
     if ((error = check_not_stranded(pool)))
         return error;
     if (pool) {
-        struct party party = pool_party(pool, site);
-        if ((error = slot_offer(&party, &parcel, ticket)) != ASK_DAEMON)
-            return depart_directly(pool, &parcel, error);
+        struct ledger_context context = pool_context(pool, site);
+        if ((error = slot_offer(&context, &message, ticket)) != ASK_DAEMON)
+            return depart_directly(pool, &message, error);
     }
     struct exchange exchange;
     exchange_begin(&exchange, &client->link, "offer");
-    unsigned held_as = depart_begin(client, &exchange.request, &parcel);
+    unsigned held_as = depart_begin(client, &exchange.request, &message);
     put_site(&exchange.request, client, site);
     client_put_deadline(client, &exchange);
     error = exchange_run(&exchange, 0);
     *ticket = get_uint(exchange.result, "ticket", 0, UINT64_MAX, 0);
     brokered_notice_damage(client, exchange.result, site);
     exchange_end(&exchange);
-    return depart_conclude(client, &parcel, held_as, site, error);
+    return depart_conclude(client, &message, held_as, site, error);
 }
 
 int poold_offer_at(poold_client *client, poold_handle handle, size_t length, poold_handle *ticket,
                    poold_site *site)
 {
-    return offer(client, (struct parcel){handle, length, .keeps_tag = true}, ticket, ORIGIN(site));
+    return offer(client, (struct slot_message){handle, length, .reuses_tag = true}, ticket,
+                 ORIGIN(site));
 }
 
 int poold_offer_slot_at(poold_client *client, const poold_slot *slot, poold_handle *ticket,
                         poold_site *site)
 {
-    return slot ? offer(client, parcel_of_slot(slot), ticket, ORIGIN(site))
+    return slot ? offer(client, message_of_slot(slot), ticket, ORIGIN(site))
                 : error_set(E_INVALID, "the slot is NULL");
 }
 
@@ -58,11 +59,11 @@ static int claim_once(poold_client *client, poold_handle ticket, bool withdraws,
     uint16_t site = site_for_handle(client, ticket, origin);
     poold_pool *pool = handle_direct_pool(client, ticket);
     if (pool) {
-        struct party party = pool_party(pool, site);
-        struct parcel parcel;
-        int error = slot_claim(&party, ticket, withdraws, &parcel);
+        struct ledger_context context = pool_context(pool, site);
+        struct slot_message message;
+        int error = slot_claim(&context, ticket, withdraws, &message);
         if (!error)
-            *out = arrive_directly(pool, parcel);
+            *out = arrive_directly(pool, message);
         if (error == E_INVALID && client_look_out(client, &pool->ledger.header->tick, true))
             return E_RESTARTED; /* it may be a ticket of the new daemon's */
         if (error != ASK_DAEMON)
@@ -108,12 +109,12 @@ int poold_withdraw_at(poold_client *client, poold_handle ticket, poold_slot *out
 static int share_through_daemon(poold_client *client, poold_slot *slot, poold_handle *tickets,
                                 size_t count, uint16_t site)
 {
-    struct parcel parcel = parcel_of_slot(slot);
+    struct slot_message message = message_of_slot(slot);
     struct exchange exchange;
     poold_slot own = {0};
     size_t arrived = 0;
     exchange_begin(&exchange, &client->link, "share");
-    unsigned held_as = depart_begin(client, &exchange.request, &parcel);
+    unsigned held_as = depart_begin(client, &exchange.request, &message);
     put_uint(&exchange.request, "count", count);
     put_site(&exchange.request, client, site);
     client_put_deadline(client, &exchange);
@@ -125,9 +126,9 @@ static int share_through_daemon(poold_client *client, poold_slot *slot, poold_ha
         tickets[i] = as_handle(&made.ptr[i], "tickets", &exchange.failure);
     brokered_notice_damage(client, exchange.result, site);
     exchange_end(&exchange);
-    if (!error && slot->handle == parcel.handle) /* a reference, which stays */
+    if (!error && slot->handle == message.handle) /* a reference, which stays */
         return 0;
-    return depart_conclude(client, &parcel, held_as, site, error);
+    return depart_conclude(client, &message, held_as, site, error);
 }
 
 int poold_share_at(poold_client *client, poold_slot *slot, poold_handle *tickets, size_t count,
@@ -144,12 +145,12 @@ int poold_share_at(poold_client *client, poold_slot *slot, poold_handle *tickets
         return error;
     if (!pool)
         return share_through_daemon(client, slot, tickets, count, id);
-    struct party party = pool_party(pool, id);
-    struct parcel parcel = parcel_of_slot(slot);
-    error = slot_share_by_tickets(&party, &parcel, &slot->handle, tickets, count);
-    if (!error && slot->handle == parcel.handle) /* a reference, which stays */
+    struct ledger_context context = pool_context(pool, id);
+    struct slot_message message = message_of_slot(slot);
+    error = slot_share_by_tickets(&context, &message, &slot->handle, tickets, count);
+    if (!error && slot->handle == message.handle) /* a reference, which stays */
         return 0;
     if (!error)
-        pool_enter_reference(pool, slot->handle, handle_index(&pool->ledger, parcel.handle));
-    return depart_directly(pool, &parcel, error);
+        pool_enter_reference(pool, slot->handle, handle_index(&pool->ledger, message.handle));
+    return depart_directly(pool, &message, error);
 }

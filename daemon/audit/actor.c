@@ -90,57 +90,57 @@ void put_actor(struct writer *writer, const struct client *client, uint16_t site
         put_stack(writer, client, &buffer.site);
 }
 
-static const char *daemon_site_text(uint16_t site)
+static const char *daemon_reason_text(uint16_t site)
 {
     switch (site) {
-    case DAEMON_SITE_RECLAIMED:
+    case REASON_RECLAIMED:
         return "reclaimed from a departed client";
-    case DAEMON_SITE_EXPIRED:
+    case REASON_EXPIRED:
         return "its lifetime ran out";
-    case DAEMON_SITE_OPERATOR:
+    case REASON_OPERATOR:
         return "taken back by the operator";
-    case DAEMON_SITE_CANCELLED:
+    case REASON_CANCELLED:
         return "its acquire was cancelled";
-    case DAEMON_SITE_DROPPED:
+    case REASON_DROPPED:
         return "dropped from a channel";
     default:
         return NOT_RECORDED;
     }
 }
 
-void put_trace(struct writer *writer, trace who)
+void put_actor_id(struct writer *writer, actor_id who)
 {
-    const struct client *client = owners_find(trace_owner(who));
+    const struct client *client = owners_find(actor_owner(who));
     if (client) {
-        put_actor(writer, client, trace_site(who));
-    } else if (trace_owner(who) == OWNER_DAEMON) {
+        put_actor(writer, client, actor_site(who));
+    } else if (actor_owner(who) == OWNER_DAEMON) {
         put_text(writer, "client", "poold");
-        put_text(writer, "site", daemon_site_text(trace_site(who)));
-    } else if (trace_owner(who) || who == TRACE_FORGOTTEN) {
+        put_text(writer, "site", daemon_reason_text(actor_site(who)));
+    } else if (actor_owner(who) || who == ACTOR_FORGOTTEN) {
         put_missing(writer, "forgotten");
     } else {
-        put_missing(writer, who == TRACE_OVERWRITTEN ? "overwritten" : "unrecorded");
+        put_missing(writer, who == ACTOR_OVERWRITTEN ? "overwritten" : "unrecorded");
     }
 }
 
-void put_trace_as(struct writer *writer, const char *key, trace who)
+void put_actor_id_as(struct writer *writer, const char *key, actor_id who)
 {
-    if (who == TRACE_NONE)
+    if (who == ACTOR_NONE)
         return;
     put_map(writer, key);
-    put_trace(writer, who);
+    put_actor_id(writer, who);
     put_end(writer);
 }
 
-void put_journey(struct writer *writer, const struct group *group)
+void put_provenance(struct writer *writer, const struct slot_group *group)
 {
-    put_trace_as(writer, "acquired", group->journey.origin);
-    put_trace_as(writer, "sent", group->journey.sender);
+    put_actor_id_as(writer, "acquired", group->provenance.origin);
+    put_actor_id_as(writer, "sent", group->provenance.sender);
 }
 
-void put_holder(struct writer *writer, const struct group *group)
+void put_holder(struct writer *writer, const struct slot_group *group)
 {
-    put_trace(writer, group->who);
+    put_actor_id(writer, group->who);
     put_uint(writer, "count", group->count);
     put_uint(writer, "bytes", group_bytes(group));
     put_uint(writer, "oldest_ms", (uint64_t)group->oldest * TICK_MS);
@@ -150,7 +150,7 @@ void put_holder(struct writer *writer, const struct group *group)
         put_bool(writer, "reference", true);
     if (group->channel)
         put_text(writer, "channel", channel_name_of(group->channel));
-    put_journey(writer, group);
+    put_provenance(writer, group);
 }
 
 void put_holders(struct writer *writer, const char *key, const struct tally *tally, size_t most)
@@ -172,14 +172,14 @@ const char *holders_text(const struct tally *tally, const struct client *viewer,
     size_t length = 0;
     out[0] = '\0';
     for (size_t i = 0; i < tally->count && i < HOLDERS_IN_TEXT && length < size; i++) {
-        const struct group *group = &tally->groups[i];
-        const struct client *client = owners_find(trace_owner(group->who));
+        const struct slot_group *group = &tally->groups[i];
+        const struct client *client = owners_find(actor_owner(group->who));
         length += (size_t)snprintf(
             out + length, size - length, "%s%" PRIu32 " %s in \"%s\", from %s at %s%s",
             i ? "; " : "", group->count, slot_state_name(group->state), group->pool->name,
             privacy_client_text(client, viewer, who),
             privacy_hides(client, viewer) ? "a hidden site"
-                                          : site_text(client, trace_site(group->who), site),
+                                          : site_text(client, actor_site(group->who), site),
             i + 1 == HOLDERS_IN_TEXT && tally->count > HOLDERS_IN_TEXT ? "; and more" : "");
     }
     return out;

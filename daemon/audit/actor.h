@@ -11,12 +11,12 @@
 void put_actor(struct writer *writer, const struct client *client, uint16_t site);
 void put_identity(struct writer *writer, const struct client *client);
 /* The actor behind evidence, or why that is missing. */
-void put_trace(struct writer *writer, trace who);
+void put_actor_id(struct writer *writer, actor_id who);
 /* The same in a map of its own, unless it did not happen. */
-void put_trace_as(struct writer *writer, const char *key, trace who);
+void put_actor_id_as(struct writer *writer, const char *key, actor_id who);
 /* The keys `acquired` and `sent`, of slots that have been handed on. */
-void put_journey(struct writer *writer, const struct group *group);
-void put_holder(struct writer *writer, const struct group *group);
+void put_provenance(struct writer *writer, const struct slot_group *group);
+void put_holder(struct writer *writer, const struct slot_group *group);
 /* An array of the first `most` groups. */
 void put_holders(struct writer *writer, const char *key, const struct tally *tally, size_t most);
 

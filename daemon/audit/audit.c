@@ -18,18 +18,18 @@
 #include "proto/base/text.h"
 #include "proto/wire/json.h"
 
-#define FOLDS 256
-#define FOLD_MS 1000
+#define COALESCED_EVENTS 256
+#define COALESCE_MS 1000
 
-struct fold {
+struct coalesced {
     uint64_t key;
-    uint64_t untold;
+    uint64_t unemitted;
     bool recent; /* it has been told since the timer last ran */
     struct event_body *body;
 };
 
-static struct fold folds[FOLDS];
-static uv_timer_t fold_timer;
+static struct coalesced coalesced_events[COALESCED_EVENTS];
+static uv_timer_t coalesce_timer;
 static struct sink log_file = SINK_INIT(-1);
 static bool has_log_file;
 
@@ -96,60 +96,60 @@ static void publish(struct event_body *body, uint64_t count)
         write_to_log_file(entry);
 }
 
-static void flush(struct fold *fold)
+static void flush(struct coalesced *coalesced)
 {
-    uint64_t untold = fold->untold;
-    fold->untold = 0;
-    if (untold) {
-        fold->recent = true;
-        publish(fold->body, untold);
+    uint64_t unemitted = coalesced->unemitted;
+    coalesced->unemitted = 0;
+    if (unemitted) {
+        coalesced->recent = true;
+        publish(coalesced->body, unemitted);
     }
 }
 
-void audit_flush_folds(void)
+void audit_flush_coalesced(void)
 {
-    for (size_t i = 0; i < FOLDS; i++)
-        flush(&folds[i]);
+    for (size_t i = 0; i < COALESCED_EVENTS; i++)
+        flush(&coalesced_events[i]);
 }
 
-static void close_fold(struct fold *fold)
+static void stop_coalescing(struct coalesced *coalesced)
 {
-    flush(fold);
-    event_body_unref(fold->body);
-    *fold = (struct fold){0};
+    flush(coalesced);
+    event_body_unref(coalesced->body);
+    *coalesced = (struct coalesced){0};
 }
 
-static void on_fold_timer(uv_timer_t *timer)
+static void on_coalesce_timer(uv_timer_t *timer)
 {
     bool any_open = false;
-    for (size_t i = 0; i < FOLDS; i++) {
-        flush(&folds[i]);
-        if (!folds[i].recent)
-            close_fold(&folds[i]);
-        any_open |= folds[i].recent;
-        folds[i].recent = false;
+    for (size_t i = 0; i < COALESCED_EVENTS; i++) {
+        flush(&coalesced_events[i]);
+        if (!coalesced_events[i].recent)
+            stop_coalescing(&coalesced_events[i]);
+        any_open |= coalesced_events[i].recent;
+        coalesced_events[i].recent = false;
     }
     if (!any_open)
         uv_timer_stop(timer);
 }
 
-bool audit_fold(uint64_t key, uint64_t count)
+bool audit_coalesce(uint64_t key, uint64_t count)
 {
-    struct fold *fold = &folds[key % FOLDS];
-    if (!fold->body || fold->key != key)
+    struct coalesced *coalesced = &coalesced_events[key % COALESCED_EVENTS];
+    if (!coalesced->body || coalesced->key != key)
         return false;
-    fold->untold += count;
+    coalesced->unemitted += count;
     return true;
 }
 
-static void open_fold(uint64_t key, struct event_body *body)
+static void start_coalescing(uint64_t key, struct event_body *body)
 {
-    struct fold *fold = &folds[key % FOLDS];
-    close_fold(fold);
-    *fold = (struct fold){.key = key, .recent = true, .body = body};
+    struct coalesced *coalesced = &coalesced_events[key % COALESCED_EVENTS];
+    stop_coalescing(coalesced);
+    *coalesced = (struct coalesced){.key = key, .recent = true, .body = body};
     body->refs++;
-    if (!uv_is_active((uv_handle_t *)&fold_timer))
-        uv_timer_start(&fold_timer, on_fold_timer, FOLD_MS, FOLD_MS);
+    if (!uv_is_active((uv_handle_t *)&coalesce_timer))
+        uv_timer_start(&coalesce_timer, on_coalesce_timer, COALESCE_MS, COALESCE_MS);
 }
 
 /* Adds key="value", in which no quote can end the value. */
@@ -182,7 +182,7 @@ static char *summarise(const struct event_draft *draft)
     return text;
 }
 
-static char *journal_fields(const struct event_draft *draft)
+static char *journald_fields(const struct event_draft *draft)
 {
     char *text = NULL, site[SITE_TEXT_SIZE];
     size_t size = 0;
@@ -208,7 +208,7 @@ void audit_begin(const struct event_draft *draft, struct writer *keys)
         put_uint(keys, "slot", draft->slot);
 }
 
-void audit_tell(const struct event_draft *draft, struct writer *keys)
+void audit_emit(const struct event_draft *draft, struct writer *keys)
 {
     struct event_body *body = calloc(1, sizeof *body);
     if (!body) {
@@ -220,7 +220,7 @@ void audit_tell(const struct event_draft *draft, struct writer *keys)
     body->slot = draft->slot;
     body->fields = writer_take_fields(keys);
     body->summary = summarise(draft);
-    body->log_fields = log_is_journal() ? journal_fields(draft) : NULL;
+    body->log_fields = log_is_journald() ? journald_fields(draft) : NULL;
     if (draft->pool) {
         memcpy(body->pool, draft->pool->name, sizeof body->pool);
         body->pool_serial = draft->pool->serial;
@@ -232,7 +232,7 @@ void audit_tell(const struct event_draft *draft, struct writer *keys)
     }
     if (body->fields && body->summary) {
         if (draft->key)
-            open_fold(draft->key, body);
+            start_coalescing(draft->key, body);
         publish(body, draft->count);
     }
     event_body_unref(body);
@@ -258,16 +258,16 @@ void audit_admin(struct client *client, struct pool *pool, const char *action, c
     audit_begin(&draft, &keys);
     put_text(&keys, "action", action);
     put_text(&keys, "detail", detail);
-    audit_tell(&draft, &keys);
+    audit_emit(&draft, &keys);
 }
 
 void audit_start(void)
 {
-    uv_timer_init(uv_default_loop(), &fold_timer);
+    uv_timer_init(uv_default_loop(), &coalesce_timer);
 }
 
 void audit_finish(void)
 {
-    audit_flush_folds();
+    audit_flush_coalesced();
     sink_flush(&log_file);
 }

@@ -30,12 +30,12 @@ uint64_t audit_log_dropped(void);
 void audit_count(enum event event, struct pool *pool, uint64_t count);
 
 /* True if the events were folded into an earlier one, and need no draft. */
-bool audit_fold(uint64_t key, uint64_t count);
-void audit_flush_folds(void);
+bool audit_coalesce(uint64_t key, uint64_t count);
+void audit_flush_coalesced(void);
 /* Starts an event's keys, with its actor. */
 void audit_begin(const struct event_draft *draft, struct writer *keys);
 /* Frees `keys`. */
-void audit_tell(const struct event_draft *draft, struct writer *keys);
+void audit_emit(const struct event_draft *draft, struct writer *keys);
 
 /* Counts and tells an administrative action. `client` is NULL for the daemon's own. */
 void audit_admin(struct client *client, struct pool *pool, const char *action, const char *format,

@@ -13,17 +13,18 @@ static bool is_damage(const struct finding *finding)
 
 void put_evidence(struct writer *writer, const struct finding *finding)
 {
-    bool was_handed_on = finding->journey.sender || trace_is_handed(finding->acquired);
-    if (trace_is_handed(finding->released))
+    bool was_handed_on = finding->provenance.sender || actor_is_handed(finding->acquired);
+    if (actor_is_handed(finding->released))
         put_bool(writer, "handed_on", true);
-    put_trace_as(writer, "acquired", was_handed_on ? finding->journey.origin : finding->acquired);
-    put_trace_as(writer, "sent", finding->journey.sender);
-    put_trace_as(writer, "received", was_handed_on ? finding->acquired : TRACE_NONE);
-    put_trace_as(writer, "released", finding->released);
+    put_actor_id_as(writer, "acquired",
+                    was_handed_on ? finding->provenance.origin : finding->acquired);
+    put_actor_id_as(writer, "sent", finding->provenance.sender);
+    put_actor_id_as(writer, "received", was_handed_on ? finding->acquired : ACTOR_NONE);
+    put_actor_id_as(writer, "released", finding->released);
     if (is_damage(finding))
-        put_trace_as(writer, "last_reader", finding->last_reader);
+        put_actor_id_as(writer, "last_reader", finding->last_reader);
     else
-        put_trace_as(writer, "holder", finding->holder);
+        put_actor_id_as(writer, "holder", finding->holder);
 }
 
 void findings_record(struct pool *pool, struct client *client, const struct finding *finding,
@@ -40,7 +41,7 @@ void findings_record(struct pool *pool, struct client *client, const struct find
         .key = hash_add(pool ? finding_key(finding) : finding->site, client ? client->id : 0),
     };
     audit_count(draft.event, pool, count);
-    if (audit_fold(draft.key, count))
+    if (audit_coalesce(draft.key, count))
         return;
 
     struct writer keys;
@@ -55,7 +56,7 @@ void findings_record(struct pool *pool, struct client *client, const struct find
     if (draft.event == EVENT_STALE_RELEASE && finding->detail & DOUBT_REVOKED)
         put_bool(&keys, "maybe_revoked", true);
     put_evidence(&keys, finding);
-    audit_tell(&draft, &keys);
+    audit_emit(&draft, &keys);
 }
 
 void findings_record_for(struct pool *pool, struct client *client, const struct finding *finding)

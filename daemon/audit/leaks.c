@@ -17,33 +17,34 @@ struct list departed_leaks = LIST_INIT(departed_leaks);
 static size_t group_count;
 static size_t record_bytes;
 
-static struct event_draft draft_of(enum event event, const struct group *group, const char *reason)
+static struct event_draft draft_of(enum event event, const struct slot_group *group,
+                                   const char *reason)
 {
     audit_count(event, group->pool, group->count);
     return (struct event_draft){.event = event,
                                 .pool = group->pool,
-                                .client = owners_find(trace_owner(group->who)),
-                                .site = trace_site(group->who),
+                                .client = owners_find(actor_owner(group->who)),
+                                .site = actor_site(group->who),
                                 .slot = NO_SLOT,
                                 .count = group->count,
                                 .note = reason};
 }
 
-static void tell_leak(enum event event, const struct group *group, const char *reason)
+static void emit_leak(enum event event, const struct slot_group *group, const char *reason)
 {
     struct event_draft draft = draft_of(event, group, reason);
     struct writer keys;
     audit_begin(&draft, &keys);
     put_text(&keys, "reason", reason);
-    put_journey(&keys, group);
+    put_provenance(&keys, group);
     put_uint(&keys, "bytes", group_bytes(group));
     put_uint(&keys, "oldest_ms", (uint64_t)group->oldest * TICK_MS);
-    audit_tell(&draft, &keys);
+    audit_emit(&draft, &keys);
 }
 
 static void drop(struct leak *leak)
 {
-    store_free(leak->record);
+    store_free(leak->stored);
     list_remove(&leak->link);
     group_count--;
     record_bytes -= leak->fields->size;
@@ -66,34 +67,34 @@ static void add(struct leak *leak)
 
 static void save(struct leak *leak)
 {
-    struct writer record;
-    if (!store_begin(&record))
+    struct writer saved;
+    if (!store_begin(&saved))
         return;
-    put_text(&record, "pool", leak->pool);
-    put_uint(&record, "bytes", leak->bytes);
-    put_uint(&record, "count", leak->count);
-    put_stored_fields(&record, leak->fields);
-    store_save(&leak->record, STORED_LEAK, &record, NULL);
+    put_text(&saved, "pool", leak->pool);
+    put_uint(&saved, "bytes", leak->bytes);
+    put_uint(&saved, "count", leak->count);
+    put_stored_fields(&saved, leak->fields);
+    store_save(&leak->stored, STORED_LEAK, &saved, NULL);
 }
 
-int leak_restore(void *block, struct reader record)
+int leak_restore(void *block, struct reader saved)
 {
     struct leak *leak = calloc(1, sizeof *leak);
     if (!leak)
-        return fail_no_memory(record.failure);
-    get_text(record, "pool", leak->pool, sizeof leak->pool);
-    leak->bytes = get_uint(record, "bytes", 0, UINT64_MAX, 0);
-    leak->count = (uint32_t)get_uint(record, "count", 0, UINT32_MAX, 0);
-    leak->record = block;
-    leak->fields = get_stored_fields(record);
+        return fail_no_memory(saved.failure);
+    get_text(saved, "pool", leak->pool, sizeof leak->pool);
+    leak->bytes = get_uint(saved, "bytes", 0, UINT64_MAX, 0);
+    leak->count = (uint32_t)get_uint(saved, "count", 0, UINT32_MAX, 0);
+    leak->stored = block;
+    leak->fields = get_stored_fields(saved);
     if (leak->fields)
         add(leak);
     else
         free(leak);
-    return record.failure->code;
+    return saved.failure->code;
 }
 
-static void remember(const struct group *group, const char *reason)
+static void remember(const struct slot_group *group, const char *reason)
 {
     struct writer keys;
     writer_init(&keys);
@@ -113,18 +114,18 @@ static void remember(const struct group *group, const char *reason)
     add(leak);
 }
 
-void leaks_record(const struct group *group)
+void leaks_record(const struct slot_group *group)
 {
-    const struct client *client = owners_find(trace_owner(group->who));
+    const struct client *client = owners_find(actor_owner(group->who));
     const char *reason = client && client->said_goodbye ? "disconnected" : "died";
     remember(group, reason);
-    tell_leak(EVENT_LEAK, group, reason);
+    emit_leak(EVENT_LEAK, group, reason);
 }
 
-void leaks_record_abandoned(const struct group *group)
+void leaks_record_abandoned(const struct slot_group *group)
 {
     remember(group, "abandoned");
-    tell_leak(EVENT_LEAK, group, "abandoned");
+    emit_leak(EVENT_LEAK, group, "abandoned");
 }
 
 void leaks_record_unlisted(uint64_t count)
@@ -133,29 +134,29 @@ void leaks_record_unlisted(uint64_t count)
     totals->forgotten_leaks += count;
 }
 
-void leaks_record_unclaimed(const struct group *group)
+void leaks_record_unclaimed(const struct slot_group *group)
 {
     remember(group, "unclaimed");
-    tell_leak(EVENT_UNCLAIMED, group, "unclaimed");
+    emit_leak(EVENT_UNCLAIMED, group, "unclaimed");
 }
 
-void leaks_record_overdue(const struct group *group)
+void leaks_record_overdue(const struct slot_group *group)
 {
-    tell_leak(EVENT_OVERDUE, group, "overdue");
+    emit_leak(EVENT_OVERDUE, group, "overdue");
 }
 
-void leaks_record_revoked(const struct group *group, const char *reason, bool reissued)
+void leaks_record_revoked(const struct slot_group *group, const char *reason, bool reissued)
 {
     struct event_draft draft = draft_of(EVENT_REVOKED, group, reason);
     draft.key = hash_add(group->pool->serial, draft.client ? draft.client->id : 0);
     draft.key = hash_add(draft.key, (uint64_t)draft.site << 32 | (uint64_t)*reason << 8 | reissued);
-    if (audit_fold(draft.key, draft.count))
+    if (audit_coalesce(draft.key, draft.count))
         return;
     struct writer keys;
     audit_begin(&draft, &keys);
     put_text(&keys, "reason", reason);
     put_bool(&keys, "reissued", reissued);
-    audit_tell(&draft, &keys);
+    audit_emit(&draft, &keys);
 }
 
 uint64_t leaks_clear(void)

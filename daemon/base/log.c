@@ -13,17 +13,17 @@
 #include "proto/base/text.h"
 
 #define MESSAGE_SIZE 2048
-#define JOURNAL_FIELDS 16
+#define JOURNALD_FIELDS 16
 
 static struct sink sink = SINK_INIT(STDERR_FILENO);
 
 /* On the sink's thread, since the journal may be slow too. */
-static bool send_to_journal(char *line)
+static bool send_to_journald(char *line)
 {
     static char identifier[] = "SYSLOG_IDENTIFIER=poold";
-    struct iovec fields[JOURNAL_FIELDS] = {{identifier, sizeof identifier - 1}};
+    struct iovec fields[JOURNALD_FIELDS] = {{identifier, sizeof identifier - 1}};
     int count = 1;
-    for (char *field; count < JOURNAL_FIELDS && (field = strsep(&line, "\t"));)
+    for (char *field; count < JOURNALD_FIELDS && (field = strsep(&line, "\t"));)
         fields[count++] = (struct iovec){field, strlen(field)};
     return sd_journal_sendv(fields, count) == 0;
 }
@@ -37,10 +37,10 @@ void log_start(void)
         return;
     snprintf(ours, sizeof ours, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
     if (strcmp(stream, ours) == 0)
-        sink.deliver = send_to_journal;
+        sink.deliver = send_to_journald;
 }
 
-bool log_is_journal(void)
+bool log_is_journald(void)
 {
     return sink.deliver;
 }
@@ -51,7 +51,7 @@ __attribute__((format(printf, 2, 0))) static void put(const char *fields, const 
     char text[MESSAGE_SIZE];
     char line[LOG_FIELDS_SIZE + TEXT_CLEAN_SIZE(MESSAGE_SIZE) + 16] = "poold: ";
     vsnprintf(text, sizeof text, format, args);
-    if (log_is_journal())
+    if (log_is_journald())
         snprintf(line, sizeof line, "%s\tMESSAGE=", fields);
     size_t length = strlen(line);
     text_clean(line + length, sizeof line - length, text);

@@ -8,7 +8,7 @@
 #define LOG_FIELDS_SIZE 2048
 
 void log_start(void);
-bool log_is_journal(void);
+bool log_is_journald(void);
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* `fields` are KEY=value in clean text, with tabs between them. */
 void log_with_fields(const char *fields, const char *format, ...)

@@ -31,7 +31,7 @@ void tick_start(bool (*callback)(void))
     tick_wake();
 }
 
-int64_t setup_uptime_ms(void)
+int64_t daemon_uptime_ms(void)
 {
     return clock_ms() - started_at;
 }

@@ -9,4 +9,4 @@
 void tick_start(bool (*callback)(void));
 /* Call when a pool may have come into use. */
 void tick_wake(void);
-int64_t setup_uptime_ms(void);
+int64_t daemon_uptime_ms(void);

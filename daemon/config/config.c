@@ -56,7 +56,7 @@ const struct template_config *config_find_template(const struct config *config, 
     return NULL;
 }
 
-int setup_blame_line(const struct config *config, unsigned line, struct failure *failure)
+int config_blame_line(const struct config *config, unsigned line, struct failure *failure)
 {
     struct failure cause = *failure;
     if (!config->path)

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "daemon/config/settings.h"
+#include "daemon/config/pool_settings.h"
 #include "proto/wire/errors.h"
 #include "proto/wire/limits.h"
 
@@ -67,4 +67,4 @@ const struct template_config *config_find_template(const struct config *config, 
 /* A config that has only the defaults, or NULL if memory ran out. */
 struct config *config_new(const char *path);
 /* Puts the file's name and a line before the failure's message, and returns its code. */
-int setup_blame_line(const struct config *config, unsigned line, struct failure *failure);
+int config_blame_line(const struct config *config, unsigned line, struct failure *failure);

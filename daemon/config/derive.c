@@ -35,9 +35,10 @@ static uint64_t default_reserve(const struct pool_settings *settings)
         return most(settings->slots, least(UNLIMITED_SLOTS, UNLIMITED_BYTES / settings->stride));
 
     uint64_t headroom = least(HEADROOM_SLOTS_MAX, HEADROOM_BYTES / settings->stride);
-    uint64_t wish = most(RESERVE_FACTOR * settings->max_slots, most(headroom, HEADROOM_SLOTS_MIN));
+    uint64_t preferred =
+        most(RESERVE_FACTOR * settings->max_slots, most(headroom, HEADROOM_SLOTS_MIN));
     uint64_t cap = least(LIMIT_SLOTS, LIMIT_POOL_ADDRESS_SPACE / settings->stride);
-    return most(least(wish, cap), settings->max_slots);
+    return most(least(preferred, cap), settings->max_slots);
 }
 
 static void derive(struct pool_settings *settings)

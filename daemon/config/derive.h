@@ -2,7 +2,7 @@
  * against each other. */
 #pragma once
 
-#include "daemon/config/settings.h"
+#include "daemon/config/pool_settings.h"
 
 /* On failure, *blame is the key that the cause is about, and the settings are unchanged. A live
  * pool must have `reserve` marked in `given` first, or it would follow max_slots. */

@@ -14,17 +14,17 @@ void live_config_replace(struct config *config)
     uid = geteuid();
 }
 
-const struct config *setup_file(void)
+const struct config *live_config_as_loaded(void)
 {
     return file;
 }
 
-struct config *setup_live(void)
+struct config *live_config(void)
 {
     return &live;
 }
 
-uid_t setup_uid(void)
+uid_t daemon_uid(void)
 {
     return uid;
 }

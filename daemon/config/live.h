@@ -6,7 +6,7 @@
 /* Takes over the config, and frees the one before it. */
 void live_config_replace(struct config *config);
 /* The file as it was last read. */
-const struct config *setup_file(void);
+const struct config *live_config_as_loaded(void);
 /* The daemon's own settings, with what `set` has changed. Its pointers are the file's. */
-struct config *setup_live(void);
-uid_t setup_uid(void);
+struct config *live_config(void);
+uid_t daemon_uid(void);

@@ -5,7 +5,7 @@
 #include "daemon/config/text.h"
 #include "proto/wire/limits.h"
 
-bool settings_check_name(const char *name, struct cause *cause)
+bool name_check(const char *name, struct cause *cause)
 {
     static const char allowed[] =
         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-";

@@ -4,4 +4,4 @@
 #include "daemon/config/refusal.h"
 
 /* Names of pools, templates and channels: 1 to 63 of A-Z a-z 0-9 _ . -, not starting with - or . */
-bool settings_check_name(const char *name, struct cause *cause);
+bool name_check(const char *name, struct cause *cause);

@@ -46,7 +46,7 @@ static bool take_part(struct template_config *template, const char **at, struct 
     struct cause detail;
 
     *at = take_word(*at, name);
-    if (!settings_check_name(name, &detail))
+    if (!name_check(name, &detail))
         return config_refuse(cause, "parts: %s", detail.text);
     unsigned long repeat = take_repeat(at);
     if (repeat == 0)

@@ -125,7 +125,7 @@ static bool check_section_name(const struct section_type *type, const char *name
         return !*name || config_refuse(cause, "[%s] takes no name", type->word);
     if (!*name)
         return config_refuse(cause, "[%s] needs a name, as in [%s NAME]", type->word, type->word);
-    return settings_check_name(name, cause);
+    return name_check(name, cause);
 }
 
 static bool open_section(struct config_reader *reader, const struct ini_line *line)

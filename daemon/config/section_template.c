@@ -84,7 +84,7 @@ static bool set_template(struct config_reader *reader, int key, const struct ini
     if (key == KEY_PARTS)
         return config_reader_check_uncut(reader, key, line) &&
                template_parse_parts(template, line->value, &reader->cause);
-    if (!settings_check_name(line->value, &detail))
+    if (!name_check(line->value, &detail))
         return config_refuse(&reader->cause, "pool: %s", detail.text);
     memcpy(template->pool, line->value, strlen(line->value) + 1);
     return true;

@@ -19,12 +19,12 @@ void assembly_link(const uint64_t *handles, size_t count)
         if (!pool)
             continue;
         const struct ledger *ledger = &pool->ledger;
-        store_relaxed(&ledger->annexes[index].next, i + 1 < count ? handles[i + 1] : 0);
-        store_relaxed(&ledger->annexes[index].parent, i ? handles[0] : 0);
+        store_relaxed(&ledger->cold_records[index].next, i + 1 < count ? handles[i + 1] : 0);
+        store_relaxed(&ledger->cold_records[index].parent, i ? handles[0] : 0);
         uint64_t word = ledger_word(ledger, index);
         if (i)
             ledger_swap(ledger, index, word,
-                        word_with(word, word_owner(word), SLOT_PART | (word & FLAG_NOTED)));
+                        word_with(word, word_owner(word), SLOT_PART | (word & FLAG_ATTRIBUTES)));
     }
 }
 
@@ -41,10 +41,10 @@ size_t assembly_follow(uint64_t parent, uint64_t parts[LIMIT_PARTS], bool *is_cu
     struct pool *pool = assembly_locate(parent, &index);
     *is_cut = false;
     while (pool && count < LIMIT_PARTS) {
-        uint64_t part = load_relaxed(&pool->ledger.annexes[index].next);
+        uint64_t part = load_relaxed(&pool->ledger.cold_records[index].next);
         *is_cut = part && pool_is_gone(part);
         pool = *is_cut ? NULL : assembly_locate(part, &index);
-        if (!pool || load_relaxed(&pool->ledger.annexes[index].parent) != parent)
+        if (!pool || load_relaxed(&pool->ledger.cold_records[index].parent) != parent)
             break;
         uint64_t word = ledger_word(&pool->ledger, index);
         if (word_state(word) == SLOT_PART && handle_make(&pool->ledger, index, word) == part)
@@ -69,7 +69,8 @@ void assembly_revoke(uint64_t parent)
     }
 }
 
-void assembly_move(const struct party *party, uint64_t handle, uint64_t next, uint16_t owner)
+void assembly_move(const struct ledger_context *context, uint64_t handle, uint64_t next,
+                   uint16_t owner)
 {
     uint64_t parts[LIMIT_PARTS];
     uint32_t index = 0;
@@ -79,25 +80,26 @@ void assembly_move(const struct party *party, uint64_t handle, uint64_t next, ui
         uint64_t word = ledger_word(ledger, index);
         uint64_t moved = word_with(word, owner, word & (WORD_STATE | WORD_FLAGS));
         if (ledger_swap(ledger, index, word, moved) && next != handle)
-            record_acquire(ledger, &ledger->records[index], moved, site_handed(party->site));
+            record_acquire(ledger, &ledger->records[index], moved, site_handed(context->site));
         /* Last, and the last part first: what a killed daemon has not moved is still a chain. */
-        atomic_store(&ledger->annexes[index].parent, next);
+        atomic_store(&ledger->cold_records[index].parent, next);
         if (pool_features(pool) & FEATURE_QUOTA) /* someone's count has gone up: all count anew */
             atomic_fetch_add(&ledger->header->settings_epoch, 1);
     }
 }
 
-void assembly_disband(const struct party *party, uint32_t index, uint64_t handle, int delay_ms)
+void assembly_release_parts(const struct ledger_context *context, uint32_t index, uint64_t handle,
+                            int delay_ms)
 {
     uint64_t parts[LIMIT_PARTS];
     for (size_t i = assembly_parts(handle, parts); i-- > 0;) {
         struct pool *pool = assembly_locate(parts[i], &index);
-        struct party same = *party;
+        struct ledger_context same = *context;
         same.ledger = &pool->ledger;
         same.hints = pool->hints;
         uint64_t word = ledger_word(&pool->ledger, index);
         if (word_state(word) == SLOT_PART && slot_take_back(&same, index, word, delay_ms))
             pool_note_taken_back(pool);
     }
-    pool_note_taken_back(party_pool(party));
+    pool_note_taken_back(context_pool(context));
 }

@@ -14,8 +14,10 @@ size_t assembly_parts(uint64_t parent, uint64_t parts[LIMIT_PARTS]);
 /* Call when a parent has been revoked, and still has its parts. */
 void assembly_revoke(uint64_t parent);
 /* The party hooks. */
-void assembly_move(const struct party *party, uint64_t handle, uint64_t next, uint16_t owner);
-void assembly_disband(const struct party *party, uint32_t index, uint64_t handle, int delay_ms);
+void assembly_move(const struct ledger_context *context, uint64_t handle, uint64_t next,
+                   uint16_t owner);
+void assembly_release_parts(const struct ledger_context *context, uint32_t index, uint64_t handle,
+                            int delay_ms);
 /* The handle's pool and index. NULL unless the handle is in a pool's used range. */
 struct pool *assembly_locate(uint64_t handle, uint32_t *index);
 /* The same as assembly_parts(). Sets *is_cut if the chain leads into a destroyed pool. */

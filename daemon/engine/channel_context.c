@@ -12,18 +12,21 @@
  * had won. */
 static bool is_for_library(struct client *client, struct pool *pool, uint32_t index)
 {
-    return member_find(client, pool)->direct &&
-           !(slot_note(&pool->ledger, index, ledger_word(&pool->ledger, index)) & NOTE_PARENT);
+    return attachment_find(client, pool)->direct &&
+           !(slot_attributes(&pool->ledger, index, ledger_word(&pool->ledger, index)) &
+             ATTRIBUTE_PARENT);
 }
 
-static int party_for(struct courier *courier, uint64_t handle, bool to_hold, struct party *out)
+static int context_for(struct channel_context *channel_context, uint64_t handle, bool to_hold,
+                       struct ledger_context *out)
 {
-    struct channel_courier *ours = container_of(courier, struct channel_courier, courier);
+    struct daemon_channel_context *ours =
+        container_of(channel_context, struct daemon_channel_context, base);
     struct pool *pool = pool_of_handle(handle);
     if (!pool || pool->removed)
         return E_INVALID;
     if (!to_hold) {
-        *out = pool_party(pool, NULL, DAEMON_SITE_DROPPED);
+        *out = pool_context(pool, NULL, REASON_DROPPED);
         return 0;
     }
     uint32_t index = handle_index(&pool->ledger, handle);
@@ -33,30 +36,31 @@ static int party_for(struct courier *courier, uint64_t handle, bool to_hold, str
         ours->unopened = pool;
     if (ours->unopened)
         return E_NOT_OPEN;
-    *out = pool_party(pool, ours->client, ours->site);
-    deed_arrive(ours->deed, out, index);
+    *out = pool_context(pool, ours->client, ours->site);
+    intent_begin_taking(ours->intent, out, index);
     return 0;
 }
 
-static bool on_ring(const struct courier *courier)
+static bool on_notify_daemon(const struct channel_context *channel_context)
 {
-    channel_poke(container_of(courier->view, struct channel, view));
+    channel_schedule(container_of(channel_context->view, struct channel, view));
     return true;
 }
 
-struct channel_courier channel_courier(struct channel *channel, struct client *client,
-                                       uint16_t site)
+struct daemon_channel_context channel_context_for(struct channel *channel, struct client *client,
+                                                  uint16_t site)
 {
-    return (struct channel_courier){{&channel->view, party_for, on_ring}, client, site, NULL, NULL};
+    return (struct daemon_channel_context){
+        {&channel->view, context_for, on_notify_daemon}, client, site, NULL, NULL};
 }
 
 uint32_t channel_empty_ring(struct channel *channel, uint32_t ring)
 {
-    struct channel_courier daemon = channel_courier(channel, NULL, 0);
+    struct daemon_channel_context daemon = channel_context_for(channel, NULL, 0);
     uint32_t count = 0;
     /* No more than is there now, or a busy sender could keep the daemon here. */
     for (uint32_t most = ring_length(&channel->view, ring) + 1; count < most; count++)
-        if (channel_drop(&daemon.courier, ring))
+        if (channel_drop(&daemon.base, ring))
             break;
     channel->purged += count;
     if (count)
@@ -72,17 +76,17 @@ void channel_empty_rings(struct channel *channel, uint64_t rings)
 
 void channel_wake_all(struct channel *channel)
 {
-    struct channel_courier daemon = channel_courier(channel, NULL, 0);
+    struct daemon_channel_context daemon = channel_context_for(channel, NULL, 0);
     for_each_ring(ring, channel->open_rings)
-        channel_pass_taken(&daemon.courier, ring);
-    channel_wake_receivers(&daemon.courier);
-    channel_wake_senders(&daemon.courier);
+        channel_pass_taken(&daemon.base, ring);
+    channel_wake_receivers(&daemon.base);
+    channel_wake_senders(&daemon.base);
 }
 
 void channel_settle_slot(struct pool *pool, uint32_t index, uint64_t word)
 {
     /* Either swap fails only if a receiver has taken the slot meanwhile. */
-    struct party daemon = pool_party(pool, NULL, DAEMON_SITE_RECLAIMED);
+    struct ledger_context daemon = pool_context(pool, NULL, REASON_RECLAIMED);
     if (!channel_has_slot(pool, index, word))
         slot_take_back(&daemon, index, word, NO_DELAY);
     else if (word_state(word) == SLOT_SENDING)

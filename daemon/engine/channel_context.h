@@ -6,16 +6,16 @@
 #include "proto/channel/delivery.h"
 
 /* The daemon acting for `client`, or for itself if that is NULL. */
-struct channel_courier {
-    struct courier courier;
+struct daemon_channel_context {
+    struct channel_context base;
     struct client *client;
     uint16_t site;
-    struct deed *deed;     /* of a transfer */
+    struct intent *intent; /* of a transfer */
     struct pool *unopened; /* after E_NOT_OPEN */
 };
 
-struct channel_courier channel_courier(struct channel *channel, struct client *client,
-                                       uint16_t site);
+struct daemon_channel_context channel_context_for(struct channel *channel, struct client *client,
+                                                  uint16_t site);
 /* Gives up what is in one ring. Returns how many slots that was. */
 uint32_t channel_empty_ring(struct channel *channel, uint32_t ring);
 /* Wakes everyone who waits on it, for a change that the daemon has made. */

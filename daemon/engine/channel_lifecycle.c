@@ -50,7 +50,7 @@ struct channel *channel_create(const struct channel *wanted, uint32_t depth,
         return NULL;
     }
     channel->created_at = clock_ms();
-    channel_enlist(channel);
+    channel_register(channel);
     channel_set_limits(channel, CONFIG_DEPTH_DEFAULT, WHEN_FULL_WAIT, failure);
     if (channel_store(channel, failure) == 0)
         return channel;

@@ -7,102 +7,102 @@
 
 #define SELECTED_COST 8 /* in records */
 
-static struct census *census_of(struct scan *scan)
+static struct counting_scan *counting_scan_of(struct scan *scan)
 {
-    return container_of(scan, struct census, scan);
+    return container_of(scan, struct counting_scan, scan);
 }
 
 static void enter(struct scan *scan, struct pool *pool)
 {
-    struct census *census = census_of(scan);
-    memset(census->states, 0, sizeof census->states);
-    census->generations = census->references = census->oldest_hold = 0;
-    census->now = clock_tick();
-    if (census->enter)
-        census->enter(census, pool);
+    struct counting_scan *counting = counting_scan_of(scan);
+    memset(counting->states, 0, sizeof counting->states);
+    counting->generations = counting->references = counting->oldest_hold = 0;
+    counting->now = clock_tick();
+    if (counting->enter)
+        counting->enter(counting, pool);
 }
 
 static void visit(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
-    struct census *census = census_of(scan);
+    struct counting_scan *counting = counting_scan_of(scan);
     unsigned state = word_state(word) < SLOT_STATE_COUNT ? word_state(word) : SLOT_STATE_COUNT;
     if (ledger_is_reference(&pool->ledger, index)) {
-        census->references += state > SLOT_FREE;
+        counting->references += state > SLOT_FREE;
     } else {
-        census->states[state == SLOT_SENDING ? SLOT_QUEUED : state]++;
-        census->generations += word_generation(word);
+        counting->states[state == SLOT_SENDING ? SLOT_QUEUED : state]++;
+        counting->generations += word_generation(word);
     }
-    if (census->updates_counters && state == SLOT_HELD && !(word & FLAG_KEPT)) {
-        uint32_t age = slot_age(&pool->ledger, index, word, census->now);
-        census->oldest_hold = age > census->oldest_hold ? age : census->oldest_hold;
+    if (counting->updates_counters && state == SLOT_HELD && !(word & FLAG_KEPT)) {
+        uint32_t age = slot_age(&pool->ledger, index, word, counting->now);
+        counting->oldest_hold = age > counting->oldest_hold ? age : counting->oldest_hold;
     }
-    if (census->look)
-        census->look(census, pool, index, word);
-    if (state == SLOT_ABSENT || state == SLOT_FREE || !census->select)
+    if (counting->look)
+        counting->look(counting, pool, index, word);
+    if (state == SLOT_ABSENT || state == SLOT_FREE || !counting->select)
         return;
 
-    struct group slot = group_of_slot(pool, index, word, census->now);
-    if (census->select(census, pool, index, word, slot.oldest)) {
-        tally_add(&census->tally, &slot);
+    struct slot_group slot = group_of_slot(pool, index, word, counting->now);
+    if (counting->select(counting, pool, index, word, slot.oldest)) {
+        tally_add(&counting->tally, &slot);
         scan->budget -= SELECTED_COST;
     }
     if (pool->settings.strict && ledger_word(&pool->ledger, index) != word)
         scan->budget -= (int64_t)(pool->settings.slot_size / 64); /* it may have been poisoned */
 }
 
-static void update_counters(const struct census *census, struct pool *pool)
+static void update_counters(const struct counting_scan *counting, struct pool *pool)
 {
     struct counters *counters = &pool->counters;
     /* A generation wraps, and goes back when a batch is undone: so the change is signed. */
     unsigned unused = 64 - GENERATION_BITS;
-    uint64_t acquired = census->generations;
+    uint64_t acquired = counting->generations;
     for (size_t i = 0; i < MOVE_COUNTERS; i++)
         acquired -= load_relaxed(&pool->ledger.header->moves[i].count);
     int64_t change = (int64_t)((acquired - pool->totals->acquires) << unused) >> unused;
     if (change > 0)
         pool->totals->acquires += (uint64_t)change;
-    counters->oldest_hold = census->oldest_hold;
-    counters->references = census->references;
-    memcpy(counters->states, census->states, sizeof counters->states);
+    counters->oldest_hold = counting->oldest_hold;
+    counters->references = counting->references;
+    memcpy(counters->states, counting->states, sizeof counters->states);
 }
 
 static void leave(struct scan *scan, struct pool *pool)
 {
-    struct census *census = census_of(scan);
-    if (census->updates_counters)
-        update_counters(census, pool);
-    if (census->leave)
-        census->leave(census, pool);
+    struct counting_scan *counting = counting_scan_of(scan);
+    if (counting->updates_counters)
+        update_counters(counting, pool);
+    if (counting->leave)
+        counting->leave(counting, pool);
 }
 
 static void done(struct scan *scan)
 {
-    struct census *census = census_of(scan);
-    tally_sort(&census->tally);
-    census->done(census);
+    struct counting_scan *counting = counting_scan_of(scan);
+    tally_sort(&counting->tally);
+    counting->done(counting);
 }
 
-void census_start(struct census *census, enum job_queue queue)
+void counting_scan_start(struct counting_scan *counting, enum job_queue queue)
 {
-    census->scan.enter = enter;
-    census->scan.visit = visit;
-    census->scan.leave = leave;
-    census->scan.done = done;
-    census->started = true;
-    scan_start(&census->scan, queue);
+    counting->scan.enter = enter;
+    counting->scan.visit = visit;
+    counting->scan.leave = leave;
+    counting->scan.done = done;
+    counting->started = true;
+    scan_start(&counting->scan, queue);
 }
 
-void census_free(struct census *census)
+void counting_scan_free(struct counting_scan *counting)
 {
-    tally_free(&census->tally);
-    if (!census->started)
-        scan_drop_pools(&census->scan);
+    tally_free(&counting->tally);
+    if (!counting->started)
+        scan_drop_pools(&counting->scan);
 }
 
-bool census_select_all(struct census *census, struct pool *pool, uint32_t index, uint64_t word,
-                       uint32_t age)
+bool counting_scan_select_all(struct counting_scan *counting, struct pool *pool, uint32_t index,
+                              uint64_t word, uint32_t age)
 {
-    (void)census;
+    (void)counting;
     (void)pool;
     (void)index;
     (void)word;

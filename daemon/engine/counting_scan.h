@@ -5,17 +5,18 @@
 #include "daemon/engine/scan.h"
 #include "daemon/model/tally.h"
 
-struct census {
+struct counting_scan {
     struct scan scan; /* add the pools here */
     /* The user's; all but `done` are optional. */
-    void (*enter)(struct census *census, struct pool *pool);
+    void (*enter)(struct counting_scan *counting, struct pool *pool);
     /* Sees every used slot, and then every used reference. */
-    void (*look)(struct census *census, struct pool *pool, uint32_t index, uint64_t word);
+    void (*look)(struct counting_scan *counting, struct pool *pool, uint32_t index, uint64_t word);
     /* Sees those in use, and may act on them. True tallies the slot as it was before. */
-    bool (*select)(struct census *census, struct pool *pool, uint32_t index, uint64_t word,
+    bool (*select)(struct counting_scan *counting, struct pool *pool, uint32_t index, uint64_t word,
                    uint32_t age);
-    void (*leave)(struct census *census, struct pool *pool);
-    void (*done)(struct census *census); /* the tally is sorted; ends with census_free() */
+    void (*leave)(struct counting_scan *counting, struct pool *pool);
+    void (*done)(
+        struct counting_scan *counting); /* the tally is sorted; ends with counting_scan_free() */
     bool updates_counters;               /* ordinary jobs only, which do not overlap */
 
     struct tally tally;
@@ -27,12 +28,12 @@ struct census {
     bool started;
 };
 
-void census_start(struct census *census, enum job_queue queue);
+void counting_scan_start(struct counting_scan *counting, enum job_queue queue);
 /* Frees what it holds, but not the census itself. */
-void census_free(struct census *census);
+void counting_scan_free(struct counting_scan *counting);
 /* A `select` for every slot in use. */
-bool census_select_all(struct census *census, struct pool *pool, uint32_t index, uint64_t word,
-                       uint32_t age);
+bool counting_scan_select_all(struct counting_scan *counting, struct pool *pool, uint32_t index,
+                              uint64_t word, uint32_t age);
 
 /* Is a slot of `age` ticks certainly that old? A tick may be almost over when it is stamped. */
 bool age_surely_reaches(uint32_t age, uint64_t milliseconds);

@@ -56,7 +56,7 @@ static void warn(struct pool *pool, uint64_t depth)
         if (channel_carries(channel, pool) && keys.size < 4096)
             put_text(&keys, NULL, channel->name);
     put_end(&keys);
-    audit_tell(&draft, &keys);
+    audit_emit(&draft, &keys);
 }
 
 void depths_check(void)

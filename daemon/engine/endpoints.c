@@ -61,7 +61,7 @@ struct endpoint *endpoint_open(const struct endpoint *wanted, struct failure *fa
         free(endpoint);
         return NULL;
     }
-    endpoint_enlist(endpoint);
+    endpoint_register(endpoint);
     depths_changed();
     channel_publish(channel);
     if (endpoint->sends)
@@ -74,7 +74,7 @@ void endpoint_close(struct endpoint *endpoint)
     struct channel *channel = endpoint->channel;
     bool subscribes = !endpoint->sends && channel->view.is_broadcast;
     transfers_interrupt(endpoint);
-    store_free(endpoint->record);
+    store_free(endpoint->stored);
     channel->senders -= endpoint->sends;
     channel->open_rings &= ~((uint64_t)subscribes << endpoint->ring);
     channel_publish(channel);

@@ -22,61 +22,61 @@ struct exhaustion {
 
 bool put_obstacle(struct writer *writer, struct pool *pool, uint32_t need)
 {
-    struct obstacle obstacle;
+    struct growth_obstacle obstacle;
     bool blocked = sizing_is_blocked(pool, need, &obstacle);
     put_text(writer, "limit", blocked ? obstacle.limit : NULL);
     put_text(writer, "cause", blocked ? obstacle.cause : "the pool can still grow");
     return blocked;
 }
 
-static void tell(struct exhaustion *exhaustion, const struct tally *tally)
+static void emit(struct exhaustion *exhaustion, const struct tally *tally)
 {
     put_holders(&exhaustion->keys, "holders", tally, SNAPSHOT_HOLDERS);
-    audit_tell(&exhaustion->draft, &exhaustion->keys);
+    audit_emit(&exhaustion->draft, &exhaustion->keys);
     client_unref(exhaustion->client);
     free(exhaustion);
 }
 
-static void tell_from_snapshot(struct exhaustion *exhaustion, const struct snapshot_holder *holders)
+static void emit_from_snapshot(struct exhaustion *exhaustion, const struct snapshot_holder *holders)
 {
-    struct group groups[SNAPSHOT_HOLDERS];
+    struct slot_group groups[SNAPSHOT_HOLDERS];
     struct tally tally = {.groups = groups};
     for (; tally.count < SNAPSHOT_HOLDERS && holders->count; holders++)
-        groups[tally.count++] = (struct group){.pool = exhaustion->draft.pool,
-                                               .who = holders->who,
-                                               .state = holders->state,
-                                               .kept = holders->kept != 0,
-                                               .count = holders->count,
-                                               .oldest = holders->oldest};
-    tell(exhaustion, &tally);
+        groups[tally.count++] = (struct slot_group){.pool = exhaustion->draft.pool,
+                                                    .who = holders->who,
+                                                    .state = holders->state,
+                                                    .kept = holders->kept != 0,
+                                                    .count = holders->count,
+                                                    .oldest = holders->oldest};
+    emit(exhaustion, &tally);
 }
 
-static void tell_all(struct pool *pool, const struct tally *tally)
+static void emit_all(struct pool *pool, const struct tally *tally)
 {
     list_for_each(struct exhaustion, exhaustion, &pool->exhaustions, link) {
         list_remove(&exhaustion->link);
-        tell(exhaustion, tally);
+        emit(exhaustion, tally);
     }
 }
 
-static void counted(struct census *census)
+static void counted(struct counting_scan *counting)
 {
-    tell_all(census->scan.pools[0], &census->tally);
-    census_free(census);
-    free(census);
+    emit_all(counting->scan.pools[0], &counting->tally);
+    counting_scan_free(counting);
+    free(counting);
 }
 
-static void start_census(struct pool *pool)
+static void start_counting_scan(struct pool *pool)
 {
-    struct census *census = calloc(1, sizeof *census);
-    if (!census || !scan_add(&census->scan, pool)) {
-        free(census);
-        tell_all(pool, &(struct tally){0});
+    struct counting_scan *counting = calloc(1, sizeof *counting);
+    if (!counting || !scan_add(&counting->scan, pool)) {
+        free(counting);
+        emit_all(pool, &(struct tally){0});
         return;
     }
-    census->select = census_select_all;
-    census->done = counted;
-    census_start(census, JOBS_ORDINARY);
+    counting->select = counting_scan_select_all;
+    counting->done = counted;
+    counting_scan_start(counting, JOBS_ORDINARY);
 }
 
 /* True if the failures need no event of their own: an equal one waits, or too many do. */
@@ -118,7 +118,7 @@ void exhaustion_record(struct pool *pool, struct client *client, uint16_t site,
     audit_count(EVENT_EXHAUSTED, pool, count);
     pool->totals->over_quota += shortage.is_over_quota ? count : 0;
     pool->totals->exhausted_at = clock_ms();
-    if (audit_fold(key, count) || join_waiting(pool, key, count))
+    if (audit_coalesce(key, count) || join_waiting(pool, key, count))
         return;
     struct exhaustion *exhaustion = malloc(sizeof *exhaustion);
     if (!exhaustion)
@@ -130,11 +130,11 @@ void exhaustion_record(struct pool *pool, struct client *client, uint16_t site,
     audit_begin(&exhaustion->draft, &exhaustion->keys);
     put_shortage(&exhaustion->keys, pool, shortage);
     if (holders) {
-        tell_from_snapshot(exhaustion, holders);
+        emit_from_snapshot(exhaustion, holders);
         return;
     }
     bool first = list_is_empty(&pool->exhaustions);
     list_append(&pool->exhaustions, &exhaustion->link);
     if (first)
-        start_census(pool);
+        start_counting_scan(pool);
 }

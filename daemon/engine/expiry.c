@@ -15,17 +15,17 @@
 #define CHUNK (UINT32_C(1) << DUE_SHIFT)
 
 struct expiry {
-    struct census census;
+    struct counting_scan counting;
     int64_t now;
 };
 
-bool expiry_revoke(struct pool *pool, uint32_t index, uint64_t word, enum daemon_site reason,
+bool expiry_revoke(struct pool *pool, uint32_t index, uint64_t word, enum daemon_reason reason,
                    bool reuse)
 {
-    struct party daemon = pool_party(pool, NULL, reason);
+    struct ledger_context daemon = pool_context(pool, NULL, reason);
     bool done =
         reuse ? slot_take_back(&daemon, index, word, NO_DELAY) : slot_revoke(&daemon, index, word);
-    if (done && !reuse && slot_note(&pool->ledger, index, word) & NOTE_PARENT)
+    if (done && !reuse && slot_attributes(&pool->ledger, index, word) & ATTRIBUTE_PARENT)
         assembly_revoke(handle_make(&pool->ledger, index, word));
     if (done)
         pool_note_taken_back(pool);
@@ -35,7 +35,7 @@ bool expiry_revoke(struct pool *pool, uint32_t index, uint64_t word, enum daemon
 /* Moves the scan on to the next chunk that is due, and resets its due time before it is read. */
 static void skip_to_due_chunk(struct expiry *expiry, struct pool *pool)
 {
-    struct scan *scan = &expiry->census.scan;
+    struct scan *scan = &expiry->counting.scan;
     for (; scan->from < scan->to; scan->from += CHUNK) {
         _Atomic int64_t *due = &pool->ledger.due[scan->from >> DUE_SHIFT];
         int64_t time = atomic_load(due);
@@ -48,61 +48,61 @@ static void skip_to_due_chunk(struct expiry *expiry, struct pool *pool)
     }
 }
 
-static void enter(struct census *census, struct pool *pool)
+static void enter(struct counting_scan *counting, struct pool *pool)
 {
-    struct expiry *expiry = container_of(census, struct expiry, census);
+    struct expiry *expiry = container_of(counting, struct expiry, counting);
     expiry->now = clock_ms();
     atomic_store(&pool->ledger.header->due, 0);
     /* Read after the reset: a slot past this has yet to announce its deadline. */
-    census->scan.to = ledger_frontier(&pool->ledger);
+    counting->scan.to = ledger_frontier(&pool->ledger);
     skip_to_due_chunk(expiry, pool);
 }
 
 static void enter_references(struct scan *scan, struct pool *pool)
 {
     scan->to = (scan->to + CHUNK - 1) / CHUNK * CHUNK;
-    skip_to_due_chunk(container_of(scan, struct expiry, census.scan), pool);
+    skip_to_due_chunk(container_of(scan, struct expiry, counting.scan), pool);
 }
 
-static void look(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+static void look(struct counting_scan *counting, struct pool *pool, uint32_t index, uint64_t word)
 {
     (void)word;
     /* The last chunk may have come into use since, so it is read to its end. */
-    if (index + 1 == census->scan.to && (index + 1) % CHUNK &&
+    if (index + 1 == counting->scan.to && (index + 1) % CHUNK &&
         index + 1 < ledger_frontier(&pool->ledger))
-        census->scan.to++;
+        counting->scan.to++;
     if ((index + 1) % CHUNK == 0)
-        skip_to_due_chunk(container_of(census, struct expiry, census), pool);
+        skip_to_due_chunk(container_of(counting, struct expiry, counting), pool);
 }
 
-static bool expire(struct census *census, struct pool *pool, uint32_t index, uint64_t word,
+static bool expire(struct counting_scan *counting, struct pool *pool, uint32_t index, uint64_t word,
                    uint32_t age)
 {
     (void)age;
     if (!word_has_deadline(word))
         return false;
-    int64_t now = container_of(census, struct expiry, census)->now;
+    int64_t now = container_of(counting, struct expiry, counting)->now;
     int64_t later = slot_claim_deadline(&pool->ledger, index, word, now);
     if (!later) {
-        struct party daemon = pool_party(pool, NULL, DAEMON_SITE_EXPIRED);
+        struct ledger_context daemon = pool_context(pool, NULL, REASON_EXPIRED);
         if (word_state(word) == SLOT_OFFERED && slot_take_back(&daemon, index, word, NO_DELAY))
             return true;
         if (word_state(word) != SLOT_HELD && word_state(word) != SLOT_OFFERED &&
-            slot_mature(&daemon, index, word))
+            slot_end_delay(&daemon, index, word))
             return false;
         if (word_state(word) == SLOT_HELD &&
-            expiry_revoke(pool, index, word, DAEMON_SITE_EXPIRED, pool->settings.reuse_on_expiry))
+            expiry_revoke(pool, index, word, REASON_EXPIRED, pool->settings.reuse_on_expiry))
             return true;
     }
     deadline_announce(&pool->ledger, index, later ? later : now + 1);
     return false;
 }
 
-static void done(struct census *census)
+static void done(struct counting_scan *counting)
 {
-    struct pool *pool = census->scan.pools[0];
-    for (size_t i = 0; i < census->tally.count; i++) {
-        const struct group *group = &census->tally.groups[i];
+    struct pool *pool = counting->scan.pools[0];
+    for (size_t i = 0; i < counting->tally.count; i++) {
+        const struct slot_group *group = &counting->tally.groups[i];
         if (group->state == SLOT_OFFERED)
             leaks_record_unclaimed(group);
         else
@@ -112,9 +112,9 @@ static void done(struct census *census)
     /* Not at once: a ledger that always says "due" must not keep the loop from its clients. */
     int64_t due = atomic_load(&pool->ledger.header->due);
     if (due)
-        pool_poke_at(pool, due);
-    census_free(census);
-    free(container_of(census, struct expiry, census));
+        pool_schedule_at(pool, due);
+    counting_scan_free(counting);
+    free(container_of(counting, struct expiry, counting));
 }
 
 void expiry_run_if_due(struct pool *pool)
@@ -124,16 +124,16 @@ void expiry_run_if_due(struct pool *pool)
         return;
     int64_t now = clock_ms();
     struct expiry *expiry = due <= now ? calloc(1, sizeof *expiry) : NULL;
-    if (!expiry || !scan_add(&expiry->census.scan, pool)) {
+    if (!expiry || !scan_add(&expiry->counting.scan, pool)) {
         free(expiry);
-        pool_poke_at(pool, due > now ? due : now + TICK_MS);
+        pool_schedule_at(pool, due > now ? due : now + TICK_MS);
         return;
     }
-    expiry->census.enter = enter;
-    expiry->census.scan.enter_references = enter_references;
-    expiry->census.look = look;
-    expiry->census.select = expire;
-    expiry->census.done = done;
+    expiry->counting.enter = enter;
+    expiry->counting.scan.enter_references = enter_references;
+    expiry->counting.look = look;
+    expiry->counting.select = expire;
+    expiry->counting.done = done;
     pool->expiring = true;
-    census_start(&expiry->census, JOBS_URGENT);
+    counting_scan_start(&expiry->counting, JOBS_URGENT);
 }

@@ -20,7 +20,7 @@ static struct handle_array handles_from(const struct waiter *waiter, size_t firs
 struct pool *grant_take(struct waiter *waiter)
 {
     for (size_t i = 0; waiter->demand_count > 1 && i < waiter->demand_count; i++) {
-        struct pool *pool = waiter->demands[i].member->pool;
+        struct pool *pool = waiter->demands[i].attachment->pool;
         uint32_t need = waiter_need(waiter, pool);
         if (pool_count_free(pool, need) < need)
             return pool;
@@ -28,17 +28,17 @@ struct pool *grant_take(struct waiter *waiter)
     size_t taken = 0;
     for (size_t i = 0; i < waiter->demand_count; i++) {
         const struct demand *demand = &waiter->demands[i];
-        struct party party = pool_party(demand->member->pool, NULL, 0);
-        if (pool_take(&party, handles_from(waiter, taken, demand->count))) {
+        struct ledger_context context = pool_context(demand->attachment->pool, NULL, 0);
+        if (pool_take(&context, handles_from(waiter, taken, demand->count))) {
             taken += demand->count;
             continue;
         }
         while (i-- > 0) {
             taken -= waiter->demands[i].count;
-            party = pool_party(waiter->demands[i].member->pool, NULL, 0);
-            slots_put_back(&party, handles_from(waiter, taken, waiter->demands[i].count));
+            context = pool_context(waiter->demands[i].attachment->pool, NULL, 0);
+            slots_put_back(&context, handles_from(waiter, taken, waiter->demands[i].count));
         }
-        return demand->member->pool;
+        return demand->attachment->pool;
     }
     return NULL;
 }
@@ -67,27 +67,27 @@ static uint64_t stamp(uint64_t word, uint64_t request)
     return hash_add(request, word_generation(word));
 }
 
-void grant_hand_over(const struct party *party, uint32_t index, uint64_t request)
+void grant_hand_over(const struct ledger_context *context, uint32_t index, uint64_t request)
 {
-    uint64_t word = ledger_word(party->ledger, index);
-    store_relaxed(&party->ledger->annexes[index].request, stamp(word, request));
-    ledger_swap(party->ledger, index, word, word_with(word, party->owner, SLOT_HELD));
+    uint64_t word = ledger_word(context->ledger, index);
+    store_relaxed(&context->ledger->cold_records[index].request, stamp(word, request));
+    ledger_swap(context->ledger, index, word, word_with(word, context->owner, SLOT_HELD));
 }
 
 void grant_put_back(struct pool *pool, uint32_t index)
 {
-    struct party daemon = pool_party(pool, NULL, 0);
+    struct ledger_context daemon = pool_context(pool, NULL, 0);
     uint64_t word = ledger_word(&pool->ledger, index);
     uint64_t handle = handle_make(&pool->ledger, index, word);
     if (!ledger_swap(&pool->ledger, index, word, word_with(word, OWNER_DAEMON, SLOT_HELD)))
         return;
-    uint32_t template_id = slot_drop_note(&pool->ledger, index, word) & NOTE_TEMPLATE;
-    if (template_id && atomic_load(&pool->ledger.tallies[template_id].acquires))
-        atomic_fetch_sub(&pool->ledger.tallies[template_id].acquires, 1);
-    atomic_store(&pool->ledger.annexes[index].request, 0); /* its generation will come again */
+    uint32_t template_id = slot_drop_attributes(&pool->ledger, index, word) & ATTRIBUTE_TEMPLATE;
+    if (template_id && atomic_load(&pool->ledger.template_counters[template_id].acquires))
+        atomic_fetch_sub(&pool->ledger.template_counters[template_id].acquires, 1);
+    atomic_store(&pool->ledger.cold_records[index].request, 0); /* its generation will come again */
     slots_put_back(&daemon, (struct handle_array){&handle, sizeof handle, 1});
     pool->gauges_are_suspect = true;
-    sweep_soon(pool);
+    pool_schedule_sweep(pool);
     pool_note_taken_back(pool);
 }
 
@@ -105,15 +105,15 @@ static void undo_in(struct pool *pool, const struct client *client, uint64_t req
 
 void grant_undo(const struct call *call)
 {
-    if (!call->deed || !call->deed->done)
+    if (!call->intent || !call->intent->done)
         return;
-    list_for_each(struct member, member, &call->client->members, in_client)
-        undo_in(member->pool, call->client, request_of(call->client, call->id));
+    list_for_each(struct attachment, attachment, &call->client->attachments, in_client)
+        undo_in(attachment->pool, call->client, request_of(call->client, call->id));
 }
 
 bool grant_was_for(const struct pool *pool, uint32_t index, uint64_t word, uint64_t request)
 {
-    return load_relaxed(&pool->ledger.annexes[index].request) == stamp(word, request);
+    return load_relaxed(&pool->ledger.cold_records[index].request) == stamp(word, request);
 }
 
 static bool fill_step(struct job *job)
@@ -154,16 +154,17 @@ void grant_put_slot(struct writer *reply, uint64_t handle, bool with_pool, bool 
         put_uint(reply, "offset", slot == NO_SLOT ? 0 : slot * pool->settings.stride);
         if (with_pool) {
             put_text(reply, "pool", pool->name);
-            struct parcel parcel =
-                slot_parcel(&pool->ledger, index, ledger_word(&pool->ledger, index));
-            put_uint(reply, "size", parcel.length);
-            put_uint(reply, "tag", parcel.tag);
+            struct slot_message message =
+                slot_message(&pool->ledger, index, ledger_word(&pool->ledger, index));
+            put_uint(reply, "size", message.length);
+            put_uint(reply, "tag", message.tag);
             if (slot != index)
                 put_bool(reply, "shared", true);
-            if (slot_note(&pool->ledger, index, ledger_word(&pool->ledger, index)) & NOTE_PARENT)
+            if (slot_attributes(&pool->ledger, index, ledger_word(&pool->ledger, index)) &
+                ATTRIBUTE_PARENT)
                 put_bool(reply, "parent", true);
         }
-        if (with_marks && !(load_relaxed(&pool->ledger.annexes[index].marks) & MARK_CREATED))
+        if (with_marks && !(load_relaxed(&pool->ledger.cold_records[index].marks) & MARK_CREATED))
             put_bool(reply, "new", true);
     }
     put_end(reply);
@@ -190,19 +191,19 @@ static void reply_granted(struct job *job)
 void grant_deliver(struct waiter *waiter)
 {
     uint32_t tick = clock_tick();
-    deed_conclude(waiter->pending.deed, true);
+    intent_end_step(waiter->pending.intent, true);
     for (size_t i = 0; i < slot_count(waiter); i++) {
         uint64_t handle = waiter->handles[i];
         struct pool *pool = pool_by_id(handle_pool(handle));
-        struct party party = pool_party(pool, waiter->pending.client, waiter->site);
+        struct ledger_context context = pool_context(pool, waiter->pending.client, waiter->site);
         struct preparation how = preparation_for(waiter, i);
         uint32_t index = handle_index(&pool->ledger, handle);
         if (load_relaxed(&pool->ledger.header->tick) != tick)
             store_relaxed(&pool->ledger.header->tick, tick);
-        grant_hand_over(&party, index, waiter->request);
-        slot_prepare(&party, handle, &how);
+        grant_hand_over(&context, index, waiter->request);
+        slot_prepare(&context, handle, &how);
         if (pool->settings.min_idle)
-            pool_poke(pool);
+            pool_schedule(pool);
     }
     if (waiter->is_assembly)
         assembly_link(waiter->handles, slot_count(waiter));

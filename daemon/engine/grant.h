@@ -10,7 +10,7 @@ struct pool *grant_take(struct waiter *waiter);
 void grant_deliver(struct waiter *waiter);
 /* Gives the party a slot that the daemon has taken in its own name, after noting the request, so
  * that cancelling or repeating that can find the slot. */
-void grant_hand_over(const struct party *party, uint32_t index, uint64_t request);
+void grant_hand_over(const struct ledger_context *context, uint32_t index, uint64_t request);
 /* Undoes the taking of a slot whose handle nobody has seen. */
 void grant_put_back(struct pool *pool, uint32_t index);
 /* The same for all that an earlier daemon granted to a call that is being asked again. Call it

@@ -13,9 +13,10 @@ int fail_for_unopened(struct failure *failure, const struct pool *pool, struct w
 void arrival_conclude(struct client *client, uint64_t handle);
 
 /* The keys `handle`, `length` and `tag`. */
-struct parcel parcel_from_request(struct reader from);
+struct slot_message message_from_request(struct reader from);
 /* E_INVALID, which is audited, if the handle is of no pool. */
-int departure_party(struct client *client, uint64_t handle, uint16_t site, struct party *out);
+int handoff_context(struct client *client, uint64_t handle, uint16_t site,
+                    struct ledger_context *out);
 /* Ends the deed's step, and passes on the result of handing the slot on. */
-int departure_conclude(struct client *client, struct deed *deed, uint64_t handle, int error);
-int fail_for_parcel(struct failure *failure, int error, const struct parcel *parcel);
+int handoff_conclude(struct client *client, struct intent *intent, uint64_t handle, int error);
+int fail_for_message(struct failure *failure, int error, const struct slot_message *message);

@@ -13,7 +13,7 @@ static bool clients_may_report(unsigned event)
     return event >= EVENT_RETURNED && event <= EVENT_EXHAUSTED;
 }
 
-void findings_collect_journal(struct client *client)
+void journals_collect_client(struct client *client)
 {
     struct journal_entry entries[JOURNAL_REPORTS];
     struct snapshot_holder holders[SNAPSHOT_HOLDERS];
@@ -26,7 +26,7 @@ void findings_collect_journal(struct client *client)
         const struct finding *finding = &entries[i].finding;
         struct pool *pool = pool_by_id(handle_pool(finding->handle));
         /* A client speaks only of the pools that it has. */
-        if (!pool || !member_find(client, pool) || !clients_may_report(finding->event) ||
+        if (!pool || !attachment_find(client, pool) || !clients_may_report(finding->event) ||
             !entries[i].count)
             continue;
         if (finding->event == EVENT_EXHAUSTED)
@@ -48,15 +48,15 @@ static void collect_overflow(struct pool *pool)
                                     .key = hash_add(pool->serial, (uint64_t)event << 56)};
         struct writer keys;
         audit_count(event, pool, count);
-        if (!count || audit_fold(draft.key, count))
+        if (!count || audit_coalesce(draft.key, count))
             continue;
         audit_begin(&draft, &keys);
         put_bool(&keys, "overflow", true);
-        audit_tell(&draft, &keys);
+        audit_emit(&draft, &keys);
     }
 }
 
-void findings_collect(struct pool *pool)
+void journals_collect(struct pool *pool)
 {
     struct ledger_header *header = pool->ledger.header;
     if (!atomic_load(&header->reported))
@@ -66,15 +66,15 @@ void findings_collect(struct pool *pool)
     atomic_store(&header->reported, 0);
     for (size_t i = 0; i < REPORTER_BITS / 64; i++)
         reporters[i] = atomic_exchange(&header->reporters[i], 0);
-    list_for_each(struct member, member, &pool->members, in_pool)
-        if (member->direct && bit_is_set(reporters, member->client->owner % REPORTER_BITS))
-            findings_collect_journal(member->client);
+    list_for_each(struct attachment, attachment, &pool->attachments, in_pool)
+        if (attachment->direct && bit_is_set(reporters, attachment->client->owner % REPORTER_BITS))
+            journals_collect_client(attachment->client);
     collect_overflow(pool);
 }
 
-void findings_collect_all(void)
+void journals_collect_all(void)
 {
     depths_check();
     list_for_each(struct pool, pool, &live_pools, link)
-        findings_collect(pool);
+        journals_collect(pool);
 }

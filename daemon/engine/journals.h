@@ -4,7 +4,7 @@
 #include "daemon/model/client.h"
 #include "daemon/model/pool.h"
 
-void findings_collect_journal(struct client *client);
+void journals_collect_client(struct client *client);
 /* Collects the journals that the pool's ledger says have news. */
-void findings_collect(struct pool *pool);
-void findings_collect_all(void);
+void journals_collect(struct pool *pool);
+void journals_collect_all(void);

@@ -8,34 +8,34 @@
 
 uint32_t pool_count_free(struct pool *pool, uint64_t enough)
 {
-    struct party daemon = pool_party(pool, NULL, 0);
+    struct ledger_context daemon = pool_context(pool, NULL, 0);
     return slots_count_free(&daemon, enough < LIMIT_SLOTS ? (uint32_t)enough : LIMIT_SLOTS);
 }
 
-static void on_report(const struct party *party, const struct finding *finding)
+static void on_report(const struct ledger_context *context, const struct finding *finding)
 {
-    findings_record_for(party_pool(party), owners_find(party->owner), finding);
+    findings_record_for(context_pool(context), owners_find(context->owner), finding);
 }
 
-static bool on_ring(const struct party *party)
+static bool on_notify_daemon(const struct ledger_context *context)
 {
-    pool_poke(party_pool(party));
+    pool_schedule(context_pool(context));
     return true;
 }
 
-struct party pool_party(struct pool *pool, const struct client *client, uint16_t site)
+struct ledger_context pool_context(struct pool *pool, const struct client *client, uint16_t site)
 {
-    static const struct party_hooks hooks = {.report = on_report,
-                                             .ring = on_ring,
-                                             .freed = fifo_on_freed,
-                                             .disband = assembly_disband,
-                                             .move_parts = assembly_move,
-                                             .shared = deed_note_shared};
-    return (struct party){.ledger = &pool->ledger,
-                          .hooks = &hooks,
-                          .hints = pool->hints,
-                          .token = DAEMON_TOKEN,
-                          .owner = client ? client->owner : OWNER_DAEMON,
-                          .site = site,
-                          .is_daemon = true};
+    static const struct ledger_hooks hooks = {.report = on_report,
+                                              .notify_daemon = on_notify_daemon,
+                                              .freed = fifo_on_freed,
+                                              .release_parts = assembly_release_parts,
+                                              .move_parts = assembly_move,
+                                              .shared = intent_on_shared};
+    return (struct ledger_context){.ledger = &pool->ledger,
+                                   .hooks = &hooks,
+                                   .hints = pool->hints,
+                                   .token = DAEMON_TOKEN,
+                                   .owner = client ? client->owner : OWNER_DAEMON,
+                                   .site = site,
+                                   .is_daemon = true};
 }

@@ -5,5 +5,5 @@
 #include "daemon/model/pool.h"
 
 /* The daemon acting for `client`, or for itself if that is NULL. */
-struct party pool_party(struct pool *pool, const struct client *client, uint16_t site);
+struct ledger_context pool_context(struct pool *pool, const struct client *client, uint16_t site);
 uint32_t pool_count_free(struct pool *pool, uint64_t enough);

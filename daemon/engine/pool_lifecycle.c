@@ -22,8 +22,8 @@ static int make_memory(struct pool *pool, struct failure *failure)
 
     if (memory_create(&pool->slots, label[0], settings->reserve * settings->stride,
                       settings->huge_pages, &cause) ||
-        memory_create(&pool->books, label[1], ledger_size((uint32_t)settings->reserve), false,
-                      &cause)) {
+        memory_create(&pool->ledger_memory, label[1], ledger_size((uint32_t)settings->reserve),
+                      false, &cause)) {
         memory_destroy(&pool->slots);
         return fail(failure, cause.code, "pool \"%s\": %s", pool->name, cause.message);
     }
@@ -33,7 +33,7 @@ static int make_memory(struct pool *pool, struct failure *failure)
 static void start_fifo(struct pool *pool)
 {
     uint32_t in_use = 0;
-    pool->ring.count = 0;
+    pool->fifo.count = 0;
     for (uint32_t index = 0, end = ledger_frontier(&pool->ledger); index < end; index++) {
         unsigned state = word_state(ledger_word(&pool->ledger, index));
         in_use += state > SLOT_FREE;
@@ -57,8 +57,8 @@ void pool_change_settings(struct pool *pool, const struct pool_settings *setting
     pool_publish(pool);
     atomic_fetch_add(&header->settings_epoch, 1);
     depths_changed();
-    sweep_soon(pool);
-    pool_poke(pool);
+    pool_schedule_sweep(pool);
+    pool_schedule(pool);
 }
 
 struct pool *pool_create(const char *name, const struct pool_settings *settings,
@@ -74,7 +74,7 @@ struct pool *pool_create(const char *name, const struct pool_settings *settings,
     }
     pool->serial = ++totals->pool_serial;
     pool->starting = true;
-    pool_enlist(pool, machine_random() << HANDLE_POOL_BITS | id);
+    pool_register(pool, machine_random() << HANDLE_POOL_BITS | id);
     pool->ledger.header->magic = LEDGER_MAGIC;
     pool->ledger.header->version = LAYOUT_VERSION;
     pool->ledger.header->reserve = (uint32_t)settings->reserve;
@@ -88,7 +88,7 @@ struct pool *pool_create(const char *name, const struct pool_settings *settings,
 }
 
 /* They are moved, since a successor may remove the pool again. */
-static void bequeath_acquires(struct pool *pool)
+static void move_acquires_to_totals(struct pool *pool)
 {
     uint64_t acquires = pool->totals ? pool_acquires(pool) : 0;
     if (!acquires)
@@ -101,11 +101,11 @@ void pool_remove(struct pool *pool)
 {
     pool->removed = pool->closing = true;
     pool_save(pool);
-    bequeath_acquires(pool);
+    move_acquires_to_totals(pool);
     pool_unregister(pool);
     pool_publish(pool);
-    waiters_fail_all(pool);
-    sizing_cancel_orders(pool);
+    wait_queue_fail_all(pool);
+    sizing_cancel_requests(pool);
     templates_drop_pool(pool);
     clients_announce_catalog();
     pool_unref(pool);

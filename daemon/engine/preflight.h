@@ -5,11 +5,11 @@
 #include "daemon/model/pool.h"
 
 /* What the pools so far will add, in bytes. Zero it to begin. */
-struct forecast {
+struct preflight {
     uint64_t huge;
     int64_t locked;
 };
 
 /* Adds a pool that is about to get `settings`, after those that have been added before. */
-int forecast_add(struct forecast *forecast, const struct pool *pool,
-                 const struct pool_settings *settings, struct failure *failure);
+int preflight_add(struct preflight *preflight, const struct pool *pool,
+                  const struct pool_settings *settings, struct failure *failure);

@@ -26,7 +26,7 @@ static struct list gone = LIST_INIT(gone); /* waiting for the next scan */
 static struct list reaping = LIST_INIT(reaping);
 static uv_timer_t probe_timer;
 static int64_t probe_timer_at = NEVER;
-static struct census census;
+static struct counting_scan counting;
 
 static void start_scan(void);
 static void probe_lingering(uv_timer_t *timer);
@@ -44,7 +44,7 @@ static void probe_no_later_than(int64_t time)
 /* A client's last step, which drops the reference that client_new() made. */
 static void client_depart(struct client *client)
 {
-    deeds_end_all(client);
+    intents_end_all(client);
     client_unregister(client);
     if (client->owner) {
         owners_retire(client);
@@ -53,13 +53,13 @@ static void client_depart(struct client *client)
     client_unref(client);
 }
 
-static void repair(struct census *running, struct pool *pool, uint32_t index, uint64_t word)
+static void repair(struct counting_scan *running, struct pool *pool, uint32_t index, uint64_t word)
 {
     (void)running;
     pool_repair_slot(pool, index, word);
 }
 
-static bool reclaim(struct census *running, struct pool *pool, uint32_t index, uint64_t word,
+static bool reclaim(struct counting_scan *running, struct pool *pool, uint32_t index, uint64_t word,
                     uint32_t age)
 {
     (void)running;
@@ -71,42 +71,42 @@ static bool reclaim(struct census *running, struct pool *pool, uint32_t index, u
         channel_settle_slot(pool, index, word);
         return false;
     }
-    struct party daemon = pool_party(pool, NULL, DAEMON_SITE_RECLAIMED);
+    struct ledger_context daemon = pool_context(pool, NULL, REASON_RECLAIMED);
     /* Parts are left to this scan, which comes to their pools too, so that they are counted. */
-    struct party_hooks hooks = *daemon.hooks;
-    hooks.disband = NULL;
+    struct ledger_hooks hooks = *daemon.hooks;
+    hooks.release_parts = NULL;
     daemon.hooks = &hooks;
     bool is_leak = word_state(word) == SLOT_HELD ||
                    (word_state(word) == SLOT_PART && !(word & FLAG_PARENT_REVOKED));
     return slot_take_back(&daemon, index, word, NO_DELAY) && is_leak;
 }
 
-static void finish_pool(struct census *running, struct pool *pool)
+static void finish_pool(struct counting_scan *running, struct pool *pool)
 {
     pool_finish_repair(pool, running->states[SLOT_SHARED]);
 }
 
-static void scan_done(struct census *running)
+static void scan_done(struct counting_scan *running)
 {
     for (size_t i = 0; i < running->tally.count; i++)
         leaks_record(&running->tally.groups[i]);
     leaks_record_unlisted(running->tally.left_out);
     list_for_each(struct client, client, &reaping, in_reaper) {
         list_remove(&client->in_reaper);
-        list_for_each(struct member, member, &client->members, in_client)
-            member_leave(member);
+        list_for_each(struct attachment, attachment, &client->attachments, in_client)
+            attachment_close(attachment);
         endpoints_close_all(client);
         client_depart(client);
     }
-    census_free(running);
+    counting_scan_free(running);
     start_scan();
 }
 
 static bool add_pools(void)
 {
     list_for_each(struct client, client, &gone, in_reaper)
-        list_for_each(struct member, member, &client->members, in_client)
-            if (!scan_add(&census.scan, member->pool))
+        list_for_each(struct attachment, attachment, &client->attachments, in_client)
+            if (!scan_add(&counting.scan, attachment->pool))
                 return false;
     return true;
 }
@@ -115,10 +115,10 @@ static void start_scan(void)
 {
     if (!list_is_empty(&reaping) || list_is_empty(&gone))
         return;
-    census =
-        (struct census){.look = repair, .select = reclaim, .leave = finish_pool, .done = scan_done};
+    counting = (struct counting_scan){
+        .look = repair, .select = reclaim, .leave = finish_pool, .done = scan_done};
     if (!add_pools()) {
-        census_free(&census);
+        counting_scan_free(&counting);
         probe_no_later_than(clock_ms() + PROBE_MOST_MS);
         return;
     }
@@ -127,13 +127,13 @@ static void start_scan(void)
         list_append(&reaping, &client->in_reaper);
         client->state = CLIENT_REAPING;
     }
-    census_start(&census, JOBS_URGENT);
+    counting_scan_start(&counting, JOBS_URGENT);
 }
 
 static bool leases_are_free(struct client *client)
 {
-    list_for_each(struct member, member, &client->members, in_client)
-        if (!member_lease_is_free(member))
+    list_for_each(struct attachment, attachment, &client->attachments, in_client)
+        if (!attachment_lease_is_free(attachment))
             return false;
     return true;
 }
@@ -151,9 +151,9 @@ static void probe(struct client *client, int64_t now)
     if (!may_return(client, now) && leases_are_free(client)) {
         client_set_state(client, CLIENT_LINGERING);
         client->said_goodbye |= client->sites.journal && client->sites.journal->said_goodbye;
-        findings_collect_journal(client);
-        list_for_each(struct member, member, &client->members, in_client)
-            findings_collect(member->pool);
+        journals_collect_client(client);
+        list_for_each(struct attachment, attachment, &client->attachments, in_client)
+            journals_collect(attachment->pool);
         list_remove(&client->in_reaper);
         list_append(&gone, &client->in_reaper);
         return;
@@ -215,7 +215,7 @@ void reaper_connection_ended(struct client *client)
 void reaper_inherit_all(void)
 {
     list_for_each(struct client, client, &present_clients, link) {
-        findings_collect_journal(client);
+        journals_collect_client(client);
         begin_watching(client);
     }
     start_scan();
@@ -239,8 +239,8 @@ struct client *reaper_take_detached(const char *token)
             continue;
         list_remove(&client->in_reaper);
         client_set_state(client, CLIENT_CONNECTED);
-        list_for_each(struct member, member, &client->members, in_client)
-            member->lease_is_free = false;
+        list_for_each(struct attachment, attachment, &client->attachments, in_client)
+            attachment->lease_is_free = false;
         return client;
     }
     return NULL;

@@ -6,8 +6,8 @@
 #include "daemon/model/pool_store.h"
 #include "proto/base/text.h"
 
-int setup_fit_settings(const struct pool *pool, struct pool_settings *settings,
-                       enum pool_key *blame, struct failure *failure)
+int pool_fit_settings(const struct pool *pool, struct pool_settings *settings, enum pool_key *blame,
+                      struct failure *failure)
 {
     char texts[2][SETTING_TEXT_MAX];
     struct cause cause;
@@ -33,8 +33,8 @@ int setup_fit_settings(const struct pool *pool, struct pool_settings *settings,
     return finished ? 0 : fail(failure, E_INVALID, "pool \"%s\": %s", pool->name, cause.text);
 }
 
-int setup_apply_settings(struct pool *pool, const struct pool_settings *settings,
-                         struct failure *failure)
+int pool_apply_settings(struct pool *pool, const struct pool_settings *settings,
+                        struct failure *failure)
 {
     if (settings->lock != pool->settings.lock && resize_lock(pool, settings->lock, failure))
         return failure->code;
@@ -43,8 +43,8 @@ int setup_apply_settings(struct pool *pool, const struct pool_settings *settings
     return 0;
 }
 
-int setup_check_floors(uint64_t budget, const struct config *config, uint64_t more,
-                       struct failure *failure)
+int pools_check_minimum_sizes(uint64_t budget, const struct config *config, uint64_t more,
+                              struct failure *failure)
 {
     char sizes[2][TEXT_BYTES_SIZE];
     uint64_t total = more;

@@ -7,12 +7,12 @@
 
 /* Finishes settings for a pool that exists, whose reserve stays, and refuses a change to a key that
  * is fixed for its life. */
-int setup_fit_settings(const struct pool *pool, struct pool_settings *settings,
-                       enum pool_key *blame, struct failure *failure);
+int pool_fit_settings(const struct pool *pool, struct pool_settings *settings, enum pool_key *blame,
+                      struct failure *failure);
 /* Fails, and changes nothing, if memory cannot be locked. */
-int setup_apply_settings(struct pool *pool, const struct pool_settings *settings,
-                         struct failure *failure);
+int pool_apply_settings(struct pool *pool, const struct pool_settings *settings,
+                        struct failure *failure);
 /* Fails unless the budget covers every pool's `slots`, and `more` bytes. Pools that are in
  * `config`, which may be NULL, count as it has them. */
-int setup_check_floors(uint64_t budget, const struct config *config, uint64_t more,
-                       struct failure *failure);
+int pools_check_minimum_sizes(uint64_t budget, const struct config *config, uint64_t more,
+                              struct failure *failure);

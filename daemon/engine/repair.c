@@ -17,12 +17,12 @@ void pool_repair_slot(struct pool *pool, uint32_t index, uint64_t word)
 
 void pool_finish_repair(struct pool *pool, bool has_shared)
 {
-    struct party daemon = pool_party(pool, NULL, 0);
+    struct ledger_context daemon = pool_context(pool, NULL, 0);
     pool->gauges_are_suspect = true;
     if (has_shared) {
         pool->shares_are_suspect = true;
-        sweep_soon(pool);
+        pool_schedule_sweep(pool);
     }
     wake_waiters(&daemon);
-    pool_poke(pool);
+    pool_schedule(pool);
 }

@@ -29,7 +29,7 @@ struct resize {
     unsigned flags;
     uint64_t *present; /* a trim's new bitmap */
     bool is_strict;
-    struct damage damage;
+    struct trim_check damage;
 };
 
 static uint64_t growing_bytes;
@@ -58,7 +58,7 @@ static uint64_t page_of(const struct pool *pool, uint64_t index)
     return index * pool->settings.stride / pool->slots.page;
 }
 
-struct growth resize_price(const struct pool *pool, uint32_t count, uint64_t bytes)
+struct growth resize_cost(const struct pool *pool, uint32_t count, uint64_t bytes)
 {
     const struct extent *extent = &pool->extent;
     uint64_t page = pool->slots.page, pages_left = bytes / page;
@@ -85,7 +85,7 @@ struct growth resize_price(const struct pool *pool, uint32_t count, uint64_t byt
     return growth;
 }
 
-bool resize_has_strays(const struct pool *pool)
+bool resize_has_stray_pages(const struct pool *pool)
 {
     const struct extent *extent = &pool->extent;
     uint64_t pages = 0, counted_to = 0;
@@ -111,10 +111,10 @@ static int commit_run(struct resize *resize, uint32_t from, uint32_t to)
 {
     const struct pool *pool = resize->pool;
     size_t stride = pool->ledger.geometry.stride;
-    size_t records = (size_t)((char *)pool->ledger.records - (char *)pool->books.base);
+    size_t records = (size_t)((char *)pool->ledger.records - (char *)pool->ledger_memory.base);
     struct failure *failure = &resize->failure;
     if (memory_commit(&pool->slots, from * stride, to * stride, failure) ||
-        memory_commit(&pool->books, records + from * sizeof(struct record),
+        memory_commit(&pool->ledger_memory, records + from * sizeof(struct record),
                       records + to * sizeof(struct record), failure) ||
         (resize->lock && memory_lock(&pool->slots, from * stride, to * stride, failure)))
         return failure->code;
@@ -137,15 +137,15 @@ static void grow(uv_work_t *work)
     }
     for (to = extent->dense; next_run(extent->present, false, resize->end, &from, &to);)
         for (uint32_t index = from; index < to; index++)
-            slot_commission(&pool->ledger, index, WORKER_TOKEN);
+            slot_activate(&pool->ledger, index, WORKER_TOKEN);
     resize->changed = resize->count;
 }
 
-static bool may_retire(const struct resize *resize, uint32_t index, uint64_t word)
+static bool may_deactivate(const struct resize *resize, uint32_t index, uint64_t word)
 {
-    const struct annex *annex = &resize->pool->ledger.annexes[index];
-    return word_state(word) == SLOT_FREE &&
-           !(resize->flags & TRIM_SPARE_CREATED && load_relaxed(&annex->marks) & MARK_CREATED);
+    const struct cold_record *cold_record = &resize->pool->ledger.cold_records[index];
+    return word_state(word) == SLOT_FREE && !(resize->flags & TRIM_SPARE_CREATED &&
+                                              load_relaxed(&cold_record->marks) & MARK_CREATED);
 }
 
 /* Could every slot that shares the page at the start of this one go? */
@@ -170,18 +170,19 @@ static void trim(uv_work_t *work)
     bool page_can_go = true;
     for (uint32_t index = pool->extent.end; index-- > 0 && resize->changed < resize->count;) {
         uint64_t word = ledger_word(ledger, index);
-        if (!bit_is_set(resize->present, index) || !may_retire(resize, index, word))
+        if (!bit_is_set(resize->present, index) || !may_deactivate(resize, index, word))
             continue;
         size_t page = index * ledger->geometry.stride / pool->slots.page;
         if (resize->flags & TRIM_WHOLE_PAGES && page != checked_page) {
             checked_page = page;
             page_can_go = frees_a_page(resize, index);
         }
-        if ((page_can_go || index >= ledger_frontier(ledger)) && slot_retire(ledger, index, word)) {
+        if ((page_can_go || index >= ledger_frontier(ledger)) &&
+            slot_deactivate(ledger, index, word)) {
             bit_clear(resize->present, index);
             resize->changed++;
             if (resize->is_strict)
-                damage_look(&resize->damage, ledger, index, word);
+                trim_check_slot(&resize->damage, ledger, index, word);
         }
     }
     if (resize->changed || !resize->count)
@@ -249,9 +250,9 @@ static void after_work(uv_work_t *work, int status)
     (void)status;
     struct resize *resize = container_of(work, struct resize, work);
     struct pool *pool = resize->pool;
-    struct party daemon = pool_party(pool, NULL, 0);
+    struct ledger_context daemon = pool_context(pool, NULL, 0);
     conclude(resize);
-    damage_report(&resize->damage, pool);
+    trim_check_report(&resize->damage, pool);
     wake_waiters(&daemon);
     resize->done(pool, resize->changed, resize->failure.code ? &resize->failure : NULL);
     pool_unref(pool);

@@ -22,9 +22,9 @@ struct growth {
 };
 
 /* The largest growth of up to `count` slots that takes no more than `bytes`. */
-struct growth resize_price(const struct pool *pool, uint32_t count, uint64_t bytes);
+struct growth resize_cost(const struct pool *pool, uint32_t count, uint64_t bytes);
 /* Has someone touched a gap, and so committed it again? A trim of no slots gives that back. */
-bool resize_has_strays(const struct pool *pool);
+bool resize_has_stray_pages(const struct pool *pool);
 
 /* Both fail only if they cannot start. */
 int resize_grow(struct pool *pool, struct growth growth, resize_done_fn *done,

@@ -19,8 +19,8 @@ static void serve_pools(void)
     for (struct pool *pool; (pool = pool_take_scheduled());) {
         pool_ref(pool);
         expiry_run_if_due(pool);
-        sizing_run_orders(pool);
-        waiters_serve(pool);
+        sizing_run_requests(pool);
+        wait_queue_serve(pool);
         sizing_grow_ahead(pool);
         pool_unref(pool);
     }
@@ -39,33 +39,33 @@ static void before_sleep(uv_prepare_t *handle)
 }
 
 /* True if the pool needs further ticks. */
-static bool pool_poke_if_wanted(struct pool *pool, int64_t now)
+static bool schedule_if_wanted(struct pool *pool, int64_t now)
 {
     const struct ledger_header *header = pool->ledger.header;
-    bool below_floor = pool->settings.min_idle && pool->extent.count < pool_ceiling(pool);
-    if (pool->member_count) {
+    bool wants_idle_slots = pool->settings.min_idle && pool->extent.count < pool_ceiling(pool);
+    if (pool->attachment_count) {
         int64_t due = atomic_load(&header->due);
         if (pool->queue.length || atomic_load(&header->grow_wanted) ||
             (due && (due <= now || due < pool->timer_at)))
-            pool_poke(pool);
+            pool_schedule(pool);
     }
-    if (below_floor)
-        pool_poke(pool);
-    return pool->member_count;
+    if (wants_idle_slots)
+        pool_schedule(pool);
+    return pool->attachment_count;
 }
 
 /* Finishes what a stopped client may have left: a head not moved, or a descriptor not woken. */
 static void wake_if_overlooked(struct channel *channel)
 {
     uint64_t position = 0, cell = 0;
-    struct channel_courier daemon = channel_courier(channel, NULL, 0);
+    struct daemon_channel_context daemon = channel_context_for(channel, NULL, 0);
     for_each_ring(ring, channel->open_rings)
-        if (channel_pass_taken(&daemon.courier, ring))
-            channel_wake_senders(&daemon.courier);
+        if (channel_pass_taken(&daemon.base, ring))
+            channel_wake_senders(&daemon.base);
     for_each_ring(ring, channel->open_rings) {
         if (atomic_load(&channel_ring(&channel->view, ring)->wanted) & WANTED_BY_POLLER &&
             ring_peek(&channel->view, ring, 0, &position, &cell)) {
-            channel_wake_receivers(&daemon.courier);
+            channel_wake_receivers(&daemon.base);
             return;
         }
     }
@@ -83,7 +83,7 @@ static bool channels_tick(void)
         wake_if_overlooked(channel);
         /* Makes up for rings that never came. */
         if (!list_is_empty(&channel->transfers) || channel->used_rings != channel->open_rings)
-            channel_poke(channel);
+            channel_schedule(channel);
     }
     depths_check();
     return in_use;
@@ -94,11 +94,11 @@ static bool on_tick(void)
     int64_t now = clock_ms();
     bool in_use = false;
     list_for_each(struct pool, pool, &live_pools, link) {
-        if (pool->member_count) {
+        if (pool->attachment_count) {
             store_relaxed(&pool->ledger.header->tick, (uint32_t)(now / TICK_MS));
-            findings_collect(pool);
+            journals_collect(pool);
         }
-        in_use |= pool_poke_if_wanted(pool, now);
+        in_use |= schedule_if_wanted(pool, now);
         in_use |= sweep_if_due(pool, now); /* last, since it may remove the pool */
     }
     sizing_keep_to_budget();

@@ -16,22 +16,22 @@ static bool scrub_is_running;
 static void scrub_evidence(_Atomic uint64_t *field)
 {
     uint64_t evidence = load_relaxed(field);
-    if (bit_is_set(scrubbing, trace_owner((trace)evidence)))
-        atomic_compare_exchange_strong(field, &evidence, evidence >> 32 << 32 | TRACE_FORGOTTEN);
+    if (bit_is_set(scrubbing, actor_owner((actor_id)evidence)))
+        atomic_compare_exchange_strong(field, &evidence, evidence >> 32 << 32 | ACTOR_FORGOTTEN);
 }
 
-static trace scrubbed(trace who)
+static actor_id scrubbed(actor_id who)
 {
-    return bit_is_set(scrubbing, trace_owner(who)) ? TRACE_FORGOTTEN : who;
+    return bit_is_set(scrubbing, actor_owner(who)) ? ACTOR_FORGOTTEN : who;
 }
 
-static void scrub_journey(_Atomic uint64_t *field)
+static void scrub_provenance(_Atomic uint64_t *field)
 {
     uint64_t word = atomic_load(field);
     for (int tries = 0; tries < SWAP_TRIES; tries++) { /* a sender carries the origin over */
-        struct journey journey = journey_of(word);
-        uint64_t clean =
-            journey_word((struct journey){scrubbed(journey.origin), scrubbed(journey.sender)});
+        struct provenance provenance = provenance_of(word);
+        uint64_t clean = provenance_word(
+            (struct provenance){scrubbed(provenance.origin), scrubbed(provenance.sender)});
         if (clean == word || atomic_compare_exchange_strong(field, &word, clean))
             return;
     }
@@ -45,9 +45,9 @@ static void scrub_slot(struct scan *scan, struct pool *pool, uint32_t index, uin
     scrub_evidence(&record->acquired[0]);
     scrub_evidence(&record->acquired[1]);
     scrub_evidence(&record->released);
-    scrub_journey(&record->journey);
+    scrub_provenance(&record->provenance);
     if (pool->settings.strict && !ledger_is_reference(&pool->ledger, index))
-        scrub_evidence(&pool->ledger.annexes[index].last_reader);
+        scrub_evidence(&pool->ledger.cold_records[index].last_reader);
 }
 
 static void scrub_done(struct scan *scan)

@@ -6,12 +6,13 @@
 #include "daemon/model/pool.h"
 
 /* Zero it to begin. */
-struct collector {
+struct share_collector {
     struct candidate *candidates; /* by rising index */
     size_t count;
     size_t capacity;
 };
 
-void collector_see(struct collector *collector, struct pool *pool, uint32_t index, uint64_t word);
+void share_collector_see(struct share_collector *share_collector, struct pool *pool, uint32_t index,
+                         uint64_t word);
 /* Frees those slots, and what the collector holds. */
-void collector_finish(struct collector *collector, struct pool *pool);
+void share_collector_finish(struct share_collector *share_collector, struct pool *pool);

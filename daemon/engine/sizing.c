@@ -16,7 +16,7 @@
 #define RETRY_AFTER_FAILURE_MS 100
 
 static uint64_t attempt = 1;
-static unsigned donations; /* trims that are under way for another pool's sake */
+static unsigned trims_for_others; /* trims that are under way for another pool's sake */
 
 static uint64_t round_up(uint64_t value, uint64_t unit)
 {
@@ -25,15 +25,15 @@ static uint64_t round_up(uint64_t value, uint64_t unit)
 
 static uint64_t budget_left(void)
 {
-    uint64_t budget = setup_live()->memory_budget;
-    return budget > committed_bytes() ? budget - committed_bytes() : 0;
+    uint64_t budget = live_config()->memory_budget;
+    return budget > pools_committed_bytes() ? budget - pools_committed_bytes() : 0;
 }
 
 /* By how much the pools would be over the budget with `count` more slots in this one. */
 static uint64_t bytes_lacking(const struct pool *pool, uint64_t count)
 {
-    uint64_t total = committed_bytes(), budget = setup_live()->memory_budget;
-    uint64_t more = resize_price(pool, (uint32_t)count, UINT64_MAX).bytes;
+    uint64_t total = pools_committed_bytes(), budget = live_config()->memory_budget;
+    uint64_t more = resize_cost(pool, (uint32_t)count, UINT64_MAX).bytes;
     return more && total + more > budget ? total + more - budget : 0;
 }
 
@@ -47,10 +47,11 @@ bool sizing_can_trim(const struct pool *pool)
     return !pool->pins && !pool->slots.huge;
 }
 
-static struct order *running_order(struct pool *pool)
+static struct resize_request *running_request(struct pool *pool)
 {
-    struct order *order = list_first(struct order, &pool->sizing.orders, link);
-    return order && order->started ? order : NULL;
+    struct resize_request *request =
+        list_first(struct resize_request, &pool->sizing.requests, link);
+    return request && request->started ? request : NULL;
 }
 
 static void grown(struct pool *pool, uint32_t changed, const struct failure *failure)
@@ -64,68 +65,69 @@ static void grown(struct pool *pool, uint32_t changed, const struct failure *fai
         *sizing->failure = *failure;
     sizing->failed_at = failure ? clock_ms() : 0;
 
-    if (running_order(pool))
-        running_order(pool)->changed += changed;
+    if (running_request(pool))
+        running_request(pool)->changed += changed;
     else if (changed)
         pool->totals->growths++;
-    pool->upkeep.active_at = clock_ms();
-    sweep_soon(pool);
-    pool_poke(pool);
-    sizing_budget_changed(); /* for those who could not ask this pool meanwhile */
+    pool->sweep.active_at = clock_ms();
+    pool_schedule_sweep(pool);
+    pool_schedule(pool);
+    pools_schedule_for_budget(); /* for those who could not ask this pool meanwhile */
 }
 
 static void trimmed(struct pool *pool, uint32_t changed, const struct failure *failure)
 {
     (void)failure;
-    if (running_order(pool))
-        running_order(pool)->changed += changed;
-    sizing_budget_changed(); /* first, so that those who wait for the memory get it */
-    pool_poke(pool);
+    if (running_request(pool))
+        running_request(pool)->changed += changed;
+    pools_schedule_for_budget(); /* first, so that those who wait for the memory get it */
+    pool_schedule(pool);
 }
 
-static void donated(struct pool *pool, uint32_t changed, const struct failure *failure)
+static void trimmed_for_other(struct pool *pool, uint32_t changed, const struct failure *failure)
 {
-    donations--;
+    trims_for_others--;
     if (!changed)
-        pool->sizing.barren_in = attempt;
+        pool->sizing.had_no_idle_in = attempt;
     trimmed(pool, 0, failure);
 }
 
 /* How many idle slots it could give to another pool, counting up to `enough`. */
-static uint32_t slots_to_spare(struct pool *pool, const struct pool *needy, uint64_t enough)
+static uint32_t slots_to_give(struct pool *pool, const struct pool *requester, uint64_t enough)
 {
     /* Of two pools with waiters the older goes first, or each could sit on what the other needs. */
-    bool has_priority = pool->queue.length && !(needy && needy->queue.length &&
-                                                needy->queue.seniority < pool->queue.seniority);
-    if (!sizing_can_trim(pool) || has_priority || pool->sizing.barren_in == attempt ||
+    bool has_priority =
+        pool->queue.length && !(requester && requester->queue.length &&
+                                requester->queue.arrival_number < pool->queue.arrival_number);
+    if (!sizing_can_trim(pool) || has_priority || pool->sizing.had_no_idle_in == attempt ||
         pool->extent.count <= pool->settings.slots)
         return 0;
     return pool_count_free(pool, at_most(enough, pool->extent.count - pool->settings.slots));
 }
 
 /* Trims other pools by about `bytes`. True if memory may be about to come back. */
-static bool ask_others(const struct pool *needy, uint64_t bytes)
+static bool ask_others(const struct pool *requester, uint64_t bytes)
 {
     struct failure failure;
     bool one_is_busy = false;
     list_for_each(struct pool, pool, &live_pools, link) {
-        one_is_busy |= pool != needy && pool->extent.resizing;
-        if (pool == needy || pool->extent.resizing || !list_is_empty(&pool->sizing.orders))
+        one_is_busy |= pool != requester && pool->extent.resizing;
+        if (pool == requester || pool->extent.resizing || !list_is_empty(&pool->sizing.requests))
             continue;
         uint64_t stride = pool->settings.stride;
         uint64_t slots = round_up(round_up(bytes, pool->slots.page), stride) / stride;
-        uint32_t count = slots_to_spare(pool, needy, round_up(slots, pool->settings.grow_by));
-        if (!count || resize_trim(pool, count, TRIM_WHOLE_PAGES, donated, &failure))
+        uint32_t count = slots_to_give(pool, requester, round_up(slots, pool->settings.grow_by));
+        if (!count || resize_trim(pool, count, TRIM_WHOLE_PAGES, trimmed_for_other, &failure))
             continue;
-        donations++;
+        trims_for_others++;
         bytes -= at_most(bytes, count * stride);
         if (!bytes)
             break;
     }
-    return donations || one_is_busy;
+    return trims_for_others || one_is_busy;
 }
 
-static bool at_ceiling(const struct pool *pool, uint64_t need, struct obstacle *obstacle)
+static bool at_ceiling(const struct pool *pool, uint64_t need, struct growth_obstacle *obstacle)
 {
     if (pool->extent.count + need <= pool_ceiling(pool))
         return false;
@@ -137,7 +139,8 @@ static bool at_ceiling(const struct pool *pool, uint64_t need, struct obstacle *
     return true;
 }
 
-static bool failed_within(const struct pool *pool, int64_t milliseconds, struct obstacle *obstacle)
+static bool failed_within(const struct pool *pool, int64_t milliseconds,
+                          struct growth_obstacle *obstacle)
 {
     const struct sizing *sizing = &pool->sizing;
     if (!sizing->failed_at || clock_ms() - sizing->failed_at >= milliseconds)
@@ -148,15 +151,16 @@ static bool failed_within(const struct pool *pool, int64_t milliseconds, struct 
     return true;
 }
 
-static void describe_budget(const struct pool *pool, uint64_t need, struct obstacle *obstacle)
+static void describe_budget(const struct pool *pool, uint64_t need,
+                            struct growth_obstacle *obstacle)
 {
     char sizes[3][TEXT_BYTES_SIZE];
     obstacle->limit = "memory_budget";
     snprintf(obstacle->cause, sizeof obstacle->cause,
              "growing needs %s, but the pools have %s of a memory_budget of %s",
              text_bytes(sizes[0], need * pool->settings.stride),
-             text_bytes(sizes[1], committed_bytes()),
-             text_bytes(sizes[2], setup_live()->memory_budget));
+             text_bytes(sizes[1], pools_committed_bytes()),
+             text_bytes(sizes[2], live_config()->memory_budget));
 }
 
 bool sizing_can_afford(const struct pool *pool, uint64_t need)
@@ -167,22 +171,22 @@ bool sizing_can_afford(const struct pool *pool, uint64_t need)
         if (!lacking)
             break;
         if (other != pool)
-            lacking -= at_most(lacking,
-                               round_up(stride * slots_to_spare(other, pool, lacking / stride + 1),
-                                        other->slots.page));
+            lacking -=
+                at_most(lacking, round_up(stride * slots_to_give(other, pool, lacking / stride + 1),
+                                          other->slots.page));
     }
     return !lacking;
 }
 
 void sizing_keep_to_budget(void)
 {
-    uint64_t budget = setup_live()->memory_budget;
+    uint64_t budget = live_config()->memory_budget;
     sizing_new_attempt(); /* a pool that had nothing to give may have something now */
-    if (committed_bytes() > budget && !donations)
-        ask_others(NULL, committed_bytes() - budget);
+    if (pools_committed_bytes() > budget && !trims_for_others)
+        ask_others(NULL, pools_committed_bytes() - budget);
 }
 
-bool sizing_is_blocked(struct pool *pool, uint64_t need, struct obstacle *obstacle)
+bool sizing_is_blocked(struct pool *pool, uint64_t need, struct growth_obstacle *obstacle)
 {
     if (at_ceiling(pool, need, obstacle) || failed_within(pool, NEVER, obstacle))
         return true;
@@ -192,7 +196,7 @@ bool sizing_is_blocked(struct pool *pool, uint64_t need, struct obstacle *obstac
 
 /* Adds `count` slots, or at least `need`. Others give up idle slots only for one who `waits`. */
 static bool grow_between(struct pool *pool, uint64_t need, uint64_t count, bool waits,
-                         struct obstacle *obstacle)
+                         struct growth_obstacle *obstacle)
 {
     struct failure failure;
     if (pool->extent.resizing)
@@ -202,11 +206,12 @@ static bool grow_between(struct pool *pool, uint64_t need, uint64_t count, bool 
         return false;
     count = at_most(count, pool_ceiling(pool) - pool->extent.count);
 
-    struct growth affordable = resize_price(pool, (uint32_t)count, budget_left());
+    struct growth affordable = resize_cost(pool, (uint32_t)count, budget_left());
     if (affordable.slots < need) {
         uint64_t lacking = bytes_lacking(pool, count);
         pool->sizing.awaits_budget =
-            waits && (donations || (sizing_can_afford(pool, need) && ask_others(pool, lacking)));
+            waits &&
+            (trims_for_others || (sizing_can_afford(pool, need) && ask_others(pool, lacking)));
         describe_budget(pool, need, obstacle);
         return pool->sizing.awaits_budget;
     }
@@ -216,46 +221,47 @@ static bool grow_between(struct pool *pool, uint64_t need, uint64_t count, bool 
     return !failed_within(pool, NEVER, obstacle);
 }
 
-bool sizing_grow(struct pool *pool, uint64_t need, uint64_t wish, struct obstacle *obstacle)
+bool sizing_grow(struct pool *pool, uint64_t need, uint64_t preferred,
+                 struct growth_obstacle *obstacle)
 {
-    uint64_t count = round_up(wish > need ? wish : need, pool->settings.grow_by);
+    uint64_t count = round_up(preferred > need ? preferred : need, pool->settings.grow_by);
     return grow_between(pool, need, count, true, obstacle);
 }
 
-static void make_promise(struct pool *pool)
+static void spare_next_slot(struct pool *pool)
 {
     uint32_t index = pool->extent.dense; /* where a growth begins */
     bool is_new = index >= pool->extent.high;
-    pool->sizing.promise = (struct promise){
-        .stands = true,
+    pool->sizing.spared = (struct spared_slot){
+        .is_active = true,
         .index = index,
         .generation = is_new ? 0 : word_generation(ledger_word(&pool->ledger, index)),
         .acquires = pool->totals->acquires};
 }
 
 /* The count of acquires may have been out of date when it was made, so the slot is asked too. */
-static bool review_promise(struct pool *pool)
+static bool is_still_spared(struct pool *pool)
 {
-    struct promise *promise = &pool->sizing.promise;
+    struct spared_slot *spared = &pool->sizing.spared;
     uint64_t word =
-        promise->index < pool->extent.high ? ledger_word(&pool->ledger, promise->index) : 0;
+        spared->index < pool->extent.high ? ledger_word(&pool->ledger, spared->index) : 0;
     bool is_untouched =
-        word_state(word) == SLOT_FREE && word_generation(word) == promise->generation;
-    promise->stands &=
-        pool->member_count && (is_untouched || promise->acquires == pool->totals->acquires);
-    promise->acquires = pool->totals->acquires;
-    return promise->stands;
+        word_state(word) == SLOT_FREE && word_generation(word) == spared->generation;
+    spared->is_active &=
+        pool->attachment_count && (is_untouched || spared->acquires == pool->totals->acquires);
+    spared->acquires = pool->totals->acquires;
+    return spared->is_active;
 }
 
 void sizing_grow_ahead(struct pool *pool)
 {
-    struct obstacle obstacle;
+    struct growth_obstacle obstacle;
     _Atomic uint32_t *wanted = &pool->ledger.header->grow_wanted;
     uint64_t min_idle = pool->settings.min_idle;
     if (pool->extent.resizing || pool->closing || pool->starting || pool->queue.length)
         return;
     if (atomic_load(wanted)) {
-        make_promise(pool);
+        spare_next_slot(pool);
         if (!pool->sizing.awaits_budget)
             sizing_new_attempt();
         if (!pool_count_free(pool, 1))
@@ -279,20 +285,20 @@ void sizing_trim_surplus(struct pool *pool, uint32_t count)
 {
     struct failure failure;
     bool takes_all = count && count + pool_in_use(pool) >= pool->extent.count;
-    if (takes_all && pool->extent.count - count < pool_ceiling(pool) && review_promise(pool) &&
+    if (takes_all && pool->extent.count - count < pool_ceiling(pool) && is_still_spared(pool) &&
         --count == 0)
         return;
     if (sizing_can_trim(pool) && !pool->extent.resizing && !pool->queue.length &&
-        list_is_empty(&pool->sizing.orders))
+        list_is_empty(&pool->sizing.requests))
         resize_trim(pool, count, 0, trimmed, &failure);
 }
 
 /* Each returns true while the order is under way, or false with the outcome in `failure`. */
 
-static bool run_growth(struct pool *pool, struct order *order, struct failure *failure)
+static bool run_growth(struct pool *pool, struct resize_request *request, struct failure *failure)
 {
-    struct obstacle obstacle;
-    uint32_t target = order->kind == ORDER_FILL_GAPS ? pool->extent.end : order->slots;
+    struct growth_obstacle obstacle;
+    uint32_t target = request->kind == RESIZE_FILL_GAPS ? pool->extent.end : request->slots;
     if (pool->extent.count >= target)
         return false;
     uint32_t need = target - pool->extent.count;
@@ -303,77 +309,79 @@ static bool run_growth(struct pool *pool, struct order *order, struct failure *f
     return false;
 }
 
-static bool run_trim(struct pool *pool, struct order *order, struct failure *failure)
+static bool run_trim(struct pool *pool, struct resize_request *request, struct failure *failure)
 {
     uint32_t count = pool->extent.count;
-    if (order->kind == ORDER_TRIM_TO)
-        count -= (uint32_t)at_most(order->slots, count);
+    if (request->kind == RESIZE_TRIM_TO)
+        count -= (uint32_t)at_most(request->slots, count);
     else
-        count = (uint32_t)at_most(order->slots, count);
-    if (order->started || !count)
+        count = (uint32_t)at_most(request->slots, count);
+    if (request->started || !count)
         return false;
     if (pool->pins)
         fail(failure, E_BUSY, "pool \"%s\" is pinned by %u of its clients", pool->name, pool->pins);
     else if (pool->slots.huge && !pool->closing)
         fail(failure, E_INVALID, "pool \"%s\" has huge pages, which are never given back",
              pool->name);
-    return !failure->code && resize_trim(pool, count, order->trim_flags, trimmed, failure) == 0;
+    return !failure->code && resize_trim(pool, count, request->trim_flags, trimmed, failure) == 0;
 }
 
-void sizing_run_orders(struct pool *pool)
+void sizing_run_requests(struct pool *pool)
 {
-    struct order *order;
+    struct resize_request *request;
     while (!pool->extent.resizing &&
-           (order = list_first(struct order, &pool->sizing.orders, link))) {
+           (request = list_first(struct resize_request, &pool->sizing.requests, link))) {
         struct failure failure = {0};
-        bool grows = order->kind == ORDER_GROW_TO || order->kind == ORDER_FILL_GAPS;
-        if (grows && !order->started)
+        bool grows = request->kind == RESIZE_GROW_TO || request->kind == RESIZE_FILL_GAPS;
+        if (grows && !request->started)
             pool->sizing.failed_at = 0;
-        if ((grows ? run_growth : run_trim)(pool, order, &failure)) {
-            order->started = true;
+        if ((grows ? run_growth : run_trim)(pool, request, &failure)) {
+            request->started = true;
             return;
         }
-        list_remove(&order->link);
-        order->done(order, pool, failure.code ? &failure : NULL);
+        list_remove(&request->link);
+        request->done(request, pool, failure.code ? &failure : NULL);
     }
 }
 
-void sizing_order(struct pool *pool, struct order *order)
+void sizing_request(struct pool *pool, struct resize_request *request)
 {
-    order->started = false;
-    order->changed = 0;
-    list_append(&pool->sizing.orders, &order->link);
+    request->started = false;
+    request->changed = 0;
+    list_append(&pool->sizing.requests, &request->link);
     sizing_new_attempt();
     if (pool->removed)
-        sizing_cancel_orders(pool);
-    pool_poke(pool);
+        sizing_cancel_requests(pool);
+    pool_schedule(pool);
 }
 
-void sizing_cancel_orders(struct pool *pool)
+void sizing_cancel_requests(struct pool *pool)
 {
     struct failure failure;
-    struct order *order;
+    struct resize_request *request;
     fail(&failure, E_NOT_FOUND, "pool \"%s\" has been destroyed", pool->name);
-    while ((order = list_first(struct order, &pool->sizing.orders, link))) {
-        list_remove(&order->link);
-        order->done(order, pool, &failure);
+    while ((request = list_first(struct resize_request, &pool->sizing.requests, link))) {
+        list_remove(&request->link);
+        request->done(request, pool, &failure);
     }
 }
 
-static void floor_restored(struct order *order, struct pool *pool, const struct failure *failure)
+static void minimum_restored(struct resize_request *request, struct pool *pool,
+                             const struct failure *failure)
 {
     (void)pool;
     if (failure)
         log_line("%s", failure->message);
-    free(order);
+    free(request);
 }
 
-void sizing_restore_floor(struct pool *pool)
+void sizing_restore_minimum(struct pool *pool)
 {
-    struct order *order = pool->extent.count < pool->settings.slots ? malloc(sizeof *order) : NULL;
-    if (!order)
+    struct resize_request *request =
+        pool->extent.count < pool->settings.slots ? malloc(sizeof *request) : NULL;
+    if (!request)
         return;
-    *order = (struct order){
-        .kind = ORDER_GROW_TO, .slots = (uint32_t)pool->settings.slots, .done = floor_restored};
-    sizing_order(pool, order);
+    *request = (struct resize_request){
+        .kind = RESIZE_GROW_TO, .slots = (uint32_t)pool->settings.slots, .done = minimum_restored};
+    sizing_request(pool, request);
 }

@@ -28,24 +28,24 @@ struct gauge_check {
 };
 
 struct sweep {
-    struct census census;
-    struct collector collector;
+    struct counting_scan counting;
+    struct share_collector share_collector;
     uint64_t cost;
     uint64_t usage_level;
     bool has_skipped_poison;
     struct gauge_check *templates; /* by id; NULL unless the gauges are being corrected */
 };
 
-static struct sweep *sweep_of(struct census *census)
+static struct sweep *sweep_of(struct counting_scan *counting)
 {
-    return container_of(census, struct sweep, census);
+    return container_of(counting, struct sweep, counting);
 }
 
-static void enter(struct census *census, struct pool *pool)
+static void enter(struct counting_scan *counting, struct pool *pool)
 {
-    struct sweep *sweep = sweep_of(census);
-    pool->upkeep.joins = pool->member_count ? 0 : pool->joins;
-    sweep->cost = census->scan.to;
+    struct sweep *sweep = sweep_of(counting);
+    pool->sweep.joins = pool->attachment_count ? 0 : pool->joins;
+    sweep->cost = counting->scan.to;
     pool->shares_are_suspect = false;
     if (!pool->gauges_are_suspect)
         return;
@@ -55,33 +55,33 @@ static void enter(struct census *census, struct pool *pool)
     list_for_each(struct template, template, &templates, link)
         if (sweep->templates && template->pool == pool)
             sweep->templates[template->id].level =
-                atomic_load(&pool->ledger.tallies[template->id].usage.level);
+                atomic_load(&pool->ledger.template_counters[template->id].usage.level);
 }
 
-static void look(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+static void look(struct counting_scan *counting, struct pool *pool, uint32_t index, uint64_t word)
 {
-    collector_see(&sweep_of(census)->collector, pool, index, word);
+    share_collector_see(&sweep_of(counting)->share_collector, pool, index, word);
     if (word_state(word) == SLOT_QUEUED) /* in case its channel has been scribbled on */
         channel_settle_slot(pool, index, word);
     assembly_collect(pool, index, word);
     if (!pool->settings.strict || ledger_is_reference(&pool->ledger, index))
         return;
     /* Not during a trim: reading a page that it has just punched would commit it again. */
-    sweep_of(census)->has_skipped_poison |= pool->extent.resizing;
+    sweep_of(counting)->has_skipped_poison |= pool->extent.resizing;
     if (word_state(word) != SLOT_FREE || pool->extent.resizing)
         return;
-    struct party daemon = pool_party(pool, NULL, 0);
+    struct ledger_context daemon = pool_context(pool, NULL, 0);
     slot_sweep_poison(&daemon, index, word);
-    census->scan.budget -= (int64_t)(pool->settings.slot_size / 64);
-    sweep_of(census)->cost += pool->settings.slot_size / 64;
+    counting->scan.budget -= (int64_t)(pool->settings.slot_size / 64);
+    sweep_of(counting)->cost += pool->settings.slot_size / 64;
 }
 
-static bool flag_overdue(struct census *census, struct pool *pool, uint32_t index, uint64_t word,
-                         uint32_t age)
+static bool flag_overdue(struct counting_scan *counting, struct pool *pool, uint32_t index,
+                         uint64_t word, uint32_t age)
 {
-    struct sweep *sweep = sweep_of(census);
+    struct sweep *sweep = sweep_of(counting);
     if (sweep->templates)
-        sweep->templates[slot_note(&pool->ledger, index, word) & NOTE_TEMPLATE].count++;
+        sweep->templates[slot_attributes(&pool->ledger, index, word) & ATTRIBUTE_TEMPLATE].count++;
     return !(word & FLAG_OVERDUE) && slot_is_overdue(pool, word, age) &&
            ledger_swap(&pool->ledger, index, word, word | FLAG_OVERDUE);
 }
@@ -101,7 +101,8 @@ static void correct_gauges(const struct sweep *sweep, struct pool *pool)
     list_for_each(struct template, template, &templates, link) {
         const struct gauge_check *check = &sweep->templates[template->id];
         if (template->pool == pool)
-            correct(pool, &pool->ledger.tallies[template->id].usage, check->level, check->count);
+            correct(pool, &pool->ledger.template_counters[template->id].usage, check->level,
+                    check->count);
     }
 }
 
@@ -114,7 +115,7 @@ static uint64_t slots_to_keep(const struct pool *pool, int64_t now)
     if (settings->max_idle != SETTING_UNLIMITED)
         keep = at_most(keep, in_use + settings->max_idle);
     if (settings->idle_timeout_ms &&
-        now - pool->upkeep.active_at >= (int64_t)settings->idle_timeout_ms)
+        now - pool->sweep.active_at >= (int64_t)settings->idle_timeout_ms)
         keep = at_most(keep, in_use + settings->min_idle);
     return at_most(keep > settings->slots ? keep : settings->slots, pool_ceiling(pool));
 }
@@ -132,15 +133,15 @@ static int64_t period_of(const struct pool *pool, uint64_t cost)
     if (settings->idle_timeout_ms && has_surplus)
         period = at_most(period, settings->idle_timeout_ms / 4);
     if ((settings->max_idle != SETTING_UNLIMITED && has_surplus) || pool->shares_are_suspect ||
-        pool->extent.count > pool_ceiling(pool) || (pool->ephemeral && !pool->member_count))
+        pool->extent.count > pool_ceiling(pool) || (pool->ephemeral && !pool->attachment_count))
         period = 0;
     return (int64_t)(period > cost / RECORDS_PER_MS ? period : cost / RECORDS_PER_MS);
 }
 
 static bool is_abandoned(const struct pool *pool)
 {
-    return pool->ephemeral && !pool->closing && pool->joins && pool->upkeep.joins == pool->joins &&
-           !pool->member_count && !pool_in_use(pool);
+    return pool->ephemeral && !pool->closing && pool->joins && pool->sweep.joins == pool->joins &&
+           !pool->attachment_count && !pool_in_use(pool);
 }
 
 static void maintain(struct sweep *sweep, struct pool *pool)
@@ -148,34 +149,34 @@ static void maintain(struct sweep *sweep, struct pool *pool)
     int64_t now = clock_ms();
     if (sweep->templates)
         correct_gauges(sweep, pool);
-    if (pool->totals->acquires != pool->upkeep.acquires) {
-        pool->upkeep.acquires = pool->totals->acquires;
-        pool->upkeep.active_at = now;
+    if (pool->totals->acquires != pool->sweep.acquires) {
+        pool->sweep.acquires = pool->totals->acquires;
+        pool->sweep.active_at = now;
     }
     uint64_t keep = slots_to_keep(pool, now);
     if (keep < pool->extent.count && pool_in_use(pool) < pool->extent.count)
         sizing_trim_surplus(pool, (uint32_t)(pool->extent.count - keep));
-    else if (resize_has_strays(pool))
+    else if (resize_has_stray_pages(pool))
         sizing_trim_surplus(pool, 0);
-    if (pool->upkeep.due)
-        pool->upkeep.due = now + period_of(pool, sweep->cost);
+    if (pool->sweep.due)
+        pool->sweep.due = now + period_of(pool, sweep->cost);
     if (is_abandoned(pool) && !sweep->has_skipped_poison) {
         audit_admin(NULL, pool, "destroy", "the ephemeral pool's last user has gone");
         pool_remove(pool);
     }
 }
 
-static void done(struct census *census)
+static void done(struct counting_scan *counting)
 {
-    struct sweep *sweep = sweep_of(census);
-    struct pool *pool = census->scan.pools[0];
-    for (size_t i = 0; i < census->tally.count; i++)
-        leaks_record_overdue(&census->tally.groups[i]);
-    collector_finish(&sweep->collector, pool);
-    pool->upkeep.running = false;
+    struct sweep *sweep = sweep_of(counting);
+    struct pool *pool = counting->scan.pools[0];
+    for (size_t i = 0; i < counting->tally.count; i++)
+        leaks_record_overdue(&counting->tally.groups[i]);
+    share_collector_finish(&sweep->share_collector, pool);
+    pool->sweep.running = false;
     if (!pool->removed)
         maintain(sweep, pool);
-    census_free(census);
+    counting_scan_free(counting);
     free(sweep->templates);
     free(sweep);
 }
@@ -183,18 +184,18 @@ static void done(struct census *census)
 static void start(struct pool *pool)
 {
     struct sweep *sweep = calloc(1, sizeof *sweep);
-    if (!sweep || !scan_add(&sweep->census.scan, pool)) {
+    if (!sweep || !scan_add(&sweep->counting.scan, pool)) {
         free(sweep);
         return;
     }
-    sweep->census.enter = enter;
-    sweep->census.look = look;
-    sweep->census.select = flag_overdue;
-    sweep->census.done = done;
-    sweep->census.updates_counters = true;
-    pool->upkeep.running = true;
-    pool->upkeep.due = NEVER; /* unless sweep_soon() is called meanwhile */
-    census_start(&sweep->census, JOBS_ORDINARY);
+    sweep->counting.enter = enter;
+    sweep->counting.look = look;
+    sweep->counting.select = flag_overdue;
+    sweep->counting.done = done;
+    sweep->counting.updates_counters = true;
+    pool->sweep.running = true;
+    pool->sweep.due = NEVER; /* unless pool_schedule_sweep() is called meanwhile */
+    counting_scan_start(&sweep->counting, JOBS_ORDINARY);
 }
 
 static bool needs_sweeps(const struct pool *pool)
@@ -202,7 +203,7 @@ static bool needs_sweeps(const struct pool *pool)
     const struct pool_settings *settings = &pool->settings;
     bool trims = settings->idle_timeout_ms || settings->max_idle != SETTING_UNLIMITED;
     uint64_t floor = settings->slots > settings->min_idle ? settings->slots : settings->min_idle;
-    return pool->member_count || pool->shares_are_suspect || pool->upkeep.due == 0 ||
+    return pool->attachment_count || pool->shares_are_suspect || pool->sweep.due == 0 ||
            (pool->ephemeral && pool->joins) ||
            (sizing_can_trim(pool) && pool->extent.count > (trims ? floor : pool_ceiling(pool)));
 }
@@ -210,8 +211,8 @@ static bool needs_sweeps(const struct pool *pool)
 bool sweep_if_due(struct pool *pool, int64_t now)
 {
     if (!needs_sweeps(pool))
-        return pool->upkeep.running;
-    if (!pool->upkeep.running && pool->upkeep.due <= now)
+        return pool->sweep.running;
+    if (!pool->sweep.running && pool->sweep.due <= now)
         start(pool);
     return true;
 }

@@ -22,7 +22,7 @@ static void describe(const struct transfer *transfer, int error, struct failure 
     else if (error == E_FULL || error == E_NO_SENDER || error == E_INTERRUPTED || !sends)
         fail(failure, error, "channel \"%s\": %s", name, error_text(error));
     else
-        fail_for_parcel(failure, error, &transfer->parcels[transfer->done]);
+        fail_for_message(failure, error, &transfer->messages[transfer->done]);
 }
 
 /* A receive that got anything has succeeded. `unopened` is for E_NOT_OPEN. */
@@ -39,7 +39,7 @@ static void finish(struct transfer *transfer, int error, const struct pool *unop
         put_uint(&keys, "dropped", endpoint_dropped(endpoint));
         put_array(&keys, "slots");
         for (size_t i = 0; i < transfer->done; i++)
-            grant_put_slot(&keys, transfer->parcels[i].handle, true, false);
+            grant_put_slot(&keys, transfer->messages[i].handle, true, false);
         put_end(&keys);
     }
     struct failure failure;
@@ -56,28 +56,29 @@ static void finish(struct transfer *transfer, int error, const struct pool *unop
     free(transfer);
 }
 
-static int send_next(struct transfer *transfer, struct channel_courier *courier)
+static int send_next(struct transfer *transfer, struct daemon_channel_context *channel_context)
 {
-    const struct parcel *parcel = &transfer->parcels[transfer->done];
-    struct party party;
-    int error = departure_party(courier->client, parcel->handle, transfer->site, &party);
+    const struct slot_message *message = &transfer->messages[transfer->done];
+    struct ledger_context context;
+    int error = handoff_context(channel_context->client, message->handle, transfer->site, &context);
     if (!error) {
-        deed_depart(courier->deed, STEP_SEND, &party, parcel);
-        error = channel_send(&courier->courier, &party, parcel);
+        intent_begin_giving(channel_context->intent, STEP_SEND, &context, message);
+        error = channel_send(&channel_context->base, &context, message);
     }
-    return departure_conclude(courier->client, courier->deed, parcel->handle, error);
+    return handoff_conclude(channel_context->client, channel_context->intent, message->handle,
+                            error);
 }
 
-static int receive_next(struct transfer *transfer, struct channel_courier *courier)
+static int receive_next(struct transfer *transfer, struct daemon_channel_context *channel_context)
 {
     const struct endpoint *endpoint = transfer->endpoint;
-    struct parcel *parcel = &transfer->parcels[transfer->done];
+    struct slot_message *message = &transfer->messages[transfer->done];
     bool is_over =
-        endpoint->wants_no_sender && senders_are_gone(courier->courier.view, endpoint->watch);
-    int error = channel_receive(&courier->courier, endpoint->ring, parcel);
-    deed_conclude(courier->deed, !error);
+        endpoint->wants_no_sender && senders_are_gone(channel_context->base.view, endpoint->watch);
+    int error = channel_receive(&channel_context->base, endpoint->ring, message);
+    intent_end_step(channel_context->intent, !error);
     if (!error)
-        arrival_conclude(courier->client, parcel->handle);
+        arrival_conclude(channel_context->client, message->handle);
     return error == E_TIMEOUT && is_over ? E_NO_SENDER : error;
 }
 
@@ -85,19 +86,19 @@ static int receive_next(struct transfer *transfer, struct channel_courier *couri
 static bool advance(struct transfer *transfer)
 {
     struct endpoint *endpoint = transfer->endpoint;
-    struct channel_courier courier =
-        channel_courier(endpoint->channel, endpoint->client, transfer->site);
-    courier.deed = transfer->pending.deed;
+    struct daemon_channel_context channel_context =
+        channel_context_for(endpoint->channel, endpoint->client, transfer->site);
+    channel_context.intent = transfer->pending.intent;
     size_t before = transfer->done;
     int error = 0;
     while (transfer->done < transfer->count &&
-           !(error = (endpoint->sends ? send_next : receive_next)(transfer, &courier)))
+           !(error = (endpoint->sends ? send_next : receive_next)(transfer, &channel_context)))
         transfer->done++;
     if (transfer->done > before)
-        (endpoint->sends ? channel_wake_receivers : channel_wake_senders)(&courier.courier);
+        (endpoint->sends ? channel_wake_receivers : channel_wake_senders)(&channel_context.base);
     if (error == E_TIMEOUT && (endpoint->sends || !transfer->done))
         return false;
-    finish(transfer, error, courier.unopened);
+    finish(transfer, error, channel_context.unopened);
     return true;
 }
 
@@ -105,9 +106,9 @@ static void arm(const struct transfer *transfer)
 {
     const struct endpoint *endpoint = transfer->endpoint;
     const struct channel_view *view = &endpoint->channel->view;
-    bell_arm(endpoint->sends ? channel_room_bell(view)
-                             : ring_bell(channel_ring(view, endpoint->ring)),
-             WANTED_BY_DAEMON);
+    doorbell_arm(endpoint->sends ? channel_room_doorbell(view)
+                                 : ring_doorbell(channel_ring(view, endpoint->ring)),
+                 WANTED_BY_DAEMON);
 }
 
 void transfers_serve(struct channel *channel)
@@ -141,19 +142,20 @@ static void interrupt(struct pending *pending)
 struct transfer *transfer_new(struct call *call, struct endpoint *endpoint, size_t count)
 {
     size_t references = endpoint->channel->view.is_broadcast ? LIMIT_SUBSCRIBERS : 0;
-    struct deed *deed = call_begin_intent(call, endpoint->sends ? references : count);
+    struct intent *intent = call_begin_intent(call, endpoint->sends ? references : count);
     struct transfer *transfer =
-        deed ? pending_new(call, sizeof *transfer + count * sizeof(struct parcel), interrupt)
-             : NULL;
+        intent
+            ? pending_new(call, sizeof *transfer + count * sizeof(struct slot_message), interrupt)
+            : NULL;
     if (!transfer)
         return NULL;
-    deed->channel = endpoint->channel->view.id;
+    intent->channel = endpoint->channel->view.id;
     transfer->endpoint = endpoint;
     transfer->count = count;
     list_init(&transfer->in_channel);
-    for (; transfer->done < deed->done && transfer->done < count; transfer->done++)
-        transfer->parcels[transfer->done].handle =
-            endpoint->sends ? 0 : deed->handles[transfer->done];
+    for (; transfer->done < intent->done && transfer->done < count; transfer->done++)
+        transfer->messages[transfer->done].handle =
+            endpoint->sends ? 0 : intent->handles[transfer->done];
     return transfer;
 }
 
@@ -192,7 +194,7 @@ void transfer_submit(struct transfer *transfer, int64_t timeout_ms)
         uv_timer_start(transfer->timer, on_timeout, (uint64_t)timeout_ms + 1, 0);
     }
     list_append(&channel->transfers, &transfer->in_channel);
-    channel_poke(channel);
+    channel_schedule(channel);
 }
 
 void transfers_interrupt(const struct endpoint *endpoint)

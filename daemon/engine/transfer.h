@@ -15,7 +15,7 @@ struct transfer {
     uint16_t site;
     size_t count; /* to send, or the most to receive */
     size_t done;
-    struct parcel parcels[];
+    struct slot_message messages[];
 };
 
 /* NULL, with the failure in the call, if there is no room. The caller fills it in and submits it.

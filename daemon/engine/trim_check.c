@@ -15,13 +15,14 @@ struct damaged {
 };
 
 struct inspector {
-    struct party party;
-    struct damage *damage;
+    struct ledger_context context;
+    struct trim_check *damage;
 };
 
-static void on_report(const struct party *party, const struct finding *finding)
+static void on_report(const struct ledger_context *context, const struct finding *finding)
 {
-    struct damage *damage = container_of((struct party *)party, struct inspector, party)->damage;
+    struct trim_check *damage =
+        container_of((struct ledger_context *)context, struct inspector, context)->damage;
     if (!damage->found)
         damage->found = calloc(LISTED_MOST, sizeof *damage->found);
     if (!damage->found || damage->count == LISTED_MOST)
@@ -33,16 +34,17 @@ static void on_report(const struct party *party, const struct finding *finding)
         damage->found[damage->count++] = (struct damaged){*finding, 1};
 }
 
-void damage_look(struct damage *damage, const struct ledger *ledger, uint32_t index, uint64_t word)
+void trim_check_slot(struct trim_check *damage, const struct ledger *ledger, uint32_t index,
+                     uint64_t word)
 {
-    static const struct party_hooks hooks = {.report = on_report};
+    static const struct ledger_hooks hooks = {.report = on_report};
     struct inspector inspector = {
         {.ledger = ledger, .hooks = &hooks, .owner = OWNER_DAEMON, .is_daemon = true}, damage};
     if (word_generation(word)) /* or its annex has never been touched */
-        slot_check_poison(&inspector.party, index, word);
+        slot_check_poison(&inspector.context, index, word);
 }
 
-void damage_report(struct damage *damage, struct pool *pool)
+void trim_check_report(struct trim_check *damage, struct pool *pool)
 {
     for (size_t i = 0; i < damage->count; i++)
         findings_record(pool, NULL, &damage->found[i].finding, damage->found[i].count);

@@ -5,13 +5,14 @@
 #include "daemon/model/pool.h"
 
 /* Starts zeroed. */
-struct damage {
+struct trim_check {
     struct damaged *found;
     size_t count;
     uint64_t unlisted; /* counted, without details */
 };
 
 /* On any thread, for a slot that it has just swapped from `word` to ABSENT. */
-void damage_look(struct damage *damage, const struct ledger *ledger, uint32_t index, uint64_t word);
+void trim_check_slot(struct trim_check *damage, const struct ledger *ledger, uint32_t index,
+                     uint64_t word);
 /* On the loop. Frees what was found. */
-void damage_report(struct damage *damage, struct pool *pool);
+void trim_check_report(struct trim_check *damage, struct pool *pool);

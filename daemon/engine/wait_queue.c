@@ -18,11 +18,11 @@ static void enqueue(struct waiter *waiter, struct pool *pool)
     waiter->queued_at = pool;
     list_append(&queue->waiters, &waiter->in_queue);
     if (queue->length++ == 0)
-        queue->seniority = waiter->seniority;
+        queue->arrival_number = waiter->arrival_number;
     queue->demand += waiter_need(waiter, pool);
     if (waiter->deadline < queue->deadline)
         queue->deadline = waiter->deadline;
-    pool_poke(pool);
+    pool_schedule(pool);
 }
 
 static void dequeue(struct waiter *waiter)
@@ -35,7 +35,7 @@ static void dequeue(struct waiter *waiter)
     pool->queue.demand -= waiter_need(waiter, pool);
     waiter->queued_at = NULL;
     if (pool->queue.length)
-        pool_poke(pool);
+        pool_schedule(pool);
 }
 
 /* Ends its hold on its members, which may go once it is granted. */
@@ -45,10 +45,10 @@ static void settle(struct waiter *waiter, size_t admitted, bool granted)
         ledger_count_wait(&waiter->queued_at->ledger, clock_ns(CLOCK_MONOTONIC) - waiter->since);
     dequeue(waiter);
     for (size_t i = 0; i < waiter->demand_count; i++) {
-        struct member *member = waiter->demands[i].member;
-        member->waits--;
-        if (i < admitted && !member->direct)
-            quota_settle(&member->quota, waiter->demands[i].count, granted);
+        struct attachment *attachment = waiter->demands[i].attachment;
+        attachment->waits--;
+        if (i < admitted && !attachment->direct)
+            quota_settle(&attachment->quota, waiter->demands[i].count, granted);
     }
 }
 
@@ -72,7 +72,7 @@ static void record_failure(const struct waiter *waiter, struct pool *pool, bool 
     exhaustion_record(pool, waiter->pending.client, waiter->site,
                       (struct shortage){waiter_need(waiter, pool), is_over_quota}, 1, NULL);
     if (template)
-        atomic_fetch_add(&template->pool->ledger.tallies[template->id].failures, 1);
+        atomic_fetch_add(&template->pool->ledger.template_counters[template->id].failures, 1);
 }
 
 static void refuse_exhausted(struct waiter *waiter, struct pool *pool, const char *cause)
@@ -116,7 +116,7 @@ struct waiter *waiter_new(struct call *call, const struct demand *demands, size_
     for (size_t i = 0; i < count; i++) {
         waiter->demands[i] = demands[i];
         template_ref(demands[i].template);
-        demands[i].member->waits++;
+        demands[i].attachment->waits++;
     }
     return waiter;
 }
@@ -125,7 +125,7 @@ struct waiter *waiter_new(struct call *call, const struct demand *demands, size_
 static struct pool *attempt(struct waiter *waiter)
 {
     for (size_t i = 0; i < waiter->demand_count; i++) {
-        struct pool *pool = waiter->demands[i].member->pool;
+        struct pool *pool = waiter->demands[i].attachment->pool;
         if (pool->closing) {
             refuse_closed(waiter, pool);
             return NULL;
@@ -150,28 +150,28 @@ static bool admit(struct waiter *waiter)
         return false;
     }
     for (size_t i = 0; i < waiter->demand_count; i++) {
-        struct member *member = waiter->demands[i].member;
-        const struct pool *pool = member->pool;
-        if (member->direct || quota_admit(&member->quota, &pool->ledger, member->client->owner,
-                                          waiter->demands[i].count))
+        struct attachment *attachment = waiter->demands[i].attachment;
+        const struct pool *pool = attachment->pool;
+        if (attachment->direct || quota_admit(&attachment->quota, &pool->ledger,
+                                              attachment->client->owner, waiter->demands[i].count))
             continue;
-        record_failure(waiter, member->pool, true);
+        record_failure(waiter, attachment->pool, true);
         fail(&failure, E_QUOTA,
              "this client holds %" PRIu32 " slots of pool \"%s\", whose per_client_max is %" PRIu64,
-             member->quota.held, pool->name, pool->settings.per_client_max);
+             attachment->quota.held, pool->name, pool->settings.per_client_max);
         refuse_admitted(waiter, i, &failure);
         return false;
     }
     return true;
 }
 
-void waiter_submit(struct waiter *waiter)
+void wait_queue_submit(struct waiter *waiter)
 {
     if (!admit(waiter))
         return;
     struct pool *lacking = NULL;
     for (size_t i = 0; i < waiter->demand_count; i++) {
-        struct pool *pool = waiter->demands[i].member->pool;
+        struct pool *pool = waiter->demands[i].attachment->pool;
         uint32_t need = waiter_need(waiter, pool);
         if (need > pool_ceiling(pool) && need > pool->extent.count && !pool->closing) {
             refuse_exhausted(waiter, pool, "that is more than its max_slots");
@@ -185,12 +185,12 @@ void waiter_submit(struct waiter *waiter)
 
     if (waiter->no_growth) {
         atomic_store(&lacking->ledger.header->grow_wanted, 1);
-        pool_poke(lacking);
+        pool_schedule(lacking);
         refuse_exhausted(waiter, lacking, "no slot is free");
         return;
     }
-    static uint64_t last_seniority;
-    waiter->seniority = ++last_seniority;
+    static uint64_t last_arrival_number;
+    waiter->arrival_number = ++last_arrival_number;
     waiter->since = clock_ns(CLOCK_MONOTONIC);
     sizing_new_attempt();
     enqueue(waiter, lacking);
@@ -216,9 +216,9 @@ static void serve_in_order(struct pool *pool)
 }
 
 /* True if the pool is growing for the head of its queue. */
-static bool grow_for_queue(struct pool *pool, struct waiter *head, struct obstacle *obstacle)
+static bool grow_for_queue(struct pool *pool, struct waiter *head, struct growth_obstacle *obstacle)
 {
-    pool->queue.seniority = head->seniority;
+    pool->queue.arrival_number = head->arrival_number;
     uint32_t need = waiter_need(head, pool);
     uint32_t idle = pool_count_free(pool, need);
     uint32_t lacking = idle < need ? need - idle : 1;
@@ -254,12 +254,12 @@ static void refuse_late(struct pool *pool, const char *cause)
                 queue->deadline = waiter->deadline;
         }
     }
-    pool_poke_at(pool, queue->deadline);
+    pool_schedule_at(pool, queue->deadline);
 }
 
-void waiters_serve(struct pool *pool)
+void wait_queue_serve(struct pool *pool)
 {
-    struct obstacle obstacle;
+    struct growth_obstacle obstacle;
     serve_in_order(pool);
     struct waiter *head = list_first(struct waiter, &pool->queue.waiters, in_queue);
     if (!head)
@@ -268,9 +268,9 @@ void waiters_serve(struct pool *pool)
         refuse_late(pool, obstacle.cause);
 }
 
-void waiters_fail_all(struct pool *pool)
+void wait_queue_fail_all(struct pool *pool)
 {
-    struct party daemon = pool_party(pool, NULL, 0);
+    struct ledger_context daemon = pool_context(pool, NULL, 0);
     list_for_each(struct waiter, waiter, &pool->queue.waiters, in_queue)
         refuse_closed(waiter, pool);
     wake_waiters(&daemon);

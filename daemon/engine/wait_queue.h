@@ -10,8 +10,8 @@
 /* NULL, with the failure in the call, if there is no room. The caller fills it in and submits it.
  */
 struct waiter *waiter_new(struct call *call, const struct demand *demands, size_t count);
-void waiter_submit(struct waiter *waiter);
+void wait_queue_submit(struct waiter *waiter);
 
-void waiters_serve(struct pool *pool);
+void wait_queue_serve(struct pool *pool);
 /* For a pool that is being destroyed. */
-void waiters_fail_all(struct pool *pool);
+void wait_queue_fail_all(struct pool *pool);

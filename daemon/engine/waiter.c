@@ -6,7 +6,7 @@ uint32_t waiter_need(const struct waiter *waiter, const struct pool *pool)
 {
     uint32_t need = 0;
     for (size_t i = 0; i < waiter->demand_count; i++)
-        if (!pool || waiter->demands[i].member->pool == pool)
+        if (!pool || waiter->demands[i].attachment->pool == pool)
             need += waiter->demands[i].count;
     return need;
 }

@@ -7,7 +7,7 @@
 #include "daemon/net/call.h"
 
 struct demand {
-    struct member *member;
+    struct attachment *attachment;
     struct template *template; /* or NULL */
     uint32_t count;
 };
@@ -16,7 +16,7 @@ struct waiter {
     struct pending pending;
     struct list in_queue;
     struct pool *queued_at; /* NULL once it is granted */
-    uint64_t seniority;
+    uint64_t arrival_number;
     int64_t since; /* in nanoseconds */
     int64_t deadline;
     uint64_t request; /* tells it from every other request of its client */

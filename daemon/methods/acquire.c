@@ -13,13 +13,13 @@ struct demands {
 static void add_demand(struct call *call, struct demands *demands, struct pool *pool,
                        struct template *template, uint32_t count)
 {
-    struct member *member = require_member(call, pool);
-    if (member && require_writer(call, pool))
+    struct attachment *attachment = require_attachment(call, pool);
+    if (attachment && require_writer(call, pool))
         return;
-    if (member && demands->count == LIMIT_PARTS + 1)
+    if (attachment && demands->count == LIMIT_PARTS + 1)
         fail(call->failure, E_LIMIT, "an assembly may have %d parts", LIMIT_PARTS);
-    else if (member)
-        demands->items[demands->count++] = (struct demand){member, template, count};
+    else if (attachment)
+        demands->items[demands->count++] = (struct demand){attachment, template, count};
 }
 
 /* Adds what `from` names, a pool or a template, and that template's parts. */
@@ -65,7 +65,7 @@ static int submit(struct call *call, const struct demands *demands)
     waiter->wants_marks = wants_marks;
     waiter->site = site;
     waiter->is_assembly = demands->count > 1;
-    waiter_submit(waiter);
+    wait_queue_submit(waiter);
     return DEFERRED;
 }
 

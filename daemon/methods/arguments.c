@@ -34,27 +34,27 @@ struct pool *argument_pool(struct call *call, struct reader from)
     return NULL;
 }
 
-struct member *require_member(struct call *call, struct pool *pool)
+struct attachment *require_attachment(struct call *call, struct pool *pool)
 {
-    struct member *member = pool ? member_find(call->client, pool) : NULL;
-    if (pool && !member)
+    struct attachment *attachment = pool ? attachment_find(call->client, pool) : NULL;
+    if (pool && !attachment)
         fail(call->failure, E_INVALID, "pool \"%s\" is not open; \"open\" must come first",
              pool->name);
-    return member;
+    return attachment;
 }
 
 int require_writer(struct call *call, struct pool *pool)
 {
-    const struct member *member = member_find(call->client, pool);
-    return member && member->read_only
+    const struct attachment *attachment = attachment_find(call->client, pool);
+    return attachment && attachment->read_only
                ? fail(call->failure, E_DENIED, "this client has pool \"%s\" open read-only",
                       pool->name)
                : 0;
 }
 
-struct member *argument_member(struct call *call, struct reader from)
+struct attachment *argument_attachment(struct call *call, struct reader from)
 {
-    return require_member(call, argument_pool(call, from));
+    return require_attachment(call, argument_pool(call, from));
 }
 
 struct endpoint *endpoint_from_request(struct call *call)

@@ -13,8 +13,8 @@ struct pool *argument_any_pool(struct call *call, struct reader from);
 /* The same, for a pool that the client may at least read, or has open. */
 struct pool *argument_pool(struct call *call, struct reader from);
 /* The same, for a pool that the client has open. */
-struct member *argument_member(struct call *call, struct reader from);
-struct member *require_member(struct call *call, struct pool *pool);
+struct attachment *argument_attachment(struct call *call, struct reader from);
+struct attachment *require_attachment(struct call *call, struct pool *pool);
 /* Fails if the client has the pool open read-only. */
 int require_writer(struct call *call, struct pool *pool);
 

@@ -125,7 +125,7 @@ static void take_turn(struct job *job)
 {
     struct reading *reading = container_of(job, struct reading, turn);
     if (!reading->wait_ms)
-        audit_flush_folds();
+        audit_flush_coalesced();
     if (!reading->wait_ms || has_news(&reading->filter) || !reading->pending.client->connection) {
         answer(reading);
         return;

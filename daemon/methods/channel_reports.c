@@ -137,23 +137,23 @@ int method_purge(struct call *call)
     struct channel *channel = argument_channel(call);
     if (!channel)
         return call->failure->code;
-    if (channel->maker != call->client->uid &&
+    if (channel->creator != call->client->uid &&
         client_check_admin(call->client, "purge", call->failure))
         return call->failure->code;
     if (removes && channel->endpoint_count)
         return fail(call->failure, E_BUSY, "channel \"%s\" has %" PRIu32 " senders and receivers",
                     channel->name, channel->endpoint_count);
-    struct deed *deed = call_begin_intent(call, 0);
-    if (!deed)
+    struct intent *intent = call_begin_intent(call, 0);
+    if (!intent)
         return call->failure->code;
-    if (!deed->done) { /* or what has been sent since would go too */
+    if (!intent->done) { /* or what has been sent since would go too */
         for_each_ring(ring, channel->open_rings)
-            deed->value += channel_empty_ring(channel, ring);
-        deed_conclude(deed, true);
-        audit_admin(call->client, NULL, "purge", "%" PRIu64 " slots of channel %s%s", deed->value,
+            intent->value += channel_empty_ring(channel, ring);
+        intent_end_step(intent, true);
+        audit_admin(call->client, NULL, "purge", "%" PRIu64 " slots of channel %s%s", intent->value,
                     channel->name, removes ? ", which is removed" : "");
     }
-    put_uint(call->result, "purged", deed->value);
+    put_uint(call->result, "purged", intent->value);
     if (removes)
         channel_destroy(channel);
     else

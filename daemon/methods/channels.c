@@ -57,7 +57,7 @@ static int read_opening(struct call *call, struct opening *how)
     how->wants_memory =
         get_uint(args, "direct", 0, UINT32_MAX, 0) == LAYOUT_VERSION && call->client->sites.journal;
     how->receipt = get_uint(args, "receipt", 0, UINT64_MAX, 0);
-    if (!call->failure->code && !settings_check_name(how->name, &cause))
+    if (!call->failure->code && !name_check(how->name, &cause))
         fail(call->failure, E_INVALID, "%s", cause.text);
     return call->failure->code;
 }
@@ -123,9 +123,9 @@ static int join(struct call *call, struct channel *channel, const struct opening
     if (channel_check_depth(channel, wanted.depth, call->failure) ||
         (how->wants_memory && add_descriptors(call, channel, how->receipt)))
         return call->failure->code;
-    const struct endpoint *endpoint = endpoint_find(call->client, call->deed->value);
+    const struct endpoint *endpoint = endpoint_find(call->client, call->intent->value);
     if (!endpoint) {
-        call->deed->value = totals->endpoint_id + 1;
+        call->intent->value = totals->endpoint_id + 1;
         endpoint = endpoint_open(&wanted, call->failure);
     }
     if (!endpoint)
@@ -143,13 +143,13 @@ int method_channel_open(struct call *call)
         return call->failure->code;
     struct channel *channel = channel_by_name(how.name);
     if (channel)
-        return join(call, channel, &how, call->deed->done);
+        return join(call, channel, &how, call->intent->done);
 
     struct channel wanted = {.settings.broadcast = how.mode == 1,
-                             .maker = call->client->uid,
+                             .creator = call->client->uid,
                              .ephemeral = how.ephemeral};
     snprintf(wanted.name, sizeof wanted.name, "%.*s", LIMIT_NAME, how.name);
-    deed_conclude(call->deed, true); /* this call made it */
+    intent_end_step(call->intent, true); /* this call made it */
     if (access_check_new_channel(call->client, call->failure) ||
         !(channel = channel_create(&wanted, how.depth, call->failure)))
         return call->failure->code;
@@ -187,13 +187,13 @@ int method_send(struct call *call)
         slots = (msgpack_object_array){1, (msgpack_object *)call->args.map};
     /* They are read twice, so that a malformed request sends nothing. */
     for (uint32_t i = 0; i < slots.size; i++)
-        parcel_from_request(reader_of(slots.ptr ? &slots.ptr[i] : NULL, "slots", call->failure));
+        message_from_request(reader_of(slots.ptr ? &slots.ptr[i] : NULL, "slots", call->failure));
     struct transfer *transfer = begin_transfer(call, true, slots.size);
     if (!transfer)
         return call->failure->code;
     for (uint32_t i = 0; i < slots.size; i++)
-        transfer->parcels[i] =
-            parcel_from_request(reader_of(&slots.ptr[i], "slots", call->failure));
+        transfer->messages[i] =
+            message_from_request(reader_of(&slots.ptr[i], "slots", call->failure));
     transfer_submit(transfer, timeout_ms);
     return DEFERRED;
 }

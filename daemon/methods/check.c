@@ -48,9 +48,9 @@ problem(struct checking *checking, const struct pool *pool, uint32_t index, cons
     put_end(&checking->reply);
 }
 
-static void check_header(struct census *census, struct pool *pool)
+static void check_header(struct counting_scan *counting, struct pool *pool)
 {
-    struct checking *checking = query_of(census);
+    struct checking *checking = query_of(counting);
     const struct ledger_header *header = pool->ledger.header;
     if (header->magic != LEDGER_MAGIC || header->version != LAYOUT_VERSION ||
         header->reserve != pool->settings.reserve)
@@ -65,8 +65,8 @@ static void check_header(struct census *census, struct pool *pool)
     checking->joins = pool->joins;
     checking->known_owner = OWNER_NONE;
     checking->is_quiet = true;
-    list_for_each(struct member, member, &pool->members, in_pool)
-        checking->is_quiet &= !member->direct;
+    list_for_each(struct attachment, attachment, &pool->attachments, in_pool)
+        checking->is_quiet &= !attachment->direct;
     checking->slots += pool->extent.count;
 }
 
@@ -81,7 +81,7 @@ static void check_owner(struct checking *checking, struct pool *pool, uint32_t i
     if (!is_owned || (owner && owner == checking->known_owner))
         return;
     struct client *client = owners_find(owner);
-    if (client && member_find(client, pool))
+    if (client && attachment_find(client, pool))
         checking->known_owner = owner;
     else
         problem(checking, pool, index, "it is %s by no client of this pool",
@@ -92,7 +92,7 @@ static void check_reference(struct checking *checking, struct pool *pool, uint32
                             uint64_t word)
 {
     const struct ledger *ledger = &pool->ledger;
-    uint64_t parent = atomic_load(&ledger->annexes[index].parent);
+    uint64_t parent = atomic_load(&ledger->cold_records[index].parent);
     uint32_t slot = ledger_bytes_index(ledger, index);
     /* One that its maker still holds may belong to a share that is half made, or being reclaimed.
      */
@@ -104,9 +104,10 @@ static void check_reference(struct checking *checking, struct pool *pool, uint32
         problem(checking, pool, index, "it is a reference to no shared slot");
 }
 
-static void check_slot(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+static void check_slot(struct counting_scan *counting, struct pool *pool, uint32_t index,
+                       uint64_t word)
 {
-    struct checking *checking = query_of(census);
+    struct checking *checking = query_of(counting);
     const struct ledger *ledger = &pool->ledger;
     unsigned state = word_state(word);
     bool size_is_still = !pool->extent.resizing && pool->extent.changes == checking->changes;
@@ -134,19 +135,19 @@ static void check_slot(struct census *census, struct pool *pool, uint32_t index,
         index < ledger_frontier(ledger) && !markers_reach(ledger, index))
         problem(checking, pool, index, "it is idle, but no search would find it");
     if (pool->settings.strict && !pool->extent.resizing) {
-        struct party daemon = pool_party(pool, NULL, 0);
+        struct ledger_context daemon = pool_context(pool, NULL, 0);
         slot_sweep_poison(&daemon, index, word);
-        census->scan.budget -= (int64_t)(pool->settings.slot_size / 64);
+        counting->scan.budget -= (int64_t)(pool->settings.slot_size / 64);
     }
 }
 
-static void done(struct census *census)
+static void done(struct counting_scan *counting)
 {
-    struct checking *checking = query_of(census);
+    struct checking *checking = query_of(counting);
     put_end(&checking->reply);
     put_bool(&checking->reply, "ok", !checking->problems);
     put_uint(&checking->reply, "problem_count", checking->problems);
-    put_uint(&checking->reply, "pools", census->scan.pool_count);
+    put_uint(&checking->reply, "pools", counting->scan.pool_count);
     put_uint(&checking->reply, "slots", checking->slots);
     query_reply(&checking->query, &checking->reply);
 }
@@ -158,8 +159,8 @@ int method_check(struct call *call)
         return call->failure->code;
     pending_begin_reply(&checking->query.pending, &checking->reply);
     put_array(&checking->reply, "problems");
-    checking->query.census.scan.whole = true;
-    checking->query.census.enter = check_header;
-    checking->query.census.look = check_slot;
+    checking->query.counting.scan.whole = true;
+    checking->query.counting.enter = check_header;
+    checking->query.counting.look = check_slot;
     return query_start(&checking->query, done, JOBS_ORDINARY);
 }

@@ -18,10 +18,11 @@ struct listing {
     struct holding by_owner[];
 };
 
-static void count_held(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+static void count_held(struct counting_scan *counting, struct pool *pool, uint32_t index,
+                       uint64_t word)
 {
     (void)index;
-    struct listing *listing = query_of(census);
+    struct listing *listing = query_of(counting);
     if (!word_is_held(word) || word_owner(word) >= listing->owner_count)
         return;
     listing->by_owner[word_owner(word)].count++;
@@ -39,9 +40,9 @@ static void put_client(struct writer *writer, struct client *client, struct hold
     put_uint(writer, "held", client->owner ? held.count : 0);
     put_uint(writer, "held_bytes", client->owner ? held.bytes : 0);
     put_array(writer, "pools");
-    list_for_each(struct member, member, &client->members, in_client)
+    list_for_each(struct attachment, attachment, &client->attachments, in_client)
         if (pools++ < POOLS_LISTED)
-            put_text(writer, NULL, member->pool->name);
+            put_text(writer, NULL, attachment->pool->name);
     put_end(writer);
     put_uint(writer, "pool_count", pools);
     put_int(writer, "connected_ms", clock_ms() - client->connected_at);
@@ -52,15 +53,15 @@ static void put_client(struct writer *writer, struct client *client, struct hold
     put_end(writer);
 }
 
-static void done(struct census *census)
+static void done(struct counting_scan *counting)
 {
-    struct listing *listing = query_of(census);
+    struct listing *listing = query_of(counting);
     struct writer reply;
     pending_begin_reply(&listing->query.pending, &reply);
     put_array(&reply, "clients");
     list_for_each(struct client, client, &present_clients, link)
         if (client->owner < listing->owner_count &&
-            (client != listing->query.pending.client || !list_is_empty(&client->members)))
+            (client != listing->query.pending.client || !list_is_empty(&client->attachments)))
             put_client(&reply, client, listing->by_owner[client->owner]);
     put_end(&reply);
     query_reply(&listing->query, &reply);
@@ -77,6 +78,6 @@ int method_clients(struct call *call)
     if (!listing)
         return call->failure->code;
     listing->owner_count = owner_count;
-    listing->query.census.look = count_held;
+    listing->query.counting.look = count_held;
     return query_start(&listing->query, done, JOBS_ORDINARY);
 }

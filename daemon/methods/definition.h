@@ -1,7 +1,7 @@
 /* Settings as a request gives them: a map of keys to values, spelled as in the config file. */
 #pragma once
 
-#include "daemon/config/settings.h"
+#include "daemon/config/pool_settings.h"
 #include "proto/wire/reader.h"
 
 /* Sets each key in `object` through `table`. Returns a bit for each key that was set, and describes

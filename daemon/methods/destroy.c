@@ -23,25 +23,25 @@
 #define HOLDERS_TEXT_SIZE 800
 #define DRAIN_RECHECK_MS 50
 
-struct retirement {
-    struct order order;
+struct final_trim {
+    struct resize_request request;
     struct destruction *destruction;
 };
 
 struct destruction {
     struct pending pending;
     struct scan targets; /* only holds the pools */
-    struct census census;
+    struct counting_scan counting;
     uv_timer_t timer;
     bool drains;
     bool forces;
     bool closed;
     int64_t deadline;
-    size_t retiring;
-    struct retirement retirements[];
+    size_t trimming;
+    struct final_trim final_trims[];
 };
 
-static void take_census(struct destruction *destruction);
+static void take_counting_scan(struct destruction *destruction);
 
 static void on_timer_closed(uv_handle_t *handle)
 {
@@ -62,9 +62,9 @@ static void set_closed(struct destruction *destruction, bool closed)
         pool->closing = closed;
         pool_publish(pool);
         if (closed)
-            waiters_fail_all(pool);
+            wait_queue_fail_all(pool);
         else
-            sizing_restore_floor(pool);
+            sizing_restore_minimum(pool);
     }
     clients_announce_catalog();
 }
@@ -147,7 +147,7 @@ static void abandon(struct pending *pending)
 
 static void on_timer(uv_timer_t *timer)
 {
-    take_census(timer->data);
+    take_counting_scan(timer->data);
 }
 
 static void wait_or_give_up(struct destruction *destruction, const struct failure *failure)
@@ -160,9 +160,9 @@ static void wait_or_give_up(struct destruction *destruction, const struct failur
     uv_timer_start(&destruction->timer, on_timer, DRAIN_RECHECK_MS, 0);
 }
 
-static void end_retirement(struct destruction *destruction)
+static void end_trim(struct destruction *destruction)
 {
-    if (--destruction->retiring || stop_if_pointless(destruction))
+    if (--destruction->trimming || stop_if_pointless(destruction))
         return;
     for (size_t i = 0; i < destruction->targets.pool_count; i++) {
         const struct pool *pool = destruction->targets.pools[i];
@@ -177,70 +177,71 @@ static void end_retirement(struct destruction *destruction)
     finish(destruction);
 }
 
-static void on_retired(struct order *order, struct pool *pool, const struct failure *failure)
+static void on_trimmed(struct resize_request *request, struct pool *pool,
+                       const struct failure *failure)
 {
     (void)pool;
     (void)failure;
-    end_retirement(container_of(order, struct retirement, order)->destruction);
+    end_trim(container_of(request, struct final_trim, request)->destruction);
 }
 
-static void retire(struct destruction *destruction)
+static void trim_to_nothing(struct destruction *destruction)
 {
     set_closed(destruction, true);
-    destruction->retiring = destruction->targets.pool_count + 1;
+    destruction->trimming = destruction->targets.pool_count + 1;
     for (size_t i = 0; i < destruction->targets.pool_count; i++) {
-        destruction->retirements[i] = (struct retirement){
-            .order = {.kind = ORDER_TRIM_TO, .done = on_retired}, .destruction = destruction};
-        sizing_order(destruction->targets.pools[i], &destruction->retirements[i].order);
+        destruction->final_trims[i] = (struct final_trim){
+            .request = {.kind = RESIZE_TRIM_TO, .done = on_trimmed}, .destruction = destruction};
+        sizing_request(destruction->targets.pools[i], &destruction->final_trims[i].request);
     }
-    end_retirement(destruction);
+    end_trim(destruction);
 }
 
 static int check_unpinned(const struct pool *pool, const struct client *viewer,
                           struct failure *failure)
 {
     char who[CLIENT_TEXT_SIZE];
-    list_for_each(struct member, member, &pool->members, in_pool)
-        if (member->pinned)
+    list_for_each(struct attachment, attachment, &pool->attachments, in_pool)
+        if (attachment->pinned)
             return fail(failure, E_BUSY, "pool \"%s\" is pinned by %s", pool->name,
-                        privacy_client_text(member->client, viewer, who));
+                        privacy_client_text(attachment->client, viewer, who));
     return 0;
 }
 
-static void counted(struct census *census)
+static void counted(struct counting_scan *counting)
 {
-    struct destruction *destruction = container_of(census, struct destruction, census);
+    struct destruction *destruction = container_of(counting, struct destruction, counting);
     struct failure failure = {0};
     char holders[HOLDERS_TEXT_SIZE];
-    if (census->tally.count)
+    if (counting->tally.count)
         fail(&failure, E_BUSY, "slots are in use: %s",
-             holders_text(&census->tally, destruction->pending.client, holders, sizeof holders));
+             holders_text(&counting->tally, destruction->pending.client, holders, sizeof holders));
     for (size_t i = 0; i < destruction->targets.pool_count && !failure.code; i++)
         check_unpinned(destruction->targets.pools[i], destruction->pending.client, &failure);
-    census_free(census);
+    counting_scan_free(counting);
     if (stop_if_pointless(destruction))
         return;
     if (failure.code)
         wait_or_give_up(destruction, &failure);
     else
-        retire(destruction);
+        trim_to_nothing(destruction);
 }
 
-static void take_census(struct destruction *destruction)
+static void take_counting_scan(struct destruction *destruction)
 {
-    struct census *census = &destruction->census;
+    struct counting_scan *counting = &destruction->counting;
     struct failure failure;
-    *census =
-        (struct census){.select = census_select_all, .done = counted, .updates_counters = true};
+    *counting = (struct counting_scan){
+        .select = counting_scan_select_all, .done = counted, .updates_counters = true};
     for (size_t i = 0; i < destruction->targets.pool_count; i++) {
-        if (!scan_add(&census->scan, destruction->targets.pools[i])) {
-            census_free(census);
+        if (!scan_add(&counting->scan, destruction->targets.pools[i])) {
+            counting_scan_free(counting);
             fail_no_memory(&failure);
             give_up(destruction, &failure);
             return;
         }
     }
-    census_start(census, JOBS_ORDINARY);
+    counting_scan_start(counting, JOBS_ORDINARY);
 }
 
 /* Believes nothing in the ledgers: with no member, nobody can be touching a slot. */
@@ -250,9 +251,9 @@ static void force(struct destruction *destruction)
     char who[CLIENT_TEXT_SIZE];
     for (size_t i = 0; i < destruction->targets.pool_count; i++) {
         const struct pool *pool = destruction->targets.pools[i];
-        list_for_each(struct member, member, &pool->members, in_pool) {
+        list_for_each(struct attachment, attachment, &pool->attachments, in_pool) {
             fail(&failure, E_BUSY, "pool \"%s\" is open in %s", pool->name,
-                 privacy_client_text(member->client, destruction->pending.client, who));
+                 privacy_client_text(attachment->client, destruction->pending.client, who));
             give_up(destruction, &failure);
             return;
         }
@@ -261,7 +262,7 @@ static void force(struct destruction *destruction)
         return;
     finish(destruction);
     list_for_each(struct pool, pool, &live_pools, link)
-        sweep_soon(pool); /* for the parts of its assemblies */
+        pool_schedule_sweep(pool); /* for the parts of its assemblies */
 }
 
 static int choose_targets(struct call *call, struct scan *targets)
@@ -272,20 +273,20 @@ static int choose_targets(struct call *call, struct scan *targets)
         return fail(call->failure, E_INVALID, "give \"pool\" or \"all\", not both");
     if (call->failure->code)
         return call->failure->code;
-    if ((!pool || pool->maker != call->client->uid) &&
+    if ((!pool || pool->creator != call->client->uid) &&
         client_check_admin(call->client, "destroy", call->failure))
         return call->failure->code;
-    struct deed *deed = call_begin_intent(call, 0);
-    if (!deed)
+    struct intent *intent = call_begin_intent(call, 0);
+    if (!intent)
         return call->failure->code;
-    if (!deed->value) /* when it is asked again, it spares the pools that have been made since */
-        deed->value = totals->pool_serial + 1;
-    if (pool && pool->serial < deed->value && !scan_add(targets, pool))
+    if (!intent->value) /* when it is asked again, it spares the pools that have been made since */
+        intent->value = totals->pool_serial + 1;
+    if (pool && pool->serial < intent->value && !scan_add(targets, pool))
         return fail_no_memory(call->failure);
     list_for_each(struct pool, each, &live_pools, link)
-        if (all && each->serial < deed->value && !scan_add(targets, each))
+        if (all && each->serial < intent->value && !scan_add(targets, each))
             return fail_no_memory(call->failure);
-    findings_collect_all();
+    journals_collect_all();
     for (size_t i = 0; i < targets->pool_count; i++)
         if (targets->pools[i]->closing)
             return fail(call->failure, E_BUSY, "pool \"%s\" is being destroyed already",
@@ -303,7 +304,7 @@ int method_destroy(struct call *call)
         return fail(call->failure, E_INVALID, "give \"drain\" or \"force\", not both");
     if (choose_targets(call, &targets) == 0)
         destruction = pending_new(
-            call, sizeof *destruction + targets.pool_count * sizeof(struct retirement), abandon);
+            call, sizeof *destruction + targets.pool_count * sizeof(struct final_trim), abandon);
     if (!destruction) {
         scan_drop_pools(&targets);
         return call->failure->code;
@@ -314,6 +315,6 @@ int method_destroy(struct call *call)
     destruction->deadline = deadline_after(timeout_ms);
     uv_timer_init(uv_default_loop(), &destruction->timer);
     destruction->timer.data = destruction;
-    (forces ? force : take_census)(destruction);
+    (forces ? force : take_counting_scan)(destruction);
     return DEFERRED;
 }

@@ -53,7 +53,7 @@ static int serve(struct call *call, const msgpack_object *name, const msgpack_ob
     int64_t not_after = get_int(call->args, "not_after", 0, NEVER, NEVER);
     if (call->failure->code)
         return call->failure->code;
-    if (not_after != NEVER && !call->deed && clock_ms() > not_after)
+    if (not_after != NEVER && !call->intent && clock_ms() > not_after)
         return fail(call->failure, E_TIMEOUT, "the daemon came to the request too late");
 
     if (method->traits & AFTER_HELLO && !call->client->owner)
@@ -61,10 +61,10 @@ static int serve(struct call *call, const msgpack_object *name, const msgpack_ob
     if (method->traits & ADMIN && client_check_admin(call->client, method->name, call->failure))
         return call->failure->code;
     if (method->traits & (REPORT | ADMIN))
-        findings_collect_all();
+        journals_collect_all();
     tick_wake();
     call->is_report = method->traits & REPORT;
-    bool is_repeated = call->deed;
+    bool is_repeated = call->intent;
     int outcome = method->serve(call);
     bool is_gone = outcome == E_NOT_FOUND || outcome == E_INVALID;
     return is_repeated && is_gone && method->traits & REMOVES ? 0 : outcome;
@@ -89,7 +89,7 @@ static void answer(struct call *call, const msgpack_object *name, const msgpack_
     }
     if (outcome != DEFERRED && call->wants_reply)
         reply_send(call->client, &reply, call->is_report, &call->fds);
-    call_end_intent(call->deed, call->client);
+    call_end_intent(call->intent, call->client);
     descriptors_close(&call->fds);
     free(call->error_fields);
     writer_free(&reply);
@@ -113,7 +113,7 @@ static void route(struct client *client, const msgpack_object *message)
         call.wants_reply = true;
         if (*client->token) {
             client_note_id(client, call.id);
-            call.deed = deed_take_inherited(client, call.id);
+            call.intent = intent_take_inherited(client, call.id);
         }
         answer(&call, &items[2], &items[3]);
     } else if (size == 3 && is_uint(&items[0], 2, 2)) {

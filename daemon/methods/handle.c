@@ -19,30 +19,30 @@
 #include "proto/ledger/reference.h"
 #include "proto/ledger/release.h"
 
-static int release_one(struct client *client, struct deed *deed, uint64_t handle, uint16_t site,
+static int release_one(struct client *client, struct intent *intent, uint64_t handle, uint16_t site,
                        bool destroyed, bool leaked)
 {
-    struct party party;
-    if (departure_party(client, handle, site, &party))
+    struct ledger_context context;
+    if (handoff_context(client, handle, site, &context))
         return E_INVALID;
-    struct pool *pool = party_pool(&party);
+    struct pool *pool = context_pool(&context);
     uint64_t word = 0;
     uint32_t index = handle_index(&pool->ledger, handle);
-    struct group lost = {0};
-    if ((destroyed || leaked) && slot_verify(&party, handle, &word) == 0)
+    struct slot_group lost = {0};
+    if ((destroyed || leaked) && slot_verify(&context, handle, &word) == 0)
         lost = group_of_slot(pool, index, word, clock_tick());
-    struct member *member = member_find(client, pool);
-    if (destroyed && lost.pool && member && !member->read_only)
-        store_relaxed(&pool->ledger.annexes[index].marks, 0);
-    deed_depart(deed, STEP_RELEASE, &party, &(struct parcel){.handle = handle});
-    int error = slot_release(&party, handle, deed->delay_ms);
+    struct attachment *attachment = attachment_find(client, pool);
+    if (destroyed && lost.pool && attachment && !attachment->read_only)
+        store_relaxed(&pool->ledger.cold_records[index].marks, 0);
+    intent_begin_giving(intent, STEP_RELEASE, &context, &(struct slot_message){.handle = handle});
+    int error = slot_release(&context, handle, intent->delay_ms);
     lost.count = 1;
     if (leaked && lost.pool && !error)
         leaks_record_abandoned(&lost);
-    if (member && member->direct && !error)
+    if (attachment && attachment->direct && !error)
         pool_note_taken_back(pool);
-    if (member && !destroyed && !ledger_is_reference(&pool->ledger, index))
-        quota_release(&member->quota, error);
+    if (attachment && !destroyed && !ledger_is_reference(&pool->ledger, index))
+        quota_release(&attachment->quota, error);
     return error;
 }
 
@@ -77,30 +77,30 @@ int method_release(struct call *call)
     bool destroyed = get_bool(call->args, "destroyed");
     bool leaked = get_bool(call->args, "leaked");
     uint16_t site = sites_from_request(&call->client->sites, call->args);
-    struct deed *deed = call_begin_intent(call, 0);
-    if (!deed)
+    struct intent *intent = call_begin_intent(call, 0);
+    if (!intent)
         return call->failure->code;
-    deed->delay_ms = delay_ms;
+    intent->delay_ms = delay_ms;
 
     struct writer refused;
     writer_init(&refused);
     put_array(&refused, "refused");
-    if (deed->last_refusal) /* by the last daemon, which noted only the first */
-        put_refusal(&refused, deed->value, deed->error);
-    while (deed->done < handles.size) {
-        uint64_t handle = as_handle(&handles.ptr[deed->done], "handle", call->failure);
-        int error = release_one(call->client, deed, handle, site, destroyed, leaked);
+    if (intent->last_refusal) /* by the last daemon, which noted only the first */
+        put_refusal(&refused, intent->value, intent->error);
+    while (intent->done < handles.size) {
+        uint64_t handle = as_handle(&handles.ptr[intent->done], "handle", call->failure);
+        int error = release_one(call->client, intent, handle, site, destroyed, leaked);
         if (error)
-            deed_refuse(deed, handle, error);
-        deed_conclude(deed, true);
+            intent_refuse(intent, handle, error);
+        intent_end_step(intent, true);
         if (error)
             put_refusal(&refused, handle, error);
     }
     put_end(&refused);
-    if (deed->last_refusal)
-        fail_for_handle(call->failure, deed->error, deed->value);
+    if (intent->last_refusal)
+        fail_for_handle(call->failure, intent->error, intent->value);
     put_uint(call->failure->code ? &refused : call->result, "released",
-             deed->done - (uint32_t)deed->last_refusal);
+             intent->done - (uint32_t)intent->last_refusal);
     put_damage(call->failure->code ? &refused : call->result, call->client);
     if (call->failure->code)
         call->error_fields = writer_take_fields(&refused);
@@ -112,7 +112,7 @@ struct held {
     uint64_t word;
     uint32_t index;
     struct pool *pool;
-    struct party party;
+    struct ledger_context context;
 };
 
 /* A protocol client learns of a revocation from the reply. The library may have stopped waiting for
@@ -120,7 +120,7 @@ struct held {
 static int fail_for_held(struct call *call, int error, const struct held *held)
 {
     if (error == E_REVOKED && call->wants_reply && !call->client->sites.journal) {
-        slot_release(&held->party, held->handle, NO_DELAY);
+        slot_release(&held->context, held->handle, NO_DELAY);
         pool_note_taken_back(held->pool);
     }
     return fail_for_handle(call->failure, error, held->handle);
@@ -134,8 +134,8 @@ static int verify(struct call *call, uint64_t handle, struct held *held)
     if (!held->pool)
         return fail_for_handle(call->failure, E_INVALID, handle);
     held->index = handle_index(&held->pool->ledger, handle);
-    held->party = pool_party(held->pool, call->client, 0);
-    int error = slot_verify(&held->party, handle, &held->word);
+    held->context = pool_context(held->pool, call->client, 0);
+    int error = slot_verify(&held->context, handle, &held->word);
     return error ? fail_for_held(call, error, held) : 0;
 }
 
@@ -149,7 +149,7 @@ int method_keep(struct call *call)
     struct held held;
     if (argument_held(call, &held))
         return call->failure->code;
-    int error = slot_flag(&held.party, held.handle, FLAG_KEPT);
+    int error = slot_flag(&held.context, held.handle, FLAG_KEPT);
     return error ? fail_for_held(call, error, &held) : 0;
 }
 
@@ -162,7 +162,7 @@ int method_renew(struct call *call)
     if (!ttl_ms && !held.pool->settings.ttl_ms)
         return fail(call->failure, E_INVALID, "pool \"%s\" has no ttl, so one must be given",
                     held.pool->name);
-    int error = slot_set_lifetime(&held.party, held.handle, ttl_ms);
+    int error = slot_set_lifetime(&held.context, held.handle, ttl_ms);
     return error ? fail_for_held(call, error, &held) : 0;
 }
 
@@ -170,10 +170,10 @@ int method_renew(struct call *call)
 static int locate(struct call *call)
 {
     uint64_t offset = get_uint(call->args, "offset", 0, UINT64_MAX, 0);
-    struct member *member = argument_member(call, call->args);
-    if (!member)
+    struct attachment *attachment = argument_attachment(call, call->args);
+    if (!attachment)
         return call->failure->code;
-    const struct pool *pool = member->pool;
+    const struct pool *pool = attachment->pool;
     uint64_t index = offset / pool->settings.stride;
     if (index >= pool->extent.high)
         return fail(call->failure, E_INVALID, "pool \"%s\" has no slot at offset %" PRIu64,
@@ -191,7 +191,7 @@ int method_resolve(struct call *call)
         return locate(call);
     if (argument_held(call, &held))
         return call->failure->code;
-    bool is_parent = slot_note(&held.pool->ledger, held.index, held.word) & NOTE_PARENT;
+    bool is_parent = slot_attributes(&held.pool->ledger, held.index, held.word) & ATTRIBUTE_PARENT;
     size_t count = is_parent ? assembly_parts(held.handle, parts) : 0;
     put_array(call->result, "slots");
     grant_put_slot(call->result, held.handle, true, false);
@@ -222,8 +222,9 @@ int method_apply(struct call *call)
                     name, template->size, held.pool->name, held.pool->settings.slot_size);
     struct preparation how = {.bytes = template->bytes, .size = template->size};
     slot_fill(&held.pool->ledger, held.index, &how, 0, how.size);
-    int error =
-        template->pool == held.pool ? slot_set_note(&held.party, held.handle, template->id) : 0;
+    int error = template->pool == held.pool
+                    ? slot_set_attributes(&held.context, held.handle, template->id)
+                    : 0;
     return error ? fail_for_held(call, error, &held) : 0;
 }
 
@@ -232,6 +233,6 @@ int method_created(struct call *call)
     struct held held;
     if (argument_held(call, &held) || require_writer(call, held.pool))
         return call->failure->code;
-    store_relaxed(&held.pool->ledger.annexes[held.index].marks, MARK_CREATED);
+    store_relaxed(&held.pool->ledger.cold_records[held.index].marks, MARK_CREATED);
     return 0;
 }

@@ -22,90 +22,91 @@ struct search {
     bool dry_run;
 };
 
-static bool is_callers(struct census *census, uint64_t word)
+static bool is_callers(struct counting_scan *counting, uint64_t word)
 {
-    const struct query *query = query_of(census);
+    const struct query *query = query_of(counting);
     const struct client *client = query->pending.client;
     /* A departed client's owner id may be another's by now. */
     return word_is_held(word) && word_owner(word) == client->owner &&
            client->state != CLIENT_DEPARTED;
 }
 
-static bool select_callers(struct census *census, struct pool *pool, uint32_t index, uint64_t word,
-                           uint32_t age)
+static bool select_callers(struct counting_scan *counting, struct pool *pool, uint32_t index,
+                           uint64_t word, uint32_t age)
 {
     (void)pool;
     (void)index;
     (void)age;
-    return is_callers(census, word) && word_state(word) != SLOT_REVOKED;
+    return is_callers(counting, word) && word_state(word) != SLOT_REVOKED;
 }
 
 /* A client that closes a pool has unmapped it, or is about to: it has noticed what was revoked,
  * and what it has sent no longer needs its name. */
-static void let_go(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+static void let_go(struct counting_scan *counting, struct pool *pool, uint32_t index, uint64_t word)
 {
-    const struct query *query = query_of(census);
+    const struct query *query = query_of(counting);
     if (word_state(word) == SLOT_SENDING && word_owner(word) == query->pending.client->owner &&
         query->pending.client->state == CLIENT_CONNECTED)
         channel_settle_slot(pool, index, word);
-    if (word_state(word) != SLOT_REVOKED || !is_callers(census, word))
+    if (word_state(word) != SLOT_REVOKED || !is_callers(counting, word))
         return;
-    struct party daemon = pool_party(pool, NULL, 0);
+    struct ledger_context daemon = pool_context(pool, NULL, 0);
     slot_take_back(&daemon, index, word, NO_DELAY);
 }
 
-static void reply_empty(struct census *census)
+static void reply_empty(struct counting_scan *counting)
 {
-    struct query *query = query_of(census);
+    struct query *query = query_of(counting);
     struct writer reply;
     pending_begin_reply(&query->pending, &reply);
     query_reply(query, &reply);
 }
 
-static void left(struct census *census)
+static void left(struct counting_scan *counting)
 {
-    struct query *query = query_of(census);
+    struct query *query = query_of(counting);
     struct client *client = query->pending.client;
-    struct member *member = member_find(client, census->scan.pools[0]);
-    if (member && client->state == CLIENT_CONNECTED) {
-        findings_collect_journal(client);
-        member_leave(member);
+    struct attachment *attachment = attachment_find(client, counting->scan.pools[0]);
+    if (attachment && client->state == CLIENT_CONNECTED) {
+        journals_collect_client(client);
+        attachment_close(attachment);
     }
-    reply_empty(census);
+    reply_empty(counting);
 }
 
 static void stay_open(struct query *query, const struct pool *pool, const struct failure *failure)
 {
-    struct member *member = member_find(query->pending.client, pool);
-    if (member)
-        member->is_closing = false;
+    struct attachment *attachment = attachment_find(query->pending.client, pool);
+    if (attachment)
+        attachment->is_closing = false;
     query_fail(query, failure);
 }
 
-static void closed_if_empty(struct census *census)
+static void closed_if_empty(struct counting_scan *counting)
 {
-    struct search *search = query_of(census);
+    struct search *search = query_of(counting);
     struct query *query = &search->query;
-    struct pool *pool = census->scan.pools[0];
+    struct pool *pool = counting->scan.pools[0];
     char holders[HOLDERS_TEXT_SIZE];
     struct failure failure;
-    if (census->tally.count) {
+    if (counting->tally.count) {
         fail(&failure, E_BUSY, "this client still holds slots: %s",
-             holders_text(&census->tally, query->pending.client, holders, sizeof holders));
+             holders_text(&counting->tally, query->pending.client, holders, sizeof holders));
         stay_open(query, pool, &failure);
         return;
     }
     if (search->dry_run) {
-        reply_empty(census);
+        reply_empty(counting);
         return;
     }
-    if (!census->states[SLOT_REVOKED] && !census->states[SLOT_QUEUED] && !census->references) {
-        left(census);
+    if (!counting->states[SLOT_REVOKED] && !counting->states[SLOT_QUEUED] &&
+        !counting->references) {
+        left(counting);
         return;
     }
-    census_free(census);
-    *census = (struct census){.look = let_go};
-    if (scan_add(&census->scan, pool)) {
+    counting_scan_free(counting);
+    *counting = (struct counting_scan){.look = let_go};
+    if (scan_add(&counting->scan, pool)) {
         query_start(query, left, JOBS_ORDINARY);
     } else {
         fail_no_memory(&failure);
@@ -116,17 +117,18 @@ static void closed_if_empty(struct census *census)
 int method_close(struct call *call)
 {
     bool dry_run = get_bool(call->args, "dry_run");
-    struct member *member = argument_member(call, call->args);
-    if (member && member->waits)
+    struct attachment *attachment = argument_attachment(call, call->args);
+    if (attachment && attachment->waits)
         return fail(call->failure, E_BUSY, "this client is still waiting for slots of pool \"%s\"",
-                    member->pool->name);
-    struct search *search =
-        member && call_begin_intent(call, 0) ? query_new(call, sizeof *search, member->pool) : NULL;
+                    attachment->pool->name);
+    struct search *search = attachment && call_begin_intent(call, 0)
+                                ? query_new(call, sizeof *search, attachment->pool)
+                                : NULL;
     if (!search)
         return call->failure->code;
     search->dry_run = dry_run;
-    member->is_closing = !dry_run;
-    search->query.census.select = select_callers;
+    attachment->is_closing = !dry_run;
+    search->query.counting.select = select_callers;
     return query_start(&search->query, closed_if_empty, JOBS_ORDINARY);
 }
 
@@ -135,18 +137,19 @@ static bool goes_with_parent(const struct pool *pool, uint32_t index, uint64_t w
 {
     if (word_state(word) != SLOT_PART)
         return false;
-    uint64_t parent = load_relaxed(&pool->ledger.annexes[index].parent);
+    uint64_t parent = load_relaxed(&pool->ledger.cold_records[index].parent);
     const struct pool *its = pool_of_handle(parent);
     uint32_t at = its ? handle_index(&its->ledger, parent) : 0;
     return its && handle_make(&its->ledger, at, ledger_word(&its->ledger, at)) == parent &&
            word_is_held(ledger_word(&its->ledger, at));
 }
 
-static void undo_grant(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+static void undo_grant(struct counting_scan *counting, struct pool *pool, uint32_t index,
+                       uint64_t word)
 {
-    const struct search *search = query_of(census);
-    struct party daemon = pool_party(pool, NULL, DAEMON_SITE_CANCELLED);
-    if (is_callers(census, word) && !goes_with_parent(pool, index, word) &&
+    const struct search *search = query_of(counting);
+    struct ledger_context daemon = pool_context(pool, NULL, REASON_CANCELLED);
+    if (is_callers(counting, word) && !goes_with_parent(pool, index, word) &&
         grant_was_for(pool, index, word, search->request) &&
         slot_take_back(&daemon, index, word, NO_DELAY))
         pool_note_taken_back(pool);
@@ -163,31 +166,31 @@ int method_cancel(struct call *call)
     if (!search)
         return call->failure->code;
     search->request = request_of(call->client, id);
-    search->query.census.look = undo_grant;
+    search->query.counting.look = undo_grant;
     return query_start(&search->query, reply_empty, JOBS_URGENT);
 }
 
-static void release_if_callers(struct census *census, struct pool *pool, uint32_t index,
+static void release_if_callers(struct counting_scan *counting, struct pool *pool, uint32_t index,
                                uint64_t word)
 {
-    struct search *search = query_of(census);
-    if (!is_callers(census, word) || word_state(word) == SLOT_PART)
+    struct search *search = query_of(counting);
+    if (!is_callers(counting, word) || word_state(word) == SLOT_PART)
         return;
-    struct party party = pool_party(pool, search->query.pending.client, search->site);
-    struct deed *deed = search->query.pending.deed;
-    deed_depart(deed, STEP_RELEASE, &party,
-                &(struct parcel){.handle = handle_make(&pool->ledger, index, word)});
-    deed_conclude(deed,
-                  slot_take_back(&party, index, word, NO_DELAY) && word_state(word) == SLOT_HELD);
+    struct ledger_context context = pool_context(pool, search->query.pending.client, search->site);
+    struct intent *intent = search->query.pending.intent;
+    intent_begin_giving(intent, STEP_RELEASE, &context,
+                        &(struct slot_message){.handle = handle_make(&pool->ledger, index, word)});
+    intent_end_step(intent, slot_take_back(&context, index, word, NO_DELAY) &&
+                                word_state(word) == SLOT_HELD);
     pool_note_taken_back(pool);
 }
 
-static void reply_released(struct census *census)
+static void reply_released(struct counting_scan *counting)
 {
-    struct search *search = query_of(census);
+    struct search *search = query_of(counting);
     struct writer reply;
     pending_begin_reply(&search->query.pending, &reply);
-    put_uint(&reply, "released", search->query.pending.deed->done);
+    put_uint(&reply, "released", search->query.pending.intent->done);
     put_damage(&reply, search->query.pending.client);
     query_reply(&search->query, &reply);
 }
@@ -200,7 +203,7 @@ int method_release_all(struct call *call)
     if (!search)
         return call->failure->code;
     search->site = site;
-    search->query.pending.deed->delay_ms = NO_DELAY;
-    search->query.census.look = release_if_callers;
+    search->query.pending.intent->delay_ms = NO_DELAY;
+    search->query.counting.look = release_if_callers;
     return query_start(&search->query, reply_released, JOBS_ORDINARY);
 }

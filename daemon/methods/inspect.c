@@ -30,7 +30,7 @@ struct page {
 static void put_state(struct writer *writer, const struct pool *pool, uint32_t index, uint64_t word)
 {
     const struct ledger *ledger = &pool->ledger;
-    uint32_t note = slot_note(ledger, index, word);
+    uint32_t attributes = slot_attributes(ledger, index, word);
     uint32_t slot = shown_index(pool, handle_make(ledger, index, word));
     put_uint(writer, "slot", slot == NO_SLOT ? index : slot);
     if (ledger_is_reference(ledger, index))
@@ -43,42 +43,43 @@ static void put_state(struct writer *writer, const struct pool *pool, uint32_t i
     if (word_state(word) > SLOT_FREE)
         put_uint(writer, "age_ms", (uint64_t)slot_age(ledger, index, word, clock_tick()) * TICK_MS);
     if (word_state(word) == SLOT_PART)
-        put_decimal(writer, "parent", load_relaxed(&ledger->annexes[index].parent));
-    if (!(note & NOTE_TEMPLATE))
+        put_decimal(writer, "parent", load_relaxed(&ledger->cold_records[index].parent));
+    if (!(attributes & ATTRIBUTE_TEMPLATE))
         return;
     list_for_each(struct template, template, &templates, link)
-        if (template->id == (note & NOTE_TEMPLATE) && template->pool == pool)
+        if (template->id == (attributes & ATTRIBUTE_TEMPLATE) && template->pool == pool)
             put_text(writer, "template", template->name);
 }
 
-static void start_page(struct census *census, struct pool *pool)
+static void start_page(struct counting_scan *counting, struct pool *pool)
 {
     (void)pool;
-    census->scan.from = ((struct page *)query_of(census))->start;
+    counting->scan.from = ((struct page *)query_of(counting))->start;
 }
 
-static void list_slot(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+static void list_slot(struct counting_scan *counting, struct pool *pool, uint32_t index,
+                      uint64_t word)
 {
-    struct page *page = query_of(census);
+    struct page *page = query_of(counting);
     if (word_state(word) <= SLOT_FREE)
         return;
     if (page->count++ == PAGE_SLOTS || page->reply.size > PAGE_BYTES) {
         page->next = index;
-        scan_skip_pool(&census->scan);
+        scan_skip_pool(&counting->scan);
         return;
     }
     put_map(&page->reply, NULL);
     put_decimal(&page->reply, "handle", handle_make(&pool->ledger, index, word));
     put_state(&page->reply, pool, index, word);
-    struct group slot = group_of_slot(pool, index, word, 0);
-    put_trace(&page->reply, slot.who);
-    put_journey(&page->reply, &slot);
+    struct slot_group slot = group_of_slot(pool, index, word, 0);
+    put_actor_id(&page->reply, slot.who);
+    put_provenance(&page->reply, &slot);
     put_end(&page->reply);
 }
 
-static void end_page(struct census *census)
+static void end_page(struct counting_scan *counting)
 {
-    struct page *page = query_of(census);
+    struct page *page = query_of(counting);
     put_end(&page->reply);
     if (page->next)
         put_uint(&page->reply, "next", page->next);
@@ -96,8 +97,8 @@ int method_slots(struct call *call)
     pending_begin_reply(&page->query.pending, &page->reply);
     put_text(&page->reply, "pool", pool->name);
     put_array(&page->reply, "slots");
-    page->query.census.enter = start_page;
-    page->query.census.look = list_slot;
+    page->query.counting.enter = start_page;
+    page->query.counting.look = list_slot;
     return query_start(&page->query, end_page, JOBS_ORDINARY);
 }
 
@@ -109,7 +110,7 @@ static bool concerns(uint64_t seq, const struct pool *pool, uint32_t index)
 
 static void put_slot_events(struct writer *writer, const struct pool *pool, uint32_t index)
 {
-    audit_flush_folds();
+    audit_flush_coalesced();
     uint64_t seq = history_last() + 1;
     for (unsigned found = 0; seq > history_first() && found < EVENTS_LISTED;)
         found += concerns(--seq, pool, index);
@@ -138,9 +139,9 @@ int method_inspect(struct call *call)
     uint32_t index = pool ? handle_index(&pool->ledger, handle) : 0;
     uint64_t word =
         pool && ledger_has_record(&pool->ledger, index) ? ledger_word(&pool->ledger, index) : 0;
-    int verdict = word ? handle_judge(&pool->ledger, handle, word, OWNER_DAEMON) : E_INVALID;
+    int verdict = word ? handle_classify(&pool->ledger, handle, word, OWNER_DAEMON) : E_INVALID;
     if (verdict == E_INVALID && word) { /* perhaps a ticket */
-        verdict = handle_judge(&pool->ledger, ticket_flip(handle), word, OWNER_DAEMON);
+        verdict = handle_classify(&pool->ledger, ticket_flip(handle), word, OWNER_DAEMON);
         handle = verdict == E_INVALID ? handle : ticket_flip(handle);
     }
     if (verdict == E_INVALID)

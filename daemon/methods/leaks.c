@@ -19,11 +19,11 @@ struct listing {
     int64_t older_than_ms; /* -1: by each pool's leak_after */
 };
 
-static bool select_old(struct census *census, struct pool *pool, uint32_t index, uint64_t word,
-                       uint32_t age)
+static bool select_old(struct counting_scan *counting, struct pool *pool, uint32_t index,
+                       uint64_t word, uint32_t age)
 {
     (void)index;
-    const struct listing *listing = query_of(census);
+    const struct listing *listing = query_of(counting);
     if (listing->older_than_ms < 0)
         return slot_is_overdue(pool, word, age);
     return word_is_held(word) && (int64_t)age * TICK_MS >= listing->older_than_ms;
@@ -78,11 +78,11 @@ static uint64_t put_leaks(struct writer *reply, const struct leak **departed,
     return left_out;
 }
 
-static void done(struct census *census)
+static void done(struct counting_scan *counting)
 {
-    struct listing *listing = query_of(census);
+    struct listing *listing = query_of(counting);
     const struct leak **departed =
-        sort_departed(listing->one_pool ? census->scan.pools[0]->name : NULL);
+        sort_departed(listing->one_pool ? counting->scan.pools[0]->name : NULL);
     struct failure failure;
     struct writer reply;
     if (!departed) {
@@ -92,7 +92,7 @@ static void done(struct census *census)
     }
     pending_begin_reply(&listing->query.pending, &reply);
     put_array(&reply, "leaks");
-    uint64_t left_out = put_leaks(&reply, departed, &census->tally,
+    uint64_t left_out = put_leaks(&reply, departed, &counting->tally,
                                   listing->older_than_ms < 0 ? "overdue" : "held");
     put_end(&reply);
     put_uint(&reply, "forgotten", left_out + totals->forgotten_leaks);
@@ -108,7 +108,7 @@ int method_leaks(struct call *call)
         return call->failure->code;
     listing->one_pool = get_object(call->args, "pool");
     listing->older_than_ms = older_than_ms;
-    listing->query.census.select = select_old;
+    listing->query.counting.select = select_old;
     return query_start(&listing->query, done, JOBS_ORDINARY);
 }
 

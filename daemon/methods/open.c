@@ -19,7 +19,7 @@
 /* A call that waits for its pool's first slots. */
 struct opening {
     struct pending pending;
-    struct order order;
+    struct resize_request request;
     bool creates;
     bool joins;
     bool wants_ledger;
@@ -41,12 +41,12 @@ static int join(struct client *client, struct pool *pool, const struct opening *
     /* By id it may still be opened, which is how what is offered or queued drains from it. */
     if (pool->removed || (pool->closing && !how->is_by_id))
         return fail(failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
-    const struct member *member = member_find(client, pool);
-    if (member && member->read_only != read_only)
+    const struct attachment *attachment = attachment_find(client, pool);
+    if (attachment && attachment->read_only != read_only)
         return fail(failure, E_CONFLICT, "this client has pool \"%s\" open %s already", pool->name,
-                    member->read_only ? "read-only" : "for writing");
+                    attachment->read_only ? "read-only" : "for writing");
     if (reply_admit_fds(result, client, 1 + direct, how->receipt, failure) ||
-        member_join(client, pool, direct, read_only, fds, failure))
+        attachment_open(client, pool, direct, read_only, fds, failure))
         return failure->code;
 
     put_text(result, "pool", pool->name);
@@ -72,9 +72,10 @@ static int join(struct client *client, struct pool *pool, const struct opening *
     return 0;
 }
 
-static void on_started(struct order *order, struct pool *pool, const struct failure *failure)
+static void on_started(struct resize_request *request, struct pool *pool,
+                       const struct failure *failure)
 {
-    struct opening *opening = container_of(order, struct opening, order);
+    struct opening *opening = container_of(request, struct opening, request);
     struct client *client = opening->pending.client;
     struct failure refusal = {0};
     struct descriptors fds = {0};
@@ -90,7 +91,7 @@ static void on_started(struct order *order, struct pool *pool, const struct fail
 
     if (opening->creates && opening->joins && !pool->joins) {
         pool->joins++; /* its maker counts as a user, so that an ephemeral pool does not stay */
-        sweep_soon(pool);
+        pool_schedule_sweep(pool);
     }
     pool_save(pool);
     if (refusal.code) {
@@ -138,14 +139,14 @@ static struct pool *find_or_make(struct call *call, const char *key, bool *made)
     get_required(call->args, "pool");
     if (!get_text(call->args, "pool", name, sizeof name) || call->failure->code)
         return NULL;
-    if (!settings_check_name(name, &cause)) {
+    if (!name_check(name, &cause)) {
         fail(call->failure, E_INVALID, "%s", cause.text);
         return NULL;
     }
     /* First, since reading a list looks its names up, which may be slow. */
     struct pool *pool = pool_by_name(name);
     if (pool ? access_check_pool(call->client, pool, RIGHT_READ, call->failure)
-             : access_check_making(call->client, call->failure))
+             : access_check_creating(call->client, call->failure))
         return NULL;
     pool_settings_init(&settings);
     settings.given = definition_read(get_map(call->args, key), &pool_key_table, &settings, name,
@@ -168,7 +169,7 @@ static struct pool *find_or_make(struct call *call, const char *key, bool *made)
     if (!(pool = pool_create(name, &settings, call->failure)))
         return NULL;
     pool->ephemeral = ephemeral;
-    pool->maker = call->client->uid;
+    pool->creator = call->client->uid;
     *made = true;
     audit_admin(call->client, pool, "create", "%s%s", text, ephemeral ? " ephemeral" : "");
     return pool;
@@ -183,11 +184,11 @@ static int wait_for_start(struct call *call, struct pool *pool, struct opening h
         return call->failure->code;
     }
     how.pending = opening->pending;
-    how.order = (struct order){.kind = ORDER_GROW_TO,
-                               .slots = how.creates ? (uint32_t)pool->settings.slots : 0,
-                               .done = on_started};
+    how.request = (struct resize_request){.kind = RESIZE_GROW_TO,
+                                          .slots = how.creates ? (uint32_t)pool->settings.slots : 0,
+                                          .done = on_started};
     *opening = how;
-    sizing_order(pool, &opening->order);
+    sizing_request(pool, &opening->request);
     return DEFERRED;
 }
 

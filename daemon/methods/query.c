@@ -22,8 +22,8 @@ static bool add_pools(struct scan *scan, struct client *client)
 void *query_new(struct call *call, size_t size, struct pool *pool)
 {
     struct query *query = call->failure->code ? NULL : pending_new(call, size, NULL);
-    if (!query ||
-        (pool ? scan_add(&query->census.scan, pool) : add_pools(&query->census.scan, call->client)))
+    if (!query || (pool ? scan_add(&query->counting.scan, pool)
+                        : add_pools(&query->counting.scan, call->client)))
         return query;
     pending_end(&query->pending);
     free(query);
@@ -37,23 +37,24 @@ void *query_new_for_argument(struct call *call, size_t size)
                      get_object(call->args, "pool") ? argument_pool(call, call->args) : NULL);
 }
 
-int query_start(struct query *query, void (*done)(struct census *census), enum job_queue queue)
+int query_start(struct query *query, void (*done)(struct counting_scan *counting),
+                enum job_queue queue)
 {
-    query->census.done = done;
-    census_start(&query->census, queue);
+    query->counting.done = done;
+    counting_scan_start(&query->counting, queue);
     return DEFERRED;
 }
 
 void query_reply(struct query *query, struct writer *reply)
 {
     pending_reply(&query->pending, reply, NULL);
-    census_free(&query->census);
+    counting_scan_free(&query->counting);
     free(query);
 }
 
 void query_fail(struct query *query, const struct failure *failure)
 {
     pending_fail(&query->pending, failure);
-    census_free(&query->census);
+    counting_scan_free(&query->counting);
     free(query);
 }

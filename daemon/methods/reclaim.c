@@ -35,10 +35,10 @@ static bool is_wanted(struct reclaiming *reclaiming, uint16_t owner)
     return !*reclaiming->client || reclaiming->last_matched;
 }
 
-static bool take_back(struct census *census, struct pool *pool, uint32_t index, uint64_t word,
-                      uint32_t age)
+static bool take_back(struct counting_scan *counting, struct pool *pool, uint32_t index,
+                      uint64_t word, uint32_t age)
 {
-    struct reclaiming *reclaiming = query_of(census);
+    struct reclaiming *reclaiming = query_of(counting);
     unsigned state = word_state(word);
     if ((state != SLOT_HELD && (state != SLOT_REVOKED || !reclaiming->force)) ||
         !age_surely_reaches(age, reclaiming->older_than_ms) ||
@@ -52,13 +52,13 @@ static bool take_back(struct census *census, struct pool *pool, uint32_t index, 
                           generation);
     if (state == SLOT_REVOKED && !reuses)
         return false;
-    return reclaiming->dry_run || expiry_revoke(pool, index, word, DAEMON_SITE_OPERATOR, reuses);
+    return reclaiming->dry_run || expiry_revoke(pool, index, word, REASON_OPERATOR, reuses);
 }
 
-static void done(struct census *census)
+static void done(struct counting_scan *counting)
 {
-    struct reclaiming *reclaiming = query_of(census);
-    const struct tally *tally = &census->tally;
+    struct reclaiming *reclaiming = query_of(counting);
+    const struct tally *tally = &counting->tally;
     uint64_t count = tally->left_out;
     for (size_t i = 0; i < tally->count; i++) {
         count += tally->groups[i].count;
@@ -67,7 +67,7 @@ static void done(struct census *census)
     }
     if (!reclaiming->dry_run)
         audit_admin(reclaiming->query.pending.client,
-                    reclaiming->one_pool ? census->scan.pools[0] : NULL, "reclaim",
+                    reclaiming->one_pool ? counting->scan.pools[0] : NULL, "reclaim",
                     "%" PRIu64 " slots%s%s%s", count, *reclaiming->client ? " of client " : "",
                     reclaiming->client, reclaiming->force ? ", by force" : "");
 
@@ -108,6 +108,6 @@ int method_reclaim(struct call *call)
     reclaiming->dry_run = dry_run;
     reclaiming->force = force;
     reclaiming->one_pool = one_pool;
-    reclaiming->query.census.select = take_back;
+    reclaiming->query.counting.select = take_back;
     return query_start(&reclaiming->query, done, JOBS_ORDINARY);
 }

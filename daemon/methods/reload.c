@@ -8,7 +8,7 @@
 #include "daemon/startup/apply_config.h"
 
 struct filling {
-    struct order order;
+    struct resize_request request;
     struct reloading *reloading;
 };
 
@@ -36,10 +36,11 @@ static void finish_one(struct reloading *reloading)
     free(reloading);
 }
 
-static void on_filled(struct order *order, struct pool *pool, const struct failure *failure)
+static void on_filled(struct resize_request *request, struct pool *pool,
+                      const struct failure *failure)
 {
     (void)pool;
-    struct reloading *reloading = container_of(order, struct filling, order)->reloading;
+    struct reloading *reloading = container_of(request, struct filling, request)->reloading;
     if (failure && !reloading->shortfall.code)
         reloading->shortfall = *failure;
     finish_one(reloading);
@@ -48,9 +49,9 @@ static void on_filled(struct order *order, struct pool *pool, const struct failu
 int method_reload(struct call *call)
 {
     struct failure shortfall = {0};
-    if (setup_reload(call->client, &shortfall, call->failure))
+    if (config_reload(call->client, &shortfall, call->failure))
         return call->failure->code;
-    const struct config *file = setup_file();
+    const struct config *file = live_config_as_loaded();
     struct reloading *reloading = pending_new(
         call, sizeof *reloading + file->pool_count * sizeof(struct filling), pending_ignore);
     if (!reloading)
@@ -59,13 +60,13 @@ int method_reload(struct call *call)
     reloading->unfinished = 1;
     for (size_t i = 0; i < file->pool_count; i++) {
         struct pool *pool = pool_by_name(file->pools[i].name);
-        struct order order = {
-            .kind = ORDER_GROW_TO, .slots = (uint32_t)pool->settings.slots, .done = on_filled};
-        if (pool->closing || pool->extent.count >= order.slots)
+        struct resize_request request = {
+            .kind = RESIZE_GROW_TO, .slots = (uint32_t)pool->settings.slots, .done = on_filled};
+        if (pool->closing || pool->extent.count >= request.slots)
             continue;
-        reloading->fillings[i] = (struct filling){order, reloading};
+        reloading->fillings[i] = (struct filling){request, reloading};
         reloading->unfinished++;
-        sizing_order(pool, &reloading->fillings[i].order);
+        sizing_request(pool, &reloading->fillings[i].request);
     }
     finish_one(reloading);
     return DEFERRED;

@@ -68,7 +68,7 @@ int method_hello(struct call *call)
     put_uint(call->result, "client_id", client->id);
     if (wants_token) {
         put_text(call->result, "token", client->token);
-        put_bool(call->result, "kept", keeper_is_present());
+        put_bool(call->result, "kept", fd_store_is_present());
     }
     if (call->fds.count) {
         put_uint(call->result, "owner", client->owner);
@@ -117,7 +117,7 @@ int method_resume(struct call *call)
     call->client = client;
     if (names_last)
         client_note_id(client, last_id);
-    deeds_keep_only(client, unanswered);
+    intents_end_except(client, unanswered);
     put_text(call->result, "daemon_version", POOLD_VERSION);
     put_uint(call->result, "client_id", client->id);
     return 0;
@@ -134,7 +134,7 @@ int method_ping(struct call *call)
     put_text(call->result, "daemon_version", POOLD_VERSION);
     put_uint(call->result, "protocol", PROTOCOL_VERSION);
     put_uint(call->result, "pid", (uint64_t)getpid());
-    put_int(call->result, "uptime_ms", setup_uptime_ms());
+    put_int(call->result, "uptime_ms", daemon_uptime_ms());
     return 0;
 }
 
@@ -143,12 +143,12 @@ int method_ring(struct call *call)
     if (get_object(call->args, "endpoint")) {
         struct endpoint *endpoint = endpoint_from_request(call);
         if (endpoint)
-            channel_poke(endpoint->channel);
+            channel_schedule(endpoint->channel);
         return call->failure->code;
     }
-    struct member *member = argument_member(call, call->args);
-    if (!member)
+    struct attachment *attachment = argument_attachment(call, call->args);
+    if (!attachment)
         return call->failure->code;
-    pool_poke(member->pool);
+    pool_schedule(attachment->pool);
     return 0;
 }

@@ -11,7 +11,7 @@
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/definition.h"
 #include "daemon/methods/methods.h"
-#include "daemon/methods/resizing.h"
+#include "daemon/methods/resize.h"
 #include "daemon/model/access.h"
 #include "daemon/net/listener.h"
 #include "proto/base/text.h"
@@ -50,7 +50,7 @@ static void put_settings(struct writer *writer, const struct key_table *table, c
 static void put_pool_settings(struct writer *writer, const struct pool *pool)
 {
     const struct pool_config *in_file =
-        pool->from_file ? config_find_pool(setup_file(), pool->name) : NULL;
+        pool->from_file ? config_find_pool(live_config_as_loaded(), pool->name) : NULL;
     put_map(writer, NULL);
     put_text(writer, "name", pool->name);
     put_text(writer, "origin", in_file ? "file" : "runtime");
@@ -69,9 +69,11 @@ int method_settings(struct call *call)
     if (call->failure->code)
         return call->failure->code;
     put_text(result, "file",
-             setup_file()->path ? text_clean(path, sizeof path, setup_file()->path) : NULL);
+             live_config_as_loaded()->path
+                 ? text_clean(path, sizeof path, live_config_as_loaded()->path)
+                 : NULL);
     put_map(result, "daemon");
-    put_settings(result, daemon_section.table, setup_live(), setup_file(), UINT64_MAX);
+    put_settings(result, daemon_section.table, live_config(), live_config_as_loaded(), UINT64_MAX);
     put_end(result);
     put_array(result, "pools");
     list_for_each(struct pool, pool, &live_pools, link)
@@ -84,15 +86,16 @@ int method_settings(struct call *call)
 static int set_daemon(struct call *call, struct reader given)
 {
     char text[CHANGES_TEXT_SIZE];
-    struct config changed = *setup_live();
+    struct config changed = *live_config();
     definition_read(given, daemon_section.table, &changed, NULL, text, sizeof text);
-    if (call->failure->code || setup_check_floors(changed.memory_budget, NULL, 0, call->failure))
+    if (call->failure->code ||
+        pools_check_minimum_sizes(changed.memory_budget, NULL, 0, call->failure))
         return call->failure->code;
-    if (changed.socket_mode != setup_live()->socket_mode)
+    if (changed.socket_mode != live_config()->socket_mode)
         listener_set_mode((mode_t)changed.socket_mode);
-    *setup_live() = changed;
+    *live_config() = changed;
     settings_save();
-    sizing_budget_changed();
+    pools_schedule_for_budget();
     audit_admin(call->client, NULL, "set", "%s", text);
     return 0;
 }
@@ -103,7 +106,7 @@ static int check_growth(const struct pool *pool, const struct pool_settings *set
     if (settings->slots <= pool->settings.slots)
         return 0;
     uint64_t more = (settings->slots - pool->settings.slots) * settings->stride;
-    if (setup_check_floors(setup_live()->memory_budget, NULL, more, failure))
+    if (pools_check_minimum_sizes(live_config()->memory_budget, NULL, more, failure))
         return failure->code;
     if (settings->slots <= pool->extent.count)
         return 0;
@@ -114,7 +117,7 @@ static int check_growth(const struct pool *pool, const struct pool_settings *set
         return fail(failure, E_EXHAUSTED,
                     "that many slots need %s more, which a memory_budget of %s has no room for",
                     text_bytes(sizes[0], need * settings->stride),
-                    text_bytes(sizes[1], setup_live()->memory_budget));
+                    text_bytes(sizes[1], live_config()->memory_budget));
     uint64_t bytes = settings->huge_pages ? 0 : need * settings->stride;
     return machine_check_memory(bytes, "that many slots", failure);
 }
@@ -128,10 +131,10 @@ static int set_pool(struct call *call, struct pool *pool, struct reader given)
         definition_read(given, &pool_key_table, &settings, pool->name, text, sizeof text);
     bool grows = keys >> POOL_KEY_SLOTS & 1;
     settings.given |= keys;
-    if (call->failure->code || setup_fit_settings(pool, &settings, &blame, call->failure) ||
+    if (call->failure->code || pool_fit_settings(pool, &settings, &blame, call->failure) ||
         check_growth(pool, &settings, call->failure) ||
-        (grows && forecast_add(&(struct forecast){0}, pool, &settings, call->failure)) ||
-        setup_apply_settings(pool, &settings, call->failure))
+        (grows && preflight_add(&(struct preflight){0}, pool, &settings, call->failure)) ||
+        pool_apply_settings(pool, &settings, call->failure))
         return call->failure->code;
     audit_admin(call->client, pool, "set", "%s", text);
     return resizing_reply_at(call, pool, grows ? (uint32_t)settings.slots : 0);
@@ -144,7 +147,7 @@ static bool sets_own_lists(struct call *call)
     const struct pool *pool =
         get_object(call->args, "pool") ? argument_any_pool(call, call->args) : NULL;
     uint32_t lists = !!get_object(given, "writers") + !!get_object(given, "readers");
-    return pool && pool->maker == call->client->uid && given.map &&
+    return pool && pool->creator == call->client->uid && given.map &&
            given.map->via.map.size == lists;
 }
 
@@ -152,7 +155,7 @@ int method_set(struct call *call)
 {
     if (!client_is_admin(call->client) && !sets_own_lists(call))
         return client_check_admin(call->client, "set", call->failure);
-    findings_collect_all();
+    journals_collect_all();
     struct reader given = get_map(call->args, "settings");
     if (!call->failure->code && (!given.map || !given.map->via.map.size))
         return fail(call->failure, E_INVALID, "\"settings\" must have a key and a value");

@@ -41,10 +41,10 @@ static uint32_t list_waiters(struct writer *writer, const struct pool *pool)
     if (!atomic_load(&pool->ledger.header->sleepers))
         return count;
 
-    list_for_each(struct member, member, &pool->members, in_pool) {
-        const struct client *client = member->client;
-        for (size_t i = 0; member->direct && client->state <= CLIENT_DETACHED && i < JOURNAL_WAITS;
-             i++) {
+    list_for_each(struct attachment, attachment, &pool->attachments, in_pool) {
+        const struct client *client = attachment->client;
+        for (size_t i = 0;
+             attachment->direct && client->state <= CLIENT_DETACHED && i < JOURNAL_WAITS; i++) {
             const struct journal_wait *wait = &client->sites.journal->waits[i];
             uint64_t what = atomic_load(&wait->what);
             if (what >> 48 == pool->id && count++ < WAITERS_LISTED && writer)
@@ -108,9 +108,9 @@ static void put_pool(struct writer *writer, struct pool *pool)
     put_uint(writer, "committed_bytes", pool->extent.bytes);
     uint64_t there = pool->extent.resizing ? memory_committed(&pool->slots) : pool->extent.bytes;
     put_uint(writer, "pending_bytes", pool->extent.bytes > there ? pool->extent.bytes - there : 0);
-    put_uint(writer, "ledger_bytes", memory_committed(&pool->books));
+    put_uint(writer, "ledger_bytes", memory_committed(&pool->ledger_memory));
     put_uint(writer, "template_bytes", template_bytes_of(pool));
-    put_uint(writer, "clients", pool->member_count);
+    put_uint(writer, "clients", pool->attachment_count);
     put_uint(writer, "references", counters->references);
     put_uint(writer, "pins", pool->pins);
     put_bool(writer, "ephemeral", pool->ephemeral);
@@ -129,7 +129,7 @@ static void put_pool(struct writer *writer, struct pool *pool)
 static void put_template(struct writer *writer, const struct template *template)
 {
     const struct pool *pool = template->pool;
-    const struct template_tally *tally = &pool->ledger.tallies[template->id];
+    const struct template_counters *tally = &pool->ledger.template_counters[template->id];
     int32_t level = (int32_t)atomic_load(&tally->usage.level);
     uint64_t in_use = level > 0 ? (uint64_t)level : 0;
     uint64_t idle = slots_of(pool) - pool_in_use(pool);
@@ -151,29 +151,29 @@ static void put_template(struct writer *writer, const struct template *template)
 
 static void put_daemon(struct writer *writer)
 {
-    uint64_t budget = setup_live()->memory_budget;
+    uint64_t budget = live_config()->memory_budget;
     put_map(writer, "daemon");
     put_text(writer, "version", POOLD_VERSION);
     put_uint(writer, "pid", (uint64_t)getpid());
-    put_int(writer, "uptime_ms", setup_uptime_ms());
+    put_int(writer, "uptime_ms", daemon_uptime_ms());
     put_uint(writer, "restarts", totals->restarts);
-    put_bool(writer, "kept", keeper_is_present());
+    put_bool(writer, "kept", fd_store_is_present());
     put_uint(writer, "clients", client_count());
     if (budget == SETTING_UNLIMITED)
         put_nil(writer, "memory_budget");
     else
         put_uint(writer, "memory_budget", budget);
-    put_uint(writer, "committed_bytes", committed_bytes());
+    put_uint(writer, "committed_bytes", pools_committed_bytes());
     put_uint(writer, "destroyed_acquires", totals->destroyed_acquires & INT64_MAX);
     put_uint(writer, "audit_log_dropped", audit_log_dropped());
     put_uint(writer, "log_dropped", log_dropped());
     put_end(writer);
 }
 
-static void reply_stats(struct census *census)
+static void reply_stats(struct counting_scan *counting)
 {
-    struct query *query = query_of(census);
-    const struct scan *scan = &census->scan;
+    struct query *query = query_of(counting);
+    const struct scan *scan = &counting->scan;
     struct writer reply;
     pending_begin_reply(&query->pending, &reply);
     put_array(&reply, "pools");
@@ -201,7 +201,7 @@ int method_stats(struct call *call)
     struct query *query = query_new_for_argument(call, sizeof *query);
     if (!query)
         return call->failure->code;
-    query->census.updates_counters = true;
+    query->counting.updates_counters = true;
     return query_start(query, reply_stats, JOBS_ORDINARY);
 }
 
@@ -210,9 +210,10 @@ struct inquiry {
     uint32_t held[]; /* by owner, as a quota counts them; only if the census has a `look` */
 };
 
-static void count_held(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+static void count_held(struct counting_scan *counting, struct pool *pool, uint32_t index,
+                       uint64_t word)
 {
-    struct inquiry *inquiry = query_of(census);
+    struct inquiry *inquiry = query_of(counting);
     if (word_is_held(word) && !ledger_is_reference(&pool->ledger, index))
         inquiry->held[word_owner(word)]++;
 }
@@ -222,33 +223,33 @@ static void put_quota(struct writer *writer, const struct pool *pool, const stru
     uint64_t limit = pool->settings.per_client_max;
     size_t listed = 0;
     put_uint(writer, "quota_failures", pool->totals->over_quota);
-    if (!inquiry->query.census.look || limit == SETTING_UNLIMITED)
+    if (!inquiry->query.counting.look || limit == SETTING_UNLIMITED)
         return;
     put_uint(writer, "per_client_max", limit);
     put_array(writer, "at_quota");
-    list_for_each(struct member, member, &pool->members, in_pool) {
-        uint32_t held = inquiry->held[member->client->owner];
+    list_for_each(struct attachment, attachment, &pool->attachments, in_pool) {
+        uint32_t held = inquiry->held[attachment->client->owner];
         if (held < limit || listed++ >= HOLDERS_LISTED)
             continue;
         put_map(writer, NULL);
-        put_actor(writer, member->client, 0);
+        put_actor(writer, attachment->client, 0);
         put_uint(writer, "count", held);
         put_end(writer);
     }
     put_end(writer);
 }
 
-static void reply_why(struct census *census)
+static void reply_why(struct counting_scan *counting)
 {
-    struct query *query = query_of(census);
-    struct pool *pool = census->scan.pools[0];
+    struct query *query = query_of(counting);
+    struct pool *pool = counting->scan.pools[0];
     struct writer reply;
     pending_begin_reply(&query->pending, &reply);
     put_pool(&reply, pool);
     bool blocked = put_obstacle(&reply, pool, 1);
     put_bool(&reply, "exhausted", blocked && slots_of(pool) == pool_in_use(pool));
-    put_holders(&reply, "holders", &census->tally, HOLDERS_LISTED);
-    put_quota(&reply, pool, query_of(census));
+    put_holders(&reply, "holders", &counting->tally, HOLDERS_LISTED);
+    put_quota(&reply, pool, query_of(counting));
     put_array(&reply, "waiting");
     list_waiters(&reply, pool);
     put_end(&reply);
@@ -264,8 +265,8 @@ int method_why(struct call *call)
     struct query *query = query_new(call, sizeof(struct inquiry) + owners * sizeof(uint32_t), pool);
     if (!query)
         return call->failure->code;
-    query->census.look = owners ? count_held : NULL;
-    query->census.updates_counters = true;
-    query->census.select = census_select_all;
+    query->counting.look = owners ? count_held : NULL;
+    query->counting.updates_counters = true;
+    query->counting.select = counting_scan_select_all;
     return query_start(query, reply_why, JOBS_ORDINARY);
 }

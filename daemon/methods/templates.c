@@ -100,7 +100,7 @@ int method_template_define(struct call *call)
         definition.pool = argument_pool(call, call->args);
     if (definition.pool && definition.pool->closing)
         fail(call->failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", definition.pool->name);
-    if (!call->failure->code && !settings_check_name(name, &cause))
+    if (!call->failure->code && !name_check(name, &cause))
         fail(call->failure, E_INVALID, "%s", cause.text);
     if (method_template_data(call))
         return call->failure->code;
@@ -124,11 +124,11 @@ int method_template_remove(struct call *call)
     struct template *template = argument_template(call);
     if (!template)
         return call->failure->code;
-    struct deed *deed = call_begin_intent(call, 0);
-    if (!deed ||
-        (deed->value && deed->value != template->serial)) /* asked again, and it is another */
+    struct intent *intent = call_begin_intent(call, 0);
+    if (!intent ||
+        (intent->value && intent->value != template->serial)) /* asked again, and it is another */
         return call->failure->code;
-    deed->value = template->serial;
+    intent->value = template->serial;
     const struct template *whole = template_containing(template->name);
     if (whole)
         return fail(call->failure, E_BUSY, "template \"%s\" is a part of \"%s\"", template->name,

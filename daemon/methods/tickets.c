@@ -12,21 +12,21 @@
 
 int method_offer(struct call *call)
 {
-    struct parcel parcel = parcel_from_request(call->args);
+    struct slot_message message = message_from_request(call->args);
     uint16_t site = sites_from_request(&call->client->sites, call->args);
-    struct party party;
-    uint64_t ticket = ticket_flip(parcel.handle);
-    struct deed *deed = call_begin_intent(call, 0);
-    if (!deed)
+    struct ledger_context context;
+    uint64_t ticket = ticket_flip(message.handle);
+    struct intent *intent = call_begin_intent(call, 0);
+    if (!intent)
         return call->failure->code;
-    if (!deed->done) {
-        int error = departure_party(call->client, parcel.handle, site, &party);
+    if (!intent->done) {
+        int error = handoff_context(call->client, message.handle, site, &context);
         if (!error) {
-            deed_depart(deed, STEP_OFFER, &party, &parcel);
-            error = slot_offer(&party, &parcel, &ticket);
+            intent_begin_giving(intent, STEP_OFFER, &context, &message);
+            error = slot_offer(&context, &message, &ticket);
         }
-        if (departure_conclude(call->client, deed, parcel.handle, error))
-            return fail_for_parcel(call->failure, error, &parcel);
+        if (handoff_conclude(call->client, intent, message.handle, error))
+            return fail_for_message(call->failure, error, &message);
     }
     put_uint(call->result, "ticket", ticket);
     put_damage(call->result, call->client);
@@ -44,11 +44,11 @@ static int claim(struct call *call, uint64_t ticket, bool withdraws, uint16_t si
     if (!pool || pool->removed)
         return fail_for_ticket(call->failure, E_INVALID, ticket);
 
-    struct party party = pool_party(pool, call->client, site);
-    struct parcel parcel;
+    struct ledger_context context = pool_context(pool, call->client, site);
+    struct slot_message message;
     assembly_drop_if_cut(pool, handle_index(&pool->ledger, ticket));
     const struct pool *unopened = arrival_unopened(call->client, pool, ticket);
-    int error = ticket_judge(&pool->ledger, ticket);
+    int error = ticket_classify(&pool->ledger, ticket);
     if (!error && unopened) {
         struct writer keys;
         writer_init(&keys);
@@ -57,13 +57,13 @@ static int claim(struct call *call, uint64_t ticket, bool withdraws, uint16_t si
         return E_NOT_OPEN;
     }
     if (!error) {
-        deed_arrive(call->deed, &party, handle_index(&pool->ledger, ticket));
-        error = slot_claim(&party, ticket, withdraws, &parcel);
-        deed_conclude(call->deed, !error);
+        intent_begin_taking(call->intent, &context, handle_index(&pool->ledger, ticket));
+        error = slot_claim(&context, ticket, withdraws, &message);
+        intent_end_step(call->intent, !error);
     }
     if (error)
         return fail_for_ticket(call->failure, error, ticket);
-    arrival_conclude(call->client, parcel.handle);
+    arrival_conclude(call->client, message.handle);
     return 0;
 }
 
@@ -79,44 +79,45 @@ int method_claim(struct call *call)
     uint64_t ticket = as_handle(get_object(call->args, "ticket"), "ticket", call->failure);
     bool withdraws = get_bool(call->args, "withdraw");
     uint16_t site = sites_from_request(&call->client->sites, call->args);
-    const struct deed *deed = call_begin_intent(call, 1);
-    if (!deed || (!deed->done && claim(call, ticket, withdraws, site)))
+    const struct intent *intent = call_begin_intent(call, 1);
+    if (!intent || (!intent->done && claim(call, ticket, withdraws, site)))
         return call->failure->code;
-    put_only_slot(call->result, deed->handles[0]);
+    put_only_slot(call->result, intent->handles[0]);
     return 0;
 }
 
-static int share(struct call *call, const struct parcel *parcel, uint16_t site)
+static int share(struct call *call, const struct slot_message *message, uint16_t site)
 {
     uint64_t tickets[LIMIT_SHARES], own = 0;
-    struct party party;
-    int error = departure_party(call->client, parcel->handle, site, &party);
+    struct ledger_context context;
+    int error = handoff_context(call->client, message->handle, site, &context);
     if (!error) {
-        deed_depart(call->deed, STEP_SHARE, &party, parcel);
-        error = slot_share_by_tickets(&party, parcel, &own, tickets, call->deed->value);
+        intent_begin_giving(call->intent, STEP_SHARE, &context, message);
+        error = slot_share_by_tickets(&context, message, &own, tickets, call->intent->value);
     }
-    return departure_conclude(call->client, call->deed, parcel->handle, error)
-               ? fail_for_parcel(call->failure, error, parcel)
+    return handoff_conclude(call->client, call->intent, message->handle, error)
+               ? fail_for_message(call->failure, error, message)
                : 0;
 }
 
 int method_share(struct call *call)
 {
 
-    struct parcel parcel = parcel_from_request(call->args);
+    struct slot_message message = message_from_request(call->args);
     size_t count = get_uint(call->args, "count", 0, LIMIT_SHARES, 1);
     uint16_t site = sites_from_request(&call->client->sites, call->args);
-    struct deed *deed = call_begin_intent(call, count + 1);
-    if (!deed)
+    struct intent *intent = call_begin_intent(call, count + 1);
+    if (!intent)
         return call->failure->code;
-    deed->value = count;
-    if (!deed->done && share(call, &parcel, site))
+    intent->value = count;
+    if (!intent->done && share(call, &message, site))
         return call->failure->code;
     /* After the tickets' references comes the client's own, unless it was a reader already. */
-    put_only_slot(call->result, deed->references > count ? deed->handles[count] : parcel.handle);
+    put_only_slot(call->result,
+                  intent->references > count ? intent->handles[count] : message.handle);
     put_array(call->result, "tickets");
     for (size_t i = 0; i < count; i++)
-        put_uint(call->result, NULL, ticket_flip(deed->handles[i]));
+        put_uint(call->result, NULL, ticket_flip(intent->handles[i]));
     put_end(call->result);
     put_damage(call->result, call->client);
     return 0;

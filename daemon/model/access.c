@@ -9,27 +9,28 @@
 
 #define USER_ADDRESS_SPACE (UINT64_C(64) << 30)
 
-static enum right right_by(const struct client *client, uid_t maker,
+static enum right right_by(const struct client *client, uid_t creator,
                            const struct access_list *writers, const struct access_list *readers)
 {
-    if (client_is_admin(client) || client->uid == maker || client_is_listed(client, writers))
+    if (client_is_admin(client) || client->uid == creator || client_is_listed(client, writers))
         return RIGHT_WRITE;
     return client_is_listed(client, readers) ? RIGHT_READ : RIGHT_NONE;
 }
 
 enum right access_to_pool(const struct client *client, const struct pool *pool)
 {
-    return right_by(client, pool->maker, &pool->settings.writers, &pool->settings.readers);
+    return right_by(client, pool->creator, &pool->settings.writers, &pool->settings.readers);
 }
 
 enum right access_to_channel(const struct client *client, const struct channel *channel)
 {
-    return right_by(client, channel->maker, &channel->settings.writers, &channel->settings.readers);
+    return right_by(client, channel->creator, &channel->settings.writers,
+                    &channel->settings.readers);
 }
 
 bool access_sees_pool(struct client *client, const struct pool *pool)
 {
-    return access_to_pool(client, pool) || member_find(client, pool);
+    return access_to_pool(client, pool) || attachment_find(client, pool);
 }
 
 static int refuse(const struct client *client, const char *action, const char *name,
@@ -69,12 +70,12 @@ int access_check_channel(const struct client *client, const struct channel *chan
 static uint64_t charge_of(const struct pool_settings *settings)
 {
     return at_most(settings->max_slots, settings->reserve) *
-           (settings->stride + sizeof(struct record) + sizeof(struct annex));
+           (settings->stride + sizeof(struct record) + sizeof(struct cold_record));
 }
 
-int access_check_making(const struct client *client, struct failure *failure)
+int access_check_creating(const struct client *client, struct failure *failure)
 {
-    if (client_is_admin(client) || setup_live()->user_max_pools)
+    if (client_is_admin(client) || live_config()->user_max_pools)
         return 0;
     return fail(failure, E_DENIED,
                 "\"create\" is for root, the daemon's user and its admin_group while "
@@ -85,7 +86,7 @@ int access_check_making(const struct client *client, struct failure *failure)
 int access_check_new_pool(const struct client *client, const struct pool_settings *settings,
                           struct failure *failure)
 {
-    const struct config *limits = setup_live();
+    const struct config *limits = live_config();
     char sizes[3][TEXT_BYTES_SIZE];
     uint64_t count = 0, bytes = 0;
     if (client_is_admin(client))
@@ -102,8 +103,8 @@ int access_check_new_pool(const struct client *client, const struct pool_setting
     /* By id, since a destroyed pool has its memory for as long as anyone has it open. */
     for (unsigned id = 1; id < POOL_IDS; id++) {
         const struct pool *pool = pool_by_id(id);
-        count += pool && pool->maker == client->uid;
-        bytes += pool && pool->maker == client->uid ? charge_of(&pool->settings) : 0;
+        count += pool && pool->creator == client->uid;
+        bytes += pool && pool->creator == client->uid ? charge_of(&pool->settings) : 0;
     }
     if (count >= limits->user_max_pools)
         return fail(failure, E_LIMIT,
@@ -124,8 +125,8 @@ int access_check_new_channel(const struct client *client, struct failure *failur
     if (client_is_admin(client))
         return 0;
     list_for_each(struct channel, channel, &live_channels, link)
-        count += channel->maker == client->uid;
-    if (count < setup_live()->user_max_channels)
+        count += channel->creator == client->uid;
+    if (count < live_config()->user_max_channels)
         return 0;
     return fail(failure, count ? E_LIMIT : E_DENIED,
                 "uid %u has made %" PRIu64 " channels, which is the daemon's user_max_channels",

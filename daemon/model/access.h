@@ -25,7 +25,7 @@ int access_check_pool(const struct client *client, const struct pool *pool, enum
 int access_check_channel(const struct client *client, const struct channel *channel,
                          enum right right, struct failure *failure);
 /* May it make pools at all; and then, this one? */
-int access_check_making(const struct client *client, struct failure *failure);
+int access_check_creating(const struct client *client, struct failure *failure);
 int access_check_new_pool(const struct client *client, const struct pool_settings *settings,
                           struct failure *failure);
 int access_check_new_channel(const struct client *client, struct failure *failure);

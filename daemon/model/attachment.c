@@ -6,15 +6,15 @@
 #include "daemon/model/pool_store.h"
 #include "proto/base/clock.h"
 
-struct member *member_find(struct client *client, const struct pool *pool)
+struct attachment *attachment_find(struct client *client, const struct pool *pool)
 {
-    list_for_each(struct member, member, &client->members, in_client) {
-        if (member->pool != pool)
+    list_for_each(struct attachment, attachment, &client->attachments, in_client) {
+        if (attachment->pool != pool)
             continue;
         /* To the front, since a client with many pools tends to go on with the same one. */
-        list_remove(&member->in_client);
-        list_append(client->members.next, &member->in_client);
-        return member;
+        list_remove(&attachment->in_client);
+        list_append(client->attachments.next, &attachment->in_client);
+        return attachment;
     }
     return NULL;
 }
@@ -29,48 +29,49 @@ static int add_lease(const struct memory *memory, const struct client *client, b
     return 0;
 }
 
-struct member *member_new(struct client *client, struct pool *pool, bool read_only)
+struct attachment *attachment_new(struct client *client, struct pool *pool, bool read_only)
 {
-    struct member *member = malloc(sizeof *member);
-    if (!member)
+    struct attachment *attachment = malloc(sizeof *attachment);
+    if (!attachment)
         return NULL;
-    *member = (struct member){.client = client, .pool = pool_ref(pool), .read_only = read_only};
-    list_append(&client->members, &member->in_client);
-    list_append(&pool->members, &member->in_pool);
-    pool->member_count++;
-    return member;
+    *attachment =
+        (struct attachment){.client = client, .pool = pool_ref(pool), .read_only = read_only};
+    list_append(&client->attachments, &attachment->in_client);
+    list_append(&pool->attachments, &attachment->in_pool);
+    pool->attachment_count++;
+    return attachment;
 }
 
-int member_save(struct member *member, struct failure *failure)
+int attachment_save(struct attachment *attachment, struct failure *failure)
 {
-    struct writer record;
-    if (!store_begin(&record))
+    struct writer saved;
+    if (!store_begin(&saved))
         return 0;
-    put_uint(&record, "client", member->client->owner);
-    put_uint(&record, "pool", member->pool->id);
-    put_bool(&record, "direct", member->direct);
-    put_bool(&record, "read_only", member->read_only);
-    put_bool(&record, "pinned", member->pinned);
-    return store_save(&member->record, STORED_MEMBER, &record, failure);
+    put_uint(&saved, "client", attachment->client->owner);
+    put_uint(&saved, "pool", attachment->pool->id);
+    put_bool(&saved, "direct", attachment->direct);
+    put_bool(&saved, "read_only", attachment->read_only);
+    put_bool(&saved, "pinned", attachment->pinned);
+    return store_save(&attachment->stored, STORED_MEMBER, &saved, failure);
 }
 
-int member_join(struct client *client, struct pool *pool, bool direct, bool read_only,
-                struct descriptors *fds, struct failure *failure)
+int attachment_open(struct client *client, struct pool *pool, bool direct, bool read_only,
+                    struct descriptors *fds, struct failure *failure)
 {
     if (add_lease(&pool->slots, client, read_only, fds, failure) ||
-        (direct && add_lease(&pool->books, client, read_only, fds, failure)))
+        (direct && add_lease(&pool->ledger_memory, client, read_only, fds, failure)))
         return failure->code;
 
-    struct member *member = member_find(client, pool);
-    bool is_new = !member;
-    if (is_new && !(member = member_new(client, pool, read_only)))
+    struct attachment *attachment = attachment_find(client, pool);
+    bool is_new = !attachment;
+    if (is_new && !(attachment = attachment_new(client, pool, read_only)))
         return fail_no_memory(failure);
     if (is_new && !pool->joins++)
         pool_save(pool);
-    member->direct |= direct;
-    if (member_save(member, failure)) {
+    attachment->direct |= direct;
+    if (attachment_save(attachment, failure)) {
         if (is_new)
-            member_leave(member);
+            attachment_close(attachment);
         return failure->code;
     }
     client->left_evidence = true;
@@ -78,31 +79,32 @@ int member_join(struct client *client, struct pool *pool, bool direct, bool read
     return 0;
 }
 
-void member_pin(struct member *member, bool pinned)
+void attachment_pin(struct attachment *attachment, bool pinned)
 {
-    member->pool->pins += (unsigned)pinned - (unsigned)member->pinned;
-    member->pinned = pinned;
-    member_save(member, NULL);
+    attachment->pool->pins += (unsigned)pinned - (unsigned)attachment->pinned;
+    attachment->pinned = pinned;
+    attachment_save(attachment, NULL);
 }
 
-void member_leave(struct member *member)
+void attachment_close(struct attachment *attachment)
 {
-    struct pool *pool = member->pool;
-    store_free(member->record);
-    pool->pins -= member->pinned;
-    list_remove(&member->in_client);
-    list_remove(&member->in_pool);
-    free(member);
-    if (--pool->member_count == 0)
-        sweep_soon(pool);
+    struct pool *pool = attachment->pool;
+    store_free(attachment->stored);
+    pool->pins -= attachment->pinned;
+    list_remove(&attachment->in_client);
+    list_remove(&attachment->in_pool);
+    free(attachment);
+    if (--pool->attachment_count == 0)
+        pool_schedule_sweep(pool);
     pool_unref(pool);
 }
 
-bool member_lease_is_free(struct member *member)
+bool attachment_lease_is_free(struct attachment *attachment)
 {
-    uint64_t id = member->client->id;
-    if (!member->lease_is_free)
-        member->lease_is_free = !memory_is_leased(&member->pool->slots, id) &&
-                                !(member->direct && memory_is_leased(&member->pool->books, id));
-    return member->lease_is_free;
+    uint64_t id = attachment->client->id;
+    if (!attachment->lease_is_free)
+        attachment->lease_is_free =
+            !memory_is_leased(&attachment->pool->slots, id) &&
+            !(attachment->direct && memory_is_leased(&attachment->pool->ledger_memory, id));
+    return attachment->lease_is_free;
 }

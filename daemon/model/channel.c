@@ -9,7 +9,7 @@
 const char *const when_full_names[] = {"wait", "fail", "drop_oldest", NULL};
 struct list live_channels = LIST_INIT(live_channels);
 static struct channel *by_id[LIMIT_CHANNELS + 1];
-static struct list poked = LIST_INIT(poked);
+static struct list scheduled = LIST_INIT(scheduled);
 
 static bool is_taken(unsigned id)
 {
@@ -21,13 +21,13 @@ uint32_t channel_choose_id(void)
     return store_next_id(&totals->channel_id, LIMIT_CHANNELS, is_taken);
 }
 
-void channel_enlist(struct channel *channel)
+void channel_register(struct channel *channel)
 {
     channel->open_rings = !channel->view.is_broadcast;
     channel->used_rings |= channel->open_rings;
     list_init(&channel->endpoints);
     list_init(&channel->transfers);
-    list_init(&channel->in_poked);
+    list_init(&channel->in_schedule);
     list_append(&live_channels, &channel->link);
     by_id[channel->view.id] = channel;
 }
@@ -36,7 +36,7 @@ void channel_unregister(struct channel *channel)
 {
     by_id[channel->view.id] = NULL;
     list_remove(&channel->link);
-    list_remove(&channel->in_poked);
+    list_remove(&channel->in_schedule);
 }
 
 void channel_publish(struct channel *channel)
@@ -57,42 +57,42 @@ int channel_check_depth(const struct channel *channel, uint32_t depth, struct fa
 
 static int write_channel(struct channel *channel, struct failure *failure)
 {
-    struct writer record;
-    if (!store_begin(&record))
+    struct writer saved;
+    if (!store_begin(&saved))
         return 0;
-    put_text(&record, "name", channel->name);
-    put_uint(&record, "id", channel->view.id);
-    put_uint(&record, "cell_bits", channel->view.cell_bits);
-    put_stored_settings(&record, channel_section.table, &channel->settings, channel->in_file);
-    put_uint(&record, "maker", channel->maker);
-    put_bool(&record, "from_file", channel->from_file);
-    put_bool(&record, "ephemeral", channel->ephemeral);
-    put_int(&record, "created_at", channel->created_at);
-    put_uint(&record, "purged", channel->purged);
-    put_uint(&record, "used_rings", channel->used_rings);
-    return store_save(&channel->record, STORED_CHANNEL, &record, failure);
+    put_text(&saved, "name", channel->name);
+    put_uint(&saved, "id", channel->view.id);
+    put_uint(&saved, "cell_bits", channel->view.cell_bits);
+    put_stored_settings(&saved, channel_section.table, &channel->settings, channel->in_file);
+    put_uint(&saved, "maker", channel->creator);
+    put_bool(&saved, "from_file", channel->from_file);
+    put_bool(&saved, "ephemeral", channel->ephemeral);
+    put_int(&saved, "created_at", channel->created_at);
+    put_uint(&saved, "purged", channel->purged);
+    put_uint(&saved, "used_rings", channel->used_rings);
+    return store_save(&channel->stored, STORED_CHANNEL, &saved, failure);
 }
 
 int channel_store(struct channel *channel, struct failure *failure)
 {
-    if (keeper_keep(channel_fd_number(channel), channel->memory.fd, failure) ||
-        keeper_keep(channel_fd_number(channel) + 1, channel->view.poll_fd, failure))
+    if (fd_store_add(channel_fd_number(channel), channel->memory.fd, failure) ||
+        fd_store_add(channel_fd_number(channel) + 1, channel->view.poll_fd, failure))
         return failure->code;
-    keeper_wait();
+    fd_store_wait();
     return write_channel(channel, failure);
 }
 
 void channel_save(struct channel *channel)
 {
-    if (channel->record)
+    if (channel->stored)
         write_channel(channel, NULL);
 }
 
 void channel_unstore(struct channel *channel)
 {
-    store_free(channel->record);
-    keeper_drop(channel_fd_number(channel));
-    keeper_drop(channel_fd_number(channel) + 1);
+    store_free(channel->stored);
+    fd_store_remove(channel_fd_number(channel));
+    fd_store_remove(channel_fd_number(channel) + 1);
 }
 
 struct channel *channel_by_name(const char *name)
@@ -121,16 +121,16 @@ bool channel_has_slot(const struct pool *pool, uint32_t index, uint64_t word)
            channel_has(&by_id[id]->view, route, handle_make(&pool->ledger, index, word));
 }
 
-void channel_poke(struct channel *channel)
+void channel_schedule(struct channel *channel)
 {
-    if (list_is_empty(&channel->in_poked))
-        list_append(&poked, &channel->in_poked);
+    if (list_is_empty(&channel->in_schedule))
+        list_append(&scheduled, &channel->in_schedule);
 }
 
 struct channel *channel_take_scheduled(void)
 {
-    struct channel *channel = list_first(struct channel, &poked, in_poked);
+    struct channel *channel = list_first(struct channel, &scheduled, in_schedule);
     if (channel)
-        list_remove(&channel->in_poked);
+        list_remove(&channel->in_schedule);
     return channel;
 }

@@ -13,8 +13,8 @@ struct channel {
     struct memory memory;
     struct channel_settings settings; /* a broadcast's limits are for subscribers that give none */
     uint64_t in_file[CHANNEL_KEY_COUNT]; /* what the file last said, as config_keys_get() has it */
-    uid_t maker;                         /* who made it by opening it, or NO_USER */
-    void *record;                        /* in the store */
+    uid_t creator;                       /* who made it by opening it, or NO_USER */
+    void *stored;                        /* in the store */
     bool from_file;
     bool ephemeral;
     int64_t created_at;
@@ -28,7 +28,7 @@ struct channel {
     struct list endpoints;
     uint32_t endpoint_count;
     struct list transfers; /* see transfer.h */
-    struct list in_poked;
+    struct list in_schedule;
 };
 
 extern struct list live_channels;
@@ -38,7 +38,7 @@ extern const char *const when_full_names[];
 /* The id for a new channel, or 0 if there is none left. */
 uint32_t channel_choose_id(void);
 /* Puts one that has its memory into the table. */
-void channel_enlist(struct channel *channel);
+void channel_register(struct channel *channel);
 void channel_unregister(struct channel *channel);
 /* Tells its shared memory who uses it. */
 void channel_publish(struct channel *channel);
@@ -52,7 +52,7 @@ const char *channel_name_of(uint32_t id);
 bool channel_has_slot(const struct pool *pool, uint32_t index, uint64_t word);
 
 /* Has it looked at before the loop next sleeps. */
-void channel_poke(struct channel *channel);
+void channel_schedule(struct channel *channel);
 /* For a new channel: its descriptors and its record. */
 int channel_store(struct channel *channel, struct failure *failure);
 void channel_save(struct channel *channel);
@@ -61,7 +61,7 @@ void channel_unstore(struct channel *channel);
 /* The number under which the fd store has its memory. Its eventfd has the next one. */
 static inline unsigned channel_fd_number(const struct channel *channel)
 {
-    return KEPT_CHANNELS + 2 * channel->view.id;
+    return STORED_FD_CHANNELS + 2 * channel->view.id;
 }
 
 /* Removes the first scheduled channel from the schedule and returns it, or NULL. */

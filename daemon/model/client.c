@@ -30,8 +30,8 @@ bool client_is_listed(const struct client *client, const struct access_list *lis
 
 bool client_is_admin(const struct client *client)
 {
-    return client->uid == 0 || client->uid == setup_uid() ||
-           client_is_listed(client, &setup_live()->admin_group);
+    return client->uid == 0 || client->uid == daemon_uid() ||
+           client_is_listed(client, &live_config()->admin_group);
 }
 
 int client_check_admin(const struct client *client, const char *action, struct failure *failure)
@@ -41,10 +41,10 @@ int client_check_admin(const struct client *client, const char *action, struct f
     return fail(
         failure, E_DENIED,
         "\"%s\" is for root, the daemon's user (uid %u) and its admin_group (%s), not uid %u",
-        action, setup_uid(), access_list_text(&setup_live()->admin_group), client->uid);
+        action, daemon_uid(), access_list_text(&live_config()->admin_group), client->uid);
 }
 
-struct client *client_new_visitor(pid_t pid, uid_t uid)
+struct client *client_new_for_process(pid_t pid, uid_t uid)
 {
 
     struct client *client = malloc(sizeof *client);
@@ -58,14 +58,14 @@ struct client *client_new_visitor(pid_t pid, uid_t uid)
                               .upload_fd = -1};
     list_init(&client->link);
     list_init(&client->calls);
-    list_init(&client->deeds);
-    list_init(&client->members);
+    list_init(&client->intents);
+    list_init(&client->attachments);
     list_init(&client->endpoints);
     list_init(&client->in_reaper);
     return client;
 }
 
-int client_enlist(struct client *client, struct failure *failure)
+int client_register(struct client *client, struct failure *failure)
 {
     if (!client_is_admin(client) && !(client->user = user_ref(client->uid)))
         return fail_no_memory(failure);
@@ -93,11 +93,11 @@ int client_check_room(const struct client *client, bool counts_detached, struct 
 {
     const struct user *user = client->user;
     size_t count = present_count - (counts_detached ? 0 : detached_count);
-    if (count > setup_live()->max_clients)
+    if (count > live_config()->max_clients)
         return fail(failure, E_LIMIT, "the daemon has %zu clients, which is its max_clients",
                     count - 1);
     count = user ? user->clients - (counts_detached ? 0 : user->detached) : 0;
-    if (count > setup_live()->user_max_clients)
+    if (count > live_config()->user_max_clients)
         return fail(failure, E_LIMIT,
                     "uid %u has %zu clients, which is the daemon's user_max_clients", client->uid,
                     count - 1);
@@ -133,12 +133,12 @@ struct client *client_new(int socket, struct failure *failure)
         fail(failure, E_SYSTEM, "cannot tell who is connecting: %s", strerror(errno));
         return NULL;
     }
-    struct client *client = client_new_visitor(peer.pid, peer.uid);
+    struct client *client = client_new_for_process(peer.pid, peer.uid);
     if (!client) {
         fail_no_memory(failure);
         return NULL;
     }
-    if (!read_groups(client, socket, peer.gid, failure) && !client_enlist(client, failure)) {
+    if (!read_groups(client, socket, peer.gid, failure) && !client_register(client, failure)) {
         if (!client_check_room(client, false, failure))
             return client;
         client_unregister(client);
@@ -195,38 +195,38 @@ bool client_matches(uint64_t id, const char *name, const char *wanted)
 
 int client_store(struct client *client, struct failure *failure)
 {
-    struct writer record;
-    if (!store_begin(&record))
+    struct writer saved;
+    if (!store_begin(&saved))
         return 0;
-    put_uint(&record, "id", client->id);
-    put_uint(&record, "owner", client->owner);
-    put_uint(&record, "pid", (uint64_t)client->pid);
-    put_uint(&record, "uid", client->uid);
-    put_text(&record, "name", client->name);
-    put_text(&record, "unit", client->unit);
-    put_bool(&record, "departed", client->state == CLIENT_DEPARTED);
+    put_uint(&saved, "id", client->id);
+    put_uint(&saved, "owner", client->owner);
+    put_uint(&saved, "pid", (uint64_t)client->pid);
+    put_uint(&saved, "uid", client->uid);
+    put_text(&saved, "name", client->name);
+    put_text(&saved, "unit", client->unit);
+    put_bool(&saved, "departed", client->state == CLIENT_DEPARTED);
     if (client->state != CLIENT_DEPARTED) {
-        put_bytes(&record, "groups", client->groups, client->group_count * sizeof *client->groups);
-        put_int(&record, "connected_at", client->connected_at);
-        put_text(&record, "token", client->state <= CLIENT_DETACHED ? client->token : "");
-        put_uint(&record, "last_id", client->last_id);
-        put_uint(&record, "id_round", client->id_round);
-        put_bool(&record, "journal", client->sites.journal);
-        put_bool(&record, "goodbye", client->said_goodbye);
+        put_bytes(&saved, "groups", client->groups, client->group_count * sizeof *client->groups);
+        put_int(&saved, "connected_at", client->connected_at);
+        put_text(&saved, "token", client->state <= CLIENT_DETACHED ? client->token : "");
+        put_uint(&saved, "last_id", client->last_id);
+        put_uint(&saved, "id_round", client->id_round);
+        put_bool(&saved, "journal", client->sites.journal);
+        put_bool(&saved, "goodbye", client->said_goodbye);
     }
-    return store_save(&client->record, STORED_CLIENT, &record, failure);
+    return store_save(&client->stored, STORED_CLIENT, &saved, failure);
 }
 
 void client_save(struct client *client)
 {
-    if (client->record)
+    if (client->stored)
         client_store(client, NULL);
 }
 
 void client_unstore(struct client *client)
 {
-    store_free(client->record);
-    client->record = NULL;
+    store_free(client->stored);
+    client->stored = NULL;
 }
 
 uint64_t request_of(const struct client *client, uint32_t id)

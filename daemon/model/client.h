@@ -37,7 +37,7 @@ struct client {
     size_t group_count;
     struct user *user;           /* NULL for an administrator, whom no limit of users binds */
     char token[LIMIT_TOKEN + 1]; /* with which it resumes; empty if it cannot */
-    void *record;                /* in the store, from `hello` on */
+    void *stored;                /* in the store, from `hello` on */
     char *name;                  /* clean text, as is `unit`; NULL until client_identify() */
     char *unit;
     int64_t connected_at;
@@ -45,7 +45,7 @@ struct client {
     struct connection *connection; /* NULL once it has ended */
     struct list calls;             /* pending */
     unsigned waits;
-    struct list deeds; /* those that no call has; see deed.h */
+    struct list intents; /* those that no call has; see deed.h */
     uint32_t last_id;
     uint64_t id_round; /* moves when request ids start again, so the pair is unique */
     int upload_fd;     /* a template's bytes so far, or -1 */
@@ -57,7 +57,7 @@ struct client {
     } damage[4];
     unsigned damage_count;
 
-    struct list members;
+    struct list attachments;
     struct list endpoints;
     struct sites sites;
 
@@ -71,9 +71,9 @@ extern struct list present_clients;
 /* The peer of a socket. NULL, with the cause, if there is no room for it. */
 struct client *client_new(int socket, struct failure *failure);
 /* A process that is not connected, such as the sender of a signal. */
-struct client *client_new_visitor(pid_t pid, uid_t uid);
+struct client *client_new_for_process(pid_t pid, uid_t uid);
 /* Counts it among the present. */
-int client_enlist(struct client *client, struct failure *failure);
+int client_register(struct client *client, struct failure *failure);
 /* Marks it as departed, and stops counting it. */
 void client_unregister(struct client *client);
 /* Fails if the clients, with this one, are more than the daemon's or its user's limit. A new

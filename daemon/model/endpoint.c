@@ -1,6 +1,6 @@
 #include "daemon/model/endpoint.h"
 
-void endpoint_enlist(struct endpoint *endpoint)
+void endpoint_register(struct endpoint *endpoint)
 {
     struct channel *channel = endpoint->channel;
     channel->senders += endpoint->sends;
@@ -27,19 +27,19 @@ uint64_t endpoint_dropped(const struct endpoint *endpoint)
 
 int endpoint_store(struct endpoint *endpoint, struct failure *failure)
 {
-    struct writer record;
-    if (!store_begin(&record))
+    struct writer saved;
+    if (!store_begin(&saved))
         return 0;
-    put_uint(&record, "id", endpoint->id);
-    put_uint(&record, "client", endpoint->client->owner);
-    put_uint(&record, "channel", endpoint->channel->view.id);
-    put_bool(&record, "sends", endpoint->sends);
-    put_uint(&record, "ring", endpoint->ring);
-    put_uint(&record, "depth", endpoint->depth);
-    put_uint(&record, "when_full", endpoint->when_full);
-    put_uint(&record, "first_dropped", endpoint->first_dropped);
-    put_bool(&record, "report_no_sender", endpoint->wants_no_sender);
-    put_uint(&record, "sender_joins", endpoint->watch.joins);
-    put_bool(&record, "saw_sender", endpoint->watch.saw_sender);
-    return store_save(&endpoint->record, STORED_ENDPOINT, &record, failure);
+    put_uint(&saved, "id", endpoint->id);
+    put_uint(&saved, "client", endpoint->client->owner);
+    put_uint(&saved, "channel", endpoint->channel->view.id);
+    put_bool(&saved, "sends", endpoint->sends);
+    put_uint(&saved, "ring", endpoint->ring);
+    put_uint(&saved, "depth", endpoint->depth);
+    put_uint(&saved, "when_full", endpoint->when_full);
+    put_uint(&saved, "first_dropped", endpoint->first_dropped);
+    put_bool(&saved, "report_no_sender", endpoint->wants_no_sender);
+    put_uint(&saved, "sender_joins", endpoint->watch.joins);
+    put_bool(&saved, "saw_sender", endpoint->watch.saw_sender);
+    return store_save(&endpoint->stored, STORED_ENDPOINT, &saved, failure);
 }

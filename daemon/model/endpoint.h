@@ -12,7 +12,7 @@ struct endpoint {
     uint64_t id;
     struct client *client;
     struct channel *channel;
-    void *record; /* in the store */
+    void *stored; /* in the store */
     bool sends;
 
     /* Of a receiver. */
@@ -25,7 +25,7 @@ struct endpoint {
 };
 
 /* Adds one to its client and its channel, and changes nothing that is shared. */
-void endpoint_enlist(struct endpoint *endpoint);
+void endpoint_register(struct endpoint *endpoint);
 struct endpoint *endpoint_find(struct client *client, uint64_t id);
 /* Since it opened. */
 uint64_t endpoint_dropped(const struct endpoint *endpoint);

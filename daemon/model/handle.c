@@ -17,7 +17,7 @@ uint32_t shown_index(const struct pool *pool, uint64_t handle)
     uint32_t index = handle_index(ledger, handle);
     if (!ledger_is_reference(ledger, index) || !ledger_has_record(ledger, index))
         return index;
-    uint64_t evidence = load_relaxed(&ledger->annexes[index].last_parent);
+    uint64_t evidence = load_relaxed(&ledger->cold_records[index].last_parent);
     uint64_t generation = handle_generation(ledger, handle, ledger_word(ledger, index));
     /* It is tagged when the reference is made, and each claim or receive is a generation more. */
     bool is_later = (int32_t)((uint32_t)(evidence >> 32) - (uint32_t)generation) > 0;

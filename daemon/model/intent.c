@@ -5,151 +5,157 @@
 #include "daemon/model/channel.h"
 #include "proto/ledger/classify.h"
 
-static struct deed *stepping;
+static struct intent *stepping;
 
-size_t deed_capacity(const struct deed *deed)
+size_t intent_capacity(const struct intent *intent)
 {
-    return (store_size_of(deed) - sizeof *deed) / sizeof *deed->handles;
+    return (store_size_of(intent) - sizeof *intent) / sizeof *intent->handles;
 }
 
-struct deed *deed_new(const struct client *client, uint32_t id, size_t handles)
+struct intent *intent_new(const struct client *client, uint32_t id, size_t handles)
 {
-    struct deed *deed = store_draft(sizeof *deed + handles * sizeof *deed->handles);
-    if (!deed)
+    struct intent *intent = store_draft(sizeof *intent + handles * sizeof *intent->handles);
+    if (!intent)
         return NULL;
-    *deed = (struct deed){.client_id = client->id, .owner = client->owner, .id = id};
-    list_init(&deed->link);
-    store_commit(deed, STORED_DEED);
-    return deed;
+    *intent = (struct intent){.client_id = client->id, .owner = client->owner, .id = id};
+    list_init(&intent->link);
+    store_commit(intent, STORED_INTENT);
+    return intent;
 }
 
-struct deed *deed_take_inherited(struct client *client, uint32_t id)
+struct intent *intent_take_inherited(struct client *client, uint32_t id)
 {
-    list_for_each(struct deed, deed, &client->deeds, link) {
-        if (deed->id == id && !deed->is_answered) {
-            list_remove(&deed->link);
-            return deed;
+    list_for_each(struct intent, intent, &client->intents, link) {
+        if (intent->id == id && !intent->is_answered) {
+            list_remove(&intent->link);
+            return intent;
         }
     }
     return NULL;
 }
 
-void deed_free(struct deed *deed)
+void intent_free(struct intent *intent)
 {
-    list_remove(&deed->link);
-    store_free(deed);
+    list_remove(&intent->link);
+    store_free(intent);
 }
 
-void deeds_end_answered(struct client *client)
+void intents_end_answered(struct client *client)
 {
-    list_for_each(struct deed, deed, &client->deeds, link)
-        if (deed->is_answered)
-            deed_free(deed);
+    list_for_each(struct intent, intent, &client->intents, link)
+        if (intent->is_answered)
+            intent_free(intent);
 }
 
-void deeds_keep_only(struct client *client, msgpack_object_array ids)
+void intents_end_except(struct client *client, msgpack_object_array ids)
 {
-    list_for_each(struct deed, deed, &client->deeds, link) {
+    list_for_each(struct intent, intent, &client->intents, link) {
         uint32_t i = 0;
         while (i < ids.size && (ids.ptr[i].type != MSGPACK_OBJECT_POSITIVE_INTEGER ||
-                                ids.ptr[i].via.u64 != deed->id))
+                                ids.ptr[i].via.u64 != intent->id))
             i++;
         if (i == ids.size)
-            deed_free(deed);
+            intent_free(intent);
     }
 }
 
-void deeds_end_all(struct client *client)
+void intents_end_all(struct client *client)
 {
-    deeds_keep_only(client, (msgpack_object_array){0});
+    intents_end_except(client, (msgpack_object_array){0});
 }
 
-static uint64_t count_for(const struct deed *deed, enum deed_step step, const struct party *party)
+static uint64_t count_for(const struct intent *intent, enum intent_step step,
+                          const struct ledger_context *context)
 {
-    const struct channel *channel = step == STEP_SEND ? channel_by_id(deed->channel) : NULL;
+    const struct channel *channel = step == STEP_SEND ? channel_by_id(intent->channel) : NULL;
     if (step == STEP_ARRIVAL)
-        return load_relaxed(&party->ledger->header->moves[party->owner % MOVE_COUNTERS].count);
+        return load_relaxed(&context->ledger->header->moves[context->owner % MOVE_COUNTERS].count);
     return channel ? load_relaxed(&channel->view.header->sent) : 0;
 }
 
-bool deed_is_counted(const struct deed *deed, const struct party *party)
+bool intent_is_counted(const struct intent *intent, const struct ledger_context *context)
 {
-    return count_for(deed, (enum deed_step)deed->step, party) != deed->count;
+    return count_for(intent, (enum intent_step)intent->step, context) != intent->count;
 }
 
-static void begin_step(struct deed *deed, enum deed_step step, const struct party *party)
+static void begin_step(struct intent *intent, enum intent_step step,
+                       const struct ledger_context *context)
 {
-    deed->site = party->site;
-    deed->position = deed->done;
-    deed->references = 0;
-    deed->count = count_for(deed, step, party);
+    intent->site = context->site;
+    intent->position = intent->done;
+    intent->references = 0;
+    intent->count = count_for(intent, step, context);
     store_order();
-    deed->step = step;
+    intent->step = step;
     store_order();
-    stepping = deed;
+    stepping = intent;
 }
 
-void deed_depart(struct deed *deed, enum deed_step step, const struct party *party,
-                 const struct parcel *parcel)
+void intent_begin_giving(struct intent *intent, enum intent_step step,
+                         const struct ledger_context *context, const struct slot_message *message)
 {
     /* A step that is going to be refused changes nothing, and will be refused again. But the
      * release of a revoked slot frees it. */
-    int error = slot_verify(party, parcel->handle, &deed->word);
+    int error = slot_verify(context, message->handle, &intent->word);
     bool frees = error == E_REVOKED && step == STEP_RELEASE &&
-                 word_state(deed->word) == SLOT_REVOKED && word_owner(deed->word) == party->owner;
+                 word_state(intent->word) == SLOT_REVOKED &&
+                 word_owner(intent->word) == context->owner;
     if (error && !frees)
         return;
-    uint32_t index = handle_index(party->ledger, parcel->handle);
-    const struct record *record = &party->ledger->records[index];
-    deed->handle = parcel->handle;
-    deed->length = parcel->length;
-    deed->parcel = load_relaxed(&record->parcel);
-    deed->tag = load_relaxed(&record->tag);
-    deed->journey = load_relaxed(&record->journey);
-    deed->released = load_relaxed(&record->released);
-    deed->deadline =
-        deed->word & FLAG_TIMED ? load_relaxed(&party->ledger->annexes[index].deadline) : 0;
-    begin_step(deed, step, party);
+    uint32_t index = handle_index(context->ledger, message->handle);
+    const struct record *record = &context->ledger->records[index];
+    intent->handle = message->handle;
+    intent->length = message->length;
+    intent->message = load_relaxed(&record->message);
+    intent->tag = load_relaxed(&record->tag);
+    intent->provenance = load_relaxed(&record->provenance);
+    intent->released = load_relaxed(&record->released);
+    intent->deadline = intent->word & FLAG_TIMED
+                           ? load_relaxed(&context->ledger->cold_records[index].deadline)
+                           : 0;
+    begin_step(intent, step, context);
 }
 
-void deed_arrive(struct deed *deed, const struct party *party, uint32_t index)
+void intent_begin_taking(struct intent *intent, const struct ledger_context *context,
+                         uint32_t index)
 {
-    deed->step = STEP_NONE; /* an earlier try may have lost its slot to another receiver */
+    intent->step = STEP_NONE; /* an earlier try may have lost its slot to another receiver */
     store_order();
-    deed->word = ledger_word(party->ledger, index);
-    deed->handle = deed->handles[deed->done] =
-        handle_make(party->ledger, index, deed->word + WORD_GENERATION_ONE);
-    if (word_is_in_transit(deed->word))
-        begin_step(deed, STEP_ARRIVAL, party);
+    intent->word = ledger_word(context->ledger, index);
+    intent->handle = intent->handles[intent->done] =
+        handle_make(context->ledger, index, intent->word + WORD_GENERATION_ONE);
+    if (word_is_in_transit(intent->word))
+        begin_step(intent, STEP_ARRIVAL, context);
 }
 
-void deed_refuse(struct deed *deed, uint64_t handle, int error)
+void intent_refuse(struct intent *intent, uint64_t handle, int error)
 {
-    uint64_t step = deed->done + UINT64_C(1);
-    if (deed->last_refusal >> 32 == step)
+    uint64_t step = intent->done + UINT64_C(1);
+    if (intent->last_refusal >> 32 == step)
         return;
-    if (!deed->last_refusal) {
-        deed->value = handle;
-        deed->error = error;
+    if (!intent->last_refusal) {
+        intent->value = handle;
+        intent->error = error;
     }
     store_order();
-    deed->last_refusal = step << 32 | ((uint32_t)deed->last_refusal + 1);
+    intent->last_refusal = step << 32 | ((uint32_t)intent->last_refusal + 1);
 }
 
-void deed_conclude(struct deed *deed, bool is_done)
+void intent_end_step(struct intent *intent, bool is_done)
 {
     store_order();
-    deed->done += is_done;
+    intent->done += is_done;
     store_order();
-    deed->step = STEP_NONE;
+    intent->step = STEP_NONE;
     store_order();
     stepping = NULL;
 }
 
-void deed_note_shared(const struct party *party, const uint64_t *references, size_t count)
+void intent_on_shared(const struct ledger_context *context, const uint64_t *references,
+                      size_t count)
 {
-    (void)party;
-    if (!stepping || count > deed_capacity(stepping))
+    (void)context;
+    if (!stepping || count > intent_capacity(stepping))
         return;
     memcpy(stepping->handles, references, count * sizeof *references);
     store_order();

@@ -9,7 +9,7 @@
 #include "daemon/model/client.h"
 #include "proto/ledger/handoff.h"
 
-enum deed_step {
+enum intent_step {
     STEP_NONE,
     STEP_RELEASE,
     STEP_OFFER,
@@ -18,7 +18,7 @@ enum deed_step {
     STEP_ARRIVAL,
 };
 
-struct deed {
+struct intent {
     uint64_t client_id;
     uint32_t id;
     uint16_t owner;
@@ -35,7 +35,7 @@ struct deed {
     uint32_t references; /* in `handles`, once a share can no longer be undone */
     uint64_t handle;
     uint64_t length;
-    uint64_t word, parcel, tag, journey, released, deadline; /* its record before the step */
+    uint64_t word, message, tag, provenance, released, deadline; /* its record before the step */
     uint64_t count;        /* likewise, the count that it adds to: of hand-offs, or of broadcasts */
     uint64_t last_refusal; /* 1 + its step:32 | how many up to there:32 */
     uint64_t spare[2];
@@ -47,31 +47,33 @@ struct deed {
     uint64_t handles[]; /* what has arrived; or a share's references */
 };
 
-static_assert(offsetof(struct deed, handles) == 176, "stored format");
+static_assert(offsetof(struct intent, handles) == 176, "stored format");
 
 /* Stores one for the client's request, with room for `handles`. NULL if memory ran out. */
-struct deed *deed_new(const struct client *client, uint32_t id, size_t handles);
+struct intent *intent_new(const struct client *client, uint32_t id, size_t handles);
 /* The inherited deed of a request that is being asked again, or NULL. */
-struct deed *deed_take_inherited(struct client *client, uint32_t id);
+struct intent *intent_take_inherited(struct client *client, uint32_t id);
 /* Call when the client's outbox has emptied. */
-void deeds_end_answered(struct client *client);
+void intents_end_answered(struct client *client);
 /* Ends the inherited deeds whose ids are not listed: their replies did arrive. */
-void deeds_keep_only(struct client *client, msgpack_object_array ids);
-void deeds_end_all(struct client *client);
+void intents_end_except(struct client *client, msgpack_object_array ids);
+void intents_end_all(struct client *client);
 
 /* Call before the party gives the handle up or away. */
-void deed_depart(struct deed *deed, enum deed_step step, const struct party *party,
-                 const struct parcel *parcel);
+void intent_begin_giving(struct intent *intent, enum intent_step step,
+                         const struct ledger_context *context, const struct slot_message *message);
 /* Call before the party takes the slot in transit that has this index. */
-void deed_arrive(struct deed *deed, const struct party *party, uint32_t index);
+void intent_begin_taking(struct intent *intent, const struct ledger_context *context,
+                         uint32_t index);
 /* Notes a release that is refused, before it is concluded. Noting it again changes nothing. */
-void deed_refuse(struct deed *deed, uint64_t handle, int error);
+void intent_refuse(struct intent *intent, uint64_t handle, int error);
 /* Call after either. */
-void deed_conclude(struct deed *deed, bool is_done);
+void intent_end_step(struct intent *intent, bool is_done);
 /* The party hook. */
-void deed_note_shared(const struct party *party, const uint64_t *references, size_t count);
+void intent_on_shared(const struct ledger_context *context, const uint64_t *references,
+                      size_t count);
 
 /* Has the arrival or the broadcast that is under way been counted? */
-bool deed_is_counted(const struct deed *deed, const struct party *party);
-size_t deed_capacity(const struct deed *deed);
-void deed_free(struct deed *deed);
+bool intent_is_counted(const struct intent *intent, const struct ledger_context *context);
+size_t intent_capacity(const struct intent *intent);
+void intent_free(struct intent *intent);

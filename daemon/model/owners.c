@@ -86,7 +86,7 @@ void owners_retire(struct client *client)
         forget(client);
         return;
     }
-    sites_keep(&client->sites);
+    sites_copy_from_journal(&client->sites);
     client_save(client);
     sites_close_journal(&client->sites);
     list_append(&departed, &client->link);

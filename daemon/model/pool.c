@@ -21,7 +21,7 @@ static struct hints hints[POOL_IDS];
 static size_t live_count;
 static uint64_t address_space;
 static uint64_t total_bytes;
-static struct list poked = LIST_INIT(poked);
+static struct list scheduled = LIST_INIT(scheduled);
 
 static bool is_taken(unsigned id)
 {
@@ -62,27 +62,27 @@ struct pool *pool_new(const char *name, unsigned id, const struct pool_settings 
     memset(pool, 0, sizeof *pool);
     pool->id = (uint16_t)id;
     pool->settings = *settings;
-    pool->maker = NO_USER;
+    pool->creator = NO_USER;
     pool->hints = &hints[id];
     snprintf(pool->name, sizeof pool->name, "%s", name);
     return pool;
 }
 
-void pool_enlist(struct pool *pool, uint64_t salt)
+void pool_register(struct pool *pool, uint64_t salt)
 {
     struct geometry geometry = {.salt = salt,
                                 .stride = pool->settings.stride,
                                 .slot_size = pool->settings.slot_size,
                                 .reserve = (uint32_t)pool->settings.reserve};
-    ledger_attach(&pool->ledger, &geometry, pool->books.base, pool->slots.base);
+    ledger_attach(&pool->ledger, &geometry, pool->ledger_memory.base, pool->slots.base);
     pool->ledger.bound = 0;
     pool->refs = 1;
     pool->queue.deadline = pool->timer_at = NEVER;
-    pool->upkeep.active_at = clock_ms();
-    list_init(&pool->members);
-    list_init(&pool->sizing.orders);
+    pool->sweep.active_at = clock_ms();
+    list_init(&pool->attachments);
+    list_init(&pool->sizing.requests);
     list_init(&pool->queue.waiters);
-    list_init(&pool->in_poked);
+    list_init(&pool->in_schedule);
     list_init(&pool->exhaustions);
     uv_timer_init(uv_default_loop(), &pool->timer);
     pool->timer.data = pool;
@@ -104,7 +104,7 @@ uint64_t pool_acquires(const struct pool *pool)
     return its->acquires > its->uncounted ? its->acquires - its->uncounted : 0;
 }
 
-uint64_t committed_bytes(void)
+uint64_t pools_committed_bytes(void)
 {
     return total_bytes;
 }
@@ -115,20 +115,20 @@ void pool_set_committed_bytes(struct pool *pool, uint64_t bytes)
     pool->extent.bytes = bytes;
 }
 
-void pool_poke(struct pool *pool)
+void pool_schedule(struct pool *pool)
 {
-    if (!pool->removed && list_is_empty(&pool->in_poked))
-        list_append(&poked, &pool->in_poked);
+    if (!pool->removed && list_is_empty(&pool->in_schedule))
+        list_append(&scheduled, &pool->in_schedule);
 }
 
 static void on_timer(uv_timer_t *timer)
 {
     struct pool *pool = timer->data;
     pool->timer_at = NEVER;
-    pool_poke(pool);
+    pool_schedule(pool);
 }
 
-void pool_poke_at(struct pool *pool, int64_t time)
+void pool_schedule_at(struct pool *pool, int64_t time)
 {
     if (time >= pool->timer_at)
         return;
@@ -140,23 +140,23 @@ void pool_poke_at(struct pool *pool, int64_t time)
 
 struct pool *pool_take_scheduled(void)
 {
-    struct pool *pool = list_first(struct pool, &poked, in_poked);
+    struct pool *pool = list_first(struct pool, &scheduled, in_schedule);
     if (pool)
-        list_remove(&pool->in_poked);
+        list_remove(&pool->in_schedule);
     return pool;
 }
 
-void sizing_budget_changed(void)
+void pools_schedule_for_budget(void)
 {
     list_for_each(struct pool, pool, &live_pools, link)
         if (pool->sizing.awaits_budget || pool->queue.length ||
-            !list_is_empty(&pool->sizing.orders))
-            pool_poke(pool);
+            !list_is_empty(&pool->sizing.requests))
+            pool_schedule(pool);
 }
 
-void sweep_soon(struct pool *pool)
+void pool_schedule_sweep(struct pool *pool)
 {
-    pool->upkeep.due = 0;
+    pool->sweep.due = 0;
     tick_wake();
 }
 
@@ -170,14 +170,14 @@ struct pool *pool_ref(struct pool *pool)
 struct disposal {
     uv_work_t work;
     struct memory slots;
-    struct memory books;
+    struct memory ledger_memory;
 };
 
 static void dispose(uv_work_t *work)
 {
     struct disposal *disposal = (struct disposal *)work;
     memory_destroy(&disposal->slots);
-    memory_destroy(&disposal->books);
+    memory_destroy(&disposal->ledger_memory);
 }
 
 static void disposed(uv_work_t *work, int status)
@@ -190,7 +190,7 @@ static void on_timer_closed(uv_handle_t *handle)
 {
     struct pool *pool = handle->data;
     struct disposal *disposal = malloc(sizeof *disposal);
-    struct disposal contents = {.slots = pool->slots, .books = pool->books};
+    struct disposal contents = {.slots = pool->slots, .ledger_memory = pool->ledger_memory};
     if (disposal) {
         *disposal = contents;
         uv_queue_work(uv_default_loop(), &disposal->work, dispose, disposed);
@@ -199,18 +199,18 @@ static void on_timer_closed(uv_handle_t *handle)
     }
     pool_set_committed_bytes(pool, 0);
     free(pool->sizing.failure);
-    sizing_budget_changed();
+    pools_schedule_for_budget();
     store_free(pool->totals);
     free(pool->extent.present);
-    free(pool->ring.slots);
+    free(pool->fifo.slots);
     free(pool);
 }
 
 static void pool_unstore(struct pool *pool)
 {
-    store_free(pool->record);
-    keeper_drop(pool_fd_number(pool));
-    keeper_drop(pool_fd_number(pool) + 1);
+    store_free(pool->stored);
+    fd_store_remove(pool_fd_number(pool));
+    fd_store_remove(pool_fd_number(pool) + 1);
 }
 
 void pool_unref(struct pool *pool)
@@ -222,7 +222,7 @@ void pool_unref(struct pool *pool)
         pool->hints->top = 0;
     by_id[pool->id] = NULL;
     address_space -= reserved_bytes(&pool->settings);
-    list_remove(&pool->in_poked);
+    list_remove(&pool->in_schedule);
     uv_close((uv_handle_t *)&pool->timer, on_timer_closed);
 }
 
@@ -273,7 +273,7 @@ uint32_t pool_in_use(const struct pool *pool)
     return count;
 }
 
-struct pool *party_pool(const struct party *party)
+struct pool *context_pool(const struct ledger_context *context)
 {
-    return container_of((struct ledger *)party->ledger, struct pool, ledger);
+    return container_of((struct ledger *)context->ledger, struct pool, ledger);
 }

@@ -7,7 +7,7 @@
 #include <uv.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/config/settings.h"
+#include "daemon/config/pool_settings.h"
 #include "daemon/store/fd_store.h"
 #include "daemon/store/store.h"
 #include "proto/base/list.h"
@@ -34,8 +34,8 @@ struct extent {
 
 /* An idle slot that no trim takes until the next acquire, since a poold_try_acquire() has found
  * none and will be back. */
-struct promise {
-    bool stands;
+struct spared_slot {
+    bool is_active;
     uint32_t index; /* of the slot that a growth for it adds first */
     uint64_t generation;
     uint64_t acquires; /* of the pool, by the last census that found it standing */
@@ -43,10 +43,10 @@ struct promise {
 
 /* See sizing.h. */
 struct sizing {
-    struct promise promise;
-    struct list orders;
+    struct spared_slot spared;
+    struct list requests;
     bool awaits_budget;
-    uint64_t barren_in; /* the attempt in which it had nothing to give to another pool */
+    uint64_t had_no_idle_in; /* the attempt in which it had nothing to give to another pool */
     int64_t failed_at;
     struct failure *failure; /* of the last growth, if that failed */
 };
@@ -55,13 +55,13 @@ struct sizing {
 struct queue {
     struct list waiters;
     uint32_t length;
-    uint64_t seniority; /* of its first waiter: the lower, the older */
-    uint64_t demand;    /* slots, of all waiters */
-    int64_t deadline;   /* none is earlier */
+    uint64_t arrival_number; /* of its first waiter: the lower, the older */
+    uint64_t demand;         /* slots, of all waiters */
+    int64_t deadline;        /* none is earlier */
 };
 
 /* The slots of a brokered `fifo` pool, in the order of their release. */
-struct ring {
+struct fifo_queue {
     uint32_t *slots;
     uint32_t capacity;
     uint32_t first;
@@ -69,7 +69,7 @@ struct ring {
 };
 
 /* See sweep.h. */
-struct upkeep {
+struct sweep_state {
     bool running;
     int64_t due;
     int64_t active_at; /* when the pool was last seen in use */
@@ -112,7 +112,7 @@ struct pool {
     char name[LIMIT_NAME + 1];
     struct pool_settings settings;
     uint64_t in_file[POOL_KEY_COUNT]; /* what the file last said, as config_keys_get() has it */
-    uid_t maker;                      /* who made it at run time, or NO_USER */
+    uid_t creator;                    /* who made it at run time, or NO_USER */
     bool from_file;
     bool ephemeral;
     bool starting; /* its first slots are being committed */
@@ -122,22 +122,22 @@ struct pool {
     bool gauges_are_suspect;
     bool shares_are_suspect; /* see FLAG_MISCOUNTED */
 
-    void *record; /* in the store */
+    void *stored; /* in the store */
     struct pool_totals *totals;
     struct memory slots;
-    struct memory books;
-    struct list members;
-    uint32_t member_count;
+    struct memory ledger_memory;
+    struct list attachments;
+    uint32_t attachment_count;
     uint64_t joins;
     unsigned pins;
 
     struct extent extent;
     struct sizing sizing;
     struct queue queue;
-    struct ring ring;
-    struct upkeep upkeep;
+    struct fifo_queue fifo;
+    struct sweep_state sweep;
     struct counters counters;
-    struct list in_poked;
+    struct list in_schedule;
     uv_timer_t timer;
     int64_t timer_at;
     bool expiring;
@@ -154,7 +154,7 @@ unsigned pool_choose_id(const struct pool_settings *settings, struct failure *fa
 struct pool *pool_new(const char *name, unsigned id, const struct pool_settings *settings,
                       struct failure *failure);
 /* Call once it has its memory. */
-void pool_enlist(struct pool *pool, uint64_t salt);
+void pool_register(struct pool *pool, uint64_t salt);
 /* Takes it out of `live_pools`. It keeps its id until the last reference goes. */
 void pool_unregister(struct pool *pool);
 struct pool *pool_ref(struct pool *pool);
@@ -169,26 +169,26 @@ int pool_fail_unknown(const char *name, struct failure *failure);
 /* At the last census. */
 uint64_t pool_acquires(const struct pool *pool);
 /* The sum of every pool's extent.bytes. */
-uint64_t committed_bytes(void);
+uint64_t pools_committed_bytes(void);
 /* Changes extent.bytes, and the sum with it. */
 void pool_set_committed_bytes(struct pool *pool, uint64_t bytes);
 /* Has the engine look at the pool before the loop next sleeps, never from inside the caller. */
-void pool_poke(struct pool *pool);
+void pool_schedule(struct pool *pool);
 /* Pokes it at `time`, or earlier. */
-void pool_poke_at(struct pool *pool, int64_t time);
+void pool_schedule_at(struct pool *pool, int64_t time);
 /* Removes the first scheduled pool from the schedule and returns it, or NULL. */
 struct pool *pool_take_scheduled(void);
 /* Schedules the pools that may be waiting for memory. Call it when the budget may have room. */
-void sizing_budget_changed(void);
+void pools_schedule_for_budget(void);
 /* Has the pool swept at the next tick. */
-void sweep_soon(struct pool *pool);
+void pool_schedule_sweep(struct pool *pool);
 /* At the last census that updated the counters. */
 uint32_t pool_in_use(const struct pool *pool);
 
 /* The number under which the fd store has its slots. Its ledger has the next one. */
 static inline unsigned pool_fd_number(const struct pool *pool)
 {
-    return KEPT_POOLS + 2u * pool->id;
+    return STORED_FD_POOLS + 2u * pool->id;
 }
 
-struct pool *party_pool(const struct party *party);
+struct pool *context_pool(const struct ledger_context *context);

@@ -5,23 +5,23 @@
 
 static int write_pool(struct pool *pool, struct failure *failure)
 {
-    struct writer record;
-    if (!store_begin(&record))
+    struct writer saved;
+    if (!store_begin(&saved))
         return 0;
-    put_text(&record, "name", pool->name);
-    put_uint(&record, "id", pool->id);
-    put_uint(&record, "serial", pool->serial);
-    put_uint(&record, "salt", pool->ledger.geometry.salt);
-    put_uint(&record, "stride", pool->settings.stride);
-    put_uint(&record, "given", pool->settings.given);
-    put_stored_settings(&record, &pool_key_table, &pool->settings, pool->in_file);
-    put_uint(&record, "maker", pool->maker);
-    put_bool(&record, "from_file", pool->from_file);
-    put_bool(&record, "ephemeral", pool->ephemeral);
-    put_bool(&record, "in_service", !pool->starting && !pool->removed);
-    put_bool(&record, "counted", pool->is_counted);
-    put_bool(&record, "used", pool->joins);
-    return store_save(&pool->record, STORED_POOL, &record, failure);
+    put_text(&saved, "name", pool->name);
+    put_uint(&saved, "id", pool->id);
+    put_uint(&saved, "serial", pool->serial);
+    put_uint(&saved, "salt", pool->ledger.geometry.salt);
+    put_uint(&saved, "stride", pool->settings.stride);
+    put_uint(&saved, "given", pool->settings.given);
+    put_stored_settings(&saved, &pool_key_table, &pool->settings, pool->in_file);
+    put_uint(&saved, "maker", pool->creator);
+    put_bool(&saved, "from_file", pool->from_file);
+    put_bool(&saved, "ephemeral", pool->ephemeral);
+    put_bool(&saved, "in_service", !pool->starting && !pool->removed);
+    put_bool(&saved, "counted", pool->is_counted);
+    put_bool(&saved, "used", pool->joins);
+    return store_save(&pool->stored, STORED_POOL, &saved, failure);
 }
 
 int pool_store(struct pool *pool, struct failure *failure)
@@ -30,15 +30,15 @@ int pool_store(struct pool *pool, struct failure *failure)
         return fail_no_memory(failure);
     *pool->totals = (struct pool_totals){.serial = pool->serial, .id = pool->id};
     store_commit(pool->totals, STORED_POOL_TOTALS);
-    if (keeper_keep(pool_fd_number(pool), pool->slots.fd, failure) ||
-        keeper_keep(pool_fd_number(pool) + 1, pool->books.fd, failure))
+    if (fd_store_add(pool_fd_number(pool), pool->slots.fd, failure) ||
+        fd_store_add(pool_fd_number(pool) + 1, pool->ledger_memory.fd, failure))
         return failure->code;
-    keeper_wait();
+    fd_store_wait();
     return write_pool(pool, failure);
 }
 
 void pool_save(struct pool *pool)
 {
-    if (pool->record)
+    if (pool->stored)
         write_pool(pool, NULL);
 }

@@ -7,7 +7,7 @@
 #include "proto/wire/reader.h"
 
 /* In the store. */
-struct kept_site {
+struct stored_site {
     uint64_t client_id;
     uint16_t owner;
     uint16_t id;
@@ -19,8 +19,8 @@ struct sites {
     uint64_t client_id;
     uint16_t owner;
     struct journal *journal;
-    struct memory memory;    /* the journal's; its descriptor is open only with a keeper */
-    struct kept_site **kept; /* by id; an entry may be NULL */
+    struct memory memory;        /* the journal's; its descriptor is open only with a keeper */
+    struct stored_site **stored; /* by id; an entry may be NULL */
     uint32_t count;
     size_t bytes;
 };
@@ -29,13 +29,13 @@ struct sites {
 int sites_open_journal(struct sites *sites, struct failure *failure);
 /* These are for what the last daemon had. The second is false if the site is of no use. */
 int sites_adopt_journal(struct sites *sites, struct failure *failure);
-bool sites_adopt(struct sites *sites, struct kept_site *site);
+bool sites_adopt(struct sites *sites, struct stored_site *site);
 /* With a keeper: does the client still map its journal? */
 bool sites_journal_is_leased(const struct sites *sites);
 /* The id of a request's `site`; 0 without one, or without room. */
 uint16_t sites_from_request(struct sites *sites, struct reader args);
 bool sites_read(const struct sites *sites, uint16_t id, union site_buffer *out);
 /* Copies the sites out of the journal. */
-void sites_keep(struct sites *sites);
+void sites_copy_from_journal(struct sites *sites);
 void sites_close_journal(struct sites *sites);
 void sites_free(struct sites *sites);

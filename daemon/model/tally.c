@@ -6,37 +6,38 @@
 #include "proto/channel/channel.h"
 #include "proto/ledger/classify.h"
 
-struct group group_of_slot(struct pool *pool, uint32_t index, uint64_t word, uint32_t now)
+struct slot_group group_of_slot(struct pool *pool, uint32_t index, uint64_t word, uint32_t now)
 {
     const struct ledger *ledger = &pool->ledger;
     const struct record *record = &ledger->records[index];
     unsigned state = word_is_queued(word) ? SLOT_QUEUED : word_state(word);
-    struct group slot = {
+    struct slot_group slot = {
         .pool = pool,
         .who = slot_holder(ledger, index, word),
         .state = (uint8_t)state,
         .kept = state == SLOT_HELD && word & FLAG_KEPT,
         .oldest = slot_age(ledger, index, word, now),
-        .journey = slot_journey(record, word_generation(word)),
+        .provenance = slot_provenance(record, word_generation(word)),
         .channel = (uint16_t)(state == SLOT_QUEUED ? route_channel(record_route(record)) : 0),
         .are_references = ledger_is_reference(ledger, index),
     };
     if (word_is_in_transit(word)) {
-        slot.who = evidence_trace(atomic_load(&record->released), word_generation(word));
-        slot.journey = (struct journey){
-            .origin = trace_owner(slot.who) ? journey_of(atomic_load(&record->journey)).origin
-                                            : TRACE_NONE};
+        slot.who = evidence_actor(atomic_load(&record->released), word_generation(word));
+        slot.provenance = (struct provenance){
+            .origin = actor_owner(slot.who) ? provenance_of(atomic_load(&record->provenance)).origin
+                                            : ACTOR_NONE};
     }
     return slot;
 }
 
 /* Groups whose 64-bit hashes agree are taken to be the same. */
-static uint64_t key_of(const struct group *group)
+static uint64_t key_of(const struct slot_group *group)
 {
     uint64_t key = (uint64_t)group->who << 32 | (uint64_t)group->pool->id << 20 |
                    (uint64_t)group->channel << 8 | (uint64_t)group->state << 2 |
                    (uint64_t)group->are_references << 1 | group->kept;
-    return group->journey.origin ? hash_add(hash_add(0, key), journey_word(group->journey)) : key;
+    return group->provenance.origin ? hash_add(hash_add(0, key), provenance_word(group->provenance))
+                                    : key;
 }
 
 static uint32_t *cell_for(const struct tally *tally, uint64_t key)
@@ -51,7 +52,7 @@ static uint32_t *cell_for(const struct tally *tally, uint64_t key)
 static bool enlarge(struct tally *tally)
 {
     size_t capacity = tally->capacity ? 4 * tally->capacity : 16;
-    struct group *groups =
+    struct slot_group *groups =
         capacity <= TALLY_GROUPS ? reallocarray(tally->groups, capacity, sizeof *groups) : NULL;
     if (!groups)
         return false;
@@ -67,12 +68,12 @@ static bool enlarge(struct tally *tally)
     return true;
 }
 
-void tally_add(struct tally *tally, const struct group *slot)
+void tally_add(struct tally *tally, const struct slot_group *slot)
 {
     uint64_t key = key_of(slot);
     uint32_t position = tally->capacity ? *cell_for(tally, key) : 0;
     if (position) {
-        struct group *group = &tally->groups[position - 1];
+        struct slot_group *group = &tally->groups[position - 1];
         group->count++;
         if (slot->oldest > group->oldest)
             group->oldest = slot->oldest;
@@ -87,7 +88,7 @@ void tally_add(struct tally *tally, const struct group *slot)
 
 static int biggest_first(const void *left, const void *right)
 {
-    const struct group *a = left, *b = right;
+    const struct slot_group *a = left, *b = right;
     if (group_bytes(a) != group_bytes(b))
         return group_bytes(a) < group_bytes(b) ? 1 : -1;
     return (key_of(a) > key_of(b)) - (key_of(a) < key_of(b));

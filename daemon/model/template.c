@@ -88,59 +88,59 @@ void template_unref(struct template *template)
 
 unsigned template_fd_number(const struct template *template)
 {
-    return KEPT_TEMPLATES + 2u * template->id + template->side;
+    return STORED_FD_TEMPLATES + 2u * template->id + template->uses_second_fd;
 }
 
 static int write_template(struct template *template, void **block, struct failure *failure)
 {
-    struct writer record;
-    if (!store_begin(&record))
+    struct writer saved;
+    if (!store_begin(&saved))
         return 0;
-    put_text(&record, "name", template->name);
-    put_uint(&record, "id", template->id);
-    put_uint(&record, "serial", template->serial);
-    put_uint(&record, "pool", template->pool->id);
-    put_uint(&record, "size", template->size);
-    put_uint(&record, "growths", template->growths);
-    put_bool(&record, "side", template->side);
-    put_bool(&record, "from_file", template->from_file);
-    put_array(&record, "parts");
+    put_text(&saved, "name", template->name);
+    put_uint(&saved, "id", template->id);
+    put_uint(&saved, "serial", template->serial);
+    put_uint(&saved, "pool", template->pool->id);
+    put_uint(&saved, "size", template->size);
+    put_uint(&saved, "growths", template->growths);
+    put_bool(&saved, "side", template->uses_second_fd);
+    put_bool(&saved, "from_file", template->from_file);
+    put_array(&saved, "parts");
     for (size_t i = 0; i < template->part_count; i++)
-        put_text(&record, NULL, template->parts[i]);
-    put_end(&record);
-    return store_save(block, STORED_TEMPLATE, &record, failure);
+        put_text(&saved, NULL, template->parts[i]);
+    put_end(&saved);
+    return store_save(block, STORED_TEMPLATE, &saved, failure);
 }
 
 static void template_unstore(struct template *template)
 {
-    store_free(template->record);
-    template->record = NULL;
+    store_free(template->stored);
+    template->stored = NULL;
     if (template->size)
-        keeper_drop(template_fd_number(template));
+        fd_store_remove(template_fd_number(template));
 }
 
 /* Takes over the record of `old`, which may be NULL. */
 static int template_store(struct template *template, struct template *old, struct failure *failure)
 {
-    void *block = old ? old->record : NULL;
-    template->side = old && !old->side;
-    if (template->size && keeper_keep(template_fd_number(template), template->fd, failure))
+    void *block = old ? old->stored : NULL;
+    template->uses_second_fd = old && !old->uses_second_fd;
+    if (template->size && fd_store_add(template_fd_number(template), template->fd, failure))
         return failure->code;
-    keeper_wait();
+    fd_store_wait();
     if (write_template(template, &block, failure)) {
         template_unstore(template);
         return failure->code;
     }
-    template->record = block;
+    template->stored = block;
     if (old)
-        old->record = NULL;
+        old->stored = NULL;
     return 0;
 }
 
 void template_save(struct template *template)
 {
-    if (template->record)
-        write_template(template, &template->record, NULL);
+    if (template->stored)
+        write_template(template, &template->stored, NULL);
 }
 
 void template_remove(struct template *template)
@@ -212,7 +212,8 @@ int template_register(struct template *template, struct template *old, struct fa
     if (old && old->pool == template->pool)
         template->growths = old->growths;
     else
-        memset(&template->pool->ledger.tallies[template->id], 0, sizeof(struct template_tally));
+        memset(&template->pool->ledger.template_counters[template->id], 0,
+               sizeof(struct template_counters));
     template->serial = ++totals->template_serial;
     if (template_store(template, old, failure))
         return failure->code;

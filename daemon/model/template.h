@@ -15,9 +15,9 @@ struct template
     template_name name;
     struct pool *pool;
     bool from_file;
-    void *record; /* in the store */
-    bool side;    /* which of its id's two numbers the keeper knows its bytes by */
-    int fd;       /* sealed against writing; -1 without bytes */
+    void *stored;        /* in the store */
+    bool uses_second_fd; /* which of its id's two numbers the keeper knows its bytes by */
+    int fd;              /* sealed against writing; -1 without bytes */
     const uint8_t *bytes;
     size_t size;
     uint64_t growths; /* of its pool, for its sake */

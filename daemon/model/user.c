@@ -16,7 +16,7 @@ struct user *user_ref(uid_t uid)
     if (!user)
         return NULL;
     *user = (struct user){.refs = 1, .uid = uid};
-    list_init(&user->flights);
+    list_init(&user->inflights);
     list_append(&users, &user->link);
     return user;
 }

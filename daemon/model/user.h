@@ -12,8 +12,8 @@ struct user {
     unsigned refs;
     uid_t uid;
     size_t clients;
-    size_t detached;     /* of those */
-    struct list flights; /* see flight.h */
+    size_t detached;       /* of those */
+    struct list inflights; /* see flight.h */
     size_t unread_fds;
 };
 

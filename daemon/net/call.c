@@ -10,10 +10,10 @@
 int reply_admit_fds(struct writer *reply, struct client *client, size_t count, uint64_t receipt,
                     struct failure *failure)
 {
-    struct flight *flight = connection_flight(client->connection);
-    if (flight_admit(flight, count, receipt, failure))
+    struct inflight *inflight = connection_inflight(client->connection);
+    if (inflight_admit(inflight, count, receipt, failure))
         return failure->code;
-    put_uint(reply, "receipt", flight->receipt);
+    put_uint(reply, "receipt", inflight->receipt);
     return 0;
 }
 
@@ -30,31 +30,31 @@ void reply_send(struct client *client, struct writer *reply, bool is_report,
     writer_free(&shown);
 }
 
-struct deed *call_begin_intent(struct call *call, size_t handles)
+struct intent *call_begin_intent(struct call *call, size_t handles)
 {
     if (call->failure->code)
         return NULL;
-    if (call->deed && deed_capacity(call->deed) < handles) {
+    if (call->intent && intent_capacity(call->intent) < handles) {
         fail(call->failure, E_INVALID, "a request that is asked again must be the same");
         return NULL;
     }
     /* A notification has no id, and is never asked again. */
-    if (!call->deed)
-        call->deed = deed_new(call->client, call->wants_reply ? call->id : UINT32_MAX, handles);
-    if (!call->deed)
+    if (!call->intent)
+        call->intent = intent_new(call->client, call->wants_reply ? call->id : UINT32_MAX, handles);
+    if (!call->intent)
         fail_no_memory(call->failure);
-    return call->deed;
+    return call->intent;
 }
 
-void call_end_intent(struct deed *deed, struct client *client)
+void call_end_intent(struct intent *intent, struct client *client)
 {
-    if (!deed)
+    if (!intent)
         return;
-    deed->is_answered = client->connection && connection_has_unsent(client->connection);
-    if (deed->is_answered)
-        list_append(&client->deeds, &deed->link);
+    intent->is_answered = client->connection && connection_has_unsent(client->connection);
+    if (intent->is_answered)
+        list_append(&client->intents, &intent->link);
     else
-        deed_free(deed);
+        intent_free(intent);
 }
 
 void *pending_new(struct call *call, size_t size, void (*abandon)(struct pending *pending))
@@ -74,8 +74,8 @@ void *pending_new(struct call *call, size_t size, void (*abandon)(struct pending
     pending->id = call->id;
     pending->wants_reply = call->wants_reply;
     pending->is_report = call->is_report;
-    pending->deed = call->deed;
-    call->deed = NULL;
+    pending->intent = call->intent;
+    call->intent = NULL;
     pending->abandon = abandon;
     list_append(&client->calls, &pending->link);
     if (abandon)
@@ -88,7 +88,7 @@ void *pending_new(struct call *call, size_t size, void (*abandon)(struct pending
 void pending_end(struct pending *pending)
 {
     struct client *client = pending->client;
-    call_end_intent(pending->deed, client);
+    call_end_intent(pending->intent, client);
     list_remove(&pending->link);
     if (pending->abandon)
         client->waits--;

@@ -17,8 +17,8 @@ struct call {
     struct client *client;
     uint32_t id;
     bool wants_reply;
-    bool is_report;    /* so its reply hides other users from one who is no administrator */
-    struct deed *deed; /* or NULL; a pending call takes it over */
+    bool is_report;        /* so its reply hides other users from one who is no administrator */
+    struct intent *intent; /* or NULL; a pending call takes it over */
     struct reader args;
     struct failure *failure; /* the same as args.failure */
     struct writer *result;
@@ -33,7 +33,7 @@ struct pending {
     bool wants_reply;
     bool is_report;
     bool is_cancelled;
-    struct deed *deed;
+    struct intent *intent;
     /* Called if the connection ends or the call is cancelled, to end it early. Without it, the
      * client's next request waits for this one, which must not take long. */
     void (*abandon)(struct pending *pending);
@@ -41,9 +41,9 @@ struct pending {
 
 /* Returns the call's intent record, which is made with room for `handles` unless it is inherited.
  * Returns NULL, with the call's failure filled, on any failure so far. */
-struct deed *call_begin_intent(struct call *call, size_t handles);
+struct intent *call_begin_intent(struct call *call, size_t handles);
 /* Call when the reply has been sent, or is not going to be. The record may be NULL. */
-void call_end_intent(struct deed *deed, struct client *client);
+void call_end_intent(struct intent *intent, struct client *client);
 
 /* A zeroed object of `size` bytes that begins with a struct pending, or NULL with call->failure
  * filled. It is the caller's to free() once it has ended. */

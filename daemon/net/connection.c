@@ -26,7 +26,7 @@ struct connection {
     bool held;
     bool ended;
     bool serving;
-    struct flight flight;
+    struct inflight inflight;
     struct frame frame;
     char *input; /* received and not yet served; it starts with the message that `frame` is in */
     size_t input_size;
@@ -48,7 +48,7 @@ static void on_closed(uv_handle_t *handle)
     struct connection *connection = handle->data;
     free(connection->input);
     outbox_clear(&connection->outbox);
-    flight_end(&connection->flight);
+    inflight_end(&connection->inflight);
     callbacks.on_closed(connection->client);
     free(connection);
 }
@@ -155,7 +155,7 @@ static void refuse_frame(struct connection *connection, enum frame_status status
         connection_abort(connection, E_LIMIT, "a map in the request has more than 64 keys");
 }
 
-static void keep_input(struct connection *connection, const char *bytes, size_t size)
+static void save_input(struct connection *connection, const char *bytes, size_t size)
 {
     if (!size && !connection->input)
         return;
@@ -186,7 +186,7 @@ static void serve(struct connection *connection, const char *bytes, size_t size)
         at += length;
     }
     connection->serving = false;
-    keep_input(connection, bytes + at, size - at);
+    save_input(connection, bytes + at, size - at);
     if (status == FRAME_COMPLETE)
         resume(connection);
     else
@@ -236,7 +236,7 @@ static void flush(struct connection *connection)
     if (error)
         outbox_clear(&connection->outbox);
     if (outbox_is_empty(&connection->outbox))
-        deeds_end_answered(connection->client);
+        intents_end_answered(connection->client);
     if (error == ETOOMANYREFS)
         connection_abort(connection, E_LIMIT, "too many descriptors are unread by clients");
     else if (error && error != EPIPE && error != ECONNRESET)
@@ -277,7 +277,7 @@ void connection_send(struct connection *connection, const struct writer *message
                      struct descriptors *fds)
 {
     if (fds)
-        flight_add(&connection->flight, fds->count);
+        inflight_add(&connection->inflight, fds->count);
     if (connection->ended) {
         if (fds)
             descriptors_close(fds);
@@ -304,9 +304,9 @@ bool connection_has_unsent(const struct connection *connection)
     return !outbox_is_empty(&connection->outbox);
 }
 
-struct flight *connection_flight(struct connection *connection)
+struct inflight *connection_inflight(struct connection *connection)
 {
-    return &connection->flight;
+    return &connection->inflight;
 }
 
 void connection_give(struct connection *connection, struct client *client)
@@ -341,7 +341,7 @@ void connection_accept(int fd)
     connection->client = client;
     client->connection = connection;
     outbox_init(&connection->outbox);
-    flight_init(&connection->flight, fd, &connection->outbox, client->user);
+    inflight_init(&connection->inflight, fd, &connection->outbox, client->user);
     list_init(&connection->in_backlog);
     list_append(&connections, &connection->link);
     update_watcher(connection);
@@ -351,5 +351,5 @@ void connections_start(struct connection_callbacks given)
 {
     callbacks = given;
     uv_idle_init(uv_default_loop(), &backlog_runner);
-    flights_start();
+    inflight_start();
 }

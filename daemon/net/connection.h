@@ -26,7 +26,7 @@ void connection_refuse(int fd, int code, const char *message);
 void connection_send(struct connection *connection, const struct writer *message,
                      struct descriptors *fds);
 bool connection_has_unsent(const struct connection *connection);
-struct flight *connection_flight(struct connection *connection);
+struct inflight *connection_inflight(struct connection *connection);
 /* Makes it the connection of a client that resumes. The client that it had departs. */
 void connection_give(struct connection *connection, struct client *client);
 /* While held, no further request is started. */

@@ -14,117 +14,119 @@
 #define RECHECK_MS 250
 
 /* A flight that has outlived its connection. */
-struct remnant {
-    struct flight flight;
+struct closed_socket {
+    struct inflight inflight;
     struct list link;
 };
 
-static struct list remnants = LIST_INIT(remnants);
+static struct list closed_sockets = LIST_INIT(closed_sockets);
 static uv_timer_t timer;
 
-void flights_start(void)
+void inflight_start(void)
 {
     uv_timer_init(uv_default_loop(), &timer);
 }
 
-void flight_init(struct flight *flight, int socket, const struct outbox *outbox,
-                 const struct user *user)
+void inflight_init(struct inflight *inflight, int socket, const struct outbox *outbox,
+                   const struct user *user)
 {
-    *flight = (struct flight){
+    *inflight = (struct inflight){
         .user = user ? user_ref(user->uid) : NULL, .outbox = outbox, .socket = socket};
-    list_init(&flight->in_user);
-    if (flight->user)
-        list_append(&flight->user->flights, &flight->in_user);
+    list_init(&inflight->in_user);
+    if (inflight->user)
+        list_append(&inflight->user->inflights, &inflight->in_user);
 }
 
-void flight_add(struct flight *flight, size_t count)
+void inflight_add(struct inflight *inflight, size_t count)
 {
-    flight->count += count;
-    if (flight->user)
-        flight->user->unread_fds += count;
+    inflight->count += count;
+    if (inflight->user)
+        inflight->user->unread_fds += count;
 }
 
-static void land(struct flight *flight)
+static void mark_read(struct inflight *inflight)
 {
-    if (flight->user)
-        flight->user->unread_fds -= flight->count;
-    flight->count = 0;
+    if (inflight->user)
+        inflight->user->unread_fds -= inflight->count;
+    inflight->count = 0;
 }
 
-static void land_if_read(struct flight *flight)
+static void check_if_read(struct inflight *inflight)
 {
     int unread = 0;
     /* 1 is the kernel's hold on a message that it is freeing. */
-    if (flight->count && (!flight->outbox || outbox_is_empty(flight->outbox)) &&
-        ioctl(flight->socket, SIOCOUTQ, &unread) == 0 && unread <= 1)
-        land(flight);
+    if (inflight->count && (!inflight->outbox || outbox_is_empty(inflight->outbox)) &&
+        ioctl(inflight->socket, SIOCOUTQ, &unread) == 0 && unread <= 1)
+        mark_read(inflight);
 }
 
 static bool user_has_room(struct user *user, size_t count)
 {
-    uint64_t limit = setup_live()->user_max_fds;
+    uint64_t limit = live_config()->user_max_fds;
     if (user->unread_fds + count > limit) {
-        list_for_each(struct flight, flight, &user->flights, in_user)
-            land_if_read(flight);
+        list_for_each(struct inflight, inflight, &user->inflights, in_user)
+            check_if_read(inflight);
     }
     return user->unread_fds + count <= limit;
 }
 
-int flight_admit(struct flight *flight, size_t count, uint64_t receipt, struct failure *failure)
+int inflight_admit(struct inflight *inflight, size_t count, uint64_t receipt,
+                   struct failure *failure)
 {
-    if (receipt && receipt == flight->receipt)
-        land(flight);
-    if (flight->count + count > LIMIT_UNREAD_FDS)
-        land_if_read(flight);
-    if (flight->count + count > LIMIT_UNREAD_FDS)
+    if (receipt && receipt == inflight->receipt)
+        mark_read(inflight);
+    if (inflight->count + count > LIMIT_UNREAD_FDS)
+        check_if_read(inflight);
+    if (inflight->count + count > LIMIT_UNREAD_FDS)
         return fail(failure, E_LIMIT, "this connection has %d descriptors that it has not read",
                     LIMIT_UNREAD_FDS);
-    if (flight->user && !user_has_room(flight->user, count))
+    if (inflight->user && !user_has_room(inflight->user, count))
         return fail(failure, E_LIMIT,
                     "uid %u has %zu descriptors that it has not read, and the daemon's "
                     "user_max_fds is %" PRIu64,
-                    flight->user->uid, flight->user->unread_fds, setup_live()->user_max_fds);
-    flight->receipt = machine_random();
+                    inflight->user->uid, inflight->user->unread_fds, live_config()->user_max_fds);
+    inflight->receipt = machine_random();
     return 0;
 }
 
-static void finish(struct flight *flight)
+static void finish(struct inflight *inflight)
 {
-    land(flight);
-    list_remove(&flight->in_user);
-    user_unref(flight->user);
-    close(flight->socket);
+    mark_read(inflight);
+    list_remove(&inflight->in_user);
+    user_unref(inflight->user);
+    close(inflight->socket);
 }
 
 static void recheck(uv_timer_t *handle)
 {
-    list_for_each(struct remnant, remnant, &remnants, link) {
-        land_if_read(&remnant->flight);
-        if (remnant->flight.count)
+    list_for_each(struct closed_socket, closed_socket, &closed_sockets, link) {
+        check_if_read(&closed_socket->inflight);
+        if (closed_socket->inflight.count)
             continue;
-        finish(&remnant->flight);
-        list_remove(&remnant->link);
-        free(remnant);
+        finish(&closed_socket->inflight);
+        list_remove(&closed_socket->link);
+        free(closed_socket);
     }
-    if (list_is_empty(&remnants))
+    if (list_is_empty(&closed_sockets))
         uv_timer_stop(handle);
 }
 
-void flight_end(struct flight *flight)
+void inflight_end(struct inflight *inflight)
 {
-    flight->outbox = NULL;
-    if (flight->user)
-        land_if_read(flight);
-    struct remnant *remnant = flight->user && flight->count ? malloc(sizeof *remnant) : NULL;
-    if (!remnant) {
-        finish(flight);
+    inflight->outbox = NULL;
+    if (inflight->user)
+        check_if_read(inflight);
+    struct closed_socket *closed_socket =
+        inflight->user && inflight->count ? malloc(sizeof *closed_socket) : NULL;
+    if (!closed_socket) {
+        finish(inflight);
         return;
     }
-    shutdown(flight->socket, SHUT_RDWR);
-    list_remove(&flight->in_user);
-    remnant->flight = *flight;
-    list_append(&flight->user->flights, &remnant->flight.in_user);
-    list_append(&remnants, &remnant->link);
+    shutdown(inflight->socket, SHUT_RDWR);
+    list_remove(&inflight->in_user);
+    closed_socket->inflight = *inflight;
+    list_append(&inflight->user->inflights, &closed_socket->inflight.in_user);
+    list_append(&closed_sockets, &closed_socket->link);
     if (!uv_is_active((uv_handle_t *)&timer))
         uv_timer_start(&timer, recheck, RECHECK_MS, RECHECK_MS);
 }

@@ -8,7 +8,7 @@
 #include "daemon/model/user.h"
 #include "daemon/net/outbox.h"
 
-struct flight {
+struct inflight {
     struct list in_user;
     struct user *user;           /* NULL for an administrator */
     const struct outbox *outbox; /* NULL once the connection has ended */
@@ -17,14 +17,15 @@ struct flight {
     uint64_t receipt;
 };
 
-void flights_start(void);
-void flight_init(struct flight *flight, int socket, const struct outbox *outbox,
-                 const struct user *user);
-void flight_add(struct flight *flight, size_t count);
+void inflight_start(void);
+void inflight_init(struct inflight *inflight, int socket, const struct outbox *outbox,
+                   const struct user *user);
+void inflight_add(struct inflight *inflight, size_t count);
 /* Fails unless `count` more may be sent. `receipt` is what the request quotes, or 0.
  *
  * Each admission makes a new receipt, for the reply. Quoting it shows that the descriptors have
  * been read, which the socket alone cannot tell while other replies keep it from being empty. */
-int flight_admit(struct flight *flight, size_t count, uint64_t receipt, struct failure *failure);
+int inflight_admit(struct inflight *inflight, size_t count, uint64_t receipt,
+                   struct failure *failure);
 /* Closes the socket: now, or once a user has read or closed its end, and is no longer charged. */
-void flight_end(struct flight *flight);
+void inflight_end(struct inflight *inflight);

@@ -49,7 +49,7 @@ static int check_unused(struct failure *failure)
 int listener_prepare(const char *path, struct failure *failure)
 {
     struct stat status;
-    int inherited = keeper_take_listener(&is_ours);
+    int inherited = fd_store_take_listener(&is_ours);
     if (inherited >= 0) {
         if (getsockname(inherited, (void *)&address, &(socklen_t){sizeof address - 1}) < 0)
             return fail(failure, E_SYSTEM, "cannot examine the stored socket: %s", strerror(errno));
@@ -59,7 +59,7 @@ int listener_prepare(const char *path, struct failure *failure)
             return 0;
         }
         close(inherited);
-        keeper_tell("FDSTOREREMOVE=1\nFDNAME=" KEEPER_LISTENER);
+        fd_store_notify("FDSTOREREMOVE=1\nFDNAME=" FD_STORE_LISTENER);
     }
     is_ours = true;
     if (!path)
@@ -159,7 +159,7 @@ static int take_path(mode_t mode, struct failure *failure)
     if (folder >= 0)
         close(folder);
     if (!error)
-        keeper_keep_listener(listening);
+        fd_store_add_listener(listening);
     return error;
 }
 
@@ -186,7 +186,7 @@ void listener_set_mode(mode_t mode)
 void listener_turn_away(void)
 {
     bool was_ours = false;
-    int inherited = keeper_take_listener(&was_ours);
+    int inherited = fd_store_take_listener(&was_ours);
     if (inherited < 0 || was_ours || fcntl(inherited, F_SETFL, O_NONBLOCK) < 0)
         return;
     for (int i = 0, fd; i < SOMAXCONN && (fd = accept(inherited, NULL, NULL)) >= 0; i++)
@@ -196,7 +196,7 @@ void listener_turn_away(void)
 void listener_stop(void)
 {
     struct stat status;
-    if (listening >= 0 && !keeper_is_present() && lstat(address.sun_path, &status) == 0 &&
+    if (listening >= 0 && !fd_store_is_present() && lstat(address.sun_path, &status) == 0 &&
         status.st_ino == identity.st_ino && status.st_dev == identity.st_dev)
         unlink(address.sun_path);
 }

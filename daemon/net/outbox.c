@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct message {
+struct unsent_reply {
     struct list link;
     struct descriptors fds;
     size_t sent;
@@ -20,10 +20,10 @@ void outbox_init(struct outbox *outbox)
 
 bool outbox_add(struct outbox *outbox, const void *bytes, size_t size, struct descriptors *fds)
 {
-    struct message *message = malloc(sizeof *message + size);
+    struct unsent_reply *message = malloc(sizeof *message + size);
     if (!message)
         return false;
-    *message = (struct message){.size = size};
+    *message = (struct unsent_reply){.size = size};
     if (fds) {
         message->fds = *fds;
         fds->count = 0;
@@ -34,7 +34,7 @@ bool outbox_add(struct outbox *outbox, const void *bytes, size_t size, struct de
     return true;
 }
 
-static void drop(struct outbox *outbox, struct message *message)
+static void drop(struct outbox *outbox, struct unsent_reply *message)
 {
     list_remove(&message->link);
     outbox->size -= sizeof *message + message->size;
@@ -44,7 +44,7 @@ static void drop(struct outbox *outbox, struct message *message)
 
 int outbox_flush(struct outbox *outbox, int socket)
 {
-    list_for_each(struct message, message, &outbox->messages, link) {
+    list_for_each(struct unsent_reply, message, &outbox->messages, link) {
         ssize_t sent = socket_send(socket, message->bytes + message->sent,
                                    message->size - message->sent, &message->fds);
         if (sent < 0)
@@ -60,6 +60,6 @@ int outbox_flush(struct outbox *outbox, int socket)
 
 void outbox_clear(struct outbox *outbox)
 {
-    list_for_each(struct message, message, &outbox->messages, link)
+    list_for_each(struct unsent_reply, message, &outbox->messages, link)
         drop(outbox, message);
 }

@@ -14,13 +14,13 @@
 #include "daemon/engine/resize.h"
 #include "daemon/model/pool_store.h"
 #include "daemon/net/listener.h"
+#include "daemon/startup/config_definitions.h"
 #include "daemon/startup/config_pools.h"
-#include "daemon/startup/define.h"
 #include "daemon/store/settings.h"
 
 static const char *given_path;
 
-void setup_adopt(struct config *config, const char *path)
+void config_adopt(struct config *config, const char *path)
 {
     live_config_replace(config);
     given_path = path;
@@ -49,7 +49,7 @@ static int check_memory(const struct config *config, struct failure *failure)
     snprintf(what, sizeof what, "pool \"%s\"%s", largest->name,
              total > most ? ", with the others," : "");
     return machine_check_memory(total, what, failure)
-               ? setup_blame_line(config, largest->line, failure)
+               ? config_blame_line(config, largest->line, failure)
                : 0;
 }
 
@@ -60,20 +60,20 @@ static int open_audit_log(const struct config *config, int *fd, struct failure *
 }
 
 /* For a daemon that has pools in use, and so goes on whatever fails. */
-static void redefine_rest(bool keeps_changes, struct failure *shortfall)
+static void redefine_rest(bool is_restart, struct failure *shortfall)
 {
     struct failure failure = {0};
-    if (define_templates(setup_file(), keeps_changes, &failure))
+    if (define_templates(live_config_as_loaded(), is_restart, &failure))
         log_line("%s", failure.message);
     if (failure.code && shortfall)
         *shortfall = failure;
-    if (define_channels(setup_file(), keeps_changes, &failure))
+    if (define_channels(live_config_as_loaded(), is_restart, &failure))
         log_line("%s", failure.message);
 }
 
-int setup_start(struct failure *failure)
+int config_apply_at_start(struct failure *failure)
 {
-    const struct config *file = setup_file();
+    const struct config *file = live_config_as_loaded();
     int log_fd = -1;
     if ((!store_is_inherited() && check_memory(file, failure)) ||
         open_audit_log(file, &log_fd, failure))
@@ -81,7 +81,7 @@ int setup_start(struct failure *failure)
     audit_use_log(log_fd);
     settings_save();
     if (store_is_inherited()) {
-        settings_merge_pools(file);
+        pools_merge_config(file);
         redefine_rest(true, NULL);
         return 0;
     }
@@ -89,7 +89,7 @@ int setup_start(struct failure *failure)
         const struct pool_config *given = &file->pools[i];
         struct pool *pool = pool_create(given->name, &given->settings, failure);
         if (!pool || resize_grow_now(pool, (uint32_t)given->settings.slots, failure))
-            return setup_blame_line(file, given->line, failure);
+            return config_blame_line(file, given->line, failure);
         pool_tie_to_file(pool, given);
         pool_save(pool);
     }
@@ -104,29 +104,29 @@ static int prepare_pools(struct config *config, struct failure *failure)
         struct pool_config *given = &config->pools[i];
         struct pool *pool = pool_by_name(given->name);
         enum pool_key blame;
-        if (pool ? setup_fit_settings(pool, &given->settings, &blame, failure) != 0
+        if (pool ? pool_fit_settings(pool, &given->settings, &blame, failure) != 0
                  : !pool_create(given->name, &given->settings, failure))
-            return setup_blame_line(config, given->line, failure);
+            return config_blame_line(config, given->line, failure);
     }
     return 0;
 }
 
-static int forecast_pools(const struct config *config, struct failure *failure)
+static int preflight_pools(const struct config *config, struct failure *failure)
 {
-    struct forecast forecast = {0};
+    struct preflight preflight = {0};
     for (const struct pool_config *given = config->pools;
          given < config->pools + config->pool_count; given++)
-        if (forecast_add(&forecast, pool_by_name(given->name), &given->settings, failure))
-            return setup_blame_line(config, given->line, failure);
+        if (preflight_add(&preflight, pool_by_name(given->name), &given->settings, failure))
+            return config_blame_line(config, given->line, failure);
     return 0;
 }
 
 static void apply_pools(const struct config *config, struct failure *shortfall)
 {
-    setup_release_pools(config);
+    pools_detach_from_config(config);
     for (const struct pool_config *given = config->pools;
          given < config->pools + config->pool_count; given++)
-        setup_follow_file(pool_by_name(given->name), given, &given->settings, shortfall);
+        pool_follow_config(pool_by_name(given->name), given, &given->settings, shortfall);
 }
 
 static void remove_pools_after(const struct list *last)
@@ -140,24 +140,24 @@ static int apply(struct config *config, struct failure *shortfall, struct failur
     const struct list *last_old = live_pools.previous;
     int log_fd = -1;
     if (check_memory(config, failure) || prepare_pools(config, failure) ||
-        setup_check_floors(config->memory_budget, config, 0, failure) ||
-        forecast_pools(config, failure) || open_audit_log(config, &log_fd, failure)) {
+        pools_check_minimum_sizes(config->memory_budget, config, 0, failure) ||
+        preflight_pools(config, failure) || open_audit_log(config, &log_fd, failure)) {
         remove_pools_after(last_old);
         return failure->code;
     }
     audit_use_log(log_fd);
-    if (config->socket_mode != setup_live()->socket_mode)
+    if (config->socket_mode != live_config()->socket_mode)
         listener_set_mode((mode_t)config->socket_mode);
     live_config_replace(config);
     settings_save();
     apply_pools(config, shortfall);
-    sizing_budget_changed();
+    pools_schedule_for_budget();
     tick_wake();
     redefine_rest(false, shortfall);
     return 0;
 }
 
-int setup_reload(struct client *by, struct failure *shortfall, struct failure *failure)
+int config_reload(struct client *by, struct failure *shortfall, struct failure *failure)
 {
     struct config_error error;
     struct config *config =
@@ -173,7 +173,7 @@ int setup_reload(struct client *by, struct failure *shortfall, struct failure *f
     /* The log is rotated with the same signal, and that must not depend on the file. */
     struct failure reopening;
     int log_fd = -1;
-    if (open_audit_log(setup_file(), &log_fd, &reopening) == 0)
+    if (open_audit_log(live_config_as_loaded(), &log_fd, &reopening) == 0)
         audit_use_log(log_fd);
     log_line("reload refused, and nothing changed: %s", failure->message);
     audit_admin(by, NULL, "reload", "refused: %s", failure->message);

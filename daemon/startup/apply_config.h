@@ -9,10 +9,10 @@
 #include "daemon/model/client.h"
 
 /* Takes over the config. `path` is what --config said, or NULL. */
-void setup_adopt(struct config *config, const char *path);
+void config_adopt(struct config *config, const char *path);
 /* Commits the pools, and defines the templates and channels. With inherited state, the pools are
  * merged with the file's instead; see state/settings.h. */
-int setup_start(struct failure *failure);
+int config_apply_at_start(struct failure *failure);
 /* Also reopens the audit log, and audits the outcome. A lock or a template that fails once the file
  * is in force is logged, and left in `shortfall` unless that is NULL. The pools grow afterwards. */
-int setup_reload(struct client *by, struct failure *shortfall, struct failure *failure);
+int config_reload(struct client *by, struct failure *shortfall, struct failure *failure);

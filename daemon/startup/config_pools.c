@@ -14,28 +14,28 @@ void pool_tie_to_file(struct pool *pool, const struct pool_config *given)
 {
     pool->from_file = true;
     pool->ephemeral = pool->starting = false;
-    pool->maker = NO_USER;
+    pool->creator = NO_USER;
     config_keys_get(&pool_key_table, &given->settings, pool->in_file);
 }
 
-void setup_follow_file(struct pool *pool, const struct pool_config *given,
-                       const struct pool_settings *settings, struct failure *shortfall)
+void pool_follow_config(struct pool *pool, const struct pool_config *given,
+                        const struct pool_settings *settings, struct failure *shortfall)
 {
     struct failure failure;
     pool_tie_to_file(pool, given);
-    if (setup_apply_settings(pool, settings, &failure)) {
+    if (pool_apply_settings(pool, settings, &failure)) {
         struct pool_settings unlocked = *settings;
         log_line("pool \"%s\" stays unlocked: %s", pool->name, failure.message);
         if (shortfall)
             fail(shortfall, failure.code, "pool \"%s\" stays unlocked: %s", pool->name,
                  failure.message);
         unlocked.lock = false;
-        setup_apply_settings(pool, &unlocked, &failure);
+        pool_apply_settings(pool, &unlocked, &failure);
     }
-    sizing_restore_floor(pool);
+    sizing_restore_minimum(pool);
 }
 
-void setup_release_pools(const struct config *config)
+void pools_detach_from_config(const struct config *config)
 {
     list_for_each(struct pool, pool, &live_pools, link) {
         if (!pool->from_file || config_find_pool(config, pool->name))
@@ -47,12 +47,13 @@ void setup_release_pools(const struct config *config)
 }
 
 /* Would another pool's template lose a part for good? The file's are defined again. */
-static bool lends_a_part(const struct pool *pool)
+static bool has_part_of_other_template(const struct pool *pool)
 {
     list_for_each(struct template, whole, &templates, link) {
         for (size_t i = 0; whole->pool != pool && i < whole->part_count; i++) {
             const struct template *part = template_part(whole, i);
-            if (part && part->pool == pool && !config_find_template(setup_file(), part->name))
+            if (part && part->pool == pool &&
+                !config_find_template(live_config_as_loaded(), part->name))
                 return true;
         }
     }
@@ -61,7 +62,7 @@ static bool lends_a_part(const struct pool *pool)
 
 static bool is_unused(struct pool *pool)
 {
-    return !pool->member_count && !lends_a_part(pool) &&
+    return !pool->attachment_count && !has_part_of_other_template(pool) &&
            pool_count_free(pool, pool->extent.count) == pool->extent.count;
 }
 
@@ -75,8 +76,8 @@ static bool merge(struct pool *pool, const struct pool_config *given)
                                                            &pool->settings, pool->in_file)
                                        : 0;
     settings.given = (settings.given & ~carried) | (pool->settings.given & carried);
-    if (setup_fit_settings(pool, &settings, &blame, &failure) == 0) {
-        setup_follow_file(pool, given, &settings, NULL);
+    if (pool_fit_settings(pool, &settings, &blame, &failure) == 0) {
+        pool_follow_config(pool, given, &settings, NULL);
     } else if (pool_key_is_fixed(blame) && is_unused(pool)) {
         audit_admin(NULL, pool, "destroy", "it was unused, and the config has changed its %s",
                     pool_key_name(blame));
@@ -88,7 +89,7 @@ static bool merge(struct pool *pool, const struct pool_config *given)
     return true;
 }
 
-void settings_merge_pools(const struct config *file)
+void pools_merge_config(const struct config *file)
 {
     for (const struct pool_config *given = file->pools; given < file->pools + file->pool_count;
          given++) {
@@ -97,11 +98,11 @@ void settings_merge_pools(const struct config *file)
         if (pool && merge(pool, given))
             continue;
         if ((pool = pool_create(given->name, &given->settings, &failure)))
-            setup_follow_file(pool, given, &given->settings, NULL);
+            pool_follow_config(pool, given, &given->settings, NULL);
         else
             log_line("%s", failure.message);
     }
-    setup_release_pools(file);
+    pools_detach_from_config(file);
     list_for_each(struct pool, pool, &live_pools, link)
-        sizing_restore_floor(pool);
+        sizing_restore_minimum(pool);
 }

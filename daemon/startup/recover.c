@@ -14,20 +14,21 @@
 /* Nothing that a client or the next daemon could notice is changed before all is in. */
 static int restore(struct failure *failure)
 {
-    bool failed = store_each_record(STORED_SETTINGS, settings_restore, failure) ||
-                  store_each_record(STORED_POOL, pool_restore, failure) ||
-                  store_each_struct(STORED_POOL_TOTALS, sizeof(struct pool_totals),
-                                    pool_restore_totals, failure) ||
-                  pools_restore_extents(failure) ||
-                  store_each_record(STORED_TEMPLATE, template_restore, failure) ||
-                  store_each_record(STORED_CHANNEL, channel_restore, failure) ||
-                  store_each_record(STORED_CLIENT, client_restore, failure) ||
-                  store_each_struct(STORED_SITE, sizeof(struct kept_site), site_restore, failure) ||
-                  store_each_record(STORED_MEMBER, member_restore, failure) ||
-                  store_each_record(STORED_ENDPOINT, endpoint_restore, failure) ||
-                  store_each_struct(STORED_DEED, sizeof(struct deed), deed_restore, failure) ||
-                  store_each_record(STORED_LEAK, leak_restore, failure) ||
-                  store_each_record(STORED_EVENT, history_restore, failure);
+    bool failed =
+        store_each_map(STORED_SETTINGS, settings_restore, failure) ||
+        store_each_map(STORED_POOL, pool_restore, failure) ||
+        store_each_struct(STORED_POOL_TOTALS, sizeof(struct pool_totals), pool_restore_totals,
+                          failure) ||
+        pools_restore_extents(failure) ||
+        store_each_map(STORED_TEMPLATE, template_restore, failure) ||
+        store_each_map(STORED_CHANNEL, channel_restore, failure) ||
+        store_each_map(STORED_CLIENT, client_restore, failure) ||
+        store_each_struct(STORED_SITE, sizeof(struct stored_site), site_restore, failure) ||
+        store_each_map(STORED_MEMBER, attachment_restore, failure) ||
+        store_each_map(STORED_ENDPOINT, endpoint_restore, failure) ||
+        store_each_struct(STORED_INTENT, sizeof(struct intent), intent_restore, failure) ||
+        store_each_map(STORED_LEAK, leak_restore, failure) ||
+        store_each_map(STORED_EVENT, history_restore, failure);
     return failed ? failure->code : 0;
 }
 
@@ -35,7 +36,7 @@ int recover_state(struct failure *failure)
 {
     if (restore(failure) || store_take_over(failure))
         return failure->code;
-    keeper_drop_untaken();
+    fd_store_remove_untaken();
     totals->restarts++;
     owners_resume();
     pools_resume();

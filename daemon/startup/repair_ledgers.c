@@ -14,10 +14,10 @@
 
 /* The step that was cut short. */
 struct step {
-    struct deed *deed;
+    struct intent *intent;
     struct client *client;
     struct pool *pool;
-    struct party party;
+    struct ledger_context context;
     struct channel *channel; /* of a send */
 };
 
@@ -37,7 +37,7 @@ static bool is_held(const struct step *step, uint64_t handle)
 }
 
 /* Is it in the daemon's hand, and nowhere that a receiver could take it from? */
-static bool is_in_hand(const struct step *step, uint64_t handle, uint64_t word)
+static bool is_left_with_daemon(const struct step *step, uint64_t handle, uint64_t word)
 {
     uint32_t index = handle_index(&step->pool->ledger, handle);
     /* A receiver swaps the word before it passes the cell, so the word is read again last. */
@@ -46,23 +46,23 @@ static bool is_in_hand(const struct step *step, uint64_t handle, uint64_t word)
            word_of(step, handle) == word;
 }
 
-static void undo_departure(const struct step *step)
+static void undo_handoff(const struct step *step)
 {
-    const struct deed *deed = step->deed;
+    const struct intent *intent = step->intent;
     const struct ledger *ledger = &step->pool->ledger;
-    uint64_t word = word_of(step, deed->handle);
-    if (word_state(word) != SLOT_SHARED && !is_in_hand(step, deed->handle, word))
+    uint64_t word = word_of(step, intent->handle);
+    if (word_state(word) != SLOT_SHARED && !is_left_with_daemon(step, intent->handle, word))
         return;
-    struct departure departure = {.index = handle_index(ledger, deed->handle),
-                                  .word = word,
-                                  .held = deed->word,
-                                  .parcel = deed->parcel,
-                                  .tag = deed->tag,
-                                  .journey = deed->journey,
-                                  .released = deed->released};
-    if (deed->word & FLAG_TIMED)
-        atomic_store(&ledger->annexes[departure.index].deadline, deed->deadline);
-    slot_undo_departure(&step->party, &departure);
+    struct handoff handoff = {.index = handle_index(ledger, intent->handle),
+                              .word = word,
+                              .held = intent->word,
+                              .message = intent->message,
+                              .tag = intent->tag,
+                              .provenance = intent->provenance,
+                              .released = intent->released};
+    if (intent->word & FLAG_TIMED)
+        atomic_store(&ledger->cold_records[handoff.index].deadline, intent->deadline);
+    slot_undo_handoff(&step->context, &handoff);
 }
 
 /* Makes a new reference the client's, as it is before it is offered or delivered. False if it has
@@ -72,9 +72,10 @@ static bool take_reference_back(const struct step *step, uint64_t reference)
     const struct ledger *ledger = &step->pool->ledger;
     uint32_t index = handle_index(ledger, reference);
     uint64_t word = word_of(step, reference);
-    if (is_in_hand(step, reference, word) && ledger_bytes_index(ledger, index) != NO_SLOT) {
-        atomic_store(&ledger->records[index].parcel,
-                     evidence_make(word, (uint32_t)step->deed->length | PARCEL_ARRIVED));
+    if (is_left_with_daemon(step, reference, word) &&
+        ledger_bytes_index(ledger, index) != NO_SLOT) {
+        atomic_store(&ledger->records[index].message,
+                     evidence_make(word, (uint32_t)step->intent->length | MESSAGE_ARRIVED));
         ledger_swap(ledger, index, word, word_with(word, step->client->owner, SLOT_HELD));
     }
     return is_held(step, reference);
@@ -82,47 +83,47 @@ static bool take_reference_back(const struct step *step, uint64_t reference)
 
 static void finish_share(const struct step *step)
 {
-    const struct deed *deed = step->deed;
-    for (uint32_t i = 0; i < deed->references; i++) {
-        if (!take_reference_back(step, deed->handles[i]))
+    const struct intent *intent = step->intent;
+    for (uint32_t i = 0; i < intent->references; i++) {
+        if (!take_reference_back(step, intent->handles[i]))
             continue;
-        if (i < deed->value) /* that many are for tickets, and the last may be the client's own */
-            reference_offer(&step->party, deed->handles[i], deed->length);
+        if (i < intent->value) /* that many are for tickets, and the last may be the client's own */
+            reference_offer(&step->context, intent->handles[i], intent->length);
         else if (step->pool->settings.ttl_ms)
-            slot_set_lifetime(&step->party, deed->handles[i], 0);
+            slot_set_lifetime(&step->context, intent->handles[i], 0);
     }
 }
 
 static void finish_broadcast(const struct step *step)
 {
-    const struct deed *deed = step->deed;
-    struct channel_courier daemon = channel_courier(step->channel, NULL, 0);
+    const struct intent *intent = step->intent;
+    struct daemon_channel_context daemon = channel_context_for(step->channel, NULL, 0);
     uint32_t next = 0;
-    if (is_held(step, deed->handle))
-        slot_release(&step->party, deed->handle, NO_DELAY);
+    if (is_held(step, intent->handle))
+        slot_release(&step->context, intent->handle, NO_DELAY);
     for_each_ring(ring, step->channel->open_rings) {
-        if (next == deed->references)
+        if (next == intent->references)
             break;
-        struct parcel copy = {deed->handles[next++], deed->length, .keeps_tag = true};
+        struct slot_message copy = {intent->handles[next++], intent->length, .reuses_tag = true};
         if (take_reference_back(step, copy.handle))
-            channel_deliver(&daemon.courier, &step->party, ring, &copy);
+            channel_deliver(&daemon.base, &step->context, ring, &copy);
     }
 }
 
 static void finish_arrival(const struct step *step)
 {
-    const struct deed *deed = step->deed;
-    uint32_t index = handle_index(&step->pool->ledger, deed->handle);
-    uint64_t held = word_of(step, deed->handle);
-    if (deed_is_counted(deed, &step->party)) /* what is on record is not counted again */
-        record_arrival(&step->pool->ledger, index, held, deed->site);
-    slot_finish_arrival(&step->party, index, deed->word, held);
+    const struct intent *intent = step->intent;
+    uint32_t index = handle_index(&step->pool->ledger, intent->handle);
+    uint64_t held = word_of(step, intent->handle);
+    if (intent_is_counted(intent, &step->context)) /* what is on record is not counted again */
+        record_arrival(&step->pool->ledger, index, held, intent->site);
+    slot_finish_arrival(&step->context, index, intent->word, held);
 }
 
 static void count_send(const struct step *step)
 {
     struct channel_view *view = &step->channel->view;
-    if (view->is_broadcast && !deed_is_counted(step->deed, &step->party))
+    if (view->is_broadcast && !intent_is_counted(step->intent, &step->context))
         atomic_fetch_add(&view->header->sent, 1);
     channel_note_pool(view, step->pool->id);
 }
@@ -130,41 +131,43 @@ static void count_send(const struct step *step)
 /* Afterwards the slot is the client's just if an arrival is done, or a departure is not. */
 static void settle(const struct step *step)
 {
-    const struct deed *deed = step->deed;
+    const struct intent *intent = step->intent;
     bool went_to_nobody = step->channel && !step->channel->open_rings;
-    if (deed->step == STEP_ARRIVAL) {
-        if (is_held(step, deed->handle))
+    if (intent->step == STEP_ARRIVAL) {
+        if (is_held(step, intent->handle))
             finish_arrival(step);
-    } else if (deed->references && deed->step == STEP_SHARE) {
+    } else if (intent->references && intent->step == STEP_SHARE) {
         finish_share(step);
-    } else if (deed->references && step->channel) {
+    } else if (intent->references && step->channel) {
         finish_broadcast(step);
-    } else if (deed->step != STEP_RELEASE && !went_to_nobody) {
-        undo_departure(step);
+    } else if (intent->step != STEP_RELEASE && !went_to_nobody) {
+        undo_handoff(step);
     }
-    if (!deed->references && is_held(step, deed->handle) != (deed->step == STEP_ARRIVAL))
+    if (!intent->references && is_held(step, intent->handle) != (intent->step == STEP_ARRIVAL))
         return;
     if (step->channel)
         count_send(step);
-    if (deed->step == STEP_RELEASE && word_state(deed->word) == SLOT_REVOKED &&
-        deed->done == deed->position)
-        deed_refuse(step->deed, deed->handle, E_REVOKED);
-    step->deed->done = deed->position + 1;
+    if (intent->step == STEP_RELEASE && word_state(intent->word) == SLOT_REVOKED &&
+        intent->done == intent->position)
+        intent_refuse(step->intent, intent->handle, E_REVOKED);
+    step->intent->done = intent->position + 1;
 }
 
 /* What is still in the daemon's hand was being taken, being given up, or is in a channel. */
 static void let_go(struct pool *pool, uint32_t index, uint64_t word, const struct step *release)
 {
-    struct party party = release ? pool_party(pool, release->client, release->deed->site)
-                                 : pool_party(pool, NULL, 0);
-    int delay_ms = release ? release->deed->delay_ms : NO_DELAY;
+    struct ledger_context context = release
+                                        ? pool_context(pool, release->client, release->intent->site)
+                                        : pool_context(pool, NULL, 0);
+    int delay_ms = release ? release->intent->delay_ms : NO_DELAY;
     bool is_reference = ledger_is_reference(&pool->ledger, index);
     if (word_state(word) == SLOT_SENDING) {
         channel_settle_slot(pool, index, word);
     } else if (word_state(word) == SLOT_BUSY) {
         if (!is_reference)
-            assembly_disband(&party, index, handle_make(&pool->ledger, index, word), delay_ms);
-        slot_finish_release(&party, index, word, delay_ms);
+            assembly_release_parts(&context, index, handle_make(&pool->ledger, index, word),
+                                   delay_ms);
+        slot_finish_release(&context, index, word, delay_ms);
     } else if (word_state(word) == SLOT_HELD && !is_reference) {
         grant_put_back(pool, index);
     }
@@ -181,7 +184,8 @@ static uint32_t repair_range(struct pool *pool, uint32_t from, uint32_t to,
             let_go(pool, index, word, release);
         else
             pool_repair_slot(pool, index, word);
-        if (word_state(word) == SLOT_REVOKED && slot_note(&pool->ledger, index, word) & NOTE_PARENT)
+        if (word_state(word) == SLOT_REVOKED &&
+            slot_attributes(&pool->ledger, index, word) & ATTRIBUTE_PARENT)
             assembly_revoke(handle_make(&pool->ledger, index, word));
         shared += word_state(word) == SLOT_SHARED;
     }
@@ -191,12 +195,13 @@ static uint32_t repair_range(struct pool *pool, uint32_t from, uint32_t to,
 static bool find_step(struct step *step)
 {
     list_for_each(struct client, client, &present_clients, link) {
-        list_for_each(struct deed, deed, &client->deeds, link) {
-            struct pool *pool = deed->step ? pool_of_handle(deed->handle) : NULL;
+        list_for_each(struct intent, intent, &client->intents, link) {
+            struct pool *pool = intent->step ? pool_of_handle(intent->handle) : NULL;
             if (!pool)
                 continue;
-            *step = (struct step){deed, client, pool, pool_party(pool, client, deed->site),
-                                  deed->step == STEP_SEND ? channel_by_id(deed->channel) : NULL};
+            *step =
+                (struct step){intent, client, pool, pool_context(pool, client, intent->site),
+                              intent->step == STEP_SEND ? channel_by_id(intent->channel) : NULL};
             return true;
         }
     }
@@ -209,7 +214,7 @@ void repair_ledgers(void)
     bool has_step = find_step(&step);
     if (has_step)
         settle(&step);
-    const struct step *release = has_step && step.deed->step == STEP_RELEASE ? &step : NULL;
+    const struct step *release = has_step && step.intent->step == STEP_RELEASE ? &step : NULL;
     list_for_each(struct pool, pool, &live_pools, link) {
         const struct ledger *ledger = &pool->ledger;
         uint32_t shared = repair_range(pool, 0, ledger_frontier(ledger), release);
@@ -217,5 +222,5 @@ void repair_ledgers(void)
         pool_finish_repair(pool, shared);
     }
     if (has_step)
-        deed_conclude(step.deed, false);
+        intent_end_step(step.intent, false);
 }

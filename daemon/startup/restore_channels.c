@@ -13,9 +13,9 @@
 #include "daemon/store/settings.h"
 
 /* On a kernel without kcmp(), systemd takes all eventfds for the same one, and keeps only that. */
-static int adopt_bell(struct channel *channel, struct failure *failure)
+static int adopt_doorbell(struct channel *channel, struct failure *failure)
 {
-    channel->view.poll_fd = keeper_take(channel_fd_number(channel) + 1);
+    channel->view.poll_fd = fd_store_take(channel_fd_number(channel) + 1);
     if (channel->view.poll_fd >= 0)
         return 0;
     log_line("the fd store lacks the bell of channel \"%s\": receivers that poll it should open it "
@@ -31,37 +31,37 @@ static int adopt_memory(struct channel *channel, struct failure *failure)
     struct failure cause;
     if (!view->id || channel_by_id(view->id) || !view->cell_bits)
         return fail(failure, E_PROTOCOL, "the record of channel \"%s\" is damaged", channel->name);
-    if (memory_adopt(&channel->memory, keeper_take(channel_fd_number(channel)),
+    if (memory_adopt(&channel->memory, fd_store_take(channel_fd_number(channel)),
                      channel_size(view->cell_bits, view->is_broadcast), false, &cause))
         return fail(failure, cause.code, "channel \"%s\": %s", channel->name, cause.message);
     view->header = channel->memory.base;
-    return adopt_bell(channel, failure);
+    return adopt_doorbell(channel, failure);
 }
 
-int channel_restore(void *block, struct reader record)
+int channel_restore(void *block, struct reader saved)
 {
     struct channel *channel = calloc(1, sizeof *channel);
     if (!channel)
-        return fail_no_memory(record.failure);
-    get_text(record, "name", channel->name, sizeof channel->name);
-    get_stored_settings(record, channel_section.table, &channel->settings, channel->in_file);
-    channel->view.id = (uint32_t)get_uint(record, "id", 1, LIMIT_CHANNELS, 0);
+        return fail_no_memory(saved.failure);
+    get_text(saved, "name", channel->name, sizeof channel->name);
+    get_stored_settings(saved, channel_section.table, &channel->settings, channel->in_file);
+    channel->view.id = (uint32_t)get_uint(saved, "id", 1, LIMIT_CHANNELS, 0);
     channel->view.cell_bits =
-        (uint32_t)get_uint(record, "cell_bits", channel_cell_bits(1), RING_CELL_BITS, 0);
+        (uint32_t)get_uint(saved, "cell_bits", channel_cell_bits(1), RING_CELL_BITS, 0);
     channel->view.is_broadcast = channel->settings.broadcast;
-    channel->maker = (uid_t)get_uint(record, "maker", 0, UINT32_MAX, NO_USER);
-    channel->from_file = get_bool(record, "from_file");
-    channel->ephemeral = get_bool(record, "ephemeral");
-    channel->created_at = get_int(record, "created_at", 0, INT64_MAX, 0);
-    channel->purged = get_uint(record, "purged", 0, UINT64_MAX, 0);
+    channel->creator = (uid_t)get_uint(saved, "maker", 0, UINT32_MAX, NO_USER);
+    channel->from_file = get_bool(saved, "from_file");
+    channel->ephemeral = get_bool(saved, "ephemeral");
+    channel->created_at = get_int(saved, "created_at", 0, INT64_MAX, 0);
+    channel->purged = get_uint(saved, "purged", 0, UINT64_MAX, 0);
     channel->used_rings =
-        get_uint(record, "used_rings", 0, channel->view.is_broadcast ? UINT64_MAX : 1, 0);
-    channel->record = block;
-    if (record.failure->code || adopt_memory(channel, record.failure))
+        get_uint(saved, "used_rings", 0, channel->view.is_broadcast ? UINT64_MAX : 1, 0);
+    channel->stored = block;
+    if (saved.failure->code || adopt_memory(channel, saved.failure))
         free(channel);
     else
-        channel_enlist(channel);
-    return record.failure->code;
+        channel_register(channel);
+    return saved.failure->code;
 }
 
 void channels_publish(void)
@@ -94,37 +94,37 @@ void channels_resume(void)
         if (channel->senders) /* in case the last one's joining was not told */
             atomic_fetch_add(&channel->view.header->sender_joins, 1);
         channel_wake_all(channel);
-        channel_poke(channel);
+        channel_schedule(channel);
     }
 }
 
-int endpoint_restore(void *block, struct reader record)
+int endpoint_restore(void *block, struct reader saved)
 {
     struct channel *channel =
-        channel_by_id((uint32_t)get_uint(record, "channel", 0, LIMIT_CHANNELS, 0));
+        channel_by_id((uint32_t)get_uint(saved, "channel", 0, LIMIT_CHANNELS, 0));
     if (!channel)
-        return fail(record.failure, E_PROTOCOL, "the record of an open channel is damaged");
+        return fail(saved.failure, E_PROTOCOL, "the record of an open channel is damaged");
     struct endpoint stored = {
-        .id = get_uint(record, "id", 0, UINT64_MAX, 0),
-        .client = get_stored_client(record),
+        .id = get_uint(saved, "id", 0, UINT64_MAX, 0),
+        .client = get_stored_client(saved),
         .channel = channel,
-        .record = block,
-        .sends = get_bool(record, "sends"),
-        .ring = (uint32_t)get_uint(record, "ring", 0,
+        .stored = block,
+        .sends = get_bool(saved, "sends"),
+        .ring = (uint32_t)get_uint(saved, "ring", 0,
                                    channel->view.is_broadcast ? LIMIT_SUBSCRIBERS - 1 : 0, 0),
-        .depth = (uint32_t)get_uint(record, "depth", 0, LIMIT_CHANNEL_DEPTH, 0),
-        .when_full = (enum when_full)get_uint(record, "when_full", 0, WHEN_FULL_DROP_OLDEST, 0),
-        .first_dropped = get_uint(record, "first_dropped", 0, UINT64_MAX, 0),
-        .wants_no_sender = get_bool(record, "report_no_sender"),
-        .watch = {(uint32_t)get_uint(record, "sender_joins", 0, UINT32_MAX, 0),
-                  get_bool(record, "saw_sender")},
+        .depth = (uint32_t)get_uint(saved, "depth", 0, LIMIT_CHANNEL_DEPTH, 0),
+        .when_full = (enum when_full)get_uint(saved, "when_full", 0, WHEN_FULL_DROP_OLDEST, 0),
+        .first_dropped = get_uint(saved, "first_dropped", 0, UINT64_MAX, 0),
+        .wants_no_sender = get_bool(saved, "report_no_sender"),
+        .watch = {(uint32_t)get_uint(saved, "sender_joins", 0, UINT32_MAX, 0),
+                  get_bool(saved, "saw_sender")},
     };
-    if (record.failure->code)
-        return record.failure->code;
+    if (saved.failure->code)
+        return saved.failure->code;
     struct endpoint *endpoint = malloc(sizeof *endpoint);
     if (!endpoint)
-        return fail_no_memory(record.failure);
+        return fail_no_memory(saved.failure);
     *endpoint = stored;
-    endpoint_enlist(endpoint);
+    endpoint_register(endpoint);
     return 0;
 }

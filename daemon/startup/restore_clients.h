@@ -3,12 +3,12 @@
 
 #include "daemon/model/client.h"
 
-int client_restore(void *block, struct reader record);
+int client_restore(void *block, struct reader saved);
 int site_restore(void *block, struct failure *failure);
 
-int member_restore(void *block, struct reader record);
+int attachment_restore(void *block, struct reader saved);
 
 /* The key "client" of a record that belongs to one. NULL, with the failure, if it is not present.
  */
-struct client *get_stored_client(struct reader record);
-int deed_restore(void *block, struct failure *failure);
+struct client *get_stored_client(struct reader saved);
+int intent_restore(void *block, struct failure *failure);

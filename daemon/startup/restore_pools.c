@@ -17,41 +17,41 @@ static int adopt_memory(struct pool *pool, struct failure *failure)
     if (!pool->id || pool_by_id(pool->id) || !settings->slot_size || !settings->reserve ||
         !settings->grow_by || settings->stride < settings->slot_size)
         return fail(failure, E_PROTOCOL, "the record of pool \"%s\" is damaged", pool->name);
-    if (memory_adopt(&pool->slots, keeper_take(pool_fd_number(pool)),
+    if (memory_adopt(&pool->slots, fd_store_take(pool_fd_number(pool)),
                      settings->reserve * settings->stride, settings->huge_pages, &cause) ||
-        memory_adopt(&pool->books, keeper_take(pool_fd_number(pool) + 1),
+        memory_adopt(&pool->ledger_memory, fd_store_take(pool_fd_number(pool) + 1),
                      ledger_size((uint32_t)settings->reserve), false, &cause))
         return fail(failure, cause.code, "pool \"%s\": %s", pool->name, cause.message);
     return 0;
 }
 
-int pool_restore(void *block, struct reader record)
+int pool_restore(void *block, struct reader saved)
 {
     char name[LIMIT_NAME + 1] = "";
     struct pool_settings settings;
     pool_settings_init(&settings);
-    get_text(record, "name", name, sizeof name);
-    struct pool *pool = pool_new(name, (unsigned)get_uint(record, "id", 1, POOL_IDS - 1, 0),
-                                 &settings, record.failure);
+    get_text(saved, "name", name, sizeof name);
+    struct pool *pool = pool_new(name, (unsigned)get_uint(saved, "id", 1, POOL_IDS - 1, 0),
+                                 &settings, saved.failure);
     if (!pool)
-        return record.failure->code;
-    get_stored_settings(record, &pool_key_table, &pool->settings, pool->in_file);
-    pool->settings.stride = get_uint(record, "stride", 1, 2 * LIMIT_SLOT_SIZE, 0);
-    pool->settings.given = get_uint(record, "given", 0, UINT64_MAX, 0);
-    pool->serial = get_uint(record, "serial", 0, UINT64_MAX, 0);
-    pool->maker = (uid_t)get_uint(record, "maker", 0, UINT32_MAX, NO_USER);
-    pool->from_file = get_bool(record, "from_file");
-    pool->ephemeral = get_bool(record, "ephemeral");
-    pool->starting = !get_bool(record, "in_service");
-    pool->is_counted = get_bool(record, "counted");
-    pool->joins = get_bool(record, "used");
-    pool->record = block;
-    uint64_t salt = get_uint(record, "salt", 0, UINT64_MAX, 0);
-    if (record.failure->code || adopt_memory(pool, record.failure)) {
+        return saved.failure->code;
+    get_stored_settings(saved, &pool_key_table, &pool->settings, pool->in_file);
+    pool->settings.stride = get_uint(saved, "stride", 1, 2 * LIMIT_SLOT_SIZE, 0);
+    pool->settings.given = get_uint(saved, "given", 0, UINT64_MAX, 0);
+    pool->serial = get_uint(saved, "serial", 0, UINT64_MAX, 0);
+    pool->creator = (uid_t)get_uint(saved, "maker", 0, UINT32_MAX, NO_USER);
+    pool->from_file = get_bool(saved, "from_file");
+    pool->ephemeral = get_bool(saved, "ephemeral");
+    pool->starting = !get_bool(saved, "in_service");
+    pool->is_counted = get_bool(saved, "counted");
+    pool->joins = get_bool(saved, "used");
+    pool->stored = block;
+    uint64_t salt = get_uint(saved, "salt", 0, UINT64_MAX, 0);
+    if (saved.failure->code || adopt_memory(pool, saved.failure)) {
         free(pool);
-        return record.failure->code;
+        return saved.failure->code;
     }
-    pool_enlist(pool, salt);
+    pool_register(pool, salt);
     return 0;
 }
 
@@ -97,24 +97,24 @@ void pools_resume(void)
     }
 }
 
-int template_restore(void *block, struct reader record)
+int template_restore(void *block, struct reader saved)
 {
-    struct failure *failure = record.failure;
-    msgpack_object_array parts = get_array(record, "parts", LIMIT_PARTS);
+    struct failure *failure = saved.failure;
+    msgpack_object_array parts = get_array(saved, "parts", LIMIT_PARTS);
     struct template *template = calloc(1, sizeof *template + parts.size * sizeof(template_name));
     if (!template)
         return fail_no_memory(failure);
-    get_text(record, "name", template->name, sizeof template->name);
-    template->id = (uint16_t)get_uint(record, "id", 1, LIMIT_TEMPLATES, 0);
-    template->serial = get_uint(record, "serial", 0, UINT64_MAX, 0);
-    template->pool = pool_by_id((unsigned)get_uint(record, "pool", 0, POOL_IDS, 0));
+    get_text(saved, "name", template->name, sizeof template->name);
+    template->id = (uint16_t)get_uint(saved, "id", 1, LIMIT_TEMPLATES, 0);
+    template->serial = get_uint(saved, "serial", 0, UINT64_MAX, 0);
+    template->pool = pool_by_id((unsigned)get_uint(saved, "pool", 0, POOL_IDS, 0));
     template->size =
-        get_uint(record, "size", 0, template->pool ? template->pool->settings.slot_size : 0, 0);
-    template->growths = get_uint(record, "growths", 0, UINT64_MAX, 0);
-    template->side = get_bool(record, "side");
-    template->from_file = get_bool(record, "from_file");
-    template->record = block;
-    template->fd = template->size ? keeper_take(template_fd_number(template)) : -1;
+        get_uint(saved, "size", 0, template->pool ? template->pool->settings.slot_size : 0, 0);
+    template->growths = get_uint(saved, "growths", 0, UINT64_MAX, 0);
+    template->uses_second_fd = get_bool(saved, "side");
+    template->from_file = get_bool(saved, "from_file");
+    template->stored = block;
+    template->fd = template->size ? fd_store_take(template_fd_number(template)) : -1;
     for (; template->part_count < parts.size; template->part_count++)
         as_text(&parts.ptr[template->part_count], "parts", template->parts[template->part_count],
                 sizeof(template_name), failure);

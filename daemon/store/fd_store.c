@@ -17,8 +17,9 @@
 
 /* All names go into one environment variable, which may have 128 KiB: so they are short. */
 static const char digits[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-static_assert(KEPT_NUMBERS <= BASE * BASE * BASE, "three digits");
-static_assert(2 * POOL_IDS + 2 * LIMIT_CHANNELS + LIMIT_TEMPLATES + LIMIT_CLIENTS + 8 <= KEEPER_FDS,
+static_assert(STORED_FD_NUMBERS <= BASE * BASE * BASE, "three digits");
+static_assert(2 * POOL_IDS + 2 * LIMIT_CHANNELS + LIMIT_TEMPLATES + LIMIT_CLIENTS + 8 <=
+                  FD_STORE_MAX,
               "room for all");
 
 static bool is_present;
@@ -38,22 +39,22 @@ static const char *name_of(unsigned number, char out[NAME_SIZE])
     return at;
 }
 
-/* KEPT_NUMBERS for a name that is not one of ours. */
+/* STORED_FD_NUMBERS for a name that is not one of ours. */
 static unsigned number_of(const char *name)
 {
     size_t length = strlen(name);
     unsigned number = 0;
     if (!length || length >= NAME_SIZE || strspn(name, digits) != length)
-        return KEPT_NUMBERS;
+        return STORED_FD_NUMBERS;
     for (; *name; name++)
         number = number * BASE + (unsigned)(strchr(digits, *name) - digits);
-    return number < KEPT_NUMBERS ? number : KEPT_NUMBERS;
+    return number < STORED_FD_NUMBERS ? number : STORED_FD_NUMBERS;
 }
 
 static bool inherit(int fd, const char *name)
 {
     unsigned number = number_of(name);
-    bool is_stored = strcmp(name, KEEPER_LISTENER) == 0;
+    bool is_stored = strcmp(name, FD_STORE_LISTENER) == 0;
     if (sd_is_socket(fd, AF_UNIX, SOCK_STREAM, 1) > 0) {
         if (listener < 0 || listener_is_ours) { /* a socket unit's goes first */
             listener = fd;
@@ -61,19 +62,19 @@ static bool inherit(int fd, const char *name)
         }
         return true;
     }
-    if (number == KEPT_NUMBERS) {
+    if (number == STORED_FD_NUMBERS) {
         /* Not log_line(), whose thread would start before signals are blocked. */
         fprintf(stderr, "poold: descriptor %d is neither a Unix stream socket nor the daemon's\n",
                 fd);
         return true;
     }
-    if (!inherited && !(inherited = calloc(KEPT_NUMBERS, sizeof *inherited)))
+    if (!inherited && !(inherited = calloc(STORED_FD_NUMBERS, sizeof *inherited)))
         return false;
     inherited[number] = fd;
     return true;
 }
 
-int keeper_start(struct failure *failure)
+int fd_store_start(struct failure *failure)
 {
     char **names = NULL;
     is_unread = getenv("LISTEN_FDS");
@@ -91,18 +92,18 @@ int keeper_start(struct failure *failure)
     return failure->code;
 }
 
-bool keeper_is_present(void)
+bool fd_store_is_present(void)
 {
     return is_present;
 }
 
-void keeper_dismiss(void)
+void fd_store_disable(void)
 {
     is_present = false;
 }
 
 /* Returns 0 or an errno. */
-static int keep_as(const char *name, int fd)
+static int add_as(const char *name, int fd)
 {
     char state[64];
     snprintf(state, sizeof state, "FDSTORE=1\nFDPOLL=0\nFDNAME=%s", name);
@@ -110,28 +111,28 @@ static int keep_as(const char *name, int fd)
     return result < 0 ? -result : 0;
 }
 
-int keeper_keep(unsigned number, int fd, struct failure *failure)
+int fd_store_add(unsigned number, int fd, struct failure *failure)
 {
     char name[NAME_SIZE];
-    int error = keep_as(name_of(number, name), fd);
+    int error = add_as(name_of(number, name), fd);
     return error ? fail(failure, E_SYSTEM, "cannot put a descriptor in the fd store: %s",
                         strerror(error))
                  : 0;
 }
 
-void keeper_keep_listener(int fd)
+void fd_store_add_listener(int fd)
 {
-    keep_as(KEEPER_LISTENER, fd); /* without it, the next daemon binds anew */
+    add_as(FD_STORE_LISTENER, fd); /* without it, the next daemon binds anew */
 }
 
-void keeper_drop(unsigned number)
+void fd_store_remove(unsigned number)
 {
     char name[NAME_SIZE];
     if (is_present)
         sd_notifyf(0, "FDSTOREREMOVE=1\nFDNAME=%s", name_of(number, name));
 }
 
-void keeper_wait(void)
+void fd_store_wait(void)
 {
     /* Nothing is exposed before the daemon is ready, and that message comes after the others. */
     int result = is_present && is_ready ? sd_notify_barrier(0, BARRIER_US) : 0;
@@ -139,37 +140,37 @@ void keeper_wait(void)
         log_line("the fd store has not confirmed what it was sent: %s", strerror(-result));
 }
 
-int keeper_take(unsigned number)
+int fd_store_take(unsigned number)
 {
-    int fd = inherited && number < KEPT_NUMBERS ? inherited[number] : 0;
+    int fd = inherited && number < STORED_FD_NUMBERS ? inherited[number] : 0;
     if (fd)
         inherited[number] = 0;
     return fd ? fd : -1;
 }
 
-int keeper_take_listener(bool *is_ours)
+int fd_store_take_listener(bool *is_ours)
 {
     *is_ours = listener_is_ours;
     return listener;
 }
 
-bool keeper_had_state(void)
+bool fd_store_had_state(void)
 {
     return inherited || is_unread;
 }
 
-void keeper_drop_untaken(void)
+void fd_store_remove_untaken(void)
 {
-    for (unsigned number = 0; inherited && number < KEPT_NUMBERS; number++) {
-        int fd = keeper_take(number);
+    for (unsigned number = 0; inherited && number < STORED_FD_NUMBERS; number++) {
+        int fd = fd_store_take(number);
         if (fd < 0)
             continue;
         close(fd);
-        keeper_drop(number);
+        fd_store_remove(number);
     }
 }
 
-void keeper_tell(const char *state)
+void fd_store_notify(const char *state)
 {
     sd_notify(0, state);
 }
@@ -177,10 +178,10 @@ void keeper_tell(const char *state)
 static void on_watchdog(uv_timer_t *timer)
 {
     (void)timer;
-    keeper_tell("WATCHDOG=1");
+    fd_store_notify("WATCHDOG=1");
 }
 
-void keeper_tell_ready(const char *status)
+void fd_store_notify_ready(const char *status)
 {
     static uv_timer_t watchdog;
     uint64_t limit_us = 0;

@@ -10,41 +10,43 @@
 #include "proto/ledger/ledger.h"
 #include "proto/wire/errors.h"
 
-#define KEEPER_LISTENER "listener"
+#define FD_STORE_LISTENER "listener"
 /* The most that it can be given. systemd/ has this number too. */
-#define KEEPER_FDS 32768
+#define FD_STORE_MAX 32768
 
 /* Descriptors are known by number. These are part of the stored format. */
 enum {
-    KEPT_STORE = 0,
-    KEPT_POOLS = 2,                            /* + 2 * id: the slots, and then the ledger */
-    KEPT_CHANNELS = KEPT_POOLS + 2 * POOL_IDS, /* + 2 * id: the memory, and then the bell */
-    KEPT_TEMPLATES = KEPT_CHANNELS + 2 * 2048, /* + 2 * id, or the next: a replacement's */
-    KEPT_JOURNALS = KEPT_TEMPLATES + 2 * 1024, /* + owner */
-    KEPT_NUMBERS = KEPT_JOURNALS + 65536,
+    STORED_FD_STATE = 0,
+    STORED_FD_POOLS = 2, /* + 2 * id: the slots, and then the ledger */
+    STORED_FD_CHANNELS =
+        STORED_FD_POOLS + 2 * POOL_IDS, /* + 2 * id: the memory, and then the bell */
+    STORED_FD_TEMPLATES =
+        STORED_FD_CHANNELS + 2 * 2048, /* + 2 * id, or the next: a replacement's */
+    STORED_FD_JOURNALS = STORED_FD_TEMPLATES + 2 * 1024, /* + owner */
+    STORED_FD_NUMBERS = STORED_FD_JOURNALS + 65536,
 };
 
 /* Collects what the process was started with. Call before anything is opened. */
-int keeper_start(struct failure *failure);
-bool keeper_is_present(void);
+int fd_store_start(struct failure *failure);
+bool fd_store_is_present(void);
 /* For a keeper that turns out not to be there. */
-void keeper_dismiss(void);
+void fd_store_disable(void);
 
-int keeper_keep(unsigned number, int fd, struct failure *failure);
-void keeper_keep_listener(int fd);
-void keeper_drop(unsigned number);
+int fd_store_add(unsigned number, int fd, struct failure *failure);
+void fd_store_add_listener(int fd);
+void fd_store_remove(unsigned number);
 /* Returns once the keeper has what it was sent. */
-void keeper_wait(void);
+void fd_store_wait(void);
 
 /* An inherited descriptor, which is then the caller's; or -1. */
-int keeper_take(unsigned number);
+int fd_store_take(unsigned number);
 /* *is_ours says that a daemon bound it, and not a socket unit. */
-int keeper_take_listener(bool *is_ours);
+int fd_store_take_listener(bool *is_ours);
 /* Did it have anything of an earlier daemon's state? */
-bool keeper_had_state(void);
-void keeper_drop_untaken(void);
+bool fd_store_had_state(void);
+void fd_store_remove_untaken(void);
 
 /* Says that the daemon serves, and starts answering the watchdog. */
-void keeper_tell_ready(const char *status);
+void fd_store_notify_ready(const char *status);
 /* A line of sd_notify(). */
-void keeper_tell(const char *state);
+void fd_store_notify(const char *state);

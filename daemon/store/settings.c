@@ -4,18 +4,18 @@
 #include "daemon/config/sections.h"
 #include "daemon/store/store.h"
 
-static void *daemon_record;
+static void *stored_settings;
 
 /* With its ids, since a name may no longer be known. */
-static void put_list(struct writer *record, const char *key, const struct access_list *list)
+static void put_list(struct writer *saved, const char *key, const struct access_list *list)
 {
-    put_map(record, key);
-    put_text(record, "text", list->text);
-    put_array(record, "entries");
+    put_map(saved, key);
+    put_text(saved, "text", list->text);
+    put_array(saved, "entries");
     for (size_t i = 0; i < list->count; i++)
-        put_uint(record, NULL, list->entries[i]);
-    put_end(record);
-    put_end(record);
+        put_uint(saved, NULL, list->entries[i]);
+    put_end(saved);
+    put_end(saved);
 }
 
 static void get_list(struct reader stored, struct access_list *list)
@@ -27,28 +27,28 @@ static void get_list(struct reader stored, struct access_list *list)
         access_list_add(list, as_handle(&entries.ptr[i], "entries", stored.failure));
 }
 
-void put_stored_settings(struct writer *record, const struct key_table *table, const void *object,
+void put_stored_settings(struct writer *saved, const struct key_table *table, const void *object,
                          const uint64_t *in_file)
 {
-    put_map(record, "settings");
+    put_map(saved, "settings");
     for (const struct config_key *key = table->keys; key < table->keys + table->count; key++) {
         if (key->type == KEY_TYPE_ACCESS)
-            put_list(record, key->name, (const void *)((const char *)object + key->offset));
+            put_list(saved, key->name, (const void *)((const char *)object + key->offset));
         else if (key->type != KEY_TYPE_TEXT)
-            put_uint(record, key->name, config_key_get(key, object));
+            put_uint(saved, key->name, config_key_get(key, object));
     }
-    put_end(record);
-    put_map(record, "file");
+    put_end(saved);
+    put_map(saved, "file");
     for (size_t i = 0; i < table->count; i++)
         if (in_file[i] != config_key_get(&table->keys[i], object))
-            put_uint(record, table->keys[i].name, in_file[i]);
-    put_end(record);
+            put_uint(saved, table->keys[i].name, in_file[i]);
+    put_end(saved);
 }
 
-void get_stored_settings(struct reader record, const struct key_table *table, void *object,
+void get_stored_settings(struct reader saved, const struct key_table *table, void *object,
                          uint64_t *in_file)
 {
-    struct reader stored = get_map(record, "settings"), file = get_map(record, "file");
+    struct reader stored = get_map(saved, "settings"), file = get_map(saved, "file");
     for (size_t i = 0; i < table->count; i++) {
         const struct config_key *key = &table->keys[i];
         void *field = (char *)object + key->offset;
@@ -63,21 +63,21 @@ void get_stored_settings(struct reader record, const struct key_table *table, vo
 
 void settings_save(void)
 {
-    struct writer record;
+    struct writer saved;
     uint64_t in_file[SECTION_KEYS_MAX];
-    if (!store_begin(&record))
+    if (!store_begin(&saved))
         return;
-    config_keys_get(daemon_section.table, setup_file(), in_file);
-    put_stored_settings(&record, daemon_section.table, setup_live(), in_file);
-    store_save(&daemon_record, STORED_SETTINGS, &record, NULL);
+    config_keys_get(daemon_section.table, live_config_as_loaded(), in_file);
+    put_stored_settings(&saved, daemon_section.table, live_config(), in_file);
+    store_save(&stored_settings, STORED_SETTINGS, &saved, NULL);
 }
 
-int settings_restore(void *block, struct reader record)
+int settings_restore(void *block, struct reader saved)
 {
-    struct config old = *setup_file();
+    struct config old = *live_config_as_loaded();
     uint64_t in_file[SECTION_KEYS_MAX];
-    daemon_record = block;
-    get_stored_settings(record, daemon_section.table, &old, in_file);
-    config_keys_carry(daemon_section.table, setup_live(), &old, in_file);
-    return record.failure->code;
+    stored_settings = block;
+    get_stored_settings(saved, daemon_section.table, &old, in_file);
+    config_keys_carry(daemon_section.table, live_config(), &old, in_file);
+    return saved.failure->code;
 }

@@ -9,12 +9,12 @@
 #include "proto/wire/writer.h"
 
 /* The keys "settings" and "file". `in_file` has a value for each key of the table. */
-void put_stored_settings(struct writer *record, const struct key_table *table, const void *object,
+void put_stored_settings(struct writer *saved, const struct key_table *table, const void *object,
                          const uint64_t *in_file);
 /* A key that is not stored keeps the value that `object` has. */
-void get_stored_settings(struct reader record, const struct key_table *table, void *object,
+void get_stored_settings(struct reader saved, const struct key_table *table, void *object,
                          uint64_t *in_file);
 
 /* For [daemon]. */
 void settings_save(void);
-int settings_restore(void *block, struct reader record);
+int settings_restore(void *block, struct reader saved);

@@ -98,7 +98,7 @@ static bool make_room(size_t end)
 
 static int create(struct failure *failure)
 {
-    if (keeper_is_present() && (fd = memory_open_file("poold-state", 0, failure)) < 0)
+    if (fd_store_is_present() && (fd = memory_open_file("poold-state", 0, failure)) < 0)
         return failure->code;
     if (map(fd >= 0, failure))
         return failure->code;
@@ -108,9 +108,9 @@ static int create(struct failure *failure)
                               .end = sizeof *header};
     totals->instance = machine_random();
     struct failure cause;
-    if (keeper_keep(KEPT_STORE, fd, &cause)) {
+    if (fd_store_add(STORED_FD_STATE, fd, &cause)) {
         log_line("%s; nothing will outlast this daemon", cause.message);
-        keeper_dismiss();
+        fd_store_disable();
     }
     return 0;
 }
@@ -177,8 +177,8 @@ static int adopt(struct failure *failure)
 
 int store_open(struct failure *failure)
 {
-    fd = keeper_take(KEPT_STORE);
-    is_inherited = keeper_had_state();
+    fd = fd_store_take(STORED_FD_STATE);
+    is_inherited = fd_store_had_state();
     if (!is_inherited)
         return create(failure);
     return fd >= 0 ? adopt(failure)
@@ -267,20 +267,20 @@ size_t store_size_of(const void *block)
     return block_of(block)->size;
 }
 
-bool store_begin(struct writer *record)
+bool store_begin(struct writer *saved)
 {
-    writer_init(record);
-    put_map(record, NULL);
-    return keeper_is_present();
+    writer_init(saved);
+    put_map(saved, NULL);
+    return fd_store_is_present();
 }
 
-int store_save(void **block, enum stored_kind kind, struct writer *record, struct failure *failure)
+int store_save(void **block, enum stored_kind kind, struct writer *saved, struct failure *failure)
 {
-    put_end(record);
-    char *bytes = record->failed ? NULL : store_draft(record->size);
+    put_end(saved);
+    char *bytes = saved->failed ? NULL : store_draft(saved->size);
     if (bytes)
-        memcpy(bytes, record->bytes, record->size);
-    writer_free(record);
+        memcpy(bytes, saved->bytes, saved->size);
+    writer_free(saved);
     if (!bytes && !failure)
         log_line("there is no memory to store a change, so a restart would undo it");
     if (!bytes)
@@ -299,23 +299,23 @@ int store_save(void **block, enum stored_kind kind, struct writer *record, struc
     return 0;
 }
 
-void put_stored_fields(struct writer *record, const struct fields *fields)
+void put_stored_fields(struct writer *saved, const struct fields *fields)
 {
-    put_uint(record, "field_count", fields->count);
-    put_bytes(record, "fields", fields->bytes, fields->size);
+    put_uint(saved, "field_count", fields->count);
+    put_bytes(saved, "fields", fields->bytes, fields->size);
 }
 
-struct fields *get_stored_fields(struct reader record)
+struct fields *get_stored_fields(struct reader saved)
 {
-    get_required(record, "fields");
-    msgpack_object_bin bytes = get_bytes(record, "fields");
-    uint32_t count = (uint32_t)get_uint(record, "field_count", 0, LIMIT_KEYS, 0);
-    struct fields *fields = record.failure->code ? NULL : malloc(sizeof *fields + bytes.size);
+    get_required(saved, "fields");
+    msgpack_object_bin bytes = get_bytes(saved, "fields");
+    uint32_t count = (uint32_t)get_uint(saved, "field_count", 0, LIMIT_KEYS, 0);
+    struct fields *fields = saved.failure->code ? NULL : malloc(sizeof *fields + bytes.size);
     if (fields) {
         *fields = (struct fields){count, bytes.size};
         memcpy(fields->bytes, bytes.ptr, bytes.size);
-    } else if (!record.failure->code) {
-        fail_no_memory(record.failure);
+    } else if (!saved.failure->code) {
+        fail_no_memory(saved.failure);
     }
     return fields;
 }
@@ -345,28 +345,27 @@ static struct block **list_kind(enum stored_kind kind, struct failure *failure)
     return list;
 }
 
-static void restore_record(struct block *block, int (*restore)(void *block, struct reader record),
-                           struct failure *failure)
+static void restore_map(struct block *block, int (*restore)(void *block, struct reader saved),
+                        struct failure *failure)
 {
     struct frame frame = {0};
-    msgpack_unpacked record;
-    msgpack_unpacked_init(&record);
+    msgpack_unpacked saved;
+    msgpack_unpacked_init(&saved);
     if (frame_scan(&frame, block->bytes, block->size, block->size) != FRAME_COMPLETE)
         fail(failure, E_PROTOCOL, "one of its records cannot be read");
-    else if (msgpack_unpack_next(&record, block->bytes, block->size, NULL) !=
-             MSGPACK_UNPACK_SUCCESS)
+    else if (msgpack_unpack_next(&saved, block->bytes, block->size, NULL) != MSGPACK_UNPACK_SUCCESS)
         fail_no_memory(failure);
     else
-        restore(block->bytes, reader_of(&record.data, "record", failure));
-    msgpack_unpacked_destroy(&record);
+        restore(block->bytes, reader_of(&saved.data, "record", failure));
+    msgpack_unpacked_destroy(&saved);
 }
 
-int store_each_record(enum stored_kind kind, int (*restore)(void *block, struct reader record),
-                      struct failure *failure)
+int store_each_map(enum stored_kind kind, int (*restore)(void *block, struct reader saved),
+                   struct failure *failure)
 {
     struct block **list = list_kind(kind, failure);
     for (size_t i = 0; list && list[i] && !failure->code; i++)
-        restore_record(list[i], restore, failure);
+        restore_map(list[i], restore, failure);
     free(list);
     return failure->code;
 }

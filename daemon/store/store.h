@@ -30,7 +30,7 @@ enum stored_kind {
     STORED_SITE,
     STORED_MEMBER,
     STORED_ENDPOINT,
-    STORED_DEED,
+    STORED_INTENT,
     STORED_LEAK,
     STORED_EVENT,
     STORED_KINDS
@@ -70,19 +70,19 @@ void store_free(void *block);
 size_t store_size_of(const void *block);
 
 /* False if no record is to be written; otherwise the caller puts its keys, and saves it. */
-bool store_begin(struct writer *record);
+bool store_begin(struct writer *saved);
 /* Replaces *block, which may be NULL. Frees the writer. With no room, the old record stays, and the
  * error goes to `failure`, or if that is NULL, to the log. */
-int store_save(void **block, enum stored_kind kind, struct writer *record, struct failure *failure);
+int store_save(void **block, enum stored_kind kind, struct writer *saved, struct failure *failure);
 
 /* Keys of a report, kept in a record. The second returns a copy to free(), or NULL with the
  * failure. */
-void put_stored_fields(struct writer *record, const struct fields *fields);
-struct fields *get_stored_fields(struct reader record);
+void put_stored_fields(struct writer *saved, const struct fields *fields);
+struct fields *get_stored_fields(struct reader saved);
 
 /* Each goes through the inherited blocks of a kind, oldest first, until `restore` fails. */
-int store_each_record(enum stored_kind kind, int (*restore)(void *block, struct reader record),
-                      struct failure *failure);
+int store_each_map(enum stored_kind kind, int (*restore)(void *block, struct reader saved),
+                   struct failure *failure);
 int store_each_struct(enum stored_kind kind, size_t size,
                       int (*restore)(void *block, struct failure *failure),
                       struct failure *failure);

@@ -22,13 +22,13 @@ struct item {
     char name[NAME_SIZE];
 };
 
-static struct item items[KEEPER_FDS];
+static struct item items[FD_STORE_MAX];
 static size_t count;
 static int notices = -1;
 static struct sockaddr_un listener;
 static struct stat listener_file;
 
-int shelf_open(void)
+int fd_store_server_open(void)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     socklen_t size = sizeof address - 1;
@@ -52,13 +52,13 @@ static void drop(const char *name)
     }
 }
 
-static bool keep(const char *name, int fd)
+static bool add(const char *name, int fd)
 {
-    if (count == KEEPER_FDS || strlen(name) >= NAME_SIZE)
+    if (count == FD_STORE_MAX || strlen(name) >= NAME_SIZE)
         return false;
     items[count].fd = fd;
     snprintf(items[count++].name, NAME_SIZE, "%s", name);
-    if (strcmp(name, KEEPER_LISTENER) == 0) {
+    if (strcmp(name, FD_STORE_LISTENER) == 0) {
         listener = (struct sockaddr_un){0};
         getsockname(fd, (void *)&listener, &(socklen_t){sizeof listener - 1});
         lstat(listener.sun_path, &listener_file);
@@ -67,7 +67,7 @@ static bool keep(const char *name, int fd)
 }
 
 /* True if it has kept `fd`. */
-static bool heed(char *message, int fd, struct news *news)
+static bool handle_notification(char *message, int fd, struct daemon_status *daemon_status)
 {
     const char *name = "";
     bool stores = false, removes = false;
@@ -76,16 +76,16 @@ static bool heed(char *message, int fd, struct news *news)
             name = line + 7;
         stores |= strcmp(line, "FDSTORE=1") == 0;
         removes |= strcmp(line, "FDSTOREREMOVE=1") == 0;
-        news->is_ready |= strcmp(line, "READY=1") == 0;
-        news->is_alive |= strcmp(line, "WATCHDOG=1") == 0;
+        daemon_status->is_ready |= strcmp(line, "READY=1") == 0;
+        daemon_status->is_alive |= strcmp(line, "WATCHDOG=1") == 0;
     }
     if (removes)
         drop(name);
-    return stores && fd >= 0 && keep(name, fd);
+    return stores && fd >= 0 && add(name, fd);
 }
 
 /* False once there is nothing to read. */
-static bool read_one(pid_t daemon, struct news *news)
+static bool read_one(pid_t daemon, struct daemon_status *daemon_status)
 {
     char text[MESSAGE_SIZE];
     union {
@@ -111,16 +111,17 @@ static bool read_one(pid_t daemon, struct news *news)
         else if (part->cmsg_type == SCM_RIGHTS && length <= sizeof fds)
             memcpy(fds, CMSG_DATA(part), length);
     }
-    bool is_kept = daemon > 0 && sender.pid == daemon && heed(text, fds[0], news);
-    for (size_t i = is_kept; i < 2; i++)
+    bool is_stored =
+        daemon > 0 && sender.pid == daemon && handle_notification(text, fds[0], daemon_status);
+    for (size_t i = is_stored; i < 2; i++)
         if (fds[i] >= 0)
             close(fds[i]);
     return true;
 }
 
-void shelf_read(pid_t daemon, struct news *news)
+void fd_store_server_read(pid_t daemon, struct daemon_status *daemon_status)
 {
-    for (int i = 0; i < MESSAGES_PER_TURN && read_one(daemon, news); i++)
+    for (int i = 0; i < MESSAGES_PER_TURN && read_one(daemon, daemon_status); i++)
         continue;
 }
 
@@ -131,7 +132,7 @@ static bool set_number(const char *variable, long value)
     return setenv(variable, text, 1) == 0;
 }
 
-bool shelf_pass_on(void)
+bool fd_store_server_pass_on(void)
 {
     char *names = calloc(count + 1, NAME_SIZE), *at = names;
     int end = SD_LISTEN_FDS_START + (int)count;
@@ -163,7 +164,7 @@ bool shelf_pass_on(void)
     return done;
 }
 
-void shelf_remove_listener(void)
+void fd_store_server_remove_listener(void)
 {
     struct stat status;
     if (lstat(listener.sun_path, &status) == 0 && status.st_ino == listener_file.st_ino &&

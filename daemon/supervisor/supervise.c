@@ -30,7 +30,7 @@ struct supervisor {
     const char *arguments[6];
     int beat_ms;
     pid_t daemon; /* 0: none */
-    struct news news;
+    struct daemon_status daemon_status;
     bool has_served;
     bool is_stopping;
     int silent_beats;
@@ -53,7 +53,7 @@ static void become_daemon(const struct supervisor *self, pid_t parent)
     daemon_signals(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
     /* Without its keeper it could not be restarted, and nobody would know. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && shelf_pass_on())
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && fd_store_server_pass_on())
         execv(self->program, (char *const *)self->arguments);
     fprintf(stderr, "poold: cannot start %s: %s\n", self->program, strerror(errno));
     _exit(EXIT_FAILURE);
@@ -67,16 +67,16 @@ static void start(struct supervisor *self)
     if (child < 0)
         fprintf(stderr, "poold: cannot fork: %s\n", strerror(errno));
     self->daemon = child > 0 ? child : 0;
-    self->news = (struct news){0};
+    self->daemon_status = (struct daemon_status){0};
     self->silent_beats = 0;
     self->due = clock_ms() + (child > 0 ? self->beat_ms : PAUSE_MS);
 }
 
 static void on_end(struct supervisor *self, int status)
 {
-    shelf_read(self->daemon, &self->news);
+    fd_store_server_read(self->daemon, &self->daemon_status);
     self->daemon = 0;
-    self->has_served |= self->news.is_ready;
+    self->has_served |= self->daemon_status.is_ready;
     bool was_killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
     if (self->is_stopping || (!self->has_served && !was_killed)) {
@@ -89,8 +89,9 @@ static void on_end(struct supervisor *self, int status)
         fprintf(stderr, "poold: the daemon exited with %d; starting it again\n", code);
     /* One that fails by itself before it serves will do so again. EX_TEMPFAIL has paused already.
      */
-    self->due =
-        self->news.is_ready || was_killed || code == EX_TEMPFAIL ? 0 : clock_ms() + PAUSE_MS;
+    self->due = self->daemon_status.is_ready || was_killed || code == EX_TEMPFAIL
+                    ? 0
+                    : clock_ms() + PAUSE_MS;
 }
 
 static void on_signal(struct supervisor *self, int signal)
@@ -118,8 +119,9 @@ static void on_signal(struct supervisor *self, int signal)
 
 static void beat(struct supervisor *self)
 {
-    self->silent_beats = self->news.is_alive || !self->news.is_ready ? 0 : self->silent_beats + 1;
-    self->news.is_alive = false;
+    self->silent_beats =
+        self->daemon_status.is_alive || !self->daemon_status.is_ready ? 0 : self->silent_beats + 1;
+    self->daemon_status.is_alive = false;
     self->due = clock_ms() + self->beat_ms;
     if (self->silent_beats != WATCHDOG_BEATS)
         return;
@@ -179,7 +181,7 @@ int supervise(const char *config, const char *socket)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     struct pollfd watched[] = {{signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), POLLIN, 0},
-                               {shelf_open(), POLLIN, 0}};
+                               {fd_store_server_open(), POLLIN, 0}};
     if (watched[0].fd < 0 || watched[1].fd < 0 || !prepare(&self, config, socket)) {
         fprintf(stderr, "poold: cannot supervise: %s\n", strerror(errno));
         return EXIT_FAILURE;
@@ -188,10 +190,10 @@ int supervise(const char *config, const char *socket)
         if (clock_ms() >= self.due)
             (self.daemon ? beat : start)(&self);
         poll(watched, 2, deadline_left(self.due));
-        shelf_read(self.daemon, &self.news);
+        fd_store_server_read(self.daemon, &self.daemon_status);
         for (struct signalfd_siginfo info; read(watched[0].fd, &info, sizeof info) == sizeof info;)
             on_signal(&self, (int)info.ssi_signo);
     }
-    shelf_remove_listener();
+    fd_store_server_remove_listener();
     return self.status;
 }

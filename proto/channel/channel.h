@@ -85,8 +85,8 @@ static inline uint32_t route_channel(uint32_t route)
 /* Of a slot that is SENDING or QUEUED; 0 if it has none yet. */
 static inline uint32_t record_route(const struct record *record)
 {
-    uint64_t parcel = atomic_load(&record->parcel);
-    return parcel & PARCEL_ARRIVED ? 0 : (uint32_t)(parcel >> 32);
+    uint64_t message = atomic_load(&record->message);
+    return message & MESSAGE_ARRIVED ? 0 : (uint32_t)(message >> 32);
 }
 
 /* Senders that race can each pass the depth by one, so a ring has cells to spare. */
@@ -110,14 +110,14 @@ static inline uint64_t channel_open_rings(const struct channel_view *view)
     return view->is_broadcast ? atomic_load(&view->header->open_rings) : 1;
 }
 
-static inline struct bell ring_bell(struct ring_header *ring)
+static inline struct doorbell ring_doorbell(struct ring_header *ring)
 {
-    return (struct bell){&ring->wanted, &ring->wake_sequence};
+    return (struct doorbell){&ring->wanted, &ring->wake_sequence};
 }
 
-static inline struct bell channel_room_bell(const struct channel_view *view)
+static inline struct doorbell channel_room_doorbell(const struct channel_view *view)
 {
-    return (struct bell){&view->header->wanted, &view->header->wake_sequence};
+    return (struct doorbell){&view->header->wanted, &view->header->wake_sequence};
 }
 
 uint32_t ring_length(const struct channel_view *view, uint32_t ring);

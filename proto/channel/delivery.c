@@ -11,28 +11,29 @@
 #define BROADCAST_TRIES 4
 
 /* Receives the oldest slot into `out`, or without `to_hold`, gives it up. */
-static int take_oldest(struct courier *courier, uint32_t ring, bool to_hold, struct parcel *out)
+static int take_oldest(struct channel_context *channel, uint32_t ring, bool to_hold,
+                       struct slot_message *out)
 {
-    const struct channel_view *view = courier->view;
+    const struct channel_view *view = channel->view;
     uint64_t position = 0;
     for (int tries = 0; tries < SWAP_TRIES && ring_peek(view, ring, 0, &position, &out->handle);
          tries++) {
-        struct party party;
-        int error = courier->party_for(courier, out->handle, to_hold, &party);
+        struct ledger_context context;
+        int error = channel->context_for(channel, out->handle, to_hold, &context);
         if (error && error != E_INVALID)
             return error;
-        uint32_t index = error ? 0 : handle_index(party.ledger, out->handle);
-        uint64_t word = !error && ledger_has_record(party.ledger, index)
-                            ? cell_word(view, ring, position, out->handle, party.ledger)
+        uint32_t index = error ? 0 : handle_index(context.ledger, out->handle);
+        uint64_t word = !error && ledger_has_record(context.ledger, index)
+                            ? cell_word(view, ring, position, out->handle, context.ledger)
                             : 0;
         if (!word) {
             ring_pass(view, ring, position, 1);
             continue;
         }
-        if (slot_needs_daemon(&party, index, word))
+        if (slot_needs_daemon(&context, index, word))
             return ASK_DAEMON;
-        if (to_hold ? slot_arrive(&party, index, word, out)
-                    : slot_take_back(&party, index, word, NO_DELAY)) {
+        if (to_hold ? slot_arrive(&context, index, word, out)
+                    : slot_take_back(&context, index, word, NO_DELAY)) {
             ring_pass(view, ring, position, 1);
             return 0;
         }
@@ -40,27 +41,27 @@ static int take_oldest(struct courier *courier, uint32_t ring, bool to_hold, str
     return E_TIMEOUT;
 }
 
-int channel_receive(struct courier *courier, uint32_t ring, struct parcel *out)
+int channel_receive(struct channel_context *channel, uint32_t ring, struct slot_message *out)
 {
-    return take_oldest(courier, ring, true, out);
+    return take_oldest(channel, ring, true, out);
 }
 
-int channel_drop(struct courier *courier, uint32_t ring)
+int channel_drop(struct channel_context *channel, uint32_t ring)
 {
-    struct parcel ignored;
-    return take_oldest(courier, ring, false, &ignored);
+    struct slot_message ignored;
+    return take_oldest(channel, ring, false, &ignored);
 }
 
-bool channel_pass_taken(struct courier *courier, uint32_t ring)
+bool channel_pass_taken(struct channel_context *channel, uint32_t ring)
 {
     uint64_t position = 0, cell = 0;
     int passed = 0;
-    for (; passed < SWAP_TRIES && ring_peek(courier->view, ring, 0, &position, &cell); passed++) {
-        struct party party;
-        if (courier->party_for(courier, cell, false, &party) ||
-            cell_word(courier->view, ring, position, cell, party.ledger))
+    for (; passed < SWAP_TRIES && ring_peek(channel->view, ring, 0, &position, &cell); passed++) {
+        struct ledger_context context;
+        if (channel->context_for(channel, cell, false, &context) ||
+            cell_word(channel->view, ring, position, cell, context.ledger))
             break;
-        ring_pass(courier->view, ring, position, 1);
+        ring_pass(channel->view, ring, position, 1);
     }
     return passed;
 }
@@ -88,116 +89,116 @@ bool channel_has_room(struct channel_view *view)
 }
 
 /* Returns 0 or ASK_DAEMON. */
-static int drop_and_count(struct courier *courier, uint32_t ring, bool *is_empty)
+static int drop_and_count(struct channel_context *channel, uint32_t ring, bool *is_empty)
 {
-    int error = channel_drop(courier, ring);
+    int error = channel_drop(channel, ring);
     *is_empty = error == E_TIMEOUT;
     if (!error)
-        atomic_fetch_add(&channel_ring(courier->view, ring)->dropped, 1);
+        atomic_fetch_add(&channel_ring(channel->view, ring)->dropped, 1);
     return error && !*is_empty ? ASK_DAEMON : 0;
 }
 
-static int make_room(struct courier *courier, uint64_t rings)
+static int make_room(struct channel_context *channel, uint64_t rings)
 {
-    int error = check_room(courier->view, rings);
+    int error = check_room(channel->view, rings);
     for_each_ring(ring, error ? 0 : rings) {
-        bool is_done = policy_of(courier->view, ring) != WHEN_FULL_DROP_OLDEST;
-        for (int tries = 0; !is_done && tries < SWAP_TRIES && ring_is_full(courier->view, ring);
+        bool is_done = policy_of(channel->view, ring) != WHEN_FULL_DROP_OLDEST;
+        for (int tries = 0; !is_done && tries < SWAP_TRIES && ring_is_full(channel->view, ring);
              tries++)
-            if (drop_and_count(courier, ring, &is_done))
+            if (drop_and_count(channel, ring, &is_done))
                 return ASK_DAEMON;
     }
     return error;
 }
 
-static int publish(struct courier *courier, const struct party *party, uint32_t ring,
-                   const struct parcel *parcel, bool beyond_depth)
+static int publish(struct channel_context *channel, const struct ledger_context *context,
+                   uint32_t ring, const struct slot_message *message, bool beyond_depth)
 {
-    struct departure departure;
-    int error = slot_depart(party, parcel, SLOT_SENDING, &departure);
+    struct handoff handoff;
+    int error = slot_begin_handoff(context, message, SLOT_SENDING, &handoff);
     if (error)
         return error;
-    party_leave_slot(party, departure.index);
-    if (!ring_publish(courier->view, ring, &party->ledger->records[departure.index], parcel->handle,
-                      beyond_depth)) {
-        slot_undo_departure(party, &departure);
+    context_leave_slot(context, handoff.index);
+    if (!ring_publish(channel->view, ring, &context->ledger->records[handoff.index],
+                      message->handle, beyond_depth)) {
+        slot_undo_handoff(context, &handoff);
         return E_TIMEOUT;
     }
-    if (party->is_daemon) /* it keeps no slot in its hand between requests */
-        ledger_swap(party->ledger, departure.index, departure.word, word_queued(departure.word));
+    if (context->is_daemon) /* it keeps no slot in its hand between requests */
+        ledger_swap(context->ledger, handoff.index, handoff.word, word_queued(handoff.word));
     return 0;
 }
 
 /* A bad parcel must drop nothing, and is refused rather than kept waiting. */
-static int check_parcel(const struct party *party, const struct parcel *parcel)
+static int check_message(const struct ledger_context *context, const struct slot_message *message)
 {
     uint64_t word = 0;
-    int error = slot_verify_giving(party, parcel->handle, &word);
-    return !error && parcel->length > party->ledger->geometry.slot_size ? E_LIMIT : error;
+    int error = slot_verify_giving(context, message->handle, &word);
+    return !error && message->length > context->ledger->geometry.slot_size ? E_LIMIT : error;
 }
 
-static int send_to_queue(struct courier *courier, const struct party *party,
-                         const struct parcel *parcel)
+static int send_to_queue(struct channel_context *channel, const struct ledger_context *context,
+                         const struct slot_message *message)
 {
     int error = E_TIMEOUT;
     for (int tries = 0; error == E_TIMEOUT && tries < QUEUE_TRIES; tries++) {
-        if (ring_is_full(courier->view, 0) &&
-            ((error = check_parcel(party, parcel)) || (error = make_room(courier, 1))))
+        if (ring_is_full(channel->view, 0) &&
+            ((error = check_message(context, message)) || (error = make_room(channel, 1))))
             return error;
-        error = publish(courier, party, 0, parcel, false);
+        error = publish(channel, context, 0, message, false);
     }
     return error;
 }
 
-void channel_deliver(struct courier *courier, const struct party *party, uint32_t ring,
-                     const struct parcel *parcel)
+void channel_deliver(struct channel_context *channel, const struct ledger_context *context,
+                     uint32_t ring, const struct slot_message *message)
 {
-    struct channel_view *view = courier->view;
+    struct channel_view *view = channel->view;
     bool drops = policy_of(view, ring) == WHEN_FULL_DROP_OLDEST;
-    int error = drops ? publish(courier, party, ring, parcel, false) : E_TIMEOUT;
+    int error = drops ? publish(channel, context, ring, message, false) : E_TIMEOUT;
     for (int tries = 0; drops && error == E_TIMEOUT && tries < BROADCAST_TRIES; tries++) {
-        if (make_room(courier, UINT64_C(1) << ring))
+        if (make_room(channel, UINT64_C(1) << ring))
             break;
-        error = publish(courier, party, ring, parcel, false);
+        error = publish(channel, context, ring, message, false);
     }
     if (error == E_TIMEOUT)
-        error = publish(courier, party, ring, parcel, true);
+        error = publish(channel, context, ring, message, true);
     if (error) {
-        slot_release(party, parcel->handle, NO_DELAY);
+        slot_release(context, message->handle, NO_DELAY);
         atomic_fetch_add(&channel_ring(view, ring)->dropped, 1);
     } else if (!(channel_open_rings(view) >> ring & 1)) {
         /* Its subscriber has just gone, and the daemon may have emptied the ring before this. */
-        courier->ring(courier);
+        channel->notify_daemon(channel);
     }
 }
 
-static int broadcast(struct courier *courier, const struct party *party,
-                     const struct parcel *parcel)
+static int broadcast(struct channel_context *channel, const struct ledger_context *context,
+                     const struct slot_message *message)
 {
     uint64_t references[LIMIT_SUBSCRIBERS];
-    uint64_t rings = channel_open_rings(courier->view);
-    uint32_t index = handle_index(party->ledger, parcel->handle);
-    int error = check_parcel(party, parcel);
+    uint64_t rings = channel_open_rings(channel->view);
+    uint32_t index = handle_index(context->ledger, message->handle);
+    int error = check_message(context, message);
     if (error == ASK_DAEMON ||
-        (!error &&
-         slot_note(party->ledger, index, ledger_word(party->ledger, index)) & NOTE_PARENT))
+        (!error && slot_attributes(context->ledger, index, ledger_word(context->ledger, index)) &
+                       ATTRIBUTE_PARENT))
         return E_DENIED;
-    if (error || (error = make_room(courier, rings)) ||
+    if (error || (error = make_room(channel, rings)) ||
         (rings &&
-         (error = slot_share(party, parcel, references, (size_t)__builtin_popcountll(rings)))))
+         (error = slot_share(context, message, references, (size_t)__builtin_popcountll(rings)))))
         return error;
 
-    if (!rings || ledger_is_reference(party->ledger, index))
-        slot_release(party, parcel->handle, NO_DELAY);
+    if (!rings || ledger_is_reference(context->ledger, index))
+        slot_release(context, message->handle, NO_DELAY);
     else
-        party_leave_slot(party, index);
-    struct parcel copy = {.length = parcel->length, .keeps_tag = true};
+        context_leave_slot(context, index);
+    struct slot_message copy = {.length = message->length, .reuses_tag = true};
     size_t next = 0;
     for_each_ring(ring, rings) {
         copy.handle = references[next++];
-        channel_deliver(courier, party, ring, &copy);
+        channel_deliver(channel, context, ring, &copy);
     }
-    atomic_fetch_add_explicit(&courier->view->header->sent, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&channel->view->header->sent, 1, memory_order_relaxed);
     return 0;
 }
 
@@ -211,37 +212,38 @@ void channel_note_pool(struct channel_view *view, uint32_t pool)
     }
 }
 
-int channel_send(struct courier *courier, const struct party *party, const struct parcel *parcel)
+int channel_send(struct channel_context *channel, const struct ledger_context *context,
+                 const struct slot_message *message)
 {
-    struct channel_view *view = courier->view;
-    int error = view->is_broadcast ? broadcast(courier, party, parcel)
-                                   : send_to_queue(courier, party, parcel);
-    if (!error && handle_pool(parcel->handle) != load_relaxed(&view->last_pool))
-        channel_note_pool(view, handle_pool(parcel->handle));
+    struct channel_view *view = channel->view;
+    int error = view->is_broadcast ? broadcast(channel, context, message)
+                                   : send_to_queue(channel, context, message);
+    if (!error && handle_pool(message->handle) != load_relaxed(&view->last_pool))
+        channel_note_pool(view, handle_pool(message->handle));
     return error;
 }
 
-static bool tell(const void *context, uint32_t who)
+static bool wake_other(const void *data, uint32_t who)
 {
-    const struct courier *courier = context;
+    const struct channel_context *channel = data;
     /* Adding 0 is an edge for every epoll that watches the eventfd. */
-    return who == WANTED_BY_DAEMON ? courier->ring(courier)
-                                   : eventfd_write(courier->view->poll_fd, 0) == 0;
+    return who == WANTED_BY_DAEMON ? channel->notify_daemon(channel)
+                                   : eventfd_write(channel->view->poll_fd, 0) == 0;
 }
 
-static void ring_if_wanted(const struct courier *courier, struct bell bell)
+static void signal_if_wanted(const struct channel_context *channel, struct doorbell doorbell)
 {
-    if (atomic_load(bell.wanted) & WANTED_BY_ANY)
-        bell_ring(bell, tell, courier);
+    if (atomic_load(doorbell.wanted) & WANTED_BY_ANY)
+        doorbell_signal(doorbell, wake_other, channel);
 }
 
-void channel_wake_receivers(const struct courier *courier)
+void channel_wake_receivers(const struct channel_context *channel)
 {
-    for_each_ring(ring, channel_open_rings(courier->view))
-        ring_if_wanted(courier, ring_bell(channel_ring(courier->view, ring)));
+    for_each_ring(ring, channel_open_rings(channel->view))
+        signal_if_wanted(channel, ring_doorbell(channel_ring(channel->view, ring)));
 }
 
-void channel_wake_senders(const struct courier *courier)
+void channel_wake_senders(const struct channel_context *channel)
 {
-    ring_if_wanted(courier, channel_room_bell(courier->view));
+    signal_if_wanted(channel, channel_room_doorbell(channel->view));
 }

@@ -49,7 +49,7 @@ static inline __attribute__((always_inline)) bool ring_publish(struct channel_vi
 {
     struct ring_header *header = channel_ring(view, ring);
     uint32_t limit = beyond_depth ? UINT32_C(1) << view->cell_bits : ring_depth(view, header);
-    uint32_t length = (uint32_t)load_relaxed(&record->parcel);
+    uint32_t length = (uint32_t)load_relaxed(&record->message);
     for (int tries = 0; tries < SWAP_TRIES; tries++) {
         uint64_t tail = atomic_load(&header->tail);
         uint32_t at = ring_cell_index(view, tail);
@@ -62,7 +62,8 @@ static inline __attribute__((always_inline)) bool ring_publish(struct channel_vi
             continue;
         bool is_ours = !cell_is_written(view, tail, cell);
         if (is_ours) {
-            store_relaxed(&record->parcel, (uint64_t)route_make(view->id, ring, at) << 32 | length);
+            store_relaxed(&record->message,
+                          (uint64_t)route_make(view->id, ring, at) << 32 | length);
             is_ours = atomic_compare_exchange_strong(&header->cells[at], &cell,
                                                      (handle & ~LAP_BIT) | cell_lap(view, tail));
         }

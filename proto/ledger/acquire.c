@@ -8,21 +8,21 @@
 #include "proto/ledger/markers.h"
 #include "proto/ledger/release.h"
 
-uint64_t slot_take_at(const struct party *party, uint32_t index)
+uint64_t slot_take_at(const struct ledger_context *context, uint32_t index)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     uint64_t word = ledger_word(ledger, index);
-    uint64_t next = word_issued(word, tenancy(party->owner, SLOT_HELD));
+    uint64_t next = word_issued(word, owner_and_state(context->owner, SLOT_HELD));
     bool taken = word_state(word) == SLOT_FREE && ledger_swap(ledger, index, word, next);
     return taken ? handle_make(ledger, index, next) : 0;
 }
 
-static uint64_t take_hinted(const struct party *party)
+static uint64_t take_hinted(const struct ledger_context *context)
 {
-    struct hints *hints = party->hints;
+    struct hints *hints = context->hints;
     uint64_t hint = 0;
     for (int tries = 0; tries < HINT_DEPTH && hints_pop(hints, &hint); tries++) {
-        uint64_t handle = slot_take_at(party, handle_index(party->ledger, hint));
+        uint64_t handle = slot_take_at(context, handle_index(context->ledger, hint));
         if (handle)
             return handle;
     }
@@ -30,20 +30,20 @@ static uint64_t take_hinted(const struct party *party)
     return 0;
 }
 
-static uint64_t take_used(const struct party *party, uint32_t from)
+static uint64_t take_used(const struct ledger_context *context, uint32_t from)
 {
-    uint32_t index = markers_find(party->ledger, from, party->token);
-    for (; index != NO_SLOT; index = markers_find(party->ledger, index + 1, party->token)) {
-        uint64_t handle = slot_take_at(party, index);
+    uint32_t index = markers_find(context->ledger, from, context->token);
+    for (; index != NO_SLOT; index = markers_find(context->ledger, index + 1, context->token)) {
+        uint64_t handle = slot_take_at(context, index);
         if (handle)
             return handle;
     }
     return 0;
 }
 
-uint64_t slot_take_unused(const struct party *party)
+uint64_t slot_take_unused(const struct ledger_context *context)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     for (int tries = 0; tries < SWAP_TRIES; tries++) {
         uint32_t index = ledger_frontier(ledger);
         if (index == ledger->bound)
@@ -57,43 +57,43 @@ uint64_t slot_take_unused(const struct party *party)
         if (!atomic_compare_exchange_strong(&ledger->header->frontier, &expected, index + 1))
             continue;
         /* Killed here, the slot is free and unmarked, which the daemon repairs. */
-        uint64_t handle = slot_take_at(party, index);
+        uint64_t handle = slot_take_at(context, index);
         if (index + 1 == load_relaxed(&ledger->header->low_water))
-            party->hooks->ring(party);
+            context->hooks->notify_daemon(context);
         if (handle)
             return handle;
     }
     return 0;
 }
 
-uint64_t slot_take(const struct party *party)
+uint64_t slot_take(const struct ledger_context *context)
 {
-    struct ledger_header *header = party->ledger->header;
+    struct ledger_header *header = context->ledger->header;
     bool fifo = load_relaxed(&header->features) & FEATURE_FIFO;
-    uint64_t handle = fifo ? 0 : take_hinted(party);
+    uint64_t handle = fifo ? 0 : take_hinted(context);
     if (handle)
         return handle;
 
-    _Atomic uint32_t *cursor = fifo ? &header->cursor : &party->hints->cursor;
+    _Atomic uint32_t *cursor = fifo ? &header->cursor : &context->hints->cursor;
     uint32_t from = load_relaxed(cursor);
-    handle = take_used(party, from);
+    handle = take_used(context, from);
     if (!handle && fifo)
-        handle = slot_take_unused(party);
+        handle = slot_take_unused(context);
     if (!handle && from)
-        handle = take_used(party, 0);
+        handle = take_used(context, 0);
     if (!handle)
-        handle = slot_take_unused(party);
+        handle = slot_take_unused(context);
     if (handle)
-        store_relaxed(cursor, handle_index(party->ledger, handle) + 1);
+        store_relaxed(cursor, handle_index(context->ledger, handle) + 1);
     return handle;
 }
 
-uint32_t slots_count_free(const struct party *party, uint32_t enough)
+uint32_t slots_count_free(const struct ledger_context *context, uint32_t enough)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     uint32_t count = 0;
     for (uint32_t from = 0; count < enough; count++) {
-        uint32_t index = markers_find(ledger, from, party->token);
+        uint32_t index = markers_find(ledger, from, context->token);
         if (index == NO_SLOT)
             break;
         from = index + 1;
@@ -106,9 +106,9 @@ uint32_t slots_count_free(const struct party *party, uint32_t enough)
     return count;
 }
 
-void slots_put_back(const struct party *party, struct handle_array handles)
+void slots_put_back(const struct ledger_context *context, struct handle_array handles)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     for (size_t i = handles.count; i-- > 0;) {
         uint64_t handle = *handle_at(handles, i);
         uint32_t index = handle_index(ledger, handle);
@@ -121,44 +121,45 @@ void slots_put_back(const struct party *party, struct handle_array handles)
              tries++, word = ledger_word(ledger, index)) {
             uint64_t before = word_with(word - WORD_GENERATION_ONE, OWNER_NONE, SLOT_FREE);
             if (ledger_swap(ledger, index, word, before)) {
-                slot_announce(party, index);
+                slot_announce(context, index);
                 break;
             }
         }
     }
 }
 
-bool slots_take(const struct party *party, struct handle_array handles)
+bool slots_take(const struct ledger_context *context, struct handle_array handles)
 {
     size_t taken = 0;
     /* A batch that cannot be had must not disturb others or move the frontier, which is the peak.
      * So count first, unless this thread's own releases look like enough. */
     bool counted = handles.count == 1;
-    bool hinted = !counted && load_relaxed(&party->hints->top) >= handles.count &&
-                  !(load_relaxed(&party->ledger->header->features) & FEATURE_FIFO);
+    bool hinted = !counted && load_relaxed(&context->hints->top) >= handles.count &&
+                  !(load_relaxed(&context->ledger->header->features) & FEATURE_FIFO);
     while (taken < handles.count) {
-        uint64_t handle = hinted ? take_hinted(party) : 0;
+        uint64_t handle = hinted ? take_hinted(context) : 0;
         if (!handle && !counted) {
             uint32_t missing = (uint32_t)(handles.count - taken);
-            if (slots_count_free(party, missing) < missing)
+            if (slots_count_free(context, missing) < missing)
                 break;
             counted = true;
             hinted = false;
         }
-        if (!handle && !(handle = slot_take(party)))
+        if (!handle && !(handle = slot_take(context)))
             break;
         *handle_at(handles, taken++) = handle;
     }
     if (taken == handles.count)
         return true;
     handles.count = taken;
-    slots_put_back(party, handles);
+    slots_put_back(context, handles);
     return false;
 }
 
-void slot_prepare(const struct party *party, uint64_t handle, const struct preparation *how)
+void slot_prepare(const struct ledger_context *context, uint64_t handle,
+                  const struct preparation *how)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     struct ledger_header *header = ledger->header;
     uint32_t features = load_relaxed(&header->features);
     uint32_t index = handle_index(ledger, handle);
@@ -167,18 +168,19 @@ void slot_prepare(const struct party *party, uint64_t handle, const struct prepa
         return; /* the operator has forced it from us already */
 
     if (features & FEATURE_STRICT) {
-        slot_check_poison(party, index, word - WORD_GENERATION_ONE);
+        slot_check_poison(context, index, word - WORD_GENERATION_ONE);
         slot_set_guard(ledger, index);
     }
-    record_acquire(ledger, &ledger->records[index], word, party->site);
+    record_acquire(ledger, &ledger->records[index], word, context->site);
     if (features & FEATURE_COUNTED)
         gauge_add(&header->usage, 1);
     if (how->template_id || how->parent)
-        slot_set_note(party, handle, how->template_id | (how->parent ? NOTE_PARENT : 0));
+        slot_set_attributes(context, handle,
+                            how->template_id | (how->parent ? ATTRIBUTE_PARENT : 0));
     if (how->template_id)
-        atomic_fetch_add(&ledger->tallies[how->template_id].acquires, 1);
+        atomic_fetch_add(&ledger->template_counters[how->template_id].acquires, 1);
     if (how->ttl_ms > 0 || (how->ttl_ms == 0 && features & FEATURE_TTL))
-        slot_set_lifetime(party, handle, how->ttl_ms);
+        slot_set_lifetime(context, handle, how->ttl_ms);
 }
 
 size_t slot_fill_size(const struct ledger *ledger, const struct preparation *how)

@@ -20,7 +20,7 @@ static inline void record_acquire(const struct ledger *ledger, struct record *re
 }
 
 /* Takes one slot for the party, if it is free. Returns its handle, or 0. */
-uint64_t slot_take_at(const struct party *party, uint32_t index);
+uint64_t slot_take_at(const struct ledger_context *context, uint32_t index);
 
 /* Room for handles that are `step` bytes apart. */
 struct handle_array {
@@ -44,18 +44,19 @@ struct preparation {
 };
 
 /* A hint, else a used slot, else one that was never used. Returns its handle, or 0. */
-uint64_t slot_take(const struct party *party);
+uint64_t slot_take(const struct ledger_context *context);
 /* The next never-used slot's handle, or 0. */
-uint64_t slot_take_unused(const struct party *party);
+uint64_t slot_take_unused(const struct ledger_context *context);
 /* Takes all or none. */
-bool slots_take(const struct party *party, struct handle_array handles);
+bool slots_take(const struct ledger_context *context, struct handle_array handles);
 /* Undoes the taking of slots whose handles nobody has seen, and zeroes those. */
-void slots_put_back(const struct party *party, struct handle_array handles);
+void slots_put_back(const struct ledger_context *context, struct handle_array handles);
 /* How many slots are free, counting no further than `enough`. */
-uint32_t slots_count_free(const struct party *party, uint32_t enough);
+uint32_t slots_count_free(const struct ledger_context *context, uint32_t enough);
 
 /* Records the acquire, and does what the pool's features ask, apart from filling the slot. */
-void slot_prepare(const struct party *party, uint64_t handle, const struct preparation *how);
+void slot_prepare(const struct ledger_context *context, uint64_t handle,
+                  const struct preparation *how);
 /* How many of the slot's bytes slot_fill() has to write. */
 size_t slot_fill_size(const struct ledger *ledger, const struct preparation *how);
 /* Writes bytes [from, to) as the template and `reset` have them. */

@@ -22,12 +22,12 @@ static uint32_t revocation_mark(uint64_t generation)
 
 void slot_record_revocation(const struct ledger *ledger, uint32_t index, uint64_t word)
 {
-    store_relaxed(&ledger->annexes[index].revoked, revocation_mark(word_generation(word)));
+    store_relaxed(&ledger->cold_records[index].revoked, revocation_mark(word_generation(word)));
 }
 
 bool handle_may_be_revoked(const struct ledger *ledger, uint64_t handle, uint64_t word)
 {
-    uint32_t mark = load_relaxed(&ledger->annexes[handle_index(ledger, handle)].revoked);
+    uint32_t mark = load_relaxed(&ledger->cold_records[handle_index(ledger, handle)].revoked);
     uint32_t issues_since_mark = (revocation_mark(word_generation(word)) - mark) >> 1;
     return mark && issues_since_mark <= generations_since(ledger, handle, word);
 }
@@ -36,19 +36,19 @@ static bool was_revoked_from(const struct ledger *ledger, uint32_t index, uint64
                              uint64_t word, uint16_t owner)
 {
     const struct record *record = &ledger->records[index];
-    trace acquired = evidence_trace(load_relaxed(&record->acquired[generation & 1]), generation);
-    if (owner != OWNER_DAEMON && trace_owner(acquired) && trace_owner(acquired) != owner)
+    actor_id acquired = evidence_actor(load_relaxed(&record->acquired[generation & 1]), generation);
+    if (owner != OWNER_DAEMON && actor_owner(acquired) && actor_owner(acquired) != owner)
         return false;
     if (generation == word_generation(word) && word & FLAG_TAKEN_BACK)
         return true;
-    trace released = evidence_trace(load_relaxed(&record->released), generation);
-    if (released == TRACE_OVERWRITTEN)
-        return load_relaxed(&ledger->annexes[index].revoked) == revocation_mark(generation);
-    return released == trace_make(OWNER_DAEMON, DAEMON_SITE_EXPIRED) ||
-           released == trace_make(OWNER_DAEMON, DAEMON_SITE_OPERATOR);
+    actor_id released = evidence_actor(load_relaxed(&record->released), generation);
+    if (released == ACTOR_OVERWRITTEN)
+        return load_relaxed(&ledger->cold_records[index].revoked) == revocation_mark(generation);
+    return released == actor_make(OWNER_DAEMON, REASON_EXPIRED) ||
+           released == actor_make(OWNER_DAEMON, REASON_OPERATOR);
 }
 
-int handle_judge(const struct ledger *ledger, uint64_t handle, uint64_t word, uint16_t owner)
+int handle_classify(const struct ledger *ledger, uint64_t handle, uint64_t word, uint16_t owner)
 {
     uint64_t since = generations_since(ledger, handle, word);
     if (since == 0 && word_is_held(word)) {
@@ -66,24 +66,24 @@ int handle_judge(const struct ledger *ledger, uint64_t handle, uint64_t word, ui
     return since ? E_STALE : E_DOUBLE_RELEASE;
 }
 
-trace slot_holder(const struct ledger *ledger, uint32_t index, uint64_t word)
+actor_id slot_holder(const struct ledger *ledger, uint32_t index, uint64_t word)
 {
     uint64_t generation = word_generation(word);
     uint64_t evidence = load_relaxed(&ledger->records[index].acquired[generation & 1]);
-    trace acquired = evidence_trace(evidence, generation);
-    if (word_is_held(word) && word_owner(word) && trace_owner(acquired) != word_owner(word))
-        return trace_make(word_owner(word), 0);
+    actor_id acquired = evidence_actor(evidence, generation);
+    if (word_is_held(word) && word_owner(word) && actor_owner(acquired) != word_owner(word))
+        return actor_make(word_owner(word), 0);
     return acquired;
 }
 
-struct journey slot_journey(const struct record *record, uint64_t generation)
+struct provenance slot_provenance(const struct record *record, uint64_t generation)
 {
     /* Read on both sides of the journey, since the next sender changes it first. */
-    uint64_t parcel = atomic_load(&record->parcel);
-    uint64_t journey = atomic_load(&record->journey);
-    bool is_valid = parcel & PARCEL_ARRIVED && evidence_is_about(parcel, generation) &&
-                    atomic_load(&record->parcel) == parcel;
-    return is_valid ? journey_of(journey) : (struct journey){0};
+    uint64_t message = atomic_load(&record->message);
+    uint64_t provenance = atomic_load(&record->provenance);
+    bool is_valid = message & MESSAGE_ARRIVED && evidence_is_about(message, generation) &&
+                    atomic_load(&record->message) == message;
+    return is_valid ? provenance_of(provenance) : (struct provenance){0};
 }
 
 void handle_evidence(const struct ledger *ledger, uint64_t handle, uint64_t word,
@@ -95,25 +95,26 @@ void handle_evidence(const struct ledger *ledger, uint64_t handle, uint64_t word
     uint64_t generation = word_generation(word) - since;
 
     finding->handle = handle;
-    finding->journey = slot_journey(record, generation);
-    finding->holder = word_is_held(word) ? slot_holder(ledger, index, word) : TRACE_NONE;
+    finding->provenance = slot_provenance(record, generation);
+    finding->holder = word_is_held(word) ? slot_holder(ledger, index, word) : ACTOR_NONE;
     if (since == 0 && word_is_held(word)) {
         finding->acquired = finding->holder;
-        finding->released = TRACE_NONE;
+        finding->released = ACTOR_NONE;
         return;
     }
-    finding->acquired = evidence_trace(load_relaxed(&record->acquired[generation & 1]), generation);
-    finding->released = evidence_trace(load_relaxed(&record->released), generation);
+    finding->acquired = evidence_actor(load_relaxed(&record->acquired[generation & 1]), generation);
+    finding->released = evidence_actor(load_relaxed(&record->released), generation);
     /* It has been handed on again: the origin is still that of this holder, but the sender is not.
      */
-    if (!finding->journey.sender && trace_is_handed(finding->acquired)) {
-        trace origin = slot_journey(record, generation + 1).origin;
+    if (!finding->provenance.sender && actor_is_handed(finding->acquired)) {
+        actor_id origin = slot_provenance(record, generation + 1).origin;
         if (since == 0 && word_is_in_transit(word))
-            origin = journey_of(atomic_load(&record->journey)).origin;
-        finding->journey = (struct journey){origin ? origin : TRACE_OVERWRITTEN, TRACE_OVERWRITTEN};
+            origin = provenance_of(atomic_load(&record->provenance)).origin;
+        finding->provenance =
+            (struct provenance){origin ? origin : ACTOR_OVERWRITTEN, ACTOR_OVERWRITTEN};
     }
     if (since > INT32_MAX) /* further back than a tag can tell */
-        finding->acquired = finding->released = TRACE_OVERWRITTEN;
+        finding->acquired = finding->released = ACTOR_OVERWRITTEN;
 }
 
 uint32_t slot_age(const struct ledger *ledger, uint32_t index, uint64_t word, uint32_t now)
@@ -136,12 +137,12 @@ const char *slot_state_name(unsigned state)
     return state < SLOT_STATE_COUNT ? names[state] : "damaged";
 }
 
-int slot_verify(const struct party *party, uint64_t handle, uint64_t *word)
+int slot_verify(const struct ledger_context *context, uint64_t handle, uint64_t *word)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     uint32_t index = handle_index(ledger, handle);
     if (!ledger_has_record(ledger, index))
         return E_INVALID;
     *word = ledger_word(ledger, index);
-    return handle_judge(ledger, handle, *word, party->owner);
+    return handle_classify(ledger, handle, *word, context->owner);
 }

@@ -34,38 +34,38 @@ bool deadline_announce(const struct ledger *ledger, uint32_t index, int64_t dead
     return due_lower(&ledger->header->due, deadline);
 }
 
-static void announce(const struct party *party, uint32_t index, int64_t deadline)
+static void announce(const struct ledger_context *context, uint32_t index, int64_t deadline)
 {
     /* A ring that fails is made up for by the daemon's next tick. */
-    if (deadline_announce(party->ledger, index, deadline))
-        party->hooks->ring(party);
+    if (deadline_announce(context->ledger, index, deadline))
+        context->hooks->notify_daemon(context);
 }
 
-void slot_park(const struct party *party, uint32_t index, uint64_t busy, unsigned state,
-               uint32_t delay_ms)
+void slot_set_aside(const struct ledger_context *context, uint32_t index, uint64_t busy,
+                    unsigned state, uint32_t delay_ms)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     int64_t deadline = time_after(ledger, delay_ms);
-    atomic_store(&ledger->annexes[index].deadline, stamp(busy, deadline));
-    party_leave_slot(party, index);
+    atomic_store(&ledger->cold_records[index].deadline, stamp(busy, deadline));
+    context_leave_slot(context, index);
     ledger_swap(ledger, index, busy, word_with(busy, OWNER_NONE, state | (busy & WORD_FLAGS)));
-    announce(party, index, deadline);
+    announce(context, index, deadline);
 }
 
-int slot_set_lifetime(const struct party *party, uint64_t handle, int ttl_ms)
+int slot_set_lifetime(const struct ledger_context *context, uint64_t handle, int ttl_ms)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     uint32_t index = handle_index(ledger, handle);
     uint32_t ttl = ttl_ms ? (uint32_t)ttl_ms : load_relaxed(&ledger->header->ttl_ms);
     if (!ledger_has_record(ledger, index))
         return E_INVALID;
 
-    _Atomic uint64_t *field = &ledger->annexes[index].deadline;
+    _Atomic uint64_t *field = &ledger->cold_records[index].deadline;
     for (int tries = 0; tries < SWAP_TRIES; tries++) {
         /* Read before the word is checked, so that the swap fails if the slot has moved on. */
         uint64_t old = atomic_load(field);
         uint64_t word = 0;
-        int error = slot_verify(party, handle, &word);
+        int error = slot_verify(context, handle, &word);
         if (error)
             return error;
         if (!ttl || word_state(word) == SLOT_PART)
@@ -75,8 +75,8 @@ int slot_set_lifetime(const struct party *party, uint64_t handle, int ttl_ms)
         int64_t deadline = time_after(ledger, ttl);
         if (!atomic_compare_exchange_strong(field, &old, stamp(word, deadline)))
             continue;
-        error = word & FLAG_TIMED ? 0 : slot_flag(party, handle, FLAG_TIMED);
-        announce(party, index, deadline);
+        error = word & FLAG_TIMED ? 0 : slot_flag(context, handle, FLAG_TIMED);
+        announce(context, index, deadline);
         return error;
     }
     return E_BUSY;
@@ -84,7 +84,7 @@ int slot_set_lifetime(const struct party *party, uint64_t handle, int ttl_ms)
 
 int64_t slot_claim_deadline(const struct ledger *ledger, uint32_t index, uint64_t word, int64_t now)
 {
-    _Atomic uint64_t *field = &ledger->annexes[index].deadline;
+    _Atomic uint64_t *field = &ledger->cold_records[index].deadline;
     uint64_t seen = atomic_load(field);
     int64_t deadline = (int64_t)(seen & TIME_MASK);
     if (ledger_word(ledger, index) != word)

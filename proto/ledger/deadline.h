@@ -11,11 +11,11 @@
 #include "proto/ledger/context.h"
 
 /* BUSY -> DELAYED, QUARANTINED or OFFERED. */
-void slot_park(const struct party *party, uint32_t index, uint64_t busy, unsigned state,
-               uint32_t delay_ms);
+void slot_set_aside(const struct ledger_context *context, uint32_t index, uint64_t busy,
+                    unsigned state, uint32_t delay_ms);
 /* Starts a held slot's lifetime afresh; 0 is the pool's. Fails as slot_verify() does, and with
  * E_INVALID if there is no lifetime to give. */
-int slot_set_lifetime(const struct party *party, uint64_t handle, int ttl_ms);
+int slot_set_lifetime(const struct ledger_context *context, uint64_t handle, int ttl_ms);
 
 static inline bool word_has_deadline(uint64_t word)
 {

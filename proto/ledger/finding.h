@@ -17,15 +17,15 @@ struct finding {
     /* The offset of damage; the ticks for which a returned slot was held; DOUBT_*; or the slots
      * that an exhaustion wanted, perhaps with DETAIL_OVER_QUOTA. */
     uint64_t detail;
-    trace acquired;
-    trace released;
+    actor_id acquired;
+    actor_id released;
     union {
-        trace holder;
-        trace last_reader; /* of damage to a slot that was shared */
+        actor_id holder;
+        actor_id last_reader; /* of damage to a slot that was shared */
     };
     uint16_t site; /* of the call that found it */
     uint16_t event;
-    struct journey journey; /* if it has one, `acquired` is where it was received */
+    struct provenance provenance; /* if it has one, `acquired` is where it was received */
 };
 
 #define DETAIL_OVER_QUOTA (UINT64_C(1) << 32)

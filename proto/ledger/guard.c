@@ -29,14 +29,14 @@ static size_t guard_size(const struct ledger *ledger)
     return padding < GUARD_MOST ? padding : GUARD_MOST;
 }
 
-static void report_damage(const struct party *party, enum event event, uint32_t index,
+static void report_damage(const struct ledger_context *context, enum event event, uint32_t index,
                           uint64_t word, size_t offset)
 {
-    struct finding finding = {.event = event, .site = party->site, .detail = offset};
-    handle_evidence(party->ledger, handle_make(party->ledger, index, word),
+    struct finding finding = {.event = event, .site = context->site, .detail = offset};
+    handle_evidence(context->ledger, handle_make(context->ledger, index, word),
                     word_with(word, OWNER_NONE, SLOT_FREE), &finding);
-    finding.last_reader = slot_last_reader(party->ledger, index, word);
-    party->hooks->report(party, &finding);
+    finding.last_reader = slot_last_reader(context->ledger, index, word);
+    context->hooks->report(context, &finding);
 }
 
 void slot_set_guard(const struct ledger *ledger, uint32_t index)
@@ -45,22 +45,22 @@ void slot_set_guard(const struct ledger *ledger, uint32_t index)
            guard_size(ledger));
 }
 
-void slot_check_guard(const struct party *party, uint32_t index, uint64_t busy)
+void slot_check_guard(const struct ledger_context *context, uint32_t index, uint64_t busy)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     if (ledger_is_reference(ledger, index))
         return;
     uint64_t generation = word_generation(busy);
     /* Acquire: pairs with record_acquire(). A holder killed before that had set no guard. */
     uint64_t acquired = atomic_load_explicit(&ledger->records[index].acquired[generation & 1],
                                              memory_order_acquire);
-    if (evidence_trace(acquired, generation) == TRACE_UNRECORDED)
+    if (evidence_actor(acquired, generation) == ACTOR_UNRECORDED)
         return;
     size_t end = ledger->geometry.slot_size;
     size_t at = first_other(ledger_slot_data(ledger, index) + end, guard_size(ledger), GUARD_BYTE);
     if (at == guard_size(ledger))
         return;
-    report_damage(party, EVENT_OVERRUN, index, busy, end + at);
+    report_damage(context, EVENT_OVERRUN, index, busy, end + at);
     slot_set_guard(ledger, index);
 }
 
@@ -68,36 +68,36 @@ void slot_poison(const struct ledger *ledger, uint32_t index)
 {
     memset(ledger_slot_data(ledger, index), POISON_BYTE, ledger->geometry.slot_size);
     /* This drops MARK_CREATED: what a create hook built is gone. */
-    store_relaxed(&ledger->annexes[index].marks, MARK_POISONED);
+    store_relaxed(&ledger->cold_records[index].marks, MARK_POISONED);
 }
 
 static size_t first_unpoisoned(const struct ledger *ledger, uint32_t index)
 {
     size_t size = ledger->geometry.slot_size;
-    if (!(load_relaxed(&ledger->annexes[index].marks) & MARK_POISONED))
+    if (!(load_relaxed(&ledger->cold_records[index].marks) & MARK_POISONED))
         return size;
     return first_other(ledger_slot_data(ledger, index), size, POISON_BYTE);
 }
 
-void slot_check_poison(const struct party *party, uint32_t index, uint64_t last)
+void slot_check_poison(const struct ledger_context *context, uint32_t index, uint64_t last)
 {
-    size_t at = first_unpoisoned(party->ledger, index);
-    store_relaxed(&party->ledger->annexes[index].marks, 0);
-    if (at < party->ledger->geometry.slot_size)
-        report_damage(party, EVENT_WRITE_AFTER_RELEASE, index, last, at);
+    size_t at = first_unpoisoned(context->ledger, index);
+    store_relaxed(&context->ledger->cold_records[index].marks, 0);
+    if (at < context->ledger->geometry.slot_size)
+        report_damage(context, EVENT_WRITE_AFTER_RELEASE, index, last, at);
 }
 
-void slot_sweep_poison(const struct party *party, uint32_t index, uint64_t word)
+void slot_sweep_poison(const struct ledger_context *context, uint32_t index, uint64_t word)
 {
-    const struct ledger *ledger = party->ledger;
-    uint64_t busy = word_with(word, party_hand(party), SLOT_BUSY | (word & WORD_FLAGS));
+    const struct ledger *ledger = context->ledger;
+    uint64_t busy = word_with(word, context_busy_owner(context), SLOT_BUSY | (word & WORD_FLAGS));
     /* The first look races with an acquire, so only a second one, under the swap, counts. */
     if (first_unpoisoned(ledger, index) == ledger->geometry.slot_size ||
         !ledger_swap(ledger, index, word, busy))
         return;
-    slot_check_poison(party, index, word);
+    slot_check_poison(context, index, word);
     slot_poison(ledger, index);
     ledger_swap(ledger, index, busy, word);
-    markers_set(ledger, index, party->token);
-    wake_waiters(party);
+    markers_set(ledger, index, context->token);
+    wake_waiters(context);
 }

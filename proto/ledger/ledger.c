@@ -4,7 +4,7 @@ struct layout {
     uint32_t layers;
     uint32_t marker_counts[MARKER_LAYERS];
     size_t markers[MARKER_LAYERS];
-    size_t due, records, annexes, tallies, size;
+    size_t due, records, cold_records, template_counters, size;
 };
 
 static size_t place(struct layout *layout, size_t size)
@@ -45,8 +45,9 @@ static struct layout layout_for(uint32_t reserve)
         layout.markers[layer] = place(&layout, layout.marker_counts[layer] * sizeof(uint64_t));
     layout.due = place(&layout, (records_for(reserve) >> DUE_SHIFT) * sizeof(int64_t));
     layout.records = place(&layout, records_for(reserve) * sizeof(struct record));
-    layout.annexes = place(&layout, records_for(reserve) * sizeof(struct annex));
-    layout.tallies = place(&layout, (LIMIT_TEMPLATES + 1) * sizeof(struct template_tally));
+    layout.cold_records = place(&layout, records_for(reserve) * sizeof(struct cold_record));
+    layout.template_counters =
+        place(&layout, (LIMIT_TEMPLATES + 1) * sizeof(struct template_counters));
     return layout;
 }
 
@@ -85,8 +86,8 @@ void ledger_attach(struct ledger *ledger, const struct geometry *geometry, void 
     }
     ledger->due = (void *)(base + layout.due);
     ledger->records = (void *)(base + layout.records);
-    ledger->annexes = (void *)(base + layout.annexes);
-    ledger->tallies = (void *)(base + layout.tallies);
+    ledger->cold_records = (void *)(base + layout.cold_records);
+    ledger->template_counters = (void *)(base + layout.template_counters);
 }
 
 void gauge_add(struct gauge *gauge, int32_t change)

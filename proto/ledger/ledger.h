@@ -95,8 +95,8 @@ struct ledger_header {
 };
 
 enum {
-    NOTE_TEMPLATE = 0xffff,
-    NOTE_PARENT = 0x10000,
+    ATTRIBUTE_TEMPLATE = 0xffff,
+    ATTRIBUTE_PARENT = 0x10000,
 };
 
 /* These last across holders, until the slot's memory is given up. */
@@ -110,36 +110,37 @@ struct record {
     _Atomic uint64_t acquired[2]; /* evidence, by the generation's parity: the last two holders */
     _Atomic uint64_t tick;        /* at the latest acquire that `acquired` records */
     _Atomic uint64_t released;    /* evidence: the last release */
-    _Atomic uint64_t parcel; /* route:32 | length:32, or once it has arrived, generation:32 | ... */
-    _Atomic uint64_t tag;    /* the sender's */
-    _Atomic uint64_t journey; /* evidence, for the generation in `parcel` */
+    _Atomic uint64_t
+        message;          /* route:32 | length:32, or once it has arrived, generation:32 | ... */
+    _Atomic uint64_t tag; /* the sender's */
+    _Atomic uint64_t provenance; /* evidence, for the generation in `parcel` */
 };
 
-#define PARCEL_ARRIVED (UINT32_C(1) << 31)
+#define MESSAGE_ARRIVED (UINT32_C(1) << 31)
 
 /* Of a slot that has been handed on: who first acquired it, and who sent it last. */
-struct journey {
-    trace origin;
-    trace sender;
+struct provenance {
+    actor_id origin;
+    actor_id sender;
 };
 
-static inline struct journey journey_of(uint64_t word)
+static inline struct provenance provenance_of(uint64_t word)
 {
-    return (struct journey){(trace)(word >> 32), (trace)word};
+    return (struct provenance){(actor_id)(word >> 32), (actor_id)word};
 }
 
-static inline uint64_t journey_word(struct journey journey)
+static inline uint64_t provenance_word(struct provenance provenance)
 {
-    return (uint64_t)journey.origin << 32 | journey.sender;
+    return (uint64_t)provenance.origin << 32 | provenance.sender;
 }
 
 /* What few slots need. A direct pool that uses none of it never touches these pages. */
-struct annex {
-    _Atomic uint64_t deadline; /* see deadline.h */
-    _Atomic uint64_t parent;   /* of a part or a reference: a handle */
-    _Atomic uint64_t next;     /* of a parent or a part: the next part's handle, or 0 */
-    _Atomic uint32_t note;     /* NOTE_*, while the word has FLAG_NOTED */
-    _Atomic uint32_t revoked;  /* evidence: the last generation that was; see judge.h */
+struct cold_record {
+    _Atomic uint64_t deadline;   /* see deadline.h */
+    _Atomic uint64_t parent;     /* of a part or a reference: a handle */
+    _Atomic uint64_t next;       /* of a parent or a part: the next part's handle, or 0 */
+    _Atomic uint32_t attributes; /* NOTE_*, while the word has FLAG_ATTRIBUTES */
+    _Atomic uint32_t revoked;    /* evidence: the last generation that was; see judge.h */
     _Atomic uint64_t marks;
     _Atomic uint64_t request; /* a hash of the word and the request that the daemon granted */
     union {
@@ -154,7 +155,7 @@ struct annex {
     };
 };
 
-struct template_tally {
+struct template_counters {
     struct gauge usage;
     _Atomic uint64_t acquires;
     _Atomic uint64_t failures;
@@ -167,8 +168,9 @@ static_assert(offsetof(struct ledger_header, frontier) == 64, "shared layout");
 static_assert(offsetof(struct ledger_header, usage) == 72, "shared layout");
 static_assert(offsetof(struct ledger_header, due) == 144, "shared layout");
 static_assert(offsetof(struct ledger_header, reporters) == 192, "shared layout");
-static_assert(sizeof(struct record) == 64 && offsetof(struct record, journey) == 56, "one line");
-static_assert(sizeof(struct annex) == 64 && sizeof(struct template_tally) == 64, "one line");
+static_assert(sizeof(struct record) == 64 && offsetof(struct record, provenance) == 56, "one line");
+static_assert(sizeof(struct cold_record) == 64 && sizeof(struct template_counters) == 64,
+              "one line");
 static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "no lock may hide in shared memory");
 
 /* What is fixed for a pool's life. */
@@ -195,8 +197,8 @@ struct ledger {
     uint32_t first_reference; /* the index of that record */
     uint32_t reference_count;
     _Atomic int64_t *due;
-    struct annex *annexes;
-    struct template_tally *tallies;
+    struct cold_record *cold_records;
+    struct template_counters *template_counters;
     _Atomic uint32_t bound;  /* of searches: the reserve, or in the daemon, what has had memory */
     int64_t clock_offset_ms; /* the daemon's clock less ours, across time namespaces */
 };

@@ -13,7 +13,7 @@ uint64_t readers_none(uint64_t word)
 
 int64_t readers_add(const struct ledger *ledger, uint32_t index, uint64_t word, int64_t change)
 {
-    _Atomic uint64_t *readers = &ledger->annexes[index].readers;
+    _Atomic uint64_t *readers = &ledger->cold_records[index].readers;
     uint64_t seen = atomic_load(readers);
     for (int tries = 0; tries < SWAP_TRIES; tries++) {
         if ((seen ^ readers_none(word)) >> TAG_SHIFT || !(seen & COUNT_MASK) ||
@@ -30,7 +30,7 @@ uint32_t ledger_bytes_index(const struct ledger *ledger, uint32_t index)
 {
     if (!ledger_is_reference(ledger, index))
         return index;
-    uint64_t parent = atomic_load(&ledger->annexes[index].parent);
+    uint64_t parent = atomic_load(&ledger->cold_records[index].parent);
     index = handle_index(ledger, parent);
     return parent && index < atomic_load(&ledger->bound) ? index : NO_SLOT;
 }
@@ -40,17 +40,17 @@ bool slot_was_shared(const struct ledger *ledger, uint32_t index, uint64_t word)
     if (ledger_is_reference(ledger, index) || word_is_held(word))
         return false;
     /* The record first: the annex of a slot that was never handed on may have no memory. */
-    trace released =
-        evidence_trace(load_relaxed(&ledger->records[index].released), word_generation(word));
-    if (!trace_is_handed(released) && released != TRACE_FORGOTTEN)
+    actor_id released =
+        evidence_actor(load_relaxed(&ledger->records[index].released), word_generation(word));
+    if (!actor_is_handed(released) && released != ACTOR_FORGOTTEN)
         return word_state(word) == SLOT_SHARED;
-    return !((atomic_load(&ledger->annexes[index].readers) ^ readers_none(word)) >> TAG_SHIFT);
+    return !((atomic_load(&ledger->cold_records[index].readers) ^ readers_none(word)) >> TAG_SHIFT);
 }
 
-trace slot_last_reader(const struct ledger *ledger, uint32_t index, uint64_t word)
+actor_id slot_last_reader(const struct ledger *ledger, uint32_t index, uint64_t word)
 {
-    uint64_t evidence = load_relaxed(&ledger->annexes[index].last_reader);
-    return evidence_is_about(evidence, word_generation(word)) ? (trace)evidence : TRACE_NONE;
+    uint64_t evidence = load_relaxed(&ledger->cold_records[index].last_reader);
+    return evidence_is_about(evidence, word_generation(word)) ? (actor_id)evidence : ACTOR_NONE;
 }
 
 /* What a reference's record has to do with a client. The later, the better it stands for it. */
@@ -65,15 +65,16 @@ static enum tie tie_of(const struct ledger *ledger, uint32_t index, uint64_t wor
                        uint16_t owner)
 {
     if (word_is_held(word))
-        return word_owner(word) == owner && atomic_load(&ledger->annexes[index].parent) == parent
+        return word_owner(word) == owner &&
+                       atomic_load(&ledger->cold_records[index].parent) == parent
                    ? TIE_HELD
                    : TIE_NONE;
-    trace released =
-        evidence_trace(load_relaxed(&ledger->records[index].released), word_generation(word));
-    if (trace_owner(slot_holder(ledger, index, word)) != owner || !trace_owner(released) ||
-        load_relaxed(&ledger->annexes[index].last_parent_handle) != parent)
+    actor_id released =
+        evidence_actor(load_relaxed(&ledger->records[index].released), word_generation(word));
+    if (actor_owner(slot_holder(ledger, index, word)) != owner || !actor_owner(released) ||
+        load_relaxed(&ledger->cold_records[index].last_parent_handle) != parent)
         return TIE_NONE;
-    return trace_is_handed(released) ? TIE_HANDED_ON : TIE_ENDED;
+    return actor_is_handed(released) ? TIE_HANDED_ON : TIE_ENDED;
 }
 
 uint64_t ledger_handle_at(const struct ledger *ledger, uint32_t index, uint16_t owner)

@@ -22,8 +22,8 @@ uint32_t ledger_bytes_index(const struct ledger *ledger, uint32_t index);
 /* Has the slot been shared in this word's generation? It may be free since. */
 bool slot_was_shared(const struct ledger *ledger, uint32_t index, uint64_t word);
 /* Of a strict pool's slot: the release that ended its sharing in this word's generation, or
- * TRACE_NONE if it was not shared. */
-trace slot_last_reader(const struct ledger *ledger, uint32_t index, uint64_t word);
+ * ACTOR_NONE if it was not shared. */
+actor_id slot_last_reader(const struct ledger *ledger, uint32_t index, uint64_t word);
 /* The present handle of a slot. If it was shared: a reference that `owner` holds, or else a dead
  * one that it held last, if any is on record. */
 uint64_t ledger_handle_at(const struct ledger *ledger, uint32_t index, uint16_t owner);

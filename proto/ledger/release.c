@@ -11,221 +11,227 @@
 
 #define FEATURES_AT_RELEASE (FEATURE_STRICT | FEATURE_COUNTED | FEATURE_QUARANTINE)
 
-void slot_retract_evidence(const struct ledger *ledger, uint64_t handle, trace who)
+void slot_retract_evidence(const struct ledger *ledger, uint64_t handle, actor_id who)
 {
     struct record *record = handle_record(ledger, handle);
     uint64_t generation = handle_generation(ledger, handle, atomic_load(&record->word));
     uint64_t ours = generation << 32 | who;
-    atomic_compare_exchange_strong(&record->released, &ours, generation << 32 | TRACE_OVERWRITTEN);
+    atomic_compare_exchange_strong(&record->released, &ours, generation << 32 | ACTOR_OVERWRITTEN);
 }
 
-void slot_announce(const struct party *party, uint32_t index)
+void slot_announce(const struct ledger_context *context, uint32_t index)
 {
     /* Killed before these, the slot is free but unnoticed, until the daemon reclaims the client. */
-    if (!markers_cover(party->ledger, index))
-        markers_set(party->ledger, index, party->token);
-    if (wake_is_wanted(party->ledger))
-        wake_waiters(party);
-    hints_push(party->hints, handle_make(party->ledger, index, ledger_word(party->ledger, index)));
-    if (party->hooks->freed)
-        party->hooks->freed(party, index);
+    if (!markers_cover(context->ledger, index))
+        markers_set(context->ledger, index, context->token);
+    if (wake_is_wanted(context->ledger))
+        wake_waiters(context);
+    hints_push(context->hints,
+               handle_make(context->ledger, index, ledger_word(context->ledger, index)));
+    if (context->hooks->freed)
+        context->hooks->freed(context, index);
 }
 
 /* From here on, `busy` is the word of a slot that the party has swapped to BUSY. */
 
-static void make_free(const struct party *party, uint32_t index, uint64_t busy)
+static void make_free(const struct ledger_context *context, uint32_t index, uint64_t busy)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     if (ledger_is_reference(ledger, index)) {
-        reference_drop(party, index, busy);
+        reference_drop(context, index, busy);
         return;
     }
     uint32_t features = load_relaxed(&ledger->header->features);
     if (features & FEATURE_STRICT) {
-        party_enter_slot(party, index);
+        context_enter_slot(context, index);
         slot_poison(ledger, index);
     }
     if (features & FEATURE_COUNTED)
         gauge_add(&ledger->header->usage, -1);
-    party_leave_slot(party, index);
+    context_leave_slot(context, index);
     ledger_swap(ledger, index, busy, word_with(busy, OWNER_NONE, SLOT_FREE | (busy & WORD_FLAGS)));
-    slot_announce(party, index);
+    slot_announce(context, index);
 }
 
-static void recycle(const struct party *party, uint32_t index, uint64_t busy)
+static void recycle(const struct ledger_context *context, uint32_t index, uint64_t busy)
 {
-    uint32_t quarantine_ms = load_relaxed(&party->ledger->header->quarantine_ms);
-    if (quarantine_ms && !ledger_is_reference(party->ledger, index))
-        slot_park(party, index, busy, SLOT_QUARANTINED, quarantine_ms);
+    uint32_t quarantine_ms = load_relaxed(&context->ledger->header->quarantine_ms);
+    if (quarantine_ms && !ledger_is_reference(context->ledger, index))
+        slot_set_aside(context, index, busy, SLOT_QUARANTINED, quarantine_ms);
     else
-        make_free(party, index, busy);
+        make_free(context, index, busy);
 }
 
-void slot_report_return(const struct party *party, uint32_t index, uint64_t word)
+void slot_report_return(const struct ledger_context *context, uint32_t index, uint64_t word)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     struct finding finding = {
         .event = EVENT_RETURNED,
-        .site = party->site,
+        .site = context->site,
         .handle = handle_make(ledger, index, word),
         .acquired = slot_holder(ledger, index, word),
         .detail = slot_age(ledger, index, word, load_relaxed(&ledger->header->tick)),
     };
-    party->hooks->report(party, &finding);
+    context->hooks->report(context, &finding);
 }
 
-void slot_finish_release(const struct party *party, uint32_t index, uint64_t busy, int delay_ms)
+void slot_finish_release(const struct ledger_context *context, uint32_t index, uint64_t busy,
+                         int delay_ms)
 {
     if (delay_ms > 0)
-        slot_park(party, index, busy, SLOT_DELAYED, (uint32_t)delay_ms);
+        slot_set_aside(context, index, busy, SLOT_DELAYED, (uint32_t)delay_ms);
     else
-        recycle(party, index, busy);
+        recycle(context, index, busy);
 }
 
-static bool give_up(const struct party *party, uint32_t index, uint64_t word, int delay_ms,
-                    unsigned flags)
+static bool give_up(const struct ledger_context *context, uint32_t index, uint64_t word,
+                    int delay_ms, unsigned flags)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     bool revoked = word_state(word) == SLOT_REVOKED;
-    uint64_t busy =
-        word_with(word, party_hand(party), SLOT_BUSY | flags | (revoked ? FLAG_TAKEN_BACK : 0));
+    uint64_t busy = word_with(word, context_busy_owner(context),
+                              SLOT_BUSY | flags | (revoked ? FLAG_TAKEN_BACK : 0));
     if (!ledger_swap(ledger, index, word, busy))
         return false;
 
     bool was_abandoned = word_is_in_transit(word) && word_state(word) != SLOT_SHARED &&
-                         party->owner == OWNER_DAEMON && party->site != DAEMON_SITE_DROPPED;
+                         context->owner == OWNER_DAEMON && context->site != REASON_DROPPED;
     if (!revoked && (word_is_held(word) || was_abandoned))
         store_relaxed(&ledger->records[index].released,
-                      evidence_make(busy, trace_make(party->owner, party->site)));
+                      evidence_make(busy, actor_make(context->owner, context->site)));
     if (busy & FLAG_TAKEN_BACK && (word_is_held(word) || was_abandoned))
         slot_record_revocation(ledger, index, busy);
-    if (word_state(word) == SLOT_HELD && word & FLAG_OVERDUE && party->owner != OWNER_DAEMON)
-        slot_report_return(party, index, word);
+    if (word_state(word) == SLOT_HELD && word & FLAG_OVERDUE && context->owner != OWNER_DAEMON)
+        slot_report_return(context, index, word);
     if (load_relaxed(&ledger->header->features) & FEATURE_STRICT &&
         (word_is_held(word) || word_state(word) == SLOT_SHARED)) {
-        party_enter_slot(party, index);
-        slot_check_guard(party, index, busy);
+        context_enter_slot(context, index);
+        slot_check_guard(context, index, busy);
     }
     /* A part is never a parent, so a spoiled ledger cannot make this recurse. */
-    if (slot_drop_note(ledger, index, word) & NOTE_PARENT && word_state(word) != SLOT_PART &&
-        party->hooks->disband)
-        party->hooks->disband(party, index, handle_make(ledger, index, word), delay_ms);
-    slot_finish_release(party, index, busy, delay_ms);
+    if (slot_drop_attributes(ledger, index, word) & ATTRIBUTE_PARENT &&
+        word_state(word) != SLOT_PART && context->hooks->release_parts)
+        context->hooks->release_parts(context, index, handle_make(ledger, index, word), delay_ms);
+    slot_finish_release(context, index, busy, delay_ms);
     return true;
 }
 
-static int refuse(const struct party *party, uint64_t handle, uint64_t word, int error)
+static int refuse(const struct ledger_context *context, uint64_t handle, uint64_t word, int error)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     struct finding finding = {
-        .event = event_of_error(error), .site = party->site, .handle = handle};
+        .event = event_of_error(error), .site = context->site, .handle = handle};
     if (error != E_INVALID)
         handle_evidence(ledger, handle, word, &finding);
     if (error == E_DOUBLE_RELEASE && slot_was_shared(ledger, handle_index(ledger, handle), word))
         finding.detail = DOUBT_SHARED;
-    if (error == E_STALE && finding.released == TRACE_OVERWRITTEN &&
+    if (error == E_STALE && finding.released == ACTOR_OVERWRITTEN &&
         handle_may_be_revoked(ledger, handle, word))
         finding.detail = DOUBT_REVOKED;
-    party->hooks->report(party, &finding);
+    context->hooks->report(context, &finding);
     return error;
 }
 
-static bool release_held(const struct party *party, uint32_t index, uint64_t word, int delay_ms)
+static bool release_held(const struct ledger_context *context, uint32_t index, uint64_t word,
+                         int delay_ms)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     if (delay_ms > 0 || ledger_is_reference(ledger, index) ||
-        word & (FLAG_OVERDUE | FLAG_NOTED | FLAG_TIMED) ||
+        word & (FLAG_OVERDUE | FLAG_ATTRIBUTES | FLAG_TIMED) ||
         load_relaxed(&ledger->header->features) & FEATURES_AT_RELEASE)
-        return give_up(party, index, word, delay_ms, 0);
-    party_leave_slot(party, index);
+        return give_up(context, index, word, delay_ms, 0);
+    context_leave_slot(context, index);
     if (!record_free(&ledger->records[index], word, word_with(word, OWNER_NONE, SLOT_FREE),
-                     party->site)) {
+                     context->site)) {
         slot_retract_evidence(ledger, handle_make(ledger, index, word),
-                              trace_make(party->owner, party->site));
+                              actor_make(context->owner, context->site));
         return false;
     }
-    slot_announce(party, index);
+    slot_announce(context, index);
     return true;
 }
 
-static int notice_revocation(const struct party *party, uint64_t handle, uint64_t word)
+static int notice_revocation(const struct ledger_context *context, uint64_t handle, uint64_t word)
 {
-    uint32_t index = handle_index(party->ledger, handle);
-    if (word_state(word) != SLOT_REVOKED || handle_make(party->ledger, index, word) != handle)
+    uint32_t index = handle_index(context->ledger, handle);
+    if (word_state(word) != SLOT_REVOKED || handle_make(context->ledger, index, word) != handle)
         return E_REVOKED;
-    if (slot_needs_daemon(party, index, word))
+    if (slot_needs_daemon(context, index, word))
         return ASK_DAEMON;
-    give_up(party, index, word, NO_DELAY, 0); /* if this loses, someone else has let it go */
+    give_up(context, index, word, NO_DELAY, 0); /* if this loses, someone else has let it go */
     return E_REVOKED;
 }
 
-int slot_verify_giving(const struct party *party, uint64_t handle, uint64_t *word)
+int slot_verify_giving(const struct ledger_context *context, uint64_t handle, uint64_t *word)
 {
-    int error = slot_verify(party, handle, word);
+    int error = slot_verify(context, handle, word);
     if (error == E_REVOKED)
         return error;
     if (error || word_state(*word) == SLOT_PART)
-        return refuse(party, handle, *word, error ? error : E_INVALID);
-    return slot_needs_daemon(party, handle_index(party->ledger, handle), *word) ? ASK_DAEMON : 0;
+        return refuse(context, handle, *word, error ? error : E_INVALID);
+    return slot_needs_daemon(context, handle_index(context->ledger, handle), *word) ? ASK_DAEMON
+                                                                                    : 0;
 }
 
-int slot_release(const struct party *party, uint64_t handle, int delay_ms)
+int slot_release(const struct ledger_context *context, uint64_t handle, int delay_ms)
 {
     for (int tries = 0; tries < SWAP_TRIES; tries++) {
         uint64_t word = 0;
-        int error = slot_verify_giving(party, handle, &word);
+        int error = slot_verify_giving(context, handle, &word);
         if (error == E_REVOKED)
-            return notice_revocation(party, handle, word);
-        if (error || release_held(party, handle_index(party->ledger, handle), word, delay_ms))
+            return notice_revocation(context, handle, word);
+        if (error || release_held(context, handle_index(context->ledger, handle), word, delay_ms))
             return error;
     }
     return E_BUSY;
 }
 
-bool slot_take_back(const struct party *party, uint32_t index, uint64_t word, int delay_ms)
+bool slot_take_back(const struct ledger_context *context, uint32_t index, uint64_t word,
+                    int delay_ms)
 {
     /* A shared slot's own handle ended with the share: it is a reference that is revoked. */
-    bool revoking = party->owner == OWNER_DAEMON && word_state(word) != SLOT_SHARED &&
-                    (party->site == DAEMON_SITE_EXPIRED || party->site == DAEMON_SITE_OPERATOR);
-    return give_up(party, index, word, delay_ms, revoking ? FLAG_TAKEN_BACK : 0);
+    bool revoking = context->owner == OWNER_DAEMON && word_state(word) != SLOT_SHARED &&
+                    (context->site == REASON_EXPIRED || context->site == REASON_OPERATOR);
+    return give_up(context, index, word, delay_ms, revoking ? FLAG_TAKEN_BACK : 0);
 }
 
-bool slot_revoke(const struct party *party, uint32_t index, uint64_t word)
+bool slot_revoke(const struct ledger_context *context, uint32_t index, uint64_t word)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     if (!ledger_swap(ledger, index, word,
-                     word_with(word, word_owner(word), SLOT_REVOKED | (word & FLAG_NOTED))))
+                     word_with(word, word_owner(word), SLOT_REVOKED | (word & FLAG_ATTRIBUTES))))
         return false;
     store_relaxed(&ledger->records[index].released,
-                  evidence_make(word, trace_make(OWNER_DAEMON, party->site)));
+                  evidence_make(word, actor_make(OWNER_DAEMON, context->site)));
     return true;
 }
 
-bool slot_mature(const struct party *party, uint32_t index, uint64_t word)
+bool slot_end_delay(const struct ledger_context *context, uint32_t index, uint64_t word)
 {
-    uint64_t busy = word_with(word, party_hand(party), SLOT_BUSY | (word & FLAG_TAKEN_BACK));
-    if (!ledger_swap(party->ledger, index, word, busy))
+    uint64_t busy =
+        word_with(word, context_busy_owner(context), SLOT_BUSY | (word & FLAG_TAKEN_BACK));
+    if (!ledger_swap(context->ledger, index, word, busy))
         return false;
     if (word_state(word) == SLOT_DELAYED)
-        recycle(party, index, busy);
+        recycle(context, index, busy);
     else
-        make_free(party, index, busy);
+        make_free(context, index, busy);
     return true;
 }
 
-bool slot_retire(const struct ledger *ledger, uint32_t index, uint64_t word)
+bool slot_deactivate(const struct ledger *ledger, uint32_t index, uint64_t word)
 {
     return word_state(word) == SLOT_FREE &&
            ledger_swap(ledger, index, word, (word & ~(uint64_t)WORD_STATE) | SLOT_ABSENT);
 }
 
-void slot_commission(const struct ledger *ledger, uint32_t index, uint64_t token)
+void slot_activate(const struct ledger *ledger, uint32_t index, uint64_t token)
 {
     struct record *record = &ledger->records[index];
     uint64_t word = ledger_word(ledger, index);
     unsigned flags = word & FLAG_TAKEN_BACK;
     if (word_generation(word)) { /* or its annex has never been touched */
-        store_relaxed(&ledger->annexes[index].marks, 0);
+        store_relaxed(&ledger->cold_records[index].marks, 0);
         flags |= FLAG_RECOMMITTED;
     }
     /* A store is enough: no client changes an absent slot. */
@@ -234,42 +240,43 @@ void slot_commission(const struct ledger *ledger, uint32_t index, uint64_t token
         markers_set(ledger, index, token);
 }
 
-static void free_parent(const struct party *party, uint32_t index, uint64_t handle)
+static void free_parent(const struct ledger_context *context, uint32_t index, uint64_t handle)
 {
     for (int tries = 0; tries < SWAP_TRIES; tries++) {
-        uint64_t word = ledger_word(party->ledger, index);
-        if (word_state(word) != SLOT_SHARED || handle_make(party->ledger, index, word) != handle ||
-            slot_take_back(party, index, word, NO_DELAY))
+        uint64_t word = ledger_word(context->ledger, index);
+        if (word_state(word) != SLOT_SHARED ||
+            handle_make(context->ledger, index, word) != handle ||
+            slot_take_back(context, index, word, NO_DELAY))
             return;
     }
 }
 
 /* Who ended a reference. One that was dropped from a channel has only its sender on record. */
-static trace reference_ender(const struct party *party, uint32_t index, uint64_t busy)
+static actor_id reference_ender(const struct ledger_context *context, uint32_t index, uint64_t busy)
 {
-    trace released = evidence_trace(load_relaxed(&party->ledger->records[index].released),
-                                    word_generation(busy));
-    if (!trace_is_handed(released))
+    actor_id released = evidence_actor(load_relaxed(&context->ledger->records[index].released),
+                                       word_generation(busy));
+    if (!actor_is_handed(released))
         return released;
-    return trace_make(OWNER_DAEMON,
-                      party->owner == OWNER_DAEMON ? party->site : DAEMON_SITE_DROPPED);
+    return actor_make(OWNER_DAEMON,
+                      context->owner == OWNER_DAEMON ? context->site : REASON_DROPPED);
 }
 
 /* A swap, since only a strict pool awaits it, and the daemon may have freed the slot already. */
 static void record_last_reader(const struct ledger *ledger, uint32_t index, uint64_t word,
-                               trace who)
+                               actor_id who)
 {
-    uint64_t awaited = evidence_make(word, TRACE_UNRECORDED);
-    atomic_compare_exchange_strong(&ledger->annexes[index].last_reader, &awaited,
+    uint64_t awaited = evidence_make(word, ACTOR_UNRECORDED);
+    atomic_compare_exchange_strong(&ledger->cold_records[index].last_reader, &awaited,
                                    evidence_make(word, who));
 }
 
-void reference_drop(const struct party *party, uint32_t index, uint64_t busy)
+void reference_drop(const struct ledger_context *context, uint32_t index, uint64_t busy)
 {
-    const struct ledger *ledger = party->ledger;
-    uint64_t parent = atomic_exchange(&ledger->annexes[index].parent, 0);
+    const struct ledger *ledger = context->ledger;
+    uint64_t parent = atomic_exchange(&ledger->cold_records[index].parent, 0);
     uint32_t parent_index = handle_index(ledger, parent);
-    trace ender = reference_ender(party, index, busy);
+    actor_id ender = reference_ender(context, index, busy);
     ledger_swap(ledger, index, busy,
                 word_with(busy, OWNER_NONE, SLOT_FREE | (busy & FLAG_TAKEN_BACK)));
     /* Killed from here on, the parent is left to the daemon. */
@@ -279,14 +286,15 @@ void reference_drop(const struct party *party, uint32_t index, uint64_t busy)
     if (handle_make(ledger, parent_index, word) == parent &&
         readers_add(ledger, parent_index, word, -1) == 0) {
         record_last_reader(ledger, parent_index, word, ender);
-        free_parent(party, parent_index, parent);
+        free_parent(context, parent_index, parent);
     }
 }
 
-void share_collect(const struct party *party, uint32_t index, uint64_t word, uint64_t readers)
+void share_collect(const struct ledger_context *context, uint32_t index, uint64_t word,
+                   uint64_t readers)
 {
-    if (ledger_word(party->ledger, index) >> 8 == word >> 8 &&
-        atomic_compare_exchange_strong(&party->ledger->annexes[index].readers, &readers,
+    if (ledger_word(context->ledger, index) >> 8 == word >> 8 &&
+        atomic_compare_exchange_strong(&context->ledger->cold_records[index].readers, &readers,
                                        readers_none(word)))
-        free_parent(party, index, handle_make(party->ledger, index, word));
+        free_parent(context, index, handle_make(context->ledger, index, word));
 }

@@ -21,33 +21,36 @@ static inline bool record_free(struct record *record, uint64_t word, uint64_t fr
 }
 
 /* Call when record_free() lost: its evidence may stand for another's release. */
-void slot_retract_evidence(const struct ledger *ledger, uint64_t handle, trace who);
+void slot_retract_evidence(const struct ledger *ledger, uint64_t handle, actor_id who);
 /* Lets searches, waiters and the party's next acquire find a slot that has just become free. */
-void slot_announce(const struct party *party, uint32_t index);
+void slot_announce(const struct ledger_context *context, uint32_t index);
 
 /* Releases a handle, or reports the misuse and returns its error. May return ASK_DAEMON. */
-int slot_release(const struct party *party, uint64_t handle, int delay_ms);
+int slot_release(const struct ledger_context *context, uint64_t handle, int delay_ms);
 /* The same before giving a handle up or away: reports a misuse, and may return ASK_DAEMON. */
-int slot_verify_giving(const struct party *party, uint64_t handle, uint64_t *word);
+int slot_verify_giving(const struct ledger_context *context, uint64_t handle, uint64_t *word);
 /* Call with the last word of an overdue slot that the party has given up or away. */
-void slot_report_return(const struct party *party, uint32_t index, uint64_t word);
+void slot_report_return(const struct ledger_context *context, uint32_t index, uint64_t word);
 
 /* The rest are the daemon's, but for taking back what is in transit. Each is false if the word is
  * no longer `word`. */
 
 /* Takes a slot from its owner, with the party's site as the reason. */
-bool slot_take_back(const struct party *party, uint32_t index, uint64_t word, int delay_ms);
+bool slot_take_back(const struct ledger_context *context, uint32_t index, uint64_t word,
+                    int delay_ms);
 /* The last step of giving a slot up: from BUSY on. */
-void slot_finish_release(const struct party *party, uint32_t index, uint64_t busy, int delay_ms);
+void slot_finish_release(const struct ledger_context *context, uint32_t index, uint64_t busy,
+                         int delay_ms);
 /* Ends the handle, but leaves the slot with its owner until that has noticed. */
-bool slot_revoke(const struct party *party, uint32_t index, uint64_t word);
+bool slot_revoke(const struct ledger_context *context, uint32_t index, uint64_t word);
 /* Moves a DELAYED or QUARANTINED slot on. */
-bool slot_mature(const struct party *party, uint32_t index, uint64_t word);
+bool slot_end_delay(const struct ledger_context *context, uint32_t index, uint64_t word);
 /* FREE -> ABSENT. */
-bool slot_retire(const struct ledger *ledger, uint32_t index, uint64_t word);
+bool slot_deactivate(const struct ledger *ledger, uint32_t index, uint64_t word);
 /* ABSENT -> FREE, once its memory is committed. */
-void slot_commission(const struct ledger *ledger, uint32_t index, uint64_t token);
+void slot_activate(const struct ledger *ledger, uint32_t index, uint64_t token);
 /* BUSY -> FREE, and the parent too if this was its last. */
-void reference_drop(const struct party *party, uint32_t index, uint64_t busy);
+void reference_drop(const struct ledger_context *context, uint32_t index, uint64_t busy);
 /* For the daemon: frees a parent without references, unless its count has moved from `readers`. */
-void share_collect(const struct party *party, uint32_t index, uint64_t word, uint64_t readers);
+void share_collect(const struct ledger_context *context, uint32_t index, uint64_t word,
+                   uint64_t readers);

@@ -10,73 +10,75 @@
 #define PROBES 64
 
 /* BUSY until it names its parent, so that nobody can take it from under attach(). */
-static uint64_t take_at(const struct party *party, uint32_t index)
+static uint64_t take_at(const struct ledger_context *context, uint32_t index)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     uint64_t word = ledger_word(ledger, index);
-    uint64_t held = word_issued(word, tenancy(party_hand(party), SLOT_BUSY));
+    uint64_t held = word_issued(word, owner_and_state(context_busy_owner(context), SLOT_BUSY));
     if (word_state(word) > SLOT_FREE || !ledger_swap(ledger, index, word, held))
         return 0;
-    record_acquire(ledger, &ledger->records[index], word_with(held, party->owner, SLOT_BUSY),
-                   site_handed(party->site));
+    record_acquire(ledger, &ledger->records[index], word_with(held, context->owner, SLOT_BUSY),
+                   site_handed(context->site));
     return handle_make(ledger, index, held);
 }
 
 /* Round the used ones, which come back in about the order in which they went. */
-static uint64_t take_used(const struct party *party, uint32_t probes)
+static uint64_t take_used(const struct ledger_context *context, uint32_t probes)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     uint32_t used = ledger_references_end(ledger) - ledger->first_reference;
-    uint32_t at = load_relaxed(&party->hints->reference_cursor);
+    uint32_t at = load_relaxed(&context->hints->reference_cursor);
     uint64_t handle = 0;
     for (uint32_t i = 0; !handle && i < probes && i < used; i++) {
         at = at + 1 < used ? at + 1 : 0;
-        handle = take_at(party, ledger->first_reference + at);
+        handle = take_at(context, ledger->first_reference + at);
     }
-    store_relaxed(&party->hints->reference_cursor, at);
+    store_relaxed(&context->hints->reference_cursor, at);
     return handle;
 }
 
-static uint64_t take_reference(const struct party *party)
+static uint64_t take_reference(const struct ledger_context *context)
 {
-    const struct ledger *ledger = party->ledger;
+    const struct ledger *ledger = context->ledger;
     _Atomic uint32_t *frontier = &ledger->header->reference_frontier;
-    uint64_t handle = take_used(party, PROBES);
+    uint64_t handle = take_used(context, PROBES);
     uint32_t used = atomic_load(frontier);
     for (int tries = 0; !handle && tries < SWAP_TRIES && used < ledger->reference_count; tries++)
         if (atomic_compare_exchange_strong(frontier, &used, used + 1))
-            handle = take_at(party, ledger->first_reference + used++);
-    return handle ? handle : take_used(party, UINT32_MAX);
+            handle = take_at(context, ledger->first_reference + used++);
+    return handle ? handle : take_used(context, UINT32_MAX);
 }
 
-static void put_back(const struct party *party, const uint64_t *references, size_t count)
+static void put_back(const struct ledger_context *context, const uint64_t *references, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        uint32_t index = handle_index(party->ledger, references[i]);
-        reference_drop(party, index, ledger_word(party->ledger, index));
+        uint32_t index = handle_index(context->ledger, references[i]);
+        reference_drop(context, index, ledger_word(context->ledger, index));
     }
 }
 
-static void hand_to_party(const struct party *party, const uint64_t *references, size_t count)
+static void hand_to_context(const struct ledger_context *context, const uint64_t *references,
+                            size_t count)
 {
-    if (party->hooks->shared)
-        party->hooks->shared(party, references, count);
+    if (context->hooks->shared)
+        context->hooks->shared(context, references, count);
     for (size_t i = 0; i < count; i++) {
-        uint32_t index = handle_index(party->ledger, references[i]);
-        uint64_t busy = word_with(ledger_word(party->ledger, index), party_hand(party), SLOT_BUSY);
-        ledger_swap(party->ledger, index, busy, word_with(busy, party->owner, SLOT_HELD));
+        uint32_t index = handle_index(context->ledger, references[i]);
+        uint64_t busy =
+            word_with(ledger_word(context->ledger, index), context_busy_owner(context), SLOT_BUSY);
+        ledger_swap(context->ledger, index, busy, word_with(busy, context->owner, SLOT_HELD));
     }
 }
 
 /* What each new reference starts with. */
-struct model {
+struct reference_fields {
     uint64_t parent;
     uint32_t length;
     uint64_t tag;
-    struct journey journey;
+    struct provenance provenance;
 };
 
-static void attach(const struct ledger *ledger, const struct model *model,
+static void attach(const struct ledger *ledger, const struct reference_fields *fields,
                    const uint64_t *references, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -84,81 +86,81 @@ static void attach(const struct ledger *ledger, const struct model *model,
         uint64_t word = ledger_word(ledger, index);
         struct record *record = &ledger->records[index];
         /* The parcel says whose journey this is, so it goes first and comes back last. Release:
-         * pairs with slot_journey() and share_further(). */
-        store_relaxed(&record->parcel, 0);
-        store_release(&record->tag, model->tag);
-        store_release(&record->journey, journey_word(model->journey));
-        store_release(&record->parcel, evidence_make(word, model->length | PARCEL_ARRIVED));
-        store_relaxed(&ledger->annexes[index].last_parent,
-                      evidence_make(word, handle_index(ledger, model->parent)));
-        store_relaxed(&ledger->annexes[index].last_parent_handle, model->parent);
-        atomic_store(&ledger->annexes[index].parent, model->parent);
+         * pairs with slot_provenance() and share_further(). */
+        store_relaxed(&record->message, 0);
+        store_release(&record->tag, fields->tag);
+        store_release(&record->provenance, provenance_word(fields->provenance));
+        store_release(&record->message, evidence_make(word, fields->length | MESSAGE_ARRIVED));
+        store_relaxed(&ledger->cold_records[index].last_parent,
+                      evidence_make(word, handle_index(ledger, fields->parent)));
+        store_relaxed(&ledger->cold_records[index].last_parent_handle, fields->parent);
+        atomic_store(&ledger->cold_records[index].parent, fields->parent);
     }
 }
 
-static int share_first(const struct party *party, const struct parcel *parcel,
+static int share_first(const struct ledger_context *context, const struct slot_message *message,
                        const uint64_t *references, size_t count)
 {
-    const struct ledger *ledger = party->ledger;
-    struct departure departure;
-    int error = slot_depart(party, parcel, SLOT_BUSY, &departure);
+    const struct ledger *ledger = context->ledger;
+    struct handoff handoff;
+    int error = slot_begin_handoff(context, message, SLOT_BUSY, &handoff);
     if (error)
         return error;
-    uint64_t busy = departure.word;
-    const struct record *record = &ledger->records[departure.index];
-    struct model model = {parcel->handle, departure.length, load_relaxed(&record->tag),
-                          journey_of(load_relaxed(&record->journey))};
-    atomic_store(&ledger->annexes[departure.index].readers, readers_none(busy) | count);
+    uint64_t busy = handoff.word;
+    const struct record *record = &ledger->records[handoff.index];
+    struct reference_fields fields = {message->handle, handoff.length, load_relaxed(&record->tag),
+                                      provenance_of(load_relaxed(&record->provenance))};
+    atomic_store(&ledger->cold_records[handoff.index].readers, readers_none(busy) | count);
     if (load_relaxed(&ledger->header->features) & FEATURE_STRICT)
-        store_relaxed(&ledger->annexes[departure.index].last_reader,
-                      evidence_make(busy, TRACE_UNRECORDED));
-    attach(ledger, &model, references, count);
-    ledger_swap(ledger, departure.index, busy,
-                word_with(busy, OWNER_NONE, SLOT_SHARED | (busy & FLAG_NOTED)));
+        store_relaxed(&ledger->cold_records[handoff.index].last_reader,
+                      evidence_make(busy, ACTOR_UNRECORDED));
+    attach(ledger, &fields, references, count);
+    ledger_swap(ledger, handoff.index, busy,
+                word_with(busy, OWNER_NONE, SLOT_SHARED | (busy & FLAG_ATTRIBUTES)));
     return 0;
 }
 
 /* The party's own reference is only read, so its other threads may go on using it, or release it.
  */
-static int share_further(const struct party *party, const struct parcel *parcel,
+static int share_further(const struct ledger_context *context, const struct slot_message *message,
                          const uint64_t *references, size_t count)
 {
-    const struct ledger *ledger = party->ledger;
-    uint32_t index = handle_index(ledger, parcel->handle);
+    const struct ledger *ledger = context->ledger;
+    uint32_t index = handle_index(ledger, message->handle);
     const struct record *own = &ledger->records[index];
-    struct model model = {
-        atomic_load(&ledger->annexes[index].parent),
-        (uint32_t)parcel->length,
-        parcel->keeps_tag ? atomic_load(&own->tag) : parcel->tag,
-        {journey_of(atomic_load(&own->journey)).origin, trace_make(party->owner, party->site)}};
+    struct reference_fields fields = {atomic_load(&ledger->cold_records[index].parent),
+                                      (uint32_t)message->length,
+                                      message->reuses_tag ? atomic_load(&own->tag) : message->tag,
+                                      {provenance_of(atomic_load(&own->provenance)).origin,
+                                       actor_make(context->owner, context->site)}};
     uint64_t word = 0;
-    int error = slot_verify(party, parcel->handle, &word); /* so all that was this handle's */
-    if (error || parcel->length > ledger->geometry.slot_size)
+    int error = slot_verify(context, message->handle, &word); /* so all that was this handle's */
+    if (error || message->length > ledger->geometry.slot_size)
         return error ? error : E_LIMIT;
 
-    uint32_t parent = handle_index(ledger, model.parent);
+    uint32_t parent = handle_index(ledger, fields.parent);
     word = parent < atomic_load(&ledger->bound) ? ledger_word(ledger, parent) : 0;
-    if (word_state(word) != SLOT_SHARED || handle_make(ledger, parent, word) != model.parent ||
+    if (word_state(word) != SLOT_SHARED || handle_make(ledger, parent, word) != fields.parent ||
         readers_add(ledger, parent, word, (int64_t)count) < 0)
         return E_REVOKED;
-    attach(ledger, &model, references, count);
+    attach(ledger, &fields, references, count);
     /* The commit: a scan that missed these has either freed the parent already, or now will not. */
     return readers_add(ledger, parent, word, 0) < 0 ? E_REVOKED : 0;
 }
 
-int slot_share(const struct party *party, const struct parcel *parcel, uint64_t *references,
-               size_t count)
+int slot_share(const struct ledger_context *context, const struct slot_message *message,
+               uint64_t *references, size_t count)
 {
-    const struct ledger *ledger = party->ledger;
-    uint32_t index = handle_index(ledger, parcel->handle);
+    const struct ledger *ledger = context->ledger;
+    uint32_t index = handle_index(ledger, message->handle);
     uint64_t word = 0;
-    int error = slot_verify_giving(party, parcel->handle, &word);
-    if (error == ASK_DAEMON || (!error && slot_note(ledger, index, word) & NOTE_PARENT))
+    int error = slot_verify_giving(context, message->handle, &word);
+    if (error == ASK_DAEMON || (!error && slot_attributes(ledger, index, word) & ATTRIBUTE_PARENT))
         return E_DENIED;
 
     size_t taken = 0;
     while (!error && taken < count) {
-        references[taken] = take_reference(party);
+        references[taken] = take_reference(context);
         if (references[taken])
             taken++;
         else
@@ -166,36 +168,36 @@ int slot_share(const struct party *party, const struct parcel *parcel, uint64_t 
     }
     if (!error)
         error = (ledger_is_reference(ledger, index) ? share_further : share_first)(
-            party, parcel, references, count);
+            context, message, references, count);
     if (error)
-        put_back(party, references, taken);
+        put_back(context, references, taken);
     else
-        hand_to_party(party, references, count);
+        hand_to_context(context, references, count);
     return error;
 }
 
-uint64_t reference_offer(const struct party *party, uint64_t reference, uint64_t length)
+uint64_t reference_offer(const struct ledger_context *context, uint64_t reference, uint64_t length)
 {
-    struct parcel copy = {reference, length, .keeps_tag = true};
+    struct slot_message copy = {reference, length, .reuses_tag = true};
     uint64_t ticket = ticket_flip(reference); /* a dead one, if the operator has revoked it */
-    if (slot_offer(party, &copy, &ticket))
-        slot_release(party, reference, NO_DELAY);
+    if (slot_offer(context, &copy, &ticket))
+        slot_release(context, reference, NO_DELAY);
     return ticket;
 }
 
-int slot_share_by_tickets(const struct party *party, const struct parcel *parcel, uint64_t *own,
-                          uint64_t *tickets, size_t count)
+int slot_share_by_tickets(const struct ledger_context *context, const struct slot_message *message,
+                          uint64_t *own, uint64_t *tickets, size_t count)
 {
     uint64_t references[LIMIT_SHARES + 1] = {0};
     bool keeps_handle =
-        ledger_is_reference(party->ledger, handle_index(party->ledger, parcel->handle));
-    int error = slot_share(party, parcel, references, count + !keeps_handle);
+        ledger_is_reference(context->ledger, handle_index(context->ledger, message->handle));
+    int error = slot_share(context, message, references, count + !keeps_handle);
     if (error)
         return error;
-    *own = keeps_handle ? parcel->handle : references[count];
-    if (!keeps_handle && load_relaxed(&party->ledger->header->features) & FEATURE_TTL)
-        slot_set_lifetime(party, *own, 0);
+    *own = keeps_handle ? message->handle : references[count];
+    if (!keeps_handle && load_relaxed(&context->ledger->header->features) & FEATURE_TTL)
+        slot_set_lifetime(context, *own, 0);
     for (size_t i = 0; i < count; i++)
-        tickets[i] = reference_offer(party, references[i], parcel->length);
+        tickets[i] = reference_offer(context, references[i], message->length);
     return 0;
 }

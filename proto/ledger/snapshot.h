@@ -8,7 +8,7 @@
 #define SNAPSHOT_SLOTS 16384 /* a pool with more used slots is left to the daemon */
 
 struct snapshot_holder {
-    trace who;
+    actor_id who;
     uint32_t count; /* 0 ends the list */
     uint32_t oldest;
     uint8_t state;

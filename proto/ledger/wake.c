@@ -22,61 +22,62 @@ void futex_wake(_Atomic uint32_t *word)
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-uint32_t bell_arm(struct bell bell, uint32_t by)
+uint32_t doorbell_arm(struct doorbell doorbell, uint32_t by)
 {
-    uint32_t ticket = atomic_load(bell.sequence);
-    uint32_t wanted = atomic_load(bell.wanted);
+    uint32_t sequence = atomic_load(doorbell.sequence);
+    uint32_t wanted = atomic_load(doorbell.wanted);
     for (int tries = 0; tries < SWAP_TRIES; tries++)
-        if (atomic_compare_exchange_strong(bell.wanted, &wanted, (wanted + WANTED_BY_ANY + 1) | by))
+        if (atomic_compare_exchange_strong(doorbell.wanted, &wanted,
+                                           (wanted + WANTED_BY_ANY + 1) | by))
             break;
-    return ticket;
+    return sequence;
 }
 
-int bell_sleep(struct bell bell, uint32_t ticket, int timeout_ms)
+int doorbell_sleep(struct doorbell doorbell, uint32_t sequence, int timeout_ms)
 {
     if (timeout_ms < 0 || timeout_ms > WAKE_RECHECK_MS)
         timeout_ms = WAKE_RECHECK_MS;
-    return futex_sleep(bell.sequence, ticket, timeout_ms);
+    return futex_sleep(doorbell.sequence, sequence, timeout_ms);
 }
 
-void bell_ring(struct bell bell, bool (*tell)(const void *context, uint32_t who),
-               const void *context)
+void doorbell_signal(struct doorbell doorbell, bool (*wake_other)(const void *data, uint32_t who),
+                     const void *data)
 {
-    uint32_t wanted = atomic_load(bell.wanted);
+    uint32_t wanted = atomic_load(doorbell.wanted);
     uint32_t left = wanted & ~(uint32_t)WANTED_BY_CLIENT;
     if (wanted & WANTED_BY_CLIENT) {
-        atomic_fetch_add(bell.sequence, 1);
-        futex_wake(bell.sequence);
+        atomic_fetch_add(doorbell.sequence, 1);
+        futex_wake(doorbell.sequence);
     }
     for (uint32_t who = WANTED_BY_DAEMON; who <= WANTED_BY_POLLER; who <<= 1)
-        if (wanted & who && tell(context, who))
+        if (wanted & who && wake_other(data, who))
             left &= ~who;
     if (left != wanted)
-        atomic_compare_exchange_strong(bell.wanted, &wanted, left);
+        atomic_compare_exchange_strong(doorbell.wanted, &wanted, left);
 }
 
-static struct bell bell_of(const struct ledger *ledger)
+static struct doorbell doorbell_of(const struct ledger *ledger)
 {
-    return (struct bell){&ledger->header->wanted, &ledger->header->wake_sequence};
+    return (struct doorbell){&ledger->header->wanted, &ledger->header->wake_sequence};
 }
 
 uint32_t wake_arm(const struct ledger *ledger, uint32_t by)
 {
-    return bell_arm(bell_of(ledger), by);
+    return doorbell_arm(doorbell_of(ledger), by);
 }
 
-int wake_sleep(const struct ledger *ledger, uint32_t ticket, int timeout_ms)
+int wake_sleep(const struct ledger *ledger, uint32_t sequence, int timeout_ms)
 {
-    return bell_sleep(bell_of(ledger), ticket, timeout_ms);
+    return doorbell_sleep(doorbell_of(ledger), sequence, timeout_ms);
 }
 
-static bool tell_daemon(const void *context, uint32_t who)
+static bool wake_daemon(const void *data, uint32_t who)
 {
-    const struct party *party = context;
-    return who != WANTED_BY_DAEMON || party->hooks->ring(party);
+    const struct ledger_context *context = data;
+    return who != WANTED_BY_DAEMON || context->hooks->notify_daemon(context);
 }
 
-void wake_waiters(const struct party *party)
+void wake_waiters(const struct ledger_context *context)
 {
-    bell_ring(bell_of(party->ledger), tell_daemon, party);
+    doorbell_signal(doorbell_of(context->ledger), wake_daemon, context);
 }

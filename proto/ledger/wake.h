@@ -16,7 +16,7 @@ enum {
 };
 
 /* The two words of one thing to wait for. */
-struct bell {
+struct doorbell {
     _Atomic uint32_t *wanted;
     _Atomic uint32_t *sequence; /* the futex */
 };
@@ -31,19 +31,19 @@ static inline bool wake_is_wanted(const struct ledger *ledger)
     return atomic_load(&ledger->header->wanted) & WANTED_BY_ANY;
 }
 
-/* Returns the ticket for bell_sleep(). */
-uint32_t bell_arm(struct bell bell, uint32_t by);
-int bell_sleep(struct bell bell, uint32_t ticket, int timeout_ms);
+/* Returns the sequence for doorbell_sleep(). */
+uint32_t doorbell_arm(struct doorbell doorbell, uint32_t by);
+int doorbell_sleep(struct doorbell doorbell, uint32_t sequence, int timeout_ms);
 /* Wakes the sleepers, and has `tell` wake each other kind of waiter, which is false if it cannot.
  */
-void bell_ring(struct bell bell, bool (*tell)(const void *context, uint32_t who),
-               const void *context);
+void doorbell_signal(struct doorbell doorbell, bool (*wake_other)(const void *data, uint32_t who),
+                     const void *data);
 
 /* The same, for a pool's. */
 uint32_t wake_arm(const struct ledger *ledger, uint32_t by);
 /* 0, or E_INTERRUPTED after a signal. A negative timeout is the longest allowed. */
-int wake_sleep(const struct ledger *ledger, uint32_t ticket, int timeout_ms);
-void wake_waiters(const struct party *party);
+int wake_sleep(const struct ledger *ledger, uint32_t sequence, int timeout_ms);
+void wake_waiters(const struct ledger_context *context);
 
 /* The futex itself, for any 32-bit word. */
 int futex_sleep(_Atomic uint32_t *word, uint32_t expected, int timeout_ms);

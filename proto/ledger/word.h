@@ -31,10 +31,10 @@ enum {
     WORD_STATE = 0x0f,
     WORD_FLAGS = 0xf0,
     /* While held. Any of them keeps a release off the fast path. */
-    FLAG_OVERDUE = 0x10, /* the daemon has warned of it */
-    FLAG_KEPT = 0x20,    /* deliberately long-lived */
-    FLAG_TIMED = 0x40,   /* has a lifetime */
-    FLAG_NOTED = 0x80,   /* the record's note names a template, or makes it a parent */
+    FLAG_OVERDUE = 0x10,    /* the daemon has warned of it */
+    FLAG_KEPT = 0x20,       /* deliberately long-lived */
+    FLAG_TIMED = 0x40,      /* has a lifetime */
+    FLAG_ATTRIBUTES = 0x80, /* the record's note names a template, or makes it a parent */
     /* Of a part. */
     FLAG_PARENT_REVOKED = 0x40,
     /* While shared. */
@@ -47,19 +47,19 @@ enum {
 
 #define WORD_GENERATION_SHIFT 24
 #define WORD_GENERATION_ONE (UINT64_C(1) << WORD_GENERATION_SHIFT)
-#define WORD_TENANCY (WORD_GENERATION_ONE - 1) /* all but the generation */
+#define WORD_OWNER_AND_STATE (WORD_GENERATION_ONE - 1) /* all but the generation */
 #define GENERATION_BITS 40
 
 #define OWNER_NONE 0
 #define OWNER_DAEMON 0xffff
 
 /* In the daemon's own release evidence, the site says why it took the slot. */
-enum daemon_site {
-    DAEMON_SITE_RECLAIMED = 1,
-    DAEMON_SITE_EXPIRED,
-    DAEMON_SITE_OPERATOR,
-    DAEMON_SITE_CANCELLED,
-    DAEMON_SITE_DROPPED,
+enum daemon_reason {
+    REASON_RECLAIMED = 1,
+    REASON_EXPIRED,
+    REASON_OPERATOR,
+    REASON_CANCELLED,
+    REASON_DROPPED,
 };
 
 static inline unsigned word_state(uint64_t word)
@@ -78,7 +78,7 @@ static inline uint64_t word_generation(uint64_t word)
 }
 
 /* `state` may include flags. */
-static inline uint64_t tenancy(uint16_t owner, unsigned state)
+static inline uint64_t owner_and_state(uint16_t owner, unsigned state)
 {
     return (uint64_t)owner << 8 | state;
 }
@@ -86,13 +86,13 @@ static inline uint64_t tenancy(uint16_t owner, unsigned state)
 /* The same generation, with another owner and state. */
 static inline uint64_t word_with(uint64_t word, uint16_t owner, unsigned state)
 {
-    return (word & ~WORD_TENANCY) | tenancy(owner, state);
+    return (word & ~WORD_OWNER_AND_STATE) | owner_and_state(owner, state);
 }
 
 /* The next generation, in which `held` is the tenancy. */
 static inline uint64_t word_issued(uint64_t word, uint64_t held)
 {
-    return (word | WORD_TENANCY) + 1 + held;
+    return (word | WORD_OWNER_AND_STATE) + 1 + held;
 }
 
 /* May the owner be touching the slot's bytes? */
@@ -110,7 +110,7 @@ static inline bool word_is_queued(uint64_t word)
 /* SENDING -> QUEUED. */
 static inline uint64_t word_queued(uint64_t word)
 {
-    return word_with(word, OWNER_NONE, SLOT_QUEUED | (word & FLAG_NOTED));
+    return word_with(word, OWNER_NONE, SLOT_QUEUED | (word & FLAG_ATTRIBUTES));
 }
 
 /* Has it been handed on, and not been given up since? */
@@ -136,21 +136,21 @@ static inline bool evidence_is_about(uint64_t evidence, uint64_t generation)
 }
 
 /* Who acted and where: owner:16 | site:16. With no owner, the site is one of these instead. */
-typedef uint32_t trace;
+typedef uint32_t actor_id;
 
 enum {
-    TRACE_NONE,        /* it did not happen */
-    TRACE_UNRECORDED,  /* it happened, and left no evidence */
-    TRACE_OVERWRITTEN, /* a later use of the slot replaced the evidence */
-    TRACE_FORGOTTEN,   /* by a client whose owner id has been freed */
+    ACTOR_NONE,        /* it did not happen */
+    ACTOR_UNRECORDED,  /* it happened, and left no evidence */
+    ACTOR_OVERWRITTEN, /* a later use of the slot replaced the evidence */
+    ACTOR_FORGOTTEN,   /* by a client whose owner id has been freed */
 };
 
-static inline trace trace_make(uint16_t owner, uint16_t site)
+static inline actor_id actor_make(uint16_t owner, uint16_t site)
 {
-    return (trace)owner << 16 | site;
+    return (actor_id)owner << 16 | site;
 }
 
-static inline uint16_t trace_owner(trace who)
+static inline uint16_t actor_owner(actor_id who)
 {
     return (uint16_t)(who >> 16);
 }
@@ -164,21 +164,21 @@ static inline uint16_t site_handed(uint16_t site)
     return site < SITE_HANDED - 1 ? site | SITE_HANDED : SITE_HANDED;
 }
 
-static inline bool trace_is_handed(trace who)
+static inline bool actor_is_handed(actor_id who)
 {
     return who & SITE_HANDED && (uint16_t)who != UINT16_MAX;
 }
 
-static inline uint16_t trace_site(trace who)
+static inline uint16_t actor_site(actor_id who)
 {
-    return (uint16_t)(trace_is_handed(who) ? who & (SITE_HANDED - 1) : who);
+    return (uint16_t)(actor_is_handed(who) ? who & (SITE_HANDED - 1) : who);
 }
 
 /* What `evidence` says of `generation`. */
-static inline trace evidence_trace(uint64_t evidence, uint64_t generation)
+static inline actor_id evidence_actor(uint64_t evidence, uint64_t generation)
 {
     int32_t ahead = (int32_t)((uint32_t)(evidence >> 32) - (uint32_t)generation);
     if (ahead > 0)
-        return TRACE_OVERWRITTEN;
-    return ahead < 0 || !(trace)evidence ? TRACE_UNRECORDED : (trace)evidence;
+        return ACTOR_OVERWRITTEN;
+    return ahead < 0 || !(actor_id)evidence ? ACTOR_UNRECORDED : (actor_id)evidence;
 }

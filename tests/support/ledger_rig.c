@@ -15,20 +15,20 @@
 #define LINE_PAIR 128
 #define SALT UINT64_C(0x5eed5eed5eed5007)
 
-static void count_finding(const struct party *party, const struct finding *finding)
+static void count_finding(const struct ledger_context *context, const struct finding *finding)
 {
     (void)finding;
-    struct rig *rig = (void *)((char *)party->ledger - offsetof(struct rig, ledger));
+    struct rig *rig = (void *)((char *)context->ledger - offsetof(struct rig, ledger));
     atomic_fetch_add_explicit(&rig->findings, 1, memory_order_relaxed);
 }
 
-static bool ring_nobody(const struct party *party)
+static bool notify_nobody(const struct ledger_context *context)
 {
-    (void)party;
+    (void)context;
     return true;
 }
 
-static const struct party_hooks hooks = {.report = count_finding, .ring = ring_nobody};
+static const struct ledger_hooks hooks = {.report = count_finding, .notify_daemon = notify_nobody};
 
 void *rig_memory(size_t size)
 {
@@ -46,12 +46,12 @@ struct rig *rig_new(uint32_t slots, uint32_t features)
     rig->ledger.header->features = features;
     rig->uses = rig_memory(slots * sizeof *rig->uses);
     for (uint32_t index = 0; index < slots; index++)
-        slot_commission(&rig->ledger, index, marker_token(OWNER_DAEMON, 0));
+        slot_activate(&rig->ledger, index, marker_token(OWNER_DAEMON, 0));
     for (unsigned number = 0; number < RIG_WORKERS; number++) {
         struct worker *worker = &rig->workers[number];
         uint16_t owner = (uint16_t)(number + 1);
-        worker->party = (struct party){&rig->ledger,           &hooks, &worker->hints,
-                                       marker_token(owner, 1), owner,  .site = 1};
+        worker->context = (struct ledger_context){&rig->ledger,           &hooks, &worker->hints,
+                                                  marker_token(owner, 1), owner,  .site = 1};
         worker->rig = rig;
         worker->number = number;
     }
@@ -96,7 +96,7 @@ void rig_drain(struct rig *rig)
 
     uint32_t taken = 0;
     rig->workers[0].hints.top = 0;
-    while (slot_take(&rig->workers[0].party))
+    while (slot_take(&rig->workers[0].context))
         taken++;
     assert_int_equal(taken, ledger->geometry.reserve);
 }
@@ -112,9 +112,9 @@ uint64_t rig_generations(const struct rig *rig)
 uint64_t worker_acquire(struct worker *worker)
 {
     uint64_t handle = 0;
-    while (!(handle = slot_take(&worker->party)))
+    while (!(handle = slot_take(&worker->context)))
         sched_yield();
-    slot_prepare(&worker->party, handle, &(struct preparation){0});
+    slot_prepare(&worker->context, handle, &(struct preparation){0});
     return handle;
 }
 
@@ -144,7 +144,7 @@ uint64_t worker_read(const struct worker *worker, uint64_t handle)
 
 void worker_release(struct worker *worker, uint64_t handle)
 {
-    expect(slot_release(&worker->party, handle, NO_DELAY) == 0);
+    expect(slot_release(&worker->context, handle, NO_DELAY) == 0);
 }
 
 void worker_fail(const char *file, int line, const char *what)

@@ -14,7 +14,7 @@ struct rig;
 
 struct worker {
     struct hints hints;
-    struct party party;
+    struct ledger_context context;
     struct rig *rig;
     unsigned number; /* from 0 */
     uint64_t uses;

@@ -1,4 +1,4 @@
-#include "daemon/startup/define.h"
+#include "daemon/startup/config_definitions.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -49,16 +49,16 @@ static void release_templates(const struct config *config)
 }
 
 /* Parts first, since a template's parts must exist. */
-int define_templates(const struct config *config, bool keeps_changes, struct failure *failure)
+int define_templates(const struct config *config, bool is_restart, struct failure *failure)
 {
     release_templates(config);
     for (int with_parts = 0; with_parts < 2; with_parts++) {
         for (size_t i = 0; i < config->template_count; i++) {
             const struct template_config *given = &config->templates[i];
-            const struct template *old = keeps_changes ? template_find(given->name, NULL) : NULL;
+            const struct template *old = is_restart ? template_find(given->name, NULL) : NULL;
             if (!!given->part_count == with_parts && (!old || old->from_file) &&
                 define_template(given, failure))
-                return setup_blame_line(config, given->line, failure);
+                return config_blame_line(config, given->line, failure);
         }
     }
     return 0;
@@ -66,26 +66,26 @@ int define_templates(const struct config *config, bool keeps_changes, struct fai
 
 static struct channel *create_for_file(const struct channel_config *config, struct failure *failure)
 {
-    struct channel wanted = {.settings = config->settings, .maker = NO_USER};
+    struct channel wanted = {.settings = config->settings, .creator = NO_USER};
     memcpy(wanted.name, config->name, sizeof wanted.name);
     return channel_create(&wanted, (uint32_t)config->settings.depth, failure);
 }
 
-/* Makes it or changes it as the file says. With `keeps_changes`, only where the file has changed.
+/* Makes it or changes it as the file says. With `is_restart`, only where the file has changed.
  */
-static int channel_configure(const struct channel_config *config, bool keeps_changes,
+static int channel_configure(const struct channel_config *config, bool is_restart,
                              struct failure *failure)
 {
     struct channel_settings settings = config->settings;
     struct channel *channel = channel_by_name(config->name);
     if (!channel && !(channel = create_for_file(config, failure)))
         return failure->code;
-    if (keeps_changes && channel->from_file)
+    if (is_restart && channel->from_file)
         config_keys_carry(channel_section.table, &settings, &channel->settings, channel->in_file);
     config_keys_get(channel_section.table, &config->settings, channel->in_file);
     channel->from_file = true;
     channel->ephemeral = false;
-    channel->maker = NO_USER;
+    channel->creator = NO_USER;
     channel->settings.writers = settings.writers;
     channel->settings.readers = settings.readers;
     int error = channel->view.is_broadcast != config->settings.broadcast
@@ -106,7 +106,7 @@ static bool names_channel(const struct config *config, const char *name)
     return false;
 }
 
-int define_channels(const struct config *config, bool keeps_changes, struct failure *failure)
+int define_channels(const struct config *config, bool is_restart, struct failure *failure)
 {
     int error = 0;
     list_for_each(struct channel, channel, &live_channels, link) {
@@ -116,7 +116,7 @@ int define_channels(const struct config *config, bool keeps_changes, struct fail
         }
     }
     for (size_t i = 0; i < config->channel_count; i++)
-        if (channel_configure(&config->channels[i], keeps_changes, failure))
-            error = setup_blame_line(config, config->channels[i].line, failure);
+        if (channel_configure(&config->channels[i], is_restart, failure))
+            error = config_blame_line(config, config->channels[i].line, failure);
     return error;
 }

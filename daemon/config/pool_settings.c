@@ -1,5 +1,5 @@
 /* The table of pool keys, and access to the settings through it. */
-#include "daemon/config/settings.h"
+#include "daemon/config/pool_settings.h"
 
 #include <string.h>
 

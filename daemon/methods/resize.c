@@ -1,6 +1,6 @@
 /* prewarm, shrink and pin; and condemn, which lends out the slots that a shrink would take so that
  * the client's destroy hook can see them first. */
-#include "daemon/methods/resizing.h"
+#include "daemon/methods/resize.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -19,24 +19,25 @@
 
 struct resizing {
     struct pending pending;
-    struct order order;
+    struct resize_request request;
     bool pins;
 };
 
-static void reply_resized(struct order *order, struct pool *pool, const struct failure *failure)
+static void reply_resized(struct resize_request *request, struct pool *pool,
+                          const struct failure *failure)
 {
-    struct resizing *resizing = container_of(order, struct resizing, order);
-    struct member *member = member_find(resizing->pending.client, pool);
+    struct resizing *resizing = container_of(request, struct resizing, request);
+    struct attachment *attachment = attachment_find(resizing->pending.client, pool);
     struct writer reply;
     if (failure) {
         pending_fail(&resizing->pending, failure);
     } else {
-        if (resizing->pins && member)
-            member_pin(member, true);
+        if (resizing->pins && attachment)
+            attachment_pin(attachment, true);
         pending_begin_reply(&resizing->pending, &reply);
         put_text(&reply, "pool", pool->name);
         put_uint(&reply, "slots", pool->extent.count);
-        put_uint(&reply, "changed", order->changed);
+        put_uint(&reply, "changed", request->changed);
         put_uint(&reply, "committed", pool->extent.dense);
         put_uint(&reply, "committed_bytes", pool->extent.bytes);
         put_uint(&reply, "prefault", pool_prefault_word(pool));
@@ -45,21 +46,22 @@ static void reply_resized(struct order *order, struct pool *pool, const struct f
     free(resizing);
 }
 
-static int submit(struct call *call, struct pool *pool, struct order order, bool pins)
+static int submit(struct call *call, struct pool *pool, struct resize_request request, bool pins)
 {
     struct resizing *resizing = pending_new(call, sizeof *resizing, pending_ignore);
     if (!resizing)
         return call->failure->code;
-    resizing->order = order;
-    resizing->order.done = reply_resized;
+    resizing->request = request;
+    resizing->request.done = reply_resized;
     resizing->pins = pins;
-    sizing_order(pool, &resizing->order);
+    sizing_request(pool, &resizing->request);
     return DEFERRED;
 }
 
 int resizing_reply_at(struct call *call, struct pool *pool, uint32_t slots)
 {
-    return submit(call, pool, (struct order){.kind = ORDER_GROW_TO, .slots = slots}, false);
+    return submit(call, pool, (struct resize_request){.kind = RESIZE_GROW_TO, .slots = slots},
+                  false);
 }
 
 /* The pool. For a change, the caller must have it open for writing, or the right to. */
@@ -68,7 +70,7 @@ static struct pool *argument_own_pool(struct call *call, bool changes)
     struct pool *pool = argument_pool(call, call->args);
     if (pool && pool->closing)
         fail(call->failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
-    else if (pool && changes && !member_find(call->client, pool))
+    else if (pool && changes && !attachment_find(call->client, pool))
         access_check_pool(call->client, pool, RIGHT_WRITE, call->failure);
     else if (pool && changes && !client_is_admin(call->client))
         require_writer(call, pool);
@@ -82,7 +84,7 @@ int method_prewarm(struct call *call)
     struct pool *pool = argument_own_pool(call, slots > 0);
     if (!pool)
         return call->failure->code;
-    if (slots > pool->extent.count && !member_find(call->client, pool))
+    if (slots > pool->extent.count && !attachment_find(call->client, pool))
         audit_admin(call->client, pool, "prewarm", "to %" PRIu32 " slots", slots);
     return resizing_reply_at(call, pool, slots);
 }
@@ -95,33 +97,35 @@ int method_shrink(struct call *call)
     if (by && get_object(call->args, "to"))
         return fail(call->failure, E_INVALID, "give \"by\" or \"to\", not both");
     struct pool *pool = argument_own_pool(call, true);
-    struct deed *deed = call_begin_intent(call, 0);
-    if (!pool || !deed)
+    struct intent *intent = call_begin_intent(call, 0);
+    if (!pool || !intent)
         return call->failure->code;
-    struct order order = {.kind = by ? ORDER_TRIM_BY : ORDER_TRIM_TO,
-                          .slots = count == NO_SLOT ? (uint32_t)pool->settings.slots : count,
-                          .trim_flags = spares ? TRIM_SPARE_CREATED : 0};
-    if (by && deed->done) { /* asked again: not by that much more */
-        order.kind = ORDER_TRIM_TO;
-        order.slots = (uint32_t)deed->value;
+    struct resize_request request = {.kind = by ? RESIZE_TRIM_BY : RESIZE_TRIM_TO,
+                                     .slots =
+                                         count == NO_SLOT ? (uint32_t)pool->settings.slots : count,
+                                     .trim_flags = spares ? TRIM_SPARE_CREATED : 0};
+    if (by && intent->done) { /* asked again: not by that much more */
+        request.kind = RESIZE_TRIM_TO;
+        request.slots = (uint32_t)intent->value;
     } else if (by) {
-        deed->value = pool->extent.count - at_most(count, pool->extent.count);
-        deed_conclude(deed, true);
+        intent->value = pool->extent.count - at_most(count, pool->extent.count);
+        intent_end_step(intent, true);
     }
     audit_admin(call->client, pool, "shrink", "%s %" PRIu32 " slots, from %" PRIu32,
-                order.kind == ORDER_TRIM_BY ? "by" : "to", order.slots, pool->extent.count);
-    return submit(call, pool, order, false);
+                request.kind == RESIZE_TRIM_BY ? "by" : "to", request.slots, pool->extent.count);
+    return submit(call, pool, request, false);
 }
 
 int method_pin(struct call *call)
 {
     bool unpins = get_bool(call->args, "off");
-    struct member *member = argument_member(call, call->args);
-    if (!member)
+    struct attachment *attachment = argument_attachment(call, call->args);
+    if (!attachment)
         return call->failure->code;
     if (!unpins)
-        return submit(call, member->pool, (struct order){.kind = ORDER_FILL_GAPS}, true);
-    member_pin(member, false);
+        return submit(call, attachment->pool, (struct resize_request){.kind = RESIZE_FILL_GAPS},
+                      true);
+    attachment_pin(attachment, false);
     return 0;
 }
 
@@ -134,34 +138,35 @@ struct condemning {
     uint64_t handles[LIMIT_RELEASE_BATCH];
 };
 
-static void condemn(struct census *census, struct pool *pool, uint32_t index, uint64_t word)
+static void condemn(struct counting_scan *counting, struct pool *pool, uint32_t index,
+                    uint64_t word)
 {
-    struct condemning *condemning = query_of(census);
+    struct condemning *condemning = query_of(counting);
     const struct client *client = condemning->query.pending.client;
     const struct ledger *ledger = &pool->ledger;
     if (!condemning->surplus || condemning->count == LIMIT_RELEASE_BATCH || !client->connection ||
         ledger_is_reference(ledger, index)) {
-        scan_skip_pool(&census->scan);
+        scan_skip_pool(&counting->scan);
         return;
     }
     if (word_state(word) != SLOT_FREE)
         return;
     condemning->surplus--;
-    struct party daemon = pool_party(pool, NULL, 0),
-                 party = pool_party(pool, client, condemning->site);
-    bool created = load_relaxed(&ledger->annexes[index].marks) & MARK_CREATED;
+    struct ledger_context daemon = pool_context(pool, NULL, 0),
+                          context = pool_context(pool, client, condemning->site);
+    bool created = load_relaxed(&ledger->cold_records[index].marks) & MARK_CREATED;
     uint64_t handle = created ? slot_take_at(&daemon, index) : 0;
     if (!handle)
         return;
-    grant_hand_over(&party, index, condemning->request);
-    slot_prepare(&party, handle, &(struct preparation){.ttl_ms = -1});
+    grant_hand_over(&context, index, condemning->request);
+    slot_prepare(&context, handle, &(struct preparation){.ttl_ms = -1});
     condemning->handles[condemning->count++] = handle;
     pool->totals->uncounted++;
 }
 
-static void reply_condemned(struct census *census)
+static void reply_condemned(struct counting_scan *counting)
 {
-    struct condemning *condemning = query_of(census);
+    struct condemning *condemning = query_of(counting);
     struct writer reply;
     pending_begin_reply(&condemning->query.pending, &reply);
     put_array(&reply, "slots");
@@ -176,14 +181,14 @@ int method_condemn(struct call *call)
     grant_undo(call);
     uint32_t to = (uint32_t)get_uint(call->args, "to", 0, LIMIT_SLOTS, NO_SLOT);
     uint16_t site = sites_from_request(&call->client->sites, call->args);
-    struct member *member = argument_member(call, call->args);
+    struct attachment *attachment = argument_attachment(call, call->args);
     struct condemning *condemning =
-        member && !require_writer(call, member->pool) && call_begin_intent(call, 0)
-            ? query_new(call, sizeof *condemning, member->pool)
+        attachment && !require_writer(call, attachment->pool) && call_begin_intent(call, 0)
+            ? query_new(call, sizeof *condemning, attachment->pool)
             : NULL;
     if (!condemning)
         return call->failure->code;
-    const struct pool *pool = member->pool;
+    const struct pool *pool = attachment->pool;
     if (to == NO_SLOT)
         to = (uint32_t)pool->settings.slots;
     /* A shrink of a pool that cannot be trimmed is refused, so no hook may run for it. */
@@ -191,8 +196,8 @@ int method_condemn(struct call *call)
         condemning->surplus = pool->extent.count - to;
     condemning->site = site;
     condemning->request = request_begin(call->client, call->id);
-    deed_conclude(condemning->query.pending.deed, true);
-    condemning->query.census.scan.whole = condemning->query.census.scan.backwards = true;
-    condemning->query.census.look = condemn;
+    intent_end_step(condemning->query.pending.intent, true);
+    condemning->query.counting.scan.whole = condemning->query.counting.scan.backwards = true;
+    condemning->query.counting.look = condemn;
     return query_start(&condemning->query, reply_condemned, JOBS_ORDINARY);
 }
