@@ -2,7 +2,7 @@
 #
 # Sources are found by wildcard, and everything that is made goes under $(BUILD):
 #   client/examples/NAME.c(pp)       examples/NAME
-#   tests/test_NAME.c                tests/test_NAME, a cmocka program
+#   tests/FOLDER/test_NAME.c         tests/test_NAME, a cmocka program
 #   tests/fixtures/NAME.c(pp)        tests/fixtures/NAME, a program that tests start
 #   tests/fixtures/*plugin*.c(pp)    tests/fixtures/NAME.so, for dlopen
 # Targets that install packages do the rest in a second make, which sees what was installed.
@@ -85,7 +85,7 @@ SUPPORT_OBJECTS := $(call objects,tests/support/*.c daemon/config/*.c) $(PROTO)
 LIBRARY := $(BUILD)/libpoolclient.so
 PRODUCTS := $(BUILD)/poold $(BUILD)/poolctl $(LIBRARY) $(BUILD)/libpoolclient.a
 EXAMPLES := $(call programs,client/examples/*.c client/examples/*.cpp,examples)
-TESTS := $(call programs,tests/test_*.c,tests)
+TESTS := $(call programs,tests/*/test_*.c,tests)
 PLUGINS := $(call programs,tests/fixtures/*plugin*.c tests/fixtures/*plugin*.cpp,tests/fixtures)
 FIXTURES := $(PLUGINS:=.so) \
 	$(filter-out $(PLUGINS),$(call programs,tests/fixtures/*.c tests/fixtures/*.cpp,tests/fixtures))
@@ -124,9 +124,9 @@ $(LIBRARY_OBJECTS): private OBJECT_FLAGS := $(LIBRARY_FLAGS)
 $(call objects,$(ASAN_SOURCES)) $(ASAN_PROGRAMS): private OBJECT_FLAGS := -g -fsanitize=address
 # Optimising the suites takes longer than running them. -O1 still inlines the library's fast path,
 # which ASan's builds never take.
-$(call objects,tests/*.c tests/support/*.c): private OBJECT_FLAGS := \
+$(call objects,tests/*/test_*.c tests/support/*.c): private OBJECT_FLAGS := \
 	$(if $(findstring address,$(SANITIZE)),-O0,-O1) -g1
-$(call objects,tests/*.c tests/support/*.c tests/fixtures/*.c tests/fixtures/*.cpp): | have-check
+$(call objects,tests/*/test_*.c tests/support/*.c tests/fixtures/*.c tests/fixtures/*.cpp): | have-check
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	$(call say,CC,$<) $(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
@@ -167,7 +167,8 @@ $(BUILD)/examples/%: $(BUILD)/obj/client/examples/%.cpp.o $(LIBRARY)
 $(BUILD)/obj/support.a: $(SUPPORT_OBJECTS)
 	$(call say,AR) rm -f $@ && $(AR) rcs $@ $^
 
-$(BUILD)/tests/test_%: $(BUILD)/obj/tests/test_%.o $(BUILD)/obj/support.a $(LIBRARY)
+.SECONDEXPANSION:
+$(BUILD)/tests/test_%: $$(call objects,tests/*/test_$$*.c) $(BUILD)/obj/support.a $(LIBRARY)
 	$(call say,LINK) $(LINK) $(call rpath,/..) $(TEST_LIBS) -lm -ldl
 
 $(BUILD)/tests/fixtures/%.so: $(BUILD)/obj/tests/fixtures/%.o $(LIBRARY)
@@ -181,10 +182,11 @@ $(BUILD)/tests/fixtures/%: $(BUILD)/obj/tests/fixtures/%.cpp.o $(LIBRARY)
 
 # ---- Testing, the demo and the benchmark ----
 
-# ONLY="config ctl*" picks tests/test_config.c and tests/test_ctl*.c.
+# ONLY="config ctl* audit/" picks test_config.c, test_ctl*.c and all of tests/audit/.
 ONLY ?= *
-CHOSEN := $(call programs,$(ONLY:%=tests/test_%.c),tests)
-CHOSEN_SCRIPTS := $(wildcard $(ONLY:%=tests/test_%.sh))
+CHOSEN_STEMS := $(foreach name,$(ONLY),tests/$(if $(filter %/,$(name)),$(name)test_*,*/test_$(name)))
+CHOSEN := $(sort $(call programs,$(CHOSEN_STEMS:=.c),tests))
+CHOSEN_SCRIPTS := $(sort $(wildcard $(CHOSEN_STEMS:=.sh)))
 
 .PHONY: test check check-programs demo bench
 test:
@@ -211,6 +213,6 @@ bench:
 	@.ci/packages install build $(BENCH_PACKAGES)
 	@$(MAKE) run-bench
 
-include .ci/lint.mk client/packaging/install.mk tests/model/model.mk tests/cross/cross.mk tests/torture.mk
+include .ci/lint.mk client/packaging/install.mk tests/model/model.mk tests/cross/cross.mk tests/crash/torture.mk
 include client/python/python.mk tests/fuzz/fuzz.mk tests/faults/faults.mk
 -include $(shell find $(BUILD)/obj $(BUILD)/lint -name '*.d' 2>/dev/null)

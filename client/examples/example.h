@@ -1,6 +1,6 @@
 /* What the fault examples share. Each makes one mistake on purpose, in a pool of examples.conf, and
  * exits 0 if the library answered as documented. A "site:" comment marks each line that the report
- * should name; tests/test_examples.c checks that it does. */
+ * should name; tests/examples/test_examples.c checks that it does. */
 #pragma once
 
 #include <errno.h>

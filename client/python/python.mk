@@ -26,5 +26,5 @@ $(PYTHON_PACKAGE)/_core.abi3.so: $(PYTHON_OBJECTS) $(BUILD)/libpoolclient.a clie
 $(PYTHON_FILES): $(BUILD)/python/%: client/python/%
 	@mkdir -p $(@D) && cp $< $@
 
-check-programs: $(if $(filter tests/test_python%,$(CHOSEN_SCRIPTS)),python)
+check-programs: $(if $(filter tests/python/%,$(CHOSEN_SCRIPTS)),python)
 test-programs: python

@@ -1,14 +1,15 @@
 # Fault injection; docs/testing.md describes it.
 
 FAULT := $(call objects,tests/faults/fault.c)
-FAULT_SUITES := $(call programs,tests/test_faults*.c,tests)
+FAULT_SUPPORT := $(FAULT) $(call objects,tests/faults/trial.c)
+FAULT_SUITES := $(call programs,tests/faults/test_faults*.c,tests)
 FAULT_LINK = $(LINK) $(call stand_ins,$(FAULT)) $(DAEMON_LIBS)
 
 $(BUILD)/tests/faulty-poold: $(DAEMON_OBJECTS) $(FAULT)
 	$(call say,LINK) $(FAULT_LINK)
 
-$(call objects,tests/faults/*.c): | have-check
-$(FAULT_SUITES): $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(call objects,tests/faults/*.c) \
+$(FAULT_SUPPORT): | have-check
+$(FAULT_SUITES): $(BUILD)/tests/%: $(BUILD)/obj/tests/faults/%.o $(FAULT_SUPPORT) \
 		$(BUILD)/obj/support.a $(BUILD)/libpoolclient.a | $(BUILD)/tests/faulty-poold
 	$(call say,LINK) $(FAULT_LINK) $(TEST_LIBS) -lm
 

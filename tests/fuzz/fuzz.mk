@@ -20,7 +20,7 @@ fuzz:
 	done
 
 # For a few seconds of running, it is the compiling that counts.
-check: $(if $(filter tests/test_fuzz.sh,$(CHOSEN_SCRIPTS)),quick-fuzzers)
+check: $(if $(filter tests/fuzz/test_fuzz.sh,$(CHOSEN_SCRIPTS)),quick-fuzzers)
 quick-fuzzers:
 	@.ci/packages check build fuzz
 	+@$(call build_fuzzers,quick-fuzz,-O0)

@@ -9,14 +9,14 @@ model:
 	@tests/model/verify.sh '$(ROWS)'
 
 # The ledger's suites with only what they call, so that another build of them takes seconds.
-LEDGER_PROGRAMS := $(call programs,tests/test_ledger*.c,ledger)
+LEDGER_PROGRAMS := $(call programs,tests/unit/test_ledger*.c,ledger)
 LEDGER_OBJECTS := $(PROTO) $(call objects,client/src/thread.c \
 	$(patsubst %,tests/support/%.c,ledger_rig procfs scratch testing))
 
 ledger-programs: $(LEDGER_PROGRAMS)
-$(LEDGER_PROGRAMS): $(BUILD)/ledger/%: $(BUILD)/obj/tests/%.o $(LEDGER_OBJECTS)
+$(LEDGER_PROGRAMS): $(BUILD)/ledger/%: $(BUILD)/obj/tests/unit/%.o $(LEDGER_OBJECTS)
 	$(call say,LINK) $(LINK) $(TEST_LIBS)
 
-check: $(if $(filter tests/test_ledger_tsan.sh,$(CHOSEN_SCRIPTS)),tsan-programs)
+check: $(if $(filter tests/unit/test_ledger_tsan.sh,$(CHOSEN_SCRIPTS)),tsan-programs)
 tsan-programs: have-check
 	@$(MAKE) $(SUBMAKE_FLAGS) ledger-programs BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g'

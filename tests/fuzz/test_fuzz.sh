@@ -1,7 +1,7 @@
 #!/bin/bash
 # Each fuzz target on its seeds, and then on a fixed series of their mutations.
 # shellcheck disable=SC2317 # the cases are called by name
-. tests/cases.sh
+. tests/support/cases.sh
 
 # Addresses steer a few branches, and so the fuzzer. Some containers forbid fixing them.
 steady=(setarch --addr-no-randomize)

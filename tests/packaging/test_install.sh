@@ -1,8 +1,8 @@
 #!/bin/bash
 # Installs $POOLD_BUILD into temporary folders, and uses the result from outside the checkout.
 # shellcheck disable=SC2046,SC2086 # compilers and their flags are lists of words
-# shellcheck source=tests/cases.sh
-. tests/cases.sh
+# shellcheck source=tests/support/cases.sh
+. tests/support/cases.sh
 
 repo=$PWD
 build=$(realpath "${POOLD_BUILD:-build}")

@@ -1,7 +1,7 @@
 #!/bin/bash
 # The man pages and the bash completion must keep up with the programs.
-# shellcheck source=tests/cases.sh
-. tests/cases.sh
+# shellcheck source=tests/support/cases.sh
+. tests/support/cases.sh
 
 build=$(realpath "${POOLD_BUILD:-build}")
 PATH=$build:$PATH

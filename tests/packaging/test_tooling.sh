@@ -1,8 +1,8 @@
 #!/bin/bash
 # The test runner must miss no failure, and only `install` may install packages.
 # shellcheck disable=SC2016 # the scripts written here expand their own variables
-# shellcheck source=tests/cases.sh
-. tests/cases.sh
+# shellcheck source=tests/support/cases.sh
+. tests/support/cases.sh
 
 script() {
     mkdir -p "$(dirname "$scratch/$1")"

@@ -16,7 +16,7 @@ static void a_python_client_shares_a_pool_with_the_library(void **mode)
     assert_ok(poold_release_many(user.client, slots + 1, SLOTS - 1));
 
     struct program *python = program_start(&(struct program_options){
-        .argv = WORDS("/usr/bin/python3", "-I", "tests/protocol_client.py"),
+        .argv = WORDS("/usr/bin/python3", "-I", "tests/protocol/protocol_client.py"),
         .env = WORDS(text_of("POOLD_SOCKET=%s", daemon->socket)),
         .piped = true,
     });

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Builds the Debian packages, and installs them in a throwaway overlay of this machine.
-# shellcheck source=tests/cases.sh
-. tests/cases.sh
+# shellcheck source=tests/support/cases.sh
+. tests/support/cases.sh
 
 # ---- Inside the overlay ----
 
@@ -81,7 +81,7 @@ enter_overlay() {
     cp -a /dev/{null,zero,urandom} "$root/dev"
     cp --parents tests/{cases,test_deb}.sh "$root/run"
     cp "$1"/*.deb client/examples/{hello.c,examples.conf} "$root/run"
-    exec chroot "$root" env -i -C /run PATH=/usr/sbin:/usr/bin:/sbin:/bin bash tests/test_deb.sh --inside
+    exec chroot "$root" env -i -C /run PATH=/usr/sbin:/usr/bin:/sbin:/bin bash tests/packaging/test_deb.sh --inside
 }
 
 case ${1-} in

@@ -1,7 +1,7 @@
 #!/bin/bash
 # The Python package installs into a clean virtual environment, with no package index.
-# shellcheck source=tests/cases.sh
-. tests/cases.sh
+# shellcheck source=tests/support/cases.sh
+. tests/support/cases.sh
 
 python=${PYTHON:-/usr/bin/python3}
 export PIP_CONFIG_FILE=/dev/null PIP_NO_INDEX=1 PIP_FIND_LINKS=/usr/share/python-wheels \

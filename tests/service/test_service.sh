@@ -1,8 +1,8 @@
 #!/bin/bash
 # The shipped units, under a real systemd. The cases that need a client of their own are in
 # fixtures/service_survival.c.
-# shellcheck source=tests/cases.sh
-. tests/cases.sh
+# shellcheck source=tests/support/cases.sh
+. tests/support/cases.sh
 
 build=${POOLD_BUILD:-build}
 CONFIG=/etc/poold/poold.conf
@@ -210,7 +210,7 @@ fi
 the_units_under_systemd() {
     local status=0
     make -s -o products install BUILD="$build" PREFIX=/usr DESTDIR="$scratch/stage"
-    tests/with-systemd.sh "$scratch/stage" bash "$0" --inside 2>"$scratch/errors" || status=$?
+    tests/service/with-systemd.sh "$scratch/stage" bash "$0" --inside 2>"$scratch/errors" || status=$?
     ((status != 77)) || skip "$(<"$scratch/errors")"
     cat "$scratch/errors" >&2
     return $status

@@ -8,4 +8,4 @@ if [ -z "$runtime" ]; then
 fi
 # Python does not free all that it has at its end.
 export ASAN_OPTIONS="${ASAN_OPTIONS:-}:detect_leaks=0" PYTHONMALLOC=malloc LD_PRELOAD="$runtime"
-exec tests/test_python.sh "$@"
+exec tests/python/test_python.sh "$@"

@@ -1,7 +1,7 @@
 #!/bin/bash
 # The metrics, the alert rules and the runbook must agree with each other and with Prometheus.
-# shellcheck source=tests/cases.sh
-. tests/cases.sh
+# shellcheck source=tests/support/cases.sh
+. tests/support/cases.sh
 
 PATH=$(realpath "${POOLD_BUILD:-build}"):$PATH
 

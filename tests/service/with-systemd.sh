@@ -1,5 +1,5 @@
 #!/bin/bash
-# usage: tests/with-systemd.sh STAGE COMMAND...
+# usage: tests/service/with-systemd.sh STAGE COMMAND...
 #
 # Boots this machine's systemd and journald in a throwaway container, runs COMMAND there as root,
 # and exits with its status; or with 77 and a reason, where that cannot be done. STAGE comes from

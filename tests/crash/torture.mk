@@ -1,7 +1,7 @@
 # The long forms of the suites. Each reads POOLD_TORTURE, or its own variables.
 
-TORTURED := $(call programs,tests/test_steps_*.c tests/test_holders.c tests/test_sequences.c \
-	tests/test_soak.c,tests)
+TORTURED := $(call programs,tests/crash/test_steps_*.c tests/crash/test_holders.c tests/crash/test_sequences.c \
+	tests/crash/test_soak.c,tests)
 
 .PHONY: torture torture-suites
 torture: torture-suites
