@@ -108,11 +108,13 @@ clean:
 
 # ---- Compiling ----
 
+DEPENDENCIES := systemd/debian/dependencies.sh
+
 .PHONY: have-build have-check
 have-build:
-	@.ci/packages check build
+	@$(DEPENDENCIES) check build
 have-check:
-	@.ci/packages check build test
+	@$(DEPENDENCIES) check build test
 
 # Rewritten only when the flags differ from the last build's, which then rebuilds everything.
 FLAGS := $(subst ','\'',$(CC) $(CXX) $(ALL_CFLAGS) $(ALL_CXXFLAGS) $(LIBRARY_FLAGS) $(ALL_LDFLAGS))
@@ -180,6 +182,49 @@ $(BUILD)/tests/fixtures/%: $(BUILD)/obj/tests/fixtures/%.o $(BUILD)/obj/support.
 $(BUILD)/tests/fixtures/%: $(BUILD)/obj/tests/fixtures/%.cpp.o $(LIBRARY)
 	$(call say,LINK) $(LINK) $(call rpath,/../..) -ldl
 
+# ---- Installing ----
+
+INSTALL ?= install
+LDCONFIG ?= ldconfig
+COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
+relative = $(shell realpath -sm --relative-to='$(1)' '$(2)')
+# Empty where the system finds the library by itself.
+INSTALL_RPATH ?= $(call rpath,/$(call relative,$(BINDIR),$(LIBDIR)))
+
+refresh_linker = $(if $(DESTDIR),,[ "$$(id -u)" != 0 ] || $(LDCONFIG))
+# Makes only the folders that are missing: `install -d` would reset the mode of the others.
+folders = umask 022 && mkdir -p
+
+# $(call fill,TEMPLATE,PATH) installs a template with each @NAME@ replaced, so that one build
+# serves any PREFIX.
+FILLED := PREFIX BINDIR LIBDIR INCLUDEDIR SYSCONFDIR DOCDIR VERSION SONAME MSGPACK_LIBS \
+	CMAKE_TO_INCLUDEDIR POINTER_SIZE
+fill = sed $(foreach name,$(FILLED),-e 's|@$(name)@|$(subst &,\&,$(strip $($(name))))|g') $(1) \
+	>'$(DESTDIR)$(2)' && chmod 644 '$(DESTDIR)$(2)'
+
+.PHONY: install install-programs uninstall
+install: install-library install-programs install-service install-manual
+	@$(refresh_linker)
+	@echo "Installed poold $(VERSION) under $(DESTDIR)$(PREFIX)"
+
+# poolctl is linked again, to look for the library in LIBDIR as seen from BINDIR.
+install-programs: products
+	@$(folders) '$(DESTDIR)$(BINDIR)' '$(DESTDIR)$(COMPLETIONDIR)'
+	$(INSTALL) -m 644 client/ctl/completion.sh '$(DESTDIR)$(COMPLETIONDIR)/poolctl'
+	ln -sf poolctl '$(DESTDIR)$(COMPLETIONDIR)/poold'
+	$(INSTALL) -m 755 $(BUILD)/poold '$(DESTDIR)$(BINDIR)'
+	@$(CC) $(CFLAGS) $(ALL_LDFLAGS) $(CTL_OBJECTS) $(LIBRARY) $(CTL_LIBS) \
+		$(INSTALL_RPATH) -o '$(DESTDIR)$(BINDIR)/poolctl'
+	chmod 755 '$(DESTDIR)$(BINDIR)/poolctl'
+
+uninstall: uninstall-library uninstall-service uninstall-manual
+	rm -f $(foreach file,poold poolctl,'$(DESTDIR)$(BINDIR)/$(file)' '$(DESTDIR)$(COMPLETIONDIR)/$(file)')
+	@rmdir '$(DESTDIR)$(CMAKEDIR)' '$(DESTDIR)$(DOCDIR)' '$(DESTDIR)$(SYSCONFDIR)/poold' \
+		2>/dev/null || true
+	@$(refresh_linker)
+
+include client/packaging/install.mk systemd/install.mk docs/manual.mk systemd/debian/deb.mk
+
 # ---- Testing, the demo and the benchmark ----
 
 # ONLY="config ctl* audit/" picks test_config.c, test_ctl*.c and all of tests/audit/.
@@ -190,7 +235,7 @@ CHOSEN_SCRIPTS := $(sort $(wildcard $(CHOSEN_STEMS:=.sh)))
 
 .PHONY: test check check-programs demo bench
 test:
-	@.ci/packages install build test fuzz
+	@$(DEPENDENCIES) install build test fuzz
 	@$(MAKE) check
 
 check: have-check
@@ -203,16 +248,17 @@ check: have-check
 check-programs: $(PRODUCTS) $(EXAMPLES) $(FIXTURES) $(CHOSEN)
 
 demo:
-	@.ci/packages install build
+	@$(DEPENDENCIES) install build
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@client/examples/demo.sh $(BUILD)
 
 -include tests/bench/bench.mk
 
 bench:
-	@.ci/packages install build $(BENCH_PACKAGES)
+	@$(DEPENDENCIES) install build $(BENCH_PACKAGES)
 	@$(MAKE) run-bench
 
-include .ci/lint.mk client/packaging/install.mk tests/model/model.mk tests/cross/cross.mk tests/crash/torture.mk
+include tests/model/model.mk tests/cross/cross.mk tests/crash/torture.mk
 include client/python/python.mk tests/fuzz/fuzz.mk tests/faults/faults.mk
+-include .ci/lint.mk
 -include $(shell find $(BUILD)/obj $(BUILD)/lint -name '*.d' 2>/dev/null)

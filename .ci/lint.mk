@@ -3,17 +3,17 @@
 
 # Not ?=, since make has a LINT of its own.
 LINT :=
-lint_find = $(filter $(or $(LINT:=%),%),$(sort $(shell find client daemon proto tests $(1))))
+lint_find = $(filter $(or $(LINT:=%),%),$(sort $(shell find .ci client daemon proto systemd tests $(1))))
 LINT_SOURCES = $(call lint_find,-name '*.c' -o -name '*.cpp')
 LINT_HEADERS = $(call lint_find,-name '*.h' -o -name '*.hpp')
 LINT_PYTHON = $(call lint_find,-name '*.py' -o -name '*.pyi')
 LINT_TYPED_PYTHON = $(strip $(foreach file,$(LINT_PYTHON),$(if $(findstring /test_,$(file)),,$(file))))
-LINT_SCRIPTS = $(call lint_find,-name '*.sh') $(if $(LINT),,.ci/run .ci/packages tests/run)
+LINT_SCRIPTS = $(call lint_find,-name '*.sh') $(if $(LINT),,.ci/run tests/run)
 LINT_STAMPS = $(patsubst %,$(BUILD)/lint/%.ok,$(filter-out tests/bench/%,$(LINT_SOURCES)))
 
 .PHONY: lint lint-all lint-format lint-python lint-shell format
 lint:
-	@.ci/packages check build test lint
+	@$(DEPENDENCIES) check build test lint
 	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going lint-all
 	@echo "lint: no findings"
 

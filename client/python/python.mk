@@ -17,7 +17,7 @@ $(PYTHON_OBJECTS): | have-python
 .PHONY: python have-python
 python: $(PYTHON_PACKAGE)/_core.abi3.so $(PYTHON_FILES)
 have-python:
-	@.ci/packages check python
+	@$(DEPENDENCIES) check python
 
 $(PYTHON_PACKAGE)/_core.abi3.so: private SANITIZER_RUNTIME := $(SANITIZE_FLAGS)
 $(PYTHON_PACKAGE)/_core.abi3.so: $(PYTHON_OBJECTS) $(BUILD)/libpoolclient.a client/python/core.map

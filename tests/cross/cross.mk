@@ -9,7 +9,7 @@ strictly = $(MAKE) $(SUBMAKE_FLAGS) --keep-going strict-programs BUILD=$(BUILD)/
 	CC='$(2)' CXX='$(3)' CFLAGS='-O2 -Werror' CXXFLAGS='-O2 -Werror'
 
 warnings:
-	@.ci/packages install build test clang libclang-rt-dev
+	@$(DEPENDENCIES) install build test clang libclang-rt-dev
 	@$(call strictly,gcc,gcc,g++)
 	@$(call strictly,clang,clang,clang++)
 	@echo "warnings: none from gcc or clang"
@@ -18,11 +18,11 @@ ARM := aarch64-linux-gnu
 SYSROOT := $(abspath $(BUILD))/sysroot/root
 ARM_LIBRARIES := $(SYSROOT)/usr/lib/$(ARM)
 
-$(BUILD)/sysroot/complete: tests/cross/sysroot.sh .ci/packages
+$(BUILD)/sysroot/complete: tests/cross/sysroot.sh systemd/debian/dependencies.sh
 	$(call say,FETCH,$(@D)) tests/cross/sysroot.sh $(@D) && touch $@
 
 cross:
-	@.ci/packages install build test gcc-$(ARM) g++-$(ARM) qemu-user
+	@$(DEPENDENCIES) install build test gcc-$(ARM) g++-$(ARM) qemu-user
 	@$(MAKE) $(BUILD)/sysroot/complete
 	@PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) \
 		PKG_CONFIG_LIBDIR=$(ARM_LIBRARIES)/pkgconfig:$(SYSROOT)/usr/share/pkgconfig \

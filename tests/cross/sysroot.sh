@@ -30,7 +30,7 @@ private() {
 
 private apt-get -qq update
 # Of each library in the table of packages, "a|b" or "a", the first name that apt knows.
-libraries=$(awk '$3 == "library" { gsub(/\|/, " ", $2); print $2 }' .ci/packages |
+libraries=$(awk '$3 == "library" { gsub(/\|/, " ", $2); print $2 }' systemd/debian/dependencies.sh |
     while read -r choices; do
         for name in $choices; do
             private apt-cache policy "$name" | grep -q 'Candidate: [0-9]' && break

@@ -13,7 +13,7 @@ FUZZ_COVERAGE := inline-8bit-counters,pc-table
 
 .PHONY: fuzz quick-fuzzers fuzzers
 fuzz:
-	@.ci/packages install build fuzz
+	@$(DEPENDENCIES) install build fuzz
 	+@$(call build_fuzzers,fuzz,-O1)
 	@for target in $(FUZZ); do \
 		tests/fuzz/run.sh $(BUILD)/fuzz $$target -max_total_time=$(FUZZ_SECONDS) || exit; \
@@ -22,7 +22,7 @@ fuzz:
 # For a few seconds of running, it is the compiling that counts.
 check: $(if $(filter tests/fuzz/test_fuzz.sh,$(CHOSEN_SCRIPTS)),quick-fuzzers)
 quick-fuzzers:
-	@.ci/packages check build fuzz
+	@$(DEPENDENCIES) check build fuzz
 	+@$(call build_fuzzers,quick-fuzz,-O0)
 
 # ---- In that second make ----

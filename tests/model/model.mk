@@ -5,7 +5,7 @@ ROWS ?=
 
 .PHONY: model ledger-programs tsan-programs
 model:
-	@.ci/packages install gcc libc6-dev spin
+	@$(DEPENDENCIES) install gcc libc6-dev spin
 	@tests/model/verify.sh '$(ROWS)'
 
 # The ledger's suites with only what they call, so that another build of them takes seconds.

@@ -65,8 +65,8 @@ offered() {
     local COMP_LINE=$1 COMP_POINT=${#1} COMPREPLY=()
     set +eu
     trap - ERR
-    # shellcheck source=client/packaging/completion.sh
-    . client/packaging/completion.sh
+    # shellcheck source=client/ctl/completion.sh
+    . client/ctl/completion.sh
     "_${1%% *}" "${1%% *}" "${1##* }" ""
     echo "${COMPREPLY[*]}"
 }

@@ -76,12 +76,12 @@ make_names_what_is_missing() {
 
 install_updates_and_picks_the_name() {
     mock_machine libmsgpack-c-dev
-    assert_contains "$(.ci/packages install build)" "Installing missing packages with sudo apt-get"
+    assert_contains "$(systemd/debian/dependencies.sh install build)" "Installing missing packages with sudo apt-get"
     assert_contains "$(tail -1 "$scratch/calls")" "--no-install-recommends libmsgpack-c-dev"
     assert_equal "$(grep -c '^sudo' "$scratch/calls")" "$(grep -c '^apt-get' "$scratch/calls")"
 
     rm "$scratch/calls"
-    assert_equal "$(.ci/packages install build)" ""
+    assert_equal "$(systemd/debian/dependencies.sh install build)" ""
     [[ ! -e $scratch/calls ]]
 }
 

@@ -11,4 +11,4 @@ deb: products
 	@rm -rf '$(DEB_FOLDER)/work'
 	@$(MAKE) -s -o products install-library install-programs install-service install-manual \
 		DESTDIR='$(DEB_FOLDER)/work/poold' PREFIX=/usr LIBDIR=$(DEB_LIBDIR) INSTALL_RPATH=
-	@client/packaging/deb/build.sh '$(DEB_FOLDER)' $(VERSION)-$(DEB_REVISION) '$(DEB_MAINTAINER)'
+	@systemd/debian/build.sh '$(DEB_FOLDER)' $(VERSION)-$(DEB_REVISION) '$(DEB_MAINTAINER)'

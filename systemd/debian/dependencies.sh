@@ -1,6 +1,6 @@
 #!/bin/sh
-# usage: .ci/packages check|install GROUP-OR-PACKAGE...
-#        .ci/packages unpack FOLDER PACKAGE
+# usage: dependencies.sh check|install GROUP-OR-PACKAGE...
+#        dependencies.sh unpack FOLDER PACKAGE
 #
 # Finds what is missing by trying to use it, so that `check` works on any distribution and installs
 # nothing. `install` says what it is about to install, and then uses apt-get. An argument that is
