@@ -1,4 +1,4 @@
-# poold. docs/building.md describes the targets and the variables.
+# poold. docs/guides/building.md describes the targets and the variables.
 #
 # Sources are found by wildcard, and everything that is made goes under $(BUILD):
 #   client/examples/NAME.c(pp)       examples/NAME

@@ -1,4 +1,4 @@
-/* The report of `poolctl run`, as one JSON object whose keys docs/poolctl.md describes.
+/* The report of `poolctl run`, as one JSON object whose keys docs/reference/poolctl.md describes.
  *
  * The verdict rests on the daemon's exact counters. The lists beside them come from its bounded
  * history, and may be shorter. */

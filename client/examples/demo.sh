@@ -129,4 +129,4 @@ say "Every slot is idle again, and the ledgers are sound."
 run poolctl stats
 run poolctl check
 
-say "Done. $here has a program for each kind of fault, and docs/auditing.md explains them."
+say "Done. $here has a program for each kind of fault, and docs/guides/auditing.md explains them."

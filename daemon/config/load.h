@@ -3,7 +3,7 @@
 
 #include "daemon/config/config.h"
 
-/* docs/config.md quotes these. */
+/* docs/reference/config.md quotes these. */
 #define CONFIG_FILE_MAX ((size_t)4 << 20)
 
 /* "file:line: cause", or "file: cause". */

@@ -1,4 +1,4 @@
-/* The protocol's methods. docs/protocol*.md describe them. */
+/* The protocol's methods. docs/reference/protocol*.md describe them. */
 #pragma once
 
 struct call;

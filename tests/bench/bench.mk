@@ -1,4 +1,4 @@
-# The benchmark; docs/performance.md describes it.
+# The benchmark; docs/reference/performance.md describes it.
 #   make bench BENCH_ARGS='--rounds 3 direct'   installs the peers first; run-bench installs nothing
 
 BENCH_PACKAGES := g++ libdpdk-dev libnuma-dev libbsd-dev iceoryx libiceoryx-binding-c-dev libboost-dev \

@@ -1,4 +1,4 @@
-# Other compilers and another machine; docs/testing.md describes both targets.
+# Other compilers and another machine; docs/internals/testing.md describes both targets.
 
 .PHONY: warnings cross strict-programs
 

@@ -1,4 +1,4 @@
-# Fault injection; docs/testing.md describes it.
+# Fault injection; docs/internals/testing.md describes it.
 
 FAULT := $(call objects,tests/faults/fault.c)
 FAULT_SUPPORT := $(FAULT) $(call objects,tests/faults/trial.c)

@@ -1,4 +1,4 @@
-# The libFuzzer targets; docs/testing.md describes them.
+# The libFuzzer targets; docs/internals/testing.md describes them.
 #   make fuzz FUZZ="config ledger" FUZZ_SECONDS=60
 
 FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))

@@ -1,4 +1,4 @@
-# The protocols on their own, with no daemon; docs/testing.md describes both checks.
+# The protocols on their own, with no daemon; docs/internals/testing.md describes both checks.
 #   make model ROWS=channel    the Spin models: every row of tests/model/checks, or those that match
 
 ROWS ?=

@@ -153,7 +153,8 @@ staged_install_names_only_the_prefix() {
     assert_lacks "$(readelf -d "$stage/usr/bin/poolctl")" "$build"
     local file
     for file in share/man/{man1/poolctl.1,man3/{libpoolclient,poold_acquire}.3,man5/poold.conf.5} \
-        share/{man/man8/poold.8,bash-completion/completions/poold,doc/poold/{alerts.yml,runbook.md}} \
+        share/{man/man8/poold.8,bash-completion/completions/poold} \
+        share/doc/poold/{alerts.yml,guides/runbook.md} \
         lib/systemd/system/poold-metrics.{service,timer} \
         lib/{systemd/{system,user}/poold.{service,socket},sysusers.d/poold.conf}; do
         [[ -s $stage/usr/$file ]] || fail "$file is not installed"

@@ -1,4 +1,4 @@
-"""A poold client written from docs/protocol.md, with none of poold's code.
+"""A poold client written from docs/reference/protocol.md, with none of poold's code.
 
 Takes all but one slot of the pool "frames", which must hold 'L' in every
 byte, and fills them with 'P'. After a byte on stdin it releases them, the

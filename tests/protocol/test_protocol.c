@@ -1,4 +1,4 @@
-/* docs/protocol.md, point by point, over a raw connection. */
+/* docs/reference/protocol.md, point by point, over a raw connection. */
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>

@@ -30,8 +30,8 @@ every_alert_has_its_section_in_the_runbook() {
     local alerts
     alerts=$(sed -n 's/.*- alert: //p' docs/alerts.yml)
     assert_contains "$alerts" PooldDown
-    assert_equal "$(sed -n 's/^## //p' docs/runbook.md)" "$alerts"
-    assert_equal "$(sed -n 's|.*runbook: docs/runbook.md#||p' docs/alerts.yml)" "${alerts,,}"
+    assert_equal "$(sed -n 's/^## //p' docs/guides/runbook.md)" "$alerts"
+    assert_equal "$(sed -n 's|.*runbook: docs/guides/runbook.md#||p' docs/alerts.yml)" "${alerts,,}"
 }
 
 # From the source, since a daemon does not always give every figure.
@@ -46,7 +46,7 @@ the_manual_and_the_alerts_name_real_metrics() {
     local names
     names=$(metric_names | sort -u)
     assert_contains "$names" poold_pool_waiters
-    assert_equal "$(grep '^|' docs/monitoring.md | grep -oE 'poold_[a-z_]+' | sort -u)" "$names"
+    assert_equal "$(grep '^|' docs/guides/monitoring.md | grep -oE 'poold_[a-z_]+' | sort -u)" "$names"
     assert_equal "$(grep -ohE 'poold_[a-z_]+' docs/alerts.yml | sort -u | comm -23 - <(echo "$names"))" ""
 }
 

@@ -217,7 +217,7 @@ static void the_shipped_file_equals_the_builtin_pools(void **state)
 
 static void the_manual_lists_every_pool_key(void **state)
 {
-    const char *manual = scratch_read("docs/config.md");
+    const char *manual = scratch_read("docs/reference/config.md");
 
     (void)state;
     for (enum pool_key key = 0; key < POOL_KEY_COUNT; key++)
