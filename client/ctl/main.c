@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <string.h>
 
-#include "client/ctl/arguments.h"
-#include "client/ctl/help.h"
-#include "client/ctl/symbols.h"
-#include "client/ctl/text.h"
+#include "client/ctl/cli/arguments.h"
+#include "client/ctl/cli/help.h"
+#include "client/ctl/output/print.h"
+#include "client/ctl/symbols/symbols.h"
 
 static int dispatch(const struct invocation *call)
 {

@@ -36,10 +36,10 @@ every_alert_has_its_section_in_the_runbook() {
 
 # From the source, since a daemon does not always give every figure.
 metric_names() {
-    grep -oE '"poold_[a-z_]+"' client/ctl/metrics.c | tr -d '"'
+    grep -oE '"poold_[a-z_]+"' client/ctl/commands/metrics.c | tr -d '"'
     awk -F '"' '/^static const struct metric / { split($0, words, /[ _]/); family = words[5] "_" }
         /^};/ { family = "" }
-        family && /^    \{"/ { print "poold_" (family == "daemon_" ? "" : family) $2 }' client/ctl/metrics.c
+        family && /^    \{"/ { print "poold_" (family == "daemon_" ? "" : family) $2 }' client/ctl/commands/metrics.c
 }
 
 the_manual_and_the_alerts_name_real_metrics() {

@@ -1,8 +1,0 @@
-/* Reads a command line against the table of commands. Options may come anywhere before `--` or the
- * start of a VALUE_COMMAND, as `--name VALUE` or `--name=VALUE`, and only once. */
-#pragma once
-
-#include "client/ctl/command.h"
-
-/* Complains and returns false on a mistake. Rearranges argv, which `call` then points into. */
-bool arguments_parse(char **argv, struct invocation *call);

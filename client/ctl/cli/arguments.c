@@ -1,0 +1,205 @@
+#include "client/ctl/cli/arguments.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "client/ctl/cli/value.h"
+#include "client/ctl/output/suggest.h"
+
+struct parser {
+    struct invocation *call;
+    struct value globals[GLOBAL_COUNT];
+    char **next;     /* the words not yet read */
+    char **settings; /* where the next KEY=VALUE is gathered, among the words already read */
+    bool options_ended;
+};
+
+static bool take_command(struct parser *parser, const char *word)
+{
+    if (strcmp(word, "help") == 0) {
+        parser->globals[GLOBAL_HELP].given = true;
+        return true;
+    }
+    struct suggestion suggestion = {.typed = word};
+    for (const struct command *const *command = commands; *command; command++) {
+        if (strcmp((*command)->name, word) == 0) {
+            parser->call->command = *command;
+            return true;
+        }
+        suggestion_offer(&suggestion, (*command)->name);
+    }
+    text_complain("unknown command \"%s\"%s", word, suggestion_phrase(&suggestion).text);
+    return false;
+}
+
+static const struct parameter *find_option(struct parser *parser, const char *name,
+                                           struct value **value)
+{
+    const struct command *command = parser->call->command;
+    struct suggestion suggestion = {.typed = name};
+    for (size_t i = 0; i < GLOBAL_COUNT + command_parameter_count(command); i++) {
+        bool global = i < GLOBAL_COUNT;
+        const struct parameter *option =
+            global ? &global_options[i] : &command->parameters[i - GLOBAL_COUNT];
+        if (!parameter_is_option(option))
+            continue;
+        if (strcmp(option->name, name) == 0) {
+            *value = global ? &parser->globals[i] : &parser->call->values[i - GLOBAL_COUNT];
+            return option;
+        }
+        suggestion_offer(&suggestion, option->name);
+    }
+    if (command)
+        text_complain("%s has no option \"%s\"%s", command->name, name,
+                      suggestion_phrase(&suggestion).text);
+    else
+        text_complain("unknown option \"%s\"%s", name,
+                      suggestion.best ? suggestion_phrase(&suggestion).text
+                                      : "; a command's own options come after it");
+    return NULL;
+}
+
+/* The value of an option that was written without "=", or NULL if it lacks one. */
+static const char *take_detached_value(struct parser *parser, const struct parameter *option)
+{
+    const char *word = *parser->next;
+    if (option->implied && !(word && isdigit((unsigned char)*word)))
+        return option->implied;
+    if (!word || strncmp(word, "--", 2) == 0)
+        return NULL;
+    return *parser->next++;
+}
+
+static bool take_option(struct parser *parser, const char *word)
+{
+    size_t length = strcspn(word, "=");
+    struct phrase name = phrase_of("%.*s", (int)length, word);
+    struct value *value = NULL;
+    const struct parameter *option =
+        find_option(parser, strcmp(word, "-h") == 0 ? "--help" : name.text, &value);
+    if (!option)
+        return false;
+
+    const char *text = word[length] ? word + length + 1 : NULL;
+    if (option->kind == VALUE_FLAG) {
+        if (text)
+            text_complain("%s takes no value", option->name);
+        value->given = true;
+        return !text;
+    }
+    if (value->given) {
+        text_complain("%s is given twice", option->name);
+        return false;
+    }
+    if (!text)
+        text = take_detached_value(parser, option);
+    if (!text)
+        text_complain("%s needs a value: %s %s", option->name, option->name, option->placeholder);
+    return text && value_parse(option, text, value);
+}
+
+static bool take_words(struct parser *parser, const struct parameter *operand, char *word,
+                       struct value *value)
+{
+    if (operand->kind == VALUE_COMMAND) {
+        value->words = parser->next - 1;
+        while (*parser->next)
+            parser->next++;
+    } else if (operand->kind == VALUE_SETTINGS) {
+        if (!value->given)
+            value->words = parser->settings;
+        *parser->settings++ = word;
+        *parser->settings = NULL;
+    }
+    return value_parse(operand, word, value);
+}
+
+static bool take_operand(struct parser *parser, char *word)
+{
+    const struct command *command = parser->call->command;
+    size_t count = command_parameter_count(command);
+    /* No name has an "=", so a setting never stands in for an operand before it. */
+    size_t first = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (command->parameters[i].kind == VALUE_SETTINGS && strchr(word, '='))
+            first = i;
+    }
+    for (size_t i = first; i < count; i++) {
+        const struct parameter *operand = &command->parameters[i];
+        struct value *value = &parser->call->values[i];
+        if (!parameter_is_option(operand) && (!value->given || operand->kind == VALUE_SETTINGS))
+            return take_words(parser, operand, word, value);
+    }
+    text_complain("unexpected argument \"%s\" for %s", word, command->name);
+    return false;
+}
+
+static bool take_word(struct parser *parser)
+{
+    char *word = *parser->next++;
+    if (!parser->options_ended && strcmp(word, "--") == 0) {
+        parser->options_ended = true;
+        return true;
+    }
+    if (!parser->options_ended && word[0] == '-' && word[1])
+        return take_option(parser, word);
+    return parser->call->command ? take_operand(parser, word) : take_command(parser, word);
+}
+
+static bool is_given(const struct invocation *call, const char *name)
+{
+    return name && invocation_value(call, name)->given;
+}
+
+static bool check_absent(const struct invocation *call, const struct parameter *parameter)
+{
+    if (parameter->required)
+        text_complain("%s needs %s: %s", call->command->name, parameter->name, parameter->help);
+    else if (parameter->unless && !is_given(call, parameter->unless))
+        text_complain("%s needs %s or %s", call->command->name, parameter->name, parameter->unless);
+    else
+        return true;
+    return false;
+}
+
+static bool check_given(const struct invocation *call, const struct parameter *parameter)
+{
+    if (parameter->needs && !is_given(call, parameter->needs)) {
+        text_complain("%s needs %s", parameter->name, parameter->needs);
+        return false;
+    }
+    const char *rival = parameter->unless ? parameter->unless : parameter->excludes;
+    for (size_t i = 0; i < command_parameter_count(call->command); i++) {
+        const struct parameter *other = &call->command->parameters[i];
+        bool excluded = parameter->alone || (rival && strcmp(rival, other->name) == 0);
+        if (other != parameter && excluded && call->values[i].given) {
+            text_complain("%s cannot be combined with %s", parameter->name, other->name);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool check_combination(const struct invocation *call)
+{
+    for (size_t i = 0; i < command_parameter_count(call->command); i++) {
+        const struct parameter *parameter = &call->command->parameters[i];
+        if (!(call->values[i].given ? check_given : check_absent)(call, parameter))
+            return false;
+    }
+    return true;
+}
+
+bool arguments_parse(char **argv, struct invocation *call)
+{
+    struct parser parser = {.call = call, .next = argv + (*argv != NULL), .settings = argv};
+    while (*parser.next) {
+        if (!take_word(&parser))
+            return false;
+    }
+    call->socket = parser.globals[GLOBAL_SOCKET].text;
+    call->json = parser.globals[GLOBAL_JSON].given;
+    call->help = parser.globals[GLOBAL_HELP].given;
+    call->version = parser.globals[GLOBAL_VERSION].given;
+    return call->help || call->version || !call->command || check_combination(call);
+}

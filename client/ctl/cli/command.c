@@ -1,0 +1,108 @@
+#include "client/ctl/cli/command.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/ctl/cli/value.h"
+#include "client/ctl/output/print.h"
+#include "client/ctl/requests/daemon.h"
+#include "client/ctl/requests/progress.h"
+
+#define COMMAND_ENTRY(name) &name##_command,
+const struct command *const commands[] = {COMMANDS(COMMAND_ENTRY) NULL};
+
+const struct parameter global_options[GLOBAL_COUNT + 1] = {
+    [GLOBAL_SOCKET] = {"--socket", VALUE_TEXT, "PATH",
+                       .help = "default: $POOLD_SOCKET, else the user's, then the system's"},
+    [GLOBAL_JSON] = {"--json", VALUE_FLAG, .help = "print JSON"},
+    [GLOBAL_HELP] = {"--help", VALUE_FLAG, .help = "show help for poolctl, or for a command"},
+    [GLOBAL_VERSION] = {"--version", VALUE_FLAG, .help = "show the version"},
+};
+
+size_t command_parameter_count(const struct command *command)
+{
+    size_t count = 0;
+    while (command && count < PARAMETERS_MAX && command->parameters[count].name)
+        count++;
+    return count;
+}
+
+bool parameter_is_option(const struct parameter *parameter)
+{
+    return parameter->name[0] == '-';
+}
+
+const struct value *invocation_value(const struct invocation *call, const char *name)
+{
+    for (size_t i = 0; i < command_parameter_count(call->command); i++) {
+        if (strcmp(call->command->parameters[i].name, name) == 0)
+            return &call->values[i];
+    }
+    text_complain("internal error: the command has no parameter %s", name);
+    abort();
+}
+
+poold_request *invocation_request(const struct invocation *call)
+{
+    poold_request *request = poold_request_new(call->command->method);
+    for (size_t i = 0; i < command_parameter_count(call->command); i++) {
+        if (call->values[i].given)
+            value_send(&call->command->parameters[i], &call->values[i], request);
+    }
+    return request;
+}
+
+static const char *pool_named(const struct invocation *call)
+{
+    const char *first = call->command->parameters[0].name;
+    return first && strcmp(first, "POOL") == 0 ? call->values[0].text : NULL;
+}
+
+int invocation_ask(const struct invocation *call, poold_client *client, json_t **result)
+{
+    char *text = NULL;
+    struct progress *progress =
+        call->command->commits ? progress_start(call->socket, pool_named(call)) : NULL;
+    int error =
+        poold_request_run(client, invocation_request(call), call->command->slow ? -1 : 0, &text);
+    progress_stop(progress);
+    return daemon_take_answer(error, text, result);
+}
+
+struct phrase invocation_next(const struct invocation *call, const char *format, ...)
+{
+    struct phrase line = phrase_of("poolctl");
+    if (call->socket)
+        phrase_add(&line, " ", "--socket %s", text_shell_word(call->socket).text);
+    va_list arguments;
+    va_start(arguments, format);
+    char *rest = text_vformat(format, arguments);
+    va_end(arguments);
+    phrase_add(&line, " ", "%s", rest);
+    free(rest);
+    return line;
+}
+
+int command_report_to(const struct invocation *call, poold_client *client)
+{
+    const struct command *command = call->command;
+    json_auto_t *result = NULL;
+    int status = (command->gather ? command->gather : invocation_ask)(call, client, &result);
+    if (status != STATUS_OK)
+        return status;
+    if (call->json) {
+        text_json(stdout, result, JSON_INDENT(2));
+        text_gap(stdout);
+    } else {
+        command->show(call, result);
+    }
+    bool findings = command->has_findings && command->has_findings(call, result);
+    return findings ? STATUS_FINDINGS : STATUS_OK;
+}
+
+int command_report(const struct invocation *call)
+{
+    DAEMON_CONNECTION client = NULL;
+    int status = daemon_connect(call->socket, 0, &client);
+    return status == STATUS_OK ? command_report_to(call, client) : status;
+}

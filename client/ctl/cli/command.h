@@ -1,0 +1,164 @@
+/* The table of commands, which drives parsing, validation, help and dispatch.
+ *
+ * To add a command, define a `struct command` in a file of its own and name it in COMMANDS. One
+ * that is a single request needs only `method`, a `key` for each parameter, and `show`:
+ *
+ *     const struct command prewarm_command = {
+ *         .name = "prewarm",
+ *         .summary = "Grow a pool now",
+ *         .parameters = {{"POOL", VALUE_TEXT, .key = "pool", .required = true, .help = "..."},
+ *                        {"SLOTS", VALUE_COUNT, .key = "slots", .required = true, .help = "..."}},
+ *         .examples = {{"prewarm frames 32", "before the rush"}},
+ *         .method = "prewarm",
+ *         .show = show_size,
+ *     };
+ */
+#pragma once
+
+#include <jansson.h>
+#include <poolclient.h>
+#include <stdbool.h>
+
+#include "client/ctl/output/print.h"
+
+/* In the order of --help. */
+#define COMMANDS(X) \
+    X(stats)        \
+    X(top)          \
+    X(metrics)      \
+    X(clients)      \
+    X(why)          \
+    X(leaks)        \
+    X(audit)        \
+    X(slots)        \
+    X(inspect)      \
+    X(channels)     \
+    X(check)        \
+    X(advise)       \
+    X(settings)     \
+    X(set)          \
+    X(reload)       \
+    X(prewarm)      \
+    X(shrink)       \
+    X(create)       \
+    X(destroy)      \
+    X(reclaim)      \
+    X(templates)    \
+    X(put)          \
+    X(get)          \
+    X(ping)         \
+    X(run)
+
+#define PARAMETERS_MAX 8
+#define EXAMPLES_MAX 4
+
+enum status {
+    STATUS_OK = 0,
+    STATUS_FINDINGS = 1, /* or refused */
+    STATUS_USAGE = 2,
+    STATUS_NO_DAEMON = 3,
+};
+
+enum value_kind {
+    VALUE_FLAG,     /* an option without a value; sent as true */
+    VALUE_TEXT,     /* anything but "" */
+    VALUE_COUNT,    /* of slots */
+    VALUE_DURATION, /* sent in milliseconds */
+    VALUE_TIME,     /* a time, or a duration ago; sent in Unix milliseconds */
+    VALUE_HANDLE,
+    VALUE_EVENT,    /* the name of a kind of event */
+    VALUE_SETTINGS, /* the remaining operands, each KEY=VALUE; sent as a map of text */
+    VALUE_COMMAND,  /* the rest of the command line, untouched */
+};
+
+struct parameter {
+    const char *name; /* "--since" for an option, "POOL" for an operand */
+    enum value_kind kind;
+    const char *placeholder; /* an option's value, in the help */
+    const char *implied;     /* an option's value when it is given without one */
+    const char *key; /* the request's argument; NULL if the command reads the value itself */
+    bool required;
+    bool alone; /* excludes the command's other parameters */
+    /* These three name another of the command's parameters. */
+    const char *unless; /* it takes this one's place: exactly one of the two is given */
+    const char *excludes;
+    const char *needs;
+    const char *help;
+};
+
+struct example {
+    const char *arguments;
+    const char *purpose;
+};
+
+struct invocation;
+
+struct command {
+    const char *name;
+    const char *summary;
+    const char *details; /* further lines for its --help */
+    struct parameter parameters[PARAMETERS_MAX];
+    struct example examples[EXAMPLES_MAX]; /* the first is also in the tool's --help */
+
+    const char *method;
+    bool slow;    /* the daemon answers when the work is done, so the wait has no bound */
+    bool commits; /* that work may be committing memory, for which a terminal is shown progress */
+    /* Optional: takes the place of invocation_ask(), to add to the result or to ask for more. */
+    int (*gather)(const struct invocation *call, poold_client *client, json_t **result);
+    /* Prints the result as text; --json prints it as it is. */
+    void (*show)(const struct invocation *call, const json_t *result);
+    /* Optional: true if the result calls for exit status 1. */
+    bool (*has_findings)(const struct invocation *call, const json_t *result);
+    /* Optional: takes the place of command_report(), and returns the exit status. */
+    int (*run)(const struct invocation *call);
+};
+
+struct value {
+    bool given;
+    const char *text;
+    int64_t number;
+    poold_handle handle;
+    char **words; /* of VALUE_SETTINGS and VALUE_COMMAND, up to a NULL */
+};
+
+/* A command line that has been checked against the table. */
+struct invocation {
+    const struct command *command; /* NULL for the tool's own --help and --version */
+    const char *socket;
+    bool json;
+    bool help;
+    bool version;
+    struct value values[PARAMETERS_MAX]; /* in the order of the command's parameters */
+};
+
+#define COMMAND_DECLARE(name) extern const struct command name##_command;
+COMMANDS(COMMAND_DECLARE)
+
+/* Both end with an empty entry. */
+extern const struct command *const commands[];
+extern const struct parameter global_options[];
+enum {
+    GLOBAL_SOCKET,
+    GLOBAL_JSON,
+    GLOBAL_HELP,
+    GLOBAL_VERSION,
+    GLOBAL_COUNT
+};
+
+size_t command_parameter_count(const struct command *command);
+bool parameter_is_option(const struct parameter *parameter);
+
+/* The value of the parameter with this name, which the command must have. */
+const struct value *invocation_value(const struct invocation *call, const char *name);
+/* The command's `method`, with every given parameter that has a `key`. */
+poold_request *invocation_request(const struct invocation *call);
+/* Sends that request. Returns the exit status. */
+int invocation_ask(const struct invocation *call, poold_client *client, json_t **result);
+/* A command line for the reader to paste, which names the same daemon as this one did. */
+struct phrase invocation_next(const struct invocation *call, const char *format, ...)
+    PRINTF_LIKE(2, 3);
+
+/* Sends the command's request and prints the result. Returns the exit status. */
+int command_report(const struct invocation *call);
+/* The same, over a connection that the caller has made. */
+int command_report_to(const struct invocation *call, poold_client *client);

@@ -1,0 +1,11 @@
+/* Help, written from the table of commands. */
+#pragma once
+
+#include <stdio.h>
+
+#include "client/ctl/cli/command.h"
+
+void help_tool(FILE *out);
+void help_command(FILE *out, const struct command *command);
+/* What follows the complaint about a command line. `command` may be NULL. */
+void help_hint(const struct command *command);

@@ -1,0 +1,60 @@
+#include "client/ctl/commands/check.h"
+
+#include "client/ctl/cli/command.h"
+#include "client/ctl/output/field.h"
+#include "client/ctl/output/table.h"
+#include "client/ctl/output/units.h"
+
+void check_print_problems(FILE *out, const json_t *result)
+{
+    struct table *table = table_new(out, 0, "POOL|>SLOT|PROBLEM");
+    for (size_t i = 0; i < field_length(result, "problems"); i++) {
+        const json_t *problem = field_item(result, "problems", i);
+        table_text(table, field_text(problem, "pool"));
+        if (field_has(problem, "slot"))
+            table_number(table, field_int(problem, "slot"));
+        else
+            table_text(table, "-");
+        table_text(table, field_text(problem, "problem"));
+    }
+    table_finish(table);
+}
+
+static bool has_findings(const struct invocation *call, const json_t *result)
+{
+    (void)call;
+    return !field_true(result, "ok");
+}
+
+static void show(const struct invocation *call, const json_t *result)
+{
+    struct phrase checked =
+        phrase_of("%s in %s", units_count(field_int(result, "slots"), "slot").text,
+                  units_count(field_int(result, "pools"), "pool").text);
+    if (!has_findings(call, result)) {
+        text_toned_line(stdout, TONE_GOOD, "Checked %s: no problems.", checked.text);
+        return;
+    }
+    check_print_problems(stdout, result);
+    text_gap(stdout);
+    text_toned_line(stdout, TONE_BAD, "Checked %s: %s%s.", checked.text,
+                    units_count(field_int(result, "problem_count"), "problem").text,
+                    field_int(result, "problem_count") > (int64_t)field_length(result, "problems")
+                        ? ", not all listed"
+                        : "");
+    text_line(stdout, "A client may have written over a ledger; mode = brokered rules that out.");
+    text_line(stdout, "To replace a pool, stop its clients, and then: %s",
+              invocation_next(call, "destroy POOL --force").text);
+}
+
+const struct command check_command = {
+    .name = "check",
+    .summary = "Verify every pool's ledger",
+    .details = "Exits 1 on a broken invariant. It also sweeps strict pools for writes after\n"
+               "release, which appear in the audit.",
+    .examples = {{"check", "is the bookkeeping sound?"}},
+    .method = "check",
+    .slow = true,
+    .show = show,
+    .has_findings = has_findings,
+};

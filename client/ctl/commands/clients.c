@@ -1,0 +1,56 @@
+#include "client/ctl/cli/command.h"
+#include "client/ctl/output/field.h"
+#include "client/ctl/output/table.h"
+#include "client/ctl/output/units.h"
+
+static struct phrase open_pools(const json_t *client)
+{
+    struct phrase names = {""};
+    size_t count = (size_t)field_int(client, "pool_count");
+    size_t shown = count > 5 ? 4 : count;
+    for (size_t i = 0; i < shown; i++) {
+        const char *name = json_string_value(field_item(client, "pools", i));
+        phrase_add(&names, ",", "%s", name ? name : "?");
+    }
+    if (shown < count)
+        phrase_add(&names, " ", "and %zu more", count - shown);
+    return count > 0 ? names : phrase_of("-");
+}
+
+static void show(const struct invocation *call, const json_t *result)
+{
+    (void)call;
+    if (field_length(result, "clients") == 0) {
+        text_line(stdout, "No clients.");
+        return;
+    }
+    struct table *table =
+        table_new(stdout, 0, ">ID|NAME|>PID|>UID|>HELD|>SIZE|>AGE|STATE|POOLS|UNIT");
+    for (size_t i = 0; i < field_length(result, "clients"); i++) {
+        const json_t *client = field_item(result, "clients", i);
+        table_number(table, field_int(client, "id"));
+        table_text(table, field_text(client, "name"));
+        if (field_int(client, "pid") > 0)
+            table_number(table, field_int(client, "pid"));
+        else
+            table_text(table, "-");
+        table_number(table, field_int(client, "uid"));
+        table_number(table, field_int(client, "held"));
+        table_text(table, units_size(field_int(client, "held_bytes")).text);
+        table_text(table, units_age(field_int(client, "connected_ms")).text);
+        table_text(table, field_text(client, "state"));
+        table_text(table, open_pools(client).text);
+        table_text(table, field_text_or(client, "unit", "-"));
+    }
+    table_finish(table);
+}
+
+const struct command clients_command = {
+    .name = "clients",
+    .summary = "List the clients and what each holds",
+    .details = "A client is \"lingering\" when its connection has ended but it may still map a\n"
+               "pool. It keeps its slots until it no longer does.",
+    .examples = {{"clients", "who is connected?"}},
+    .method = "clients",
+    .show = show,
+};

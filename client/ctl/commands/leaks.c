@@ -1,0 +1,99 @@
+#include "client/ctl/commands/leaks.h"
+
+#include "client/ctl/cli/command.h"
+#include "client/ctl/output/field.h"
+#include "client/ctl/output/units.h"
+#include "client/ctl/reports/actor.h"
+#include "client/ctl/reports/holders.h"
+
+void leaks_print_groups(FILE *out, const json_t *leaks)
+{
+    bool journeys = journey_any(leaks);
+    struct table *table = table_new(
+        out, 0,
+        phrase_of("POOL|>SLOTS|>SIZE|>OLDEST|REASON|%s|CLIENT", journey_title(journeys)).text);
+    for (size_t i = 0; i < json_array_size(leaks); i++) {
+        const json_t *leak = json_array_get(leaks, i);
+        table_text(table, field_text(leak, "pool"));
+        table_number(table, field_int(leak, "count"));
+        table_text(table, units_size(field_int(leak, "bytes")).text);
+        table_text(table, units_age(field_int(leak, "oldest_ms")).text);
+        table_cell(table, "%s%s%s", field_text(leak, "reason"),
+                   field_true(leak, "reference") ? ", reference" : "",
+                   field_true(leak, "kept") ? ", kept" : "");
+        journey_end_row(table, leak, journeys);
+        actor_stack(table, leak);
+        journey_add_earlier_steps(table, leak);
+    }
+    table_finish(table);
+}
+
+void leaks_print(FILE *out, const json_t *result)
+{
+    if (field_length(result, "leaks") > 0)
+        leaks_print_groups(out, json_object_get(result, "leaks"));
+    if (field_int(result, "forgotten") > 0)
+        text_line(out, "Not listed: %s, in groups that no longer fit the history or the reply.",
+                  units_count(field_int(result, "forgotten"), "slot").text);
+}
+
+static bool any_leaks(const json_t *result)
+{
+    return field_length(result, "leaks") > 0 || field_int(result, "forgotten") > 0;
+}
+
+static void show(const struct invocation *call, const json_t *result)
+{
+    const struct value *age = invocation_value(call, "--older-than");
+    if (any_leaks(result))
+        leaks_print(stdout, result);
+    else if (age->given)
+        text_toned_line(stdout, TONE_GOOD, "No leaks, and no slot held for %s or longer.",
+                        age->text);
+    else
+        text_toned_line(stdout, TONE_GOOD, "No leaks.");
+}
+
+static bool has_findings(const struct invocation *call, const json_t *result)
+{
+    return invocation_value(call, "--fail")->given && any_leaks(result);
+}
+
+static void show_cleared(const struct invocation *call, const json_t *result)
+{
+    (void)call;
+    text_line(stdout, "Cleared the record of %s.",
+              units_count(field_int(result, "cleared"), "leaked slot").text);
+}
+
+static int run(const struct invocation *call)
+{
+    static const struct command clear = {.method = "clear_leaks", .show = show_cleared};
+    struct invocation chosen = *call;
+    if (invocation_value(call, "--clear")->given)
+        chosen.command = &clear;
+    return command_report(&chosen);
+}
+
+const struct command leaks_command = {
+    .name = "leaks",
+    .summary = "List leaked slots by client and source line, biggest first",
+    .details = "The reasons:\n"
+               "  died, disconnected  held at the client's end; the slots are free again\n"
+               "  unclaimed           offered, and not claimed within offer_ttl; free again\n"
+               "  overdue             held by a living client for longer than leak_after\n"
+               "  held                held for at least the time given to --older-than",
+    .parameters = {{"POOL", VALUE_TEXT, .key = "pool", .help = "only this pool"},
+                   {"--older-than", VALUE_DURATION, "DURATION", .key = "older_than_ms",
+                    .help = "list any slot that has been held this long"},
+                   {"--fail", VALUE_FLAG, .help = "exit 1 if anything is listed"},
+                   {"--clear", VALUE_FLAG, .alone = true,
+                    .help = "forget the leaks of departed clients, in all pools"}},
+    .examples = {{"leaks --older-than 30s", "who has held slots for half a minute?"},
+                 {"leaks frames --fail", "fail a script if this pool has leaked"},
+                 {"leaks --clear", "start afresh after a fix"}},
+    .method = "leaks",
+    .show = show,
+    .has_findings = has_findings,
+    .run = run,
+};

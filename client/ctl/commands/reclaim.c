@@ -1,0 +1,93 @@
+#include "client/ctl/cli/command.h"
+#include "client/ctl/cli/help.h"
+#include "client/ctl/output/field.h"
+#include "client/ctl/output/units.h"
+#include "client/ctl/reports/holders.h"
+
+static void print_holders(const json_t *result)
+{
+    int64_t unlisted = field_int(result, "count");
+    bool journeys = journey_any(json_object_get(result, "holders"));
+    struct table *table = table_new(
+        stdout, 2, phrase_of("POOL|>SLOTS|>SIZE|>OLDEST|%s|HOLDER", journey_title(journeys)).text);
+    for (size_t i = 0; i < field_length(result, "holders"); i++) {
+        const json_t *holder = field_item(result, "holders", i);
+        table_text(table, field_text(holder, "pool"));
+        table_number(table, field_int(holder, "count"));
+        table_text(table, units_size(field_int(holder, "bytes")).text);
+        table_text(table, units_age(field_int(holder, "oldest_ms")).text);
+        journey_end_row(table, holder, journeys);
+        journey_add_earlier_steps(table, holder);
+        unlisted -= field_int(holder, "count");
+    }
+    if (unlisted > 0)
+        table_aside(table, "and %s elsewhere", units_count(unlisted, "slot").text);
+    table_finish(table);
+}
+
+static void show(const struct invocation *call, const json_t *result)
+{
+    (void)call;
+    bool forced = field_true(result, "forced");
+    bool dry_run = field_true(result, "dry_run");
+    if (field_int(result, "count") == 0) {
+        text_line(stdout, "No held slot matches.%s",
+                  forced ? "" : " Slots that are revoked already count only with --force.");
+        return;
+    }
+    static const char *const verbs[2][2] = {{"Revoked", "Took back"},
+                                            {"Would revoke", "Would take back"}};
+    text_line(stdout, "%s %s:", verbs[dry_run][forced],
+              units_count(field_int(result, "count"), "slot").text);
+    print_holders(result);
+    if (!forced)
+        text_line(
+            stdout,
+            "A revoked slot comes back once its holder notices or dies; --force does not wait.");
+    if (dry_run)
+        text_line(stdout, "This was a dry run: nothing changed.");
+}
+
+static int gather(const struct invocation *call, poold_client *client, json_t **result)
+{
+    if (invocation_value(call, "--force")->given) {
+        text_complain("--force reissues slots that their holders still have mapped. A holder that");
+        text_line(stderr,
+                  "goes on using one will read or overwrite the next holder's data, undetected.");
+    }
+    return invocation_ask(call, client, result);
+}
+
+static int run(const struct invocation *call)
+{
+    if (invocation_value(call, "POOL")->given || invocation_value(call, "--client")->given)
+        return command_report(call);
+    text_complain("reclaim needs POOL, --client or both");
+    help_hint(call->command);
+    return STATUS_USAGE;
+}
+
+const struct command reclaim_command = {
+    .name = "reclaim",
+    .summary = "Take slots back from living clients",
+    .details =
+        "The handles are revoked, and each slot comes back once its holder notices or dies.\n"
+        "--force reissues them at once: a holder that goes on using one then reads or\n"
+        "overwrites the next holder's data. A dead client's slots come back by themselves.",
+    .parameters = {{"POOL", VALUE_TEXT, .key = "pool", .help = "only in this pool"},
+                   {"--client", VALUE_TEXT, "CLIENT", .key = "client",
+                    .help = "only this client's, by name or id"},
+                   {"--older-than", VALUE_DURATION, "DURATION", .key = "older_than_ms",
+                    .help = "only slots that have been held this long"},
+                   {"--dry-run", VALUE_FLAG, .key = "dry_run", .help = "only list them"},
+                   {"--force", VALUE_FLAG, .key = "force",
+                    .help = "reissue them without waiting for their holders"}},
+    .examples = {{"reclaim frames --older-than 1m --dry-run", "what could be taken back?"},
+                 {"reclaim --client encoder", "all that one program holds"},
+                 {"reclaim frames --client 7 --force", "from a client that is hung for good"}},
+    .method = "reclaim",
+    .slow = true,
+    .gather = gather,
+    .show = show,
+    .run = run,
+};

@@ -1,0 +1,125 @@
+/* `run` is a leak checker: a private daemon, the command, and then a verdict. */
+#include "client/ctl/cli/command.h"
+#include "client/ctl/output/field.h"
+#include "client/ctl/output/units.h"
+#include "client/ctl/requests/daemon.h"
+#include "client/ctl/run/findings.h"
+#include "client/ctl/run/process_tree.h"
+
+#define DEFAULT_GRACE_S 10
+#define CLIENTS_WAIT_MS 5000
+#define CLIENTS_POLL_MS 5
+
+#define QUOTED(number) #number
+#define SECONDS_TEXT(number) QUOTED(number) "s"
+
+/* What the clients whose connection has ended still hold. */
+static int64_t left_to_reclaim(const json_t *result)
+{
+    int64_t slots = 0;
+    for (size_t i = 0; i < field_length(result, "clients"); i++) {
+        const json_t *client = field_item(result, "clients", i);
+        slots += field_is(client, "state", "connected") ? 0 : field_int(client, "held");
+    }
+    return slots;
+}
+
+/* The daemon counts a client's leaks a moment after its process has ended. The wait is bounded,
+ * because a process outside the tree may have connected, but starts afresh while slots come back.
+ */
+static int await_no_clients(struct supervisor *supervisor, poold_client *client)
+{
+    int64_t deadline = 0;
+    for (int64_t fewest = INT64_MAX;;) {
+        json_auto_t *result = NULL;
+        int status = daemon_ask(client, poold_request_new("clients"), CLIENTS_WAIT_MS, &result);
+        if (left_to_reclaim(result) < fewest) {
+            fewest = left_to_reclaim(result);
+            deadline = units_monotonic_ms() + CLIENTS_WAIT_MS;
+        }
+        if (field_length(result, "clients") == 0 || units_monotonic_ms() > deadline)
+            return status;
+        supervisor_poll(supervisor, CLIENTS_POLL_MS);
+    }
+}
+
+static int gather(struct supervisor *supervisor, json_t *report)
+{
+    if (supervisor->daemon_failed)
+        return STATUS_NO_DAEMON;
+    DAEMON_CONNECTION client = NULL;
+    int status = daemon_connect(supervisor->daemon.socket, 0, &client);
+    if (status == STATUS_OK)
+        status = await_no_clients(supervisor, client);
+    return status == STATUS_OK ? verdict_gather(client, report) : status;
+}
+
+/* Returns the status that the findings call for. */
+static int judge(const struct invocation *call, struct supervisor *supervisor)
+{
+    json_auto_t *report = allocated(
+        json_pack("{s:b, s:i}", "ok", false, "command_status", supervisor->command_status));
+    int status = gather(supervisor, report);
+    if (status != STATUS_OK) {
+        text_complain("no report could be made; the command's status was %d",
+                      supervisor->command_status);
+        return status;
+    }
+    if (call->json) {
+        text_json(stderr, report, 0);
+        text_gap(stderr);
+    } else {
+        verdict_print(stderr, report);
+    }
+    return field_true(report, "ok") ? STATUS_OK : STATUS_FINDINGS;
+}
+
+static int run_and_judge(const struct invocation *call, struct supervisor *supervisor)
+{
+    const struct value *grace = invocation_value(call, "--grace");
+    int64_t grace_ms = grace->given ? grace->number : DEFAULT_GRACE_S * 1000;
+    if (!supervisor_run(supervisor, invocation_value(call, "COMMAND")->words, grace_ms))
+        return supervisor->command_status;
+    int status = judge(call, supervisor);
+    if (status == STATUS_OK || invocation_value(call, "--report-only")->given)
+        return supervisor->command_status;
+    return status;
+}
+
+static int run(const struct invocation *call)
+{
+    /* Whole lines, because the command's descendants may be writing there too. */
+    setvbuf(stderr, NULL, _IOLBF, 0);
+    if (call->socket)
+        text_complain("run has a daemon of its own, so --socket has no effect");
+    struct supervisor supervisor;
+    int status = supervisor_start(&supervisor, invocation_value(call, "--config")->text);
+    if (status == STATUS_OK)
+        status = run_and_judge(call, &supervisor);
+    supervisor_finish(&supervisor);
+    return status;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .summary = "Run a command against a private daemon, and report leaks and misuse",
+    .details = "The command finds the daemon through POOLD_SOCKET. Once the command and all its\n"
+               "descendants have ended, the report goes to stderr, as text or JSON.\n"
+               "\n"
+               "Exits 1 on any leak or misuse, 3 if the daemon fails, and otherwise with the\n"
+               "command's status: 128 plus the signal that ended it, or 127 or 126 if it could\n"
+               "not be started. A ticket that is never claimed, or a slot that is left in a\n"
+               "channel, is a leak.",
+    .parameters =
+        {{"--config", VALUE_TEXT, "FILE", .help = "the private daemon's config file"},
+         {"--report-only", VALUE_FLAG, .help = "exit with the command's status, whatever is found"},
+         {"--grace", VALUE_DURATION, "DURATION",
+          .help = "end descendants that outlive the command by this long; default " SECONDS_TEXT(
+              DEFAULT_GRACE_S)},
+         {"COMMAND", VALUE_COMMAND, .required = true,
+          .help = "the program to run, and its arguments"}},
+    .examples = {{"run -- ./my_tests", "fail the build on a leak"},
+                 {"run --config pools.conf -- make check", "with your own pools"},
+                 {"run --report-only -- ./server", "as a container's entry point"}},
+    .run = run,
+};

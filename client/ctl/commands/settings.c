@@ -1,0 +1,79 @@
+/* `settings` shows each value beside the file's, and says what a reload would do. */
+#include "client/ctl/cli/command.h"
+#include "client/ctl/output/field.h"
+#include "client/ctl/output/table.h"
+
+static struct phrase remarks(const json_t *setting)
+{
+    struct phrase line = {""};
+    if (field_has(setting, "file_value"))
+        phrase_add(&line, ", ", "differs from the file: a reload sets %s",
+                   field_text(setting, "file_value"));
+    else if (!field_true(setting, "given"))
+        phrase_add(&line, ", ", "default");
+    if (field_true(setting, "fixed"))
+        phrase_add(&line, ", ", "fixed");
+    return line;
+}
+
+/* Returns how many differ from the file. */
+static size_t print_section(const json_t *section, bool with_defaults)
+{
+    size_t differing = 0;
+    struct table *table = table_new(stdout, 2, "||");
+    for (size_t i = 0; i < field_length(section, "settings"); i++) {
+        const json_t *setting = field_item(section, "settings", i);
+        differing += field_has(setting, "file_value");
+        if (!with_defaults && !field_true(setting, "given") && !field_has(setting, "file_value"))
+            continue;
+        table_text(table, field_text(setting, "key"));
+        table_text(table, field_text(setting, "value"));
+        table_text(table, remarks(setting).text);
+    }
+    table_finish(table);
+    text_gap(stdout);
+    return differing;
+}
+
+static size_t print_pool(const json_t *pool, bool with_defaults)
+{
+    text_line(stdout, "[pool %s]%s%s", field_text(pool, "name"),
+              field_is(pool, "origin", "file") ? "" : "  not in the file: a reload leaves it alone",
+              field_true(pool, "ephemeral") ? "; it goes with its last user" : "");
+    return print_section(pool, with_defaults);
+}
+
+static void show(const struct invocation *call, const json_t *result)
+{
+    bool one_pool = invocation_value(call, "POOL")->given;
+    size_t differing = 0;
+    if (!one_pool) {
+        text_line(stdout, "[daemon]");
+        differing += print_section(json_object_get(result, "daemon"), true);
+    }
+    for (size_t i = 0; i < field_length(result, "pools"); i++)
+        differing += print_pool(field_item(result, "pools", i), one_pool);
+
+    const char *file = field_text_or(result, "file", "the built-in config");
+    if (differing > 0)
+        text_line(stdout, "%zu %s from %s as last read. On a reload the file wins.", differing,
+                  differing == 1 ? "value differs" : "values differ", file);
+    else if (!one_pool || field_is(field_item(result, "pools", 0), "origin", "file"))
+        text_line(stdout, "No value differs from %s as last read.", file);
+    text_line(stdout, "A fixed value lasts for the pool's life.%s",
+              one_pool ? "" : " Name a pool to see its defaults too.");
+}
+
+const struct command settings_command = {
+    .name = "settings",
+    .summary = "Show the settings in force, and which differ from the config file",
+    .details =
+        "On a reload the file wins: whatever \"poolctl set\" changed goes back. Pools made at\n"
+        "run time are left alone. A fixed value cannot change during a pool's life.",
+    .parameters = {{"POOL", VALUE_TEXT, .key = "pool",
+                    .help = "only this pool, with its defaults"}},
+    .examples = {{"settings", "what would a reload undo?"},
+                 {"settings frames", "every key of one pool"}},
+    .method = "settings",
+    .show = show,
+};

@@ -1,0 +1,91 @@
+/* `slots` prints each page as it arrives, so that a pool of millions needs no more memory than a
+ * small one. */
+#include "client/ctl/cli/command.h"
+#include "client/ctl/output/field.h"
+#include "client/ctl/output/units.h"
+#include "client/ctl/reports/actor.h"
+#include "client/ctl/reports/holders.h"
+#include "client/ctl/requests/daemon.h"
+
+struct listing {
+    size_t count;
+    bool journeys;       /* on the first page, which decides the titles */
+    struct table *table; /* made for the first row of text */
+};
+
+static void add_row(struct listing *listing, const json_t *slot)
+{
+    if (!listing->table)
+        listing->table = table_new(
+            stdout, 0,
+            phrase_of(">SLOT|>HANDLE|STATE|>AGE|%s|HOLDER", journey_title(listing->journeys)).text);
+    struct table *table = listing->table;
+    table_number(table, field_int(slot, "slot"));
+    table_text(table, field_text(slot, "handle"));
+    struct phrase state = actor_state(slot);
+    if (field_has(slot, "parent"))
+        phrase_add(&state, " ", "of %s", field_text(slot, "parent"));
+    if (field_has(slot, "template"))
+        phrase_add(&state, " ", "(%s)", field_text(slot, "template"));
+    table_text(table, state.text);
+    table_text(table, units_age(field_int(slot, "age_ms")).text);
+    journey_end_row(table, slot, listing->journeys);
+    journey_add_earlier_steps(table, slot);
+}
+
+static void print_page(const struct invocation *call, const json_t *page, bool first,
+                       struct listing *listing)
+{
+    if (first)
+        listing->journeys = journey_any(json_object_get(page, "slots"));
+    if (call->json && first) {
+        fputs("{\"pool\": ", stdout);
+        text_json(stdout, field_has(page, "pool") ? json_object_get(page, "pool") : json_null(), 0);
+        fputs(", \"slots\": [", stdout);
+    }
+    for (size_t i = 0; i < field_length(page, "slots"); i++, listing->count++) {
+        if (call->json) {
+            fputs(listing->count > 0 ? ",\n  " : "\n  ", stdout);
+            text_json(stdout, field_item(page, "slots", i), 0);
+        } else {
+            add_row(listing, field_item(page, "slots", i));
+        }
+    }
+    if (listing->table)
+        table_flush(listing->table);
+}
+
+static int run(const struct invocation *call)
+{
+    DAEMON_CONNECTION client = NULL;
+    int status = daemon_connect(call->socket, 0, &client);
+    struct listing listing = {0};
+    int64_t start = 0;
+    for (bool more = true; more && status == STATUS_OK && !ferror(stdout);) {
+        poold_request *request = invocation_request(call);
+        poold_request_set_int(request, "start", start);
+        json_auto_t *page = NULL;
+        status = daemon_ask(client, request, 0, &page);
+        if (status == STATUS_OK)
+            print_page(call, page, start == 0, &listing);
+        more = field_int(page, "next") > start;
+        start = field_int(page, "next");
+    }
+    if (listing.table)
+        table_finish(listing.table);
+    if (status == STATUS_OK && call->json)
+        fputs(listing.count > 0 ? "\n]}\n" : "]}\n", stdout);
+    else if (status == STATUS_OK && listing.count == 0)
+        text_line(stdout, "No slots are in use.");
+    return status;
+}
+
+const struct command slots_command = {
+    .name = "slots",
+    .summary = "List a pool's slots that are in use, with their holders",
+    .parameters = {{"POOL", VALUE_TEXT, .key = "pool", .required = true,
+                    .help = "a pool's name, as in \"poolctl stats\""}},
+    .examples = {{"slots frames", "who holds each slot?"}},
+    .method = "slots",
+    .run = run,
+};

@@ -1,0 +1,168 @@
+/* `templates` lists them, after defining or removing one if it is asked to. */
+#include "client/ctl/commands/templates.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "client/ctl/cli/command.h"
+#include "client/ctl/output/field.h"
+#include "client/ctl/output/table.h"
+#include "client/ctl/output/units.h"
+#include "client/ctl/requests/daemon.h"
+
+/* One byte more than all templates may have, so that the library refuses a longer file. */
+#define READ_AT_MOST (((size_t)64 << 20) + 1)
+
+void templates_print(const json_t *stats)
+{
+    static const char *const numbers[] = {"parts", "slots",    "in_use",  "idle",
+                                          "peak",  "acquires", "growths", "failures"};
+    struct table *table = table_new(stdout, 0,
+                                    "TEMPLATE|POOL|>BYTES|>PARTS|>SLOTS|>IN USE|>IDLE|>PEAK|"
+                                    ">ACQUIRES|>GROWTHS|>FAILURES|>MEMORY");
+    for (size_t i = 0; i < field_length(stats, "templates"); i++) {
+        const json_t *template = field_item(stats, "templates", i);
+        table_text(table, field_text(template, "name"));
+        table_text(table, field_text(template, "pool"));
+        table_text(table, units_size(field_int(template, "template_bytes")).text);
+        for (size_t j = 0; j < sizeof numbers / sizeof *numbers; j++)
+            table_number(table, field_int(template, numbers[j]));
+        table_text(table, units_size(field_int(template, "committed_bytes")).text);
+    }
+    table_finish(table);
+}
+
+/* Complains and returns NULL on failure. The caller frees the bytes. */
+static void *read_bytes(const char *path, size_t *length)
+{
+    void *bytes = allocated(malloc(READ_AT_MOST));
+    FILE *file = fopen(path, "re");
+    *length = file ? fread(bytes, 1, READ_AT_MOST, file) : 0;
+    const char *problem = *length ? NULL : "it is empty";
+    if (!file || ferror(file))
+        problem = strerror(errno);
+    if (file)
+        fclose(file);
+    if (!problem)
+        return bytes;
+    text_complain("cannot use \"%s\": %s", path, problem);
+    free(bytes);
+    return NULL;
+}
+
+/* Cuts up "flash,spark*3" in place, as the config file would. Complains of a mistake. */
+static bool split_parts(char *list, const char *parts[POOLD_MAX_PARTS + 1])
+{
+    size_t count = 0;
+    for (char *name; (name = strtok_r(list, ", ", &list));) {
+        char *end = strchr(name, '*');
+        unsigned long times = 1;
+        if (end) {
+            *end = '\0';
+            times = strtoul(end + 1, &end, 10);
+        }
+        if (times == 0 || times > POOLD_MAX_PARTS - count || (end && *end)) {
+            text_complain("bad --parts at \"%s\": expected up to %d parts, such as flash,spark*3",
+                          name, POOLD_MAX_PARTS);
+            return false;
+        }
+        for (; times > 0; times--)
+            parts[count++] = name;
+    }
+    parts[count] = NULL;
+    return true;
+}
+
+static int define_with(const struct invocation *call, poold_client *client,
+                       const char *const *parts)
+{
+    const char *path = invocation_value(call, "--file")->text;
+    size_t length = 0;
+    void *bytes = path ? read_bytes(path, &length) : NULL;
+    if (path && !bytes)
+        return STATUS_FINDINGS;
+    poold_template_definition definition = {.size = sizeof definition,
+                                            .pool_name = invocation_value(call, "--pool")->text,
+                                            .bytes = bytes,
+                                            .length = length,
+                                            .parts = parts,
+                                            .replace = invocation_value(call, "--replace")->given};
+    int error =
+        poold_template_define(client, invocation_value(call, "--define")->text, &definition);
+    free(bytes);
+    return error ? daemon_complain(error) : STATUS_OK;
+}
+
+static int define(const struct invocation *call, poold_client *client)
+{
+    if (!invocation_value(call, "--file")->given && !invocation_value(call, "--pool")->given) {
+        text_complain("--define needs --file, --pool or both");
+        return STATUS_USAGE;
+    }
+    const struct value *given = invocation_value(call, "--parts");
+    char *list = allocated(strdup(given->given ? given->text : ""));
+    const char *parts[POOLD_MAX_PARTS + 1];
+    int status = split_parts(list, parts) ? define_with(call, client, parts) : STATUS_USAGE;
+    free(list);
+    return status;
+}
+
+static int gather(const struct invocation *call, poold_client *client, json_t **result)
+{
+    const char *defined = invocation_value(call, "--define")->text;
+    const char *removed = invocation_value(call, "--remove")->text;
+    int error = removed ? poold_template_remove(client, removed) : 0;
+    if (error)
+        return daemon_complain(error);
+    json_auto_t *stats = NULL;
+    int status = defined ? define(call, client) : STATUS_OK;
+    if (status == STATUS_OK)
+        status = invocation_ask(call, client, &stats);
+    if (status == STATUS_OK)
+        *result = allocated(json_pack("{s:O?, s:s*, s:s*}", "templates",
+                                      json_object_get(stats, "templates"), "defined", defined,
+                                      "removed", removed));
+    return status;
+}
+
+static void show(const struct invocation *call, const json_t *result)
+{
+    (void)call;
+    const json_t *defined = field_find(result, "templates", "name", field_text(result, "defined"));
+    if (defined)
+        text_line(stdout, "Defined template \"%s\" in pool \"%s\": %s, %s.",
+                  field_text(defined, "name"), field_text(defined, "pool"),
+                  units_size(field_int(defined, "template_bytes")).text,
+                  units_count(field_int(defined, "parts"), "part").text);
+    else if (field_has(result, "removed"))
+        text_line(stdout, "Removed template \"%s\".", field_text(result, "removed"));
+    else if (field_length(result, "templates") > 0)
+        templates_print(result);
+    else
+        text_line(stdout, "No templates.");
+}
+
+const struct command templates_command = {
+    .name = "templates",
+    .summary = "List the templates and their use, or define or remove one",
+    .details =
+        "Templates share their pool's idle slots. BYTES is the template's own size, and MEMORY\n"
+        "that of its slots in use. A reload restores the templates of the config file.",
+    .parameters = {{"--define", VALUE_TEXT, "NAME",
+                    .help = "define a template, from --file, --pool or both"},
+                   {"--file", VALUE_TEXT, "FILE", .needs = "--define", .help = "its initial bytes"},
+                   {"--pool", VALUE_TEXT, "POOL", .needs = "--define",
+                    .help = "its pool; default: the smallest size class that fits"},
+                   {"--parts", VALUE_TEXT, "LIST", .needs = "--define",
+                    .help = "templates that are acquired with it, such as flash,spark*3"},
+                   {"--replace", VALUE_FLAG, .needs = "--define",
+                    .help = "replace another definition of that name"},
+                   {"--remove", VALUE_TEXT, "NAME", .alone = true, .help = "remove a template"}},
+    .examples = {{"templates", "how much is each template used?"},
+                 {"templates --define spark --file spark.bin", "slots that start with these bytes"},
+                 {"templates --define blast --pool fx --parts 'spark*3'", "an assembly"},
+                 {"templates --remove blast", "slots already acquired stay"}},
+    .method = "stats",
+    .gather = gather,
+    .show = show,
+};

@@ -1,0 +1,167 @@
+/* `top`: the terminal, its keys and signals, and when to update. */
+#include <curses.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "client/ctl/cli/command.h"
+#include "client/ctl/output/units.h"
+#include "client/ctl/requests/daemon.h"
+#include "client/ctl/top/dashboard.h"
+
+/* Last, since it makes macros of plain words such as `columns`. */
+#include <term.h>
+
+#define INTERVAL_MS 1000
+#define INTERVAL_MIN_MS 100
+
+static volatile sig_atomic_t stopped;
+
+static void stop(int signal)
+{
+    (void)signal;
+    stopped = 1;
+}
+
+/* Signals come only during the wait for a key, so that none slips in just before it. */
+static void hold_signals(sigset_t *usual)
+{
+    static const int endings[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP};
+    sigset_t held;
+    sigemptyset(&held);
+    sigaddset(&held, SIGWINCH);
+    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++) {
+        sigaddset(&held, endings[i]);
+        sigaction(endings[i], &(struct sigaction){.sa_handler = stop}, NULL);
+    }
+    sigprocmask(SIG_BLOCK, &held, usual);
+}
+
+static void take_key(struct dashboard *dashboard, int key)
+{
+    switch (key) {
+    case 'q':
+    case 'Q':
+        stopped = 1;
+        break;
+    case KEY_UP:
+    case 'k':
+        dashboard->first_pool -= dashboard->first_pool > 0;
+        break;
+    case KEY_DOWN:
+    case 'j':
+        dashboard->first_pool++;
+        break;
+    case KEY_PPAGE:
+        dashboard->first_pool -= dashboard->pool_rows;
+        break;
+    case KEY_NPAGE:
+    case ' ':
+        dashboard->first_pool += dashboard->pool_rows;
+        break;
+    case '\f':
+    case KEY_RESIZE:
+        clearok(curscr, TRUE);
+        break;
+    default:
+        break;
+    }
+}
+
+static void await_keys(struct dashboard *dashboard, int64_t wait_ms, const sigset_t *usual)
+{
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    struct timespec wait = {0};
+    if (wait_ms > 0)
+        wait = (struct timespec){.tv_sec = wait_ms / 1000, .tv_nsec = wait_ms % 1000 * 1000000};
+    if (ppoll(&input, 1, &wait, usual) > 0 && input.revents & (POLLHUP | POLLERR | POLLNVAL))
+        stopped = 1;
+    for (int key; !stopped && (key = getch()) != ERR;)
+        take_key(dashboard, key);
+}
+
+static void show_until_stopped(struct watch *watch, int64_t interval_ms, const sigset_t *usual)
+{
+    struct dashboard dashboard;
+    dashboard_init(&dashboard);
+    for (int64_t due = units_monotonic_ms() + interval_ms; !stopped;) {
+        dashboard_draw(&dashboard, watch);
+        await_keys(&dashboard, due - units_monotonic_ms(), usual);
+        if (stopped || units_monotonic_ms() < due)
+            continue;
+        bool failed = watch_update(watch) != 0;
+        due = units_monotonic_ms() +
+              (failed && interval_ms > INTERVAL_MS ? INTERVAL_MS : interval_ms);
+    }
+}
+
+static bool can_move_cursor(void)
+{
+    int problem;
+    if (setupterm(NULL, STDOUT_FILENO, &problem) != OK)
+        return false;
+    bool can = tigetstr("cup") != NULL;
+    del_curterm(cur_term);
+    return can;
+}
+
+static int take_screen(struct watch *watch, int64_t interval_ms)
+{
+    sigset_t usual;
+    hold_signals(&usual);
+    if (!can_move_cursor() || !newterm(NULL, stdout, stdin)) {
+        text_complain("the terminal type \"%s\" is unknown, or cannot move its cursor; set TERM",
+                      getenv("TERM"));
+        return STATUS_USAGE;
+    }
+    cbreak();
+    noecho();
+    curs_set(0);
+    keypad(stdscr, TRUE);
+    nodelay(stdscr, TRUE);
+    show_until_stopped(watch, interval_ms, &usual);
+    endwin();
+    return STATUS_OK;
+}
+
+static bool can_run(const struct invocation *call, int64_t interval_ms)
+{
+    if (interval_ms < INTERVAL_MIN_MS)
+        text_complain("--interval is at least %dms", INTERVAL_MIN_MS);
+    else if (call->json)
+        text_complain("top has no JSON form; \"poolctl stats --json\" has its figures");
+    else if (!text_is_screen(stdout) || !isatty(STDIN_FILENO))
+        text_complain("top needs a terminal, and TERM; \"poolctl stats\" prints the pools once");
+    else
+        return true;
+    return false;
+}
+
+static int run(const struct invocation *call)
+{
+    const struct value *interval = invocation_value(call, "--interval");
+    int64_t interval_ms = interval->given ? interval->number : INTERVAL_MS;
+    if (!can_run(call, interval_ms))
+        return STATUS_USAGE;
+    struct watch watch = {.socket = call->socket};
+    int error = watch_update(&watch);
+    if (error)
+        text_complain("%s", watch.trouble.text);
+    int status = daemon_is_gone(error) ? STATUS_NO_DAEMON : STATUS_FINDINGS;
+    if (!error)
+        status = take_screen(&watch, interval_ms);
+    watch_end(&watch);
+    return status;
+}
+
+const struct command top_command = {
+    .name = "top",
+    .summary = "Watch pools, holders and events, live",
+    .details = "The fullest pools come first. The arrow and page keys scroll them, and q quits.\n"
+               "If the daemon goes away, top waits for the next one.",
+    .parameters = {{"--interval", VALUE_DURATION, "DURATION",
+                    .help = "the time between updates; 1s unless given"}},
+    .examples = {{"top", "what is going on now?"}, {"top --interval 5s", "for steadier rates"}},
+    .run = run,
+};

@@ -1,0 +1,137 @@
+#include "client/ctl/output/table.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define GUTTER 2
+
+struct cell {
+    char *text;
+    bool aside;
+};
+
+struct table {
+    FILE *out;
+    size_t indent;
+    size_t columns;
+    size_t next_column;
+    bool heading_due;
+    size_t widths[TABLE_COLUMNS_MAX];
+    bool right[TABLE_COLUMNS_MAX];
+    struct cell *cells;
+    size_t count;
+    size_t capacity;
+};
+
+struct table *table_new(FILE *out, int indent, const char *columns)
+{
+    struct table *table = allocated(calloc(1, sizeof *table));
+    table->out = out;
+    table->indent = (size_t)indent;
+    table->columns = 1;
+    for (const char *c = columns; *c && table->columns < TABLE_COLUMNS_MAX; c++)
+        table->columns += *c == '|';
+
+    bool titled = columns[strspn(columns, "|>")] != '\0';
+    table->heading_due = titled;
+    for (size_t i = 0; i < table->columns; i++) {
+        table->right[i] = *columns == '>';
+        columns += table->right[i];
+        size_t length = strcspn(columns, "|");
+        if (titled)
+            table_cell(table, "%.*s", (int)length, columns);
+        columns += length + 1;
+    }
+    return table;
+}
+
+static void append(struct table *table, struct cell cell)
+{
+    if (table->count == table->capacity) {
+        table->capacity = table->capacity * 2 + 64;
+        table->cells = allocated(reallocarray(table->cells, table->capacity, sizeof cell));
+    }
+    table->cells[table->count++] = cell;
+}
+
+void table_cell(struct table *table, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = text_vformat(format, arguments);
+    va_end(arguments);
+
+    size_t width = text_width(text);
+    if (width > table->widths[table->next_column])
+        table->widths[table->next_column] = width;
+    table->next_column = (table->next_column + 1) % table->columns;
+    append(table, (struct cell){.text = text});
+}
+
+void table_text(struct table *table, const char *text)
+{
+    table_cell(table, "%s", text);
+}
+
+void table_number(struct table *table, int64_t number)
+{
+    table_cell(table, "%" PRId64, number);
+}
+
+void table_aside(struct table *table, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    append(table, (struct cell){.text = text_vformat(format, arguments), .aside = true});
+    va_end(arguments);
+}
+
+/* Spaces are owed until text follows them, so that no line ends in any. Returns those now owed. */
+static size_t print_cell(const struct table *table, size_t column, const char *text, size_t owed)
+{
+    size_t padding = table->widths[column] - text_width(text);
+    if (!*text)
+        return owed + padding + GUTTER;
+    size_t before = table->right[column] ? padding : 0;
+    fprintf(table->out, "%*s%s", (int)(owed + before), "", text);
+    return padding - before + GUTTER;
+}
+
+static void end_row(struct table *table)
+{
+    if (table->heading_due)
+        text_tone(table->out, TONE_PLAIN);
+    table->heading_due = false;
+    text_gap(table->out);
+}
+
+void table_flush(struct table *table)
+{
+    size_t column = 0;
+    size_t owed = table->indent;
+    if (table->heading_due)
+        text_tone(table->out, TONE_HEADING);
+    for (size_t i = 0; i < table->count; i++) {
+        const struct cell *cell = &table->cells[i];
+        if (cell->aside) {
+            fprintf(table->out, "%*s%s\n", (int)table->indent, "", cell->text);
+        } else {
+            owed = print_cell(table, column, cell->text, owed);
+            if (++column == table->columns) {
+                end_row(table);
+                column = 0;
+                owed = table->indent;
+            }
+        }
+        free(cell->text);
+    }
+    table->count = 0;
+}
+
+void table_finish(struct table *table)
+{
+    table_flush(table);
+    free(table->cells);
+    free(table);
+}

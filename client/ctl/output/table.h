@@ -1,0 +1,24 @@
+/* Aligned columns. Cells are added left to right and row after row, and are escaped on the way in.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "client/ctl/output/print.h"
+
+#define TABLE_COLUMNS_MAX 16
+
+struct table;
+
+/* `columns` holds the titles, each ended by '|' but the last. A title that starts with '>' aligns
+ * its column to the right. If all titles are empty there is no heading. */
+struct table *table_new(FILE *out, int indent, const char *columns);
+void table_cell(struct table *table, const char *format, ...) PRINTF_LIKE(2, 3);
+void table_text(struct table *table, const char *text);
+void table_number(struct table *table, int64_t number);
+/* A line of its own between two rows, which does not affect the columns. */
+void table_aside(struct table *table, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Prints the rows so far. Later rows keep the widths, unless they need more. */
+void table_flush(struct table *table);
+/* Prints the rest, and frees the table. */
+void table_finish(struct table *table);

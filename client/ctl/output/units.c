@@ -1,0 +1,216 @@
+#include "client/ctl/output/units.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+#include <time.h>
+
+#define SECOND INT64_C(1000)
+#define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
+#define DURATION_MAX (36500 * DAY)
+
+static const struct {
+    const char *name;
+    int64_t ms;
+} duration_units[] = {
+    {"ms", 1},       {"s", SECOND}, {"sec", SECOND}, {"m", MINUTE},
+    {"min", MINUTE}, {"h", HOUR},   {"d", DAY},
+};
+
+struct phrase units_size(int64_t bytes)
+{
+    static const char *const names[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    size_t unit = 0;
+    int64_t scale = 1;
+    for (; bytes / scale >= 1024; scale *= 1024)
+        unit++;
+    if (bytes % scale == 0)
+        return phrase_of("%" PRId64 " %s", bytes / scale, names[unit]);
+    return phrase_of("%.1f %s", (double)bytes / (double)scale, names[unit]);
+}
+
+struct phrase units_age(int64_t ms)
+{
+    if (ms < SECOND)
+        return phrase_of("%" PRId64 "ms", ms);
+    if (ms < 10 * SECOND && ms % SECOND >= 100)
+        return phrase_of("%" PRId64 ".%" PRId64 "s", ms / SECOND, ms % SECOND / 100);
+    if (ms < MINUTE)
+        return phrase_of("%" PRId64 "s", ms / SECOND);
+    if (ms < HOUR)
+        return phrase_of("%" PRId64 "m%02" PRId64 "s", ms / MINUTE, ms % MINUTE / SECOND);
+    if (ms < DAY)
+        return phrase_of("%" PRId64 "h%02" PRId64 "m", ms / HOUR, ms % HOUR / MINUTE);
+    return phrase_of("%" PRId64 "d%02" PRId64 "h", ms / DAY, ms % DAY / HOUR);
+}
+
+struct phrase units_brief(double number)
+{
+    if (number < 99999.5)
+        return phrase_of(number > 0 && number < 9.95 && number != (int)number ? "%.1f" : "%.0f",
+                         number);
+    const char *prefix = "kMGTPE";
+    for (number /= 1000; number >= 999.95 && prefix[1]; prefix++)
+        number /= 1000;
+    return phrase_of("%.1f%c", number, *prefix);
+}
+
+static size_t cells_of(int64_t part, int64_t whole, size_t width)
+{
+    if (part <= 0)
+        return 0;
+    if (part >= whole)
+        return width;
+    size_t cells = (size_t)((double)part / (double)whole * (double)width);
+    return cells > 0 ? cells : 1;
+}
+
+struct phrase units_bar(int64_t used, int64_t ready, int64_t whole, size_t width)
+{
+    struct phrase bar = phrase_of("[%*s]", (int)width, "");
+    memset(bar.text + 1, '-', cells_of(ready, whole, width));
+    memset(bar.text + 1, '#', cells_of(used, whole, width));
+    return bar;
+}
+
+struct phrase units_count(int64_t count, const char *noun)
+{
+    return phrase_of("%" PRId64 " %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+struct phrase units_local_time(const char *time)
+{
+    int64_t unix_ms;
+    struct tm local;
+    struct phrase phrase = phrase_of("%s", time);
+    if (units_parse_time(time, &unix_ms) && localtime_r(&(time_t){unix_ms / SECOND}, &local))
+        strftime(phrase.text, sizeof phrase.text, "%Y-%m-%d %H:%M:%S", &local);
+    return phrase;
+}
+
+/* Takes ".25" off *cursor, if that is what comes next. */
+static double take_fraction(const char **cursor)
+{
+    if (**cursor != '.' || !isdigit((unsigned char)(*cursor)[1]))
+        return 0;
+    double fraction = 0;
+    double weight = 1;
+    for (++*cursor; isdigit((unsigned char)**cursor); ++*cursor) {
+        weight /= 10;
+        fraction += weight * (**cursor - '0');
+    }
+    return fraction;
+}
+
+/* Takes a unit off *cursor, and returns its milliseconds, or 0 if there is none. */
+static int64_t take_unit(const char **cursor)
+{
+    const char *start = *cursor + strspn(*cursor, " ");
+    size_t length = strcspn(start, "0123456789 ");
+    *cursor = start + length + strspn(start + length, " ");
+    for (size_t i = 0; i < sizeof duration_units / sizeof *duration_units; i++) {
+        const char *name = duration_units[i].name;
+        if (strlen(name) == length && strncasecmp(name, start, length) == 0)
+            return duration_units[i].ms;
+    }
+    return 0;
+}
+
+bool units_parse_duration(const char *text, int64_t *ms)
+{
+    *ms = 0;
+    if (strcmp(text, "0") == 0)
+        return true;
+    double total = 0.5;
+    do {
+        if (!isdigit((unsigned char)*text))
+            return false;
+        double number = 0;
+        for (; isdigit((unsigned char)*text); text++)
+            number = number * 10 + (*text - '0');
+        number += take_fraction(&text);
+        int64_t unit = take_unit(&text);
+        total += number * (double)unit;
+        if (unit == 0 || total > (double)DURATION_MAX)
+            return false;
+    } while (*text);
+    *ms = (int64_t)total;
+    return true;
+}
+
+/* Reads what the first fitting form can, over today's date. Returns the rest, or NULL. */
+static const char *take_calendar(const char *text, struct tm *out, bool *dated)
+{
+    static const char *const forms[] = {
+        "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M",
+        "%Y-%m-%d",          "%H:%M:%S",          "%H:%M",
+    };
+    for (size_t i = 0; i < sizeof forms / sizeof *forms; i++) {
+        localtime_r(&(time_t){time(NULL)}, out);
+        out->tm_hour = out->tm_min = out->tm_sec = 0;
+        const char *rest = strptime(text, forms[i], out);
+        if (rest) {
+            *dated = forms[i][1] == 'Y';
+            return rest;
+        }
+    }
+    return NULL;
+}
+
+static bool is_real_date(struct tm calendar)
+{
+    int day = calendar.tm_mday;
+    timegm(&calendar);
+    return calendar.tm_mday == day;
+}
+
+static time_t local_seconds(struct tm calendar, int days_back)
+{
+    calendar.tm_mday -= days_back;
+    calendar.tm_isdst = -1;
+    return mktime(&calendar);
+}
+
+bool units_parse_time(const char *text, int64_t *unix_ms)
+{
+    struct tm calendar;
+    bool dated = false;
+    const char *rest = take_calendar(text, &calendar, &dated);
+    if (!rest || !is_real_date(calendar))
+        return false;
+    double fraction = take_fraction(&rest);
+
+    time_t seconds = local_seconds(calendar, 0);
+    if (*rest) {
+        struct tm zone = {0};
+        rest = strptime(rest, "%z", &zone);
+        if (!rest || *rest || !dated)
+            return false;
+        seconds = timegm(&calendar) - zone.tm_gmtoff;
+    } else if (!dated && seconds * SECOND > units_unix_ms()) {
+        seconds = local_seconds(calendar, 1);
+    }
+    /* The addend keeps an exact count of milliseconds from being rounded down. */
+    *unix_ms = seconds * SECOND + (int64_t)(fraction * 1000 + 1e-6);
+    return true;
+}
+
+static int64_t clock_ms(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * SECOND + now.tv_nsec / 1000000;
+}
+
+int64_t units_unix_ms(void)
+{
+    return clock_ms(CLOCK_REALTIME);
+}
+
+int64_t units_monotonic_ms(void)
+{
+    return clock_ms(CLOCK_MONOTONIC);
+}

@@ -1,0 +1,98 @@
+#include "client/ctl/requests/progress.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "client/ctl/output/field.h"
+#include "client/ctl/output/units.h"
+#include "client/ctl/requests/daemon.h"
+
+#define PERIOD_MS 250
+#define BAR_CELLS 20
+#define NAME_COLUMNS 16
+
+struct progress {
+    const char *socket;
+    const char *pool;
+    int64_t started_ms;
+    int stop_fd;
+    bool shown;
+    pthread_t thread;
+};
+
+/* `pool` is NULL if the daemon did not say. */
+static struct phrase describe(const struct progress *progress, const json_t *pool)
+{
+    struct phrase line =
+        phrase_of("Committing \"%s\"", text_cut(progress->pool, NAME_COLUMNS).text);
+    int64_t whole = field_int(pool, "committed_bytes");
+    int64_t done = whole - field_int(pool, "pending_bytes");
+    if (done < whole)
+        phrase_add(&line, " ", "%s %s of", units_bar(done, 0, whole, BAR_CELLS).text,
+                   units_size(done).text);
+    if (whole > 0)
+        phrase_add(&line, " ", "%s", units_size(whole).text);
+    phrase_add(&line, ", ", "%s", units_age(units_monotonic_ms() - progress->started_ms).text);
+    return line;
+}
+
+/* A line that wrapped could not be written over, and a job in the background has no line. */
+static void show(struct progress *progress, const char *line)
+{
+    pid_t foreground = tcgetpgrp(STDERR_FILENO);
+    if (foreground > 0 && foreground != getpgrp())
+        return;
+    struct winsize size = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+    fprintf(stderr, "\r%s\033[K", text_cut(line, (size.ws_col ? size.ws_col : 80) - 1U).text);
+    progress->shown = true;
+}
+
+static void *follow(void *context)
+{
+    struct progress *progress = context;
+    DAEMON_CONNECTION client = NULL;
+    while (poll(&(struct pollfd){.fd = progress->stop_fd, .events = POLLIN}, 1, PERIOD_MS) <= 0) {
+        json_auto_t *stats = NULL;
+        if (client || daemon_watch(progress->socket, &client) == 0) {
+            poold_request *request = poold_request_new("stats");
+            poold_request_set_text(request, "pool", progress->pool);
+            daemon_peek(client, request, &stats);
+        }
+        show(progress, describe(progress, field_item(stats, "pools", 0)).text);
+    }
+    return NULL;
+}
+
+struct progress *progress_start(const char *socket, const char *pool)
+{
+    if (!pool || !text_is_screen(stderr))
+        return NULL;
+    struct progress *progress = allocated(malloc(sizeof *progress));
+    *progress = (struct progress){.socket = socket,
+                                  .pool = pool,
+                                  .started_ms = units_monotonic_ms(),
+                                  .stop_fd = eventfd(0, EFD_CLOEXEC)};
+    if (progress->stop_fd >= 0 && pthread_create(&progress->thread, NULL, follow, progress) == 0)
+        return progress;
+    if (progress->stop_fd >= 0)
+        close(progress->stop_fd);
+    free(progress);
+    return NULL;
+}
+
+void progress_stop(struct progress *progress)
+{
+    if (!progress)
+        return;
+    eventfd_write(progress->stop_fd, 1);
+    pthread_join(progress->thread, NULL);
+    if (progress->shown)
+        fputs("\r\033[K", stderr);
+    close(progress->stop_fd);
+    free(progress);
+}

@@ -1,0 +1,158 @@
+#include "client/ctl/run/findings.h"
+
+#include <inttypes.h>
+
+#include "client/ctl/cli/command.h"
+#include "client/ctl/commands/check.h"
+#include "client/ctl/commands/leaks.h"
+#include "client/ctl/output/field.h"
+#include "client/ctl/output/units.h"
+#include "client/ctl/reports/event.h"
+#include "client/ctl/requests/daemon.h"
+#include "client/ctl/run/undelivered.h"
+
+#define EVENTS_SHOWN 100
+/* Sweeping big strict pools takes a while. */
+#define CHECK_WAIT_MS 60000
+
+/* Copies keys of a request's result into the report. */
+static int gather_keys(poold_client *client, const char *method, const char *const *keys,
+                       json_t *report)
+{
+    json_auto_t *result = NULL;
+    int status = daemon_ask(client, poold_request_new(method), CHECK_WAIT_MS, &result);
+    for (; *keys && status == STATUS_OK; keys++)
+        json_object_set(report, *keys, json_object_get(result, *keys));
+    return status;
+}
+
+static int gather_counts(poold_client *client, json_t *report)
+{
+    /* The stranded come first: an offer that expires in between is then counted as unclaimed. */
+    json_auto_t *stranded = allocated(json_object());
+    json_auto_t *stats = NULL;
+    int status = stranded_gather(client, report, stranded);
+    if (status == STATUS_OK)
+        status = daemon_ask(client, poold_request_new("stats"), 0, &stats);
+    json_t *counts = allocated(json_object());
+    bool ok = field_length(report, "problems") == 0 && field_int(stranded, "offered") == 0 &&
+              field_int(stranded, "queued") == 0;
+    for (size_t i = 0; event_name(i); i++) {
+        const char *name = event_name(i);
+        if (strcmp(name, "leak") != 0 && strcmp(name, "unclaimed") != 0 && !event_is_misuse(name))
+            continue;
+        int64_t count = field_int(json_object_get(stats, "events"), name);
+        json_object_set_new(counts, name, json_integer(count));
+        ok = ok && count == 0;
+    }
+    json_object_update(counts, stranded);
+    int64_t acquires = field_int(json_object_get(stats, "daemon"), "destroyed_acquires");
+    for (size_t i = 0; i < field_length(stats, "pools"); i++)
+        acquires += field_int(field_item(stats, "pools", i), "acquires");
+    json_object_set_new(report, "ok", json_boolean(ok));
+    json_object_set_new(report, "counts", counts);
+    json_object_set_new(report, "acquires", json_integer(acquires));
+    return status;
+}
+
+static int gather_misuse(poold_client *client, json_t *report)
+{
+    json_t *events = allocated(json_array());
+    int status = STATUS_OK;
+    int64_t after = 0;
+    int64_t missed = 0;
+    for (bool more = true; more;) {
+        poold_request *request = poold_request_new("audit");
+        poold_request_set_int(request, "after", after);
+        json_auto_t *page = NULL;
+        status = daemon_ask(client, request, 0, &page);
+        for (size_t i = 0; i < field_length(page, "events"); i++) {
+            json_t *event = field_item(page, "events", i);
+            if (event_is_misuse(field_text(event, "event")))
+                json_array_append(events, event);
+        }
+        missed += field_int(page, "missed");
+        after = field_int(page, "next");
+        more = field_true(page, "more");
+    }
+    json_object_set_new(report, "events", events);
+    json_object_set_new(report, "missed", json_integer(missed));
+    return status;
+}
+
+int verdict_gather(poold_client *client, json_t *report)
+{
+    /* `check` comes first, because it finds the writes after release that the rest then counts. */
+    int status = gather_keys(client, "check", (const char *[]){"problems", NULL}, report);
+    if (status == STATUS_OK)
+        status = gather_counts(client, report);
+    if (status == STATUS_OK)
+        status = gather_keys(client, "leaks", (const char *[]){"leaks", "forgotten", NULL}, report);
+    if (status == STATUS_OK)
+        status = gather_misuse(client, report);
+    if (status == STATUS_OK)
+        status = gather_keys(client, "clients", (const char *[]){"clients", NULL}, report);
+    return status;
+}
+
+static void print_misuse(FILE *out, const json_t *report)
+{
+    size_t count = field_length(report, "events");
+    for (size_t i = 0; i < count && i < EVENTS_SHOWN; i++) {
+        event_print(out, field_item(report, "events", i), false);
+        text_gap(out);
+    }
+    if (count > EVENTS_SHOWN)
+        text_line(out, "Not shown: %s, which --json includes.",
+                  units_count((int64_t)(count - EVENTS_SHOWN), "more event").text);
+    if (field_int(report, "missed") > 0 && !field_true(report, "ok"))
+        text_line(out, "The daemon's history has dropped %s; the counts below are exact.",
+                  units_count(field_int(report, "missed"), "earlier event").text);
+}
+
+static void print_remaining_clients(FILE *out, const json_t *report)
+{
+    for (size_t i = 0; i < field_length(report, "clients"); i++) {
+        const json_t *client = field_item(report, "clients", i);
+        text_line(out, "Not judged: %s (pid %" PRId64 ", id %" PRId64 ") is still there, with %s.",
+                  field_text(client, "name"), field_int(client, "pid"), field_int(client, "id"),
+                  units_count(field_int(client, "held"), "slot").text);
+    }
+}
+
+static struct phrase summarise(const json_t *report)
+{
+    if (field_true(report, "ok"))
+        return phrase_of("no leaks or misuse");
+    struct phrase found = event_counts(json_object_get(report, "counts"));
+    if (field_length(report, "problems") > 0)
+        phrase_add(&found, ", ", "a damaged ledger");
+    return phrase_of("found %s", found.text);
+}
+
+void verdict_print(FILE *out, const json_t *report)
+{
+    print_misuse(out, report);
+    if (field_length(report, "leaks") > 0 || field_int(report, "forgotten") > 0) {
+        text_line(out, "Leaks:");
+        leaks_print(out, report);
+        text_gap(out);
+    }
+    if (field_length(report, "stranded") > 0) {
+        text_line(out, "Handed on, and never received:");
+        leaks_print_groups(out, json_object_get(report, "stranded"));
+        text_gap(out);
+    }
+    if (field_length(report, "problems") > 0) {
+        check_print_problems(out, report);
+        text_gap(out);
+    }
+    print_remaining_clients(out, report);
+
+    struct phrase line = summarise(report);
+    phrase_add(&line, " ", "in %s", units_count(field_int(report, "acquires"), "acquire").text);
+    if (field_int(report, "command_status") != 0)
+        phrase_add(&line, "; ", "the command's status was %" PRId64,
+                   field_int(report, "command_status"));
+    text_toned_line(out, field_true(report, "ok") ? TONE_GOOD : TONE_BAD, "poolctl: %s", line.text);
+}

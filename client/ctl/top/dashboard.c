@@ -1,0 +1,248 @@
+#include "client/ctl/top/dashboard.h"
+
+#include <curses.h>
+#include <stdlib.h>
+
+#include "client/ctl/commands/stats.h"
+#include "client/ctl/output/field.h"
+#include "client/ctl/output/units.h"
+#include "client/ctl/reports/actor.h"
+#include "client/ctl/reports/event.h"
+
+#define BAR_CELLS_MIN 4
+#define BAR_CELLS_MAX 60
+#define NEARLY_FULL 0.8
+#define STATUS_ROWS 2
+#define SECTION_OVERHEAD 2 /* a gap and a heading */
+
+enum section {
+    POOLS,
+    HOLDERS,
+    EVENTS,
+    SECTION_COUNT
+};
+
+/* Where the next line goes. */
+struct pen {
+    const struct dashboard *dashboard;
+    int row;
+};
+
+void dashboard_init(struct dashboard *dashboard)
+{
+    *dashboard = (struct dashboard){.has_colour = text_has_colour(stdout) && has_colors()};
+    if (!dashboard->has_colour)
+        return;
+    start_color();
+    short background = use_default_colors() == OK ? -1 : COLOR_BLACK;
+    init_pair(TONE_GOOD, COLOR_GREEN, background);
+    init_pair(TONE_WARNING, COLOR_YELLOW, background);
+    init_pair(TONE_BAD, COLOR_RED, background);
+}
+
+static void draw_line(struct pen *pen, enum tone tone, const char *text)
+{
+    if (tone == TONE_HEADING)
+        attrset(A_REVERSE);
+    else
+        attrset(pen->dashboard->has_colour ? COLOR_PAIR(tone) : A_NORMAL);
+    struct phrase line = text_cut(text, (size_t)COLS);
+    if (tone == TONE_HEADING)
+        mvhline(pen->row, 0, ' ' | A_REVERSE, COLS);
+    mvaddstr(pen->row++, 0, line.text);
+}
+
+/* ---- Tables, which are laid out in memory and then drawn a line at a time ---- */
+
+struct sheet {
+    FILE *out;
+    struct table *table;
+    char *text;
+    size_t length;
+};
+
+static struct table *sheet_begin(struct sheet *sheet, const char *columns)
+{
+    sheet->out = allocated(open_memstream(&sheet->text, &sheet->length));
+    return sheet->table = table_new(sheet->out, 0, columns);
+}
+
+/* The caller frees the lines. */
+static char *sheet_finish(struct sheet *sheet)
+{
+    table_finish(sheet->table);
+    return allocated(fclose(sheet->out) == 0 ? sheet->text : NULL);
+}
+
+static void draw_table(struct pen *pen, char *lines, const json_t *items, size_t first,
+                       enum tone (*tone_of)(const json_t *item))
+{
+    char *rest = lines;
+    draw_line(pen, TONE_HEADING, strsep(&rest, "\n"));
+    for (size_t i = first; rest && *rest; i++)
+        draw_line(pen, tone_of(json_array_get(items, i)), strsep(&rest, "\n"));
+    free(lines);
+}
+
+static size_t name_columns(void)
+{
+    return (size_t)COLS / 5 + 1;
+}
+
+/* ---- The sections ---- */
+
+static enum tone pool_tone(const json_t *pool)
+{
+    if (field_int(pool, "waiters") > 0 || watch_fullness(pool) >= 1 ||
+        json_real_value(json_object_get(pool, "failure_rate")) > 0)
+        return TONE_BAD;
+    return watch_fullness(pool) >= NEARLY_FULL ? TONE_WARNING : TONE_PLAIN;
+}
+
+static void add_number(struct table *table, const json_t *object, const char *key)
+{
+    const json_t *number = json_object_get(object, key);
+    table_text(table, number ? units_brief(json_number_value(number)).text : "-");
+}
+
+static char *lay_out_pools(const json_t *pools, size_t first, size_t count, size_t bar_cells)
+{
+    struct sheet sheet;
+    struct table *table = sheet_begin(&sheet, "POOL|USAGE|>USED|>MAX|>MEMORY|>WAIT|>ACQ/S|>FAIL/S");
+    for (size_t i = first; i < first + count; i++) {
+        const json_t *pool = json_array_get(pools, i);
+        table_text(table, text_cut(field_text(pool, "name"), name_columns()).text);
+        table_text(table, units_bar(field_int(pool, "in_use"), field_int(pool, "slots"),
+                                    field_int(pool, "max_slots"), bar_cells)
+                              .text);
+        add_number(table, pool, "in_use");
+        add_number(table, pool, "max_slots");
+        table_text(table, units_size(field_int(pool, "committed_bytes")).text);
+        add_number(table, pool, "waiters");
+        add_number(table, pool, "acquire_rate");
+        add_number(table, pool, "failure_rate");
+    }
+    return sheet_finish(&sheet);
+}
+
+/* The bars get the room that the figures leave. */
+static void draw_pools(struct pen *pen, const json_t *pools, size_t first, size_t count)
+{
+    char *narrow = lay_out_pools(pools, first, count, BAR_CELLS_MIN);
+    int cells = BAR_CELLS_MIN + COLS - (int)strcspn(narrow, "\n");
+    free(narrow);
+    cells = cells < BAR_CELLS_MIN ? BAR_CELLS_MIN : cells > BAR_CELLS_MAX ? BAR_CELLS_MAX : cells;
+    draw_table(pen, lay_out_pools(pools, first, count, (size_t)cells), pools, first, pool_tone);
+}
+
+static enum tone holder_tone(const json_t *holder)
+{
+    return field_is(holder, "reason", "overdue") ? TONE_WARNING : TONE_PLAIN;
+}
+
+static void draw_holders(struct pen *pen, const json_t *holders, size_t count)
+{
+    struct sheet sheet;
+    struct table *table = sheet_begin(&sheet, "HOLDER|>PID|POOL|>SLOTS|>SIZE|>OLDEST|AT");
+    for (size_t i = 0; i < count; i++) {
+        const json_t *holder = json_array_get(holders, i);
+        table_text(table, text_cut(field_text(holder, "client"), name_columns()).text);
+        if (field_int(holder, "pid") > 0)
+            table_number(table, field_int(holder, "pid"));
+        else
+            table_text(table, "-");
+        table_text(table, text_cut(field_text(holder, "pool"), name_columns()).text);
+        add_number(table, holder, "count");
+        table_text(table, units_size(field_int(holder, "bytes")).text);
+        table_text(table, units_age(field_int(holder, "oldest_ms")).text);
+        table_text(table, actor_where(holder).text);
+    }
+    draw_table(pen, sheet_finish(&sheet), holders, 0, holder_tone);
+}
+
+static void draw_events(struct pen *pen, const json_t *events, size_t count)
+{
+    draw_line(pen, TONE_HEADING, "TIME      EVENT");
+    for (size_t i = 1; i <= count; i++) {
+        const json_t *event = json_array_get(events, json_array_size(events) - i);
+        struct phrase time = units_local_time(field_text(event, "time"));
+        const char *of_day = strchr(time.text, ' ');
+        draw_line(
+            pen, event_tone(event),
+            phrase_of("%s  %s", of_day ? of_day + 1 : time.text, event_headline(event).text).text);
+    }
+}
+
+static void draw_status(struct pen *pen, const struct watch *watch)
+{
+    const struct dashboard *dashboard = pen->dashboard;
+    if (*watch->trouble.text) {
+        struct phrase age = units_age(units_monotonic_ms() - watch->updated_ms);
+        draw_line(pen, TONE_BAD,
+                  phrase_of("No answer; trying again. These figures are %s old.", age.text).text);
+        draw_line(pen, TONE_BAD, watch->trouble.text);
+        return;
+    }
+    draw_line(pen, TONE_PLAIN, stats_describe_daemon(watch->stats).text);
+    int pools = (int)json_array_size(watch->pools);
+    int64_t clients = field_int(json_object_get(watch->stats, "daemon"), "clients");
+    struct phrase line = units_count(clients, "client");
+    if (dashboard->pool_rows < pools)
+        phrase_add(&line, ", ", "pools %d-%d of %d (arrows scroll)", dashboard->first_pool + 1,
+                   dashboard->first_pool + dashboard->pool_rows, pools);
+    else
+        phrase_add(&line, ", ", "%s", units_count(pools, "pool").text);
+    phrase_add(&line, ". ", "# in use, - idle. q quits.");
+    draw_line(pen, TONE_PLAIN, line.text);
+}
+
+/* Deals rows to the sections that want more, two to the pools for each one to the others. An empty
+ * section has one, to say so. */
+static void deal_rows(const size_t wanted[SECTION_COUNT], size_t rows[SECTION_COUNT])
+{
+    static const enum section turns[] = {POOLS, HOLDERS, EVENTS, POOLS};
+    int left = LINES - STATUS_ROWS - SECTION_COUNT * (SECTION_OVERHEAD + 1);
+    rows[POOLS] = rows[HOLDERS] = rows[EVENTS] = 1;
+    for (int turn = 0; left > 0 && turn < 4 * LINES; turn++) {
+        enum section section = turns[turn % 4];
+        if (rows[section] < wanted[section]) {
+            rows[section]++;
+            left--;
+        }
+    }
+    for (enum section section = 0; section < SECTION_COUNT; section++)
+        rows[section] = wanted[section] ? rows[section] : 0;
+}
+
+static void end_section(struct pen *pen, size_t rows, const char *refusal, const char *empty)
+{
+    if (rows == 0)
+        draw_line(pen, TONE_PLAIN, *refusal ? refusal : empty);
+    pen->row++;
+}
+
+void dashboard_draw(struct dashboard *dashboard, const struct watch *watch)
+{
+    size_t rows[SECTION_COUNT];
+    const size_t wanted[] = {[POOLS] = json_array_size(watch->pools),
+                             [HOLDERS] = json_array_size(watch->holders.items),
+                             [EVENTS] = json_array_size(watch->events.items)};
+    deal_rows(wanted, rows);
+    dashboard->pool_rows = (int)rows[POOLS];
+    if (dashboard->first_pool > (int)(wanted[POOLS] - rows[POOLS]))
+        dashboard->first_pool = (int)(wanted[POOLS] - rows[POOLS]);
+    if (dashboard->first_pool < 0)
+        dashboard->first_pool = 0;
+
+    struct pen pen = {.dashboard = dashboard};
+    erase();
+    draw_status(&pen, watch);
+    pen.row++;
+    draw_pools(&pen, watch->pools, (size_t)dashboard->first_pool, rows[POOLS]);
+    end_section(&pen, rows[POOLS], "", "No pools.");
+    draw_holders(&pen, watch->holders.items, rows[HOLDERS]);
+    end_section(&pen, rows[HOLDERS], watch->holders.refusal.text, "No client holds a slot.");
+    draw_events(&pen, watch->events.items, rows[EVENTS]);
+    end_section(&pen, rows[EVENTS], watch->events.refusal.text, "No events.");
+    refresh();
+}

@@ -1,0 +1,183 @@
+#include "client/ctl/top/watch.h"
+
+#include <stdlib.h>
+
+#include "client/ctl/output/field.h"
+#include "client/ctl/output/units.h"
+#include "client/ctl/requests/daemon.h"
+
+#define ITEMS_KEPT 200
+#define PAGES_PER_UPDATE 16
+
+static void replace(json_t **place, json_t *value)
+{
+    json_decref(*place);
+    *place = value;
+}
+
+static struct phrase cause_of(int error)
+{
+    bool has_cause = error != POOLD_E_PROTOCOL && *poold_last_error();
+    return phrase_of("%s", has_cause ? poold_last_error() : poold_strerror(error));
+}
+
+double watch_fullness(const json_t *pool)
+{
+    int64_t most = field_int(pool, "max_slots");
+    return most > 0 ? (double)field_int(pool, "in_use") / (double)most : 0;
+}
+
+struct ranking {
+    json_t *pool;
+    size_t place; /* in the daemon's order, which settles ties */
+};
+
+static int fullest_first(const void *left, const void *right)
+{
+    const struct ranking *a = left, *b = right;
+    double difference = watch_fullness(b->pool) - watch_fullness(a->pool);
+    if (difference != 0)
+        return difference < 0 ? -1 : 1;
+    return a->place < b->place ? -1 : 1;
+}
+
+static json_t *rank_pools(const json_t *stats)
+{
+    size_t count = field_length(stats, "pools");
+    struct ranking *order = allocated(calloc(count + 1, sizeof *order));
+    for (size_t i = 0; i < count; i++)
+        order[i] = (struct ranking){json_array_get(json_object_get(stats, "pools"), i), i};
+    qsort(order, count, sizeof *order, fullest_first);
+    json_t *pools = allocated(json_array());
+    for (size_t i = 0; i < count; i++)
+        json_array_append(pools, order[i].pool);
+    free(order);
+    return pools;
+}
+
+/* A counter that went down is of a pool that was made again. */
+static void add_rate(json_t *pool, const json_t *before, const char *counter, const char *rate,
+                     int64_t elapsed_ms)
+{
+    int64_t gain = field_int(pool, counter) - field_int(before, counter);
+    if (before && gain >= 0 && elapsed_ms > 0)
+        json_object_set_new(pool, rate, json_real((double)gain * 1000 / (double)elapsed_ms));
+}
+
+static void add_rates(json_t *stats, const json_t *earlier, int64_t elapsed_ms)
+{
+    for (size_t i = 0; i < field_length(stats, "pools"); i++) {
+        json_t *pool = json_array_get(json_object_get(stats, "pools"), i);
+        const json_t *before = field_item(earlier, "pools", i);
+        if (!field_is(before, "name", field_text(pool, "name")))
+            before = field_find(earlier, "pools", "name", field_text(pool, "name"));
+        add_rate(pool, before, "acquires", "acquire_rate", elapsed_ms);
+        add_rate(pool, before, "failures", "failure_rate", elapsed_ms);
+    }
+}
+
+/* The library may have reconnected by itself. In a container, the pid may be the same again. */
+static bool is_same_daemon(const json_t *stats, const json_t *earlier)
+{
+    const json_t *now = json_object_get(stats, "daemon");
+    const json_t *then = json_object_get(earlier, "daemon");
+    return field_int(now, "pid") == field_int(then, "pid") &&
+           field_int(now, "restarts") == field_int(then, "restarts") &&
+           field_int(now, "uptime_ms") >= field_int(then, "uptime_ms");
+}
+
+static int update_stats(struct watch *watch, bool reconnected)
+{
+    json_t *stats = NULL;
+    int error = daemon_peek(watch->client, poold_request_new("stats"), &stats);
+    if (error)
+        return error;
+    int64_t now = units_monotonic_ms();
+    if (!reconnected && is_same_daemon(stats, watch->stats)) {
+        add_rates(stats, watch->stats, now - watch->updated_ms);
+    } else {
+        replace(&watch->events.items, allocated(json_array()));
+        watch->last_event = 0;
+    }
+    replace(&watch->stats, stats);
+    replace(&watch->pools, rank_pools(stats));
+    watch->updated_ms = now;
+    return 0;
+}
+
+/* A refusal is the list's own affair. Returns any other error. */
+static int ask_for_list(struct watch *watch, struct watch_list *list, poold_request *request,
+                        json_t **result)
+{
+    int error = daemon_peek(watch->client, request, result);
+    list->refusal = error == POOLD_E_DENIED ? cause_of(error) : (struct phrase){""};
+    return error == POOLD_E_DENIED ? 0 : error;
+}
+
+static int update_holders(struct watch *watch)
+{
+    json_auto_t *result = NULL;
+    poold_request *request = poold_request_new("leaks");
+    poold_request_set_int(request, "older_than_ms", 0);
+    int error = ask_for_list(watch, &watch->holders, request, &result);
+    if (error)
+        return error;
+    json_t *holders = allocated(json_array());
+    for (size_t i = 0; i < field_length(result, "leaks") && json_array_size(holders) < ITEMS_KEPT;
+         i++) {
+        json_t *holder = json_array_get(json_object_get(result, "leaks"), i);
+        if (field_is(holder, "reason", "held") || field_is(holder, "reason", "overdue"))
+            json_array_append(holders, holder);
+    }
+    replace(&watch->holders.items, holders);
+    return 0;
+}
+
+static int update_events(struct watch *watch)
+{
+    json_t *events = watch->events.items;
+    bool more = true;
+    for (int pages = 0; more && pages < PAGES_PER_UPDATE; pages++) {
+        json_auto_t *page = NULL;
+        poold_request *request = poold_request_new("audit");
+        poold_request_set_int(request, "after", watch->last_event);
+        /* Without a wait, the daemon would stop folding identical events to answer. */
+        poold_request_set_int(request, "wait_ms", 1);
+        int error = ask_for_list(watch, &watch->events, request, &page);
+        if (!page)
+            return error;
+        json_array_extend(events, json_object_get(page, "events"));
+        while (json_array_size(events) > ITEMS_KEPT)
+            json_array_remove(events, 0);
+        watch->last_event = field_int(page, "next");
+        more = field_true(page, "more");
+    }
+    return 0;
+}
+
+int watch_update(struct watch *watch)
+{
+    bool connects = !watch->client;
+    int error = connects ? daemon_watch(watch->socket, &watch->client) : 0;
+    if (!error)
+        error = update_stats(watch, connects);
+    if (!error)
+        error = update_holders(watch);
+    if (!error)
+        error = update_events(watch);
+    watch->trouble = error ? cause_of(error) : (struct phrase){""};
+    if (error) {
+        poold_disconnect(watch->client);
+        watch->client = NULL;
+    }
+    return error;
+}
+
+void watch_end(struct watch *watch)
+{
+    poold_disconnect(watch->client);
+    json_decref(watch->stats);
+    json_decref(watch->pools);
+    json_decref(watch->holders.items);
+    json_decref(watch->events.items);
+}
