@@ -5,8 +5,41 @@
 
 #include "client/ctl/cli/arguments.h"
 #include "client/ctl/cli/help.h"
-#include "client/ctl/output/print.h"
+#include "client/ctl/requests/daemon.h"
 #include "client/ctl/symbols/symbols.h"
+
+/* In the order of --help. */
+#define COMMANDS(X) \
+    X(stats)        \
+    X(top)          \
+    X(metrics)      \
+    X(clients)      \
+    X(why)          \
+    X(leaks)        \
+    X(audit)        \
+    X(slots)        \
+    X(inspect)      \
+    X(channels)     \
+    X(check)        \
+    X(advise)       \
+    X(settings)     \
+    X(set)          \
+    X(reload)       \
+    X(prewarm)      \
+    X(shrink)       \
+    X(create)       \
+    X(destroy)      \
+    X(reclaim)      \
+    X(templates)    \
+    X(put)          \
+    X(get)          \
+    X(ping)         \
+    X(run)
+
+#define COMMAND_DECLARE(name) extern const struct command name##_command;
+#define COMMAND_ENTRY(name) &name##_command,
+COMMANDS(COMMAND_DECLARE)
+static const struct command *const commands[] = {COMMANDS(COMMAND_ENTRY) NULL};
 
 static int dispatch(const struct invocation *call)
 {
@@ -15,7 +48,7 @@ static int dispatch(const struct invocation *call)
         return STATUS_OK;
     }
     if (!call->command) {
-        help_tool(call->help ? stdout : stderr);
+        help_tool(call->help ? stdout : stderr, commands);
         return call->help ? STATUS_OK : STATUS_USAGE;
     }
     if (call->help) {
@@ -30,7 +63,7 @@ int main(int argc, char **argv)
     (void)argc;
     text_init();
     struct invocation call = {0};
-    if (!arguments_parse(argv, &call)) {
+    if (!arguments_parse(commands, argv, &call)) {
         help_hint(call.command);
         return STATUS_USAGE;
     }

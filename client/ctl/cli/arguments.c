@@ -3,10 +3,10 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "client/ctl/cli/value.h"
 #include "client/ctl/output/suggest.h"
 
 struct parser {
+    const struct command *const *commands;
     struct invocation *call;
     struct value globals[GLOBAL_COUNT];
     char **next;     /* the words not yet read */
@@ -21,7 +21,7 @@ static bool take_command(struct parser *parser, const char *word)
         return true;
     }
     struct suggestion suggestion = {.typed = word};
-    for (const struct command *const *command = commands; *command; command++) {
+    for (const struct command *const *command = parser->commands; *command; command++) {
         if (strcmp((*command)->name, word) == 0) {
             parser->call->command = *command;
             return true;
@@ -190,9 +190,9 @@ static bool check_combination(const struct invocation *call)
     return true;
 }
 
-bool arguments_parse(char **argv, struct invocation *call)
+bool arguments_parse(const struct command *const *commands, char **argv, struct invocation *call)
 {
-    struct parser parser = {.call = call, .next = argv + (*argv != NULL), .settings = argv};
+    struct parser parser = {commands, call, .next = argv + (*argv != NULL), .settings = argv};
     while (*parser.next) {
         if (!take_word(&parser))
             return false;

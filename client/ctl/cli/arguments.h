@@ -5,4 +5,4 @@
 #include "client/ctl/cli/command.h"
 
 /* Complains and returns false on a mistake. Rearranges argv, which `call` then points into. */
-bool arguments_parse(char **argv, struct invocation *call);
+bool arguments_parse(const struct command *const *commands, char **argv, struct invocation *call);

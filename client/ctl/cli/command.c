@@ -3,15 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/ctl/cli/value.h"
-#include "client/ctl/output/print.h"
 #include "client/ctl/requests/daemon.h"
 #include "client/ctl/requests/progress.h"
 
-#define COMMAND_ENTRY(name) &name##_command,
-const struct command *const commands[] = {COMMANDS(COMMAND_ENTRY) NULL};
-
-const struct parameter global_options[GLOBAL_COUNT + 1] = {
+const struct parameter global_options[GLOBAL_COUNT] = {
     [GLOBAL_SOCKET] = {"--socket", VALUE_TEXT, "PATH",
                        .help = "default: $POOLD_SOCKET, else the user's, then the system's"},
     [GLOBAL_JSON] = {"--json", VALUE_FLAG, .help = "print JSON"},

@@ -1,6 +1,6 @@
 /* The table of commands, which drives parsing, validation, help and dispatch.
  *
- * To add a command, define a `struct command` in a file of its own and name it in COMMANDS. One
+ * To add a command, define a `struct command` in a file of its own and name it in main.c. One
  * that is a single request needs only `method`, a `key` for each parameter, and `show`:
  *
  *     const struct command prewarm_command = {
@@ -19,72 +19,11 @@
 #include <poolclient.h>
 #include <stdbool.h>
 
+#include "client/ctl/cli/value.h"
 #include "client/ctl/output/print.h"
-
-/* In the order of --help. */
-#define COMMANDS(X) \
-    X(stats)        \
-    X(top)          \
-    X(metrics)      \
-    X(clients)      \
-    X(why)          \
-    X(leaks)        \
-    X(audit)        \
-    X(slots)        \
-    X(inspect)      \
-    X(channels)     \
-    X(check)        \
-    X(advise)       \
-    X(settings)     \
-    X(set)          \
-    X(reload)       \
-    X(prewarm)      \
-    X(shrink)       \
-    X(create)       \
-    X(destroy)      \
-    X(reclaim)      \
-    X(templates)    \
-    X(put)          \
-    X(get)          \
-    X(ping)         \
-    X(run)
 
 #define PARAMETERS_MAX 8
 #define EXAMPLES_MAX 4
-
-enum status {
-    STATUS_OK = 0,
-    STATUS_FINDINGS = 1, /* or refused */
-    STATUS_USAGE = 2,
-    STATUS_NO_DAEMON = 3,
-};
-
-enum value_kind {
-    VALUE_FLAG,     /* an option without a value; sent as true */
-    VALUE_TEXT,     /* anything but "" */
-    VALUE_COUNT,    /* of slots */
-    VALUE_DURATION, /* sent in milliseconds */
-    VALUE_TIME,     /* a time, or a duration ago; sent in Unix milliseconds */
-    VALUE_HANDLE,
-    VALUE_EVENT,    /* the name of a kind of event */
-    VALUE_SETTINGS, /* the remaining operands, each KEY=VALUE; sent as a map of text */
-    VALUE_COMMAND,  /* the rest of the command line, untouched */
-};
-
-struct parameter {
-    const char *name; /* "--since" for an option, "POOL" for an operand */
-    enum value_kind kind;
-    const char *placeholder; /* an option's value, in the help */
-    const char *implied;     /* an option's value when it is given without one */
-    const char *key; /* the request's argument; NULL if the command reads the value itself */
-    bool required;
-    bool alone; /* excludes the command's other parameters */
-    /* These three name another of the command's parameters. */
-    const char *unless; /* it takes this one's place: exactly one of the two is given */
-    const char *excludes;
-    const char *needs;
-    const char *help;
-};
 
 struct example {
     const char *arguments;
@@ -113,14 +52,6 @@ struct command {
     int (*run)(const struct invocation *call);
 };
 
-struct value {
-    bool given;
-    const char *text;
-    int64_t number;
-    poold_handle handle;
-    char **words; /* of VALUE_SETTINGS and VALUE_COMMAND, up to a NULL */
-};
-
 /* A command line that has been checked against the table. */
 struct invocation {
     const struct command *command; /* NULL for the tool's own --help and --version */
@@ -131,12 +62,6 @@ struct invocation {
     struct value values[PARAMETERS_MAX]; /* in the order of the command's parameters */
 };
 
-#define COMMAND_DECLARE(name) extern const struct command name##_command;
-COMMANDS(COMMAND_DECLARE)
-
-/* Both end with an empty entry. */
-extern const struct command *const commands[];
-extern const struct parameter global_options[];
 enum {
     GLOBAL_SOCKET,
     GLOBAL_JSON,
@@ -144,6 +69,7 @@ enum {
     GLOBAL_VERSION,
     GLOBAL_COUNT
 };
+extern const struct parameter global_options[GLOBAL_COUNT];
 
 size_t command_parameter_count(const struct command *command);
 bool parameter_is_option(const struct parameter *parameter);

@@ -65,7 +65,7 @@ static void add_examples(struct table *table, const struct example *examples, si
     }
 }
 
-void help_tool(FILE *out)
+void help_tool(FILE *out, const struct command *const *commands)
 {
     text_line(out, "Usage: poolctl [--socket PATH] COMMAND [ARGUMENTS] [--json]");
     text_gap(out);

@@ -5,7 +5,7 @@
 
 #include "client/ctl/cli/command.h"
 
-void help_tool(FILE *out);
+void help_tool(FILE *out, const struct command *const *commands);
 void help_command(FILE *out, const struct command *command);
 /* What follows the complaint about a command line. `command` may be NULL. */
 void help_hint(const struct command *command);

@@ -1,24 +1,8 @@
-#include "client/ctl/commands/check.h"
 
 #include "client/ctl/cli/command.h"
 #include "client/ctl/output/field.h"
-#include "client/ctl/output/table.h"
 #include "client/ctl/output/units.h"
-
-void check_print_problems(FILE *out, const json_t *result)
-{
-    struct table *table = table_new(out, 0, "POOL|>SLOT|PROBLEM");
-    for (size_t i = 0; i < field_length(result, "problems"); i++) {
-        const json_t *problem = field_item(result, "problems", i);
-        table_text(table, field_text(problem, "pool"));
-        if (field_has(problem, "slot"))
-            table_number(table, field_int(problem, "slot"));
-        else
-            table_text(table, "-");
-        table_text(table, field_text(problem, "problem"));
-    }
-    table_finish(table);
-}
+#include "client/ctl/reports/pools.h"
 
 static bool has_findings(const struct invocation *call, const json_t *result)
 {

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "client/ctl/cli/command.h"
 #include "client/ctl/cli/help.h"
 #include "client/ctl/output/stream.h"
 #include "client/ctl/requests/daemon.h"

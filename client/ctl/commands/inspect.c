@@ -6,6 +6,7 @@
 #include "client/ctl/reports/actor.h"
 #include "client/ctl/reports/event.h"
 #include "client/ctl/reports/holders.h"
+#include "client/ctl/requests/daemon.h"
 
 static const struct {
     const char *status;

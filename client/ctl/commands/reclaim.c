@@ -1,8 +1,8 @@
-#include "client/ctl/cli/command.h"
 #include "client/ctl/cli/help.h"
 #include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/holders.h"
+#include "client/ctl/requests/daemon.h"
 
 static void print_holders(const json_t *result)
 {

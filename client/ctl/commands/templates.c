@@ -1,36 +1,16 @@
 /* `templates` lists them, after defining or removing one if it is asked to. */
-#include "client/ctl/commands/templates.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 #include "client/ctl/cli/command.h"
 #include "client/ctl/output/field.h"
-#include "client/ctl/output/table.h"
 #include "client/ctl/output/units.h"
+#include "client/ctl/reports/pools.h"
 #include "client/ctl/requests/daemon.h"
 
 /* One byte more than all templates may have, so that the library refuses a longer file. */
 #define READ_AT_MOST (((size_t)64 << 20) + 1)
-
-void templates_print(const json_t *stats)
-{
-    static const char *const numbers[] = {"parts", "slots",    "in_use",  "idle",
-                                          "peak",  "acquires", "growths", "failures"};
-    struct table *table = table_new(stdout, 0,
-                                    "TEMPLATE|POOL|>BYTES|>PARTS|>SLOTS|>IN USE|>IDLE|>PEAK|"
-                                    ">ACQUIRES|>GROWTHS|>FAILURES|>MEMORY");
-    for (size_t i = 0; i < field_length(stats, "templates"); i++) {
-        const json_t *template = field_item(stats, "templates", i);
-        table_text(table, field_text(template, "name"));
-        table_text(table, field_text(template, "pool"));
-        table_text(table, units_size(field_int(template, "template_bytes")).text);
-        for (size_t j = 0; j < sizeof numbers / sizeof *numbers; j++)
-            table_number(table, field_int(template, numbers[j]));
-        table_text(table, units_size(field_int(template, "committed_bytes")).text);
-    }
-    table_finish(table);
-}
 
 /* Complains and returns NULL on failure. The caller frees the bytes. */
 static void *read_bytes(const char *path, size_t *length)

@@ -1,11 +1,11 @@
 #include <inttypes.h>
 
 #include "client/ctl/cli/command.h"
-#include "client/ctl/commands/stats.h"
 #include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/actor.h"
 #include "client/ctl/reports/holders.h"
+#include "client/ctl/reports/pools.h"
 #include "client/ctl/requests/daemon.h"
 
 #define WAITERS_SHOWN 50

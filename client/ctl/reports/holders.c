@@ -95,3 +95,34 @@ void journey_print_holders(FILE *out, const json_t *holders)
     }
     table_finish(table);
 }
+
+void leaks_print_groups(FILE *out, const json_t *leaks)
+{
+    bool journeys = journey_any(leaks);
+    struct table *table = table_new(
+        out, 0,
+        phrase_of("POOL|>SLOTS|>SIZE|>OLDEST|REASON|%s|CLIENT", journey_title(journeys)).text);
+    for (size_t i = 0; i < json_array_size(leaks); i++) {
+        const json_t *leak = json_array_get(leaks, i);
+        table_text(table, field_text(leak, "pool"));
+        table_number(table, field_int(leak, "count"));
+        table_text(table, units_size(field_int(leak, "bytes")).text);
+        table_text(table, units_age(field_int(leak, "oldest_ms")).text);
+        table_cell(table, "%s%s%s", field_text(leak, "reason"),
+                   field_true(leak, "reference") ? ", reference" : "",
+                   field_true(leak, "kept") ? ", kept" : "");
+        journey_end_row(table, leak, journeys);
+        actor_stack(table, leak);
+        journey_add_earlier_steps(table, leak);
+    }
+    table_finish(table);
+}
+
+void leaks_print(FILE *out, const json_t *result)
+{
+    if (field_length(result, "leaks") > 0)
+        leaks_print_groups(out, json_object_get(result, "leaks"));
+    if (field_int(result, "forgotten") > 0)
+        text_line(out, "Not listed: %s, in groups that no longer fit the history or the reply.",
+                  units_count(field_int(result, "forgotten"), "slot").text);
+}

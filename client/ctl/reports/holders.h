@@ -15,3 +15,7 @@ void journey_end_row(struct table *table, const json_t *holder, bool any);
 void journey_add_earlier_steps(struct table *table, const json_t *holder);
 /* Prints an array of holders. */
 void journey_print_holders(FILE *out, const json_t *holders);
+/* Prints an array of holders that each have a `reason`. */
+void leaks_print_groups(FILE *out, const json_t *leaks);
+/* Prints a result of the `leaks` request; nothing if it is empty. */
+void leaks_print(FILE *out, const json_t *result);

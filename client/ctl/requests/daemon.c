@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "client/ctl/cli/command.h"
 #include "client/ctl/output/print.h"
 #include "client/ctl/symbols/symbols.h"
 

@@ -5,6 +5,13 @@
 #include <poolclient.h>
 #include <stdbool.h>
 
+enum status {
+    STATUS_OK = 0,
+    STATUS_FINDINGS = 1, /* or refused */
+    STATUS_USAGE = 2,
+    STATUS_NO_DAEMON = 3,
+};
+
 static inline void daemon_disconnect(poold_client **client)
 {
     poold_disconnect(*client);

@@ -2,12 +2,11 @@
 
 #include <inttypes.h>
 
-#include "client/ctl/cli/command.h"
-#include "client/ctl/commands/check.h"
-#include "client/ctl/commands/leaks.h"
 #include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/event.h"
+#include "client/ctl/reports/holders.h"
+#include "client/ctl/reports/pools.h"
 #include "client/ctl/requests/daemon.h"
 #include "client/ctl/run/undelivered.h"
 

@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/ctl/cli/command.h"
 #include "client/ctl/output/units.h"
+#include "client/ctl/requests/daemon.h"
 
 #define STARTUP_MS 120000
 #define PROBE_MS 5

@@ -1,7 +1,7 @@
 #include "client/ctl/run/undelivered.h"
 
-#include "client/ctl/cli/command.h"
 #include "client/ctl/output/field.h"
+#include "client/ctl/output/print.h"
 #include "client/ctl/requests/daemon.h"
 
 static bool is_stranded(const json_t *holder)

@@ -3,11 +3,11 @@
 #include <curses.h>
 #include <stdlib.h>
 
-#include "client/ctl/commands/stats.h"
 #include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/actor.h"
 #include "client/ctl/reports/event.h"
+#include "client/ctl/reports/pools.h"
 
 #define BAR_CELLS_MIN 4
 #define BAR_CELLS_MAX 60
