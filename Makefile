@@ -3,8 +3,9 @@
 # Sources are found by wildcard, and everything that is made goes under $(BUILD):
 #   client/examples/NAME.c(pp)       examples/NAME
 #   tests/FOLDER/test_NAME.c         tests/test_NAME, a cmocka program
-#   tests/fixtures/NAME.c(pp)        tests/fixtures/NAME, a program that tests start
-#   tests/fixtures/*plugin*.c(pp)    tests/fixtures/NAME.so, for dlopen
+#   tests/[FOLDER/]support/*.c       obj/support.a, which the suites are linked with
+#   tests/programs/NAME.c(pp)        tests/programs/NAME, a program that tests start
+#   tests/programs/*plugin*.c(pp)    tests/programs/NAME.so, for dlopen
 # Targets that install packages do the rest in a second make, which sees what was installed.
 
 BUILD ?= build
@@ -58,7 +59,7 @@ LIBRARY_FLAGS := -fno-semantic-interposition -fno-plt -fno-lto
 SANITIZER_RUNTIME := $(SANITIZE_FLAGS) $(if $(findstring address,$(SANITIZE)), \
 	$(if $(findstring clang,$(shell $(CC) --version)),,-static-libasan -static-libubsan -rdynamic))
 $(BUILD)/$(SONAME): private SANITIZER_RUNTIME :=
-$(BUILD)/tests/fixtures/%.so: private SANITIZER_RUNTIME :=
+$(BUILD)/tests/programs/%.so: private SANITIZER_RUNTIME :=
 ALL_LDFLAGS = -pthread $(SANITIZER_RUNTIME) $(OBJECT_FLAGS) -Wl,--as-needed,-z,relro,-z,now $(LDFLAGS)
 
 # A program with any C++ in it is linked as C++.
@@ -80,28 +81,29 @@ PROTO := $(call objects,proto/*/*.c)
 LIBRARY_OBJECTS := $(call objects,client/src/*.c client/src/*/*.c) $(PROTO)
 DAEMON_OBJECTS := $(call objects,daemon/*.c daemon/*/*.c) $(PROTO)
 CTL_OBJECTS := $(call objects,client/ctl/*.c client/ctl/*/*.c)
-SUPPORT_OBJECTS := $(call objects,tests/support/*.c daemon/config/*.c) $(PROTO)
+SUPPORT_SOURCES := tests/support/*.c tests/*/support/*.c
+SUPPORT_OBJECTS := $(call objects,$(SUPPORT_SOURCES) daemon/config/*.c) $(PROTO)
 
 LIBRARY := $(BUILD)/libpoolclient.so
 PRODUCTS := $(BUILD)/poold $(BUILD)/poolctl $(LIBRARY) $(BUILD)/libpoolclient.a
 EXAMPLES := $(call programs,client/examples/*.c client/examples/*.cpp,examples)
 TESTS := $(call programs,tests/*/test_*.c,tests)
-PLUGINS := $(call programs,tests/fixtures/*plugin*.c tests/fixtures/*plugin*.cpp,tests/fixtures)
-FIXTURES := $(PLUGINS:=.so) \
-	$(filter-out $(PLUGINS),$(call programs,tests/fixtures/*.c tests/fixtures/*.cpp,tests/fixtures))
+PLUGINS := $(call programs,tests/programs/*plugin*.c tests/programs/*plugin*.cpp,tests/programs)
+HELPER_PROGRAMS := $(PLUGINS:=.so) \
+	$(filter-out $(PLUGINS),$(call programs,tests/programs/*.c tests/programs/*.cpp,tests/programs))
 
 # These have ASan in every build, to show that the library needs none. Plain `make` leaves them
 # out, and the C++ examples too, so that it needs only a C compiler.
-ASAN_SOURCES := client/examples/use_after_release.c $(wildcard tests/fixtures/*asan*.c)
+ASAN_SOURCES := client/examples/use_after_release.c $(wildcard tests/programs/*asan*.c)
 ASAN_PROGRAMS := $(BUILD)/examples/use_after_release \
-	$(call programs,tests/fixtures/*asan*.c,tests/fixtures)
+	$(call programs,tests/programs/*asan*.c,tests/programs)
 PLAIN_EXAMPLES := $(filter-out $(ASAN_PROGRAMS),$(call programs,client/examples/*.c,examples))
 
 .PHONY: all products examples test-programs clean FORCE
 all: products $(PLAIN_EXAMPLES)
 products: $(PRODUCTS)
 examples: $(EXAMPLES)
-test-programs: $(PRODUCTS) $(EXAMPLES) $(FIXTURES) $(TESTS)
+test-programs: $(PRODUCTS) $(EXAMPLES) $(HELPER_PROGRAMS) $(TESTS)
 
 clean:
 	rm -rf $(BUILD)
@@ -126,9 +128,9 @@ $(LIBRARY_OBJECTS): private OBJECT_FLAGS := $(LIBRARY_FLAGS)
 $(call objects,$(ASAN_SOURCES)) $(ASAN_PROGRAMS): private OBJECT_FLAGS := -g -fsanitize=address
 # Optimising the suites takes longer than running them. -O1 still inlines the library's fast path,
 # which ASan's builds never take.
-$(call objects,tests/*/test_*.c tests/support/*.c): private OBJECT_FLAGS := \
+$(call objects,tests/*/test_*.c $(SUPPORT_SOURCES)): private OBJECT_FLAGS := \
 	$(if $(findstring address,$(SANITIZE)),-O0,-O1) -g1
-$(call objects,tests/*/test_*.c tests/support/*.c tests/fixtures/*.c tests/fixtures/*.cpp): | have-check
+$(call objects,tests/*/test_*.c $(SUPPORT_SOURCES) tests/programs/*.c tests/programs/*.cpp): | have-check
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	$(call say,CC,$<) $(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
@@ -173,13 +175,13 @@ $(BUILD)/obj/support.a: $(SUPPORT_OBJECTS)
 $(BUILD)/tests/test_%: $$(call objects,tests/*/test_$$*.c) $(BUILD)/obj/support.a $(LIBRARY)
 	$(call say,LINK) $(LINK) $(call rpath,/..) $(TEST_LIBS) -lm -ldl
 
-$(BUILD)/tests/fixtures/%.so: $(BUILD)/obj/tests/fixtures/%.o $(LIBRARY)
+$(BUILD)/tests/programs/%.so: $(BUILD)/obj/tests/programs/%.o $(LIBRARY)
 	$(call say,LINK) $(LINK) -shared $(call rpath,/../..)
-$(BUILD)/tests/fixtures/%.so: $(BUILD)/obj/tests/fixtures/%.cpp.o $(LIBRARY)
+$(BUILD)/tests/programs/%.so: $(BUILD)/obj/tests/programs/%.cpp.o $(LIBRARY)
 	$(call say,LINK) $(LINK) -shared $(call rpath,/../..)
-$(BUILD)/tests/fixtures/%: $(BUILD)/obj/tests/fixtures/%.o $(BUILD)/obj/support.a $(LIBRARY)
+$(BUILD)/tests/programs/%: $(BUILD)/obj/tests/programs/%.o $(BUILD)/obj/support.a $(LIBRARY)
 	$(call say,LINK) $(LINK) $(call rpath,/../..) $(TEST_LIBS) -ldl
-$(BUILD)/tests/fixtures/%: $(BUILD)/obj/tests/fixtures/%.cpp.o $(LIBRARY)
+$(BUILD)/tests/programs/%: $(BUILD)/obj/tests/programs/%.cpp.o $(LIBRARY)
 	$(call say,LINK) $(LINK) $(call rpath,/../..) -ldl
 
 # ---- Installing ----
@@ -245,7 +247,7 @@ check: have-check
 	@POOLD_BUILD=$(BUILD) tests/run -j $(TEST_JOBS) $(CHOSEN_SCRIPTS) $(CHOSEN) \
 		$(patsubst $(BUILD)/%,$(BUILD)/asan/%,$(CHOSEN))
 
-check-programs: $(PRODUCTS) $(EXAMPLES) $(FIXTURES) $(CHOSEN)
+check-programs: $(PRODUCTS) $(EXAMPLES) $(HELPER_PROGRAMS) $(CHOSEN)
 
 demo:
 	@$(DEPENDENCIES) install build

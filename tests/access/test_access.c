@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/support/life_scene.h"
+#include "tests/support/pool_helpers.h"
 #include "tests/support/users.h"
 
 #define READ_ONLY args("{'pool':'frames','read_only':true}")

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "tests/support/life_scene.h"
+#include "tests/support/pool_helpers.h"
 #include "tests/support/users.h"
 
 #define OPERATOR ((struct person){61009, 62009, 0})

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/methods/methods.h"
-#include "tests/support/life_scene.h"
+#include "tests/support/pool_helpers.h"
 #include "tests/support/users.h"
 
 #define SECRET poold_site_of("secret.c", 7, "secret_work")

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/support/life_scene.h"
+#include "tests/support/pool_helpers.h"
 #include "tests/support/users.h"
 
 #define NOBODY 65534

@@ -2,7 +2,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 #include "tests/support/procfs.h"
 
 static json_t *events(const struct daemon *daemon, const json_t *filters)

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 #include "tests/support/scratch.h"
 
 #define LOGGED "[daemon]\naudit_log = audit.jsonl"

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 #include "tests/support/procfs.h"
 
 #define CONFIG "reserve = 64\nleak_after = 100ms\n[pool other]\nslot_size = 64\nslots = 4\n"

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "proto/wire/limits.h"
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 #include "tests/support/scratch.h"
 
 /* Escape, newline, quote, backslash, a format, DEL, the C1 control CSI and an invalid byte. */

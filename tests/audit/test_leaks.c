@@ -1,5 +1,5 @@
 /* Leaks: slots held at a client's end, and slots held for too long. */
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 
 static json_t *leaks(const struct daemon *daemon, const json_t *arguments)
 {

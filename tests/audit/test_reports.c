@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 #include "tests/support/scratch.h"
 
 static void stats_count_slots_and_add_up(void **mode)

@@ -7,7 +7,7 @@
 
 #include "proto/wire/limits.h"
 #include "tests/support/ctl_tool.h"
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 
 #define STRICT "audit = strict"
 

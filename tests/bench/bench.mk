@@ -28,12 +28,14 @@ $(BUILD)/obj/tests/bench/% $(BUILD)/lint/tests/bench/%: private OBJECT_FLAGS = -
 # ---- Building and running ----
 
 bench_objects = $(call objects,$(addprefix tests/bench/,$(1)))
-BENCH_RIG := $(call bench_objects,rig/clock.c rig/params.c rig/process.c)
-BENCH_LOOP := $(call bench_objects,peers/peer.c peers/handoff.c peers/crowd.c peers/tail.c) $(BENCH_RIG)
-BENCH_DAEMON := $(call bench_objects,rig/daemon.c rig/idlers.c rig/neighbours.c) $(LIBRARY)
+BENCH_HARNESS := $(call bench_objects,harness/clock.c harness/params.c harness/process.c)
+BENCH_LOOP := $(call bench_objects,peers/peer.c peers/handoff.c peers/contention.c peers/tail.c) \
+	$(BENCH_HARNESS)
+BENCH_DAEMON := $(call bench_objects,harness/daemon.c harness/idle_clients.c harness/other_pools.c) \
+	$(LIBRARY)
 
-$(BENCH)/bench: $(call bench_objects,driver/*.c) $(BENCH_RIG)
-$(BENCH)/probe: $(call bench_objects,probe/*.c) $(BENCH_RIG) $(BENCH_DAEMON)
+$(BENCH)/bench: $(call bench_objects,driver/*.c) $(BENCH_HARNESS)
+$(BENCH)/probe: $(call bench_objects,probe/*.c) $(BENCH_HARNESS) $(BENCH_DAEMON)
 $(BENCH)/poold: $(call bench_objects,peers/poold.c peers/exported.c) $(BENCH_LOOP) $(BENCH_DAEMON)
 $(BENCH)/echo: $(call bench_objects,peers/echo.c) $(BENCH_LOOP)
 $(BENCH)/futex: $(call bench_objects,peers/futex.c) $(BENCH_LOOP)

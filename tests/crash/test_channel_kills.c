@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tests/support/channel_scene.h"
+#include "tests/support/channel_fixture.h"
 
 #define ROUNDS 40
 #define SEATS 6 /* even ones send; the last two speak the plain protocol */

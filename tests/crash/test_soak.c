@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "tests/crash/support/workload.h"
 #include "tests/support/await.h"
-#include "tests/support/crew.h"
 #include "tests/support/procfs.h"
 #include "tests/support/report.h"
 

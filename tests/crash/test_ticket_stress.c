@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tests/support/ticket_scene.h"
+#include "tests/support/ticket_helpers.h"
 
 #define WORKERS 4
 #define SLOTS 24

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "tests/support/ctl_tool.h"
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 
 #define AT(file, line) poold_site_of(file, line, "step")
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "tests/support/ctl_tool.h"
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 
 #define FRAMES "{pool=\"frames\"}"
 

@@ -46,7 +46,7 @@ static struct program *start(struct run *run)
     }
     return program_start(&(struct program_options){
         .argv = argv,
-        .env = WORDS(text_of("SUBJECT=%s", build_path("tests/fixtures/ctl_subject")),
+        .env = WORDS(text_of("SUBJECT=%s", build_path("tests/programs/ctl_subject")),
                      text_of("CTL=%s", build_path("poolctl")), text_of("WORK=%s", work),
                      text_of("TMPDIR=%s", run->temporary)),
         .prepare = run->prepare,
@@ -128,7 +128,7 @@ static void a_client_that_is_still_being_reclaimed_is_judged(void **state)
         scratch_folder(), "pools.conf",
         text_of(CONFIG "[pool many]\nslot_size = 8\nslots = 400000\n%s\n", (const char *)*state));
     struct program *ctl = CTL(NULL, "run", "--json", "--config", config, "--",
-                              build_path("tests/fixtures/ctl_subject"), "die_with_many");
+                              build_path("tests/programs/ctl_subject"), "die_with_many");
     assert_status(ctl, 1);
     json_t *verdict = value_parse(ctl->err);
     assert_int_at(verdict, "command_status", 128 + SIGKILL);

@@ -22,7 +22,7 @@ static struct scene set_scene(void)
     struct scene scene = {
         .daemon = daemon_start("[pool frames]\nslot_size = 100\nslots = 2\naudit = strict\n")};
     scene.program = text_of("%s/subject", scene.daemon->folder);
-    shell("cp \"$1\" \"$2\"", build_path("tests/fixtures/ctl_subject"), scene.program);
+    shell("cp \"$1\" \"$2\"", build_path("tests/programs/ctl_subject"), scene.program);
     struct program *subject = program_run(WORDS(scene.program, "double_release"),
                                           WORDS(text_of("POOLD_SOCKET=%s", scene.daemon->socket),
                                                 text_of("LD_LIBRARY_PATH=%s", build_path("."))));

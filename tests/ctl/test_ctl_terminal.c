@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tests/ctl/support/terminal.h"
 #include "tests/support/await.h"
 #include "tests/support/ctl_tool.h"
-#include "tests/support/terminal.h"
 
 #define CONFIG                                                  \
     "[pool spare]\nslot_size = 1M\nslots = 0\nmax_slots = 64\n" \
@@ -208,7 +208,7 @@ static void slow_down_commits(struct child *parent, void *gate)
     (void)parent;
     const char *options = getenv("ASAN_OPTIONS");
     setenv("ASAN_OPTIONS", text_of("%s:verify_asan_link_order=0", options ? options : ""), true);
-    setenv("LD_PRELOAD", build_path("tests/fixtures/slow_commit_plugin.so"), true);
+    setenv("LD_PRELOAD", build_path("tests/programs/slow_commit_plugin.so"), true);
     setenv("COMMIT_GATE", gate, true);
 }
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "tests/support/ctl_tool.h"
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 
 #define LARGE "[pool large]\nslot_size = 2M\nslots = 1\n"
 

@@ -241,8 +241,8 @@ static void scoped_slot_leaks_nothing(void **state)
 /* Plays a scene of the C++ fixture, checks its acquire, and returns who released the slot. */
 static json_t *play_scene(struct run *run, const char *scene)
 {
-    *run = (struct run){start_daemon("direct"), NULL, "tests/fixtures/cxx_slot.cpp"};
-    run->program = program_run(WORDS(build_path("tests/fixtures/cxx_slot"), scene),
+    *run = (struct run){start_daemon("direct"), NULL, "tests/programs/cxx_slot.cpp"};
+    run->program = program_run(WORDS(build_path("tests/programs/cxx_slot"), scene),
                                WORDS(text_of("POOLD_SOCKET=%s", run->daemon->socket)));
     assert_status(run->program, 0);
 
@@ -280,8 +280,8 @@ static void cxx_slot_is_handed_on_at_its_callers_lines(void **state)
     static const char *const scenes[] = {"by_ticket", "by_channel"};
     for (size_t i = 0; i < COUNT_OF(scenes); i++) {
         const char *scene = scenes[i];
-        struct run run = {start_daemon(*state), NULL, "tests/fixtures/cxx_handoff.cpp"};
-        run.program = program_run(WORDS(build_path("tests/fixtures/cxx_handoff"), scene),
+        struct run run = {start_daemon(*state), NULL, "tests/programs/cxx_handoff.cpp"};
+        run.program = program_run(WORDS(build_path("tests/programs/cxx_handoff"), scene),
                                   WORDS(text_of("POOLD_SOCKET=%s", run.daemon->socket)));
         assert_status(run.program, 0);
 

@@ -1,6 +1,6 @@
 /* A fault at each point at which the library finds a restarted daemon, under an event loop. */
 #include "tests/faults/trial.h"
-#include "tests/support/restart_scene.h"
+#include "tests/support/restart_fixture.h"
 
 #define PENDINGS 8 /* enough that sending them again takes an allocation */
 

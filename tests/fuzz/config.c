@@ -5,7 +5,7 @@
 
 #include "daemon/config/file.h"
 #include "daemon/config/load.h"
-#include "tests/fuzz/rig/rig.h"
+#include "tests/fuzz/harness/harness.h"
 
 /* No real file is read: one has as many bytes as the number in its name. */
 STAND_IN(int, config_file_read)

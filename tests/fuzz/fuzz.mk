@@ -30,7 +30,7 @@ quick-fuzzers:
 FUZZERS := $(FUZZ_TARGETS:%=$(BUILD)/fuzz-%)
 fuzzers: $(FUZZERS)
 
-rig = $(call objects,$(1:%=tests/fuzz/rig/%.c))
+harness = $(call objects,$(1:%=tests/fuzz/harness/%.c))
 # Stand-ins and verbs have their parameters chosen for them. Only the product's coverage counts.
 $(BUILD)/lint/tests/fuzz/%: private OBJECT_FLAGS := -Wno-unused-parameter
 $(BUILD)/obj/tests/fuzz/%: private OBJECT_FLAGS := -Wno-unused-parameter \
@@ -41,20 +41,20 @@ stand_ins = $$(nm $(1) | sed -n 's/.* T __wrap_/-Wl,--wrap=/p')
 # $(call one_object,OBJECTS,STAND-INS)
 one_object = $(CC) -r -nostdlib -Wl,--force-group-allocation $(call stand_ins,$(2)) $(1) -o $@
 
-$(BUILD)/hosted.o: $(DAEMON_OBJECTS) $(call rig,host_*)
-	$(call say,LINK) $(call one_object,$(DAEMON_OBJECTS),$(call rig,host_*)) && \
+$(BUILD)/daemon.o: $(DAEMON_OBJECTS) $(call harness,daemon_*)
+	$(call say,LINK) $(call one_object,$(DAEMON_OBJECTS),$(call harness,daemon_*)) && \
 		$(OBJCOPY) --redefine-sym main=daemon_main --keep-global-symbol=daemon_main \
 		--rename-section .data=daemon_data --rename-section .bss=daemon_bss $@
 
-$(BUILD)/guest.o: $(LIBRARY_OBJECTS) $(call rig,guest)
-	$(call say,LINK) $(call one_object,$(LIBRARY_OBJECTS),$(call rig,guest)) && \
+$(BUILD)/library.o: $(LIBRARY_OBJECTS) $(call harness,library)
+	$(call say,LINK) $(call one_object,$(LIBRARY_OBJECTS),$(call harness,library)) && \
 		$(OBJCOPY) --wildcard --keep-global-symbol='poold_*' $@
 
-FUZZ_HOST := $(BUILD)/hosted.o $(call rig,host_* script peer)
+FUZZ_DAEMON := $(BUILD)/daemon.o $(call harness,daemon_* script raw_client)
 $(BUILD)/fuzz-config: $(call objects,daemon/config/*.c)
-$(BUILD)/fuzz-requests: $(FUZZ_HOST)
-$(BUILD)/fuzz-replies: $(FUZZ_HOST) $(BUILD)/guest.o $(call rig,guest lies)
-$(BUILD)/fuzz-ledger: $(FUZZ_HOST) $(BUILD)/guest.o $(call rig,guest stage)
+$(BUILD)/fuzz-requests: $(FUZZ_DAEMON)
+$(BUILD)/fuzz-replies: $(FUZZ_DAEMON) $(BUILD)/library.o $(call harness,library mock_replies)
+$(BUILD)/fuzz-ledger: $(FUZZ_DAEMON) $(BUILD)/library.o $(call harness,library ledger_fixture)
 
-$(FUZZERS): $(BUILD)/fuzz-%: $(BUILD)/obj/tests/fuzz/%.o $(call rig,mutate) $(PROTO)
+$(FUZZERS): $(BUILD)/fuzz-%: $(BUILD)/obj/tests/fuzz/%.o $(call harness,mutate) $(PROTO)
 	$(call say,LINK) $(LINK) -fsanitize=fuzzer $(call stand_ins,$<) $(DAEMON_LIBS)

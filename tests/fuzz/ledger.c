@@ -14,8 +14,8 @@
 #include <string.h>
 
 #include "proto/wire/reader.h"
-#include "tests/fuzz/rig/peer.h"
-#include "tests/fuzz/rig/stage.h"
+#include "tests/fuzz/harness/ledger_fixture.h"
+#include "tests/fuzz/harness/raw_client.h"
 
 static bool is_down;
 

@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "tests/fuzz/rig/guest.h"
-#include "tests/fuzz/rig/lies.h"
-#include "tests/fuzz/rig/scene.h"
+#include "tests/fuzz/harness/config.h"
+#include "tests/fuzz/harness/library.h"
+#include "tests/fuzz/harness/mock_replies.h"
 
 #define BATCH 4
 #define WAIT_MS 20

@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "proto/wire/reader.h"
-#include "tests/fuzz/rig/host.h"
-#include "tests/fuzz/rig/peer.h"
-#include "tests/fuzz/rig/scene.h"
+#include "tests/fuzz/harness/config.h"
+#include "tests/fuzz/harness/daemon.h"
+#include "tests/fuzz/harness/raw_client.h"
 
 static struct peer peers[4], *peer;
 

@@ -10,8 +10,8 @@ shift 2
 corpus=${FUZZ_CORPUS:-$folder/corpus/$target}
 mkdir -p "$corpus"
 export UBSAN_OPTIONS="${UBSAN_OPTIONS:-print_stacktrace=1}"
-words=$here/words/script.dict
-[ "$target" != config ] || words=$here/words/config.dict
+words=$here/dictionaries/script.dict
+[ "$target" != config ] || words=$here/dictionaries/config.dict
 
 exec "$folder/fuzz-$target" -dict="$words" -max_len=4096 -timeout=30 -print_funcs=0 \
     -artifact_prefix="$folder/$target-" -print_final_stats=1 "$@" "$corpus" "$here/seeds/$target"

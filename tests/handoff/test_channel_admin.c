@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tests/support/channel_scene.h"
+#include "tests/support/channel_fixture.h"
 #include "tests/support/procfs.h"
 #include "tests/support/scratch.h"
 

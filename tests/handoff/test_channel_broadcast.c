@@ -1,7 +1,7 @@
 /* Broadcasts: each slot to every subscriber, each with a depth and a policy of its own. */
 #include <string.h>
 
-#include "tests/support/channel_scene.h"
+#include "tests/support/channel_fixture.h"
 
 static struct end broadcaster(struct line line)
 {

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "proto/channel/channel.h"
-#include "tests/support/channel_scene.h"
+#include "tests/support/channel_fixture.h"
 #include "tests/support/procfs.h"
 
 #define RING_CELLS 2048

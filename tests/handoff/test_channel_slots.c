@@ -2,7 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tests/support/channel_scene.h"
+#include "tests/support/channel_fixture.h"
 #include "tests/support/procfs.h"
 
 static void send_three(struct child *parent, void *line)

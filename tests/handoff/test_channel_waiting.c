@@ -9,7 +9,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "tests/support/channel_scene.h"
+#include "tests/support/channel_fixture.h"
 
 #define TURNS 600
 #define NO_FILTER 77

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "tests/support/ctl_tool.h"
-#include "tests/support/ticket_scene.h"
+#include "tests/support/ticket_helpers.h"
 
 #define PARTS 3
 

@@ -1,7 +1,7 @@
 /* Offering, claiming and withdrawing, through the library. */
 #include <string.h>
 
-#include "tests/support/ticket_scene.h"
+#include "tests/support/ticket_helpers.h"
 
 #define RACERS 4
 #define RACES 150

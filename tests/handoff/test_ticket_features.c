@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "tests/support/scratch.h"
-#include "tests/support/ticket_scene.h"
+#include "tests/support/ticket_helpers.h"
 
 static void a_template_is_in_use_until_the_last_holder_lets_go(void **mode)
 {
@@ -311,7 +311,7 @@ static void an_ephemeral_pool_waits_for_its_tickets(void **mode)
 
 static struct program *run_asan_client(const struct daemon *daemon, const char *scenario)
 {
-    return program_run(WORDS(build_path("tests/fixtures/ticket_asan"), daemon->socket, scenario),
+    return program_run(WORDS(build_path("tests/programs/ticket_asan"), daemon->socket, scenario),
                        WORDS("ASAN_OPTIONS=exitcode=42:symbolize=0", "UBSAN_OPTIONS"));
 }
 

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tests/support/ticket_scene.h"
+#include "tests/support/ticket_helpers.h"
 
 static poold_handle handle_at(const json_t *result, const char *path)
 {

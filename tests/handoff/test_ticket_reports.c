@@ -1,6 +1,6 @@
 /* The audit follows a slot from holder to holder. */
 #include "tests/support/ctl_tool.h"
-#include "tests/support/ticket_scene.h"
+#include "tests/support/ticket_helpers.h"
 
 /* A slot that went from "camera" through "filter" to "encoder", which holds it. */
 struct trip {

@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "tests/support/ticket_scene.h"
+#include "tests/support/ticket_helpers.h"
 
 #define READERS 40
 #define MOST_SHARES 1024

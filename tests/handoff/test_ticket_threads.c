@@ -2,7 +2,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "tests/support/ticket_scene.h"
+#include "tests/support/ticket_helpers.h"
 
 #define THREADS 4
 #define ROUNDS 40

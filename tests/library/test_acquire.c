@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "proto/wire/limits.h"
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 
 static void a_slot_is_shared_memory(void **mode)
 {

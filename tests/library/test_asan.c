@@ -1,11 +1,11 @@
 /* A client built with ASan is stopped at a use after release, and at nothing else. */
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 #include "tests/support/scratch.h"
 
 static struct program *run_scenario(const struct daemon *daemon, const char *scenario)
 {
     AWAIT(frames_stat(daemon, "in_use") == 0);
-    return program_run(WORDS(build_path("tests/fixtures/asan_client"), daemon->socket, scenario),
+    return program_run(WORDS(build_path("tests/programs/asan_client"), daemon->socket, scenario),
                        WORDS("ASAN_OPTIONS=exitcode=42", "UBSAN_OPTIONS"));
 }
 

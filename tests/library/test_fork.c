@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 #include "tests/support/procfs.h"
 
 struct family {

@@ -1,7 +1,7 @@
 /* A forked child keeps a pool's mapping, because its parent asked. */
 #include <unistd.h>
 
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 #include "tests/support/procfs.h"
 
 struct family {

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "proto/wire/limits.h"
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 #include "tests/support/procfs.h"
 #include "tests/support/scratch.h"
 
@@ -70,7 +70,7 @@ static void a_dead_stripped_program_is_traced_to_its_line(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 4, "");
     char *copy = text_of("%s/bare", daemon->folder);
-    char *original = build_path("tests/fixtures/leaker");
+    char *original = build_path("tests/programs/leaker");
     assert_status(program_run(WORDS("strip", "-o", copy, original), NULL), 0);
     struct program *run = program_run(WORDS(copy, daemon->socket),
                                       WORDS(text_of("LD_LIBRARY_PATH=%s", build_path(""))));
@@ -89,7 +89,7 @@ static void an_unloaded_plugin_is_traced_to_its_line(void **mode)
     struct daemon *daemon = frames_start(*mode, 4, "");
     struct user user = frames_open(daemon, "host");
     for (int load = 0; load < 3; load++) {
-        void *plugin = dlopen(build_path("tests/fixtures/taking_plugin.so"), RTLD_NOW);
+        void *plugin = dlopen(build_path("tests/programs/taking_plugin.so"), RTLD_NOW);
         require(plugin);
         int (*take)(poold_pool *, poold_slot *, int *) = dlsym(plugin, "plugin_take");
         poold_slot slot;

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 
 #define SLOTS 300
 #define NO_CALL (-1)

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 #include "tests/support/procfs.h"
 #include "tests/support/scratch.h"
 
@@ -206,7 +206,7 @@ static void one_thread_alternates_between_two_daemons(void **mode)
 static void the_library_may_be_loaded_and_unloaded(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 4, "");
-    assert_status(program_run(WORDS(build_path("tests/fixtures/late_loader"),
+    assert_status(program_run(WORDS(build_path("tests/programs/late_loader"),
                                     build_path("libpoolclient.so"), daemon->socket),
                               NULL),
                   0);

@@ -4,7 +4,7 @@
 #include <sys/time.h>
 
 #include "proto/ledger/ledger.h"
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 
 #include <poolclient_inline.h>
 

@@ -45,7 +45,7 @@
 #define token (me + 1)
 
 #include "common.pml"
-#include "bell.pml"
+#include "wake.pml"
 
 short word[SLOTS];
 byte frontier = USED;

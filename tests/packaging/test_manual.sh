@@ -42,7 +42,7 @@ poold_page_has_every_option() {
 
 config_page_has_every_key() {
     local page=docs/man/poold.conf.5.scd sections section keys entries
-    sections=$("$build/tests/fixtures/config_keys")
+    sections=$("$build/tests/programs/config_keys")
     assert_equal "$(wc -l <<<"$sections")" "$(find daemon/config -name 'section_*.c' | wc -l)"
     while read -ra keys; do
         section=${keys[0]}

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "proto/wire/limits.h"
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 
 #define assert_refused(wire, method, arguments, code) \
     assert_text_at(wire_refused(wire, method, arguments), "code", code)

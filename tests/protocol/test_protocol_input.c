@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "proto/wire/limits.h"
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 #include "tests/support/procfs.h"
 
 struct scene {

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 #include "proto/wire/limits.h"
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 #include "tests/support/procfs.h"
 
 #define STATS_REQUEST "\x94\x00\x01\xa5stats\x90"

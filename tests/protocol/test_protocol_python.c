@@ -2,7 +2,7 @@
  * library. */
 #include <unistd.h>
 
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 
 #define SLOTS 8
 

@@ -7,7 +7,7 @@ import sys
 import numpy
 import poolclient
 from numpy.testing import assert_array_equal
-from scene import Scene, built, wait_until
+from support import Scene, built, wait_until
 
 FIRST = 64  # the offset of the first description
 
@@ -183,7 +183,7 @@ class Arrays(Scene):
                                ("absent", "error -9\n")):
             ticket = self.pool.put({"first": [1], "weights": weights}).offer()
             self.assertEqual(subprocess.check_output(
-                built("tests/fixtures/array_summer", str(ticket), name), text=True), expected)
+                built("tests/programs/array_summer", str(ticket), name), text=True), expected)
 
     def test_the_camera_feeds_the_viewer(self):
         camera = self.enterContext(subprocess.Popen(built("examples/camera", "20")))

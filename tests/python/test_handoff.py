@@ -2,7 +2,7 @@
 
 import numpy
 import poolclient
-from scene import Scene, line
+from support import Scene, line
 
 
 class Direct(Scene):

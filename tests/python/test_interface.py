@@ -6,7 +6,7 @@ from pathlib import Path
 
 import poolclient
 from poolclient import _core
-from scene import Scene
+from support import Scene
 
 
 def declared(body):

@@ -6,7 +6,7 @@ import pickle
 import signal
 
 import poolclient
-from scene import PATIENCE, Scene, mapped_bytes, wait_until
+from support import PATIENCE, Scene, mapped_bytes, wait_until
 
 FORK = multiprocessing.get_context("fork")
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import poolclient
-from scene import PATIENCE, Scene, line, wait_until
+from support import PATIENCE, Scene, line, wait_until
 
 
 def state_of(pid):

@@ -7,7 +7,7 @@ import pickle
 
 import numpy
 import poolclient
-from scene import Scene, line, mapped_bytes, wait_until
+from support import Scene, line, mapped_bytes, wait_until
 
 
 class Direct(Scene):

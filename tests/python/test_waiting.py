@@ -10,7 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import poolclient
-from scene import PATIENCE, Scene, line, wait_until
+from support import PATIENCE, Scene, line, wait_until
 
 CROWD = 600  # more than the daemon lets wait, or the kernel lets a loop watch
 

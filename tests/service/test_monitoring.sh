@@ -23,7 +23,7 @@ promtool_accepts_the_metrics() {
 alerts_fire_only_on_trouble() {
     command -v promtool || skip "needs promtool on PATH"
     promtool check rules docs/alerts.yml
-    promtool test rules tests/fixtures/alerts_test.yml
+    promtool test rules tests/service/alerts_test.yml
 }
 
 every_alert_has_its_section_in_the_runbook() {

@@ -2,8 +2,8 @@
 #include <signal.h>
 #include <string.h>
 
-#include "tests/support/ambush.h"
-#include "tests/support/restart_scene.h"
+#include "tests/support/crash_injector.h"
+#include "tests/support/restart_fixture.h"
 #include "tests/support/wire.h"
 
 #define THREADS 3

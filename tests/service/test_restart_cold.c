@@ -7,7 +7,7 @@
 
 #include "daemon/store/fd_store.h"
 #include "proto/base/hash.h"
-#include "tests/support/restart_scene.h"
+#include "tests/support/restart_fixture.h"
 #include "tests/support/scratch.h"
 
 #define VERSION_AT 8

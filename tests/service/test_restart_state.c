@@ -4,7 +4,7 @@
 
 #include "proto/wire/limits.h"
 #include "tests/support/ctl_tool.h"
-#include "tests/support/restart_scene.h"
+#include "tests/support/restart_fixture.h"
 #include "tests/support/wire.h"
 
 #define TEST_EACH_WAY(function) \

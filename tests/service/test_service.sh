@@ -1,6 +1,6 @@
 #!/bin/bash
 # The shipped units, under a real systemd. The cases that need a client of their own are in
-# fixtures/service_survival.c.
+# tests/programs/service_survival.c.
 # shellcheck source=tests/support/cases.sh
 . tests/support/cases.sh
 
@@ -187,7 +187,7 @@ the_user_units_keep_a_users_pools() {
 }
 
 if [[ ${1-} == --inside && -e /run/with-systemd ]]; then
-    cp "$build/tests/fixtures/ctl_subject" /usr/bin
+    cp "$build/tests/programs/ctl_subject" /usr/bin
     run_cases \
         the_units_verify_and_are_sandboxed \
         a_client_starts_it_with_the_shipped_config \
@@ -200,7 +200,7 @@ if [[ ${1-} == --inside && -e /run/with-systemd ]]; then
         the_timer_writes_metrics \
         the_user_units_keep_a_users_pools
     status=$?
-    "$build/tests/fixtures/service_survival" || status=1
+    "$build/tests/programs/service_survival" || status=1
     ((status == 0)) || journalctl --lines 100
     exit $status
 fi

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "tests/support/ctl_tool.h"
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 #include "tests/support/procfs.h"
 
 #define SLOTS 4

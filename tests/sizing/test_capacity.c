@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "proto/wire/limits.h"
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 
 /* Under ASan, a tenth of each takes the same paths. */
 #define SCALE (TESTING_ASAN ? 10 : 1)

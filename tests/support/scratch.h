@@ -7,5 +7,5 @@ char *scratch_folder(void);
 char *scratch_write(const char *folder, const char *name, const char *text);
 /* The whole of any file, with a NUL added. */
 char *scratch_read(const char *path);
-/* A path in $POOLD_BUILD, such as "poolctl" or "tests/fixtures/NAME". */
+/* A path in $POOLD_BUILD, such as "poolctl" or "tests/programs/NAME". */
 char *build_path(const char *name);

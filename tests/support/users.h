@@ -3,7 +3,7 @@
 #pragma once
 
 #include "tests/support/ctl_tool.h"
-#include "tests/support/frames.h"
+#include "tests/support/frames_fixture.h"
 
 struct person {
     uid_t uid;

@@ -9,7 +9,7 @@
 #include "proto/ledger/release.h"
 #include "proto/ledger/wake.h"
 #include "tests/support/await.h"
-#include "tests/support/ledger_rig.h"
+#include "tests/unit/support/ledger_fixture.h"
 
 #define THREADS 4
 #define ROUNDS 5000

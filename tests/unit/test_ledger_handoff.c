@@ -6,7 +6,7 @@
 #include "proto/channel/delivery.h"
 #include "proto/ledger/classify.h"
 #include "proto/ledger/share.h"
-#include "tests/support/ledger_rig.h"
+#include "tests/unit/support/ledger_fixture.h"
 
 #define SLOTS 256
 #define MESSAGES 5000 /* from each sender: more than two laps of a ring */

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-#include "tests/bench/rig/clock.h"
+#include "tests/bench/harness/clock.h"
 
 #define COLUMNS "  %-10s %10s  %-22s %-13s %-20s %-10s %s"
 

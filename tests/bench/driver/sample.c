@@ -15,8 +15,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/bench/rig/clock.h"
-#include "tests/bench/rig/process.h"
+#include "tests/bench/harness/clock.h"
+#include "tests/bench/harness/process.h"
 
 #define COMMAND_WORDS 48
 #define SAMPLE_LIMIT_MS 60000 /* beyond the time that it is asked to measure */

@@ -6,7 +6,7 @@
 #include <string>
 #include <unistd.h>
 
-#include "tests/bench/peers/laps.h"
+#include "tests/bench/peers/loops.h"
 
 namespace ipc = boost::interprocess;
 

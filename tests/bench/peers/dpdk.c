@@ -13,7 +13,7 @@
 #include <stdlib.h>
 
 #include "proto/wire/limits.h"
-#include "tests/bench/peers/relay.h"
+#include "tests/bench/peers/handoff_loops.h"
 
 #define CACHE_SLOTS 256
 #define CACHED_AT_MOST \

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "tests/bench/peers/laps.h"
-#include "tests/bench/rig/process.h"
+#include "tests/bench/harness/process.h"
+#include "tests/bench/peers/loops.h"
 
 #define MESSAGE_BYTES \
     33 /* the mean of an acquire (29), a release (39) and their replies (46, 16) */

@@ -2,7 +2,7 @@
 
 #include <err.h>
 
-#include "tests/bench/peers/laps.h"
+#include "tests/bench/peers/loops.h"
 
 static poold_client *own_client;
 static poold_pool *own_pool;

@@ -9,8 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "tests/bench/peers/relay.h"
-#include "tests/bench/rig/process.h"
+#include "tests/bench/harness/process.h"
+#include "tests/bench/peers/handoff_loops.h"
 
 struct mailbox {
     alignas(128) uint64_t stamp;

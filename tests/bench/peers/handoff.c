@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "tests/bench/rig/clock.h"
+#include "tests/bench/harness/clock.h"
 
 struct leader {
     const struct peer *peer;

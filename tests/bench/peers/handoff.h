@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tests/bench/peers/peer.h"
-#include "tests/bench/peers/tally.h"
+#include "tests/bench/peers/totals.h"
 
 /* Whether the shape is one of hand-off. Ends the program if the peer cannot run it. */
 bool handoff_is_wanted(const struct peer *peer, const struct params *params);

@@ -15,10 +15,10 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "tests/bench/peers/relay.h"
-#include "tests/bench/peers/tally.h"
-#include "tests/bench/rig/clock.h"
-#include "tests/bench/rig/process.h"
+#include "tests/bench/harness/clock.h"
+#include "tests/bench/harness/process.h"
+#include "tests/bench/peers/handoff_loops.h"
+#include "tests/bench/peers/totals.h"
 
 #define ROUDI_LOCK "/tmp/iox-unique-roudi.lock"
 #define LOANS 8 /* that one publisher may hold */

@@ -4,7 +4,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-#include "tests/bench/peers/laps.h"
+#include "tests/bench/peers/loops.h"
 
 static size_t block_size;
 

@@ -11,10 +11,10 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "tests/bench/peers/crowd.h"
+#include "tests/bench/harness/clock.h"
+#include "tests/bench/harness/process.h"
+#include "tests/bench/peers/contention.h"
 #include "tests/bench/peers/handoff.h"
-#include "tests/bench/rig/clock.h"
-#include "tests/bench/rig/process.h"
 
 struct worker {
     const struct peer *peer;

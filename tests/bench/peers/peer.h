@@ -8,7 +8,7 @@
 #include <poolclient.h>
 #include <stdbool.h>
 
-#include "tests/bench/rig/params.h"
+#include "tests/bench/harness/params.h"
 
 #ifdef __cplusplus
 extern "C" {

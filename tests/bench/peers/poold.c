@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "proto/wire/limits.h"
+#include "tests/bench/harness/daemon.h"
+#include "tests/bench/harness/idle_clients.h"
+#include "tests/bench/harness/other_pools.h"
 #include "tests/bench/peers/exported.h"
-#include "tests/bench/peers/relay.h"
-#include "tests/bench/rig/daemon.h"
-#include "tests/bench/rig/idlers.h"
-#include "tests/bench/rig/neighbours.h"
+#include "tests/bench/peers/handoff_loops.h"
 
 static poold_client *client;
 static poold_pool *pool;

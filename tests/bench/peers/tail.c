@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "tests/bench/rig/clock.h"
+#include "tests/bench/harness/clock.h"
 
 #define BUCKETS (1 << 20) /* of a nanosecond each; the last has everything slower too */
 #define LEAST_OPERATIONS 10000

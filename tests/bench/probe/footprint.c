@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tests/bench/harness/clock.h"
 #include "tests/bench/probe/probe.h"
-#include "tests/bench/rig/clock.h"
 
 #define SETTLE_MS 300
 #define IDLE_MS 5000

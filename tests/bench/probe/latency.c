@@ -5,11 +5,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/bench/harness/clock.h"
+#include "tests/bench/harness/daemon.h"
+#include "tests/bench/harness/idle_clients.h"
+#include "tests/bench/harness/process.h"
 #include "tests/bench/probe/probe.h"
-#include "tests/bench/rig/clock.h"
-#include "tests/bench/rig/daemon.h"
-#include "tests/bench/rig/idlers.h"
-#include "tests/bench/rig/process.h"
 
 #define TRIALS 15
 #define RECLAIM_LIMIT_MS 5000

@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "tests/bench/harness/daemon.h"
+#include "tests/bench/harness/idle_clients.h"
+#include "tests/bench/harness/process.h"
 #include "tests/bench/probe/probe.h"
-#include "tests/bench/rig/daemon.h"
-#include "tests/bench/rig/idlers.h"
-#include "tests/bench/rig/process.h"
 
 static const struct {
     const char *shape;

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "tests/bench/rig/params.h"
+#include "tests/bench/harness/params.h"
 
 typedef double probe_fn(const struct params *params, pid_t daemon_pid);
 

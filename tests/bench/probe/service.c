@@ -2,9 +2,9 @@
 #include <err.h>
 #include <stdbool.h>
 
+#include "tests/bench/harness/clock.h"
+#include "tests/bench/harness/daemon.h"
 #include "tests/bench/probe/probe.h"
-#include "tests/bench/rig/clock.h"
-#include "tests/bench/rig/daemon.h"
 
 #define WARM_UP_REQUESTS 3
 #define RESTART_LIMIT_MS 5000

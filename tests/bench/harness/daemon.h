@@ -1,0 +1,26 @@
+/* A private poold for one sample, with the pools that the parameters describe. Any failure ends
+ * the program. */
+#pragma once
+
+#include <poolclient.h>
+#include <sys/types.h>
+
+#include "tests/bench/harness/params.h"
+
+/* The first pool. */
+#define DAEMON_POOL "bench0"
+
+/* Returns once the daemon answers, with its own pid even if it is supervised. */
+pid_t daemon_start(const struct params *params);
+void daemon_stop(void);
+/* Sends SIGKILL, and returns once the daemon has ended. */
+void daemon_kill(pid_t pid);
+/* Kills a supervised daemon and holds its keeper back, until daemon_bring_back(). */
+void daemon_take_away(void);
+void daemon_bring_back(void);
+/* The first number under `key` in the result of a request. */
+long daemon_ask(poold_client *client, const char *method, const char *key);
+/* Connects a new client, and opens the first pool; with `open_all`, the others too. */
+void daemon_open(poold_client **client, poold_pool **pool);
+/* Ends the program, with the library's cause, unless `result` is 0. */
+void daemon_check(int result, const char *what);

@@ -1,0 +1,193 @@
+/* A client writes over the memory that it shares with the daemon, while others work. */
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "proto/base/hash.h"
+#include "tests/support/pool_helpers.h"
+#include "tests/support/procfs.h"
+#include "tests/support/users.h"
+
+#define CONFIG                                                                              \
+    "[pool spoilt]\nslot_size = 200\nslots = 8\nmax_slots = 64\naudit = strict\nttl = 1h\n" \
+    "[template blank]\npool = spoilt\n[channel queue]\n[channel all]\nmode = broadcast\n"   \
+    "[channel line]\ndepth = 1\n"
+
+enum pattern {
+    ZEROES,
+    ONES,
+    RANDOM,
+    SMALL_NUMBERS,
+    PATTERNS
+};
+
+struct vandal {
+    const struct daemon *daemon;
+    const char *target; /* part of a mapping's name */
+    enum pattern pattern;
+    uint64_t seed;
+};
+
+static void overwrite(const struct vandal *vandal, uint64_t round)
+{
+    struct mapping mapping = procfs_find_mapping(vandal->target);
+    require(mapping.start && mapping.writable);
+    uint64_t *words = (uint64_t *)(void *)mapping.start;
+    for (size_t i = 0; i < mapping.size / sizeof *words; i++) {
+        uint64_t noise = hash_add(hash_add(vandal->seed, round), i);
+        const uint64_t values[] = {0, UINT64_MAX, noise, noise & UINT64_C(0x0000000f0003000f)};
+        words[i] = values[vandal->pattern];
+    }
+}
+
+/* Leaves slots in every state, and then scribbles each time that it is told to. */
+static void scribble(struct child *parent, void *context)
+{
+    const struct vandal *vandal = context;
+    struct ctl_holder own = ctl_hold(vandal->daemon, "vandal", "spoilt", 8);
+    poold_channel *queue, *all, *subscriber;
+    poold_handle tickets[2];
+    assert_ok(poold_channel_open(own.client, "queue", POOLD_SEND, &queue));
+    assert_ok(poold_channel_open(own.client, "all", POOLD_RECV, &subscriber));
+    assert_ok(poold_channel_open(own.client, "all", POOLD_SEND, &all));
+    assert_ok(poold_send(queue, own.slots[0].handle, 1, 0));
+    assert_ok(poold_send(all, own.slots[1].handle, 1, 0));
+    assert_ok(poold_offer(own.client, own.slots[2].handle, 1, tickets));
+    assert_ok(poold_share(own.client, &own.slots[3], tickets, 2));
+    assert_ok(poold_release_after(own.client, own.slots[4].handle, 1));
+    assert_ok(poold_release(own.client, own.slots[5].handle));
+    assert_error(poold_release(own.client, own.slots[5].handle), POOLD_E_DOUBLE_RELEASE);
+    for (;;) {
+        overwrite(vandal, child_take(parent));
+        child_post(parent, 0);
+    }
+}
+
+/* Any answer will do. */
+static json_t *ask(struct wire *wire, const char *method, const json_t *arguments)
+{
+    wire_request(wire, method, arguments);
+    json_t *reply = wire_receive(wire);
+    if (!reply)
+        FAIL("the daemon went away during \"%s\"", method);
+    return reply;
+}
+
+/* Has the daemon read, and act on, all that may have been spoilt. */
+static void use_the_spoilt(const struct daemon *daemon)
+{
+    static const char *const methods[] = {"open",    "acquire", "stats",      "why",      "slots",
+                                          "leaks",   "audit",   "clients",    "channels", "check",
+                                          "prewarm", "shrink",  "release_all"};
+    struct wire *wire = wire_connect(daemon->socket);
+    wire_call(wire, "hello", args("{'version':1}"));
+    for (size_t i = 0; i < COUNT_OF(methods); i++)
+        ask(wire, methods[i], args("{'pool':'spoilt','slots':12,'older_than_ms':0}"));
+    for (int i = 0; i < 4; i++) {
+        json_t *end = wire_call(
+            wire, "channel_open",
+            args("{'channel':'%s','role':'%s'}", i / 2 ? "all" : "queue", i % 2 ? "send" : "recv"));
+        json_t *got = ask(wire, "acquire", args("{'template':'blank'}"));
+        json_int_t handle = json_integer_value(value_find(got, "3.slots.0.handle"));
+        json_object_set_new(end, "handle", wire_handle((uint64_t)handle));
+        ask(wire, i % 2 ? "send" : "recv", end);
+    }
+    wire_close(wire);
+}
+
+static void work(struct child *parent, void *daemon)
+{
+    struct user user = frames_open(daemon, "worker");
+    poold_channel *in, *out;
+    assert_ok(poold_channel_open(user.client, "line", POOLD_RECV, &in));
+    assert_ok(poold_channel_open(user.client, "line", POOLD_SEND, &out));
+    poold_slot kept = frames_take(user, 'k');
+    child_post(parent, 0);
+    for (int fill = 0; !is_readable(parent->in); fill = (fill + 1) % 256) {
+        poold_slot slot = frames_take(user, fill);
+        assert_ok(poold_send_slot(out, &slot, 0));
+        assert_ok(poold_recv(in, &slot, 0));
+        assert_filled(&slot, fill);
+        assert_ok(poold_release(user.client, slot.handle));
+        nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL); /* to spare the processor */
+    }
+    assert_filled(&kept, 'k');
+    assert_ok(poold_release(user.client, kept.handle));
+    poold_disconnect(user.client);
+}
+
+static bool has_client(const struct daemon *daemon, const char *name)
+{
+    return json_array_size(
+        value_select(value_array(report(daemon, "clients", NULL), "clients"), "name", name));
+}
+
+static bool is_gone_by_force(struct wire *wire)
+{
+    json_t *error =
+        value_find(ask(wire, "destroy", args("{'pool':'spoilt','force':true}")), "2.code");
+    return !error || strcmp(json_string_value(error), "not_found") == 0;
+}
+
+static void survive(const char *target, enum pattern pattern, uint64_t seed)
+{
+    struct daemon *daemon = daemon_start_supervised("%s", frames_config("direct", 4, CONFIG));
+    struct child *worker = child_start(work, daemon);
+    child_take(worker);
+    struct child *vandal = child_start(scribble, &(struct vandal){daemon, target, pattern, seed});
+    for (uint64_t round = 0; round < 2; round++) {
+        child_post(vandal, round);
+        child_take(vandal);
+        if (round)
+            daemon_restart(daemon, SIGKILL);
+        if (strstr(target, "ledger"))
+            assert_status(CTL(daemon, "check"), 1);
+        child_post(vandal, round + 2); /* and again, while the daemon reads */
+        use_the_spoilt(daemon);
+        child_take(vandal);
+    }
+    child_kill(vandal);
+    AWAIT(!has_client(daemon, "vandal"));
+    struct wire *wire = wire_connect(daemon->socket);
+    wire_call(wire, "purge", args("{'channel':'queue'}"));
+    wire_call(wire, "purge", args("{'channel':'all'}"));
+    ask(wire, "destroy", args("{'pool':'spoilt'}"));
+    AWAIT(is_gone_by_force(wire));
+    wire_call(wire, "reload", NULL);
+    assert_bool_at(wire_call(wire, "check", args("{'pool':'spoilt'}")), "ok", true);
+    child_post(worker, 0);
+    child_join(worker);
+
+    assert_bool_at(wire_call(wire, "check", frames_named()), "ok", true);
+    json_t *stats = wire_call(wire, "stats", frames_named());
+    assert_int_at(stats, "daemon.restarts", 1);
+    assert_int_at(stats, "pools.0.in_use", 0);
+    /* But for a warning, since a channel can claim to carry any pool. */
+    json_t *events = value_array(wire_call(wire, "audit", frames_named()), "events");
+    assert_int_equal(json_array_size(events),
+                     json_array_size(value_select(events, "event", "deep_channels")));
+    daemon_stop(daemon);
+}
+
+/* SCRIBBLE_SEED gives other random bytes. */
+static void the_damage_stays_where_it_was_done(void **target)
+{
+    const char *given = getenv("SCRIBBLE_SEED");
+    for (enum pattern pattern = 0; pattern < PATTERNS; pattern++) {
+        void *mark = testing_mark();
+        survive(*target, pattern, given ? strtoull(given, NULL, 10) : 1);
+        testing_rewind(mark);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        TEST_WITH(the_damage_stays_where_it_was_done, "poold-ledger:spoilt"),
+        TEST_WITH(the_damage_stays_where_it_was_done, "poold-journal"),
+        TEST_WITH(the_damage_stays_where_it_was_done, "poold-channel:queue"),
+        TEST_WITH(the_damage_stays_where_it_was_done, "poold-channel:all"),
+    };
+    return RUN_TESTS(tests, argc, argv);
+}

@@ -1,0 +1,374 @@
+/* The daemon is killed at each write and system call of each kind of request, and of recovery. */
+#include <string.h>
+
+#include "tests/crash/support/daemon_harness.h"
+
+#define BATCH 3
+#define TAG 77
+#define LONG_MS 600000
+
+static struct player *const subject = &stage.subject, *const peer = &stage.peer;
+static poold_handle tickets[2];
+static poold_channel *sender, *receivers[2];
+static poold_pool *opened;
+static poold_slot assembly[BATCH];
+
+static void hold_one(void)
+{
+    player_acquire(subject, 1);
+    subject->slots[0].tag = TAG;
+}
+
+static void hold_batch(void)
+{
+    player_acquire(subject, BATCH);
+}
+
+/* The daemon serves a pending acquire on a direct pool too. */
+static void acquire_pending(void)
+{
+    poold_pending *pending = NULL;
+    int error = 0;
+    assert_ok(poold_acquire_start(subject->frames, 2, NULL, &pending));
+    do
+        await_readable(poold_pending_fd(pending));
+    while ((error = poold_pending_finish(pending, player_next(subject))) == POOLD_E_PENDING);
+    assert_ok(error);
+    player_mark(subject, 2);
+}
+
+static void assemble(void)
+{
+    poold_source sources[BATCH] = {
+        {.pool = subject->frames}, {.pool = subject->parts}, {.pool = subject->frames}};
+    assert_ok(poold_acquire_assembly(subject->client, sources, BATCH, assembly, NULL));
+    *player_next(subject) = assembly[0];
+    player_mark(subject, 1);
+}
+
+static void release(void)
+{
+    size_t count = subject->count;
+    assert_ok(poold_release_many(subject->client, player_give(subject, count), count));
+}
+
+static void hold_revoked(void)
+{
+    hold_one();
+    report(stage.daemon, "reclaim", value_of("{s:s}", "client", "subject"));
+}
+
+static void release_revoked(void)
+{
+    assert_error(poold_release(subject->client, player_give(subject, 1)->handle), POOLD_E_REVOKED);
+}
+
+static void release_all(void)
+{
+    size_t count = 0;
+    assert_ok(poold_release_all(subject->client, NULL, &count));
+    assert_int_equal(count, BATCH);
+    player_give(subject, BATCH);
+}
+
+static void release_later(void)
+{
+    assert_ok(poold_release_after(subject->client, player_give(subject, 1)->handle, LONG_MS));
+}
+
+static void offer(void)
+{
+    assert_ok(poold_offer_slot(subject->client, player_give(subject, 1), &tickets[0]));
+}
+
+static void hold_and_offer(void)
+{
+    hold_one();
+    offer();
+}
+
+static void accept_tagged(struct player *player)
+{
+    assert_int_equal(player_next(player)->tag, TAG);
+    player_accept(player, 1);
+}
+
+static void claim(void)
+{
+    assert_ok(poold_claim(peer->client, tickets[0], player_next(peer)));
+    accept_tagged(peer);
+}
+
+static void share(void)
+{
+    assert_ok(poold_share(subject->client, &subject->slots[0], tickets, 2));
+}
+
+static void claim_both(void)
+{
+    claim();
+    tickets[0] = tickets[1];
+    claim();
+}
+
+static void become_reader(void)
+{
+    hold_one();
+    assert_ok(poold_share(subject->client, &subject->slots[0], tickets, 0));
+}
+
+static poold_channel *open_channel(struct player *player, int role, int mode)
+{
+    poold_channel *channel = NULL;
+    poold_channel_options options = {.size = sizeof options, .mode = mode, .depth = BATCH};
+    assert_ok(poold_channel_open_with(player->client, "line", role, &options, &channel));
+    return channel;
+}
+
+static void open_receiver(void)
+{
+    receivers[0] = open_channel(peer, POOLD_RECV, POOLD_QUEUE);
+}
+
+static void subscribe(void)
+{
+    receivers[0] = open_channel(peer, POOLD_RECV, POOLD_BROADCAST);
+}
+
+static void hold_for_queue(void)
+{
+    sender = open_channel(subject, POOLD_SEND, POOLD_QUEUE);
+    open_receiver();
+    hold_batch();
+}
+
+static void send_all(void)
+{
+    size_t count = subject->count, sent = 0;
+    for (size_t i = 0; i < count; i++)
+        subject->slots[i].tag = TAG + i;
+    assert_ok(poold_send_many(sender, player_give(subject, count), count, 0, &sent));
+    assert_int_equal(sent, count);
+}
+
+static void fill_queue(void)
+{
+    hold_for_queue();
+    send_all();
+}
+
+static void receive_batch(void)
+{
+    poold_slot *slots = player_next(peer), extra;
+    for (size_t total = 0, count = 0; total < BATCH; total += count)
+        assert_ok(poold_recv_many(receivers[0], slots + total, BATCH - total, 0, &count));
+    for (size_t i = 0; i < BATCH; i++)
+        assert_int_equal(slots[i].tag, TAG + i);
+    player_accept(peer, BATCH);
+    assert_error(poold_recv(receivers[0], &extra, 0), POOLD_E_TIMEOUT);
+}
+
+static void hold_for_broadcast(void)
+{
+    sender = open_channel(subject, POOLD_SEND, POOLD_BROADCAST);
+    subscribe();
+    receivers[1] = open_channel(subject, POOLD_RECV, POOLD_BROADCAST);
+    hold_one();
+}
+
+static void fill_broadcast(void)
+{
+    hold_for_broadcast();
+    send_all();
+}
+
+static void receive_copy(struct player *player, poold_channel *channel)
+{
+    poold_slot extra;
+    assert_ok(poold_recv(channel, player_next(player), 0));
+    accept_tagged(player);
+    assert_error(poold_recv(channel, &extra, 0), POOLD_E_TIMEOUT);
+}
+
+static void fill_for_one(void)
+{
+    sender = open_channel(subject, POOLD_SEND, POOLD_BROADCAST);
+    subscribe();
+    hold_batch();
+    send_all();
+}
+
+static void receive_copies(void)
+{
+    receive_copy(peer, receivers[0]);
+    receive_copy(subject, receivers[1]);
+}
+
+static void close_receiver(void)
+{
+    poold_channel_close(receivers[0]);
+}
+
+static void hold_for_nobody(void)
+{
+    sender = open_channel(subject, POOLD_SEND, POOLD_BROADCAST);
+    hold_one();
+}
+
+static void open_spare(void)
+{
+    assert_ok(poold_open(subject->client, "spare", &opened));
+}
+
+static void close_opened(void)
+{
+    assert_ok(poold_close(opened));
+}
+
+static void use_opened(void)
+{
+    poold_slot slots[BATCH];
+    assert_ok(poold_acquire_many(opened, slots, BATCH, AWAIT_MS));
+    for (size_t i = 0; i < BATCH; i++)
+        memset(slots[i].data, 1, slots[i].size);
+    assert_ok(poold_release_many(subject->client, slots, BATCH));
+    close_opened();
+}
+
+static void create(void)
+{
+    poold_pool_definition definition = {
+        .size = sizeof definition, .slot_size = 4096, .slots = BATCH};
+    assert_ok(poold_open_or_create(subject->client, "made", &definition, &opened));
+}
+
+static void create_and_close(void)
+{
+    create();
+    close_opened();
+}
+
+static void destroy(void)
+{
+    assert_ok(poold_destroy(subject->client, "made", 0));
+}
+
+static void set(void)
+{
+    assert_ok(poold_set(subject->client, "spare", "max_slots", "12"));
+}
+
+static void prewarm(void)
+{
+    assert_ok(poold_prewarm(opened, 6));
+}
+
+static void open_and_prewarm(void)
+{
+    open_spare();
+    prewarm();
+}
+
+static void shrink(void)
+{
+    assert_ok(poold_shrink(opened, 2));
+}
+
+static void pin(void)
+{
+    assert_ok(poold_pin(opened, NULL));
+}
+
+static void define_as(const char *bytes, bool replaces)
+{
+    poold_template_definition definition = {.size = sizeof definition,
+                                            .pool_name = "frames",
+                                            .bytes = bytes,
+                                            .length = strlen(bytes) + 1,
+                                            .replace = replaces};
+    assert_ok(poold_template_define(subject->client, "form", &definition));
+}
+
+static void define_draft(void)
+{
+    define_as("draft", false);
+}
+
+static void define(void)
+{
+    define_as("final", false);
+}
+
+static void redefine(void)
+{
+    define_as("final", true);
+}
+
+static void use_template(void)
+{
+    poold_template *form = NULL;
+    assert_ok(poold_template_open(subject->client, "form", &form));
+    assert_ok(poold_acquire_template(form, player_next(subject), NULL));
+    assert_string_equal(player_next(subject)->data, "final");
+    player_mark(subject, 1);
+}
+
+static poold_client *newcomer;
+
+static void hello(void)
+{
+    newcomer = daemon_connect(stage.daemon, "newcomer");
+}
+
+static void use_newcomer(void)
+{
+    assert_ok(poold_open(newcomer, "frames", &opened));
+    poold_disconnect(newcomer);
+}
+
+static const struct errand errands[] = {
+    {"acquire", NULL, hold_one, .in_use = 1},
+    {"a batch", NULL, hold_batch, .in_use = BATCH, .needs_repair = true},
+    {"a batch within a quota", NULL, hold_batch, .in_use = BATCH,
+     .setting = "per_client_max = 9\norder = fifo\nttl = 1h"},
+    {"a pending acquire", NULL, acquire_pending, .in_use = 2, .is_direct = true},
+    {"an assembly", NULL, assemble, .in_use = 2, .needs_repair = true},
+    {"an assembly of direct pools", NULL, assemble, .in_use = 2, .is_direct = true},
+    {"an acquire from a template", define, use_template, .in_use = 1},
+    {"release", hold_batch, release, .needs_repair = true},
+    {"the release of a revoked slot", hold_revoked, release_revoked, .needs_repair = true,
+     .event = "revoked"},
+    {"a strict release", hold_one, release, .setting = "audit = strict"},
+    {"an assembly's release", assemble, release, .needs_repair = true},
+    {"a reader's release", become_reader, release, .needs_repair = true},
+    {"a release of all", hold_batch, release_all, .in_use = 0},
+    {"a delayed release", hold_one, release_later, .in_use = 1, .delayed = 1, .needs_repair = true},
+    {"offer", hold_one, offer, claim, .in_use = 1, .needs_repair = true},
+    {"claim", hold_and_offer, claim, .in_use = 1, .needs_repair = true},
+    {"share", hold_one, share, claim_both, .in_use = 1, .needs_repair = true},
+    {"a reader's share", become_reader, share, claim_both, .in_use = 1},
+    {"send", hold_for_queue, send_all, receive_batch, .in_use = BATCH, .needs_repair = true},
+    {"receive", fill_queue, receive_batch, .in_use = BATCH, .needs_repair = true},
+    {"a subscriber's receive", fill_broadcast, receive_copies, .in_use = 1},
+    {"broadcast", hold_for_broadcast, send_all, receive_copies, .in_use = 1, .needs_repair = true},
+    {"a broadcast to nobody", hold_for_nobody, send_all, .in_use = 0},
+    {"opening a channel", NULL, open_receiver, .in_use = 0},
+    {"subscribing", NULL, subscribe, .in_use = 0},
+    {"closing a channel", fill_for_one, close_receiver, .in_use = 0},
+    {"open", NULL, open_spare, use_opened, .is_direct = true},
+    {"close", open_spare, close_opened, .is_direct = true},
+    {"pin", open_spare, pin, use_opened, .is_direct = true},
+    {"creating a pool", NULL, create, use_opened, .is_direct = true, .needs_repair = true},
+    {"destroy", create_and_close, destroy, .is_direct = true},
+    {"set", NULL, set, .is_direct = true},
+    {"prewarm", open_spare, prewarm, use_opened, .is_direct = true},
+    {"shrink", open_and_prewarm, shrink, use_opened, .is_direct = true, .needs_repair = true},
+    {"defining a template", NULL, define, use_template, .is_direct = true},
+    {"replacing a template", define_draft, redefine, use_template, .is_direct = true},
+    {"hello", NULL, hello, use_newcomer, .is_direct = true},
+};
+
+int main(int argc, char **argv)
+{
+    return errands_main(errands, COUNT_OF(errands), argc, argv);
+}

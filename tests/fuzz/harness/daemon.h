@@ -1,0 +1,37 @@
+/* The real daemon, from its main() on, inside the fuzzer's process and on its thread.
+ *
+ * It can be killed and started again without a fork or an exec: a kill frees its heap, mappings
+ * and descriptors, and puts its variables back as they were linked. The host is its fd store, its
+ * worker threads and its clock, which moves only when told to, so that an input always does the
+ * same. With FUZZ_LOG in the environment, its log is shown. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "tests/fuzz/harness/harness.h"
+
+/* Starts a daemon with no stored state. The config must be the same each time. */
+void host_begin(const char *config);
+/* Kills it, and drops the state. */
+void host_end(void);
+void host_kill(void);
+/* Starts one on the stored state. */
+void host_start(void);
+/* Runs its loop until it has nothing to do at this time. */
+void host_settle(void);
+void host_wait(int64_t milliseconds);
+const char *host_socket(void);
+
+/* Moves a descriptor to where a kill does not close it. */
+int host_spare_fd(int fd);
+/* Maps the stored memfd of that name, until host_end(). */
+void *host_map_stored(const char *name);
+
+/* ---- Among host_*.c ---- */
+
+#define HOST_DAEMON_FDS 512 /* those from 3 up to here are the daemon's */
+
+void host_memory_save(void);
+void host_memory_reset(void);
+void host_store_pass(void);
+void host_store_drop(void);

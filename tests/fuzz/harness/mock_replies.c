@@ -1,0 +1,167 @@
+#include "tests/fuzz/harness/mock_replies.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "proto/wire/frame.h"
+#include "proto/wire/reader.h"
+#include "tests/fuzz/harness/library.h"
+
+static struct line queue[8];
+static size_t added, told;
+static char truth[1 << 18];
+
+static const char *name_of(const msgpack_object_kv *pair, char name[64])
+{
+    snprintf(name, 64, "%.*s", (int)pair->key.via.str.size, pair->key.via.str.ptr);
+    return name;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): as deep as a reply
+static void put_changed(struct writer *out, const char *key, const msgpack_object *object,
+                        struct reader changes)
+{
+    const msgpack_object *change = key ? get_object(changes, key) : NULL;
+    bool is_map = object->type == MSGPACK_OBJECT_MAP;
+    if (change || (!is_map && object->type != MSGPACK_OBJECT_ARRAY)) {
+        put_object(out, key, change ? change : object);
+        return;
+    }
+    char name[64];
+    (is_map ? put_map : put_array)(out, key);
+    for (uint32_t i = 0; !is_map && i < object->via.array.size; i++)
+        put_changed(out, NULL, &object->via.array.ptr[i], changes);
+    for (uint32_t i = 0; is_map && i < object->via.map.size; i++)
+        put_changed(out, name_of(&object->via.map.ptr[i], name), &object->via.map.ptr[i].val,
+                    changes);
+    for (uint32_t i = 0; is_map && out->depth == 2 && i < changes.map->via.map.size; i++) {
+        const msgpack_object_kv *pair = &changes.map->via.map.ptr[i];
+        if (!get_object((struct reader){object, changes.failure}, name_of(pair, name)))
+            put_object(out, name, &pair->val);
+    }
+    put_end(out);
+}
+
+static void put_lie(struct writer *out, const msgpack_object *reply, struct line *line)
+{
+    struct writer pairs;
+    struct failure ignored = {0};
+    msgpack_unpacked changes;
+    writer_init(&pairs);
+    line_put_value(line, &pairs, NULL, "{");
+    msgpack_unpacked_init(&changes);
+    msgpack_unpack_next(&changes, pairs.bytes, pairs.size, NULL);
+    if (changes.data.type == MSGPACK_OBJECT_MAP)
+        put_changed(out, NULL, reply, (struct reader){&changes.data, &ignored});
+    msgpack_unpacked_destroy(&changes);
+    writer_free(&pairs);
+}
+
+static void put_refusal(struct writer *out, const msgpack_object *reply, struct line *line)
+{
+    put_array(out, NULL);
+    put_uint(out, NULL, 1);
+    put_object(out, NULL, &reply->via.array.ptr[1]);
+    line_put_value(line, out, NULL, "{");
+    put_nil(out, NULL);
+    put_end(out);
+}
+
+static void set_fd_count(struct descriptors *fds, size_t count)
+{
+    while (fds->count > count)
+        close(fds->fds[--fds->count]);
+    while (fds->count < count)
+        fds->fds[fds->count++] = eventfd(0, EFD_NONBLOCK);
+}
+
+/* False if the library is to be hung up on. */
+static bool tell(struct writer *out, msgpack_object *reply, struct descriptors *fds)
+{
+    struct line *line = &queue[told++ % COUNT_OF(queue)];
+    char *bytes;
+    line->rest = line->text;
+    const char *verb = line_word(line);
+    if (strcmp(verb, "lie") == 0) {
+        put_lie(out, reply, line);
+    } else if (strcmp(verb, "refuse") == 0) {
+        put_refusal(out, reply, line);
+    } else if (strcmp(verb, "raw") == 0) {
+        size_t size = line_bytes(line, &bytes);
+        put_packed(out, bytes, size);
+    } else {
+        uint64_t number = line_number(line);
+        if (strcmp(verb, "id") == 0)
+            reply->via.array.ptr[1].via.u64 = number;
+        if (strcmp(verb, "fds") == 0)
+            set_fd_count(fds, number % (MESSAGE_FDS + 1));
+        put_object(out, NULL, reply);
+        if (strcmp(verb, "cut") == 0) {
+            out->size = number % out->size;
+            return false;
+        }
+    }
+    return true;
+}
+
+/* What the library has not had room for yet. */
+static struct writer unread;
+static size_t unread_from;
+
+static ssize_t take_one_reply(int socket, struct descriptors *fds)
+{
+    struct frame frame = {0};
+    msgpack_unpacked reply;
+    bool dropped;
+    ssize_t size = recv(socket, truth, sizeof truth, MSG_PEEK | MSG_DONTWAIT);
+    if (size <= 0)
+        return size;
+    bool is_whole = frame_scan(&frame, truth, (size_t)size, sizeof truth) == FRAME_COMPLETE;
+    size = socket_receive(socket, truth, is_whole ? frame.size : (size_t)size, 0, fds, &dropped);
+    writer_free(&unread);
+    writer_init(&unread);
+    unread_from = 0;
+    msgpack_unpacked_init(&reply);
+    is_whole = msgpack_unpack_next(&reply, truth, (size_t)size, NULL) == MSGPACK_UNPACK_SUCCESS &&
+               reply.data.type == MSGPACK_OBJECT_ARRAY && reply.data.via.array.size == 4;
+    if (is_whole)
+        script_remember(&reply.data);
+    if (!is_whole || told == added)
+        put_packed(&unread, truth, (size_t)size);
+    else if (!tell(&unread, &reply.data, fds))
+        shutdown(socket, SHUT_RDWR);
+    msgpack_unpacked_destroy(&reply);
+    return size;
+}
+
+static ssize_t read_falsely(int socket, void *bytes, size_t size, struct descriptors *fds)
+{
+    ssize_t taken = unread_from == unread.size ? take_one_reply(socket, fds) : 1;
+    if (taken <= 0)
+        return taken;
+    size = size < unread.size - unread_from ? size : unread.size - unread_from;
+    memcpy(bytes, unread.bytes + unread_from, size);
+    unread_from += size;
+    errno = EAGAIN;
+    return size ? (ssize_t)size : -1;
+}
+
+void lies_add(struct line *line)
+{
+    static const char *const verbs[] = {"truth", "lie ", "refuse ", "raw", "id ", "fds ", "cut "};
+    for (size_t i = 0; i < COUNT_OF(verbs) && added - told < COUNT_OF(queue); i++)
+        if (strncmp(line->text, verbs[i], strlen(verbs[i])) == 0)
+            queue[added++ % COUNT_OF(queue)] = *line;
+}
+
+void lies_clear(void)
+{
+    if (guest_reader)
+        writer_free(&unread);
+    writer_init(&unread);
+    guest_reader = read_falsely;
+    added = told = unread_from = 0;
+}

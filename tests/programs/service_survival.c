@@ -1,0 +1,261 @@
+/* What clients keep while systemd restarts the shipped service. test_service.sh runs this. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tests/support/frames_fixture.h"
+#include "tests/support/scratch.h"
+
+#define SYSTEMCTL(...) assert_status(program_run(WORDS("systemctl", __VA_ARGS__), NULL), 0)
+#define SHELL(command) assert_status(program_run(WORDS("sh", "-ec", command), NULL), 0)
+#define DROP_INS "/run/systemd/system/poold.service.d"
+#define SLOTS 8
+#define CROWD 100
+#define CHANNELS 8
+
+static const struct daemon service = {.socket = "/run/poold/poold.sock"};
+
+static long property(const char *name)
+{
+    struct program *show =
+        program_run(WORDS("systemctl", "show", "--value", "-p", name, "poold.service"), NULL);
+    assert_status(show, 0);
+    return strtol(show->out, NULL, 10);
+}
+
+static void configure(const char *mode, const char *more)
+{
+    scratch_write("/etc/poold", "poold.conf", frames_config(mode, SLOTS, more));
+}
+
+static void start_afresh(const char *mode, const char *more)
+{
+    SYSTEMCTL("stop", "poold.socket", "poold.service");
+    configure(mode, more);
+    SYSTEMCTL("start", "poold.service");
+}
+
+/* Lines for [Service], in place of the last call's. */
+static void override(const char *lines)
+{
+    SHELL("mkdir -p " DROP_INS);
+    scratch_write(DROP_INS, "test.conf", text_of("[Service]\n%s\n", lines));
+    SYSTEMCTL("daemon-reload");
+}
+
+static pid_t main_pid(void)
+{
+    pid_t pid = 0;
+    AWAIT((pid = (pid_t)property("MainPID")) > 0);
+    return pid;
+}
+
+/* Returns once that daemon has gone. */
+static void end_with(int signal)
+{
+    pid_t pid = main_pid();
+    require(kill(pid, signal) == 0);
+    AWAIT(kill(pid, 0) < 0);
+}
+
+/* A client with a slot in hand, and another behind a ticket. */
+struct stake {
+    struct user user;
+    poold_slot held;
+    poold_handle ticket;
+};
+
+static struct stake stake_take(void)
+{
+    struct stake stake = {.user = frames_open(&service, "holder")};
+    poold_slot offered = frames_take(stake.user, 'o');
+    assert_ok(poold_offer_slot(stake.user.client, &offered, &stake.ticket));
+    stake.held = frames_take(stake.user, 'h');
+    return stake;
+}
+
+static void stake_verify(struct stake stake)
+{
+    poold_slot claimed;
+    struct user newcomer = frames_open(&service, "newcomer");
+    assert_int_equal(frames_stat(&service, "in_use"), 2);
+    assert_ok(poold_claim(newcomer.client, stake.ticket, &claimed));
+    assert_filled(&claimed, 'o');
+    assert_filled(&stake.held, 'h');
+    assert_ok(poold_release(newcomer.client, claimed.handle));
+    assert_ok(poold_release(stake.user.client, stake.held.handle));
+    poold_disconnect(newcomer.client);
+    poold_disconnect(stake.user.client);
+    assert_frames_drain(&service, SLOTS);
+}
+
+static void an_acquire_succeeds_as_soon_as_it_is_ready(void **state)
+{
+    (void)state;
+    poold_pool *pool;
+    poold_slot slots[64];
+    start_afresh("direct", "[pool big]\nslot_size = 1M\nslots = 64\n");
+    poold_client *client = daemon_connect(&service, "eager");
+    assert_ok(poold_open(client, "big", &pool));
+    for (size_t i = 0; i < COUNT_OF(slots); i++)
+        assert_ok(poold_try_acquire(pool, &slots[i]));
+    poold_disconnect(client);
+}
+
+static void slots_survive_signals(void **mode)
+{
+    start_afresh(*mode, "");
+    struct stake stake = stake_take();
+    /* Six is more than the default start limit would allow. */
+    for (int i = strcmp(*mode, "brokered") == 0 ? 6 : 2; i > 0; i--) {
+        end_with(i % 2 ? SIGTERM : SIGKILL);
+        assert_int_equal(frames_stat(&service, "in_use"), 2);
+    }
+    stake_verify(stake);
+}
+
+/* How long this daemon has been answering the watchdog. */
+static long answered_for_us(void)
+{
+    long answered = property("WatchdogTimestampMonotonic");
+    return answered - property("ActiveEnterTimestampMonotonic");
+}
+
+static void slots_survive_the_watchdog(void **state)
+{
+    (void)state;
+    start_afresh("brokered", "");
+    struct stake stake = stake_take();
+    override("WatchdogSec=500ms\nLimitCORE=0");
+    SYSTEMCTL("restart", "poold");
+    AWAIT(answered_for_us() > 500000);
+    override("");
+    end_with(SIGSTOP);
+    stake_verify(stake);
+    AWAIT(*program_run(WORDS("journalctl", "-q", "UNIT_RESULT=watchdog"), NULL)->out);
+}
+
+static void slots_survive_an_upgrade(void **state)
+{
+    (void)state;
+    struct stat installed, running;
+    start_afresh("brokered", "");
+    struct stake stake = stake_take();
+    SHELL("cp /usr/bin/poold /usr/bin/poold.new; mv /usr/bin/poold.new /usr/bin/poold");
+    SYSTEMCTL("daemon-reexec");
+    SYSTEMCTL("restart", "poold");
+    require(stat("/usr/bin/poold", &installed) == 0);
+    require(stat(text_of("/proc/%d/exe", main_pid()), &running) == 0);
+    assert_int_equal(running.st_ino, installed.st_ino);
+    stake_verify(stake);
+}
+
+static void slots_survive_a_bad_start(void **fault)
+{
+    start_afresh("brokered", "");
+    struct stake stake = stake_take();
+    bool is_config = strcmp(*fault, "config") == 0;
+    if (is_config)
+        configure("brokered", "nonsense\n");
+    else
+        override("ExecStart=\nExecStart=/usr/bin/poold --nonsense");
+    assert_status(program_run(WORDS("systemctl", "restart", "poold"), NULL), 1);
+    configure("brokered", "");
+    if (!is_config)
+        override("");
+    stake_verify(stake);
+}
+
+static void a_stop_makes_the_next_start_cold(void **mode)
+{
+    poold_pool *pool;
+    start_afresh(*mode, "[pool other]\nslot_size = 64\nslots = 1\n");
+    struct stake stake = stake_take();
+    SYSTEMCTL("stop", "poold.service");
+    SYSTEMCTL("start", "poold.service");
+    assert_error(poold_open(stake.user.client, "other", &pool), POOLD_E_RESTARTED);
+    assert_filled(&stake.held, 'h');
+    poold_disconnect(stake.user.client);
+    assert_frames_drain(&service, SLOTS);
+}
+
+/* All eventfds have one inode, so a store could take them for duplicates. */
+static void every_channel_keeps_its_own_bell(void **state)
+{
+    (void)state;
+    poold_channel *receivers[CHANNELS], *sender;
+    poold_slot slot;
+    start_afresh("direct", "");
+    struct user listener = frames_open(&service, "listener");
+    for (int i = 0; i < CHANNELS; i++) {
+        assert_ok(
+            poold_channel_open(listener.client, text_of("c%d", i), POOLD_RECV, &receivers[i]));
+        require(poold_channel_fd(receivers[i]) >= 0);
+    }
+    end_with(SIGKILL);
+    struct user talker = frames_open(&service, "talker");
+    for (int i = 0; i < CHANNELS; i++) {
+        assert_error(poold_recv(receivers[i], &slot, 0), POOLD_E_TIMEOUT);
+        slot = frames_take(talker, i);
+        assert_ok(poold_channel_open(talker.client, text_of("c%d", i), POOLD_SEND, &sender));
+        assert_ok(poold_send_slot(sender, &slot, 0));
+        await_readable(poold_channel_fd(receivers[i]));
+        assert_ok(poold_recv(receivers[i], &slot, 0));
+        assert_filled(&slot, i);
+    }
+    long kept = property("NFileDescriptorStore");
+    assert_true(kept >= 2L * CHANNELS);
+    poold_disconnect(talker.client);
+    poold_disconnect(listener.client);
+}
+
+static void the_store_holds_a_crowd_and_shrinks_when_it_leaves(void **state)
+{
+    (void)state;
+    poold_client *clients[CROWD];
+    poold_slot slots[CROWD];
+    const char *pools = "";
+    for (int i = 0; i < CROWD; i++)
+        pools = text_of("%s[pool p%d]\nslot_size = 64\nslots = 1\n", pools, i);
+    start_afresh("direct", pools);
+    long at_rest = property("NFileDescriptorStore");
+    assert_int_equal(at_rest, 1 + 2 * (CROWD + 1));
+    for (int i = 0; i < CROWD; i++) {
+        poold_pool *pool;
+        clients[i] = daemon_connect(&service, "one of many");
+        assert_ok(poold_open(clients[i], text_of("p%d", i), &pool));
+        assert_ok(poold_acquire(pool, &slots[i], 0));
+    }
+    AWAIT(property("NFileDescriptorStore") == at_rest + CROWD);
+    end_with(SIGKILL);
+    for (int i = 0; i < CROWD; i++) {
+        assert_text_at(report_inspect(&service, slots[i].handle), "state", "held");
+        assert_ok(poold_release(clients[i], slots[i].handle));
+        poold_disconnect(clients[i]);
+    }
+    assert_int_equal(report_count(&service, "leak"), 0);
+    AWAIT(property("NFileDescriptorStore") == at_rest);
+}
+
+int main(int argc, char **argv)
+{
+    if (access("/run/with-systemd", F_OK) < 0) {
+        fputs("This changes the system's poold, and so runs only under with-systemd.sh.\n", stderr);
+        return 2;
+    }
+    const struct CMUnitTest tests[] = {
+        TEST(an_acquire_succeeds_as_soon_as_it_is_ready),
+        TEST_BOTH_MODES(slots_survive_signals),
+        TEST(slots_survive_the_watchdog),
+        TEST(slots_survive_an_upgrade),
+        TEST_WITH(slots_survive_a_bad_start, "config"),
+        TEST_WITH(slots_survive_a_bad_start, "option"),
+        TEST_BOTH_MODES(a_stop_makes_the_next_start_cold),
+        TEST(every_channel_keeps_its_own_bell),
+        TEST(the_store_holds_a_crowd_and_shrinks_when_it_leaves),
+    };
+    return RUN_TESTS(tests, argc, argv);
+}

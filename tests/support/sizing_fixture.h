@@ -1,0 +1,44 @@
+/* The scene of the tests of a pool's size: "frames" with slots of whole pages, batches of slots
+ * whose bytes can be verified, and memory as the kernel counts it. */
+#pragma once
+
+#include "tests/support/frames_fixture.h"
+
+#define BIG ((int64_t)65536)
+
+/* A section with slots of BIG bytes. `more` is config text that follows its keys. */
+char *size_section(const char *name, const char *mode, const char *more);
+struct daemon *size_start(const char *mode, const char *more);
+struct user size_open(const struct daemon *daemon, const char *pool, const char *name);
+/* A descriptor of the pool's slots, closed when the test ends. It counts as a user of the pool. */
+int size_descriptor(const struct daemon *daemon, const char *pool);
+int64_t size_allocated(int fd);
+/* The same for the moment, leaving no user behind. */
+int64_t size_kernel_bytes(const struct daemon *daemon, const char *pool);
+bool size_pool_exists(const struct daemon *daemon, const char *pool);
+/* A NULL `pool` means [daemon]. */
+char *size_setting(poold_client *client, const char *pool, const char *key);
+
+/* Fills a slot with a pattern that depends on its handle, and requires that pattern. */
+void size_stamp(const poold_slot *slot);
+void assert_stamped(const poold_slot *slots, size_t count);
+/* Acquires stamped slots one by one, with a timeout of 0. The array lasts until the test ends. */
+poold_slot *size_take(struct user user, size_t count);
+/* Verifies and releases them. */
+void size_give(struct user user, const poold_slot *slots, size_t count);
+void size_burst(struct user user, size_t count);
+
+/* Requires that `stats` and the kernel agree on this many slots of BIG bytes. */
+#define assert_size(daemon, pool, slots)                                 \
+    do {                                                                 \
+        json_t *stats_ = report_pool(daemon, pool);                      \
+        assert_int_at(stats_, "slots", slots);                           \
+        assert_int_at(stats_, "committed_bytes", BIG *(slots));          \
+        assert_int_equal(size_kernel_bytes(daemon, pool), BIG *(slots)); \
+    } while (0)
+
+/* A process that is waiting for one slot by the time this returns. It requires `expected` as the
+ * result, releases what it got, and ends. */
+struct child *size_waiter(const struct daemon *daemon, const char *pool, int expected);
+/* Disconnects, checks the ledgers and stops the daemon. */
+void size_finish(struct daemon *daemon, struct user user);
