@@ -46,7 +46,7 @@ static void do_word(struct line *line)
     struct ledger *ledger = ledger_of(line);
     struct record *record = &ledger->records[index_of(line, ledger)];
     unsigned state = (uint8_t)line_number(line);
-    uint64_t word = tenancy((uint16_t)line_number(line), state);
+    uint64_t word = owner_and_state((uint16_t)line_number(line), state);
     record->word = word | line_number(line) << WORD_GENERATION_SHIFT;
 }
 
@@ -59,13 +59,14 @@ static void do_record(struct line *line)
 static void do_annex(struct line *line)
 {
     struct ledger *ledger = ledger_of(line);
-    overwrite(line, &ledger->annexes[index_of(line, ledger)], sizeof(struct annex), 8);
+    overwrite(line, &ledger->cold_records[index_of(line, ledger)], sizeof(struct cold_record), 8);
 }
 
 static void do_tally(struct line *line)
 {
     struct ledger *ledger = ledger_of(line);
-    overwrite(line, &ledger->tallies[line_number(line) % 4], sizeof(struct template_tally), 8);
+    overwrite(line, &ledger->template_counters[line_number(line) % 4],
+              sizeof(struct template_counters), 8);
 }
 
 static void do_header(struct line *line)

@@ -79,9 +79,10 @@ enter_overlay() {
     mount -n --bind "$1/layers/upper" "$root/run/written"
     mount -n -t tmpfs tmpfs "$root/dev"
     cp -a /dev/{null,zero,urandom} "$root/dev"
-    cp --parents tests/{cases,test_deb}.sh "$root/run"
+    cp --parents tests/{support/cases,packaging/test_deb}.sh "$root/run"
     cp "$1"/*.deb client/examples/{hello.c,examples.conf} "$root/run"
-    exec chroot "$root" env -i -C /run PATH=/usr/sbin:/usr/bin:/sbin:/bin bash tests/packaging/test_deb.sh --inside
+    exec chroot "$root" env -i -C /run PATH=/usr/sbin:/usr/bin:/sbin:/bin \
+        bash tests/packaging/test_deb.sh --inside
 }
 
 case ${1-} in
