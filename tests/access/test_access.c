@@ -26,9 +26,9 @@ static mode_t socket_mode(const struct daemon *daemon)
     return status.st_mode & 0777;
 }
 
-static bool may(struct person person, const struct daemon *daemon, const json_t *opening)
+static bool may(struct account account, const struct daemon *daemon, const json_t *opening)
 {
-    struct wire *wire = person_hello(person, daemon, "asker");
+    struct wire *wire = account_hello(account, daemon, "asker");
     wire_request(wire, "open", opening);
     json_t *error = json_array_get(wire_receive(wire), 2);
     wire_close(wire);
@@ -37,10 +37,10 @@ static bool may(struct person person, const struct daemon *daemon, const json_t 
     return json_is_null(error);
 }
 
-static const char *right_of(struct person person, const struct daemon *daemon)
+static const char *permission_of(struct account account, const struct daemon *daemon)
 {
-    bool reads = may(person, daemon, READ_ONLY);
-    return may(person, daemon, frames_named()) ? (reads ? "write" : "?") : reads ? "read" : "none";
+    bool reads = may(account, daemon, READ_ONLY);
+    return may(account, daemon, frames_named()) ? (reads ? "write" : "?") : reads ? "read" : "none";
 }
 
 static void reload(const struct daemon *daemon, const char *config)
@@ -56,7 +56,7 @@ static void the_defaults_are_closed(void **state)
     assert_int_equal(socket_mode(daemon), 0600);
     assert_contains(CTL_AS(STRANGER, daemon, "ping")->err, "see the daemon's socket_mode");
     CTL_TEXT(daemon, "set", "--daemon", "socket_mode=0666");
-    struct wire *wire = person_hello(STRANGER, daemon, "stranger");
+    struct wire *wire = account_hello(STRANGER, daemon, "stranger");
     refusal_of(wire, "open", frames_named(), "denied", "uid 61003 " NO_WRITER " (none)");
     refusal_of(wire, "open", READ_ONLY, "denied",
                "neither its readers (none) nor its writers (none)");
@@ -92,7 +92,7 @@ static void users_and_both_kinds_of_group_count(void **state)
 {
     (void)state;
     static const struct {
-        struct person person;
+        struct account account;
         const char *right;
     } cases[] = {
         {{61001, 9, 0}, "write"}, {{9, 62001, 0}, "write"},    {{9, 9, 62001}, "write"},
@@ -103,8 +103,8 @@ static void users_and_both_kinds_of_group_count(void **state)
     struct daemon *daemon = start("direct", "writers = 61001, @62001\nreaders = 61002 @62002\n"
                                             "[daemon]\nadmin_group = 62009");
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_string_equal(right_of(cases[i].person, daemon), cases[i].right);
-    struct person operator= {9, 9, 62009};
+        assert_string_equal(permission_of(cases[i].account, daemon), cases[i].right);
+    struct account operator= {9, 9, 62009};
     assert_status(CTL_AS(operator, daemon, "set", "frames", "slots=3"), 0);
     assert_contains(ctl_refusal(CTL_AS(WRITER, daemon, "set", "frames", "slots=2")),
                     "its admin_group (62009), not uid 61001");
@@ -115,7 +115,7 @@ static void become_the_stranger(struct child *parent, void *context)
 {
     (void)parent;
     (void)context;
-    person_become(STRANGER);
+    account_become(STRANGER);
 }
 
 static void the_daemons_user_and_root_are_administrators(void **state)
@@ -130,8 +130,8 @@ static void the_daemons_user_and_root_are_administrators(void **state)
     daemon->binary = copy;
     daemon_launch(daemon, become_the_stranger, NULL);
     wire_call(wire_connect(daemon->socket), "clear_leaks", NULL);
-    wire_call(person_connect(STRANGER, daemon), "clear_leaks", NULL);
-    refusal_of(person_connect((struct person){9, STRANGER.gid, 0}, daemon), "clear_leaks", NULL,
+    wire_call(account_connect(STRANGER, daemon), "clear_leaks", NULL);
+    refusal_of(account_connect((struct account){9, STRANGER.gid, 0}, daemon), "clear_leaks", NULL,
                "denied", "the daemon's user (uid 61003)");
     daemon_stop(daemon);
 }
@@ -153,7 +153,7 @@ static void root_of_a_user_namespace_is_no_administrator(void **state)
 {
     (void)state;
     struct daemon *daemon = start("direct", SHARED_LISTS);
-    struct child *poser = person_start(STRANGER, pose_as_root, daemon);
+    struct child *poser = account_start(STRANGER, pose_as_root, daemon);
     bool could = child_take(poser);
     child_join(poser);
     daemon_stop(daemon);
@@ -223,16 +223,16 @@ static void slots_reach_a_reader_and_no_stranger(void **mode)
     struct daemon *daemon =
         start(*mode, SHARED_LISTS "max_slots = 8\noffer_ttl = 1h\n"
                                   "[channel line]\nwriters = 61001\nreaders = all");
-    struct child *writer = person_start(WRITER, be_the_writer, daemon);
+    struct child *writer = account_start(WRITER, be_the_writer, daemon);
     poold_handle ticket = child_take(writer);
     child_join(writer);
-    struct child *stranger = person_start(STRANGER, be_refused_the_slots, daemon);
+    struct child *stranger = account_start(STRANGER, be_refused_the_slots, daemon);
     child_post(stranger, ticket);
     child_join(stranger);
-    struct child *reader = person_start(READER, be_the_reader, daemon);
+    struct child *reader = account_start(READER, be_the_reader, daemon);
     child_post(reader, ticket);
     child_join(reader);
-    life_finish(daemon, NULL);
+    finish_all_free(daemon, NULL);
 }
 
 static void assert_unwritable(int fd)
@@ -264,9 +264,9 @@ static void a_readers_descriptors_cannot_be_made_writable(void **state)
     (void)state;
     struct daemon *daemon = start("direct", SHARED_LISTS);
     poold_client *root = daemon_connect(daemon, "root");
-    life_template(root, "greeting", "hello");
-    child_join(person_start(READER, try_to_write, daemon));
-    life_finish(daemon, root);
+    frames_template(root, "greeting", "hello");
+    child_join(account_start(READER, try_to_write, daemon));
+    finish_all_free(daemon, root);
 }
 
 static void a_reader_changes_neither_slots_nor_sizes_nor_limits(void **mode)
@@ -274,8 +274,8 @@ static void a_reader_changes_neither_slots_nor_sizes_nor_limits(void **mode)
     struct daemon *daemon =
         start(*mode, SHARED_LISTS "max_slots = 8\n[template blank]\npool = frames\n"
                                   "[channel line]\n" SHARED_LISTS);
-    struct wire *writer = person_hello(WRITER, daemon, "writer");
-    struct wire *reader = person_hello(READER, daemon, "reader");
+    struct wire *writer = account_hello(WRITER, daemon, "writer");
+    struct wire *reader = account_hello(READER, daemon, "reader");
     json_t *larger = args("{'pool':'frames','slots':6}");
     refusal_of(reader, "prewarm", larger, "denied", NO_WRITER);
     refusal_of(reader, "shrink", frames_named(), "denied", NO_WRITER);
@@ -306,7 +306,7 @@ static void a_lock_on_the_pools_file_only_delays_reclaim(void **state)
 {
     (void)state;
     struct daemon *daemon = start("direct", SHARED_LISTS);
-    struct wire *reader = person_hello(READER, daemon, "reader");
+    struct wire *reader = account_hello(READER, daemon, "reader");
     wire_call(reader, "open", READ_ONLY);
     int fd = wire_take_fd(reader);
     require(fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK}) == 0);
@@ -315,7 +315,7 @@ static void a_lock_on_the_pools_file_only_delays_reclaim(void **state)
                                        "state", "lingering")));
     assert_int_equal(frames_stat(daemon, "in_use"), 1);
     close(fd);
-    life_finish(daemon, NULL);
+    finish_all_free(daemon, NULL);
 }
 
 static void a_size_class_is_one_that_the_user_may_write(void **state)
@@ -326,16 +326,16 @@ static void a_size_class_is_one_that_the_user_may_write(void **state)
         "readers = 61001, 61002\n"
         "[pool large]\nslot_size = 1K\nslots = 1\nwriters = 61001\n[daemon]\nuser_max_pools = 1");
     json_t *size = args("{'size':100}");
-    struct wire *stranger = person_hello(STRANGER, daemon, "stranger");
+    struct wire *stranger = account_hello(STRANGER, daemon, "stranger");
     refusal_of(stranger, "create",
                args("{'pool':'own','settings':{'slot_size':128,'slots':1,'size_class':true}}"),
                "denied", "\"size_class\" is for root");
     wire_call(stranger, "create",
               args("{'pool':'own','settings':{'slot_size':128,'slots':1,'writers':'all'}}"));
     wire_call(stranger, "set", args("{'pool':'own','settings':{'readers':'5'}}"));
-    assert_text_at(wire_call(person_hello(WRITER, daemon, "writer"), "open", size), "pool",
+    assert_text_at(wire_call(account_hello(WRITER, daemon, "writer"), "open", size), "pool",
                    "large");
-    refusal_of(person_hello(READER, daemon, "reader"), "open", size, "not_found", "`writers`");
+    refusal_of(account_hello(READER, daemon, "reader"), "open", size, "not_found", "`writers`");
     assert_text_at(wire_call(frames_session(daemon, "root").wire, "open", size), "pool", "frames");
     daemon_stop(daemon);
 }
@@ -345,21 +345,21 @@ static void lists_change_by_set_and_by_reload(void **state)
     (void)state;
     struct daemon *daemon = start("direct", SHARED_LISTS "[channel line]\n" SHARED_LISTS);
     json_t *sending = args("{'channel':'line','role':'send'}");
-    struct wire *early = person_hello(WRITER, daemon, "early");
+    struct wire *early = account_hello(WRITER, daemon, "early");
     wire_call(early, "open", frames_named());
     CTL_TEXT(daemon, "set", "frames", "writers=@62003", "readers=none");
-    assert_string_equal(right_of(WRITER, daemon), "none");
-    assert_string_equal(right_of(READER, daemon), "none");
-    assert_string_equal(right_of(STRANGER, daemon), "write");
+    assert_string_equal(permission_of(WRITER, daemon), "none");
+    assert_string_equal(permission_of(READER, daemon), "none");
+    assert_string_equal(permission_of(STRANGER, daemon), "write");
     wire_call(early, "acquire", frames_named());
 
     reload(daemon, frames_config("direct", 4,
                                  "writers = 61002\nreaders = all\n"
                                  "[channel line]\nwriters = 61002"));
-    assert_string_equal(right_of(READER, daemon), "write");
-    assert_string_equal(right_of(STRANGER, daemon), "read");
+    assert_string_equal(permission_of(READER, daemon), "write");
+    assert_string_equal(permission_of(STRANGER, daemon), "read");
     refusal_of(early, "channel_open", sending, "denied", "(61002)");
-    wire_call(person_hello(READER, daemon, "promoted"), "channel_open", sending);
+    wire_call(account_hello(READER, daemon, "promoted"), "channel_open", sending);
 
     CTL_TEXT(daemon, "set", "--daemon", "admin_group=62001");
     wire_call(early, "clear_leaks", NULL);
@@ -368,31 +368,31 @@ static void lists_change_by_set_and_by_reload(void **state)
     daemon_stop(daemon);
 }
 
-static void what_is_made_at_run_time_is_its_makers(void **state)
+static void what_is_made_at_run_time_belongs_to_its_creator(void **state)
 {
     (void)state;
     struct daemon *daemon = users_daemon("[daemon]\nuser_max_pools = 1\n");
-    struct wire *maker = person_hello(WRITER, daemon, "maker");
-    struct wire *other = person_hello(READER, daemon, "other");
+    struct wire *creator = account_hello(WRITER, daemon, "creator");
+    struct wire *other = account_hello(READER, daemon, "other");
     json_t *line = args("{'channel':'line','role':'recv'}");
-    wire_call(maker, "channel_open", line);
+    wire_call(creator, "channel_open", line);
     refusal_of(other, "channel_open", line, "denied", "receive from channel");
     refusal_of(other, "purge", line, "denied", "channel \"line\"");
-    wire_call(person_hello(WRITER, daemon, "again"), "channel_open", line);
-    wire_call(maker, "purge", line);
+    wire_call(account_hello(WRITER, daemon, "again"), "channel_open", line);
+    wire_call(creator, "purge", line);
 
-    wire_call(maker, "create", args("{'pool':'frames','settings':{'slot_size':64,'slots':1}}"));
-    assert_string_equal(right_of(WRITER, daemon), "write");
-    assert_string_equal(right_of(READER, daemon), "none");
+    wire_call(creator, "create", args("{'pool':'frames','settings':{'slot_size':64,'slots':1}}"));
+    assert_string_equal(permission_of(WRITER, daemon), "write");
+    assert_string_equal(permission_of(READER, daemon), "none");
     json_t *lists = args("{'pool':'frames','settings':{'writers':'61002'}}");
-    wire_call(maker, "set", lists);
-    assert_string_equal(right_of(READER, daemon), "write");
+    wire_call(creator, "set", lists);
+    assert_string_equal(permission_of(READER, daemon), "write");
     refusal_of(other, "set", lists, "denied", "\"set\" is for root");
-    refusal_of(maker, "set", args("{'pool':'frames','settings':{'writers':'5','slots':2}}"),
+    refusal_of(creator, "set", args("{'pool':'frames','settings':{'writers':'5','slots':2}}"),
                "denied", "\"set\" is for root");
     refusal_of(other, "destroy", frames_named(), "denied", "\"destroy\" is for root");
-    refusal_of(maker, "destroy", args("{'all':true}"), "denied", "\"destroy\" is for root");
-    assert_length_at(wire_call(maker, "destroy", frames_named()), "destroyed", 1);
+    refusal_of(creator, "destroy", args("{'all':true}"), "denied", "\"destroy\" is for root");
+    assert_length_at(wire_call(creator, "destroy", frames_named()), "destroyed", 1);
     daemon_stop(daemon);
 }
 
@@ -441,7 +441,7 @@ int main(int argc, char **argv)
         TEST(a_lock_on_the_pools_file_only_delays_reclaim),
         TEST(a_size_class_is_one_that_the_user_may_write),
         TEST(lists_change_by_set_and_by_reload),
-        TEST(what_is_made_at_run_time_is_its_makers),
+        TEST(what_is_made_at_run_time_belongs_to_its_creator),
         TEST(a_bad_list_is_refused_with_its_line_and_cause),
     };
     return RUN_TESTS(tests, argc, argv);

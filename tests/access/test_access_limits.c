@@ -6,7 +6,7 @@
 #include "tests/support/pool_helpers.h"
 #include "tests/support/users.h"
 
-#define OPERATOR ((struct person){61009, 62009, 0})
+#define OPERATOR ((struct account){61009, 62009, 0})
 
 static char *config(const char *limits)
 {
@@ -35,9 +35,9 @@ static void connect_once(struct child *parent, void *context)
     child_post(parent, !error);
 }
 
-static bool has_room(struct person person, const struct daemon *daemon)
+static bool has_room(struct account account, const struct daemon *daemon)
 {
-    struct child *child = person_start(person, connect_once, daemon);
+    struct child *child = account_start(account, connect_once, daemon);
     bool has = child_take(child);
     child_join(child);
     return has;
@@ -47,12 +47,12 @@ static void connections_count_until_they_are_reclaimed(void **state)
 {
     (void)state;
     struct daemon *daemon = users_daemon(config("user_max_clients = 2"));
-    person_hello(WRITER, daemon, "first");
-    struct wire *second = person_hello(WRITER, daemon, "second");
+    account_hello(WRITER, daemon, "first");
+    struct wire *second = account_hello(WRITER, daemon, "second");
     assert_false(has_room(WRITER, daemon));
     assert_true(has_room(READER, daemon));
     for (int i = 0; i < 3; i++)
-        person_hello(OPERATOR, daemon, "operator");
+        account_hello(OPERATOR, daemon, "operator");
 
     wire_call(second, "open", frames_named());
     wire_call(second, "acquire", frames_named());
@@ -66,9 +66,9 @@ static void connections_count_until_they_are_reclaimed(void **state)
     daemon_stop(daemon);
 }
 
-static struct wire *leave_unread(struct person person, const struct daemon *daemon)
+static struct wire *leave_unread(struct account account, const struct daemon *daemon)
 {
-    struct wire *wire = person_hello(person, daemon, "deaf");
+    struct wire *wire = account_hello(account, daemon, "deaf");
     wire_request(wire, "open", frames_named());
     await_readable(wire->socket);
     return wire;
@@ -81,11 +81,11 @@ static void unread_descriptors_count_across_connections(void **state)
     struct wire *deaf[4];
     for (size_t i = 0; i < COUNT_OF(deaf); i++)
         deaf[i] = leave_unread(WRITER, daemon);
-    struct wire *wire = person_hello(WRITER, daemon, "fifth");
+    struct wire *wire = account_hello(WRITER, daemon, "fifth");
     refusal_of(
         wire, "open", frames_named(), "limit",
         "uid 61001 has 4 descriptors that it has not read, and the daemon's user_max_fds is 4");
-    wire_call(person_hello(READER, daemon, "other"), "open", frames_named());
+    wire_call(account_hello(READER, daemon, "other"), "open", frames_named());
     wire_receive(deaf[0]);
     wire_call(wire, "open", frames_named());
 
@@ -109,17 +109,17 @@ static void channels_count_until_they_are_removed(void **state)
 {
     (void)state;
     struct daemon *daemon = users_daemon(config("user_max_channels = 1"));
-    struct wire *wire = person_hello(WRITER, daemon, "maker");
-    struct wire *operator= person_hello(OPERATOR, daemon, "operator");
+    struct wire *wire = account_hello(WRITER, daemon, "creator");
+    struct wire *operator= account_hello(OPERATOR, daemon, "operator");
     wire_call(wire, "channel_close", wire_call(wire, "channel_open", channel("one")));
     refusal_of(wire, "channel_open", channel("two"), "limit", "user_max_channels");
-    wire_call(person_hello(READER, daemon, "other"), "channel_open", channel("three"));
+    wire_call(account_hello(READER, daemon, "other"), "channel_open", channel("three"));
     wire_call(operator, "channel_open", channel("four"));
     wire_call(operator, "channel_open", channel("five"));
     wire_call(wire, "purge", channel("one"));
     wire_call(wire, "channel_open", channel("two"));
     CTL_TEXT(daemon, "set", "--daemon", "user_max_channels=0");
-    refusal_of(person_hello(STRANGER, daemon, "late"), "channel_open", channel("six"), "denied",
+    refusal_of(account_hello(STRANGER, daemon, "late"), "channel_open", channel("six"), "denied",
                "user_max_channels");
     daemon_stop(daemon);
 }
@@ -133,7 +133,7 @@ static void pools_and_their_bytes_count_until_they_are_gone(void **state)
 {
     (void)state;
     struct daemon *daemon = users_daemon(config("user_max_pools = 2\nuser_max_bytes = 16K"));
-    struct wire *wire = person_hello(WRITER, daemon, "maker");
+    struct wire *wire = account_hello(WRITER, daemon, "creator");
     wire_call(wire, "create", pool("one", ",'max_slots':10"));
     refusal_of(wire, "create", pool("two", ",'max_slots':7"), "limit", "user_max_bytes");
     refusal_of(wire, "create", pool("two", ",'max_slots':'unlimited'"), "limit", "user_max_bytes");
@@ -147,11 +147,11 @@ static void pools_and_their_bytes_count_until_they_are_gone(void **state)
     wire_call(wire, "create", pool("two", ",'max_slots':6"));
     wire_refused(wire, "prewarm", args("{'pool':'two','slots':7}"));
     refusal_of(wire, "create", pool("three", ""), "limit", "user_max_pools");
-    wire_call(person_hello(READER, daemon, "other"), "create", pool("four", ",'max_slots':16"));
-    wire_call(person_hello(OPERATOR, daemon, "operator"), "create",
+    wire_call(account_hello(READER, daemon, "other"), "create", pool("four", ",'max_slots':16"));
+    wire_call(account_hello(OPERATOR, daemon, "operator"), "create",
               pool("five", ",'max_slots':99"));
 
-    struct wire *user = person_hello(WRITER, daemon, "user");
+    struct wire *user = account_hello(WRITER, daemon, "user");
     wire_call(user, "open", args("{'pool':'one'}"));
     wire_call(wire, "destroy", args("{'pool':'one'}"));
     refusal_of(wire, "create", pool("three", ""), "limit", "user_max_pools");
@@ -160,20 +160,20 @@ static void pools_and_their_bytes_count_until_they_are_gone(void **state)
     daemon_stop(daemon);
 }
 
-static void lists_makers_and_events_outlast_a_restart(void **state)
+static void lists_creators_and_events_outlast_a_restart(void **state)
 {
     (void)state;
     struct daemon *daemon =
         users_daemon_supervised(config("user_max_pools = 1\nuser_max_channels = 1"));
-    struct wire *wire = person_hello(WRITER, daemon, "maker");
+    struct wire *wire = account_hello(WRITER, daemon, "creator");
     wire_call(wire, "create", pool("own", ",'readers':'@62002'"));
     wire_call(wire, "channel_open", channel("own"));
     CTL_TEXT(daemon, "set", "frames", "writers=61002");
     CTL_TEXT(daemon, "set", "--daemon", "admin_group=62003");
     daemon_restart(daemon, SIGKILL);
 
-    wire = person_hello(WRITER, daemon, "maker");
-    struct wire *reader = person_hello(READER, daemon, "reader");
+    wire = account_hello(WRITER, daemon, "creator");
+    struct wire *reader = account_hello(READER, daemon, "reader");
     assert_text_at(value_only(value_array(wire_call(wire, "audit", NULL), "events")), "pool",
                    "own");
     assert_length_at(wire_call(reader, "audit", NULL), "events", 0);
@@ -186,8 +186,8 @@ static void lists_makers_and_events_outlast_a_restart(void **state)
     refusal_of(reader, "open", args("{'pool':'own'}"), "denied", "write pool");
     wire_call(reader, "open", args("{'pool':'own','read_only':true}"));
     wire_call(wire, "destroy", args("{'pool':'own'}"));
-    wire_call(person_connect(STRANGER, daemon), "clear_leaks", NULL);
-    refusal_of(person_connect(OPERATOR, daemon), "clear_leaks", NULL, "denied", "(62003)");
+    wire_call(account_connect(STRANGER, daemon), "clear_leaks", NULL);
+    refusal_of(account_connect(OPERATOR, daemon), "clear_leaks", NULL, "denied", "(62003)");
     daemon_stop(daemon);
 }
 
@@ -208,12 +208,12 @@ static void read_across_a_restart(struct child *parent, void *daemon)
 static void clients_keep_their_groups_and_their_count_across_a_restart(void **state)
 {
     (void)state;
-    const struct person member = {61002, 9, 62002};
+    const struct account member = {61002, 9, 62002};
     struct daemon *daemon = users_daemon_supervised(
         config("user_max_clients = 2\n[pool more]\nslot_size = 64\nslots = 1\nreaders = @62002"));
     struct child *readers[2];
     for (size_t i = 0; i < 2; i++)
-        child_take(readers[i] = person_start(member, read_across_a_restart, daemon));
+        child_take(readers[i] = account_start(member, read_across_a_restart, daemon));
     daemon_restart(daemon, SIGKILL);
     assert_false(has_room(member, daemon));
     assert_true(has_room(WRITER, daemon));
@@ -229,7 +229,7 @@ static void drop_privileges(struct child *parent, void *daemon)
 {
     struct user user = frames_open(daemon, "dropper");
     poold_slot slot = frames_take(user, 'd');
-    person_become(STRANGER);
+    account_become(STRANGER);
     child_post(parent, 0);
     child_take(parent);
     assert_ok(report_try(user.client, "clear_leaks", NULL, NULL));
@@ -248,7 +248,7 @@ static void a_client_that_dropped_its_privileges_resumes_as_it_connected(void **
     child_post(child, 0);
     child_join(child);
     assert_int_equal(report_count(daemon, "leak"), 0);
-    life_finish(daemon, NULL);
+    finish_all_free(daemon, NULL);
 }
 
 int main(int argc, char **argv)
@@ -258,7 +258,7 @@ int main(int argc, char **argv)
         TEST(unread_descriptors_count_across_connections),
         TEST(channels_count_until_they_are_removed),
         TEST(pools_and_their_bytes_count_until_they_are_gone),
-        TEST(lists_makers_and_events_outlast_a_restart),
+        TEST(lists_creators_and_events_outlast_a_restart),
         TEST(clients_keep_their_groups_and_their_count_across_a_restart),
         TEST_BOTH_MODES(a_client_that_dropped_its_privileges_resumes_as_it_connected),
     };

@@ -8,7 +8,7 @@
 
 #define SECRET poold_site_of("secret.c", 7, "secret_work")
 
-struct scene {
+struct fixture {
     struct daemon *daemon;
     struct child *holder;
     poold_handle held, ticket, released;
@@ -35,27 +35,27 @@ static void work_in_secret(struct child *parent, void *daemon)
     child_linger();
 }
 
-static struct scene scene_start(const char *mode)
+static struct fixture fixture_start(const char *mode)
 {
-    struct scene scene = {.daemon = users_daemon(frames_config(
-                              mode, 4,
-                              SHARED_LISTS "offer_ttl = 1h\n[channel line]\n" SHARED_LISTS
-                                           "[template blank]\npool = frames"))};
-    scene.holder = person_start(WRITER, work_in_secret, scene.daemon);
-    scene.held = child_take(scene.holder);
-    scene.ticket = child_take(scene.holder);
-    scene.released = child_take(scene.holder);
-    AWAIT(frames_stat(scene.daemon, "waiters") == 1);
-    return scene;
+    struct fixture fixture = {.daemon = users_daemon(frames_config(
+                                  mode, 4,
+                                  SHARED_LISTS "offer_ttl = 1h\n[channel line]\n" SHARED_LISTS
+                                               "[template blank]\npool = frames"))};
+    fixture.holder = account_start(WRITER, work_in_secret, fixture.daemon);
+    fixture.held = child_take(fixture.holder);
+    fixture.ticket = child_take(fixture.holder);
+    fixture.released = child_take(fixture.holder);
+    AWAIT(frames_stat(fixture.daemon, "waiters") == 1);
+    return fixture;
 }
 
-static void assert_discreet(const struct scene *scene, const char *text)
+static void assert_reveals_nothing(const struct fixture *fixture, const char *text)
 {
     assert_lacks(text, "secret");
-    assert_lacks(text, text_of("pid %d,", scene->holder->pid));
-    assert_lacks(text, text_of("pid %d)", scene->holder->pid));
-    assert_lacks(text, text_of("\"pid\": %d,", scene->holder->pid));
-    assert_lacks(text, text_of("\"pid\":%d,", scene->holder->pid));
+    assert_lacks(text, text_of("pid %d,", fixture->holder->pid));
+    assert_lacks(text, text_of("pid %d)", fixture->holder->pid));
+    assert_lacks(text, text_of("\"pid\": %d,", fixture->holder->pid));
+    assert_lacks(text, text_of("\"pid\":%d,", fixture->holder->pid));
 }
 
 /* Each is asked with all of the scene's names, and `more`. A row has the refusal's code, or a list
@@ -137,11 +137,13 @@ static void every_method_has_a_row(void **state)
     }
 }
 
-static void try_row(const struct scene *scene, const struct row *row, const struct person person)
+static void try_row(const struct fixture *fixture, const struct row *row,
+                    const struct account account)
 {
-    struct wire *wire = person_hello(person, scene->daemon, "stranger");
-    json_t *arguments = value_of("{s:s,s:s,s:o,s:o}", "pool", "frames", "channel", "line", "handle",
-                                 wire_handle(scene->held), "ticket", wire_handle(scene->ticket));
+    struct wire *wire = account_hello(account, fixture->daemon, "stranger");
+    json_t *arguments =
+        value_of("{s:s,s:s,s:o,s:o}", "pool", "frames", "channel", "line", "handle",
+                 wire_handle(fixture->held), "ticket", wire_handle(fixture->ticket));
     json_object_update(arguments, args("{%s}", row->more ? row->more : ""));
     if (row->empty)
         assert_length_at(wire_call(wire, row->method, NULL), row->empty, 0);
@@ -150,33 +152,33 @@ static void try_row(const struct scene *scene, const struct row *row, const stru
     const char *code = json_string_value(value_find(reply, "2.code"));
     if (strcmp(code ? code : "", row->code ? row->code : "") != 0)
         FAIL("%s %s gave %s", row->method, value_dump(arguments), value_dump(reply));
-    assert_discreet(scene, value_dump(reply));
+    assert_reveals_nothing(fixture, value_dump(reply));
     assert_int_equal(wire->fd_count, 0);
     wire_close(wire);
 }
 
 static void every_method_refuses_or_filters_for_a_stranger(void **mode)
 {
-    struct scene scene = scene_start(*mode);
-    json_t *before = value_find(report_pool(scene.daemon, "frames"), "states");
+    struct fixture fixture = fixture_start(*mode);
+    json_t *before = value_find(report_pool(fixture.daemon, "frames"), "states");
     for (size_t i = 0; i < COUNT_OF(rows); i++) /* a new user, who has no events of its own */
-        try_row(&scene, &rows[i], (struct person){63000 + (uid_t)i, 63000, 0});
-    assert_true(json_equal(before, value_find(report_pool(scene.daemon, "frames"), "states")));
-    assert_ledgers_sound(scene.daemon);
-    daemon_stop(scene.daemon);
+        try_row(&fixture, &rows[i], (struct account){63000 + (uid_t)i, 63000, 0});
+    assert_true(json_equal(before, value_find(report_pool(fixture.daemon, "frames"), "states")));
+    assert_ledgers_sound(fixture.daemon);
+    daemon_stop(fixture.daemon);
 }
 
 static void a_reader_sees_the_pool_but_not_who_uses_it(void **mode)
 {
-    struct scene scene = scene_start(*mode);
+    struct fixture fixture = fixture_start(*mode);
     const struct {
         const char *words[3], *shown;
     } reports[] = {
         {{"why", "frames"}, "another user's client"},
         {{"slots", "frames"}, "another user's client"},
-        {{"inspect", handle_text(scene.held)}, "another user's client"},
-        {{"inspect", handle_text(scene.ticket)}, "another user's client"},
-        {{"inspect", handle_text(scene.released)}, "another user's client"},
+        {{"inspect", handle_text(fixture.held)}, "another user's client"},
+        {{"inspect", handle_text(fixture.ticket)}, "another user's client"},
+        {{"inspect", handle_text(fixture.released)}, "another user's client"},
         {{"channels", "line"}, "another user's client"},
         {{"audit"}, "No "},
         {{"leaks", "--older-than=0s"}, "No "},
@@ -184,68 +186,71 @@ static void a_reader_sees_the_pool_but_not_who_uses_it(void **mode)
     };
     for (size_t i = 0; i < COUNT_OF(reports); i++) {
         const char *const *words = reports[i].words;
-        assert_contains(CTL_AS(WRITER, scene.daemon, words[0], words[1])->out, "secret-client");
-        const char *text = CTL_AS(READER, scene.daemon, words[0], words[1])->out;
+        assert_contains(CTL_AS(WRITER, fixture.daemon, words[0], words[1])->out, "secret-client");
+        const char *text = CTL_AS(READER, fixture.daemon, words[0], words[1])->out;
         assert_contains(text, reports[i].shown);
-        assert_discreet(&scene, text);
-        assert_discreet(&scene, CTL_AS(READER, scene.daemon, "--json", words[0], words[1])->out);
+        assert_reveals_nothing(&fixture, text);
+        assert_reveals_nothing(&fixture,
+                               CTL_AS(READER, fixture.daemon, "--json", words[0], words[1])->out);
     }
     static const char *const nameless[] = {"stats", "check", "settings", "metrics"};
     for (size_t i = 0; i < COUNT_OF(nameless); i++) {
-        assert_discreet(&scene, ctl_output(CTL_AS(READER, scene.daemon, nameless[i])));
-        assert_lacks(ctl_output(CTL_AS(STRANGER, scene.daemon, nameless[i])), "frames");
+        assert_reveals_nothing(&fixture, ctl_output(CTL_AS(READER, fixture.daemon, nameless[i])));
+        assert_lacks(ctl_output(CTL_AS(STRANGER, fixture.daemon, nameless[i])), "frames");
     }
-    daemon_stop(scene.daemon);
+    daemon_stop(fixture.daemon);
 }
 
 static void a_users_own_events_hide_the_others_in_them(void **mode)
 {
-    struct scene scene = scene_start(*mode);
-    struct wire *reader = person_hello(READER, scene.daemon, "reader");
-    wire_refused(reader, "release", handle_named(scene.held));
+    struct fixture fixture = fixture_start(*mode);
+    struct wire *reader = account_hello(READER, fixture.daemon, "reader");
+    wire_refused(reader, "release", handle_named(fixture.held));
     wire_call(reader, "open", args("{'pool':'frames','read_only':true}"));
-    wire_call(reader, "claim", value_of("{s:o}", "ticket", wire_handle(scene.ticket)));
+    wire_call(reader, "claim", value_of("{s:o}", "ticket", wire_handle(fixture.ticket)));
     json_t *event = value_only(value_array(wire_call(reader, "audit", NULL), "events"));
     assert_text_at(event, "client", "reader");
     assert_text_at(event, "acquired.missing", "hidden");
-    assert_discreet(&scene, value_dump(event));
-    assert_contains(CTL_AS(READER, scene.daemon, "audit")->out, "another user's client");
+    assert_reveals_nothing(&fixture, value_dump(event));
+    assert_contains(CTL_AS(READER, fixture.daemon, "audit")->out, "another user's client");
     /* As `poolctl top` asks for its holders. */
     json_t *leaks = wire_call(reader, "leaks", args("{'older_than_ms':0}"));
     assert_text_at(value_only(value_array(leaks, "leaks")), "sent.missing", "hidden");
-    assert_discreet(&scene, value_dump(leaks));
-    daemon_stop(scene.daemon);
+    assert_reveals_nothing(&fixture, value_dump(leaks));
+    daemon_stop(fixture.daemon);
 }
 
 static void a_filter_does_not_confirm_a_guessed_name(void **state)
 {
     (void)state;
-    struct scene scene = scene_start("direct");
-    struct wire *reader = person_hello(READER, scene.daemon, "reader");
+    struct fixture fixture = fixture_start("direct");
+    struct wire *reader = account_hello(READER, fixture.daemon, "reader");
     uint32_t id = wire_request(reader, "audit", args("{'client':'secret-client','wait_ms':-1}"));
     wire_call(reader, "stats", NULL); /* which is answered after it, unless it waits */
-    wire_refused(person_hello(WRITER, scene.daemon, "secret-client"), "release", handle_named(1));
+    wire_refused(account_hello(WRITER, fixture.daemon, "secret-client"), "release",
+                 handle_named(1));
     wire_call(reader, "stats", NULL);
-    wire_refused(person_hello(READER, scene.daemon, "secret-client"), "release", handle_named(1));
+    wire_refused(account_hello(READER, fixture.daemon, "secret-client"), "release",
+                 handle_named(1));
     assert_int_at(value_only(value_array(wire_result(reader, id), "events")), "uid", READER.uid);
-    daemon_stop(scene.daemon);
+    daemon_stop(fixture.daemon);
 }
 
 static void a_refused_destroy_does_not_name_other_users(void **state)
 {
     (void)state;
     struct daemon *daemon = users_daemon("[daemon]\nuser_max_pools = 1\n");
-    struct wire *maker = person_hello(READER, daemon, "maker");
-    wire_call(maker, "create", args("{'pool':'frames','settings':{'slot_size':64,'slots':1}}"));
+    struct wire *creator = account_hello(READER, daemon, "creator");
+    wire_call(creator, "create", args("{'pool':'frames','settings':{'slot_size':64,'slots':1}}"));
     struct user root = frames_open(daemon, "secret-client");
     poold_slot slot;
     assert_ok(poold_acquire_at(root.pool, &slot, 0, SECRET));
-    refusal_of(maker, "destroy", frames_named(), "busy",
+    refusal_of(creator, "destroy", frames_named(), "busy",
                "from another user's client at a hidden site");
     assert_contains(CTL_REFUSAL(daemon, "destroy", "frames"), "secret.c:7");
     assert_ok(poold_release(root.client, slot.handle));
     assert_ok(poold_pin(root.pool, NULL));
-    refusal_of(maker, "destroy", frames_named(), "busy", "pinned by another user's client");
+    refusal_of(creator, "destroy", frames_named(), "busy", "pinned by another user's client");
     poold_disconnect(root.client);
     daemon_stop(daemon);
 }

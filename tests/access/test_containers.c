@@ -152,7 +152,8 @@ static void root_among_unprivileged_clients_changes_nothing_for_them(void **mode
 }
 
 /* Leaves the process nothing but the socket's folder, as /run, and makes it that person's. */
-static const struct daemon *enter_bare_container(const struct daemon *outside, struct person person)
+static const struct daemon *enter_bare_container(const struct daemon *outside,
+                                                 struct account account)
 {
     static const struct daemon inside = {.socket = "/run/poold.sock"};
     const char *root = text_of("%s/root", outside->folder);
@@ -161,7 +162,7 @@ static const struct daemon *enter_bare_container(const struct daemon *outside, s
     require(mount("root", root, "tmpfs", 0, "size=64k,mode=755") == 0 && chdir(root) == 0);
     require(mkdir("run", 0755) == 0 && mount(outside->folder, "run", NULL, MS_BIND, NULL) == 0);
     require(chroot(".") == 0 && access("/proc", F_OK) < 0);
-    person_become(person);
+    account_become(account);
     return &inside;
 }
 
@@ -174,7 +175,7 @@ static void produce_in_a_container(struct child *parent, void *daemon)
     assert_ok(poold_offer(user.client, frames_take(user, 't').handle, FRAME_SIZE, &ticket));
     child_post(parent, ticket);
     for (int fill = 0; fill < 50; fill++) {
-        poold_slot slot = life_wait(user);
+        poold_slot slot = frames_await_slot(user);
         memset(slot.data, fill, slot.size);
         assert_ok(poold_send_slot(line, &slot, AWAIT_MS));
     }
@@ -222,7 +223,7 @@ static void containers_of_other_users_need_only_the_sockets_folder(void **mode)
     json_t *leak = value_only(report_events(daemon, "leak"));
     assert_int_at(leak, "uid", READER.uid);
     assert_int_at(leak, "sent.uid", WRITER.uid);
-    life_finish(daemon, NULL);
+    finish_all_free(daemon, NULL);
 }
 
 /* Gives this process, and no other, a /dev/shm of 64 MiB. */

@@ -112,7 +112,7 @@ static void a_follower_may_time_out_leave_or_be_left_waiting(void **state)
     daemon_stop(daemon);
 }
 
-static void a_storm_is_folded_and_its_count_is_exact(void **mode)
+static void a_storm_is_coalesced_and_its_count_is_exact(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 2, "");
     struct user user = frames_open(daemon, "stormy");
@@ -121,9 +121,9 @@ static void a_storm_is_folded_and_its_count_is_exact(void **mode)
         release_twice(user);
     assert_int_equal(report_count(daemon, "double_release"), storm);
     assert_int_equal(frames_stat(daemon, "events.double_release"), storm);
-    json_t *folded = report_events(daemon, "double_release");
-    assert_int_equal(total_count(folded), storm);
-    assert_in_range(json_array_size(folded), 1, 200);
+    json_t *coalesced = report_events(daemon, "double_release");
+    assert_int_equal(total_count(coalesced), storm);
+    assert_in_range(json_array_size(coalesced), 1, 200);
     poold_disconnect(user.client);
     daemon_stop(daemon);
 }
@@ -202,7 +202,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(events_have_a_time_and_a_sequence_to_filter_by),
         TEST_BOTH_MODES(a_follower_is_answered_by_the_first_matching_event),
         TEST(a_follower_may_time_out_leave_or_be_left_waiting),
-        TEST_BOTH_MODES(a_storm_is_folded_and_its_count_is_exact),
+        TEST_BOTH_MODES(a_storm_is_coalesced_and_its_count_is_exact),
         TEST_BOTH_MODES(a_follower_of_a_storm_sees_every_count_once),
         TEST(counts_stay_exact_when_the_daemon_cannot_keep_up),
         TEST(the_history_is_bounded_and_says_what_it_lost),

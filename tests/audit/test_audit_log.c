@@ -50,7 +50,7 @@ static void the_log_has_the_events_as_json_lines_and_is_appended_to(void **mode)
     daemon_stop(daemon);
 }
 
-static void a_storm_is_folded_in_the_log_and_complete_at_exit(void **mode)
+static void a_storm_is_coalesced_in_the_log_and_complete_at_exit(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 4, LOGGED);
     struct user user = frames_open(daemon, "stormy");
@@ -183,7 +183,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         TEST_BOTH_MODES(the_log_has_the_events_as_json_lines_and_is_appended_to),
-        TEST_BOTH_MODES(a_storm_is_folded_in_the_log_and_complete_at_exit),
+        TEST_BOTH_MODES(a_storm_is_coalesced_in_the_log_and_complete_at_exit),
         TEST(sighup_reopens_the_log_and_is_audited_with_its_sender),
         TEST(a_log_that_cannot_be_opened_is_refused_at_start),
         TEST(a_full_disk_drops_lines_and_counts_them),

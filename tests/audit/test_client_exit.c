@@ -98,7 +98,7 @@ static void a_mapping_keeps_the_slots_after_the_socket_has_closed(void **mode)
 static void a_descriptor_keeps_the_slots_even_after_goodbye(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 4, "");
-    struct session session = frames_session(daemon, "keeper");
+    struct session session = frames_session(daemon, "holder");
     int slots = wire_take_fd(session.wire);
     session_take(session);
     wire_call(session.wire, "goodbye", NULL);
@@ -107,7 +107,7 @@ static void a_descriptor_keeps_the_slots_even_after_goodbye(void **mode)
 
     close(slots);
     AWAIT(frames_stat(daemon, "in_use") == 0);
-    assert_text_at(leak_of(daemon, "keeper"), "reason", "disconnected");
+    assert_text_at(leak_of(daemon, "holder"), "reason", "disconnected");
     daemon_stop(daemon);
 }
 

@@ -108,7 +108,7 @@ static void the_warning_comes_without_anyone_asking(void **mode)
     daemon_stop(daemon);
 }
 
-static void a_kept_slot_is_passed_over_until_it_is_reissued(void **mode)
+static void a_kept_slot_is_not_reported_until_it_is_reissued(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 2, "leak_after = 400ms");
     struct user user = frames_open(daemon, "cache");
@@ -189,7 +189,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(leaks_rank_by_bytes_and_filter_by_pool),
         TEST_BOTH_MODES(a_long_hold_is_a_warning_and_its_release_is_logged),
         TEST_BOTH_MODES(the_warning_comes_without_anyone_asking),
-        TEST_BOTH_MODES(a_kept_slot_is_passed_over_until_it_is_reissued),
+        TEST_BOTH_MODES(a_kept_slot_is_not_reported_until_it_is_reissued),
         TEST_BOTH_MODES(a_busy_slot_is_not_taken_for_a_long_hold),
         TEST_BOTH_MODES(older_than_lists_any_holder_and_a_death_keeps_its_age),
     };

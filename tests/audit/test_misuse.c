@@ -235,7 +235,7 @@ static void log_misuse(const poold_misuse *misuse, void *context)
                         text_of("%s", misuse->pool ? misuse->pool : "none")};
 }
 
-static void a_callback_hears_of_each_misuse(void **mode)
+static void a_callback_is_called_for_each_misuse(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 1, "");
     setenv("POOLD_ON_MISUSE", "abort", 1);
@@ -302,7 +302,7 @@ static void abort_on_misuse_stops_at_the_call_and_the_report_survives(void **mod
     daemon_stop(daemon);
 }
 
-static void otherwise_the_library_says_nothing(void **mode)
+static void without_a_callback_the_library_prints_nothing(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 1, "");
     struct program *run = program_finish(program_start(&(struct program_options){
@@ -326,10 +326,10 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(a_client_without_the_pool_cannot_release_there),
         TEST_BOTH_MODES(a_value_that_is_no_handle_is_invalid),
         TEST_BOTH_MODES(no_forged_handle_releases_anything),
-        TEST_BOTH_MODES(a_callback_hears_of_each_misuse),
+        TEST_BOTH_MODES(a_callback_is_called_for_each_misuse),
         TEST_BOTH_MODES(a_callback_can_be_removed),
         TEST_BOTH_MODES(abort_on_misuse_stops_at_the_call_and_the_report_survives),
-        TEST_BOTH_MODES(otherwise_the_library_says_nothing),
+        TEST_BOTH_MODES(without_a_callback_the_library_prints_nothing),
     };
     return RUN_TESTS(tests, argc, argv);
 }

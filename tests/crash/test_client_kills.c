@@ -13,7 +13,7 @@
 #define WORDS_IN_FRAME (FRAME_SIZE / sizeof(uint64_t))
 
 /* Shared with the workers. */
-struct crew {
+struct workload {
     const struct daemon *daemon;
     atomic_bool stop;
     _Atomic uint64_t rounds[WORKERS];
@@ -21,7 +21,7 @@ struct crew {
 };
 
 struct post {
-    struct crew *crew;
+    struct workload *workload;
     int index;
 };
 
@@ -40,10 +40,10 @@ static void work(struct child *parent, void *context)
 {
     (void)parent;
     const struct post *post = context;
-    struct user user = frames_open(post->crew->daemon, "worker");
+    struct user user = frames_open(post->workload->daemon, "worker");
     unsigned seed = (unsigned)getpid();
     uint64_t stamp = (uint64_t)seed << 40;
-    while (!post->crew->stop) {
+    while (!post->workload->stop) {
         poold_slot slots[BATCH];
         size_t count = 1 + (size_t)rand_r(&seed) % BATCH;
         assert_ok(count == 1 ? poold_acquire(user.pool, slots, -1)
@@ -51,39 +51,39 @@ static void work(struct child *parent, void *context)
         stamp_and_verify(slots, count, stamp += BATCH);
         assert_ok(poold_release(user.client, slots[0].handle));
         assert_ok(poold_release_many(user.client, slots + 1, count - 1));
-        post->crew->rounds[post->index]++;
+        post->workload->rounds[post->index]++;
     }
     poold_disconnect(user.client);
 }
 
-static void hire(struct crew *crew, int index)
+static void start_worker(struct workload *workload, int index)
 {
-    crew->workers[index] = child_start(work, &(struct post){crew, index});
+    workload->workers[index] = child_start(work, &(struct post){workload, index});
 }
 
-static struct crew *crew_start(const struct daemon *daemon)
+static struct workload *workers_start(const struct daemon *daemon)
 {
-    struct crew *crew =
-        mmap(NULL, sizeof *crew, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    require(crew != MAP_FAILED);
-    crew->daemon = daemon;
+    struct workload *workload =
+        mmap(NULL, sizeof *workload, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(workload != MAP_FAILED);
+    workload->daemon = daemon;
     for (int i = 0; i < WORKERS; i++)
-        hire(crew, i);
-    return crew;
+        start_worker(workload, i);
+    return workload;
 }
 
-static void crew_finish(struct crew *crew)
+static void workers_finish(struct workload *workload)
 {
-    crew->stop = true;
+    workload->stop = true;
     for (int i = 0; i < WORKERS; i++)
-        child_join(crew->workers[i]);
-    munmap(crew, sizeof *crew);
+        child_join(workload->workers[i]);
+    munmap(workload, sizeof *workload);
 }
 
-static void await_rounds(struct crew *crew, int index, uint64_t more)
+static void await_rounds(struct workload *workload, int index, uint64_t more)
 {
-    uint64_t target = crew->rounds[index] + more;
-    AWAIT(crew->rounds[index] >= target);
+    uint64_t target = workload->rounds[index] + more;
+    AWAIT(workload->rounds[index] >= target);
 }
 
 static void assert_no_misuse(const struct daemon *daemon)
@@ -98,16 +98,16 @@ static void kill_at_random(const char *mode, const char *settings, int kills)
 {
     /* Few enough slots that workers are also killed while they wait. */
     struct daemon *daemon = frames_start(mode, 7, settings);
-    struct crew *crew = crew_start(daemon);
+    struct workload *workload = workers_start(daemon);
     unsigned seed = 1;
     for (int round = 0; round < kills; round++) {
         int index = rand_r(&seed) % WORKERS;
         if (round % 4)
-            await_rounds(crew, index, 1);
-        child_kill(crew->workers[index]);
-        hire(crew, index);
+            await_rounds(workload, index, 1);
+        child_kill(workload->workers[index]);
+        start_worker(workload, index);
     }
-    crew_finish(crew);
+    workers_finish(workload);
     AWAIT(frames_stat(daemon, "in_use") == 0);
     assert_true(report_count(daemon, "leak") > 0);
     assert_no_misuse(daemon);
@@ -128,15 +128,15 @@ static void random_kills_cause_no_false_report_in_a_strict_pool(void **mode)
 static void nobody_waits_for_a_stopped_client(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, WORKERS * BATCH, "");
-    struct crew *crew = crew_start(daemon);
+    struct workload *workload = workers_start(daemon);
     for (int round = 0; round < 60; round++) {
         int index = round % WORKERS;
-        await_rounds(crew, index, 1);
-        child_pause(crew->workers[index]);
-        await_rounds(crew, (index + 1) % WORKERS, 10);
-        child_resume(crew->workers[index]);
+        await_rounds(workload, index, 1);
+        child_pause(workload->workers[index]);
+        await_rounds(workload, (index + 1) % WORKERS, 10);
+        child_resume(workload->workers[index]);
     }
-    crew_finish(crew);
+    workers_finish(workload);
     assert_no_misuse(daemon);
     assert_frames_drain(daemon, WORKERS * BATCH);
     daemon_stop(daemon);
@@ -147,13 +147,13 @@ static void run_correctly(const char *mode, const char *settings, uint64_t round
     struct daemon *daemon = frames_start(mode, 64, settings);
     struct user reader = frames_open(daemon, "slow reader");
     poold_slot held = frames_take(reader, 'r');
-    struct crew *crew = crew_start(daemon);
+    struct workload *workload = workers_start(daemon);
     for (int i = 0; i < WORKERS; i++) {
         /* Reports race with the workers, and must see nothing wrong either. */
-        AWAIT((assert_ledgers_sound(daemon), crew->rounds[i] >= rounds));
+        AWAIT((assert_ledgers_sound(daemon), workload->rounds[i] >= rounds));
         assert_filled(&held, 'r');
     }
-    crew_finish(crew);
+    workers_finish(workload);
     assert_ok(poold_release(reader.client, held.handle));
     poold_disconnect(reader.client);
 

@@ -9,9 +9,9 @@
 #include "tests/support/procfs.h"
 #include "tests/support/users.h"
 
-#define CONFIG                                                                              \
-    "[pool spoilt]\nslot_size = 200\nslots = 8\nmax_slots = 64\naudit = strict\nttl = 1h\n" \
-    "[template blank]\npool = spoilt\n[channel queue]\n[channel all]\nmode = broadcast\n"   \
+#define CONFIG                                                                                 \
+    "[pool corrupted]\nslot_size = 200\nslots = 8\nmax_slots = 64\naudit = strict\nttl = 1h\n" \
+    "[template blank]\npool = corrupted\n[channel queue]\n[channel all]\nmode = broadcast\n"   \
     "[channel line]\ndepth = 1\n"
 
 enum pattern {
@@ -22,30 +22,30 @@ enum pattern {
     PATTERNS
 };
 
-struct vandal {
+struct corrupter {
     const struct daemon *daemon;
     const char *target; /* part of a mapping's name */
     enum pattern pattern;
     uint64_t seed;
 };
 
-static void overwrite(const struct vandal *vandal, uint64_t round)
+static void overwrite(const struct corrupter *corrupter, uint64_t round)
 {
-    struct mapping mapping = procfs_find_mapping(vandal->target);
+    struct mapping mapping = procfs_find_mapping(corrupter->target);
     require(mapping.start && mapping.writable);
     uint64_t *words = (uint64_t *)(void *)mapping.start;
     for (size_t i = 0; i < mapping.size / sizeof *words; i++) {
-        uint64_t noise = hash_add(hash_add(vandal->seed, round), i);
+        uint64_t noise = hash_add(hash_add(corrupter->seed, round), i);
         const uint64_t values[] = {0, UINT64_MAX, noise, noise & UINT64_C(0x0000000f0003000f)};
-        words[i] = values[vandal->pattern];
+        words[i] = values[corrupter->pattern];
     }
 }
 
 /* Leaves slots in every state, and then scribbles each time that it is told to. */
 static void scribble(struct child *parent, void *context)
 {
-    const struct vandal *vandal = context;
-    struct ctl_holder own = ctl_hold(vandal->daemon, "vandal", "spoilt", 8);
+    const struct corrupter *corrupter = context;
+    struct ctl_holder own = ctl_hold(corrupter->daemon, "corrupter", "corrupted", 8);
     poold_channel *queue, *all, *subscriber;
     poold_handle tickets[2];
     assert_ok(poold_channel_open(own.client, "queue", POOLD_SEND, &queue));
@@ -59,7 +59,7 @@ static void scribble(struct child *parent, void *context)
     assert_ok(poold_release(own.client, own.slots[5].handle));
     assert_error(poold_release(own.client, own.slots[5].handle), POOLD_E_DOUBLE_RELEASE);
     for (;;) {
-        overwrite(vandal, child_take(parent));
+        overwrite(corrupter, child_take(parent));
         child_post(parent, 0);
     }
 }
@@ -74,8 +74,8 @@ static json_t *ask(struct wire *wire, const char *method, const json_t *argument
     return reply;
 }
 
-/* Has the daemon read, and act on, all that may have been spoilt. */
-static void use_the_spoilt(const struct daemon *daemon)
+/* Has the daemon read, and act on, all that may have been corrupted. */
+static void use_the_corrupted(const struct daemon *daemon)
 {
     static const char *const methods[] = {"open",    "acquire", "stats",      "why",      "slots",
                                           "leaks",   "audit",   "clients",    "channels", "check",
@@ -83,7 +83,7 @@ static void use_the_spoilt(const struct daemon *daemon)
     struct wire *wire = wire_connect(daemon->socket);
     wire_call(wire, "hello", args("{'version':1}"));
     for (size_t i = 0; i < COUNT_OF(methods); i++)
-        ask(wire, methods[i], args("{'pool':'spoilt','slots':12,'older_than_ms':0}"));
+        ask(wire, methods[i], args("{'pool':'corrupted','slots':12,'older_than_ms':0}"));
     for (int i = 0; i < 4; i++) {
         json_t *end = wire_call(
             wire, "channel_open",
@@ -126,7 +126,7 @@ static bool has_client(const struct daemon *daemon, const char *name)
 static bool is_gone_by_force(struct wire *wire)
 {
     json_t *error =
-        value_find(ask(wire, "destroy", args("{'pool':'spoilt','force':true}")), "2.code");
+        value_find(ask(wire, "destroy", args("{'pool':'corrupted','force':true}")), "2.code");
     return !error || strcmp(json_string_value(error), "not_found") == 0;
 }
 
@@ -135,27 +135,28 @@ static void survive(const char *target, enum pattern pattern, uint64_t seed)
     struct daemon *daemon = daemon_start_supervised("%s", frames_config("direct", 4, CONFIG));
     struct child *worker = child_start(work, daemon);
     child_take(worker);
-    struct child *vandal = child_start(scribble, &(struct vandal){daemon, target, pattern, seed});
+    struct child *corrupter =
+        child_start(scribble, &(struct corrupter){daemon, target, pattern, seed});
     for (uint64_t round = 0; round < 2; round++) {
-        child_post(vandal, round);
-        child_take(vandal);
+        child_post(corrupter, round);
+        child_take(corrupter);
         if (round)
             daemon_restart(daemon, SIGKILL);
         if (strstr(target, "ledger"))
             assert_status(CTL(daemon, "check"), 1);
-        child_post(vandal, round + 2); /* and again, while the daemon reads */
-        use_the_spoilt(daemon);
-        child_take(vandal);
+        child_post(corrupter, round + 2); /* and again, while the daemon reads */
+        use_the_corrupted(daemon);
+        child_take(corrupter);
     }
-    child_kill(vandal);
-    AWAIT(!has_client(daemon, "vandal"));
+    child_kill(corrupter);
+    AWAIT(!has_client(daemon, "corrupter"));
     struct wire *wire = wire_connect(daemon->socket);
     wire_call(wire, "purge", args("{'channel':'queue'}"));
     wire_call(wire, "purge", args("{'channel':'all'}"));
-    ask(wire, "destroy", args("{'pool':'spoilt'}"));
+    ask(wire, "destroy", args("{'pool':'corrupted'}"));
     AWAIT(is_gone_by_force(wire));
     wire_call(wire, "reload", NULL);
-    assert_bool_at(wire_call(wire, "check", args("{'pool':'spoilt'}")), "ok", true);
+    assert_bool_at(wire_call(wire, "check", args("{'pool':'corrupted'}")), "ok", true);
     child_post(worker, 0);
     child_join(worker);
 
@@ -184,7 +185,7 @@ static void the_damage_stays_where_it_was_done(void **target)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        TEST_WITH(the_damage_stays_where_it_was_done, "poold-ledger:spoilt"),
+        TEST_WITH(the_damage_stays_where_it_was_done, "poold-ledger:corrupted"),
         TEST_WITH(the_damage_stays_where_it_was_done, "poold-journal"),
         TEST_WITH(the_damage_stays_where_it_was_done, "poold-channel:queue"),
         TEST_WITH(the_damage_stays_where_it_was_done, "poold-channel:all"),

@@ -5,51 +5,53 @@
 
 #include "tests/crash/support/client_harness.h"
 
-#define VICTIM (trial.victim)
-#define DETAILS ((const struct details *)trial.act->details)
+#define SUBJECT (trial.subject)
+#define DETAILS ((const struct details *)trial.scenario->details)
 
 /* The slots' numbers. The rival's come first, in the order in which it sends them. */
 enum {
-    VICTIMS = 8,
-    NUMBERS = VICTIMS + STEP_BATCH
+    SUBJECT_FIRST = 8,
+    NUMBERS = SUBJECT_FIRST + SCENARIO_BATCH
 };
 
 struct details {
     int role, mode, when_full;
     size_t queued; /* before the act */
     size_t depth;
-    size_t batch;   /* 0: the calls for one slot */
-    bool is_warm;   /* it has made the same calls before, and so takes the fast path */
-    bool is_polled; /* the witness waits for its descriptor */
-    bool is_left;   /* the first witness closes its end when it overtakes */
+    size_t batch;         /* 0: the calls for one slot */
+    bool is_warm;         /* it has made the same calls before, and so takes the fast path */
+    bool is_polled;       /* the witness waits for its descriptor */
+    bool receiver_leaves; /* the first witness closes its end when it overtakes */
 };
 
 /* Shared with the victim. */
-static struct tally {
+static struct results {
     bool was_sent[NUMBERS];
-    int by_victim[NUMBERS], by_witness[2][NUMBERS];
-} * tally;
+    int by_subject[NUMBERS], by_receiver[2][NUMBERS];
+} * results;
 
 /* The rival's ends. Witness 0 has the act's policy, and witness 1, of a broadcast, waits. */
-static struct end sender, witnesses[2];
+static struct endpoint sender, receivers[2];
 static uint64_t next_number;
 static poold_channel *channel; /* the victim's */
 
 static poold_channel *open_end(struct user user, const char *name, int role, int when_full)
 {
     poold_channel *opened = NULL;
-    size_t depth = when_full == DETAILS->when_full && DETAILS->depth ? DETAILS->depth : STEP_SLOTS;
-    const poold_channel_options *how = HOW(.mode = DETAILS->mode, .when_full = when_full,
-                                           .depth = depth, .ephemeral = 1, .spin_us = -1);
+    size_t depth =
+        when_full == DETAILS->when_full && DETAILS->depth ? DETAILS->depth : SCENARIO_SLOTS;
+    const poold_channel_options *how =
+        CHANNEL_OPTIONS(.mode = DETAILS->mode, .when_full = when_full, .depth = depth,
+                        .ephemeral = 1, .spin_us = -1);
     assert_ok(poold_channel_open_with(user.client, name, role, how, &opened));
     return opened;
 }
 
 static void fill(size_t count)
 {
-    for (VICTIM.count = 0; VICTIM.count < count; VICTIM.count++) {
-        VICTIM.slots[VICTIM.count] = frames_take(VICTIM.user, 0);
-        number_write(&VICTIM.slots[VICTIM.count], VICTIMS + VICTIM.count);
+    for (SUBJECT.count = 0; SUBJECT.count < count; SUBJECT.count++) {
+        SUBJECT.slots[SUBJECT.count] = frames_take(SUBJECT.user, 0);
+        number_write(&SUBJECT.slots[SUBJECT.count], SUBJECT_FIRST + SUBJECT.count);
     }
 }
 
@@ -57,33 +59,33 @@ static void send_all(void)
 {
     size_t sent = 0;
     if (DETAILS->batch)
-        victim_succeeds(poold_send_many(channel, VICTIM.slots, VICTIM.count, AWAIT_MS, &sent));
+        subject_succeeds(poold_send_many(channel, SUBJECT.slots, SUBJECT.count, AWAIT_MS, &sent));
     else
-        sent = victim_succeeds(poold_send_slot(channel, VICTIM.slots, AWAIT_MS));
-    memset(&tally->was_sent[VICTIMS], true, sent);
-    VICTIM.count -= sent;
-    memmove(VICTIM.slots, VICTIM.slots + sent, VICTIM.count * sizeof *VICTIM.slots);
+        sent = subject_succeeds(poold_send_slot(channel, SUBJECT.slots, AWAIT_MS));
+    memset(&results->was_sent[SUBJECT_FIRST], true, sent);
+    SUBJECT.count -= sent;
+    memmove(SUBJECT.slots, SUBJECT.slots + sent, SUBJECT.count * sizeof *SUBJECT.slots);
 }
 
 static void receive(void)
 {
     size_t count = 1;
-    int timeout_ms = trial.act->wake ? AWAIT_MS : 0;
+    int timeout_ms = trial.scenario->on_sleep ? AWAIT_MS : 0;
     int error = DETAILS->batch
-                    ? poold_recv_many(channel, VICTIM.slots, DETAILS->batch, timeout_ms, &count)
-                    : poold_recv(channel, VICTIM.slots, timeout_ms);
+                    ? poold_recv_many(channel, SUBJECT.slots, DETAILS->batch, timeout_ms, &count)
+                    : poold_recv(channel, SUBJECT.slots, timeout_ms);
     if (error == POOLD_E_TIMEOUT && !timeout_ms)
         return;
     assert_ok(error);
     for (size_t i = 0; i < count; i++)
-        if (victim_succeeds(poold_release(VICTIM.user.client, VICTIM.slots[i].handle)))
-            tally->by_victim[VICTIM.slots[i].tag % NUMBERS]++;
+        if (subject_succeeds(poold_release(SUBJECT.user.client, SUBJECT.slots[i].handle)))
+            results->by_subject[SUBJECT.slots[i].tag % NUMBERS]++;
 }
 
-static void practise(void)
+static void warm_up(void)
 {
-    poold_channel *out = open_end(VICTIM.user, "practice", POOLD_SEND, POOLD_FULL_WAIT);
-    poold_channel *in = open_end(VICTIM.user, "practice", POOLD_RECV, POOLD_FULL_WAIT);
+    poold_channel *out = open_end(SUBJECT.user, "warm-up", POOLD_SEND, POOLD_FULL_WAIT);
+    poold_channel *in = open_end(SUBJECT.user, "warm-up", POOLD_RECV, POOLD_FULL_WAIT);
     fill(1);
     channel = out;
     send_all();
@@ -91,97 +93,99 @@ static void practise(void)
     receive();
     poold_channel_close(out);
     poold_channel_close(in);
-    *tally = (struct tally){0};
+    *results = (struct results){0};
 }
 
-static void rehearse(void)
+static void prepare(void)
 {
     if (DETAILS->is_warm)
-        practise();
-    channel = open_end(VICTIM.user, "line", DETAILS->role, DETAILS->when_full);
+        warm_up();
+    channel = open_end(SUBJECT.user, "line", DETAILS->role, DETAILS->when_full);
     if (DETAILS->role == POOLD_SEND)
         fill(DETAILS->batch ? DETAILS->batch : 1);
 }
 
-static void set(void)
+static void set_up(void)
 {
     struct user user = trial.rival.user;
-    *tally = (struct tally){0};
+    *results = (struct results){0};
     next_number = 0;
-    sender = witnesses[0] = witnesses[1] = (struct end){.user = user};
+    sender = receivers[0] = receivers[1] = (struct endpoint){.user = user};
     sender.channel = open_end(user, "line", POOLD_SEND, DETAILS->when_full);
-    witnesses[0].channel = open_end(user, "line", POOLD_RECV, DETAILS->when_full);
+    receivers[0].channel = open_end(user, "line", POOLD_RECV, DETAILS->when_full);
     if (DETAILS->mode == POOLD_BROADCAST)
-        witnesses[1].channel = open_end(user, "line", POOLD_RECV, POOLD_FULL_WAIT);
+        receivers[1].channel = open_end(user, "line", POOLD_RECV, POOLD_FULL_WAIT);
 }
 
 static void send_next(void)
 {
     if (trial.rival.count)
         rival_release_down_to(trial.rival.count - 1);
-    require(next_number < VICTIMS);
-    assert_ok(end_send(&sender, next_number, AWAIT_MS));
-    tally->was_sent[next_number++] = true;
+    require(next_number < SUBJECT_FIRST);
+    assert_ok(endpoint_send(&sender, next_number, AWAIT_MS));
+    results->was_sent[next_number++] = true;
 }
 
-static void cue(void)
+static void before_run(void)
 {
     while (next_number < DETAILS->queued)
         send_next();
     if (DETAILS->is_polled) {
-        require(poold_channel_fd(witnesses[0].channel) >= 0);
-        assert_empty(&witnesses[0]);
+        require(poold_channel_fd(receivers[0].channel) >= 0);
+        assert_empty(&receivers[0]);
     }
 }
 
 static void drain(void)
 {
     poold_slot slot;
-    for (size_t i = 0; i < COUNT_OF(witnesses); i++) {
-        while (witnesses[i].channel && end_recv(&witnesses[i], &slot, 0) == 0) {
+    for (size_t i = 0; i < COUNT_OF(receivers); i++) {
+        while (receivers[i].channel && endpoint_recv(&receivers[i], &slot, 0) == 0) {
             uint64_t number = number_read(&slot);
             assert_in_range(number, 0, NUMBERS - 1);
-            for (uint64_t later = number; later < (number < VICTIMS ? VICTIMS : NUMBERS); later++)
-                assert_int_equal(tally->by_witness[i][later], 0);
-            tally->by_witness[i][number]++;
-            end_release(&witnesses[i], &slot);
+            for (uint64_t later = number;
+                 later < (number < SUBJECT_FIRST ? SUBJECT_FIRST : NUMBERS); later++)
+                assert_int_equal(results->by_receiver[i][later], 0);
+            results->by_receiver[i][number]++;
+            endpoint_release(&receivers[i], &slot);
         }
     }
 }
 
-static void overtake(void)
+static void while_halted(void)
 {
-    if (DETAILS->is_left) {
-        poold_channel_close(witnesses[0].channel);
-        witnesses[0].channel = NULL;
+    if (DETAILS->receiver_leaves) {
+        poold_channel_close(receivers[0].channel);
+        receivers[0].channel = NULL;
     }
     if (DETAILS->when_full == POOLD_FULL_WAIT && DETAILS->depth)
         drain();
     send_next();
     if (DETAILS->is_polled)
-        await_readable(poold_channel_fd(witnesses[0].channel));
+        await_readable(poold_channel_fd(receivers[0].channel));
     drain();
-    assert_int_equal(tally->by_witness[!witnesses[0].channel][next_number - 1], 1);
+    assert_int_equal(results->by_receiver[!receivers[0].channel][next_number - 1], 1);
 }
 
-static void judge_witness(size_t witness)
+static void verify_receiver(size_t receiver)
 {
     bool competes = DETAILS->mode == POOLD_QUEUE && DETAILS->role == POOLD_RECV;
-    size_t lost = 0, excused = 0;
+    size_t lost = 0, allowed_losses = 0;
     for (size_t number = 0; number < NUMBERS; number++) {
-        int got = tally->by_witness[witness][number] + competes * tally->by_victim[number];
+        int got = results->by_receiver[receiver][number] + competes * results->by_subject[number];
         assert_in_range(got, 0,
-                        tally->was_sent[number] || (number >= VICTIMS && !victim_is_spared()));
-        lost += tally->was_sent[number] && !got;
+                        results->was_sent[number] ||
+                            (number >= SUBJECT_FIRST && !subject_is_unharmed()));
+        lost += results->was_sent[number] && !got;
     }
-    if (witness == 0 && DETAILS->when_full == POOLD_FULL_DROP_OLDEST)
-        excused = poold_channel_dropped(witnesses[0].channel);
+    if (receiver == 0 && DETAILS->when_full == POOLD_FULL_DROP_OLDEST)
+        allowed_losses = poold_channel_dropped(receivers[0].channel);
     /* A slot goes with a victim that has received it, or has dropped it and not yet counted that.
      * An eviction can also take a reference that is on its way to a subscriber. */
-    if (!victim_is_spared() && (competes || trial.fate == EVICTED_AND_RESUMED ||
-                                (witness == 0 && DETAILS->when_full == POOLD_FULL_DROP_OLDEST)))
-        excused += DETAILS->batch ? DETAILS->batch : 1;
-    assert_in_range(lost, 0, excused);
+    if (!subject_is_unharmed() && (competes || trial.disruption == EVICTED_AND_RESUMED ||
+                                   (receiver == 0 && DETAILS->when_full == POOLD_FULL_DROP_OLDEST)))
+        allowed_losses += DETAILS->batch ? DETAILS->batch : 1;
+    assert_in_range(lost, 0, allowed_losses);
 }
 
 /* A client's or a channel's end would give up what is stuck in it, so this comes first. */
@@ -192,52 +196,52 @@ static void assert_none_stuck(void)
 }
 
 /* A subscriber has slots queued for as long as it stays. */
-static void review(void)
+static void after_run(void)
 {
     if (DETAILS->mode == POOLD_QUEUE || DETAILS->role == POOLD_SEND)
         assert_none_stuck();
 }
 
-static void judge(void)
+static void verify(void)
 {
-    if (trial.fate == KILLED)
-        overtake();
+    if (trial.disruption == KILLED)
+        while_halted();
     assert_none_stuck();
-    for (size_t i = 0; i < COUNT_OF(witnesses); i++) {
-        if (witnesses[i].channel)
-            judge_witness(i);
-        poold_channel_close(witnesses[i].channel);
+    for (size_t i = 0; i < COUNT_OF(receivers); i++) {
+        if (receivers[i].channel)
+            verify_receiver(i);
+        poold_channel_close(receivers[i].channel);
     }
     poold_channel_close(sender.channel);
 }
 
-#define ACT(its_name, function, ...)                                                          \
-    .name = (its_name), .rehearse = rehearse, .perform = (function), .reach = STEP_BATCH + 1, \
-    .set = set, .cue = cue, .overtake = overtake, .review = review, .judge = judge,           \
-    .details = &(const struct details)                                                        \
-    {                                                                                         \
-        __VA_ARGS__                                                                           \
+#define SCENARIO(its_name, function, ...)                                                         \
+    .name = (its_name), .prepare = prepare, .run = (function), .most_in_use = SCENARIO_BATCH + 1, \
+    .set_up = set_up, .before_run = before_run, .while_halted = while_halted,                     \
+    .after_run = after_run, .verify = verify, .details = &(const struct details)                  \
+    {                                                                                             \
+        __VA_ARGS__                                                                               \
     }
-#define SEND(name, ...) ACT(name, send_all, POOLD_SEND, __VA_ARGS__)
-#define RECV(name, ...) ACT(name, receive, POOLD_RECV, __VA_ARGS__)
+#define SEND(name, ...) SCENARIO(name, send_all, POOLD_SEND, __VA_ARGS__)
+#define RECV(name, ...) SCENARIO(name, receive, POOLD_RECV, __VA_ARGS__)
 #define QUEUE POOLD_QUEUE, POOLD_FULL_WAIT
 #define DROPPING(mode) mode, POOLD_FULL_DROP_OLDEST, .queued = 2, .depth = 2
 
-static const struct act acts[] = {
+static const struct scenario scenarios[] = {
     {SEND("queue send", QUEUE, .queued = 2)},
     {RECV("queue recv", QUEUE, .queued = 2)},
     {SEND("fast send", QUEUE, .queued = 2, .is_warm = true)},
     {RECV("fast recv", QUEUE, .queued = 2, .is_warm = true)},
-    {SEND("batch send", QUEUE, .queued = 2, .batch = STEP_BATCH, .is_warm = true)},
-    {RECV("batch recv", QUEUE, .queued = 4, .batch = STEP_BATCH, .is_warm = true)},
+    {SEND("batch send", QUEUE, .queued = 2, .batch = SCENARIO_BATCH, .is_warm = true)},
+    {RECV("batch recv", QUEUE, .queued = 4, .batch = SCENARIO_BATCH, .is_warm = true)},
     {SEND("dropping send", DROPPING(POOLD_QUEUE))},
     {RECV("dropping recv", DROPPING(POOLD_QUEUE))},
     {SEND("broadcast send", DROPPING(POOLD_BROADCAST))},
     {RECV("broadcast recv", DROPPING(POOLD_BROADCAST))},
     {SEND("broadcast to a subscriber that leaves", POOLD_BROADCAST, POOLD_FULL_WAIT,
-          .is_left = true)},
-    {SEND("send that waits", QUEUE, .queued = 2, .depth = 2), .wake = drain},
-    {RECV("recv that waits", QUEUE, .queued = 0), .wake = send_next},
+          .receiver_leaves = true)},
+    {SEND("send that waits", QUEUE, .queued = 2, .depth = 2), .on_sleep = drain},
+    {RECV("recv that waits", QUEUE, .queued = 0), .on_sleep = send_next},
     {SEND("send that wakes an event loop", QUEUE, .is_polled = true)},
     {SEND("brokered send", QUEUE, .queued = 2, .is_warm = true), .setting = "mode=brokered"},
     {RECV("brokered recv", QUEUE, .queued = 2, .is_warm = true), .setting = "mode=brokered"},
@@ -245,7 +249,8 @@ static const struct act acts[] = {
 
 int main(int argc, char **argv)
 {
-    tally = mmap(NULL, sizeof *tally, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    require(tally != MAP_FAILED);
-    return steps_main(acts, COUNT_OF(acts), argc, argv);
+    results =
+        mmap(NULL, sizeof *results, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(results != MAP_FAILED);
+    return client_harness_main(scenarios, COUNT_OF(scenarios), argc, argv);
 }

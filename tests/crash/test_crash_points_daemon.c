@@ -7,7 +7,7 @@
 #define TAG 77
 #define LONG_MS 600000
 
-static struct player *const subject = &stage.subject, *const peer = &stage.peer;
+static struct test_client *const subject = &fixture.subject, *const peer = &fixture.peer;
 static poold_handle tickets[2];
 static poold_channel *sender, *receivers[2];
 static poold_pool *opened;
@@ -15,13 +15,13 @@ static poold_slot assembly[BATCH];
 
 static void hold_one(void)
 {
-    player_acquire(subject, 1);
+    client_acquire(subject, 1);
     subject->slots[0].tag = TAG;
 }
 
 static void hold_batch(void)
 {
-    player_acquire(subject, BATCH);
+    client_acquire(subject, BATCH);
 }
 
 /* The daemon serves a pending acquire on a direct pool too. */
@@ -32,9 +32,9 @@ static void acquire_pending(void)
     assert_ok(poold_acquire_start(subject->frames, 2, NULL, &pending));
     do
         await_readable(poold_pending_fd(pending));
-    while ((error = poold_pending_finish(pending, player_next(subject))) == POOLD_E_PENDING);
+    while ((error = poold_pending_finish(pending, client_next_slot(subject))) == POOLD_E_PENDING);
     assert_ok(error);
-    player_mark(subject, 2);
+    client_mark(subject, 2);
 }
 
 static void assemble(void)
@@ -42,25 +42,26 @@ static void assemble(void)
     poold_source sources[BATCH] = {
         {.pool = subject->frames}, {.pool = subject->parts}, {.pool = subject->frames}};
     assert_ok(poold_acquire_assembly(subject->client, sources, BATCH, assembly, NULL));
-    *player_next(subject) = assembly[0];
-    player_mark(subject, 1);
+    *client_next_slot(subject) = assembly[0];
+    client_mark(subject, 1);
 }
 
 static void release(void)
 {
     size_t count = subject->count;
-    assert_ok(poold_release_many(subject->client, player_give(subject, count), count));
+    assert_ok(poold_release_many(subject->client, client_give_up(subject, count), count));
 }
 
 static void hold_revoked(void)
 {
     hold_one();
-    report(stage.daemon, "reclaim", value_of("{s:s}", "client", "subject"));
+    report(fixture.daemon, "reclaim", value_of("{s:s}", "client", "subject"));
 }
 
 static void release_revoked(void)
 {
-    assert_error(poold_release(subject->client, player_give(subject, 1)->handle), POOLD_E_REVOKED);
+    assert_error(poold_release(subject->client, client_give_up(subject, 1)->handle),
+                 POOLD_E_REVOKED);
 }
 
 static void release_all(void)
@@ -68,17 +69,17 @@ static void release_all(void)
     size_t count = 0;
     assert_ok(poold_release_all(subject->client, NULL, &count));
     assert_int_equal(count, BATCH);
-    player_give(subject, BATCH);
+    client_give_up(subject, BATCH);
 }
 
 static void release_later(void)
 {
-    assert_ok(poold_release_after(subject->client, player_give(subject, 1)->handle, LONG_MS));
+    assert_ok(poold_release_after(subject->client, client_give_up(subject, 1)->handle, LONG_MS));
 }
 
 static void offer(void)
 {
-    assert_ok(poold_offer_slot(subject->client, player_give(subject, 1), &tickets[0]));
+    assert_ok(poold_offer_slot(subject->client, client_give_up(subject, 1), &tickets[0]));
 }
 
 static void hold_and_offer(void)
@@ -87,15 +88,15 @@ static void hold_and_offer(void)
     offer();
 }
 
-static void accept_tagged(struct player *player)
+static void accept_tagged(struct test_client *user)
 {
-    assert_int_equal(player_next(player)->tag, TAG);
-    player_accept(player, 1);
+    assert_int_equal(client_next_slot(user)->tag, TAG);
+    client_accept(user, 1);
 }
 
 static void claim(void)
 {
-    assert_ok(poold_claim(peer->client, tickets[0], player_next(peer)));
+    assert_ok(poold_claim(peer->client, tickets[0], client_next_slot(peer)));
     accept_tagged(peer);
 }
 
@@ -117,11 +118,11 @@ static void become_reader(void)
     assert_ok(poold_share(subject->client, &subject->slots[0], tickets, 0));
 }
 
-static poold_channel *open_channel(struct player *player, int role, int mode)
+static poold_channel *open_channel(struct test_client *user, int role, int mode)
 {
     poold_channel *channel = NULL;
     poold_channel_options options = {.size = sizeof options, .mode = mode, .depth = BATCH};
-    assert_ok(poold_channel_open_with(player->client, "line", role, &options, &channel));
+    assert_ok(poold_channel_open_with(user->client, "line", role, &options, &channel));
     return channel;
 }
 
@@ -147,7 +148,7 @@ static void send_all(void)
     size_t count = subject->count, sent = 0;
     for (size_t i = 0; i < count; i++)
         subject->slots[i].tag = TAG + i;
-    assert_ok(poold_send_many(sender, player_give(subject, count), count, 0, &sent));
+    assert_ok(poold_send_many(sender, client_give_up(subject, count), count, 0, &sent));
     assert_int_equal(sent, count);
 }
 
@@ -159,12 +160,12 @@ static void fill_queue(void)
 
 static void receive_batch(void)
 {
-    poold_slot *slots = player_next(peer), extra;
+    poold_slot *slots = client_next_slot(peer), extra;
     for (size_t total = 0, count = 0; total < BATCH; total += count)
         assert_ok(poold_recv_many(receivers[0], slots + total, BATCH - total, 0, &count));
     for (size_t i = 0; i < BATCH; i++)
         assert_int_equal(slots[i].tag, TAG + i);
-    player_accept(peer, BATCH);
+    client_accept(peer, BATCH);
     assert_error(poold_recv(receivers[0], &extra, 0), POOLD_E_TIMEOUT);
 }
 
@@ -182,11 +183,11 @@ static void fill_broadcast(void)
     send_all();
 }
 
-static void receive_copy(struct player *player, poold_channel *channel)
+static void receive_copy(struct test_client *user, poold_channel *channel)
 {
     poold_slot extra;
-    assert_ok(poold_recv(channel, player_next(player), 0));
-    accept_tagged(player);
+    assert_ok(poold_recv(channel, client_next_slot(user), 0));
+    accept_tagged(user);
     assert_error(poold_recv(channel, &extra, 0), POOLD_E_TIMEOUT);
 }
 
@@ -308,16 +309,16 @@ static void use_template(void)
 {
     poold_template *form = NULL;
     assert_ok(poold_template_open(subject->client, "form", &form));
-    assert_ok(poold_acquire_template(form, player_next(subject), NULL));
-    assert_string_equal(player_next(subject)->data, "final");
-    player_mark(subject, 1);
+    assert_ok(poold_acquire_template(form, client_next_slot(subject), NULL));
+    assert_string_equal(client_next_slot(subject)->data, "final");
+    client_mark(subject, 1);
 }
 
 static poold_client *newcomer;
 
 static void hello(void)
 {
-    newcomer = daemon_connect(stage.daemon, "newcomer");
+    newcomer = daemon_connect(fixture.daemon, "newcomer");
 }
 
 static void use_newcomer(void)
@@ -326,31 +327,33 @@ static void use_newcomer(void)
     poold_disconnect(newcomer);
 }
 
-static const struct errand errands[] = {
+static const struct scenario scenarios[] = {
     {"acquire", NULL, hold_one, .in_use = 1},
-    {"a batch", NULL, hold_batch, .in_use = BATCH, .needs_repair = true},
+    {"a batch", NULL, hold_batch, .in_use = BATCH, .kills_successor = true},
     {"a batch within a quota", NULL, hold_batch, .in_use = BATCH,
      .setting = "per_client_max = 9\norder = fifo\nttl = 1h"},
     {"a pending acquire", NULL, acquire_pending, .in_use = 2, .is_direct = true},
-    {"an assembly", NULL, assemble, .in_use = 2, .needs_repair = true},
+    {"an assembly", NULL, assemble, .in_use = 2, .kills_successor = true},
     {"an assembly of direct pools", NULL, assemble, .in_use = 2, .is_direct = true},
     {"an acquire from a template", define, use_template, .in_use = 1},
-    {"release", hold_batch, release, .needs_repair = true},
-    {"the release of a revoked slot", hold_revoked, release_revoked, .needs_repair = true,
+    {"release", hold_batch, release, .kills_successor = true},
+    {"the release of a revoked slot", hold_revoked, release_revoked, .kills_successor = true,
      .event = "revoked"},
     {"a strict release", hold_one, release, .setting = "audit = strict"},
-    {"an assembly's release", assemble, release, .needs_repair = true},
-    {"a reader's release", become_reader, release, .needs_repair = true},
+    {"an assembly's release", assemble, release, .kills_successor = true},
+    {"a reader's release", become_reader, release, .kills_successor = true},
     {"a release of all", hold_batch, release_all, .in_use = 0},
-    {"a delayed release", hold_one, release_later, .in_use = 1, .delayed = 1, .needs_repair = true},
-    {"offer", hold_one, offer, claim, .in_use = 1, .needs_repair = true},
-    {"claim", hold_and_offer, claim, .in_use = 1, .needs_repair = true},
-    {"share", hold_one, share, claim_both, .in_use = 1, .needs_repair = true},
+    {"a delayed release", hold_one, release_later, .in_use = 1, .delayed = 1,
+     .kills_successor = true},
+    {"offer", hold_one, offer, claim, .in_use = 1, .kills_successor = true},
+    {"claim", hold_and_offer, claim, .in_use = 1, .kills_successor = true},
+    {"share", hold_one, share, claim_both, .in_use = 1, .kills_successor = true},
     {"a reader's share", become_reader, share, claim_both, .in_use = 1},
-    {"send", hold_for_queue, send_all, receive_batch, .in_use = BATCH, .needs_repair = true},
-    {"receive", fill_queue, receive_batch, .in_use = BATCH, .needs_repair = true},
+    {"send", hold_for_queue, send_all, receive_batch, .in_use = BATCH, .kills_successor = true},
+    {"receive", fill_queue, receive_batch, .in_use = BATCH, .kills_successor = true},
     {"a subscriber's receive", fill_broadcast, receive_copies, .in_use = 1},
-    {"broadcast", hold_for_broadcast, send_all, receive_copies, .in_use = 1, .needs_repair = true},
+    {"broadcast", hold_for_broadcast, send_all, receive_copies, .in_use = 1,
+     .kills_successor = true},
     {"a broadcast to nobody", hold_for_nobody, send_all, .in_use = 0},
     {"opening a channel", NULL, open_receiver, .in_use = 0},
     {"subscribing", NULL, subscribe, .in_use = 0},
@@ -358,11 +361,11 @@ static const struct errand errands[] = {
     {"open", NULL, open_spare, use_opened, .is_direct = true},
     {"close", open_spare, close_opened, .is_direct = true},
     {"pin", open_spare, pin, use_opened, .is_direct = true},
-    {"creating a pool", NULL, create, use_opened, .is_direct = true, .needs_repair = true},
+    {"creating a pool", NULL, create, use_opened, .is_direct = true, .kills_successor = true},
     {"destroy", create_and_close, destroy, .is_direct = true},
     {"set", NULL, set, .is_direct = true},
     {"prewarm", open_spare, prewarm, use_opened, .is_direct = true},
-    {"shrink", open_and_prewarm, shrink, use_opened, .is_direct = true, .needs_repair = true},
+    {"shrink", open_and_prewarm, shrink, use_opened, .is_direct = true, .kills_successor = true},
     {"defining a template", NULL, define, use_template, .is_direct = true},
     {"replacing a template", define_draft, redefine, use_template, .is_direct = true},
     {"hello", NULL, hello, use_newcomer, .is_direct = true},
@@ -370,5 +373,5 @@ static const struct errand errands[] = {
 
 int main(int argc, char **argv)
 {
-    return errands_main(errands, COUNT_OF(errands), argc, argv);
+    return daemon_harness_main(scenarios, COUNT_OF(scenarios), argc, argv);
 }

@@ -2,9 +2,9 @@
 #include "tests/crash/support/client_harness.h"
 #include "tests/support/sizing_fixture.h"
 
-#define CLIENT (trial.victim.user.client)
-#define POOL (trial.victim.user.pool)
-#define HELD (trial.victim.slots)
+#define CLIENT (trial.subject.user.client)
+#define POOL (trial.subject.user.pool)
+#define HELD (trial.subject.slots)
 
 static struct child *waiter;
 static poold_pending *pending;
@@ -14,7 +14,7 @@ static poold_template *template;
 
 static void acquire_within(int timeout_ms)
 {
-    trial.victim.count = victim_succeeds(poold_acquire(POOL, HELD, timeout_ms));
+    trial.subject.count = subject_succeeds(poold_acquire(POOL, HELD, timeout_ms));
 }
 
 static void acquire(void)
@@ -24,25 +24,25 @@ static void acquire(void)
 
 static void try_acquire(void)
 {
-    trial.victim.count = victim_succeeds(poold_try_acquire(POOL, HELD));
+    trial.subject.count = subject_succeeds(poold_try_acquire(POOL, HELD));
 }
 
 static void release(void)
 {
-    if (trial.victim.count)
-        victim_succeeds(poold_release(CLIENT, HELD[--trial.victim.count].handle));
+    if (trial.subject.count)
+        subject_succeeds(poold_release(CLIENT, HELD[--trial.subject.count].handle));
 }
 
 static void acquire_batch(void)
 {
-    trial.victim.count =
-        victim_succeeds(poold_acquire_many(POOL, HELD, STEP_BATCH, 0)) ? STEP_BATCH : 0;
+    trial.subject.count =
+        subject_succeeds(poold_acquire_many(POOL, HELD, SCENARIO_BATCH, 0)) ? SCENARIO_BATCH : 0;
 }
 
 static void release_batch(void)
 {
-    victim_succeeds(poold_release_many(CLIENT, HELD, trial.victim.count));
-    trial.victim.count = 0;
+    subject_succeeds(poold_release_many(CLIENT, HELD, trial.subject.count));
+    trial.subject.count = 0;
 }
 
 static void cycle(void)
@@ -79,13 +79,13 @@ static void cycle_and_acquire_batch(void)
 static void pass_to_another(void)
 {
     poold_client *other = daemon_connect(trial.daemon, "other");
-    for (size_t i = 0; i < trial.victim.count; i++) {
+    for (size_t i = 0; i < trial.subject.count; i++) {
         poold_handle ticket = 0;
         assert_ok(poold_offer_slot(CLIENT, &HELD[i], &ticket));
         assert_ok(poold_claim(other, ticket, &HELD[i]));
         assert_ok(poold_release(other, HELD[i].handle));
     }
-    trial.victim.count = 0;
+    trial.subject.count = 0;
     poold_disconnect(other);
 }
 
@@ -116,14 +116,14 @@ static void free_only_the_last(void)
 static void free_too_few(void)
 {
     fill_pool();
-    rival_release_down_to(STEP_SLOTS - STEP_BATCH + 1);
+    rival_release_down_to(SCENARIO_SLOTS - SCENARIO_BATCH + 1);
 }
 
 static void acquire_batch_in_vain(void)
 {
-    int error = poold_acquire_many(POOL, HELD, STEP_BATCH, 0);
-    if (error != POOLD_E_EXHAUSTED && victim_succeeds(error))
-        trial.victim.count = STEP_BATCH;
+    int error = poold_acquire_many(POOL, HELD, SCENARIO_BATCH, 0);
+    if (error != POOLD_E_EXHAUSTED && subject_succeeds(error))
+        trial.subject.count = SCENARIO_BATCH;
 }
 
 /* Puts the victim's slot where only the markers lead a search. */
@@ -141,29 +141,29 @@ static void fill_the_rest(void)
 
 static void release_later(void)
 {
-    victim_succeeds(poold_release_after(CLIENT, HELD[--trial.victim.count].handle, 1));
+    subject_succeeds(poold_release_after(CLIENT, HELD[--trial.subject.count].handle, 1));
 }
 
 static void release_all(void)
 {
-    victim_succeeds(poold_release_all(CLIENT, POOL, NULL));
-    trial.victim.count = 0;
+    subject_succeeds(poold_release_all(CLIENT, POOL, NULL));
+    trial.subject.count = 0;
 }
 
 static void renew_and_keep(void)
 {
-    victim_succeeds(poold_renew(CLIENT, HELD->handle, HOUR_MS / 2));
-    victim_succeeds(poold_keep(CLIENT, HELD->handle));
+    subject_succeeds(poold_renew(CLIENT, HELD->handle, HOUR_MS / 2));
+    subject_succeeds(poold_keep(CLIENT, HELD->handle));
 }
 
 static void open_template(void)
 {
-    template = life_template(CLIENT, "greeting", "hello");
+    template = frames_template(CLIENT, "greeting", "hello");
 }
 
 static void cycle_template(void)
 {
-    trial.victim.count = victim_succeeds(poold_acquire_template(template, HELD, NULL));
+    trial.subject.count = subject_succeeds(poold_acquire_template(template, HELD, NULL));
     release();
 }
 
@@ -174,9 +174,9 @@ static void remove_template(void)
 
 static void cycle_assembly(void)
 {
-    poold_source sources[STEP_BATCH] = {{.pool = POOL}, {.pool = POOL}, {.pool = POOL}};
-    trial.victim.count =
-        victim_succeeds(poold_acquire_assembly(CLIENT, sources, STEP_BATCH, HELD, NULL));
+    poold_source sources[SCENARIO_BATCH] = {{.pool = POOL}, {.pool = POOL}, {.pool = POOL}};
+    trial.subject.count =
+        subject_succeeds(poold_acquire_assembly(CLIENT, sources, SCENARIO_BATCH, HELD, NULL));
     release();
 }
 
@@ -193,7 +193,7 @@ static void release_one(void)
 static void serve_another_waiter(void)
 {
     rival_take_the_rest();
-    waiter = size_waiter(trial.daemon, "frames", 0);
+    waiter = sizing_waiter(trial.daemon, "frames", 0);
     release_one();
     child_join(waiter);
 }
@@ -201,7 +201,7 @@ static void serve_another_waiter(void)
 static void start_sleeper(void)
 {
     fill_the_rest();
-    waiter = size_waiter(trial.daemon, "frames", 0);
+    waiter = sizing_waiter(trial.daemon, "frames", 0);
 }
 
 static void join_sleeper(void)
@@ -243,39 +243,43 @@ static void serve_pending(void)
 
 int main(int argc, char **argv)
 {
-    static const struct act acts[] = {
-        {"first acquire", NULL, acquire, .reach = 1},
-        {"hinted acquire", cycle, acquire, .reach = 1},
-        {"hinted try_acquire", cycle_by_trying, try_acquire, .reach = 1},
-        {"acquire of a returned slot", acquire_and_pass, acquire, .reach = 1},
-        {"acquire by a search", NULL, acquire, .reach = 1, .slots = 130, .cue = free_only_the_last},
-        {"first release", acquire, release, .reach = 1},
-        {"fast release", cycle_and_acquire, release, .reach = 1},
-        {"release into a full pool", cycle_and_acquire, release, .reach = 1, .slots = 130,
-         .set = fill_half, .cue = fill_the_rest},
-        {"delayed release", acquire, release_later, .reach = 1},
-        {"release of all", acquire_batch, release_all, .reach = STEP_BATCH},
-        {"first batch", NULL, acquire_batch, .reach = STEP_BATCH},
-        {"hinted batch", cycle_batch, acquire_batch, .reach = STEP_BATCH},
-        {"batch of returned slots", acquire_batch_and_pass, acquire_batch, .reach = STEP_BATCH},
-        {"batch that is put back", NULL, acquire_batch_in_vain, .reach = STEP_BATCH,
-         .cue = free_too_few},
-        {"batch release", cycle_and_acquire_batch, release_batch, .reach = STEP_BATCH},
-        {"strict cycle", cycle, cycle, .reach = 1, "audit=strict"},
-        {"fifo cycle with a quota", cycle, cycle, .reach = 1, "order=fifo", "per_client_max=9"},
-        {"acquire with a reset", NULL, acquire, .reach = 1, "reset=zero"},
-        {"release into quarantine", acquire, release, .reach = 1, "quarantine=1ms"},
-        {"cycle with a lifetime", NULL, cycle, .reach = 1, "ttl=1h"},
-        {"renew and keep", acquire, renew_and_keep, .reach = 1, "ttl=1h"},
-        {"template cycle", open_template, cycle_template, .reach = 1, .judge = remove_template},
-        {"assembly cycle", cycle_assembly, cycle_assembly, .reach = STEP_BATCH},
-        {"brokered cycle", cycle, cycle, .reach = 1, "mode=brokered"},
-        {"wait", NULL, wait_for_a_slot, .reach = 1, .cue = fill_pool, .wake = release_one,
-         .overtake = serve_another_waiter},
-        {"wake of a sleeper", cycle_and_acquire, release, .reach = 1, .cue = start_sleeper,
-         .overtake = serve_sleeper, .judge = join_sleeper},
-        {"wake of the daemon", cycle_and_acquire, release, .reach = 1, .cue = start_pending,
-         .overtake = serve_pending, .judge = finish_pending},
+    static const struct scenario scenarios[] = {
+        {"first acquire", NULL, acquire, .most_in_use = 1},
+        {"hinted acquire", cycle, acquire, .most_in_use = 1},
+        {"hinted try_acquire", cycle_by_trying, try_acquire, .most_in_use = 1},
+        {"acquire of a returned slot", acquire_and_pass, acquire, .most_in_use = 1},
+        {"acquire by a search", NULL, acquire, .most_in_use = 1, .slots = 130,
+         .before_run = free_only_the_last},
+        {"first release", acquire, release, .most_in_use = 1},
+        {"fast release", cycle_and_acquire, release, .most_in_use = 1},
+        {"release into a full pool", cycle_and_acquire, release, .most_in_use = 1, .slots = 130,
+         .set_up = fill_half, .before_run = fill_the_rest},
+        {"delayed release", acquire, release_later, .most_in_use = 1},
+        {"release of all", acquire_batch, release_all, .most_in_use = SCENARIO_BATCH},
+        {"first batch", NULL, acquire_batch, .most_in_use = SCENARIO_BATCH},
+        {"hinted batch", cycle_batch, acquire_batch, .most_in_use = SCENARIO_BATCH},
+        {"batch of returned slots", acquire_batch_and_pass, acquire_batch,
+         .most_in_use = SCENARIO_BATCH},
+        {"batch that is put back", NULL, acquire_batch_in_vain, .most_in_use = SCENARIO_BATCH,
+         .before_run = free_too_few},
+        {"batch release", cycle_and_acquire_batch, release_batch, .most_in_use = SCENARIO_BATCH},
+        {"strict cycle", cycle, cycle, .most_in_use = 1, "audit=strict"},
+        {"fifo cycle with a quota", cycle, cycle, .most_in_use = 1, "order=fifo",
+         "per_client_max=9"},
+        {"acquire with a reset", NULL, acquire, .most_in_use = 1, "reset=zero"},
+        {"release into quarantine", acquire, release, .most_in_use = 1, "quarantine=1ms"},
+        {"cycle with a lifetime", NULL, cycle, .most_in_use = 1, "ttl=1h"},
+        {"renew and keep", acquire, renew_and_keep, .most_in_use = 1, "ttl=1h"},
+        {"template cycle", open_template, cycle_template, .most_in_use = 1,
+         .verify = remove_template},
+        {"assembly cycle", cycle_assembly, cycle_assembly, .most_in_use = SCENARIO_BATCH},
+        {"brokered cycle", cycle, cycle, .most_in_use = 1, "mode=brokered"},
+        {"wait", NULL, wait_for_a_slot, .most_in_use = 1, .before_run = fill_pool,
+         .on_sleep = release_one, .while_halted = serve_another_waiter},
+        {"wake of a sleeper", cycle_and_acquire, release, .most_in_use = 1,
+         .before_run = start_sleeper, .while_halted = serve_sleeper, .verify = join_sleeper},
+        {"wake of the daemon", cycle_and_acquire, release, .most_in_use = 1,
+         .before_run = start_pending, .while_halted = serve_pending, .verify = finish_pending},
     };
-    return steps_main(acts, COUNT_OF(acts), argc, argv);
+    return client_harness_main(scenarios, COUNT_OF(scenarios), argc, argv);
 }

@@ -108,7 +108,7 @@ static void work(struct child *parent, void *context)
     struct worker *worker = context;
     int fill = 1 + (int)(worker->seed % 250);
     worker->user = frames_open(worker->daemon, "worker");
-    worker->other = life_open(worker->user.client, "other");
+    worker->other = open_pool(worker->user.client, "other");
     assert_ok(poold_template_open(worker->user.client, "spark", &worker->spark));
     assert_ok(poold_template_open(worker->user.client, "blast", &worker->blast));
     if (roll(worker, 2))
@@ -139,14 +139,14 @@ static void interfere(struct user admin, unsigned round)
         assert_ok(poold_set(admin.client, "frames", "per_client_max", round % 2 ? "4" : "24"));
 }
 
-static void test_random_kills_lose_no_slot(void **state)
+static void random_kills_lose_no_slot(void **state)
 {
     struct daemon *daemon = daemon_start("%smax_slots = %d\ngrow_by = 2\nreset = zero\n%s",
-                                         life_pool_config("frames", *state, 4096, 2), SLOTS,
-                                         life_pool_config("other", *state, 8, 4));
+                                         pool_config("frames", *state, 4096, 2), SLOTS,
+                                         pool_config("other", *state, 8, 4));
     struct user admin = frames_open(daemon, "admin");
     struct child *workers[WORKERS] = {0};
-    life_template(admin.client, "spark", "T");
+    frames_template(admin.client, "spark", "T");
     assert_ok(poold_template_define(admin.client, "blast",
                                     TEMPLATE(.pool_name = "frames", .bytes = "T", .length = 1,
                                              .parts = WORDS("spark", "spark"))));
@@ -164,20 +164,20 @@ static void test_random_kills_lose_no_slot(void **state)
         child_kill(workers[i]);
 
     AWAIT(frames_stat(daemon, "in_use") == 0);
-    AWAIT(value_int(life_template_stats(daemon, "spark"), "in_use") == 0);
-    assert_true(value_int(life_template_stats(daemon, "blast"), "peak") <= SLOTS);
+    AWAIT(value_int(report_template(daemon, "spark"), "in_use") == 0);
+    assert_true(value_int(report_template(daemon, "blast"), "peak") <= SLOTS);
     assert_true(report_count(daemon, "revoked") > 0);
     assert_ok(poold_set(admin.client, "frames", "per_client_max", "unlimited"));
     assert_ok(poold_set(admin.client, "frames", "quarantine", "never"));
     assert_ok(poold_prewarm(admin.pool, SLOTS));
     assert_frames_drain(daemon, SLOTS);
-    life_finish(daemon, admin.client);
+    finish_all_free(daemon, admin.client);
 }
 
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        TEST_BOTH_MODES(test_random_kills_lose_no_slot),
+        TEST_BOTH_MODES(random_kills_lose_no_slot),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -32,258 +32,263 @@ static bool agrees(int error, outcomes allowed)
 }
 
 /* One right of a standing, and of a client unless that is NOBODY; or NULL. */
-static struct right *pick(enum standing standing, int client)
+static struct capability *pick(enum capability_state state, int client)
 {
-    struct right *chosen = NULL;
+    struct capability *chosen = NULL;
     size_t count = 0;
-    for (struct right *right = oracle.rights; right < oracle.rights + ORACLE_RIGHTS; right++)
-        if (right->standing == standing && (client == NOBODY || right->client == client) &&
+    for (struct capability *capability = model.capabilities;
+         capability < model.capabilities + MODEL_CAPABILITIES; capability++)
+        if (capability->state == state && (client == NOBODY || capability->client == client) &&
             !below(++count))
-            chosen = right;
+            chosen = capability;
     return chosen;
 }
 
 /* Mostly the player's own, and sometimes a dead or foreign one. */
-static struct right *pick_handle(const struct player *player)
+static struct capability *pick_handle(const struct caller *caller)
 {
     size_t choice = below(16);
     if (choice < 3)
-        return pick(choice ? RIGHT_ENDED : RIGHT_HELD, NOBODY);
-    struct right *revoked =
-        choice < 8 ? pick(RIGHT_REVOKED, choice == 3 ? NOBODY : player->number) : NULL;
-    return revoked ? revoked : pick(RIGHT_HELD, player->number);
+        return pick(choice ? CAPABILITY_DEAD_HANDLE : CAPABILITY_HELD, NOBODY);
+    struct capability *revoked =
+        choice < 8 ? pick(CAPABILITY_REVOKED, choice == 3 ? NOBODY : caller->number) : NULL;
+    return revoked ? revoked : pick(CAPABILITY_HELD, caller->number);
 }
 
-static struct model_slot *issue(const struct player *player, const poold_slot *slot, size_t pool)
+static struct model_slot *issue(const struct caller *caller, const poold_slot *slot, size_t pool)
 {
-    struct model_slot *model = sequence_locate(player, slot);
-    assert_int_equal(oracle_pool_of(model), pool);
-    assert_true(oracle_is_free(model));
+    struct model_slot *issued = sequence_locate(caller, slot);
+    assert_int_equal(model_pool_of(issued), pool);
+    assert_true(model_is_free(issued));
     assert_true(slot->size == FRAME_SIZE && slot->tag == 0);
-    model->issues++;
-    model->fill = (int)below(256);
-    memset(slot->data, model->fill, slot->size);
-    return model;
+    issued->issues++;
+    issued->fill = (int)below(256);
+    memset(slot->data, issued->fill, slot->size);
+    return issued;
 }
 
-static void hold(const struct player *player, struct model_slot *slot, poold_handle handle)
+static void hold(const struct caller *caller, struct model_slot *slot, poold_handle handle)
 {
-    oracle_add((struct right){.slot = slot, .length = FRAME_SIZE}, RIGHT_HELD, player->number,
-               handle);
+    model_add((struct capability){.slot = slot, .length = FRAME_SIZE}, CAPABILITY_HELD,
+              caller->number, handle);
 }
 
-static int shortage(const struct player *player, size_t pool, size_t count)
+static int shortage(const struct caller *caller, size_t pool, size_t count)
 {
-    if (pool == 1 && oracle_count_held(player->number, pool) + count > SEQUENCE_QUOTA)
+    if (pool == 1 && model_count_held(caller->number, pool) + count > SEQUENCE_QUOTA)
         return POOLD_E_QUOTA;
-    return oracle_count_free(pool) < count ? POOLD_E_EXHAUSTED : 0;
+    return model_count_free(pool) < count ? POOLD_E_EXHAUSTED : 0;
 }
 
-static void acquire(struct player *player)
+static void acquire(struct caller *caller)
 {
     poold_slot slots[MOST_AT_ONCE];
-    size_t pool = below(ORACLE_POOLS), count = below(4) ? 1 : 1 + below(MOST_AT_ONCE);
-    int error = count > 1  ? poold_acquire_many(player->pools[pool], slots, count, 0)
-                : below(2) ? poold_acquire(player->pools[pool], slots, 0)
-                           : poold_try_acquire(player->pools[pool], slots);
-    if (agrees(error, ONLY(shortage(player, pool, count))))
+    size_t pool = below(MODEL_POOLS), count = below(4) ? 1 : 1 + below(MOST_AT_ONCE);
+    int error = count > 1  ? poold_acquire_many(caller->pools[pool], slots, count, 0)
+                : below(2) ? poold_acquire(caller->pools[pool], slots, 0)
+                           : poold_try_acquire(caller->pools[pool], slots);
+    if (agrees(error, ONLY(shortage(caller, pool, count))))
         for (size_t i = 0; i < count; i++)
-            hold(player, issue(player, &slots[i], pool), slots[i].handle);
+            hold(caller, issue(caller, &slots[i], pool), slots[i].handle);
 }
 
-static void assemble(struct player *player)
+static void assemble(struct caller *caller)
 {
     poold_slot slots[2];
-    size_t pool = below(ORACLE_POOLS);
-    poold_source sources[] = {{.pool = player->pools[pool]}, {.pool = player->pools[!pool]}};
-    int expected = shortage(player, 1, 1) ? shortage(player, 1, 1) : shortage(player, 0, 1);
-    if (!agrees(poold_acquire_assembly(player->client, sources, 2, slots, NULL), ONLY(expected)))
+    size_t pool = below(MODEL_POOLS);
+    poold_source sources[] = {{.pool = caller->pools[pool]}, {.pool = caller->pools[!pool]}};
+    int expected = shortage(caller, 1, 1) ? shortage(caller, 1, 1) : shortage(caller, 0, 1);
+    if (!agrees(poold_acquire_assembly(caller->client, sources, 2, slots, NULL), ONLY(expected)))
         return;
-    struct model_slot *parent = issue(player, &slots[0], pool);
-    hold(player, parent, slots[0].handle);
-    issue(player, &slots[1], !pool)->parent = parent;
+    struct model_slot *parent = issue(caller, &slots[0], pool);
+    hold(caller, parent, slots[0].handle);
+    issue(caller, &slots[1], !pool)->parent = parent;
     if (!below(4)) {
-        agrees(poold_release(player->client, slots[1].handle), ONLY(POOLD_E_INVALID));
+        agrees(poold_release(caller->client, slots[1].handle), ONLY(POOLD_E_INVALID));
         sequence_count_refusal(POOLD_E_INVALID);
     }
 }
 
-static void release(struct player *player)
+static void release(struct caller *caller)
 {
-    struct right *right = pick_handle(player);
-    if (!right)
+    struct capability *capability = pick_handle(caller);
+    if (!capability)
         return;
-    int error = poold_release(player->client, right->handle);
+    int error = poold_release(caller->client, capability->handle);
     sequence_count_refusal(error);
-    if (agrees(error, oracle_present(right, player->number)))
-        oracle_end(right);
+    if (agrees(error, model_use_handle(capability, caller->number)))
+        model_end(capability);
 }
 
-static void release_batch(struct player *player)
+static void release_batch(struct caller *caller)
 {
     poold_slot slots[MOST_AT_ONCE] = {0};
     size_t count = 0;
-    for (struct right *right; count < MOST_AT_ONCE && (right = pick(RIGHT_HELD, player->number));) {
-        slots[count++].handle = right->handle;
-        oracle_end(right);
+    for (struct capability *capability;
+         count < MOST_AT_ONCE && (capability = pick(CAPABILITY_HELD, caller->number));) {
+        slots[count++].handle = capability->handle;
+        model_end(capability);
     }
-    agrees(poold_release_many(player->client, slots, count), ONLY(0));
+    agrees(poold_release_many(caller->client, slots, count), ONLY(0));
 }
 
-static void resolve(struct player *player)
+static void resolve(struct caller *caller)
 {
     poold_slot slot;
-    struct right *right = pick_handle(player);
-    if (!right)
+    struct capability *capability = pick_handle(caller);
+    if (!capability)
         return;
-    int error = poold_resolve(player->client, right->handle, &slot);
-    if (agrees(error, oracle_present(right, player->number)))
-        sequence_verify(player, right, &slot);
+    int error = poold_resolve(caller->client, capability->handle, &slot);
+    if (agrees(error, model_use_handle(capability, caller->number)))
+        sequence_verify(caller, capability, &slot);
 }
 
 /* A hand-off of some handle, with a new length and tag. */
-struct giving {
-    struct right *right;
-    struct right parcel; /* what the receiver is to get */
+struct handoff {
+    struct capability *capability;
+    struct capability message; /* what the receiver is to get */
     poold_slot slot;
 };
 
-static bool giving_begin(const struct player *player, struct giving *giving)
+static bool handoff_begin(const struct caller *caller, struct handoff *handoff)
 {
-    giving->right = pick_handle(player);
-    if (!giving->right)
+    handoff->capability = pick_handle(caller);
+    if (!handoff->capability)
         return false;
-    giving->parcel = *giving->right;
-    giving->parcel.length = below(20) ? below(FRAME_SIZE + 1) : FRAME_SIZE + 1;
-    giving->parcel.tag = below(2) ? giving->right->tag : (uint64_t)jrand48(generator);
-    giving->slot =
-        (poold_slot){giving->right->handle, NULL, giving->parcel.length, giving->parcel.tag};
+    handoff->message = *handoff->capability;
+    handoff->message.length = below(20) ? below(FRAME_SIZE + 1) : FRAME_SIZE + 1;
+    handoff->message.tag = below(2) ? handoff->capability->tag : (uint64_t)jrand48(generator);
+    handoff->slot = (poold_slot){handoff->capability->handle, NULL, handoff->message.length,
+                                 handoff->message.tag};
     return true;
 }
 
-static bool giving_agrees(const struct player *player, const struct giving *giving, int error,
-                          bool shares, int refusal)
+static bool handoff_agrees(const struct caller *caller, const struct handoff *handoff, int error,
+                           bool shares, int refusal)
 {
-    outcomes allowed = oracle_present(giving->right, player->number);
+    outcomes allowed = model_use_handle(handoff->capability, caller->number);
     if (allowed != ONLY(0))
         sequence_count_refusal(error);
-    else if (giving->slot.size > FRAME_SIZE || (shares && oracle_count_parts(giving->parcel.slot)))
+    else if (handoff->slot.size > FRAME_SIZE ||
+             (shares && model_count_parts(handoff->message.slot)))
         allowed = ONLY(POOLD_E_INVALID);
     else
         allowed = ONLY(refusal);
     return agrees(error, allowed);
 }
 
-static void offer(struct player *player)
+static void offer(struct caller *caller)
 {
-    struct giving giving;
+    struct handoff handoff;
     poold_handle ticket = 0;
-    if (!giving_begin(player, &giving))
+    if (!handoff_begin(caller, &handoff))
         return;
-    int error = giving.slot.tag == giving.right->tag
-                    ? poold_offer(player->client, giving.slot.handle, giving.slot.size, &ticket)
-                    : poold_offer_slot(player->client, &giving.slot, &ticket);
-    if (!giving_agrees(player, &giving, error, false, 0))
+    int error = handoff.slot.tag == handoff.capability->tag
+                    ? poold_offer(caller->client, handoff.slot.handle, handoff.slot.size, &ticket)
+                    : poold_offer_slot(caller->client, &handoff.slot, &ticket);
+    if (!handoff_agrees(caller, &handoff, error, false, 0))
         return;
-    oracle_add(giving.parcel, RIGHT_OFFERED, player->number, ticket);
-    oracle_end(giving.right);
+    model_add(handoff.message, CAPABILITY_OFFERED, caller->number, ticket);
+    model_end(handoff.capability);
 }
 
-static void share(struct player *player)
+static void share(struct caller *caller)
 {
-    struct giving giving;
+    struct handoff handoff;
     poold_handle tickets[MOST_AT_ONCE];
     size_t count = below(MOST_AT_ONCE + 1);
-    if (!giving_begin(player, &giving) ||
-        oracle_count_references(oracle_pool_of(giving.parcel.slot)) > MOST_REFERENCES)
+    if (!handoff_begin(caller, &handoff) ||
+        model_count_references(model_pool_of(handoff.message.slot)) > MOST_REFERENCES)
         return;
-    int error = poold_share(player->client, &giving.slot, tickets, count);
-    if (!giving_agrees(player, &giving, error, true, 0))
+    int error = poold_share(caller->client, &handoff.slot, tickets, count);
+    if (!handoff_agrees(caller, &handoff, error, true, 0))
         return;
-    giving.parcel.is_reference = true;
+    handoff.message.is_reference = true;
     for (size_t i = 0; i < count; i++)
-        oracle_add(giving.parcel, RIGHT_OFFERED, player->number, tickets[i]);
-    if (giving.right->is_reference) {
-        assert_int_equal(giving.slot.handle, giving.right->handle);
+        model_add(handoff.message, CAPABILITY_OFFERED, caller->number, tickets[i]);
+    if (handoff.capability->is_reference) {
+        assert_int_equal(handoff.slot.handle, handoff.capability->handle);
     } else {
-        oracle_add(giving.parcel, RIGHT_HELD, player->number, giving.slot.handle);
-        oracle_end(giving.right);
+        model_add(handoff.message, CAPABILITY_HELD, caller->number, handoff.slot.handle);
+        model_end(handoff.capability);
     }
 }
 
-static void claim(struct player *player)
+static void claim(struct caller *caller)
 {
     poold_slot slot;
-    struct right *ticket = pick(below(8) ? RIGHT_OFFERED : RIGHT_SPENT, NOBODY);
+    struct capability *ticket =
+        pick(below(8) ? CAPABILITY_OFFERED : CAPABILITY_DEAD_TICKET, NOBODY);
     bool withdraws = !below(4);
     if (!ticket)
         return;
-    int error = withdraws ? poold_withdraw(player->client, ticket->handle, &slot)
-                          : poold_claim(player->client, ticket->handle, &slot);
-    int expected = ticket->standing == RIGHT_SPENT                 ? POOLD_E_STALE
-                   : withdraws && ticket->client != player->number ? POOLD_E_NOT_OWNER
+    int error = withdraws ? poold_withdraw(caller->client, ticket->handle, &slot)
+                          : poold_claim(caller->client, ticket->handle, &slot);
+    int expected = ticket->state == CAPABILITY_DEAD_TICKET         ? POOLD_E_STALE
+                   : withdraws && ticket->client != caller->number ? POOLD_E_NOT_OWNER
                                                                    : 0;
     if (agrees(error, ONLY(expected)))
-        sequence_verify(player, oracle_arrive(ticket, player->number, slot.handle), &slot);
+        sequence_verify(caller, model_receive(ticket, caller->number, slot.handle), &slot);
 }
 
-static void confuse_ticket_and_handle(struct player *player)
+static void confuse_ticket_and_handle(struct caller *caller)
 {
     poold_slot slot;
-    const struct right *ticket = pick(RIGHT_OFFERED, NOBODY), *held = pick(RIGHT_HELD, NOBODY);
+    const struct capability *ticket = pick(CAPABILITY_OFFERED, NOBODY),
+                            *held = pick(CAPABILITY_HELD, NOBODY);
     if (held)
-        agrees(poold_claim(player->client, held->handle, &slot), ONLY(POOLD_E_INVALID));
-    agrees(poold_release(player->client, ticket ? ticket->handle : 0), ONLY(POOLD_E_INVALID));
+        agrees(poold_claim(caller->client, held->handle, &slot), ONLY(POOLD_E_INVALID));
+    agrees(poold_release(caller->client, ticket ? ticket->handle : 0), ONLY(POOLD_E_INVALID));
     sequence_count_refusal(POOLD_E_INVALID);
 }
 
-static void send_one(struct player *player)
+static void send_one(struct caller *caller)
 {
-    struct giving giving;
+    struct handoff handoff;
     int channel = (int)below(CHANNELS), refusal = 0;
-    int end = channel == BROADCAST ? BROADCAST + ORACLE_CLIENTS : channel + 1;
-    if (!giving_begin(player, &giving))
+    int end = channel == BROADCAST ? BROADCAST + MODEL_CLIENTS : channel + 1;
+    if (!handoff_begin(caller, &handoff))
         return;
     for (int i = channel; i < end && !refusal; i++)
-        refusal = oracle_refusal(&sequence.queues[i]);
-    poold_channel *sender = player->senders[channel];
-    int error = giving.slot.tag == giving.right->tag
-                    ? poold_send(sender, giving.slot.handle, giving.slot.size, 0)
-                : below(2) ? poold_send_slot(sender, &giving.slot, 0)
-                           : poold_send_many(sender, &giving.slot, 1, 0, NULL);
-    if (!giving_agrees(player, &giving, error, channel == BROADCAST, refusal))
+        refusal = model_send_error(&sequence.queues[i]);
+    poold_channel *sender = caller->senders[channel];
+    int error = handoff.slot.tag == handoff.capability->tag
+                    ? poold_send(sender, handoff.slot.handle, handoff.slot.size, 0)
+                : below(2) ? poold_send_slot(sender, &handoff.slot, 0)
+                           : poold_send_many(sender, &handoff.slot, 1, 0, NULL);
+    if (!handoff_agrees(caller, &handoff, error, channel == BROADCAST, refusal))
         return;
-    giving.parcel.is_reference |= channel == BROADCAST;
+    handoff.message.is_reference |= channel == BROADCAST;
     for (int i = channel; i < end; i++)
-        oracle_push(&sequence.queues[i], giving.parcel);
-    oracle_end(giving.right);
+        model_push(&sequence.queues[i], handoff.message);
+    model_end(handoff.capability);
 }
 
-static void receive(struct player *player)
+static void receive(struct caller *caller)
 {
     poold_slot slots[MOST_AT_ONCE];
     int channel = (int)below(CHANNELS);
-    struct model_queue *queue = sequence_queue(player, channel);
-    poold_channel *receiver = player->receivers[channel];
+    struct model_queue *queue = sequence_queue(caller, channel);
+    poold_channel *receiver = caller->receivers[channel];
     size_t capacity = 1 + below(MOST_AT_ONCE), count = 1;
     int error = capacity > 1 ? poold_recv_many(receiver, slots, capacity, 0, &count)
                              : poold_recv(receiver, slots, 0);
     assert_int_equal(poold_channel_dropped(receiver),
-                     queue->dropped - player->dropped_before[channel]);
+                     queue->dropped - caller->dropped_before[channel]);
     if (!agrees(error, ONLY(queue->length ? 0 : POOLD_E_TIMEOUT)))
         return;
     assert_int_equal(count, capacity < queue->length ? capacity : queue->length);
     for (size_t i = 0; i < count; i++)
-        sequence_verify(player, oracle_arrive(oracle_pop(queue), player->number, slots[i].handle),
+        sequence_verify(caller, model_receive(model_pop(queue), caller->number, slots[i].handle),
                         &slots[i]);
 }
 
-static void be_reclaimed(struct player *player)
+static void be_reclaimed(struct caller *caller)
 {
     bool by_force = below(2);
     report(sequence.daemon, "reclaim",
-           value_of("{s:s,s:b}", "client", text_of("player%d", player->number), "force", by_force));
-    oracle_revoke(player->number, by_force);
+           value_of("{s:s,s:b}", "client", text_of("caller%d", caller->number), "force", by_force));
+    model_revoke(caller->number, by_force);
 }
 
 static void make_one_call(uint64_t seed, uint64_t number)
@@ -293,7 +298,7 @@ static void make_one_call(uint64_t seed, uint64_t number)
     /* clang-format on */
     static const struct {
         const char *name;
-        void (*make)(struct player *player);
+        void (*make)(struct caller *caller);
         size_t weight; /* in 200 */
     } calls[] = {CALL(acquire, 40),
                  CALL(assemble, 5),
@@ -311,11 +316,11 @@ static void make_one_call(uint64_t seed, uint64_t number)
     size_t i = 0;
     for (size_t choice = below(200); choice >= calls[i].weight; i++)
         choice -= calls[i].weight;
-    struct player *player = &sequence.players[below(ORACLE_CLIENTS)];
+    struct caller *caller = &sequence.callers[below(MODEL_CLIENTS)];
     snprintf(position, sizeof position,
-             "POOLD_SEED=%" PRIu64 ", call %" PRIu64 ": %s by player%d\n", seed, number,
-             calls[i].name, player->number);
-    calls[i].make(player);
+             "POOLD_SEED=%" PRIu64 ", call %" PRIu64 ": %s by caller%d\n", seed, number,
+             calls[i].name, caller->number);
+    calls[i].make(caller);
 }
 
 static uint64_t setting(const char *name, uint64_t otherwise)
@@ -347,7 +352,7 @@ static void calls_agree_with_the_model(void **state)
     for (uint64_t number = 1; number <= calls; number++) {
         make_one_call(seed, number);
         if (number % AUDIT_EVERY == 0 || number == calls)
-            sequence_audit();
+            sequence_check_reports();
         testing_rewind(mark);
     }
     *position = '\0';

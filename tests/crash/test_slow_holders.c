@@ -29,7 +29,7 @@ static void be_debugged(struct child *parent, void *daemon)
     poold_slot slots[HELD];
     for (int i = 0; i < HELD; i++)
         slots[i] = frames_take(user, 'a' + i);
-    tracer_submit(parent, breakpoint);
+    tracer_run_traced(parent, breakpoint);
     for (int i = 0; i < HELD; i++)
         assert_filled(&slots[i], 'a' + i);
     assert_ok(poold_release_many(user.client, slots, HELD));
@@ -47,33 +47,33 @@ static void a_holder_paused_in_a_debugger_keeps_its_slots_and_data(void **mode)
     for (int64_t end = now_ms() + PAUSE_MS; now_ms() < end; usleep(20000))
         churn(user, SLOTS - HELD, 'x');
     tracer_finish(&debugged);
-    tracer_release(&debugged);
+    tracer_detach(&debugged);
     child_join(debugged.child);
     churn(user, SLOTS, 'y');
     assert_int_equal(report_count(daemon, "leak"), 0);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 /* The writer goes through the whole pool between any two bytes that the reader reads. */
 static void what_a_slow_reader_reads_does_not_change(void **mode)
 {
-    struct line line = line_start(*mode, SLOTS, "");
-    struct end reader = line_receiver(line, SUBSCRIBER(1, POOLD_FULL_DROP_OLDEST));
-    struct end writer = line_sender(line, NULL);
+    struct channel_fixture fixture = channel_fixture_start(*mode, SLOTS, "");
+    struct endpoint reader = receiver_open(fixture, SUBSCRIBER(1, POOLD_FULL_DROP_OLDEST));
+    struct endpoint writer = sender_open(fixture, NULL);
     poold_slot slot = frames_take(writer.user, 'r');
     assert_ok(poold_send_slot(writer.channel, &slot, 0));
-    assert_ok(end_recv(&reader, &slot, 0));
+    assert_ok(endpoint_recv(&reader, &slot, 0));
     for (size_t at = 0; at < slot.size; at++) {
-        end_send_run(&writer, at, 1);
+        endpoint_send_run(&writer, at, 1);
         churn(writer.user, SLOTS - 2, (int)at);
         assert_int_equal(((const char *)slot.data)[at], 'r');
     }
     assert_filled(&slot, 'r');
-    end_release(&reader, &slot);
-    end_expect_run(&reader, FRAME_SIZE - 1, 1);
-    end_leave(&reader);
-    end_leave(&writer);
-    line_finish(line);
+    endpoint_release(&reader, &slot);
+    endpoint_expect_run(&reader, FRAME_SIZE - 1, 1);
+    endpoint_close(&reader);
+    endpoint_close(&writer);
+    channel_fixture_finish(fixture);
 }
 
 int main(int argc, char **argv)

@@ -14,7 +14,7 @@
 #include "tests/support/procfs.h"
 #include "tests/support/report.h"
 
-#define WITNESS_SLOTS 8
+#define BYSTANDER_SLOTS 8
 #define FULL_SECONDS 600
 #define FULL_KILLS 10000
 /* By then the audit's history and the list of departed clients are full. */
@@ -24,50 +24,50 @@
 static const char *const pool_names[] = {"direct", "brokered"};
 
 /* Holds slots throughout, and makes no call. */
-struct witness {
+struct bystander {
     poold_client *client;
     poold_pool *pools[2];
-    poold_slot slots[2][CREW_SLOTS];
+    poold_slot slots[2][WORKLOAD_SLOTS];
 };
 
-static void witness_enter(struct witness *witness, struct crew *crew)
+static void bystander_connect(struct bystander *bystander, struct workload *workload)
 {
-    witness->client = daemon_connect(crew->daemon, "witness");
+    bystander->client = daemon_connect(workload->daemon, "bystander");
     for (size_t i = 0; i < 2; i++) {
-        assert_ok(poold_open(witness->client, pool_names[i], &witness->pools[i]));
-        assert_ok(
-            poold_acquire_many(witness->pools[i], witness->slots[i], WITNESS_SLOTS, AWAIT_MS));
-        for (poold_slot *slot = witness->slots[i]; slot < witness->slots[i] + WITNESS_SLOTS;
+        assert_ok(poold_open(bystander->client, pool_names[i], &bystander->pools[i]));
+        assert_ok(poold_acquire_many(bystander->pools[i], bystander->slots[i], BYSTANDER_SLOTS,
+                                     AWAIT_MS));
+        for (poold_slot *slot = bystander->slots[i]; slot < bystander->slots[i] + BYSTANDER_SLOTS;
              slot++) {
-            crew_fill(crew, slot);
+            workload_fill(workload, slot);
             slot->tag = *(const uint64_t *)slot->data;
         }
     }
 }
 
 /* It ends up with every slot, once. */
-static void witness_drain(struct witness *witness, struct crew *crew)
+static void bystander_drain(struct bystander *bystander, struct workload *workload)
 {
     for (size_t i = 0; i < 2; i++) {
-        poold_slot *slots = witness->slots[i];
-        assert_ok(poold_acquire_many(witness->pools[i], slots + WITNESS_SLOTS,
-                                     CREW_SLOTS - WITNESS_SLOTS, AWAIT_MS));
-        for (size_t j = 0; j < CREW_SLOTS; j++)
+        poold_slot *slots = bystander->slots[i];
+        assert_ok(poold_acquire_many(bystander->pools[i], slots + BYSTANDER_SLOTS,
+                                     WORKLOAD_SLOTS - BYSTANDER_SLOTS, AWAIT_MS));
+        for (size_t j = 0; j < WORKLOAD_SLOTS; j++)
             for (size_t k = 0; k < j; k++)
                 assert_ptr_not_equal(slots[j].data, slots[k].data);
-        for (size_t j = 0; j < WITNESS_SLOTS; j++) {
-            crew_verify(&slots[j]);
+        for (size_t j = 0; j < BYSTANDER_SLOTS; j++) {
+            workload_verify(&slots[j]);
             assert_int_equal(*(const uint64_t *)slots[j].data, slots[j].tag);
         }
-        assert_ok(poold_release_many(witness->client, slots, CREW_SLOTS));
-        AWAIT(report_stat(crew->daemon, pool_names[i], "references") == 0);
+        assert_ok(poold_release_many(bystander->client, slots, WORKLOAD_SLOTS));
+        AWAIT(report_stat(workload->daemon, pool_names[i], "references") == 0);
     }
-    poold_disconnect(witness->client);
-    assert_ledgers_sound(crew->daemon);
+    poold_disconnect(bystander->client);
+    assert_ledgers_sound(workload->daemon);
     for (const char *const *event =
              WORDS("double_release", "stale_release", "foreign_release", "invalid_release");
          *event; event++)
-        assert_int_equal(report_count(crew->daemon, *event), 0);
+        assert_int_equal(report_count(workload->daemon, *event), 0);
 }
 
 static void pause_at_random(unsigned most_us)
@@ -90,31 +90,31 @@ static unsigned kill_daemon(struct daemon *daemon)
     return 1 + kills_twice;
 }
 
-static uint64_t calls_of(const struct crew *crew)
+static uint64_t calls_of(const struct workload *workload)
 {
     uint64_t calls = 0;
-    for (size_t i = 0; i < CREW_SIZE; i++)
-        calls += crew->calls[i];
+    for (size_t i = 0; i < WORKLOAD_WORKERS; i++)
+        calls += workload->calls[i];
     return calls;
 }
 
 static void daemon_kills_under_load_lose_nothing(void **state)
 {
     (void)state;
-    static struct witness witness;
-    struct crew *crew = crew_start(false);
+    static struct bystander bystander;
+    struct workload *workload = workload_start(false);
     unsigned kills = 0, wanted = getenv("POOLD_TORTURE") ? 1000 : TESTING_ASAN ? 20 : 100;
-    witness_enter(&witness, crew);
+    bystander_connect(&bystander, workload);
     for (const void *mark = testing_mark(); kills < wanted; testing_rewind(mark)) {
-        crew_await_progress(crew);
+        workload_await_progress(workload);
         pause_at_random(3000);
-        kills += kill_daemon(crew->daemon);
+        kills += kill_daemon(workload->daemon);
     }
-    crew_finish(crew);
-    witness_drain(&witness, crew);
-    assert_int_equal(report_count(crew->daemon, "leak"), 0);
-    print_message("%u kills, in %" PRIu64 " calls\n", kills, calls_of(crew));
-    daemon_stop(crew->daemon);
+    workload_finish(workload);
+    bystander_drain(&bystander, workload);
+    assert_int_equal(report_count(workload->daemon, "leak"), 0);
+    print_message("%u kills, in %" PRIu64 " calls\n", kills, calls_of(workload));
+    daemon_stop(workload->daemon);
 }
 
 struct footprint {
@@ -135,12 +135,12 @@ static long store_kib(pid_t supervisor)
 }
 
 /* With each member connected, and the dead reclaimed. */
-static struct footprint measure(struct crew *crew, const char *when)
+static struct footprint measure(struct workload *workload, const char *when)
 {
-    struct daemon *daemon = crew->daemon;
+    struct daemon *daemon = workload->daemon;
     pid_t supervisor = daemon->program->child->pid;
-    crew_await_progress(crew);
-    AWAIT(value_length(report(daemon, "clients", NULL), "clients") == CREW_SIZE + 1);
+    workload_await_progress(workload);
+    AWAIT(value_length(report(daemon, "clients", NULL), "clients") == WORKLOAD_WORKERS + 1);
     struct footprint found = {procfs_status(daemon->pid, "RssAnon"),
                               procfs_status(supervisor, "RssAnon"), store_kib(supervisor),
                               procfs_count_fds(daemon->pid), procfs_count_fds(supervisor)};
@@ -151,12 +151,12 @@ static struct footprint measure(struct crew *crew, const char *when)
     return found;
 }
 
-static void assert_flat(struct crew *crew, struct footprint before, bool was_warm)
+static void assert_flat(struct workload *workload, struct footprint before, bool was_warm)
 {
-    struct daemon *daemon = crew->daemon;
-    struct footprint after = measure(crew, "at the end");
+    struct daemon *daemon = workload->daemon;
+    struct footprint after = measure(workload, "at the end");
     /* One that has not called since the last restart has no socket there. */
-    AWAIT(procfs_count_fds(daemon->pid) <= before.daemon_fds + CREW_SIZE + 1);
+    AWAIT(procfs_count_fds(daemon->pid) <= before.daemon_fds + WORKLOAD_WORKERS + 1);
     AWAIT(procfs_count_fds(daemon->program->child->pid) <= before.supervisor_fds);
     if (TESTING_ASAN)
         return;
@@ -167,66 +167,67 @@ static void assert_flat(struct crew *crew, struct footprint before, bool was_war
     }
 }
 
-struct toll {
+struct kill_counts {
     unsigned clients, daemons, stops;
 };
 
-static void stop_for_a_moment(pid_t pid, struct toll *toll)
+static void stop_for_a_moment(pid_t pid, struct kill_counts *counts)
 {
     require(kill(pid, SIGSTOP) == 0);
     pause_at_random(10000);
     require(kill(pid, SIGCONT) == 0);
-    toll->stops++;
+    counts->stops++;
 }
 
 /* In one stretch of four the daemon is spared, so that it has time to grow. */
-static void strike(struct crew *crew, struct toll *toll)
+static void kill_or_stop_one(struct workload *workload, struct kill_counts *counts)
 {
-    size_t member = (size_t)random() % CREW_SIZE;
+    size_t worker = (size_t)random() % WORKLOAD_WORKERS;
     long choice = random() % 10;
-    if (choice < 5 || (choice < 8 && toll->clients / 500 % 4 == 3)) {
-        crew_replace(crew, member);
-        toll->clients++;
+    if (choice < 5 || (choice < 8 && counts->clients / 500 % 4 == 3)) {
+        workload_replace(workload, worker);
+        counts->clients++;
         return;
     }
     const void *mark = testing_mark();
     if (choice < 8)
-        toll->daemons += kill_daemon(crew->daemon);
+        counts->daemons += kill_daemon(workload->daemon);
     else
-        stop_for_a_moment(choice == 8 ? crew->daemon->pid : crew->members[member]->pid, toll);
+        stop_for_a_moment(choice == 8 ? workload->daemon->pid : workload->workers[worker]->pid,
+                          counts);
     testing_rewind(mark);
 }
 
 static void kills_and_stops_of_all_lose_nothing(void **state)
 {
     (void)state;
-    static struct witness witness;
+    static struct bystander bystander;
     const char *given = getenv("POOLD_SOAK_SECONDS");
     long seconds = given ? strtol(given, NULL, 10) : TESTING_ASAN ? 1 : 2;
     if (seconds <= 0)
         FAIL("POOLD_SOAK_SECONDS must be a number of seconds");
-    struct crew *crew = crew_start(true);
-    struct toll toll = {0};
+    struct workload *workload = workload_start(true);
+    struct kill_counts counts = {0};
     bool is_warm = false;
-    witness_enter(&witness, crew);
-    struct footprint before = measure(crew, "at the start");
+    bystander_connect(&bystander, workload);
+    struct footprint before = measure(workload, "at the start");
     for (int64_t end = now_ms() + seconds * 1000;
-         now_ms() < end || !toll.clients || !toll.daemons;) {
+         now_ms() < end || !counts.clients || !counts.daemons;) {
         if (random() % 4 == 0)
-            crew_await_progress(crew);
+            workload_await_progress(workload);
         pause_at_random(8000);
-        strike(crew, &toll);
-        if (!is_warm && (is_warm = toll.clients >= WARM_KILLS))
-            before = measure(crew, "once warm");
+        kill_or_stop_one(workload, &counts);
+        if (!is_warm && (is_warm = counts.clients >= WARM_KILLS))
+            before = measure(workload, "once warm");
     }
-    assert_flat(crew, before, is_warm);
-    crew_finish(crew);
-    witness_drain(&witness, crew);
+    assert_flat(workload, before, is_warm);
+    workload_finish(workload);
+    bystander_drain(&bystander, workload);
     print_message("%u kills of clients, %u of the daemon and %u stops, in %" PRIu64 " calls\n",
-                  toll.clients, toll.daemons, toll.stops, calls_of(crew));
+                  counts.clients, counts.daemons, counts.stops, calls_of(workload));
     if (seconds >= FULL_SECONDS)
-        assert_in_range(toll.clients + toll.daemons, FULL_KILLS, UINT32_MAX);
-    daemon_stop(crew->daemon);
+        assert_in_range(counts.clients + counts.daemons, FULL_KILLS, UINT32_MAX);
+    daemon_stop(workload->daemon);
 }
 
 int main(int argc, char **argv)

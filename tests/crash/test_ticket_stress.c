@@ -9,19 +9,19 @@
 
 #define WORKERS 4
 #define SLOTS 24
-#define BOXES 16
+#define MAILBOXES 16
 #define ROUNDS 60
 
 /* Tickets travel through these boxes. They are read and left, so that claims race. */
-struct board {
+struct shared {
     const struct daemon *daemon;
-    _Atomic uint64_t boxes[BOXES];
+    _Atomic uint64_t mailboxes[MAILBOXES];
     _Atomic uint64_t claims, seed;
     atomic_bool ending;
 };
 
 struct worker {
-    struct board *board;
+    struct shared *shared;
     struct user user;
     unsigned seed;
 };
@@ -52,14 +52,14 @@ static bool try_claim(struct worker *worker, poold_handle ticket, poold_slot *sl
         return false;
     assert_ok(error);
     verify(slot);
-    worker->board->claims++;
+    worker->shared->claims++;
     return true;
 }
 
 static void post(struct worker *worker, poold_handle ticket)
 {
     poold_slot slot;
-    ticket = atomic_exchange(&worker->board->boxes[pick(worker, BOXES)], ticket);
+    ticket = atomic_exchange(&worker->shared->mailboxes[pick(worker, MAILBOXES)], ticket);
     if (try_claim(worker, ticket, &slot))
         assert_ok(poold_release(worker->user.client, slot.handle));
 }
@@ -67,7 +67,7 @@ static void post(struct worker *worker, poold_handle ticket)
 static bool obtain(struct worker *worker, poold_slot *slot)
 {
     if (pick(worker, 4))
-        return try_claim(worker, worker->board->boxes[pick(worker, BOXES)], slot);
+        return try_claim(worker, worker->shared->mailboxes[pick(worker, MAILBOXES)], slot);
     int error = poold_try_acquire(worker->user.pool, slot);
     if (error == POOLD_E_EXHAUSTED)
         return false;
@@ -98,60 +98,61 @@ static void pass_on(struct worker *worker, poold_slot *slot)
 
 static void work(struct child *parent, void *context)
 {
-    struct board *board = context;
-    struct worker worker = {board, frames_open(board->daemon, "worker"), (unsigned)board->seed++};
+    struct shared *shared = context;
+    struct worker worker = {shared, frames_open(shared->daemon, "worker"),
+                            (unsigned)shared->seed++};
     child_post(parent, 0);
-    for (poold_slot slot; !board->ending;)
+    for (poold_slot slot; !shared->ending;)
         if (obtain(&worker, &slot))
             pass_on(&worker, &slot);
     poold_disconnect(worker.user.client);
 }
 
-static struct child *start_worker(struct board *board)
+static struct child *start_worker(struct shared *shared)
 {
-    struct child *worker = child_start(work, board);
+    struct child *worker = child_start(work, shared);
     child_take(worker);
     return worker;
 }
 
-static void await_progress(struct board *board)
+static void await_progress(struct shared *shared)
 {
-    uint64_t before = board->claims;
-    AWAIT(board->claims > before + 20);
+    uint64_t before = shared->claims;
+    AWAIT(shared->claims > before + 20);
 }
 
-static void disturb(struct board *board, struct child *workers[WORKERS], unsigned *seed)
+static void disturb(struct shared *shared, struct child *workers[WORKERS], unsigned *seed)
 {
     int stopped = rand_r(seed) % WORKERS, killed = rand_r(seed) % WORKERS;
     child_pause(workers[stopped]);
-    await_progress(board);
+    await_progress(shared);
     child_kill(workers[killed]);
-    workers[killed] = start_worker(board);
+    workers[killed] = start_worker(shared);
     if (stopped != killed)
         child_resume(workers[stopped]);
 }
 
 static void stress(const char *mode, const char *more)
 {
-    struct board *board =
-        mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    require(board != MAP_FAILED);
+    struct shared *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(shared != MAP_FAILED);
     struct daemon *daemon = frames_start(mode, SLOTS, more);
-    board->daemon = daemon;
+    shared->daemon = daemon;
     unsigned seed = (unsigned)getpid();
-    board->seed = seed;
+    shared->seed = seed;
     struct child *workers[WORKERS];
     for (int i = 0; i < WORKERS; i++)
-        workers[i] = start_worker(board);
+        workers[i] = start_worker(shared);
     for (int round = 0; round < ROUNDS; round++) {
-        disturb(board, workers, &seed);
+        disturb(shared, workers, &seed);
         if (round % 10 == 0)
             assert_ledgers_sound(daemon);
     }
-    board->ending = true;
+    shared->ending = true;
     for (int i = 0; i < WORKERS; i++)
         child_join(workers[i]);
-    munmap(board, sizeof *board);
+    munmap(shared, sizeof *shared);
 
     AWAIT(frames_stat(daemon, "in_use") == 0 && frames_stat(daemon, "references") == 0);
     assert_frames_drain(daemon, SLOTS);
@@ -168,7 +169,7 @@ static void no_slot_is_lost_or_delivered_twice(void **mode)
     stress(*mode, "offer_ttl = 100ms");
 }
 
-static void nor_when_claims_race_expiry_in_a_strict_pool(void **mode)
+static void no_slot_is_lost_when_claims_race_expiry_in_a_strict_pool(void **mode)
 {
     stress(*mode, "offer_ttl = 1ms\naudit = strict");
 }
@@ -177,7 +178,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         TEST_BOTH_MODES(no_slot_is_lost_or_delivered_twice),
-        TEST_BOTH_MODES(nor_when_claims_race_expiry_in_a_strict_pool),
+        TEST_BOTH_MODES(no_slot_is_lost_when_claims_race_expiry_in_a_strict_pool),
     };
     return RUN_TESTS(tests, argc, argv);
 }

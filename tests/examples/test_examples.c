@@ -239,16 +239,16 @@ static void scoped_slot_leaks_nothing(void **state)
 }
 
 /* Plays a scene of the C++ fixture, checks its acquire, and returns who released the slot. */
-static json_t *play_scene(struct run *run, const char *scene)
+static json_t *run_scenario(struct run *run, const char *scenario)
 {
     *run = (struct run){start_daemon("direct"), NULL, "tests/programs/cxx_slot.cpp"};
-    run->program = program_run(WORDS(build_path("tests/programs/cxx_slot"), scene),
+    run->program = program_run(WORDS(build_path("tests/programs/cxx_slot"), scenario),
                                WORDS(text_of("POOLD_SOCKET=%s", run->daemon->socket)));
     assert_status(run->program, 0);
 
     json_t *slot = report_inspect(run->daemon, strtoull(run->program->out, NULL, 10));
     assert_text_at(slot, "status", "released");
-    assert_actor(run, value_find(slot, "acquired"), text_of("%s acquire", scene), scene);
+    assert_actor(run, value_find(slot, "acquired"), text_of("%s acquire", scenario), scenario);
     assert_int_equal(report_count(run->daemon, "double_release"), 0);
     finish(run, "frames");
     return value_find(slot, "released");
@@ -257,39 +257,39 @@ static json_t *play_scene(struct run *run, const char *scene)
 static void cxx_slot_records_its_caller(void **state)
 {
     struct run run;
-    const char *scene = *state;
-    json_t *released = play_scene(&run, scene);
-    assert_actor(&run, released, text_of("%s release", scene), scene);
+    const char *scenario = *state;
+    json_t *released = run_scenario(&run, scenario);
+    assert_actor(&run, released, text_of("%s release", scenario), scenario);
 }
 
-static void cxx_slot_owns_up_to_its_own_releases(void **state)
+static void cxx_slot_records_its_implicit_releases(void **state)
 {
     (void)state;
     struct run run;
-    json_t *released = play_scene(&run, "by_scope");
+    json_t *released = run_scenario(&run, "by_scope");
     assert_contains(value_text(released, "site"), "poolclient.hpp:");
     assert_text_at(released, "function", "~slot");
 
-    released = play_scene(&run, "by_assignment");
+    released = run_scenario(&run, "by_assignment");
     assert_contains(value_text(released, "site"), "poolclient.hpp:");
     assert_text_at(released, "function", "operator=");
 }
 
 static void cxx_slot_is_handed_on_at_its_callers_lines(void **state)
 {
-    static const char *const scenes[] = {"by_ticket", "by_channel"};
-    for (size_t i = 0; i < COUNT_OF(scenes); i++) {
-        const char *scene = scenes[i];
+    static const char *const scenarios[] = {"by_ticket", "by_channel"};
+    for (size_t i = 0; i < COUNT_OF(scenarios); i++) {
+        const char *scenario = scenarios[i];
         struct run run = {start_daemon(*state), NULL, "tests/programs/cxx_handoff.cpp"};
-        run.program = program_run(WORDS(build_path("tests/programs/cxx_handoff"), scene),
+        run.program = program_run(WORDS(build_path("tests/programs/cxx_handoff"), scenario),
                                   WORDS(text_of("POOLD_SOCKET=%s", run.daemon->socket)));
         assert_status(run.program, 0);
 
         json_t *leak = only_leak(&run);
         assert_int_at(leak, "count", 1);
         assert_actor(&run, value_find(leak, "acquired"), "acquire", "filled");
-        assert_actor(&run, value_find(leak, "sent"), text_of("%s out", scene), scene);
-        assert_actor(&run, leak, text_of("%s in", scene), scene);
+        assert_actor(&run, value_find(leak, "sent"), text_of("%s out", scenario), scenario);
+        assert_actor(&run, leak, text_of("%s in", scenario), scenario);
         assert_int_equal(json_array_size(report_events(run.daemon, NULL)), 1);
         finish(&run, "frames");
     }
@@ -333,7 +333,7 @@ int main(int argc, char **argv)
         TEST_WITH(cxx_slot_records_its_caller, "by_hand"),
         TEST_WITH(cxx_slot_records_its_caller, "through_wrapper"),
         TEST_WITH(cxx_slot_records_its_caller, "in_a_full_pool"),
-        TEST(cxx_slot_owns_up_to_its_own_releases),
+        TEST(cxx_slot_records_its_implicit_releases),
         TEST_BOTH_MODES(cxx_slot_is_handed_on_at_its_callers_lines),
         TEST(demo_shows_each_fault),
     };

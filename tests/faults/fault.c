@@ -22,16 +22,16 @@
 #include <unistd.h>
 #include <uv.h>
 
-#define STAND_IN(result, name)                     \
+#define MOCK(result, name)                         \
     __typeof__(name) __real_##name, __wrap_##name; \
     result __wrap_##name
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments bring their own
 /* Defines one that gives `failed` and sets errno when its turn has come. */
-#define FALLIBLE(result, name, parameters, arguments, error, failed)       \
-    STAND_IN(result, name) parameters                                      \
-    {                                                                      \
-        return strikes(#name, error) ? (failed) : __real_##name arguments; \
+#define FALLIBLE(result, name, parameters, arguments, error, failed)           \
+    MOCK(result, name) parameters                                              \
+    {                                                                          \
+        return should_fail(#name, error) ? (failed) : __real_##name arguments; \
     }
 #define ALLOCATION(result, name, parameters, arguments, failed) \
     FALLIBLE(result, name, parameters, arguments, HEAP, failed)
@@ -45,13 +45,14 @@ static struct fault_plan own_plan;
 struct fault_plan *fault_plan = &own_plan;
 static bool is_supervisor;
 
-static bool strikes(const char *call, int error)
+static bool should_fail(const char *call, int error)
 {
     struct fault_plan *plan = fault_plan;
-    if (!plan->is_armed || plan->for_supervisor != is_supervisor || (plan->lasts && error != HEAP))
+    if (!plan->is_armed || plan->for_supervisor != is_supervisor ||
+        (plan->is_persistent && error != HEAP))
         return false;
     long left = --plan->countdown;
-    if (left > 0 || (left < 0 && !plan->lasts))
+    if (left > 0 || (left < 0 && !plan->is_persistent))
         return false;
     if (left == 0) {
         snprintf(plan->call, sizeof plan->call, "%s", call);
@@ -132,38 +133,39 @@ FALLIBLE(int, sd_pid_notify_with_fds,
          (pid, unset, state, fds, count), ENOBUFS, -ENOBUFS)
 // clang-format on
 
-STAND_IN(int, open)(const char *path, int flags, ...)
+MOCK(int, open)(const char *path, int flags, ...)
 {
     va_list rest;
     va_start(rest, flags);
     mode_t mode = flags & O_CREAT ? va_arg(rest, mode_t) : 0;
     va_end(rest);
-    return strikes("open", EMFILE) ? -1 : __real_open(path, flags, mode);
+    return should_fail("open", EMFILE) ? -1 : __real_open(path, flags, mode);
 }
 
-STAND_IN(int, fcntl)(int fd, int command, ...)
+MOCK(int, fcntl)(int fd, int command, ...)
 {
     va_list rest;
     va_start(rest, command);
     void *argument = va_arg(rest, void *);
     va_end(rest);
-    return strikes("fcntl", ENOLCK) ? -1 : __real_fcntl(fd, command, argument);
+    return should_fail("fcntl", ENOLCK) ? -1 : __real_fcntl(fd, command, argument);
 }
 
-STAND_IN(__attribute__((format(printf, 2, 3))) int, asprintf)(char **out, const char *format, ...)
+MOCK(__attribute__((format(printf, 2, 3))) int, asprintf)(char **out, const char *format, ...)
 {
     va_list rest;
     va_start(rest, format);
-    int length = strikes("asprintf", HEAP) ? -1 : vasprintf(out, format, rest);
+    int length = should_fail("asprintf", HEAP) ? -1 : vasprintf(out, format, rest);
     va_end(rest);
     return length;
 }
 
 /* Only its first call makes anything. */
-STAND_IN(uv_loop_t *, uv_default_loop)(void)
+MOCK(uv_loop_t *, uv_default_loop)(void)
 {
     static uv_loop_t *loop;
-    return loop || strikes("uv_default_loop", EMFILE) ? loop : (loop = __real_uv_default_loop());
+    return loop || should_fail("uv_default_loop", EMFILE) ? loop
+                                                          : (loop = __real_uv_default_loop());
 }
 
 static int64_t pages_of(size_t size)
@@ -172,22 +174,23 @@ static int64_t pages_of(size_t size)
     return (int64_t)((size + page - 1) / page);
 }
 
-STAND_IN(void *, mmap)(void *at, size_t size, int protection, int flags, int fd, off_t offset)
+MOCK(void *, mmap)(void *at, size_t size, int protection, int flags, int fd, off_t offset)
 {
-    void *memory =
-        strikes("mmap", ENOMEM) ? MAP_FAILED : __real_mmap(at, size, protection, flags, fd, offset);
+    void *memory = should_fail("mmap", ENOMEM)
+                       ? MAP_FAILED
+                       : __real_mmap(at, size, protection, flags, fd, offset);
     if (memory != MAP_FAILED && !(flags & MAP_FIXED))
         fault_plan->mapped_pages += pages_of(size);
     return memory;
 }
 
-STAND_IN(int, munmap)(void *at, size_t size)
+MOCK(int, munmap)(void *at, size_t size)
 {
     fault_plan->mapped_pages -= pages_of(size);
     return __real_munmap(at, size);
 }
 
-STAND_IN(int, uv_run)(uv_loop_t *loop, uv_run_mode mode)
+MOCK(int, uv_run)(uv_loop_t *loop, uv_run_mode mode)
 {
     if (fault_plan->ends_at_ready)
         fault_plan->is_armed = false;
@@ -195,7 +198,7 @@ STAND_IN(int, uv_run)(uv_loop_t *loop, uv_run_mode mode)
 }
 
 /* A daemon that could not adopt its state pauses before it ends. By then the fault is over. */
-STAND_IN(unsigned, sleep)(unsigned seconds)
+MOCK(unsigned, sleep)(unsigned seconds)
 {
     (void)seconds;
     fault_plan->is_armed = false;
@@ -213,7 +216,7 @@ struct fault_plan *fault_plan_map(const char *path)
     return plan == MAP_FAILED ? NULL : plan;
 }
 
-__attribute__((constructor)) static void join_plan(int argc, char **argv)
+__attribute__((constructor)) static void map_shared_plan(int argc, char **argv)
 {
     const char *path = getenv("POOLD_FAULT_PLAN");
     if (path && !(fault_plan = fault_plan_map(path)))

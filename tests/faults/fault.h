@@ -12,7 +12,7 @@
 struct fault_plan {
     _Atomic long countdown; /* the call that brings it to 0 fails */
     _Atomic bool is_armed;
-    bool lasts;          /* only allocations count, and from that one on, all fail */
+    bool is_persistent;  /* only allocations count, and from that one on, all fail */
     bool ends_at_ready;  /* the daemon disarms it before it serves */
     bool for_supervisor; /* its calls count, and not the daemon's */
 

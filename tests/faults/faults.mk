@@ -3,7 +3,7 @@
 FAULT := $(call objects,tests/faults/fault.c)
 FAULT_SUPPORT := $(FAULT) $(call objects,tests/faults/trial.c)
 FAULT_SUITES := $(call programs,tests/faults/test_faults*.c,tests)
-FAULT_LINK = $(LINK) $(call stand_ins,$(FAULT)) $(DAEMON_LIBS)
+FAULT_LINK = $(LINK) $(call wrap_options,$(FAULT)) $(DAEMON_LIBS)
 
 $(BUILD)/tests/faulty-poold: $(DAEMON_OBJECTS) $(FAULT)
 	$(call say,LINK) $(FAULT_LINK)

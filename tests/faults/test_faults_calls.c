@@ -10,7 +10,7 @@
 
 #define GROWN 3
 
-struct scene {
+struct fixture {
     struct daemon *daemon;
     struct fault_plan *daemon_plan;
     poold_client *watcher, *client;
@@ -21,7 +21,7 @@ struct scene {
 
 struct operation {
     const char *name;
-    int (*run)(struct scene *scene);
+    int (*run)(struct fixture *fixture);
     const char *pool; /* to be open beforehand */
 };
 
@@ -30,54 +30,54 @@ struct usage {
     int64_t pages[2];
 };
 
-static int connect_client(struct scene *scene)
+static int connect_client(struct fixture *fixture)
 {
-    poold_connect_options options = {sizeof options, .socket_path = scene->daemon->socket,
+    poold_connect_options options = {sizeof options, .socket_path = fixture->daemon->socket,
                                      .request_timeout_ms = AWAIT_MS};
-    return poold_connect_with(&options, &scene->client);
+    return poold_connect_with(&options, &fixture->client);
 }
 
-static int open_direct(struct scene *scene)
+static int open_direct(struct fixture *fixture)
 {
-    return poold_open(scene->client, "direct", &scene->pool);
+    return poold_open(fixture->client, "direct", &fixture->pool);
 }
 
-static int open_brokered(struct scene *scene)
+static int open_brokered(struct fixture *fixture)
 {
-    return poold_open(scene->client, "brokered", &scene->pool);
+    return poold_open(fixture->client, "brokered", &fixture->pool);
 }
 
-static int open_new(struct scene *scene)
+static int open_new(struct fixture *fixture)
 {
     poold_pool_definition definition = {sizeof definition, .slot_size = 64, .slots = 4};
-    return poold_open_or_create(scene->client, "new", &definition, &scene->pool);
+    return poold_open_or_create(fixture->client, "new", &definition, &fixture->pool);
 }
 
-static int open_template(struct scene *scene)
+static int open_template(struct fixture *fixture)
 {
     poold_template *template;
-    return poold_template_open(scene->client, "blank", &template);
+    return poold_template_open(fixture->client, "blank", &template);
 }
 
-static int open_channel(struct scene *scene)
+static int open_channel(struct fixture *fixture)
 {
     poold_channel *channel;
     poold_channel_options options = {sizeof options, .ephemeral = true};
-    int error = poold_channel_open_with(scene->client, "new", POOLD_RECV, &options, &channel);
+    int error = poold_channel_open_with(fixture->client, "new", POOLD_RECV, &options, &channel);
     int fd = error ? error : poold_channel_fd(channel);
     return fd < 0 ? fd : 0;
 }
 
-static int grow_by_acquiring(struct scene *scene)
+static int grow_by_acquiring(struct fixture *fixture)
 {
-    int error = poold_acquire_many(scene->pool, scene->slots, GROWN, 0);
-    scene->held = error ? 0 : GROWN;
+    int error = poold_acquire_many(fixture->pool, fixture->slots, GROWN, 0);
+    fixture->held = error ? 0 : GROWN;
     return error;
 }
 
-static int prewarm(struct scene *scene)
+static int prewarm(struct fixture *fixture)
 {
-    return poold_prewarm(scene->pool, GROWN);
+    return poold_prewarm(fixture->pool, GROWN);
 }
 
 static const struct operation operations[] = {
@@ -92,87 +92,88 @@ static const struct operation operations[] = {
     {"prewarm", prewarm, "direct"},
 };
 
-static json_t *ask(const struct scene *scene, const char *method, const json_t *arguments)
+static json_t *ask(const struct fixture *fixture, const char *method, const json_t *arguments)
 {
     json_t *result;
-    assert_ok(report_try(scene->watcher, method, arguments, &result));
+    assert_ok(report_try(fixture->watcher, method, arguments, &result));
     return result;
 }
 
-static struct usage usage_of(const struct scene *scene)
+static struct usage usage_of(const struct fixture *fixture)
 {
-    return (struct usage){{procfs_count_fds(getpid()), procfs_count_fds(scene->daemon->pid)},
-                          {fault_plan->mapped_pages, scene->daemon_plan->mapped_pages}};
+    return (struct usage){{procfs_count_fds(getpid()), procfs_count_fds(fixture->daemon->pid)},
+                          {fault_plan->mapped_pages, fixture->daemon_plan->mapped_pages}};
 }
 
-static void prepare(struct scene *scene, const struct operation *operation)
+static void prepare(struct fixture *fixture, const struct operation *operation)
 {
     if (operation->run != connect_client)
-        assert_ok(connect_client(scene));
+        assert_ok(connect_client(fixture));
     if (operation->pool)
-        assert_ok(poold_open(scene->client, operation->pool, &scene->pool));
+        assert_ok(poold_open(fixture->client, operation->pool, &fixture->pool));
 }
 
-static void leave(struct scene *scene)
+static void leave(struct fixture *fixture)
 {
-    poold_disconnect(scene->client);
-    scene->client = NULL;
-    AWAIT(json_array_size(json_object_get(ask(scene, "clients", NULL), "clients")) == 0);
+    poold_disconnect(fixture->client);
+    fixture->client = NULL;
+    AWAIT(json_array_size(json_object_get(ask(fixture, "clients", NULL), "clients")) == 0);
 }
 
-static void repeat(struct scene *scene, const struct operation *operation, int error)
+static void repeat(struct fixture *fixture, const struct operation *operation, int error)
 {
     /* A connection that could not be read or written is given up. */
-    if (scene->client && report_try(scene->client, "ping", NULL, NULL)) {
-        leave(scene);
-        prepare(scene, operation);
+    if (fixture->client && report_try(fixture->client, "ping", NULL, NULL)) {
+        leave(fixture);
+        prepare(fixture, operation);
     }
     /* A pool rests a moment after a growth that failed. */
     if (error == POOLD_E_EXHAUSTED)
-        AWAIT((error = operation->run(scene)) != POOLD_E_EXHAUSTED);
+        AWAIT((error = operation->run(fixture)) != POOLD_E_EXHAUSTED);
     else
-        error = operation->run(scene);
+        error = operation->run(fixture);
     assert_ok(error);
 }
 
-static void undo(struct scene *scene, const struct operation *operation)
+static void undo(struct fixture *fixture, const struct operation *operation)
 {
-    for (size_t i = 0; i < scene->held; i++) {
-        memset(scene->slots[i].data, 1, scene->slots[i].size);
-        assert_ok(poold_release(scene->client, scene->slots[i].handle));
+    for (size_t i = 0; i < fixture->held; i++) {
+        memset(fixture->slots[i].data, 1, fixture->slots[i].size);
+        assert_ok(poold_release(fixture->client, fixture->slots[i].handle));
     }
     if (operation->pool) {
         json_t *name = value_of("{s:s}", "pool", operation->pool);
-        assert_int_equal(value_int(ask(scene, "stats", name), "pools.0.in_use"), 0);
-        assert_int_equal(value_int(ask(scene, "shrink", name), "slots"), 1);
+        assert_int_equal(value_int(ask(fixture, "stats", name), "pools.0.in_use"), 0);
+        assert_int_equal(value_int(ask(fixture, "shrink", name), "slots"), 1);
     }
-    leave(scene);
+    leave(fixture);
     if (operation->run == open_new)
-        ask(scene, "destroy", value_of("{s:s}", "pool", "new"));
+        ask(fixture, "destroy", value_of("{s:s}", "pool", "new"));
 }
 
-static void run_trial(struct scene *scene, const struct operation *operation, struct trials *trials)
+static void run_trial(struct fixture *fixture, const struct operation *operation,
+                      struct trials *trials)
 {
-    prepare(scene, operation);
+    prepare(fixture, operation);
     trial_arm(trials);
-    int error = operation->run(scene);
+    int error = operation->run(fixture);
     trial_disarm(trials);
-    const char *complaint = error ? text_of("%s", poold_last_error()) : NULL;
-    trial_judge(trials, complaint);
+    const char *error_text = error ? text_of("%s", poold_last_error()) : NULL;
+    trial_check_result(trials, error_text);
     if (!error && trials->plan->error && strcmp(trials->plan->call, "fchmod") == 0)
         FAIL("at point %ld, memory was left open to other users", trials->point);
     if (error)
-        repeat(scene, operation, error);
-    undo(scene, operation);
+        repeat(fixture, operation, error);
+    undo(fixture, operation);
 }
 
-static void assert_usage(const struct scene *scene, const struct usage *first)
+static void assert_usage(const struct fixture *fixture, const struct usage *first)
 {
-    struct usage now = usage_of(scene);
+    struct usage now = usage_of(fixture);
     assert_int_equal(now.fds[0], first->fds[0]);
     assert_int_equal(now.pages[0], first->pages[0]);
-    AWAIT(usage_of(scene).fds[1] == first->fds[1]);
-    AWAIT(usage_of(scene).pages[1] == first->pages[1]);
+    AWAIT(usage_of(fixture).fds[1] == first->fds[1]);
+    AWAIT(usage_of(fixture).pages[1] == first->pages[1]);
 }
 
 static void run_trials(const char *name, bool in_daemon)
@@ -180,25 +181,25 @@ static void run_trials(const char *name, bool in_daemon)
     const struct operation *operation = operations;
     while (strcmp(operation->name, name) != 0)
         operation++;
-    struct scene scene = {0};
-    scene.daemon = faulty_daemon_new(&scene.daemon_plan);
-    scene.daemon->is_supervised = true; /* so that storing is among the points */
-    daemon_launch(scene.daemon, faulty_daemon_prepare, scene.daemon);
-    scene.watcher = daemon_connect(scene.daemon, "watcher");
-    leave(&scene);
-    struct usage first = usage_of(&scene);
-    struct trials trials = {.plan = in_daemon ? scene.daemon_plan : fault_plan};
+    struct fixture fixture = {0};
+    fixture.daemon = faulty_daemon_new(&fixture.daemon_plan);
+    fixture.daemon->is_supervised = true; /* so that storing is among the points */
+    daemon_launch(fixture.daemon, faulty_daemon_prepare, fixture.daemon);
+    fixture.watcher = daemon_connect(fixture.daemon, "watcher");
+    leave(&fixture);
+    struct usage first = usage_of(&fixture);
+    struct trials trials = {.plan = in_daemon ? fixture.daemon_plan : fault_plan};
     while (trial_next(&trials)) {
         void *mark = testing_mark();
-        run_trial(&scene, operation, &trials);
-        assert_usage(&scene, &first);
+        run_trial(&fixture, operation, &trials);
+        assert_usage(&fixture, &first);
         testing_rewind(mark);
     }
     /* What the faults have left in the store must be fit for a successor. */
-    daemon_restart(scene.daemon, SIGUSR2);
-    assert_ledgers_sound(scene.daemon);
-    poold_disconnect(scene.watcher);
-    daemon_stop(scene.daemon);
+    daemon_restart(fixture.daemon, SIGUSR2);
+    assert_ledgers_sound(fixture.daemon);
+    poold_disconnect(fixture.watcher);
+    daemon_stop(fixture.daemon);
 }
 
 static void in_the_library(void **state)

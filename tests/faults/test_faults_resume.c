@@ -14,11 +14,11 @@ static int resume(struct daemon *daemon, poold_pending *pending, struct trials *
     trial_arm(trials);
     int error = poold_pending_finish(pending, &slot);
     trial_disarm(trials);
-    trial_judge(trials, error == POOLD_E_PENDING ? NULL : text_of("%s", poold_last_error()));
+    trial_check_result(trials, error == POOLD_E_PENDING ? NULL : text_of("%s", poold_last_error()));
     return error;
 }
 
-static void assert_served(struct tenant *holder, struct tenant *waiter, poold_pending *pending)
+static void assert_served(struct holder *holder, struct holder *waiter, poold_pending *pending)
 {
     int fd = poold_pending_fd(pending), error = 0;
     poold_slot slot;
@@ -37,10 +37,10 @@ static void a_pending_acquire_is_served_or_told_why_not(void **state)
 {
     (void)state;
     struct daemon *daemon = restart_start("brokered");
-    struct tenant *holder = tenant_enter(daemon, "holder", SCENE_SLOTS);
+    struct holder *holder = holder_connect(daemon, "holder", RESTART_SLOTS);
     struct trials trials = {.plan = fault_plan};
     while (trial_next(&trials)) {
-        struct tenant *waiter = tenant_enter(daemon, "waiter", 0);
+        struct holder *waiter = holder_connect(daemon, "waiter", 0);
         poold_pending *pendings[PENDINGS];
         for (size_t i = 0; i < PENDINGS; i++)
             assert_ok(poold_acquire_start(waiter->frames, 1, NULL, &pendings[i]));
@@ -49,9 +49,9 @@ static void a_pending_acquire_is_served_or_told_why_not(void **state)
             poold_pending_cancel(pendings[i]);
         if (error == POOLD_E_PENDING)
             assert_served(holder, waiter, pendings[0]);
-        tenant_leave(waiter);
+        holder_disconnect(waiter);
     }
-    restart_finish(daemon, SCENE_SLOTS);
+    restart_finish(daemon, RESTART_SLOTS);
 }
 
 int main(int argc, char **argv)

@@ -44,10 +44,10 @@ static void a_first_start(void **state)
     while (trial_next(&trials)) {
         void *mark = testing_mark();
         if (start_succeeds(daemon, &trials)) {
-            trial_judge(&trials, NULL);
+            trial_check_result(&trials, NULL);
         } else {
             assert_status(program_finish(daemon->program), 1);
-            trial_judge(&trials, daemon->program->err);
+            trial_check_result(&trials, daemon->program->err);
             daemon_launch(daemon, NULL, NULL);
         }
         assert_serves(daemon);
@@ -108,7 +108,8 @@ static void restart_with_fault(struct daemon *daemon, struct trials *trials)
     const char *log = daemon_log(daemon) + logged;
     if (!trials->plan->for_supervisor) /* systemd would soon give up, and drop the state */
         assert_lacks(log, "exited with 1;");
-    trial_judge(trials, strstr(log, "exited with") || strstr(log, "cannot fork") ? log : NULL);
+    trial_check_result(trials,
+                       strstr(log, "exited with") || strstr(log, "cannot fork") ? log : NULL);
     AWAIT(procfs_count_fds(supervisor) == stored);
 }
 

@@ -39,13 +39,13 @@ bool trial_next(struct trials *trials)
 {
     long stride = getenv("POOLD_TORTURE") || !trials->stride ? 1 : trials->stride;
     if (trials->point && !trials->plan->error) {
-        if (trials->lasts) {
+        if (trials->is_persistent) {
             print_message("%u faults gave an error, and %u did no harm\n", trials->failures,
                           trials->tolerated);
             assert_true(trials->failures > 0);
             return false;
         }
-        trials->lasts = true;
+        trials->is_persistent = true;
         trials->point = 0;
     }
     trials->point += trials->point ? stride : 1;
@@ -55,7 +55,7 @@ bool trial_next(struct trials *trials)
 void trial_arm(struct trials *trials)
 {
     trials->plan->countdown = trials->point;
-    trials->plan->lasts = trials->lasts;
+    trials->plan->is_persistent = trials->is_persistent;
     trials->plan->error = 0;
     trials->plan->is_armed = true;
 }
@@ -73,17 +73,17 @@ static bool is_explained(const struct trials *trials, const char *text)
                                 strstr(text, "not enough memory")));
 }
 
-void trial_judge(struct trials *trials, const char *complaint)
+void trial_check_result(struct trials *trials, const char *error_text)
 {
     const struct fault_plan *plan = trials->plan;
     if (getenv("POOLD_FAULT_LOG") && plan->error)
-        print_message("%ld%s %s: %s\n", trials->point, trials->lasts ? "+" : "", plan->call,
-                      complaint ? complaint : "no harm");
-    if (complaint && !plan->error)
-        FAIL("it failed with no fault: %s", complaint);
-    if (complaint && !is_explained(trials, complaint))
+        print_message("%ld%s %s: %s\n", trials->point, trials->is_persistent ? "+" : "", plan->call,
+                      error_text ? error_text : "no harm");
+    if (error_text && !plan->error)
+        FAIL("it failed with no fault: %s", error_text);
+    if (error_text && !is_explained(trials, error_text))
         FAIL("at point %ld, %s() failed with \"%s\", but all that was said is: %s", trials->point,
-             plan->call, strerror(plan->error), complaint);
-    trials->failures += !!complaint;
-    trials->tolerated += !complaint && plan->error;
+             plan->call, strerror(plan->error), error_text);
+    trials->failures += !!error_text;
+    trials->tolerated += !error_text && plan->error;
 }

@@ -6,8 +6,8 @@
 
 struct trials {
     struct fault_plan *plan;
-    long stride; /* between points, unless $POOLD_TORTURE is set */
-    bool lasts;  /* the second round: see struct fault_plan */
+    long stride;        /* between points, unless $POOLD_TORTURE is set */
+    bool is_persistent; /* the second round: see struct fault_plan */
     long point;
     unsigned failures, tolerated;
 };
@@ -22,4 +22,4 @@ bool trial_next(struct trials *trials);
 void trial_arm(struct trials *trials);
 void trial_disarm(struct trials *trials);
 /* `complaint` is NULL if the operation succeeded, and must otherwise name the fault's cause. */
-void trial_judge(struct trials *trials, const char *complaint);
+void trial_check_result(struct trials *trials, const char *error_text);

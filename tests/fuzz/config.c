@@ -8,7 +8,7 @@
 #include "tests/fuzz/harness/harness.h"
 
 /* No real file is read: one has as many bytes as the number in its name. */
-STAND_IN(int, config_file_read)
+MOCK(int, config_file_read)
 (const char *path, size_t limit, bool regular_only, struct file_contents *contents)
 {
     const char *digits = strpbrk(path, "0123456789");

@@ -36,10 +36,10 @@ $(BUILD)/lint/tests/fuzz/%: private OBJECT_FLAGS := -Wno-unused-parameter
 $(BUILD)/obj/tests/fuzz/%: private OBJECT_FLAGS := -Wno-unused-parameter \
 	-fno-sanitize-coverage=$(FUZZ_COVERAGE)
 
-# $(call stand_ins,OBJECTS): the linker's options that put their stand-ins to use.
-stand_ins = $$(nm $(1) | sed -n 's/.* T __wrap_/-Wl,--wrap=/p')
-# $(call one_object,OBJECTS,STAND-INS)
-one_object = $(CC) -r -nostdlib -Wl,--force-group-allocation $(call stand_ins,$(2)) $(1) -o $@
+# $(call wrap_options,OBJECTS): the linker's options that put their stand-ins to use.
+wrap_options = $$(nm $(1) | sed -n 's/.* T __wrap_/-Wl,--wrap=/p')
+# $(call one_object,OBJECTS,MOCKS)
+one_object = $(CC) -r -nostdlib -Wl,--force-group-allocation $(call wrap_options,$(2)) $(1) -o $@
 
 $(BUILD)/daemon.o: $(DAEMON_OBJECTS) $(call harness,daemon_*)
 	$(call say,LINK) $(call one_object,$(DAEMON_OBJECTS),$(call harness,daemon_*)) && \
@@ -57,4 +57,4 @@ $(BUILD)/fuzz-replies: $(FUZZ_DAEMON) $(BUILD)/library.o $(call harness,library 
 $(BUILD)/fuzz-ledger: $(FUZZ_DAEMON) $(BUILD)/library.o $(call harness,library ledger_fixture)
 
 $(FUZZERS): $(BUILD)/fuzz-%: $(BUILD)/obj/tests/fuzz/%.o $(call harness,mutate) $(PROTO)
-	$(call say,LINK) $(LINK) -fsanitize=fuzzer $(call stand_ins,$<) $(DAEMON_LIBS)
+	$(call say,LINK) $(LINK) -fsanitize=fuzzer $(call wrap_options,$<) $(DAEMON_LIBS)

@@ -21,13 +21,13 @@ static bool is_down;
 
 static struct ledger *ledger_of(struct line *line)
 {
-    return &stage.ledgers[line_number(line) % 2];
+    return &fixture.ledgers[line_number(line) % 2];
 }
 
 static uint32_t index_of(struct line *line, const struct ledger *ledger)
 {
-    uint32_t index = (uint32_t)(line_number(line) % (STAGE_RESERVE + ledger->reference_count));
-    return index < STAGE_RESERVE ? index : index - STAGE_RESERVE + ledger->first_reference;
+    uint32_t index = (uint32_t)(line_number(line) % (FIXTURE_RESERVE + ledger->reference_count));
+    return index < FIXTURE_RESERVE ? index : index - FIXTURE_RESERVE + ledger->first_reference;
 }
 
 /* Reads FIELD and VALUE. */
@@ -37,7 +37,7 @@ static void overwrite(struct line *line, void *memory, size_t size, size_t width
     const char *word = line_word(line);
     uint64_t value = strtoull(word + (*word == '@'), NULL, 0);
     if (*word == '@')
-        value = stage.handles[value % stage.handle_count];
+        value = fixture.handles[value % fixture.handle_count];
     memcpy((char *)memory + field * width, &value, width);
 }
 
@@ -56,13 +56,13 @@ static void do_record(struct line *line)
     overwrite(line, &ledger->records[index_of(line, ledger)], sizeof(struct record), 8);
 }
 
-static void do_annex(struct line *line)
+static void do_cold_record(struct line *line)
 {
     struct ledger *ledger = ledger_of(line);
     overwrite(line, &ledger->cold_records[index_of(line, ledger)], sizeof(struct cold_record), 8);
 }
 
-static void do_tally(struct line *line)
+static void do_counters(struct line *line)
 {
     struct ledger *ledger = ledger_of(line);
     overwrite(line, &ledger->template_counters[line_number(line) % 4],
@@ -78,7 +78,7 @@ static void do_header(struct line *line)
 static void do_fill(struct line *line)
 {
     struct ledger *ledger = ledger_of(line);
-    size_t whole = ledger_size(STAGE_RESERVE), from = line_number(line) % whole;
+    size_t whole = ledger_size(FIXTURE_RESERVE), from = line_number(line) % whole;
     size_t size = line_number(line);
     memset((char *)ledger->header + from, (uint8_t)line_number(line),
            size < whole - from ? size : whole - from);
@@ -86,45 +86,45 @@ static void do_fill(struct line *line)
 
 static void do_channel(struct line *line)
 {
-    struct channel_header *header = stage.views[line_number(line) % 2].header;
+    struct channel_header *header = fixture.views[line_number(line) % 2].header;
     overwrite(line, header, sizeof *header, 4);
 }
 
 static void do_ring(struct line *line)
 {
     size_t which = line_number(line) % 2;
-    const struct channel_view *view = &stage.views[which];
+    const struct channel_view *view = &fixture.views[which];
     uint32_t ring = (uint32_t)(line_number(line) % (which ? LIMIT_SUBSCRIBERS : 1));
     overwrite(line, channel_ring(view, ring),
               sizeof(struct ring_header) + (sizeof(uint64_t) << view->cell_bits), 8);
 }
 
-static void be_up(void)
+static void ensure_started(void)
 {
     if (is_down)
-        host_start();
+        daemon_start();
     is_down = false;
 }
 
 static void do_restart(struct line *line)
 {
     if (!is_down)
-        host_kill();
+        daemon_kill();
     is_down = true;
-    be_up();
+    ensure_started();
 }
 
 static void do_leave(struct line *line)
 {
-    poold_client **client = &stage.clients[!stage.clients[0]];
+    poold_client **client = &fixture.clients[!fixture.clients[0]];
     poold_disconnect(*client);
     *client = NULL;
 }
 
 static void do_wait(struct line *line)
 {
-    be_up();
-    host_wait((int64_t)(line_number(line) % 100000));
+    ensure_started();
+    daemon_advance_clock((int64_t)(line_number(line) % 100000));
 }
 
 static void do_work(struct line *line)
@@ -144,58 +144,59 @@ static void do_work(struct line *line)
         "inspect handle=$handle0",
         "release_all",
     };
-    struct peer peer = {0};
-    be_up();
+    struct raw_client client = {0};
+    ensure_started();
     for (size_t i = 0; i < COUNT_OF(requests); i++)
-        peer_call(&peer, requests[i]);
-    peer_die(&peer);
+        raw_client_call(&client, requests[i]);
+    raw_client_exit(&client);
 }
 
-static void report(struct peer *peer)
+static void report(struct raw_client *client)
 {
     static const char *const reports[] = {"check",    "stats",        "leaks",      "clients",
                                           "channels", "slots pool=d", "why pool=s", "audit"};
     struct failure failure = {0};
     for (size_t i = 0; i < COUNT_OF(reports); i++)
-        expect(peer_call(peer, reports[i]), "\"%s\" has failed", reports[i]);
-    expect(get_bool(reader_of(peer_call(peer, "check pool=other"), "result", &failure), "ok"),
-           "another pool's ledger is damaged");
+        expect(raw_client_call(client, reports[i]), "\"%s\" has failed", reports[i]);
+    expect(
+        get_bool(reader_of(raw_client_call(client, "check pool=other"), "result", &failure), "ok"),
+        "another pool's ledger is damaged");
 }
 
 static void recover(void)
 {
-    struct peer admin = {0};
-    be_up();
+    struct raw_client admin = {0};
+    ensure_started();
     report(&admin);
     do_leave(NULL);
-    host_wait(300);
+    daemon_advance_clock(300);
     do_work(NULL);
-    host_wait(3000);
+    daemon_advance_clock(3000);
     do_leave(NULL);
-    host_wait(3000);
-    peer_call(&admin, "purge channel=queue");
-    peer_call(&admin, "reclaim pool=s force");
-    peer_call(&admin, "shrink pool=d to=0");
+    daemon_advance_clock(3000);
+    raw_client_call(&admin, "purge channel=queue");
+    raw_client_call(&admin, "reclaim pool=s force");
+    raw_client_call(&admin, "shrink pool=d to=0");
     report(&admin);
-    peer_die(&admin);
+    raw_client_exit(&admin);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-#define VERB(name)       \
+#define COMMAND(name)    \
     {                    \
 #name, do_##name \
     }
-    static const struct verb verbs[] = {VERB(word),    VERB(record), VERB(annex),   VERB(tally),
-                                        VERB(header),  VERB(fill),   VERB(channel), VERB(ring),
-                                        VERB(restart), VERB(leave),  VERB(wait),    VERB(work),
-                                        {NULL, NULL}};
-    stage_set();
-    host_kill();
+    static const struct command commands[] = {
+        COMMAND(word), COMMAND(record),  COMMAND(cold_record), COMMAND(counters), COMMAND(header),
+        COMMAND(fill), COMMAND(channel), COMMAND(ring),        COMMAND(restart),  COMMAND(leave),
+        COMMAND(wait), COMMAND(work),    {NULL, NULL}};
+    fixture_start();
+    daemon_kill();
     is_down = true;
-    script_run(data, size, verbs);
+    script_run(data, size, commands);
     recover();
-    stage_check_bystander();
-    host_end();
+    fixture_check_bystander();
+    daemon_end();
     return 0;
 }

@@ -46,7 +46,7 @@ static void use_slots(int error, const size_t *count)
                    now.slots[i].size <= info.slot_size,
                "a slot is not one of its pool's");
         if (now.slots[i].size)
-            guest_peek(&now.slots[i], now.slots[i].size - 1);
+            library_peek(&now.slots[i], now.slots[i].size - 1);
     }
 }
 
@@ -74,7 +74,7 @@ static void disconnect(void)
 static void do_connect(struct line *line)
 {
     disconnect();
-    now.client = guest_connect("fuzz");
+    now.client = library_connect("fuzz");
 }
 
 static void do_open(struct line *line)
@@ -194,8 +194,8 @@ static void do_channel(struct line *line)
     int mode = (int)(line_number(line) % 3);
     poold_channel_close(now.sender);
     poold_channel_close(now.receiver);
-    now.receiver = guest_open_channel(now.client, name, POOLD_RECV, mode);
-    now.sender = guest_open_channel(now.client, name, POOLD_SEND, mode);
+    now.receiver = library_open_channel(now.client, name, POOLD_RECV, mode);
+    now.sender = library_open_channel(now.client, name, POOLD_SEND, mode);
     succeeds(poold_channel_fd(now.receiver));
 }
 
@@ -257,15 +257,15 @@ static void do_report(struct line *line)
 
 static void do_restart(struct line *line)
 {
-    host_kill();
-    host_start();
+    daemon_kill();
+    daemon_start();
 }
 
 static void expect_no_fd_left(void)
 {
     static int first_count = -1;
     int count = 0;
-    for (int fd = HOST_DAEMON_FDS; fd < HOST_DAEMON_FDS + 64; fd++)
+    for (int fd = DAEMON_FDS; fd < DAEMON_FDS + 64; fd++)
         count += fcntl(fd, F_GETFD) >= 0;
     first_count = first_count < 0 ? count : first_count;
     expect(count == first_count, "the library has left a descriptor open");
@@ -273,24 +273,25 @@ static void expect_no_fd_left(void)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-#define VERB(name)       \
+#define COMMAND(name)    \
     {                    \
 #name, do_##name \
     }
-    static const struct verb verbs[] = {
-        VERB(connect),   VERB(open),   VERB(view),     VERB(create),   VERB(close),
-        VERB(acquire),   VERB(size),   VERB(await),    VERB(release),  VERB(release_all),
-        VERB(hold),      VERB(define), VERB(template), VERB(assemble), VERB(offer),
-        VERB(share),     VERB(claim),  VERB(channel),  VERB(send),     VERB(recv),
-        VERB(resize),    VERB(hooks),  VERB(get),      VERB(report),   VERB(restart),
-        {NULL, lies_add}};
-    host_begin(SCENE_CONFIG);
-    lies_clear();
-    now.client = guest_connect("fuzz");
-    script_run(data, size, verbs);
+    static const struct command commands[] = {
+        COMMAND(connect),  COMMAND(open),           COMMAND(view),  COMMAND(create),
+        COMMAND(close),    COMMAND(acquire),        COMMAND(size),  COMMAND(await),
+        COMMAND(release),  COMMAND(release_all),    COMMAND(hold),  COMMAND(define),
+        COMMAND(template), COMMAND(assemble),       COMMAND(offer), COMMAND(share),
+        COMMAND(claim),    COMMAND(channel),        COMMAND(send),  COMMAND(recv),
+        COMMAND(resize),   COMMAND(hooks),          COMMAND(get),   COMMAND(report),
+        COMMAND(restart),  {NULL, mock_replies_add}};
+    daemon_begin(FUZZ_CONFIG);
+    mock_replies_clear();
+    now.client = library_connect("fuzz");
+    script_run(data, size, commands);
     disconnect();
-    lies_clear();
-    host_end();
+    mock_replies_clear();
+    daemon_end();
     expect_no_fd_left();
     return 0;
 }

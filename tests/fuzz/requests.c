@@ -15,35 +15,35 @@
 #include "tests/fuzz/harness/daemon.h"
 #include "tests/fuzz/harness/raw_client.h"
 
-static struct peer peers[4], *peer;
+static struct raw_client clients[4], *client;
 
 static void choose(struct line *line)
 {
-    peer = &peers[line_number(line) % COUNT_OF(peers)];
-    peer_read(peer);
+    client = &clients[line_number(line) % COUNT_OF(clients)];
+    raw_client_read(client);
 }
 
 static void request(struct line *line)
 {
-    peer_request(peer, ++peer->last_id, line);
+    raw_client_request(client, ++client->last_id, line);
 }
 
 static void notify(struct line *line)
 {
-    peer_request(peer, 0, line);
+    raw_client_request(client, 0, line);
 }
 
 static void again(struct line *line)
 {
-    uint32_t id = peer->last_id - (uint32_t)line_number(line);
-    peer_request(peer, id, line);
+    uint32_t id = client->last_id - (uint32_t)line_number(line);
+    raw_client_request(client, id, line);
 }
 
 static void send_bytes(struct line *line, int fd)
 {
     char *bytes;
     size_t size = line_bytes(line, &bytes);
-    peer_send(peer, bytes, size, fd);
+    raw_client_send(client, bytes, size, fd);
 }
 
 static void raw(struct line *line)
@@ -56,44 +56,44 @@ static void pass(struct line *line)
     send_bytes(line, STDERR_FILENO);
 }
 
-static void deaf(struct line *line)
+static void stop_reading(struct line *line)
 {
-    peer->is_deaf = true;
+    client->ignores_replies = true;
 }
 
-static void hear(struct line *line)
+static void resume_reading(struct line *line)
 {
-    peer->is_deaf = false;
-    peer_read(peer);
+    client->ignores_replies = false;
+    raw_client_read(client);
 }
 
 static void hang_up(struct line *line)
 {
-    peer_hang_up(peer);
-    host_settle();
+    raw_client_hang_up(client);
+    daemon_run_until_idle();
 }
 
 static void die(struct line *line)
 {
-    peer_die(peer);
-    host_settle();
+    raw_client_exit(client);
+    daemon_run_until_idle();
 }
 
 static void pass_time(struct line *line)
 {
-    host_wait((int64_t)(line_number(line) % 1000000));
+    daemon_advance_clock((int64_t)(line_number(line) % 1000000));
 }
 
 static void restart(struct line *line)
 {
-    host_kill();
-    host_start();
+    daemon_kill();
+    daemon_start();
 }
 
 static void expect_sound_ledgers(void)
 {
     struct failure failure = {0};
-    const msgpack_object *result = peer_call(peers, "check");
+    const msgpack_object *result = raw_client_call(clients, "check");
     expect(result, "the daemon no longer answers");
     if (get_bool(reader_of(result, "result", &failure), "ok"))
         return;
@@ -103,19 +103,27 @@ static void expect_sound_ledgers(void)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct verb verbs[] = {{"as", choose},      {"notify", notify},   {"again", again},
-                                        {"raw", raw},        {"pass", pass},       {"deaf", deaf},
-                                        {"hear", hear},      {"hangup", hang_up},  {"die", die},
-                                        {"wait", pass_time}, {"restart", restart}, {NULL, request}};
-    host_begin(SCENE_CONFIG);
-    peer = peers;
-    script_run(data, size, verbs);
-    for (size_t i = 0; i < COUNT_OF(peers); i++)
-        peer_die(&peers[i]);
-    host_settle();
-    host_wait(6000);
+    static const struct command commands[] = {{"as", choose},
+                                              {"notify", notify},
+                                              {"again", again},
+                                              {"raw", raw},
+                                              {"pass", pass},
+                                              {"stop_reading", stop_reading},
+                                              {"resume_reading", resume_reading},
+                                              {"hangup", hang_up},
+                                              {"die", die},
+                                              {"wait", pass_time},
+                                              {"restart", restart},
+                                              {NULL, request}};
+    daemon_begin(FUZZ_CONFIG);
+    client = clients;
+    script_run(data, size, commands);
+    for (size_t i = 0; i < COUNT_OF(clients); i++)
+        raw_client_exit(&clients[i]);
+    daemon_run_until_idle();
+    daemon_advance_clock(6000);
     expect_sound_ledgers();
-    peer_die(peers);
-    host_end();
+    raw_client_exit(clients);
+    daemon_end();
     return 0;
 }

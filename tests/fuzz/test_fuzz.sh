@@ -25,7 +25,7 @@ requests_reach_every_method() {
     fuzz requests 100 "${methods[@]}" refuse_frame
 }
 
-false_replies() {
+altered_replies() {
     fuzz replies 100 pool_open brokered_adopt arrive_from_daemon notice_refusals resume_dial
 }
 
@@ -44,5 +44,5 @@ damaged_ledgers() {
     fuzz ledger 60 repair_ledgers reclaim flag_overdue problem channel_settle_slot
 }
 
-run_cases requests_reach_every_method false_replies config_files damaged_ledgers \
+run_cases requests_reach_every_method altered_replies config_files damaged_ledgers \
     a_receive_ends_though_the_daemon_never_agrees

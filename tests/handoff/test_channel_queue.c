@@ -15,91 +15,93 @@
 
 static void slots_arrive_in_order_with_their_length_and_tag(void **state)
 {
-    struct line line = line_start(*state, 32, "");
-    struct end sender = line_sender(line, NULL), receiver = line_receiver(line, NULL);
+    struct channel_fixture fixture = channel_fixture_start(*state, 32, "");
+    struct endpoint sender = sender_open(fixture, NULL), receiver = receiver_open(fixture, NULL);
     assert_empty(&receiver);
-    end_send_run(&sender, UINT64_MAX - 16, 16);
-    assert_int_equal(life_state(line.daemon, "queued"), 16);
-    assert_ledgers_sound(line.daemon);
-    assert_error(end_send(&sender, 0, 0), POOLD_E_TIMEOUT);
-    end_expect_run(&receiver, UINT64_MAX - 16, 16);
+    endpoint_send_run(&sender, UINT64_MAX - 16, 16);
+    assert_int_equal(frames_count_state(fixture.daemon, "queued"), 16);
+    assert_ledgers_sound(fixture.daemon);
+    assert_error(endpoint_send(&sender, 0, 0), POOLD_E_TIMEOUT);
+    endpoint_expect_run(&receiver, UINT64_MAX - 16, 16);
     assert_empty(&receiver);
-    end_leave(&sender);
-    end_leave(&receiver);
-    assert_length_at(report_events(line.daemon, NULL), "", 0);
-    line_finish(line);
+    endpoint_close(&sender);
+    endpoint_close(&receiver);
+    assert_length_at(report_events(fixture.daemon, NULL), "", 0);
+    channel_fixture_finish(fixture);
 }
 
 static void a_full_queue_waits_or_fails_and_the_sender_keeps_the_slot(void **state)
 {
-    struct line line = line_start(*state, 8, "");
-    struct end sender = line_sender(line, HOW(.depth = 2));
-    end_send_run(&sender, 0, 2);
+    struct channel_fixture fixture = channel_fixture_start(*state, 8, "");
+    struct endpoint sender = sender_open(fixture, CHANNEL_OPTIONS(.depth = 2));
+    endpoint_send_run(&sender, 0, 2);
     int64_t start = now_ms();
-    assert_error(end_send(&sender, 2, BRIEF_MS), POOLD_E_TIMEOUT);
+    assert_error(endpoint_send(&sender, 2, BRIEF_MS), POOLD_E_TIMEOUT);
     assert_true(now_ms() - start >= BRIEF_MS - 1);
 
-    struct end receiver = line_receiver(line, HOW(.when_full = POOLD_FULL_FAIL));
-    assert_error(end_send(&sender, 2, -1), POOLD_E_FULL);
-    end_expect_run(&receiver, 0, 1);
-    end_send_run(&sender, 2, 1);
-    end_expect_run(&receiver, 1, 2);
-    assert_int_equal(end_dropped(&receiver), 0);
-    end_leave(&sender);
-    end_leave(&receiver);
-    line_finish(line);
+    struct endpoint receiver =
+        receiver_open(fixture, CHANNEL_OPTIONS(.when_full = POOLD_FULL_FAIL));
+    assert_error(endpoint_send(&sender, 2, -1), POOLD_E_FULL);
+    endpoint_expect_run(&receiver, 0, 1);
+    endpoint_send_run(&sender, 2, 1);
+    endpoint_expect_run(&receiver, 1, 2);
+    assert_int_equal(endpoint_dropped(&receiver), 0);
+    endpoint_close(&sender);
+    endpoint_close(&receiver);
+    channel_fixture_finish(fixture);
 }
 
 static void drop_oldest_keeps_the_newest_and_counts_the_rest(void **state)
 {
-    struct line line = line_start(*state, 4, "");
-    struct end sender = line_sender(line, HOW(.depth = 3, .when_full = POOLD_FULL_DROP_OLDEST));
-    end_send_run(&sender, 0, 10);
-    struct end receiver = line_receiver(line, NULL);
-    end_send_run(&sender, 10, RING_CELLS);
-    assert_int_equal(frames_stat(line.daemon, "in_use"), 3);
-    end_expect_run(&receiver, RING_CELLS + 7, 3);
+    struct channel_fixture fixture = channel_fixture_start(*state, 4, "");
+    struct endpoint sender =
+        sender_open(fixture, CHANNEL_OPTIONS(.depth = 3, .when_full = POOLD_FULL_DROP_OLDEST));
+    endpoint_send_run(&sender, 0, 10);
+    struct endpoint receiver = receiver_open(fixture, NULL);
+    endpoint_send_run(&sender, 10, RING_CELLS);
+    assert_int_equal(frames_stat(fixture.daemon, "in_use"), 3);
+    endpoint_expect_run(&receiver, RING_CELLS + 7, 3);
     assert_empty(&receiver);
-    assert_int_equal(end_dropped(&receiver), RING_CELLS);
-    json_t *channel = line_report(line);
+    assert_int_equal(endpoint_dropped(&receiver), RING_CELLS);
+    json_t *channel = channel_report(fixture);
     assert_int_at(channel, "sent", RING_CELLS + 10);
     assert_int_at(channel, "dropped", RING_CELLS + 7);
     assert_int_at(channel, "received", 3);
-    end_leave(&sender);
-    end_leave(&receiver);
-    line_finish(line);
+    endpoint_close(&sender);
+    endpoint_close(&receiver);
+    channel_fixture_finish(fixture);
 }
 
 static void the_greatest_depth_can_be_filled(void **state)
 {
     (void)state;
-    struct line line = line_start("direct", 16400, "");
-    struct end sender = line_sender(line, HOW(.depth = 16384));
-    struct end receiver = line_receiver(line, NULL);
+    struct channel_fixture fixture = channel_fixture_start("direct", 16400, "");
+    struct endpoint sender = sender_open(fixture, CHANNEL_OPTIONS(.depth = 16384));
+    struct endpoint receiver = receiver_open(fixture, NULL);
     for (int lap = 0; lap < 5; lap++) {
-        end_send_run(&sender, 0, 16384);
-        assert_error(end_send(&sender, 0, 0), POOLD_E_TIMEOUT);
-        assert_ledgers_sound(line.daemon);
-        end_expect_run(&receiver, 0, 16384);
+        endpoint_send_run(&sender, 0, 16384);
+        assert_error(endpoint_send(&sender, 0, 0), POOLD_E_TIMEOUT);
+        assert_ledgers_sound(fixture.daemon);
+        endpoint_expect_run(&receiver, 0, 16384);
     }
-    end_leave(&sender);
-    end_leave(&receiver);
-    line_finish(line);
+    endpoint_close(&sender);
+    endpoint_close(&receiver);
+    channel_fixture_finish(fixture);
 }
 
 /* Shared with the children. */
-static struct crowd {
-    struct line line;
-    struct end sender, receiver; /* for threads */
+static struct shared {
+    struct channel_fixture fixture;
+    struct endpoint sender, receiver; /* for threads */
     atomic_uint next_sender;
     atomic_uchar deliveries[SENDERS][EACH];
-} * crowd;
+} * shared;
 
 static void *send_all(void *end)
 {
-    uint64_t sender = atomic_fetch_add(&crowd->next_sender, 1);
+    uint64_t sender = atomic_fetch_add(&shared->next_sender, 1);
     for (uint64_t i = 0; i < EACH; i++)
-        assert_ok(end_send(end, sender * EACH + i, AWAIT_MS));
+        assert_ok(endpoint_send(end, sender * EACH + i, AWAIT_MS));
     return NULL;
 }
 
@@ -108,12 +110,12 @@ static void *receive_all(void *end)
     uint64_t least[SENDERS] = {0};
     poold_slot slot;
     int error;
-    while (!(error = end_recv(end, &slot, AWAIT_MS))) {
+    while (!(error = endpoint_recv(end, &slot, AWAIT_MS))) {
         uint64_t number = number_read(&slot);
         assert_true(number / EACH < SENDERS && number >= least[number / EACH]);
         least[number / EACH] = number + 1;
-        atomic_fetch_add(&crowd->deliveries[number / EACH][number % EACH], 1);
-        end_release(end, &slot);
+        atomic_fetch_add(&shared->deliveries[number / EACH][number % EACH], 1);
+        endpoint_release(end, &slot);
     }
     assert_error(error, POOLD_E_NO_SENDER);
     return NULL;
@@ -122,78 +124,80 @@ static void *receive_all(void *end)
 static void sending_process(struct child *parent, void *route)
 {
     (void)parent;
-    struct end end = line_sender((struct line){crowd->line.daemon, route}, NULL);
+    struct endpoint end =
+        sender_open((struct channel_fixture){shared->fixture.daemon, route}, NULL);
     send_all(&end);
-    end_leave(&end);
+    endpoint_close(&end);
 }
 
 static void receiving_process(struct child *parent, void *route)
 {
-    struct end end =
-        line_receiver((struct line){crowd->line.daemon, route}, HOW(.report_no_sender = 1));
+    struct endpoint end = receiver_open((struct channel_fixture){shared->fixture.daemon, route},
+                                        CHANNEL_OPTIONS(.report_no_sender = 1));
     child_post(parent, 0);
     receive_all(&end);
-    end_leave(&end);
+    endpoint_close(&end);
 }
 
-static void crowd_start(const char *mode)
+static void shared_start(const char *mode)
 {
-    crowd = mmap(NULL, sizeof *crowd, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    require(crowd != MAP_FAILED);
-    crowd->line = line_start(mode, 24, "[channel line]\ndepth = 8");
-    crowd->sender = line_sender(crowd->line, NULL);
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(shared != MAP_FAILED);
+    shared->fixture = channel_fixture_start(mode, 24, "[channel line]\ndepth = 8");
+    shared->sender = sender_open(shared->fixture, NULL);
 }
 
-static void crowd_finish(void)
+static void shared_finish(void)
 {
     for (size_t sender = 0; sender < SENDERS; sender++)
         for (size_t i = 0; i < EACH; i++)
-            assert_int_equal(crowd->deliveries[sender][i], 1);
-    assert_int_equal(line_stat(crowd->line, "received"), SENDERS * EACH);
-    assert_length_at(report_events(crowd->line.daemon, NULL), "", 0);
-    line_finish(crowd->line);
-    munmap(crowd, sizeof *crowd);
+            assert_int_equal(shared->deliveries[sender][i], 1);
+    assert_int_equal(channel_stat(shared->fixture, "received"), SENDERS * EACH);
+    assert_length_at(report_events(shared->fixture.daemon, NULL), "", 0);
+    channel_fixture_finish(shared->fixture);
+    munmap(shared, sizeof *shared);
 }
 
 static void library_and_plain_processes_share_one_queue(void **state)
 {
     struct child *senders[SENDERS], *receivers[RECEIVERS];
-    crowd_start(*state);
+    shared_start(*state);
     for (size_t i = 0; i < RECEIVERS; i++)
         child_take(receivers[i] = child_start(receiving_process, i ? "" : "plain receiver"));
     for (size_t i = 0; i < SENDERS; i++)
         senders[i] = child_start(sending_process, i ? "" : "plain sender");
     for (size_t i = 0; i < SENDERS; i++)
         child_join(senders[i]);
-    end_leave(&crowd->sender);
+    endpoint_close(&shared->sender);
     for (size_t i = 0; i < RECEIVERS; i++)
         child_join(receivers[i]);
-    crowd_finish();
+    shared_finish();
 }
 
 static void threads_share_the_two_ends(void **state)
 {
     pthread_t senders[SENDERS], receivers[RECEIVERS];
-    crowd_start(*state);
-    crowd->receiver = line_receiver(crowd->line, HOW(.report_no_sender = 1));
+    shared_start(*state);
+    shared->receiver = receiver_open(shared->fixture, CHANNEL_OPTIONS(.report_no_sender = 1));
     for (size_t i = 0; i < RECEIVERS; i++)
-        require(pthread_create(&receivers[i], NULL, receive_all, &crowd->receiver) == 0);
+        require(pthread_create(&receivers[i], NULL, receive_all, &shared->receiver) == 0);
     for (size_t i = 0; i < SENDERS; i++)
-        require(pthread_create(&senders[i], NULL, send_all, &crowd->sender) == 0);
+        require(pthread_create(&senders[i], NULL, send_all, &shared->sender) == 0);
     for (size_t i = 0; i < SENDERS; i++)
         pthread_join(senders[i], NULL);
-    end_leave(&crowd->sender);
+    endpoint_close(&shared->sender);
     for (size_t i = 0; i < RECEIVERS; i++)
         pthread_join(receivers[i], NULL);
-    end_leave(&crowd->receiver);
-    crowd_finish();
+    endpoint_close(&shared->receiver);
+    shared_finish();
 }
 
 static void batches_go_in_order_until_one_fails(void **state)
 {
     static poold_slot slots[1500], got[1500];
-    struct line line = line_start(*state, 1500, "");
-    struct end sender = line_sender(line, HOW(.depth = 1200)), receiver = line_receiver(line, NULL);
+    struct channel_fixture fixture = channel_fixture_start(*state, 1500, "");
+    struct endpoint sender = sender_open(fixture, CHANNEL_OPTIONS(.depth = 1200)),
+                    receiver = receiver_open(fixture, NULL);
     assert_ok(poold_acquire_many(sender.user.pool, slots, 1500, 0));
     for (size_t i = 0; i < 1500; i++)
         number_write(&slots[i], i);
@@ -218,54 +222,56 @@ static void batches_go_in_order_until_one_fails(void **state)
     assert_error(poold_recv_many(receiver.channel, slots, 5, 0, &count), POOLD_E_TIMEOUT);
     assert_int_equal(count, 0);
     assert_ok(poold_release_many(receiver.user.client, got, 1203));
-    end_leave(&sender);
-    end_leave(&receiver);
-    line_finish(line);
+    endpoint_close(&sender);
+    endpoint_close(&receiver);
+    channel_fixture_finish(fixture);
 }
 
 static void a_burst_that_never_ends_holds_no_receiver_up(void **state)
 {
     (void)state;
-    struct line line = line_start("direct", 8, "");
-    struct end sender = line_sender(line, NULL), receiver = line_receiver(line, NULL);
+    struct channel_fixture fixture = channel_fixture_start("direct", 8, "");
+    struct endpoint sender = sender_open(fixture, NULL), receiver = receiver_open(fixture, NULL);
     struct channel_header *header = (void *)procfs_find_mapping("poold-channel:line").start;
     struct ring_header *ring = (void *)(header + 1);
     poold_slot got[4];
     size_t count = 0;
-    end_send_run(&sender, 0, 3);
+    endpoint_send_run(&sender, 0, 3);
     ring->burst = 1; /* as a sender leaves it that is killed after three cells */
     assert_ok(poold_recv_many(receiver.channel, got, 4, 0, &count));
     assert_int_equal(count, 3);
     assert_int_equal(ring->burst, 0);
     assert_ok(poold_release_many(receiver.user.client, got, count));
-    end_leave(&sender);
-    end_leave(&receiver);
-    line_finish(line);
+    endpoint_close(&sender);
+    endpoint_close(&receiver);
+    channel_fixture_finish(fixture);
 }
 
 static void a_plain_batch_says_how_many_went(void **state)
 {
-    struct line line = line_start(text_of("%s plain sender plain receiver", (char *)*state), 8, "");
-    struct end sender = line_sender(line, HOW(.depth = 3)), receiver = line_receiver(line, NULL);
+    struct channel_fixture fixture =
+        channel_fixture_start(text_of("%s plain sender plain receiver", (char *)*state), 8, "");
+    struct endpoint sender = sender_open(fixture, CHANNEL_OPTIONS(.depth = 3)),
+                    receiver = receiver_open(fixture, NULL);
     json_t *messages = value_of("[]");
     for (int i = 0; i < 5; i++)
         json_array_append(messages, handle_named(session_take(sender.session)));
     json_t *error = wire_refused(sender.session.wire, "send",
-                                 end_named(&sender, value_of("{s:O}", "slots", messages)));
+                                 endpoint_named(&sender, value_of("{s:O}", "slots", messages)));
     assert_text_at(error, "code", "timeout");
     assert_int_at(error, "sent", 3);
     wire_call(sender.session.wire, "release", json_array_get(messages, 3));
 
     json_t *got = wire_call(receiver.session.wire, "recv",
-                            end_named(&receiver, value_of("{s:i}", "count", 1024)));
+                            endpoint_named(&receiver, value_of("{s:i}", "count", 1024)));
     assert_length_at(got, "slots", 3);
     assert_text_at(got, "slots.2.pool", "frames");
     assert_int_at(got, "slots.2.size", FRAME_SIZE);
     assert_int_at(got, "slots.2.tag", 0);
     assert_absent(got, "slots.2.shared");
-    end_leave(&sender);
-    end_leave(&receiver);
-    line_finish(line);
+    endpoint_close(&sender);
+    endpoint_close(&receiver);
+    channel_fixture_finish(fixture);
 }
 
 int main(int argc, char **argv)

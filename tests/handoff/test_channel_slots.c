@@ -5,45 +5,46 @@
 #include "tests/support/channel_fixture.h"
 #include "tests/support/procfs.h"
 
-static void send_three(struct child *parent, void *line)
+static void send_three(struct child *parent, void *fixture)
 {
-    struct end sender = line_sender(*(struct line *)line, NULL);
-    end_send_run(&sender, child_take(parent), 3);
+    struct endpoint sender = sender_open(*(struct channel_fixture *)fixture, NULL);
+    endpoint_send_run(&sender, child_take(parent), 3);
     child_post(parent, 0);
     child_take(parent);
-    end_leave(&sender);
+    endpoint_close(&sender);
 }
 
 static void what_is_queued_survives_its_senders_exit_or_death(void **state)
 {
-    struct line line = line_start(*state, 6, "");
+    struct channel_fixture fixture = channel_fixture_start(*state, 6, "");
     for (uint64_t dies = 0; dies < 2; dies++) {
-        struct child *sender = child_start(send_three, &line);
+        struct child *sender = child_start(send_three, &fixture);
         child_post(sender, 3 * dies);
         child_take(sender);
         if (!dies)
             child_post(sender, 0);
         (dies ? child_kill : child_join)(sender);
     }
-    AWAIT(value_length(report(line.daemon, "clients", NULL), "clients") == 0);
-    json_t *why = report(line.daemon, "why", frames_named());
+    AWAIT(value_length(report(fixture.daemon, "clients", NULL), "clients") == 0);
+    json_t *why = report(fixture.daemon, "why", frames_named());
     assert_bool_at(why, "exhausted", true);
     assert_text_at(why, "holders.0.channel", "line");
     assert_text_at(why, "holders.0.state", "queued");
     assert_int_equal(total_count(value_array(why, "holders")), 6);
-    assert_ledgers_sound(line.daemon);
-    struct end receiver = line_receiver(line, NULL);
-    end_expect_run(&receiver, 0, 6);
-    assert_int_equal(report_count(line.daemon, "leak"), 0);
-    end_leave(&receiver);
-    line_finish(line);
+    assert_ledgers_sound(fixture.daemon);
+    struct endpoint receiver = receiver_open(fixture, NULL);
+    endpoint_expect_run(&receiver, 0, 6);
+    assert_int_equal(report_count(fixture.daemon, "leak"), 0);
+    endpoint_close(&receiver);
+    channel_fixture_finish(fixture);
 }
 
 static void what_is_queued_is_no_longer_the_senders_and_has_no_timer(void **state)
 {
-    struct line line = line_start(*state, 6, "per_client_max = 2\noffer_ttl = 1ms");
-    struct end sender = line_sender(line, NULL);
-    end_send_run(&sender, 0, 4);
+    struct channel_fixture fixture =
+        channel_fixture_start(*state, 6, "per_client_max = 2\noffer_ttl = 1ms");
+    struct endpoint sender = sender_open(fixture, NULL);
+    endpoint_send_run(&sender, 0, 4);
     poold_slot slot;
     assert_ok(poold_acquire_with(sender.user.pool, &slot, 1, OPTIONS(.ttl_ms = 400)));
     number_write(&slot, 4);
@@ -54,62 +55,61 @@ static void what_is_queued_is_no_longer_the_senders_and_has_no_timer(void **stat
     assert_ok(poold_release_all(sender.user.client, NULL, &count));
     assert_int_equal(count, 0);
     assert_ok(poold_close(sender.user.pool));
-    life_let_pass(line.daemon, 400);
+    await_deadlines(fixture.daemon, 400);
     assert_error(poold_destroy(sender.user.client, "frames", 0), POOLD_E_BUSY);
-    struct end receiver = line_receiver(line, NULL);
-    end_expect_run(&receiver, 0, 5);
+    struct endpoint receiver = receiver_open(fixture, NULL);
+    endpoint_expect_run(&receiver, 0, 5);
     assert_empty(&receiver);
-    end_leave(&sender);
-    end_leave(&receiver);
-    line_finish(line);
+    endpoint_close(&sender);
+    endpoint_close(&receiver);
+    channel_fixture_finish(fixture);
 }
 
-static void receive_one(struct child *parent, void *line)
+static void receive_one(struct child *parent, void *fixture)
 {
-    struct end receiver = line_receiver(*(struct line *)line, NULL);
-    assert_ok(end_recv(&receiver, &(poold_slot){0}, 0));
+    struct endpoint receiver = receiver_open(*(struct channel_fixture *)fixture, NULL);
+    assert_ok(endpoint_recv(&receiver, &(poold_slot){0}, 0));
     child_post(parent, 0);
     child_linger();
 }
 
 static void a_dead_receiver_leaks_what_it_held_and_leaves_the_rest(void **state)
 {
-    struct line line = line_start(*state, 4, "");
-    struct end sender = line_sender(line, NULL);
-    end_send_run(&sender, 0, 3);
-    struct child *doomed = child_start(receive_one, &line);
+    struct channel_fixture fixture = channel_fixture_start(*state, 4, "");
+    struct endpoint sender = sender_open(fixture, NULL);
+    endpoint_send_run(&sender, 0, 3);
+    struct child *doomed = child_start(receive_one, &fixture);
     child_take(doomed);
     child_kill(doomed);
-    AWAIT(report_count(line.daemon, "leak") == 1);
-    json_t *leak = value_only(report_events(line.daemon, "leak"));
+    AWAIT(report_count(fixture.daemon, "leak") == 1);
+    json_t *leak = value_only(report_events(fixture.daemon, "leak"));
     assert_text_at(leak, "client", "receiver");
     assert_text_at(leak, "acquired.client", "sender");
     assert_text_at(leak, "sent.client", "sender");
-    struct end next = line_receiver(line, NULL);
-    end_expect_run(&next, 1, 2);
-    end_leave(&next);
-    end_leave(&sender);
-    line_finish(line);
+    struct endpoint next = receiver_open(fixture, NULL);
+    endpoint_expect_run(&next, 1, 2);
+    endpoint_close(&next);
+    endpoint_close(&sender);
+    channel_fixture_finish(fixture);
 }
 
-static struct line two_pools(const char *route, const char *channel)
+static struct channel_fixture two_pools(const char *route, const char *channel)
 {
     const char *other = strcmp(route_mode(route), "direct") ? "direct" : "brokered";
-    return line_start(
-        route, 8,
-        text_of("%s[channel line]\n%s", life_pool_config("notes", other, 64, 8), channel));
+    return channel_fixture_start(
+        route, 8, text_of("%s[channel line]\n%s", pool_config("notes", other, 64, 8), channel));
 }
 
 static void one_batch_carries_pools_that_the_receiver_has_not_opened(void **state)
 {
     for (int round = 0; round < 4; round++) {
-        struct line line = two_pools(*state, round / 2 ? "mode = broadcast" : "");
-        struct end sender = line_sender(line, NULL);
-        poold_pool *notes = life_open(sender.user.client, "notes"), *opened = NULL;
-        poold_client *client = daemon_connect(line.daemon, "receiver");
+        struct channel_fixture fixture = two_pools(*state, round / 2 ? "mode = broadcast" : "");
+        struct endpoint sender = sender_open(fixture, NULL);
+        poold_pool *notes = open_pool(sender.user.client, "notes"), *opened = NULL;
+        poold_client *client = daemon_connect(fixture.daemon, "receiver");
         poold_channel *in = NULL;
-        assert_ok(
-            poold_channel_open_with(client, "line", POOLD_RECV, HOW(.read_only = round % 2), &in));
+        assert_ok(poold_channel_open_with(client, "line", POOLD_RECV,
+                                          CHANNEL_OPTIONS(.read_only = round % 2), &in));
         poold_slot slots[8];
         for (size_t i = 0; i < 8; i++) {
             assert_ok(poold_acquire(i % 3 ? notes : sender.user.pool, &slots[i], 0));
@@ -126,100 +126,101 @@ static void one_batch_carries_pools_that_the_receiver_has_not_opened(void **stat
         assert_ok(poold_pool_get_info(opened, &info));
         assert_int_equal(info.read_only, round % 2);
         assert_ok(poold_release_many(client, slots, 8));
-        assert_length_at(line_report(line), "pools", 2);
-        end_leave(&sender);
-        life_finish(line.daemon, client);
+        assert_length_at(channel_report(fixture), "pools", 2);
+        endpoint_close(&sender);
+        finish_all_free(fixture.daemon, client);
     }
 }
 
-static void send_assembly(struct end *sender, int expected)
+static void send_assembly(struct endpoint *sender, int expected)
 {
     poold_source sources[] = {{sender->user.pool, NULL},
-                              {life_open(sender->user.client, "notes"), NULL}};
+                              {open_pool(sender->user.client, "notes"), NULL}};
     poold_slot slots[2];
     assert_ok(poold_acquire_assembly(sender->user.client, sources, 2, slots, NULL));
     memset(slots[1].data, 'p', slots[1].size);
     assert_true(poold_send_slot(sender->channel, &slots[1], 0) < 0);
     assert_error(poold_send_slot(sender->channel, &slots[0], 0), expected);
     if (expected)
-        end_release(sender, &slots[0]);
+        endpoint_release(sender, &slots[0]);
 }
 
 static void an_assembly_travels_and_is_dropped_whole(void **state)
 {
-    struct line line = two_pools(*state, "depth = 2\nwhen_full = drop_oldest");
-    struct end sender = line_sender(line, NULL);
+    struct channel_fixture fixture = two_pools(*state, "depth = 2\nwhen_full = drop_oldest");
+    struct endpoint sender = sender_open(fixture, NULL);
     for (int i = 0; i < 12; i++)
         send_assembly(&sender, 0);
-    end_leave(&sender);
-    AWAIT(value_length(report(line.daemon, "clients", NULL), "clients") == 0);
-    assert_int_equal(report_stat(line.daemon, "notes", "in_use"), 2);
-    assert_ledgers_sound(line.daemon);
+    endpoint_close(&sender);
+    AWAIT(value_length(report(fixture.daemon, "clients", NULL), "clients") == 0);
+    assert_int_equal(report_stat(fixture.daemon, "notes", "in_use"), 2);
+    assert_ledgers_sound(fixture.daemon);
 
-    struct end plain = line_receiver((struct line){line.daemon, "plain receiver"}, NULL);
-    json_t *error = wire_refused(plain.session.wire, "recv", end_named(&plain, NULL));
+    struct endpoint plain =
+        receiver_open((struct channel_fixture){fixture.daemon, "plain receiver"}, NULL);
+    json_t *error = wire_refused(plain.session.wire, "recv", endpoint_named(&plain, NULL));
     assert_text_at(error, "code", "not_open");
     assert_text_at(error, "pool", "notes");
-    end_leave(&plain);
-    struct end receiver = line_receiver(line, NULL);
+    endpoint_close(&plain);
+    struct endpoint receiver = receiver_open(fixture, NULL);
     poold_slot parent, part;
     size_t count = 0;
-    assert_ok(end_recv(&receiver, &parent, 0));
+    assert_ok(endpoint_recv(&receiver, &parent, 0));
     assert_ok(poold_parts(receiver.user.client, parent.handle, &part, 1, &count));
     assert_int_equal(count, 1);
     assert_filled(&part, 'p');
-    end_release(&receiver, &parent);
-    assert_int_equal(line_purge(line), 1);
-    end_leave(&receiver);
-    line_finish(line);
+    endpoint_release(&receiver, &parent);
+    assert_int_equal(channel_purge(fixture), 1);
+    endpoint_close(&receiver);
+    channel_fixture_finish(fixture);
 }
 
 static void an_assembly_is_not_broadcast(void **state)
 {
-    struct line line = two_pools(*state, "mode = broadcast");
-    struct end sender = line_sender(line, NULL), receiver = line_receiver(line, NULL);
+    struct channel_fixture fixture = two_pools(*state, "mode = broadcast");
+    struct endpoint sender = sender_open(fixture, NULL), receiver = receiver_open(fixture, NULL);
     send_assembly(&sender, POOLD_E_INVALID);
     assert_empty(&receiver);
-    end_leave(&sender);
-    end_leave(&receiver);
-    line_finish(line);
+    endpoint_close(&sender);
+    endpoint_close(&receiver);
+    channel_fixture_finish(fixture);
 }
 
 static void an_ephemeral_pool_lasts_while_its_slots_are_queued(void **state)
 {
-    struct line line = line_start(*state, 1, "");
-    struct end sender = line_sender(line, NULL), receiver = line_receiver(line, NULL);
+    struct channel_fixture fixture = channel_fixture_start(*state, 1, "");
+    struct endpoint sender = sender_open(fixture, NULL), receiver = receiver_open(fixture, NULL);
     poold_pool_definition brief = {
-        sizeof brief, 64, 2, 2, WORDS(text_of("mode=%s", line.route)), 1};
+        sizeof brief, 64, 2, 2, WORDS(text_of("mode=%s", fixture.route)), 1};
     assert_ok(poold_open_or_create(sender.user.client, "brief", &brief, &sender.user.pool));
-    end_send_run(&sender, 0, 2);
-    end_leave(&sender);
-    life_let_pass(line.daemon, 150);
-    end_expect_run(&receiver, 0, 2);
-    end_leave(&receiver);
-    line_finish(line);
+    endpoint_send_run(&sender, 0, 2);
+    endpoint_close(&sender);
+    await_deadlines(fixture.daemon, 150);
+    endpoint_expect_run(&receiver, 0, 2);
+    endpoint_close(&receiver);
+    channel_fixture_finish(fixture);
 }
 
 /* Another thread may be in the middle of receiving one of its slots. */
 static void a_pool_stays_mapped_when_a_receiver_closes_it(void **mode)
 {
-    struct line line = line_start(*mode, 2, "");
-    struct end sender = line_sender(line, NULL), receiver = line_receiver(line, NULL);
+    struct channel_fixture fixture = channel_fixture_start(*mode, 2, "");
+    struct endpoint sender = sender_open(fixture, NULL), receiver = receiver_open(fixture, NULL);
     poold_pool_info info = {.size = sizeof info};
     assert_ok(poold_pool_get_info(receiver.user.pool, &info));
-    end_send_run(&sender, 0, 1);
+    endpoint_send_run(&sender, 0, 1);
     size_t mappings = procfs_count_mappings(getpid(), "memfd:poold");
     assert_ok(poold_close(receiver.user.pool));
     assert_int_equal(procfs_count_mappings(getpid(), "memfd:poold"), mappings);
 
     poold_slot slot;
-    assert_ok(end_recv(&receiver, &slot, 0));
+    assert_ok(endpoint_recv(&receiver, &slot, 0));
     assert_int_equal(number_read(&slot), 0);
     assert_in_range((uintptr_t)slot.data - (uintptr_t)info.base, 0, info.stride);
-    end_release(&receiver, &slot);
-    end_leave(&receiver);
-    end_leave(&sender);
-    line_finish(line);
+    endpoint_release(&receiver, &slot);
+    endpoint_close(&receiver);
+    endpoint_close(&sender);
+    channel_fixture_finish(fixture);
 }
 
 int main(int argc, char **argv)

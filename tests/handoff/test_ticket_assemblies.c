@@ -9,13 +9,13 @@
 static struct daemon *start(const char *mode, const char *more)
 {
     return frames_start(mode, 2,
-                        text_of("%s\n%s%s", more, life_pool_config("extras", mode, 32, 2), more));
+                        text_of("%s\n%s%s", more, pool_config("extras", mode, 32, 2), more));
 }
 
 /* A parent in "frames", filled with 'p', with a part there and two in "extras". */
 static poold_handle assemble(struct user user, poold_slot slots[1 + PARTS])
 {
-    poold_pool *extras = life_open(user.client, "extras");
+    poold_pool *extras = open_pool(user.client, "extras");
     poold_source sources[] = {{user.pool, NULL}, {extras, NULL}, {user.pool, NULL}, {extras, NULL}};
     assert_ok(poold_acquire_assembly(user.client, sources, 1 + PARTS, slots, NULL));
     for (int i = 0; i <= PARTS; i++)
@@ -68,7 +68,7 @@ static void the_parts_go_with_the_parent(void **mode)
     assert_ok(poold_release(sender.client, assemble(sender, slots)));
     assert_length_at(report_events(daemon, NULL), "", 0);
     poold_disconnect(receiver);
-    life_finish(daemon, sender.client);
+    finish_all_free(daemon, sender.client);
 }
 
 static void a_pool_destroyed_by_force_strands_no_part_in_another(void **mode)
@@ -101,8 +101,8 @@ static void a_pool_destroyed_by_force_strands_no_part_in_another(void **mode)
 static poold_handle leave_assemblies_through_extras(struct daemon *daemon)
 {
     struct user sender = frames_open(daemon, "sender");
-    poold_pool *extras = life_open(sender.client, "extras");
-    poold_pool *others = life_open(sender.client, "others");
+    poold_pool *extras = open_pool(sender.client, "extras");
+    poold_pool *others = open_pool(sender.client, "others");
     poold_source sources[] = {{sender.pool, NULL}, {others, NULL}, {extras, NULL}, {others, NULL}};
     poold_slot slots[1 + PARTS];
     poold_channel *line = NULL;
@@ -119,9 +119,9 @@ static poold_handle leave_assemblies_through_extras(struct daemon *daemon)
 
 static struct daemon *start_with_others(const char *mode)
 {
-    return frames_start(mode, 2,
-                        text_of("%s%s", life_pool_config("extras", mode, 32, 2),
-                                life_pool_config("others", mode, 32, 4)));
+    return frames_start(
+        mode, 2,
+        text_of("%s%s", pool_config("extras", mode, 32, 2), pool_config("others", mode, 32, 4)));
 }
 
 static void an_assembly_that_loses_a_part_by_force_is_freed_whole(void **mode)
@@ -134,14 +134,14 @@ static void an_assembly_that_loses_a_part_by_force_is_freed_whole(void **mode)
     daemon_stop(daemon);
 }
 
-static void nor_does_it_arrive_without_that_part(void **mode)
+static void an_assembly_does_not_arrive_without_a_destroyed_part(void **mode)
 {
     struct daemon *daemon = start_with_others(*mode);
     poold_handle ticket = leave_assemblies_through_extras(daemon);
     struct user receiver = frames_open(daemon, "receiver");
     poold_channel *line = NULL;
     poold_slot slot;
-    life_open(receiver.client, "others");
+    open_pool(receiver.client, "others");
     assert_ok(poold_channel_open(receiver.client, "line", POOLD_RECV, &line));
     report(daemon, "destroy", value_of("{s:s,s:b}", "pool", "extras", "force", true));
     assert_error(poold_recv(line, &slot, 0), POOLD_E_TIMEOUT);
@@ -169,7 +169,7 @@ static void the_parts_outlive_the_sender(void **mode)
     assert_ok(poold_release_all(receiver, NULL, &count));
     assert_int_equal(count, 1);
     assert_int_equal(report_count(daemon, "leak"), 0);
-    life_finish(daemon, receiver);
+    finish_all_free(daemon, receiver);
 }
 
 static void the_parts_are_reclaimed_from_a_dead_claimant(void **mode)
@@ -180,7 +180,7 @@ static void the_parts_are_reclaimed_from_a_dead_claimant(void **mode)
     AWAIT(report_count(daemon, "leak") == 1 + PARTS);
     json_t *leaks = value_array(report(daemon, "leaks", NULL), "leaks");
     assert_int_equal(total_count(value_select(leaks, "client", "receiver")), 1 + PARTS);
-    life_finish(daemon, sender.client);
+    finish_all_free(daemon, sender.client);
 }
 
 static void the_parts_of_an_unclaimed_assembly_come_back(void **mode)
@@ -191,7 +191,7 @@ static void the_parts_of_an_unclaimed_assembly_come_back(void **mode)
     AWAIT(report_count(daemon, "unclaimed") > 0);
     assert_int_equal(report_stat(daemon, "extras", "in_use"), 0);
     assert_frames_drain(daemon, 2);
-    life_finish(daemon, sender.client);
+    finish_all_free(daemon, sender.client);
 }
 
 static void an_assembly_is_not_shared_and_a_part_goes_nowhere_alone(void **mode)
@@ -207,7 +207,7 @@ static void an_assembly_is_not_shared_and_a_part_goes_nowhere_alone(void **mode)
     assert_error(poold_offer_slot(user.client, &slots[2], &ticket), POOLD_E_INVALID);
     assert_whole(user.client, parent);
     assert_ok(poold_release(user.client, parent));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void a_pool_with_parts_in_transit_is_not_destroyed(void **mode)
@@ -219,16 +219,16 @@ static void a_pool_with_parts_in_transit_is_not_destroyed(void **mode)
     poold_handle parent = ticket_claim(user.client, ticket).handle;
     assert_whole(user.client, parent);
     assert_ok(poold_release(user.client, parent));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void the_parts_count_against_the_quota_of_whoever_has_them(void **mode)
 {
     struct daemon *daemon =
         daemon_start("%sper_client_max = 2\n%sper_client_max = 2\n", frames_config(*mode, 6, ""),
-                     life_pool_config("extras", *mode, 32, 6));
+                     pool_config("extras", *mode, 32, 6));
     struct user sender = frames_open(daemon, "sender"), receiver = frames_open(daemon, "receiver");
-    poold_pool *extras = life_open(receiver.client, "extras");
+    poold_pool *extras = open_pool(receiver.client, "extras");
     poold_slot slot;
     assert_ok(poold_acquire(extras, &slot, 0));
     assert_ok(poold_release(receiver.client, slot.handle));
@@ -240,7 +240,7 @@ static void the_parts_count_against_the_quota_of_whoever_has_them(void **mode)
     assert_ok(poold_acquire(extras, &slot, 0));
     ticket_holder_finish(ticket_holder(daemon, "other", second), 'p');
     poold_disconnect(receiver.client);
-    life_finish(daemon, sender.client);
+    finish_all_free(daemon, sender.client);
 }
 
 static void the_protocol_names_each_pool_that_is_not_open(void **mode)
@@ -257,7 +257,7 @@ static void the_protocol_names_each_pool_that_is_not_open(void **mode)
     assert_bool_at(claimed, "slots.0.parent", true);
     assert_refused(wire, "close", value_of("{s:s}", "pool", "extras"), "busy");
     wire_call(wire, "release", handle_named((poold_handle)value_int(claimed, "slots.0.handle")));
-    life_finish(daemon, sender.client);
+    finish_all_free(daemon, sender.client);
 }
 
 int main(int argc, char **argv)
@@ -267,7 +267,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(the_parts_outlive_the_sender),
         TEST_BOTH_MODES(a_pool_destroyed_by_force_strands_no_part_in_another),
         TEST_BOTH_MODES(an_assembly_that_loses_a_part_by_force_is_freed_whole),
-        TEST_BOTH_MODES(nor_does_it_arrive_without_that_part),
+        TEST_BOTH_MODES(an_assembly_does_not_arrive_without_a_destroyed_part),
         TEST_BOTH_MODES(the_parts_are_reclaimed_from_a_dead_claimant),
         TEST_BOTH_MODES(the_parts_of_an_unclaimed_assembly_come_back),
         TEST_BOTH_MODES(an_assembly_is_not_shared_and_a_part_goes_nowhere_alone),

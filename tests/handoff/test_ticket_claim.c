@@ -30,7 +30,7 @@ static void a_slot_arrives_with_its_bytes_length_and_tag(void **mode)
         assert_ok(poold_release(receiver.client, got.handle));
     }
     poold_disconnect(sender.client);
-    life_finish(daemon, receiver.client);
+    finish_all_free(daemon, receiver.client);
 }
 
 static void a_receiver_may_modify_a_slot_and_pass_it_on(void **mode)
@@ -56,7 +56,7 @@ static void a_receiver_may_modify_a_slot_and_pass_it_on(void **mode)
     assert_int_equal(slot.tag, 0); /* the tag does not outlive a release */
     assert_ok(poold_release(second.client, slot.handle));
     poold_disconnect(first.client);
-    life_finish(daemon, second.client);
+    finish_all_free(daemon, second.client);
 }
 
 static void assert_dead(poold_client *client, poold_handle handle, int error)
@@ -83,7 +83,7 @@ static void the_old_handle_is_dead(void **mode)
     struct child *holder = ticket_holder(daemon, "receiver", ticket);
     assert_dead(user.client, old, POOLD_E_STALE);
     ticket_holder_finish(holder, 'a');
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void a_ticket_and_a_handle_do_not_pass_for_each_other(void **mode)
@@ -103,7 +103,7 @@ static void a_ticket_and_a_handle_do_not_pass_for_each_other(void **mode)
         assert_error(poold_claim(user.client, nonsense[i], &got), POOLD_E_INVALID);
     assert_error(poold_claim(user.client, ticket, NULL), POOLD_E_INVALID);
     assert_ok(poold_release(user.client, ticket_claim(user.client, ticket).handle));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void a_spent_ticket_does_not_claim_a_later_offer(void **mode)
@@ -118,7 +118,7 @@ static void a_spent_ticket_does_not_claim_a_later_offer(void **mode)
     assert_ok(poold_release(user.client, ticket_claim(user.client, later).handle));
     assert_error(poold_claim(user.client, later, &got), POOLD_E_STALE);
     assert_length_at(report_events(daemon, NULL), "", 0); /* a lost claim is no misuse */
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void a_refused_offer_leaves_the_slot_with_its_holder(void **mode)
@@ -144,7 +144,7 @@ static void a_refused_offer_leaves_the_slot_with_its_holder(void **mode)
     assert_error(poold_close(user.pool), POOLD_E_BUSY);
     assert_ok(poold_release_pointer(user.client, slot.data));
     poold_disconnect(other.client);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void only_the_sender_can_withdraw(void **mode)
@@ -166,7 +166,7 @@ static void only_the_sender_can_withdraw(void **mode)
     assert_ok(poold_withdraw(other.client, ticket, &slot));
     assert_ok(poold_release(other.client, slot.handle));
     poold_disconnect(other.client);
-    life_finish(daemon, sender.client);
+    finish_all_free(daemon, sender.client);
 }
 
 static void race(struct child *parent, void *daemon)
@@ -220,7 +220,7 @@ static void exactly_one_of_racing_claims_succeeds(void **mode)
         assert_int_equal(winners[i], 1);
     assert_ok(poold_release_all(user.client, NULL, NULL));
     assert_frames_drain(daemon, RACES);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void offer_and_linger(struct child *parent, void *daemon)
@@ -244,7 +244,7 @@ static void a_ticket_outlives_its_sender(void **mode)
     ticket_holder_finish(ticket_holder(daemon, "receiver", of_killed), 'k');
     ticket_holder_finish(ticket_holder(daemon, "receiver", of_departed), 'd');
     assert_length_at(report_events(daemon, NULL), "", 0);
-    life_finish(daemon, NULL);
+    finish_all_free(daemon, NULL);
 }
 
 static void an_unclaimed_ticket_expires(void **mode)
@@ -268,7 +268,7 @@ static void an_unclaimed_ticket_expires(void **mode)
     poold_handle next = frames_take(user, 'b').handle;
     assert_error(poold_claim(user.client, ticket, &slot), POOLD_E_REVOKED);
     assert_ok(poold_release(user.client, next));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void a_ticket_expires_with_nobody_connected(void **mode)
@@ -280,23 +280,23 @@ static void a_ticket_expires_with_nobody_connected(void **mode)
     AWAIT(strstr(daemon_log(daemon), "unclaimed"));
     assert_text_at(value_only(report_events(daemon, NULL)), "client", "sender");
     assert_frames_drain(daemon, 1);
-    life_finish(daemon, NULL);
+    finish_all_free(daemon, NULL);
 }
 
 static void a_claimed_slot_has_no_timer_left(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 1, "offer_ttl = 60ms");
     struct user user = frames_open(daemon, "user");
-    poold_slot slot = life_wait(user);
+    poold_slot slot = frames_await_slot(user);
     poold_handle ticket;
     assert_ok(poold_offer_slot(user.client, &slot, &ticket));
     while (poold_claim(user.client, ticket, &slot) == POOLD_E_REVOKED) {
-        slot = life_wait(user);
+        slot = frames_await_slot(user);
         assert_ok(poold_offer_slot(user.client, &slot, &ticket));
     }
-    life_let_pass(daemon, 2 * BRIEF_MS);
+    await_deadlines(daemon, 2 * BRIEF_MS);
     assert_ok(poold_release(user.client, slot.handle));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void an_offer_ttl_of_0_is_no_limit(void **mode)
@@ -304,9 +304,9 @@ static void an_offer_ttl_of_0_is_no_limit(void **mode)
     struct daemon *daemon = frames_start(*mode, 1, "offer_ttl = 0");
     struct user user = frames_open(daemon, "user");
     poold_handle ticket = ticket_offer(user, 'a');
-    life_let_pass(daemon, BRIEF_MS);
+    await_deadlines(daemon, BRIEF_MS);
     ticket_holder_finish(ticket_holder(daemon, "receiver", ticket), 'a');
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void a_claim_opens_the_pool(void **mode)
@@ -318,12 +318,12 @@ static void a_claim_opens_the_pool(void **mode)
     assert_filled(&slot, 'a');
     assert_ok(poold_release_pointer(receiver, slot.data));
 
-    assert_ok(poold_close(life_open(receiver, "frames"))); /* it stays open until the end */
+    assert_ok(poold_close(open_pool(receiver, "frames"))); /* it stays open until the end */
     slot = ticket_claim(receiver, ticket_offer(sender, 'b'));
     assert_filled(&slot, 'b');
     assert_ok(poold_release(receiver, slot.handle));
     poold_disconnect(receiver);
-    life_finish(daemon, sender.client);
+    finish_all_free(daemon, sender.client);
 }
 
 static void a_stopped_daemon_moves_nothing_for_a_call_that_timed_out(void **state)
@@ -334,7 +334,7 @@ static void a_stopped_daemon_moves_nothing_for_a_call_that_timed_out(void **stat
     poold_connect_options options = {
         .size = sizeof options, .socket_path = daemon->socket, .request_timeout_ms = 600};
     assert_ok(poold_connect_with(&options, &user.client));
-    user.pool = life_open(user.client, "frames");
+    user.pool = open_pool(user.client, "frames");
     poold_handle ticket = ticket_offer(user, 'a'), unmade;
     poold_slot held = frames_take(user, 'b'), got;
 
@@ -348,7 +348,7 @@ static void a_stopped_daemon_moves_nothing_for_a_call_that_timed_out(void **stat
     assert_ok(poold_release_pointer(user.client, held.data));
     ticket_holder_finish(ticket_holder(daemon, "receiver", ticket), 'a');
     assert_length_at(report_events(daemon, NULL), "", 0);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void a_direct_pool_hands_off_while_the_daemon_is_stopped(void **state)
@@ -365,7 +365,7 @@ static void a_direct_pool_hands_off_while_the_daemon_is_stopped(void **state)
     frames_cycle(sender);
     child_resume(daemon->program->child);
     poold_disconnect(sender.client);
-    life_finish(daemon, receiver.client);
+    finish_all_free(daemon, receiver.client);
 }
 
 int main(int argc, char **argv)

@@ -10,26 +10,26 @@ static void a_template_is_in_use_until_the_last_holder_lets_go(void **mode)
     struct user sender = frames_open(daemon, "sender"), receiver = frames_open(daemon, "receiver");
     poold_slot slot;
     poold_handle ticket;
-    assert_ok(poold_acquire_template(life_template(sender.client, "hello", "hi"), &slot, NULL));
+    assert_ok(poold_acquire_template(frames_template(sender.client, "hello", "hi"), &slot, NULL));
     assert_ok(poold_offer_slot(sender.client, &slot, &ticket));
-    assert_int_at(life_template_stats(daemon, "hello"), "in_use", 1);
+    assert_int_at(report_template(daemon, "hello"), "in_use", 1);
     slot = ticket_claim(receiver.client, ticket);
     assert_memory_equal(slot.data, "hi", 2);
     assert_text_at(report_inspect(daemon, slot.handle), "template", "hello");
     assert_ok(poold_share(receiver.client, &slot, NULL, 0));
-    assert_int_at(life_template_stats(daemon, "hello"), "in_use", 1);
+    assert_int_at(report_template(daemon, "hello"), "in_use", 1);
     assert_ok(poold_release(receiver.client, slot.handle));
-    assert_int_at(life_template_stats(daemon, "hello"), "in_use", 0);
-    assert_int_at(life_template_stats(daemon, "hello"), "acquires", 1);
+    assert_int_at(report_template(daemon, "hello"), "in_use", 0);
+    assert_int_at(report_template(daemon, "hello"), "acquires", 1);
     poold_disconnect(sender.client);
-    life_finish(daemon, receiver.client);
+    finish_all_free(daemon, receiver.client);
 }
 
 static void a_reader_cannot_apply_a_template(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 1, "");
     struct user user = frames_open(daemon, "user");
-    poold_template *from = life_template(user.client, "hello", "hi");
+    poold_template *from = frames_template(user.client, "hello", "hi");
     poold_slot slot = frames_take(user, 's');
     assert_ok(poold_share(user.client, &slot, NULL, 0));
     assert_int_not_equal(poold_template_apply(from, slot.handle), 0);
@@ -41,14 +41,14 @@ static void a_reader_cannot_apply_a_template(void **mode)
     slot = ticket_claim(user.client, ticket);
     assert_ok(poold_template_apply(from, slot.handle));
     assert_memory_equal(slot.data, "hi", 2);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void a_read_only_client_cannot_apply_a_template(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 1, "");
     struct user writer = frames_open(daemon, "writer");
-    life_template(writer.client, "hello", "hi");
+    frames_template(writer.client, "hello", "hi");
     struct user viewer = {.client = daemon_connect(daemon, "viewer")};
     assert_ok(poold_open_read_only(viewer.client, "frames", &viewer.pool));
     poold_slot slot = ticket_claim(viewer.client, ticket_offer(writer, 'a'));
@@ -57,14 +57,14 @@ static void a_read_only_client_cannot_apply_a_template(void **mode)
                 poold_template_apply(from, slot.handle));
     assert_filled(&slot, 'a');
     poold_disconnect(viewer.client);
-    life_finish(daemon, writer.client);
+    finish_all_free(daemon, writer.client);
 }
 
 static void a_read_only_client_acquires_in_no_way(void **mode)
 {
-    struct daemon *daemon = frames_start(*mode, 2, life_pool_config("extras", *mode, 8, 1));
+    struct daemon *daemon = frames_start(*mode, 2, pool_config("extras", *mode, 8, 1));
     poold_client *client = daemon_connect(daemon, "viewer");
-    poold_source sources[] = {{life_open(client, "extras"), NULL}, {NULL, NULL}};
+    poold_source sources[] = {{open_pool(client, "extras"), NULL}, {NULL, NULL}};
     poold_slot slots[2];
     poold_pending *pending;
     assert_ok(poold_open_read_only(client, "frames", &sources[1].pool));
@@ -75,7 +75,7 @@ static void a_read_only_client_acquires_in_no_way(void **mode)
         AWAIT((error = poold_pending_finish(pending, slots)) != POOLD_E_PENDING);
     assert_error(error, POOLD_E_DENIED);
     assert_int_equal(frames_stat(daemon, "acquires"), 0);
-    life_finish(daemon, client);
+    finish_all_free(daemon, client);
 }
 
 static void a_slot_counts_against_the_quota_of_whoever_has_it(void **mode)
@@ -95,7 +95,7 @@ static void a_slot_counts_against_the_quota_of_whoever_has_it(void **mode)
     assert_ok(poold_release(receiver.client, second.handle));
     assert_error(poold_acquire(receiver.pool, &slot, 0), POOLD_E_QUOTA);
     poold_disconnect(sender.client);
-    life_finish(daemon, receiver.client);
+    finish_all_free(daemon, receiver.client);
 }
 
 static void the_senders_lifetime_ends_with_the_offer(void **mode)
@@ -107,11 +107,11 @@ static void the_senders_lifetime_ends_with_the_offer(void **mode)
     do
         assert_ok(poold_acquire_with(user.pool, &slot, 1, OPTIONS(.ttl_ms = BRIEF_MS)));
     while (poold_offer_slot(user.client, &slot, &ticket) == POOLD_E_REVOKED);
-    life_let_pass(daemon, BRIEF_MS);
+    await_deadlines(daemon, BRIEF_MS);
     slot = ticket_claim(user.client, ticket);
-    life_let_pass(daemon, 1);
+    await_deadlines(daemon, 1);
     assert_ok(poold_release(user.client, slot.handle));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void a_claimed_slot_has_the_pools_lifetime(void **mode)
@@ -123,10 +123,10 @@ static void a_claimed_slot_has_the_pools_lifetime(void **mode)
     assert_ok(poold_acquire_with(user.pool, &slot, 1, OPTIONS(.ttl_ms = -1)));
     assert_ok(poold_offer_slot(user.client, &slot, &ticket));
     slot = ticket_claim(user.client, ticket);
-    AWAIT(life_state(daemon, "revoked") == 1);
+    AWAIT(frames_count_state(daemon, "revoked") == 1);
     assert_error(poold_offer_slot(user.client, &slot, &ticket), POOLD_E_REVOKED);
     assert_frames_state(daemon, "idle", 1);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void an_expired_reader_pins_the_slot_until_it_notices(void **mode)
@@ -139,12 +139,12 @@ static void an_expired_reader_pins_the_slot_until_it_notices(void **mode)
     assert_ok(poold_share(user.client, &slot, &ticket, 1));
     poold_slot view = ticket_claim(user.client, ticket);
     AWAIT(strcmp(value_text(report_inspect(daemon, view.handle), "status"), "revoked") == 0);
-    life_let_pass(daemon, 1); /* the sharer's lifetime began first */
+    await_deadlines(daemon, 1); /* the sharer's lifetime began first */
     assert_error(poold_release(user.client, slot.handle), POOLD_E_REVOKED);
     assert_none_free(user);
     assert_error(poold_share(user.client, &view, &ticket, 1), POOLD_E_REVOKED);
     assert_frames_state(daemon, "idle", 1);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void the_operator_reclaims_one_reader_only(void **mode)
@@ -161,7 +161,7 @@ static void the_operator_reclaims_one_reader_only(void **mode)
     assert_none_free(user);
     ticket_holder_finish(reader, 's');
     frames_cycle(user);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void an_overrun_is_blamed_on_the_holder_that_made_it(void **mode)
@@ -185,7 +185,7 @@ static void an_overrun_is_blamed_on_the_holder_that_made_it(void **mode)
     frames_cycle(sender);
     assert_length_at(report_events(daemon, NULL), "", 2);
     poold_disconnect(sender.client);
-    life_finish(daemon, receiver.client);
+    finish_all_free(daemon, receiver.client);
 }
 
 static void quarantine_begins_at_the_last_release(void **mode)
@@ -203,7 +203,7 @@ static void quarantine_begins_at_the_last_release(void **mode)
 
     assert_ok(poold_set(user.client, "frames", "offer_ttl", "1ms"));
     ticket = ticket_offer(user, 'b');
-    AWAIT(life_state(daemon, "quarantined") == 2);
+    AWAIT(frames_count_state(daemon, "quarantined") == 2);
     assert_error(poold_claim(user.client, ticket, &slot), POOLD_E_REVOKED);
     assert_ledgers_sound(daemon);
     poold_disconnect(user.client);
@@ -218,9 +218,9 @@ static void a_zeroing_pool_zeroes_only_at_an_acquire(void **mode)
     assert_ok(poold_share(user.client, &slot, NULL, 0));
     assert_filled(&slot, 'a');
     assert_ok(poold_release(user.client, slot.handle));
-    slot = life_wait(user);
+    slot = frames_await_slot(user);
     assert_filled(&slot, 0);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void count_release(const poold_slot *slot, void *count)
@@ -244,7 +244,7 @@ static void the_release_hook_runs_only_for_an_exclusive_holder(void **mode)
     assert_ok(poold_share(user.client, &slot, NULL, 0));
     assert_ok(poold_release_many(user.client, &slot, 1));
     assert_int_equal(count, 1);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void slots_in_transit_survive_a_shrink_and_hold_off_a_destroy(void **mode)
@@ -267,7 +267,7 @@ static void slots_in_transit_survive_a_shrink_and_hold_off_a_destroy(void **mode
     }
     assert_ok(poold_destroy(user.client, "frames", 0));
     assert_int_not_equal(poold_claim(user.client, tickets[1], &slot), 0);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void drain(struct child *parent, void *daemon)
@@ -288,7 +288,7 @@ static void a_draining_pool_lets_its_tickets_be_claimed(void **mode)
     assert_ok(poold_release(user.client, ticket_claim(user.client, first).handle));
     ticket_holder_finish(ticket_holder(daemon, "newcomer", second), 'b');
     child_join(destroyer);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void an_ephemeral_pool_waits_for_its_tickets(void **mode)
@@ -303,10 +303,10 @@ static void an_ephemeral_pool_waits_for_its_tickets(void **mode)
     assert_ok(poold_open_or_create(user.client, "frames", &definition, &user.pool));
     poold_handle ticket = ticket_offer(user, 'e');
     poold_disconnect(user.client);
-    life_let_pass(daemon, 4 * BRIEF_MS);
+    await_deadlines(daemon, 4 * BRIEF_MS);
     ticket_holder_finish(ticket_holder(daemon, "receiver", ticket), 'e');
     AWAIT(!strstr(value_dump(report(daemon, "stats", NULL)), "frames"));
-    life_finish(daemon, NULL);
+    finish_all_free(daemon, NULL);
 }
 
 static struct program *run_asan_client(const struct daemon *daemon, const char *scenario)
@@ -321,7 +321,7 @@ static void asan_passes_correct_use(void **mode)
     for (size_t i = 0; i < COUNT_OF(audits); i++) {
         struct daemon *daemon = frames_start(*mode, 2, audits[i]);
         assert_status(run_asan_client(daemon, "correct"), 0);
-        life_finish(daemon, NULL);
+        finish_all_free(daemon, NULL);
     }
 }
 

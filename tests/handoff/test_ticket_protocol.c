@@ -59,7 +59,7 @@ static void a_slot_goes_from_the_library_to_the_protocol_and_back(void **mode)
     assert_filled(&slot, 'b');
     assert_refused(session.wire, "claim", ticket_named(ticket), "stale");
     munmap(base, (size_t)value_int(session.opened, "map_size"));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void an_offer_is_withdrawn_by_its_sender_only(void **mode)
@@ -73,7 +73,7 @@ static void an_offer_is_withdrawn_by_its_sender_only(void **mode)
     assert_int_at(got, "slots.0.size", FRAME_SIZE);
     assert_int_at(got, "slots.0.tag", 0);
     wire_call(sender.wire, "release", handle_named(handle_at(got, "slots.0.handle")));
-    life_finish(daemon, NULL);
+    finish_all_free(daemon, NULL);
 }
 
 static void a_claim_needs_the_pool_open(void **mode)
@@ -91,7 +91,7 @@ static void a_claim_needs_the_pool_open(void **mode)
     assert_int_at(error, "pool_id", value_int(opened, "pool_id"));
     wire_call(wire, "claim", ticket);
     wire_close(wire);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void bad_arguments_move_nothing(void **mode)
@@ -119,15 +119,16 @@ static void bad_arguments_move_nothing(void **mode)
     assert_refused(wire, "claim", ticket_named(handle), "invalid");
     assert_int_at(ticket_stats(daemon), "references", 0);
     wire_call(wire, "release", handle_named(handle));
-    life_finish(daemon, NULL);
+    finish_all_free(daemon, NULL);
 }
 
 static void a_slot_is_shared_with_library_readers(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 1, "");
     struct session session = frames_session(daemon, "script");
-    json_t *parcel = with_int(with_int(handle_named(session_take(session)), "length", 4), "tag", 5);
-    json_t *shared = wire_call(session.wire, "share", with_int(parcel, "count", 32));
+    json_t *message =
+        with_int(with_int(handle_named(session_take(session)), "length", 4), "tag", 5);
+    json_t *shared = wire_call(session.wire, "share", with_int(message, "count", 32));
     assert_bool_at(shared, "slots.0.shared", true);
     assert_int_at(shared, "slots.0.offset", 0);
     assert_length_at(shared, "tickets", 32);
@@ -145,7 +146,7 @@ static void a_slot_is_shared_with_library_readers(void **mode)
         assert_ok(poold_release(user.client, view.handle));
     }
     frames_cycle(user);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void a_waiter_is_served_when_the_last_reader_lets_go(void **mode)
@@ -160,7 +161,7 @@ static void a_waiter_is_served_when_the_last_reader_lets_go(void **mode)
     assert_ok(poold_release(user.client, slot.handle));
     assert_length_at(wire_result(wire, id), "slots", 1);
     wire_close(wire);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void a_read_only_descriptor_cannot_be_written(void **mode)
@@ -181,7 +182,7 @@ static void a_read_only_descriptor_cannot_be_written(void **mode)
     AWAIT(strstr(value_dump(report(daemon, "clients", NULL)), "lingering"));
     assert_none_free(user);
     close(fd);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 int main(int argc, char **argv)

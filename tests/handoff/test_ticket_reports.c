@@ -3,41 +3,42 @@
 #include "tests/support/ticket_helpers.h"
 
 /* A slot that went from "camera" through "filter" to "encoder", which holds it. */
-struct trip {
+struct pipeline {
     struct daemon *daemon;
     struct user camera, filter, encoder;
     char *acquired, *sent, *received;
     poold_slot slot;
 };
 
-static struct trip travel(const char *mode, const char *more)
+static struct pipeline run_pipeline(const char *mode, const char *more)
 {
     struct daemon *daemon = frames_start(mode, 1, more);
-    struct trip trip = {.daemon = daemon,
-                        .camera = frames_open(daemon, "camera"),
-                        .filter = frames_open(daemon, "filter"),
-                        .encoder = frames_open(daemon, "encoder")};
+    struct pipeline pipeline = {.daemon = daemon,
+                                .camera = frames_open(daemon, "camera"),
+                                .filter = frames_open(daemon, "filter"),
+                                .encoder = frames_open(daemon, "encoder")};
     poold_handle ticket;
-    trip.acquired = SITE(poold_acquire(trip.camera.pool, &trip.slot, 0), 0);
-    assert_ok(poold_offer_slot(trip.camera.client, &trip.slot, &ticket));
-    trip.slot = ticket_claim(trip.filter.client, ticket);
-    trip.sent = SITE(poold_offer_slot(trip.filter.client, &trip.slot, &ticket), 0);
-    trip.received = SITE(poold_claim(trip.encoder.client, ticket, &trip.slot), 0);
-    return trip;
+    pipeline.acquired = SITE(poold_acquire(pipeline.camera.pool, &pipeline.slot, 0), 0);
+    assert_ok(poold_offer_slot(pipeline.camera.client, &pipeline.slot, &ticket));
+    pipeline.slot = ticket_claim(pipeline.filter.client, ticket);
+    pipeline.sent = SITE(poold_offer_slot(pipeline.filter.client, &pipeline.slot, &ticket), 0);
+    pipeline.received = SITE(poold_claim(pipeline.encoder.client, ticket, &pipeline.slot), 0);
+    return pipeline;
 }
 
-static void assert_journey(const struct trip *trip, const json_t *value, const char *receiver)
+static void assert_provenance(const struct pipeline *pipeline, const json_t *value,
+                              const char *receiver)
 {
-    assert_actor(value, "acquired", "camera", trip->acquired);
-    assert_actor(value, "sent", "filter", trip->sent);
-    assert_actor(value, receiver, "encoder", trip->received);
+    assert_actor(value, "acquired", "camera", pipeline->acquired);
+    assert_actor(value, "sent", "filter", pipeline->sent);
+    assert_actor(value, receiver, "encoder", pipeline->received);
 }
 
-static void finish(struct trip *trip)
+static void finish(struct pipeline *pipeline)
 {
-    poold_disconnect(trip->camera.client);
-    poold_disconnect(trip->filter.client);
-    life_finish(trip->daemon, trip->encoder.client);
+    poold_disconnect(pipeline->camera.client);
+    poold_disconnect(pipeline->filter.client);
+    finish_all_free(pipeline->daemon, pipeline->encoder.client);
 }
 
 static json_t *only_leak(const struct daemon *daemon, const json_t *arguments)
@@ -47,40 +48,43 @@ static json_t *only_leak(const struct daemon *daemon, const json_t *arguments)
 
 static void a_held_slot_shows_who_acquired_sent_and_received_it(void **mode)
 {
-    struct trip trip = travel(*mode, "");
-    json_t *inspected = report_inspect(trip.daemon, trip.slot.handle);
+    struct pipeline pipeline = run_pipeline(*mode, "");
+    json_t *inspected = report_inspect(pipeline.daemon, pipeline.slot.handle);
     assert_text_at(inspected, "status", "live");
-    assert_journey(&trip, inspected, "received");
-    assert_journey(&trip, value_find(report(trip.daemon, "slots", frames_named()), "slots.0"), "");
-    assert_journey(&trip, value_find(report(trip.daemon, "why", frames_named()), "holders.0"), "");
-    assert_journey(&trip, only_leak(trip.daemon, value_of("{s:i}", "older_than_ms", 0)), "");
-    finish(&trip);
+    assert_provenance(&pipeline, inspected, "received");
+    assert_provenance(&pipeline,
+                      value_find(report(pipeline.daemon, "slots", frames_named()), "slots.0"), "");
+    assert_provenance(&pipeline,
+                      value_find(report(pipeline.daemon, "why", frames_named()), "holders.0"), "");
+    assert_provenance(&pipeline, only_leak(pipeline.daemon, value_of("{s:i}", "older_than_ms", 0)),
+                      "");
+    finish(&pipeline);
 }
 
-static void a_double_release_shows_the_journey(void **mode)
+static void a_double_release_shows_the_provenance(void **mode)
 {
-    struct trip trip = travel(*mode, "");
-    poold_client *encoder = trip.encoder.client;
-    char *first = SITE(poold_release(encoder, trip.slot.handle), 0);
-    char *second = SITE(poold_release(encoder, trip.slot.handle), POOLD_E_DOUBLE_RELEASE);
-    json_t *event = value_only(report_events(trip.daemon, "double_release"));
-    assert_journey(&trip, event, "received");
+    struct pipeline pipeline = run_pipeline(*mode, "");
+    poold_client *encoder = pipeline.encoder.client;
+    char *first = SITE(poold_release(encoder, pipeline.slot.handle), 0);
+    char *second = SITE(poold_release(encoder, pipeline.slot.handle), POOLD_E_DOUBLE_RELEASE);
+    json_t *event = value_only(report_events(pipeline.daemon, "double_release"));
+    assert_provenance(&pipeline, event, "received");
     assert_actor(event, "released", "encoder", first);
     assert_actor(event, "", "encoder", second);
-    finish(&trip);
+    finish(&pipeline);
 }
 
-static void a_leak_shows_the_journey_after_the_senders_have_gone(void **mode)
+static void a_leak_shows_the_provenance_after_the_senders_have_gone(void **mode)
 {
-    struct trip trip = travel(*mode, "");
-    poold_disconnect(trip.camera.client);
-    poold_disconnect(trip.filter.client);
-    AWAIT(value_length(report(trip.daemon, "clients", NULL), "clients") == 1);
-    poold_disconnect(trip.encoder.client);
-    AWAIT(report_count(trip.daemon, "leak") == 1);
-    assert_journey(&trip, value_only(report_events(trip.daemon, "leak")), "");
-    assert_journey(&trip, only_leak(trip.daemon, NULL), "");
-    life_finish(trip.daemon, NULL);
+    struct pipeline pipeline = run_pipeline(*mode, "");
+    poold_disconnect(pipeline.camera.client);
+    poold_disconnect(pipeline.filter.client);
+    AWAIT(value_length(report(pipeline.daemon, "clients", NULL), "clients") == 1);
+    poold_disconnect(pipeline.encoder.client);
+    AWAIT(report_count(pipeline.daemon, "leak") == 1);
+    assert_provenance(&pipeline, value_only(report_events(pipeline.daemon, "leak")), "");
+    assert_provenance(&pipeline, only_leak(pipeline.daemon, NULL), "");
+    finish_all_free(pipeline.daemon, NULL);
 }
 
 static void an_overdue_reader_is_named(void **mode)
@@ -98,7 +102,7 @@ static void an_overdue_reader_is_named(void **mode)
     assert_actor(leak, "", "reader", ticket_holder_site());
     assert_actor(leak, "sent", "writer", shared);
     ticket_holder_finish(reader, 's');
-    life_finish(daemon, writer.client);
+    finish_all_free(daemon, writer.client);
 }
 
 static void a_readers_double_release_by_pointer_shows_its_first(void **mode)
@@ -128,7 +132,7 @@ static void a_readers_double_release_by_pointer_shows_its_first(void **mode)
     assert_ok(poold_release(reader.client, ticket_claim(reader.client, ticket).handle));
     assert_ok(poold_release(writer.client, other.handle));
     poold_disconnect(reader.client);
-    life_finish(daemon, writer.client);
+    finish_all_free(daemon, writer.client);
 }
 
 static void sharing_further_is_no_return(void **mode)
@@ -142,52 +146,52 @@ static void sharing_further_is_no_return(void **mode)
     assert_ok(poold_share(user.client, &slot, NULL, 0));
     assert_int_equal(report_count(daemon, "returned"), returned);
     assert_ok(poold_release(user.client, slot.handle));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void a_fresh_acquire_shows_no_earlier_journey(void **mode)
+static void a_fresh_acquire_shows_no_earlier_provenance(void **mode)
 {
-    struct trip trip = travel(*mode, "");
-    assert_ok(poold_release(trip.encoder.client, trip.slot.handle));
-    char *site = SITE(poold_acquire(trip.filter.pool, &trip.slot, 0), 0);
-    json_t *inspected = report_inspect(trip.daemon, trip.slot.handle);
+    struct pipeline pipeline = run_pipeline(*mode, "");
+    assert_ok(poold_release(pipeline.encoder.client, pipeline.slot.handle));
+    char *site = SITE(poold_acquire(pipeline.filter.pool, &pipeline.slot, 0), 0);
+    json_t *inspected = report_inspect(pipeline.daemon, pipeline.slot.handle);
     assert_actor(inspected, "acquired", "filter", site);
     assert_absent(inspected, "sent");
     assert_absent(inspected, "received");
-    finish(&trip);
+    finish(&pipeline);
 }
 
 static void a_ticket_can_be_inspected(void **mode)
 {
-    struct trip trip = travel(*mode, "");
+    struct pipeline pipeline = run_pipeline(*mode, "");
     poold_handle ticket;
-    char *site = SITE(poold_offer_slot(trip.encoder.client, &trip.slot, &ticket), 0);
-    json_t *inspected = report_inspect(trip.daemon, ticket);
+    char *site = SITE(poold_offer_slot(pipeline.encoder.client, &pipeline.slot, &ticket), 0);
+    json_t *inspected = report_inspect(pipeline.daemon, ticket);
     assert_text_at(inspected, "state", "offered");
     assert_text_at(inspected, "status", "handed_on");
     assert_actor(inspected, "released", "encoder", site);
-    json_t *holder = value_find(report(trip.daemon, "why", frames_named()), "holders.0");
+    json_t *holder = value_find(report(pipeline.daemon, "why", frames_named()), "holders.0");
     assert_actor(holder, "", "encoder", site);
-    assert_actor(holder, "acquired", "camera", trip.acquired);
-    assert_actor(inspected, "acquired", "camera", trip.acquired);
-    ticket_claim(trip.filter.client, ticket);
-    assert_text_at(report_inspect(trip.daemon, ticket), "holder.client", "filter");
-    finish(&trip);
+    assert_actor(holder, "acquired", "camera", pipeline.acquired);
+    assert_actor(inspected, "acquired", "camera", pipeline.acquired);
+    ticket_claim(pipeline.filter.client, ticket);
+    assert_text_at(report_inspect(pipeline.daemon, ticket), "holder.client", "filter");
+    finish(&pipeline);
 }
 
 static void a_release_after_an_offer_names_no_wrong_line(void **mode)
 {
-    struct trip trip = travel(*mode, "");
+    struct pipeline pipeline = run_pipeline(*mode, "");
     poold_handle ticket;
-    char *site = SITE(poold_offer_slot(trip.encoder.client, &trip.slot, &ticket), 0);
-    ticket_claim(trip.filter.client, ticket);
-    assert_error(poold_release(trip.encoder.client, trip.slot.handle), POOLD_E_STALE);
-    json_t *event = value_only(report_events(trip.daemon, "stale_release"));
+    char *site = SITE(poold_offer_slot(pipeline.encoder.client, &pipeline.slot, &ticket), 0);
+    ticket_claim(pipeline.filter.client, ticket);
+    assert_error(poold_release(pipeline.encoder.client, pipeline.slot.handle), POOLD_E_STALE);
+    json_t *event = value_only(report_events(pipeline.daemon, "stale_release"));
     assert_actor(event, "released", "encoder", site);
     assert_text_at(event, "holder.client", "filter");
     if (value_find(event, "acquired.client")) /* not where it was merely received */
-        assert_actor(event, "acquired", "camera", trip.acquired);
-    finish(&trip);
+        assert_actor(event, "acquired", "camera", pipeline.acquired);
+    finish(&pipeline);
 }
 
 static void the_states_add_up_and_a_hand_off_is_no_acquire(void **mode)
@@ -222,12 +226,12 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         TEST_BOTH_MODES(a_held_slot_shows_who_acquired_sent_and_received_it),
-        TEST_BOTH_MODES(a_double_release_shows_the_journey),
-        TEST_BOTH_MODES(a_leak_shows_the_journey_after_the_senders_have_gone),
+        TEST_BOTH_MODES(a_double_release_shows_the_provenance),
+        TEST_BOTH_MODES(a_leak_shows_the_provenance_after_the_senders_have_gone),
         TEST_BOTH_MODES(an_overdue_reader_is_named),
         TEST_BOTH_MODES(a_readers_double_release_by_pointer_shows_its_first),
         TEST_BOTH_MODES(sharing_further_is_no_return),
-        TEST_BOTH_MODES(a_fresh_acquire_shows_no_earlier_journey),
+        TEST_BOTH_MODES(a_fresh_acquire_shows_no_earlier_provenance),
         TEST_BOTH_MODES(a_ticket_can_be_inspected),
         TEST_BOTH_MODES(a_release_after_an_offer_names_no_wrong_line),
         TEST_BOTH_MODES(the_states_add_up_and_a_hand_off_is_no_acquire),

@@ -48,7 +48,7 @@ static void a_slot_is_free_when_the_last_of_many_readers_lets_go(void **mode)
     }
     frames_cycle(user);
     assert_int_equal(frames_stat(daemon, "references"), 0);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void one_readers_misuse_drops_no_other_reference(void **mode)
@@ -72,7 +72,7 @@ static void one_readers_misuse_drops_no_other_reference(void **mode)
     assert_ok(poold_release(writer.client, slot.handle));
     frames_cycle(writer);
     poold_disconnect(reader.client);
-    life_finish(daemon, writer.client);
+    finish_all_free(daemon, writer.client);
 }
 
 static void a_readers_misuse_names_no_wrong_slot(void **mode)
@@ -85,7 +85,7 @@ static void a_readers_misuse_names_no_wrong_slot(void **mode)
     json_t *event = value_only(report_events(daemon, "double_release"));
     if (value_find(event, "slot"))
         assert_int_at(event, "slot", 0);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void a_dead_reader_is_named_and_lets_go(void **mode)
@@ -103,12 +103,12 @@ static void a_dead_reader_is_named_and_lets_go(void **mode)
     assert_actor(leak, "", "first", ticket_holder_site());
     assert_bool_at(leak, "reference", true);
     assert_text_at(leak, "acquired.client", "writer");
-    life_let_pass(daemon, 4 * BRIEF_MS);
+    await_deadlines(daemon, 4 * BRIEF_MS);
     assert_none_free(user);
 
     child_kill(last);
-    assert_ok(poold_release(user.client, life_wait(user).handle));
-    life_finish(daemon, user.client);
+    assert_ok(poold_release(user.client, frames_await_slot(user).handle));
+    finish_all_free(daemon, user.client);
 }
 
 static void readers_share_further_and_pass_on(void **mode)
@@ -145,7 +145,7 @@ static void readers_share_further_and_pass_on(void **mode)
     frames_cycle(writer);
     assert_ok(poold_release(writer.client, other));
     poold_disconnect(reader.client);
-    life_finish(daemon, writer.client);
+    finish_all_free(daemon, writer.client);
 }
 
 static void a_slot_may_be_shared_with_nobody(void **mode)
@@ -159,7 +159,7 @@ static void a_slot_may_be_shared_with_nobody(void **mode)
     assert_error(poold_close(user.pool), POOLD_E_BUSY);
     assert_ok(poold_release(user.client, slot.handle));
     frames_cycle(user);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void unclaimed_references_expire(void **mode)
@@ -176,8 +176,8 @@ static void unclaimed_references_expire(void **mode)
 
     assert_ok(poold_share(user.client, &slot, tickets, 1));
     assert_ok(poold_release(user.client, slot.handle));
-    assert_ok(poold_release(user.client, life_wait(user).handle));
-    life_finish(daemon, user.client);
+    assert_ok(poold_release(user.client, frames_await_slot(user).handle));
+    finish_all_free(daemon, user.client);
 }
 
 static void running_out_of_references_changes_nothing(void **mode)
@@ -210,7 +210,7 @@ static void running_out_of_references_changes_nothing(void **mode)
     }
     assert_ok(poold_release(user.client, second.handle));
     assert_frames_drain(daemon, 2);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void references_are_released_by_pointer_and_all_at_once(void **mode)
@@ -236,7 +236,7 @@ static void references_are_released_by_pointer_and_all_at_once(void **mode)
     assert_ok(poold_close(user.pool));
     ticket_holder_finish(ticket_holder(daemon, "reader", tickets[0]), 's');
     ticket_holder_finish(ticket_holder(daemon, "reader", offered), 'o');
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void a_readers_delayed_release_keeps_the_bytes(void **mode)
@@ -247,7 +247,7 @@ static void a_readers_delayed_release_keeps_the_bytes(void **mode)
     assert_ok(poold_release_after(user.client, share(user, 'a', NULL, 0).handle, BRIEF_MS));
     assert_ok(poold_release_after(user.client, share(user, 'b', &ticket, 1).handle, HOUR_MS));
     ticket_holder_finish(ticket_holder(daemon, "reader", ticket), 'b');
-    life_wait(user);
+    frames_await_slot(user);
     assert_none_free(user);
     assert_ledgers_sound(daemon);
     poold_disconnect(user.client);
@@ -285,7 +285,7 @@ static void a_read_only_client_reads_and_passes_on(void **mode)
     assert_ok(poold_close(viewer.pool));
     assert_length_at(report_events(daemon, NULL), "", 0);
     poold_disconnect(viewer.client);
-    life_finish(daemon, writer.client);
+    finish_all_free(daemon, writer.client);
 }
 
 static void write_to_a_read_only_pool(struct child *parent, void *daemon)
@@ -311,7 +311,7 @@ static void the_kernel_stops_a_read_only_clients_writes(void **mode)
     assert_int_equal(child_wait(viewer), 128 + SIGSEGV);
     assert_filled(&slot, 's');
     assert_ok(poold_release(user.client, slot.handle));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void reclaiming_the_last_reader_does_not_excuse_the_sharers_old_handle(void **mode)
@@ -325,7 +325,7 @@ static void reclaiming_the_last_reader_does_not_excuse_the_sharers_old_handle(vo
     assert_error(poold_release(user.client, slot.handle), POOLD_E_REVOKED);
     assert_error(poold_release(user.client, old), POOLD_E_DOUBLE_RELEASE);
     assert_int_equal(report_count(daemon, "double_release"), 1);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 int main(int argc, char **argv)

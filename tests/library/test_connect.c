@@ -162,7 +162,7 @@ static void held_slots_stay_readable_when_the_daemon_is_killed(void **mode)
     poold_disconnect(user.client);
 }
 
-struct impostor {
+struct mock_daemon {
     const char *socket;
     const char *bytes; /* NULL: a proper refusal of the version */
     size_t size;
@@ -182,25 +182,25 @@ static struct wire accept_one(struct child *parent, const char *path)
 
 static void answer_one_greeting(struct child *parent, void *context)
 {
-    const struct impostor *impostor = context;
-    struct wire wire = accept_one(parent, impostor->socket);
+    const struct mock_daemon *mock_daemon = context;
+    struct wire wire = accept_one(parent, mock_daemon->socket);
     json_t *hello = wire_receive(&wire);
     assert_text_at(hello, "2", "hello");
-    if (impostor->bytes)
-        wire_send_bytes(&wire, impostor->bytes, impostor->size);
+    if (mock_daemon->bytes)
+        wire_send_bytes(&wire, mock_daemon->bytes, mock_daemon->size);
     else
         wire_send(&wire, value_of("[i,O,{s:s,s:s},n]", 1, value_find(hello, "1"), "code", "version",
                                   "message", "the daemon speaks 7 and the client 1"));
     child_linger();
 }
 
-static int connect_to_impostor(const char *bytes, size_t size)
+static int connect_to_mock_daemon(const char *bytes, size_t size)
 {
-    struct impostor impostor = {text_of("%s/other.sock", scratch_folder()), bytes, size};
-    struct child *server = child_start(answer_one_greeting, &impostor);
+    struct mock_daemon mock_daemon = {text_of("%s/other.sock", scratch_folder()), bytes, size};
+    struct child *server = child_start(answer_one_greeting, &mock_daemon);
     child_take(server);
     poold_client *client;
-    int error = poold_connect(impostor.socket, NULL, &client);
+    int error = poold_connect(mock_daemon.socket, NULL, &client);
     child_kill(server);
     return error;
 }
@@ -208,16 +208,16 @@ static int connect_to_impostor(const char *bytes, size_t size)
 static void a_daemon_of_another_version_is_reported_with_both(void **state)
 {
     (void)state;
-    assert_error(connect_to_impostor(NULL, 0), POOLD_E_VERSION);
+    assert_error(connect_to_mock_daemon(NULL, 0), POOLD_E_VERSION);
     assert_contains(poold_last_error(), "the daemon speaks 7 and the client 1");
 }
 
 static void a_server_that_is_not_poold_is_a_protocol_error(void **state)
 {
     (void)state;
-    assert_error(connect_to_impostor("HTTP/1.1 400 Bad Request\r\n\r\n", 28), POOLD_E_PROTOCOL);
-    assert_error(connect_to_impostor("\xc1", 1), POOLD_E_PROTOCOL);
-    assert_error(connect_to_impostor("\xdd\xff\xff\xff\xff", 5), POOLD_E_PROTOCOL);
+    assert_error(connect_to_mock_daemon("HTTP/1.1 400 Bad Request\r\n\r\n", 28), POOLD_E_PROTOCOL);
+    assert_error(connect_to_mock_daemon("\xc1", 1), POOLD_E_PROTOCOL);
+    assert_error(connect_to_mock_daemon("\xdd\xff\xff\xff\xff", 5), POOLD_E_PROTOCOL);
 }
 
 /* As a daemon does that is killed after answering, and whose successor is asked again. */
@@ -243,7 +243,7 @@ static int stop_waiting(void *context)
     return 1;
 }
 
-static void a_request_that_outlives_its_cancel_is_called_off_again(void **state)
+static void a_request_that_outlives_its_cancel_is_cancelled_again(void **state)
 {
     (void)state;
     char *path = text_of("%s/other.sock", scratch_folder());
@@ -270,7 +270,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(held_slots_stay_readable_when_the_daemon_is_killed),
         TEST(a_daemon_of_another_version_is_reported_with_both),
         TEST(a_server_that_is_not_poold_is_a_protocol_error),
-        TEST(a_request_that_outlives_its_cancel_is_called_off_again),
+        TEST(a_request_that_outlives_its_cancel_is_cancelled_again),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -6,7 +6,7 @@
 #include "tests/support/frames_fixture.h"
 #include "tests/support/procfs.h"
 
-struct family {
+struct fixture {
     const struct daemon *daemon;
     struct user user;
     poold_slot slot;
@@ -16,16 +16,16 @@ struct family {
 static void use_the_inherited_client(struct child *parent, void *context)
 {
     (void)parent;
-    struct family *family = context;
-    struct user user = family->user;
+    struct fixture *fixture = context;
+    struct user user = fixture->user;
     poold_slot slot;
     poold_pool *pool;
     assert_error(poold_acquire(user.pool, &slot, 0), POOLD_E_FORKED);
     assert_error(poold_try_acquire(user.pool, &slot), POOLD_E_FORKED);
     assert_error(poold_acquire_many(user.pool, &slot, 1, 0), POOLD_E_FORKED);
-    assert_error(poold_release(user.client, family->slot.handle), POOLD_E_FORKED);
-    assert_error(poold_release_many(user.client, &family->slot, 1), POOLD_E_FORKED);
-    assert_error(poold_keep(user.client, family->slot.handle), POOLD_E_FORKED);
+    assert_error(poold_release(user.client, fixture->slot.handle), POOLD_E_FORKED);
+    assert_error(poold_release_many(user.client, &fixture->slot, 1), POOLD_E_FORKED);
+    assert_error(poold_keep(user.client, fixture->slot.handle), POOLD_E_FORKED);
     assert_error(poold_open(user.client, "frames", &pool), POOLD_E_FORKED);
     assert_error(poold_close(user.pool), POOLD_E_FORKED);
     assert_error(report_try(user.client, "ping", NULL, NULL), POOLD_E_FORKED);
@@ -36,16 +36,16 @@ static void use_the_inherited_client(struct child *parent, void *context)
 static void an_inherited_client_is_refused_and_the_parent_is_unharmed(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 4, "");
-    struct family family = {.user = frames_open(daemon, "parent")};
-    family.slot = frames_take(family.user, 'p');
-    frames_cycle(family.user);
-    child_join(child_start(use_the_inherited_client, &family));
+    struct fixture fixture = {.user = frames_open(daemon, "parent")};
+    fixture.slot = frames_take(fixture.user, 'p');
+    frames_cycle(fixture.user);
+    child_join(child_start(use_the_inherited_client, &fixture));
 
     assert_int_equal(frames_stat(daemon, "in_use"), 1);
-    assert_filled(&family.slot, 'p');
-    assert_ok(report_try(family.user.client, "ping", NULL, NULL));
-    assert_ok(poold_release(family.user.client, family.slot.handle));
-    poold_disconnect(family.user.client);
+    assert_filled(&fixture.slot, 'p');
+    assert_ok(report_try(fixture.user.client, "ping", NULL, NULL));
+    assert_ok(poold_release(fixture.user.client, fixture.slot.handle));
+    poold_disconnect(fixture.user.client);
     assert_length_at(report_events(daemon, NULL), "", 0);
     daemon_stop(daemon);
 }
@@ -59,13 +59,13 @@ static const char *take_here(struct user user, poold_slot *slot)
 static void connect_anew(struct child *parent, void *context)
 {
     (void)parent;
-    struct family *family = context;
-    struct user own = frames_open(family->daemon, "child");
+    struct fixture *fixture = context;
+    struct user own = frames_open(fixture->daemon, "child");
     poold_slot slot;
     take_here(own, &slot);
-    assert_error(poold_release(own.client, family->slot.handle), POOLD_E_NOT_OWNER);
-    assert_error(poold_release(family->user.client, slot.handle), POOLD_E_FORKED);
-    poold_disconnect(family->user.client);
+    assert_error(poold_release(own.client, fixture->slot.handle), POOLD_E_NOT_OWNER);
+    assert_error(poold_release(fixture->user.client, slot.handle), POOLD_E_FORKED);
+    poold_disconnect(fixture->user.client);
     *(volatile char *)slot.data = 1;
     frames_cycle(own);
 }
@@ -73,29 +73,29 @@ static void connect_anew(struct child *parent, void *context)
 static void a_child_may_connect_anew_and_its_sites_are_its_own(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 4, "");
-    struct family family = {.daemon = daemon, .user = frames_open(daemon, "parent")};
-    const char *site = take_here(family.user, &family.slot);
-    child_join(child_start(connect_anew, &family));
+    struct fixture fixture = {.daemon = daemon, .user = frames_open(daemon, "parent")};
+    const char *site = take_here(fixture.user, &fixture.slot);
+    child_join(child_start(connect_anew, &fixture));
     AWAIT(report_count(daemon, "leak") == 1);
     assert_actor(value_only(report_events(daemon, "leak")), "", "child", site);
-    assert_ok(poold_release(family.user.client, family.slot.handle));
-    poold_disconnect(family.user.client);
+    assert_ok(poold_release(fixture.user.client, fixture.slot.handle));
+    poold_disconnect(fixture.user.client);
     daemon_stop(daemon);
 }
 
 static void *connect_over_and_over(void *context)
 {
-    struct family *family = context;
-    while (!family->stop) {
+    struct fixture *fixture = context;
+    while (!fixture->stop) {
         poold_client *client;
         poold_pool *pool;
         poold_slot slot;
-        if (poold_connect(family->daemon->socket, "restless", &client))
-            return family;
+        if (poold_connect(fixture->daemon->socket, "restless", &client))
+            return fixture;
         int error = poold_open(client, "frames", &pool) || poold_acquire(pool, &slot, AWAIT_MS);
         poold_disconnect(client);
         if (error)
-            return family;
+            return fixture;
     }
     return NULL;
 }
@@ -111,13 +111,13 @@ static void linger(struct child *parent, void *context)
 static void forks_in_one_thread_inherit_no_lease_from_another(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 64, "");
-    struct family family = {.daemon = daemon};
+    struct fixture fixture = {.daemon = daemon};
     pthread_t thread;
-    require(pthread_create(&thread, NULL, connect_over_and_over, &family) == 0);
+    require(pthread_create(&thread, NULL, connect_over_and_over, &fixture) == 0);
     AWAIT(report_count(daemon, "leak") > 0);
     for (int i = 0; i < 150; i++)
         child_start(linger, NULL);
-    family.stop = true;
+    fixture.stop = true;
     void *failed;
     pthread_join(thread, &failed);
     assert_null(failed);

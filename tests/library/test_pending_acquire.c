@@ -41,7 +41,7 @@ static int finish(poold_pending *pending, poold_slot *out)
     return error;
 }
 
-static void test_the_descriptor_is_quiet_until_the_grant(void **state)
+static void the_descriptor_is_quiet_until_the_grant(void **state)
 {
     struct daemon *daemon = frames_start(*state, 3, "");
     struct child *holder = frames_holder(daemon, "holder", 2);
@@ -54,7 +54,7 @@ static void test_the_descriptor_is_quiet_until_the_grant(void **state)
     frames_holder_finish(holder);
     assert_ok(finish(pending, slots));
     assert_ok(poold_release_many(user.client, slots, 2));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 static void serve_several(const char *mode, uint32_t flags)
@@ -80,20 +80,20 @@ static void serve_several(const char *mode, uint32_t flags)
         assert_int_equal(ready, served);
     }
     close(loop);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_several_are_served_in_order(void **state)
+static void several_are_served_in_order(void **state)
 {
     serve_several(*state, 0);
 }
 
-static void test_an_edge_triggered_loop_misses_none(void **state)
+static void an_edge_triggered_loop_misses_none(void **state)
 {
     serve_several(*state, EPOLLET);
 }
 
-static void test_an_epoll_takes_every_descriptor_that_a_client_may_have(void **state)
+static void an_epoll_takes_every_descriptor_that_a_client_may_have(void **state)
 {
     enum {
         DESCRIPTORS = 500
@@ -121,32 +121,32 @@ static void test_an_epoll_takes_every_descriptor_that_a_client_may_have(void **s
     for (uint32_t i = 1; i < DESCRIPTORS; i++)
         poold_pending_cancel(pending[i]);
     close(loop);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-struct chatter {
+struct background_requests {
     poold_client *client;
     atomic_bool stop;
     atomic_int failures;
 };
 
-static void *chatter(void *context)
+static void *background_requests(void *context)
 {
-    struct chatter *shared = context;
+    struct background_requests *shared = context;
     while (!shared->stop)
         shared->failures +=
             poold_request_run(shared->client, poold_request_new("ping"), 0, NULL) < 0;
     return NULL;
 }
 
-static void test_other_threads_may_read_the_reply(void **state)
+static void other_threads_may_read_the_reply(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "");
     struct user user = frames_open(daemon, "user");
-    struct chatter shared = {.client = user.client};
+    struct background_requests shared = {.client = user.client};
     pthread_t threads[2];
     for (size_t i = 0; i < COUNT_OF(threads); i++)
-        require(pthread_create(&threads[i], NULL, chatter, &shared) == 0);
+        require(pthread_create(&threads[i], NULL, background_requests, &shared) == 0);
     poold_slot slot = frames_take(user, 'a');
     int error = 0;
     for (int round = 0; round < 200 && !error; round++) {
@@ -160,10 +160,10 @@ static void test_other_threads_may_read_the_reply(void **state)
         pthread_join(threads[i], NULL);
     assert_ok(error);
     assert_int_equal(shared.failures, 0);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_a_pending_acquire_times_out(void **state)
+static void a_pending_acquire_times_out(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "");
     struct user user = frames_open(daemon, "user");
@@ -174,10 +174,10 @@ static void test_a_pending_acquire_times_out(void **state)
     assert_error(finish(start(user, 1, OPTIONS(.timeout_ms = 0)), &slot), POOLD_E_EXHAUSTED);
     assert_error(finish(start(user, 2, NULL), &slot), POOLD_E_EXHAUSTED);
     assert_int_equal(frames_stat(daemon, "waiters"), 0);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_cancelling_leaks_nothing(void **state)
+static void cancelling_leaks_nothing(void **state)
 {
     struct daemon *daemon = frames_start(*state, 2, "per_client_max = 2");
     struct child *holder = frames_holder(daemon, "holder", 2);
@@ -198,10 +198,10 @@ static void test_cancelling_leaks_nothing(void **state)
     poold_slot slots[2];
     assert_ok(poold_acquire_many(user.pool, slots, 2, 0));
     assert_int_equal(report_count(daemon, "leak"), 0);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_cancel_gives_back_only_its_own_grant(void **state)
+static void cancel_gives_back_only_its_own_grant(void **state)
 {
     struct daemon *daemon = frames_start(*state, 3, "");
     struct user user = frames_open(daemon, "user");
@@ -213,21 +213,21 @@ static void test_cancel_gives_back_only_its_own_grant(void **state)
     assert_int_equal(frames_stat(daemon, "in_use"), 2);
     assert_ok(finish(second, &slots[1]));
     assert_ok(poold_release_many(user.client, slots, 2));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_cancel_gives_back_a_grant_that_expired(void **state)
+static void cancel_gives_back_a_grant_that_expired(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "");
     struct user user = frames_open(daemon, "user");
     poold_pending *pending = start(user, 1, OPTIONS(.ttl_ms = 1));
-    AWAIT(life_state(daemon, "revoked") == 1);
+    AWAIT(frames_count_state(daemon, "revoked") == 1);
     poold_pending_cancel(pending);
     assert_int_equal(frames_stat(daemon, "in_use"), 0);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_release_all_spares_an_uncollected_grant(void **state)
+static void release_all_spares_an_uncollected_grant(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "");
     struct user user = frames_open(daemon, "user");
@@ -239,10 +239,10 @@ static void test_release_all_spares_an_uncollected_grant(void **state)
     assert_ok(finish(pending, &slot));
     assert_ok(poold_release(user.client, slot.handle));
     assert_ok(poold_release_all(user.client, NULL, NULL));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_the_daemons_death_ends_every_wait(void **state)
+static void the_daemons_death_ends_every_wait(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "");
     struct user user = frames_open(daemon, "user");
@@ -258,7 +258,7 @@ static void test_the_daemons_death_ends_every_wait(void **state)
     poold_disconnect(user.client);
 }
 
-static void test_a_direct_pools_slot_does_not_wait_for_a_stopped_daemon(void **state)
+static void a_direct_pools_slot_does_not_wait_for_a_stopped_daemon(void **state)
 {
     (void)state;
     struct daemon *daemon = frames_start("direct", 1, "per_client_max = 2\n");
@@ -274,10 +274,10 @@ static void test_a_direct_pools_slot_does_not_wait_for_a_stopped_daemon(void **s
     child_resume(daemon->program->child);
     AWAIT(frames_stat(daemon, "waiters") == 0);
     assert_ok(poold_release(user.client, slot.handle));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_a_pool_with_a_pending_acquire_is_not_closed(void **state)
+static void a_pool_with_a_pending_acquire_is_not_closed(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "");
     struct child *holder = frames_holder(daemon, "holder", 1);
@@ -287,10 +287,10 @@ static void test_a_pool_with_a_pending_acquire_is_not_closed(void **state)
     poold_pending_cancel(pending);
     assert_ok(poold_close(user.pool));
     frames_holder_finish(holder);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_nor_is_one_whose_refusal_is_uncollected(void **state)
+static void a_pool_with_an_uncollected_refusal_is_not_closed(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "");
     struct user user = frames_open(daemon, "user");
@@ -300,10 +300,10 @@ static void test_nor_is_one_whose_refusal_is_uncollected(void **state)
     assert_error(poold_close(user.pool), POOLD_E_BUSY);
     assert_error(finish(pending, slots), POOLD_E_EXHAUSTED);
     assert_ok(poold_close(user.pool));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_a_pending_acquire_meets_growth_and_destruction(void **state)
+static void a_pending_acquire_meets_growth_and_destruction(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "");
     struct user user = frames_open(daemon, "user");
@@ -320,27 +320,27 @@ static void test_a_pending_acquire_meets_growth_and_destruction(void **state)
     assert_error(finish(pending, &(poold_slot){0}), POOLD_E_NOT_FOUND);
     assert_ok(poold_release_many(user.client, slots, 2));
     wire_result(admin, id);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        TEST_BOTH_MODES(test_the_descriptor_is_quiet_until_the_grant),
-        TEST_BOTH_MODES(test_several_are_served_in_order),
-        TEST_BOTH_MODES(test_an_edge_triggered_loop_misses_none),
-        TEST_BOTH_MODES(test_an_epoll_takes_every_descriptor_that_a_client_may_have),
-        TEST_BOTH_MODES(test_other_threads_may_read_the_reply),
-        TEST_BOTH_MODES(test_a_pending_acquire_times_out),
-        TEST_BOTH_MODES(test_cancelling_leaks_nothing),
-        TEST_BOTH_MODES(test_cancel_gives_back_only_its_own_grant),
-        TEST_BOTH_MODES(test_cancel_gives_back_a_grant_that_expired),
-        TEST_BOTH_MODES(test_release_all_spares_an_uncollected_grant),
-        TEST_BOTH_MODES(test_the_daemons_death_ends_every_wait),
-        TEST(test_a_direct_pools_slot_does_not_wait_for_a_stopped_daemon),
-        TEST_BOTH_MODES(test_a_pool_with_a_pending_acquire_is_not_closed),
-        TEST_BOTH_MODES(test_nor_is_one_whose_refusal_is_uncollected),
-        TEST_BOTH_MODES(test_a_pending_acquire_meets_growth_and_destruction),
+        TEST_BOTH_MODES(the_descriptor_is_quiet_until_the_grant),
+        TEST_BOTH_MODES(several_are_served_in_order),
+        TEST_BOTH_MODES(an_edge_triggered_loop_misses_none),
+        TEST_BOTH_MODES(an_epoll_takes_every_descriptor_that_a_client_may_have),
+        TEST_BOTH_MODES(other_threads_may_read_the_reply),
+        TEST_BOTH_MODES(a_pending_acquire_times_out),
+        TEST_BOTH_MODES(cancelling_leaks_nothing),
+        TEST_BOTH_MODES(cancel_gives_back_only_its_own_grant),
+        TEST_BOTH_MODES(cancel_gives_back_a_grant_that_expired),
+        TEST_BOTH_MODES(release_all_spares_an_uncollected_grant),
+        TEST_BOTH_MODES(the_daemons_death_ends_every_wait),
+        TEST(a_direct_pools_slot_does_not_wait_for_a_stopped_daemon),
+        TEST_BOTH_MODES(a_pool_with_a_pending_acquire_is_not_closed),
+        TEST_BOTH_MODES(a_pool_with_an_uncollected_refusal_is_not_closed),
+        TEST_BOTH_MODES(a_pending_acquire_meets_growth_and_destruction),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -15,7 +15,7 @@ static void assert_room_for(struct user user, size_t count)
     assert_error(poold_try_acquire(user.pool, &slot), POOLD_E_QUOTA);
 }
 
-static void test_a_greedy_client_leaves_room_for_others(void **state)
+static void a_greedy_client_leaves_room_for_others(void **state)
 {
     struct daemon *daemon = frames_start(*state, 9, "per_client_max = 3");
     struct user greedy = frames_open(daemon, "greedy");
@@ -29,10 +29,10 @@ static void test_a_greedy_client_leaves_room_for_others(void **state)
     wire_call(session.wire, "release_all", NULL);
     session_take(session);
     wire_close(session.wire);
-    life_finish(daemon, greedy.client);
+    finish_all_free(daemon, greedy.client);
 }
 
-static void test_a_batch_fits_whole_or_not_at_all(void **state)
+static void a_batch_fits_whole_or_not_at_all(void **state)
 {
     struct daemon *daemon = frames_start(*state, 8, "per_client_max = 4");
     struct user user = frames_open(daemon, "user");
@@ -44,10 +44,10 @@ static void test_a_batch_fits_whole_or_not_at_all(void **state)
     assert_ok(poold_release_many(user.client, slots, 2));
     assert_error(poold_release(user.client, slots[0].handle), POOLD_E_DOUBLE_RELEASE);
     assert_room_for(user, 3);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_a_quota_is_set_live(void **state)
+static void a_quota_is_set_live(void **state)
 {
     struct daemon *daemon = frames_start(*state, 8, "");
     struct user user = frames_open(daemon, "user");
@@ -61,16 +61,16 @@ static void test_a_quota_is_set_live(void **state)
     assert_ok(poold_acquire_many(user.pool, slots, 3, 0));
     assert_ok(poold_set(user.client, "frames", "per_client_max", "6"));
     assert_room_for(user, 1);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_slots_that_are_gone_count_no_longer(void **state)
+static void slots_that_are_gone_count_no_longer(void **state)
 {
     struct daemon *daemon = frames_start(*state, 8, "per_client_max = 2");
     struct user user = frames_open(daemon, "user");
     poold_slot slots[2];
     assert_ok(poold_acquire_with(user.pool, slots, 2, OPTIONS(.ttl_ms = 1)));
-    AWAIT(life_state(daemon, "revoked") == 2);
+    AWAIT(frames_count_state(daemon, "revoked") == 2);
     assert_error(poold_release_many(user.client, slots, 2), POOLD_E_REVOKED);
     assert_ok(poold_release_after(user.client, frames_take(user, 'a').handle, BRIEF_MS));
     assert_room_for(user, 2);
@@ -78,22 +78,22 @@ static void test_slots_that_are_gone_count_no_longer(void **state)
     assert_room_for(user, 2);
     assert_ok(poold_release_all(user.client, NULL, NULL));
     assert_room_for(user, 2);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_unnoticed_revocations_do_not_let_a_client_drain_the_pool(void **state)
+static void unnoticed_revocations_do_not_let_a_client_drain_the_pool(void **state)
 {
     struct daemon *daemon = frames_start(*state, 4, "per_client_max = 2");
     struct user user = frames_open(daemon, "greedy");
     poold_slot slots[2];
     assert_ok(poold_acquire_with(user.pool, slots, 2, OPTIONS(.ttl_ms = 1)));
-    AWAIT(life_state(daemon, "revoked") == 2);
+    AWAIT(frames_count_state(daemon, "revoked") == 2);
     assert_room_for(user, 0);
     frames_holder_finish(frames_holder(daemon, "modest", 2));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_parts_count(void **state)
+static void parts_count_against_the_quota(void **state)
 {
     struct daemon *daemon = frames_start(*state, 8, "per_client_max = 3");
     struct user user = frames_open(daemon, "user");
@@ -104,10 +104,10 @@ static void test_parts_count(void **state)
     assert_room_for(user, 0);
     assert_ok(poold_release(user.client, slots[0].handle));
     assert_room_for(user, 3);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_waiting_requests_cannot_pass_the_quota(void **state)
+static void waiting_requests_cannot_pass_the_quota(void **state)
 {
     struct daemon *daemon = frames_start(*state, 2, "per_client_max = 2");
     struct child *holder = frames_holder(daemon, "holder", 2);
@@ -123,59 +123,59 @@ static void test_waiting_requests_cannot_pass_the_quota(void **state)
     assert_int_equal(frames_stat(daemon, "in_use"), 1);
     assert_contains(value_dump(replies), "quota");
     wire_close(session.wire);
-    life_finish(daemon, admin.client);
+    finish_all_free(daemon, admin.client);
 }
 
-struct contest {
+struct shared {
     struct user user;
     atomic_int held, faults;
 };
 
 static void *contend(void *context)
 {
-    struct contest *contest = context;
+    struct shared *shared = context;
     for (int round = 0; round < 1500; round++) {
         poold_slot slots[2];
         int count = 1 + round % 2;
-        int error = poold_acquire_many(contest->user.pool, slots, (size_t)count, 0);
+        int error = poold_acquire_many(shared->user.pool, slots, (size_t)count, 0);
         if (error) {
-            contest->faults += error != POOLD_E_QUOTA;
+            shared->faults += error != POOLD_E_QUOTA;
             continue;
         }
-        contest->faults += atomic_fetch_add(&contest->held, count) + count > 3;
+        shared->faults += atomic_fetch_add(&shared->held, count) + count > 3;
         if (round % 64 == 0)
             sched_yield();
-        contest->held -= count;
-        contest->faults += poold_release_many(contest->user.client, slots, (size_t)count) != 0;
+        shared->held -= count;
+        shared->faults += poold_release_many(shared->user.client, slots, (size_t)count) != 0;
     }
     return NULL;
 }
 
-static void test_threads_share_one_quota(void **state)
+static void threads_share_one_quota(void **state)
 {
     struct daemon *daemon = frames_start(*state, 16, "per_client_max = 3");
-    struct contest contest = {.user = frames_open(daemon, "user")};
+    struct shared shared = {.user = frames_open(daemon, "user")};
     pthread_t threads[4];
     for (size_t i = 0; i < COUNT_OF(threads); i++)
-        require(pthread_create(&threads[i], NULL, contend, &contest) == 0);
+        require(pthread_create(&threads[i], NULL, contend, &shared) == 0);
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         pthread_join(threads[i], NULL);
-    assert_int_equal(contest.faults, 0);
-    assert_room_for(contest.user, 3);
-    life_finish(daemon, contest.user.client);
+    assert_int_equal(shared.faults, 0);
+    assert_room_for(shared.user, 3);
+    finish_all_free(daemon, shared.user.client);
 }
 
-static void test_refusals_are_counted_and_explained(void **state)
+static void refusals_are_counted_and_explained(void **state)
 {
     struct daemon *daemon = frames_start(*state, 9, "per_client_max = 2");
     struct child *modest = frames_holder(daemon, "modest", 1);
     struct user greedy = frames_open(daemon, "greedy");
     poold_slot slot;
     assert_room_for(greedy, 2);
-    assert_error(poold_acquire_template(life_template(greedy.client, "note", "x"), &slot, NULL),
+    assert_error(poold_acquire_template(frames_template(greedy.client, "note", "x"), &slot, NULL),
                  POOLD_E_QUOTA);
     assert_int_equal(frames_stat(daemon, "failures"), 3);
-    assert_int_at(life_template_stats(daemon, "note"), "failures", 1);
+    assert_int_at(report_template(daemon, "note"), "failures", 1);
     assert_text_at(report_events(daemon, "exhausted"), "0.limit", "per_client_max");
 
     const char *why = CTL_TEXT(daemon, "why", "frames");
@@ -185,21 +185,21 @@ static void test_refusals_are_counted_and_explained(void **state)
     assert_contains(why, "set frames per_client_max=4");
     assert_lacks(why, "max_slots=");
     frames_holder_finish(modest);
-    life_finish(daemon, greedy.client);
+    finish_all_free(daemon, greedy.client);
 }
 
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        TEST_BOTH_MODES(test_a_greedy_client_leaves_room_for_others),
-        TEST_BOTH_MODES(test_a_batch_fits_whole_or_not_at_all),
-        TEST_BOTH_MODES(test_a_quota_is_set_live),
-        TEST_BOTH_MODES(test_slots_that_are_gone_count_no_longer),
-        TEST_BOTH_MODES(test_unnoticed_revocations_do_not_let_a_client_drain_the_pool),
-        TEST_BOTH_MODES(test_parts_count),
-        TEST_BOTH_MODES(test_waiting_requests_cannot_pass_the_quota),
-        TEST_BOTH_MODES(test_threads_share_one_quota),
-        TEST_BOTH_MODES(test_refusals_are_counted_and_explained),
+        TEST_BOTH_MODES(a_greedy_client_leaves_room_for_others),
+        TEST_BOTH_MODES(a_batch_fits_whole_or_not_at_all),
+        TEST_BOTH_MODES(a_quota_is_set_live),
+        TEST_BOTH_MODES(slots_that_are_gone_count_no_longer),
+        TEST_BOTH_MODES(unnoticed_revocations_do_not_let_a_client_drain_the_pool),
+        TEST_BOTH_MODES(parts_count_against_the_quota),
+        TEST_BOTH_MODES(waiting_requests_cannot_pass_the_quota),
+        TEST_BOTH_MODES(threads_share_one_quota),
+        TEST_BOTH_MODES(refusals_are_counted_and_explained),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -20,7 +20,7 @@ static void assert_revoked_event(const struct daemon *daemon, const char *reason
     assert_text_at(event, "client", "user");
 }
 
-static void test_an_expired_slot_waits_for_its_holder_to_notice(void **state)
+static void an_expired_slot_waits_for_its_holder_to_notice(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "ttl = 60ms\nreset = zero");
     struct user user = frames_open(daemon, "user"), next = frames_open(daemon, "next");
@@ -28,7 +28,7 @@ static void test_an_expired_slot_waits_for_its_holder_to_notice(void **state)
     int64_t before = now_ms();
     const char *site = SITE(poold_acquire(user.pool, &slot, 0), 0);
     memset(slot.data, 'a', slot.size);
-    AWAIT(life_state(daemon, "revoked") == 1);
+    AWAIT(frames_count_state(daemon, "revoked") == 1);
     assert_true(now_ms() - before >= 60);
     assert_revoked_event(daemon, "expired", false);
     assert_actor(value_only(report_events(daemon, "revoked")), "", "user", site);
@@ -39,91 +39,91 @@ static void test_an_expired_slot_waits_for_its_holder_to_notice(void **state)
     assert_error(poold_acquire(next.pool, &same, BRIEF_MS), POOLD_E_EXHAUSTED);
     assert_filled(&slot, 'a');
     assert_error(poold_release(user.client, slot.handle), POOLD_E_REVOKED);
-    same = life_wait(next);
+    same = frames_await_slot(next);
     assert_filled(&same, 0);
     poold_disconnect(next.client);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_any_call_notices_a_revocation(void **state)
+static void any_call_notices_a_revocation(void **state)
 {
     struct daemon *daemon = frames_start(*state, 7, "");
     struct user user = frames_open(daemon, "user");
-    poold_template *blank = life_template(user.client, "blank", "....");
+    poold_template *blank = frames_template(user.client, "blank", "....");
     poold_slot slots[7], slot;
     assert_ok(poold_acquire_with(user.pool, slots, 7, OPTIONS(.ttl_ms = 1)));
-    AWAIT(life_state(daemon, "revoked") == 7);
+    AWAIT(frames_count_state(daemon, "revoked") == 7);
     assert_error(poold_resolve(user.client, slots[0].handle, &slot), POOLD_E_REVOKED);
     assert_error(poold_renew(user.client, slots[1].handle, HOUR_MS), POOLD_E_REVOKED);
     assert_error(poold_keep(user.client, slots[2].handle), POOLD_E_REVOKED);
     assert_error(poold_release_after(user.client, slots[3].handle, 1), POOLD_E_REVOKED);
     assert_error(poold_template_apply(blank, slots[4].handle), POOLD_E_REVOKED);
     assert_error(poold_release_pointer(user.client, slots[5].data), POOLD_E_REVOKED);
-    AWAIT(life_state(daemon, "idle") == 6);
+    AWAIT(frames_count_state(daemon, "idle") == 6);
     assert_ok(poold_release_all(user.client, NULL, NULL));
-    AWAIT(life_state(daemon, "idle") == 7);
+    AWAIT(frames_count_state(daemon, "idle") == 7);
     assert_int_equal(report_count(daemon, "revoked"), 7);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_a_pointer_to_a_revoked_slot_has_no_handle(void **state)
+static void a_pointer_to_a_revoked_slot_has_no_handle(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "");
     struct user user = frames_open(daemon, "user");
     poold_slot slot = take_for(user, 1);
-    AWAIT(life_state(daemon, "revoked") == 1);
+    AWAIT(frames_count_state(daemon, "revoked") == 1);
     assert_error(poold_handle_of(user.client, slot.data, &slot.handle), POOLD_E_REVOKED);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_a_release_after_noticing_is_no_misuse(void **state)
+static void a_release_after_noticing_is_no_misuse(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "");
     struct user user = frames_open(daemon, "user");
     poold_handle handle = take_for(user, 1).handle;
-    AWAIT(life_state(daemon, "revoked") == 1);
+    AWAIT(frames_count_state(daemon, "revoked") == 1);
     assert_error(poold_renew(user.client, handle, HOUR_MS), POOLD_E_REVOKED);
     assert_error(poold_release(user.client, handle), POOLD_E_REVOKED);
     assert_int_equal(report_count(daemon, "double_release"), 0);
     assert_ok(poold_close(user.pool));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_an_expired_slot_comes_back_when_its_holder_dies(void **state)
+static void an_expired_slot_comes_back_when_its_holder_dies(void **state)
 {
     struct daemon *daemon = frames_start(*state, 2, "ttl = 60ms");
     struct child *holder = frames_holder(daemon, "user", 2);
     child_pause(holder);
-    AWAIT(life_state(daemon, "revoked") == 2);
+    AWAIT(frames_count_state(daemon, "revoked") == 2);
     child_kill(holder);
-    life_finish(daemon, NULL);
+    finish_all_free(daemon, NULL);
 }
 
-static void test_on_expiry_reuse_does_not_wait(void **state)
+static void on_expiry_reuse_does_not_wait(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "on_expiry = reuse");
     struct user user = frames_open(daemon, "user"), next = frames_open(daemon, "next");
     poold_handle old = take_for(user, 1).handle;
-    AWAIT(life_state(daemon, "idle") == 1);
+    AWAIT(frames_count_state(daemon, "idle") == 1);
     assert_revoked_event(daemon, "expired", true);
     assert_error(poold_release(user.client, old), POOLD_E_REVOKED);
 
     int64_t before = now_ms();
     old = take_for(user, BRIEF_MS).handle;
-    poold_slot slot = life_wait(next);
+    poold_slot slot = frames_await_slot(next);
     assert_true(now_ms() - before >= BRIEF_MS);
     assert_error(poold_release(user.client, old), POOLD_E_REVOKED);
     assert_ok(poold_release(next.client, slot.handle));
     poold_disconnect(next.client);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_a_revocation_is_remembered_until_the_next(void **state)
+static void a_revocation_is_remembered_until_the_next(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "on_expiry = reuse");
     struct user user = frames_open(daemon, "user"), next = frames_open(daemon, "next");
     poold_handle revoked = take_for(user, 1).handle, released = 0;
-    AWAIT(life_state(daemon, "idle") == 1);
+    AWAIT(frames_count_state(daemon, "idle") == 1);
     for (int i = 0; i < 3; i++) {
         released = frames_cycle(next);
         assert_error(poold_release(user.client, revoked), POOLD_E_REVOKED);
@@ -133,16 +133,16 @@ static void test_a_revocation_is_remembered_until_the_next(void **state)
     assert_absent(value_only(report_events(daemon, "stale_release")), "maybe_revoked");
 
     take_for(next, 1);
-    AWAIT(life_state(daemon, "idle") == 1);
+    AWAIT(frames_count_state(daemon, "idle") == 1);
     assert_error(poold_release(user.client, revoked), POOLD_E_STALE);
     char *audit = CTL_TEXT(daemon, "audit", "--client", "user");
     assert_contains(audit, "released or revoked");
     assert_lacks(audit, "first release");
     poold_disconnect(next.client);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_a_lifetime_belongs_to_one_acquire(void **state)
+static void a_lifetime_belongs_to_one_acquire(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "");
     struct user user = frames_open(daemon, "user");
@@ -151,13 +151,13 @@ static void test_a_lifetime_belongs_to_one_acquire(void **state)
         int error = poold_release(user.client, take_for(user, 20).handle);
         assert_true(!error || error == POOLD_E_REVOKED);
         poold_handle later = take_for(user, later_ttls[i]).handle;
-        life_let_pass(daemon, 40);
+        await_deadlines(daemon, 40);
         assert_ok(poold_release(user.client, later));
     }
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_an_acquire_overrides_the_pools_ttl(void **state)
+static void an_acquire_overrides_the_pools_ttl(void **state)
 {
     struct daemon *daemon = frames_start(*state, 4, "");
     struct user user = frames_open(daemon, "user");
@@ -167,12 +167,12 @@ static void test_an_acquire_overrides_the_pools_ttl(void **state)
     lasting[2] = take_for(user, HOUR_MS);
     assert_error(poold_acquire_with(user.pool, &slot, 1, OPTIONS(.ttl_ms = -2)), POOLD_E_INVALID);
     assert_ok(poold_try_acquire(user.pool, &slot));
-    AWAIT(life_state(daemon, "revoked") == 1);
+    AWAIT(frames_count_state(daemon, "revoked") == 1);
     assert_ok(poold_release_many(user.client, lasting, 3));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_renew_moves_the_deadline_either_way(void **state)
+static void renew_moves_the_deadline_either_way(void **state)
 {
     struct daemon *daemon = frames_start(*state, 3, "");
     struct user user = frames_open(daemon, "user");
@@ -182,14 +182,14 @@ static void test_renew_moves_the_deadline_either_way(void **state)
     assert_error(poold_renew(user.client, untimed, 0), POOLD_E_INVALID);
     assert_ok(poold_renew(user.client, untimed, 1));
     assert_ok(poold_renew(user.client, take_for(user, HOUR_MS).handle, 1));
-    life_let_pass(daemon, 420);
-    AWAIT(life_state(daemon, "revoked") == 2);
+    await_deadlines(daemon, 420);
+    AWAIT(frames_count_state(daemon, "revoked") == 2);
     assert_ok(poold_release(user.client, extended));
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 /* Renewals land ever closer to the deadline. One that succeeds must hold. */
-static void test_renew_races_expiry(void **state)
+static void renew_races_expiry(void **state)
 {
     enum {
         SLOTS = 64,
@@ -207,20 +207,20 @@ static void test_renew_races_expiry(void **state)
             continue;
         for (size_t i = 0; i < SLOTS; i++)
             errors[i] = poold_renew(user.client, slots[i].handle, HOUR_MS);
-        life_let_pass(daemon, 3);
+        await_deadlines(daemon, 3);
         for (size_t i = 0; i < SLOTS; i++) {
             assert_true(!errors[i] || errors[i] == POOLD_E_REVOKED);
             lost += errors[i] != 0;
             if (!errors[i])
                 assert_ok(poold_release(user.client, slots[i].handle));
         }
-        AWAIT(life_state(daemon, "idle") == SLOTS);
+        AWAIT(frames_count_state(daemon, "idle") == SLOTS);
     }
     AWAIT(report_count(daemon, "revoked") == lost);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_the_protocol_has_lifetimes(void **state)
+static void the_protocol_has_lifetimes(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "ttl = 1h");
     struct session session = frames_session(daemon, "user");
@@ -235,7 +235,7 @@ static void test_the_protocol_has_lifetimes(void **state)
     assert_refused(session.wire, "acquire", frames_named(), "exhausted");
     handle = handle_named((poold_handle)value_int(granted, "slots.0.handle"));
     assert_refused(session.wire, "renew", handle, "revoked");
-    life_finish(daemon, NULL);
+    finish_all_free(daemon, NULL);
 }
 
 static json_t *reclaim(const struct daemon *daemon, const char *arguments)
@@ -243,7 +243,7 @@ static json_t *reclaim(const struct daemon *daemon, const char *arguments)
     return report(daemon, "reclaim", value_parse(arguments));
 }
 
-static void test_a_dry_run_changes_nothing(void **state)
+static void a_dry_run_changes_nothing(void **state)
 {
     struct daemon *daemon = frames_start(*state, 4, "");
     struct child *holder = frames_holder(daemon, "holder", 3);
@@ -253,10 +253,10 @@ static void test_a_dry_run_changes_nothing(void **state)
     assert_actor(result, "holders.0", "holder", frames_holder_site());
     assert_int_equal(report_count(daemon, "revoked"), 0);
     frames_holder_finish(holder);
-    life_finish(daemon, NULL);
+    finish_all_free(daemon, NULL);
 }
 
-static void test_reclaim_reissues_only_with_force(void **state)
+static void reclaim_reissues_only_with_force(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "on_expiry = reuse");
     struct user user = frames_open(daemon, "user"), next = frames_open(daemon, "next");
@@ -272,16 +272,16 @@ static void test_reclaim_reissues_only_with_force(void **state)
     assert_true(poold_release(user.client, slot.handle) < 0);
     poold_disconnect(user.client);
     assert_ok(poold_release(next.client, later));
-    life_finish(daemon, next.client);
+    finish_all_free(daemon, next.client);
 }
 
-static void test_reclaim_picks_by_client_and_pool(void **state)
+static void reclaim_picks_by_client_and_pool(void **state)
 {
-    struct daemon *daemon = frames_start(*state, 4, life_pool_config("other", *state, 64, 4));
+    struct daemon *daemon = frames_start(*state, 4, pool_config("other", *state, 64, 4));
     struct child *holder = frames_holder(daemon, "bystander", 2);
     struct user user = frames_open(daemon, "user");
     poold_slot slots[3] = {frames_take(user, 'a')};
-    assert_ok(poold_acquire_many(life_open(user.client, "other"), slots + 1, 2, 0));
+    assert_ok(poold_acquire_many(open_pool(user.client, "other"), slots + 1, 2, 0));
     assert_int_at(reclaim(daemon, "{\"pool\":\"frames\",\"client\":\"user\"}"), "count", 1);
     char *by_id = text_of("{\"client\":\"%ju\"}", (uintmax_t)poold_client_id(user.client));
     assert_int_at(reclaim(daemon, by_id), "count", 2);
@@ -292,10 +292,10 @@ static void test_reclaim_picks_by_client_and_pool(void **state)
     assert_error(report_try(user.client, "reclaim", value_of("{s:s}", "client", "absent"), NULL),
                  POOLD_E_NOT_FOUND);
     frames_holder_finish(holder);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
-static void test_reclaim_spares_younger_slots(void **state)
+static void reclaim_spares_younger_slots(void **state)
 {
     struct daemon *daemon = frames_start(*state, 2, "");
     struct user user = frames_open(daemon, "user");
@@ -309,28 +309,28 @@ static void test_reclaim_spares_younger_slots(void **state)
     if (now_ms() - before < 400)
         assert_ok(poold_release(user.client, young));
     assert_error(poold_release(user.client, old), POOLD_E_REVOKED);
-    life_finish(daemon, user.client);
+    finish_all_free(daemon, user.client);
 }
 
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        TEST_BOTH_MODES(test_an_expired_slot_waits_for_its_holder_to_notice),
-        TEST_BOTH_MODES(test_any_call_notices_a_revocation),
-        TEST_BOTH_MODES(test_a_pointer_to_a_revoked_slot_has_no_handle),
-        TEST_BOTH_MODES(test_a_release_after_noticing_is_no_misuse),
-        TEST_BOTH_MODES(test_an_expired_slot_comes_back_when_its_holder_dies),
-        TEST_BOTH_MODES(test_on_expiry_reuse_does_not_wait),
-        TEST_BOTH_MODES(test_a_revocation_is_remembered_until_the_next),
-        TEST_BOTH_MODES(test_a_lifetime_belongs_to_one_acquire),
-        TEST_BOTH_MODES(test_an_acquire_overrides_the_pools_ttl),
-        TEST_BOTH_MODES(test_renew_moves_the_deadline_either_way),
-        TEST_BOTH_MODES(test_renew_races_expiry),
-        TEST_BOTH_MODES(test_the_protocol_has_lifetimes),
-        TEST_BOTH_MODES(test_a_dry_run_changes_nothing),
-        TEST_BOTH_MODES(test_reclaim_reissues_only_with_force),
-        TEST_BOTH_MODES(test_reclaim_picks_by_client_and_pool),
-        TEST_BOTH_MODES(test_reclaim_spares_younger_slots),
+        TEST_BOTH_MODES(an_expired_slot_waits_for_its_holder_to_notice),
+        TEST_BOTH_MODES(any_call_notices_a_revocation),
+        TEST_BOTH_MODES(a_pointer_to_a_revoked_slot_has_no_handle),
+        TEST_BOTH_MODES(a_release_after_noticing_is_no_misuse),
+        TEST_BOTH_MODES(an_expired_slot_comes_back_when_its_holder_dies),
+        TEST_BOTH_MODES(on_expiry_reuse_does_not_wait),
+        TEST_BOTH_MODES(a_revocation_is_remembered_until_the_next),
+        TEST_BOTH_MODES(a_lifetime_belongs_to_one_acquire),
+        TEST_BOTH_MODES(an_acquire_overrides_the_pools_ttl),
+        TEST_BOTH_MODES(renew_moves_the_deadline_either_way),
+        TEST_BOTH_MODES(renew_races_expiry),
+        TEST_BOTH_MODES(the_protocol_has_lifetimes),
+        TEST_BOTH_MODES(a_dry_run_changes_nothing),
+        TEST_BOTH_MODES(reclaim_reissues_only_with_force),
+        TEST_BOTH_MODES(reclaim_picks_by_client_and_pool),
+        TEST_BOTH_MODES(reclaim_spares_younger_slots),
     };
     return RUN_TESTS(tests, argc, argv);
 }

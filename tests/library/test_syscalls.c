@@ -16,19 +16,19 @@
 typedef int steps_fn(struct user user, poold_handle foreign);
 
 /* Shared with the child. */
-static struct trial {
+static struct shared {
     const struct daemon *daemon;
     steps_fn *steps;
     poold_handle foreign;
     bool filtered;
     int trapped_call, wrong_results;
-} * trial;
+} * shared;
 
 static void note_call(int number, siginfo_t *info, void *context)
 {
     (void)number;
     (void)context;
-    trial->trapped_call = info->si_syscall;
+    shared->trapped_call = info->si_syscall;
     syscall(SYS_exit_group, 0);
 }
 
@@ -50,30 +50,30 @@ static void run_filtered(struct child *parent, void *context)
 {
     (void)parent;
     (void)context;
-    struct user user = frames_open(trial->daemon, "filtered");
+    struct user user = frames_open(shared->daemon, "filtered");
     frames_cycle(user); /* a thread's first call may allocate */
-    trial->filtered = trap_all_but_exit();
-    if (trial->filtered)
-        trial->wrong_results = trial->steps(user, trial->foreign);
+    shared->filtered = trap_all_but_exit();
+    if (shared->filtered)
+        shared->wrong_results = shared->steps(user, shared->foreign);
     syscall(SYS_exit_group, 0);
 }
 
 /* Returns the number of the first system call that the steps make. */
 static int first_call(const struct daemon *daemon, steps_fn *steps)
 {
-    trial = mmap(NULL, sizeof *trial, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    require(trial != MAP_FAILED);
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(shared != MAP_FAILED);
     struct user other = frames_open(daemon, "other");
-    *trial = (struct trial){.daemon = daemon,
-                            .steps = steps,
-                            .foreign = frames_take(other, 0).handle,
-                            .trapped_call = NO_CALL};
+    *shared = (struct shared){.daemon = daemon,
+                              .steps = steps,
+                              .foreign = frames_take(other, 0).handle,
+                              .trapped_call = NO_CALL};
     child_join(child_start(run_filtered, NULL));
-    assert_ok(poold_release(other.client, trial->foreign));
+    assert_ok(poold_release(other.client, shared->foreign));
     poold_disconnect(other.client);
 
-    struct trial result = *trial;
-    munmap(trial, sizeof *trial);
+    struct shared result = *shared;
+    munmap(shared, sizeof *shared);
     if (!result.filtered)
         skip();
     assert_int_equal(result.wrong_results, 0);

@@ -11,7 +11,7 @@
 #define THREADS 6
 
 /* Threads cannot assert, so they leave their first error here. */
-struct team {
+struct shared {
     struct user user;
     int rounds;
     _Atomic poold_handle passed;
@@ -19,40 +19,40 @@ struct team {
     pthread_barrier_t barrier;
 };
 
-static bool succeeded(struct team *team, int error)
+static bool succeeded(struct shared *shared, int error)
 {
     if (error)
-        atomic_compare_exchange_strong(&team->error, &(int){0}, error);
+        atomic_compare_exchange_strong(&shared->error, &(int){0}, error);
     return !error;
 }
 
-static void run_team(struct team *team, void *(*body)(void *))
+static void run_threads(struct shared *shared, void *(*body)(void *))
 {
     pthread_t threads[THREADS];
-    require(pthread_barrier_init(&team->barrier, NULL, THREADS) == 0);
+    require(pthread_barrier_init(&shared->barrier, NULL, THREADS) == 0);
     for (int i = 0; i < THREADS; i++)
-        require(pthread_create(&threads[i], NULL, body, team) == 0);
+        require(pthread_create(&threads[i], NULL, body, shared) == 0);
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
-    pthread_barrier_destroy(&team->barrier);
-    if (team->error)
-        FAIL("a thread's call failed: %s", poold_strerror(team->error));
+    pthread_barrier_destroy(&shared->barrier);
+    if (shared->error)
+        FAIL("a thread's call failed: %s", poold_strerror(shared->error));
 }
 
 /* Each slot is released by whichever thread comes next. */
 static void *pass_slots_around(void *context)
 {
-    struct team *team = context;
-    for (int i = 0; i < team->rounds; i++) {
+    struct shared *shared = context;
+    for (int i = 0; i < shared->rounds; i++) {
         poold_slot slot;
-        if (!succeeded(team, poold_acquire(team->user.pool, &slot, AWAIT_MS)))
+        if (!succeeded(shared, poold_acquire(shared->user.pool, &slot, AWAIT_MS)))
             break;
         atomic_int *users = slot.data;
         if (atomic_fetch_add(users, 1) != 0 || atomic_fetch_sub(users, 1) != 1)
-            succeeded(team, POOLD_E_NOT_OWNER);
-        poold_handle previous = atomic_exchange(&team->passed, slot.handle);
+            succeeded(shared, POOLD_E_NOT_OWNER);
+        poold_handle previous = atomic_exchange(&shared->passed, slot.handle);
         if (previous)
-            succeeded(team, poold_release(team->user.client, previous));
+            succeeded(shared, poold_release(shared->user.client, previous));
     }
     return NULL;
 }
@@ -60,29 +60,29 @@ static void *pass_slots_around(void *context)
 static void threads_share_a_client_and_release_each_others_slots(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 4, "");
-    struct team team = {.user = frames_open(daemon, "team"),
-                        .rounds = strcmp(*mode, "direct") == 0 ? 50000 : 1000};
-    run_team(&team, pass_slots_around);
-    assert_ok(poold_release(team.user.client, team.passed));
-    assert_int_equal(frames_stat(daemon, "acquires"), THREADS * team.rounds);
+    struct shared shared = {.user = frames_open(daemon, "team"),
+                            .rounds = strcmp(*mode, "direct") == 0 ? 50000 : 1000};
+    run_threads(&shared, pass_slots_around);
+    assert_ok(poold_release(shared.user.client, shared.passed));
+    assert_int_equal(frames_stat(daemon, "acquires"), THREADS * shared.rounds);
     assert_frames_drain(daemon, 4);
-    poold_disconnect(team.user.client);
+    poold_disconnect(shared.user.client);
     daemon_stop(daemon);
 }
 
 static void *race_to_release(void *context)
 {
-    struct team *team = context;
-    for (int i = 0; i < team->rounds; i++) {
+    struct shared *shared = context;
+    for (int i = 0; i < shared->rounds; i++) {
         poold_slot slot;
         /* NOLINTNEXTLINE(bugprone-posix-return): the serial thread's result is negative */
-        if (pthread_barrier_wait(&team->barrier) == PTHREAD_BARRIER_SERIAL_THREAD &&
-            succeeded(team, poold_acquire(team->user.pool, &slot, 0)))
-            team->passed = slot.handle;
-        pthread_barrier_wait(&team->barrier);
-        int error = poold_release(team->user.client, team->passed);
-        if (error != POOLD_E_DOUBLE_RELEASE && succeeded(team, error))
-            team->successes++;
+        if (pthread_barrier_wait(&shared->barrier) == PTHREAD_BARRIER_SERIAL_THREAD &&
+            succeeded(shared, poold_acquire(shared->user.pool, &slot, 0)))
+            shared->passed = slot.handle;
+        pthread_barrier_wait(&shared->barrier);
+        int error = poold_release(shared->user.client, shared->passed);
+        if (error != POOLD_E_DOUBLE_RELEASE && succeeded(shared, error))
+            shared->successes++;
     }
     return NULL;
 }
@@ -90,63 +90,63 @@ static void *race_to_release(void *context)
 static void of_threads_that_release_one_handle_one_succeeds(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 2, "");
-    struct team team = {.user = frames_open(daemon, "team"), .rounds = 300};
-    run_team(&team, race_to_release);
-    assert_int_equal(team.successes, 300);
+    struct shared shared = {.user = frames_open(daemon, "team"), .rounds = 300};
+    run_threads(&shared, race_to_release);
+    assert_int_equal(shared.successes, 300);
     assert_int_equal(report_count(daemon, "double_release"), 300 * (THREADS - 1));
     assert_frames_drain(daemon, 2);
-    poold_disconnect(team.user.client);
+    poold_disconnect(shared.user.client);
     daemon_stop(daemon);
 }
 
 static void *open_and_use(void *context)
 {
-    struct team *team = context;
+    struct shared *shared = context;
     poold_pool *pool;
     poold_slot slot;
-    pthread_barrier_wait(&team->barrier);
-    if (succeeded(team, poold_open(team->user.client, "frames", &pool)) &&
-        succeeded(team, poold_acquire(pool, &slot, 0)) &&
-        succeeded(team, poold_release(team->user.client, slot.handle)))
-        team->successes++;
+    pthread_barrier_wait(&shared->barrier);
+    if (succeeded(shared, poold_open(shared->user.client, "frames", &pool)) &&
+        succeeded(shared, poold_acquire(pool, &slot, 0)) &&
+        succeeded(shared, poold_release(shared->user.client, slot.handle)))
+        shared->successes++;
     return NULL;
 }
 
 static void threads_may_come_and_go_and_open_the_same_pool(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, THREADS, "");
-    struct team team = {.user.client = daemon_connect(daemon, "team")};
+    struct shared shared = {.user.client = daemon_connect(daemon, "team")};
     for (int round = 0; round < 100; round++)
-        run_team(&team, open_and_use);
-    assert_int_equal(team.successes, 100 * THREADS);
+        run_threads(&shared, open_and_use);
+    assert_int_equal(shared.successes, 100 * THREADS);
     assert_int_equal(frames_stat(daemon, "acquires"), 100 * THREADS);
     assert_int_equal(procfs_count_mappings(getpid(), "memfd:poold-slots"), 1);
-    poold_disconnect(team.user.client);
+    poold_disconnect(shared.user.client);
     daemon_stop(daemon);
 }
 
 static void *wait_for_a_slot(void *context)
 {
-    struct team *team = context;
+    struct shared *shared = context;
     poold_slot slot;
-    if (succeeded(team, poold_acquire(team->user.pool, &slot, AWAIT_MS)))
-        succeeded(team, poold_release(team->user.client, slot.handle));
+    if (succeeded(shared, poold_acquire(shared->user.pool, &slot, AWAIT_MS)))
+        succeeded(shared, poold_release(shared->user.client, slot.handle));
     return NULL;
 }
 
 static void a_waiting_thread_does_not_hold_up_the_others(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 1, "");
-    struct team team = {.user = frames_open(daemon, "team")};
-    poold_slot slot = frames_take(team.user, 0);
+    struct shared shared = {.user = frames_open(daemon, "team")};
+    poold_slot slot = frames_take(shared.user, 0);
     pthread_t thread;
-    require(pthread_create(&thread, NULL, wait_for_a_slot, &team) == 0);
+    require(pthread_create(&thread, NULL, wait_for_a_slot, &shared) == 0);
     AWAIT(frames_stat(daemon, "waiters") == 1);
-    assert_ok(report_try(team.user.client, "ping", NULL, NULL));
-    assert_ok(poold_release(team.user.client, slot.handle));
+    assert_ok(report_try(shared.user.client, "ping", NULL, NULL));
+    assert_ok(poold_release(shared.user.client, slot.handle));
     pthread_join(thread, NULL);
-    assert_ok(team.error);
-    poold_disconnect(team.user.client);
+    assert_ok(shared.error);
+    poold_disconnect(shared.user.client);
     daemon_stop(daemon);
 }
 

@@ -8,7 +8,7 @@
 
 #include <poolclient_inline.h>
 
-struct wish {
+struct request {
     const struct daemon *daemon;
     size_t count;
 };
@@ -21,24 +21,24 @@ static void ignore_signal(int number)
 /* Posts the result of its acquire, and releases when it is told to. */
 static void wait_for_slots(struct child *parent, void *context)
 {
-    const struct wish *wish = context;
+    const struct request *request = context;
     signal(SIGUSR1, ignore_signal);
-    struct user user = frames_open(wish->daemon, "waiter");
+    struct user user = frames_open(request->daemon, "waiter");
     poold_slot slots[4];
-    int error = wish->count == 1 ? poold_acquire(user.pool, slots, -1)
-                                 : poold_acquire_many(user.pool, slots, wish->count, -1);
+    int error = request->count == 1 ? poold_acquire(user.pool, slots, -1)
+                                    : poold_acquire_many(user.pool, slots, request->count, -1);
     signal(SIGUSR1, SIG_IGN);
     child_post(parent, (uint64_t)-error);
     child_take(parent);
     if (!error)
-        assert_ok(poold_release_many(user.client, slots, wish->count));
+        assert_ok(poold_release_many(user.client, slots, request->count));
     poold_disconnect(user.client);
 }
 
 static struct child *waiter_start(const struct daemon *daemon, size_t count)
 {
     int64_t before = frames_stat(daemon, "waiters");
-    struct child *waiter = child_start(wait_for_slots, &(struct wish){daemon, count});
+    struct child *waiter = child_start(wait_for_slots, &(struct request){daemon, count});
     AWAIT(frames_stat(daemon, "waiters") == before + 1);
     return waiter;
 }
@@ -213,7 +213,7 @@ static void a_stopped_direct_waiter_delays_nobody(void **state)
 
 /* As with Ctrl-Z and fg, or a debugger: no handler ran, so the wait goes on. */
 /* A waiter's recheck would hide a wake that never came, so this watches the futex. */
-static void a_release_on_the_fast_path_rings_the_doorbell(void **how)
+static void a_release_on_the_fast_path_wakes_the_futex(void **how)
 {
     struct daemon *daemon = frames_start("direct", 2, "");
     struct user user = frames_open(daemon, "user");
@@ -322,7 +322,7 @@ static void wait_under_a_timer(struct child *parent, void *daemon)
     poold_disconnect(user.client);
 }
 
-static void a_round_timer_does_not_fall_between_two_sleeps(void **state)
+static void a_timers_signal_is_not_missed_between_two_sleeps(void **state)
 {
     (void)state;
     struct daemon *daemon = frames_start("direct", 1, "");
@@ -344,14 +344,14 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(the_next_waiter_is_served_when_one_dies),
         TEST_BOTH_MODES(a_dead_batch_no_longer_blocks_the_queue),
         TEST(a_stopped_direct_waiter_delays_nobody),
-        TEST_WITH(a_release_on_the_fast_path_rings_the_doorbell, "single"),
-        TEST_WITH(a_release_on_the_fast_path_rings_the_doorbell, "batch"),
+        TEST_WITH(a_release_on_the_fast_path_wakes_the_futex, "single"),
+        TEST_WITH(a_release_on_the_fast_path_wakes_the_futex, "batch"),
         TEST_BOTH_MODES(being_stopped_and_continued_does_not_end_a_wait),
         TEST_BOTH_MODES(a_signal_ends_a_wait_and_loses_no_slot),
         TEST(a_direct_release_wakes_a_protocol_waiter),
         TEST(a_protocol_release_wakes_a_direct_waiter),
         TEST(a_brokered_waiter_learns_that_the_daemon_has_gone),
-        TEST(a_round_timer_does_not_fall_between_two_sleeps),
+        TEST(a_timers_signal_is_not_missed_between_two_sleeps),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -41,7 +41,7 @@ use_the_packages() {
     assert_contains "$(poolctl run --config /run/examples.conf -- /run/hello)" "hello from a slot"
 }
 
-life_of_the_packages() {
+install_upgrade_and_purge() {
     local jobs wanted=/etc/systemd/system/multi-user.target.wants/poold.service
     mock_systemd
     jobs=$(jobs_of --install /run/*.deb)
@@ -95,7 +95,7 @@ case ${1-} in
     [[ $$ == 1 && -d /run/written ]] || fail "--inside is for the overlay only"
     trap 'echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR
     set -eEu -o pipefail
-    life_of_the_packages
+    install_upgrade_and_purge
     exit
     ;;
 esac

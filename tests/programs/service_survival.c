@@ -13,7 +13,7 @@
 #define SHELL(command) assert_status(program_run(WORDS("sh", "-ec", command), NULL), 0)
 #define DROP_INS "/run/systemd/system/poold.service.d"
 #define SLOTS 8
-#define CROWD 100
+#define MANY_CLIENTS 100
 #define CHANNELS 8
 
 static const struct daemon service = {.socket = "/run/poold/poold.sock"};
@@ -62,33 +62,33 @@ static void end_with(int signal)
 }
 
 /* A client with a slot in hand, and another behind a ticket. */
-struct stake {
+struct holder {
     struct user user;
     poold_slot held;
     poold_handle ticket;
 };
 
-static struct stake stake_take(void)
+static struct holder holder_connect(void)
 {
-    struct stake stake = {.user = frames_open(&service, "holder")};
-    poold_slot offered = frames_take(stake.user, 'o');
-    assert_ok(poold_offer_slot(stake.user.client, &offered, &stake.ticket));
-    stake.held = frames_take(stake.user, 'h');
-    return stake;
+    struct holder holder = {.user = frames_open(&service, "holder")};
+    poold_slot offered = frames_take(holder.user, 'o');
+    assert_ok(poold_offer_slot(holder.user.client, &offered, &holder.ticket));
+    holder.held = frames_take(holder.user, 'h');
+    return holder;
 }
 
-static void stake_verify(struct stake stake)
+static void holder_verify(struct holder holder)
 {
     poold_slot claimed;
     struct user newcomer = frames_open(&service, "newcomer");
     assert_int_equal(frames_stat(&service, "in_use"), 2);
-    assert_ok(poold_claim(newcomer.client, stake.ticket, &claimed));
+    assert_ok(poold_claim(newcomer.client, holder.ticket, &claimed));
     assert_filled(&claimed, 'o');
-    assert_filled(&stake.held, 'h');
+    assert_filled(&holder.held, 'h');
     assert_ok(poold_release(newcomer.client, claimed.handle));
-    assert_ok(poold_release(stake.user.client, stake.held.handle));
+    assert_ok(poold_release(holder.user.client, holder.held.handle));
     poold_disconnect(newcomer.client);
-    poold_disconnect(stake.user.client);
+    poold_disconnect(holder.user.client);
     assert_frames_drain(&service, SLOTS);
 }
 
@@ -108,13 +108,13 @@ static void an_acquire_succeeds_as_soon_as_it_is_ready(void **state)
 static void slots_survive_signals(void **mode)
 {
     start_afresh(*mode, "");
-    struct stake stake = stake_take();
+    struct holder holder = holder_connect();
     /* Six is more than the default start limit would allow. */
     for (int i = strcmp(*mode, "brokered") == 0 ? 6 : 2; i > 0; i--) {
         end_with(i % 2 ? SIGTERM : SIGKILL);
         assert_int_equal(frames_stat(&service, "in_use"), 2);
     }
-    stake_verify(stake);
+    holder_verify(holder);
 }
 
 /* How long this daemon has been answering the watchdog. */
@@ -128,13 +128,13 @@ static void slots_survive_the_watchdog(void **state)
 {
     (void)state;
     start_afresh("brokered", "");
-    struct stake stake = stake_take();
+    struct holder holder = holder_connect();
     override("WatchdogSec=500ms\nLimitCORE=0");
     SYSTEMCTL("restart", "poold");
     AWAIT(answered_for_us() > 500000);
     override("");
     end_with(SIGSTOP);
-    stake_verify(stake);
+    holder_verify(holder);
     AWAIT(*program_run(WORDS("journalctl", "-q", "UNIT_RESULT=watchdog"), NULL)->out);
 }
 
@@ -143,20 +143,20 @@ static void slots_survive_an_upgrade(void **state)
     (void)state;
     struct stat installed, running;
     start_afresh("brokered", "");
-    struct stake stake = stake_take();
+    struct holder holder = holder_connect();
     SHELL("cp /usr/bin/poold /usr/bin/poold.new; mv /usr/bin/poold.new /usr/bin/poold");
     SYSTEMCTL("daemon-reexec");
     SYSTEMCTL("restart", "poold");
     require(stat("/usr/bin/poold", &installed) == 0);
     require(stat(text_of("/proc/%d/exe", main_pid()), &running) == 0);
     assert_int_equal(running.st_ino, installed.st_ino);
-    stake_verify(stake);
+    holder_verify(holder);
 }
 
 static void slots_survive_a_bad_start(void **fault)
 {
     start_afresh("brokered", "");
-    struct stake stake = stake_take();
+    struct holder holder = holder_connect();
     bool is_config = strcmp(*fault, "config") == 0;
     if (is_config)
         configure("brokered", "nonsense\n");
@@ -166,24 +166,24 @@ static void slots_survive_a_bad_start(void **fault)
     configure("brokered", "");
     if (!is_config)
         override("");
-    stake_verify(stake);
+    holder_verify(holder);
 }
 
 static void a_stop_makes_the_next_start_cold(void **mode)
 {
     poold_pool *pool;
     start_afresh(*mode, "[pool other]\nslot_size = 64\nslots = 1\n");
-    struct stake stake = stake_take();
+    struct holder holder = holder_connect();
     SYSTEMCTL("stop", "poold.service");
     SYSTEMCTL("start", "poold.service");
-    assert_error(poold_open(stake.user.client, "other", &pool), POOLD_E_RESTARTED);
-    assert_filled(&stake.held, 'h');
-    poold_disconnect(stake.user.client);
+    assert_error(poold_open(holder.user.client, "other", &pool), POOLD_E_RESTARTED);
+    assert_filled(&holder.held, 'h');
+    poold_disconnect(holder.user.client);
     assert_frames_drain(&service, SLOTS);
 }
 
 /* All eventfds have one inode, so a store could take them for duplicates. */
-static void every_channel_keeps_its_own_bell(void **state)
+static void every_channel_keeps_its_own_doorbell(void **state)
 {
     (void)state;
     poold_channel *receivers[CHANNELS], *sender;
@@ -212,26 +212,26 @@ static void every_channel_keeps_its_own_bell(void **state)
     poold_disconnect(listener.client);
 }
 
-static void the_store_holds_a_crowd_and_shrinks_when_it_leaves(void **state)
+static void the_store_holds_many_clients_and_shrinks_when_they_leave(void **state)
 {
     (void)state;
-    poold_client *clients[CROWD];
-    poold_slot slots[CROWD];
+    poold_client *clients[MANY_CLIENTS];
+    poold_slot slots[MANY_CLIENTS];
     const char *pools = "";
-    for (int i = 0; i < CROWD; i++)
+    for (int i = 0; i < MANY_CLIENTS; i++)
         pools = text_of("%s[pool p%d]\nslot_size = 64\nslots = 1\n", pools, i);
     start_afresh("direct", pools);
     long at_rest = property("NFileDescriptorStore");
-    assert_int_equal(at_rest, 1 + 2 * (CROWD + 1));
-    for (int i = 0; i < CROWD; i++) {
+    assert_int_equal(at_rest, 1 + 2 * (MANY_CLIENTS + 1));
+    for (int i = 0; i < MANY_CLIENTS; i++) {
         poold_pool *pool;
         clients[i] = daemon_connect(&service, "one of many");
         assert_ok(poold_open(clients[i], text_of("p%d", i), &pool));
         assert_ok(poold_acquire(pool, &slots[i], 0));
     }
-    AWAIT(property("NFileDescriptorStore") == at_rest + CROWD);
+    AWAIT(property("NFileDescriptorStore") == at_rest + MANY_CLIENTS);
     end_with(SIGKILL);
-    for (int i = 0; i < CROWD; i++) {
+    for (int i = 0; i < MANY_CLIENTS; i++) {
         assert_text_at(report_inspect(&service, slots[i].handle), "state", "held");
         assert_ok(poold_release(clients[i], slots[i].handle));
         poold_disconnect(clients[i]);
@@ -254,8 +254,8 @@ int main(int argc, char **argv)
         TEST_WITH(slots_survive_a_bad_start, "config"),
         TEST_WITH(slots_survive_a_bad_start, "option"),
         TEST_BOTH_MODES(a_stop_makes_the_next_start_cold),
-        TEST(every_channel_keeps_its_own_bell),
-        TEST(the_store_holds_a_crowd_and_shrinks_when_it_leaves),
+        TEST(every_channel_keeps_its_own_doorbell),
+        TEST(the_store_holds_many_clients_and_shrinks_when_they_leave),
     };
     return RUN_TESTS(tests, argc, argv);
 }

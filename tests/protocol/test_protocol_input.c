@@ -8,33 +8,33 @@
 #include "tests/support/frames_fixture.h"
 #include "tests/support/procfs.h"
 
-struct scene {
+struct fixture {
     struct daemon *daemon;
     struct user bystander;
     poold_slot held;
 };
 
-static struct scene scene_start(void)
+static struct fixture fixture_start(void)
 {
-    struct scene scene = {.daemon = frames_start("brokered", 64, "")};
-    scene.bystander = frames_open(scene.daemon, "bystander");
-    scene.held = frames_take(scene.bystander, 'b');
-    return scene;
+    struct fixture fixture = {.daemon = frames_start("brokered", 64, "")};
+    fixture.bystander = frames_open(fixture.daemon, "bystander");
+    fixture.held = frames_take(fixture.bystander, 'b');
+    return fixture;
 }
 
-static void scene_finish(struct scene scene)
+static void fixture_finish(struct fixture fixture)
 {
-    frames_cycle(scene.bystander);
-    assert_filled(&scene.held, 'b');
-    assert_ok(poold_release(scene.bystander.client, scene.held.handle));
-    poold_disconnect(scene.bystander.client);
+    frames_cycle(fixture.bystander);
+    assert_filled(&fixture.held, 'b');
+    assert_ok(poold_release(fixture.bystander.client, fixture.held.handle));
+    poold_disconnect(fixture.bystander.client);
     if (!TESTING_ASAN)
-        assert_in_range(procfs_status(scene.daemon->pid, "VmHWM"), 0, 16384);
-    assert_ledgers_sound(scene.daemon);
-    daemon_stop(scene.daemon);
+        assert_in_range(procfs_status(fixture.daemon->pid, "VmHWM"), 0, 16384);
+    assert_ledgers_sound(fixture.daemon);
+    daemon_stop(fixture.daemon);
 }
 
-static void assert_thrown_out(struct wire *wire, const char *code, const char *what)
+static void assert_disconnected(struct wire *wire, const char *code, const char *what)
 {
     json_t *last_words = wire_receive(wire);
     const char *found = json_string_value(value_find(last_words, "2.code"));
@@ -72,14 +72,14 @@ static void what_is_no_request_ends_the_connection(void **state)
         {"deep nesting", "limit",
          BYTES("\x94\x00\x01\xa4ping\x91\x91\x91\x91\x91\x91\x91\x91\x91")},
     };
-    struct scene scene = scene_start();
+    struct fixture fixture = fixture_start();
     for (size_t i = 0; i < COUNT_OF(inputs); i++) {
-        struct wire *wire = wire_connect(scene.daemon->socket);
+        struct wire *wire = wire_connect(fixture.daemon->socket);
         wire_send_bytes(wire, inputs[i].bytes, inputs[i].size);
-        assert_thrown_out(wire, inputs[i].code, inputs[i].what);
-        frames_cycle(scene.bystander);
+        assert_disconnected(wire, inputs[i].code, inputs[i].what);
+        frames_cycle(fixture.bystander);
     }
-    scene_finish(scene);
+    fixture_finish(fixture);
 }
 
 static json_t *padded(size_t bytes)
@@ -117,14 +117,14 @@ static void message_limits_are_exactly_as_stated(void **state)
         {"keys", with_keys(LIMIT_KEYS), with_keys(LIMIT_KEYS + 1)},
         {"depth", nested(LIMIT_DEPTH), nested(LIMIT_DEPTH + 1)},
     };
-    struct scene scene = scene_start();
+    struct fixture fixture = fixture_start();
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
-        struct wire *wire = wire_connect(scene.daemon->socket);
+        struct wire *wire = wire_connect(fixture.daemon->socket);
         wire_call(wire, "ping", limits[i].within);
         wire_request(wire, "ping", limits[i].beyond);
-        assert_thrown_out(wire, "limit", limits[i].what);
+        assert_disconnected(wire, "limit", limits[i].what);
     }
-    scene_finish(scene);
+    fixture_finish(fixture);
 }
 
 static void a_bad_argument_is_an_error_that_names_it(void **state)
@@ -154,8 +154,8 @@ static void a_bad_argument_is_an_error_that_names_it(void **state)
         {"slots", "start", "{'pool': 'frames', 'start': -1}"},
         {"inspect", "handle", "{'handle': []}"},
     };
-    struct scene scene = scene_start();
-    struct wire *wire = frames_session(scene.daemon, "clumsy").wire;
+    struct fixture fixture = fixture_start();
+    struct wire *wire = frames_session(fixture.daemon, "clumsy").wire;
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         char *json = text_of("%s", requests[i][2]);
         for (char *quote; (quote = strchr(json, '\''));)
@@ -164,15 +164,15 @@ static void a_bad_argument_is_an_error_that_names_it(void **state)
         assert_text_at(error, "code", "invalid");
         assert_contains(value_text(error, "message"), requests[i][1]);
     }
-    assert_int_equal(frames_stat(scene.daemon, "in_use"), 1);
-    scene_finish(scene);
+    assert_int_equal(frames_stat(fixture.daemon, "in_use"), 1);
+    fixture_finish(fixture);
 }
 
 static void odd_requests_are_refused_and_the_connection_goes_on(void **state)
 {
     (void)state;
-    struct scene scene = scene_start();
-    struct wire *wire = frames_session(scene.daemon, "odd").wire;
+    struct fixture fixture = fixture_start();
+    struct wire *wire = frames_session(fixture.daemon, "odd").wire;
     json_t *error = wire_refused(wire, "frobnicate", NULL);
     assert_text_at(error, "code", "unknown_method");
     assert_contains(value_text(error, "message"), "frobnicate");
@@ -188,7 +188,7 @@ static void odd_requests_are_refused_and_the_connection_goes_on(void **state)
     wire_send(wire, value_of("[i,i,i,[]]", 0, 101, 5));
     assert_text_at(wire_error(wire, 101), "code", "invalid");
     wire_call(wire, "ping", NULL);
-    scene_finish(scene);
+    fixture_finish(fixture);
 }
 
 static void send_with_descriptors(struct wire *wire, int fd, size_t count)
@@ -212,19 +212,19 @@ static void send_with_descriptors(struct wire *wire, int fd, size_t count)
 static void stray_descriptors_end_the_connection_and_are_closed(void **state)
 {
     (void)state;
-    struct scene scene = scene_start();
+    struct fixture fixture = fixture_start();
     int ends[2];
     require(pipe(ends) == 0);
     for (size_t count = 1; count <= 200; count += 199) {
-        struct wire *wire = wire_connect(scene.daemon->socket);
+        struct wire *wire = wire_connect(fixture.daemon->socket);
         send_with_descriptors(wire, ends[1], count);
-        assert_thrown_out(wire, "protocol", "descriptors");
+        assert_disconnected(wire, "protocol", "descriptors");
     }
     /* The pipe ends only if the daemon has kept no copy. */
     close(ends[1]);
     await_readable(ends[0]);
     close(ends[0]);
-    scene_finish(scene);
+    fixture_finish(fixture);
 }
 
 static const char valid_requests[] =
@@ -238,9 +238,9 @@ static const char valid_requests[] =
     "cancel\x91\x82\xa2id\x0a\xa4pool\xa6"
     "frames";
 
-static void send_and_hear_out(const struct scene *scene, const char *bytes, size_t size)
+static void send_and_read_to_the_end(const struct fixture *fixture, const char *bytes, size_t size)
 {
-    struct wire *wire = frames_session(scene->daemon, "mangler").wire;
+    struct wire *wire = frames_session(fixture->daemon, "mangler").wire;
     wire_send_bytes(wire, bytes, size);
     shutdown(wire->socket, SHUT_WR);
     for (json_t *reply; (reply = wire_receive(wire));)
@@ -251,27 +251,27 @@ static void send_and_hear_out(const struct scene *scene, const char *bytes, size
 static void requests_may_be_cut_short_anywhere(void **state)
 {
     (void)state;
-    struct scene scene = scene_start();
+    struct fixture fixture = fixture_start();
     for (size_t size = 0; size < sizeof valid_requests; size++)
-        send_and_hear_out(&scene, valid_requests, size);
-    AWAIT(frames_stat(scene.daemon, "in_use") == 1);
-    scene_finish(scene);
+        send_and_read_to_the_end(&fixture, valid_requests, size);
+    AWAIT(frames_stat(fixture.daemon, "in_use") == 1);
+    fixture_finish(fixture);
 }
 
 static void requests_may_be_mangled_anyhow(void **state)
 {
     (void)state;
-    struct scene scene = scene_start();
+    struct fixture fixture = fixture_start();
     unsigned seed = 1;
     for (int round = 0; round < 1500; round++) {
         char bytes[sizeof valid_requests - 1];
         memcpy(bytes, valid_requests, sizeof bytes);
         for (int changes = 1 + round % 3; changes > 0; changes--)
             bytes[(size_t)rand_r(&seed) % sizeof bytes] = (char)(rand_r(&seed) >> 8);
-        send_and_hear_out(&scene, bytes, sizeof bytes);
+        send_and_read_to_the_end(&fixture, bytes, sizeof bytes);
     }
-    AWAIT(frames_stat(scene.daemon, "in_use") == 1);
-    scene_finish(scene);
+    AWAIT(frames_stat(fixture.daemon, "in_use") == 1);
+    fixture_finish(fixture);
 }
 
 int main(int argc, char **argv)

@@ -14,7 +14,7 @@ from typing import Any, Callable
 import poolclient
 
 BUILD = Path(os.environ.get("POOLD_BUILD", "build")).resolve()
-PATIENCE = 30
+TIMEOUT = 30
 CONFIG = """
 [pool frames]
 slot_size = 4K
@@ -37,7 +37,7 @@ mode = {mode}
 
 
 def wait_until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not condition():
         assert time.monotonic() < deadline, "the condition did not come true"
         time.sleep(0.002)
@@ -61,7 +61,7 @@ def mapped_bytes() -> int:
     return sum(int(end, 16) - int(start, 16) for start, end in spans)
 
 
-class Scene(unittest.TestCase):
+class DaemonTestCase(unittest.TestCase):
     """A daemon for each case. A warning or an exception that nobody could catch fails it."""
 
     mode = "direct"
@@ -97,7 +97,7 @@ class Scene(unittest.TestCase):
 
     def connect(self, name: str) -> poolclient.Client:
         return self.enterContext(
-            poolclient.connect(self.socket, name, wait=PATIENCE, request_timeout=PATIENCE))
+            poolclient.connect(self.socket, name, wait=TIMEOUT, request_timeout=TIMEOUT))
 
     def stat(self, key: str, pool: str = "frames") -> Any:
         return self.observer.request("stats", pool=pool)["pools"][0][key]

@@ -7,12 +7,12 @@ import sys
 import numpy
 import poolclient
 from numpy.testing import assert_array_equal
-from support import Scene, built, wait_until
+from support import DaemonTestCase, built, wait_until
 
 FIRST = 64  # the offset of the first description
 
 
-class Arrays(Scene):
+class Arrays(DaemonTestCase):
     def setUp(self):
         super().setUp()
         self.sender = self.client.sender("out")
@@ -33,12 +33,12 @@ class Arrays(Scene):
         self.assert_same(self.receiver.recv_array(), numpy.arange(1, 7, dtype="f4").reshape(2, 3))
         self.assert_clean()
 
-    def test_so_can_one_at_the_top_of_a_module(self):
+    def test_an_array_filled_at_the_top_of_a_module_can_be_sent(self):
         exec("with slot.array(3, 'u1') as a: a[:] = 7\nsender.send(slot)",
              {"slot": self.pool.acquire(), "sender": self.sender})
         self.assertEqual(self.receiver.recv_array().tolist(), [7, 7, 7])
 
-    def test_so_can_a_dict_and_it_can_be_edited_on_the_way(self):
+    def test_a_dict_of_arrays_can_be_sent_and_edited_on_the_way(self):
         slot = self.pool.acquire()
         with slot.arrays({"x": (3, "i2"), "y": ((1, 1), bool)}) as arrays:
             x = arrays["x"]
@@ -66,7 +66,7 @@ class Arrays(Scene):
                 array = escaped = None
                 self.assert_clean()
 
-    def test_so_does_a_dict_that_escapes(self):
+    def test_a_dict_that_escapes_the_block_stays_a_view(self):
         kept = []
         with self.pool.acquire() as slot:
             with slot.arrays({"x": (2, "u1"), "y": (1, "u1")}) as arrays:
@@ -137,7 +137,7 @@ class Arrays(Scene):
         del tail
         self.assert_clean()
 
-    def test_nor_is_an_array_that_lives_until_python_ends(self):
+    def test_an_array_that_lives_until_python_ends_is_no_leak(self):
         self.sender.send_array([1, 2], self.pool)
         child = self.python("import ctypes, poolclient\n"
                             "a = poolclient.connect(name='last').receiver('out').recv_array()\n"

@@ -2,10 +2,10 @@
 
 import numpy
 import poolclient
-from support import Scene, line
+from support import DaemonTestCase, line
 
 
-class Direct(Scene):
+class Direct(DaemonTestCase):
     def filled(self, data):
         slot = self.pool.acquire()
         slot.buf[:len(data)] = data

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import poolclient
 from poolclient import _core
-from support import Scene
+from support import DaemonTestCase
 
 
 def declared(body):
@@ -18,7 +18,7 @@ def plain(names):
     return {name for name in names if not name.startswith("__")}
 
 
-class Interface(Scene):
+class Interface(DaemonTestCase):
     def test_each_error_of_the_header_has_a_class(self):
         names = re.findall(r"POOLD_E_(\w+) = ", Path("client/include/poolclient.h").read_text())
         self.assertIn("RESTARTED", names)

@@ -6,13 +6,13 @@ import pickle
 import signal
 
 import poolclient
-from support import PATIENCE, Scene, mapped_bytes, wait_until
+from support import TIMEOUT, DaemonTestCase, mapped_bytes, wait_until
 
 FORK = multiprocessing.get_context("fork")
 
 
 def reverse(client, pool, template, requests, replies, ticket):
-    for source in (client.claim(ticket), requests.recv(PATIENCE), template.acquire()):
+    for source in (client.claim(ticket), requests.recv(TIMEOUT), template.acquire()):
         with source, pool.acquire() as slot:
             slot.buf[:3] = bytes(source)[2::-1]
             replies.send(slot, 3)
@@ -23,12 +23,12 @@ def offer_number(pool, number):
         return slot.offer(tag=number), pool.client.id
 
 
-class Processes(Scene):
+class Processes(DaemonTestCase):
     def run_process(self, context, target, *arguments):
         process = context.Process(target=target, args=arguments)
         process.start()
         self.addCleanup(process.kill)
-        process.join(PATIENCE)
+        process.join(TIMEOUT)
         self.assertEqual(process.exitcode, 0)
 
     def check_worker(self, method):

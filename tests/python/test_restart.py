@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import poolclient
-from support import PATIENCE, Scene, line, wait_until
+from support import TIMEOUT, DaemonTestCase, line, wait_until
 
 
 def state_of(pid):
@@ -29,7 +29,7 @@ def has_unread_request():
     return False
 
 
-class Direct(Scene):
+class Direct(DaemonTestCase):
     options = ("--supervise",)
 
     def kill_daemon(self):
@@ -56,7 +56,7 @@ class Direct(Scene):
         single = self.client.pool("single")
         with ThreadPoolExecutor(1) as threads:
             with single.acquire():
-                waiting = threads.submit(single.acquire, PATIENCE)
+                waiting = threads.submit(single.acquire, TIMEOUT)
                 wait_until(lambda: self.stat("waiters", "single"))
                 self.kill_daemon()
             waiting.result().release()
@@ -68,8 +68,8 @@ class Direct(Scene):
 
         async def main():
             held = single.acquire()
-            acquiring = asyncio.create_task(single.acquire_async(PATIENCE))
-            receiving = asyncio.create_task(receiver.recv_async(PATIENCE))
+            acquiring = asyncio.create_task(single.acquire_async(TIMEOUT))
+            receiving = asyncio.create_task(receiver.recv_async(TIMEOUT))
             await asyncio.to_thread(wait_until, lambda: self.stat("waiters", "single"))
             await asyncio.to_thread(self.kill_daemon)
             sender.send(held)
@@ -86,7 +86,7 @@ class Direct(Scene):
             tasks = [asyncio.create_task(single.acquire_async()) for _ in range(1000)]
             await asyncio.to_thread(wait_until, lambda: self.stat("waiters", "single"))
             self.stop_daemon()
-            return await asyncio.wait_for(asyncio.gather(*tasks, return_exceptions=True), PATIENCE)
+            return await asyncio.wait_for(asyncio.gather(*tasks, return_exceptions=True), TIMEOUT)
 
         with contextlib.suppress(poolclient.DisconnectedError), single.acquire():
             errors = asyncio.run(main())

@@ -7,10 +7,10 @@ import pickle
 
 import numpy
 import poolclient
-from support import Scene, line, mapped_bytes, wait_until
+from support import DaemonTestCase, line, mapped_bytes, wait_until
 
 
-class Direct(Scene):
+class Direct(DaemonTestCase):
     def test_with_releases_even_on_an_exception(self):
         with self.assertRaises(KeyError), self.pool.acquire() as slot:
             self.assertEqual((slot.size, slot.capacity, slot.tag, slot.held), (4096, 4096, 0, True))

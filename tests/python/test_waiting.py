@@ -10,9 +10,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import poolclient
-from support import PATIENCE, Scene, line, wait_until
+from support import TIMEOUT, DaemonTestCase, line, wait_until
 
-CROWD = 600  # more than the daemon lets wait, or the kernel lets a loop watch
+MANY_TASKS = 600  # more than the daemon lets wait, or the kernel lets a loop watch
 
 
 def is_asleep(pid):
@@ -20,7 +20,7 @@ def is_asleep(pid):
         return stat.read().rpartition(")")[2].split()[0] == "S"
 
 
-class Direct(Scene):
+class Direct(DaemonTestCase):
     def setUp(self):
         super().setUp()
         self.single = self.client.pool("single")
@@ -33,9 +33,9 @@ class Direct(Scene):
 
     def test_other_threads_run_during_a_wait_which_is_no_event(self):
         with self.single.acquire():
-            waiting = self.threads.submit(self.single.acquire, PATIENCE)
+            waiting = self.threads.submit(self.single.acquire, TIMEOUT)
             self.await_waiter()
-        receiving = self.threads.submit(self.receiver.recv, PATIENCE)
+        receiving = self.threads.submit(self.receiver.recv, TIMEOUT)
         self.sender.send(waiting.result(), tag=3)
         with receiving.result() as slot:
             self.assertEqual(slot.tag, 3)
@@ -44,7 +44,7 @@ class Direct(Scene):
     def test_a_slot_cannot_be_touched_while_a_send_waits(self):
         self.sender.send(self.pool.acquire())
         slot = self.pool.acquire()
-        sending = self.threads.submit(self.sender.send, slot, timeout=PATIENCE)
+        sending = self.threads.submit(self.sender.send, slot, timeout=TIMEOUT)
         wait_until(lambda: not slot.held)
         self.assertRaises(poolclient.BusyError, memoryview, slot)
         self.assertRaises(poolclient.BusyError, slot.offer)
@@ -58,7 +58,7 @@ class Direct(Scene):
         receiving = self.threads.submit(self.receiver.recv)
         wait_until(receiving.running)
         self.client.close()
-        self.assertRaises(poolclient.ClosedError, receiving.result, PATIENCE)
+        self.assertRaises(poolclient.ClosedError, receiving.result, TIMEOUT)
         wait_until(lambda: not self.is_connected("subject"))
 
     def test_threads_share_everything(self):
@@ -67,10 +67,10 @@ class Direct(Scene):
 
         def produce(tags):
             for tag in tags:
-                self.sender.send_array([tag], self.pool, tag, PATIENCE)
+                self.sender.send_array([tag], self.pool, tag, TIMEOUT)
 
         def consume():
-            return [self.receiver.recv_array(PATIENCE)[0] for _ in range(100)]
+            return [self.receiver.recv_array(TIMEOUT)[0] for _ in range(100)]
 
         jobs = [self.threads.submit(consume), self.threads.submit(consume),
                 self.threads.submit(produce, range(100)),
@@ -125,15 +125,15 @@ class Direct(Scene):
             finally:
                 signalling.result()  # a handler that the wait has not run raises in here
         finally:
-            self.assertLess(time.monotonic() - began, PATIENCE / 2)
+            self.assertLess(time.monotonic() - began, TIMEOUT / 2)
 
     def test_a_signal_that_interrupts_nothing_ends_each_kind_of_wait(self):
         template = self.client.define_template("page", b"x", pool="single")
         sized = [self.client.acquire(5000) for _ in range(4)]
         with self.single.acquire():
-            for pool, wait in (("single", lambda: self.single.acquire(PATIENCE)),
-                               ("single", lambda: template.acquire(PATIENCE)),
-                               ("sized", lambda: self.client.acquire(5000, PATIENCE))):
+            for pool, wait in (("single", lambda: self.single.acquire(TIMEOUT)),
+                               ("single", lambda: template.acquire(TIMEOUT)),
+                               ("sized", lambda: self.client.acquire(5000, TIMEOUT))):
                 self.assertRaises(KeyboardInterrupt, self.unnoticed, signal.default_int_handler,
                                   lambda: self.stat("waiters", pool), wait)
                 wait_until(lambda: not self.stat("waiters", pool))
@@ -141,30 +141,30 @@ class Direct(Scene):
             slot.release()
         self.assert_clean()
 
-    def test_and_a_drain_and_a_wait_to_connect(self):
+    def test_a_signal_that_interrupts_nothing_ends_a_drain_and_a_wait_to_connect(self):
         def is_in(function):
             return sys._current_frames()[threading.main_thread().ident].f_code is function.__code__
 
         self.assertRaises(KeyboardInterrupt, self.unnoticed, signal.default_int_handler,
                           lambda: is_in(poolclient.Client._reopen),
-                          lambda: poolclient.connect(self.socket + "2", wait=PATIENCE))
+                          lambda: poolclient.connect(self.socket + "2", wait=TIMEOUT))
         with self.single.acquire():
             self.assertRaises(KeyboardInterrupt, self.unnoticed, signal.default_int_handler,
                               lambda: is_in(poolclient.Client.request),
                               lambda: self.client.request("destroy", pool="single", drain=True,
-                                                          timeout_ms=PATIENCE * 1000))
+                                                          timeout_ms=TIMEOUT * 1000))
 
     def test_a_handler_may_use_the_client_and_the_wait_keeps_its_place(self):
         held, later = self.single.acquire(), []
 
         def handler(*_):
             if not self.single.direct:  # whose waiters have no order
-                later.append(self.threads.submit(self.observer.pool("single").acquire, PATIENCE))
+                later.append(self.threads.submit(self.observer.pool("single").acquire, TIMEOUT))
                 wait_until(lambda: self.stat("waiters", "single") == 2)
             held.release()
 
         self.unnoticed(handler, lambda: self.stat("waiters", "single"),
-                       lambda: self.single.acquire(PATIENCE)).release()
+                       lambda: self.single.acquire(TIMEOUT)).release()
         for waiting in later:
             waiting.result().release()
         self.assertEqual(self.stat("failures", "single"), 0)
@@ -184,9 +184,9 @@ class Direct(Scene):
             self.await_waiter()
             child.send_signal(signal.SIGUSR1)
             self.assertEqual([child.stdout.readline() for _ in range(2)], ["forked\n", "0\n"])
-        self.assertEqual(child.wait(PATIENCE), 0)
+        self.assertEqual(child.wait(TIMEOUT), 0)
 
-    def test_and_the_child_may_use_what_was_being_waited_on(self):
+    def test_a_handlers_child_may_use_what_was_being_waited_on(self):
         program = ("import os, poolclient, signal\n"
                    "client = poolclient.connect(name='splitter')\n"
                    "pool, receiver = client.pool('single'), client.receiver('other')\n"
@@ -220,12 +220,12 @@ class Direct(Scene):
                                 "poolclient.connect().pool('single').acquire()")
             self.await_waiter()
             child.send_signal(signal.SIGINT)
-            self.assertIn("KeyboardInterrupt", child.communicate(timeout=PATIENCE)[1])
+            self.assertIn("KeyboardInterrupt", child.communicate(timeout=TIMEOUT)[1])
 
     def test_await_a_slot(self):
         async def main():
             with await self.single.acquire_async():
-                task, site = asyncio.create_task(self.single.acquire_async(PATIENCE)), line()
+                task, site = asyncio.create_task(self.single.acquire_async(TIMEOUT)), line()
                 await asyncio.to_thread(self.await_waiter)
                 self.assertFalse(task.done())
             with await task:
@@ -253,44 +253,44 @@ class Direct(Scene):
         asyncio.run(main())
         self.assert_clean()
 
-    def test_a_crowd_of_tasks_is_served_in_order(self):
+    def test_many_tasks_are_served_in_order(self):
         async def take(number, served):
-            with await self.single.acquire_async(PATIENCE):
+            with await self.single.acquire_async(TIMEOUT):
                 served.append(number)
                 await asyncio.sleep(0)
 
         async def main():
             served = []
             with self.single.acquire():
-                tasks = [asyncio.create_task(take(number, served)) for number in range(CROWD)]
+                tasks = [asyncio.create_task(take(number, served)) for number in range(MANY_TASKS)]
                 await asyncio.to_thread(self.await_waiter)
                 for task in tasks[::3]:
                     task.cancel()
             await asyncio.gather(*tasks[1::3], *tasks[2::3])
-            self.assertEqual(served, [number for number in range(CROWD) if number % 3])
+            self.assertEqual(served, [number for number in range(MANY_TASKS) if number % 3])
         asyncio.run(main())
         self.assert_clean()
 
-    def test_so_is_one_on_a_channel(self):
+    def test_many_tasks_on_a_channel_are_served_in_order(self):
         sender, receiver = self.client.sender("deep"), self.client.receiver("deep")
 
         async def receive():
-            with await receiver.recv_async(PATIENCE) as slot:
+            with await receiver.recv_async(TIMEOUT) as slot:
                 return slot.tag
 
         async def main():
-            receiving = asyncio.gather(*(receive() for _ in range(CROWD)))
+            receiving = asyncio.gather(*(receive() for _ in range(MANY_TASKS)))
             await asyncio.sleep(0)  # each of them begins to wait
-            for tag in range(CROWD):
-                await sender.send_async(await self.pool.acquire_async(PATIENCE), tag=tag)
-            self.assertEqual(await receiving, list(range(CROWD)))
+            for tag in range(MANY_TASKS):
+                await sender.send_async(await self.pool.acquire_async(TIMEOUT), tag=tag)
+            self.assertEqual(await receiving, list(range(MANY_TASKS)))
         asyncio.run(main())
         self.assert_clean()
 
-    def test_a_crowd_times_out_behind_a_task_that_waits_on(self):
+    def test_many_tasks_time_out_behind_a_task_that_waits_on(self):
         async def outcomes(wait, timeout):
             first = asyncio.create_task(wait())
-            errors = await asyncio.gather(*(wait(timeout) for _ in range(CROWD)),
+            errors = await asyncio.gather(*(wait(timeout) for _ in range(MANY_TASKS)),
                                           return_exceptions=True)
             self.assertTrue(first.cancel())
             return set(map(type, errors))
@@ -298,7 +298,7 @@ class Direct(Scene):
         with self.single.acquire():
             self.assertEqual(asyncio.run(outcomes(self.single.acquire_async, 0.02)),
                              {poolclient.ExhaustedError})
-        self.assertEqual(self.stat("failures", "single"), CROWD)
+        self.assertEqual(self.stat("failures", "single"), MANY_TASKS)
         self.assertEqual(asyncio.run(outcomes(self.receiver.recv_async, 0.02)),
                          {poolclient.TimeoutError})
 
@@ -333,11 +333,11 @@ class Direct(Scene):
                 await receiver.recv_async(0.01)
             first, second, _ = await asyncio.gather(consume(), consume(), produce())
             self.assertCountEqual(first + second, range(12))
-        asyncio.run(asyncio.wait_for(main(), PATIENCE))
+        asyncio.run(asyncio.wait_for(main(), TIMEOUT))
         self.assert_clean()
 
 
-class WithoutTheDaemon(Scene):
+class WithoutTheDaemon(DaemonTestCase):
     def test_tasks_take_slots_that_come_back_while_it_is_stopped(self):
         single = self.client.pool("single")
 
@@ -352,7 +352,7 @@ class WithoutTheDaemon(Scene):
                 self.addCleanup(self.daemon.send_signal, signal.SIGCONT)
                 os.waitid(os.P_PID, self.daemon.pid, os.WSTOPPED | os.WNOWAIT)
             await asyncio.gather(*tasks)
-        asyncio.run(asyncio.wait_for(main(), PATIENCE))
+        asyncio.run(asyncio.wait_for(main(), TIMEOUT))
         self.daemon.send_signal(signal.SIGCONT)
         self.client.request("ping")
         self.assert_clean()

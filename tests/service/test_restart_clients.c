@@ -10,7 +10,7 @@
 
 static void hold_and_linger(struct child *parent, void *daemon)
 {
-    tenant_enter(daemon, "mortal", 2);
+    holder_connect(daemon, "mortal", 2);
     child_post(parent, 0);
     child_linger();
 }
@@ -41,10 +41,10 @@ static void direct_clients_go_on_with_no_daemon(void **state)
 {
     (void)state;
     struct daemon *daemon = restart_start("direct");
-    struct tenant *source = tenant_enter(daemon, "source", 0),
-                  *sink = tenant_enter(daemon, "sink", 0);
-    poold_channel *out = tenant_channel(source, "line", POOLD_SEND),
-                  *in = tenant_channel(sink, "line", POOLD_RECV);
+    struct holder *source = holder_connect(daemon, "source", 0),
+                  *sink = holder_connect(daemon, "sink", 0);
+    poold_channel *out = holder_channel(source, "line", POOLD_SEND),
+                  *in = holder_channel(sink, "line", POOLD_RECV);
     daemon_take_down(daemon);
     for (int round = 0; round < 1000; round++) {
         poold_slot slot;
@@ -66,10 +66,10 @@ static void direct_clients_go_on_with_no_daemon(void **state)
 static void blocked_calls_wait_on(void **state)
 {
     struct daemon *daemon = restart_start(*state);
-    struct tenant *holder = tenant_enter(daemon, "holder", SCENE_SLOTS),
-                  *waiter = tenant_enter(daemon, "waiter", 0);
-    poold_channel *out = tenant_channel(holder, "line", POOLD_SEND),
-                  *in = tenant_channel(waiter, "line", POOLD_RECV);
+    struct holder *holder = holder_connect(daemon, "holder", RESTART_SLOTS),
+                  *waiter = holder_connect(daemon, "waiter", 0);
+    poold_channel *out = holder_channel(holder, "line", POOLD_SEND),
+                  *in = holder_channel(waiter, "line", POOLD_RECV);
     struct blocked *acquirers[] = {blocked_acquire(waiter->frames),
                                    blocked_acquire(waiter->frames)};
     struct blocked *receiver = blocked_receive(in);
@@ -86,7 +86,7 @@ static void blocked_calls_wait_on(void **state)
     assert_ok(blocked_finish(acquirers[0]));
     assert_ok(blocked_finish(acquirers[1]));
     assert_ptr_not_equal(acquirers[0]->slot.data, acquirers[1]->slot.data);
-    restart_finish(daemon, SCENE_SLOTS);
+    restart_finish(daemon, RESTART_SLOTS);
 }
 
 static int serve_pending(poold_pending *pending, poold_slot *slot)
@@ -98,10 +98,10 @@ static int serve_pending(poold_pending *pending, poold_slot *slot)
 static void descriptors_stay_the_same(void **state)
 {
     struct daemon *daemon = restart_start(*state);
-    struct tenant *holder = tenant_enter(daemon, "holder", SCENE_SLOTS),
-                  *waiter = tenant_enter(daemon, "waiter", 0);
-    poold_channel *out = tenant_channel(holder, "line", POOLD_SEND),
-                  *in = tenant_channel(waiter, "line", POOLD_RECV);
+    struct holder *holder = holder_connect(daemon, "holder", RESTART_SLOTS),
+                  *waiter = holder_connect(daemon, "waiter", 0);
+    poold_channel *out = holder_channel(holder, "line", POOLD_SEND),
+                  *in = holder_channel(waiter, "line", POOLD_RECV);
     poold_pending *pending = NULL;
     poold_slot slot;
     int fd = poold_channel_fd(in), error = 0;
@@ -120,11 +120,11 @@ static void descriptors_stay_the_same(void **state)
     await_readable(fd);
     assert_ok(poold_recv(in, &slot, 0));
     assert_int_equal(poold_channel_fd(in), fd);
-    restart_finish(daemon, SCENE_SLOTS);
+    restart_finish(daemon, RESTART_SLOTS);
 }
 
 struct worker {
-    const struct tenant *tenant;
+    const struct holder *holder;
     pthread_t thread;
     _Atomic bool is_ending;
     _Atomic int rounds, error;
@@ -133,11 +133,11 @@ struct worker {
 static void *work(void *object)
 {
     struct worker *worker = object;
-    poold_client *client = worker->tenant->client;
+    poold_client *client = worker->holder->client;
     while (!worker->is_ending && !worker->error) {
         poold_slot slot;
         poold_handle ticket = 0;
-        int error = poold_acquire(worker->tenant->frames, &slot, AWAIT_MS);
+        int error = poold_acquire(worker->holder->frames, &slot, AWAIT_MS);
         error = error ? error : poold_offer_slot(client, &slot, &ticket);
         error = error ? error : poold_claim(client, ticket, &slot);
         worker->error = error ? error : poold_release(client, slot.handle);
@@ -151,10 +151,10 @@ static void threads_of_one_client_resume_together(void **state)
     (void)state;
     static struct worker workers[THREADS];
     struct daemon *daemon = restart_start("brokered");
-    const struct tenant *tenant = tenant_enter(daemon, "tenant", SCENE_SLOTS - THREADS + 1);
+    const struct holder *holder = holder_connect(daemon, "tenant", RESTART_SLOTS - THREADS + 1);
     int rounds = 0;
     for (struct worker *worker = workers; worker < workers + THREADS; worker++) {
-        worker->tenant = tenant;
+        worker->holder = holder;
         require(pthread_create(&worker->thread, NULL, work, worker) == 0);
     }
     for (int kills = 0; kills < (TESTING_ASAN ? 10 : 30); kills++) {
@@ -170,8 +170,9 @@ static void threads_of_one_client_resume_together(void **state)
     }
     for (size_t i = 0; i < THREADS; i++)
         assert_ok(workers[i].error);
-    assert_int_equal(report_stat(daemon, "frames", "acquires"), rounds + SCENE_SLOTS - THREADS + 1);
-    restart_finish(daemon, SCENE_SLOTS - THREADS + 1);
+    assert_int_equal(report_stat(daemon, "frames", "acquires"),
+                     rounds + RESTART_SLOTS - THREADS + 1);
+    restart_finish(daemon, RESTART_SLOTS - THREADS + 1);
 }
 
 static void a_protocol_client_resumes_and_is_served_once(void **state)
@@ -185,10 +186,10 @@ static void a_protocol_client_resumes_and_is_served_once(void **state)
     json_t *granted = wire_call(old, "acquire", value_of("{s:s}", "pool", "frames"));
     json_t *release =
         value_of("{s:o}", "handle", wire_handle((uint64_t)value_int(granted, "slots.0.handle")));
-    struct ambush *ambush = ambush_reply(daemon);
+    struct crash_injector *injector = crash_before_reply(daemon);
     uint32_t id = wire_request(old, "release", release);
     assert_null(wire_receive(old));
-    ambush_come_back(daemon, ambush);
+    recover_from_crash(daemon, injector);
 
     assert_text_at(
         wire_error(wire_resume(daemon->socket, text_of("%s0", token), value_of("[]")), UINT32_MAX),
@@ -211,10 +212,10 @@ static void a_repeated_acquire_counts_once_for_its_template(void **state)
     json_t *hello = wire_call(old, "hello", value_of("{s:i, s:b}", "version", 1, "resumable", 1));
     json_t *acquire = value_of("{s:s}", "template", "form");
     wire_call(old, "open", value_of("{s:s}", "pool", "frames"));
-    struct ambush *ambush = ambush_reply(daemon);
+    struct crash_injector *injector = crash_before_reply(daemon);
     uint32_t id = wire_request(old, "acquire", acquire);
     assert_null(wire_receive(old));
-    ambush_come_back(daemon, ambush);
+    recover_from_crash(daemon, injector);
 
     struct wire *wire =
         wire_resume(daemon->socket, value_text(hello, "token"), value_of("[i]", id));

@@ -26,11 +26,11 @@ static void start_cold(struct daemon *daemon)
     assert_int_equal(report_stat(daemon, "frames", "in_use"), 0);
 }
 
-static void with_no_keeper_nobody_waits(void **state)
+static void with_no_fd_store_nobody_waits(void **state)
 {
     (void)state;
     struct daemon *daemon = daemon_start("%s", restart_config("brokered", ""));
-    struct tenant *old = tenant_enter(daemon, "old", 1);
+    struct holder *old = holder_connect(daemon, "old", 1);
     child_kill(daemon->program->child);
     int64_t start = now_ms();
     assert_error(poold_acquire(old->frames, &old->slots[1], -1), POOLD_E_DISCONNECTED);
@@ -41,18 +41,18 @@ static void with_no_keeper_nobody_waits(void **state)
     daemon_stop(daemon);
 }
 
-static void a_call_to_the_daemon_tells_and_the_client_can_then_only_finish(void **state)
+static void a_call_reports_the_cold_start_and_the_client_can_then_only_finish(void **state)
 {
     (void)state;
     struct daemon *daemon = start("direct");
-    struct tenant *old = tenant_enter(daemon, "old", 2);
-    poold_channel *out = tenant_channel(old, "line", POOLD_SEND),
-                  *in = tenant_channel(old, "line", POOLD_RECV);
+    struct holder *old = holder_connect(daemon, "old", 2);
+    poold_channel *out = holder_channel(old, "line", POOLD_SEND),
+                  *in = holder_channel(old, "line", POOLD_RECV);
     poold_slot slot;
     poold_handle ticket = 0;
     assert_ok(poold_send(out, old->slots[0].handle, 4, 0));
     start_cold(daemon);
-    tenant_enter(daemon, "new", SCENE_SLOTS);
+    holder_connect(daemon, "new", RESTART_SLOTS);
 
     for (int i = 0; i < 100; i++) {
         assert_ok(poold_acquire(old->frames, &slot, 0));
@@ -68,29 +68,29 @@ static void a_call_to_the_daemon_tells_and_the_client_can_then_only_finish(void 
     assert_ok(poold_release(old->client, slot.handle));
     assert_ok(poold_release(old->client, old->slots[1].handle));
     assert_error(poold_recv(in, &slot, 0), POOLD_E_RESTARTED);
-    assert_int_equal(report_stat(daemon, "frames", "in_use"), SCENE_SLOTS);
+    assert_int_equal(report_stat(daemon, "frames", "in_use"), RESTART_SLOTS);
     daemon_stop(daemon);
 }
 
-static void those_who_wait_are_told(void **state)
+static void waiters_learn_of_a_cold_start(void **state)
 {
     struct daemon *daemon = start(*state);
-    struct tenant *holder = tenant_enter(daemon, "holder", SCENE_SLOTS),
-                  *idler = tenant_enter(daemon, "idler", 0);
+    struct holder *holder = holder_connect(daemon, "holder", RESTART_SLOTS),
+                  *idler = holder_connect(daemon, "idler", 0);
     struct blocked *acquirer = blocked_acquire(holder->frames);
-    struct blocked *receiver = blocked_receive(tenant_channel(idler, "line", POOLD_RECV));
+    struct blocked *receiver = blocked_receive(holder_channel(idler, "line", POOLD_RECV));
     start_cold(daemon);
     assert_error(blocked_finish(acquirer), POOLD_E_RESTARTED);
     assert_error(blocked_finish(receiver), POOLD_E_RESTARTED);
     daemon_stop(daemon);
 }
 
-static void event_loops_are_told(void **state)
+static void event_loops_learn_of_a_cold_start(void **state)
 {
     struct daemon *daemon = start(*state);
-    struct tenant *holder = tenant_enter(daemon, "holder", SCENE_SLOTS),
-                  *idler = tenant_enter(daemon, "idler", 0);
-    poold_channel *in = tenant_channel(idler, "line", POOLD_RECV);
+    struct holder *holder = holder_connect(daemon, "holder", RESTART_SLOTS),
+                  *idler = holder_connect(daemon, "idler", 0);
+    poold_channel *in = holder_channel(idler, "line", POOLD_RECV);
     poold_pending *pending = NULL;
     poold_slot slot;
     int fd = poold_channel_fd(in), error = 0;
@@ -104,26 +104,26 @@ static void event_loops_are_told(void **state)
     daemon_stop(daemon);
 }
 
-static int send_one(const struct tenant *tenant, poold_channel *channel)
+static int send_one(const struct holder *holder, poold_channel *channel)
 {
     poold_slot slot;
-    int error = poold_acquire(tenant->frames, &slot, 0);
+    int error = poold_acquire(holder->frames, &slot, 0);
     return error ? error : poold_send_slot(channel, &slot, 0);
 }
 
-static int offer_and_withdraw(struct tenant *tenant)
+static int offer_and_withdraw(struct holder *holder)
 {
     poold_handle ticket = 0;
-    int error = poold_offer_slot(tenant->client, tenant->slots, &ticket);
-    return error ? error : poold_withdraw(tenant->client, ticket, tenant->slots);
+    int error = poold_offer_slot(holder->client, holder->slots, &ticket);
+    return error ? error : poold_withdraw(holder->client, ticket, holder->slots);
 }
 
-static void those_who_make_tickets_are_told_and_keep_the_slot(void **state)
+static void making_a_ticket_reports_a_cold_start_and_keeps_the_slot(void **state)
 {
     (void)state;
     struct daemon *daemon = start("direct");
-    struct tenant *offerer = tenant_enter(daemon, "offerer", 1),
-                  *sharer = tenant_enter(daemon, "sharer", 1);
+    struct holder *offerer = holder_connect(daemon, "offerer", 1),
+                  *sharer = holder_connect(daemon, "sharer", 1);
     int error = 0;
     start_cold(daemon);
     AWAIT((error = offer_and_withdraw(offerer)));
@@ -135,18 +135,18 @@ static void those_who_make_tickets_are_told_and_keep_the_slot(void **state)
     daemon_stop(daemon);
 }
 
-static void those_who_poll_or_send_to_nobody_are_told(void **state)
+static void polling_or_sending_to_nobody_reports_a_cold_start(void **state)
 {
     (void)state;
     struct daemon *daemon = daemon_start_supervised(
         "%s", restart_config("direct", "[channel all]\nmode = broadcast\n[channel lossy]\ndepth = "
                                        "1\nwhen_full = drop_oldest"));
-    struct tenant *poller = tenant_enter(daemon, "poller", 0),
-                  *announcer = tenant_enter(daemon, "announcer", 0),
-                  *dropper = tenant_enter(daemon, "dropper", 0);
-    poold_channel *in = tenant_channel(poller, "line", POOLD_RECV),
-                  *all = tenant_channel(announcer, "all", POOLD_SEND),
-                  *lossy = tenant_channel(dropper, "lossy", POOLD_SEND);
+    struct holder *poller = holder_connect(daemon, "poller", 0),
+                  *announcer = holder_connect(daemon, "announcer", 0),
+                  *dropper = holder_connect(daemon, "dropper", 0);
+    poold_channel *in = holder_channel(poller, "line", POOLD_RECV),
+                  *all = holder_channel(announcer, "all", POOLD_SEND),
+                  *lossy = holder_channel(dropper, "lossy", POOLD_SEND);
     int error = 0;
     start_cold(daemon);
     AWAIT((error = poold_recv(in, poller->slots, 0)) != POOLD_E_TIMEOUT);
@@ -159,17 +159,17 @@ static void those_who_poll_or_send_to_nobody_are_told(void **state)
 }
 
 /* A daemon that has been taken down, with some of everything in its state. */
-struct estate {
+struct stored_state {
     struct daemon *daemon;
-    struct tenant *tenant;
+    struct holder *holder;
     int store;
     size_t count;
     int files[MOST_FILES]; /* all the supervisor's memfds */
 };
 
-static void open_files(struct estate *estate)
+static void open_files(struct stored_state *stored)
 {
-    pid_t supervisor = estate->daemon->program->child->pid;
+    pid_t supervisor = stored->daemon->program->child->pid;
     for (size_t fd = 0; fd < MOST_FILES; fd++) {
         char target[64] = "", *path = text_of("/proc/%d/fd/%zu", supervisor, fd);
         if (readlink(path, target, sizeof target - 1) < 0 || !strstr(target, "memfd:"))
@@ -177,85 +177,85 @@ static void open_files(struct estate *estate)
         bool is_store = strstr(target, "poold-state");
         int file = open(path, (is_store ? O_RDWR : O_RDONLY) | O_CLOEXEC);
         require(file >= 0);
-        estate->files[estate->count++] = file;
-        estate->store = is_store ? file : estate->store;
+        stored->files[stored->count++] = file;
+        stored->store = is_store ? file : stored->store;
     }
-    require(estate->store);
+    require(stored->store);
 }
 
-static uint64_t digest_of(const struct estate *estate)
+static uint64_t digest_of(const struct stored_state *stored)
 {
     char bytes[65536];
     uint64_t digest = 0;
-    for (size_t i = 0; i < estate->count; i++)
-        for (ssize_t at = 0, size; (size = pread(estate->files[i], bytes, sizeof bytes, at)) > 0;
+    for (size_t i = 0; i < stored->count; i++)
+        for (ssize_t at = 0, size; (size = pread(stored->files[i], bytes, sizeof bytes, at)) > 0;
              at += size)
             digest = hash_bytes(digest, bytes, (size_t)size);
     return digest;
 }
 
-static struct estate leave_estate(void)
+static struct stored_state store_and_take_down(void)
 {
-    struct estate estate = {.daemon =
-                                daemon_start_installed(restart_config("direct", "reserve = 16"))};
-    struct tenant *tenant = estate.tenant = tenant_enter(estate.daemon, "tenant", 2);
+    struct stored_state stored = {
+        .daemon = daemon_start_installed(restart_config("direct", "reserve = 16"))};
+    struct holder *holder = stored.holder = holder_connect(stored.daemon, "tenant", 2);
     poold_template_definition form = {
         .size = sizeof form, .pool_name = "frames", .bytes = "x", .length = 1};
-    assert_ok(poold_template_define(tenant->client, "form", &form));
-    assert_ok(poold_send_slot(tenant_channel(tenant, "line", POOLD_SEND), &tenant->slots[1], 0));
-    tenant_leave(tenant_enter(estate.daemon, "leaker", 1));
-    AWAIT(report_count(estate.daemon, "leak") == 1);
-    daemon_take_down(estate.daemon);
-    open_files(&estate);
-    return estate;
+    assert_ok(poold_template_define(holder->client, "form", &form));
+    assert_ok(poold_send_slot(holder_channel(holder, "line", POOLD_SEND), &holder->slots[1], 0));
+    holder_disconnect(holder_connect(stored.daemon, "leaker", 1));
+    AWAIT(report_count(stored.daemon, "leak") == 1);
+    daemon_take_down(stored.daemon);
+    open_files(&stored);
+    return stored;
 }
 
 /* Leaves the supervisor paused. */
-static void assert_refused(struct estate *estate, const char *cause)
+static void assert_refused(struct stored_state *stored, const char *cause)
 {
-    uint64_t digest = digest_of(estate);
-    child_resume(estate->daemon->program->child);
-    AWAIT(strstr(daemon_log(estate->daemon), cause));
-    child_pause(estate->daemon->program->child);
-    pid_t refuser = daemon_find_child(estate->daemon);
+    uint64_t digest = digest_of(stored);
+    child_resume(stored->daemon->program->child);
+    AWAIT(strstr(daemon_log(stored->daemon), cause));
+    child_pause(stored->daemon->program->child);
+    pid_t refuser = daemon_find_child(stored->daemon);
     if (refuser > 0) /* which would otherwise pause before it exits */
         require(kill(refuser, SIGKILL) == 0);
-    assert_int_equal(digest_of(estate), digest);
+    assert_int_equal(digest_of(stored), digest);
 }
 
-static void assert_adopted(struct estate *estate)
+static void assert_adopted(struct stored_state *stored)
 {
-    struct tenant *tenant = estate->tenant;
-    while (estate->count)
-        close(estate->files[--estate->count]);
-    daemon_bring_back(estate->daemon);
-    assert_ok(poold_recv(tenant_channel(tenant, "line", POOLD_RECV), &tenant->slots[1], 0));
-    assert_string_equal(tenant->slots[1].data, "tenant");
-    assert_ok(poold_release_many(tenant->client, tenant->slots, 2));
-    assert_int_equal(report_count(estate->daemon, "leak"), 1);
-    assert_ledgers_sound(estate->daemon);
-    daemon_stop(estate->daemon);
+    struct holder *holder = stored->holder;
+    while (stored->count)
+        close(stored->files[--stored->count]);
+    daemon_bring_back(stored->daemon);
+    assert_ok(poold_recv(holder_channel(holder, "line", POOLD_RECV), &holder->slots[1], 0));
+    assert_string_equal(holder->slots[1].data, "tenant");
+    assert_ok(poold_release_many(holder->client, holder->slots, 2));
+    assert_int_equal(report_count(stored->daemon, "leak"), 1);
+    assert_ledgers_sound(stored->daemon);
+    daemon_stop(stored->daemon);
 }
 
-static void flip_bit(struct estate *estate, off_t offset)
+static void flip_bit(struct stored_state *stored, off_t offset)
 {
     unsigned char byte = 0;
-    require(pread(estate->store, &byte, 1, offset) == 1);
+    require(pread(stored->store, &byte, 1, offset) == 1);
     byte ^= 0x40;
-    require(pwrite(estate->store, &byte, 1, offset) == 1);
+    require(pwrite(stored->store, &byte, 1, offset) == 1);
 }
 
 static void state_of_another_version_is_left_as_it_is(void **state)
 {
-    struct estate estate = leave_estate();
+    struct stored_state stored = store_and_take_down();
     off_t offset = strcmp(*state, "layout") == 0 ? LAYOUT_AT : VERSION_AT;
-    flip_bit(&estate, offset);
-    assert_refused(&estate, "reads format");
-    flip_bit(&estate, offset);
-    assert_adopted(&estate);
+    flip_bit(&stored, offset);
+    assert_refused(&stored, "reads format");
+    flip_bit(&stored, offset);
+    assert_adopted(&stored);
 }
 
-static const char *kept_name(unsigned number)
+static const char *stored_name(unsigned number)
 {
     static const char digits[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
     const char *name = "";
@@ -266,12 +266,12 @@ static const char *kept_name(unsigned number)
 }
 
 /* Has the daemon started through a script that changes the descriptor's name. */
-static void hide_descriptor(const struct estate *estate, unsigned number)
+static void hide_descriptor(const struct stored_state *stored, unsigned number)
 {
     const char *binary = testing_defer(free, realpath(build_path("poold"), NULL));
-    const char *edit = text_of("s/:%s:/:hidden:/; s/^://; s/:$//", kept_name(number));
+    const char *edit = text_of("s/:%s:/:hidden:/; s/^://; s/:$//", stored_name(number));
     require(binary);
-    daemon_install_script(estate->daemon,
+    daemon_install_script(stored->daemon,
                           text_of("#!/bin/sh\n"
                                   "LISTEN_FDNAMES=$(echo \":$LISTEN_FDNAMES:\" | sed '%s')\n"
                                   "exec '%s' \"$@\"\n",
@@ -280,45 +280,45 @@ static void hide_descriptor(const struct estate *estate, unsigned number)
 
 static void state_that_lacks_a_descriptor_is_left_as_it_is(void **state)
 {
-    struct estate estate = leave_estate();
-    hide_descriptor(&estate, strcmp(*state, "store") == 0     ? STORED_FD_STATE
+    struct stored_state stored = store_and_take_down();
+    hide_descriptor(&stored, strcmp(*state, "store") == 0     ? STORED_FD_STATE
                              : strcmp(*state, "ledger") == 0  ? STORED_FD_POOLS + 3
                              : strcmp(*state, "channel") == 0 ? STORED_FD_CHANNELS + 2
                                                               : STORED_FD_TEMPLATES + 2);
-    assert_refused(&estate, "cannot adopt the stored state");
-    daemon_install(estate.daemon, POOLD_VERSION);
-    assert_adopted(&estate);
+    assert_refused(&stored, "cannot adopt the stored state");
+    daemon_install(stored.daemon, POOLD_VERSION);
+    assert_adopted(&stored);
 }
 
 static void a_missing_journal_costs_no_slot(void **state)
 {
     (void)state;
-    struct estate estate = leave_estate();
-    hide_descriptor(&estate, STORED_FD_JOURNALS + 1);
-    assert_adopted(&estate);
-    assert_contains(estate.daemon->program->err, "lacks the journal of client");
+    struct stored_state stored = store_and_take_down();
+    hide_descriptor(&stored, STORED_FD_JOURNALS + 1);
+    assert_adopted(&stored);
+    assert_contains(stored.daemon->program->err, "lacks the journal of client");
 }
 
 static void a_bad_config_does_not_cost_the_state(void **state)
 {
     (void)state;
-    struct estate estate = leave_estate();
-    const char *config = scratch_read(estate.daemon->config_path);
-    scratch_write(estate.daemon->folder, "poold.conf", "[pool frames]\nslotsize = 1\n");
-    assert_refused(&estate, "unknown key");
-    scratch_write(estate.daemon->folder, "poold.conf", config);
-    assert_adopted(&estate);
+    struct stored_state stored = store_and_take_down();
+    const char *config = scratch_read(stored.daemon->config_path);
+    scratch_write(stored.daemon->folder, "poold.conf", "[pool frames]\nslotsize = 1\n");
+    assert_refused(&stored, "unknown key");
+    scratch_write(stored.daemon->folder, "poold.conf", config);
+    assert_adopted(&stored);
 }
 
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        TEST(with_no_keeper_nobody_waits),
-        TEST(a_call_to_the_daemon_tells_and_the_client_can_then_only_finish),
-        TEST_BOTH_MODES(those_who_wait_are_told),
-        TEST_BOTH_MODES(event_loops_are_told),
-        TEST(those_who_make_tickets_are_told_and_keep_the_slot),
-        TEST(those_who_poll_or_send_to_nobody_are_told),
+        TEST(with_no_fd_store_nobody_waits),
+        TEST(a_call_reports_the_cold_start_and_the_client_can_then_only_finish),
+        TEST_BOTH_MODES(waiters_learn_of_a_cold_start),
+        TEST_BOTH_MODES(event_loops_learn_of_a_cold_start),
+        TEST(making_a_ticket_reports_a_cold_start_and_keeps_the_slot),
+        TEST(polling_or_sending_to_nobody_reports_a_cold_start),
         TEST_WITH(state_of_another_version_is_left_as_it_is, "format"),
         TEST_WITH(state_of_another_version_is_left_as_it_is, "layout"),
         TEST_WITH(state_that_lacks_a_descriptor_is_left_as_it_is, "store"),

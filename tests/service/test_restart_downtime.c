@@ -10,32 +10,32 @@
 #define MOST_PENDING 4096
 
 /* It holds one slot. On a busy machine, any of its calls may have to be made again. */
-static struct tenant *enter_impatient(struct daemon *daemon)
+static struct holder *connect_impatient(struct daemon *daemon)
 {
-    struct tenant *tenant = tenant_enter(daemon, "placeholder", 0);
+    struct holder *holder = holder_connect(daemon, "placeholder", 0);
     poold_connect_options options = {sizeof options, daemon->socket, "impatient", AWAIT_MS,
                                      IMPATIENT_MS};
-    tenant_leave(tenant);
-    assert_ok(poold_connect_with(&options, &tenant->client));
-    AWAIT(poold_open(tenant->client, "frames", &tenant->frames) == 0);
-    AWAIT(poold_acquire(tenant->frames, &tenant->slots[0], 0) == 0);
-    return tenant;
+    holder_disconnect(holder);
+    assert_ok(poold_connect_with(&options, &holder->client));
+    AWAIT(poold_open(holder->client, "frames", &holder->frames) == 0);
+    AWAIT(poold_acquire(holder->frames, &holder->slots[0], 0) == 0);
+    return holder;
 }
 
-static void reach_daemon(const struct tenant *tenant)
+static void reach_daemon(const struct holder *holder)
 {
-    AWAIT(report_try(tenant->client, "ping", NULL, NULL) == 0);
+    AWAIT(report_try(holder->client, "ping", NULL, NULL) == 0);
 }
 
 static void an_acquire_that_gave_up_gives_back_its_grant(void **state)
 {
     (void)state;
     struct daemon *daemon = restart_start("brokered");
-    struct tenant *tenant = enter_impatient(daemon);
-    struct ambush *ambush = ambush_reply(daemon);
-    assert_error(poold_acquire(tenant->frames, &tenant->slots[1], -1), POOLD_E_DISCONNECTED);
-    ambush_come_back(daemon, ambush);
-    reach_daemon(tenant);
+    struct holder *holder = connect_impatient(daemon);
+    struct crash_injector *injector = crash_before_reply(daemon);
+    assert_error(poold_acquire(holder->frames, &holder->slots[1], -1), POOLD_E_DISCONNECTED);
+    recover_from_crash(daemon, injector);
+    reach_daemon(holder);
     restart_finish(daemon, 1);
 }
 
@@ -43,7 +43,7 @@ static void a_release_and_a_close_that_gave_up_are_applied(void **state)
 {
     (void)state;
     struct daemon *daemon = restart_start("brokered");
-    struct tenant *releaser = enter_impatient(daemon), *closer = enter_impatient(daemon);
+    struct holder *releaser = connect_impatient(daemon), *closer = connect_impatient(daemon);
     poold_release(closer->client, closer->slots[0].handle);
     reach_daemon(closer);
     daemon_take_down(daemon);
@@ -60,13 +60,13 @@ static void a_hand_off_that_nobody_began_has_not_moved(void **state)
 {
     (void)state;
     struct daemon *daemon = restart_start("brokered");
-    struct tenant *tenant = enter_impatient(daemon);
+    struct holder *holder = connect_impatient(daemon);
     poold_handle ticket = 0;
     daemon_take_down(daemon);
-    assert_error(poold_offer_slot(tenant->client, tenant->slots, &ticket), POOLD_E_TIMEOUT);
+    assert_error(poold_offer_slot(holder->client, holder->slots, &ticket), POOLD_E_TIMEOUT);
     daemon_bring_back(daemon);
-    reach_daemon(tenant);
-    assert_text_at(report_inspect(daemon, tenant->slots[0].handle), "status", "live");
+    reach_daemon(holder);
+    assert_text_at(report_inspect(daemon, holder->slots[0].handle), "status", "live");
     restart_finish(daemon, 1);
 }
 
@@ -74,15 +74,15 @@ static void a_hand_off_in_flight_ends_the_client(void **state)
 {
     (void)state;
     struct daemon *daemon = restart_start("brokered");
-    struct tenant *tenant = enter_impatient(daemon);
+    struct holder *holder = connect_impatient(daemon);
     poold_handle ticket = 0;
-    struct ambush *ambush = ambush_reply(daemon);
+    struct crash_injector *injector = crash_before_reply(daemon);
     int error = 0; /* a daemon that is slow to read refuses it, with a reply */
-    AWAIT((error = poold_offer_slot(tenant->client, tenant->slots, &ticket)) != POOLD_E_TIMEOUT);
+    AWAIT((error = poold_offer_slot(holder->client, holder->slots, &ticket)) != POOLD_E_TIMEOUT);
     assert_error(error, POOLD_E_DISCONNECTED);
-    ambush_come_back(daemon, ambush);
-    assert_error(report_try(tenant->client, "ping", NULL, NULL), POOLD_E_DISCONNECTED);
-    tenant_enter(daemon, "successor", 1);
+    recover_from_crash(daemon, injector);
+    assert_error(report_try(holder->client, "ping", NULL, NULL), POOLD_E_DISCONNECTED);
+    holder_connect(daemon, "successor", 1);
     assert_ledgers_sound(daemon);
     daemon_stop(daemon);
 }
@@ -93,20 +93,20 @@ static void releases_that_found_the_socket_full_are_applied(void **state)
     static poold_slot slots[FLOOD];
     struct daemon *daemon = daemon_start_supervised(
         "[pool frames]\nslot_size = 64\nslots = %d\nmode = brokered\n", FLOOD + 1);
-    struct tenant *tenant = enter_impatient(daemon);
-    AWAIT(poold_acquire_many(tenant->frames, slots, FLOOD, 0) == 0);
+    struct holder *holder = connect_impatient(daemon);
+    AWAIT(poold_acquire_many(holder->frames, slots, FLOOD, 0) == 0);
     daemon_take_down(daemon);
     /* Requests that nobody waits for fill the socket. */
     poold_pending *pending = NULL;
     size_t count = 0;
     static poold_pending *pendings[MOST_PENDING];
-    poold_release(tenant->client, tenant->slots[0].handle);
+    poold_release(holder->client, holder->slots[0].handle);
     while (count < MOST_PENDING &&
-           poold_acquire_start(tenant->frames, 2 * FLOOD, NULL, &pending) == 0)
+           poold_acquire_start(holder->frames, 2 * FLOOD, NULL, &pending) == 0)
         pendings[count++] = pending;
-    assert_error(poold_release_many(tenant->client, slots, FLOOD), POOLD_E_TIMEOUT);
+    assert_error(poold_release_many(holder->client, slots, FLOOD), POOLD_E_TIMEOUT);
     daemon_bring_back(daemon);
-    reach_daemon(tenant);
+    reach_daemon(holder);
     while (count)
         poold_pending_cancel(pendings[--count]);
     restart_finish(daemon, 0);
@@ -114,12 +114,12 @@ static void releases_that_found_the_socket_full_are_applied(void **state)
 
 static void offer_when_told(struct child *parent, void *daemon)
 {
-    struct tenant *tenant = enter_impatient(daemon);
+    struct holder *holder = connect_impatient(daemon);
     poold_handle ticket = 0;
-    child_post(parent, tenant->slots[0].handle);
+    child_post(parent, holder->slots[0].handle);
     child_take(parent);
     child_post(parent, 0);
-    child_post(parent, (uint64_t)-poold_offer_slot(tenant->client, tenant->slots, &ticket));
+    child_post(parent, (uint64_t)-poold_offer_slot(holder->client, holder->slots, &ticket));
     child_linger();
 }
 
@@ -145,31 +145,31 @@ static void a_client_that_was_stopped_does_not_deny_a_hand_off(void **state)
     daemon_stop(daemon);
 }
 
-static void patience_starts_anew_at_each_restart(void **state)
+static void the_reconnect_deadline_starts_anew_at_each_restart(void **state)
 {
     (void)state;
     struct daemon *daemon = restart_start("brokered");
-    struct tenant *holder = tenant_enter(daemon, "holder", SCENE_SLOTS - 1),
-                  *tenant = enter_impatient(daemon);
+    struct holder *holder = holder_connect(daemon, "holder", RESTART_SLOTS - 1),
+                  *impatient = connect_impatient(daemon);
     poold_pending *pending = NULL;
     poold_slot slot;
-    assert_ok(poold_acquire_start(tenant->frames, 1, NULL, &pending));
+    assert_ok(poold_acquire_start(impatient->frames, 1, NULL, &pending));
     for (int round = 0; round < 2; round++) {
         daemon_take_down(daemon);
         for (int look = 0; look < 2; look++) /* to find that it has gone, and to start waiting */
             assert_error(poold_pending_finish(pending, &slot), POOLD_E_PENDING);
         int64_t too_late = now_ms() + 2 * (int64_t)IMPATIENT_MS;
         daemon_bring_back(daemon);
-        reach_daemon(tenant);
+        reach_daemon(impatient);
         AWAIT(now_ms() > too_late);
     }
     poold_pending_cancel(pending);
-    tenant_leave(holder);
+    holder_disconnect(holder);
     restart_finish(daemon, 1);
 }
 
 /* NULL if the daemon has no room. */
-static struct wire *squat(const struct daemon *daemon)
+static struct wire *take_a_connection(const struct daemon *daemon)
 {
     struct wire *wire = wire_connect(daemon->socket);
     uint8_t ping[] = {0x94, 0, 1, 0xa4, 'p', 'i', 'n', 'g', 0x90};
@@ -185,15 +185,15 @@ static void a_client_that_finds_no_room_tries_again(void **state)
     (void)state;
     struct daemon *daemon =
         daemon_start_supervised("%s", restart_config("brokered", "[daemon]\nmax_clients = 3\n"));
-    struct tenant *tenant = enter_impatient(daemon);
-    struct wire *squatters[3];
+    struct holder *holder = connect_impatient(daemon);
+    struct wire *connections[3];
     daemon_restart(daemon, SIGKILL);
     for (size_t i = 0; i < 3; i++)
-        AWAIT((squatters[i] = squat(daemon)));
-    assert_error(poold_release(tenant->client, tenant->slots[0].handle), POOLD_E_DISCONNECTED);
+        AWAIT((connections[i] = take_a_connection(daemon)));
+    assert_error(poold_release(holder->client, holder->slots[0].handle), POOLD_E_DISCONNECTED);
     for (size_t i = 0; i < 3; i++)
-        wire_close(squatters[i]);
-    reach_daemon(tenant);
+        wire_close(connections[i]);
+    reach_daemon(holder);
     restart_finish(daemon, 0);
 }
 
@@ -202,10 +202,10 @@ static void a_direct_pool_does_not_wait_to_grow_once_a_slot_is_back(void **state
     (void)state;
     struct daemon *daemon =
         daemon_start_supervised("%s", restart_config("direct", "max_slots = 64\n"));
-    struct tenant *holder = tenant_enter(daemon, "holder", SCENE_SLOTS),
-                  *waiter = tenant_enter(daemon, "placeholder", 0);
+    struct holder *holder = holder_connect(daemon, "holder", RESTART_SLOTS),
+                  *waiter = holder_connect(daemon, "placeholder", 0);
     poold_connect_options options = {sizeof options, daemon->socket, "patient", 0, 10 * AWAIT_MS};
-    tenant_leave(waiter);
+    holder_disconnect(waiter);
     assert_ok(poold_connect_with(&options, &waiter->client));
     assert_ok(poold_open(waiter->client, "frames", &waiter->frames));
     daemon_take_down(daemon);
@@ -217,15 +217,15 @@ static void a_direct_pool_does_not_wait_to_grow_once_a_slot_is_back(void **state
     assert_ok(poold_release(waiter->client, acquirer->slot.handle));
     daemon_bring_back(daemon);
     assert_ok(poold_close(waiter->frames));
-    restart_finish(daemon, SCENE_SLOTS - 1);
+    restart_finish(daemon, RESTART_SLOTS - 1);
 }
 
 static void a_descriptor_rests_while_another_thread_waits(void **state)
 {
     (void)state;
     struct daemon *daemon = restart_start("brokered");
-    struct tenant *holder = tenant_enter(daemon, "holder", SCENE_SLOTS),
-                  *waiter = tenant_enter(daemon, "waiter", 0);
+    struct holder *holder = holder_connect(daemon, "holder", RESTART_SLOTS),
+                  *waiter = holder_connect(daemon, "waiter", 0);
     struct blocked *acquirer = blocked_acquire(waiter->frames);
     poold_pending *pending = NULL;
     poold_slot slot;
@@ -240,27 +240,27 @@ static void a_descriptor_rests_while_another_thread_waits(void **state)
     poold_pending_cancel(pending);
     assert_ok(poold_release(holder->client, holder->slots[0].handle));
     assert_ok(blocked_finish(acquirer));
-    restart_finish(daemon, SCENE_SLOTS);
+    restart_finish(daemon, RESTART_SLOTS);
 }
 
 static void a_repeated_acquire_that_is_refused_keeps_nothing(void **state)
 {
     (void)state;
     struct daemon *daemon = restart_start("brokered");
-    struct tenant *tenant = tenant_enter(daemon, "definer", 0);
+    struct holder *holder = holder_connect(daemon, "definer", 0);
     poold_template_definition form = {sizeof form, .pool_name = "frames"};
-    assert_ok(poold_template_define(tenant->client, "form", &form));
+    assert_ok(poold_template_define(holder->client, "form", &form));
     struct wire *wire = wire_connect(daemon->socket);
     const char *token = value_text(
         wire_call(wire, "hello", value_of("{s:i, s:b}", "version", 1, "resumable", true)), "token");
     wire_call(wire, "open", value_of("{s:s}", "pool", "frames"));
     json_t *acquire = value_of("{s:s}", "template", "form");
-    struct ambush *ambush = ambush_reply(daemon);
+    struct crash_injector *injector = crash_before_reply(daemon);
     int id = (int)wire_request(wire, "acquire", acquire);
     assert_null(wire_receive(wire));
-    ambush_come_back(daemon, ambush);
+    recover_from_crash(daemon, injector);
     assert_int_equal(report_stat(daemon, "frames", "in_use"), 1);
-    assert_ok(poold_template_remove(tenant->client, "form"));
+    assert_ok(poold_template_remove(holder->client, "form"));
 
     wire = wire_resume(daemon->socket, token, value_of("[i]", id));
     wire_result(wire, 0);
@@ -278,7 +278,7 @@ int main(int argc, char **argv)
         TEST(a_hand_off_in_flight_ends_the_client),
         TEST(releases_that_found_the_socket_full_are_applied),
         TEST(a_client_that_was_stopped_does_not_deny_a_hand_off),
-        TEST(patience_starts_anew_at_each_restart),
+        TEST(the_reconnect_deadline_starts_anew_at_each_restart),
         TEST(a_client_that_finds_no_room_tries_again),
         TEST(a_direct_pool_does_not_wait_to_grow_once_a_slot_is_back),
         TEST(a_descriptor_rests_while_another_thread_waits),

@@ -50,8 +50,8 @@ static void slots_keep_their_bytes_owners_and_sites(void **state)
 {
     for (const char *const *mode = WORDS("direct", "brokered"); *mode; mode++) {
         struct daemon *daemon = start(state, *mode, "");
-        struct tenant *owner = tenant_enter(daemon, "owner", 2),
-                      *other = tenant_enter(daemon, "other", 1);
+        struct holder *owner = holder_connect(daemon, "owner", 2),
+                      *other = holder_connect(daemon, "other", 1);
         assert_ok(poold_keep(owner->client, owner->slots[1].handle));
         const char *before = listing(daemon, "slots", "frames", "slots");
         restart(state, daemon);
@@ -71,7 +71,8 @@ static void slots_keep_their_bytes_owners_and_sites(void **state)
 static void sites_of_departed_and_protocol_clients_are_kept(void **state)
 {
     struct daemon *daemon = start(state, "direct", "");
-    struct tenant *gone = tenant_enter(daemon, "gone", 1), *late = tenant_enter(daemon, "late", 0);
+    struct holder *gone = holder_connect(daemon, "gone", 1),
+                  *late = holder_connect(daemon, "late", 0);
     struct wire *wire = wire_connect(daemon->socket);
     wire_call(wire, "hello", value_of("{s:i, s:s}", "version", 1, "name", "script"));
     wire_call(wire, "open", value_of("{s:s}", "pool", "frames"));
@@ -80,7 +81,7 @@ static void sites_of_departed_and_protocol_clients_are_kept(void **state)
         value_of("{s:s, s:{s:s, s:i}}", "pool", "frames", "site", "file", "a.py", "line", 12));
     const char *site = text_of("test_restart_state.c:%d", __LINE__ + 1);
     assert_ok(poold_release(gone->client, gone->slots[0].handle));
-    tenant_leave(gone);
+    holder_disconnect(gone);
     AWAIT(value_length(report(daemon, "clients", NULL), "clients") == 2);
     restart(state, daemon);
 
@@ -101,8 +102,8 @@ static void sites_of_departed_and_protocol_clients_are_kept(void **state)
 static void tickets_shares_and_assemblies_are_kept(void **state)
 {
     struct daemon *daemon = start(state, "direct", "");
-    struct tenant *giver = tenant_enter(daemon, "giver", 2),
-                  *taker = tenant_enter(daemon, "taker", 0);
+    struct holder *giver = holder_connect(daemon, "giver", 2),
+                  *taker = holder_connect(daemon, "taker", 0);
     poold_handle offered = 0, shared = 0;
     poold_source sources[] = {{.pool = giver->frames}, {.pool = giver->frames}};
     assert_ok(poold_offer(giver->client, giver->slots[0].handle, 6, &offered));
@@ -130,12 +131,12 @@ static void tickets_shares_and_assemblies_are_kept(void **state)
 static void channels_keep_their_slots_and_subscribers(void **state)
 {
     struct daemon *daemon = start(state, "brokered", "[channel all]\nmode = broadcast\ndepth = 2");
-    struct tenant *source = tenant_enter(daemon, "source", 4),
-                  *sink = tenant_enter(daemon, "sink", 0);
-    poold_channel *queue = tenant_channel(source, "queue", POOLD_SEND),
-                  *all = tenant_channel(source, "all", POOLD_SEND);
-    poold_channel *subscribers[] = {tenant_channel(sink, "all", POOLD_RECV),
-                                    tenant_channel(source, "all", POOLD_RECV)};
+    struct holder *source = holder_connect(daemon, "source", 4),
+                  *sink = holder_connect(daemon, "sink", 0);
+    poold_channel *queue = holder_channel(source, "queue", POOLD_SEND),
+                  *all = holder_channel(source, "all", POOLD_SEND);
+    poold_channel *subscribers[] = {holder_channel(sink, "all", POOLD_RECV),
+                                    holder_channel(source, "all", POOLD_RECV)};
     assert_ok(poold_send(queue, source->slots[0].handle, 1, 0));
     assert_ok(poold_send(all, source->slots[1].handle, 1, 0));
     const char *before = listing(daemon, "channels", NULL, "channels");
@@ -144,7 +145,7 @@ static void channels_keep_their_slots_and_subscribers(void **state)
     assert_string_equal(listing(daemon, "channels", NULL, "channels"), before);
     assert_ok(poold_send(queue, source->slots[2].handle, 2, 0));
     assert_ok(poold_send(all, source->slots[3].handle, 2, 0));
-    poold_channel *receivers[] = {tenant_channel(sink, "queue", POOLD_RECV), subscribers[0],
+    poold_channel *receivers[] = {holder_channel(sink, "queue", POOLD_RECV), subscribers[0],
                                   subscribers[1]};
     for (size_t i = 0; i < 2 * COUNT_OF(receivers); i++) {
         poold_slot slot;
@@ -157,33 +158,33 @@ static void channels_keep_their_slots_and_subscribers(void **state)
     finish(daemon);
 }
 
-static poold_pool *make_pool(const struct tenant *tenant, const char *name, bool is_ephemeral)
+static poold_pool *make_pool(const struct holder *holder, const char *name, bool is_ephemeral)
 {
     poold_pool *pool = NULL;
     poold_pool_definition definition = {
         .size = sizeof definition, .slot_size = 65536, .slots = 4, .ephemeral = is_ephemeral};
-    assert_ok(poold_open_or_create(tenant->client, name, &definition, &pool));
+    assert_ok(poold_open_or_create(holder->client, name, &definition, &pool));
     return pool;
 }
 
 static void what_was_made_at_run_time_is_kept(void **state)
 {
     struct daemon *daemon = start(state, "direct", "");
-    struct tenant *maker = tenant_enter(daemon, "maker", 0);
-    poold_pool *brief = make_pool(maker, "brief", true),
-               *pinned = make_pool(maker, "pinned", false);
+    struct holder *creator = holder_connect(daemon, "creator", 0);
+    poold_pool *brief = make_pool(creator, "brief", true),
+               *pinned = make_pool(creator, "pinned", false);
     poold_template_definition definition = {
         .size = sizeof definition, .pool_name = "frames", .bytes = "spark", .length = 6};
-    assert_ok(poold_template_define(maker->client, "spark", &definition));
+    assert_ok(poold_template_define(creator->client, "spark", &definition));
     definition.parts = WORDS("spark");
-    assert_ok(poold_template_define(maker->client, "fire", &definition));
+    assert_ok(poold_template_define(creator->client, "fire", &definition));
     assert_ok(poold_pin(pinned, NULL));
     const char *before = listing(daemon, "settings", NULL, "pools");
     restart(state, daemon);
 
     assert_string_equal(listing(daemon, "settings", NULL, "pools"), before);
     poold_template *fire = NULL;
-    struct tenant *user = tenant_enter(daemon, "user", 0);
+    struct holder *user = holder_connect(daemon, "user", 0);
     assert_ok(poold_template_open(user->client, "fire", &fire));
     assert_ok(poold_acquire_template(fire, user->slots, NULL));
     assert_string_equal(user->slots[0].data, "spark");
@@ -201,35 +202,35 @@ static void what_was_made_at_run_time_is_kept(void **state)
 static void a_shrunk_pool_keeps_its_gaps(void **state)
 {
     struct daemon *daemon = start(state, "direct", "[pool big]\nslot_size = 64K\nmax_slots = 6");
-    struct tenant *tenant = tenant_enter(daemon, "tenant", 0);
+    struct holder *holder = holder_connect(daemon, "tenant", 0);
     poold_pool *big = NULL;
     poold_slot slots[6];
-    assert_ok(poold_open(tenant->client, "big", &big));
+    assert_ok(poold_open(holder->client, "big", &big));
     assert_ok(poold_acquire_many(big, slots, 6, AWAIT_MS));
     for (size_t i = 0; i < 6; i++) {
         memset(slots[i].data, 'a' + (int)i, slots[i].size);
         if (i != 1 && i != 4)
-            assert_ok(poold_release(tenant->client, slots[i].handle));
+            assert_ok(poold_release(holder->client, slots[i].handle));
     }
     assert_ok(poold_clear(big));
     restart(state, daemon);
 
     assert_int_equal(report_stat(daemon, "big", "slots"), 2);
     assert_int_equal(report_stat(daemon, "big", "committed_bytes"), 2 * 65536);
-    assert_ok(poold_acquire_many(big, tenant->slots, 4, AWAIT_MS));
+    assert_ok(poold_acquire_many(big, holder->slots, 4, AWAIT_MS));
     assert_int_equal(report_stat(daemon, "big", "committed_bytes"), 6 * 65536);
     for (size_t i = 0; i < 4; i++)
-        memset(tenant->slots[i].data, 0, 65536);
+        memset(holder->slots[i].data, 0, 65536);
     assert_int_equal(((char *)slots[1].data)[65535], 'b');
     assert_int_equal(((char *)slots[4].data)[0], 'e');
     finish(daemon);
 }
 
-static void assert_setting(const struct tenant *tenant, const char *pool, const char *key,
+static void assert_setting(const struct holder *holder, const char *pool, const char *key,
                            const char *expected)
 {
     char value[64];
-    assert_ok(poold_get(tenant->client, pool, key, value, sizeof value));
+    assert_ok(poold_get(holder->client, pool, key, value, sizeof value));
     assert_string_equal(value, expected);
 }
 
@@ -237,24 +238,24 @@ static void a_live_setting_yields_only_to_an_edit_of_its_key(void **state)
 {
     const char *unused = "[pool unused]\nslots = 1\nslot_size =";
     struct daemon *daemon = start(state, "direct", text_of("max_slots = 5\n%s 1K", unused));
-    struct tenant *tenant = tenant_enter(daemon, "tenant", 1);
-    assert_ok(poold_set(tenant->client, "frames", "max_slots", "6"));
-    assert_ok(poold_set(tenant->client, "frames", "per_client_max", "2"));
-    assert_ok(poold_set(tenant->client, NULL, "max_clients", "99"));
+    struct holder *holder = holder_connect(daemon, "tenant", 1);
+    assert_ok(poold_set(holder->client, "frames", "max_slots", "6"));
+    assert_ok(poold_set(holder->client, "frames", "per_client_max", "2"));
+    assert_ok(poold_set(holder->client, NULL, "max_clients", "99"));
     scratch_write(daemon->folder, "poold.conf",
                   restart_config("direct", text_of("max_slots = 7\nreset = zero\n%s 2K", unused)));
     restart(state, daemon);
 
-    assert_setting(tenant, "frames", "max_slots", "7");
-    assert_setting(tenant, "frames", "reset", "zero");
-    assert_setting(tenant, NULL, "max_clients", "99");
-    assert_error(poold_acquire_many(tenant->frames, &tenant->slots[1], 2, 0), POOLD_E_QUOTA);
+    assert_setting(holder, "frames", "max_slots", "7");
+    assert_setting(holder, "frames", "reset", "zero");
+    assert_setting(holder, NULL, "max_clients", "99");
+    assert_error(poold_acquire_many(holder->frames, &holder->slots[1], 2, 0), POOLD_E_QUOTA);
     assert_int_equal(report_stat(daemon, "unused", "slot_size"), 2048);
 
     scratch_write(daemon->folder, "poold.conf", restart_config("brokered", "max_slots = 8"));
     restart(state, daemon);
-    assert_setting(tenant, "frames", "mode", "direct");
-    assert_setting(tenant, "frames", "max_slots", "7");
+    assert_setting(holder, "frames", "mode", "direct");
+    assert_setting(holder, "frames", "max_slots", "7");
     AWAIT(strstr(daemon_log(daemon), "keeps all of its settings: mode is fixed"));
     finish(daemon);
 }
@@ -265,26 +266,26 @@ static void timers_run_on(void **state)
     struct daemon *daemon =
         start(state, "direct",
               "offer_ttl = 50ms\n[pool slow]\nslot_size = 64\nslots = 1\nquarantine = 1h");
-    struct tenant *tenant = tenant_enter(daemon, "tenant", 4);
+    struct holder *holder = holder_connect(daemon, "tenant", 4);
     poold_pool *slow = NULL;
     poold_slot slot;
     poold_handle ticket = 0;
-    assert_ok(poold_open(tenant->client, "slow", &slow));
+    assert_ok(poold_open(holder->client, "slow", &slow));
     assert_ok(poold_acquire(slow, &slot, 0));
-    assert_ok(poold_release(tenant->client, slot.handle));
-    assert_ok(poold_release_after(tenant->client, tenant->slots[0].handle, 3600000));
+    assert_ok(poold_release(holder->client, slot.handle));
+    assert_ok(poold_release_after(holder->client, holder->slots[0].handle, 3600000));
     daemon_take_down(daemon);
-    assert_ok(poold_release_after(tenant->client, tenant->slots[1].handle, 50));
-    assert_ok(poold_renew(tenant->client, tenant->slots[2].handle, 50));
-    assert_ok(poold_offer(tenant->client, tenant->slots[3].handle, 1, &ticket));
+    assert_ok(poold_release_after(holder->client, holder->slots[1].handle, 50));
+    assert_ok(poold_renew(holder->client, holder->slots[2].handle, 50));
+    assert_ok(poold_offer(holder->client, holder->slots[3].handle, 1, &ticket));
     daemon_bring_back(daemon);
     restart(state, daemon);
 
     json_t *states =
         value_of("{s:i, s:i, s:i, s:i}", "idle", 2, "held", 0, "delayed", 1, "revoked", 1);
     AWAIT(json_equal(value_find(report_pool(daemon, "frames"), "states"), states));
-    assert_error(poold_claim(tenant->client, ticket, &slot), POOLD_E_REVOKED);
-    assert_error(poold_release(tenant->client, tenant->slots[2].handle), POOLD_E_REVOKED);
+    assert_error(poold_claim(holder->client, ticket, &slot), POOLD_E_REVOKED);
+    assert_error(poold_release(holder->client, holder->slots[2].handle), POOLD_E_REVOKED);
     assert_int_equal(report_stat(daemon, "slow", "states.quarantined"), 1);
     finish(daemon);
 }
@@ -292,12 +293,12 @@ static void timers_run_on(void **state)
 static void counters_leaks_and_the_history_are_kept(void **state)
 {
     struct daemon *daemon = start(state, "direct", "max_slots = 5");
-    struct tenant *leaker = tenant_enter(daemon, "leaker", 4),
-                  *tenant = tenant_enter(daemon, "tenant", 1);
-    assert_error(poold_acquire(tenant->frames, &tenant->slots[1], 0), POOLD_E_EXHAUSTED);
-    assert_ok(poold_release(tenant->client, tenant->slots[0].handle));
-    assert_error(poold_release(tenant->client, tenant->slots[0].handle), POOLD_E_DOUBLE_RELEASE);
-    tenant_leave(leaker);
+    struct holder *leaker = holder_connect(daemon, "leaker", 4),
+                  *holder = holder_connect(daemon, "tenant", 1);
+    assert_error(poold_acquire(holder->frames, &holder->slots[1], 0), POOLD_E_EXHAUSTED);
+    assert_ok(poold_release(holder->client, holder->slots[0].handle));
+    assert_error(poold_release(holder->client, holder->slots[0].handle), POOLD_E_DOUBLE_RELEASE);
+    holder_disconnect(leaker);
     AWAIT(report_count(daemon, "leak") == 4 && report_stat(daemon, "frames", "clients") == 1);
     const char *stats = listing(daemon, "stats", NULL, "pools"),
                *leaks = listing(daemon, "leaks", NULL, "leaks"),
@@ -316,14 +317,14 @@ static void counters_leaks_and_the_history_are_kept(void **state)
 static void a_follower_of_the_audit_misses_and_repeats_nothing(void **state)
 {
     struct daemon *daemon = start(state, "direct", "");
-    struct tenant *tenant = tenant_enter(daemon, "tenant", 1);
+    struct holder *holder = holder_connect(daemon, "tenant", 1);
     struct program *follower = ctl_start(daemon, WORDS("audit", "--follow", "--json"));
-    assert_ok(poold_release(tenant->client, tenant->slots[0].handle));
-    assert_error(poold_release(tenant->client, tenant->slots[0].handle), POOLD_E_DOUBLE_RELEASE);
+    assert_ok(poold_release(holder->client, holder->slots[0].handle));
+    assert_error(poold_release(holder->client, holder->slots[0].handle), POOLD_E_DOUBLE_RELEASE);
     AWAIT(strstr(scratch_read(follower->out_path), "double_release"));
     restart(state, daemon);
 
-    assert_error(poold_release(tenant->client, 1), POOLD_E_INVALID);
+    assert_error(poold_release(holder->client, 1), POOLD_E_INVALID);
     AWAIT(strstr(scratch_read(follower->out_path), "invalid_release"));
     child_kill(follower->child);
     json_t *events = ctl_json_lines(scratch_read(follower->out_path));

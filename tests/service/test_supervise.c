@@ -190,7 +190,7 @@ static void notify(const struct daemon *daemon, const char *text, int fd)
     close(sender);
 }
 
-static void only_its_daemon_is_heeded(void **state)
+static void only_its_own_daemons_notifications_count(void **state)
 {
     (void)state;
     struct daemon *daemon = launched(supervised(""), NULL, NULL);
@@ -306,7 +306,7 @@ int main(int argc, char **argv)
         TEST_WITH(a_bad_watchdog_period_is_named_and_replaced, "0"),
         TEST(a_first_start_that_fails_ends_it),
         TEST(a_killed_supervisor_takes_the_daemon_along),
-        TEST(only_its_daemon_is_heeded),
+        TEST(only_its_own_daemons_notifications_count),
         TEST(thousands_of_descriptors_are_kept_apart),
         TEST(as_process_one_it_reaps_orphans_and_ends_on_sigterm),
     };

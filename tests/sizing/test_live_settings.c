@@ -26,12 +26,12 @@ static void hang_up_with(const struct daemon *daemon, const char *config)
 
 static void capacity_is_read_and_set_live(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 4\nmax_slots = 16");
+    struct daemon *daemon = sizing_start(*mode, "slots = 4\nmax_slots = 16");
     struct user user = frames_open(daemon, "user");
-    assert_string_equal(size_setting(user.client, "frames", "slots"), "4");
+    assert_string_equal(sizing_setting(user.client, "frames", "slots"), "4");
     assert_ok(poold_set(user.client, "frames", "slots", "10"));
     assert_size(daemon, "frames", 10);
-    assert_string_equal(size_setting(user.client, "frames", "slots"), "10");
+    assert_string_equal(sizing_setting(user.client, "frames", "slots"), "10");
     assert_text_at(setting_entry(daemon, "slots"), "file_value", "4");
     assert_absent(setting_entry(daemon, "max_slots"), "file_value");
     assert_ok(poold_set(user.client, "frames", "slots", "4"));
@@ -41,20 +41,20 @@ static void capacity_is_read_and_set_live(void **mode)
     assert_error(poold_get(user.client, NULL, "memory_budget", value, sizeof value), POOLD_E_LIMIT);
     assert_error(poold_get(user.client, "frames", "slotz", value, sizeof value), POOLD_E_INVALID);
     assert_error(poold_get(user.client, "none", "slots", value, sizeof value), POOLD_E_NOT_FOUND);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void a_lowered_limit_spares_held_slots_and_is_met_as_they_return(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 2\nmax_slots = 16");
+    struct daemon *daemon = sizing_start(*mode, "slots = 2\nmax_slots = 16");
     struct user user = frames_open(daemon, "user");
-    poold_slot *slots = size_take(user, 12);
+    poold_slot *slots = sizing_take(user, 12);
     assert_ok(poold_set(user.client, "frames", "max_slots", "5"));
     AWAIT(frames_stat(daemon, "slots") == 12);
-    size_give(user, slots, 12);
+    sizing_release(user, slots, 12);
     AWAIT(frames_stat(daemon, "slots") == 5);
     assert_frames_drain(daemon, 5);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void fixed_keys_and_bad_values_change_nothing(void **mode)
@@ -69,7 +69,7 @@ static void fixed_keys_and_bad_values_change_nothing(void **mode)
         {"slots", "-1", "slots"},        {"idle_timeout", "30", "30s"},
         {"maxslots", "8", "max_slots"},  {"grow_by", "", "grow_by"},
     };
-    struct daemon *daemon = size_start(*mode, "slots = 4\nmax_slots = 8\nreserve = 64");
+    struct daemon *daemon = sizing_start(*mode, "slots = 4\nmax_slots = 8\nreserve = 64");
     struct user user = frames_open(daemon, "user");
     json_t *before = report(daemon, "settings", NULL);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -80,12 +80,12 @@ static void fixed_keys_and_bad_values_change_nothing(void **mode)
     const char *other_mode = strcmp(*mode, "direct") == 0 ? "brokered" : "direct";
     assert_error(poold_set(user.client, "frames", "mode", other_mode), POOLD_E_INVALID);
     assert_true(json_equal(before, report(daemon, "settings", NULL)));
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void several_keys_are_set_together_or_not_at_all(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 4\nmax_slots = 8");
+    struct daemon *daemon = sizing_start(*mode, "slots = 4\nmax_slots = 8");
     struct wire *wire = wire_connect(daemon->socket);
     json_t *request = value_of("{s:s,s:{s:i,s:s,s:s}}", "pool", "frames", "settings", "slots", 12,
                                "max_slots", "20", "order", "sideways");
@@ -99,43 +99,43 @@ static void several_keys_are_set_together_or_not_at_all(void **mode)
 
 static void a_set_that_fails_for_want_of_budget_changes_nothing(void **mode)
 {
-    const char *other = size_section("other", *mode, "max_slots = 16");
-    struct daemon *daemon = size_start(
+    const char *other = sizing_config("other", *mode, "max_slots = 16");
+    struct daemon *daemon = sizing_start(
         *mode, text_of("slots = 2\nmax_slots = 16\n%s[daemon]\nmemory_budget = 1M", other));
-    struct user user = size_open(daemon, "other", "user");
-    size_take(user, 14);
+    struct user user = sizing_open(daemon, "other", "user");
+    sizing_take(user, 14);
     int error = poold_set(user.client, "frames", "slots", "8");
-    assert_string_equal(size_setting(user.client, "frames", "slots"), error ? "2" : "8");
+    assert_string_equal(sizing_setting(user.client, "frames", "slots"), error ? "2" : "8");
     assert_size(daemon, "frames", 2);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void on_reload_the_file_wins_and_other_pools_stay(void **mode)
 {
-    const char *old = size_section("old", *mode, "slots = 1");
-    struct daemon *daemon = size_start(*mode, text_of("slots = 2\n%s", old));
+    const char *old = sizing_config("old", *mode, "slots = 1");
+    struct daemon *daemon = sizing_start(*mode, text_of("slots = 2\n%s", old));
     struct user user = frames_open(daemon, "user");
-    poold_slot *slots = size_take(user, 2);
+    poold_slot *slots = sizing_take(user, 2);
     assert_ok(poold_set(user.client, "frames", "order", "fifo"));
     assert_ok(poold_set(user.client, NULL, "memory_budget", "1G"));
     poold_pool *made;
     poold_pool_definition definition = {.size = sizeof definition, .slot_size = BIG, .slots = 3};
     assert_ok(poold_open_or_create(user.client, "made", &definition, &made));
-    struct child *waiter = size_waiter(daemon, "frames", 0);
+    struct child *waiter = sizing_waiter(daemon, "frames", 0);
 
-    hang_up_with(daemon, text_of("%s%s", size_section("frames", *mode, "slots = 6"),
-                                 size_section("new", *mode, "slots = 5")));
+    hang_up_with(daemon, text_of("%s%s", sizing_config("frames", *mode, "slots = 6"),
+                                 sizing_config("new", *mode, "slots = 5")));
     child_join(waiter);
     AWAIT(report_stat(daemon, "new", "slots") == 5);
     assert_size(daemon, "frames", 6);
     assert_size(daemon, "made", 3);
     assert_size(daemon, "old", 1);
-    assert_string_equal(size_setting(user.client, "frames", "order"), "lifo");
-    assert_string_equal(size_setting(user.client, NULL, "memory_budget"), "unlimited");
+    assert_string_equal(sizing_setting(user.client, "frames", "order"), "lifo");
+    assert_string_equal(sizing_setting(user.client, NULL, "memory_budget"), "unlimited");
     json_t *pools = value_array(report(daemon, "settings", NULL), "pools");
     assert_length_at(value_select(pools, "origin", "runtime"), "", 2);
-    size_give(user, slots, 2);
-    size_finish(daemon, user);
+    sizing_release(user, slots, 2);
+    sizing_finish(daemon, user);
 }
 
 static void a_bad_file_changes_nothing(void **mode)
@@ -152,60 +152,60 @@ static void a_bad_file_changes_nothing(void **mode)
         {"[template blank]\nfile = missing.bin", "missing.bin"},
     };
     struct daemon *daemon =
-        size_start(*mode, text_of("slots = 2\n%s", size_section("other", *mode, "slots = 1")));
+        sizing_start(*mode, text_of("slots = 2\n%s", sizing_config("other", *mode, "slots = 1")));
     struct user user = frames_open(daemon, "user");
     assert_ok(poold_set(user.client, "other", "max_slots", "7"));
     json_t *before = report(daemon, "settings", NULL);
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
-        hang_up_with(daemon, text_of("%s%s%s\n", size_section("other", *mode, "slots = 3"),
-                                     size_section("new", *mode, "slots = 1"), endings[i].text));
+        hang_up_with(daemon, text_of("%s%s%s\n", sizing_config("other", *mode, "slots = 3"),
+                                     sizing_config("new", *mode, "slots = 1"), endings[i].text));
         AWAIT(strstr(daemon_log(daemon), endings[i].cause));
         assert_true(report_try(user.client, "reload", NULL, NULL) < 0);
         assert_contains(poold_last_error(), endings[i].cause);
         assert_true(json_equal(before, report(daemon, "settings", NULL)));
     }
     assert_size(daemon, "other", 1);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void a_reload_counts_run_time_pools_against_the_budget(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 2");
+    struct daemon *daemon = sizing_start(*mode, "slots = 2");
     struct user user = frames_open(daemon, "user");
     poold_pool *made;
     poold_pool_definition definition = {.size = sizeof definition, .slot_size = BIG, .slots = 20};
     assert_ok(poold_open_or_create(user.client, "made", &definition, &made));
-    hang_up_with(daemon, size_section("frames", *mode, "slots = 2\n[daemon]\nmemory_budget = 1M"));
-    assert_string_equal(size_setting(user.client, NULL, "memory_budget"), "unlimited");
-    size_finish(daemon, user);
+    hang_up_with(daemon, sizing_config("frames", *mode, "slots = 2\n[daemon]\nmemory_budget = 1M"));
+    assert_string_equal(sizing_setting(user.client, NULL, "memory_budget"), "unlimited");
+    sizing_finish(daemon, user);
 }
 
 static void a_reload_brings_back_a_destroyed_pool(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 2");
+    struct daemon *daemon = sizing_start(*mode, "slots = 2");
     report(daemon, "destroy", frames_named());
     report(daemon, "reload", NULL);
     struct user user = frames_open(daemon, "user");
-    size_burst(user, 2);
-    size_finish(daemon, user);
+    sizing_burst(user, 2);
+    sizing_finish(daemon, user);
 }
 
 static void a_reload_fails_with_a_growth_that_fails(void **mode)
 {
     const char *frames =
-        size_section("frames", *mode, "max_slots = 16\n[daemon]\nmemory_budget = 1M");
+        sizing_config("frames", *mode, "max_slots = 16\n[daemon]\nmemory_budget = 1M");
     struct daemon *daemon = daemon_start("%s", frames);
     struct user user = frames_open(daemon, "user");
-    poold_slot *slots = size_take(user, 16);
+    poold_slot *slots = sizing_take(user, 16);
     scratch_write(daemon->folder, basename(daemon->config_path),
-                  text_of("%s%s", frames, size_section("new", *mode, "slots = 4")));
+                  text_of("%s%s", frames, sizing_config("new", *mode, "slots = 4")));
     assert_error(report_try(user.client, "reload", NULL, NULL), POOLD_E_EXHAUSTED);
     assert_contains(poold_last_error(), "in force, but pool \"new\"");
     assert_contains(poold_last_error(), "memory_budget");
-    size_give(user, slots, 16);
+    sizing_release(user, slots, 16);
     assert_ok(report_try(user.client, "reload", NULL, NULL));
     assert_size(daemon, "new", 4);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 int main(int argc, char **argv)

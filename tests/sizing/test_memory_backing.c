@@ -51,15 +51,15 @@ static void assert_never_faults(const struct daemon *daemon, struct user user)
 
 static void prefault_spares_first_touch_faults(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 16\nmax_slots = 64\nprefault = yes");
+    struct daemon *daemon = sizing_start(*mode, "slots = 16\nmax_slots = 64\nprefault = yes");
     struct user user = frames_open(daemon, "user");
     assert_never_faults(daemon, user);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void a_hint_from_before_a_trim_does_not_skip_prefaulting(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 16\nprefault = yes");
+    struct daemon *daemon = sizing_start(*mode, "slots = 16\nprefault = yes");
     struct user user = frames_open(daemon, "user"), other = frames_open(daemon, "other");
     poold_slot slots[BATCH];
     for (int round = 0; round < 2; round++) { /* the second has the first one's hints */
@@ -75,34 +75,34 @@ static void a_hint_from_before_a_trim_does_not_skip_prefaulting(void **mode)
         assert_ok(poold_prewarm(other.pool, BATCH));
     }
     poold_disconnect(other.client);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void prefault_can_be_switched_on_live(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 32");
+    struct daemon *daemon = sizing_start(*mode, "slots = 32");
     struct user user = frames_open(daemon, "user");
     long cold = first_touch_faults(user);
     assert_ok(poold_set(user.client, "frames", "prefault", "yes"));
     long warm = first_touch_faults(user);
     assert_in_range(warm, 0, FEW_FAULTS);
     assert_true(warm < cold);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void prefault_reaches_slots_above_a_gap_and_leaves_the_gap(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 32\nprefault = yes");
+    struct daemon *daemon = sizing_start(*mode, "slots = 32\nprefault = yes");
     struct user first = frames_open(daemon, "first");
-    poold_slot *slots = size_take(first, 32);
-    size_give(first, slots, 16);
+    poold_slot *slots = sizing_take(first, 32);
+    sizing_release(first, slots, 16);
     assert_ok(poold_clear(first.pool));
-    size_give(first, slots + 16, 16);
+    sizing_release(first, slots + 16, 16);
     struct user user = frames_open(daemon, "user");
     assert_in_range(first_touch_faults(user), 0, FEW_FAULTS);
     assert_size(daemon, "frames", 16);
     poold_disconnect(first.client);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void limit_locking(struct child *parent, void *context)
@@ -120,7 +120,7 @@ static struct daemon *new_locking(const char *mode, const char *more)
     require(getrlimit(RLIMIT_MEMLOCK, &limit) == 0);
     if (TESTING_ASAN || limit.rlim_max < 64 * BIG) /* ASan makes mlock() do nothing */
         skip();
-    return daemon_new(size_section("frames", mode, more));
+    return daemon_new(sizing_config("frames", mode, more));
 }
 
 static void lock_follows_the_size_and_spares_faults(void **mode)
@@ -135,7 +135,7 @@ static void lock_follows_the_size_and_spares_faults(void **mode)
     assert_int_equal(procfs_status(daemon->pid, "VmLck") * 1024, 20 * BIG);
     assert_ok(poold_set(user.client, "frames", "lock", "no"));
     assert_int_equal(procfs_status(daemon->pid, "VmLck"), 0);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void locking_past_the_limit_is_refused_at_start(void **mode)
@@ -154,23 +154,23 @@ static void locking_past_the_limit_is_refused_live(void **mode)
     struct user user = frames_open(daemon, "user");
     assert_error(poold_set(user.client, "frames", "lock", "yes"), POOLD_E_SYSTEM);
     assert_contains(poold_last_error(), "RLIMIT_MEMLOCK");
-    assert_string_equal(size_setting(user.client, "frames", "lock"), "no");
+    assert_string_equal(sizing_setting(user.client, "frames", "lock"), "no");
 
     assert_ok(poold_shrink(user.pool, 64));
     assert_ok(poold_set(user.client, "frames", "lock", "yes"));
     assert_error(poold_prewarm(user.pool, 80), POOLD_E_EXHAUSTED);
     assert_contains(poold_last_error(), "RLIMIT_MEMLOCK");
-    poold_slot *slots = size_take(user, 64), none;
+    poold_slot *slots = sizing_take(user, 64), none;
     assert_error(poold_acquire(user.pool, &none, 0), POOLD_E_EXHAUSTED);
     assert_contains(value_text(report(daemon, "why", frames_named()), "cause"), "RLIMIT_MEMLOCK");
     assert_size(daemon, "frames", 64);
-    size_give(user, slots, 64);
-    size_finish(daemon, user);
+    sizing_release(user, slots, 64);
+    sizing_finish(daemon, user);
 }
 
 static void huge_pages_work_or_fail_with_the_cause(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 1");
+    struct daemon *daemon = sizing_start(*mode, "slots = 1");
     struct user user = {.client = daemon_connect(daemon, "user")};
     poold_pool_definition definition = {
         .size = sizeof definition,
@@ -178,23 +178,23 @@ static void huge_pages_work_or_fail_with_the_cause(void **mode)
         .slots = 8,
         .settings = WORDS("huge_pages=yes", text_of("mode=%s", (char *)*mode))};
     if (poold_open_or_create(user.client, "huge", &definition, &user.pool) == 0) {
-        size_burst(user, 8);
-        assert_true(size_kernel_bytes(daemon, "huge") > 8 * BIG);
+        sizing_burst(user, 8);
+        assert_true(sizing_kernel_bytes(daemon, "huge") > 8 * BIG);
     } else {
         assert_contains(poold_last_error(), "huge pages");
-        assert_false(size_pool_exists(daemon, "huge"));
+        assert_false(sizing_pool_exists(daemon, "huge"));
     }
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void a_pin_fills_gaps_and_stops_every_trim(void **mode)
 {
-    const char *clock = size_section("clock", *mode, "max_slots = 4\nidle_timeout = 200ms");
-    struct daemon *daemon = size_start(*mode, text_of("max_slots = 16\n%s", clock));
+    const char *clock = sizing_config("clock", *mode, "max_slots = 4\nidle_timeout = 200ms");
+    struct daemon *daemon = sizing_start(*mode, text_of("max_slots = 16\n%s", clock));
     struct user user = frames_open(daemon, "device");
-    poold_slot *slots = size_take(user, 16);
+    poold_slot *slots = sizing_take(user, 16);
     size_t committed;
-    size_give(user, slots + 3, 12);
+    sizing_release(user, slots + 3, 12);
     assert_ok(poold_clear(user.pool));
     assert_ok(poold_committed(user.pool, &committed));
     assert_int_equal(committed, 3);
@@ -212,7 +212,7 @@ static void a_pin_fills_gaps_and_stops_every_trim(void **mode)
     assert_size(daemon, "frames", 16);
     assert_ok(poold_unpin(user.pool));
     AWAIT(frames_stat(daemon, "slots") == 4);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 /* A pipe keeps the pages that were spliced into it, as a device does. Tells whether they are still
@@ -238,12 +238,12 @@ static bool device_sees_the_slot_after_a_trim(struct user user, int expected)
 
 static void a_pinned_pool_keeps_the_pages_that_a_device_has(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 1");
+    struct daemon *daemon = sizing_start(*mode, "slots = 1");
     struct user user = frames_open(daemon, "device");
     assert_false(device_sees_the_slot_after_a_trim(user, 0));
     assert_ok(poold_pin(user.pool, NULL));
     assert_true(device_sees_the_slot_after_a_trim(user, POOLD_E_BUSY));
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void pin_and_linger(struct child *parent, void *daemon)
@@ -255,7 +255,7 @@ static void pin_and_linger(struct child *parent, void *daemon)
 
 static void a_pin_ends_with_its_client_or_its_close(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 4");
+    struct daemon *daemon = sizing_start(*mode, "slots = 4");
     struct child *camera = child_start(pin_and_linger, daemon);
     child_take(camera);
     struct session session = frames_session(daemon, "plain");
@@ -272,7 +272,7 @@ static void a_pin_ends_with_its_client_or_its_close(void **mode)
     AWAIT(frames_stat(daemon, "pins") == 0);
     assert_ok(poold_clear(user.pool));
     assert_size(daemon, "frames", 0);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void a_reload_or_set_that_would_lock_too_much_changes_nothing(void **mode)
@@ -283,14 +283,14 @@ static void a_reload_or_set_that_would_lock_too_much_changes_nothing(void **mode
     struct user user = frames_open(daemon, "user");
     scratch_write(
         daemon->folder, basename(daemon->config_path),
-        text_of("%s%s", size_section("frames", *mode, keys), size_section("new", *mode, keys)));
+        text_of("%s%s", sizing_config("frames", *mode, keys), sizing_config("new", *mode, keys)));
     assert_error(report_try(user.client, "reload", NULL, NULL), POOLD_E_SYSTEM);
     assert_contains(poold_last_error(), "RLIMIT_MEMLOCK");
-    assert_false(size_pool_exists(daemon, "new"));
+    assert_false(sizing_pool_exists(daemon, "new"));
     assert_error(poold_set(user.client, "frames", "slots", "65"), POOLD_E_SYSTEM);
-    assert_string_equal(size_setting(user.client, "frames", "slots"), "40");
+    assert_string_equal(sizing_setting(user.client, "frames", "slots"), "40");
     assert_ok(poold_set(user.client, "frames", "slots", "64"));
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 int main(int argc, char **argv)

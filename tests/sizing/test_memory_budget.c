@@ -9,12 +9,12 @@ static struct daemon *start_pair(const char *mode)
 {
     const char *keys = "slots = 4\nmax_slots = unlimited\ngrow_by = 4";
     return daemon_start("[daemon]\nmemory_budget = %d\n%s%s", (int)BUDGET,
-                        size_section("frames", mode, keys), size_section("other", mode, keys));
+                        sizing_config("frames", mode, keys), sizing_config("other", mode, keys));
 }
 
 static int64_t kernel_total(const struct daemon *daemon)
 {
-    return size_kernel_bytes(daemon, "frames") + size_kernel_bytes(daemon, "other");
+    return sizing_kernel_bytes(daemon, "frames") + sizing_kernel_bytes(daemon, "other");
 }
 
 /* Acquires until the pool is exhausted, and returns how many that gave. */
@@ -24,7 +24,7 @@ static int64_t take_all(struct user user)
     poold_slot slot;
     int error;
     for (; !(error = poold_acquire(user.pool, &slot, 0)); count++)
-        size_stamp(&slot);
+        sizing_stamp(&slot);
     assert_error(error, POOLD_E_EXHAUSTED);
     return count;
 }
@@ -32,7 +32,7 @@ static int64_t take_all(struct user user)
 static void idle_slots_move_to_the_pool_in_need_but_never_the_floor(void **mode)
 {
     struct daemon *daemon = start_pair(*mode);
-    struct user users[] = {frames_open(daemon, "one"), size_open(daemon, "other", "two")};
+    struct user users[] = {frames_open(daemon, "one"), sizing_open(daemon, "other", "two")};
     for (int round = 0; round < 4; round++) {
         assert_int_equal(take_all(users[round % 2]), BUDGET_SLOTS - 4);
         assert_size(daemon, round % 2 ? "frames" : "other", 4);
@@ -41,15 +41,15 @@ static void idle_slots_move_to_the_pool_in_need_but_never_the_floor(void **mode)
     }
     assert_int_at(report(daemon, "stats", NULL), "daemon.committed_bytes", BUDGET);
     poold_disconnect(users[1].client);
-    size_finish(daemon, users[0]);
+    sizing_finish(daemon, users[0]);
 }
 
 static void held_and_pinned_slots_are_not_given_up(void **mode)
 {
     struct daemon *daemon = start_pair(*mode);
-    struct user user = frames_open(daemon, "user"), other = size_open(daemon, "other", "other");
-    poold_slot *slots = size_take(other, 28);
-    size_give(other, slots, 10);
+    struct user user = frames_open(daemon, "user"), other = sizing_open(daemon, "other", "other");
+    poold_slot *slots = sizing_take(other, 28);
+    sizing_release(other, slots, 10);
     assert_ok(poold_pin(other.pool, NULL));
     assert_int_equal(take_all(user), 4);
     assert_text_at(report(daemon, "why", frames_named()), "limit", "memory_budget");
@@ -57,27 +57,27 @@ static void held_and_pinned_slots_are_not_given_up(void **mode)
     assert_int_equal(take_all(user), 10);
     assert_error(poold_prewarm(user.pool, 15), POOLD_E_EXHAUSTED);
     assert_contains(poold_last_error(), "memory_budget");
-    size_give(other, slots + 10, 18);
+    sizing_release(other, slots + 10, 18);
     poold_disconnect(other.client);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void a_waiter_is_served_by_a_release_elsewhere_or_a_larger_budget(void **mode)
 {
     struct daemon *daemon = start_pair(*mode);
-    struct user user = frames_open(daemon, "user"), other = size_open(daemon, "other", "other");
-    poold_slot *slots = size_take(other, 28);
-    size_take(user, 4);
-    struct child *waiter = size_waiter(daemon, "frames", 0);
-    size_give(other, slots, 1);
+    struct user user = frames_open(daemon, "user"), other = sizing_open(daemon, "other", "other");
+    poold_slot *slots = sizing_take(other, 28);
+    sizing_take(user, 4);
+    struct child *waiter = sizing_waiter(daemon, "frames", 0);
+    sizing_release(other, slots, 1);
     child_join(waiter);
 
     assert_int_equal(take_all(user), 1);
-    waiter = size_waiter(daemon, "frames", 0);
+    waiter = sizing_waiter(daemon, "frames", 0);
     assert_ok(poold_set(user.client, NULL, "memory_budget", "4M"));
     child_join(waiter);
     poold_disconnect(other.client);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void every_way_of_growing_draws_on_the_others(void **mode)
@@ -86,7 +86,7 @@ static void every_way_of_growing_draws_on_the_others(void **mode)
     struct user user = frames_open(daemon, "user");
     report(daemon, "prewarm", value_of("{s:s,s:i}", "pool", "other", "slots", 28));
     poold_slot slot;
-    size_take(user, 4);
+    sizing_take(user, 4);
     AWAIT(poold_try_acquire(user.pool, &slot) == 0);
     assert_ok(poold_prewarm(user.pool, 12));
     assert_ok(poold_set(user.client, "frames", "slots", "16"));
@@ -98,21 +98,21 @@ static void every_way_of_growing_draws_on_the_others(void **mode)
 
     assert_error(poold_open_or_create(user.client, "extra", &definition, &made), POOLD_E_EXHAUSTED);
     assert_contains(poold_last_error(), "memory_budget");
-    assert_false(size_pool_exists(daemon, "extra"));
-    size_finish(daemon, user);
+    assert_false(sizing_pool_exists(daemon, "extra"));
+    sizing_finish(daemon, user);
 }
 
 static void a_lowered_budget_is_met_from_idle_slots(void **mode)
 {
     struct daemon *daemon = start_pair(*mode);
     struct user user = frames_open(daemon, "user");
-    size_burst(user, 28);
+    sizing_burst(user, 28);
     assert_error(poold_set(user.client, NULL, "memory_budget", "256K"), POOLD_E_INVALID);
     assert_contains(poold_last_error(), "512");
     assert_ok(poold_set(user.client, NULL, "memory_budget", "1M"));
     AWAIT(kernel_total(daemon) <= 16 * BIG);
     assert_int_equal(take_all(user), 12);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void share_among_small_slots(const char *mode, int budget, int first, int second)
@@ -122,7 +122,7 @@ static void share_among_small_slots(const char *mode, int budget, int first, int
                                          "[pool frames]\nslot_size = %d\n%s\n"
                                          "[pool other]\nslot_size = %d\n%s\n",
                                          budget, first, keys, second, keys);
-    struct user users[] = {frames_open(daemon, "one"), size_open(daemon, "other", "two")};
+    struct user users[] = {frames_open(daemon, "one"), sizing_open(daemon, "other", "two")};
     for (int round = 0; round < 4; round++) {
         int64_t bytes = take_all(users[round % 2]) * (round % 2 ? second : first);
         assert_in_range(kernel_total(daemon), bytes, budget);
@@ -130,7 +130,7 @@ static void share_among_small_slots(const char *mode, int budget, int first, int
         assert_ok(poold_release_all(users[round % 2].client, NULL, NULL));
     }
     poold_disconnect(users[1].client);
-    size_finish(daemon, users[0]);
+    sizing_finish(daemon, users[0]);
 }
 
 static void small_slots_share_the_budget(void **mode)
@@ -148,13 +148,13 @@ static void scattered_small_slots_can_be_regrown_within_a_full_budget(void **mod
     struct daemon *daemon =
         frames_start(*mode, 0, "max_slots = unlimited\n[daemon]\nmemory_budget = 64K");
     struct user user = frames_open(daemon, "user");
-    poold_slot *slots = size_take(user, 256);
+    poold_slot *slots = sizing_take(user, 256);
     for (size_t i = 0; i < 256; i += 4)
-        size_give(user, &slots[i], 3);
+        sizing_release(user, &slots[i], 3);
     assert_ok(poold_clear(user.pool));
     assert_int_equal(take_all(user), 192);
-    assert_int_equal(size_kernel_bytes(daemon, "frames"), 65536);
-    size_finish(daemon, user);
+    assert_int_equal(sizing_kernel_bytes(daemon, "frames"), 65536);
+    sizing_finish(daemon, user);
 }
 
 struct rival {
@@ -165,13 +165,13 @@ struct rival {
 static void compete(struct child *parent, void *context)
 {
     const struct rival *rival = context;
-    struct user user = size_open(rival->daemon, rival->pool, "rival");
+    struct user user = sizing_open(rival->daemon, rival->pool, "rival");
     for (int round = 0; round < 100; round++) {
         poold_slot slots[20];
         assert_ok(poold_acquire_many(user.pool, slots, COUNT_OF(slots), -1));
         for (size_t i = 0; i < COUNT_OF(slots); i++)
-            size_stamp(&slots[i]);
-        size_give(user, slots, COUNT_OF(slots));
+            sizing_stamp(&slots[i]);
+        sizing_release(user, slots, COUNT_OF(slots));
     }
     poold_disconnect(user.client);
     child_post(parent, 0);
@@ -199,17 +199,17 @@ static void two_pools_that_cannot_both_fit_take_turns(void **mode)
 static void two_waiting_batches_do_not_block_each_other(void **mode)
 {
     struct daemon *daemon = start_pair(*mode);
-    struct user users[] = {frames_open(daemon, "one"), size_open(daemon, "other", "two")};
-    poold_slot *held[] = {size_take(users[0], 16), size_take(users[1], 16)};
+    struct user users[] = {frames_open(daemon, "one"), sizing_open(daemon, "other", "two")};
+    poold_slot *held[] = {sizing_take(users[0], 16), sizing_take(users[1], 16)};
     struct child *rivals[] = {child_start(compete, &(struct rival){daemon, "frames"}),
                               child_start(compete, &(struct rival){daemon, "other"})};
     AWAIT(frames_stat(daemon, "waiters") && report_stat(daemon, "other", "waiters"));
-    size_give(users[0], held[0], 16);
-    size_give(users[1], held[1], 16);
+    sizing_release(users[0], held[0], 16);
+    sizing_release(users[1], held[1], 16);
     child_join(rivals[0]);
     child_join(rivals[1]);
     poold_disconnect(users[1].client);
-    size_finish(daemon, users[0]);
+    sizing_finish(daemon, users[0]);
 }
 
 int main(int argc, char **argv)

@@ -18,7 +18,7 @@ static int create(poold_client *client, const char *name, const char *mode,
 static struct user create_user(const struct daemon *daemon, const char *name, const char *mode,
                                size_t slot_size, bool ephemeral)
 {
-    struct user user = {.client = daemon_connect(daemon, "maker")};
+    struct user user = {.client = daemon_connect(daemon, "creator")};
     poold_pool_definition definition = {.slot_size = slot_size, .slots = 4, .ephemeral = ephemeral};
     assert_ok(create(user.client, name, mode, definition, &user.pool));
     return user;
@@ -26,7 +26,7 @@ static struct user create_user(const struct daemon *daemon, const char *name, co
 
 static void a_conflicting_definition_shows_both(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 1");
+    struct daemon *daemon = sizing_start(*mode, "slots = 1");
     struct user user = create_user(daemon, "made", *mode, BIG, false);
     assert_size(daemon, "made", 4);
     poold_pool *again;
@@ -45,15 +45,15 @@ static void a_conflicting_definition_shows_both(void **mode)
     assert_error(create(user.client, "a/b", *mode, vast, &again), POOLD_E_INVALID);
     assert_error(create(user.client, "vast", *mode, vast, &again), POOLD_E_EXHAUSTED);
     assert_length_at(report(daemon, "stats", NULL), "pools", 2);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void of_concurrent_creators_exactly_one_creates(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 1");
+    struct daemon *daemon = sizing_start(*mode, "slots = 1");
     struct wire *wires[CREATORS];
     for (int i = 0; i < CREATORS; i++)
-        wires[i] = frames_session(daemon, "maker").wire;
+        wires[i] = frames_session(daemon, "creator").wire;
     child_pause(daemon->program->child);
     for (int i = 0; i < CREATORS; i++)
         wire_request(wires[i], "open",
@@ -81,7 +81,7 @@ static size_t class_for(poold_client *client, size_t size)
 
 static void acquire_by_size_follows_the_smallest_class(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 1");
+    struct daemon *daemon = sizing_start(*mode, "slots = 1");
     struct user user = create_user(daemon, "small", *mode, 100, false);
     assert_int_equal(class_for(user.client, BIG), BIG);
     assert_int_equal(class_for(user.client, 101), BIG);
@@ -91,40 +91,40 @@ static void acquire_by_size_follows_the_smallest_class(void **mode)
     assert_error(poold_acquire_size(user.client, BIG + 1, &none, 0), POOLD_E_NOT_FOUND);
     assert_contains(poold_last_error(), "largest");
 
-    struct user maker = create_user(daemon, "medium", *mode, 1000, false);
+    struct user creator = create_user(daemon, "medium", *mode, 1000, false);
     assert_int_equal(class_for(user.client, 101), 1000);
     struct wire *wire = frames_session(daemon, "plain").wire;
     assert_text_at(wire_call(wire, "open", value_of("{s:i}", "size", 101)), "pool", "medium");
-    assert_ok(poold_set(maker.client, "medium", "size_class", "no"));
+    assert_ok(poold_set(creator.client, "medium", "size_class", "no"));
     assert_int_equal(class_for(user.client, 101), BIG);
-    assert_ok(poold_destroy(maker.client, "small", 0));
+    assert_ok(poold_destroy(creator.client, "small", 0));
     assert_int_equal(class_for(user.client, 100), BIG);
-    poold_disconnect(maker.client);
-    size_finish(daemon, user);
+    poold_disconnect(creator.client);
+    sizing_finish(daemon, user);
 }
 
 static void an_ephemeral_pool_goes_with_its_last_user(void **mode)
 {
     struct daemon *daemon = daemon_start("[daemon]\n");
-    struct user maker = create_user(daemon, "frames", *mode, BIG, true);
+    struct user creator = create_user(daemon, "frames", *mode, BIG, true);
     struct child *holder = frames_holder(daemon, "holder", 2);
-    assert_ok(poold_close(maker.pool));
+    assert_ok(poold_close(creator.pool));
     poold_disconnect(create_user(daemon, "lasting", *mode, BIG, false).client);
     poold_disconnect(create_user(daemon, "brief", *mode, BIG, true).client);
-    AWAIT(!size_pool_exists(daemon, "brief"));
+    AWAIT(!sizing_pool_exists(daemon, "brief"));
     assert_int_equal(frames_stat(daemon, "in_use"), 2);
 
     child_kill(holder);
-    AWAIT(!size_pool_exists(daemon, "frames"));
-    assert_true(size_pool_exists(daemon, "lasting"));
+    AWAIT(!sizing_pool_exists(daemon, "frames"));
+    assert_true(sizing_pool_exists(daemon, "lasting"));
     assert_int_equal(total_count(value_array(report(daemon, "leaks", NULL), "leaks")), 2);
-    size_finish(daemon, maker);
+    sizing_finish(daemon, creator);
 }
 
 static void destroy_is_refused_with_the_holders_named(void **mode)
 {
     struct daemon *daemon =
-        size_start(*mode, text_of("slots = 4\n%s", size_section("other", *mode, "slots = 2")));
+        sizing_start(*mode, text_of("slots = 4\n%s", sizing_config("other", *mode, "slots = 2")));
     struct child *holder = frames_holder(daemon, "encoder", 2);
     struct user user = frames_open(daemon, "user");
     static const int drains[] = {0, 100};
@@ -135,12 +135,12 @@ static void destroy_is_refused_with_the_holders_named(void **mode)
         assert_contains(poold_last_error(), frames_holder_site());
         assert_size(daemon, "frames", 4);
         assert_size(daemon, "other", 2);
-        size_burst(user, 2);
+        sizing_burst(user, 2);
     }
     frames_holder_finish(holder);
     assert_ok(poold_destroy(user.client, NULL, 0));
     assert_length_at(report(daemon, "stats", NULL), "pools", 0);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static struct wire *begin_drain(const struct daemon *daemon)
@@ -153,57 +153,57 @@ static struct wire *begin_drain(const struct daemon *daemon)
 
 static void a_drain_turns_away_acquires_and_waits_for_holders(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 4");
+    struct daemon *daemon = sizing_start(*mode, "slots = 4");
     struct child *doomed = frames_holder(daemon, "doomed", 2);
     struct user user = frames_open(daemon, "user");
-    poold_slot *slots = size_take(user, 2), none;
-    struct child *waiter = size_waiter(daemon, "frames", POOLD_E_NOT_FOUND);
+    poold_slot *slots = sizing_take(user, 2), none;
+    struct child *waiter = sizing_waiter(daemon, "frames", POOLD_E_NOT_FOUND);
     struct wire *admin = begin_drain(daemon);
     child_join(waiter);
-    size_give(user, slots, 2);
+    sizing_release(user, slots, 2);
     assert_error(poold_try_acquire(user.pool, &none), POOLD_E_NOT_FOUND);
     assert_error(poold_destroy(user.client, "frames", 0), POOLD_E_BUSY);
     assert_false(is_readable(admin->socket));
     child_kill(doomed);
     assert_text_at(wire_result(admin, admin->last_id), "destroyed.0", "frames");
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
-static void a_drain_is_called_off_when_its_connection_ends(void **mode)
+static void a_drain_is_cancelled_when_its_connection_ends(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 4");
+    struct daemon *daemon = sizing_start(*mode, "slots = 4");
     struct user user = frames_open(daemon, "user");
-    poold_slot *slots = size_take(user, 1);
+    poold_slot *slots = sizing_take(user, 1);
     wire_close(begin_drain(daemon));
     AWAIT(!value_bool(report_pool(daemon, "frames"), "draining"));
-    size_give(user, slots, 1);
+    sizing_release(user, slots, 1);
     assert_frames_drain(daemon, 4);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void open_clients_get_errors_and_the_name_can_be_reused(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 4");
-    struct user user = frames_open(daemon, "user"), heir = {.client = user.client};
+    struct daemon *daemon = sizing_start(*mode, "slots = 4");
+    struct user user = frames_open(daemon, "user"), successor = {.client = user.client};
     struct session session = frames_session(daemon, "plain");
     poold_handle old = frames_cycle(user);
     assert_ok(poold_destroy(user.client, "frames", 0));
-    assert_int_equal(size_allocated(session.wire->fds[0]), 0);
-    assert_error(poold_open(user.client, "frames", &heir.pool), POOLD_E_NOT_FOUND);
+    assert_int_equal(sizing_allocated_bytes(session.wire->fds[0]), 0);
+    assert_error(poold_open(user.client, "frames", &successor.pool), POOLD_E_NOT_FOUND);
 
     poold_pool_definition definition = {.slot_size = 100, .slots = 2};
-    assert_ok(create(user.client, "frames", *mode, definition, &heir.pool));
-    poold_slot *slots = size_take(heir, 2), none;
+    assert_ok(create(user.client, "frames", *mode, definition, &successor.pool));
+    poold_slot *slots = sizing_take(successor, 2), none;
     assert_int_equal(slots->size, 100);
     assert_error(poold_acquire(user.pool, &none, -1), POOLD_E_NOT_FOUND);
     assert_error(poold_prewarm(user.pool, 1), POOLD_E_NOT_FOUND);
     assert_error(poold_pin(user.pool, NULL), POOLD_E_NOT_FOUND);
     assert_true(poold_release(user.client, old) < 0);
     assert_ok(poold_close(user.pool));
-    size_give(heir, slots, 2);
+    sizing_release(successor, slots, 2);
     /* Its mapping is of the old pool, so a slot of the new one would be of no use to it. */
     wire_refused(session.wire, "acquire", frames_named());
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void acquire_until_destroyed(struct child *parent, void *daemon)
@@ -213,8 +213,8 @@ static void acquire_until_destroyed(struct child *parent, void *daemon)
     int error;
     child_post(parent, 0);
     while (!(error = poold_acquire(user.pool, &slot, -1))) {
-        size_stamp(&slot);
-        size_give(user, &slot, 1);
+        sizing_stamp(&slot);
+        sizing_release(user, &slot, 1);
     }
     assert_error(error, POOLD_E_NOT_FOUND);
     poold_disconnect(user.client);
@@ -224,12 +224,12 @@ static void destroy_never_takes_a_slot_from_a_busy_client(void **mode)
 {
     struct daemon *daemon = daemon_start("[daemon]\n");
     for (int round = 0; round < 10; round++) {
-        struct user maker = create_user(daemon, "frames", *mode, BIG, false);
+        struct user creator = create_user(daemon, "frames", *mode, BIG, false);
         struct child *busy = child_start(acquire_until_destroyed, daemon);
         child_take(busy);
-        assert_ok(poold_destroy(maker.client, "frames", -1));
+        assert_ok(poold_destroy(creator.client, "frames", -1));
         child_join(busy);
-        poold_disconnect(maker.client);
+        poold_disconnect(creator.client);
     }
     assert_int_equal(report_count(daemon, "leak"), 0);
     daemon_stop(daemon);
@@ -245,7 +245,7 @@ static void pools_that_came_and_went_leave_nothing_behind(void **mode)
         poold_pool_definition definition = {.slot_size = BIG, .slots = 2, .ephemeral = i % 2};
         const char *name = i % 2 ? text_of("brief%d", i % 20) : "made";
         assert_ok(create(user.client, name, *mode, definition, &user.pool));
-        size_burst(user, 2);
+        sizing_burst(user, 2);
         if (!definition.ephemeral)
             assert_ok(poold_destroy(user.client, name, 0));
         assert_ok(poold_close(user.pool));
@@ -254,7 +254,7 @@ static void pools_that_came_and_went_leave_nothing_behind(void **mode)
     AWAIT(procfs_count_mappings(daemon->pid, "memfd:") <= mappings);
     assert_int_equal(procfs_count_mappings(getpid(), "memfd:"), ours);
     assert_int_at(report(daemon, "stats", NULL), "daemon.committed_bytes", 0);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void ignore_signal(int number)
@@ -285,11 +285,11 @@ static void wait_in_three_ways(struct child *parent, void *daemon)
     poold_disconnect(client);
 }
 
-static void a_signal_calls_a_waiting_request_off(void **mode)
+static void a_signal_cancels_a_waiting_request(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 4");
+    struct daemon *daemon = sizing_start(*mode, "slots = 4");
     struct user user = frames_open(daemon, "user");
-    poold_slot *slots = size_take(user, 1);
+    poold_slot *slots = sizing_take(user, 1);
     struct child *admin = child_start(wait_in_three_ways, daemon);
     child_take(admin);
     for (int way = 0; way < 3; way++) {
@@ -300,29 +300,29 @@ static void a_signal_calls_a_waiting_request_off(void **mode)
         child_post(admin, 0);
     }
     child_join(admin);
-    size_give(user, slots, 1);
+    sizing_release(user, slots, 1);
     assert_frames_drain(daemon, 4);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void a_drain_that_has_lost_its_caller_spares_a_pool_that_empties(void **state)
 {
     (void)state;
-    struct daemon *daemon = size_start("direct", "slots = 4");
+    struct daemon *daemon = sizing_start("direct", "slots = 4");
     struct user user = frames_open(daemon, "user");
-    poold_slot *slots = size_take(user, 1);
+    poold_slot *slots = sizing_take(user, 1);
     struct wire *admin = begin_drain(daemon);
     child_pause(daemon->program->child);
     wire_close(admin);
-    size_give(user, slots, 1);
+    sizing_release(user, slots, 1);
     child_resume(daemon->program->child);
     AWAIT(!value_bool(report_pool(daemon, "frames"), "draining"));
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void a_destroy_that_timed_out_is_not_carried_out_later(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 4");
+    struct daemon *daemon = sizing_start(*mode, "slots = 4");
     struct user user = frames_open(daemon, "user");
     poold_connect_options options = {
         .size = sizeof options, .socket_path = daemon->socket, .request_timeout_ms = 100};
@@ -333,9 +333,9 @@ static void a_destroy_that_timed_out_is_not_carried_out_later(void **mode)
     child_resume(daemon->program->child);
     AWAIT(report_try(hasty, "stats", NULL, NULL) == 0); /* whose census follows the destroy's */
     assert_false(value_bool(report_pool(daemon, "frames"), "draining"));
-    size_burst(user, 4);
+    sizing_burst(user, 4);
     poold_disconnect(hasty);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 int main(int argc, char **argv)
@@ -347,11 +347,11 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(an_ephemeral_pool_goes_with_its_last_user),
         TEST_BOTH_MODES(destroy_is_refused_with_the_holders_named),
         TEST_BOTH_MODES(a_drain_turns_away_acquires_and_waits_for_holders),
-        TEST_BOTH_MODES(a_drain_is_called_off_when_its_connection_ends),
+        TEST_BOTH_MODES(a_drain_is_cancelled_when_its_connection_ends),
         TEST_BOTH_MODES(open_clients_get_errors_and_the_name_can_be_reused),
         TEST_BOTH_MODES(destroy_never_takes_a_slot_from_a_busy_client),
         TEST_BOTH_MODES(pools_that_came_and_went_leave_nothing_behind),
-        TEST_BOTH_MODES(a_signal_calls_a_waiting_request_off),
+        TEST_BOTH_MODES(a_signal_cancels_a_waiting_request),
         TEST(a_drain_that_has_lost_its_caller_spares_a_pool_that_empties),
         TEST_BOTH_MODES(a_destroy_that_timed_out_is_not_carried_out_later),
     };

@@ -3,12 +3,12 @@
 
 static void a_pool_counts_what_happened(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 2\nmax_slots = 8\ngrow_by = 3");
+    struct daemon *daemon = sizing_start(*mode, "slots = 2\nmax_slots = 8\ngrow_by = 3");
     struct user user = frames_open(daemon, "user");
-    poold_slot *slots = size_take(user, 8), none;
+    poold_slot *slots = sizing_take(user, 8), none;
     for (int i = 0; i < 3; i++)
         assert_error(poold_try_acquire(user.pool, &none), POOLD_E_EXHAUSTED);
-    size_give(user, slots, 5);
+    sizing_release(user, slots, 5);
     session_take(frames_session(daemon, "plain"));
     json_t *stats = report_pool(daemon, "frames");
     assert_int_at(stats, "slots", 8);
@@ -20,15 +20,15 @@ static void a_pool_counts_what_happened(void **mode)
     assert_int_at(stats, "acquires", 9);
     assert_int_at(stats, "growths", 2);
     assert_int_at(stats, "failures", 3);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void counts_outlive_a_shrink_and_the_client(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "max_slots = 16");
+    struct daemon *daemon = sizing_start(*mode, "max_slots = 16");
     for (int round = 1; round <= 3; round++) {
         struct user user = frames_open(daemon, "user");
-        size_burst(user, 10);
+        sizing_burst(user, 10);
         assert_ok(poold_clear(user.pool));
         poold_disconnect(user.client);
         assert_int_equal(frames_stat(daemon, "acquires"), 10 * round);
@@ -53,19 +53,19 @@ static void assert_exact_peak(const char *mode, const char *order)
     cycle(user, 300);
     cycle(other, 300);
     assert_int_equal(frames_stat(daemon, "peak"), 1);
-    size_burst(user, 70);
-    size_burst(other, 69);
+    sizing_burst(user, 70);
+    sizing_burst(other, 69);
     cycle(user, 300);
     assert_int_equal(frames_stat(daemon, "peak"), 70);
 
-    poold_slot many[200], *held = size_take(other, 30);
+    poold_slot many[200], *held = sizing_take(other, 30);
     assert_error(poold_acquire_many(user.pool, many, 171, 0), POOLD_E_EXHAUSTED);
     assert_int_equal(frames_stat(daemon, "peak"), 70);
-    size_burst(user, 41);
-    size_give(other, held, 30);
+    sizing_burst(user, 41);
+    sizing_release(other, held, 30);
     assert_int_equal(frames_stat(daemon, "peak"), 71);
     poold_disconnect(other.client);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void the_lifo_peak_is_exact_after_short_bursts(void **mode)
@@ -84,21 +84,21 @@ static void the_peak_misses_no_burst_after_a_change_to_lifo(void **mode)
     struct user user = frames_open(daemon, "user");
     cycle(user, 64);
     assert_ok(poold_set(user.client, "frames", "order", "lifo"));
-    size_burst(user, 10);
+    sizing_burst(user, 10);
     assert_in_range(frames_stat(daemon, "peak"), 10, 32);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void the_peak_misses_no_burst_after_a_change_to_fifo(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 32, "");
     struct user user = frames_open(daemon, "user");
-    poold_slot *held = size_take(user, 10);
+    poold_slot *held = sizing_take(user, 10);
     assert_ok(poold_set(user.client, "frames", "order", "fifo"));
-    size_burst(user, 5);
-    size_give(user, held, 10);
+    sizing_burst(user, 5);
+    sizing_release(user, held, 10);
     assert_int_equal(frames_stat(daemon, "peak"), 15);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static void a_dead_holder_does_not_inflate_the_fifo_peak(void **mode)
@@ -107,9 +107,9 @@ static void a_dead_holder_does_not_inflate_the_fifo_peak(void **mode)
     child_kill(frames_holder(daemon, "doomed", 10));
     AWAIT(frames_stat(daemon, "in_use") == 0);
     struct user user = frames_open(daemon, "user");
-    size_burst(user, 12);
+    sizing_burst(user, 12);
     assert_int_equal(frames_stat(daemon, "peak"), 12);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 static poold_template *define(poold_client *client, const char *name, size_t length)
@@ -125,7 +125,7 @@ static poold_template *define(poold_client *client, const char *name, size_t len
 
 static void each_template_has_numbers_of_its_own(void **mode)
 {
-    struct daemon *daemon = size_start(*mode, "slots = 2\nmax_slots = 6\ngrow_by = 2");
+    struct daemon *daemon = sizing_start(*mode, "slots = 2\nmax_slots = 6\ngrow_by = 2");
     struct user user = frames_open(daemon, "user");
     poold_template *spark = define(user.client, "spark", 100);
     poold_template *smoke = define(user.client, "smoke", 30);
@@ -151,7 +151,7 @@ static void each_template_has_numbers_of_its_own(void **mode)
     assert_int_at(numbers, "peak", 2);
     assert_int_at(numbers, "growths", 0);
     assert_int_at(numbers, "failures", 0);
-    size_finish(daemon, user);
+    sizing_finish(daemon, user);
 }
 
 int main(int argc, char **argv)

@@ -8,84 +8,87 @@ const char *route_mode(const char *route)
     return strstr(route, "direct") ? "direct" : "brokered";
 }
 
-struct line line_start(const char *route, size_t slots, const char *more)
+struct channel_fixture channel_fixture_start(const char *route, size_t slots, const char *more)
 {
-    return (struct line){frames_start(route_mode(route), slots, more), route};
+    return (struct channel_fixture){frames_start(route_mode(route), slots, more), route};
 }
 
-json_t *line_report(struct line line)
+json_t *channel_report(struct channel_fixture fixture)
 {
     json_t *named = value_of("{s:s}", "channel", "line");
-    return value_only(value_array(report(line.daemon, "channels", named), "channels"));
+    return value_only(value_array(report(fixture.daemon, "channels", named), "channels"));
 }
 
-int64_t line_stat(struct line line, const char *path)
+int64_t channel_stat(struct channel_fixture fixture, const char *path)
 {
-    return value_int(line_report(line), path);
+    return value_int(channel_report(fixture), path);
 }
 
-size_t line_count_channels(struct line line)
+size_t count_channels(struct channel_fixture fixture)
 {
-    return value_length(report(line.daemon, "channels", NULL), "channels");
+    return value_length(report(fixture.daemon, "channels", NULL), "channels");
 }
 
-int64_t line_purge(struct line line)
+int64_t channel_purge(struct channel_fixture fixture)
 {
-    return value_int(report(line.daemon, "purge", value_of("{s:s}", "channel", "line")), "purged");
+    return value_int(report(fixture.daemon, "purge", value_of("{s:s}", "channel", "line")),
+                     "purged");
 }
 
-void line_finish(struct line line)
+void channel_fixture_finish(struct channel_fixture fixture)
 {
-    life_finish(line.daemon, NULL);
+    finish_all_free(fixture.daemon, NULL);
 }
 
-static json_t *opening(const char *role, const poold_channel_options *how)
+static json_t *opening(const char *role, const poold_channel_options *options)
 {
     static const char *const modes[] = {NULL, "queue", "broadcast"};
     static const char *const policies[] = {NULL, "wait", "fail", "drop_oldest"};
     return value_of("{s:s,s:s,s:s?,s:s?,s:o?,s:b,s:b}", "channel", "line", "role", role, "mode",
-                    modes[how->mode], "when_full", policies[how->when_full], "depth",
-                    how->depth ? json_integer((json_int_t)how->depth) : NULL, "ephemeral",
-                    how->ephemeral, "report_no_sender", how->report_no_sender);
+                    modes[options->mode], "when_full", policies[options->when_full], "depth",
+                    options->depth ? json_integer((json_int_t)options->depth) : NULL, "ephemeral",
+                    options->ephemeral, "report_no_sender", options->report_no_sender);
 }
 
-static struct end end_open(struct line line, int role, const poold_channel_options *how)
+static struct endpoint endpoint_open(struct channel_fixture fixture, int role,
+                                     const poold_channel_options *options)
 {
     const char *name = role == POOLD_SEND ? "sender" : "receiver";
-    struct end end = {0};
-    if (!strstr(line.route, text_of("plain %s", name))) {
-        end.user = frames_open(line.daemon, name);
-        assert_ok(poold_channel_open_with(end.user.client, "line", role, how, &end.channel));
+    struct endpoint end = {0};
+    if (!strstr(fixture.route, text_of("plain %s", name))) {
+        end.user = frames_open(fixture.daemon, name);
+        assert_ok(poold_channel_open_with(end.user.client, "line", role, options, &end.channel));
         return end;
     }
-    end.session = frames_session(line.daemon, name);
+    end.session = frames_session(fixture.daemon, name);
     end.base = session_map(end.session);
-    json_t *arguments = opening(role == POOLD_SEND ? "send" : "recv", how ? how : HOW(.mode = 0));
+    json_t *arguments = opening(role == POOLD_SEND ? "send" : "recv",
+                                options ? options : CHANNEL_OPTIONS(.mode = 0));
     end.endpoint = value_int(wire_call(end.session.wire, "channel_open", arguments), "endpoint");
     return end;
 }
 
-struct end line_sender(struct line line, const poold_channel_options *how)
+struct endpoint sender_open(struct channel_fixture fixture, const poold_channel_options *options)
 {
-    return end_open(line, POOLD_SEND, how);
+    return endpoint_open(fixture, POOLD_SEND, options);
 }
 
-struct end line_receiver(struct line line, const poold_channel_options *how)
+struct endpoint receiver_open(struct channel_fixture fixture, const poold_channel_options *options)
 {
-    return end_open(line, POOLD_RECV, how);
+    return endpoint_open(fixture, POOLD_RECV, options);
 }
 
-void end_leave(struct end *end)
+void endpoint_close(struct endpoint *end)
 {
     poold_channel_close(end->channel);
     poold_disconnect(end->user.client);
     if (end->base) {
-        wire_call(end->session.wire, "channel_close", end_named(end, NULL));
+        wire_call(end->session.wire, "channel_close", endpoint_named(end, NULL));
         wire_call(end->session.wire, "goodbye", NULL);
         munmap(end->base, (size_t)value_int(end->session.opened, "map_size"));
         wire_close(end->session.wire);
     }
-    *end = (struct end){0};
+    *end = (struct endpoint){0};
 }
 
 static size_t length_for(uint64_t number)
@@ -115,21 +118,21 @@ uint64_t number_read(const poold_slot *slot)
     return slot->tag;
 }
 
-json_t *end_named(const struct end *end, json_t *more)
+json_t *endpoint_named(const struct endpoint *end, json_t *more)
 {
     json_t *arguments = more ? more : value_of("{}");
     json_object_set_new(arguments, "endpoint", json_integer(end->endpoint));
     return arguments;
 }
 
-static int ask(struct end *end, const char *method, json_t *arguments, json_t **result)
+static int ask(struct endpoint *end, const char *method, json_t *arguments, json_t **result)
 {
     static const struct {
         const char *code;
         int error;
     } errors[] = {
         {"timeout", POOLD_E_TIMEOUT}, {"full", POOLD_E_FULL}, {"no_sender", POOLD_E_NO_SENDER}};
-    wire_request(end->session.wire, method, end_named(end, arguments));
+    wire_request(end->session.wire, method, endpoint_named(end, arguments));
     json_t *reply = wire_receive(end->session.wire);
     *result = json_array_get(reply, 3);
     if (json_is_object(*result))
@@ -140,13 +143,13 @@ static int ask(struct end *end, const char *method, json_t *arguments, json_t **
     FAIL("%s: %s", method, value_dump(reply));
 }
 
-static poold_slot first_slot(const struct end *end, const json_t *result)
+static poold_slot first_slot(const struct endpoint *end, const json_t *result)
 {
     return (poold_slot){.handle = (poold_handle)value_int(result, "slots.0.handle"),
                         .data = end->base + value_int(result, "slots.0.offset")};
 }
 
-static int send_plainly(struct end *end, const poold_slot *slot, int timeout_ms)
+static int send_plainly(struct endpoint *end, const poold_slot *slot, int timeout_ms)
 {
     json_t *result = NULL;
     return ask(end, "send",
@@ -155,11 +158,11 @@ static int send_plainly(struct end *end, const poold_slot *slot, int timeout_ms)
                &result);
 }
 
-int end_send(struct end *end, uint64_t number, int timeout_ms)
+int endpoint_send(struct endpoint *end, uint64_t number, int timeout_ms)
 {
     poold_slot slot;
     if (end->channel) {
-        slot = life_wait(end->user);
+        slot = frames_await_slot(end->user);
     } else {
         json_t *wanted = value_of("{s:s,s:i}", "pool", "frames", "timeout_ms", AWAIT_MS);
         slot = first_slot(end, wire_call(end->session.wire, "acquire", wanted));
@@ -169,12 +172,12 @@ int end_send(struct end *end, uint64_t number, int timeout_ms)
                              : send_plainly(end, &slot, timeout_ms);
     if (error) {
         number_read(&slot);
-        end_release(end, &slot);
+        endpoint_release(end, &slot);
     }
     return error;
 }
 
-int end_recv(struct end *end, poold_slot *slot, int timeout_ms)
+int endpoint_recv(struct endpoint *end, poold_slot *slot, int timeout_ms)
 {
     if (end->channel)
         return poold_recv(end->channel, slot, timeout_ms);
@@ -190,7 +193,7 @@ int end_recv(struct end *end, poold_slot *slot, int timeout_ms)
     return 0;
 }
 
-void end_release(struct end *end, const poold_slot *slot)
+void endpoint_release(struct endpoint *end, const poold_slot *slot)
 {
     if (end->channel)
         assert_ok(poold_release(end->user.client, slot->handle));
@@ -198,23 +201,23 @@ void end_release(struct end *end, const poold_slot *slot)
         wire_call(end->session.wire, "release", handle_named(slot->handle));
 }
 
-int64_t end_dropped(const struct end *end)
+int64_t endpoint_dropped(const struct endpoint *end)
 {
     return end->channel ? (int64_t)poold_channel_dropped(end->channel) : end->dropped;
 }
 
-void end_send_run(struct end *end, uint64_t first, uint64_t count)
+void endpoint_send_run(struct endpoint *end, uint64_t first, uint64_t count)
 {
     for (uint64_t number = first; number < first + count; number++)
-        assert_ok(end_send(end, number, 0));
+        assert_ok(endpoint_send(end, number, 0));
 }
 
-void end_expect_run(struct end *end, uint64_t first, uint64_t count)
+void endpoint_expect_run(struct endpoint *end, uint64_t first, uint64_t count)
 {
     for (uint64_t number = first; number < first + count; number++) {
         poold_slot slot = {0};
-        assert_ok(end_recv(end, &slot, 0));
+        assert_ok(endpoint_recv(end, &slot, 0));
         assert_int_equal(number_read(&slot), number);
-        end_release(end, &slot);
+        endpoint_release(end, &slot);
     }
 }

@@ -20,19 +20,19 @@
 
 // NOLINTBEGIN(performance-no-int-to-ptr): ptrace takes numbers as pointers
 
-bool ambush_sites_are_equal(struct ambush_site a, struct ambush_site b)
+bool crash_points_are_equal(struct crash_point a, struct crash_point b)
 {
-    return a.kind == b.kind && a.place == b.place && a.passes == b.passes;
+    return a.kind == b.kind && a.location == b.location && a.passes == b.passes;
 }
 
-char *ambush_describe(struct ambush_site site)
+char *crash_point_describe(struct crash_point point)
 {
-    if (site.kind == SITE_END)
+    if (point.kind == POINT_END)
         return text_of("the end");
-    if (site.kind == SITE_CALL)
-        return text_of("system call %zu, pass %u", (size_t)site.place, site.passes + 1);
-    return text_of("%s+%#zx, pass %u", site.kind == SITE_WRITE ? "poold" : "a library's page",
-                   (size_t)site.place, site.passes + 1);
+    if (point.kind == POINT_SYSCALL)
+        return text_of("system call %zu, pass %u", (size_t)point.location, point.passes + 1);
+    return text_of("%s+%#zx, pass %u", point.kind == POINT_WRITE ? "poold" : "a library's page",
+                   (size_t)point.location, point.passes + 1);
 }
 
 #ifdef __x86_64__
@@ -47,7 +47,7 @@ char *ambush_describe(struct ambush_site site)
 typedef struct user_regs_struct registers;
 
 /* One daemon. Only the tracing thread uses it, and that thread must not assert. */
-struct quarry {
+struct tracee {
     pid_t pid;
     pid_t thread; /* whose stop is being handled */
     size_t stop_count;
@@ -55,24 +55,24 @@ struct quarry {
         pid_t thread;
         int status;
     } stops[MOST_THREADS]; /* that have yet to be */
-    struct trail *trail;
+    struct crash_path *path;
     bool is_dead;
-    uintptr_t gate; /* a syscall instruction */
-    uintptr_t base; /* of its binary */
+    uintptr_t syscall_address; /* a syscall instruction */
+    uintptr_t base;            /* of its binary */
     size_t region_count;
     struct region {
         uintptr_t start, end;
     } regions[MOST_REGIONS];
 };
 
-struct ambush {
+struct crash_injector {
     struct daemon *daemon;
-    struct trail *trails[2];
+    struct crash_path *paths[2];
     pthread_t thread;
     bool is_joined;
     _Atomic pid_t idle; /* the daemon, while it waits for events */
     pid_t last;
-    _Atomic bool is_laid, is_over;
+    _Atomic bool is_attached, has_ended;
 };
 
 static bool control(pid_t pid, int request, uintptr_t data)
@@ -80,79 +80,79 @@ static bool control(pid_t pid, int request, uintptr_t data)
     return ptrace(request, pid, NULL, (void *)data) == 0;
 }
 
-static void collect_stop(struct quarry *quarry)
+static void collect_stop(struct tracee *tracee)
 {
     struct stop stop = {0};
     stop.thread = waitpid(-1, &stop.status, __WALL | __WNOTHREAD);
-    if (stop.thread > 0 && WIFSTOPPED(stop.status) && quarry->stop_count < MOST_THREADS)
-        quarry->stops[quarry->stop_count++] = stop;
-    else if (stop.thread < 0 || stop.thread == quarry->pid)
-        quarry->is_dead = true;
+    if (stop.thread > 0 && WIFSTOPPED(stop.status) && tracee->stop_count < MOST_THREADS)
+        tracee->stops[tracee->stop_count++] = stop;
+    else if (stop.thread < 0 || stop.thread == tracee->pid)
+        tracee->is_dead = true;
 }
 
 /* Returns the status of the next stop of `thread`, or if that is 0, of any. */
-static int await_stop(struct quarry *quarry, pid_t thread)
+static int await_stop(struct tracee *tracee, pid_t thread)
 {
-    for (; !quarry->is_dead; collect_stop(quarry)) {
-        for (size_t i = 0; i < quarry->stop_count; i++) {
-            struct stop stop = quarry->stops[i];
+    for (; !tracee->is_dead; collect_stop(tracee)) {
+        for (size_t i = 0; i < tracee->stop_count; i++) {
+            struct stop stop = tracee->stops[i];
             if (thread && stop.thread != thread)
                 continue;
-            quarry->stops[i] = quarry->stops[--quarry->stop_count];
-            quarry->thread = stop.thread;
+            tracee->stops[i] = tracee->stops[--tracee->stop_count];
+            tracee->thread = stop.thread;
             return stop.status;
         }
     }
     return 0;
 }
 
-static void proceed(struct quarry *quarry, int request)
+static void resume_until_stop(struct tracee *tracee, int request)
 {
-    control(quarry->thread, request, 0);
-    await_stop(quarry, quarry->thread);
+    control(tracee->thread, request, 0);
+    await_stop(tracee, tracee->thread);
 }
 
-static registers get_registers(const struct quarry *quarry)
+static registers get_registers(const struct tracee *tracee)
 {
     registers values = {0};
-    control(quarry->thread, PTRACE_GETREGS, (uintptr_t)&values);
+    control(tracee->thread, PTRACE_GETREGS, (uintptr_t)&values);
     return values;
 }
 
-static void protect(struct quarry *quarry, struct region region, int protection)
+static void protect(struct tracee *tracee, struct region region, int protection)
 {
-    registers saved = get_registers(quarry), call = saved;
-    call.rip = quarry->gate;
+    registers saved = get_registers(tracee), call = saved;
+    call.rip = tracee->syscall_address;
     call.rax = SYS_mprotect;
     call.rdi = region.start;
     call.rsi = region.end - region.start;
     call.rdx = (unsigned)protection;
-    control(quarry->thread, PTRACE_SETREGS, (uintptr_t)&call);
-    proceed(quarry, PTRACE_SYSCALL);
-    proceed(quarry, PTRACE_SYSCALL);
-    control(quarry->thread, PTRACE_SETREGS, (uintptr_t)&saved);
+    control(tracee->thread, PTRACE_SETREGS, (uintptr_t)&call);
+    resume_until_stop(tracee, PTRACE_SYSCALL);
+    resume_until_stop(tracee, PTRACE_SYSCALL);
+    control(tracee->thread, PTRACE_SETREGS, (uintptr_t)&saved);
 }
 
-static void add_region(struct quarry *quarry, struct region region)
+static void add_region(struct tracee *tracee, struct region region)
 {
-    if (quarry->region_count == MOST_REGIONS)
+    if (tracee->region_count == MOST_REGIONS)
         abort();
-    quarry->regions[quarry->region_count++] = region;
-    protect(quarry, region, PROT_READ);
+    tracee->regions[tracee->region_count++] = region;
+    protect(tracee, region, PROT_READ);
 }
 
-static void add_present_regions(struct quarry *quarry)
+static void add_present_regions(struct tracee *tracee)
 {
-    char path[64], *line = NULL, *rest = NULL;
-    snprintf(path, sizeof path, "/proc/%d/maps", quarry->pid);
-    FILE *maps = fopen(path, "re");
+    char proc_path[64], *line = NULL, *rest = NULL;
+    snprintf(proc_path, sizeof proc_path, "/proc/%d/maps", tracee->pid);
+    FILE *maps = fopen(proc_path, "re");
     for (size_t size = 0; maps && getline(&line, &size, maps) > 0;) {
         struct region region = {.start = strtoull(line, &rest, 16)};
         region.end = strtoull(rest + 1, &rest, 16);
-        if (!quarry->base && strstr(rest, "/poold\n"))
-            quarry->base = region.start;
+        if (!tracee->base && strstr(rest, "/poold\n"))
+            tracee->base = region.start;
         if (rest[2] == 'w' && rest[4] == 's')
-            add_region(quarry, region);
+            add_region(tracee, region);
     }
     free(line);
     if (maps)
@@ -160,19 +160,20 @@ static void add_present_regions(struct quarry *quarry)
 }
 
 /* Notes a site, and kills the daemon if it is the target. */
-static void arrive(struct quarry *quarry, struct ambush_site site)
+static void reach_point(struct tracee *tracee, struct crash_point point)
 {
-    struct trail *trail = quarry->trail;
-    for (size_t i = 0; i < trail->count; i++)
-        site.passes += trail->sites[i].kind == site.kind && trail->sites[i].place == site.place;
-    if (trail->count < AMBUSH_SITES)
-        trail->sites[trail->count++] = site;
-    if (quarry->is_dead || !ambush_sites_are_equal(site, trail->target))
+    struct crash_path *path = tracee->path;
+    for (size_t i = 0; i < path->count; i++)
+        point.passes +=
+            path->points[i].kind == point.kind && path->points[i].location == point.location;
+    if (path->count < CRASH_PATH_POINTS)
+        path->points[path->count++] = point;
+    if (tracee->is_dead || !crash_points_are_equal(point, path->target))
         return;
-    trail->is_hit = true;
-    kill(quarry->pid, SIGKILL);
-    while (!quarry->is_dead)
-        collect_stop(quarry);
+    path->is_hit = true;
+    kill(tracee->pid, SIGKILL);
+    while (!tracee->is_dead)
+        collect_stop(tracee);
 }
 
 static bool is_exchange(uint64_t code)
@@ -182,48 +183,48 @@ static bool is_exchange(uint64_t code)
 }
 
 /* False if the fault is the daemon's own. */
-static bool pass_write(struct quarry *quarry)
+static bool handle_write(struct tracee *tracee)
 {
     siginfo_t fault = {0};
-    control(quarry->thread, PTRACE_GETSIGINFO, (uintptr_t)&fault);
-    uintptr_t address = (uintptr_t)fault.si_addr, at = get_registers(quarry).rip;
-    size_t i = quarry->region_count; /* the newest first, since the others may have been unmapped */
-    while (i && (address < quarry->regions[i - 1].start || address >= quarry->regions[i - 1].end))
+    control(tracee->thread, PTRACE_GETSIGINFO, (uintptr_t)&fault);
+    uintptr_t address = (uintptr_t)fault.si_addr, at = get_registers(tracee).rip;
+    size_t i = tracee->region_count; /* the newest first, since the others may have been unmapped */
+    while (i && (address < tracee->regions[i - 1].start || address >= tracee->regions[i - 1].end))
         i--;
     if (!i || fault.si_code != SEGV_ACCERR)
         return false;
-    bool is_own = at - quarry->base < BINARY_BYTES;
-    arrive(quarry, (struct ambush_site){
-                       .kind = is_own ? SITE_WRITE : SITE_LIBRARY_WRITE,
-                       .place = is_own ? at - quarry->base : at % PAGE_BYTES,
-                       .is_exchange = is_exchange(
-                           (uint64_t)ptrace(PTRACE_PEEKTEXT, quarry->thread, (void *)at, NULL)),
-                   });
-    protect(quarry, quarry->regions[i - 1], PROT_READ | PROT_WRITE);
-    proceed(quarry, PTRACE_SINGLESTEP);
-    protect(quarry, quarry->regions[i - 1], PROT_READ);
+    bool is_own = at - tracee->base < BINARY_BYTES;
+    reach_point(tracee, (struct crash_point){
+                            .kind = is_own ? POINT_WRITE : POINT_LIBRARY_WRITE,
+                            .location = is_own ? at - tracee->base : at % PAGE_BYTES,
+                            .is_exchange = is_exchange((uint64_t)ptrace(
+                                PTRACE_PEEKTEXT, tracee->thread, (void *)at, NULL)),
+                        });
+    protect(tracee, tracee->regions[i - 1], PROT_READ | PROT_WRITE);
+    resume_until_stop(tracee, PTRACE_SINGLESTEP);
+    protect(tracee, tracee->regions[i - 1], PROT_READ);
     return true;
 }
 
-static void pass_call(struct ambush *ambush, struct quarry *quarry)
+static void handle_syscall(struct crash_injector *injector, struct tracee *tracee)
 {
-    registers call = get_registers(quarry);
+    registers call = get_registers(tracee);
     bool is_entry = (int64_t)call.rax == -ENOSYS;
     bool waits = call.orig_rax == SYS_epoll_wait || call.orig_rax == SYS_epoll_pwait;
     bool has_mapped = !is_entry && call.orig_rax == SYS_mmap && call.r10 & MAP_SHARED &&
                       call.rdx & PROT_WRITE && (int64_t)call.rax > 0;
     bool is_private = call.orig_rax == SYS_futex && call.rsi & FUTEX_PRIVATE_FLAG;
-    quarry->gate = call.rip - 2;
-    if (is_entry && quarry->base && !is_private)
-        arrive(quarry, (struct ambush_site){.kind = SITE_CALL, .place = call.orig_rax});
-    else if (!quarry->base && !is_entry && (waits || has_mapped))
-        add_present_regions(quarry);
+    tracee->syscall_address = call.rip - 2;
+    if (is_entry && tracee->base && !is_private)
+        reach_point(tracee, (struct crash_point){.kind = POINT_SYSCALL, .location = call.orig_rax});
+    else if (!tracee->base && !is_entry && (waits || has_mapped))
+        add_present_regions(tracee);
     else if (has_mapped)
-        add_region(quarry, (struct region){call.rax, call.rax + call.rsi});
-    if (quarry->thread == quarry->pid)
-        ambush->idle = !quarry->is_dead && is_entry && waits && (int)call.r10 ? quarry->pid : 0;
+        add_region(tracee, (struct region){call.rax, call.rax + call.rsi});
+    if (tracee->thread == tracee->pid)
+        injector->idle = !tracee->is_dead && is_entry && waits && (int)call.r10 ? tracee->pid : 0;
     if (is_entry && waits)
-        ambush->is_laid = true;
+        injector->is_attached = true;
 }
 
 /* The two take turns at each stop, which costs least on one processor. */
@@ -236,22 +237,22 @@ static void share_processor(pid_t pid)
     sched_setaffinity(pid, sizeof one, &one);
 }
 
-static void follow(struct ambush *ambush, pid_t pid, struct trail *trail)
+static void trace_daemon(struct crash_injector *injector, pid_t pid, struct crash_path *path)
 {
-    struct quarry quarry = {.pid = pid, .trail = trail};
-    trail->count = 0;
-    trail->is_hit = trail->target.kind == SITE_END;
-    ambush->last = pid;
+    struct tracee tracee = {.pid = pid, .path = path};
+    path->count = 0;
+    path->is_hit = path->target.kind == POINT_END;
+    injector->last = pid;
     share_processor(pid);
-    for (int status; (status = await_stop(&quarry, 0));) {
+    for (int status; (status = await_stop(&tracee, 0));) {
         int signal = status >> 16 ? 0 : WSTOPSIG(status); /* an event is no signal */
         if (signal == STOP_AT_SYSCALL)
-            pass_call(ambush, &quarry);
-        if (signal == STOP_AT_SYSCALL || (signal == SIGSEGV && pass_write(&quarry)))
+            handle_syscall(injector, &tracee);
+        if (signal == STOP_AT_SYSCALL || (signal == SIGSEGV && handle_write(&tracee)))
             signal = 0;
-        control(quarry.thread, PTRACE_SYSCALL, (uintptr_t)signal);
+        control(tracee.thread, PTRACE_SYSCALL, (uintptr_t)signal);
     }
-    ambush->idle = 0;
+    injector->idle = 0;
 }
 
 /* Returns the supervisor's next child, which is traced from its birth; or 0. */
@@ -267,10 +268,10 @@ static pid_t await_fork(pid_t supervisor)
 /* A thread that an earlier one has started meanwhile is traced already. */
 static bool seize_threads(pid_t pid)
 {
-    char path[64];
+    char proc_path[64];
     bool is_seized = false;
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    DIR *folder = opendir(path);
+    snprintf(proc_path, sizeof proc_path, "/proc/%d/task", pid);
+    DIR *folder = opendir(proc_path);
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
         is_seized |= thread && control(thread, PTRACE_SEIZE, OPTIONS) &&
@@ -281,64 +282,66 @@ static bool seize_threads(pid_t pid)
     return is_seized;
 }
 
-static void *trace(void *object)
+static void *run_tracer(void *object)
 {
-    struct ambush *ambush = object;
-    pid_t pid = ambush->daemon->pid, supervisor = ambush->daemon->program->child->pid;
-    if ((!ambush->trails[1] || control(supervisor, PTRACE_SEIZE, OPTIONS | PTRACE_O_TRACEFORK)) &&
+    struct crash_injector *injector = object;
+    pid_t pid = injector->daemon->pid, supervisor = injector->daemon->program->child->pid;
+    if ((!injector->paths[1] || control(supervisor, PTRACE_SEIZE, OPTIONS | PTRACE_O_TRACEFORK)) &&
         seize_threads(pid)) {
-        follow(ambush, pid, ambush->trails[0]);
-        if (ambush->trails[1] && (pid = await_fork(supervisor)))
-            follow(ambush, pid, ambush->trails[1]);
+        trace_daemon(injector, pid, injector->paths[0]);
+        if (injector->paths[1] && (pid = await_fork(supervisor)))
+            trace_daemon(injector, pid, injector->paths[1]);
     }
-    ambush->is_over = true;
+    injector->has_ended = true;
     return NULL;
 }
 
 static void destroy(void *object)
 {
-    struct ambush *ambush = object;
-    if (!ambush->is_joined) {
-        kill(ambush->daemon->program->child->pid, SIGKILL);
-        pthread_join(ambush->thread, NULL);
+    struct crash_injector *injector = object;
+    if (!injector->is_joined) {
+        kill(injector->daemon->program->child->pid, SIGKILL);
+        pthread_join(injector->thread, NULL);
     }
-    free(ambush);
+    free(injector);
 }
 
-struct ambush *ambush_lay(struct daemon *daemon, struct trail *first, struct trail *second)
+struct crash_injector *crash_injector_start(struct daemon *daemon, struct crash_path *first,
+                                            struct crash_path *second)
 {
-    struct ambush *ambush = calloc(1, sizeof *ambush);
-    require(ambush);
-    ambush->daemon = daemon;
-    ambush->trails[0] = first;
-    ambush->trails[1] = second;
-    require(pthread_create(&ambush->thread, NULL, trace, ambush) == 0);
-    testing_defer(destroy, ambush);
-    AWAIT(ambush->is_laid || ambush->is_over);
-    if (!ambush->is_laid)
+    struct crash_injector *injector = calloc(1, sizeof *injector);
+    require(injector);
+    injector->daemon = daemon;
+    injector->paths[0] = first;
+    injector->paths[1] = second;
+    require(pthread_create(&injector->thread, NULL, run_tracer, injector) == 0);
+    testing_defer(destroy, injector);
+    AWAIT(injector->is_attached || injector->has_ended);
+    if (!injector->is_attached)
         skip();
-    return ambush;
+    return injector;
 }
 
-static bool end_if_idle(struct ambush *ambush)
+static bool end_if_idle(struct crash_injector *injector)
 {
-    pid_t idle = atomic_exchange(&ambush->idle, 0);
+    pid_t idle = atomic_exchange(&injector->idle, 0);
     if (idle)
         kill(idle, SIGKILL);
-    return ambush->is_over;
+    return injector->has_ended;
 }
 
-void ambush_finish(struct ambush *ambush)
+void crash_injector_finish(struct crash_injector *injector)
 {
-    AWAIT(end_if_idle(ambush));
-    ambush->is_joined = pthread_join(ambush->thread, NULL) == 0;
-    ambush->daemon->pid = ambush->last;
-    daemon_await_successor(ambush->daemon);
+    AWAIT(end_if_idle(injector));
+    injector->is_joined = pthread_join(injector->thread, NULL) == 0;
+    injector->daemon->pid = injector->last;
+    daemon_await_successor(injector->daemon);
 }
 
 #else
 
-struct ambush *ambush_lay(struct daemon *daemon, struct trail *first, struct trail *second)
+struct crash_injector *crash_injector_start(struct daemon *daemon, struct crash_path *first,
+                                            struct crash_path *second)
 {
     (void)daemon;
     (void)first;
@@ -347,9 +350,9 @@ struct ambush *ambush_lay(struct daemon *daemon, struct trail *first, struct tra
     return NULL;
 }
 
-void ambush_finish(struct ambush *ambush)
+void crash_injector_finish(struct crash_injector *injector)
 {
-    (void)ambush;
+    (void)injector;
 }
 
 #endif

@@ -9,35 +9,36 @@
 
 #include "tests/support/daemon.h"
 
-#define AMBUSH_SITES 4096
+#define CRASH_PATH_POINTS 4096
 
-enum site_kind {
-    SITE_END,           /* it has nothing more to do */
-    SITE_CALL,          /* `place` is the number of the system call */
-    SITE_WRITE,         /* an offset in the daemon's binary */
-    SITE_LIBRARY_WRITE, /* an offset in a page */
+enum crash_point_kind {
+    POINT_END,           /* it has nothing more to do */
+    POINT_SYSCALL,       /* `place` is the number of the system call */
+    POINT_WRITE,         /* an offset in the daemon's binary */
+    POINT_LIBRARY_WRITE, /* an offset in a page */
 };
 
-struct ambush_site {
-    enum site_kind kind;
-    uintptr_t place;
+struct crash_point {
+    enum crash_point_kind kind;
+    uintptr_t location;
     unsigned passes; /* how often it has been there before */
     bool is_exchange;
 };
 
 /* The way of one daemon to its death. */
-struct trail {
-    struct ambush_site target;
+struct crash_path {
+    struct crash_point target;
     bool is_hit; /* otherwise it took another path, and was killed at the end */
     size_t count;
-    struct ambush_site sites[AMBUSH_SITES];
+    struct crash_point points[CRASH_PATH_POINTS];
 };
 
 /* Fills in `first` for the present daemon. If `second` is not NULL, its successor is followed too,
  * from when it maps the store. Skips the test if the daemon cannot be traced. */
-struct ambush *ambush_lay(struct daemon *daemon, struct trail *first, struct trail *second);
+struct crash_injector *crash_injector_start(struct daemon *daemon, struct crash_path *first,
+                                            struct crash_path *second);
 /* Kills whichever of the two has not met its target, once it is idle, and waits for the next. */
-void ambush_finish(struct ambush *ambush);
+void crash_injector_finish(struct crash_injector *injector);
 
-bool ambush_sites_are_equal(struct ambush_site a, struct ambush_site b);
-char *ambush_describe(struct ambush_site site);
+bool crash_points_are_equal(struct crash_point a, struct crash_point b);
+char *crash_point_describe(struct crash_point point);

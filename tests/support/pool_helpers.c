@@ -2,20 +2,20 @@
 
 #include <string.h>
 
-char *life_pool_config(const char *name, const char *mode, size_t slot_size, size_t slots)
+char *pool_config(const char *name, const char *mode, size_t slot_size, size_t slots)
 {
     return text_of("[pool %s]\nmode = %s\nslot_size = %zu\nslots = %zu\n", name, mode, slot_size,
                    slots);
 }
 
-poold_pool *life_open(poold_client *client, const char *pool)
+poold_pool *open_pool(poold_client *client, const char *pool)
 {
     poold_pool *opened = NULL;
     assert_ok(poold_open(client, pool, &opened));
     return opened;
 }
 
-poold_template *life_template(poold_client *client, const char *name, const char *text)
+poold_template *frames_template(poold_client *client, const char *name, const char *text)
 {
     poold_template *opened = NULL;
     assert_ok(poold_template_define(
@@ -25,19 +25,19 @@ poold_template *life_template(poold_client *client, const char *name, const char
     return opened;
 }
 
-json_t *life_template_stats(const struct daemon *daemon, const char *name)
+json_t *report_template(const struct daemon *daemon, const char *name)
 {
     json_t *templates = value_array(report(daemon, "stats", NULL), "templates");
     return value_only(value_select(templates, "name", name));
 }
 
-int64_t life_state(const struct daemon *daemon, const char *state)
+int64_t frames_count_state(const struct daemon *daemon, const char *state)
 {
     return json_integer_value(
         value_find(report_pool(daemon, "frames"), text_of("states.%s", state)));
 }
 
-poold_slot life_wait(struct user user)
+poold_slot frames_await_slot(struct user user)
 {
     poold_slot slot;
     assert_ok(poold_acquire(user.pool, &slot, AWAIT_MS));
@@ -50,13 +50,13 @@ void assert_none_free(struct user user)
     assert_error(poold_acquire(user.pool, &slot, 0), POOLD_E_EXHAUSTED);
 }
 
-void life_let_pass(const struct daemon *daemon, int ms)
+void await_deadlines(const struct daemon *daemon, int ms)
 {
     struct user user = {.client = daemon_connect(daemon, "clock")};
     poold_pool_definition definition = {.size = sizeof definition, .slot_size = 1, .slots = 1};
     assert_ok(poold_open_or_create(user.client, "clock", &definition, &user.pool));
-    assert_ok(poold_release_after(user.client, life_wait(user).handle, ms));
-    assert_ok(poold_release(user.client, life_wait(user).handle));
+    assert_ok(poold_release_after(user.client, frames_await_slot(user).handle, ms));
+    assert_ok(poold_release(user.client, frames_await_slot(user).handle));
     poold_disconnect(user.client);
 }
 
@@ -69,7 +69,7 @@ static int64_t slots_in_use(const struct daemon *daemon)
     return total;
 }
 
-void life_finish(struct daemon *daemon, poold_client *client)
+void finish_all_free(struct daemon *daemon, poold_client *client)
 {
     poold_disconnect(client);
     AWAIT(slots_in_use(daemon) == 0);

@@ -13,24 +13,24 @@
     (&(poold_template_definition){.size = sizeof(poold_template_definition), __VA_ARGS__})
 
 /* Config text for a further pool. */
-char *life_pool_config(const char *name, const char *mode, size_t slot_size, size_t slots);
-poold_pool *life_open(poold_client *client, const char *pool);
+char *pool_config(const char *name, const char *mode, size_t slot_size, size_t slots);
+poold_pool *open_pool(poold_client *client, const char *pool);
 /* Registers `text`, without its NUL, as a template on "frames", and opens it. */
-poold_template *life_template(poold_client *client, const char *name, const char *text);
+poold_template *frames_template(poold_client *client, const char *name, const char *text);
 /* The template's entry in `stats`. */
-json_t *life_template_stats(const struct daemon *daemon, const char *name);
+json_t *report_template(const struct daemon *daemon, const char *name);
 /* How many slots of "frames" are in a state, which may be none. */
-int64_t life_state(const struct daemon *daemon, const char *state);
+int64_t frames_count_state(const struct daemon *daemon, const char *state);
 /* Acquires one slot, and waits for it if need be. */
-poold_slot life_wait(struct user user);
+poold_slot frames_await_slot(struct user user);
 /* Requires that no slot can be had now. */
 void assert_none_free(struct user user);
 /* Returns once the daemon has acted on every deadline up to `ms` from now, as shown by a delayed
  * release in a pool of its own. */
-void life_let_pass(const struct daemon *daemon, int ms);
+void await_deadlines(const struct daemon *daemon, int ms);
 /* Disconnects, requires that every slot comes back and that `check` passes, and stops the daemon.
  * The client may be NULL. */
-void life_finish(struct daemon *daemon, poold_client *client);
+void finish_all_free(struct daemon *daemon, poold_client *client);
 
 #define assert_refused(wire, method, arguments, code) \
     assert_text_at(wire_refused(wire, method, arguments), "code", code)

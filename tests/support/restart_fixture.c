@@ -13,40 +13,40 @@
 
 char *restart_config(const char *mode, const char *rest)
 {
-    return text_of("[pool frames]\nslot_size = 256\nslots = %d\nmode = %s\n%s\n", SCENE_SLOTS, mode,
-                   rest);
+    return text_of("[pool frames]\nslot_size = 256\nslots = %d\nmode = %s\n%s\n", RESTART_SLOTS,
+                   mode, rest);
 }
 
-void tenant_leave(struct tenant *tenant)
+void holder_disconnect(struct holder *holder)
 {
-    poold_disconnect(tenant->client);
-    tenant->client = NULL;
+    poold_disconnect(holder->client);
+    holder->client = NULL;
 }
 
-static void destroy_tenant(void *tenant)
+static void destroy_holder(void *holder)
 {
-    tenant_leave(tenant);
-    free(tenant);
+    holder_disconnect(holder);
+    free(holder);
 }
 
-struct tenant *tenant_enter(const struct daemon *daemon, const char *name, size_t count)
+struct holder *holder_connect(const struct daemon *daemon, const char *name, size_t count)
 {
-    struct tenant *tenant = calloc(1, sizeof *tenant);
-    require(tenant);
-    testing_defer(destroy_tenant, tenant);
-    tenant->client = daemon_connect(daemon, name);
-    assert_ok(poold_open(tenant->client, "frames", &tenant->frames));
-    for (poold_slot *slot = tenant->slots; slot < tenant->slots + count; slot++) {
-        assert_ok(poold_acquire(tenant->frames, slot, AWAIT_MS));
+    struct holder *holder = calloc(1, sizeof *holder);
+    require(holder);
+    testing_defer(destroy_holder, holder);
+    holder->client = daemon_connect(daemon, name);
+    assert_ok(poold_open(holder->client, "frames", &holder->frames));
+    for (poold_slot *slot = holder->slots; slot < holder->slots + count; slot++) {
+        assert_ok(poold_acquire(holder->frames, slot, AWAIT_MS));
         snprintf(slot->data, slot->size, "%s", name);
     }
-    return tenant;
+    return holder;
 }
 
-poold_channel *tenant_channel(const struct tenant *tenant, const char *name, int role)
+poold_channel *holder_channel(const struct holder *holder, const char *name, int role)
 {
     poold_channel *channel = NULL;
-    assert_ok(poold_channel_open(tenant->client, name, role, &channel));
+    assert_ok(poold_channel_open(holder->client, name, role, &channel));
     return channel;
 }
 
@@ -153,15 +153,15 @@ void restart_finish(struct daemon *daemon, int in_use)
     daemon_stop(daemon);
 }
 
-struct ambush *ambush_reply(struct daemon *daemon)
+struct crash_injector *crash_before_reply(struct daemon *daemon)
 {
-    static struct trail trail = {.target = {.kind = SITE_CALL, .place = SYS_sendto}};
+    static struct crash_path path = {.target = {.kind = POINT_SYSCALL, .location = SYS_sendto}};
     child_pause(daemon->program->child);
-    return ambush_lay(daemon, &trail, NULL);
+    return crash_injector_start(daemon, &path, NULL);
 }
 
-void ambush_come_back(struct daemon *daemon, struct ambush *ambush)
+void recover_from_crash(struct daemon *daemon, struct crash_injector *injector)
 {
     child_resume(daemon->program->child);
-    ambush_finish(ambush);
+    crash_injector_finish(injector);
 }

@@ -8,9 +8,9 @@
 #include "tests/support/crash_injector.h"
 #include "tests/support/report.h"
 
-#define SCENE_SLOTS 4
+#define RESTART_SLOTS 4
 
-/* The pool "frames", with SCENE_SLOTS slots of 256 bytes, and then the rest of a config. */
+/* The pool "frames", with RESTART_SLOTS slots of 256 bytes, and then the rest of a config. */
 char *restart_config(const char *mode, const char *rest);
 
 /* A supervised daemon with that pool alone. */
@@ -18,20 +18,20 @@ struct daemon *restart_start(const char *mode);
 /* Stops it, once it has this many slots in use, and no misuse on record. */
 void restart_finish(struct daemon *daemon, int in_use);
 /* Has it die just before its next reply, and stay away until it is told to come back. */
-struct ambush *ambush_reply(struct daemon *daemon);
-void ambush_come_back(struct daemon *daemon, struct ambush *ambush);
+struct crash_injector *crash_before_reply(struct daemon *daemon);
+void recover_from_crash(struct daemon *daemon, struct crash_injector *injector);
 
 /* Is disconnected when the test ends, unless `client` is NULL by then. */
-struct tenant {
+struct holder {
     poold_client *client;
     poold_pool *frames;
-    poold_slot slots[SCENE_SLOTS];
+    poold_slot slots[RESTART_SLOTS];
 };
 
 /* It opens "frames", and acquires slots that it writes its name into. */
-struct tenant *tenant_enter(const struct daemon *daemon, const char *name, size_t count);
-void tenant_leave(struct tenant *tenant);
-poold_channel *tenant_channel(const struct tenant *tenant, const char *name, int role);
+struct holder *holder_connect(const struct daemon *daemon, const char *name, size_t count);
+void holder_disconnect(struct holder *holder);
+poold_channel *holder_channel(const struct holder *holder, const char *name, int role);
 
 /* A call that blocks in a thread of its own, with a slot for its result. */
 struct blocked {

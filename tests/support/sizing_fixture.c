@@ -7,17 +7,17 @@
 
 #define STAMP_STEP 256
 
-char *size_section(const char *name, const char *mode, const char *more)
+char *sizing_config(const char *name, const char *mode, const char *more)
 {
     return text_of("[pool %s]\nslot_size = %d\nmode = %s\n%s\n", name, (int)BIG, mode, more);
 }
 
-struct daemon *size_start(const char *mode, const char *more)
+struct daemon *sizing_start(const char *mode, const char *more)
 {
-    return daemon_start("%s", size_section("frames", mode, more));
+    return daemon_start("%s", sizing_config("frames", mode, more));
 }
 
-struct user size_open(const struct daemon *daemon, const char *pool, const char *name)
+struct user sizing_open(const struct daemon *daemon, const char *pool, const char *name)
 {
     struct user user = {.client = daemon_connect(daemon, name)};
     assert_ok(poold_open(user.client, pool, &user.pool));
@@ -32,43 +32,43 @@ static struct wire *open_by_protocol(const struct daemon *daemon, const char *po
     return wire;
 }
 
-int size_descriptor(const struct daemon *daemon, const char *pool)
+int sizing_descriptor(const struct daemon *daemon, const char *pool)
 {
     return open_by_protocol(daemon, pool)->fds[0];
 }
 
-int64_t size_allocated(int fd)
+int64_t sizing_allocated_bytes(int fd)
 {
     struct stat status;
     require(fstat(fd, &status) == 0);
     return (int64_t)status.st_blocks * 512;
 }
 
-int64_t size_kernel_bytes(const struct daemon *daemon, const char *pool)
+int64_t sizing_kernel_bytes(const struct daemon *daemon, const char *pool)
 {
     struct wire *wire = open_by_protocol(daemon, pool);
     int fd = wire_take_fd(wire);
-    int64_t bytes = size_allocated(fd);
+    int64_t bytes = sizing_allocated_bytes(fd);
     close(fd);
     wire_call(wire, "close", value_of("{s:s}", "pool", pool));
     wire_close(wire);
     return bytes;
 }
 
-bool size_pool_exists(const struct daemon *daemon, const char *pool)
+bool sizing_pool_exists(const struct daemon *daemon, const char *pool)
 {
     json_t *pools = value_array(report(daemon, "stats", NULL), "pools");
     return json_array_size(value_select(pools, "name", pool)) > 0;
 }
 
-char *size_setting(poold_client *client, const char *pool, const char *key)
+char *sizing_setting(poold_client *client, const char *pool, const char *key)
 {
     char value[64];
     assert_ok(poold_get(client, pool, key, value, sizeof value));
     return text_of("%s", value);
 }
 
-void size_stamp(const poold_slot *slot)
+void sizing_stamp(const poold_slot *slot)
 {
     for (size_t at = 0; at + sizeof(uint64_t) <= slot->size; at += STAMP_STEP) {
         uint64_t word = slot->handle + at;
@@ -88,26 +88,26 @@ void assert_stamped(const poold_slot *slots, size_t count)
     }
 }
 
-poold_slot *size_take(struct user user, size_t count)
+poold_slot *sizing_take(struct user user, size_t count)
 {
     poold_slot *slots = testing_defer(free, calloc(count, sizeof *slots));
     require(slots);
     for (size_t i = 0; i < count; i++) {
         assert_ok(poold_acquire(user.pool, &slots[i], 0));
-        size_stamp(&slots[i]);
+        sizing_stamp(&slots[i]);
     }
     return slots;
 }
 
-void size_give(struct user user, const poold_slot *slots, size_t count)
+void sizing_release(struct user user, const poold_slot *slots, size_t count)
 {
     assert_stamped(slots, count);
     assert_ok(poold_release_many(user.client, slots, count));
 }
 
-void size_burst(struct user user, size_t count)
+void sizing_burst(struct user user, size_t count)
 {
-    size_give(user, size_take(user, count), count);
+    sizing_release(user, sizing_take(user, count), count);
 }
 
 struct waiting {
@@ -120,17 +120,17 @@ static void wait_for_a_slot(struct child *parent, void *context)
 {
     (void)parent;
     const struct waiting *waiting = context;
-    struct user user = size_open(waiting->daemon, waiting->pool, "waiter");
+    struct user user = sizing_open(waiting->daemon, waiting->pool, "waiter");
     poold_slot slot;
     assert_error(poold_acquire(user.pool, &slot, -1), waiting->expected);
     if (!waiting->expected) {
-        size_stamp(&slot);
-        size_give(user, &slot, 1);
+        sizing_stamp(&slot);
+        sizing_release(user, &slot, 1);
     }
     poold_disconnect(user.client);
 }
 
-struct child *size_waiter(const struct daemon *daemon, const char *pool, int expected)
+struct child *sizing_waiter(const struct daemon *daemon, const char *pool, int expected)
 {
     int64_t before = report_stat(daemon, pool, "waiters");
     struct child *child = child_start(wait_for_a_slot, &(struct waiting){daemon, pool, expected});
@@ -138,7 +138,7 @@ struct child *size_waiter(const struct daemon *daemon, const char *pool, int exp
     return child;
 }
 
-void size_finish(struct daemon *daemon, struct user user)
+void sizing_finish(struct daemon *daemon, struct user user)
 {
     poold_disconnect(user.client);
     assert_ledgers_sound(daemon);

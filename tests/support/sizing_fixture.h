@@ -7,38 +7,38 @@
 #define BIG ((int64_t)65536)
 
 /* A section with slots of BIG bytes. `more` is config text that follows its keys. */
-char *size_section(const char *name, const char *mode, const char *more);
-struct daemon *size_start(const char *mode, const char *more);
-struct user size_open(const struct daemon *daemon, const char *pool, const char *name);
+char *sizing_config(const char *name, const char *mode, const char *more);
+struct daemon *sizing_start(const char *mode, const char *more);
+struct user sizing_open(const struct daemon *daemon, const char *pool, const char *name);
 /* A descriptor of the pool's slots, closed when the test ends. It counts as a user of the pool. */
-int size_descriptor(const struct daemon *daemon, const char *pool);
-int64_t size_allocated(int fd);
+int sizing_descriptor(const struct daemon *daemon, const char *pool);
+int64_t sizing_allocated_bytes(int fd);
 /* The same for the moment, leaving no user behind. */
-int64_t size_kernel_bytes(const struct daemon *daemon, const char *pool);
-bool size_pool_exists(const struct daemon *daemon, const char *pool);
+int64_t sizing_kernel_bytes(const struct daemon *daemon, const char *pool);
+bool sizing_pool_exists(const struct daemon *daemon, const char *pool);
 /* A NULL `pool` means [daemon]. */
-char *size_setting(poold_client *client, const char *pool, const char *key);
+char *sizing_setting(poold_client *client, const char *pool, const char *key);
 
 /* Fills a slot with a pattern that depends on its handle, and requires that pattern. */
-void size_stamp(const poold_slot *slot);
+void sizing_stamp(const poold_slot *slot);
 void assert_stamped(const poold_slot *slots, size_t count);
 /* Acquires stamped slots one by one, with a timeout of 0. The array lasts until the test ends. */
-poold_slot *size_take(struct user user, size_t count);
+poold_slot *sizing_take(struct user user, size_t count);
 /* Verifies and releases them. */
-void size_give(struct user user, const poold_slot *slots, size_t count);
-void size_burst(struct user user, size_t count);
+void sizing_release(struct user user, const poold_slot *slots, size_t count);
+void sizing_burst(struct user user, size_t count);
 
 /* Requires that `stats` and the kernel agree on this many slots of BIG bytes. */
-#define assert_size(daemon, pool, slots)                                 \
-    do {                                                                 \
-        json_t *stats_ = report_pool(daemon, pool);                      \
-        assert_int_at(stats_, "slots", slots);                           \
-        assert_int_at(stats_, "committed_bytes", BIG *(slots));          \
-        assert_int_equal(size_kernel_bytes(daemon, pool), BIG *(slots)); \
+#define assert_size(daemon, pool, slots)                                   \
+    do {                                                                   \
+        json_t *stats_ = report_pool(daemon, pool);                        \
+        assert_int_at(stats_, "slots", slots);                             \
+        assert_int_at(stats_, "committed_bytes", BIG *(slots));            \
+        assert_int_equal(sizing_kernel_bytes(daemon, pool), BIG *(slots)); \
     } while (0)
 
 /* A process that is waiting for one slot by the time this returns. It requires `expected` as the
  * result, releases what it got, and ends. */
-struct child *size_waiter(const struct daemon *daemon, const char *pool, int expected);
+struct child *sizing_waiter(const struct daemon *daemon, const char *pool, int expected);
 /* Disconnects, checks the ledgers and stops the daemon. */
-void size_finish(struct daemon *daemon, struct user user);
+void sizing_finish(struct daemon *daemon, struct user user);

@@ -11,10 +11,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-static bool change_to(struct person person)
+static bool change_to(struct account account)
 {
-    return setgroups(person.more != 0, &person.more) == 0 && setgid(person.gid) == 0 &&
-           setuid(person.uid) == 0;
+    return setgroups(account.more != 0, &account.more) == 0 && setgid(account.gid) == 0 &&
+           setuid(account.uid) == 0;
 }
 
 static void try_changing(struct child *parent, void *folder)
@@ -32,10 +32,10 @@ void need_other_users(void)
     skip();
 }
 
-void person_become(struct person person)
+void account_become(struct account account)
 {
     pid_t parent = getppid();
-    require(change_to(person));
+    require(change_to(account));
     /* The change has cleared both. */
     require(prctl(PR_SET_DUMPABLE, 1) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
     require(getppid() == parent);
@@ -57,57 +57,57 @@ struct daemon *users_daemon_supervised(const char *config)
     return daemon;
 }
 
-struct errand {
-    struct person person;
+struct task {
+    struct account account;
     child_fn *body;
     const struct daemon *daemon;
     int socket;
 };
 
-static void run_errand(struct child *parent, void *context)
+static void run_task(struct child *parent, void *context)
 {
-    const struct errand *errand = context;
-    person_become(errand->person);
-    if (errand->body)
-        errand->body(parent, (void *)errand->daemon);
+    const struct task *task = context;
+    account_become(task->account);
+    if (task->body)
+        task->body(parent, (void *)task->daemon);
 }
 
-struct child *person_start(struct person person, child_fn *body, const struct daemon *daemon)
+struct child *account_start(struct account account, child_fn *body, const struct daemon *daemon)
 {
-    return child_start(run_errand, &(struct errand){person, body, daemon, -1});
+    return child_start(run_task, &(struct task){account, body, daemon, -1});
 }
 
 static void connect_socket(struct child *parent, void *context)
 {
-    const struct errand *errand = context;
+    const struct task *task = context;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "%s", errand->daemon->socket);
-    person_become(errand->person);
-    require(connect(errand->socket, (struct sockaddr *)&address, sizeof address) == 0);
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", task->daemon->socket);
+    account_become(task->account);
+    require(connect(task->socket, (struct sockaddr *)&address, sizeof address) == 0);
     child_post(parent, 0);
 }
 
-struct wire *person_connect(struct person person, const struct daemon *daemon)
+struct wire *account_connect(struct account account, const struct daemon *daemon)
 {
     struct wire *wire = wire_connect(daemon->socket); /* for all but its socket */
     close(wire->socket);
     wire->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct child *child =
-        child_start(connect_socket, &(struct errand){person, NULL, daemon, wire->socket});
+        child_start(connect_socket, &(struct task){account, NULL, daemon, wire->socket});
     child_take(child);
     child_join(child);
     return wire;
 }
 
-struct wire *person_hello(struct person person, const struct daemon *daemon, const char *name)
+struct wire *account_hello(struct account account, const struct daemon *daemon, const char *name)
 {
-    struct wire *wire = person_connect(person, daemon);
+    struct wire *wire = account_connect(account, daemon);
     wire_call(wire, "hello", args("{'version':1,'name':'%s'}", name));
     return wire;
 }
 
-struct program *person_ctl(struct person person, const struct daemon *daemon,
-                           const char *const *arguments)
+struct program *account_ctl(struct account account, const struct daemon *daemon,
+                            const char *const *arguments)
 {
     /* A copy, since the build folder may be closed to others. */
     const char *argv[16] = {text_of("%s/poolctl", daemon->folder), "--socket", daemon->socket};
@@ -124,7 +124,7 @@ struct program *person_ctl(struct person person, const struct daemon *daemon,
         argv[i + 3] = arguments[i];
     }
     return program_finish(program_start(&(struct program_options){
-        .argv = argv, .prepare = run_errand, .context = &(struct errand){.person = person}}));
+        .argv = argv, .prepare = run_task, .context = &(struct task){.account = account}}));
 }
 
 json_t *args(const char *format, ...)

@@ -5,16 +5,16 @@
 #include "tests/support/ctl_tool.h"
 #include "tests/support/frames_fixture.h"
 
-struct person {
+struct account {
     uid_t uid;
     gid_t gid;
     gid_t more; /* a supplementary group, or 0 */
 };
 
 /* SHARED_LISTS makes them a writer, a reader and nothing. */
-#define WRITER ((struct person){61001, 62001, 0})
-#define READER ((struct person){61002, 62002, 0})
-#define STRANGER ((struct person){61003, 62003, 0})
+#define WRITER ((struct account){61001, 62001, 0})
+#define READER ((struct account){61002, 62002, 0})
+#define STRANGER ((struct account){61003, 62003, 0})
 #define SHARED_LISTS "writers = 61001\nreaders = 61002\n"
 
 /* A daemon in a folder that all may enter. */
@@ -23,15 +23,15 @@ struct daemon *users_daemon_supervised(const char *config);
 
 void need_other_users(void);
 /* For a child, which stays tied to its parent's life. */
-void person_become(struct person person);
+void account_become(struct account account);
 /* The body's context is the daemon. */
-struct child *person_start(struct person person, child_fn *body, const struct daemon *daemon);
+struct child *account_start(struct account account, child_fn *body, const struct daemon *daemon);
 /* A connection that a process of that person has made; and the same after `hello`. */
-struct wire *person_connect(struct person person, const struct daemon *daemon);
-struct wire *person_hello(struct person person, const struct daemon *daemon, const char *name);
-#define CTL_AS(person, daemon, ...) person_ctl(person, daemon, WORDS(__VA_ARGS__))
-struct program *person_ctl(struct person person, const struct daemon *daemon,
-                           const char *const *arguments);
+struct wire *account_connect(struct account account, const struct daemon *daemon);
+struct wire *account_hello(struct account account, const struct daemon *daemon, const char *name);
+#define CTL_AS(account, daemon, ...) account_ctl(account, daemon, WORDS(__VA_ARGS__))
+struct program *account_ctl(struct account account, const struct daemon *daemon,
+                            const char *const *arguments);
 
 /* Arguments as formatted JSON, with ' for ". */
 __attribute__((format(printf, 1, 2))) json_t *args(const char *format, ...);

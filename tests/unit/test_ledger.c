@@ -36,11 +36,11 @@ static void a_slot_has_one_holder(void **state)
     uint32_t features = !strcmp(*state, "strict") ? FEATURE_STRICT
                         : !strcmp(*state, "fifo") ? FEATURE_FIFO | FEATURE_COUNTED
                                                   : 0;
-    struct rig *rig = rig_new(THREADS - 1, features);
-    rig_run(rig, THREADS, churn);
-    assert_int_equal(rig_generations(rig), THREADS * ROUNDS);
-    assert_int_equal(rig->findings, 0);
-    rig_drain(rig);
+    struct ledger_fixture *fixture = fixture_new(THREADS - 1, features);
+    fixture_run(fixture, THREADS, churn);
+    assert_int_equal(fixture_generations(fixture), THREADS * ROUNDS);
+    assert_int_equal(fixture->findings, 0);
+    fixture_drain(fixture);
 }
 
 static void churn_batches(struct worker *worker)
@@ -61,19 +61,20 @@ static void churn_batches(struct worker *worker)
 static void a_batch_is_all_or_none(void **state)
 {
     (void)state;
-    struct rig *rig = rig_new(3 * BATCH - 1, 0);
-    rig_run(rig, THREADS, churn_batches);
-    assert_int_equal(rig_generations(rig), THREADS * ROUNDS); /* what was put back was not issued */
-    rig_drain(rig);
+    struct ledger_fixture *fixture = fixture_new(3 * BATCH - 1, 0);
+    fixture_run(fixture, THREADS, churn_batches);
+    assert_int_equal(fixture_generations(fixture),
+                     THREADS * ROUNDS); /* what was put back was not issued */
+    fixture_drain(fixture);
 }
 
 /* The first workers each release one slot and take it again, while the rest search. */
 static void release_or_search(struct worker *worker)
 {
-    const struct ledger *ledger = &worker->rig->ledger;
+    const struct ledger *ledger = &worker->fixture->ledger;
     static const uint32_t indexes[] = {0, 1, THREE_LAYERS - 1};
     if (worker->number >= COUNT_OF(indexes)) {
-        for (uint32_t from = 0; worker->rig->finished < COUNT_OF(indexes); from ^= 16)
+        for (uint32_t from = 0; worker->fixture->finished < COUNT_OF(indexes); from ^= 16)
             markers_find(ledger, from, worker->context.token);
         return;
     }
@@ -87,32 +88,32 @@ static void release_or_search(struct worker *worker)
     }
 }
 
-static struct rig *rig_with_all_held(uint32_t slots)
+static struct ledger_fixture *fixture_with_all_held(uint32_t slots)
 {
-    struct rig *rig = rig_new(slots, 0);
+    struct ledger_fixture *fixture = fixture_new(slots, 0);
     for (uint32_t index = 0; index < slots; index++)
-        assert_true(slot_take(&rig->workers[0].context));
-    return rig;
+        assert_true(slot_take(&fixture->workers[0].context));
+    return fixture;
 }
 
-static void release_index(struct rig *rig, uint32_t index)
+static void release_index(struct ledger_fixture *fixture, uint32_t index)
 {
-    worker_release(&rig->workers[0],
-                   handle_make(&rig->ledger, index, ledger_word(&rig->ledger, index)));
+    worker_release(&fixture->workers[0],
+                   handle_make(&fixture->ledger, index, ledger_word(&fixture->ledger, index)));
 }
 
 static void no_search_hides_a_released_slot(void **state)
 {
     (void)state;
-    struct rig *rig = rig_with_all_held(THREE_LAYERS);
-    assert_int_equal(rig->ledger.layers, 3);
-    release_index(rig, 0);
-    release_index(rig, 1);
-    release_index(rig, THREE_LAYERS - 1);
-    rig_run(rig, RIG_WORKERS, release_or_search);
+    struct ledger_fixture *fixture = fixture_with_all_held(THREE_LAYERS);
+    assert_int_equal(fixture->ledger.layers, 3);
+    release_index(fixture, 0);
+    release_index(fixture, 1);
+    release_index(fixture, THREE_LAYERS - 1);
+    fixture_run(fixture, FIXTURE_WORKERS, release_or_search);
     for (uint32_t index = 2; index < THREE_LAYERS - 1; index++)
-        release_index(rig, index);
-    rig_drain(rig);
+        release_index(fixture, index);
+    fixture_drain(fixture);
 }
 
 /* A searcher has seen no free slot, and is about to clear the marker. A client then frees a slot,
@@ -120,21 +121,21 @@ static void no_search_hides_a_released_slot(void **state)
 static void a_repair_outlasts_a_search_that_began_before_it(void **state)
 {
     (void)state;
-    struct rig *rig = rig_with_all_held(1);
-    const struct ledger *ledger = &rig->ledger;
-    uint64_t searcher = rig->workers[1].context.token, held = ledger_word(ledger, 0);
+    struct ledger_fixture *fixture = fixture_with_all_held(1);
+    const struct ledger *ledger = &fixture->ledger;
+    uint64_t searcher = fixture->workers[1].context.token, held = ledger_word(ledger, 0);
     ledger->markers[0][0] = searcher;
     assert_true(record_free(&ledger->records[0], held, word_with(held, OWNER_NONE, SLOT_FREE), 1));
 
     markers_repair(ledger, 0, marker_token(OWNER_DAEMON, 0));
     atomic_compare_exchange_strong(&ledger->markers[0][0], &searcher, MARKER_CLEAR);
-    rig_drain(rig);
+    fixture_drain(fixture);
 }
 
 /* Without the bound on a sleep, which would hide a lost wake-up. */
 static void wait_for_turns(struct worker *worker)
 {
-    const struct ledger *ledger = &worker->rig->ledger;
+    const struct ledger *ledger = &worker->fixture->ledger;
     for (int round = 0; round < ROUNDS;) {
         uint32_t ticket = wake_arm(ledger, WANTED_BY_CLIENT);
         uint64_t handle = slot_take(&worker->context);
@@ -153,15 +154,15 @@ static void wait_for_turns(struct worker *worker)
 static void every_release_wakes_the_waiters(void **state)
 {
     (void)state;
-    struct rig *rig = rig_new(1, 0);
-    rig_run(rig, THREADS, wait_for_turns);
-    assert_int_equal(rig_generations(rig), THREADS * ROUNDS);
-    rig_drain(rig);
+    struct ledger_fixture *fixture = fixture_new(1, 0);
+    fixture_run(fixture, THREADS, wait_for_turns);
+    assert_int_equal(fixture_generations(fixture), THREADS * ROUNDS);
+    fixture_drain(fixture);
 }
 
 static void release_every_handle(struct worker *worker)
 {
-    const uint64_t *handles = worker->rig->scene;
+    const uint64_t *handles = worker->fixture->shared;
     worker->context.owner = 1; /* they are threads of one client */
     for (int i = 0; i < THREE_LAYERS; i++) {
         int error = slot_release(&worker->context, handles[i], NO_DELAY);
@@ -171,19 +172,20 @@ static void release_every_handle(struct worker *worker)
 
 static void one_of_racing_releases_wins(void **state)
 {
-    struct rig *rig = rig_new(THREE_LAYERS, strcmp(*state, "strict") ? 0 : FEATURE_STRICT);
-    uint64_t *handles = rig->scene = rig_memory(THREE_LAYERS * sizeof *handles);
+    struct ledger_fixture *fixture =
+        fixture_new(THREE_LAYERS, strcmp(*state, "strict") ? 0 : FEATURE_STRICT);
+    uint64_t *handles = fixture->shared = fixture_memory(THREE_LAYERS * sizeof *handles);
     for (int i = 0; i < THREE_LAYERS; i++)
-        handles[i] = worker_acquire(&rig->workers[0]);
-    rig_run(rig, THREADS, release_every_handle);
-    assert_int_equal(rig->findings, (THREADS - 1) * THREE_LAYERS);
-    rig_drain(rig);
+        handles[i] = worker_acquire(&fixture->workers[0]);
+    fixture_run(fixture, THREADS, release_every_handle);
+    assert_int_equal(fixture->findings, (THREADS - 1) * THREE_LAYERS);
+    fixture_drain(fixture);
 }
 
 /* A trim takes a slot's bytes away, as a holder's write would change them. */
 static void trim_and_grow(struct worker *worker)
 {
-    const struct ledger *ledger = &worker->rig->ledger;
+    const struct ledger *ledger = &worker->fixture->ledger;
     do {
         for (uint32_t index = ledger->geometry.reserve; index-- > 0;)
             if (slot_deactivate(ledger, index, ledger_word(ledger, index)))
@@ -191,7 +193,7 @@ static void trim_and_grow(struct worker *worker)
         for (uint32_t index = 0; index < ledger->geometry.reserve; index++)
             if (word_state(ledger_word(ledger, index)) == SLOT_ABSENT)
                 slot_activate(ledger, index, worker->context.token);
-    } while (worker->rig->finished < THREADS - 1 || !worker->uses);
+    } while (worker->fixture->finished < THREADS - 1 || !worker->uses);
 }
 
 static void churn_or_resize(struct worker *worker)
@@ -202,18 +204,18 @@ static void churn_or_resize(struct worker *worker)
 static void a_trim_takes_no_held_slot(void **state)
 {
     (void)state;
-    struct rig *rig = rig_new(20, 0);
-    rig_run(rig, THREADS, churn_or_resize);
-    assert_int_equal(rig_generations(rig), (THREADS - 1) * ROUNDS);
-    rig_drain(rig);
+    struct ledger_fixture *fixture = fixture_new(20, 0);
+    fixture_run(fixture, THREADS, churn_or_resize);
+    assert_int_equal(fixture_generations(fixture), (THREADS - 1) * ROUNDS);
+    fixture_drain(fixture);
 }
 
 static void revoke_what_is_held(struct worker *worker)
 {
-    const struct ledger *ledger = &worker->rig->ledger;
-    _Atomic int *unnoticed = worker->rig->scene;
+    const struct ledger *ledger = &worker->fixture->ledger;
+    _Atomic int *unnoticed = worker->fixture->shared;
     worker->context.site = REASON_EXPIRED;
-    for (uint32_t turn = 0; worker->rig->finished < THREADS - 1; turn++) {
+    for (uint32_t turn = 0; worker->fixture->finished < THREADS - 1; turn++) {
         uint32_t index = turn % ledger->geometry.reserve;
         uint64_t word = ledger_word(ledger, index);
         if (word_state(word) == SLOT_HELD && slot_revoke(&worker->context, index, word))
@@ -223,7 +225,7 @@ static void revoke_what_is_held(struct worker *worker)
 
 static void churn_while_revoked(struct worker *worker)
 {
-    _Atomic int *unnoticed = worker->rig->scene;
+    _Atomic int *unnoticed = worker->fixture->shared;
     for (int round = 0; round < ROUNDS; round++) {
         uint64_t handle = worker_acquire(worker), word = 0;
         worker_write(worker, handle, handle);
@@ -245,12 +247,12 @@ static void churn_or_revoke(struct worker *worker)
 static void a_revoked_slot_stays_until_its_holder_notices(void **state)
 {
     (void)state;
-    struct rig *rig = rig_new(THREADS - 1, 0);
-    _Atomic int *unnoticed = rig->scene = rig_memory(sizeof *unnoticed);
-    rig_run(rig, THREADS, churn_or_revoke);
+    struct ledger_fixture *fixture = fixture_new(THREADS - 1, 0);
+    _Atomic int *unnoticed = fixture->shared = fixture_memory(sizeof *unnoticed);
+    fixture_run(fixture, THREADS, churn_or_revoke);
     assert_int_equal(*unnoticed, 0);
-    assert_int_equal(rig->findings, 0);
-    rig_drain(rig);
+    assert_int_equal(fixture->findings, 0);
+    fixture_drain(fixture);
 }
 
 int main(int argc, char **argv)

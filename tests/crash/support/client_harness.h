@@ -11,57 +11,57 @@
 
 #include "tests/support/channel_fixture.h"
 
-#define STEP_SLOTS 8
-#define STEP_MOST_SLOTS 160
-#define STEP_BATCH 3
+#define SCENARIO_SLOTS 8
+#define SCENARIO_MOST_SLOTS 160
+#define SCENARIO_BATCH 3
 
 /* In all but the first, the rival overtakes the halted victim and takes every slot that it can. */
-enum fate {
+enum disruption {
     KILLED,
     OVERTAKEN_AND_KILLED,
     OVERTAKEN_AND_RESUMED, /* after the rival has given them back */
     STARVED_AND_RESUMED,   /* while it has them */
     EVICTED_AND_RESUMED,   /* the same, after a forced reclaim of the victim's slots */
-    FATES
+    DISRUPTIONS
 };
 
 /* Only `perform` is required. It and `rehearse` run in the victim, and the rest in the test. */
-struct act {
+struct scenario {
     const char *name;
-    void (*rehearse)(void);
-    void (*perform)(void);
-    size_t reach; /* how many slots it may have out at once */
+    void (*prepare)(void);
+    void (*run)(void);
+    size_t most_in_use; /* how many slots it may have out at once */
     const char *setting, *other_setting;
-    size_t slots;       /* 0: STEP_SLOTS */
-    bool makes_tickets; /* which may die with the victim, and then have to expire */
-    void (*set)(void);  /* before the victim starts */
-    void (*cue)(void);  /* before it performs */
-    void (*wake)(void); /* whenever it is about to sleep */
-    void (*overtake)(void);
-    void (*review)(void); /* once a victim that is spared has performed, and before it leaves */
-    void (*judge)(void);  /* once it has gone; gives back all that these have taken */
+    size_t slots;             /* 0: SCENARIO_SLOTS */
+    bool makes_tickets;       /* which may die with the victim, and then have to expire */
+    void (*set_up)(void);     /* before the victim starts */
+    void (*before_run)(void); /* before it performs */
+    void (*on_sleep)(void);   /* whenever it is about to sleep */
+    void (*while_halted)(void);
+    void (*after_run)(void); /* once a victim that is spared has performed, and before it leaves */
+    void (*verify)(void);    /* once it has gone; gives back all that these have taken */
     const void *details;
 };
 
-struct cast {
+struct test_client {
     struct user user;
     size_t count;
-    poold_slot slots[STEP_MOST_SLOTS]; /* those that it holds */
+    poold_slot slots[SCENARIO_MOST_SLOTS]; /* those that it holds */
 };
 
 extern struct trial {
-    const struct act *act;
-    enum fate fate;
+    const struct scenario *scenario;
+    enum disruption disruption;
     size_t slots;
     struct daemon *daemon;
-    struct cast rival;
-    struct cast victim; /* in its process, which releases them if it gets that far */
+    struct test_client rival;
+    struct test_client subject; /* in its process, which releases them if it gets that far */
 } trial;
 
 /* Whether one of the victim's calls worked. It may fail only as the trial's fate explains. */
-bool victim_succeeds(int error);
+bool subject_succeeds(int error);
 /* Whether the victim gets to finish, and keeps what it has. */
-bool victim_is_spared(void);
+bool subject_is_unharmed(void);
 /* The rival waits for slots until it has `count`; takes those that are free; and verifies and
  * releases its own until it has `count`. */
 void rival_take_up_to(size_t count);
@@ -69,4 +69,4 @@ void rival_take_the_rest(void);
 void rival_release_down_to(size_t count);
 
 /* Runs a test for each act. */
-int steps_main(const struct act *acts, size_t count, int argc, char **argv);
+int client_harness_main(const struct scenario *scenarios, size_t count, int argc, char **argv);

@@ -10,43 +10,45 @@
 #include "tests/support/await.h"
 #include "tests/support/report.h"
 
-#define ERRAND_SLOTS 8 /* in each of the pools "frames" and "parts"; "spare" has 2, of up to 8 */
-#define ERRAND_BYTES 256
+#define SCENARIO_SLOTS                                                        \
+    8 /* in each of the pools "frames" and "parts"; "spare" has 2, of up to 8 \
+       */
+#define SCENARIO_BYTES 256
 
-struct errand {
+struct scenario {
     const char *name;
-    void (*prepare)(void); /* may be NULL */
-    void (*perform)(void);
-    void (*conclude)(void); /* may be NULL; after the kill */
-    int in_use;             /* in "frames", after `perform` */
-    size_t delayed;         /* of those, the ones that do not come back */
-    bool is_direct;         /* otherwise the pools are brokered */
-    bool needs_repair;      /* its successor is killed too */
-    const char *event;      /* one that the audit rightly has */
-    const char *setting;    /* of "frames" */
+    void (*set_up)(void); /* may be NULL */
+    void (*run)(void);
+    void (*after_kill)(void); /* may be NULL; after the kill */
+    int in_use;               /* in "frames", after `perform` */
+    size_t delayed;           /* of those, the ones that do not come back */
+    bool is_direct;           /* otherwise the pools are brokered */
+    bool kills_successor;     /* its successor is killed too */
+    const char *event;        /* one that the audit rightly has */
+    const char *setting;      /* of "frames" */
 };
 
-struct player {
+struct test_client {
     poold_client *client;
     poold_pool *frames, *parts;
     size_t count;
-    poold_slot slots[2 * ERRAND_SLOTS]; /* these are verified and released at the end */
+    poold_slot slots[2 * SCENARIO_SLOTS]; /* these are verified and released at the end */
 };
 
-extern struct stage {
+extern struct fixture {
     struct daemon *daemon;
-    struct player subject, peer;
-} stage;
+    struct test_client subject, peer;
+} fixture;
 
 /* Adds slots that have just been acquired to the player's, and marks their bytes. */
-void player_mark(struct player *player, size_t count);
-void player_acquire(struct player *player, size_t count);
+void client_mark(struct test_client *user, size_t count);
+void client_acquire(struct test_client *user, size_t count);
 /* Adds slots that have arrived, and requires the mark. */
-void player_accept(struct player *player, size_t count);
+void client_accept(struct test_client *user, size_t count);
 /* Where those have to be put. */
-poold_slot *player_next(struct player *player);
+poold_slot *client_next_slot(struct test_client *user);
 /* Takes the newest off its list, and returns the first of them. */
-poold_slot *player_give(struct player *player, size_t count);
+poold_slot *client_give_up(struct test_client *user, size_t count);
 
 /* Runs the tests for each errand. */
-int errands_main(const struct errand *errands, size_t count, int argc, char **argv);
+int daemon_harness_main(const struct scenario *scenarios, size_t count, int argc, char **argv);

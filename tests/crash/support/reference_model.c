@@ -4,43 +4,43 @@
 #include "tests/support/testing.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
-#define for_each_slot(slot)                                                                    \
-    for (struct model_slot *slot = oracle.slots; slot < oracle.slots + COUNT_OF(oracle.slots); \
-         slot++)
-#define for_each_right(right) \
-    for (struct right *right = oracle.rights; right < oracle.rights + ORACLE_RIGHTS; right++)
+#define for_each_slot(slot) \
+    for (struct model_slot *slot = model.slots; slot < model.slots + COUNT_OF(model.slots); slot++)
+#define for_each_capability(capability)                      \
+    for (struct capability *capability = model.capabilities; \
+         capability < model.capabilities + MODEL_CAPABILITIES; capability++)
 // NOLINTEND(bugprone-macro-parentheses)
 
-struct oracle oracle;
+struct reference_model model;
 
-size_t oracle_pool_of(const struct model_slot *slot)
+size_t model_pool_of(const struct model_slot *slot)
 {
-    return (size_t)(slot - oracle.slots) / ORACLE_SLOTS;
+    return (size_t)(slot - model.slots) / MODEL_SLOTS;
 }
 
-bool oracle_is_free(const struct model_slot *slot)
+bool model_is_free(const struct model_slot *slot)
 {
-    return !slot->rights && !slot->parent;
+    return !slot->capabilities && !slot->parent;
 }
 
-size_t oracle_count_free(size_t pool)
+size_t model_count_free(size_t pool)
 {
     size_t count = 0;
     for_each_slot(slot)
-        count += oracle_pool_of(slot) == pool && oracle_is_free(slot);
+        count += model_pool_of(slot) == pool && model_is_free(slot);
     return count;
 }
 
-size_t oracle_count_references(size_t pool)
+size_t model_count_references(size_t pool)
 {
     size_t count = 0;
-    for_each_right(right)
-        count += right->standing >= RIGHT_HELD && right->is_reference &&
-                 oracle_pool_of(right->slot) == pool;
+    for_each_capability(capability) count += capability->state >= CAPABILITY_HELD &&
+                                             capability->is_reference &&
+                                             model_pool_of(capability->slot) == pool;
     return count;
 }
 
-size_t oracle_count_parts(const struct model_slot *parent)
+size_t model_count_parts(const struct model_slot *parent)
 {
     size_t count = 0;
     for_each_slot(slot)
@@ -48,125 +48,130 @@ size_t oracle_count_parts(const struct model_slot *parent)
     return count;
 }
 
-static bool is_held_by(const struct right *right, int client)
+static bool is_held_by(const struct capability *capability, int client)
 {
-    return (right->standing == RIGHT_HELD || right->standing == RIGHT_REVOKED) &&
-           right->client == client;
+    return (capability->state == CAPABILITY_HELD || capability->state == CAPABILITY_REVOKED) &&
+           capability->client == client;
 }
 
-size_t oracle_count_held(int client, size_t pool)
+size_t model_count_held(int client, size_t pool)
 {
     size_t count = 0;
-    for_each_right(right) {
-        if (!is_held_by(right, client) || right->is_reference)
+    for_each_capability(capability)
+    {
+        if (!is_held_by(capability, client) || capability->is_reference)
             continue;
         for_each_slot(slot)
-            count += oracle_pool_of(slot) == pool &&
-                     (slot == right->slot || slot->parent == right->slot);
+            count += model_pool_of(slot) == pool &&
+                     (slot == capability->slot || slot->parent == capability->slot);
     }
     return count;
 }
 
-struct right *oracle_add(struct right like, enum standing standing, int client, uint64_t handle)
+struct capability *model_add(struct capability like, enum capability_state state, int client,
+                             uint64_t handle)
 {
-    struct right *right = NULL;
-    for (int tries = 0; !right || right->standing >= RIGHT_HELD; tries++) {
-        require(tries < ORACLE_RIGHTS);
-        right = &oracle.rights[oracle.next_right++ % ORACLE_RIGHTS];
+    struct capability *capability = NULL;
+    for (int tries = 0; !capability || capability->state >= CAPABILITY_HELD; tries++) {
+        require(tries < MODEL_CAPABILITIES);
+        capability = &model.capabilities[model.next_capability++ % MODEL_CAPABILITIES];
     }
-    *right = like;
-    right->standing = standing;
-    right->client = client;
-    right->handle = handle;
-    right->issue = right->slot->issues;
-    right->slot->rights++;
-    return right;
+    *capability = like;
+    capability->state = state;
+    capability->client = client;
+    capability->handle = handle;
+    capability->issue = capability->slot->issues;
+    capability->slot->capabilities++;
+    return capability;
 }
 
-void oracle_end(struct right *right)
+void model_end(struct capability *capability)
 {
-    right->standing = right->standing == RIGHT_QUEUED    ? RIGHT_UNUSED
-                      : right->standing == RIGHT_OFFERED ? RIGHT_SPENT
-                                                         : RIGHT_ENDED;
-    if (--right->slot->rights)
+    capability->state = capability->state == CAPABILITY_QUEUED    ? CAPABILITY_UNUSED
+                        : capability->state == CAPABILITY_OFFERED ? CAPABILITY_DEAD_TICKET
+                                                                  : CAPABILITY_DEAD_HANDLE;
+    if (--capability->slot->capabilities)
         return;
     for_each_slot(slot)
-        if (slot->parent == right->slot)
+        if (slot->parent == capability->slot)
             slot->parent = NULL;
 }
 
-struct right *oracle_arrive(struct right *right, int client, uint64_t handle)
+struct capability *model_receive(struct capability *capability, int client, uint64_t handle)
 {
-    right->slot->issues += !right->is_reference;
-    struct right *held = oracle_add(*right, RIGHT_HELD, client, handle);
-    oracle_end(right);
+    capability->slot->issues += !capability->is_reference;
+    struct capability *held = model_add(*capability, CAPABILITY_HELD, client, handle);
+    model_end(capability);
     return held;
 }
 
 /* Which record a reference has, and how long a revocation is remembered, is up to the product. */
-outcomes oracle_present(struct right *right, int client)
+outcomes model_use_handle(struct capability *capability, int client)
 {
     const outcomes dead = ONLY(POOLD_E_DOUBLE_RELEASE) | ONLY(POOLD_E_STALE);
-    if (right->standing == RIGHT_ENDED) {
-        outcomes exact = right->issue == right->slot->issues ? ONLY(POOLD_E_DOUBLE_RELEASE)
-                                                             : ONLY(POOLD_E_STALE);
-        return (right->is_reference ? dead : exact) |
-               (right->was_revoked ? ONLY(POOLD_E_REVOKED) : 0);
+    if (capability->state == CAPABILITY_DEAD_HANDLE) {
+        outcomes exact = capability->issue == capability->slot->issues
+                             ? ONLY(POOLD_E_DOUBLE_RELEASE)
+                             : ONLY(POOLD_E_STALE);
+        return (capability->is_reference ? dead : exact) |
+               (capability->was_revoked ? ONLY(POOLD_E_REVOKED) : 0);
     }
-    if (right->client != client)
+    if (capability->client != client)
         return ONLY(POOLD_E_NOT_OWNER);
-    if (right->standing == RIGHT_HELD)
+    if (capability->state == CAPABILITY_HELD)
         return ONLY(0);
-    oracle_end(right);
+    model_end(capability);
     return ONLY(POOLD_E_REVOKED);
 }
 
-void oracle_revoke(int client, bool by_force)
+void model_revoke(int client, bool by_force)
 {
-    for_each_right(right) {
-        if (!is_held_by(right, client))
+    for_each_capability(capability)
+    {
+        if (!is_held_by(capability, client))
             continue;
-        right->standing = RIGHT_REVOKED;
-        right->was_revoked = true;
+        capability->state = CAPABILITY_REVOKED;
+        capability->was_revoked = true;
         if (by_force)
-            oracle_end(right);
+            model_end(capability);
     }
 }
 
-void oracle_disconnect(int client)
+void model_disconnect(int client)
 {
-    for_each_right(right) {
-        if (right->standing == RIGHT_HELD && right->client == client)
-            oracle.leaks += 1 + (int64_t)oracle_count_parts(right->slot);
-        if (is_held_by(right, client))
-            oracle_end(right);
-        if (right->client == client)
-            right->client = NOBODY;
+    for_each_capability(capability)
+    {
+        if (capability->state == CAPABILITY_HELD && capability->client == client)
+            model.leaks += 1 + (int64_t)model_count_parts(capability->slot);
+        if (is_held_by(capability, client))
+            model_end(capability);
+        if (capability->client == client)
+            capability->client = NOBODY;
     }
 }
 
-int oracle_refusal(const struct model_queue *queue)
+int model_send_error(const struct model_queue *queue)
 {
     if (queue->length < queue->depth || queue->when_full == POOLD_FULL_DROP_OLDEST)
         return 0;
     return queue->when_full == POOLD_FULL_FAIL ? POOLD_E_FULL : POOLD_E_TIMEOUT;
 }
 
-void oracle_push(struct model_queue *queue, struct right like)
+void model_push(struct model_queue *queue, struct capability like)
 {
-    struct right *entry = oracle_add(like, RIGHT_QUEUED, NOBODY, 0);
+    struct capability *entry = model_add(like, CAPABILITY_QUEUED, NOBODY, 0);
     if (queue->length == queue->depth) {
-        oracle_end(oracle_pop(queue));
+        model_end(model_pop(queue));
         queue->dropped++;
     }
     queue->entries[queue->length++] = entry;
 }
 
-struct right *oracle_pop(struct model_queue *queue)
+struct capability *model_pop(struct model_queue *queue)
 {
     if (!queue->length)
         return NULL;
-    struct right *oldest = queue->entries[0];
+    struct capability *oldest = queue->entries[0];
     queue->length--;
     for (size_t i = 0; i < queue->length; i++)
         queue->entries[i] = queue->entries[i + 1];

@@ -14,18 +14,18 @@ enum {
     CHANNELS
 };
 
-struct player {
+struct caller {
     int number;
     poold_client *client;
-    poold_pool *pools[ORACLE_POOLS];
+    poold_pool *pools[MODEL_POOLS];
     poold_channel *senders[CHANNELS], *receivers[CHANNELS];
     uint64_t dropped_before[CHANNELS];
 };
 
 extern struct sequence {
     struct daemon *daemon;
-    struct player players[ORACLE_CLIENTS];
-    struct model_queue queues[BROADCAST + ORACLE_CLIENTS]; /* one for each subscriber */
+    struct caller callers[MODEL_CLIENTS];
+    struct model_queue queues[BROADCAST + MODEL_CLIENTS]; /* one for each subscriber */
     int64_t refusals[4]; /* the audit's counts, in the order of their errors */
 } sequence;
 
@@ -33,15 +33,15 @@ extern struct sequence {
 void sequence_start(const char *first, const char *second);
 void sequence_finish(void);
 /* Leaves with all that it holds, and comes back as a new client. */
-void sequence_reconnect(struct player *player);
-struct model_queue *sequence_queue(const struct player *player, int channel);
+void sequence_reconnect(struct caller *caller);
+struct model_queue *sequence_queue(const struct caller *caller, int channel);
 
 /* The model's slot for one that the library has given. */
-struct model_slot *sequence_locate(const struct player *player, const poold_slot *slot);
+struct model_slot *sequence_locate(const struct caller *caller, const poold_slot *slot);
 /* Requires that the slot is the right's, with its length, tag, bytes and parts. */
-void sequence_verify(const struct player *player, const struct right *right,
+void sequence_verify(const struct caller *caller, const struct capability *capability,
                      const poold_slot *slot);
 /* Counts a bad release, if that is what the error stands for. */
 void sequence_count_refusal(int error);
 /* Requires that the daemon's reports agree with the model, and that `check` passes. */
-void sequence_audit(void);
+void sequence_check_reports(void);

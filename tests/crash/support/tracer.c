@@ -18,7 +18,7 @@
 
 // NOLINTBEGIN(performance-no-int-to-ptr): ptrace takes numbers as pointers
 
-char *tracer_describe(struct point point)
+char *tracer_describe(struct breakpoint point)
 {
     Dl_info info;
     if (!dladdr((void *)point.address, &info))
@@ -30,7 +30,7 @@ char *tracer_describe(struct point point)
 void tracer_finish(struct tracee *tracee)
 {
     if (!tracee->is_at_end)
-        tracer_run_to(tracee, (struct point){0});
+        tracer_run_to(tracee, (struct breakpoint){0});
 }
 
 #ifdef __x86_64__
@@ -54,10 +54,10 @@ struct regions {
 };
 
 /* Where the child is sent to make a system call for its parent. */
-extern const char tracer_gate[] __attribute__((visibility("hidden")));
-__asm__(".pushsection .text\ntracer_gate: syscall\nud2\n.popsection");
+extern const char tracer_syscall[] __attribute__((visibility("hidden")));
+__asm__(".pushsection .text\ntracer_syscall: syscall\nud2\n.popsection");
 
-void tracer_submit(struct child *parent, void (*body)(void))
+void tracer_run_traced(struct child *parent, void (*body)(void))
 {
     bool is_traced = ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0;
     child_post(parent, is_traced);
@@ -166,7 +166,7 @@ static void set_access(const struct tracee *tracee, const struct regions *region
 {
     registers saved = get_registers(tracee), call = saved;
     for (size_t i = 0; i < regions->count; i++) {
-        call.rip = (uintptr_t)tracer_gate;
+        call.rip = (uintptr_t)tracer_syscall;
         call.rax = SYS_mprotect;
         call.rdi = regions->list[i].start;
         call.rsi = regions->list[i].end - regions->list[i].start;
@@ -189,7 +189,7 @@ static bool is_commit(uint64_t code)
 static void add_point(struct recording *out, const uintptr_t *path, uintptr_t address,
                       uint64_t code)
 {
-    struct point point = {.address = address, .is_commit = is_commit(code)};
+    struct breakpoint point = {.address = address, .is_commit = is_commit(code)};
     for (size_t i = 0; i < out->instructions; i++)
         point.passes += path[i] == address;
     require(out->count < TRACER_POINTS - 1);
@@ -233,11 +233,11 @@ void tracer_record(struct tracee *tracee, struct recording *out)
     require(sched_setaffinity(tracee->child->pid, sizeof one, &one) == 0);
     record_steps(tracee, out);
     require(sched_setaffinity(0, sizeof before, &before) == 0);
-    out->points[out->count++] = (struct point){0};
+    out->points[out->count++] = (struct breakpoint){0};
     tracer_finish(tracee);
 }
 
-bool tracer_run_to(struct tracee *tracee, struct point point)
+bool tracer_run_to(struct tracee *tracee, struct breakpoint point)
 {
     if (!point.address) {
         run_to_trap(tracee);
@@ -259,14 +259,14 @@ bool tracer_run_to(struct tracee *tracee, struct point point)
     }
 }
 
-void tracer_release(struct tracee *tracee)
+void tracer_detach(struct tracee *tracee)
 {
     control(tracee, PTRACE_DETACH, 0, 0);
 }
 
 #else
 
-void tracer_submit(struct child *parent, void (*body)(void))
+void tracer_run_traced(struct child *parent, void (*body)(void))
 {
     (void)parent;
     (void)body;
@@ -285,14 +285,14 @@ void tracer_record(struct tracee *tracee, struct recording *out)
     tracer_attach(tracee);
 }
 
-bool tracer_run_to(struct tracee *tracee, struct point point)
+bool tracer_run_to(struct tracee *tracee, struct breakpoint point)
 {
     (void)point;
     tracer_attach(tracee);
     return false;
 }
 
-void tracer_release(struct tracee *tracee)
+void tracer_detach(struct tracee *tracee)
 {
     tracer_attach(tracee);
 }

@@ -12,7 +12,7 @@
 
 #define TRACER_POINTS 4096
 
-struct point {
+struct breakpoint {
     uintptr_t address; /* of the next instruction; 0 is the end */
     unsigned passes;   /* how often it has been run before */
     bool is_commit;    /* an atomic exchange or a system call */
@@ -21,7 +21,7 @@ struct point {
 struct recording {
     size_t instructions;
     size_t count;
-    struct point points[TRACER_POINTS];
+    struct breakpoint points[TRACER_POINTS];
 };
 
 struct tracee {
@@ -31,17 +31,17 @@ struct tracee {
 };
 
 /* In the child: runs `body` under its parent's control. */
-void tracer_submit(struct child *parent, void (*body)(void));
+void tracer_run_traced(struct child *parent, void (*body)(void));
 
 /* Returns with the child halted at the body's start. Skips the test if it cannot be traced. */
 void tracer_attach(struct tracee *tracee);
 /* Runs it to the body's end. */
 void tracer_record(struct tracee *tracee, struct recording *out);
 /* False if it took another path, and has come to the end instead. */
-bool tracer_run_to(struct tracee *tracee, struct point point);
+bool tracer_run_to(struct tracee *tracee, struct breakpoint point);
 /* Runs the rest of the body. */
 void tracer_finish(struct tracee *tracee);
 /* Lets the child go on by itself, from the body's end. */
-void tracer_release(struct tracee *tracee);
+void tracer_detach(struct tracee *tracee);
 /* The module and offset, for addr2line. */
-char *tracer_describe(struct point point);
+char *tracer_describe(struct breakpoint point);

@@ -9,28 +9,28 @@
 #include "proto/base/hash.h"
 #include "tests/support/await.h"
 
-#define HAND 6
+#define MOST_HELD 6
 #define BATCH 3
-#define WORDS_IN_SLOT (CREW_BYTES / sizeof(uint64_t))
+#define WORDS_IN_SLOT (WORKLOAD_BYTES / sizeof(uint64_t))
 
-struct member {
-    struct crew *crew;
+struct worker {
+    struct workload *workload;
     size_t number;
     poold_client *client;
     poold_pool *pools[2];
-    poold_channel *queues[CREW_SIZE], *inbox, *announcer, *listener;
+    poold_channel *queues[WORKLOAD_WORKERS], *inbox, *broadcaster, *subscriber;
     size_t count;
-    poold_slot hand[HAND + BATCH];
+    poold_slot held[MOST_HELD + BATCH];
 };
 
-void crew_fill(struct crew *crew, const poold_slot *slot)
+void workload_fill(struct workload *workload, const poold_slot *slot)
 {
-    uint64_t *words = slot->data, stamp = ++crew->stamps;
+    uint64_t *words = slot->data, stamp = ++workload->stamps;
     for (size_t i = 0; i < WORDS_IN_SLOT; i++)
         words[i] = i ? hash_add(stamp, i) : stamp;
 }
 
-void crew_verify(const poold_slot *slot)
+void workload_verify(const poold_slot *slot)
 {
     const uint64_t *words = slot->data;
     for (size_t i = 1; i < WORDS_IN_SLOT; i++)
@@ -44,36 +44,36 @@ static size_t below(size_t bound)
 }
 
 /* A slot in hand has its stamp as its tag, since another holder's bytes would be whole too. */
-static void keep(struct member *self, poold_slot slot)
+static void hold(struct worker *self, poold_slot slot)
 {
-    crew_verify(&slot);
+    workload_verify(&slot);
     slot.tag = *(const uint64_t *)slot.data;
-    self->hand[self->count++] = slot;
+    self->held[self->count++] = slot;
 }
 
-static poold_slot take_from_hand(struct member *self)
+static poold_slot take_held(struct worker *self)
 {
     size_t which = below(self->count);
-    poold_slot slot = self->hand[which];
-    self->hand[which] = self->hand[--self->count];
-    crew_verify(&slot);
+    poold_slot slot = self->held[which];
+    self->held[which] = self->held[--self->count];
+    workload_verify(&slot);
     assert_int_equal(*(const uint64_t *)slot.data, slot.tag);
     return slot;
 }
 
-static void acquire(struct member *self)
+static void acquire(struct worker *self)
 {
     poold_slot slots[BATCH];
     size_t count = 1 + below(BATCH);
     int error = poold_acquire_many(self->pools[below(2)], slots, count, (int)below(3));
     for (size_t i = 0; !error && i < count; i++) {
-        crew_fill(self->crew, &slots[i]);
-        keep(self, slots[i]);
+        workload_fill(self->workload, &slots[i]);
+        hold(self, slots[i]);
     }
     assert_ok(error == POOLD_E_EXHAUSTED ? 0 : error);
 }
 
-static void use_assembly(struct member *self)
+static void use_assembly(struct worker *self)
 {
     poold_slot slots[2];
     poold_source sources[2] = {{.pool = self->pools[below(2)]}, {.pool = self->pools[below(2)]}};
@@ -81,117 +81,119 @@ static void use_assembly(struct member *self)
     if (error == POOLD_E_EXHAUSTED)
         return;
     assert_ok(error);
-    crew_fill(self->crew, &slots[0]);
-    crew_fill(self->crew, &slots[1]);
-    crew_verify(&slots[0]);
+    workload_fill(self->workload, &slots[0]);
+    workload_fill(self->workload, &slots[1]);
+    workload_verify(&slots[0]);
     assert_ok(poold_release(self->client, slots[0].handle));
 }
 
-static void release(struct member *self)
+static void release(struct worker *self)
 {
-    poold_slot slot = take_from_hand(self);
+    poold_slot slot = take_held(self);
     assert_ok(below(8) ? poold_release(self->client, slot.handle)
                        : poold_release_after(self->client, slot.handle, 1));
 }
 
 /* A mortal crew's tickets expire soon, since those of the dead have to. */
-static void claim(struct member *self, poold_handle ticket, uint64_t stamp)
+static void claim(struct worker *self, poold_handle ticket, uint64_t stamp)
 {
     poold_slot slot;
     int error = poold_claim(self->client, ticket, &slot);
-    if (self->crew->is_mortal && (error == POOLD_E_REVOKED || error == POOLD_E_STALE))
+    if (self->workload->has_kills && (error == POOLD_E_REVOKED || error == POOLD_E_STALE))
         return;
     assert_ok(error);
     assert_int_equal(*(const uint64_t *)slot.data, stamp);
-    keep(self, slot);
+    hold(self, slot);
 }
 
-static void offer(struct member *self)
+static void offer(struct worker *self)
 {
     poold_handle ticket = 0;
-    poold_slot slot = take_from_hand(self);
+    poold_slot slot = take_held(self);
     assert_ok(poold_offer_slot(self->client, &slot, &ticket));
     claim(self, ticket, slot.tag);
 }
 
-static void share(struct member *self)
+static void share(struct worker *self)
 {
     poold_handle ticket = 0;
-    poold_slot slot = take_from_hand(self);
+    poold_slot slot = take_held(self);
     int error = poold_share(self->client, &slot, &ticket, 1);
-    keep(self, slot);
+    hold(self, slot);
     if (error == POOLD_E_EXHAUSTED)
         return;
     assert_ok(error);
     claim(self, ticket, slot.tag);
 }
 
-static bool try_to_send(struct member *self, poold_channel *channel, uint64_t tag)
+static bool try_to_send(struct worker *self, poold_channel *channel, uint64_t tag)
 {
-    poold_slot slot = take_from_hand(self);
+    poold_slot slot = take_held(self);
     slot.tag = tag;
     int error = poold_send_slot(channel, &slot, 0);
     if (error == POOLD_E_TIMEOUT || error == POOLD_E_EXHAUSTED)
-        keep(self, slot);
+        hold(self, slot);
     else
         assert_ok(error);
     return !error;
 }
 
 /* It is counted first, so that the successor of one that is killed uses no number again. */
-static void send_to_one(struct member *self)
+static void send_to_one(struct worker *self)
 {
-    size_t receiver = below(CREW_SIZE);
-    uint64_t *sent = &self->crew->sent[self->number][receiver];
-    if (!try_to_send(self, self->queues[receiver], ++*sent * CREW_SIZE + self->number))
+    size_t receiver = below(WORKLOAD_WORKERS);
+    uint64_t *sent = &self->workload->sent[self->number][receiver];
+    if (!try_to_send(self, self->queues[receiver], ++*sent * WORKLOAD_WORKERS + self->number))
         --*sent;
 }
 
-static void send_to_all(struct member *self)
+static void send_to_all(struct worker *self)
 {
-    try_to_send(self, self->announcer, 0);
+    try_to_send(self, self->broadcaster, 0);
 }
 
-static bool try_to_receive(struct member *self, poold_channel *channel, int timeout_ms)
+static bool try_to_receive(struct worker *self, poold_channel *channel, int timeout_ms)
 {
     poold_slot slot;
     int error = poold_recv(channel, &slot, timeout_ms);
     if (error == POOLD_E_TIMEOUT)
         return false;
     assert_ok(error);
-    keep(self, slot);
+    hold(self, slot);
     if (channel != self->inbox)
         return true;
-    uint64_t *last = &self->crew->received[slot.tag % CREW_SIZE][self->number];
-    uint64_t number = slot.tag / CREW_SIZE;
-    if (self->crew->is_mortal ? number <= *last : number != *last + 1)
-        FAIL("parcel %" PRIu64 " has come after parcel %" PRIu64, number, *last);
+    uint64_t *last = &self->workload->received[slot.tag % WORKLOAD_WORKERS][self->number];
+    uint64_t number = slot.tag / WORKLOAD_WORKERS;
+    if (self->workload->has_kills ? number <= *last : number != *last + 1)
+        FAIL("message %" PRIu64 " has come after message %" PRIu64, number, *last);
     *last = number;
     return true;
 }
 
-static void receive(struct member *self)
+static void receive(struct worker *self)
 {
-    try_to_receive(self, below(2) ? self->inbox : self->listener, !below(16));
+    try_to_receive(self, below(2) ? self->inbox : self->subscriber, !below(16));
 }
 
-static void open_channels(struct member *self)
+static void open_channels(struct worker *self)
 {
     poold_channel_options options = {.size = sizeof options, .depth = 4, .spin_us = -1};
-    for (size_t i = 0; i < CREW_SIZE; i++)
+    for (size_t i = 0; i < WORKLOAD_WORKERS; i++)
         assert_ok(poold_channel_open_with(self->client, text_of("queue%zu", i), POOLD_SEND,
                                           &options, &self->queues[i]));
     assert_ok(poold_channel_open_with(self->client, text_of("queue%zu", self->number), POOLD_RECV,
                                       &options, &self->inbox));
     options.mode = POOLD_BROADCAST;
     options.when_full = POOLD_FULL_DROP_OLDEST;
-    assert_ok(poold_channel_open_with(self->client, "all", POOLD_SEND, &options, &self->announcer));
-    assert_ok(poold_channel_open_with(self->client, "all", POOLD_RECV, &options, &self->listener));
+    assert_ok(
+        poold_channel_open_with(self->client, "all", POOLD_SEND, &options, &self->broadcaster));
+    assert_ok(
+        poold_channel_open_with(self->client, "all", POOLD_RECV, &options, &self->subscriber));
 }
 
-static void enter(struct member *self)
+static void connect_worker(struct worker *self)
 {
-    poold_connect_options options = {sizeof options, self->crew->daemon->socket, "member",
+    poold_connect_options options = {sizeof options, self->workload->daemon->socket, "worker",
                                      .wait_ms = AWAIT_MS, .request_timeout_ms = AWAIT_MS};
     assert_ok(poold_connect_with(&options, &self->client));
     assert_ok(poold_open(self->client, "direct", &self->pools[0]));
@@ -201,18 +203,18 @@ static void enter(struct member *self)
 
 static void work(struct child *parent, void *context)
 {
-    static void (*const taking[])(struct member *) = {acquire, receive, receive,
+    static void (*const taking[])(struct worker *) = {acquire, receive, receive,
                                                       receive, receive, use_assembly};
-    static void (*const giving[])(struct member *) = {
+    static void (*const giving[])(struct worker *) = {
         release, release, release, offer, share, send_to_one, send_to_one, send_to_all};
-    struct member *self = context;
+    struct worker *self = context;
     (void)parent;
     srandom((unsigned)getpid());
-    enter(self);
-    for (; !self->crew->is_ending; self->crew->calls[self->number]++) {
-        if (self->count > HAND) /* a share gives one slot and takes two */
+    connect_worker(self);
+    for (; !self->workload->is_ending; self->workload->calls[self->number]++) {
+        if (self->count > MOST_HELD) /* a share gives one slot and takes two */
             release(self);
-        else if (below(HAND) >= self->count)
+        else if (below(MOST_HELD) >= self->count)
             taking[below(COUNT_OF(taking))](self);
         else
             giving[below(COUNT_OF(giving))](self);
@@ -222,68 +224,69 @@ static void work(struct child *parent, void *context)
     poold_disconnect(self->client);
 }
 
-static void hire(struct crew *crew, size_t number)
+static void start_worker(struct workload *workload, size_t number)
 {
-    crew->members[number] = child_start(work, &(struct member){.crew = crew, .number = number});
+    workload->workers[number] =
+        child_start(work, &(struct worker){.workload = workload, .number = number});
 }
 
-static void destroy(void *crew)
+static void destroy(void *workload)
 {
-    munmap(crew, sizeof(struct crew));
+    munmap(workload, sizeof(struct workload));
 }
 
-struct crew *crew_start(bool is_mortal)
+struct workload *workload_start(bool has_kills)
 {
-    struct crew *crew =
-        mmap(NULL, sizeof *crew, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    require(crew != MAP_FAILED);
-    testing_defer(destroy, crew);
-    const char *shape = text_of("slot_size = %d\nslots = %d\noffer_ttl = %s\n", CREW_BYTES,
-                                CREW_SLOTS, is_mortal ? "300ms" : "never");
-    crew->is_mortal = is_mortal;
-    crew->daemon = daemon_start_supervised("[pool direct]\n%s[pool brokered]\nmode = brokered\n%s",
-                                           shape, shape);
-    for (size_t i = 0; i < CREW_SIZE; i++)
-        hire(crew, i);
-    return crew;
+    struct workload *workload =
+        mmap(NULL, sizeof *workload, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(workload != MAP_FAILED);
+    testing_defer(destroy, workload);
+    const char *shape = text_of("slot_size = %d\nslots = %d\noffer_ttl = %s\n", WORKLOAD_BYTES,
+                                WORKLOAD_SLOTS, has_kills ? "300ms" : "never");
+    workload->has_kills = has_kills;
+    workload->daemon = daemon_start_supervised(
+        "[pool direct]\n%s[pool brokered]\nmode = brokered\n%s", shape, shape);
+    for (size_t i = 0; i < WORKLOAD_WORKERS; i++)
+        start_worker(workload, i);
+    return workload;
 }
 
-void crew_replace(struct crew *crew, size_t member)
+void workload_replace(struct workload *workload, size_t worker)
 {
-    child_kill(crew->members[member]);
-    hire(crew, member);
+    child_kill(workload->workers[worker]);
+    start_worker(workload, worker);
 }
 
-static bool has_passed(struct crew *crew, size_t member, uint64_t calls)
+static bool has_passed(struct workload *workload, size_t worker, uint64_t calls)
 {
     siginfo_t end = {0};
-    waitid(P_PID, (id_t)crew->members[member]->pid, &end, WEXITED | WNOHANG | WNOWAIT);
+    waitid(P_PID, (id_t)workload->workers[worker]->pid, &end, WEXITED | WNOHANG | WNOWAIT);
     if (end.si_pid)
-        FAIL("member %zu has failed", member);
-    return crew->calls[member] > calls;
+        FAIL("worker %zu has failed", worker);
+    return workload->calls[worker] > calls;
 }
 
-void crew_await_progress(struct crew *crew)
+void workload_await_progress(struct workload *workload)
 {
-    uint64_t calls[CREW_SIZE];
-    for (size_t i = 0; i < CREW_SIZE; i++)
-        calls[i] = crew->calls[i];
-    for (size_t i = 0; i < CREW_SIZE; i++)
-        AWAIT(has_passed(crew, i, calls[i]));
+    uint64_t calls[WORKLOAD_WORKERS];
+    for (size_t i = 0; i < WORKLOAD_WORKERS; i++)
+        calls[i] = workload->calls[i];
+    for (size_t i = 0; i < WORKLOAD_WORKERS; i++)
+        AWAIT(has_passed(workload, i, calls[i]));
 }
 
-void crew_finish(struct crew *crew)
+void workload_finish(struct workload *workload)
 {
-    crew->is_ending = true;
-    for (size_t i = 0; i < CREW_SIZE; i++)
-        child_join(crew->members[i]);
-    for (size_t i = 0; i < CREW_SIZE; i++) {
-        struct member last = {.crew = crew, .number = i};
-        enter(&last);
+    workload->is_ending = true;
+    for (size_t i = 0; i < WORKLOAD_WORKERS; i++)
+        child_join(workload->workers[i]);
+    for (size_t i = 0; i < WORKLOAD_WORKERS; i++) {
+        struct worker last = {.workload = workload, .number = i};
+        connect_worker(&last);
         while (try_to_receive(&last, last.inbox, 0))
             release(&last);
         poold_disconnect(last.client);
     }
-    if (!crew->is_mortal)
-        assert_memory_equal(crew->received, crew->sent, sizeof crew->sent);
+    if (!workload->has_kills)
+        assert_memory_equal(workload->received, workload->sent, sizeof workload->sent);
 }

@@ -11,29 +11,30 @@
 
 #include "tests/support/daemon.h"
 
-#define CREW_SIZE 4
-#define CREW_SLOTS 96 /* in each of the pools "direct" and "brokered" */
-#define CREW_BYTES 512
+#define WORKLOAD_WORKERS 4
+#define WORKLOAD_SLOTS 96 /* in each of the pools "direct" and "brokered" */
+#define WORKLOAD_BYTES 512
 
 /* In memory that all share. */
-struct crew {
+struct workload {
     struct daemon *daemon;
-    bool is_mortal; /* otherwise no parcel may be missing either */
-    struct child *members[CREW_SIZE];
+    bool has_kills; /* otherwise no parcel may be missing either */
+    struct child *workers[WORKLOAD_WORKERS];
     _Atomic bool is_ending;
     _Atomic uint64_t stamps;
-    _Atomic uint64_t calls[CREW_SIZE];
-    uint64_t sent[CREW_SIZE][CREW_SIZE], received[CREW_SIZE][CREW_SIZE]; /* by sender, receiver */
+    _Atomic uint64_t calls[WORKLOAD_WORKERS];
+    uint64_t sent[WORKLOAD_WORKERS][WORKLOAD_WORKERS],
+        received[WORKLOAD_WORKERS][WORKLOAD_WORKERS]; /* by sender, receiver */
 };
 
 /* Starts a supervised daemon and the members. It lasts until the test ends. */
-struct crew *crew_start(bool is_mortal);
+struct workload *workload_start(bool has_kills);
 /* Kills one, and starts another in its place. */
-void crew_replace(struct crew *crew, size_t member);
+void workload_replace(struct workload *workload, size_t worker);
 /* Returns once each has made another call. */
-void crew_await_progress(struct crew *crew);
+void workload_await_progress(struct workload *workload);
 /* They give back what they hold and leave; then what is still queued is received. */
-void crew_finish(struct crew *crew);
+void workload_finish(struct workload *workload);
 
-void crew_fill(struct crew *crew, const poold_slot *slot);
-void crew_verify(const poold_slot *slot);
+void workload_fill(struct workload *workload, const poold_slot *slot);
+void workload_verify(const poold_slot *slot);

@@ -1,7 +1,7 @@
 /* The config that the hosted daemon serves: a small pool of each kind. */
 #pragma once
 
-#define SCENE_CONFIG                                                                            \
+#define FUZZ_CONFIG                                                                             \
     "[daemon]\nmemory_budget = 4M\naudit_log = audit.jsonl\n"                                   \
     "[pool d]\nslot_size = 64\nslots = 16\nmax_slots = 40\nreserve = 40\nleak_after = 1s\n"     \
     "offer_ttl = 2s\nidle_timeout = 2s\n"                                                       \

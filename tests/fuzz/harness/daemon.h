@@ -11,27 +11,27 @@
 #include "tests/fuzz/harness/harness.h"
 
 /* Starts a daemon with no stored state. The config must be the same each time. */
-void host_begin(const char *config);
+void daemon_begin(const char *config);
 /* Kills it, and drops the state. */
-void host_end(void);
-void host_kill(void);
+void daemon_end(void);
+void daemon_kill(void);
 /* Starts one on the stored state. */
-void host_start(void);
+void daemon_start(void);
 /* Runs its loop until it has nothing to do at this time. */
-void host_settle(void);
-void host_wait(int64_t milliseconds);
-const char *host_socket(void);
+void daemon_run_until_idle(void);
+void daemon_advance_clock(int64_t milliseconds);
+const char *daemon_socket(void);
 
 /* Moves a descriptor to where a kill does not close it. */
-int host_spare_fd(int fd);
-/* Maps the stored memfd of that name, until host_end(). */
-void *host_map_stored(const char *name);
+int protect_fd(int fd);
+/* Maps the stored memfd of that name, until daemon_end(). */
+void *daemon_map_stored(const char *name);
 
 /* ---- Among host_*.c ---- */
 
-#define HOST_DAEMON_FDS 512 /* those from 3 up to here are the daemon's */
+#define DAEMON_FDS 512 /* those from 3 up to here are the daemon's */
 
-void host_memory_save(void);
-void host_memory_reset(void);
-void host_store_pass(void);
-void host_store_drop(void);
+void daemon_memory_save(void);
+void daemon_memory_reset(void);
+void daemon_store_pass(void);
+void daemon_store_drop(void);

@@ -41,17 +41,17 @@ int clock_gettime(clockid_t clock_id, struct timespec *tp)
     return 0;
 }
 
-STAND_IN(uv_loop_t *, uv_default_loop)(void)
+MOCK(uv_loop_t *, uv_default_loop)(void)
 {
     return &loop;
 }
 
-STAND_IN(int, uv_run)(uv_loop_t *ours, uv_run_mode mode)
+MOCK(int, uv_run)(uv_loop_t *ours, uv_run_mode mode)
 {
     longjmp(serving, 1);
 }
 
-STAND_IN(int, uv_queue_work)
+MOCK(int, uv_queue_work)
 (uv_loop_t *ours, uv_work_t *work, uv_work_cb run, uv_after_work_cb done)
 {
     expect(work_count < COUNT_OF(works), "too much work is queued");
@@ -62,22 +62,22 @@ STAND_IN(int, uv_queue_work)
 }
 
 /* So that the fuzzer can still be interrupted. */
-STAND_IN(int, sigprocmask)(int how, const sigset_t *set, sigset_t *old)
+MOCK(int, sigprocmask)(int how, const sigset_t *set, sigset_t *old)
 {
     return 0;
 }
 
-STAND_IN(uint64_t, machine_random)(void)
+MOCK(uint64_t, machine_random)(void)
 {
     return random_state = random_state * 6364136223846793005u + 1442695040888963407u;
 }
 
-STAND_IN(int, machine_check_memory)(uint64_t bytes, const char *what, struct failure *failure)
+MOCK(int, machine_check_memory)(uint64_t bytes, const char *what, struct failure *failure)
 {
     return bytes > MOST_COMMIT ? fail(failure, E_SYSTEM, "%s needs too much memory", what) : 0;
 }
 
-STAND_IN(void, sink_put)(struct sink *sink, const char *line)
+MOCK(void, sink_put)(struct sink *sink, const char *line)
 {
     if (getenv("FUZZ_LOG"))
         fprintf(stderr, "%s\n", line);
@@ -85,7 +85,7 @@ STAND_IN(void, sink_put)(struct sink *sink, const char *line)
         expect((unsigned char)*at >= ' ', "a control character is in the log: %s", line);
 }
 
-STAND_IN(void, sink_switch)(struct sink *sink, int fd)
+MOCK(void, sink_switch)(struct sink *sink, int fd)
 {
     close(fd);
 }
@@ -108,7 +108,7 @@ static bool has_events(void)
 }
 
 /* The last turn must start idle, since what a request sets off is served on the turn after it. */
-void host_settle(void)
+void daemon_run_until_idle(void)
 {
     bool was_busy = true;
     for (int turns = 0; was_busy || has_events(); turns++) {
@@ -119,10 +119,10 @@ void host_settle(void)
     }
 }
 
-void host_wait(int64_t milliseconds)
+void daemon_advance_clock(int64_t milliseconds)
 {
     now_ms += milliseconds;
-    host_settle();
+    daemon_run_until_idle();
 }
 
 static void remove_folder(void)
@@ -134,16 +134,16 @@ static void remove_folder(void)
 }
 
 /* libuv and the sanitizers each keep a few descriptors from their first use on. */
-static void open_lasting_fds(void)
+static void open_permanent_fds(void)
 {
     char name[64];
-    close_range(3, HOST_DAEMON_FDS - 1, 0);
-    for (int fd = 3; fd < HOST_DAEMON_FDS; fd++)
+    close_range(3, DAEMON_FDS - 1, 0);
+    for (int fd = 3; fd < DAEMON_FDS; fd++)
         dup2(STDERR_FILENO, fd);
     uv_loop_init(&loop);
     uv_loop_close(&loop);
     __sanitizer_symbolize_pc(__builtin_return_address(0), "%f", name, sizeof name);
-    close_range(3, HOST_DAEMON_FDS - 1, 0);
+    close_range(3, DAEMON_FDS - 1, 0);
 }
 
 static void prepare(const char *config)
@@ -156,30 +156,30 @@ static void prepare(const char *config)
     FILE *file = fopen(config_path, "we");
     expect(file && fputs(config, file) >= 0 && fclose(file) == 0, "cannot write %s", config_path);
     setenv("NOTIFY_SOCKET", folder, 1);
-    open_lasting_fds();
-    host_memory_save();
+    open_permanent_fds();
+    daemon_memory_save();
 }
 
-void host_start(void)
+void daemon_start(void)
 {
     static char *argv[] = {"poold", "--config", config_path, "--socket", socket_path, NULL};
-    host_store_pass();
+    daemon_store_pass();
     expect(uv_loop_init(&loop) == 0, "cannot make a loop");
     optind = 0;
     if (!setjmp(serving)) {
         daemon_main(COUNT_OF(argv) - 1, argv);
         expect(false, "the daemon did not start; set FUZZ_LOG to see why");
     }
-    host_settle();
+    daemon_run_until_idle();
 }
 
-void host_begin(const char *config)
+void daemon_begin(const char *config)
 {
     if (!*config_path)
         prepare(config);
     now_ms = START_MS;
     random_state = 1;
-    host_start();
+    daemon_start();
 }
 
 static void close_handle(uv_handle_t *handle, void *context)
@@ -188,34 +188,34 @@ static void close_handle(uv_handle_t *handle, void *context)
         uv_close(handle, NULL);
 }
 
-void host_kill(void)
+void daemon_kill(void)
 {
-    host_settle();
+    daemon_run_until_idle();
     uv_walk(&loop, close_handle, NULL);
     uv_run(&loop, UV_RUN_DEFAULT);
     expect(uv_loop_close(&loop) == 0, "the loop cannot be closed");
-    host_memory_reset();
-    close_range(3, HOST_DAEMON_FDS - 1, 0);
+    daemon_memory_reset();
+    close_range(3, DAEMON_FDS - 1, 0);
 }
 
-void host_end(void)
+void daemon_end(void)
 {
     static unsigned inputs;
     if (++inputs <= 2 || inputs % LEAK_SEARCH_PERIOD == 0)
         expect(!__lsan_do_recoverable_leak_check(), "the daemon has leaked memory");
-    host_kill();
-    host_store_drop();
+    daemon_kill();
+    daemon_store_drop();
     unlink(socket_path);
 }
 
-const char *host_socket(void)
+const char *daemon_socket(void)
 {
     return socket_path;
 }
 
-int host_spare_fd(int fd)
+int protect_fd(int fd)
 {
-    int moved = fcntl(fd, F_DUPFD_CLOEXEC, HOST_DAEMON_FDS);
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, DAEMON_FDS);
     expect(moved >= 0, "the fuzzer has run out of descriptors");
     close(fd);
     return moved;

@@ -12,7 +12,7 @@
 static struct {
     char name[16];
     int fd;
-} kept[HOST_DAEMON_FDS / 4];
+} stored[DAEMON_FDS / 4];
 static int count;
 static struct iovec mappings[8];
 static size_t mapping_count;
@@ -22,28 +22,28 @@ static const char *name_in(const char *state)
     return strrchr(state, '=') + 1;
 }
 
-STAND_IN(int, sd_pid_notify_with_fds)
+MOCK(int, sd_pid_notify_with_fds)
 (pid_t pid, int unset, const char *state, const int *fds, unsigned fd_count)
 {
-    if (count == COUNT_OF(kept))
+    if (count == COUNT_OF(stored))
         return -EMFILE;
-    snprintf(kept[count].name, sizeof kept[count].name, "%s", name_in(state));
-    kept[count++].fd = host_spare_fd(dup(fds[0]));
+    snprintf(stored[count].name, sizeof stored[count].name, "%s", name_in(state));
+    stored[count++].fd = protect_fd(dup(fds[0]));
     return 1;
 }
 
-STAND_IN(int, sd_notify)(int unset, const char *state)
+MOCK(int, sd_notify)(int unset, const char *state)
 {
     for (int i = count; strncmp(state, "FDSTOREREMOVE=", 14) == 0 && i--;) {
-        if (strcmp(kept[i].name, name_in(state)) == 0) {
-            close(kept[i].fd);
-            kept[i] = kept[--count];
+        if (strcmp(stored[i].name, name_in(state)) == 0) {
+            close(stored[i].fd);
+            stored[i] = stored[--count];
         }
     }
     return 1;
 }
 
-STAND_IN(__attribute__((format(printf, 2, 3))) int, sd_notifyf)(int unset, const char *format, ...)
+MOCK(__attribute__((format(printf, 2, 3))) int, sd_notifyf)(int unset, const char *format, ...)
 {
     char state[512];
     va_list arguments;
@@ -53,29 +53,29 @@ STAND_IN(__attribute__((format(printf, 2, 3))) int, sd_notifyf)(int unset, const
     return __wrap_sd_notify(unset, state);
 }
 
-STAND_IN(int, sd_notify_barrier)(int unset, uint64_t timeout)
+MOCK(int, sd_notify_barrier)(int unset, uint64_t timeout)
 {
     return 1;
 }
 
-STAND_IN(int, sd_listen_fds_with_names)(int unset, char ***names)
+MOCK(int, sd_listen_fds_with_names)(int unset, char ***names)
 {
     *names = calloc((size_t)count + 1, sizeof **names);
     for (int i = 0; i < count; i++)
-        (*names)[i] = strdup(kept[i].name);
+        (*names)[i] = strdup(stored[i].name);
     return count;
 }
 
-void host_store_pass(void)
+void daemon_store_pass(void)
 {
     for (int i = 0; i < count; i++)
-        dup2(kept[i].fd, SD_LISTEN_FDS_START + i);
+        dup2(stored[i].fd, SD_LISTEN_FDS_START + i);
 }
 
-void host_store_drop(void)
+void daemon_store_drop(void)
 {
     while (count)
-        close(kept[--count].fd);
+        close(stored[--count].fd);
     for (; mapping_count; mapping_count--)
         munmap(mappings[mapping_count - 1].iov_base, mappings[mapping_count - 1].iov_len);
 }
@@ -88,14 +88,14 @@ static bool has_name(int fd, const char *name)
     return readlink(path, found, sizeof found - 1) > 0 && strcmp(found, wanted) == 0;
 }
 
-void *host_map_stored(const char *name)
+void *daemon_map_stored(const char *name)
 {
     int at = 0;
-    while (at < count && !has_name(kept[at].fd, name))
+    while (at < count && !has_name(stored[at].fd, name))
         at++;
     expect(at < count && mapping_count < COUNT_OF(mappings), "cannot map %s", name);
-    size_t size = (size_t)lseek(kept[at].fd, 0, SEEK_END);
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, kept[at].fd, 0);
+    size_t size = (size_t)lseek(stored[at].fd, 0, SEEK_END);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, stored[at].fd, 0);
     mappings[mapping_count++] = (struct iovec){memory, size};
     return memory;
 }

@@ -13,7 +13,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* Starts the definition of a stand-in. */
-#define STAND_IN(result, name)      \
+#define MOCK(result, name)          \
     __typeof__(name) __wrap_##name; \
     result __wrap_##name
 

@@ -5,10 +5,10 @@
 #include "proto/channel/channel.h"
 #include "tests/fuzz/harness/library.h"
 
-#define STAGE_RESERVE 40
-#define STAGE_KEPT 4
+#define FIXTURE_RESERVE 40
+#define BYSTANDER_SLOTS 4
 
-struct stage {
+struct ledger_fixture {
     poold_client *clients[2];
     poold_channel *channels[2];
     struct ledger ledgers[2];
@@ -17,15 +17,15 @@ struct stage {
     size_t handle_count;
 
     poold_client *bystander;
-    poold_channel *apart;
-    struct ledger other;
-    poold_slot kept[STAGE_KEPT];
-    struct record records[STAGE_KEPT];
+    poold_channel *bystander_channel;
+    struct ledger bystander_ledger;
+    poold_slot bystander_slots[BYSTANDER_SLOTS];
+    struct record records[BYSTANDER_SLOTS];
 };
 
-extern struct stage stage;
+extern struct ledger_fixture fixture;
 
-/* Includes host_begin(). */
-void stage_set(void);
+/* Includes daemon_begin(). */
+void fixture_start(void);
 /* All that is the bystander's must be as it was, and work. It then disconnects. */
-void stage_check_bystander(void);
+void fixture_check_bystander(void);

@@ -7,11 +7,11 @@
 #include "tests/fuzz/harness/daemon.h"
 
 /* If set, the library reads through this. It is as socket_receive(), and never blocks. */
-extern ssize_t (*guest_reader)(int socket, void *bytes, size_t size, struct descriptors *fds);
+extern ssize_t (*library_reader)(int socket, void *bytes, size_t size, struct descriptors *fds);
 
 /* Reads a byte of a slot, even one that the library has told ASan to forbid. */
-char guest_peek(const poold_slot *slot, size_t at);
+char library_peek(const poold_slot *slot, size_t at);
 
 /* NULL on failure. */
-poold_client *guest_connect(const char *name);
-poold_channel *guest_open_channel(poold_client *client, const char *name, int role, int mode);
+poold_client *library_connect(const char *name);
+poold_channel *library_open_channel(poold_client *client, const char *name, int role, int mode);

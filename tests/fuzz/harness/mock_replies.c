@@ -11,8 +11,8 @@
 #include "tests/fuzz/harness/library.h"
 
 static struct line queue[8];
-static size_t added, told;
-static char truth[1 << 18];
+static size_t added, used;
+static char real_reply[1 << 18];
 
 static const char *name_of(const msgpack_object_kv *pair, char name[64])
 {
@@ -45,7 +45,7 @@ static void put_changed(struct writer *out, const char *key, const msgpack_objec
     put_end(out);
 }
 
-static void put_lie(struct writer *out, const msgpack_object *reply, struct line *line)
+static void put_altered_reply(struct writer *out, const msgpack_object *reply, struct line *line)
 {
     struct writer pairs;
     struct failure ignored = {0};
@@ -79,27 +79,27 @@ static void set_fd_count(struct descriptors *fds, size_t count)
 }
 
 /* False if the library is to be hung up on. */
-static bool tell(struct writer *out, msgpack_object *reply, struct descriptors *fds)
+static bool apply_command(struct writer *out, msgpack_object *reply, struct descriptors *fds)
 {
-    struct line *line = &queue[told++ % COUNT_OF(queue)];
+    struct line *line = &queue[used++ % COUNT_OF(queue)];
     char *bytes;
     line->rest = line->text;
-    const char *verb = line_word(line);
-    if (strcmp(verb, "lie") == 0) {
-        put_lie(out, reply, line);
-    } else if (strcmp(verb, "refuse") == 0) {
+    const char *command = line_word(line);
+    if (strcmp(command, "alter") == 0) {
+        put_altered_reply(out, reply, line);
+    } else if (strcmp(command, "refuse") == 0) {
         put_refusal(out, reply, line);
-    } else if (strcmp(verb, "raw") == 0) {
+    } else if (strcmp(command, "raw") == 0) {
         size_t size = line_bytes(line, &bytes);
         put_packed(out, bytes, size);
     } else {
         uint64_t number = line_number(line);
-        if (strcmp(verb, "id") == 0)
+        if (strcmp(command, "id") == 0)
             reply->via.array.ptr[1].via.u64 = number;
-        if (strcmp(verb, "fds") == 0)
+        if (strcmp(command, "fds") == 0)
             set_fd_count(fds, number % (MESSAGE_FDS + 1));
         put_object(out, NULL, reply);
-        if (strcmp(verb, "cut") == 0) {
+        if (strcmp(command, "cut") == 0) {
             out->size = number % out->size;
             return false;
         }
@@ -116,28 +116,31 @@ static ssize_t take_one_reply(int socket, struct descriptors *fds)
     struct frame frame = {0};
     msgpack_unpacked reply;
     bool dropped;
-    ssize_t size = recv(socket, truth, sizeof truth, MSG_PEEK | MSG_DONTWAIT);
+    ssize_t size = recv(socket, real_reply, sizeof real_reply, MSG_PEEK | MSG_DONTWAIT);
     if (size <= 0)
         return size;
-    bool is_whole = frame_scan(&frame, truth, (size_t)size, sizeof truth) == FRAME_COMPLETE;
-    size = socket_receive(socket, truth, is_whole ? frame.size : (size_t)size, 0, fds, &dropped);
+    bool is_whole =
+        frame_scan(&frame, real_reply, (size_t)size, sizeof real_reply) == FRAME_COMPLETE;
+    size =
+        socket_receive(socket, real_reply, is_whole ? frame.size : (size_t)size, 0, fds, &dropped);
     writer_free(&unread);
     writer_init(&unread);
     unread_from = 0;
     msgpack_unpacked_init(&reply);
-    is_whole = msgpack_unpack_next(&reply, truth, (size_t)size, NULL) == MSGPACK_UNPACK_SUCCESS &&
-               reply.data.type == MSGPACK_OBJECT_ARRAY && reply.data.via.array.size == 4;
+    is_whole =
+        msgpack_unpack_next(&reply, real_reply, (size_t)size, NULL) == MSGPACK_UNPACK_SUCCESS &&
+        reply.data.type == MSGPACK_OBJECT_ARRAY && reply.data.via.array.size == 4;
     if (is_whole)
         script_remember(&reply.data);
-    if (!is_whole || told == added)
-        put_packed(&unread, truth, (size_t)size);
-    else if (!tell(&unread, &reply.data, fds))
+    if (!is_whole || used == added)
+        put_packed(&unread, real_reply, (size_t)size);
+    else if (!apply_command(&unread, &reply.data, fds))
         shutdown(socket, SHUT_RDWR);
     msgpack_unpacked_destroy(&reply);
     return size;
 }
 
-static ssize_t read_falsely(int socket, void *bytes, size_t size, struct descriptors *fds)
+static ssize_t read_mock_reply(int socket, void *bytes, size_t size, struct descriptors *fds)
 {
     ssize_t taken = unread_from == unread.size ? take_one_reply(socket, fds) : 1;
     if (taken <= 0)
@@ -149,19 +152,20 @@ static ssize_t read_falsely(int socket, void *bytes, size_t size, struct descrip
     return size ? (ssize_t)size : -1;
 }
 
-void lies_add(struct line *line)
+void mock_replies_add(struct line *line)
 {
-    static const char *const verbs[] = {"truth", "lie ", "refuse ", "raw", "id ", "fds ", "cut "};
-    for (size_t i = 0; i < COUNT_OF(verbs) && added - told < COUNT_OF(queue); i++)
-        if (strncmp(line->text, verbs[i], strlen(verbs[i])) == 0)
+    static const char *const commands[] = {"forward", "alter ", "refuse ", "raw",
+                                           "id ",     "fds ",   "cut "};
+    for (size_t i = 0; i < COUNT_OF(commands) && added - used < COUNT_OF(queue); i++)
+        if (strncmp(line->text, commands[i], strlen(commands[i])) == 0)
             queue[added++ % COUNT_OF(queue)] = *line;
 }
 
-void lies_clear(void)
+void mock_replies_clear(void)
 {
-    if (guest_reader)
+    if (library_reader)
         writer_free(&unread);
     writer_init(&unread);
-    guest_reader = read_falsely;
-    added = told = unread_from = 0;
+    library_reader = read_mock_reply;
+    added = used = unread_from = 0;
 }

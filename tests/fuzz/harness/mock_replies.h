@@ -12,5 +12,5 @@
 #include "tests/fuzz/harness/script.h"
 
 /* Takes a whole line, and ignores one with another verb. */
-void lies_add(struct line *line);
-void lies_clear(void);
+void mock_replies_add(struct line *line);
+void mock_replies_clear(void);

@@ -11,14 +11,15 @@
 
 #define READ_BYTES 16384
 
-static void dial(struct peer *peer)
+static void dial(struct raw_client *client)
 {
     struct sockaddr_un address;
     struct failure failure;
-    socket_address(&address, host_socket(), &failure);
-    peer->fd = host_spare_fd(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0));
-    expect(connect(peer->fd, (void *)&address, sizeof address) == 0, "the daemon does not listen");
-    peer->input = msgpack_unpacker_new(2 * READ_BYTES);
+    socket_address(&address, daemon_socket(), &failure);
+    client->fd = protect_fd(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0));
+    expect(connect(client->fd, (void *)&address, sizeof address) == 0,
+           "the daemon does not listen");
+    client->input = msgpack_unpacker_new(2 * READ_BYTES);
 }
 
 static void check_reply(const msgpack_object *reply)
@@ -43,63 +44,63 @@ static void check_reply(const msgpack_object *reply)
     expect(*code && *message, "an error lacks its code or its cause");
 }
 
-static void take_replies(struct peer *peer)
+static void take_replies(struct raw_client *client)
 {
     msgpack_unpacked next;
     msgpack_unpack_return status;
     msgpack_unpacked_init(&next);
-    while ((status = msgpack_unpacker_next(peer->input, &next)) == MSGPACK_UNPACK_SUCCESS) {
+    while ((status = msgpack_unpacker_next(client->input, &next)) == MSGPACK_UNPACK_SUCCESS) {
         check_reply(&next.data);
         script_remember(&next.data);
-        msgpack_unpacked_destroy(&peer->reply);
-        peer->reply = next;
+        msgpack_unpacked_destroy(&client->reply);
+        client->reply = next;
         msgpack_unpacked_init(&next);
     }
     expect(status == MSGPACK_UNPACK_CONTINUE, "a reply is not msgpack");
 }
 
-static void keep_leases(struct peer *peer, const struct descriptors *fds)
+static void hold_leases(struct raw_client *client, const struct descriptors *fds)
 {
     for (size_t i = 0; i < fds->count; i++) {
-        if (peer->lease_count < COUNT_OF(peer->leases))
-            peer->leases[peer->lease_count++] = host_spare_fd(fds->fds[i]);
+        if (client->lease_count < COUNT_OF(client->leases))
+            client->leases[client->lease_count++] = protect_fd(fds->fds[i]);
         else
             close(fds->fds[i]);
     }
 }
 
-void peer_read(struct peer *peer)
+void raw_client_read(struct raw_client *client)
 {
-    while (peer->fd && !peer->is_deaf) {
+    while (client->fd && !client->ignores_replies) {
         struct descriptors fds = {0};
         bool dropped = false;
-        msgpack_unpacker_reserve_buffer(peer->input, READ_BYTES);
-        ssize_t size = socket_receive(peer->fd, msgpack_unpacker_buffer(peer->input), READ_BYTES, 0,
-                                      &fds, &dropped);
+        msgpack_unpacker_reserve_buffer(client->input, READ_BYTES);
+        ssize_t size = socket_receive(client->fd, msgpack_unpacker_buffer(client->input),
+                                      READ_BYTES, 0, &fds, &dropped);
         if (size <= 0) {
             if (size == 0 || errno != EAGAIN)
-                peer_hang_up(peer);
+                raw_client_hang_up(client);
             return;
         }
-        keep_leases(peer, &fds);
-        msgpack_unpacker_buffer_consumed(peer->input, (size_t)size);
-        take_replies(peer);
+        hold_leases(client, &fds);
+        msgpack_unpacker_buffer_consumed(client->input, (size_t)size);
+        take_replies(client);
         if (size == READ_BYTES)
-            host_settle();
+            daemon_run_until_idle();
     }
 }
 
-void peer_send(struct peer *peer, const void *bytes, size_t size, int fd)
+void raw_client_send(struct raw_client *client, const void *bytes, size_t size, int fd)
 {
-    peer_read(peer);
-    if (!peer->fd)
-        dial(peer);
-    socket_send(peer->fd, bytes, size, &(struct descriptors){{fd}, fd >= 0});
-    host_settle();
-    peer_read(peer);
+    raw_client_read(client);
+    if (!client->fd)
+        dial(client);
+    socket_send(client->fd, bytes, size, &(struct descriptors){{fd}, fd >= 0});
+    daemon_run_until_idle();
+    raw_client_read(client);
 }
 
-void peer_request(struct peer *peer, uint32_t id, struct line *line)
+void raw_client_request(struct raw_client *client, uint32_t id, struct line *line)
 {
     struct writer request;
     writer_init(&request);
@@ -113,36 +114,36 @@ void peer_request(struct peer *peer, uint32_t id, struct line *line)
     line_put_pairs(line, &request);
     while (request.depth)
         put_end(&request);
-    peer_send(peer, request.bytes, request.size, -1);
+    raw_client_send(client, request.bytes, request.size, -1);
     writer_free(&request);
 }
 
-const msgpack_object *peer_call(struct peer *peer, const char *text)
+const msgpack_object *raw_client_call(struct raw_client *client, const char *text)
 {
     struct line line;
     line.size = (size_t)snprintf(line.text, sizeof line.text, "%s", text);
     line.rest = line.text;
-    peer_request(peer, ++peer->last_id, &line);
-    const msgpack_object *items = peer->reply.zone ? peer->reply.data.via.array.ptr : NULL;
-    return items && items[1].via.u64 == peer->last_id && items[3].type == MSGPACK_OBJECT_MAP
+    raw_client_request(client, ++client->last_id, &line);
+    const msgpack_object *items = client->reply.zone ? client->reply.data.via.array.ptr : NULL;
+    return items && items[1].via.u64 == client->last_id && items[3].type == MSGPACK_OBJECT_MAP
                ? &items[3]
                : NULL;
 }
 
-void peer_hang_up(struct peer *peer)
+void raw_client_hang_up(struct raw_client *client)
 {
-    if (!peer->fd)
+    if (!client->fd)
         return;
-    close(peer->fd);
-    peer->fd = 0;
-    msgpack_unpacker_free(peer->input);
+    close(client->fd);
+    client->fd = 0;
+    msgpack_unpacker_free(client->input);
 }
 
-void peer_die(struct peer *peer)
+void raw_client_exit(struct raw_client *client)
 {
-    peer_hang_up(peer);
-    while (peer->lease_count)
-        close(peer->leases[--peer->lease_count]);
-    msgpack_unpacked_destroy(&peer->reply);
-    *peer = (struct peer){0};
+    raw_client_hang_up(client);
+    while (client->lease_count)
+        close(client->leases[--client->lease_count]);
+    msgpack_unpacked_destroy(&client->reply);
+    *client = (struct raw_client){0};
 }

@@ -3,10 +3,10 @@
 
 #include "tests/fuzz/harness/script.h"
 
-struct peer {
+struct raw_client {
     int fd; /* 0: not connected */
     uint32_t last_id;
-    bool is_deaf; /* it leaves its replies unread */
+    bool ignores_replies; /* it leaves its replies unread */
     int leases[16];
     size_t lease_count;
     msgpack_unpacker *input;
@@ -14,12 +14,12 @@ struct peer {
 };
 
 /* Each connects if need be, and lets the daemon answer. `fd` is -1, or one to pass. */
-void peer_send(struct peer *peer, const void *bytes, size_t size, int fd);
+void raw_client_send(struct raw_client *client, const void *bytes, size_t size, int fd);
 /* The line is `method key=value ...`. An id of 0 makes it a notification. */
-void peer_request(struct peer *peer, uint32_t id, struct line *line);
+void raw_client_request(struct raw_client *client, uint32_t id, struct line *line);
 /* The same from text. Returns the result, or NULL for an error or no reply. */
-const msgpack_object *peer_call(struct peer *peer, const char *text);
-void peer_read(struct peer *peer);
-void peer_hang_up(struct peer *peer);
+const msgpack_object *raw_client_call(struct raw_client *client, const char *text);
+void raw_client_read(struct raw_client *client);
+void raw_client_hang_up(struct raw_client *client);
 /* Hangs up, and gives up its leases. */
-void peer_die(struct peer *peer);
+void raw_client_exit(struct raw_client *client);

@@ -21,20 +21,20 @@ static struct memory {
                 {.key = "token", .plural = "tokens"},
                 {.key = "receipt", .plural = "receipts"}};
 
-static void run_line(struct line *line, const struct verb *verb)
+static void run_line(struct line *line, const struct command *command)
 {
     size_t length = strcspn(line->text, " ");
-    while (verb->name &&
-           (strlen(verb->name) != length || memcmp(verb->name, line->text, length) != 0))
-        verb++;
+    while (command->name &&
+           (strlen(command->name) != length || memcmp(command->name, line->text, length) != 0))
+        command++;
     line->rest = line->text;
-    if (verb->name)
+    if (command->name)
         line_word(line);
-    if (verb->run)
-        verb->run(line);
+    if (command->run)
+        command->run(line);
 }
 
-void script_run(const uint8_t *data, size_t size, const struct verb *verbs)
+void script_run(const uint8_t *data, size_t size, const struct command *commands)
 {
     for (size_t i = 0; i < COUNT_OF(memories); i++)
         memories[i] = (struct memory){.key = memories[i].key, .plural = memories[i].plural};
@@ -47,7 +47,7 @@ void script_run(const uint8_t *data, size_t size, const struct verb *verbs)
         line.text[line.size] = '\0';
         at += length + 1;
         if (line.size && *line.text != ';')
-            run_line(&line, verbs);
+            run_line(&line, commands);
     }
 }
 

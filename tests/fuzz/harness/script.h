@@ -15,14 +15,14 @@ struct line {
     char *rest;
 };
 
-struct verb {
+struct command {
     const char *name;
     void (*run)(struct line *line);
 };
 
 /* Runs each line by its first word. `verbs` ends with a NULL name, whose function, if it has one,
  * gets all other lines whole. */
-void script_run(const uint8_t *data, size_t size, const struct verb *verbs);
+void script_run(const uint8_t *data, size_t size, const struct command *commands);
 
 /* "" at the line's end. */
 char *line_word(struct line *line);

@@ -7,38 +7,39 @@
 #include "proto/ledger/acquire.h"
 #include "tests/support/testing.h"
 
-#define RIG_WORKERS 5
-#define RIG_SLOT_SIZE 64
+#define FIXTURE_WORKERS 5
+#define FIXTURE_SLOT_SIZE 64
 
-struct rig;
+struct ledger_fixture;
 
 struct worker {
     struct hints hints;
     struct ledger_context context;
-    struct rig *rig;
+    struct ledger_fixture *fixture;
     unsigned number; /* from 0 */
     uint64_t uses;
     void (*job)(struct worker *worker);
 };
 
-struct rig {
-    struct worker workers[RIG_WORKERS];
+struct ledger_fixture {
+    struct worker workers[FIXTURE_WORKERS];
     struct ledger ledger;
     uint64_t *uses; /* by slot */
     _Atomic unsigned findings;
     _Atomic unsigned finished; /* workers of this run */
-    void *scene;               /* the test's own */
+    void *shared;              /* the test's own */
 };
 
 /* Every slot is free. It lasts until the test ends. */
-struct rig *rig_new(uint32_t slots, uint32_t features);
+struct ledger_fixture *fixture_new(uint32_t slots, uint32_t features);
 /* Zeroes that start a cache line, and last as long. */
-void *rig_memory(size_t size);
+void *fixture_memory(size_t size);
 /* Runs `job` in the first `count` workers at once, and waits for them. */
-void rig_run(struct rig *rig, unsigned count, void (*job)(struct worker *worker));
+void fixture_run(struct ledger_fixture *fixture, unsigned count,
+                 void (*job)(struct worker *worker));
 /* Checks that no use of a slot was lost, no reference is left, and every slot can be taken. */
-void rig_drain(struct rig *rig);
-uint64_t rig_generations(const struct rig *rig);
+void fixture_drain(struct ledger_fixture *fixture);
+uint64_t fixture_generations(const struct ledger_fixture *fixture);
 
 /* Tries until it has a slot. */
 uint64_t worker_acquire(struct worker *worker);
