@@ -72,8 +72,8 @@ static struct cell format_target(const struct contender *contender, enum unit un
     return cell;
 }
 
-static const char *judge(const struct contender *contender, bool known, double value,
-                         struct score *score)
+static const char *check_target(const struct contender *contender, bool known, double value,
+                                struct score *score)
 {
     if (contender->target == TARGET_NONE)
         return "";
@@ -141,7 +141,8 @@ static void report_at_worst(const struct row *row, bool known, double ratio, str
     const struct contender looser = {.target = TARGET_AT_MOST, .bound = row->at_worst};
     char line[SAMPLE_TEXT];
     snprintf(line, sizeof(line), COLUMNS, "", "", "", "at the worst",
-             format_target(&looser, row->unit).text, judge(&looser, known, ratio, score), "");
+             format_target(&looser, row->unit).text, check_target(&looser, known, ratio, score),
+             "");
     print_trimmed(line);
 }
 
@@ -170,7 +171,7 @@ static void report_contender(const struct row *row, const struct series *series,
 
     char line[2 * SAMPLE_TEXT];
     snprintf(line, sizeof(line), COLUMNS, contender->label, median.text, range.text, ratio.text,
-             format_target(contender, row->unit).text, judge(contender, known, value, score),
+             format_target(contender, row->unit).text, check_target(contender, known, value, score),
              failed ? "" : last->text);
     print_trimmed(line);
     if (row->at_worst > 0 && contender->target == TARGET_AT_MOST)

@@ -77,7 +77,7 @@
 #define AGAINST_PRESENT {                     \
     {"away", "poold away=1", TARGET_NONE, 0}, \
     {"there", "poold", TARGET_AT_MOST, FLAT}}
-#define AGAINST_ONE_IDLER(program) {                    \
+#define AGAINST_ONE_IDLE_CLIENT(program) {                    \
     {"2,000", program " clients=2000", TARGET_NONE, 0}, \
     {"1", program " clients=1", TARGET_AT_MOST, 1.5}}
 #define TENFOLD_SLOTS(program, bound) {                 \
@@ -178,10 +178,10 @@ const struct row rows[] = {
      "supervise=1 hold=64", AGAINST_PRESENT, .unit = UNIT_NS},
 
     {"idlers-brokered", "one brokered request, beside 2,000 idle clients of the pool",
-     "pool.mode=brokered ms=250", AGAINST_ONE_IDLER("poold"), .parts = 2,
+     "pool.mode=brokered ms=250", AGAINST_ONE_IDLE_CLIENT("poold"), .parts = 2,
      .max_rounds = FEW_ROUNDS},
     {"idlers-direct", "one ping, beside 2,000 idle clients of a direct pool",
-     "shape=ping ms=250", AGAINST_ONE_IDLER("probe"), .max_rounds = FEW_ROUNDS},
+     "shape=ping ms=250", AGAINST_ONE_IDLE_CLIENT("probe"), .max_rounds = FEW_ROUNDS},
 
     {"tenfold-direct-slots", "acquire + release, with ten times the slots",
      "hold=64 full=50", TENFOLD_SLOTS("poold", FLAT), .unit = UNIT_NS},
@@ -231,7 +231,7 @@ const struct row rows[] = {
      "shape=reclaim-worst", PROBE_UNDER(10 * MS), .unit = UNIT_NS},
     {"connect", "connect + open, in a new process",
      "shape=connect", PROBE_UNDER(1 * MS), .unit = UNIT_NS},
-    {"connect-kept", "the same, to a daemon that has a keeper",
+    {"connect-kept", "the same, to a daemon that has an fd store",
      "shape=connect supervise=1", PROBE_UNDER(1 * MS), .unit = UNIT_NS},
     {"memory-idle", "the daemon's memory beyond pools and ledgers, idle",
      "shape=memory", PROBE_UNDER(8 * MIB), UNIT_BYTES, .max_rounds = 1},

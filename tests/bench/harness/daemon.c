@@ -56,7 +56,7 @@ static void write_config(const struct params *params, const char *path)
             fprintf(file, "%s\n", params->settings[i]);
     }
     if (params->neighbours)
-        neighbours_write(file);
+        other_pools_write(file);
     if (ferror(file) || fclose(file) != 0)
         err(1, "cannot write %s", path);
 }
@@ -124,12 +124,12 @@ void daemon_kill(pid_t pid)
     close(ended.fd);
 }
 
-void daemon_take_away(void)
+void daemon_take_down(void)
 {
     if (child_pid == daemon_pid)
         errx(2, "away=1 needs supervise=1");
     if (kill(child_pid, SIGSTOP) < 0)
-        err(1, "cannot stop the keeper");
+        err(1, "cannot stop the supervisor");
     daemon_kill(daemon_pid);
 }
 
@@ -137,9 +137,9 @@ void daemon_take_away(void)
 void daemon_bring_back(void)
 {
     if (kill(daemon_pid, 0) < 0)
-        errx(1, "the keeper ran while it was to be stopped");
+        errx(1, "the supervisor ran while it was to be stopped");
     if (kill(child_pid, SIGCONT) < 0)
-        err(1, "cannot continue the keeper");
+        err(1, "cannot continue the supervisor");
 }
 
 static void visit_pool(poold_client *client, long number)

@@ -16,7 +16,7 @@ void daemon_stop(void);
 /* Sends SIGKILL, and returns once the daemon has ended. */
 void daemon_kill(pid_t pid);
 /* Kills a supervised daemon and holds its keeper back, until daemon_bring_back(). */
-void daemon_take_away(void);
+void daemon_take_down(void);
 void daemon_bring_back(void);
 /* The first number under `key` in the result of a request. */
 long daemon_ask(poold_client *client, const char *method, const char *key);

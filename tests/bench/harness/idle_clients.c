@@ -26,7 +26,7 @@ static _Noreturn void holder_main(long clients, size_t held, int ready)
         pause();
 }
 
-pid_t idlers_fork(int cpu, long clients, size_t held)
+pid_t idle_clients_fork(int cpu, long clients, size_t held)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -42,9 +42,9 @@ pid_t idlers_fork(int cpu, long clients, size_t held)
     return holder;
 }
 
-void idlers_start(const struct params *params)
+void idle_clients_start(const struct params *params)
 {
     long each = params->separate ? 1 : params->clients;
     for (long started = 0; started < params->clients; started += each)
-        idlers_fork(params_worker_cpu(params, 0), each, params->held);
+        idle_clients_fork(params_worker_cpu(params, 0), each, params->held);
 }

@@ -7,6 +7,6 @@
 #include "tests/bench/harness/params.h"
 
 /* Returns once each of `clients` holds `held` slots. Any failure ends the program. */
-void idlers_start(const struct params *params);
+void idle_clients_start(const struct params *params);
 /* The same for one process of such clients, which is returned. */
-pid_t idlers_fork(int cpu, long clients, size_t held);
+pid_t idle_clients_fork(int cpu, long clients, size_t held);

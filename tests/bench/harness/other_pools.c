@@ -19,7 +19,7 @@ static const struct {
     {"templated", ""},
 };
 
-void neighbours_write(FILE *config)
+void other_pools_write(FILE *config)
 {
     for (size_t i = 0; i < sizeof(pools) / sizeof(*pools); i++)
         fprintf(config, "[pool %s]\nslot_size = 64\nslots = 16\n%s\n", pools[i].name,
@@ -34,7 +34,7 @@ static void on_release(const poold_slot *slot, void *context)
     *(char *)slot->data = 0;
 }
 
-void neighbours_visit(poold_client *client)
+void other_pools_visit(poold_client *client)
 {
     poold_pool *pool;
     poold_template *whole;

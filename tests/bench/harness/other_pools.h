@@ -5,6 +5,6 @@
 #include <stdio.h>
 
 /* Adds their sections to a config. */
-void neighbours_write(FILE *config);
+void other_pools_write(FILE *config);
 /* Opens each, and uses it once. They stay open, so that any cost to the whole client shows. */
-void neighbours_visit(poold_client *client);
+void other_pools_visit(poold_client *client);

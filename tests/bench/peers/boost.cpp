@@ -19,19 +19,19 @@ using block_allocator = ipc::node_allocator<block, ipc::managed_shared_memory::s
 static block_allocator *allocator;
 
 // allocate(1) would bypass the node pool. This one throws when the segment is full.
-LAPS_INLINE void peer_acquire(poold_slot *slot, size_t /*index*/)
+LOOP_INLINE void peer_acquire(poold_slot *slot, size_t /*index*/)
 {
     slot->data = allocator->allocate_one().get();
 }
 
-LAPS_INLINE void peer_release(poold_slot *slot, size_t /*index*/)
+LOOP_INLINE void peer_release(poold_slot *slot, size_t /*index*/)
 {
     allocator->deallocate_one(static_cast<block *>(slot->data));
 }
 
 static void run(const job *work)
 {
-    laps_run(work);
+    loop_run(work);
 }
 
 static const char *set_up(const params *wanted)

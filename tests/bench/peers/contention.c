@@ -8,74 +8,75 @@
 #include "tests/bench/harness/process.h"
 
 /* Between two readings of the clock. Few, since a stretch across the window's edge is lost. */
-#define STRETCH_SLOTS 2048
+#define SLICE_SLOTS 2048
 
-struct member {
+struct worker {
     const struct peer *peer;
     const struct params *params;
-    struct tally *tally;
+    struct totals *totals;
     int index;
     pthread_t thread;
 };
 
 /* The last to arrive opens the window, after time for everyone to warm up. Returns its start. */
-static int64_t member_meet(const struct member *member, const struct job *job)
+static int64_t worker_wait_for_window(const struct worker *worker, const struct job *job)
 {
-    struct tally *tally = member->tally;
-    long everyone = member->params->processes * member->params->threads;
-    int64_t deadline = clock_ns() + MEET_LIMIT_MS * NS_PER_MS;
-    member->peer->run(job);
-    if (atomic_fetch_add(&tally->ready, 1) + 1 == everyone) {
-        tally->ns = member->params->ms * NS_PER_MS;
-        tally->start = clock_ns() + everyone * WARM_UP_MS * NS_PER_MS;
+    struct totals *totals = worker->totals;
+    long everyone = worker->params->processes * worker->params->threads;
+    int64_t deadline = clock_ns() + BARRIER_LIMIT_MS * NS_PER_MS;
+    worker->peer->run(job);
+    if (atomic_fetch_add(&totals->ready, 1) + 1 == everyone) {
+        totals->ns = worker->params->ms * NS_PER_MS;
+        totals->start = clock_ns() + everyone * WARM_UP_MS * NS_PER_MS;
     }
-    while (tally->start == 0) {
+    while (totals->start == 0) {
         if (clock_ns() > deadline)
             errx(1, "the other workers did not start");
-        member->peer->run(job);
+        worker->peer->run(job);
     }
-    return tally->start;
+    return totals->start;
 }
 
-static void *member_work(void *context)
+static void *worker_run(void *context)
 {
-    const struct member *member = context;
-    size_t hold = member->params->hold;
-    struct job job = {.kind = JOB_CYCLE, .hold = hold, .laps = (STRETCH_SLOTS + hold - 1) / hold};
-    process_pin(params_worker_cpu(member->params, member->index));
-    if (member->peer->enter)
-        member->peer->enter(member->index);
+    const struct worker *worker = context;
+    size_t hold = worker->params->hold;
+    struct job job = {
+        .kind = JOB_CYCLE, .hold = hold, .iterations = (SLICE_SLOTS + hold - 1) / hold};
+    process_pin(params_worker_cpu(worker->params, worker->index));
+    if (worker->peer->enter)
+        worker->peer->enter(worker->index);
     job.slots = calloc(hold, sizeof(*job.slots));
     if (!job.slots)
         err(1, "cannot allocate %zu slots", hold);
 
-    int64_t start = member_meet(member, &job);
-    int64_t end = start + member->tally->ns;
+    int64_t start = worker_wait_for_window(worker, &job);
+    int64_t end = start + worker->totals->ns;
     size_t slots = 0;
     for (int64_t before = clock_ns(), after; before < end; before = after) {
-        member->peer->run(&job);
+        worker->peer->run(&job);
         after = clock_ns();
         if (before >= start && after <= end)
-            slots += job.laps * hold;
+            slots += job.iterations * hold;
     }
     if (slots == 0)
-        errx(1, "worker %d did nothing in the window", member->index);
-    atomic_fetch_add(&member->tally->slots, (long long)slots);
+        errx(1, "worker %d did nothing in the window", worker->index);
+    atomic_fetch_add(&worker->totals->slots, (long long)slots);
     free(job.slots);
     return NULL;
 }
 
-void crowd_work(const struct peer *peer, const struct params *params, int process,
-                struct tally *tally)
+void contention_work(const struct peer *peer, const struct params *params, int process,
+                     struct totals *totals)
 {
-    struct member members[PARAMS_WORKERS];
+    struct worker workers[PARAMS_WORKERS];
     int count = (int)params->threads;
     for (int i = 0; i < count; i++) {
-        members[i] = (struct member){
-            .peer = peer, .params = params, .tally = tally, .index = process * count + i};
-        if (pthread_create(&members[i].thread, NULL, member_work, &members[i]) != 0)
+        workers[i] = (struct worker){
+            .peer = peer, .params = params, .totals = totals, .index = process * count + i};
+        if (pthread_create(&workers[i].thread, NULL, worker_run, &workers[i]) != 0)
             errx(1, "cannot start a thread");
     }
     for (int i = 0; i < count; i++)
-        pthread_join(members[i].thread, NULL);
+        pthread_join(workers[i].thread, NULL);
 }

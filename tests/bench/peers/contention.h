@@ -6,5 +6,5 @@
 #include "tests/bench/peers/totals.h"
 
 /* In each worker process, once it is attached. Runs its `threads`, which add to the tally. */
-void crowd_work(const struct peer *peer, const struct params *params, int process,
-                struct tally *tally);
+void contention_work(const struct peer *peer, const struct params *params, int process,
+                     struct totals *totals);

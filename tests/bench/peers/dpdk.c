@@ -23,14 +23,14 @@
 static struct rte_mempool *pool;
 static struct rte_ring *rings[2], *outbox, *inbox;
 
-LAPS_INLINE void peer_acquire(poold_slot *slot, size_t index)
+LOOP_INLINE void peer_acquire(poold_slot *slot, size_t index)
 {
     (void)index;
     if (rte_mempool_get(pool, &slot->data) != 0)
         errx(1, "the mempool is empty");
 }
 
-LAPS_INLINE void peer_release(poold_slot *slot, size_t index)
+LOOP_INLINE void peer_release(poold_slot *slot, size_t index)
 {
     (void)index;
     rte_mempool_put(pool, slot->data);
@@ -38,40 +38,40 @@ LAPS_INLINE void peer_release(poold_slot *slot, size_t index)
 
 static void run(const struct job *job)
 {
-    laps_run(job);
+    loop_run(job);
 }
 
 static void run_batch(const struct job *job)
 {
     static void *objects[LIMIT_RELEASE_BATCH];
     unsigned hold = job->hold;
-    for (size_t left = job->laps; left > 0; left--) {
+    for (size_t left = job->iterations; left > 0; left--) {
         if (rte_mempool_get_bulk(pool, objects, hold) != 0)
             errx(1, "the mempool is empty");
-        laps_use(objects);
+        loop_use(objects);
         rte_mempool_put_bulk(pool, objects, hold);
-        laps_use(objects);
+        loop_use(objects);
     }
 }
 
-LAPS_INLINE bool peer_send(poold_slot *slot)
+LOOP_INLINE bool peer_send(poold_slot *slot)
 {
     return rte_ring_enqueue(outbox, slot->data) == 0;
 }
 
-LAPS_INLINE bool peer_receive(poold_slot *slot)
+LOOP_INLINE bool peer_receive(poold_slot *slot)
 {
     return rte_ring_dequeue(inbox, &slot->data) == 0;
 }
 
-LAPS_INLINE void peer_release_received(poold_slot *slot)
+LOOP_INLINE void peer_release_received(poold_slot *slot)
 {
     peer_release(slot, 0);
 }
 
-static void relay(const struct leg *leg)
+static void hand_off(const struct handoff_job *job)
 {
-    relay_run(leg);
+    handoff_run(job);
 }
 
 static void link_workers(const struct params *params, int worker)
@@ -140,7 +140,7 @@ int main(int argc, char **argv)
                                      .run = run,
                                      .run_batch = run_batch,
                                      .link = link_workers,
-                                     .relay = relay,
+                                     .hand_off = hand_off,
                                      .tear_down = tear_down};
     return peer_main(&peer, argc, argv);
 }

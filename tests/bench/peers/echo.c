@@ -21,14 +21,14 @@ static void round_trip(void)
         errx(1, "the echo was cut short");
 }
 
-LAPS_INLINE void peer_acquire(poold_slot *slot, size_t index)
+LOOP_INLINE void peer_acquire(poold_slot *slot, size_t index)
 {
     (void)slot;
     (void)index;
     round_trip();
 }
 
-LAPS_INLINE void peer_release(poold_slot *slot, size_t index)
+LOOP_INLINE void peer_release(poold_slot *slot, size_t index)
 {
     (void)slot;
     (void)index;
@@ -37,7 +37,7 @@ LAPS_INLINE void peer_release(poold_slot *slot, size_t index)
 
 static void run(const struct job *job)
 {
-    laps_run(job);
+    loop_run(job);
 }
 
 static _Noreturn void serve(int fd)

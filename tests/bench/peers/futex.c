@@ -20,19 +20,19 @@ struct mailbox {
 static struct mailbox *mailboxes, *outbox, *inbox;
 static unsigned sent, received;
 
-LAPS_INLINE void peer_acquire(poold_slot *slot, size_t index)
+LOOP_INLINE void peer_acquire(poold_slot *slot, size_t index)
 {
     (void)index;
     slot->data = &outbox->stamp;
 }
 
-LAPS_INLINE void peer_release(poold_slot *slot, size_t index)
+LOOP_INLINE void peer_release(poold_slot *slot, size_t index)
 {
     (void)slot;
     (void)index;
 }
 
-LAPS_INLINE bool peer_send(poold_slot *slot)
+LOOP_INLINE bool peer_send(poold_slot *slot)
 {
     (void)slot;
     /* Publishes the stamp to the load in peer_receive(). */
@@ -42,7 +42,7 @@ LAPS_INLINE bool peer_send(poold_slot *slot)
     return true;
 }
 
-LAPS_INLINE bool peer_receive(poold_slot *slot)
+LOOP_INLINE bool peer_receive(poold_slot *slot)
 {
     while (atomic_load_explicit(&inbox->sent, memory_order_acquire) == received) {
         if (syscall(SYS_futex, &inbox->sent, FUTEX_WAIT, received, NULL, NULL, 0) < 0 &&
@@ -54,14 +54,14 @@ LAPS_INLINE bool peer_receive(poold_slot *slot)
     return true;
 }
 
-LAPS_INLINE void peer_release_received(poold_slot *slot)
+LOOP_INLINE void peer_release_received(poold_slot *slot)
 {
     peer_release(slot, 0);
 }
 
-static void relay(const struct leg *leg)
+static void hand_off(const struct handoff_job *job)
 {
-    relay_run(leg);
+    handoff_run(job);
 }
 
 static const char *set_up(const struct params *params)
@@ -81,6 +81,6 @@ static void link_workers(const struct params *params, int worker)
 
 int main(int argc, char **argv)
 {
-    static const struct peer peer = {.set_up = set_up, .link = link_workers, .relay = relay};
+    static const struct peer peer = {.set_up = set_up, .link = link_workers, .hand_off = hand_off};
     return peer_main(&peer, argc, argv);
 }

@@ -10,8 +10,8 @@
 
 struct leader {
     const struct peer *peer;
-    void (*run)(const struct leg *leg);
-    struct leg stretch; /* the next one */
+    void (*run)(const struct handoff_job *job);
+    struct handoff_job slice; /* the next one */
 };
 
 static bool is_ping(const struct params *params)
@@ -25,20 +25,20 @@ bool handoff_is_wanted(const struct peer *peer, const struct params *params)
         return false;
     if (params->processes != WORKERS)
         errx(2, "shape=%s takes two processes", params->shape);
-    if (!peer->relay)
+    if (!peer->hand_off)
         errx(2, "this peer hands nothing off");
-    if (params->hold > 1 && (is_ping(params) || !peer->relay_batch))
+    if (params->hold > 1 && (is_ping(params) || !peer->hand_off_batch))
         errx(2, "this peer has no batches for shape=%s", params->shape);
     if (params->tail && !is_ping(params))
         errx(2, "a stream has no tail");
     return true;
 }
 
-static void meet(struct tally *tally, long meeting)
+static void wait_for_other(struct totals *totals, long barrier)
 {
-    int64_t deadline = clock_ns() + MEET_LIMIT_MS * NS_PER_MS;
-    atomic_fetch_add(&tally->ready, 1);
-    while (atomic_load(&tally->ready) < meeting * WORKERS) {
+    int64_t deadline = clock_ns() + BARRIER_LIMIT_MS * NS_PER_MS;
+    atomic_fetch_add(&totals->ready, 1);
+    while (atomic_load(&totals->ready) < barrier * WORKERS) {
         if (clock_ns() > deadline)
             errx(1, "the other worker did not come");
         clock_sleep_ms(1);
@@ -53,83 +53,85 @@ static long count_sleeps(void)
     return usage.ru_nvcsw;
 }
 
-static void lead_one(struct leader *leader, enum leg_kind kind)
+static void lead_one(struct leader *leader, enum handoff_kind kind)
 {
-    leader->peer->relay(&(struct leg){.kind = kind, .first = leader->stretch.first++, .count = 1});
+    leader->peer->hand_off(
+        &(struct handoff_job){.kind = kind, .first = leader->slice.first++, .count = 1});
 }
 
 /* Stretches double until the clock is rarely read. Returns the number of slots that were sent. */
 static uint64_t lead_span(struct leader *leader, long ms)
 {
-    struct leg *stretch = &leader->stretch;
-    uint64_t first = stretch->first;
+    struct handoff_job *slice = &leader->slice;
+    uint64_t first = slice->first;
     int64_t now = clock_ns();
     for (int64_t end = now + ms * NS_PER_MS; now < end;) {
         int64_t start = now;
-        leader->run(stretch);
+        leader->run(slice);
         now = clock_ns();
-        stretch->first += stretch->count;
-        if (now - start < STRETCH_NS)
-            stretch->count *= 2;
+        slice->first += slice->count;
+        if (now - start < SLICE_NS)
+            slice->count *= 2;
     }
-    lead_one(leader, LEG_PING);
-    return stretch->first - first;
+    lead_one(leader, HANDOFF_PING);
+    return slice->first - first;
 }
 
 static int64_t time_round_trips(void *context, size_t count)
 {
     struct leader *leader = context;
-    const struct leg leg = {.kind = LEG_PING, .first = leader->stretch.first, .count = count};
-    leader->stretch.first += count;
+    const struct handoff_job job = {
+        .kind = HANDOFF_PING, .first = leader->slice.first, .count = count};
+    leader->slice.first += count;
     int64_t start = clock_ns();
-    leader->peer->relay(&leg);
+    leader->peer->hand_off(&job);
     return clock_ns() - start;
 }
 
 static void lead_warm_up(struct leader *leader, const struct params *params)
 {
     /* Enough slots to touch every page that the pool's slots start in, however slow that is. */
-    while (leader->stretch.first < (uint64_t)params->slots * 8)
+    while (leader->slice.first < (uint64_t)params->slots * 8)
         lead_span(leader, 1);
     lead_span(leader, WARM_UP_MS);
 }
 
-static void lead_measure(struct leader *leader, const struct params *params, struct tally *tally)
+static void lead_measure(struct leader *leader, const struct params *params, struct totals *totals)
 {
     long sleeps = count_sleeps();
     int64_t start = clock_ns();
     long long sent = (long long)lead_span(leader, params->ms);
-    tally->ns = clock_ns() - start;
-    tally->slots = is_ping(params) ? 2 * sent : sent;
+    totals->ns = clock_ns() - start;
+    totals->slots = is_ping(params) ? 2 * sent : sent;
     if (is_ping(params) && params->sleep) {
-        tally->waits = sent;
-        tally->sleeps = count_sleeps() - sleeps;
+        totals->waits = sent;
+        totals->sleeps = count_sleeps() - sleeps;
     }
 }
 
-static void lead(struct leader *leader, const struct params *params, struct tally *tally)
+static void lead(struct leader *leader, const struct params *params, struct totals *totals)
 {
     lead_warm_up(leader, params);
     if (params->tail)
-        tally->tail = tail_measure(time_round_trips, leader, params->ms);
+        totals->tail = tail_measure(time_round_trips, leader, params->ms);
     else
-        lead_measure(leader, params, tally);
-    lead_one(leader, LEG_END);
+        lead_measure(leader, params, totals);
+    lead_one(leader, HANDOFF_END);
 }
 
 void handoff_work(const struct peer *peer, const struct params *params, int worker,
-                  struct tally *tally)
+                  struct totals *totals)
 {
     struct leader leader = {.peer = peer,
-                            .run = params->hold > 1 ? peer->relay_batch : peer->relay};
-    leader.stretch = (struct leg){.kind = is_ping(params) ? LEG_PING : LEG_STREAM,
-                                  .count = params->hold,
-                                  .batch = params->hold};
+                            .run = params->hold > 1 ? peer->hand_off_batch : peer->hand_off};
+    leader.slice = (struct handoff_job){.kind = is_ping(params) ? HANDOFF_PING : HANDOFF_STREAM,
+                                        .count = params->hold,
+                                        .batch = params->hold};
     peer->link(params, worker);
-    meet(tally, 1);
+    wait_for_other(totals, 1);
     if (worker == 0)
-        lead(&leader, params, tally);
+        lead(&leader, params, totals);
     else
-        leader.run(&(struct leg){.kind = LEG_FOLLOW, .batch = params->hold});
-    meet(tally, 2);
+        leader.run(&(struct handoff_job){.kind = HANDOFF_FOLLOW, .batch = params->hold});
+    wait_for_other(totals, 2);
 }

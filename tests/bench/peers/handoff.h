@@ -8,4 +8,4 @@
 bool handoff_is_wanted(const struct peer *peer, const struct params *params);
 /* In each of the two workers, once it is attached. The first adds its figures to the tally. */
 void handoff_work(const struct peer *peer, const struct params *params, int worker,
-                  struct tally *tally);
+                  struct totals *totals);

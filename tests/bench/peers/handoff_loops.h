@@ -14,11 +14,11 @@
 #define STAMP_LAST (UINT64_C(1) << 62)
 
 /* Defined by the file that includes this one. The first two return false to be called again. */
-LAPS_INLINE bool peer_send(poold_slot *slot);
-LAPS_INLINE bool peer_receive(poold_slot *slot);
-LAPS_INLINE void peer_release_received(poold_slot *slot);
+LOOP_INLINE bool peer_send(poold_slot *slot);
+LOOP_INLINE bool peer_receive(poold_slot *slot);
+LOOP_INLINE void peer_release_received(poold_slot *slot);
 
-LAPS_INLINE void relay_relax(void)
+LOOP_INLINE void handoff_relax(void)
 {
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
@@ -27,13 +27,13 @@ LAPS_INLINE void relay_relax(void)
 #endif
 }
 
-LAPS_INLINE void relay_stamp(const poold_slot *slot, uint64_t stamp)
+LOOP_INLINE void handoff_stamp(const poold_slot *slot, uint64_t stamp)
 {
     *(uint64_t *)slot->data = stamp;
-    laps_use(slot->data);
+    loop_use(slot->data);
 }
 
-LAPS_INLINE uint64_t relay_read(const poold_slot *slot, uint64_t number)
+LOOP_INLINE uint64_t handoff_read(const poold_slot *slot, uint64_t number)
 {
     uint64_t stamp = *(const uint64_t *)slot->data;
     uint64_t found = stamp & ~(STAMP_ANSWER | STAMP_LAST);
@@ -42,53 +42,53 @@ LAPS_INLINE uint64_t relay_read(const poold_slot *slot, uint64_t number)
     return stamp;
 }
 
-LAPS_INLINE void relay_put(uint64_t stamp)
+LOOP_INLINE void handoff_put(uint64_t stamp)
 {
     poold_slot slot;
     peer_acquire(&slot, 0);
-    relay_stamp(&slot, stamp);
+    handoff_stamp(&slot, stamp);
     while (!peer_send(&slot))
-        relay_relax();
+        handoff_relax();
 }
 
-LAPS_INLINE uint64_t relay_get(uint64_t number)
+LOOP_INLINE uint64_t handoff_get(uint64_t number)
 {
     poold_slot slot;
     while (!peer_receive(&slot))
-        relay_relax();
-    uint64_t stamp = relay_read(&slot, number);
+        handoff_relax();
+    uint64_t stamp = handoff_read(&slot, number);
     peer_release_received(&slot);
     return stamp;
 }
 
 /* Returns false after the last stamp. */
-LAPS_INLINE bool relay_obey(uint64_t stamp)
+LOOP_INLINE bool handoff_answer(uint64_t stamp)
 {
     if (stamp & STAMP_ANSWER)
-        relay_put(stamp);
+        handoff_put(stamp);
     return !(stamp & STAMP_LAST);
 }
 
-LAPS_INLINE void relay_run(const struct leg *leg)
+LOOP_INLINE void handoff_run(const struct handoff_job *job)
 {
-    uint64_t number = leg->first;
-    uint64_t end = number + leg->count;
-    switch (leg->kind) {
-    case LEG_STREAM:
+    uint64_t number = job->first;
+    uint64_t end = number + job->count;
+    switch (job->kind) {
+    case HANDOFF_STREAM:
         for (; number < end; number++)
-            relay_put(number);
+            handoff_put(number);
         break;
-    case LEG_PING:
+    case HANDOFF_PING:
         for (; number < end; number++) {
-            relay_put(number | STAMP_ANSWER);
-            relay_get(number);
+            handoff_put(number | STAMP_ANSWER);
+            handoff_get(number);
         }
         break;
-    case LEG_END:
-        relay_put(number | STAMP_LAST);
+    case HANDOFF_END:
+        handoff_put(number | STAMP_LAST);
         break;
-    case LEG_FOLLOW:
-        while (relay_obey(relay_get(number)))
+    case HANDOFF_FOLLOW:
+        while (handoff_answer(handoff_get(number)))
             number++;
         break;
     }

@@ -33,31 +33,31 @@ static uint32_t chunk_size;
 static pid_t roudi;
 static FILE *roudi_output;
 
-LAPS_INLINE void peer_acquire(poold_slot *slot, size_t index)
+LOOP_INLINE void peer_acquire(poold_slot *slot, size_t index)
 {
     int result = iox_pub_loan_chunk(publishers[index / LOANS], &slot->data, chunk_size);
     if (result != AllocationResult_SUCCESS)
         errx(1, "cannot loan a chunk: iox_AllocationResult %d", result);
 }
 
-LAPS_INLINE void peer_release(poold_slot *slot, size_t index)
+LOOP_INLINE void peer_release(poold_slot *slot, size_t index)
 {
     iox_pub_release_chunk(publishers[index / LOANS], slot->data);
 }
 
 static void run(const struct job *job)
 {
-    laps_run(job);
+    loop_run(job);
 }
 
 /* It waits inside the call while the queue is full. */
-LAPS_INLINE bool peer_send(poold_slot *slot)
+LOOP_INLINE bool peer_send(poold_slot *slot)
 {
     iox_pub_publish_chunk(publishers[0], slot->data);
     return true;
 }
 
-LAPS_INLINE bool peer_receive(poold_slot *slot)
+LOOP_INLINE bool peer_receive(poold_slot *slot)
 {
     const void *chunk = NULL;
     int result = iox_sub_take_chunk(subscriber, &chunk);
@@ -67,14 +67,14 @@ LAPS_INLINE bool peer_receive(poold_slot *slot)
     return result == ChunkReceiveResult_SUCCESS;
 }
 
-LAPS_INLINE void peer_release_received(poold_slot *slot)
+LOOP_INLINE void peer_release_received(poold_slot *slot)
 {
     iox_sub_release_chunk(subscriber, slot->data);
 }
 
-static void relay(const struct leg *leg)
+static void hand_off(const struct handoff_job *job)
 {
-    relay_run(leg);
+    handoff_run(job);
 }
 
 static bool roudi_is_running(void)
@@ -149,7 +149,7 @@ static void attach(const struct params *params)
 
 static void await_subscriber(void)
 {
-    int64_t deadline = clock_ns() + MEET_LIMIT_MS * NS_PER_MS;
+    int64_t deadline = clock_ns() + BARRIER_LIMIT_MS * NS_PER_MS;
     while (!iox_pub_has_subscribers(publishers[0])) {
         if (clock_ns() > deadline)
             errx(1, "the other worker did not subscribe");
@@ -203,7 +203,7 @@ int main(int argc, char **argv)
                                      .attach = attach,
                                      .run = run,
                                      .link = link_workers,
-                                     .relay = relay,
+                                     .hand_off = hand_off,
                                      .detach = detach,
                                      .tear_down = tear_down};
     return peer_main(&peer, argc, argv);

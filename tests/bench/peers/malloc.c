@@ -8,7 +8,7 @@
 
 static size_t block_size;
 
-LAPS_INLINE void peer_acquire(poold_slot *slot, size_t index)
+LOOP_INLINE void peer_acquire(poold_slot *slot, size_t index)
 {
     (void)index;
     slot->data = malloc(block_size);
@@ -16,7 +16,7 @@ LAPS_INLINE void peer_acquire(poold_slot *slot, size_t index)
         errx(1, "out of memory");
 }
 
-LAPS_INLINE void peer_release(poold_slot *slot, size_t index)
+LOOP_INLINE void peer_release(poold_slot *slot, size_t index)
 {
     (void)index;
     free(slot->data);
@@ -24,7 +24,7 @@ LAPS_INLINE void peer_release(poold_slot *slot, size_t index)
 
 static void run(const struct job *job)
 {
-    laps_run(job);
+    loop_run(job);
 }
 
 static const char *set_up(const struct params *params)

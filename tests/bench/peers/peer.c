@@ -27,20 +27,20 @@ struct worker {
 struct shape {
     const char *name;
     void (*prepare)(struct worker *worker);
-    int64_t (*time)(struct worker *worker, size_t laps);
+    int64_t (*time)(struct worker *worker, size_t iterations);
 };
 
-static int64_t time_job(void (*run)(const struct job *), struct job job, size_t laps)
+static int64_t time_job(void (*run)(const struct job *), struct job job, size_t iterations)
 {
-    job.laps = laps;
+    job.iterations = iterations;
     int64_t start = clock_ns();
     run(&job);
     return clock_ns() - start;
 }
 
-static int64_t time_cycle(struct worker *worker, size_t laps)
+static int64_t time_cycle(struct worker *worker, size_t iterations)
 {
-    return time_job(worker->peer->run, worker->job, laps);
+    return time_job(worker->peer->run, worker->job, iterations);
 }
 
 static void prepare_batch(struct worker *worker)
@@ -49,9 +49,9 @@ static void prepare_batch(struct worker *worker)
         errx(1, "this peer has no batch calls");
 }
 
-static int64_t time_batch(struct worker *worker, size_t laps)
+static int64_t time_batch(struct worker *worker, size_t iterations)
 {
-    return time_job(worker->peer->run_batch, worker->job, laps);
+    return time_job(worker->peer->run_batch, worker->job, iterations);
 }
 
 /* Ends with its process, while it waits for a turn. */
@@ -59,7 +59,7 @@ static void *release_for_ever(void *context)
 {
     struct worker *worker = context;
     struct job job = worker->job;
-    job.kind = JOB_GIVE;
+    job.kind = JOB_RELEASE;
     process_pin(params_worker_cpu(worker->params, 1));
     if (worker->peer->enter)
         worker->peer->enter(1);
@@ -76,17 +76,17 @@ static void prepare_unhinted(struct worker *worker)
     pthread_t thread;
     if (worker->params->processes != 1)
         errx(2, "shape=unhinted takes one process");
-    worker->job.kind = JOB_TAKE;
+    worker->job.kind = JOB_ACQUIRE;
     if (pthread_barrier_init(&worker->turn, NULL, 2) != 0 ||
         pthread_create(&thread, NULL, release_for_ever, worker) != 0)
         errx(1, "cannot start the releasing thread");
 }
 
 /* Only the acquires are timed. This thread never releases, so nothing of its own helps them. */
-static int64_t time_unhinted(struct worker *worker, size_t laps)
+static int64_t time_unhinted(struct worker *worker, size_t iterations)
 {
     int64_t ns = 0;
-    for (size_t lap = 0; lap < laps; lap++) {
+    for (size_t iteration = 0; iteration < iterations; iteration++) {
         ns += time_job(worker->peer->run, worker->job, 1);
         pthread_barrier_wait(&worker->turn);
         pthread_barrier_wait(&worker->turn);
@@ -112,60 +112,62 @@ static const struct shape *shape_find(const char *name)
 /* Returns the number of laps in a stretch. The first lap, with its page faults, does not count. */
 static size_t worker_warm_up(struct worker *worker, const struct shape *shape)
 {
-    size_t laps = 1;
-    shape->time(worker, laps);
+    size_t iterations = 1;
+    shape->time(worker, iterations);
     int64_t end = clock_ns() + WARM_UP_MS * NS_PER_MS;
     for (;;) {
-        if (shape->time(worker, laps) < STRETCH_NS)
-            laps *= 2;
+        if (shape->time(worker, iterations) < SLICE_NS)
+            iterations *= 2;
         else if (clock_ns() >= end)
-            return laps;
+            return iterations;
     }
 }
 
 /* Keeps working while it waits, so that the first to arrive stays warm. */
-static void worker_meet(struct worker *worker, const struct shape *shape, struct tally *tally)
+static void worker_wait_for_others(struct worker *worker, const struct shape *shape,
+                                   struct totals *totals)
 {
-    int64_t deadline = clock_ns() + MEET_LIMIT_MS * NS_PER_MS;
-    atomic_fetch_add(&tally->ready, 1);
-    while (atomic_load(&tally->ready) < worker->params->processes) {
+    int64_t deadline = clock_ns() + BARRIER_LIMIT_MS * NS_PER_MS;
+    atomic_fetch_add(&totals->ready, 1);
+    while (atomic_load(&totals->ready) < worker->params->processes) {
         if (clock_ns() > deadline)
             errx(1, "the other worker did not start");
         shape->time(worker, 1);
     }
 }
 
-static void worker_measure(struct worker *worker, const struct shape *shape, struct tally *tally)
+static void worker_measure(struct worker *worker, const struct shape *shape, struct totals *totals)
 {
-    size_t laps = worker_warm_up(worker, shape);
-    worker_meet(worker, shape, tally);
+    size_t iterations = worker_warm_up(worker, shape);
+    worker_wait_for_others(worker, shape, totals);
 
     int64_t end = clock_ns() + worker->params->ms * NS_PER_MS;
     int64_t ns = 0;
     size_t slots = 0;
     do {
-        ns += shape->time(worker, laps);
-        slots += laps * worker->job.hold;
+        ns += shape->time(worker, iterations);
+        slots += iterations * worker->job.hold;
     } while (clock_ns() < end);
-    atomic_fetch_add(&tally->ns, ns);
-    atomic_fetch_add(&tally->slots, (long long)slots);
+    atomic_fetch_add(&totals->ns, ns);
+    atomic_fetch_add(&totals->slots, (long long)slots);
 }
 
-static int64_t time_laps(void *context, size_t laps)
+static int64_t time_iterations(void *context, size_t iterations)
 {
     struct worker *worker = context;
-    return worker->shape->time(worker, laps);
+    return worker->shape->time(worker, iterations);
 }
 
-static void worker_measure_tail(struct worker *worker, struct tally *tally)
+static void worker_measure_tail(struct worker *worker, struct totals *totals)
 {
     if (worker->params->processes != 1)
         errx(2, "tail=1 takes one process with shape=%s", worker->shape->name);
     worker_warm_up(worker, worker->shape);
-    tally->tail = tail_measure(time_laps, worker, worker->params->ms);
+    totals->tail = tail_measure(time_iterations, worker, worker->params->ms);
 }
 
-static void worker_cycle(const struct peer *peer, const struct params *params, struct tally *tally)
+static void worker_cycle(const struct peer *peer, const struct params *params,
+                         struct totals *totals)
 {
     const struct shape *shape = shape_find(params->shape);
     /* Static, since a releasing thread outlives this call. */
@@ -178,25 +180,25 @@ static void worker_cycle(const struct peer *peer, const struct params *params, s
     if (shape->prepare)
         shape->prepare(&worker);
     if (params->tail)
-        worker_measure_tail(&worker, tally);
+        worker_measure_tail(&worker, totals);
     else
-        worker_measure(&worker, shape, tally);
+        worker_measure(&worker, shape, totals);
     free(worker.job.slots);
 }
 
 static _Noreturn void worker_main(const struct peer *peer, const struct params *params, int index,
-                                  struct tally *tally)
+                                  struct totals *totals)
 {
     if (peer->attach)
         peer->attach(params);
     if (peer->enter)
         peer->enter(index);
     if (handoff_is_wanted(peer, params))
-        handoff_work(peer, params, index, tally);
+        handoff_work(peer, params, index, totals);
     else if (strcmp(params->shape, "crowd") == 0)
-        crowd_work(peer, params, index, tally);
+        contention_work(peer, params, index, totals);
     else
-        worker_cycle(peer, params, tally);
+        worker_cycle(peer, params, totals);
     if (peer->detach)
         peer->detach();
     exit(0);
@@ -217,18 +219,18 @@ static void workers_join(const pid_t *workers, long count)
         process_join(workers[(first + i) % count], "a worker");
 }
 
-static void tally_print(const struct tally *tally, const char *note)
+static void totals_print(const struct totals *totals, const char *note)
 {
-    const struct tail *tail = &tally->tail;
+    const struct tail *tail = &totals->tail;
     if (tail->maximum > 0)
         printf("%" PRId64 " tail %" PRId64 " %" PRId64 " %" PRId64, tail->median, tail->p999,
                tail->maximum, tail->timer);
     else
-        printf("%.9g", (double)tally->ns / (double)tally->slots);
+        printf("%.9g", (double)totals->ns / (double)totals->slots);
     printf(" %s", note ? note : "");
-    if (tally->waits > 0)
+    if (totals->waits > 0)
         printf("%sslept in %.0f%% of waits", note ? "; " : "",
-               100 * (double)tally->sleeps / (double)tally->waits);
+               100 * (double)totals->sleeps / (double)totals->waits);
     putchar('\n');
 }
 
@@ -236,19 +238,19 @@ int peer_main(const struct peer *peer, int argc, char **argv)
 {
     struct params params;
     params_parse(argc, argv, &params);
-    struct tally *tally = process_share(sizeof(*tally));
+    struct totals *totals = process_share(sizeof(*totals));
     const char *note = peer->set_up ? peer->set_up(&params) : NULL;
 
     pid_t workers[PARAMS_WORKERS] = {0};
     for (int i = 0; i < params.processes; i++) {
         workers[i] = process_fork(params_worker_cpu(&params, i));
         if (workers[i] == 0)
-            worker_main(peer, &params, i, tally);
+            worker_main(peer, &params, i, totals);
     }
     workers_join(workers, params.processes);
 
     if (peer->tear_down)
         peer->tear_down();
-    tally_print(tally, note);
+    totals_print(totals, note);
     return 0;
 }

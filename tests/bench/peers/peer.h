@@ -15,29 +15,29 @@ extern "C" {
 #endif
 
 enum job_kind {
-    JOB_CYCLE, /* each lap acquires `hold` slots one by one, and releases them in that order */
-    JOB_TAKE,  /* the first half of one lap */
-    JOB_GIVE   /* the second half */
+    JOB_CYCLE,   /* each lap acquires `hold` slots one by one, and releases them in that order */
+    JOB_ACQUIRE, /* the first half of one lap */
+    JOB_RELEASE  /* the second half */
 };
 
 struct job {
     enum job_kind kind;
     poold_slot *slots; /* room for `hold`; peers other than poold use only `data` */
     size_t hold;
-    size_t laps;
+    size_t iterations;
     bool write;
 };
 
-enum leg_kind {
-    LEG_STREAM, /* sends `count` slots */
-    LEG_PING,   /* the same, and waits for an answer to each */
-    LEG_END,    /* sends the last slot */
-    LEG_FOLLOW  /* receives, and answers where asked, until the last */
+enum handoff_kind {
+    HANDOFF_STREAM, /* sends `count` slots */
+    HANDOFF_PING,   /* the same, and waits for an answer to each */
+    HANDOFF_END,    /* sends the last slot */
+    HANDOFF_FOLLOW  /* receives, and answers where asked, until the last */
 };
 
 /* One worker's part in a hand-off. */
-struct leg {
-    enum leg_kind kind;
+struct handoff_job {
+    enum handoff_kind kind;
     uint64_t first; /* the number of its first slot */
     size_t count;
     size_t batch; /* divides `count` */
@@ -51,16 +51,16 @@ struct peer {
     void (*attach)(const struct params *params);
     /* In each thread that runs jobs; `worker` counts from 0. */
     void (*enter)(int worker);
-    /* laps_run(), compiled around this peer's calls. */
+    /* loop_run(), compiled around this peer's calls. */
     void (*run)(const struct job *job);
     /* A cycle through the peer's batch calls. */
     void (*run_batch)(const struct job *job);
     /* In each worker of a hand-off: opens its queue to the other, and the one back. */
     void (*link)(const struct params *params, int worker);
-    /* relay_run(), compiled around this peer's calls. */
-    void (*relay)(const struct leg *leg);
-    /* LEG_STREAM and LEG_FOLLOW through the peer's batch calls. */
-    void (*relay_batch)(const struct leg *leg);
+    /* handoff_run(), compiled around this peer's calls. */
+    void (*hand_off)(const struct handoff_job *job);
+    /* HANDOFF_STREAM and HANDOFF_FOLLOW through the peer's batch calls. */
+    void (*hand_off_batch)(const struct handoff_job *job);
     void (*detach)(void);
     void (*tear_down)(void);
 };

@@ -16,14 +16,14 @@ static poold_channel *outbox, *inbox;
 static int timeout_ms; /* of a send or a receive */
 static bool is_exported, is_away;
 
-LAPS_INLINE void peer_acquire(poold_slot *slot, size_t index)
+LOOP_INLINE void peer_acquire(poold_slot *slot, size_t index)
 {
     (void)index;
     if (poold_acquire(pool, slot, 0) != 0)
         errx(1, "acquire: %s", poold_last_error());
 }
 
-LAPS_INLINE void peer_release(poold_slot *slot, size_t index)
+LOOP_INLINE void peer_release(poold_slot *slot, size_t index)
 {
     (void)index;
     if (poold_release(client, slot->handle) != 0)
@@ -35,92 +35,92 @@ static void run(const struct job *job)
     if (is_exported)
         exported_run(client, pool, job);
     else
-        laps_run(job);
+        loop_run(job);
 }
 
 static void run_batch(const struct job *job)
 {
     poold_slot *slots = job->slots;
     size_t hold = job->hold;
-    for (size_t left = job->laps; left > 0; left--) {
+    for (size_t left = job->iterations; left > 0; left--) {
         if (poold_acquire_many(pool, slots, hold, 0) != 0)
             errx(1, "acquire: %s", poold_last_error());
-        laps_use(slots);
+        loop_use(slots);
         if (poold_release_many(client, slots, hold) != 0)
             errx(1, "release: %s", poold_last_error());
-        laps_use(slots);
+        loop_use(slots);
     }
 }
 
 /* False if the call is to be made again. */
-LAPS_INLINE bool went_through(int result, const char *what)
+LOOP_INLINE bool went_through(int result, const char *what)
 {
     if (result != 0 && result != POOLD_E_TIMEOUT)
         errx(1, "%s: %s", what, poold_last_error());
     return result == 0;
 }
 
-LAPS_INLINE bool peer_send(poold_slot *slot)
+LOOP_INLINE bool peer_send(poold_slot *slot)
 {
     return went_through(poold_send_slot(outbox, slot, timeout_ms), "send");
 }
 
-LAPS_INLINE bool peer_receive(poold_slot *slot)
+LOOP_INLINE bool peer_receive(poold_slot *slot)
 {
     return went_through(poold_recv(inbox, slot, timeout_ms), "receive");
 }
 
-LAPS_INLINE void peer_release_received(poold_slot *slot)
+LOOP_INLINE void peer_release_received(poold_slot *slot)
 {
     peer_release(slot, 0);
 }
 
-static void relay(const struct leg *leg)
+static void hand_off(const struct handoff_job *job)
 {
-    relay_run(leg);
+    handoff_run(job);
 }
 
-static void stream_batches(const struct leg *leg, poold_slot *slots)
+static void stream_batches(const struct handoff_job *job, poold_slot *slots)
 {
-    size_t batch = leg->batch;
-    for (uint64_t number = leg->first; number < leg->first + leg->count;) {
+    size_t batch = job->batch;
+    for (uint64_t number = job->first; number < job->first + job->count;) {
         if (poold_acquire_many(pool, slots, batch, 0) != 0)
             errx(1, "acquire: %s", poold_last_error());
         for (size_t i = 0; i < batch; i++)
-            relay_stamp(&slots[i], number++);
+            handoff_stamp(&slots[i], number++);
         for (size_t done = 0, sent; done < batch; done += sent) {
             if (!went_through(
                     poold_send_many(outbox, slots + done, batch - done, timeout_ms, &sent), "send"))
-                relay_relax();
+                handoff_relax();
         }
     }
 }
 
 /* The leader sends nothing after a stamp with a flag until it has an answer, so only the last of a
  * batch can have one. */
-static void follow_batches(const struct leg *leg, poold_slot *slots)
+static void follow_batches(const struct handoff_job *job, poold_slot *slots)
 {
-    uint64_t number = leg->first;
+    uint64_t number = job->first;
     uint64_t stamp = 0;
     do {
         size_t count;
         while (
-            !went_through(poold_recv_many(inbox, slots, leg->batch, timeout_ms, &count), "receive"))
-            relay_relax();
+            !went_through(poold_recv_many(inbox, slots, job->batch, timeout_ms, &count), "receive"))
+            handoff_relax();
         for (size_t i = 0; i < count; i++)
-            stamp = relay_read(&slots[i], number++);
+            stamp = handoff_read(&slots[i], number++);
         if (poold_release_many(client, slots, count) != 0)
             errx(1, "release: %s", poold_last_error());
-    } while (relay_obey(stamp));
+    } while (handoff_answer(stamp));
 }
 
-static void relay_batch(const struct leg *leg)
+static void hand_off_batch(const struct handoff_job *job)
 {
     static poold_slot slots[LIMIT_RELEASE_BATCH];
-    if (leg->kind == LEG_FOLLOW)
-        follow_batches(leg, slots);
+    if (job->kind == HANDOFF_FOLLOW)
+        follow_batches(job, slots);
     else
-        stream_batches(leg, slots);
+        stream_batches(job, slots);
 }
 
 static void link_workers(const struct params *params, int worker)
@@ -167,7 +167,7 @@ static void fill_pool(const struct params *params)
 static const char *set_up(const struct params *params)
 {
     daemon_start(params);
-    idlers_start(params);
+    idle_clients_start(params);
     if (params->full > 0)
         fill_pool(params);
     return NULL;
@@ -177,11 +177,11 @@ static void attach(const struct params *params)
 {
     daemon_open(&client, &pool);
     if (params->neighbours)
-        neighbours_visit(client);
+        other_pools_visit(client);
     is_exported = params->exported;
     is_away = params->away;
     if (is_away)
-        daemon_take_away();
+        daemon_take_down();
 }
 
 static void detach(void)
@@ -204,8 +204,8 @@ int main(int argc, char **argv)
                                      .run = run,
                                      .run_batch = run_batch,
                                      .link = link_workers,
-                                     .relay = relay,
-                                     .relay_batch = relay_batch,
+                                     .hand_off = hand_off,
+                                     .hand_off_batch = hand_off_batch,
                                      .detach = detach,
                                      .tear_down = tear_down};
     return peer_main(&peer, argc, argv);

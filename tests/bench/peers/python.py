@@ -17,7 +17,7 @@ WORDS = {"daemon": "", "folder": "", "first_cpu": "0", "second_cpu": "1", "ms": 
 FRAME = (1080, 1920, 3)
 FRAME_BYTES = 1080 * 1920 * 3
 WARM_UP_NS = 10_000_000
-LEAST_STRETCHES = 5
+LEAST_SLICEES = 5
 FORK = multiprocessing.get_context("fork")
 
 Draw = Callable[[Any], None]
@@ -40,31 +40,31 @@ def daemon() -> Iterator[poolclient.Client]:
             server.terminate()
 
 
-def time_stretches(stretch: Callable[[], None]) -> float:
+def time_slices(slice: Callable[[], None]) -> float:
     """Nanoseconds for each, after a warm-up."""
     for span in (WARM_UP_NS, int(WORDS["ms"]) * 1_000_000):
         start, count = time.perf_counter_ns(), 0
-        while (elapsed := time.perf_counter_ns() - start) < span or count < LEAST_STRETCHES:
-            stretch()
+        while (elapsed := time.perf_counter_ns() - start) < span or count < LEAST_SLICEES:
+            slice()
             count += 1
     return elapsed / count
 
 
 def time_cycle() -> float:
-    laps = range(1000)
+    iterations = range(1000)
 
     def by_calls() -> None:
-        for _ in laps:
+        for _ in iterations:
             pool.acquire().release()
 
     def by_with() -> None:
-        for _ in laps:
+        for _ in iterations:
             with pool.acquire():
                 pass
 
     with daemon() as client:
         pool = client.pool("small")
-        return time_stretches(by_with if WORDS["shape"] == "with" else by_calls) / len(laps)
+        return time_slices(by_with if WORDS["shape"] == "with" else by_calls) / len(iterations)
 
 
 class Way:
@@ -163,7 +163,7 @@ def time_frames(there: Way, back: Way) -> float:
     player = Player()
     partner = FORK.Process(target=player.answer, args=(there, back), daemon=True)
     partner.start()
-    figure = time_stretches(round_trip) / 2
+    figure = time_slices(round_trip) / 2
     player.stamp = 0
     there.send(player.draw)
     partner.join()

@@ -7,10 +7,10 @@
 
 #define WORKERS 2 /* of a hand-off */
 #define WARM_UP_MS 10
-#define STRETCH_NS 200000 /* between two readings of the clock, at least */
-#define MEET_LIMIT_MS 10000
+#define SLICE_NS 200000 /* between two readings of the clock, at least */
+#define BARRIER_LIMIT_MS 10000
 
-struct tally {
+struct totals {
     atomic_long ready; /* arrivals at the workers' meetings */
     atomic_llong ns;
     atomic_llong slots;

@@ -46,7 +46,7 @@ static void time_kills(const struct params *params, double times[TRIALS])
     poold_pool *pool;
     daemon_open(&client, &pool);
     for (size_t i = 0; i < TRIALS; i++) {
-        pid_t victim = idlers_fork(params_worker_cpu(params, 0), 1, count);
+        pid_t victim = idle_clients_fork(params_worker_cpu(params, 0), 1, count);
         int64_t start = clock_ns();
         kill(victim, SIGKILL);
         int result = poold_acquire_many(pool, slots, count, RECLAIM_LIMIT_MS);

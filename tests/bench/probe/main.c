@@ -31,7 +31,7 @@ int main(int argc, char **argv)
     params_parse(argc, argv, &params);
     probe_fn *measure = probe_find(params.shape);
     pid_t daemon_pid = daemon_start(&params);
-    idlers_start(&params);
+    idle_clients_start(&params);
     process_pin(params_worker_cpu(&params, 0));
     double figure = measure(&params, daemon_pid);
     daemon_stop();
