@@ -1,12 +1,32 @@
-/* libpoolclient: slots of shared memory from a poold daemon.
+/* libpoolclient: take, hand off and release slots of shared memory
  *
- * Calls return 0 or a negative POOLD_E_* value, and poold_last_error() has the details. A client
- * may be used from many threads, and a slot released by any of them. The exceptions are
- * poold_disconnect() and a pool's last poold_close(), which must not overlap other calls on what
- * they end. The library starts no thread, installs no signal handler, and is not for use inside
- * one. After fork(), a child's calls on an inherited client fail with POOLD_E_FORKED.
+ * This is the client library of poold(8). Build a program with:
  *
- * Structs that begin with `size` may grow: zero them, and set `size` to their sizeof. */
+ *     cc app.c $(pkg-config --cflags --libs poolclient)
+ *
+ * Unless its description says otherwise, a call returns 0 or a negative POOLD_E_* error, and
+ * poold_last_error() gives the details. Timeouts are in milliseconds, and -1 waits for ever. A
+ * struct that begins with `size` may grow in later releases: zero it, and set `size` to its sizeof.
+ *
+ * Threads: any thread may use a client, and may release a slot that another thread acquired.
+ * poold_disconnect(), poold_channel_close() and a pool's last poold_close() must not overlap other
+ * calls on the object that they end. The library starts no thread.
+ *
+ * Signals: the library installs no handler, and no call is safe inside one. A handled signal ends a
+ * wait with POOLD_E_INTERRUPTED, even under SA_RESTART, but only if it finds the thread asleep, as
+ * with read(). A wait on a direct pool or on a channel wakes every 79 ms, and also whenever a slot
+ * arrives that another thread takes first. It misses a signal that is handled at that moment,
+ * because a futex cannot unblock signals as it goes to sleep. (The odd period avoids timers with
+ * round values.) To miss no signal, have the handler set a flag, and check the flag between
+ * timeouts or in a poold_on_wait() callback; or ppoll() the descriptor from poold_pending_fd() or
+ * poold_channel_fd().
+ *
+ * Fork: a child inherits neither the connection nor the mappings, so it must connect again and must
+ * not touch its parent's slots. Descriptors are close-on-exec, and slots are left out of core
+ * dumps.
+ *
+ * poolclient.hpp has a slot that releases itself, for C++. poolclient_array.h describes the arrays
+ * that the Python package puts in slots. */
 #ifndef POOLCLIENT_H
 #define POOLCLIENT_H
 
@@ -23,68 +43,128 @@ typedef struct poold_channel poold_channel;
 typedef struct poold_template poold_template;
 typedef struct poold_pending poold_pending;
 typedef struct poold_request poold_request;
-typedef uint64_t poold_handle; /* opaque; 0 is never valid */
 
+/* A handle names one client's use of one slot, from the acquire to the release or hand-off. Its
+ * value is opaque, and 0 is never valid. */
+typedef uint64_t poold_handle;
+
+/* This describes a slot that the client holds. */
 typedef struct {
     poold_handle handle;
     void *data;
+    /* The usable bytes. For a slot that was claimed or received, it is the sender's length. */
     size_t size;
-    uint64_t tag; /* the sender's; 0 in a slot that was acquired */
+    /* The sender's 64-bit tag. It is 0 in a slot that was acquired. */
+    uint64_t tag;
 } poold_slot;
 
+/* ---- Errors ---- */
+
 enum {
-    POOLD_E_EXHAUSTED = -1,       /* no slot, and the pool cannot grow, by the end of the timeout */
-    POOLD_E_TIMEOUT = -2,         /* a channel stayed empty or full, or the daemon did not answer */
-    POOLD_E_INTERRUPTED = -3,     /* a signal ended the wait */
-    POOLD_E_DOUBLE_RELEASE = -4,  /* released already, and the slot has not been issued since */
-    POOLD_E_STALE = -5,           /* the slot has been issued again */
-    POOLD_E_REVOKED = -6,         /* its lifetime ran out, or the operator took it back */
-    POOLD_E_NOT_OWNER = -7,       /* the handle is live, but another client's */
-    POOLD_E_INVALID = -8,         /* not a handle, or a bad argument */
-    POOLD_E_NOT_FOUND = -9,       /* no such pool or template */
-    POOLD_E_DENIED = -10,         /* not allowed */
-    POOLD_E_QUOTA = -11,          /* over the client's share */
-    POOLD_E_DISCONNECTED = -12,   /* no daemon */
-    POOLD_E_RESTARTED = -13,      /* a new daemon, without the old state */
-    POOLD_E_FORKED = -14,         /* the client was inherited through fork() */
-    POOLD_E_BUSY = -15,           /* slots are still held there */
-    POOLD_E_LIMIT = -16,          /* a stated limit was reached */
-    POOLD_E_SYSTEM = -17,         /* out of memory or descriptors, or a system call failed */
-    POOLD_E_PROTOCOL = -18,       /* a message that could not be understood */
-    POOLD_E_VERSION = -19,        /* the daemon and the library share no version */
-    POOLD_E_UNKNOWN_METHOD = -20, /* the daemon does not serve that request */
-    POOLD_E_CONFLICT = -21,       /* it exists already, with another definition */
-    POOLD_E_NOT_POOLED = -22,     /* the pointer is in no open pool */
-    POOLD_E_PENDING = -23,        /* the acquire is still pending */
-    POOLD_E_REJECTED = -24,       /* the hooks rejected every slot that was tried */
-    POOLD_E_FULL = -25,           /* the channel is full, and is not to be waited for */
-    POOLD_E_NO_SENDER = -26,      /* the channel is empty, and no sender is left */
-    POOLD_E_NOT_OPEN = -27        /* of the protocol: the library opens such a pool itself */
+    /* No slot became free within the timeout, and the pool cannot grow. Retry or shed load;
+     * `poolctl why POOL` names the holders. */
+    POOLD_E_EXHAUSTED = -1,
+    /* A channel stayed empty or full, or the daemon did not answer in time. */
+    POOLD_E_TIMEOUT = -2,
+    /* A signal ended the wait. No slot has changed hands, except those that poold_send_many()
+     * counts as sent, so the call can be repeated. */
+    POOLD_E_INTERRUPTED = -3,
+    /* The handle was released already, and its slot has not been issued since. Like the other
+     * errors about a bad handle, this is a bug in the caller and changes nothing. */
+    POOLD_E_DOUBLE_RELEASE = -4,
+    /* The handle's slot has been issued again. From a claim, it only means that another client was
+     * first. */
+    POOLD_E_STALE = -5,
+    /* The slot's lifetime ran out, or the operator took it back. Stop using the slot, which may now
+     * go to another client; it needs no release. From a claim, it means that the ticket has
+     * expired. */
+    POOLD_E_REVOKED = -6,
+    /* The handle is live, but belongs to another client. */
+    POOLD_E_NOT_OWNER = -7,
+    /* The value is not a handle, or another argument is bad. */
+    POOLD_E_INVALID = -8,
+    /* There is no such pool or template. */
+    POOLD_E_NOT_FOUND = -9,
+    /* The client may not do this. The message names the access rule. */
+    POOLD_E_DENIED = -10,
+    /* The client would hold more slots than the pool's `per_client_max`. */
+    POOLD_E_QUOTA = -11,
+    /* The daemon is gone, and has not come back within the request timeout. */
+    POOLD_E_DISCONNECTED = -12,
+    /* A new daemon is running without the old one's state. Disconnect, and connect again. */
+    POOLD_E_RESTARTED = -13,
+    /* The client was inherited through fork(). Connect again. */
+    POOLD_E_FORKED = -14,
+    /* The pool is still in use: slots are held or awaited there, or it is pinned. */
+    POOLD_E_BUSY = -15,
+    /* A documented limit was reached. The message names it. */
+    POOLD_E_LIMIT = -16,
+    /* Memory or descriptors ran out, or a system call failed. */
+    POOLD_E_SYSTEM = -17,
+    /* A message could not be understood. */
+    POOLD_E_PROTOCOL = -18,
+    /* The daemon and the library have no protocol version in common. */
+    POOLD_E_VERSION = -19,
+    /* The daemon does not serve that request. */
+    POOLD_E_UNKNOWN_METHOD = -20,
+    /* The object exists already, with another definition. */
+    POOLD_E_CONFLICT = -21,
+    /* The pointer is in no open pool. */
+    POOLD_E_NOT_POOLED = -22,
+    /* The pending acquire is still waiting. */
+    POOLD_E_PENDING = -23,
+    /* The hooks rejected every slot that was tried. */
+    POOLD_E_REJECTED = -24,
+    /* The channel is full, and is set not to wait for room. The caller still holds the slot. */
+    POOLD_E_FULL = -25,
+    /* The channel is empty, and its senders have gone. */
+    POOLD_E_NO_SENDER = -26,
+    /* An arriving slot's pool is not open. Only the protocol gives this error, since the library
+     * opens such a pool itself. */
+    POOLD_E_NOT_OPEN = -27
 };
 
-/* A fixed description of an error. */
+/* Returns a fixed description of an error. */
 const char *poold_strerror(int error);
-/* The cause of this thread's last failed call. Valid until the thread's next call. */
+
+/* Returns the cause of this thread's last failed call. The text is valid until the thread's next
+ * call. */
 const char *poold_last_error(void);
-/* The library's version, such as "0.1.0". */
+
+/* Returns the library's version, such as "0.1.0". */
 const char *poold_version(void);
 
 /* ---- Call sites ----
  *
- * Each call that takes or gives back a slot is a macro over an `_at` function, whose last argument
- * is the source line to record. A wrapper passes its own caller's POOLD_HERE, and another language
- * passes poold_site_of(). NULL reads "not recorded" in reports. */
+ * Each call that takes, hands off or releases a slot is a macro over a function whose name ends in
+ * `_at`. That function's last argument is the call site, which reports show. A wrapper should pass
+ * on its own caller's site, so that reports name the caller:
+ *
+ *     int frame_get_at(poold_pool *pool, poold_slot *out, poold_site *site)
+ *     {
+ *         return poold_acquire_at(pool, out, 100, site);
+ *     }
+ *     #define frame_get(pool, out) frame_get_at(pool, out, POOLD_HERE)
+ *
+ * A NULL site, or a call through a function pointer to the plain name, appears in reports as "not
+ * recorded". Reports keep the last 255 bytes of the file's name and the first 127 of the
+ * function's. */
 
+/* This is a place in the source. */
 typedef struct {
     const char *file;
     const char *function;
     uint32_t line;
-    uint16_t id; /* the library's; starts as 0 */
+    /* The library uses this field. It must start as 0. */
+    uint16_t id;
 } poold_site;
 
-/* A site that lasts as long as the process; the strings are copied. NULL once the table is full. */
+/* Returns a site that lasts as long as the process, for use from another language. It hashes and
+ * copies the strings, so save the result. It returns NULL once the process's table of sites is
+ * full. */
 poold_site *poold_site_of(const char *file, int line, const char *function);
 
+/* POOLD_HERE is the site of the line on which it stands. */
 #ifdef __GNUC__
 #define POOLD_HERE                                                         \
     (__extension__({                                                       \
@@ -95,130 +175,211 @@ poold_site *poold_site_of(const char *file, int line, const char *function);
 #define POOLD_HERE poold_site_of(__FILE__, __LINE__, __func__)
 #endif
 
-/* ---- Connecting ---- */
+/* ---- Connecting ----
+ *
+ * These environment variables are read at each connect, and ignored in a setuid or setgid program.
+ *
+ * POOLD_SOCKET is the daemon's socket, if the program gives none. Without it, the library tries
+ * $XDG_RUNTIME_DIR/poold/poold.sock and then /run/poold/poold.sock.
+ *
+ * POOLD_CLIENT_NAME overrides the name that the program gives.
+ *
+ * POOLD_ON_MISUSE=abort makes a call that misuses a slot abort, for a debugger or a core file. */
 
+/* These are the options of poold_connect_with(). */
 typedef struct {
     size_t size;
-    const char *socket_path; /* NULL: $POOLD_SOCKET, else the user's socket, then the system's */
-    const char *name;        /* NULL: the program's. $POOLD_CLIENT_NAME overrides both */
-    int wait_ms;             /* how long to wait for a daemon to come up; -1: for ever */
-    int request_timeout_ms;  /* bounds each exchange with the daemon; 0: 5000 */
+    /* The daemon's socket, or NULL for the default. */
+    const char *socket_path;
+    /* The name that reports show, cut to 63 bytes. NULL means the program's name. */
+    const char *name;
+    /* How long to wait for a daemon to come up. */
+    int wait_ms;
+    /* The limit on each exchange with the daemon. 0 means 5000. */
+    int request_timeout_ms;
 } poold_connect_options;
 
+/* Connects to the daemon, and fails at once if there is none. A NULL path or name means the
+ * default. */
 int poold_connect(const char *socket_path, const char *name, poold_client **out);
+
+/* Connects with options. */
 int poold_connect_with(const poold_connect_options *options, poold_client **out);
-/* Unmaps every pool. Slots still held are reported as leaks. Takes NULL. */
+
+/* Unmaps every pool and frees the client, which may be NULL. Slots that it still holds are
+ * reclaimed and reported as leaks. In a forked child, it frees only the child's copy. */
 void poold_disconnect(poold_client *client);
-/* The number under which poolctl shows this client. */
+
+/* Returns the number under which poolctl shows this client. */
 uint64_t poold_client_id(const poold_client *client);
 
 /* ---- Pools ---- */
 
+/* poold_pool_get_info() fills this in. */
 typedef struct {
     size_t size;
     const char *name;
     size_t slot_size;
-    size_t stride; /* slot i starts at base + i * stride */
+    /* Slot i starts at base + i * stride. */
+    size_t stride;
     void *base;
-    size_t reserve; /* slots that the mapping has room for */
-    int direct;     /* 0: every call goes through the daemon */
+    /* The number of slots that the mapping has room for. */
+    size_t reserve;
+    /* This is 0 if every call goes through the daemon. */
+    int direct;
+    /* This is nonzero if the client has the pool open read-only. */
     int read_only;
 } poold_pool_info;
 
-/* Opening a pool again gives the same object, which then needs as many closes. */
+/* Opens and maps a pool. Opening it again gives the same object, which then needs as many
+ * closes. */
 int poold_open(poold_client *client, const char *pool_name, poold_pool **out);
-/* For claiming and receiving only. The kernel stops this client's writes, and every call goes
- * through the daemon. A client has a pool open in one way or the other, never both. */
+
+/* Opens a pool so that a write raises SIGSEGV. The client can claim, receive, hand off and release
+ * its slots, always through the daemon; an acquire gives POOLD_E_DENIED. A client has a pool open
+ * in one way only, and an open in the other way gives POOLD_E_CONFLICT. */
 int poold_open_read_only(poold_client *client, const char *pool_name, poold_pool **out);
-/* The last close is refused with POOLD_E_BUSY while the client holds slots there. */
+
+/* Undoes one open. The last close gives POOLD_E_BUSY while the client holds slots of the pool or
+ * has an acquire pending there. If the client has a channel open, the pool stays mapped until the
+ * client disconnects, since one of its slots may arrive at any time. */
 int poold_close(poold_pool *pool);
+
+/* Describes an open pool. */
 int poold_pool_get_info(poold_pool *pool, poold_pool_info *info);
 
+/* As `max_slots`, this means that the pool may grow up to its reserve. */
 #define POOLD_UNLIMITED ((size_t)-1)
 
+/* This defines a pool for poold_open_or_create(). */
 typedef struct {
     size_t size;
-    size_t slot_size; /* of these three, 0 is "not given" */
+    /* These three are the keys of poold.conf(5). 0 means that the key is not given. */
+    size_t slot_size;
     size_t slots;
-    size_t max_slots;            /* or POOLD_UNLIMITED */
-    const char *const *settings; /* further "key=value", as in the config file; ends with NULL */
-    int ephemeral;               /* the pool goes with its last user */
+    size_t max_slots;
+    /* Further settings, each "key=value" as in poold.conf(5). The list ends with NULL. */
+    const char *const *settings;
+    /* If this is set, the pool is destroyed when its last user has gone. */
+    int ephemeral;
 } poold_pool_definition;
 
-/* POOLD_E_CONFLICT if the pool exists and differs in anything that the definition gives. */
+/* Opens a pool, and creates it if there is none. If it exists and differs in any key that the
+ * definition gives, the error is POOLD_E_CONFLICT and the message shows both definitions. */
 int poold_open_or_create(poold_client *client, const char *pool_name,
                          const poold_pool_definition *definition, poold_pool **out);
-/* Opens the smallest size class whose slots have `size` bytes. */
+
+/* Opens the smallest size class whose slots have at least `size` bytes. */
 int poold_open_size(poold_client *client, size_t size, poold_pool **out);
 
 /* ---- A pool's size and settings ---- */
 
+/* For poold_shrink(), this means the pool's `slots` setting. */
 #define POOLD_CONFIGURED ((size_t)-1)
 
-/* Grows the pool to at least `slots`. No hook runs, and nothing counts as an acquire. */
+/* Grows the pool to at least `slots`. No hook runs, and it counts as neither an acquire nor a
+ * growth. */
 int poold_prewarm(poold_pool *pool, size_t slots);
-/* Gives up idle slots until the pool has `slots`, or POOLD_CONFIGURED for its `slots` setting. */
+
+/* Gives up idle slots until the pool has `slots`, which may be fewer than its `slots` setting. */
 int poold_shrink(poold_pool *pool, size_t slots);
+
 /* Gives up every idle slot. */
 int poold_clear(poold_pool *pool);
-/* How many slots from slot 0 on have memory, with no gap. */
+
+/* Counts the slots that have memory, from slot 0 up to the first gap. */
 int poold_committed(poold_pool *pool, size_t *slots);
-/* Fills any gaps, and keeps the pool from being trimmed until poold_unpin() or until this client
- * has closed it or gone. `slots` may be NULL, and is as for poold_committed(). */
+
+/* Commits any gaps, and stops the pool from being trimmed, so that its memory can be registered
+ * with io_uring, CUDA or V4L2. `slots` may be NULL, and is set as by poold_committed(): the range
+ * to register is `slots * stride` bytes from `base`. A pinned pool can still grow. The pin lasts
+ * until poold_unpin(), or until this client has closed the pool or ended. */
 int poold_pin(poold_pool *pool, size_t *slots);
+
+/* Ends this client's pin. */
 int poold_unpin(poold_pool *pool);
-/* Keys and values are those of the config file. A NULL `pool_name` means [daemon]. */
+
+/* Changes a setting, with the key and value spelt as in poold.conf(5). A NULL `pool_name` means the
+ * [daemon] section. */
 int poold_set(poold_client *client, const char *pool_name, const char *key, const char *value);
+
+/* Copies a setting's value into `value`, a buffer of `size` bytes. */
 int poold_get(poold_client *client, const char *pool_name, const char *key, char *value,
               size_t size);
-/* POOLD_E_BUSY while slots are in use. With a `drain_ms` other than 0, refuses new acquires and
- * waits that long (-1: for ever) for the slots to come back; a signal calls that off. A NULL
- * `pool_name` means every pool. POOLD_E_CONFLICT if another pool's template would lose a part. */
+
+/* Destroys a pool, or every pool if `pool_name` is NULL. It gives POOLD_E_BUSY while slots are in
+ * use, and POOLD_E_CONFLICT if a template in another pool would lose a part. With a `drain_ms`
+ * other than 0, the pool refuses new acquires and waits that long for its slots to come back. A
+ * signal cancels the drain, as described for poold_request_run(). */
 int poold_destroy(poold_client *client, const char *pool_name, int drain_ms);
 
 /* ---- Slots ---- */
 
-/* A timeout of -1 waits for ever. 0 waits for no release, but does let the pool grow. */
+/* Takes a slot. If none is idle, it waits for the pool to grow, and then waits up to `timeout_ms`
+ * for a release. So a timeout of 0 still waits for growth. */
 int poold_acquire(poold_pool *pool, poold_slot *out, int timeout_ms);
-/* Waits for neither; asks for growth in the background. */
+
+/* Takes a slot if one is idle. Otherwise it asks for growth in the background, and fails at
+ * once. */
 int poold_try_acquire(poold_pool *pool, poold_slot *out);
-/* All or none. */
+
+/* Takes `count` slots, or none. An acquire that goes through the daemon can take at most 65,536. */
 int poold_acquire_many(poold_pool *pool, poold_slot *out, size_t count, int timeout_ms);
+
+/* Gives a slot back. A bad handle is refused, and reported in the audit. */
 int poold_release(poold_client *client, poold_handle handle);
-/* Tries all, and returns the first error. */
+
+/* Releases each of the slots, also after a failure, and returns the first error. */
 int poold_release_many(poold_client *client, const poold_slot *slots, size_t count);
-/* Marks a held slot as deliberately long-lived: `leak_after` passes it over. */
+
+/* Marks a held slot as deliberately long-lived, so that `leak_after` does not warn of it. It must
+ * still be released. */
 int poold_keep(poold_client *client, poold_handle handle);
 
+/* These are the options of an acquire. */
 typedef struct {
     size_t size;
     int timeout_ms;
-    int ttl_ms;     /* the slots' lifetime; 0: the pool's, -1: none */
-    void *argument; /* for the acquire hook */
+    /* The slots' lifetime. 0 means the pool's `ttl`, and -1 means no limit. */
+    int ttl_ms;
+    /* This is passed to the acquire hook. */
+    void *argument;
 } poold_acquire_options;
 
-/* All or none. NULL options are all 0. */
+/* Takes `count` slots, or none, with options. NULL means that every option is 0. */
 int poold_acquire_with(poold_pool *pool, poold_slot *out, size_t count,
                        const poold_acquire_options *options);
-/* From the smallest size class that fits, which then stays open until the client disconnects. */
+
+/* Takes a slot from the smallest size class that fits. That pool then stays open until the client
+ * disconnects. */
 int poold_acquire_size(poold_client *client, size_t size, poold_slot *out, int timeout_ms);
-/* Gives up the handle now. The bytes stay until the delay is over. */
+
+/* Ends the handle now, and frees the slot after the delay, even if the client has gone by then. Its
+ * bytes stay until then, and any quarantine follows the delay. */
 int poold_release_after(poold_client *client, poold_handle handle, int delay_ms);
-/* `data` is a slot's start. POOLD_E_NOT_POOLED, which is no misuse, if it is in no open pool. */
+
+/* Releases the slot that starts at `data`. If that is in no open pool the result is
+ * POOLD_E_NOT_POOLED, which is not a misuse, so the caller can fall back to free(). */
 int poold_release_pointer(poold_client *client, const void *data);
-/* All that the client holds in `pool`, or in every pool if that is NULL. `count` may be NULL. It
- * must not overlap another thread's acquire there, and is POOLD_E_BUSY while one is pending. */
+
+/* Releases all that the client holds in `pool`, or in every pool if that is NULL. `count` may be
+ * NULL. The call must not overlap another thread's acquire there, and gives POOLD_E_BUSY while an
+ * acquire is pending there. */
 int poold_release_all(poold_client *client, poold_pool *pool, size_t *count);
-/* Starts a slot's lifetime afresh; 0 is the pool's `ttl`. */
+
+/* Starts a slot's lifetime again. A `ttl_ms` of 0 means the pool's `ttl`. */
 int poold_renew(poold_client *client, poold_handle handle, int ttl_ms);
 
-/* The handle of the held slot that `pointer` points into. */
+/* Finds the handle of the held slot that `pointer` points into. */
 int poold_handle_of(poold_client *client, const void *pointer, poold_handle *out);
-/* The slot behind a handle that the client holds. POOLD_E_REVOKED, from this or any call, says that
- * the caller has noticed: the slot may then go to another. */
+
+/* Finds the slot behind a handle that the client holds. */
 int poold_resolve(poold_client *client, poold_handle handle, poold_slot *out);
+
+/* Finds a held slot's index in its pool. */
 int poold_index_of(poold_client *client, poold_handle handle, size_t *index);
 
+/* These are the same calls, with the call site as an argument. */
 int poold_acquire_with_at(poold_pool *pool, poold_slot *out, size_t count,
                           const poold_acquire_options *options, poold_site *site);
 int poold_acquire_size_at(poold_client *client, size_t size, poold_slot *out, int timeout_ms,
@@ -235,8 +396,10 @@ int poold_release_at(poold_client *client, poold_handle handle, poold_site *site
 int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t count,
                           poold_site *site);
 
-/* In optimised 64-bit code, the common case of these three is inlined, unless POOLD_NO_INLINE is
- * defined. The program still works with every later library. */
+/* In optimised 64-bit code built with gcc or clang, the common case of poold_acquire(),
+ * poold_try_acquire() and poold_release() is inlined, at about 200 bytes for each call. The program
+ * still works with every later library: one with another layout disables the inlined path, and is
+ * called instead. Define POOLD_NO_INLINE for smaller code, or to interpose on these functions. */
 #if defined(__GNUC__) && defined(__OPTIMIZE__) && defined(__LP64__) && !defined(POOLD_NO_INLINE)
 #include "poolclient_inline.h"
 #define poold_acquire(...) poold_acquire_inline_(__VA_ARGS__, POOLD_HERE)
@@ -258,24 +421,34 @@ int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t 
 /* ---- Tickets and sharing ----
  *
  * A slot that is claimed or received has the sender's length as its size, and the sender's tag. If
- * the client does not have its pool open, it is opened until the client disconnects. */
+ * the client does not have the slot's pool open, the library opens it until the client
+ * disconnects. */
 
 /* Ends the handle, and gives a ticket that any one client can claim within the pool's `offer_ttl`.
- * The slot keeps the tag that it arrived with. */
+ * The slot's tag stays the one that it arrived with. If the call fails, the slot is left as after a
+ * failed poold_send(). */
 int poold_offer(poold_client *client, poold_handle handle, size_t length, poold_handle *ticket);
-/* With the slot's size as the length, and its tag. */
+
+/* Offers a slot, taking the length and the tag from `slot`. */
 int poold_offer_slot(poold_client *client, const poold_slot *slot, poold_handle *ticket);
-/* POOLD_E_STALE if the ticket has been claimed, and POOLD_E_REVOKED if it has expired. */
+
+/* Takes the slot behind a ticket. It gives POOLD_E_STALE if the ticket has been claimed, and
+ * POOLD_E_REVOKED if it has expired. Neither is a misuse, since claimants may race. */
 int poold_claim(poold_client *client, poold_handle ticket, poold_slot *out);
-/* Claims this client's own offer. */
+
+/* Claims a ticket that this client offered. */
 int poold_withdraw(poold_client *client, poold_handle ticket, poold_slot *out);
-/* Makes the slot one for reading, with its size and tag, and gives a ticket for each of `count`
- * further readers. slot->handle becomes this client's handle as a reader. The slot is free once
- * every reader has released theirs. A reader may share it again, offer it or send it. */
+
+/* Shares a slot for reading, with its size and tag, and gives a ticket for each of `count` further
+ * readers, up to 1,024. slot->handle becomes this client's own reference. A reader may share, offer
+ * or send its reference, and the slot is free once every reference has gone. */
 int poold_share(poold_client *client, poold_slot *slot, poold_handle *tickets, size_t count);
-/* 1 if the handle is a reader's, whose slot must not be written; else 0, or an error. */
+
+/* Returns 1 if the handle is a reference to a shared slot, which must not be written; otherwise 0,
+ * or an error. */
 int poold_is_shared(poold_client *client, poold_handle handle);
 
+/* These are the same calls, with the call site as an argument. */
 int poold_offer_at(poold_client *client, poold_handle handle, size_t length, poold_handle *ticket,
                    poold_site *site);
 int poold_offer_slot_at(poold_client *client, const poold_slot *slot, poold_handle *ticket,
@@ -293,61 +466,96 @@ int poold_share_at(poold_client *client, poold_slot *slot, poold_handle *tickets
 /* ---- Channels ---- */
 
 enum {
+    /* This role opens a channel for sending. */
     POOLD_SEND = 1,
+    /* This role opens a channel for receiving. */
     POOLD_RECV = 2
 };
 
 enum {
-    POOLD_QUEUE = 1,    /* each slot to one receiver */
-    POOLD_BROADCAST = 2 /* each slot to every subscriber, shared */
+    /* In this mode, each slot goes to one receiver. */
+    POOLD_QUEUE = 1,
+    /* In this mode, each slot is shared with every subscriber. */
+    POOLD_BROADCAST = 2
 };
 
 enum {
+    /* A send to a full channel waits for room, and gives POOLD_E_TIMEOUT at its timeout. */
     POOLD_FULL_WAIT = 1,
+    /* A send to a full channel gives POOLD_E_FULL. */
     POOLD_FULL_FAIL = 2,
+    /* A send to a full channel releases the oldest queued slot. */
     POOLD_FULL_DROP_OLDEST = 3
 };
 
-/* 0 is "as the channel has it"; a new one is a queue of depth 16 that waits. */
+/* These are the options of poold_channel_open_with(). A `mode`, `when_full` or `depth` of 0 takes
+ * the channel's present setting. */
 typedef struct {
     size_t size;
+    /* POOLD_QUEUE or POOLD_BROADCAST. */
     int mode;
-    int when_full; /* with `depth`: a subscriber's own, or the whole queue's */
+    /* A subscriber sets these two for itself. For a queue they are the whole queue's, and the last
+     * values that any of its writers gave are in force. */
+    int when_full;
     size_t depth;
-    int ephemeral;        /* a new channel goes with its last user, and so does what it holds */
-    int report_no_sender; /* POOLD_E_NO_SENDER once it is empty and its senders have come and gone
-                           */
-    int read_only;        /* how to open the pools of the slots that are received */
-    int spin_us;          /* how long to poll before sleeping; 0: 10, -1: not at all */
+    /* If this is set, a new channel is removed with its last user, and releases what it holds. */
+    int ephemeral;
+    /* If this is set, a receive gives POOLD_E_NO_SENDER once the channel is empty and its senders
+     * have come and gone. A receiver that opens an empty channel with no sender still waits for
+     * one. */
+    int report_no_sender;
+    /* If this is set, the pools of received slots are opened read-only. A pool that is open already
+     * stays as it is. */
+    int read_only;
+    /* How many microseconds a wait polls before it sleeps on a futex. 0 means 10, and -1 means that
+     * it does not poll. */
+    int spin_us;
 } poold_channel_options;
 
-/* The channel is made if there is none. It may be used from many threads. */
+/* Opens a channel in a role, and creates it if there is none. Many threads may use the result. */
 int poold_channel_open(poold_client *client, const char *name, int role, poold_channel **out);
+
+/* Opens a channel with options. */
 int poold_channel_open_with(poold_client *client, const char *name, int role,
                             const poold_channel_options *options, poold_channel **out);
-/* Must not overlap other calls on it. Takes NULL. poold_disconnect() closes those that are left. */
+
+/* Closes a channel, which may be NULL. poold_disconnect() closes those that are left. */
 void poold_channel_close(poold_channel *channel);
 
-/* Ends the handle. On failure the caller still holds it, but for POOLD_E_REVOKED, and for
- * POOLD_E_DISCONNECTED, after which it must not be touched. It keeps the tag that it arrived with.
- */
+/* Queues a slot and ends its handle. The slot's tag stays the one that it arrived with. If the call
+ * fails, the caller still holds the slot, except after POOLD_E_REVOKED or POOLD_E_DISCONNECTED:
+ * then the slot must not be touched. */
 int poold_send(poold_channel *channel, poold_handle handle, size_t length, int timeout_ms);
-/* With the slot's size as the length, and its tag. */
+
+/* Sends a slot, taking the length and the tag from `slot`. */
 int poold_send_slot(poold_channel *channel, const poold_slot *slot, int timeout_ms);
-/* In order, until one fails. *sent, which may be NULL, is how many went; the caller has the rest.
- */
+
+/* Sends slots in order, until one fails. *sent is set to how many went, and the caller still has
+ * the rest. `sent` may be NULL. */
 int poold_send_many(poold_channel *channel, const poold_slot *slots, size_t count, int timeout_ms,
                     size_t *sent);
+
+/* Takes the next slot from the channel. A timeout of 0 polls. */
 int poold_recv(poold_channel *channel, poold_slot *out, int timeout_ms);
-/* Waits for one, and takes as many more as are there. */
+
+/* Waits for one slot, and takes as many more as are there. A batch that is just being sent is given
+ * a few microseconds to arrive whole, even with a timeout of 0. */
 int poold_recv_many(poold_channel *channel, poold_slot *out, size_t capacity, int timeout_ms,
                     size_t *count);
-/* Of a receiver: readable when poold_recv() with a timeout of 0 is worth calling. It belongs to the
- * channel. Negative on failure. */
+
+/* Returns a descriptor for an event loop, or a negative error. When it is readable, receive with a
+ * timeout of 0. It belongs to the channel, which must be open for receiving.
+ *
+ * Linux limits how many epolls may watch one file. So a client can have 500 of these descriptors
+ * and pending acquires together, and a queue can have 500 receivers that use one. That holds if
+ * each is in one epoll, which is not itself in another. */
 int poold_channel_fd(poold_channel *channel);
-/* Slots that were dropped for this receiver, or from its queue, since it opened the channel. */
+
+/* Returns how many slots have been dropped for this receiver, or from its queue, since it opened
+ * the channel. */
 uint64_t poold_channel_dropped(const poold_channel *channel);
 
+/* These are the same calls, with the call site as an argument. */
 int poold_send_at(poold_channel *channel, poold_handle handle, size_t length, int timeout_ms,
                   poold_site *site);
 int poold_send_slot_at(poold_channel *channel, const poold_slot *slot, int timeout_ms,
@@ -363,64 +571,92 @@ int poold_recv_many_at(poold_channel *channel, poold_slot *out, size_t capacity,
 #define poold_recv(...) poold_recv_at(__VA_ARGS__, POOLD_HERE)
 #define poold_recv_many(...) poold_recv_many_at(__VA_ARGS__, POOLD_HERE)
 
-/* ---- Waiting in an event loop ----
+/* ---- Acquiring in an event loop ----
  *
- * The daemon does the waiting. End a pending acquire before its client disconnects. */
+ * Start an acquire, poll its descriptor for reading, and try to finish it whenever that is
+ * readable. The daemon does the waiting, and holds up to 256 waiting requests for a client. End
+ * every pending acquire before its client disconnects. */
 
-/* NULL options wait for ever. */
+/* Starts an acquire of `count` slots. With NULL options it waits for ever. The call does not wait
+ * for the daemon's answer, so poold_pending_finish() may be the first to report that the daemon is
+ * dead. */
 int poold_acquire_start(poold_pool *pool, size_t count, const poold_acquire_options *options,
                         poold_pending **out);
-/* Readable when poold_pending_finish() is worth calling. It belongs to the pending acquire. */
+
+/* Returns the descriptor to poll. It belongs to the pending acquire. */
 int poold_pending_fd(const poold_pending *pending);
-/* POOLD_E_PENDING if it has to go on waiting. Any other result ends and frees it. */
+
+/* Gives POOLD_E_PENDING if the acquire has to go on waiting. Any other result ends and frees it.
+ *
+ * On a direct pool, once the daemon has been stopped or gone for a second, this call takes idle
+ * slots itself. While the daemon is only stopped, the descriptor does not wake for them. */
 int poold_pending_finish(poold_pending *pending, poold_slot *out);
-/* Ends and frees it, and gives back what it may have been granted. Takes NULL. */
+
+/* Ends and frees a pending acquire, which may be NULL, and gives back any slots that it was
+ * granted. */
 void poold_pending_cancel(poold_pending *pending);
 
+/* This is the same call, with the call site as an argument. */
 int poold_acquire_start_at(poold_pool *pool, size_t count, const poold_acquire_options *options,
                            poold_pending **out, poold_site *site);
 #define poold_acquire_start(...) poold_acquire_start_at(__VA_ARGS__, POOLD_HERE)
 
 /* ---- Templates and assemblies ---- */
 
+/* An assembly has at most this many parts. */
 #define POOLD_MAX_PARTS 64
 
+/* This defines a template: the bytes that a slot starts with, and the parts that come with it. */
 typedef struct {
     size_t size;
-    const char *pool_name; /* NULL: the smallest size class that fits the bytes */
+    /* NULL means the smallest size class that fits the bytes. */
+    const char *pool_name;
+    /* The slot's first bytes, and how many there are. */
     const void *bytes;
     size_t length;
-    const char *const *parts; /* names of other templates, ending with NULL; or NULL */
-    int replace;              /* 0: another definition under this name is POOLD_E_CONFLICT */
+    /* The names of other templates, ending with NULL. It may itself be NULL. */
+    const char *const *parts;
+    /* Unless this is set, a different definition under the same name gives POOLD_E_CONFLICT. */
+    int replace;
 } poold_template_definition;
 
+/* Defines a template in the daemon, for all clients. */
 int poold_template_define(poold_client *client, const char *name,
                           const poold_template_definition *definition);
+
+/* Removes a template. This is refused while it is a part of another. */
 int poold_template_remove(poold_client *client, const char *name);
-/* Opens its pools too. All of it lasts until the client disconnects, and follows redefinitions. */
+
+/* Opens a template and its pools. They stay open until the client disconnects, and the template
+ * follows any redefinition. */
 int poold_template_open(poold_client *client, const char *name, poold_template **out);
-/* Its pool, as for poold_set_hooks(). Not to be closed. */
+
+/* Returns the template's pool, for poold_set_hooks() and the like. Do not close it. */
 poold_pool *poold_template_pool(poold_template *from);
-/* A slot that starts with the template's bytes; the parent, if the template has parts. */
+
+/* Takes a slot that starts with the template's bytes. If the template has parts, it takes a whole
+ * assembly and gives the parent. */
 int poold_acquire_template(poold_template *from, poold_slot *out,
                            const poold_acquire_options *options);
+
 /* Copies the template's bytes into a slot that the client holds. */
 int poold_template_apply(poold_template *from, poold_handle handle);
 
-/* One of the two, and the other NULL. */
+/* This says where one slot of an assembly comes from. Set one field, and leave the other NULL. */
 typedef struct {
     poold_pool *pool;
     poold_template *from;
 } poold_source;
 
-/* One slot for each source, all or none. out[0] is the parent, and the rest are its parts, which
- * are released, revoked and reclaimed with it and never alone. */
+/* Takes one slot for each source, or none. out[0] is the parent, and the rest are its parts. */
 int poold_acquire_assembly(poold_client *client, const poold_source *sources, size_t count,
                            poold_slot *out, const poold_acquire_options *options);
-/* Sets *count to the number of parts, and fills in as many as `capacity` allows. */
+
+/* Sets *count to the number of a parent's parts, and fills in as many as `capacity` allows. */
 int poold_parts(poold_client *client, poold_handle parent, poold_slot *out, size_t capacity,
                 size_t *count);
 
+/* These are the same calls, with the call site as an argument. */
 int poold_acquire_template_at(poold_template *from, poold_slot *out,
                               const poold_acquire_options *options, poold_site *site);
 int poold_acquire_assembly_at(poold_client *client, const poold_source *sources, size_t count,
@@ -431,95 +667,145 @@ int poold_acquire_assembly_at(poold_client *client, const poold_source *sources,
 
 /* ---- Hooks ----
  *
- * They run in this client, in the calling thread, while it holds the slot. Any may be NULL. A
- * nonzero result rejects the slot, and another is tried. */
+ * Hooks are callbacks for one client's use of a pool. They run in the calling thread, while the
+ * client holds the slot. An acquire first applies `reset`, then the template, then `create`, then
+ * `acquire`. For an assembly, `acquire` runs on the parent and then on the parts, and `release` in
+ * the reverse order.
+ *
+ * If `create` or `acquire` returns nonzero, the slot is rejected and gets no `release`. The call
+ * then tries other slots, up to 256 and without waiting for a release, before it gives
+ * POOLD_E_REJECTED. Slots that it had accepted and must give back do get `release`. Rejected slots
+ * count against `per_client_max` until the call ends.
+ *
+ * No hook runs at a prewarm, a growth, poold_template_apply(), a hand-off, a channel's drop, a
+ * refused release, an expiry, a reclaim, a disconnect or a death. Nor does one run when anyone else
+ * trims the pool, or when the pool is destroyed. So `release` and `destroy` can be missed: put what
+ * must happen in `acquire`. */
 
+/* Any of the four hooks may be NULL. */
 typedef struct {
     size_t size;
+    /* This is passed to each hook. */
     void *context;
-    int (*create)(const poold_slot *slot, void *context); /* first use since it was committed */
+    /* This runs at a slot's first acquire, by any client, since its memory was committed. It runs
+     * again if it returned nonzero or its process died in it. `reset = zero` and templates
+     * overwrite what it built, and it does not run again for that. In a strict pool it runs at
+     * every acquire, because poison wipes the slot. */
+    int (*create)(const poold_slot *slot, void *context);
+    /* This runs at every acquire. */
     int (*acquire)(const poold_slot *slot, void *argument, void *context);
+    /* This runs when the last holder releases a live handle, unless the slot was shared. For
+     * poold_release_after(), it runs at the call. */
     void (*release)(const poold_slot *slot, void *context);
-    void (*destroy)(const poold_slot *slot, void *context); /* poold_shrink() and poold_clear() */
+    /* This runs on each created slot that this client's poold_shrink() or poold_clear() gives
+     * up. */
+    void (*destroy)(const poold_slot *slot, void *context);
 } poold_hooks;
 
-/* NULL removes them. Set them before other threads use the pool. */
+/* Sets a pool's hooks, or removes them if `hooks` is NULL. Call it before other threads use the
+ * pool. */
 int poold_set_hooks(poold_pool *pool, const poold_hooks *hooks);
 
-/* ---- Keeping a mapping across fork ----
+/* ---- Mappings across fork ----
  *
- * A child has none of its parent's mappings unless the parent asks. One that it keeps shares the
- * parent's lease: if the parent ends, its slots are not reclaimed until the child has unmapped the
- * pool, called exec or ended. */
+ * A child has none of its parent's mappings unless the parent asks for that. The slots stay the
+ * parent's, which must hold them for as long as a child uses them. If the parent ends, its slots
+ * are not reclaimed until each such child has unmapped the pool, called exec or ended. */
 
+/* This is the range of addresses that a child has inherited. */
 typedef struct {
     void *start;
     size_t length;
 } poold_mapping;
 
-/* Children forked from now on keep the pool that `data` points into, at the same address. The
- * slots stay the parent's. `out`, which may be NULL, is for poold_fork_unmap(). */
+/* Makes children that are forked from now on inherit the pool that `data` points into, at the same
+ * address. `out` is for poold_fork_unmap(), and may be NULL. */
 int poold_fork_keep(poold_client *client, const void *data, poold_mapping *out);
-/* Undoes that for later children. The calls are not counted. */
+
+/* Undoes poold_fork_keep() for later children, however often that was called. */
 int poold_fork_omit(poold_client *client, const void *data);
-/* Only in a child that has kept the mapping: gives it up, and empties *mapping. Takes NULL. */
+
+/* Unmaps an inherited pool and empties *mapping, which may be NULL. Call it only in the child. */
 void poold_fork_unmap(poold_mapping *mapping);
 
 /* ---- For bindings to other languages ---- */
 
-/* Takes a slot only if that needs neither the daemon nor a wait. Otherwise POOLD_E_EXHAUSTED, which
- * here is no audit event: follow it with a call that may wait. */
+/* Takes a slot only if that needs neither the daemon nor a wait. Otherwise it gives
+ * POOLD_E_EXHAUSTED without an audit event: follow it with a call that may wait. */
 int poold_acquire_idle_at(poold_pool *pool, poold_slot *out, poold_site *site);
-/* The open pool that a handle belongs to, as for poold_pool_get_info(). Not to be closed. */
+
+/* Finds the open pool that a handle belongs to, for poold_pool_get_info() and the like. Do not
+ * close it. */
 int poold_pool_of(poold_client *client, poold_handle handle, poold_pool **out);
-/* For a finalizer that finds a slot unreleased: releases it through the daemon, which records a
- * leak at the site that acquired it. */
+
+/* Releases a slot that a finalizer has found unreleased. The daemon reports a leak at the site that
+ * acquired it. */
 int poold_release_leaked(poold_client *client, poold_handle handle);
 
-/* Returns 0 to wait on, which costs the wait nothing, not even its place; otherwise the call gives
- * POOLD_E_INTERRUPTED. It runs in the waiting thread with no lock held, and may do what another
- * thread could. If it forks, the child's call gives POOLD_E_FORKED. */
+/* A wait callback returns 0 to go on waiting, and the wait keeps its place in the queue. Otherwise
+ * the call gives POOLD_E_INTERRUPTED. The callback runs in the waiting thread with no lock held,
+ * and may do whatever another thread could. If it forks, the child's call gives POOLD_E_FORKED. */
 typedef int poold_wait_fn(void *context);
-/* For a language that runs its signal handlers later. While an acquire waits for a release, or a
- * drain or another request for its `wait_ms`, `callback` is called at least every 200 ms, and after
- * a signal, which then no longer ends the wait. NULL removes it. Set it before sharing the client.
- */
+
+/* Sets a wait callback, for a language that defers its signal handlers; NULL removes it. It applies
+ * while an acquire waits for a release, and while a drain or another request waits for its
+ * `wait_ms`. It is called at least every 200 ms and after each signal, and a signal then no longer
+ * ends the wait. Set it before other threads use the client. */
 int poold_on_wait(poold_client *client, poold_wait_fn *callback, void *context);
 
 /* ---- Misuse ---- */
 
+/* This describes a misuse that a call has found. */
 typedef struct {
     size_t size;
-    const char *event; /* as in the audit: "double_release", "overrun", ... */
-    int error;         /* what the call returns; 0 for damage, which does not fail the call */
+    /* The audit event's name, such as "double_release" or "overrun". */
+    const char *event;
+    /* What the call will return. It is 0 for damage to a slot, which does not fail the call. */
+    int error;
     poold_handle handle;
-    const char *pool;       /* NULL if the handle names no pool that this client has open */
-    const poold_site *site; /* the call that found it; NULL if not recorded */
+    /* The pool's name, or NULL if the handle belongs to no pool that this client has open. */
+    const char *pool;
+    /* The call that found the misuse, or NULL if that was not recorded. */
+    const poold_site *site;
 } poold_misuse;
 
+/* A misuse callback runs in the offending thread, before the call returns. */
 typedef void poold_misuse_fn(const poold_misuse *misuse, void *context);
 
-/* Calls `callback` in the offending thread, before the call returns. It takes the place of
- * POOLD_ON_MISUSE=abort; NULL removes it. Set it before other threads use the client. */
+/* Sets a misuse callback, which takes the place of POOLD_ON_MISUSE=abort; NULL removes it. Set it
+ * before other threads use the client. */
 void poold_on_misuse(poold_client *client, poold_misuse_fn *callback, void *context);
 
 /* ---- Reports and administration ----
  *
- * Any request of the protocol, with its result as JSON text. The setters take NULL and remember a
- * failure for poold_request_run(), so that only the last call needs checking. */
+ * These calls make any request of the protocol, and give its result as JSON text. They accept a
+ * NULL request and remember any failure, so only poold_request_run() needs checking. */
 
+/* Starts a request for a method, such as "stats". */
 poold_request *poold_request_new(const char *method);
+
+/* Adds a text argument. */
 void poold_request_set_text(poold_request *request, const char *key, const char *value);
+
+/* Adds an integer argument. */
 void poold_request_set_int(poold_request *request, const char *key, int64_t value);
+
+/* Adds a handle or a ticket as an argument. */
 void poold_request_set_handle(poold_request *request, const char *key, poold_handle value);
+
+/* Adds a boolean argument. */
 void poold_request_set_bool(poold_request *request, const char *key, int value);
-/* The keys that are set between these two go into a map under `key`. */
+
+/* Starts a map under `key`. The arguments that follow go into it. */
 void poold_request_begin_map(poold_request *request, const char *key);
+
+/* Ends the map. */
 void poold_request_end_map(poold_request *request);
-/* Sends the request and frees it. `wait_ms` is added to the request timeout, for requests that the
- * daemon holds back on purpose (-1: no bound); a signal calls such a request off, unless it is too
- * late for that, and then its outcome is returned. The caller frees *json, and may pass NULL for
- * it. */
+
+/* Sends the request and frees it. The caller frees *json; `json` may be NULL. `wait_ms` is added to
+ * the request timeout, for requests that the daemon holds back on purpose. A signal has the daemon
+ * cancel such a request, which may take up to the request timeout. If it is too late to cancel, the
+ * call returns the request's own outcome. */
 int poold_request_run(poold_client *client, poold_request *request, int wait_ms, char **json);
 
 #ifdef __cplusplus

@@ -1,5 +1,5 @@
-/* A slot that releases itself, for C++11 and later (gcc 5, clang 9). Nothing here throws: calls
- * return 0 or a negative POOLD_E_* value, as in C.
+/* poold::slot is a move-only slot that releases itself, for C++11 and later (gcc 5, clang 9).
+ * Nothing here throws: calls return 0 or a negative POOLD_E_* value, as in C.
  *
  *     poold::slot frame;
  *     if (frame.acquire(client, pool, 1000) == 0)
@@ -16,8 +16,8 @@
 namespace poold
 {
 
-/* The caller's site; pass no arguments. As a default argument it is the site of the outer call, so
- * a wrapper can take `poold_site *site = poold::here()` and pass it on.
+/* Returns the caller's call site; pass no arguments. As a default argument it gives the site of the
+ * outer call, so a wrapper can take `poold_site *site = poold::here()` and pass it on.
  *
  * poold_site_of() hashes its strings, so each thread remembers sites by their addresses. Hidden
  * visibility gives each shared object its own cache, which goes when it is unloaded: another object
@@ -75,8 +75,8 @@ class slot
             release();
     }
 
-    /* These four first release what this holds, and leave it empty if they fail. `client` is the
-     * one that opened `pool` or `channel`. */
+    /* The next four calls release any slot that this object holds, and then take another. If they
+     * fail, the object is empty. `client` must be the one that opened `pool` or `channel`. */
     int acquire(poold_client *client, poold_pool *pool, int timeout_ms,
                 poold_site *site = here()) noexcept
     {
@@ -107,8 +107,9 @@ class slot
         return adopt(poold_recv_at(channel, &got, timeout_ms, site), client, &got);
     }
 
-    /* Both hand on the slot with `length` and tag(), and leave this empty. If they fail it still
-     * has the slot, unless that was revoked. On an empty slot they give POOLD_E_INVALID. */
+    /* offer() and send() hand the slot off with `length` and tag(), and leave this object empty. If
+     * they fail, it still has the slot, unless that was revoked. On an empty object they give
+     * POOLD_E_INVALID. */
     int offer(size_t length, poold_handle *ticket, poold_site *site = here()) noexcept
     {
         poold_slot parcel = cut_to(length);
@@ -122,13 +123,13 @@ class slot
         return let_go(poold_send_slot_at(channel, *this ? &parcel : nullptr, timeout_ms, site));
     }
 
-    /* Leaves this empty, even if it fails. On an empty slot it does nothing. */
+    /* Releases the slot, if there is one. The object is then empty, even if the release failed. */
     int release(poold_site *site = here()) noexcept
     {
         return *this ? poold_release_at(client_, detach().handle, site) : 0;
     }
 
-    /* Leaves this empty, and the release to the caller. */
+    /* Gives the slot to the caller, who must release it, and leaves this object empty. */
     poold_slot detach() noexcept
     {
         poold_slot held = held_;
@@ -161,7 +162,7 @@ class slot
         return held_.tag;
     }
 
-    /* For the next offer() or send(). */
+    /* Sets the tag for the next offer() or send(). Until then it is the one that the slot had. */
     void set_tag(uint64_t value) noexcept
     {
         held_.tag = value;

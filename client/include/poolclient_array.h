@@ -1,9 +1,16 @@
-/* Arrays in a slot, with their names, types and shapes: the layout that the Python package uses.
+/* This is the layout in which the Python package puts arrays in a slot, with their names, types and
+ * shapes. The header has 64 bytes, and each description 192:
  *
  *   poold_array_header | one poold_array for each array | the items, each array at a multiple of 64
  *
- * Numbers are in the machine's byte order, and items in C order. These functions are inline, and
- * return 0 or a negative POOLD_E_* value without setting poold_last_error(). */
+ * Numbers are in the machine's byte order, items are in C order, and spare bytes are 0. These
+ * functions are inline, and return 0 or a negative POOLD_E_* value without setting
+ * poold_last_error(). A receiver should check an array's type and shape before it uses the items:
+ *
+ *     poold_array luma;
+ *     if (poold_arrays_find(&slot, "luma", &luma) == 0 && strcmp(luma.dtype, "|u1") == 0 &&
+ *         luma.item_size == 1 && luma.dimensions == 2)
+ *         show(poold_array_items(&slot, &luma), luma.shape[1], luma.shape[0]); */
 #ifndef POOLCLIENT_ARRAY_H
 #define POOLCLIENT_ARRAY_H
 
@@ -33,11 +40,11 @@ typedef struct {
     uint64_t spare[2];
 } poold_array;
 
-/* static_assert, in C99. */
+/* This fails to compile if the sizes change, since C99 has no static_assert. */
 typedef char
     poold_array_layout_[sizeof(poold_array_header) == 64 && sizeof(poold_array) == 192 ? 1 : -1];
 
-/* The bytes of an array's items. POOLD_E_INVALID if the description is malformed. */
+/* Counts the bytes of an array's items. It gives POOLD_E_INVALID for a malformed description. */
 static inline int poold_array_bytes(const poold_array *array, size_t *bytes)
 {
     if (!array->item_size || array->dimensions > POOLD_ARRAY_DIMENSIONS ||
@@ -72,7 +79,7 @@ static inline int poold_arrays_plan(poold_array *arrays, uint32_t count, size_t 
 }
 
 /* Plans the arrays, describes them in the slot, and cuts slot->size to what they take. The items
- * are left to the caller. POOLD_E_LIMIT if they do not fit in slot->size. */
+ * are left to the caller. It gives POOLD_E_LIMIT if they do not fit in slot->size. */
 static inline int poold_arrays_write(poold_slot *slot, poold_array *arrays, uint32_t count)
 {
     poold_array_header header = {{0}, POOLD_ARRAY_VERSION, count, {0}};
@@ -88,7 +95,8 @@ static inline int poold_arrays_write(poold_slot *slot, poold_array *arrays, uint
     return 0;
 }
 
-/* POOLD_E_INVALID if the slot has no such header, and POOLD_E_VERSION if it has a later one. */
+/* Counts the arrays in a slot. It gives POOLD_E_INVALID if the slot has no array header, and
+ * POOLD_E_VERSION if the header has another version. */
 static inline int poold_arrays_count(const poold_slot *slot, uint32_t *count)
 {
     poold_array_header header;
@@ -106,7 +114,7 @@ static inline int poold_arrays_count(const poold_slot *slot, uint32_t *count)
 }
 
 /* Copies out a description, and checks that its items lie within the slot, whatever the sender
- * wrote. POOLD_E_NOT_FOUND past the last. */
+ * wrote. It gives POOLD_E_NOT_FOUND for an index past the last array. */
 static inline int poold_arrays_read(const poold_slot *slot, uint32_t index, poold_array *out)
 {
     uint32_t count = 0;
@@ -122,7 +130,7 @@ static inline int poold_arrays_read(const poold_slot *slot, uint32_t index, pool
     return 0;
 }
 
-/* The same, by name. */
+/* Does the same for the array with this name. */
 static inline int poold_arrays_find(const poold_slot *slot, const char *name, poold_array *out)
 {
     for (uint32_t index = 0;; index++) {
@@ -132,6 +140,7 @@ static inline int poold_arrays_find(const poold_slot *slot, const char *name, po
     }
 }
 
+/* Returns the address of an array's first item. */
 static inline void *poold_array_items(const poold_slot *slot, const poold_array *array)
 {
     return (char *)slot->data + array->offset;
