@@ -3,14 +3,28 @@
 MANDIR ?= $(PREFIX)/share/man
 DOCUMENTS := $(patsubst docs/%,%,$(wildcard docs/*.md docs/*.yml docs/*/*.md))
 DOCUMENT_FOLDERS := $(filter-out ./,$(sort $(dir $(DOCUMENTS))))
-MANUALS := $(basename $(notdir $(wildcard docs/man/*.scd)))
+MANUALS := poolctl.1 libpoolclient.3 poold.conf.5 poold.8
 # Each of these gets a link to the library's page.
 FUNCTIONS = $(filter-out %_at,$(shell sed -n 's/^ *\(poold_.*\);/\1/p' client/src/poolclient.map))
 manual_path = $(MANDIR)/man$(subst .,,$(suffix $(1)))/$(1)
 
 products check-programs: $(MANUALS:%=$(BUILD)/man/%)
-$(BUILD)/man/%: docs/man/%.scd | have-build
-	$(call say,SCDOC,$<) scdoc <$< >$@
+
+$(BUILD)/man/libpoolclient.3: client/include/poolclient.h docs/man/from-header.awk | have-build
+	$(call say,MAN) awk -f docs/man/from-header.awk $< >$@
+
+# The last step turns off hyphenation, which would split names, and justification.
+$(BUILD)/man/poold.8: docs/reference/poold.md
+$(BUILD)/man/poold.conf.5: docs/reference/config.md
+$(BUILD)/man/poolctl.1: docs/reference/poolctl.md $(BUILD)/man/commands.md
+$(addprefix $(BUILD)/man/,poolctl.1 poold.conf.5 poold.8): docs/man/from-markdown.awk | have-build
+	$(call say,MAN) awk -v commands=$(BUILD)/man/commands.md -f docs/man/from-markdown.awk \
+		$(filter docs/%.md,$^) >$@.md && go-md2man -in $@.md -out $@ && \
+		sed -i '/^\.TH/a .nr HY 0\n.nh\n.ad l' $@
+
+# A cross build cannot run poolctl. Its page then only refers to `poolctl help`.
+$(BUILD)/man/commands.md: $(BUILD)/poolctl docs/man/from-help.awk
+	$(call say,MAN) if $< --version >/dev/null; then awk -v poolctl=$< -f docs/man/from-help.awk; fi >$@
 
 .PHONY: install-manual uninstall-manual
 install-manual: products

@@ -20,7 +20,7 @@ build  libsystemd-dev                  library systemd/sd-daemon.h libsystemd
 build  libjansson-dev                  library jansson.h jansson
 build  libdw-dev                       library elfutils/libdw.h libdw
 build  libncurses-dev                  library curses.h ncursesw
-build  scdoc                           runs scdoc
+build  go-md2man                       runs go-md2man
 test   libvterm-dev                    library vterm.h vterm
 test   libcmocka-dev                   library cmocka.h cmocka
 test   g++                             runs ${CXX:-g++}

@@ -6,15 +6,24 @@
 build=$(realpath "${POOLD_BUILD:-build}")
 PATH=$build:$PATH
 
-# assert_named TEXT WHERE LEAST NAME...: each name is there in bold. LEAST guards the list itself.
+# assert_named TEXT WHERE LEAST NAME...: each name is there as a word. LEAST guards the list itself.
 assert_named() {
     local text=$1 where=$2 least=$3 word missing=
     shift 3
     (($# >= least)) || fail "found only $# names to look for in $where: $*"
     for word; do
-        [[ $text == *"*$word*"* ]] || missing+=" $word"
+        [[ $text =~ (^|[^[:alnum:]_-])"$word"($|[^[:alnum:]_-]) ]] || missing+=" $word"
     done
     [[ -z $missing ]] || fail "$where lacks:$missing"
+}
+
+# described PAGE [HEADING]: the terms that have a description in a man page, or under one heading.
+described() {
+    sed -E 's/\\(f.|&)//g; s/\\-/-/g' "$build/man/$1" | awk -v heading="^[.]S[HS] \"?${2-}" '
+        /^\.S[HS]/ { is_wanted = $0 ~ heading }
+        /^\.(TP|PP|RS|RE|S[HS])/ { terms = "" }
+        /^\.T[PQ]/ { getline; terms = terms $0 "\n" ; next }
+        /^[^.]/ && is_wanted { printf "%s", terms; terms = "" }'
 }
 
 options_in() {
@@ -22,42 +31,47 @@ options_in() {
 }
 
 poolctl_page_has_every_command_and_option() {
-    local page=docs/man/poolctl.1.scd commands options command globals
+    local page=poolctl.1 commands options command
     mapfile -t commands < <(poolctl --help | sed -n '/^Commands:/,/^$/s/^  \([a-z-]*\).*/\1/p')
-    ((${#commands[@]} >= 25))
-    globals=$(poolctl --help | options_in)
-    mapfile -t options <<<"$globals"
-    assert_named "$(<$page)" $page 4 "${options[@]}"
+    assert_named "$(sed -n '/^## Commands/,/^## /{/^|/p}' docs/reference/poolctl.md)" \
+        "the table of commands" 25 "${commands[@]}"
+    mapfile -t options < <(poolctl --help | options_in)
+    assert_named "$(described $page OPTIONS)" $page 4 "${options[@]}"
     for command in "${commands[@]}"; do
+        grep -qE "^\.SS \"?$command\"?$" "$build/man/$page" || fail "$page lacks $command"
         mapfile -t options < <(poolctl "$command" --help | options_in | sed '/^--socket$/,$d')
-        assert_named "$(grep -E "^\*$command\*( |$)" $page)" "$page, for $command," 1 "$command" "${options[@]}"
+        assert_named "$(described $page "$command\"?$")" "$page, for $command," 0 "${options[@]}"
     done
 }
 
 poold_page_has_every_option() {
-    local page=docs/man/poold.8.scd options
+    local options
     mapfile -t options < <(poold --help | options_in)
-    assert_named "$(sed -n '/^# OPTIONS/,$p' $page)" $page 5 "${options[@]}"
+    assert_named "$(described poold.8 OPTIONS)" poold.8 5 "${options[@]}"
 }
 
 config_page_has_every_key() {
-    local page=docs/man/poold.conf.5.scd sections section keys entries
+    local page=poold.conf.5 sections keys
     sections=$("$build/tests/programs/config_keys")
     assert_equal "$(wc -l <<<"$sections")" "$(find daemon/config -name 'section_*.c' | wc -l)"
     while read -ra keys; do
-        section=${keys[0]}
-        entries=$(awk -v title="^# .${section}[] ]" '/^# / { on = $0 ~ title } on && / = /' $page)
-        assert_named "$entries" "$page, under [$section]," 3 "${keys[@]:1}"
+        assert_named "$(described $page "[[]${keys[0]}[] ]")" "$page, under [${keys[0]}]," 3 "${keys[@]:1}"
     done <<<"$sections"
 }
 
+# The `_at` form of a call may share a comment with others. Anything else needs one of its own.
 library_page_has_every_function_and_error() {
-    local page=docs/man/libpoolclient.3.scd names
-    mapfile -t names < <(nm -D --defined-only "$build/libpoolclient.so" | grep -oE 'poold_\w+' |
+    local page=libpoolclient.3 header=client/include/poolclient.h functions errors commented
+    functions=$(nm -D --defined-only "$build/libpoolclient.so" | grep -oE 'poold_\w+' |
         grep -v '_v1$') # the inline header's own
-    assert_named "$(<$page)" $page 100 "${names[@]}"
-    mapfile -t names < <(grep -oE 'POOLD_E_[A-Z_]+' client/include/poolclient.h | sort -u)
-    assert_named "$(<$page)" $page 27 "${names[@]}"
+    errors=$(grep -oE 'POOLD_E_[A-Z_]+' $header | sort -u)
+    commented=$(awk 'is_below_comment; { is_below_comment = /\*\/$/ }' $header)
+    # shellcheck disable=SC2046,SC2086 # one argument for each name
+    {
+        assert_named "$(described $page)" $page 100 $functions
+        assert_named "$(described $page ERRORS)" $page 27 $errors
+        assert_named "$commented" "a comment in $header" 100 $(grep -v '_at$' <<<"$functions") $errors
+    }
 }
 
 # What a tab at the end of the line would offer.
