@@ -1,5 +1,5 @@
 /* One ring of a channel: proto/channel/ring.h, delivery.c and channel.c, and the runs of
- * client/src/express.c, with the daemon's reclaim (channel_settle_slot()).
+ * client/src/channel/fast_path.c, with the daemon's reclaim (channel_settle_slot()).
  *
  * The ring has two cells, so that it soon wraps. The first two clients and the survivor start with
  * a slot each. Waiting is the same bell as in ledger.pml, and is left out. */

@@ -227,7 +227,7 @@ inline acquire() {
     take_unused()
 }
 
-/* wait_for_slots() in client/src/acquire.c */
+/* wait_for_slots() in client/src/slots/take.c */
 inline await() {
     do
 #ifdef LOOK_BEFORE_ARMING

@@ -1,0 +1,319 @@
+/* The fast path: what poolclient_inline.h does, for callers that do not inline it and for batches;
+ * and an acquire that a slot near the cursor serves. Anything else, and every error, goes to the
+ * general path with nothing changed, and is judged there. */
+#define POOLD_IN_LIBRARY
+#include "client/src/slots/release.h"
+#include "client/src/slots/take.h"
+#include "proto/ledger/acquire.h"
+#include "proto/ledger/markers.h"
+#include "proto/ledger/release.h"
+#include "proto/ledger/wake.h"
+
+#define NEARBY_AHEAD 2
+
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define OUT_OF_LINE static __attribute__((noinline))
+/* Starts a cache line, so that its speed does not depend on what is linked before it. */
+#define HOT __attribute__((aligned(64)))
+
+#define SAME_FIELD(ours, theirs, field) \
+    (offsetof(struct ours, field) == offsetof(struct theirs, field))
+static_assert(POOLD_POOL_BITS_ == HANDLE_POOL_BITS &&
+                  1 << POOLD_RECORD_BITS_ == sizeof(struct record) &&
+                  POOLD_MARKER_BITS_ == MARKER_SHIFT &&
+                  POOLD_GENERATION_SHIFT_ == WORD_GENERATION_SHIFT && +POOLD_HELD_ == +SLOT_HELD &&
+                  +POOLD_MARKER_SET_ == +MARKER_SET && +POOLD_WANTED_ == +WANTED_BY_ANY &&
+                  POOLD_HINTS_ == HINT_DEPTH,
+              "what programs have inlined");
+static_assert(SAME_FIELD(ledger_header, poold_header_, features) &&
+                  SAME_FIELD(ledger_header, poold_header_, tick) &&
+                  SAME_FIELD(ledger_header, poold_header_, wanted) &&
+                  SAME_FIELD(record, poold_record_, acquired) &&
+                  SAME_FIELD(record, poold_record_, tick) &&
+                  SAME_FIELD(record, poold_record_, released) &&
+                  SAME_FIELD(hints, poold_lane_, top) &&
+                  offsetof(poold_pool, lanes) == POOLD_LANES_AT_ &&
+                  offsetof(poold_pool, fast) == 0 && offsetof(poold_client, pools) == 0,
+              "what programs have inlined");
+
+ALWAYS_INLINE void write_slot(poold_slot *out, const struct poold_fast_ *fast, poold_handle handle)
+{
+    out->handle = handle;
+    out->data = fast->data + ((handle & fast->index_field) >> HANDLE_POOL_BITS) * fast->stride;
+    out->size = fast->slot_size;
+    out->tag = 0;
+}
+
+/* Even a slot that was ours may have been trimmed and committed again since. */
+static bool may_need_prefault(const poold_pool *pool)
+{
+    uint64_t wanted = load_relaxed(&pool->ledger.header->prefault);
+    return wanted != load_relaxed(&pool->prefaulted) ||
+           (wanted && (uint32_t)wanted < ledger_frontier(&pool->ledger));
+}
+
+/* May this call skip the general path? */
+static bool is_plain_call(const poold_pool *pool, const poold_slot *out, const poold_site *site)
+{
+    return out && pool_is_plain(pool, site) && !may_need_prefault(pool);
+}
+
+/* Takes a slot that has come back from another thread, if it is free. Returns its word, or 0. */
+ALWAYS_INLINE uint64_t take_returned(const poold_pool *pool, uint32_t index)
+{
+    const struct ledger *ledger = &pool->ledger;
+    uint64_t word = ledger_word(ledger, index);
+    uint64_t held = word_issued(word, owner_and_state(pool->client->owner, SLOT_HELD));
+    return word_state(word) == SLOT_FREE && ledger_swap(ledger, index, word, held) ? held : 0;
+}
+
+/* NULL unless this is a thread whose slots are released by others, and which so never has a hint.
+ * They tend to come back in the order in which it took them, so it looks after its cursor first. */
+static struct hints *unhinted_lane(poold_pool *pool, const poold_slot *out, const poold_site *site)
+{
+    if (!is_plain_call(pool, out, site) || !poold_lane_v1)
+        return NULL;
+    struct hints *hints = pool_lane(pool, poold_lane_v1);
+    return load_relaxed(&hints->top) ? NULL : hints;
+}
+
+/* This takes the slot that slot_take() would. */
+static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *site)
+{
+    struct hints *hints = unhinted_lane(pool, out, site);
+    if (!hints)
+        return false;
+    const struct ledger *ledger = &pool->ledger;
+    uint32_t end = ledger_frontier(ledger);
+    uint32_t index = load_relaxed(&hints->cursor);
+    index = index < end ? index : 0;
+    uint32_t group_end = ((index >> MARKER_SHIFT) + 1) << MARKER_SHIFT; /* markers lead further */
+    for (uint32_t first = index; index < group_end && index < end; index++) {
+        uint64_t held = take_returned(pool, index);
+        if (!held)
+            continue;
+        /* The guess was right, so the next one probably is too. */
+        if (index == first && index + NEARBY_AHEAD < end)
+            ledger_prefetch(ledger, index + NEARBY_AHEAD);
+        store_relaxed(&hints->cursor, index + 1);
+        record_acquire(ledger, &ledger->records[index], held, site_cached_id(site));
+        write_slot(out, &pool->fast, handle_make(ledger, index, held));
+        return true;
+    }
+    return false;
+}
+
+OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site,
+                               const void *caller)
+{
+    if (acquire_nearby(pool, out, site))
+        return 0;
+    return acquire(&(struct wish){.pool = pool, .count = 1, .timeout_ms = timeout_ms}, out,
+                   (struct origin){site, caller});
+}
+
+HOT int poold_acquire_at(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site)
+{
+    if (unlikely(!poold_acquire_fast_(pool, out, site)))
+        return acquire_slowly(pool, out, timeout_ms, site, __builtin_return_address(0));
+    return 0;
+}
+
+OUT_OF_LINE int try_slowly(poold_pool *pool, poold_slot *out, poold_site *site, const void *caller)
+{
+    if (acquire_nearby(pool, out, site))
+        return 0;
+    return acquire(&(struct wish){.pool = pool, .count = 1, .never_blocks = true}, out,
+                   (struct origin){site, caller});
+}
+
+HOT int poold_try_acquire_at(poold_pool *pool, poold_slot *out, poold_site *site)
+{
+    if (unlikely(!poold_acquire_fast_(pool, out, site)))
+        return try_slowly(pool, out, site, __builtin_return_address(0));
+    return 0;
+}
+
+/* A batch is all or none: nothing is recorded until every slot is taken, so that those can be put
+ * back untouched. `words` are those that the slots in `out` now have. */
+ALWAYS_INLINE bool finish_batch(poold_pool *pool, poold_slot *restrict out, const uint64_t *words,
+                                size_t taken, size_t count, const poold_site *site)
+{
+    if (unlikely(taken < count)) {
+        struct ledger_context context = pool_context(pool, 0);
+        slots_put_back(&context, (struct handle_array){&out->handle, sizeof *out, taken});
+        return false;
+    }
+    const struct poold_fast_ fast = pool->fast; /* a copy, which no store makes it read again */
+    uint16_t site_id = site_cached_id(site);
+    uint32_t tick = load_relaxed(&pool->ledger.header->tick);
+    for (size_t i = 0; i < count; i++) {
+        poold_handle handle = out[i].handle;
+        poold_record_acquire_(poold_record_of_(&fast, handle & fast.index_field), words[i], site_id,
+                              tick);
+        write_slot(&out[i], &fast, handle);
+    }
+    return true;
+}
+
+static bool acquire_all_hinted(poold_pool *pool, poold_slot *out, size_t count,
+                               const poold_site *site)
+{
+    if (!is_plain_call(pool, out, site))
+        return false;
+    const struct ledger *ledger = &pool->ledger;
+    struct hints *hints = pool_lane(pool, poold_lane_v1);
+    uint32_t top = load_relaxed(&hints->top);
+    if (!count || count > top || count > HINT_DEPTH ||
+        count > load_relaxed(&ledger->header->max_slots))
+        return false;
+
+    const struct poold_fast_ *fast = &pool->fast;
+    uint64_t words[HINT_DEPTH];
+    size_t taken = 0;
+    for (; taken < count; taken++) {
+        poold_handle last = load_relaxed(&hints->handles[--top % HINT_DEPTH]);
+        uint64_t bits = last & fast->index_field;
+        struct poold_record_ *record = poold_record_of_(fast, bits);
+        uint64_t word = __atomic_load_n(&record->word, __ATOMIC_SEQ_CST);
+        uint64_t held = word + fast->issue_step;
+        poold_handle handle = last + fast->generation_unit;
+        if (unlikely(!poold_fits_(fast, last, bits, word, fast->free_offset)) ||
+            !poold_swap_(record, word, held))
+            break;
+        words[taken] = held;
+        out[taken].handle = handle;
+    }
+    store_relaxed(&hints->top, top);
+    return finish_batch(pool, out, words, taken, count, site);
+}
+
+/* The used slots after the cursor, if every one of them is free. */
+static bool acquire_all_nearby(poold_pool *pool, poold_slot *out, size_t count,
+                               const poold_site *site)
+{
+    struct hints *hints = count && count <= HINT_DEPTH ? unhinted_lane(pool, out, site) : NULL;
+    const struct ledger *ledger = hints ? &pool->ledger : NULL;
+    uint32_t end = hints ? ledger_frontier(ledger) : 0;
+    if (!hints || count > end || count > load_relaxed(&ledger->header->max_slots))
+        return false;
+    uint32_t first = load_relaxed(&hints->cursor) % end;
+    /* The last is the likeliest to be out still, and then nothing need be disturbed. */
+    if (word_state(ledger_word(ledger, (uint32_t)((first + count - 1) % end))) != SLOT_FREE)
+        return false;
+    for (uint32_t i = 0, index = first; i < count; i++, index = index + 1 < end ? index + 1 : 0)
+        ledger_prefetch(ledger, index);
+
+    uint64_t words[HINT_DEPTH];
+    size_t taken = 0;
+    uint32_t index = first;
+    for (; taken < count && (words[taken] = take_returned(pool, index)); taken++) {
+        out[taken].handle = handle_make(ledger, index, words[taken]);
+        index = index + 1 < end ? index + 1 : 0;
+    }
+    store_relaxed(&hints->cursor, index);
+    return finish_batch(pool, out, words, taken, count, site);
+}
+
+int poold_acquire_many_at(poold_pool *pool, poold_slot *out, size_t count, int timeout_ms,
+                          poold_site *site)
+{
+    if (acquire_all_hinted(pool, out, count, site) || acquire_all_nearby(pool, out, count, site))
+        return 0;
+    return acquire(&(struct wish){.pool = pool, .count = count, .timeout_ms = timeout_ms}, out,
+                   ORIGIN(site));
+}
+
+OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_site *site,
+                               const void *caller)
+{
+    return release(client, handle, NO_DELAY, (struct origin){site, caller});
+}
+
+int poold_finish_release_v1(poold_pool *pool, poold_handle handle, poold_site *site, int has_won)
+{
+    struct ledger_context context = pool_context(pool, site_cached_id(site));
+    uint64_t pushed = 0;
+    hints_pop(context.hints, &pushed); /* either way, the general path pushes it if that is right */
+    if (has_won) {
+        slot_announce(&context, handle_index(&pool->ledger, handle));
+        return 0;
+    }
+    slot_retract_evidence(&pool->ledger, handle, actor_make(context.owner, context.site));
+    return release(pool->client, handle, NO_DELAY, ORIGIN(site));
+}
+
+HOT int poold_release_at(poold_client *client, poold_handle handle, poold_site *site)
+{
+    int result = poold_release_fast_(client, handle, site);
+    return unlikely(result > 0) ? release_slowly(client, handle, site, __builtin_return_address(0))
+                                : result;
+}
+
+/* Releases the first slots of a plain pool, while they need no other checks. Returns how many. The
+ * steps are those of poold_release_plain_(), but waiters are looked for once, at the end. */
+OUT_OF_LINE size_t release_run(poold_pool *pool, const poold_slot *slots, size_t count,
+                               uint16_t site)
+{
+    const struct poold_fast_ *fast = &pool->fast;
+    struct hints *hints = pool_lane(pool, poold_lane_v1);
+    uint32_t top = load_relaxed(&hints->top);
+    const poold_slot *slot = slots, *end = slots + (count < HINT_DEPTH ? count : HINT_DEPTH);
+    bool is_marked = true;
+    while (slot < end) {
+        poold_handle handle = slot->handle;
+        uint64_t bits = handle & fast->index_field;
+        if (unlikely(handle_pool(handle) != pool->id) || unlikely(bits >= fast->index_limit))
+            break;
+        struct poold_record_ *record = poold_record_of_(fast, bits);
+        uint64_t word = __atomic_load_n(&record->word, __ATOMIC_SEQ_CST);
+        if (unlikely(!poold_fits_(fast, handle, bits, word, fast->held_offset)))
+            break;
+        const uint64_t *marker = &fast->markers[bits >> (HANDLE_POOL_BITS + MARKER_SHIFT)];
+        __atomic_store_n(&record->released, poold_evidence_(word, site), __ATOMIC_RELAXED);
+        if (!poold_swap_(record, word, word + fast->free_step)) {
+            slot_retract_evidence(&pool->ledger, handle, actor_make(pool->client->owner, site));
+            break;
+        }
+        store_relaxed(&hints->handles[top++ % HINT_DEPTH], handle);
+        slot++;
+        if (unlikely(__atomic_load_n(marker, __ATOMIC_SEQ_CST) != MARKER_SET)) {
+            is_marked = false;
+            break;
+        }
+    }
+    bool must_tell = slot > slots && (!is_marked || wake_is_wanted(&pool->ledger));
+    store_relaxed(&hints->top, top - must_tell); /* which pushes its hint again */
+    if (must_tell) {
+        struct ledger_context context = pool_context(pool, site);
+        slot_announce(&context, handle_index(&pool->ledger, slot[-1].handle));
+    }
+    return (size_t)(slot - slots);
+}
+
+int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t count,
+                          poold_site *site)
+{
+    int first_error = client_check(client);
+    if (first_error || (count && !slots))
+        return first_error ? first_error : error_set(E_INVALID, "`slots` is NULL");
+    site = site ? site : &no_site;
+    for (size_t i = 0; i < count;) {
+        poold_pool *pool = client->pools[handle_pool(slots[i].handle)];
+        size_t done = pool_is_plain(pool, site) && poold_lane_v1
+                          ? release_run(pool, slots + i, count - i, site_cached_id(site))
+                          : 0;
+        int error = 0;
+        if (!done && pool && pool->is_direct) {
+            error = release(client, slots[i].handle, NO_DELAY, ORIGIN(site));
+            done = 1;
+        } else if (!done) {
+            error = release_brokered_run(client, slots + i, count - i, ORIGIN(site), &done);
+        }
+        if (error && first_error)
+            error_plain(first_error);
+        first_error = first_error ? first_error : error;
+        i += done;
+    }
+    return first_error;
+}

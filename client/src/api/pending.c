@@ -1,0 +1,113 @@
+/* An acquire that is waited for in the caller's event loop. Its descriptor is an epoll of the
+ * link's socket, and of an eventfd for when another thread has read the reply. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "client/src/slots/acquire.h"
+#include "client/src/slots/brokered.h"
+
+struct poold_pending {
+    struct wish wish;
+    struct exchange exchange;
+    struct watcher watcher;
+};
+
+static void pending_free(poold_pending *pending, bool granted)
+{
+    int notify_fd = pending->exchange.notify_fd;
+    if (pending->wish.pool->client->is_ours)
+        wish_settle(&pending->wish, granted);
+    exchange_end(&pending->exchange);
+    link_unwatch(pending->exchange.link, &pending->watcher);
+    if (notify_fd >= 0)
+        close(notify_fd);
+    pending->wish.pool->pendings--;
+    free(pending);
+}
+
+static int make_descriptor(poold_pending *pending)
+{
+    int notify_fd = pending->exchange.notify_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    pending->watcher = (struct watcher){
+        .fd = -1, .socket_events = EPOLLIN, .source = notify_fd, .source_events = EPOLLIN};
+    if (notify_fd < 0)
+        return error_format(E_SYSTEM, "cannot make a descriptor to wait on: %s", strerror(errno));
+    int fd = link_watch(pending->exchange.link, &pending->watcher);
+    return fd < 0 ? fd : 0;
+}
+
+int poold_acquire_start_at(poold_pool *pool, size_t count, const poold_acquire_options *options,
+                           poold_pending **out, poold_site *site)
+{
+    struct wish wish = {.pool = pool, .count = count, .timeout_ms = -1};
+    int error = options ? wish_read_options(&wish, options) : 0;
+    if (error || (error = wish_prepare(&wish, ORIGIN(site))))
+        return error;
+    if (!out || !count)
+        return error_set(E_INVALID, "`out` is NULL, or `count` is 0");
+    *out = NULL;
+    poold_pending *pending = malloc(sizeof *pending);
+    if (!pending)
+        return error_set(E_SYSTEM, "out of memory");
+    pending->wish = wish;
+    pool->pendings++;
+    brokered_begin(&pending->wish, &pending->exchange, false);
+    if ((error = make_descriptor(pending)) || (error = wish_admit(&pending->wish)) ||
+        (error = exchange_send(&pending->exchange)))
+        pending_free(pending, false);
+    else
+        *out = pending;
+    return error;
+}
+
+int poold_pending_fd(const poold_pending *pending)
+{
+    return pending ? pending->watcher.fd : error_set(E_INVALID, "the pending acquire is NULL");
+}
+
+/* A direct pool's slots can be had without a daemon that is stopped or gone. */
+static int serve_oneself(poold_pending *pending, poold_slot *out)
+{
+    const poold_pool *pool = pending->wish.pool;
+    if (!pool->is_direct || !client_sees_no_tick(pool->client, &pool->ledger.header->tick) ||
+        !wish_take_idle(&pending->wish, out))
+        return E_PENDING;
+    brokered_cancel(&pending->wish, &pending->exchange, false);
+    return 0;
+}
+
+int poold_pending_finish(poold_pending *pending, poold_slot *out)
+{
+    if (!pending)
+        return error_set(E_INVALID, "the pending acquire is NULL");
+    if (!out) {
+        poold_pending_cancel(pending);
+        return error_set(E_INVALID, "`out` is NULL");
+    }
+    int error = pool_check(pending->wish.pool);
+    if (!error)
+        error = exchange_poll(&pending->exchange);
+    if (!error)
+        error = brokered_adopt(&pending->wish, &pending->exchange, out);
+    else if (error == E_DISCONNECTED)
+        brokered_cancel(&pending->wish, &pending->exchange, false);
+    else if (error == E_PENDING && (error = serve_oneself(pending, out)))
+        return error;
+    struct wish wish = pending->wish;
+    wish.admitted[0] = wish.admitted[1] = 0;
+    pending_free(pending, !error);
+    return error ? error : hooks_vet(&wish, out);
+}
+
+void poold_pending_cancel(poold_pending *pending)
+{
+    if (!pending)
+        return;
+    if (pending->wish.pool->client->is_ours)
+        brokered_cancel(&pending->wish, &pending->exchange, true);
+    pending_free(pending, false);
+}

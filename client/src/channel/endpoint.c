@@ -1,0 +1,301 @@
+#include "client/src/channel/endpoint.h"
+
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "client/src/model/pool.h"
+#include "proto/base/clock.h"
+
+#define DEFAULT_SPIN_US 10
+#define SPINS_PER_LOOK_AT_CLOCK 32
+
+static void channel_free(poold_channel *channel)
+{
+    const struct channel_view *view = &channel->view;
+    if (channel->client->is_ours && view->header)
+        munmap(view->header, channel_size(view->cell_bits, view->is_broadcast));
+    if (view->poll_fd >= 0)
+        close(view->poll_fd);
+    link_unwatch(&channel->client->link, &channel->watcher);
+    list_remove(&channel->in_client);
+    free(channel);
+}
+
+void channels_free(poold_client *client)
+{
+    list_for_each(poold_channel, channel, &client->channels, in_client)
+        channel_free(channel);
+}
+
+int channel_check(const poold_channel *channel, bool to_send)
+{
+    if (!channel)
+        return error_set(E_INVALID, "the channel is NULL");
+    if (channel->sends != to_send)
+        return error_set(E_INVALID, to_send ? "the channel was opened to receive"
+                                            : "the channel was opened to send");
+    return (to_send ? client_check_current : client_check)(channel->client);
+}
+
+void channel_begin_exchange(const poold_channel *channel, struct exchange *exchange,
+                            const char *method)
+{
+    exchange_begin(exchange, &channel->client->link, method);
+    put_uint(&exchange->request, "endpoint", channel->endpoint);
+}
+
+static int put_options(struct writer *request, const poold_channel_options *options)
+{
+    static const char *const modes[] = {NULL, "queue", "broadcast"};
+    static const char *const policies[] = {NULL, "wait", "fail", "drop_oldest"};
+    if ((unsigned)options->mode > POOLD_BROADCAST ||
+        (unsigned)options->when_full > POOLD_FULL_DROP_OLDEST || options->spin_us < -1)
+        return error_set(E_INVALID, "`mode`, `when_full` or `spin_us` is out of range");
+    put_text(request, "mode", modes[options->mode]);
+    put_text(request, "when_full", policies[options->when_full]);
+    if (options->depth)
+        put_uint(request, "depth", options->depth);
+    put_bool(request, "ephemeral", options->ephemeral);
+    put_uint(request, "direct", LAYOUT_VERSION);
+    return 0;
+}
+
+static int adopt(poold_channel *channel, struct exchange *open)
+{
+    struct reader result = open->result;
+    struct channel_view *view = &channel->view;
+    const msgpack_object *mode = get_object(result, "mode");
+    view->is_broadcast = mode && object_is_text(mode, "broadcast");
+    view->id = (uint32_t)get_uint(result, "channel_id", 1, LIMIT_CHANNELS, 0);
+    view->cell_bits =
+        (uint32_t)get_uint(result, "cell_bits", channel_cell_bits(1), RING_CELL_BITS, 0);
+    channel->endpoint = get_uint(result, "endpoint", 1, UINT64_MAX, 0);
+    channel->ring =
+        (uint32_t)get_uint(result, "ring", 0, view->is_broadcast ? LIMIT_SUBSCRIBERS - 1 : 0, 0);
+    channel->first_dropped = get_uint(result, "first_dropped", 0, UINT64_MAX, 0);
+    channel->watch.joins = (uint32_t)get_uint(result, "sender_joins", 0, UINT32_MAX, 0);
+    channel->watch.saw_sender = get_bool(result, "saw_sender");
+    if (exchange_check(open))
+        return E_PROTOCOL;
+    if (!view->id || !view->cell_bits)
+        return error_format(E_VERSION, "the daemon's channels do not have layout version %d",
+                            LAYOUT_VERSION);
+    if (open->fds.count != 2)
+        return error_set(E_SYSTEM, "this process has run out of file descriptors");
+    view->poll_fd = open->fds.fds[--open->fds.count];
+    channel->watcher = (struct watcher){.fd = -1,
+                                        .socket_events = EPOLLRDHUP,
+                                        .source = view->poll_fd,
+                                        .source_events = EPOLLIN | EPOLLET};
+    view->header = mapping_of_file(
+        open->fds.fds[0], channel_size(view->cell_bits, view->is_broadcast), 0, ACCESS_WRITE);
+    return view->header ? 0 : E_SYSTEM;
+}
+
+static int ask_to_open(poold_channel *channel, const char *name,
+                       const poold_channel_options *options)
+{
+    poold_client *client = channel->client;
+    struct exchange open;
+    exchange_begin(&open, &client->link, "channel_open");
+    put_text(&open.request, "channel", name);
+    put_text(&open.request, "role", channel->sends ? "send" : "recv");
+    int error = put_options(&open.request, options);
+    pthread_mutex_lock(&client->catalog_lock);
+    client_put_deadline(client,
+                        &open); /* a subscriber that nobody knows of would stall the senders */
+    if (!error && !(error = client_run_for_fds(client, &open)))
+        error = adopt(channel, &open);
+    if (!error)
+        list_append(&client->channels, &channel->in_client);
+    pthread_mutex_unlock(&client->catalog_lock);
+    exchange_end(&open);
+    return error;
+}
+
+int poold_channel_open_with(poold_client *client, const char *name, int role,
+                            const poold_channel_options *options, poold_channel **out)
+{
+    poold_channel_options ours;
+    int error = client_check(client);
+    if (out)
+        *out = NULL;
+    if (error || (error = copy_sized(&ours, sizeof ours, options)))
+        return error;
+    if (!name || !out || (role != POOLD_SEND && role != POOLD_RECV))
+        return error_set(E_INVALID,
+                         "the name or `out` is NULL, or the role is not POOLD_SEND or POOLD_RECV");
+    poold_channel *channel = calloc(1, sizeof *channel);
+    if (!channel)
+        return error_set(E_SYSTEM, "out of memory");
+    channel->client = client;
+    channel->sends = role == POOLD_SEND;
+    channel->spin_ns = (ours.spin_us ? ours.spin_us : DEFAULT_SPIN_US) * INT64_C(1000);
+    channel->read_only = ours.read_only;
+    channel->wants_no_sender = ours.report_no_sender;
+    channel->epoll_fd = channel->watcher.fd = channel->view.poll_fd = -1;
+    list_init(&channel->in_client);
+
+    error = ask_to_open(channel, name, &ours);
+    if (error)
+        poold_channel_close(channel);
+    else
+        *out = channel;
+    return error;
+}
+
+int poold_channel_open(poold_client *client, const char *name, int role, poold_channel **out)
+{
+    return poold_channel_open_with(client, name, role, NULL, out);
+}
+
+void poold_channel_close(poold_channel *channel)
+{
+    if (!channel)
+        return;
+    poold_client *client = channel->client;
+    if (!client->is_ours) {
+        channel_free(channel);
+        return;
+    }
+    if (channel->endpoint) {
+        struct exchange close;
+        channel_begin_exchange(channel, &close, "channel_close");
+        close.must_arrive = true;
+        exchange_finish(&close, 0);
+    }
+    pthread_mutex_lock(&client->catalog_lock);
+    forks_hold();
+    channel_free(channel);
+    forks_allow();
+    pthread_mutex_unlock(&client->catalog_lock);
+}
+
+static int context_for(struct channel_context *courier, uint64_t handle, bool to_hold,
+                       struct ledger_context *out)
+{
+    const struct errand *errand = container_of(courier, struct errand, courier);
+    poold_client *client = errand->channel->client;
+    poold_pool *pool = client->pools[handle_pool(handle)];
+    if (!pool || !pool->is_direct)
+        return ASK_DAEMON;
+    *out = pool_context(pool, site_for_client(client, errand->origin, to_hold && pool->is_strict));
+    return 0;
+}
+
+static bool ring_daemon(const struct channel_context *courier)
+{
+    const poold_channel *channel = container_of(courier->view, poold_channel, view);
+    struct writer ring;
+    notice_begin(&ring, "ring");
+    put_uint(&ring, "endpoint", channel->endpoint);
+    return notice_send(&channel->client->link, &ring, 0);
+}
+
+struct errand errand_begin(poold_channel *channel, struct origin origin)
+{
+    return (struct errand){{&channel->view, context_for, ring_daemon}, channel, origin};
+}
+
+bool channel_is_ready(poold_channel *channel)
+{
+    uint64_t position = 0, cell = 0;
+    if (channel->sends)
+        return channel_has_room(&channel->view);
+    return ring_peek(&channel->view, channel->ring, 0, &position, &cell) ||
+           (channel->wants_no_sender && senders_are_gone(&channel->view, channel->watch));
+}
+
+static struct doorbell doorbell_of(const poold_channel *channel)
+{
+    return channel->sends ? channel_room_doorbell(&channel->view)
+                          : ring_doorbell(channel_ring(&channel->view, channel->ring));
+}
+
+static bool spin(poold_channel *channel, int64_t deadline)
+{
+    int64_t until = 0;
+    for (int64_t now = 0; channel->spin_ns > 0 && now <= until && now / 1000000 < deadline;) {
+        for (int i = 0; i < SPINS_PER_LOOK_AT_CLOCK; i++) {
+            if (channel_is_ready(channel))
+                return true;
+            relax();
+        }
+        now = clock_ns(CLOCK_MONOTONIC);
+        until = until ? until : now + channel->spin_ns;
+    }
+    return false;
+}
+
+int channel_look_out(poold_channel *channel, bool has_slept)
+{
+    return client_look_out(channel->client, &channel->view.header->tick, has_slept);
+}
+
+int channel_wait(poold_channel *channel, int timeout_ms, int64_t *deadline)
+{
+    const char *stayed = channel->sends ? "the channel stayed full" : "the channel stayed empty";
+    if (channel_look_out(channel, false))
+        return E_RESTARTED;
+    if (!timeout_ms || (*deadline && !deadline_left(*deadline)))
+        return error_set(E_TIMEOUT, stayed);
+    if (!*deadline)
+        *deadline = deadline_after(timeout_ms);
+    if (spin(channel, *deadline))
+        return 0;
+    for (;;) {
+        uint32_t ticket = doorbell_arm(doorbell_of(channel), WANTED_BY_CLIENT);
+        if (channel_is_ready(channel))
+            return 0;
+        int left = deadline_left(*deadline);
+        if (!left)
+            return error_set(E_TIMEOUT, stayed);
+        if (doorbell_sleep(doorbell_of(channel), ticket, left))
+            return error_plain(E_INTERRUPTED);
+        if (channel_is_ready(channel))
+            return 0;
+        if (channel_look_out(channel, atomic_load(doorbell_of(channel).sequence) == ticket))
+            return E_RESTARTED;
+    }
+}
+
+void channel_settle_fd(poold_channel *channel)
+{
+    struct epoll_event events[WATCH_SOURCES];
+    int fd = channel->epoll_fd;
+    if (fd < 0)
+        return;
+    if (!channel_is_ready(channel)) {
+        for (int i = epoll_wait(fd, events, WATCH_SOURCES, 0); i-- > 0;)
+            if (events[i].data.u32 == WATCH_FROM_LINK)
+                link_probe(&channel->client->link, false);
+        doorbell_arm(doorbell_of(channel), WANTED_BY_POLLER);
+        /* Naming the eventfd again is an edge for this descriptor alone. */
+        struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+        if (channel_is_ready(channel))
+            epoll_ctl(fd, EPOLL_CTL_MOD, channel->view.poll_fd, &event);
+    }
+}
+
+int poold_channel_fd(poold_channel *channel)
+{
+    int error = channel_check(channel, false);
+    if (error || channel->epoll_fd >= 0)
+        return error ? error : channel->epoll_fd;
+    int fd = link_watch(&channel->client->link, &channel->watcher);
+    if (fd >= 0) {
+        channel->epoll_fd = fd;
+        channel_settle_fd(channel);
+    }
+    return fd;
+}
+
+uint64_t poold_channel_dropped(const poold_channel *channel)
+{
+    if (!channel || channel->sends || !channel->client->is_ours)
+        return 0;
+    return atomic_load(&channel_ring(&channel->view, channel->ring)->dropped) -
+           channel->first_dropped;
+}

@@ -1,0 +1,193 @@
+#include "client/src/channel/fast_path.h"
+
+#include "client/src/model/pool.h"
+
+#define LONGEST_RUN 32
+#define LEAST_BURST 3
+#define BURST_POLLS 256 /* some microseconds */
+#define CELLS_IN_LINE 8
+
+/* NULL in a forked child too, where the table of pools reads as empty. */
+ALWAYS_INLINE poold_pool *plain_pool(const poold_channel *channel, uint64_t handle,
+                                     const poold_site *site)
+{
+    poold_pool *pool = channel->client->pools[handle_pool(handle)];
+    return !channel->view.is_broadcast && pool_is_plain(pool, site) ? pool : NULL;
+}
+
+ALWAYS_INLINE bool is_slot_of(const poold_pool *pool, uint64_t handle)
+{
+    return handle_pool(handle) == pool->id &&
+           (handle & pool->ledger.index_field) < pool->ledger.index_limit;
+}
+
+ALWAYS_INLINE bool depart(const poold_pool *pool, const struct slot_message *message, uint16_t site,
+                          struct handoff *handoff)
+{
+    const struct ledger *ledger = &pool->ledger;
+    if (!is_slot_of(pool, message->handle) || message->length > ledger->geometry.slot_size)
+        return false;
+    handoff->index = handle_index(ledger, message->handle);
+    handoff->held = ledger_word(ledger, handoff->index);
+    handoff->word = handoff->held - SLOT_HELD + SLOT_SENDING;
+    if (!poold_fits_(&pool->fast, message->handle, message->handle & ledger->index_field,
+                     handoff->held, pool->fast.held_offset) ||
+        !ledger_swap(ledger, handoff->index, handoff->held, handoff->word))
+        return false;
+    record_handoff(ledger, message, site, handoff);
+    return true;
+}
+
+/* Starts to take back the lines that a receiver has been reading, all at once. Returns the tail. */
+ALWAYS_INLINE uint64_t fetch_for_run(const struct channel_view *view, const poold_pool *pool,
+                                     const poold_slot *slots, size_t count)
+{
+    const struct ring_header *ring = channel_ring(view, 0);
+    uint64_t tail = load_relaxed(&ring->tail);
+    for (size_t i = 0; i < count; i += CELLS_IN_LINE)
+        prefetch_to_write(&ring->cells[ring_cell_index(view, tail + i)]);
+    for (size_t i = 1; i < count && is_slot_of(pool, slots[i].handle); i++)
+        prefetch_to_write(handle_record(&pool->ledger, slots[i].handle));
+    return tail;
+}
+
+ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, size_t count,
+                              bool reuses_tag, const poold_site *site, struct handoff *departures)
+{
+    struct channel_view *view = &channel->view;
+    poold_pool *pool = plain_pool(channel, slots->handle, site);
+    if (!pool)
+        return 0;
+    size_t room = ring_room(view, 0, (uint32_t)count), departed = 0, sent = 0;
+    bool is_burst = count >= LEAST_BURST && room >= LEAST_BURST;
+    uint64_t tail = fetch_for_run(view, pool, slots, room);
+    if (is_burst)
+        store_relaxed(&channel_ring(view, 0)->burst, (uint32_t)tail + 1);
+    for (; departed < count && departed < room; departed++) {
+        const poold_slot *slot = &slots[departed];
+        struct slot_message message = {slot->handle, slot->size, slot->tag, reuses_tag};
+        if (!depart(pool, &message, site_cached_id(site), &departures[departed]))
+            break;
+    }
+    while (sent < departed && ring_publish(view, 0, &pool->ledger.records[departures[sent].index],
+                                           slots[sent].handle, false))
+        sent++;
+    if (is_burst)
+        store_relaxed(&channel_ring(view, 0)->burst, 0);
+    while (departed > sent) {
+        struct ledger_context context = pool_context(pool, 0);
+        slot_undo_handoff(&context, &departures[--departed]);
+    }
+    if (sent && pool->id != load_relaxed(&view->last_pool))
+        channel_note_pool(view, pool->id);
+    return sent;
+}
+
+/* Reads the cells from the head that are of one pool, and starts to fetch their slots: several at
+ * once cost little more than one. Returns how many, or 0 if the head has moved meanwhile. */
+ALWAYS_INLINE size_t look_ahead(const poold_channel *channel, const poold_pool *pool, uint64_t head,
+                                uint64_t *cells, size_t most)
+{
+    const struct channel_view *view = &channel->view;
+    const struct ring_header *ring = channel_ring(view, 0);
+    size_t count = 0;
+    for (; count < most; count++) {
+        cells[count] = atomic_load(&ring->cells[ring_cell_index(view, head + count)]);
+        if (!cell_is_written(view, head + count, cells[count]) || !is_slot_of(pool, cells[count]))
+            break;
+        ledger_prefetch(&pool->ledger, handle_index(&pool->ledger, cells[count]));
+    }
+    return atomic_load(&ring->head) == head ? count : 0;
+}
+
+/* The head moves once for the whole run, since a sender that waits for room is polling it. `cells`
+ * has room for one more than `capacity`: a receiver that is behind will be back for that. */
+ALWAYS_INLINE size_t receive_run(poold_channel *channel, poold_slot *out, size_t capacity,
+                                 const poold_site *site, uint64_t *cells)
+{
+    const struct channel_view *view = &channel->view;
+    uint64_t head = 0;
+    if (view->is_broadcast || !ring_peek(view, 0, 0, &head, cells))
+        return 0;
+    const poold_pool *pool = plain_pool(channel, *cells, site);
+    if (!pool || load_relaxed(&pool->prefaulted))
+        return 0;
+    const struct ledger *ledger = &pool->ledger;
+    uint16_t owner = channel->client->owner;
+    size_t there = look_ahead(channel, pool, head, cells, capacity + 1), count = 0;
+    for (; count < capacity && count < there; count++) {
+        uint32_t index = handle_index(ledger, cells[count]);
+        uint64_t word = cell_word(view, 0, head + count, cells[count], ledger);
+        uint64_t held = word_issued(word, owner_and_state(owner, SLOT_HELD));
+        if (!word || word & WORD_FLAGS || !ledger_swap(ledger, index, word, held))
+            break;
+        struct slot_message message = record_arrival(ledger, index, held, site_cached_id(site));
+        out[count] = (poold_slot){message.handle, ledger_slot_data(ledger, index), message.length,
+                                  message.tag};
+    }
+    if (count) {
+        ledger_count_moves(ledger, owner, count);
+        ring_pass(view, 0, head, (uint32_t)count);
+    }
+    return count;
+}
+
+static __attribute__((noinline)) void wake(poold_channel *channel)
+{
+    struct errand errand = errand_begin(channel, (struct origin){0});
+    (channel->sends ? channel_wake_receivers : channel_wake_senders)(&errand.courier);
+}
+
+bool express_send_one(poold_channel *channel, const poold_slot *slot, bool reuses_tag,
+                      const poold_site *site)
+{
+    struct handoff handoff;
+    if (!channel->sends || !send_run(channel, slot, 1, reuses_tag, site, &handoff))
+        return false;
+    if (atomic_load(&channel_ring(&channel->view, 0)->wanted) & WANTED_BY_ANY)
+        wake(channel);
+    return true;
+}
+
+bool express_receive_one(poold_channel *channel, poold_slot *out, const poold_site *site)
+{
+    uint64_t cells[2];
+    if (!receive_run(channel, out, 1, site, cells))
+        return false;
+    if (atomic_load(&channel->view.header->wanted) & WANTED_BY_ANY)
+        wake(channel);
+    return true;
+}
+
+size_t express_send(poold_channel *channel, const poold_slot *slots, size_t count,
+                    const poold_site *site)
+{
+    struct handoff departures[LONGEST_RUN];
+    return send_run(channel, slots, count < LONGEST_RUN ? count : LONGEST_RUN, false, site,
+                    departures);
+}
+
+bool express_is_at_burst(const poold_channel *channel)
+{
+    const struct ring_header *ring = channel_ring(&channel->view, channel->ring);
+    uint32_t burst = load_relaxed(&ring->burst);
+    return burst && (int32_t)((uint32_t)load_relaxed(&ring->head) + 1 - burst) >= 0;
+}
+
+void express_await_burst(const poold_channel *channel)
+{
+    for (int polls = 1; express_is_at_burst(channel); polls++) {
+        if (polls == BURST_POLLS) { /* its sender is stopped, or dead */
+            store_relaxed(&channel_ring(&channel->view, channel->ring)->burst, 0);
+            return;
+        }
+        relax();
+    }
+}
+
+size_t express_receive(poold_channel *channel, poold_slot *out, size_t capacity,
+                       const poold_site *site)
+{
+    uint64_t cells[LONGEST_RUN + 1];
+    return receive_run(channel, out, capacity < LONGEST_RUN ? capacity : LONGEST_RUN, site, cells);
+}

@@ -1,0 +1,19 @@
+/* Going on with a daemon that has been restarted.
+ *
+ * When its socket ends, a link is down, and the daemon absent. The next reader connects again and
+ * sends `resume`, and behind it every request that has no reply, under its old id. The daemon is
+ * absent until it answers. One that does not know this client ends the link for good. */
+#pragma once
+
+#include "client/src/connection/connection.h"
+
+/* Under the link's lock. */
+void resume_note_down(struct link *link);
+void resume_note_answer(struct link *link);
+
+/* As the reader, without the lock. False if no daemon listens. */
+bool resume_dial(struct link *link);
+
+/* Under the link's lock: keeps a copy of an exchange that is ending, until it is answered. */
+void resume_adopt_orphan(struct exchange *exchange);
+void resume_free_orphan(struct exchange *orphan);

@@ -1,0 +1,117 @@
+#include "client/src/connection/watch.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "client/src/base/thread.h"
+
+#define TICK_NS 50000000
+
+void watch_init(struct watch *watch, int socket)
+{
+    *watch = (struct watch){.timer = -1, .socket = socket};
+    list_init(&watch->watchers);
+}
+
+void watch_destroy(struct watch *watch)
+{
+    if (watch->timer >= 0)
+        close(watch->timer);
+}
+
+static bool add(int epoll_fd, int fd, uint32_t events, uint32_t origin)
+{
+    struct epoll_event event = {.events = events, .data.u32 = origin};
+    return fd < 0 || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+static bool runs_timer(const struct watch *watch)
+{
+    return watch->is_ticking || watch->lacks_socket;
+}
+
+static void set_timer(const struct watch *watch)
+{
+    long period = runs_timer(watch) ? TICK_NS : 0;
+    if (watch->timer >= 0)
+        timerfd_settime(watch->timer, 0, &(struct itimerspec){{0, period}, {0, period}}, NULL);
+}
+
+static bool make_timer(struct watch *watch)
+{
+    if (watch->timer < 0) {
+        watch->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+        set_timer(watch);
+    }
+    return watch->timer >= 0;
+}
+
+int watch_join(struct watch *watch, struct watcher *watcher)
+{
+    if (watcher->fd >= 0)
+        return watcher->fd;
+    if (watch->count == WATCH_LIMIT)
+        return error_format(E_LIMIT,
+                            "a client may have %d descriptors of receivers and pending acquires",
+                            WATCH_LIMIT);
+    int fd = make_timer(watch) ? epoll_create1(EPOLL_CLOEXEC) : -1;
+    if (fd < 0 || !add(fd, watcher->source, watcher->source_events, 0) ||
+        !add(fd, watch->timer, EPOLLIN, WATCH_FROM_LINK) ||
+        !add(fd, watch->socket, watcher->socket_events, WATCH_FROM_LINK)) {
+        int error =
+            error_format(E_SYSTEM, "cannot make a descriptor to wait on: %s", strerror(errno));
+        if (fd >= 0)
+            close(fd);
+        return error;
+    }
+    list_append(&watch->watchers, &watcher->in_watch);
+    watch->count++;
+    return watcher->fd = fd;
+}
+
+void watch_leave(struct watch *watch, struct watcher *watcher)
+{
+    list_remove(&watcher->in_watch);
+    watch->count--;
+}
+
+static void add_socket(struct watch *watch)
+{
+    bool lacks = false;
+    list_for_each(struct watcher, watcher, &watch->watchers, in_watch)
+        lacks |= !add(watcher->fd, watch->socket, watcher->socket_events, WATCH_FROM_LINK) &&
+                 errno != EEXIST;
+    if (watch->lacks_socket == lacks)
+        return;
+    watch->lacks_socket = lacks;
+    set_timer(watch);
+}
+
+void watch_socket(struct watch *watch, int socket)
+{
+    list_for_each(struct watcher, watcher, &watch->watchers, in_watch)
+        if (watch->socket >= 0)
+            epoll_ctl(watcher->fd, EPOLL_CTL_DEL, watch->socket, NULL);
+    watch->socket = socket;
+    add_socket(watch);
+}
+
+void watch_tick(struct watch *watch, bool is_ticking)
+{
+    if (watch->is_ticking == is_ticking)
+        return;
+    watch->is_ticking = is_ticking;
+    set_timer(watch);
+}
+
+void watch_silence(struct watch *watch)
+{
+    uint64_t ticks = 0;
+    if (watch->lacks_socket)
+        add_socket(watch);
+    if (runs_timer(watch) && watch->timer >= 0 && read(watch->timer, &ticks, sizeof ticks) < 0)
+        return; /* it was silent already */
+}

@@ -1,0 +1,158 @@
+/* Mapping a pool that the daemon has described, and choosing the path that its calls take. */
+#include <string.h>
+#include <sys/mman.h>
+
+#include "client/src/model/pool.h"
+
+static unsigned char no_site_is_open[UINT16_MAX + 1];
+
+static size_t held_size(const poold_pool *pool)
+{
+    return ((pool->ledger.first_reference + pool->ledger.reference_count) * sizeof *pool->held +
+            ANY_PAGE - 1) /
+           ANY_PAGE * ANY_PAGE;
+}
+
+void pool_free(poold_pool *pool)
+{
+    poold_client *client = pool->client;
+    const struct ledger *ledger = &pool->ledger;
+    if (pool->span) {
+        client->pools[pool->id] = NULL;
+        pool->span->end = 0;
+        list_remove(&pool->in_client);
+    }
+    shadow_free(pool->shadow);
+    /* A forked child has no such mappings, and may have others in their place. */
+    if (client->is_ours && ledger->data)
+        munmap(ledger->data, pool->map_size);
+    if (client->is_ours && ledger->header)
+        munmap(ledger->header, ledger_size(ledger->geometry.reserve));
+    if (pool->held)
+        mapping_free_zeroes((void *)pool->held, held_size(pool));
+    mapping_free_zeroes(pool, sizeof *pool);
+}
+
+static void choose_path(poold_pool *pool)
+{
+    const poold_hooks *hooks = &pool->hooks;
+    bool is_plain =
+        pool->is_direct && !pool->shadow && !hooks->create && !hooks->acquire && !hooks->release;
+    pool->fast.sites =
+        is_plain ? (const unsigned char *)pool->client->site_is_published : no_site_is_open;
+}
+
+static struct poold_fast_ fast_view(const struct ledger *ledger, uint16_t owner)
+{
+    uint64_t free = owner_and_state(OWNER_NONE, SLOT_FREE),
+             held = owner_and_state(owner, SLOT_HELD);
+    return (struct poold_fast_){
+        .header = (void *)ledger->header,
+        .records = (char *)ledger->records,
+        .markers = (void *)ledger->markers[0],
+        .data = (char *)ledger->data,
+        .index_field = ledger->index_field,
+        .index_limit = ledger->index_limit,
+        .word_scale = ledger->word_scale,
+        .generation_unit = ledger->generation_unit,
+        .stride = ledger->geometry.stride,
+        .slot_size = ledger->geometry.slot_size,
+        .free_offset = ledger->geometry.salt - free * ledger->word_scale,
+        .held_offset = ledger->geometry.salt - held * ledger->word_scale,
+        .issue_step = word_issued(free, held) - free,
+        .free_step = free - held,
+    };
+}
+
+static int map_pool(poold_pool *pool, struct exchange *open)
+{
+    struct reader result = open->result;
+    char audit[16] = "";
+    struct geometry geometry = {
+        .salt = get_uint(result, "salt", 0, UINT64_MAX, pool->id),
+        .slot_size = get_uint(result, "slot_size", 1, LIMIT_SLOT_SIZE, 0),
+        .stride = get_uint(result, "stride", 1, 2 * LIMIT_SLOT_SIZE, 0),
+        .reserve = (uint32_t)get_uint(result, "reserve", 1, LIMIT_SLOTS, 0),
+    };
+    size_t align = get_uint(result, "align", 1, LIMIT_SLOT_SIZE, 1);
+    pool->map_size = get_uint(result, "map_size", 1, SIZE_MAX / 2, 0);
+    pool->is_direct = get_object(result, "salt") && pool->client->journal;
+    get_text(result, "pool", pool->name, sizeof pool->name);
+    get_text(result, "audit", audit, sizeof audit);
+    pool->is_read_only = get_bool(result, "read_only");
+    pool->is_strict = strcmp(audit, "strict") == 0;
+    if (exchange_check(open))
+        return E_PROTOCOL;
+    if (!geometry.reserve || !geometry.slot_size || geometry.slot_size > geometry.stride ||
+        geometry.reserve * geometry.stride > pool->map_size || align & (align - 1) ||
+        handle_pool(geometry.salt) != pool->id)
+        return error_set(E_PROTOCOL, "the daemon's description of the pool does not add up");
+    if (open->fds.count != 1u + pool->is_direct)
+        return error_set(E_SYSTEM, "this process has run out of file descriptors");
+
+    void *data = mapping_of_file(open->fds.fds[0], pool->map_size, align,
+                                 pool->is_read_only ? ACCESS_READ : ACCESS_WRITE);
+    void *books =
+        data && pool->is_direct
+            ? mapping_of_file(open->fds.fds[1], ledger_size(geometry.reserve), 0, ACCESS_WRITE)
+            : NULL;
+    ledger_attach(&pool->ledger, &geometry, books, data);
+    if (data && !pool->is_direct)
+        pool->held = mapping_of_zeroes(held_size(pool), 0, 0);
+    return books || pool->held ? shadow_new(&pool->ledger, pool->is_strict, &pool->shadow)
+                               : E_SYSTEM;
+}
+
+static void publish(poold_pool *pool)
+{
+    poold_client *client = pool->client;
+    pool->fast = fast_view(&pool->ledger, client->owner);
+    pool->ledger.clock_offset_ms = client->clock_offset_ms;
+    pthread_mutexattr_t recursive; /* a misuse callback may run under it, and call the library */
+    pthread_mutexattr_init(&recursive);
+    pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(&pool->quota_lock, &recursive);
+    pthread_mutexattr_destroy(&recursive);
+    choose_path(pool);
+
+    uint32_t at = 0;
+    while (client->spans[at].end)
+        at++;
+    pool->span = &client->spans[at];
+    pool->span->pool = pool;
+    pool->span->start = (uintptr_t)pool->ledger.data;
+    pool->span->end = (uintptr_t)pool->ledger.data + pool->map_size;
+    if (at == client->spans_used)
+        client->spans_used++;
+    list_append(&client->open_pools, &pool->in_client);
+    client->pools[pool->id] = pool;
+}
+
+int pool_attach(poold_client *client, unsigned id, struct exchange *open, poold_pool **out)
+{
+    poold_pool *pool = mapping_of_zeroes(sizeof *pool, 0, 0);
+    if (!pool)
+        return E_SYSTEM;
+    pool->client = client;
+    pool->id = (uint16_t)id;
+    int error = map_pool(pool, open);
+    if (error) {
+        pool_free(pool);
+        return error;
+    }
+    publish(pool);
+    *out = pool;
+    return 0;
+}
+
+int poold_set_hooks(poold_pool *pool, const poold_hooks *hooks)
+{
+    poold_hooks ours;
+    int error = pool_check(pool);
+    if (error || (error = copy_sized(&ours, sizeof ours, hooks)))
+        return error;
+    pool->hooks = ours;
+    pool->client->has_hooks = true;
+    choose_path(pool);
+    return 0;
+}

@@ -1,0 +1,200 @@
+#include "client/src/model/pool.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "proto/ledger/markers.h"
+#include "proto/ledger/reference.h"
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+int pool_check(const poold_pool *pool)
+{
+    return pool ? client_check(pool->client) : error_set(E_INVALID, "the pool is NULL");
+}
+
+static poold_pool *pool_of_context(const struct ledger_context *context)
+{
+    return container_of((struct ledger *)context->ledger, poold_pool, ledger);
+}
+
+static void on_report(const struct ledger_context *context, const struct finding *finding)
+{
+    poold_client *client = pool_of_context(context)->client;
+    journal_file(client->journal, context->ledger, context->owner, finding);
+    if (finding->event != EVENT_RETURNED && finding->event != EVENT_EXHAUSTED)
+        client_notice_misuse(client, finding->event, finding->handle, finding->site);
+}
+
+static bool on_notify_daemon(const struct ledger_context *context)
+{
+    poold_pool *pool = pool_of_context(context);
+    struct writer ring;
+    notice_begin(&ring, "ring");
+    put_uint(&ring, "pool", pool->id);
+    return notice_send(&pool->client->link, &ring, 0);
+}
+
+static void on_entering(const struct ledger_context *context, uint32_t index)
+{
+    pool_enter_slot(pool_of_context(context), index);
+}
+
+static void on_leaving(const struct ledger_context *context, uint32_t index)
+{
+    pool_leave_slot(pool_of_context(context), index);
+}
+
+struct ledger_context pool_context(poold_pool *pool, uint16_t site)
+{
+    static const struct ledger_hooks hooks = {.report = on_report,
+                                              .notify_daemon = on_notify_daemon,
+                                              .entering = on_entering,
+                                              .leaving = on_leaving};
+    uint16_t owner = pool->client->owner;
+    thread_enrol();
+    return (struct ledger_context){.ledger = &pool->ledger,
+                                   .hooks = &hooks,
+                                   .hints = pool_lane(pool, poold_lane_v1),
+                                   .token = marker_token(owner, this_thread.serial),
+                                   .owner = owner,
+                                   .site = site};
+}
+
+void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char *method)
+{
+    exchange_begin(exchange, &pool->client->link, method);
+    put_uint(&exchange->request, "pool", pool->id);
+}
+
+static void populate_bytes(void *start, const void *end)
+{
+    size_t before = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)start - before, before + (size_t)((const char *)end - (char *)start),
+            MADV_POPULATE_WRITE);
+}
+
+/* A trim may be taking these slots. The daemon's sweep gives back what that commits again. */
+static void populate(poold_pool *pool, uint32_t from, uint32_t to)
+{
+    const struct ledger *ledger = &pool->ledger;
+    if (from >= to || to > ledger->geometry.reserve)
+        return;
+    populate_bytes(ledger_slot_data(ledger, from), ledger_slot_data(ledger, to));
+    if (pool->is_direct)
+        populate_bytes(&ledger->records[from], &ledger->records[to]);
+}
+
+void pool_prefault(poold_pool *pool, uint64_t word)
+{
+    uint64_t before = load_relaxed(&pool->prefaulted);
+    if (word != before && atomic_compare_exchange_strong(&pool->prefaulted, &before, word))
+        populate(pool, before >> 32 == word >> 32 ? (uint32_t)before : 0, (uint32_t)word);
+}
+
+poold_slot pool_slot(const poold_pool *pool, poold_handle handle)
+{
+    const struct ledger *ledger = &pool->ledger;
+    uint32_t index = ledger_bytes_index(ledger, handle_index(ledger, handle));
+    return (poold_slot){handle, ledger_slot_data(ledger, index == NO_SLOT ? 0 : index),
+                        ledger->geometry.slot_size, 0};
+}
+
+static void prefault_slot(poold_pool *pool, uint32_t index)
+{
+    uint64_t prefaulted = load_relaxed(&pool->prefaulted);
+    if (prefaulted && index >= (uint32_t)prefaulted) /* above a gap, or just grown */
+        populate(pool, index, index + 1);
+}
+
+void pool_enter_slot(poold_pool *pool, uint32_t index)
+{
+    prefault_slot(pool, index);
+    if (!pool->is_direct)
+        atomic_raise(&pool->touched, index + 1);
+    shadow_enter_slot(pool->shadow, index);
+}
+
+void pool_leave_slot(poold_pool *pool, uint32_t index)
+{
+    shadow_leave_slot(pool->shadow, index);
+}
+
+void pool_enter_reference(poold_pool *pool, poold_handle handle, uint32_t index)
+{
+    prefault_slot(pool, index);
+    if (!pool->is_direct)
+        atomic_raise(&pool->touched_references, handle_index(&pool->ledger, handle) + 1);
+    shadow_enter_reference(pool->shadow, handle, index);
+}
+
+unsigned pool_held_as(const poold_pool *pool, poold_handle handle)
+{
+    uint32_t index = handle_index(&pool->ledger, handle);
+    uint64_t entry = ledger_has_record(&pool->ledger, index) ? atomic_load(&pool->held[index]) : 0;
+    return entry >> HANDLE_POOL_BITS == handle >> HANDLE_POOL_BITS ? handle_pool(entry) : 0;
+}
+
+poold_handle pool_held_at(const poold_pool *pool, uint32_t index)
+{
+    if (!pool->is_direct) {
+        uint64_t entry = atomic_load(&pool->held[index]);
+        return entry ? entry - handle_pool(entry) + pool->id : 0;
+    }
+    uint64_t word = ledger_word(&pool->ledger, index);
+    bool is_ours = word_owner(word) == pool->client->owner && word_is_held(word) &&
+                   word_state(word) != SLOT_PART;
+    return is_ours ? handle_make(&pool->ledger, index, word) : 0;
+}
+
+uint32_t pool_next_used(const poold_pool *pool, uint32_t index)
+{
+    const struct ledger *ledger = &pool->ledger;
+    if (index < (pool->is_direct ? ledger_frontier(ledger) : atomic_load(&pool->touched)))
+        return index;
+    index = index > ledger->first_reference ? index : ledger->first_reference;
+    uint32_t end =
+        pool->is_direct ? ledger_references_end(ledger) : atomic_load(&pool->touched_references);
+    return index < end ? index : NO_SLOT;
+}
+
+static bool counts_for_quota(const poold_pool *pool, poold_handle handle)
+{
+    return pool->is_direct && load_relaxed(&pool->ledger.header->features) & FEATURE_QUOTA &&
+           !ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle));
+}
+
+void pool_count_arrival(poold_pool *pool, poold_handle handle)
+{
+    if (!counts_for_quota(pool, handle))
+        return;
+    pthread_mutex_lock(&pool->quota_lock);
+    quota_receive(&pool->quota);
+    pthread_mutex_unlock(&pool->quota_lock);
+}
+
+void pool_count_departure(poold_pool *pool, poold_handle handle)
+{
+    if (!counts_for_quota(pool, handle))
+        return;
+    /* Not under the lock when it left, so it is counted again rather than taken off. */
+    pthread_mutex_lock(&pool->quota_lock);
+    quota_release(&pool->quota, E_REVOKED);
+    pthread_mutex_unlock(&pool->quota_lock);
+}
+
+poold_pool *pool_by_pointer(poold_client *client, const void *pointer)
+{
+    uintptr_t address = (uintptr_t)pointer;
+    for (uint32_t i = 0, used = client->spans_used; i < used; i++) {
+        struct span *span = &client->spans[i];
+        /* A span is filled in with its end last. Read twice, since it may be changing hands. */
+        uintptr_t end = span->end;
+        poold_pool *pool = span->pool;
+        if (address < end && address >= span->start && span->end == end)
+            return pool;
+    }
+    return NULL;
+}

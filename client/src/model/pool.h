@@ -1,0 +1,105 @@
+/* A pool that a client has open. */
+#pragma once
+
+#include "client/src/base/site_table.h"
+#include "client/src/model/asan.h"
+#include "client/src/model/client.h"
+#include "proto/ledger/quota.h"
+
+/* For the steps of the fast paths. */
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* In `held`, a handle's pool id is replaced by these. */
+enum {
+    HELD_SLOT = 1,
+    HELD_PARENT = 2,
+    HELD_REFERENCE = 4,
+};
+
+struct poold_pool {
+    struct poold_fast_
+        fast; /* has no site open if the pool is brokered, or this process has more to do */
+    struct ledger ledger; /* of a brokered pool, only for handles and addresses */
+
+    poold_client *client;
+    struct list in_client;
+    unsigned opens; /* by the program */
+    _Atomic unsigned pendings;
+    bool is_kept; /* by a template or a size class, until the client disconnects */
+    bool is_direct;
+    bool is_read_only;
+    bool is_strict;
+    uint16_t id;
+    char name[LIMIT_NAME + 1];
+    size_t map_size;
+    struct span *span;
+    struct shadow *shadow; /* NULL without ASan */
+    poold_hooks hooks;
+    _Atomic uint64_t prefaulted;         /* see ledger_header.prefault */
+    _Atomic uint32_t touched;            /* of a brokered pool: it has had no slot from here on */
+    _Atomic uint32_t touched_references; /* nor any reference */
+    _Atomic uint64_t *held; /* of a brokered pool: by index, what this client was granted */
+
+    pthread_mutex_t quota_lock; /* only while the pool has a per_client_max */
+    struct quota quota;
+
+    /* As a size class. */
+    bool is_class;
+    poold_pool *next_class;
+    _Atomic uint64_t class_from;
+    _Atomic uint64_t class_epoch;
+
+    _Alignas(ANY_PAGE) struct hints lanes[LANES];
+};
+
+static inline struct hints *pool_lane(poold_pool *pool, uint32_t offset)
+{
+    return (struct hints *)(void *)((char *)pool->lanes + offset);
+}
+
+static inline uint32_t pool_index_of_bytes(const poold_pool *pool, const void *data)
+{
+    return (uint32_t)((size_t)((const uint8_t *)data - pool->ledger.data) /
+                      pool->ledger.geometry.stride);
+}
+
+static inline bool pool_is_plain(const poold_pool *pool, const poold_site *site)
+{
+    return pool && site && poold_is_plain_(&pool->fast, site_cached_id(site));
+}
+
+/* 0, or the error for calling with this pool. */
+int pool_check(const poold_pool *pool);
+/* Under the catalog lock: has the pool with this id open until the client disconnects. */
+int pool_keep(poold_client *client, unsigned id, bool read_only, poold_pool **out);
+/* Maps the pool that the reply to `open` describes, and adds it to the client. */
+int pool_attach(poold_client *client, unsigned id, struct exchange *open, poold_pool **out);
+void pool_free(poold_pool *pool);
+/* NULL if the pointer is in none of the client's pools. */
+poold_pool *pool_by_pointer(poold_client *client, const void *pointer);
+
+/* This thread, as a party to a direct pool. */
+struct ledger_context pool_context(poold_pool *pool, uint16_t site);
+/* Starts a request about the pool. */
+void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char *method);
+void pool_prefault(poold_pool *pool, uint64_t word);
+
+/* Not for a brokered pool's references, whose bytes only the daemon can name. */
+poold_slot pool_slot(const poold_pool *pool, poold_handle handle);
+/* Call when a slot comes into this client's hands, before it is touched; and when it leaves them.
+ */
+void pool_enter_slot(poold_pool *pool, uint32_t index);
+void pool_leave_slot(poold_pool *pool, uint32_t index);
+/* The same for a reference to the slot at `index`. */
+void pool_enter_reference(poold_pool *pool, poold_handle handle, uint32_t index);
+/* Of a brokered pool: HELD_* if this client was granted the handle and has not released it, or 0.
+ */
+unsigned pool_held_as(const poold_pool *pool, poold_handle handle);
+/* The handle under which this client holds a slot other than a part, or 0. */
+poold_handle pool_held_at(const poold_pool *pool, uint32_t index);
+/* The first record from `index` on, a slot's or a reference's, that could be this client's; or
+ * NO_SLOT. */
+uint32_t pool_next_used(const poold_pool *pool, uint32_t index);
+/* Of a direct pool's quota, for a slot that has been handed to this client, or handed on. */
+void pool_count_arrival(poold_pool *pool, poold_handle handle);
+void pool_count_departure(poold_pool *pool, poold_handle handle);

@@ -1,0 +1,107 @@
+#include "client/src/slots/acquire.h"
+
+#include "client/src/slots/release.h"
+#include "client/src/slots/resolve.h"
+
+/* Rejected slots are kept until the end, or the same one would come back. */
+#define REJECTS_MOST 256
+
+static poold_pool *pool_of(poold_client *client, const poold_slot *slot)
+{
+    return client->pools[handle_pool(slot->handle)];
+}
+
+static void mark_created(poold_pool *pool, poold_handle handle)
+{
+    if (pool->is_direct) {
+        store_relaxed(&pool->ledger.cold_records[handle_index(&pool->ledger, handle)].marks,
+                      MARK_CREATED);
+        return;
+    }
+    struct exchange created;
+    handle_begin_exchange(pool->client, handle, &created, "created");
+    exchange_post(&created);
+}
+
+void hooks_release(poold_client *client, const poold_slot *slots, size_t count)
+{
+    while (count-- > 0) {
+        const poold_hooks *hooks = &pool_of(client, &slots[count])->hooks;
+        if (hooks->release)
+            hooks->release(&slots[count], hooks->context);
+    }
+}
+
+static bool accept_slot(poold_pool *pool, poold_slot *slot, void *argument)
+{
+    const poold_hooks *hooks = &pool->hooks;
+    bool needs_create = slot->tag == TAG_NEEDS_CREATE && hooks->create;
+    slot->tag = 0;
+    if (needs_create && hooks->create(slot, hooks->context))
+        return false;
+    if (needs_create) /* only now: if the creator is killed, the next holder's hook runs again */
+        mark_created(pool, slot->handle);
+    return !hooks->acquire || !hooks->acquire(slot, argument, hooks->context);
+}
+
+/* One slot, or the whole of an assembly. */
+static bool accept_unit(const struct wish *unit, poold_slot *slots)
+{
+    poold_client *client = unit->pool->client;
+    for (size_t i = 0; i < unit->count; i++) {
+        if (!accept_slot(pool_of(client, &slots[i]), &slots[i], unit->argument)) {
+            hooks_release(client, slots, i);
+            return false;
+        }
+    }
+    return true;
+}
+
+struct rejects {
+    poold_handle handles[REJECTS_MOST];
+    size_t count;
+};
+
+static int find_acceptable(struct wish *unit, poold_slot *slots, struct rejects *rejects)
+{
+    int error = 0;
+    while (!error && !accept_unit(unit, slots)) {
+        rejects->handles[rejects->count++] = slots[0].handle;
+        error = rejects->count == REJECTS_MOST ? E_REJECTED : wish_obtain(unit, slots);
+    }
+    return error == E_EXHAUSTED ? E_REJECTED : error;
+}
+
+int hooks_vet(const struct wish *wish, poold_slot *out)
+{
+    poold_client *client = wish->pool->client;
+    if (!load_relaxed(&client->has_hooks))
+        return 0;
+    struct wish unit = *wish;
+    unit.count = wish->is_assembly ? wish->count : 1;
+    unit.timeout_ms = 0;
+    unit.is_quiet = true;
+
+    struct rejects rejects;
+    size_t accepted = 0;
+    int error = 0;
+    rejects.count = 0;
+    while (accepted < wish->count && !(error = find_acceptable(&unit, out + accepted, &rejects)))
+        accepted += unit.count;
+    while (rejects.count)
+        release_unhooked(client, rejects.handles[--rejects.count], wish->site);
+    if (accepted == wish->count)
+        return 0;
+
+    hooks_release(client, out, accepted);
+    for (size_t i = 0; i < wish->count; i++) {
+        if (!wish->is_assembly && i != accepted)
+            release_unhooked(client, out[i].handle, wish->site);
+        out[i] = (poold_slot){0};
+    }
+    return error == E_QUOTA
+               ? error_set(
+                     error,
+                     "a hook rejected a slot, and per_client_max leaves no room to try another")
+               : error_plain(error);
+}

@@ -1,0 +1,127 @@
+#include "client/src/slots/handoff.h"
+
+#include "client/src/slots/brokered.h"
+#include "client/src/slots/release.h"
+#include "client/src/slots/resolve.h"
+
+poold_slot slot_of_message(const poold_pool *pool, struct slot_message message)
+{
+    poold_slot slot = pool_slot(pool, message.handle);
+    slot.size = message.length;
+    slot.tag = message.tag;
+    return slot;
+}
+
+poold_slot arrive_directly(poold_pool *pool, struct slot_message message)
+{
+    poold_slot slot = slot_of_message(pool, message);
+    if (ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, message.handle)))
+        pool_enter_reference(pool, message.handle, pool_index_of_bytes(pool, slot.data));
+    pool_count_arrival(pool, message.handle);
+    return slot;
+}
+
+int depart_directly(poold_pool *pool, const struct slot_message *message, int error)
+{
+    switch (error) {
+    case 0:
+        pool_count_departure(pool, message->handle);
+        shadow_leave_reference(pool->shadow, message->handle);
+        return 0;
+    case E_LIMIT:
+        return error_set(E_INVALID, "the length is more than the slot has");
+    case E_DENIED:
+        return error_set(E_INVALID, "an assembly can be handed on, but not shared or broadcast");
+    case E_EXHAUSTED:
+        return error_set(error, "the pool has too few references left");
+    case E_INVALID:
+        return error_set(error, "not a handle, or that of a part, which goes only with its parent");
+    default:
+        return handle_conclude(pool->client, message->handle, error_plain(error));
+    }
+}
+
+unsigned depart_begin(poold_client *client, struct writer *request,
+                      const struct slot_message *message)
+{
+    poold_pool *pool = client->pools[handle_pool(message->handle)];
+    put_uint(request, "handle", message->handle);
+    put_uint(request, "length", message->length);
+    if (!message->reuses_tag)
+        put_uint(request, "tag", message->tag);
+    /* Before it goes, since it may come back to another thread before the reply does. */
+    return pool ? take_leave(pool, message->handle, false) : 0;
+}
+
+/* Only ASan needs to know of the parts. */
+static void enter_parts(poold_client *client, poold_handle parent)
+{
+    poold_slot slot, parts[LIMIT_PARTS];
+    size_t count = 0;
+    if (asan_is_present())
+        handle_resolve(client, parent, &slot, parts, LIMIT_PARTS, &count);
+    for (size_t i = 0; i < count; i++)
+        brokered_enter(client->pools[handle_pool(parts[i].handle)], &parts[i], 0);
+}
+
+static void take_again(poold_client *client, poold_handle handle, unsigned held_as)
+{
+    poold_pool *pool = client->pools[handle_pool(handle)];
+    uint32_t index = handle_index(&pool->ledger, handle);
+    if (held_as != HELD_REFERENCE)
+        pool_enter_slot(pool, index);
+    if (!pool->is_direct)
+        atomic_store(&pool->held[index], handle - pool->id + held_as);
+    if (held_as == HELD_PARENT)
+        enter_parts(client, handle);
+}
+
+int depart_conclude(poold_client *client, const struct slot_message *message, unsigned held_as,
+                    uint16_t site, int error)
+{
+    if (error == E_DOUBLE_RELEASE || error == E_STALE || error == E_NOT_OWNER)
+        client_notice_misuse(client, event_of_error(error), message->handle, site);
+    else if (error && held_as)
+        take_again(client, message->handle, held_as);
+    else if (held_as == HELD_REFERENCE)
+        shadow_leave_reference(client->pools[handle_pool(message->handle)]->shadow,
+                               message->handle);
+    return handle_conclude(client, message->handle, error);
+}
+
+int arrive_from_daemon(poold_client *client, struct exchange *exchange, poold_slot *out,
+                       size_t capacity, size_t *count)
+{
+    msgpack_object_array slots = get_array(exchange->result, "slots", capacity);
+    for (*count = 0; *count < slots.size; ++*count) {
+        poold_slot *slot = &out[*count];
+        poold_pool *pool = brokered_read_slot(client, &slots.ptr[*count], slot);
+        if (!pool)
+            break;
+        bool is_parent =
+            get_bool(reader_of(&slots.ptr[*count], "slot", &exchange->failure), "parent");
+        brokered_enter(pool, slot, is_parent ? HELD_PARENT : HELD_SLOT);
+        pool_count_arrival(pool, slot->handle);
+        if (is_parent)
+            enter_parts(client, slot->handle);
+    }
+    return *count ? 0 : error_set(E_PROTOCOL, "the daemon's reply has no slot of an open pool");
+}
+
+int arrive_open_pool(poold_client *client, unsigned id, bool read_only)
+{
+    poold_pool *pool = NULL;
+    pthread_mutex_lock(&client->catalog_lock);
+    int error = pool_keep(client, id, read_only, &pool);
+    pthread_mutex_unlock(&client->catalog_lock);
+    return error;
+}
+
+int arrive_open_named(poold_client *client, const struct exchange *exchange, bool read_only)
+{
+    struct failure ignored;
+    ignored.code = 0;
+    uint64_t id = get_uint(exchange_error(exchange, &ignored), "pool_id", 1, POOL_IDS - 1, 0);
+    return id ? arrive_open_pool(client, (unsigned)id, read_only)
+              : error_set(E_PROTOCOL, "the daemon's reply names no pool");
+}
