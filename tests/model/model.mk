@@ -10,7 +10,7 @@ model:
 
 # The ledger's suites with only what they call, so that another build of them takes seconds.
 LEDGER_PROGRAMS := $(call programs,tests/unit/test_ledger*.c,ledger)
-LEDGER_OBJECTS := $(PROTO) $(call objects,client/src/base/thread.c \
+LEDGER_OBJECTS := $(PROTO) $(call objects,client/src/base/thread.c client/src/api/errors.c \
 	tests/unit/support/ledger_fixture.c \
 	$(patsubst %,tests/support/%.c,procfs scratch testing))
 

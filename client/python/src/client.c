@@ -8,8 +8,6 @@
 #include "client/python/src/slot.h"
 #include "proto/base/clock.h"
 
-PyTypeObject *client_type;
-
 static int connect_in_slices(poold_connect_options options, struct connection **out)
 {
     int64_t deadline = deadline_after(options.wait_ms);

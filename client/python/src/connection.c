@@ -5,8 +5,6 @@
 
 #include "client/python/src/errors.h"
 #include "client/python/src/signals.h"
-#include "client/python/src/slot.h"
-#include "client/python/src/view.h"
 
 struct closed_pool {
     struct list in_connection;
@@ -15,6 +13,35 @@ struct closed_pool {
 
 struct list connections = LIST_INIT(connections);
 unsigned process_generation;
+
+void mark_gone(struct slot *slot)
+{
+    slot->state = SLOT_IS_GONE;
+    slot->release_is_due = false;
+    list_remove(&slot->in_connection);
+}
+
+bool is_held_here(const struct slot *slot)
+{
+    return slot->state == SLOT_IS_HELD && !connection_is_inherited(slot->connection);
+}
+
+void slots_release_finished(struct connection *connection)
+{
+    list_for_each(struct slot, slot, &connection->slots, in_connection) {
+        if (!is_held_here(slot) || !(slot->was_received || slot->release_is_due))
+            continue;
+        mark_gone(slot);
+        poold_release_at(connection->client, slot->raw.handle, slot->released_at);
+    }
+}
+
+void slots_end_all(struct connection *connection)
+{
+    slots_release_finished(connection);
+    list_for_each(struct slot, slot, &connection->slots, in_connection)
+        mark_gone(slot);
+}
 
 static void disconnect(struct connection *connection)
 {

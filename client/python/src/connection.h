@@ -30,6 +30,40 @@ struct connection {
     struct list in_process;
 };
 
+enum slot_state {
+    SLOT_IS_HELD,
+    SLOT_IS_MOVING,
+    SLOT_IS_GONE,
+};
+
+struct slot {
+    PyObject ob_base;
+    struct connection *connection;
+    struct list in_connection;
+    poold_slot raw;
+    poold_pool *pool;
+    size_t capacity;
+    size_t views;
+    poold_site *taken_at;
+    poold_site *released_at;
+    enum slot_state state;
+    bool release_is_due;
+    bool was_given_up; /* by the program, so that a further release is its mistake */
+    bool was_received; /* so being collected is no leak */
+    bool is_direct;
+    bool is_read_only;
+};
+
+struct view {
+    PyObject ob_base;
+    struct slot *slot;
+    struct list in_connection;
+    poold_pool *pool;
+    void *data;
+    size_t size;
+    bool is_read_only;
+};
+
 extern struct list connections;
 /* Rises in each forked child. */
 extern unsigned process_generation;
@@ -50,3 +84,10 @@ static inline bool connection_is_inherited(const struct connection *connection)
 {
     return connection->generation != process_generation;
 }
+
+void mark_gone(struct slot *slot);
+bool is_held_here(const struct slot *slot);
+/* Releases, as well as it can, each received slot and each whose release is due. */
+void slots_release_finished(struct connection *connection);
+/* The same before a disconnect, which ends the rest. */
+void slots_end_all(struct connection *connection);

@@ -3,6 +3,8 @@
 #include "client/python/src/errors.h"
 #include "proto/base/clock.h"
 
+PyTypeObject *client_type;
+
 /* This thread's calls in progress: a signal's handler can make one within another. Those that were
  * in progress when it forked are void in the child, like those of the threads that it lacks. */
 static _Thread_local size_t depth, void_depth;

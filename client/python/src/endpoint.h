@@ -22,7 +22,7 @@ struct endpoint {
 /* The longest that a wait goes on without a look at signals. */
 #define SLICE_MS 200
 
-extern PyType_Spec endpoint_spec, client_spec, pool_spec, template_spec, channel_spec;
+extern PyType_Spec endpoint_spec;
 extern PyTypeObject *client_type;
 
 /* Call in a forked child. */

@@ -2,7 +2,7 @@
  * each with its last such view, since until then it shares the parent's lease. */
 #pragma once
 
-#include "client/python/src/view.h"
+#include "client/python/src/connection.h"
 
 /* For os.register_at_fork(). */
 PyObject *fork_before(PyObject *module, PyObject *unused);

@@ -9,6 +9,9 @@
 #include "client/python/src/pending.h"
 #include "client/python/src/signals.h"
 #include "client/python/src/site.h"
+#include "client/python/src/slot.h"
+#include "client/python/src/types.h"
+#include "client/python/src/view.h"
 
 static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *arguments)
 {

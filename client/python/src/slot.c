@@ -59,13 +59,6 @@ bool slot_check(const struct slot *slot)
     return false;
 }
 
-static void mark_gone(struct slot *slot)
-{
-    slot->state = SLOT_IS_GONE;
-    slot->release_is_due = false;
-    list_remove(&slot->in_connection);
-}
-
 /* Within a call. */
 static int give_back(struct slot *slot, poold_site *site)
 {
@@ -147,11 +140,6 @@ static void end_unattended(struct slot *slot, bool is_leak)
     PyErr_Restore(type, value, traceback);
 }
 
-static bool is_held_here(const struct slot *slot)
-{
-    return slot->state == SLOT_IS_HELD && !connection_is_inherited(slot->connection);
-}
-
 void slot_settle(struct slot *slot)
 {
     if (slot->release_is_due && !slot->views && is_held_here(slot))
@@ -167,23 +155,6 @@ void slot_dealloc(struct slot *slot)
     connection_drop(slot->connection);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(slot);
     Py_DECREF(type);
-}
-
-void slots_release_finished(struct connection *connection)
-{
-    list_for_each(struct slot, slot, &connection->slots, in_connection) {
-        if (!is_held_here(slot) || !(slot->was_received || slot->release_is_due))
-            continue;
-        mark_gone(slot);
-        poold_release_at(connection->client, slot->raw.handle, slot->released_at);
-    }
-}
-
-void slots_end_all(struct connection *connection)
-{
-    slots_release_finished(connection);
-    list_for_each(struct slot, slot, &connection->slots, in_connection)
-        mark_gone(slot);
 }
 
 bool slot_begin_move(struct slot *slot, const char *verb, PyObject *size, PyObject *tag,

@@ -9,31 +9,6 @@
 
 #include "client/python/src/connection.h"
 
-enum slot_state {
-    SLOT_IS_HELD,
-    SLOT_IS_MOVING,
-    SLOT_IS_GONE,
-};
-
-struct slot {
-    PyObject ob_base;
-    struct connection *connection;
-    struct list in_connection;
-    poold_slot raw;
-    poold_pool *pool;
-    size_t capacity;
-    size_t views;
-    poold_site *taken_at;
-    poold_site *released_at;
-    enum slot_state state;
-    bool release_is_due;
-    bool was_given_up; /* by the program, so that a further release is its mistake */
-    bool was_received; /* so being collected is no leak */
-    bool is_direct;
-    bool is_read_only;
-};
-
-extern PyType_Spec slot_spec;
 /* The extension's type, and the package's subclass of it, of which slots are made. */
 extern PyTypeObject *slot_type, *slot_class;
 
@@ -44,10 +19,6 @@ PyObject *slot_new(struct connection *connection, const poold_slot *raw, poold_s
 bool slot_check(const struct slot *slot);
 /* Call when a view has ended: carries out a release that was waiting for it. Never raises. */
 void slot_settle(struct slot *slot);
-/* Releases, as well as it can, each received slot and each whose release is due. */
-void slots_release_finished(struct connection *connection);
-/* The same before a disconnect, which ends the rest. */
-void slots_end_all(struct connection *connection);
 
 /* HELD -> MOVING, and begins a call. `parcel` is the slot with a `size` and `tag` argument applied;
  * either may be NULL. False with an exception. */

@@ -6,16 +6,6 @@
 
 #include "client/python/src/slot.h"
 
-struct view {
-    PyObject ob_base;
-    struct slot *slot;
-    struct list in_connection;
-    poold_pool *pool;
-    void *data;
-    size_t size;
-    bool is_read_only;
-};
-
 extern PyType_Spec view_spec;
 extern PyTypeObject *view_type;
 

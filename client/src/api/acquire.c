@@ -1,6 +1,27 @@
 /* For bindings to languages with a global lock, which must know beforehand whether a call waits. */
+#include "client/src/slots/acquire.h"
+#include "client/src/base/error.h"
+#include "client/src/model/context.h"
+#include "client/src/model/open.h"
 #include "proto/ledger/acquire.h"
-#include "client/src/slots/take.h"
+
+int poold_acquire_with_at(poold_pool *pool, poold_slot *out, size_t count,
+                          const poold_acquire_options *options, poold_site *site)
+{
+    struct wish wish = {.pool = pool, .count = count};
+    int error = wish_read_options(&wish, options);
+    return error ? error : acquire(&wish, out, ORIGIN(site));
+}
+
+int poold_acquire_size_at(poold_client *client, size_t size, poold_slot *out, int timeout_ms,
+                          poold_site *site)
+{
+    struct wish wish = {.count = 1, .timeout_ms = timeout_ms};
+    int error = client_check(client);
+    if (!error)
+        error = pool_for_size(client, size ? size : 1, &wish.pool);
+    return error ? error : acquire(&wish, out, ORIGIN(site));
+}
 
 int poold_acquire_idle_at(poold_pool *pool, poold_slot *out, poold_site *site)
 {
@@ -15,14 +36,4 @@ int poold_acquire_idle_at(poold_pool *pool, poold_slot *out, poold_site *site)
         return error_set(E_EXHAUSTED, "no slot is idle");
     struct wish wish = {.pool = pool, .count = 1, .never_blocks = true, .is_quiet = true};
     return acquire(&wish, out, ORIGIN(site));
-}
-
-int poold_pool_of(poold_client *client, poold_handle handle, poold_pool **out)
-{
-    int error = client_check(client);
-    if (error)
-        return error;
-    if (!out || !(*out = client->pools[handle_pool(handle)]))
-        return error_set(E_INVALID, "not a handle of an open pool, or `out` is NULL");
-    return 0;
 }

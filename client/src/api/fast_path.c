@@ -2,8 +2,10 @@
  * and an acquire that a slot near the cursor serves. Anything else, and every error, goes to the
  * general path with nothing changed, and is judged there. */
 #define POOLD_IN_LIBRARY
+#include "client/src/base/error.h"
+#include "client/src/model/context.h"
+#include "client/src/slots/acquire.h"
 #include "client/src/slots/release.h"
-#include "client/src/slots/take.h"
 #include "proto/ledger/acquire.h"
 #include "proto/ledger/markers.h"
 #include "proto/ledger/release.h"

@@ -1,11 +1,13 @@
 /* A pool's size and settings. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
+#include "client/src/base/error.h"
+#include "client/src/connection/exchange.h"
 #include "client/src/slots/brokered.h"
 #include "client/src/slots/release.h"
+#include "client/src/slots/resolve.h"
 
 /* Runs and ends an exchange whose reply gives the pool's size. */
 static int finish_sizing(poold_pool *pool, struct exchange *exchange, size_t *committed)

@@ -7,8 +7,12 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "client/src/base/error.h"
+#include "client/src/connection/exchange.h"
 #include "client/src/slots/acquire.h"
 #include "client/src/slots/brokered.h"
+#include "client/src/slots/quota.h"
+#include "client/src/slots/take.h"
 
 struct poold_pending {
     struct wish wish;

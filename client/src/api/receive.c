@@ -1,8 +1,10 @@
 /* Receiving from a channel. */
-#include "client/src/channel/endpoint.h"
+#include "client/src/base/error.h"
 #include "client/src/channel/fast_path.h"
+#include "client/src/channel/wait.h"
+#include "client/src/connection/exchange.h"
+#include "client/src/model/open.h"
 #include "client/src/slots/handoff.h"
-#include "client/src/slots/release.h"
 
 enum {
     EMPTY = ASK_DAEMON + 1,

@@ -1,6 +1,8 @@
 /* Any request, with its result as JSON. */
 #include <stdlib.h>
 
+#include "client/src/base/error.h"
+#include "client/src/connection/exchange.h"
 #include "client/src/model/client.h"
 #include "proto/wire/json.h"
 

@@ -1,10 +1,10 @@
 /* Sending to a channel. */
-#include "client/src/channel/endpoint.h"
+#include "client/src/base/error.h"
 #include "client/src/channel/fast_path.h"
-#include "client/src/slots/brokered.h"
+#include "client/src/channel/wait.h"
+#include "client/src/connection/exchange.h"
+#include "client/src/model/misuse.h"
 #include "client/src/slots/handoff.h"
-#include "client/src/slots/release.h"
-#include "client/src/slots/resolve.h"
 
 #define REQUEST_PARCELS 256
 

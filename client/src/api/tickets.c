@@ -1,8 +1,11 @@
 /* Offering, claiming and sharing. */
-#include "client/src/slots/brokered.h"
+#include "client/src/base/error.h"
+#include "client/src/connection/exchange.h"
+#include "client/src/model/call_site.h"
+#include "client/src/model/context.h"
+#include "client/src/model/misuse.h"
+#include "client/src/model/open.h"
 #include "client/src/slots/handoff.h"
-#include "client/src/slots/release.h"
-#include "client/src/slots/resolve.h"
 #include "proto/ledger/share.h"
 
 /* A ticket of a pool that the daemon has lost would be no use to that daemon's clients. */

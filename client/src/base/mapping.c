@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/src/base/thread.h"
+#include "client/src/base/error.h"
 #include "proto/base/text.h"
 
 /* Weak: they are found in the program, if it has them. */

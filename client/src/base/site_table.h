@@ -5,31 +5,23 @@
  * client copies a site into its journal before it first names it in a ledger. */
 #pragma once
 
-#include "client/src/model/client.h"
+#include <poolclient.h>
+
+#include "proto/ledger/journal.h"
 
 #define SITE_UNRECORDED UINT16_MAX
 
-/* Where a call came from. */
-struct origin {
-    poold_site *site;
-    const void *return_address; /* out of the library: where a stack starts */
-};
-
-/* In the exported function itself. */
-#define ORIGIN(site) ((struct origin){site, __builtin_return_address(0)})
-
-/* For calls that were given no site, so that they too can take the fast path. */
-extern poold_site no_site;
-
-/* The number under which `client` reports the origin, with its whole stack if asked. */
-uint16_t site_for_client(poold_client *client, struct origin origin, bool with_stack);
 /* NULL for one that is not recorded. */
 const poold_site *site_by_id(uint16_t id);
-/* The "site" of a request. */
-void put_site(struct writer *request, const poold_client *client, uint16_t id);
 
 /* SITE_UNRECORDED if the table is full. */
 uint16_t site_intern(const struct site *site);
+poold_site *site_entry(uint16_t id);
+bool site_is_interned(uint16_t id);
+bool site_table_has_room_for_stacks(void);
+void site_copy_to_journal(struct journal *journal, uint16_t id);
+uint16_t intern_line(const char *file, uint32_t line, const char *function, const uint64_t *frames,
+                     size_t frame_count);
 
 static inline uint16_t site_cached_id(const poold_site *site)
 {

@@ -5,7 +5,7 @@
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 
 #include "client/src/base/site_table.h"
 #include "proto/base/hash.h"

@@ -1,17 +1,9 @@
 #include "client/src/base/thread.h"
 
-#include <poolclient.h>
 #include <pthread.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/base/text.h"
 #include "proto/ledger/hints.h"
-
-#define X(name, value, code, text) static_assert(POOLD_E_##name == (value), "one numbering");
-ERROR_MAP(X)
-#undef X
 
 _Thread_local struct thread this_thread;
 __thread uint32_t poold_lane_v1 __attribute__((tls_model("initial-exec")));
@@ -37,7 +29,7 @@ __attribute__((constructor)) static void make_exit_key(void)
     has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
 }
 
-static void watch_for_exit(void)
+void watch_for_exit(void)
 {
     if (has_exit_key)
         pthread_setspecific(exit_key, &this_thread);
@@ -62,42 +54,4 @@ void thread_enrol(void)
     this_thread.serial = ++last_serial;
     poold_lane_v1 = claim_lane() * (uint32_t)sizeof(struct hints);
     watch_for_exit();
-}
-
-int error_from(const struct failure *failure)
-{
-    if (!this_thread.error_buffer) {
-        this_thread.error_buffer = malloc(sizeof failure->message);
-        watch_for_exit();
-    }
-    if (!this_thread.error_buffer)
-        return error_plain(failure->code);
-    return error_set(failure->code, text_clean(this_thread.error_buffer, sizeof failure->message,
-                                               failure->message));
-}
-
-int error_format(int error, const char *format, ...)
-{
-    struct failure failure = {.code = error};
-    va_list args;
-    va_start(args, format);
-    vsnprintf(failure.message, sizeof failure.message, format, args);
-    va_end(args);
-    error_from(&failure);
-    return error;
-}
-
-const char *poold_strerror(int error)
-{
-    return error_text(error);
-}
-
-const char *poold_last_error(void)
-{
-    return this_thread.last_error ? this_thread.last_error : "no error";
-}
-
-const char *poold_version(void)
-{
-    return POOLD_VERSION;
 }

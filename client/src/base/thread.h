@@ -2,11 +2,9 @@
  * last error. */
 #pragma once
 
+#include <poolclient.h>
+#include <poolclient_inline.h>
 #include <stdint.h>
-
-#include "client/include/poolclient.h"
-#include "client/include/poolclient_inline.h"
-#include "proto/wire/errors.h"
 
 /* Lane 0 is that of threads that have none yet, and stays empty. Further threads share lanes. */
 #define LANES 64
@@ -25,18 +23,4 @@ extern _Thread_local struct thread this_thread
 /* Gives the thread a lane, if it has none. */
 void thread_enrol(void);
 
-/* Each records the thread's last error, and returns it. Only the first makes no system call. */
-static inline int error_set(int error, const char *static_message)
-{
-    this_thread.last_error = static_message;
-    return error;
-}
-
-int error_from(const struct failure *failure);
-int error_format(int error, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
-/* With the error's fixed description; passes 0 through. */
-static inline int error_plain(int error)
-{
-    return error ? error_set(error, error_text(error)) : 0;
-}
+void watch_for_exit(void);

@@ -5,13 +5,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/src/model/pool.h"
-#include "proto/base/clock.h"
+#include "client/src/base/error.h"
+#include "client/src/connection/exchange.h"
+#include "client/src/model/context.h"
 
-#define DEFAULT_SPIN_US 10
-#define SPINS_PER_LOOK_AT_CLOCK 32
-
-static void channel_free(poold_channel *channel)
+void channel_free(poold_channel *channel)
 {
     const struct channel_view *view = &channel->view;
     if (channel->client->is_ours && view->header)
@@ -94,8 +92,7 @@ static int adopt(poold_channel *channel, struct exchange *open)
     return view->header ? 0 : E_SYSTEM;
 }
 
-static int ask_to_open(poold_channel *channel, const char *name,
-                       const poold_channel_options *options)
+int ask_to_open(poold_channel *channel, const char *name, const poold_channel_options *options)
 {
     poold_client *client = channel->client;
     struct exchange open;
@@ -113,64 +110,6 @@ static int ask_to_open(poold_channel *channel, const char *name,
     pthread_mutex_unlock(&client->catalog_lock);
     exchange_end(&open);
     return error;
-}
-
-int poold_channel_open_with(poold_client *client, const char *name, int role,
-                            const poold_channel_options *options, poold_channel **out)
-{
-    poold_channel_options ours;
-    int error = client_check(client);
-    if (out)
-        *out = NULL;
-    if (error || (error = copy_sized(&ours, sizeof ours, options)))
-        return error;
-    if (!name || !out || (role != POOLD_SEND && role != POOLD_RECV))
-        return error_set(E_INVALID,
-                         "the name or `out` is NULL, or the role is not POOLD_SEND or POOLD_RECV");
-    poold_channel *channel = calloc(1, sizeof *channel);
-    if (!channel)
-        return error_set(E_SYSTEM, "out of memory");
-    channel->client = client;
-    channel->sends = role == POOLD_SEND;
-    channel->spin_ns = (ours.spin_us ? ours.spin_us : DEFAULT_SPIN_US) * INT64_C(1000);
-    channel->read_only = ours.read_only;
-    channel->wants_no_sender = ours.report_no_sender;
-    channel->epoll_fd = channel->watcher.fd = channel->view.poll_fd = -1;
-    list_init(&channel->in_client);
-
-    error = ask_to_open(channel, name, &ours);
-    if (error)
-        poold_channel_close(channel);
-    else
-        *out = channel;
-    return error;
-}
-
-int poold_channel_open(poold_client *client, const char *name, int role, poold_channel **out)
-{
-    return poold_channel_open_with(client, name, role, NULL, out);
-}
-
-void poold_channel_close(poold_channel *channel)
-{
-    if (!channel)
-        return;
-    poold_client *client = channel->client;
-    if (!client->is_ours) {
-        channel_free(channel);
-        return;
-    }
-    if (channel->endpoint) {
-        struct exchange close;
-        channel_begin_exchange(channel, &close, "channel_close");
-        close.must_arrive = true;
-        exchange_finish(&close, 0);
-    }
-    pthread_mutex_lock(&client->catalog_lock);
-    forks_hold();
-    channel_free(channel);
-    forks_allow();
-    pthread_mutex_unlock(&client->catalog_lock);
 }
 
 static int context_for(struct channel_context *courier, uint64_t handle, bool to_hold,
@@ -197,105 +136,4 @@ static bool ring_daemon(const struct channel_context *courier)
 struct errand errand_begin(poold_channel *channel, struct origin origin)
 {
     return (struct errand){{&channel->view, context_for, ring_daemon}, channel, origin};
-}
-
-bool channel_is_ready(poold_channel *channel)
-{
-    uint64_t position = 0, cell = 0;
-    if (channel->sends)
-        return channel_has_room(&channel->view);
-    return ring_peek(&channel->view, channel->ring, 0, &position, &cell) ||
-           (channel->wants_no_sender && senders_are_gone(&channel->view, channel->watch));
-}
-
-static struct doorbell doorbell_of(const poold_channel *channel)
-{
-    return channel->sends ? channel_room_doorbell(&channel->view)
-                          : ring_doorbell(channel_ring(&channel->view, channel->ring));
-}
-
-static bool spin(poold_channel *channel, int64_t deadline)
-{
-    int64_t until = 0;
-    for (int64_t now = 0; channel->spin_ns > 0 && now <= until && now / 1000000 < deadline;) {
-        for (int i = 0; i < SPINS_PER_LOOK_AT_CLOCK; i++) {
-            if (channel_is_ready(channel))
-                return true;
-            relax();
-        }
-        now = clock_ns(CLOCK_MONOTONIC);
-        until = until ? until : now + channel->spin_ns;
-    }
-    return false;
-}
-
-int channel_look_out(poold_channel *channel, bool has_slept)
-{
-    return client_look_out(channel->client, &channel->view.header->tick, has_slept);
-}
-
-int channel_wait(poold_channel *channel, int timeout_ms, int64_t *deadline)
-{
-    const char *stayed = channel->sends ? "the channel stayed full" : "the channel stayed empty";
-    if (channel_look_out(channel, false))
-        return E_RESTARTED;
-    if (!timeout_ms || (*deadline && !deadline_left(*deadline)))
-        return error_set(E_TIMEOUT, stayed);
-    if (!*deadline)
-        *deadline = deadline_after(timeout_ms);
-    if (spin(channel, *deadline))
-        return 0;
-    for (;;) {
-        uint32_t ticket = doorbell_arm(doorbell_of(channel), WANTED_BY_CLIENT);
-        if (channel_is_ready(channel))
-            return 0;
-        int left = deadline_left(*deadline);
-        if (!left)
-            return error_set(E_TIMEOUT, stayed);
-        if (doorbell_sleep(doorbell_of(channel), ticket, left))
-            return error_plain(E_INTERRUPTED);
-        if (channel_is_ready(channel))
-            return 0;
-        if (channel_look_out(channel, atomic_load(doorbell_of(channel).sequence) == ticket))
-            return E_RESTARTED;
-    }
-}
-
-void channel_settle_fd(poold_channel *channel)
-{
-    struct epoll_event events[WATCH_SOURCES];
-    int fd = channel->epoll_fd;
-    if (fd < 0)
-        return;
-    if (!channel_is_ready(channel)) {
-        for (int i = epoll_wait(fd, events, WATCH_SOURCES, 0); i-- > 0;)
-            if (events[i].data.u32 == WATCH_FROM_LINK)
-                link_probe(&channel->client->link, false);
-        doorbell_arm(doorbell_of(channel), WANTED_BY_POLLER);
-        /* Naming the eventfd again is an edge for this descriptor alone. */
-        struct epoll_event event = {.events = EPOLLIN | EPOLLET};
-        if (channel_is_ready(channel))
-            epoll_ctl(fd, EPOLL_CTL_MOD, channel->view.poll_fd, &event);
-    }
-}
-
-int poold_channel_fd(poold_channel *channel)
-{
-    int error = channel_check(channel, false);
-    if (error || channel->epoll_fd >= 0)
-        return error ? error : channel->epoll_fd;
-    int fd = link_watch(&channel->client->link, &channel->watcher);
-    if (fd >= 0) {
-        channel->epoll_fd = fd;
-        channel_settle_fd(channel);
-    }
-    return fd;
-}
-
-uint64_t poold_channel_dropped(const poold_channel *channel)
-{
-    if (!channel || channel->sends || !channel->client->is_ours)
-        return 0;
-    return atomic_load(&channel_ring(&channel->view, channel->ring)->dropped) -
-           channel->first_dropped;
 }

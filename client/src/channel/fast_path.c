@@ -1,6 +1,7 @@
 #include "client/src/channel/fast_path.h"
 
-#include "client/src/model/pool.h"
+#include "client/src/channel/wait.h"
+#include "client/src/model/context.h"
 
 #define LONGEST_RUN 32
 #define LEAST_BURST 3

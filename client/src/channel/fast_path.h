@@ -3,6 +3,9 @@
  * many of the leading slots as it can, which may be none, and reports nothing. */
 #pragma once
 
+#include <stdbool.h>
+#include <stddef.h>
+
 #include "client/src/channel/endpoint.h"
 
 /* These wake whoever waits. The first checks the channel itself. */

@@ -1,11 +1,13 @@
-/* One request and its reply; and notifications, which have none. */
-#include <errno.h>
+#include "client/src/connection/exchange.h"
+
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
-#include "client/src/base/thread.h"
+#include "client/src/base/error.h"
+#include "client/src/connection/input.h"
 #include "client/src/connection/output.h"
 #include "client/src/connection/resume.h"
+#include "client/src/connection/wait_callback.h"
 #include "proto/base/clock.h"
 
 #define LAST_CHANCE_MS 100

@@ -2,13 +2,11 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "client/src/connection/fork.h"
 #include "client/src/connection/output.h"
-#include "client/src/model/client.h"
-#include "proto/base/clock.h"
 
 #define NOT_RESUMED "the connection to the daemon could not be resumed"
 
@@ -121,11 +119,4 @@ void resume_adopt_orphan(struct exchange *exchange)
     list_append(&exchange->node, &orphan->node); /* in its place */
     if (orphan->request.failed)
         resume_free_orphan(orphan);
-}
-
-void resume_free_orphan(struct exchange *orphan)
-{
-    list_remove(&orphan->node);
-    writer_free(&orphan->request);
-    free(orphan);
 }

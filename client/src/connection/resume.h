@@ -16,4 +16,3 @@ bool resume_dial(struct link *link);
 
 /* Under the link's lock: keeps a copy of an exchange that is ending, until it is answered. */
 void resume_adopt_orphan(struct exchange *exchange);
-void resume_free_orphan(struct exchange *orphan);

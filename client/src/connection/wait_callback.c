@@ -1,17 +1,9 @@
 #include "client/src/connection/wait_callback.h"
 
-#include "client/src/model/client.h"
+#include "client/src/base/error.h"
 #include "proto/base/clock.h"
 
 #define INTERVAL_MS 50
-
-int poold_on_wait(poold_client *client, poold_wait_fn *callback, void *context)
-{
-    int error = client_check(client);
-    if (!error)
-        client->link.vigil = (struct vigil){callback, context};
-    return error;
-}
 
 int vigil_sleep_ms(const struct vigil *vigil, int timeout_ms)
 {

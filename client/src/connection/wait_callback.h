@@ -5,12 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct link;
-
-struct vigil {
-    poold_wait_fn *callback; /* or NULL */
-    void *context;
-};
+#include "client/src/connection/connection.h"
 
 /* For how long a wait may sleep, of the `timeout_ms` that it has left. */
 int vigil_sleep_ms(const struct vigil *vigil, int timeout_ms);

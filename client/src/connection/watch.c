@@ -6,7 +6,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "client/src/base/thread.h"
+#include "client/src/base/error.h"
 
 #define TICK_NS 50000000
 

@@ -1,8 +1,11 @@
-/* Mapping a pool that the daemon has described, and choosing the path that its calls take. */
+#include "client/src/model/attach.h"
+
 #include <string.h>
 #include <sys/mman.h>
 
-#include "client/src/model/pool.h"
+#include "client/src/base/error.h"
+#include "client/src/connection/exchange.h"
+#include "client/src/model/asan.h"
 
 static unsigned char no_site_is_open[UINT16_MAX + 1];
 
@@ -33,7 +36,7 @@ void pool_free(poold_pool *pool)
     mapping_free_zeroes(pool, sizeof *pool);
 }
 
-static void choose_path(poold_pool *pool)
+void choose_path(poold_pool *pool)
 {
     const poold_hooks *hooks = &pool->hooks;
     bool is_plain =
@@ -142,17 +145,5 @@ int pool_attach(poold_client *client, unsigned id, struct exchange *open, poold_
     }
     publish(pool);
     *out = pool;
-    return 0;
-}
-
-int poold_set_hooks(poold_pool *pool, const poold_hooks *hooks)
-{
-    poold_hooks ours;
-    int error = pool_check(pool);
-    if (error || (error = copy_sized(&ours, sizeof ours, hooks)))
-        return error;
-    pool->hooks = ours;
-    pool->client->has_hooks = true;
-    choose_path(pool);
     return 0;
 }

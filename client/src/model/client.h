@@ -1,12 +1,8 @@
 /* One connection to a daemon, and what it has open. */
 #pragma once
 
-#include <poolclient.h>
-
 #include "client/src/base/mapping.h"
-#include "client/src/base/thread.h"
 #include "client/src/connection/connection.h"
-#include "proto/ledger/context.h"
 #include "proto/ledger/journal.h"
 
 /* Where a pool is mapped, for finding it by a pointer without a lock. */
@@ -23,7 +19,6 @@ struct poold_client {
     bool is_ours;
 
     _Alignas(ANY_PAGE) struct link link;
-    struct list in_process;
     uint64_t id;
     uint16_t owner;
     int64_t clock_offset_ms;
@@ -62,13 +57,3 @@ uint64_t client_catalog_epoch(const poold_client *client);
 int client_run_for_fds(poold_client *client, struct exchange *exchange);
 /* Has the daemon refuse a request that it comes to after this client has stopped waiting. */
 void client_put_deadline(const poold_client *client, struct exchange *exchange);
-/* Tells the callback or aborts, as the client asked. */
-void client_notice_misuse(poold_client *client, enum event event, poold_handle handle,
-                          uint16_t site);
-
-/* Between these no fork happens, so that no child inherits a lease or a socket unnoticed. */
-void forks_hold(void);
-void forks_allow(void);
-
-/* Copies a caller's struct that begins with its size into ours, zeroing what it lacks. */
-int copy_sized(void *ours, size_t our_size, const void *theirs);

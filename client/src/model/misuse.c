@@ -1,18 +1,11 @@
-/* Telling the program of its own misuse: by its callback, or by aborting. */
-#include <stdio.h>
+#include "client/src/model/misuse.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "client/src/connection/exchange.h"
 #include "client/src/model/pool.h"
 #include "proto/base/text.h"
-
-void poold_on_misuse(poold_client *client, poold_misuse_fn *callback, void *context)
-{
-    if (!client)
-        return;
-    client->on_misuse = callback;
-    client->misuse_context = context;
-}
 
 static int error_of_event(enum event event)
 {
@@ -37,5 +30,36 @@ void client_notice_misuse(poold_client *client, enum event event, poold_handle h
                 misuse.event, text_clean(file, sizeof file, misuse.site ? misuse.site->file : "?"),
                 misuse.site ? misuse.site->line : 0);
         abort();
+    }
+}
+
+void brokered_notice_damage(poold_client *client, struct reader reply, uint16_t site)
+{
+    msgpack_object_array list = get_array(reply, "damage", LIMIT_RELEASE_BATCH);
+    for (uint32_t i = 0; i < list.size; i++) {
+        struct reader damage = reader_of(&list.ptr[i], "damage", reply.failure);
+        const msgpack_object *event = get_object(damage, "event");
+        bool is_overrun = event && object_is_text(event, event_name(EVENT_OVERRUN));
+        client_notice_misuse(client, is_overrun ? EVENT_OVERRUN : EVENT_WRITE_AFTER_RELEASE,
+                             get_uint(damage, "handle", 0, UINT64_MAX, 0), site);
+    }
+}
+
+void notice_refusals(poold_client *client, const struct exchange *exchange, uint16_t site)
+{
+    struct failure ignored;
+    ignored.code = 0;
+    struct reader keys = exchange_error(exchange, &ignored);
+    msgpack_object_array refused = get_array(keys, "refused", LIMIT_RELEASE_BATCH);
+    brokered_notice_damage(client, keys, site);
+    for (uint32_t i = 0; i < refused.size; i++) {
+        char code[32] = "";
+        struct reader refusal = reader_of(&refused.ptr[i], "refused", &ignored);
+        get_text(refusal, "code", code, sizeof code);
+        int error = error_from_code(code);
+        if (error == E_DOUBLE_RELEASE || error == E_STALE || error == E_NOT_OWNER ||
+            error == E_INVALID)
+            client_notice_misuse(client, event_of_error(error),
+                                 get_uint(refusal, "handle", 0, UINT64_MAX, 0), site);
     }
 }

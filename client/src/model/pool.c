@@ -3,7 +3,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "proto/ledger/markers.h"
+#include "client/src/base/error.h"
+#include "client/src/connection/exchange.h"
+#include "client/src/model/asan.h"
 #include "proto/ledger/reference.h"
 
 #ifndef MADV_POPULATE_WRITE
@@ -13,54 +15,6 @@
 int pool_check(const poold_pool *pool)
 {
     return pool ? client_check(pool->client) : error_set(E_INVALID, "the pool is NULL");
-}
-
-static poold_pool *pool_of_context(const struct ledger_context *context)
-{
-    return container_of((struct ledger *)context->ledger, poold_pool, ledger);
-}
-
-static void on_report(const struct ledger_context *context, const struct finding *finding)
-{
-    poold_client *client = pool_of_context(context)->client;
-    journal_file(client->journal, context->ledger, context->owner, finding);
-    if (finding->event != EVENT_RETURNED && finding->event != EVENT_EXHAUSTED)
-        client_notice_misuse(client, finding->event, finding->handle, finding->site);
-}
-
-static bool on_notify_daemon(const struct ledger_context *context)
-{
-    poold_pool *pool = pool_of_context(context);
-    struct writer ring;
-    notice_begin(&ring, "ring");
-    put_uint(&ring, "pool", pool->id);
-    return notice_send(&pool->client->link, &ring, 0);
-}
-
-static void on_entering(const struct ledger_context *context, uint32_t index)
-{
-    pool_enter_slot(pool_of_context(context), index);
-}
-
-static void on_leaving(const struct ledger_context *context, uint32_t index)
-{
-    pool_leave_slot(pool_of_context(context), index);
-}
-
-struct ledger_context pool_context(poold_pool *pool, uint16_t site)
-{
-    static const struct ledger_hooks hooks = {.report = on_report,
-                                              .notify_daemon = on_notify_daemon,
-                                              .entering = on_entering,
-                                              .leaving = on_leaving};
-    uint16_t owner = pool->client->owner;
-    thread_enrol();
-    return (struct ledger_context){.ledger = &pool->ledger,
-                                   .hooks = &hooks,
-                                   .hints = pool_lane(pool, poold_lane_v1),
-                                   .token = marker_token(owner, this_thread.serial),
-                                   .owner = owner,
-                                   .site = site};
 }
 
 void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char *method)
@@ -160,31 +114,6 @@ uint32_t pool_next_used(const poold_pool *pool, uint32_t index)
     return index < end ? index : NO_SLOT;
 }
 
-static bool counts_for_quota(const poold_pool *pool, poold_handle handle)
-{
-    return pool->is_direct && load_relaxed(&pool->ledger.header->features) & FEATURE_QUOTA &&
-           !ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle));
-}
-
-void pool_count_arrival(poold_pool *pool, poold_handle handle)
-{
-    if (!counts_for_quota(pool, handle))
-        return;
-    pthread_mutex_lock(&pool->quota_lock);
-    quota_receive(&pool->quota);
-    pthread_mutex_unlock(&pool->quota_lock);
-}
-
-void pool_count_departure(poold_pool *pool, poold_handle handle)
-{
-    if (!counts_for_quota(pool, handle))
-        return;
-    /* Not under the lock when it left, so it is counted again rather than taken off. */
-    pthread_mutex_lock(&pool->quota_lock);
-    quota_release(&pool->quota, E_REVOKED);
-    pthread_mutex_unlock(&pool->quota_lock);
-}
-
 poold_pool *pool_by_pointer(poold_client *client, const void *pointer)
 {
     uintptr_t address = (uintptr_t)pointer;
@@ -197,4 +126,24 @@ poold_pool *pool_by_pointer(poold_client *client, const void *pointer)
             return pool;
     }
     return NULL;
+}
+
+void brokered_enter(poold_pool *pool, const poold_slot *slot, unsigned held_as)
+{
+    const struct ledger *ledger = &pool->ledger;
+    uint32_t index = handle_index(ledger, slot->handle);
+    if (ledger_is_reference(ledger, index)) {
+        pool_enter_reference(pool, slot->handle, pool_index_of_bytes(pool, slot->data));
+        held_as = HELD_REFERENCE;
+    } else {
+        pool_enter_slot(pool, index);
+    }
+    if (!pool->is_direct)
+        atomic_store(&pool->held[index], held_as ? slot->handle - pool->id + held_as : 0);
+}
+
+poold_pool *handle_direct_pool(poold_client *client, poold_handle handle)
+{
+    poold_pool *pool = client->pools[handle_pool(handle)];
+    return pool && pool->is_direct ? pool : NULL;
 }

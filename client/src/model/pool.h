@@ -2,8 +2,9 @@
 #pragma once
 
 #include "client/src/base/site_table.h"
-#include "client/src/model/asan.h"
+#include "client/src/base/thread.h"
 #include "client/src/model/client.h"
+#include "proto/ledger/hints.h"
 #include "proto/ledger/quota.h"
 
 /* For the steps of the fast paths. */
@@ -70,16 +71,9 @@ static inline bool pool_is_plain(const poold_pool *pool, const poold_site *site)
 
 /* 0, or the error for calling with this pool. */
 int pool_check(const poold_pool *pool);
-/* Under the catalog lock: has the pool with this id open until the client disconnects. */
-int pool_keep(poold_client *client, unsigned id, bool read_only, poold_pool **out);
-/* Maps the pool that the reply to `open` describes, and adds it to the client. */
-int pool_attach(poold_client *client, unsigned id, struct exchange *open, poold_pool **out);
-void pool_free(poold_pool *pool);
 /* NULL if the pointer is in none of the client's pools. */
 poold_pool *pool_by_pointer(poold_client *client, const void *pointer);
 
-/* This thread, as a party to a direct pool. */
-struct ledger_context pool_context(poold_pool *pool, uint16_t site);
 /* Starts a request about the pool. */
 void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char *method);
 void pool_prefault(poold_pool *pool, uint64_t word);
@@ -100,6 +94,7 @@ poold_handle pool_held_at(const poold_pool *pool, uint32_t index);
 /* The first record from `index` on, a slot's or a reference's, that could be this client's; or
  * NO_SLOT. */
 uint32_t pool_next_used(const poold_pool *pool, uint32_t index);
-/* Of a direct pool's quota, for a slot that has been handed to this client, or handed on. */
-void pool_count_arrival(poold_pool *pool, poold_handle handle);
-void pool_count_departure(poold_pool *pool, poold_handle handle);
+/* Notes that the slot has come into this client's hands. `held_as` is HELD_*, or 0 for a part. */
+void brokered_enter(poold_pool *pool, const poold_slot *slot, unsigned held_as);
+/* NULL unless the handle names a direct pool that the client has open. */
+poold_pool *handle_direct_pool(poold_client *client, poold_handle handle);

@@ -5,15 +5,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "client/src/slots/resolve.h"
-#include "client/src/slots/take.h"
-#include "proto/ledger/attributes.h"
-#include "proto/ledger/classify.h"
-
-#define UPLOAD_BYTES 49152
-#define UPLOAD_TRIES 16
-
-static_assert(POOLD_MAX_PARTS == LIMIT_PARTS, "one limit");
+#include "client/src/base/error.h"
+#include "client/src/connection/exchange.h"
+#include "client/src/model/open.h"
+#include "client/src/model/pool.h"
 
 static void free_edition(const poold_client *client, struct edition *edition)
 {
@@ -108,7 +103,7 @@ static int refresh(poold_template *template)
     return error;
 }
 
-static int current_edition(poold_template *template, const struct edition **out)
+int current_edition(poold_template *template, const struct edition **out)
 {
     if (!template)
         return error_set(E_INVALID, "the template is NULL");
@@ -124,15 +119,7 @@ static int current_edition(poold_template *template, const struct edition **out)
     return error;
 }
 
-static int check_name(const poold_client *client, const char *name)
-{
-    int error = client_check(client);
-    if (!error && (!name || strlen(name) > LIMIT_NAME))
-        return error_set(E_INVALID, "a template's name has 1 to 63 characters");
-    return error;
-}
-
-static int open_locked(poold_client *client, const char *name, poold_template **out)
+int open_locked(poold_client *client, const char *name, poold_template **out)
 {
     list_for_each(poold_template, template, &client->templates, in_client) {
         if (strcmp(template->name, name) == 0) {
@@ -154,168 +141,4 @@ static int open_locked(poold_client *client, const char *name, poold_template **
     list_append(&client->templates, &template->in_client);
     *out = template;
     return 0;
-}
-
-int poold_template_open(poold_client *client, const char *name, poold_template **out)
-{
-    int error = check_name(client, name);
-    if (error || !out)
-        return error ? error : error_set(E_INVALID, "`out` is NULL");
-    *out = NULL;
-    pthread_mutex_lock(&client->catalog_lock);
-    error = open_locked(client, name, out);
-    pthread_mutex_unlock(&client->catalog_lock);
-    return error;
-}
-
-poold_pool *poold_template_pool(poold_template *from)
-{
-    const struct edition *edition = NULL;
-    current_edition(from, &edition);
-    return edition ? edition->pools[0] : NULL;
-}
-
-/* Under the catalog lock, since the daemon keeps one upload for each connection. */
-static int upload(poold_client *client, const char *name, const poold_template_definition *what)
-{
-    for (size_t at = 0;; at += UPLOAD_BYTES) {
-        struct exchange exchange;
-        struct writer *request = &exchange.request;
-        bool is_last = what->length - at <= UPLOAD_BYTES;
-        exchange_begin(&exchange, &client->link, is_last ? "template_define" : "template_data");
-        put_bool(request, "first", at == 0);
-        put_uint(request, "offset", at);
-        if (what->length)
-            put_bytes(request, "data", (const char *)what->bytes + at,
-                      is_last ? what->length - at : UPLOAD_BYTES);
-        if (is_last) {
-            put_text(request, "template", name);
-            put_text(request, "pool", what->pool_name);
-            put_bool(request, "replace", what->replace);
-            put_array(request, "parts");
-            for (size_t i = 0; what->parts && what->parts[i] && i <= LIMIT_PARTS; i++)
-                put_text(request, NULL, what->parts[i]);
-        }
-        int error = exchange_finish(&exchange, 0);
-        if (error || is_last)
-            return error;
-    }
-}
-
-int poold_template_define(poold_client *client, const char *name,
-                          const poold_template_definition *definition)
-{
-    poold_template_definition ours;
-    int error = check_name(client, name);
-    if (error || (error = copy_sized(&ours, sizeof ours, definition)))
-        return error;
-    if (ours.length && !ours.bytes)
-        return error_set(E_INVALID, "the template has a length, but no bytes");
-    if (ours.length > LIMIT_TEMPLATE_BYTES)
-        return error_set(E_LIMIT, "templates may have 64 MiB in all");
-    pthread_mutex_lock(&client->catalog_lock);
-    error = E_INTERRUPTED; /* by a restart of the daemon, which keeps no half of a template */
-    for (int tries = 0; error == E_INTERRUPTED && tries < UPLOAD_TRIES; tries++)
-        error = upload(client, name, &ours);
-    pthread_mutex_unlock(&client->catalog_lock);
-    return error;
-}
-
-int poold_template_remove(poold_client *client, const char *name)
-{
-    struct exchange exchange;
-    int error = check_name(client, name);
-    if (error)
-        return error;
-    exchange_begin(&exchange, &client->link, "template_remove");
-    put_text(&exchange.request, "template", name);
-    return exchange_finish(&exchange, 0);
-}
-
-static int apply_directly(poold_pool *pool, const struct edition *edition, poold_handle handle)
-{
-    struct ledger_context context = pool_context(pool, 0);
-    uint64_t word = 0;
-    int error = slot_verify(&context, handle, &word);
-    if (error)
-        return error_plain(error);
-    if (ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle)))
-        return error_set(E_DENIED, "a shared slot is for reading");
-    if (edition->size > pool->ledger.geometry.slot_size)
-        return error_set(E_INVALID, "the template has more bytes than the slot");
-    if (edition->size)
-        memcpy(pool_slot(pool, handle).data, edition->bytes, edition->size);
-    error = pool == edition->pools[0] ? slot_set_attributes(&context, handle, edition->id) : 0;
-    return error_plain(error);
-}
-
-int poold_template_apply(poold_template *from, poold_handle handle)
-{
-    const struct edition *edition = NULL;
-    int error = current_edition(from, &edition);
-    if (error)
-        return error;
-    poold_pool *pool = handle_direct_pool(from->client, handle);
-    if (pool)
-        return handle_conclude(from->client, handle, apply_directly(pool, edition, handle));
-    struct exchange exchange;
-    handle_begin_exchange(from->client, handle, &exchange, "apply");
-    put_text(&exchange.request, "template", from->name);
-    return handle_conclude(from->client, handle, exchange_finish(&exchange, 0));
-}
-
-int poold_acquire_template_at(poold_template *from, poold_slot *out,
-                              const poold_acquire_options *options, poold_site *site)
-{
-    struct wish wish = {0};
-    poold_slot slots[1 + LIMIT_PARTS];
-    int error = current_edition(from, &wish.from);
-    if (error || (error = wish_read_options(&wish, options)))
-        return error;
-    wish.pool = wish.from->pools[0];
-    wish.count = wish.from->slot_count;
-    wish.is_assembly = wish.count > 1;
-    error = acquire(&wish, out ? slots : NULL, ORIGIN(site));
-    if (!error && out)
-        *out = slots[0];
-    return error;
-}
-
-/* Gives a source that is a template its pool as well. */
-static int complete_source(const poold_client *client, poold_source *source)
-{
-    const struct edition *edition = NULL;
-    if (!source->pool == !source->from)
-        return error_set(E_INVALID, "a source is a pool or a template, and not both");
-    int error = source->from ? current_edition(source->from, &edition) : 0;
-    if (error)
-        return error;
-    if (edition && edition->slot_count > 1)
-        return error_set(E_INVALID, "a template that has parts is an assembly by itself");
-    if (edition)
-        source->pool = edition->pools[0];
-    return source->pool && source->pool->client == client
-               ? 0
-               : error_set(E_INVALID, "a source was opened by another client");
-}
-
-int poold_acquire_assembly_at(poold_client *client, const poold_source *sources, size_t count,
-                              poold_slot *out, const poold_acquire_options *options,
-                              poold_site *site)
-{
-    poold_source ours[1 + LIMIT_PARTS];
-    struct wish wish = {.sources = ours, .count = count, .is_assembly = true};
-    int error = client_check(client);
-    if (error || (error = wish_read_options(&wish, options)))
-        return error;
-    if (!sources || !count)
-        return error_set(E_INVALID, "an assembly needs a parent");
-    if (count > 1 + LIMIT_PARTS)
-        return error_set(E_LIMIT, "an assembly may have 64 parts");
-    memcpy(ours, sources, count * sizeof *sources);
-    for (size_t i = 0; i < count; i++)
-        if ((error = complete_source(client, &ours[i])))
-            return error;
-    wish.pool = ours[0].pool;
-    return acquire(&wish, out, ORIGIN(site));
 }

@@ -24,3 +24,5 @@ struct poold_template {
 };
 
 void templates_free(poold_client *client);
+int current_edition(poold_template *template, const struct edition **out);
+int open_locked(poold_client *client, const char *name, poold_template **out);

@@ -1,7 +1,10 @@
 #include "client/src/slots/acquire.h"
 
+#include "client/src/base/error.h"
+#include "client/src/connection/exchange.h"
 #include "client/src/slots/release.h"
 #include "client/src/slots/resolve.h"
+#include "client/src/slots/take.h"
 
 /* Rejected slots are kept until the end, or the same one would come back. */
 #define REJECTS_MOST 256
@@ -21,15 +24,6 @@ static void mark_created(poold_pool *pool, poold_handle handle)
     struct exchange created;
     handle_begin_exchange(pool->client, handle, &created, "created");
     exchange_post(&created);
-}
-
-void hooks_release(poold_client *client, const poold_slot *slots, size_t count)
-{
-    while (count-- > 0) {
-        const poold_hooks *hooks = &pool_of(client, &slots[count])->hooks;
-        if (hooks->release)
-            hooks->release(&slots[count], hooks->context);
-    }
 }
 
 static bool accept_slot(poold_pool *pool, poold_slot *slot, void *argument)
@@ -104,4 +98,15 @@ int hooks_vet(const struct wish *wish, poold_slot *out)
                      error,
                      "a hook rejected a slot, and per_client_max leaves no room to try another")
                : error_plain(error);
+}
+
+int acquire(struct wish *wish, poold_slot *out, struct origin origin)
+{
+    int error = wish_prepare(wish, origin);
+    if (error || wish->count == 0)
+        return error;
+    if (!out)
+        return error_set(E_INVALID, "`out` is NULL");
+    error = wish_obtain(wish, out);
+    return error ? error : hooks_vet(wish, out);
 }

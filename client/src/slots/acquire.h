@@ -1,10 +1,9 @@
 /* Running a pool's hooks. */
 #pragma once
 
-#include "client/src/slots/take.h"
+#include "client/src/slots/acquire_request.h"
 
 /* Runs the create and acquire hooks on slots that have been obtained, and replaces those that they
  * reject. On failure the caller holds none. */
 int hooks_vet(const struct wish *wish, poold_slot *out);
-/* Runs the release hooks of slots that are still held, last first. */
-void hooks_release(poold_client *client, const poold_slot *slots, size_t count);
+int acquire(struct wish *wish, poold_slot *out, struct origin origin);

@@ -1,7 +1,11 @@
 #include "client/src/slots/brokered.h"
 
+#include "client/src/base/error.h"
+#include "client/src/connection/exchange.h"
+#include "client/src/model/context.h"
+#include "client/src/model/misuse.h"
+#include "client/src/slots/resolve.h"
 #include "proto/base/clock.h"
-#include "proto/ledger/acquire.h"
 
 static void put_source(struct writer *request, const poold_pool *pool, const poold_template *from)
 {
@@ -42,61 +46,6 @@ void brokered_begin(const struct wish *wish, struct exchange *exchange, bool gro
     if (client->has_hooks)
         put_bool(request, "marks", true);
     put_site(request, client, wish->site);
-}
-
-poold_pool *brokered_read_slot(poold_client *client, const msgpack_object *element, poold_slot *out)
-{
-    struct failure failure;
-    failure.code = 0;
-    struct reader slot = reader_of(element, "slot", &failure);
-    poold_handle handle = get_uint(slot, "handle", 1, UINT64_MAX, 0);
-    poold_pool *pool = client->pools[handle_pool(handle)];
-    if (!pool && handle) { /* another thread may be between opening it and mapping it */
-        pthread_mutex_lock(&client->catalog_lock);
-        pool_keep(client, handle_pool(handle), false, &pool);
-        pthread_mutex_unlock(&client->catalog_lock);
-    }
-    if (!pool || !ledger_has_record(&pool->ledger, handle_index(&pool->ledger, handle)))
-        return NULL;
-    const struct geometry *geometry = &pool->ledger.geometry;
-    size_t offset = get_uint(slot, "offset", 0, (geometry->reserve - 1) * geometry->stride, 0);
-    *out = (poold_slot){handle, pool->ledger.data + offset,
-                        get_uint(slot, "size", 0, geometry->slot_size, geometry->slot_size),
-                        get_uint(slot, "tag", 0, UINT64_MAX, 0)};
-    uint32_t index = handle_index(&pool->ledger, handle);
-    if (failure.code ||
-        (ledger_is_reference(&pool->ledger, index) ? offset % geometry->stride != 0
-                                                   : offset != index * geometry->stride))
-        return NULL;
-    if (pool->hooks.create && get_bool(slot, "new"))
-        out->tag = TAG_NEEDS_CREATE;
-    return pool;
-}
-
-void brokered_enter(poold_pool *pool, const poold_slot *slot, unsigned held_as)
-{
-    const struct ledger *ledger = &pool->ledger;
-    uint32_t index = handle_index(ledger, slot->handle);
-    if (ledger_is_reference(ledger, index)) {
-        pool_enter_reference(pool, slot->handle, pool_index_of_bytes(pool, slot->data));
-        held_as = HELD_REFERENCE;
-    } else {
-        pool_enter_slot(pool, index);
-    }
-    if (!pool->is_direct)
-        atomic_store(&pool->held[index], held_as ? slot->handle - pool->id + held_as : 0);
-}
-
-void brokered_notice_damage(poold_client *client, struct reader reply, uint16_t site)
-{
-    msgpack_object_array list = get_array(reply, "damage", LIMIT_RELEASE_BATCH);
-    for (uint32_t i = 0; i < list.size; i++) {
-        struct reader damage = reader_of(&list.ptr[i], "damage", reply.failure);
-        const msgpack_object *event = get_object(damage, "event");
-        bool is_overrun = event && object_is_text(event, event_name(EVENT_OVERRUN));
-        client_notice_misuse(client, is_overrun ? EVENT_OVERRUN : EVENT_WRITE_AFTER_RELEASE,
-                             get_uint(damage, "handle", 0, UINT64_MAX, 0), site);
-    }
 }
 
 /* A template may have been redefined meanwhile, with any pool. */

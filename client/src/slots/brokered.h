@@ -2,7 +2,7 @@
  * whose slots are to form an assembly. */
 #pragma once
 
-#include "client/src/slots/take.h"
+#include "client/src/slots/acquire_request.h"
 
 /* With `growth_only` it waits for no release, and a failure is no event; and on a direct pool it
  * gives E_PENDING once an absent daemon is no longer worth waiting for. */
@@ -17,11 +17,3 @@ void brokered_cancel(const struct wish *wish, struct exchange *exchange, bool wa
 /* Call before looking in a ledger for what this client holds, which until then may include slots of
  * an acquire that it has cancelled. */
 void brokered_await_cancels(poold_client *client);
-
-/* Reads one element of a reply's "slots", whose pool is returned; NULL if it makes no sense. */
-poold_pool *brokered_read_slot(poold_client *client, const msgpack_object *element,
-                               poold_slot *out);
-/* Notes that the slot has come into this client's hands. `held_as` is HELD_*, or 0 for a part. */
-void brokered_enter(poold_pool *pool, const poold_slot *slot, unsigned held_as);
-/* Tells the program of the damage that a reply lists. */
-void brokered_notice_damage(poold_client *client, struct reader reply, uint16_t site);

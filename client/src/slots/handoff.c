@@ -1,16 +1,11 @@
 #include "client/src/slots/handoff.h"
 
-#include "client/src/slots/brokered.h"
+#include "client/src/base/error.h"
+#include "client/src/model/asan.h"
+#include "client/src/model/misuse.h"
+#include "client/src/slots/quota.h"
 #include "client/src/slots/release.h"
 #include "client/src/slots/resolve.h"
-
-poold_slot slot_of_message(const poold_pool *pool, struct slot_message message)
-{
-    poold_slot slot = pool_slot(pool, message.handle);
-    slot.size = message.length;
-    slot.tag = message.tag;
-    return slot;
-}
 
 poold_slot arrive_directly(poold_pool *pool, struct slot_message message)
 {
@@ -106,22 +101,4 @@ int arrive_from_daemon(poold_client *client, struct exchange *exchange, poold_sl
             enter_parts(client, slot->handle);
     }
     return *count ? 0 : error_set(E_PROTOCOL, "the daemon's reply has no slot of an open pool");
-}
-
-int arrive_open_pool(poold_client *client, unsigned id, bool read_only)
-{
-    poold_pool *pool = NULL;
-    pthread_mutex_lock(&client->catalog_lock);
-    int error = pool_keep(client, id, read_only, &pool);
-    pthread_mutex_unlock(&client->catalog_lock);
-    return error;
-}
-
-int arrive_open_named(poold_client *client, const struct exchange *exchange, bool read_only)
-{
-    struct failure ignored;
-    ignored.code = 0;
-    uint64_t id = get_uint(exchange_error(exchange, &ignored), "pool_id", 1, POOL_IDS - 1, 0);
-    return id ? arrive_open_pool(client, (unsigned)id, read_only)
-              : error_set(E_PROTOCOL, "the daemon's reply names no pool");
 }

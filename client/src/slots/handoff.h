@@ -10,8 +10,6 @@ static inline struct slot_message message_of_slot(const poold_slot *slot)
     return (struct slot_message){slot->handle, slot->size, .tag = slot->tag};
 }
 
-/* Of a direct pool. */
-poold_slot slot_of_message(const poold_pool *pool, struct slot_message message);
 poold_slot arrive_directly(poold_pool *pool, struct slot_message message);
 /* Passes on what a transition on a direct pool returned, in words. */
 int depart_directly(poold_pool *pool, const struct slot_message *message, int error);
@@ -27,7 +25,3 @@ int depart_conclude(poold_client *client, const struct slot_message *message, un
 /* Takes the "slots" of a reply that hands some to this client. Sets *count. */
 int arrive_from_daemon(poold_client *client, struct exchange *exchange, poold_slot *out,
                        size_t capacity, size_t *count);
-/* Opens a pool whose slot is about to arrive. */
-int arrive_open_pool(poold_client *client, unsigned id, bool read_only);
-/* After E_NOT_OPEN: opens the pool that the daemon named. */
-int arrive_open_named(poold_client *client, const struct exchange *exchange, bool read_only);

@@ -1,20 +1,11 @@
-/* Calls on a handle that stays held, and from a pointer to its handle. */
 #include "client/src/slots/resolve.h"
 
-#include "client/src/slots/brokered.h"
-#include "client/src/slots/handoff.h"
-#include "client/src/slots/release.h"
+#include "client/src/base/error.h"
+#include "client/src/connection/exchange.h"
+#include "client/src/model/context.h"
+#include "client/src/model/open.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/classify.h"
-#include "proto/ledger/deadline.h"
-#include "proto/ledger/reference.h"
-#include "proto/ledger/release.h"
-
-poold_pool *handle_direct_pool(poold_client *client, poold_handle handle)
-{
-    poold_pool *pool = client->pools[handle_pool(handle)];
-    return pool && pool->is_direct ? pool : NULL;
-}
 
 void handle_begin_exchange(poold_client *client, poold_handle handle, struct exchange *exchange,
                            const char *method)
@@ -23,46 +14,41 @@ void handle_begin_exchange(poold_client *client, poold_handle handle, struct exc
     put_uint(&exchange->request, "handle", handle);
 }
 
-int handle_conclude(poold_client *client, poold_handle handle, int error)
+poold_pool *brokered_read_slot(poold_client *client, const msgpack_object *element, poold_slot *out)
 {
-    if (error != E_REVOKED)
-        return error;
-    release_unhooked(client, handle, 0); /* the program is about to be told, so the slot can go */
-    return error_plain(error);
+    struct failure failure;
+    failure.code = 0;
+    struct reader slot = reader_of(element, "slot", &failure);
+    poold_handle handle = get_uint(slot, "handle", 1, UINT64_MAX, 0);
+    poold_pool *pool = client->pools[handle_pool(handle)];
+    if (!pool && handle) { /* another thread may be between opening it and mapping it */
+        pthread_mutex_lock(&client->catalog_lock);
+        pool_keep(client, handle_pool(handle), false, &pool);
+        pthread_mutex_unlock(&client->catalog_lock);
+    }
+    if (!pool || !ledger_has_record(&pool->ledger, handle_index(&pool->ledger, handle)))
+        return NULL;
+    const struct geometry *geometry = &pool->ledger.geometry;
+    size_t offset = get_uint(slot, "offset", 0, (geometry->reserve - 1) * geometry->stride, 0);
+    *out = (poold_slot){handle, pool->ledger.data + offset,
+                        get_uint(slot, "size", 0, geometry->slot_size, geometry->slot_size),
+                        get_uint(slot, "tag", 0, UINT64_MAX, 0)};
+    uint32_t index = handle_index(&pool->ledger, handle);
+    if (failure.code ||
+        (ledger_is_reference(&pool->ledger, index) ? offset % geometry->stride != 0
+                                                   : offset != index * geometry->stride))
+        return NULL;
+    if (pool->hooks.create && get_bool(slot, "new"))
+        out->tag = TAG_NEEDS_CREATE;
+    return pool;
 }
 
-int poold_keep(poold_client *client, poold_handle handle)
+poold_slot slot_of_message(const poold_pool *pool, struct slot_message message)
 {
-    int error = client_check(client);
-    if (error)
-        return error;
-    poold_pool *pool = handle_direct_pool(client, handle);
-    if (pool) {
-        struct ledger_context context = pool_context(pool, 0);
-        return handle_conclude(client, handle, error_plain(slot_flag(&context, handle, FLAG_KEPT)));
-    }
-    struct exchange exchange;
-    handle_begin_exchange(client, handle, &exchange, "keep");
-    return handle_conclude(client, handle, exchange_finish(&exchange, 0));
-}
-
-int poold_renew(poold_client *client, poold_handle handle, int ttl_ms)
-{
-    int error = client_check(client);
-    if (error || ttl_ms < 0)
-        return error ? error : error_set(E_INVALID, "ttl_ms is negative");
-    poold_pool *pool = handle_direct_pool(client, handle);
-    if (pool) {
-        struct ledger_context context = pool_context(pool, 0);
-        error = slot_set_lifetime(&context, handle, ttl_ms);
-        if (error == E_INVALID)
-            return error_set(error, "not a handle, or a part's, or the pool has no ttl to renew");
-        return handle_conclude(client, handle, error_plain(error));
-    }
-    struct exchange exchange;
-    handle_begin_exchange(client, handle, &exchange, "renew");
-    put_int(&exchange.request, "ttl_ms", ttl_ms);
-    return handle_conclude(client, handle, exchange_finish(&exchange, 0));
+    poold_slot slot = pool_slot(pool, message.handle);
+    slot.size = message.length;
+    slot.tag = message.tag;
+    return slot;
 }
 
 static int ask_daemon(poold_client *client, poold_handle handle, poold_slot *slot,
@@ -100,107 +86,4 @@ int handle_resolve(poold_client *client, poold_handle handle, poold_slot *slot, 
     *slot = slot_of_message(pool,
                             slot_message(&pool->ledger, handle_index(&pool->ledger, handle), word));
     return 0;
-}
-
-int poold_resolve(poold_client *client, poold_handle handle, poold_slot *out)
-{
-    int error = client_check(client);
-    if (error || !out)
-        return error ? error : error_set(E_INVALID, "`out` is NULL");
-    return handle_conclude(client, handle, handle_resolve(client, handle, out, NULL, 0, NULL));
-}
-
-int poold_parts(poold_client *client, poold_handle parent, poold_slot *out, size_t capacity,
-                size_t *count)
-{
-    poold_slot slot;
-    int error = client_check(client);
-    if (error || !count || (capacity && !out))
-        return error ? error : error_set(E_INVALID, "`out` or `count` is NULL");
-    *count = 0;
-    return handle_conclude(client, parent,
-                           handle_resolve(client, parent, &slot, out, capacity, count));
-}
-
-int poold_index_of(poold_client *client, poold_handle handle, size_t *index)
-{
-    int error = client_check(client);
-    if (error)
-        return error;
-    const poold_pool *pool = client->pools[handle_pool(handle)];
-    if (!index || !pool || !ledger_has_record(&pool->ledger, handle_index(&pool->ledger, handle)))
-        return error_set(E_INVALID, "not a handle of an open pool, or `index` is NULL");
-    *index = handle_index(&pool->ledger, handle);
-    if (!ledger_is_reference(&pool->ledger, (uint32_t)*index))
-        return 0;
-    poold_slot slot = {0};
-    error = poold_resolve(client, handle, &slot);
-    *index = error ? 0 : pool_index_of_bytes(pool, slot.data);
-    return error;
-}
-
-int poold_is_shared(poold_client *client, poold_handle handle)
-{
-    int error = client_check(client);
-    const poold_pool *pool = error ? NULL : client->pools[handle_pool(handle)];
-    if (!pool)
-        return error ? error : error_set(E_INVALID, "not a handle of an open pool");
-    uint32_t index = handle_index(&pool->ledger, handle);
-    if (!ledger_is_reference(&pool->ledger, index))
-        return 0;
-    return ledger_has_record(&pool->ledger, index) && pool_held_at(pool, index) == handle
-               ? 1
-               : error_set(E_INVALID, "not a handle that this client holds");
-}
-
-struct place {
-    poold_handle handle; /* the slot's present one, whoever holds it */
-    size_t offset;       /* into the slot */
-};
-
-static int locate(poold_client *client, const void *pointer, struct place *place)
-{
-    int error = client_check(client);
-    poold_pool *pool = error ? NULL : pool_by_pointer(client, pointer);
-    if (!pool)
-        return error ? error : error_plain(E_NOT_POOLED);
-    const struct ledger *ledger = &pool->ledger;
-    size_t offset = (size_t)((const uint8_t *)pointer - ledger->data);
-    size_t index = offset / ledger->geometry.stride;
-    place->offset = offset % ledger->geometry.stride;
-    if (index >= ledger->geometry.reserve || place->offset >= ledger->geometry.slot_size)
-        return error_set(E_INVALID, "the pointer is in a pool, but in none of its slots");
-    place->handle = pool->is_direct ? ledger_handle_at(ledger, (uint32_t)index, client->owner)
-                                    : pool_held_at(pool, (uint32_t)index);
-    if (place->handle)
-        return 0;
-
-    struct exchange exchange;
-    pool_begin_exchange(pool, &exchange, "resolve");
-    put_uint(&exchange.request, "offset", offset);
-    error = exchange_run(&exchange, 0);
-    place->handle = get_uint(exchange.result, "handle", 0, UINT64_MAX, 0);
-    exchange_end(&exchange);
-    return error;
-}
-
-int poold_handle_of(poold_client *client, const void *pointer, poold_handle *out)
-{
-    struct place place = {0};
-    poold_slot slot;
-    int error = out ? locate(client, pointer, &place) : error_set(E_INVALID, "`out` is NULL");
-    if (!error)
-        error = poold_resolve(client, place.handle, &slot);
-    if (out)
-        *out = error ? 0 : place.handle;
-    return error;
-}
-
-int poold_release_pointer_at(poold_client *client, const void *data, poold_site *site)
-{
-    struct place place = {0};
-    int error = locate(client, data, &place);
-    if (!error && place.offset)
-        error = error_set(E_INVALID, "the pointer is inside a slot, and not its start");
-    return error ? error : release(client, place.handle, NO_DELAY, ORIGIN(site));
 }

@@ -1,74 +1,13 @@
 #include "client/src/slots/take.h"
 
-#include "client/src/model/open.h"
-#include "client/src/slots/acquire.h"
+#include "client/src/base/error.h"
+#include "client/src/connection/wait_callback.h"
+#include "client/src/model/context.h"
 #include "client/src/slots/brokered.h"
+#include "client/src/slots/quota.h"
+#include "client/src/slots/resolve.h"
 #include "proto/base/clock.h"
-#include "proto/ledger/acquire.h"
 #include "proto/ledger/wake.h"
-
-poold_pool *wish_pool(const struct wish *wish, size_t position)
-{
-    if (!wish->is_assembly)
-        return wish->pool;
-    return wish->sources ? wish->sources[position].pool : wish->from->pools[position];
-}
-
-static size_t demand_count(const struct wish *wish)
-{
-    return wish->is_assembly ? wish->count : 1;
-}
-
-static uint32_t slots_per_demand(const struct wish *wish)
-{
-    return wish->is_assembly ? 1 : (uint32_t)wish->count;
-}
-
-void wish_settle(struct wish *wish, bool granted)
-{
-    for (size_t i = 0; (wish->admitted[0] | wish->admitted[1]) && i < demand_count(wish); i++) {
-        if (!(wish->admitted[i / 64] >> i % 64 & 1))
-            continue;
-        poold_pool *pool = wish_pool(wish, i);
-        pthread_mutex_lock(&pool->quota_lock);
-        quota_settle(&pool->quota, slots_per_demand(wish), granted);
-        pthread_mutex_unlock(&pool->quota_lock);
-    }
-    wish->admitted[0] = wish->admitted[1] = 0;
-}
-
-static void report_failure(const struct wish *wish, poold_pool *pool, uint64_t detail)
-{
-    if (wish->is_quiet)
-        return;
-    struct ledger_context context = pool_context(pool, wish->site);
-    struct finding finding = {
-        .event = EVENT_EXHAUSTED, .site = wish->site, .handle = pool->id, .detail = detail};
-    snapshot_take(&pool->client->journal->snapshot, context.ledger);
-    context.hooks->report(&context, &finding);
-    if (wish->from && wish->pool->is_direct)
-        atomic_fetch_add(&wish->pool->ledger.template_counters[wish->from->id].failures, 1);
-}
-
-int wish_admit(struct wish *wish)
-{
-    for (size_t i = 0; i < demand_count(wish); i++) {
-        poold_pool *pool = wish_pool(wish, i);
-        if (!pool->is_direct || !(load_relaxed(&pool->ledger.header->features) & FEATURE_QUOTA))
-            continue;
-        pthread_mutex_lock(&pool->quota_lock);
-        bool admitted =
-            quota_admit(&pool->quota, &pool->ledger, pool->client->owner, slots_per_demand(wish));
-        pthread_mutex_unlock(&pool->quota_lock);
-        if (!admitted) {
-            wish_settle(wish, false);
-            report_failure(wish, pool, DETAIL_OVER_QUOTA | slots_per_demand(wish));
-            return error_set(E_QUOTA, "that would take this client past the pool's per_client_max");
-        }
-        wish->admitted[i / 64] |= UINT64_C(1) << i % 64;
-    }
-    return 0;
-}
 
 static bool take(const struct wish *wish, const struct ledger_context *context, poold_slot *out)
 {
@@ -202,7 +141,7 @@ static int obtain_directly(struct wish *wish, poold_slot *out)
     if (wish->never_blocks && atomic_load(&header->can_grow) &&
         !atomic_exchange(&header->grow_wanted, 1))
         context.hooks->notify_daemon(&context);
-    return report_exhausted(wish, wish->growth_failed ? poold_last_error() : NONE_FREE);
+    return report_exhausted(wish, wish->growth_failed ? this_thread.last_error : NONE_FREE);
 }
 
 int wish_obtain(struct wish *wish, poold_slot *out)
@@ -217,58 +156,4 @@ int wish_obtain(struct wish *wish, poold_slot *out)
     if (error != E_FORKED)
         wish_settle(wish, !error);
     return error;
-}
-
-int wish_prepare(struct wish *wish, struct origin origin)
-{
-    int error = pool_check(wish->pool);
-    if (error || (error = client_check_current(wish->pool->client)))
-        return error;
-    if (wish->ttl_ms < -1)
-        return error_set(E_INVALID, "ttl_ms is less than -1");
-    if (wish->count > LIMIT_SLOTS)
-        return error_set(E_LIMIT, "no pool has that many slots");
-    if (wish->timeout_ms < 0)
-        wish->timeout_ms = -1;
-    wish->site = site_for_client(wish->pool->client, origin, wish->pool->is_strict);
-    return 0;
-}
-
-int acquire(struct wish *wish, poold_slot *out, struct origin origin)
-{
-    int error = wish_prepare(wish, origin);
-    if (error || wish->count == 0)
-        return error;
-    if (!out)
-        return error_set(E_INVALID, "`out` is NULL");
-    error = wish_obtain(wish, out);
-    return error ? error : hooks_vet(wish, out);
-}
-
-int wish_read_options(struct wish *wish, const poold_acquire_options *options)
-{
-    poold_acquire_options ours;
-    int error = copy_sized(&ours, sizeof ours, options);
-    wish->timeout_ms = ours.timeout_ms;
-    wish->ttl_ms = ours.ttl_ms;
-    wish->argument = ours.argument;
-    return error;
-}
-
-int poold_acquire_with_at(poold_pool *pool, poold_slot *out, size_t count,
-                          const poold_acquire_options *options, poold_site *site)
-{
-    struct wish wish = {.pool = pool, .count = count};
-    int error = wish_read_options(&wish, options);
-    return error ? error : acquire(&wish, out, ORIGIN(site));
-}
-
-int poold_acquire_size_at(poold_client *client, size_t size, poold_slot *out, int timeout_ms,
-                          poold_site *site)
-{
-    struct wish wish = {.count = 1, .timeout_ms = timeout_ms};
-    int error = client_check(client);
-    if (!error)
-        error = pool_for_size(client, size ? size : 1, &wish.pool);
-    return error ? error : acquire(&wish, out, ORIGIN(site));
 }

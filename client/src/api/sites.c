@@ -1,5 +1,6 @@
 /* The functions behind the macros, for callers that cannot use those. They record no site. */
 #include "client/src/base/site_table.h"
+#include "client/src/model/call_site.h"
 
 int(poold_acquire)(poold_pool *pool, poold_slot *out, int timeout_ms)
 {
@@ -120,4 +121,10 @@ int(poold_recv_many)(poold_channel *channel, poold_slot *out, size_t capacity, i
                      size_t *count)
 {
     return poold_recv_many_at(channel, out, capacity, timeout_ms, count, &no_site);
+}
+
+poold_site *poold_site_of(const char *file, int line, const char *function)
+{
+    uint16_t id = intern_line(file, line < 0 ? 0 : (uint32_t)line, function, NULL, 0);
+    return id == SITE_UNRECORDED ? NULL : site_entry(id);
 }

@@ -1,0 +1,209 @@
+/* Connecting and disconnecting. */
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "client/src/base/error.h"
+#include "client/src/base/sized_struct.h"
+#include "client/src/channel/endpoint.h"
+#include "client/src/connection/daemon_socket.h"
+#include "client/src/connection/exchange.h"
+#include "client/src/connection/fork.h"
+#include "client/src/model/attach.h"
+#include "client/src/model/template.h"
+#include "proto/base/clock.h"
+
+#define DEFAULT_TIMEOUT_MS 5000
+#define RETRY_MS 10
+#define GREETING_TRIES 16
+
+static void on_restart(struct link *link)
+{
+    poold_client *client = container_of(link, poold_client, link);
+    client->is_stranded = true;
+    for (size_t id = 0; id <= UINT16_MAX; id++) /* which closes the fast paths */
+        if (client->site_is_published[id])
+            client->site_is_published[id] = false;
+}
+
+static const char *choose_name(const char *given)
+{
+    const char *name = secure_getenv("POOLD_CLIENT_NAME");
+    if (name && *name)
+        return name;
+    return given ? given : program_invocation_short_name;
+}
+
+static int adopt_journal(poold_client *client, struct exchange *hello, int64_t asked_at)
+{
+    client->owner = (uint16_t)get_uint(hello->result, "owner", 1, OWNER_DAEMON - 1, 0);
+    int64_t theirs = get_int(hello->result, "clock_ms", 0, INT64_MAX, asked_at), now = clock_ms();
+    if (theirs < asked_at || theirs > now) /* another time namespace; err towards later deadlines */
+        client->clock_offset_ms = theirs - asked_at;
+    if (hello->fds.count != 1)
+        return error_set(E_SYSTEM, "this process has run out of file descriptors");
+    client->journal = mapping_of_file(hello->fds.fds[0], sizeof *client->journal, 0, ACCESS_WRITE);
+    return client->journal ? 0 : E_SYSTEM;
+}
+
+static int greet(poold_client *client, const char *name)
+{
+    char cut[LIMIT_NAME + 1];
+    struct exchange hello;
+    snprintf(cut, sizeof cut, "%s", name);
+    exchange_begin(&hello, &client->link, "hello");
+    put_uint(&hello.request, "version", PROTOCOL_VERSION);
+    put_uint(&hello.request, "journal", LAYOUT_VERSION);
+    put_text(&hello.request, "name", cut);
+    put_bool(&hello.request, "resumable", true);
+    int64_t asked_at = clock_ms();
+    int error = exchange_run(&hello, 0);
+    uint64_t version = get_uint(hello.result, "version", 0, UINT32_MAX, 0);
+    client->id = get_uint(hello.result, "client_id", 0, UINT64_MAX, 0);
+    get_text(hello.result, "token", client->link.token, sizeof client->link.token);
+    client->link.is_kept = get_bool(hello.result, "kept");
+    if (!error && version != PROTOCOL_VERSION)
+        error =
+            error_format(E_VERSION, "the daemon speaks protocol version %u, and this library %d",
+                         (unsigned)version, PROTOCOL_VERSION);
+    if (!error && get_object(hello.result, "fds"))
+        error = adopt_journal(client, &hello, asked_at);
+    if (!error)
+        error = exchange_check(&hello);
+    exchange_end(&hello);
+    return error;
+}
+
+static poold_client *client_new(int fd, int timeout_ms)
+{
+    poold_client *client = mapping_of_zeroes(sizeof *client, 0, offsetof(poold_client, link));
+    if (!client)
+        return NULL;
+    const char *on_misuse = secure_getenv("POOLD_ON_MISUSE");
+    client->aborts_on_misuse = on_misuse && strcmp(on_misuse, "abort") == 0;
+    client->is_ours = true;
+    client->site_is_published[SITE_UNRECORDED] = true;
+    link_init(&client->link, fd, timeout_ms);
+    client->link.on_restart = on_restart;
+    pthread_mutex_init(&client->catalog_lock, NULL);
+    list_init(&client->open_pools);
+    list_init(&client->templates);
+    list_init(&client->channels);
+    forks_add(&client->link);
+    return client;
+}
+
+/* While forks are held. */
+static void client_free(poold_client *client)
+{
+    bool is_ours = client->is_ours; /* a child has none of the shared mappings */
+    channels_free(client);
+    templates_free(client);
+    list_for_each(poold_pool, pool, &client->open_pools, in_client)
+        pool_free(pool);
+    if (is_ours && client->journal) {
+        client->journal->said_goodbye = true;
+        munmap(client->journal, sizeof *client->journal);
+    }
+    if (is_ours) {
+        struct writer goodbye;
+        notice_begin(&goodbye, "goodbye");
+        notice_send(&client->link, &goodbye, 0);
+    }
+    forks_remove(&client->link);
+    link_destroy(&client->link);
+    mapping_free_zeroes(client, sizeof *client);
+}
+
+static int connect_once(const poold_connect_options *options, poold_client **out, bool *was_cut)
+{
+    struct failure failure;
+    struct sockaddr_un address;
+    int timeout_ms = options->request_timeout_ms;
+    int fd = dial(options->socket_path, timeout_ms, &address, &failure);
+    if (fd < 0)
+        return error_from(&failure);
+    poold_client *client = client_new(fd, timeout_ms);
+    if (!client) {
+        close(fd);
+        return E_SYSTEM;
+    }
+
+    client->link.address = address;
+    int error = greet(client, choose_name(options->name));
+    *was_cut = error == E_DISCONNECTED;
+    if (error)
+        client_free(client);
+    else
+        *out = client;
+    return error;
+}
+
+int poold_connect_with(const poold_connect_options *options, poold_client **out)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    poold_connect_options ours;
+    int error = copy_sized(&ours, sizeof ours, options);
+    if (error)
+        return error;
+    if (!out || ours.request_timeout_ms < 0 || ours.wait_ms < -1)
+        return error_set(E_INVALID, "`out` is NULL, or a timeout is out of range");
+    if (!ours.request_timeout_ms)
+        ours.request_timeout_ms = DEFAULT_TIMEOUT_MS;
+    *out = NULL;
+    pthread_once(&once, watch_forks);
+
+    int cuts = 0;
+    for (int64_t deadline = deadline_after(ours.wait_ms);;) {
+        bool was_cut = false;
+        forks_hold();
+        error = connect_once(&ours, out, &was_cut);
+        forks_allow();
+        if (was_cut && ++cuts < GREETING_TRIES) /* the daemon may be restarting */
+            continue;
+        if ((error != E_DISCONNECTED && error != E_TIMEOUT) || !deadline_left(deadline))
+            return error;
+        if (poll(NULL, 0, RETRY_MS) < 0)
+            return error_plain(E_INTERRUPTED);
+    }
+}
+
+int poold_connect(const char *socket_path, const char *name, poold_client **out)
+{
+    poold_connect_options options = {sizeof options, .socket_path = socket_path, .name = name};
+    return poold_connect_with(&options, out);
+}
+
+void poold_disconnect(poold_client *client)
+{
+    if (!client)
+        return;
+    forks_hold();
+    client_free(client);
+    forks_allow();
+}
+
+uint64_t poold_client_id(const poold_client *client)
+{
+    return client ? client->id : 0;
+}
+
+int poold_on_wait(poold_client *client, poold_wait_fn *callback, void *context)
+{
+    int error = client_check(client);
+    if (!error)
+        client->link.vigil = (struct vigil){callback, context};
+    return error;
+}
+
+void poold_on_misuse(poold_client *client, poold_misuse_fn *callback, void *context)
+{
+    if (!client)
+        return;
+    client->on_misuse = callback;
+    client->misuse_context = context;
+}

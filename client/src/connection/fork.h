@@ -1,0 +1,11 @@
+/* What fork() does to connections. */
+#pragma once
+
+#include "client/src/connection/connection.h"
+
+/* Between these no fork happens, so that no child inherits a lease or a socket unnoticed. */
+void forks_hold(void);
+void forks_allow(void);
+void watch_forks(void);
+void forks_add(struct link *link);
+void forks_remove(struct link *link);

@@ -1,0 +1,9 @@
+/* Mapping a pool that the daemon has described, and choosing the path that its calls take. */
+#pragma once
+
+#include "client/src/model/pool.h"
+
+/* Maps the pool that the reply to `open` describes, and adds it to the client. */
+int pool_attach(poold_client *client, unsigned id, struct exchange *open, poold_pool **out);
+void pool_free(poold_pool *pool);
+void choose_path(poold_pool *pool);

@@ -1,0 +1,63 @@
+#include "client/src/model/call_site.h"
+
+#include "client/src/base/stack.h"
+#include "client/src/model/pool.h"
+
+poold_site no_site = {.id = SITE_UNRECORDED};
+
+static void publish(poold_client *client, uint16_t id)
+{
+    if (atomic_load(&client->site_is_published[id]))
+        return;
+    if (client->journal && id != SITE_UNRECORDED)
+        site_copy_to_journal(client->journal, id);
+    atomic_store(&client->site_is_published[id], true);
+    if (client->is_stranded) /* its fast paths stay closed */
+        atomic_store(&client->site_is_published[id], false);
+}
+
+static uint16_t with_its_stack(poold_client *client, const poold_site *site, const void *from)
+{
+    uint64_t frames[SITE_FRAMES];
+    size_t count = stack_capture(frames, from);
+    for (size_t i = 0; i < count; i++)
+        publish(client, (uint16_t)(frames[i] >> FRAME_MODULE_SHIFT));
+    return intern_line(site->file, site->line, site->function, frames, count);
+}
+
+uint16_t site_for_client(poold_client *client, struct origin origin, bool with_stack)
+{
+    poold_site *site = origin.site ? origin.site : &no_site;
+    uint16_t id = site_cached_id(site);
+    if (!site_is_interned(id)) {
+        id = intern_line(site->file, site->line, site->function, NULL, 0);
+        __atomic_store_n(&site->id, id, __ATOMIC_RELEASE);
+    }
+    /* Stacks stop at three quarters of the table, so that they never cost a plain line its place.
+     */
+    if (with_stack && site_table_has_room_for_stacks())
+        id = with_its_stack(client, site, origin.return_address);
+    publish(client, id);
+    return id;
+}
+
+void put_site(struct writer *request, const poold_client *client, uint16_t id)
+{
+    if (id >= SITE_IDS || !id)
+        return;
+    if (client->journal) {
+        put_uint(request, "site", id);
+        return;
+    }
+    put_map(request, "site");
+    put_text(request, "file", site_entry(id)->file);
+    put_uint(request, "line", site_entry(id)->line);
+    put_text(request, "function", site_entry(id)->function);
+    put_end(request);
+}
+
+uint16_t site_for_handle(poold_client *client, poold_handle handle, struct origin origin)
+{
+    const poold_pool *pool = client->pools[handle_pool(handle)];
+    return site_for_client(client, origin, pool && pool->is_strict);
+}

@@ -1,0 +1,31 @@
+/* What an acquire asks for. */
+#pragma once
+
+#include "client/src/model/call_site.h"
+#include "client/src/model/pool.h"
+#include "client/src/model/template.h"
+
+/* `count` slots of one kind, or one assembly of `count` slots. */
+struct wish {
+    poold_pool *pool; /* of the first slot */
+    const struct edition *from;
+    const poold_source *sources; /* of an assembly that is not a template's; each has its pool */
+    size_t count;
+    bool is_assembly;
+    int timeout_ms;
+    int64_t deadline; /* by that timeout, from when it first had to ask or wait; else 0 */
+    int ttl_ms;
+    void *argument;
+    bool never_blocks;
+    bool is_quiet;      /* a failure is no event */
+    bool growth_failed; /* and the thread's last error says why */
+    uint16_t site;
+    uint64_t admitted[2]; /* by position: the slots that a direct pool's quota has counted */
+};
+
+/* The pool of the slot at `position`. */
+poold_pool *wish_pool(const struct wish *wish, size_t position);
+int wish_read_options(struct wish *wish, const poold_acquire_options *options);
+/* The first step of acquire(): checks the wish, and gives it its site. */
+int wish_prepare(struct wish *wish, struct origin origin);
+void report_failure(const struct wish *wish, poold_pool *pool, uint64_t detail);
