@@ -37,8 +37,8 @@ def _dtype_of(text: bytes) -> numpy.dtype[Any] | None:
 
 @functools.lru_cache(maxsize=256)
 def _text_of(dtype: numpy.dtype[Any]) -> str:
-    travelling = _dtype_of(dtype.str.encode())
-    if travelling is None or travelling != dtype:
+    parsed = _dtype_of(dtype.str.encode())
+    if parsed is None or parsed != dtype:
         raise _core.InvalidError(
             f"dtype {dtype} cannot travel: only numbers, times, and strings of a fixed size can. "
             "Send the fields of a record as a dict of arrays")

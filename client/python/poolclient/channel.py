@@ -105,8 +105,8 @@ class Sender(Channel):
                           timeout: float | None, site: _core._Site | None) -> None:
         import asyncio
         deadline, pause = waiting.Deadline(timeout), _FIRST_RETRY
-        with waiting.Place(self) as place:
-            await place.reach_front(deadline)
+        with waiting.Waiter(self) as waiter:
+            await waiter.reach_front(deadline)
             while True:
                 try:
                     return self.send(slot, size, tag, 0, site)
@@ -140,8 +140,8 @@ class Receiver(Channel):
 
     async def _recv_async(self, timeout: float | None, site: _core._Site | None) -> Slot:
         deadline = waiting.Deadline(timeout)
-        with waiting.Place(self) as place:
-            await place.reach_front(deadline)
+        with waiting.Waiter(self) as waiter:
+            await waiter.reach_front(deadline)
             while True:
                 try:
                     return self.recv(0, site)

@@ -33,13 +33,13 @@ def connect(socket: str | os.PathLike[str] | None = None, name: str | None = Non
     reports show, defaults to the script's.
     """
     path = socket or os.environ.get("POOLD_SOCKET")
-    client = Client(_anchored(os.fspath(path)) if path else "", name or _script_name(),
+    client = Client(_absolute(os.fspath(path)) if path else "", name or _script_name(),
                     request_timeout, os.urandom(16))
     client._reopen(wait)
     return client
 
 
-def _anchored(path: str) -> str:
+def _absolute(path: str) -> str:
     """Proof against a later chdir, where a socket's address has room for that."""
     whole = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
     return whole if len(os.fsencode(whole)) < 108 else path

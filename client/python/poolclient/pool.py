@@ -58,15 +58,15 @@ class Pool(_core._Pool):
     async def _acquire_async(self, timeout: float | None, ttl: float | None,
                              site: _core._Site | None) -> Slot:
         deadline = waiting.Deadline(timeout)
-        with waiting.Place(self.client, self.name) as place:
-            if await place.reach_front(deadline):
-                return await self._ask(deadline.timeout(), ttl, site)
+        with waiting.Waiter(self.client, self.name) as waiter:
+            if await waiter.reach_front(deadline):
+                return await self._request_slot(deadline.timeout(), ttl, site)
         # Its time is up, but the pool may still grow for it, and the audit must see a failure.
-        with waiting.Place(self.client, self.name, "overdue") as place:
-            await place.reach_front(waiting.Deadline(None))
-            return await self._ask(0, ttl, site)
+        with waiting.Waiter(self.client, self.name, "overdue") as waiter:
+            await waiter.reach_front(waiting.Deadline(None))
+            return await self._request_slot(0, ttl, site)
 
-    async def _ask(self, timeout: float | None, ttl: float | None,
+    async def _request_slot(self, timeout: float | None, ttl: float | None,
                    site: _core._Site | None) -> Slot:
         started = self._start(timeout, ttl, site)
         if isinstance(started, Slot):

@@ -36,10 +36,10 @@ def _wake(future: asyncio.Future[None]) -> None:
 
 
 # Those that are not empty, by loop and subject. Only its loop's thread touches a line.
-_lines: dict[Hashable, OrderedDict[Place, None]] = {}
+_queues: dict[Hashable, OrderedDict[Waiter, None]] = {}
 
 
-class Place:
+class Waiter:
     """For `with`: a task's place in the line of those that want the same of `subject`.
 
     Descriptors and requests in the daemon are limited, and a descriptor wakes all who watch it. So
@@ -50,41 +50,41 @@ class Place:
         import asyncio
         self._loop = asyncio.get_running_loop()
         self._key = self._loop, subject
-        self._called: asyncio.Future[None] | None = None
+        self._woken: asyncio.Future[None] | None = None
         self._disconnection: str | None = None
 
     def __enter__(self) -> Self:
-        self._line = _lines.setdefault(self._key, OrderedDict())
-        self._line[self] = None
+        self._queue = _queues.setdefault(self._key, OrderedDict())
+        self._queue[self] = None
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        del self._line[self]
-        if not self._line:
-            del _lines[self._key]
+        del self._queue[self]
+        if not self._queue:
+            del _queues[self._key]
         elif isinstance(error, _core.DisconnectedError) and self._disconnection is None:
             # Otherwise each would wait for the daemon in turn, for the whole request timeout.
-            for place in self._line:
-                place._disconnection = str(error)
-                place._call()
+            for waiter in self._queue:
+                waiter._disconnection = str(error)
+                waiter._notify()
         else:
-            next(iter(self._line))._call()
+            next(iter(self._queue))._notify()
 
-    def _call(self) -> None:
-        if self._called and not self._loop.is_closed():
-            _wake(self._called)
+    def _notify(self) -> None:
+        if self._woken and not self._loop.is_closed():
+            _wake(self._woken)
 
     def _is_first(self) -> bool:
-        return next(iter(self._line)) is self
+        return next(iter(self._queue)) is self
 
     async def reach_front(self, deadline: Deadline) -> bool:
         """False if the deadline comes first."""
         while not self._is_first() and deadline.left():
-            self._called = self._loop.create_future()
+            self._woken = self._loop.create_future()
             left = deadline.timeout()
-            timer = None if left is None else self._loop.call_later(left, self._call)
+            timer = None if left is None else self._loop.call_later(left, self._notify)
             try:
-                await self._called
+                await self._woken
             finally:
                 if timer:
                     timer.cancel()

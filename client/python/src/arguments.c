@@ -76,12 +76,12 @@ bool argument_uint64(PyObject *number, const char *name, uint64_t *out)
     return fits;
 }
 
-bool argument_words(PyObject *tuple, const char *name, const char *out[MAX_WORDS + 1])
+bool argument_strings(PyObject *tuple, const char *name, const char *out[MAX_STRINGS + 1])
 {
     Py_ssize_t count = PyTuple_Size(tuple);
-    if (count > MAX_WORDS)
-        PyErr_Format(error_class(POOLD_E_LIMIT), "there may be %d %s", MAX_WORDS, name);
-    if (count < 0 || count > MAX_WORDS)
+    if (count > MAX_STRINGS)
+        PyErr_Format(error_class(POOLD_E_LIMIT), "there may be %d %s", MAX_STRINGS, name);
+    if (count < 0 || count > MAX_STRINGS)
         return false;
     for (Py_ssize_t i = 0; i < count; i++)
         if (!PyArg_Parse(PyTuple_GetItem(tuple, i), "s", &out[i]))

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #define MAX_ARGUMENTS 5
-#define MAX_WORDS 64
+#define MAX_STRINGS 64
 
 #define FAST_PARAMETERS PyObject *const *values, Py_ssize_t count, PyObject *keywords
 #define FAST_METHOD(name, function, doc)                                                  \
@@ -28,4 +28,4 @@ bool arguments_sort(const struct signature *signature, FAST_PARAMETERS,
 bool argument_ms(PyObject *seconds, const char *name, int *out);
 bool argument_uint64(PyObject *number, const char *name, uint64_t *out);
 /* A tuple of strings, as the library's list that ends with NULL. They last as long as the tuple. */
-bool argument_words(PyObject *tuple, const char *name, const char *out[MAX_WORDS + 1]);
+bool argument_strings(PyObject *tuple, const char *name, const char *out[MAX_STRINGS + 1]);

@@ -50,7 +50,7 @@ static PyObject *client_close(struct endpoint *self, PyObject *Py_UNUSED(unused)
     return endpoint_leave(self, Py_NewRef(Py_None));
 }
 
-struct sized_order {
+struct sized_acquire {
     poold_client *client;
     uint64_t size;
     poold_site *site;
@@ -59,25 +59,25 @@ struct sized_order {
 
 static int acquire_by_size(void *context, int timeout_ms)
 {
-    struct sized_order *order = context;
-    return poold_acquire_size_at(order->client, order->size, &order->slot, timeout_ms, order->site);
+    struct sized_acquire *call = context;
+    return poold_acquire_size_at(call->client, call->size, &call->slot, timeout_ms, call->site);
 }
 
 static PyObject *client_acquire(struct endpoint *self, FAST_PARAMETERS)
 {
     static const struct signature signature = {"acquire", 1, {"size", "timeout", "site"}};
     PyObject *given[MAX_ARGUMENTS];
-    struct sized_order order = {0};
+    struct sized_acquire call = {0};
     int timeout_ms = -1;
     if (!arguments_sort(&signature, values, count, keywords, given) ||
-        !argument_uint64(given[0], "size", &order.size) ||
-        !argument_ms(given[1], "timeout", &timeout_ms) || !argument_site(given[2], &order.site) ||
+        !argument_uint64(given[0], "size", &call.size) ||
+        !argument_ms(given[1], "timeout", &timeout_ms) || !argument_site(given[2], &call.site) ||
         !endpoint_enter(self))
         return NULL;
-    order.client = self->target;
-    int error = endpoint_wait(self, acquire_by_size, &order, timeout_ms, false);
+    call.client = self->target;
+    int error = endpoint_wait(self, acquire_by_size, &call, timeout_ms, false);
     return endpoint_leave(self, error ? error_raise(error)
-                                      : slot_new(self->connection, &order.slot, order.site, false));
+                                      : slot_new(self->connection, &call.slot, call.site, false));
 }
 
 typedef int claim_fn(poold_client *client, poold_handle ticket, poold_slot *out, poold_site *site);
@@ -117,12 +117,12 @@ static PyObject *client_withdraw(struct endpoint *self, FAST_PARAMETERS)
 static PyObject *client_define_template(struct endpoint *self, PyObject *arguments)
 {
     poold_template_definition definition = {.size = sizeof definition};
-    const char *name, *parts[MAX_WORDS + 1];
+    const char *name, *parts[MAX_STRINGS + 1];
     PyObject *bytes, *names;
     int error = 0;
     if (!PyArg_ParseTuple(arguments, "sSzOp", &name, &bytes, &definition.pool_name, &names,
                           &definition.replace) ||
-        !argument_words(names, "parts", parts) || !endpoint_enter(self))
+        !argument_strings(names, "parts", parts) || !endpoint_enter(self))
         return NULL;
     definition.bytes = PyBytes_AsString(bytes);
     definition.length = (size_t)PyBytes_Size(bytes);
@@ -206,7 +206,7 @@ static PyObject *client_request(struct endpoint *self, PyObject *arguments)
         return NULL;
     struct query query = {self->target, poold_request_new(method), NULL};
     if (put_keys(query.request, keys, true))
-        error = signals_attend(run_query, &query, wait_ms);
+        error = signals_run_attempt(run_query, &query, wait_ms);
     else
         poold_request_run(NULL, query.request, 0, NULL); /* which only frees it */
     PyObject *result = error ? error_raise(error) : PyBytes_FromString(query.json);

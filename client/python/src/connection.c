@@ -14,14 +14,14 @@ struct closed_pool {
 struct list connections = LIST_INIT(connections);
 unsigned process_generation;
 
-void mark_gone(struct slot *slot)
+void slot_mark_gone(struct slot *slot)
 {
     slot->state = SLOT_IS_GONE;
     slot->release_is_due = false;
     list_remove(&slot->in_connection);
 }
 
-bool is_held_here(const struct slot *slot)
+bool slot_is_held_here(const struct slot *slot)
 {
     return slot->state == SLOT_IS_HELD && !connection_is_inherited(slot->connection);
 }
@@ -29,9 +29,9 @@ bool is_held_here(const struct slot *slot)
 void slots_release_finished(struct connection *connection)
 {
     list_for_each(struct slot, slot, &connection->slots, in_connection) {
-        if (!is_held_here(slot) || !(slot->was_received || slot->release_is_due))
+        if (!slot_is_held_here(slot) || !(slot->was_received || slot->release_is_due))
             continue;
-        mark_gone(slot);
+        slot_mark_gone(slot);
         poold_release_at(connection->client, slot->raw.handle, slot->released_at);
     }
 }
@@ -40,7 +40,7 @@ void slots_end_all(struct connection *connection)
 {
     slots_release_finished(connection);
     list_for_each(struct slot, slot, &connection->slots, in_connection)
-        mark_gone(slot);
+        slot_mark_gone(slot);
 }
 
 static void disconnect(struct connection *connection)

@@ -85,8 +85,8 @@ static inline bool connection_is_inherited(const struct connection *connection)
     return connection->generation != process_generation;
 }
 
-void mark_gone(struct slot *slot);
-bool is_held_here(const struct slot *slot);
+void slot_mark_gone(struct slot *slot);
+bool slot_is_held_here(const struct slot *slot);
 /* Releases, as well as it can, each received slot and each whose release is due. */
 void slots_release_finished(struct connection *connection);
 /* The same before a disconnect, which ends the rest. */

@@ -7,11 +7,11 @@ PyTypeObject *client_type;
 
 /* This thread's calls in progress: a signal's handler can make one within another. Those that were
  * in progress when it forked are void in the child, like those of the threads that it lacks. */
-static _Thread_local size_t depth, void_depth;
+static _Thread_local size_t depth, inherited_depth;
 
-void endpoints_note_fork(void)
+void endpoints_after_fork(void)
 {
-    void_depth = depth;
+    inherited_depth = depth;
 }
 
 static bool is_open_here(const struct endpoint *endpoint)
@@ -54,7 +54,7 @@ bool endpoint_enter(struct endpoint *endpoint)
     return true;
 }
 
-static void let_go(struct endpoint *endpoint)
+static void detach(struct endpoint *endpoint)
 {
     struct connection *connection = endpoint->connection;
     if (connection && connection->client && endpoint->close_target && !endpoint->calls)
@@ -66,12 +66,12 @@ static void let_go(struct endpoint *endpoint)
 PyObject *endpoint_leave(struct endpoint *endpoint, PyObject *result)
 {
     struct connection *connection = endpoint->connection;
-    if (--depth < void_depth) {
-        void_depth = depth;
+    if (--depth < inherited_depth) {
+        inherited_depth = depth;
         return result;
     }
     if (--endpoint->calls == 0 && endpoint->is_closed)
-        let_go(endpoint);
+        detach(endpoint);
     connection_leave(connection);
     return result;
 }
@@ -80,7 +80,7 @@ bool endpoint_adopt(struct endpoint *endpoint, struct connection *connection, vo
 {
     if (endpoint->is_closed || is_open_here(endpoint))
         return false;
-    let_go(endpoint);
+    detach(endpoint);
     endpoint->calls = 0; /* any are void, and keep what they were using */
     endpoint->connection = connection_hold(connection);
     endpoint->target = target;
@@ -102,11 +102,11 @@ int endpoint_wait(struct endpoint *endpoint, attempt_fn *attempt, void *context,
         bool is_slice = in_slices && (left < 0 || left > SLICE_MS);
         if (PyErr_CheckSignals() < 0 || refuse_if_closed(endpoint))
             return RAISED;
-        if (depth == void_depth) { /* a signal's handler has forked */
+        if (depth == inherited_depth) { /* a signal's handler has forked */
             PyErr_SetString(error_class(POOLD_E_FORKED), poold_strerror(POOLD_E_FORKED));
             return RAISED;
         }
-        int error = signals_attend(attempt, context, is_slice ? SLICE_MS : left);
+        int error = signals_run_attempt(attempt, context, is_slice ? SLICE_MS : left);
         if (error != POOLD_E_INTERRUPTED && !(is_slice && error == POOLD_E_TIMEOUT))
             return error;
     }
@@ -115,7 +115,7 @@ int endpoint_wait(struct endpoint *endpoint, attempt_fn *attempt, void *context,
 static void endpoint_dealloc(struct endpoint *endpoint)
 {
     PyTypeObject *type = Py_TYPE(&endpoint->ob_base);
-    let_go(endpoint);
+    detach(endpoint);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(endpoint);
     Py_DECREF(type);
 }

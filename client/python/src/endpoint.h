@@ -26,7 +26,7 @@ extern PyType_Spec endpoint_spec;
 extern PyTypeObject *client_type;
 
 /* Call in a forked child. */
-void endpoints_note_fork(void);
+void endpoints_after_fork(void);
 /* Begins a call, or raises and returns false. */
 bool endpoint_enter(struct endpoint *endpoint);
 /* Ends it, and returns `result`. Raise first. */

@@ -10,5 +10,5 @@ PyObject *fork_in_parent(PyObject *module, PyObject *unused);
 PyObject *fork_in_child(PyObject *module, PyObject *unused);
 
 /* Call for each view that is made, and each that ends. */
-void fork_note_view(const struct view *view);
-void fork_forget_view(const struct view *view);
+void fork_add_view(const struct view *view);
+void fork_remove_view(const struct view *view);

@@ -32,11 +32,11 @@ static void after_python(void)
         slots_release_finished(connection);
 }
 
-static void count_fork(void)
+static void after_fork(void)
 {
     process_generation++;
-    endpoints_note_fork();
-    signals_note_fork();
+    endpoints_after_fork();
+    signals_after_fork();
 }
 
 /* The type is never freed. */
@@ -75,7 +75,7 @@ PyMODINIT_FUNC PyInit__core(void);
 
 PyMODINIT_FUNC PyInit__core(void)
 {
-    if (pthread_atfork(NULL, NULL, count_fork) != 0)
+    if (pthread_atfork(NULL, NULL, after_fork) != 0)
         return PyErr_NoMemory();
     Py_AtExit(after_python);
     PyObject *module = PyModule_Create(&definition);

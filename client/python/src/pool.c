@@ -6,7 +6,7 @@
 #include "client/python/src/site.h"
 #include "client/python/src/slot.h"
 
-struct order {
+struct acquire_call {
     void *source;
     int timeout_ms;
     int ttl_ms;
@@ -14,38 +14,37 @@ struct order {
     poold_slot slot;
 };
 
-static bool order_parse(struct order *order, FAST_PARAMETERS)
+static bool acquire_parse(struct acquire_call *call, FAST_PARAMETERS)
 {
     static const struct signature signature = {"acquire", 0, {"timeout", "ttl", "site"}};
     PyObject *given[MAX_ARGUMENTS];
-    *order = (struct order){.timeout_ms = -1};
+    *call = (struct acquire_call){.timeout_ms = -1};
     return arguments_sort(&signature, values, count, keywords, given) &&
-           argument_ms(given[0], "timeout", &order->timeout_ms) &&
-           argument_ms(given[1], "ttl", &order->ttl_ms) && argument_site(given[2], &order->site);
+           argument_ms(given[0], "timeout", &call->timeout_ms) &&
+           argument_ms(given[1], "ttl", &call->ttl_ms) && argument_site(given[2], &call->site);
 }
 
-static poold_acquire_options order_options(const struct order *order, int timeout_ms)
+static poold_acquire_options acquire_options(const struct acquire_call *call, int timeout_ms)
 {
-    return (poold_acquire_options){sizeof(poold_acquire_options), timeout_ms, order->ttl_ms, NULL};
+    return (poold_acquire_options){sizeof(poold_acquire_options), timeout_ms, call->ttl_ms, NULL};
 }
 
-static PyObject *order_deliver(struct endpoint *self, const struct order *order, int error)
+static PyObject *acquire_finish(struct endpoint *self, const struct acquire_call *call, int error)
 {
-    return endpoint_leave(self, error
-                                    ? error_raise(error)
-                                    : slot_new(self->connection, &order->slot, order->site, false));
+    return endpoint_leave(self, error ? error_raise(error)
+                                      : slot_new(self->connection, &call->slot, call->site, false));
 }
 
 /* ---- Pools ---- */
 
-struct opening {
+struct open_options {
     const char *name;
     int read_only;
     bool may_create;
     poold_pool_definition definition;
 };
 
-static int open_pool(poold_client *client, const struct opening *how, poold_pool **out)
+static int open_pool(poold_client *client, const struct open_options *how, poold_pool **out)
 {
     if (how->may_create)
         return poold_open_or_create(client, how->name, &how->definition, out);
@@ -55,15 +54,15 @@ static int open_pool(poold_client *client, const struct opening *how, poold_pool
 /* Returns (slot_size, direct). */
 static PyObject *pool_open(struct endpoint *self, PyObject *arguments)
 {
-    const char *words[MAX_WORDS + 1];
-    struct opening how = {.definition = {sizeof how.definition, .settings = words}};
+    const char *strings[MAX_STRINGS + 1];
+    struct open_options how = {.definition = {sizeof how.definition, .settings = strings}};
     struct endpoint *client;
     PyObject *settings;
     if (!PyArg_ParseTuple(arguments, "O!spOp", client_type, &client, &how.name, &how.read_only,
                           &settings, &how.definition.ephemeral) ||
-        !argument_words(settings, "settings", words) || !endpoint_enter(client))
+        !argument_strings(settings, "settings", strings) || !endpoint_enter(client))
         return NULL;
-    how.may_create = words[0] || how.definition.ephemeral;
+    how.may_create = strings[0] || how.definition.ephemeral;
 
     poold_pool *pool = NULL;
     poold_pool_info info = {.size = sizeof info};
@@ -89,55 +88,54 @@ static PyObject *pool_close(struct endpoint *self, PyObject *Py_UNUSED(unused))
 
 static int acquire_from_pool(void *context, int timeout_ms)
 {
-    struct order *order = context;
-    poold_acquire_options options = order_options(order, timeout_ms);
-    return poold_acquire_with_at(order->source, &order->slot, 1, &options, order->site);
+    struct acquire_call *call = context;
+    poold_acquire_options options = acquire_options(call, timeout_ms);
+    return poold_acquire_with_at(call->source, &call->slot, 1, &options, call->site);
 }
 
-static bool take_idle(struct order *order)
+static bool take_idle(struct acquire_call *call)
 {
-    return !order->ttl_ms && poold_acquire_idle_at(order->source, &order->slot, order->site) == 0;
+    return !call->ttl_ms && poold_acquire_idle_at(call->source, &call->slot, call->site) == 0;
 }
 
 static PyObject *pool_acquire(struct endpoint *self, FAST_PARAMETERS)
 {
-    struct order order;
-    if (!order_parse(&order, values, count, keywords) || !endpoint_enter(self))
+    struct acquire_call call;
+    if (!acquire_parse(&call, values, count, keywords) || !endpoint_enter(self))
         return NULL;
-    order.source = self->target;
-    if (take_idle(&order))
-        return order_deliver(self, &order, 0);
-    return order_deliver(self, &order,
-                         endpoint_wait(self, acquire_from_pool, &order, order.timeout_ms, false));
+    call.source = self->target;
+    if (take_idle(&call))
+        return acquire_finish(self, &call, 0);
+    return acquire_finish(self, &call,
+                          endpoint_wait(self, acquire_from_pool, &call, call.timeout_ms, false));
 }
 
 /* Returns a slot, or a pending acquire. */
 static PyObject *pool_start(struct endpoint *self, FAST_PARAMETERS)
 {
-    struct order order;
-    if (!order_parse(&order, values, count, keywords) || !endpoint_enter(self))
+    struct acquire_call call;
+    if (!acquire_parse(&call, values, count, keywords) || !endpoint_enter(self))
         return NULL;
-    order.source = self->target;
-    if (take_idle(&order))
-        return order_deliver(self, &order, 0);
-    poold_acquire_options options = order_options(&order, order.timeout_ms);
-    return endpoint_leave(self,
-                          pending_start(self->connection, self->target, &options, order.site));
+    call.source = self->target;
+    if (take_idle(&call))
+        return acquire_finish(self, &call, 0);
+    poold_acquire_options options = acquire_options(&call, call.timeout_ms);
+    return endpoint_leave(self, pending_start(self->connection, self->target, &options, call.site));
 }
 
 static PyObject *pool_try_acquire(struct endpoint *self, PyObject *Py_UNUSED(unused))
 {
-    struct order order = {.site = site_of_caller()};
+    struct acquire_call call = {.site = site_of_caller()};
     int error = 0;
     if (!endpoint_enter(self))
         return NULL;
     if (self->is_direct)
-        error = poold_try_acquire_at(self->target, &order.slot, order.site);
+        error = poold_try_acquire_at(self->target, &call.slot, call.site);
     else
-        WITHOUT_GIL(error = poold_try_acquire_at(self->target, &order.slot, order.site));
+        WITHOUT_GIL(error = poold_try_acquire_at(self->target, &call.slot, call.site));
     if (error == POOLD_E_EXHAUSTED)
         return endpoint_leave(self, Py_NewRef(Py_None));
-    return order_deliver(self, &order, error);
+    return acquire_finish(self, &call, error);
 }
 
 static PyObject *resize(struct endpoint *self, int (*how)(poold_pool *, size_t), PyObject *number)
@@ -202,19 +200,19 @@ static PyObject *template_open(struct endpoint *self, PyObject *arguments)
 
 static int acquire_from_template(void *context, int timeout_ms)
 {
-    struct order *order = context;
-    poold_acquire_options options = order_options(order, timeout_ms);
-    return poold_acquire_template_at(order->source, &order->slot, &options, order->site);
+    struct acquire_call *call = context;
+    poold_acquire_options options = acquire_options(call, timeout_ms);
+    return poold_acquire_template_at(call->source, &call->slot, &options, call->site);
 }
 
 static PyObject *template_acquire(struct endpoint *self, FAST_PARAMETERS)
 {
-    struct order order;
-    if (!order_parse(&order, values, count, keywords) || !endpoint_enter(self))
+    struct acquire_call call;
+    if (!acquire_parse(&call, values, count, keywords) || !endpoint_enter(self))
         return NULL;
-    order.source = self->target;
-    return order_deliver(
-        self, &order, endpoint_wait(self, acquire_from_template, &order, order.timeout_ms, false));
+    call.source = self->target;
+    return acquire_finish(
+        self, &call, endpoint_wait(self, acquire_from_template, &call, call.timeout_ms, false));
 }
 
 static PyMethodDef template_methods[] = {

@@ -24,12 +24,12 @@ int signals_init(void)
     return -1;
 }
 
-void signals_note_fork(void)
+void signals_after_fork(void)
 {
     is_main_thread = true;
 }
 
-int signals_attend(attempt_fn *attempt, void *context, int timeout_ms)
+int signals_run_attempt(attempt_fn *attempt, void *context, int timeout_ms)
 {
     PyThreadState *state = suspended = PyEval_SaveThread();
     int error = attempt(context, timeout_ms);

@@ -60,11 +60,11 @@ bool slot_check(const struct slot *slot)
 }
 
 /* Within a call. */
-static int give_back(struct slot *slot, poold_site *site)
+static int release_in_call(struct slot *slot, poold_site *site)
 {
     poold_client *client = slot->connection->client;
     int error = 0;
-    mark_gone(slot);
+    slot_mark_gone(slot);
     if (slot->is_direct)
         return poold_release_at(client, slot->raw.handle, site);
     WITHOUT_GIL(error = poold_release_at(client, slot->raw.handle, site));
@@ -74,7 +74,7 @@ static int give_back(struct slot *slot, poold_site *site)
 static PyObject *release_now(struct slot *slot, poold_site *site)
 {
     connection_enter(slot->connection);
-    PyObject *result = none_or_raise(give_back(slot, site));
+    PyObject *result = none_or_raise(release_in_call(slot, site));
     connection_leave(slot->connection);
     return result;
 }
@@ -118,17 +118,17 @@ static int warn_of_leak(const poold_site *site)
 }
 
 /* Where nobody could catch an exception, and one may be on its way already. */
-static void end_unattended(struct slot *slot, bool is_leak)
+static void release_unraisable(struct slot *slot, bool is_leak)
 {
     PyObject *type, *value, *traceback;
     int error = 0;
     PyErr_Fetch(&type, &value, &traceback);
     connection_enter(slot->connection);
     if (is_leak) {
-        mark_gone(slot);
+        slot_mark_gone(slot);
         WITHOUT_GIL(error = poold_release_leaked(slot->connection->client, slot->raw.handle));
     } else {
-        error = give_back(slot, slot->released_at);
+        error = release_in_call(slot, slot->released_at);
     }
     if (error && error != POOLD_E_DISCONNECTED && error != POOLD_E_RESTARTED) {
         error_raise(error);
@@ -140,17 +140,17 @@ static void end_unattended(struct slot *slot, bool is_leak)
     PyErr_Restore(type, value, traceback);
 }
 
-void slot_settle(struct slot *slot)
+void slot_release_if_due(struct slot *slot)
 {
-    if (slot->release_is_due && !slot->views && is_held_here(slot))
-        end_unattended(slot, false);
+    if (slot->release_is_due && !slot->views && slot_is_held_here(slot))
+        release_unraisable(slot, false);
 }
 
 void slot_dealloc(struct slot *slot)
 {
     PyTypeObject *type = Py_TYPE(&slot->ob_base);
-    if (is_held_here(slot))
-        end_unattended(slot, !slot->was_received);
+    if (slot_is_held_here(slot))
+        release_unraisable(slot, !slot->was_received);
     list_remove(&slot->in_connection);
     connection_drop(slot->connection);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(slot);
@@ -158,7 +158,7 @@ void slot_dealloc(struct slot *slot)
 }
 
 bool slot_begin_move(struct slot *slot, const char *verb, PyObject *size, PyObject *tag,
-                     poold_slot *parcel)
+                     poold_slot *message)
 {
     uint64_t new_size = 0, new_tag = 0;
     if (!argument_uint64(size, "size", &new_size) || !argument_uint64(tag, "tag", &new_tag) ||
@@ -172,8 +172,8 @@ bool slot_begin_move(struct slot *slot, const char *verb, PyObject *size, PyObje
     if (new_size > slot->capacity)
         return PyErr_Format(error_class(POOLD_E_INVALID), "size is %R, but the slot has %zu bytes",
                             size, slot->capacity);
-    *parcel = (poold_slot){slot->raw.handle, slot->raw.data, size ? new_size : slot->raw.size,
-                           tag ? new_tag : slot->raw.tag};
+    *message = (poold_slot){slot->raw.handle, slot->raw.data, size ? new_size : slot->raw.size,
+                            tag ? new_tag : slot->raw.tag};
     slot->state = SLOT_IS_MOVING;
     connection_enter(slot->connection);
     return true;
@@ -182,7 +182,7 @@ bool slot_begin_move(struct slot *slot, const char *verb, PyObject *size, PyObje
 void slot_fail(struct slot *slot, int error)
 {
     if (error == POOLD_E_REVOKED || error == POOLD_E_STALE)
-        mark_gone(slot);
+        slot_mark_gone(slot);
     error_raise(error);
 }
 
@@ -192,9 +192,9 @@ void slot_end_move(struct slot *slot, int error, bool stays)
     slot->was_given_up |= !error && !stays;
     /* Without the daemon's answer, another client may have it. RESTARTED says nothing has moved. */
     if (error ? error == POOLD_E_DISCONNECTED : !stays)
-        mark_gone(slot);
+        slot_mark_gone(slot);
     if (error)
         slot_fail(slot, error);
-    slot_settle(slot);
+    slot_release_if_due(slot);
     connection_leave(slot->connection);
 }

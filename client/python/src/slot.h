@@ -18,12 +18,12 @@ PyObject *slot_new(struct connection *connection, const poold_slot *raw, poold_s
 /* False with an exception, unless the program may use the slot. */
 bool slot_check(const struct slot *slot);
 /* Call when a view has ended: carries out a release that was waiting for it. Never raises. */
-void slot_settle(struct slot *slot);
+void slot_release_if_due(struct slot *slot);
 
 /* HELD -> MOVING, and begins a call. `parcel` is the slot with a `size` and `tag` argument applied;
  * either may be NULL. False with an exception. */
 bool slot_begin_move(struct slot *slot, const char *verb, PyObject *size, PyObject *tag,
-                     poold_slot *parcel);
+                     poold_slot *message);
 /* Raises `error`, if any, and ends the call. With `stays`, success leaves the slot HELD. */
 void slot_end_move(struct slot *slot, int error, bool stays);
 /* Raises `error`, and marks the slot as GONE if it says that the client no longer has it. */

@@ -16,14 +16,14 @@ static PyObject *slot_offer(struct slot *slot, FAST_PARAMETERS)
     static const struct signature signature = {"offer", 0, {"size", "tag", "site"}};
     PyObject *given[MAX_ARGUMENTS];
     poold_site *site;
-    poold_slot parcel;
+    poold_slot message;
     poold_handle ticket = 0;
     int error = 0;
     if (!arguments_sort(&signature, values, count, keywords, given) ||
         !argument_site(given[2], &site) ||
-        !slot_begin_move(slot, "offer", given[0], given[1], &parcel))
+        !slot_begin_move(slot, "offer", given[0], given[1], &message))
         return NULL;
-    WITHOUT_GIL(error = poold_offer_slot_at(slot->connection->client, &parcel, &ticket, site));
+    WITHOUT_GIL(error = poold_offer_slot_at(slot->connection->client, &message, &ticket, site));
     slot_end_move(slot, error, false);
     return error ? NULL : PyLong_FromUnsignedLongLong(ticket);
 }
@@ -44,17 +44,17 @@ static PyObject *slot_share(struct slot *slot, FAST_PARAMETERS)
     static const struct signature signature = {"share", 1, {"readers", "size", "tag", "site"}};
     PyObject *given[MAX_ARGUMENTS];
     poold_site *site;
-    poold_slot parcel;
+    poold_slot message;
     poold_handle tickets[LIMIT_SHARES]; /* the library refuses more */
     uint64_t readers = 0;
     int error = 0;
     if (!arguments_sort(&signature, values, count, keywords, given) ||
         !argument_uint64(given[0], "readers", &readers) || !argument_site(given[3], &site) ||
-        !slot_begin_move(slot, "share", given[1], given[2], &parcel))
+        !slot_begin_move(slot, "share", given[1], given[2], &message))
         return NULL;
-    WITHOUT_GIL(error = poold_share_at(slot->connection->client, &parcel, tickets, readers, site));
+    WITHOUT_GIL(error = poold_share_at(slot->connection->client, &message, tickets, readers, site));
     if (!error) {
-        slot->raw = parcel;
+        slot->raw = message;
         slot->is_read_only = true;
     }
     slot_end_move(slot, error, true);

@@ -21,7 +21,7 @@ static PyObject *view_new(struct slot *slot, poold_pool *pool, const poold_slot 
     view->is_read_only = is_read_only;
     slot->views++;
     list_append(&slot->connection->views, &view->in_connection);
-    fork_note_view(view);
+    fork_add_view(view);
     return &view->ob_base;
 }
 
@@ -84,9 +84,9 @@ static void view_dealloc(struct view *view)
     struct connection *connection = slot->connection;
     connection_enter(connection);
     list_remove(&view->in_connection);
-    fork_forget_view(view);
+    fork_remove_view(view);
     slot->views--;
-    slot_settle(slot);
+    slot_release_if_due(slot);
     Py_DECREF(slot);
     connection_leave(connection);
     PyObject_Free(view);

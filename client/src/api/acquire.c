@@ -8,19 +8,19 @@
 int poold_acquire_with_at(poold_pool *pool, poold_slot *out, size_t count,
                           const poold_acquire_options *options, poold_site *site)
 {
-    struct wish wish = {.pool = pool, .count = count};
-    int error = wish_read_options(&wish, options);
-    return error ? error : acquire(&wish, out, ORIGIN(site));
+    struct acquire_request request = {.pool = pool, .count = count};
+    int error = request_read_options(&request, options);
+    return error ? error : acquire(&request, out, CALLER(site));
 }
 
 int poold_acquire_size_at(poold_client *client, size_t size, poold_slot *out, int timeout_ms,
                           poold_site *site)
 {
-    struct wish wish = {.count = 1, .timeout_ms = timeout_ms};
+    struct acquire_request request = {.count = 1, .timeout_ms = timeout_ms};
     int error = client_check(client);
     if (!error)
-        error = pool_for_size(client, size ? size : 1, &wish.pool);
-    return error ? error : acquire(&wish, out, ORIGIN(site));
+        error = pool_for_size(client, size ? size : 1, &request.pool);
+    return error ? error : acquire(&request, out, CALLER(site));
 }
 
 int poold_acquire_idle_at(poold_pool *pool, poold_slot *out, poold_site *site)
@@ -34,6 +34,7 @@ int poold_acquire_idle_at(poold_pool *pool, poold_slot *out, poold_site *site)
     struct ledger_context context = pool_context(pool, 0);
     if (!slots_count_free(&context, 1))
         return error_set(E_EXHAUSTED, "no slot is idle");
-    struct wish wish = {.pool = pool, .count = 1, .never_blocks = true, .is_quiet = true};
-    return acquire(&wish, out, ORIGIN(site));
+    struct acquire_request request = {
+        .pool = pool, .count = 1, .never_blocks = true, .is_quiet = true};
+    return acquire(&request, out, CALLER(site));
 }

@@ -32,7 +32,7 @@ int poold_channel_open_with(poold_client *client, const char *name, int role,
     channel->epoll_fd = channel->watcher.fd = channel->view.poll_fd = -1;
     list_init(&channel->in_client);
 
-    error = ask_to_open(channel, name, &ours);
+    error = channel_open(channel, name, &ours);
     if (error)
         poold_channel_close(channel);
     else
@@ -72,10 +72,10 @@ int poold_channel_fd(poold_channel *channel)
     int error = channel_check(channel, false);
     if (error || channel->epoll_fd >= 0)
         return error ? error : channel->epoll_fd;
-    int fd = link_watch(&channel->client->link, &channel->watcher);
+    int fd = connection_watch(&channel->client->connection, &channel->watcher);
     if (fd >= 0) {
         channel->epoll_fd = fd;
-        channel_settle_fd(channel);
+        channel_rearm_fd(channel);
     }
     return fd;
 }

@@ -19,12 +19,12 @@
 
 #define DEFAULT_TIMEOUT_MS 5000
 #define RETRY_MS 10
-#define GREETING_TRIES 16
+#define HELLO_TRIES 16
 
-static void on_restart(struct link *link)
+static void on_restart(struct connection *connection)
 {
-    poold_client *client = container_of(link, poold_client, link);
-    client->is_stranded = true;
+    poold_client *client = container_of(connection, poold_client, connection);
+    client->was_restarted = true;
     for (size_t id = 0; id <= UINT16_MAX; id++) /* which closes the fast paths */
         if (client->site_is_published[id])
             client->site_is_published[id] = false;
@@ -50,12 +50,12 @@ static int adopt_journal(poold_client *client, struct exchange *hello, int64_t a
     return client->journal ? 0 : E_SYSTEM;
 }
 
-static int greet(poold_client *client, const char *name)
+static int say_hello(poold_client *client, const char *name)
 {
     char cut[LIMIT_NAME + 1];
     struct exchange hello;
     snprintf(cut, sizeof cut, "%s", name);
-    exchange_begin(&hello, &client->link, "hello");
+    exchange_begin(&hello, &client->connection, "hello");
     put_uint(&hello.request, "version", PROTOCOL_VERSION);
     put_uint(&hello.request, "journal", LAYOUT_VERSION);
     put_text(&hello.request, "name", cut);
@@ -64,8 +64,8 @@ static int greet(poold_client *client, const char *name)
     int error = exchange_run(&hello, 0);
     uint64_t version = get_uint(hello.result, "version", 0, UINT32_MAX, 0);
     client->id = get_uint(hello.result, "client_id", 0, UINT64_MAX, 0);
-    get_text(hello.result, "token", client->link.token, sizeof client->link.token);
-    client->link.is_kept = get_bool(hello.result, "kept");
+    get_text(hello.result, "token", client->connection.token, sizeof client->connection.token);
+    client->connection.is_resumable = get_bool(hello.result, "kept");
     if (!error && version != PROTOCOL_VERSION)
         error =
             error_format(E_VERSION, "the daemon speaks protocol version %u, and this library %d",
@@ -80,20 +80,20 @@ static int greet(poold_client *client, const char *name)
 
 static poold_client *client_new(int fd, int timeout_ms)
 {
-    poold_client *client = mapping_of_zeroes(sizeof *client, 0, offsetof(poold_client, link));
+    poold_client *client = mapping_of_zeroes(sizeof *client, 0, offsetof(poold_client, connection));
     if (!client)
         return NULL;
     const char *on_misuse = secure_getenv("POOLD_ON_MISUSE");
     client->aborts_on_misuse = on_misuse && strcmp(on_misuse, "abort") == 0;
     client->is_ours = true;
     client->site_is_published[SITE_UNRECORDED] = true;
-    link_init(&client->link, fd, timeout_ms);
-    client->link.on_restart = on_restart;
+    connection_init(&client->connection, fd, timeout_ms);
+    client->connection.on_restart = on_restart;
     pthread_mutex_init(&client->catalog_lock, NULL);
     list_init(&client->open_pools);
     list_init(&client->templates);
     list_init(&client->channels);
-    forks_add(&client->link);
+    forks_add(&client->connection);
     return client;
 }
 
@@ -112,10 +112,10 @@ static void client_free(poold_client *client)
     if (is_ours) {
         struct writer goodbye;
         notice_begin(&goodbye, "goodbye");
-        notice_send(&client->link, &goodbye, 0);
+        notice_send(&client->connection, &goodbye, 0);
     }
-    forks_remove(&client->link);
-    link_destroy(&client->link);
+    forks_remove(&client->connection);
+    connection_destroy(&client->connection);
     mapping_free_zeroes(client, sizeof *client);
 }
 
@@ -124,7 +124,7 @@ static int connect_once(const poold_connect_options *options, poold_client **out
     struct failure failure;
     struct sockaddr_un address;
     int timeout_ms = options->request_timeout_ms;
-    int fd = dial(options->socket_path, timeout_ms, &address, &failure);
+    int fd = daemon_socket_connect(options->socket_path, timeout_ms, &address, &failure);
     if (fd < 0)
         return error_from(&failure);
     poold_client *client = client_new(fd, timeout_ms);
@@ -133,8 +133,8 @@ static int connect_once(const poold_connect_options *options, poold_client **out
         return E_SYSTEM;
     }
 
-    client->link.address = address;
-    int error = greet(client, choose_name(options->name));
+    client->connection.address = address;
+    int error = say_hello(client, choose_name(options->name));
     *was_cut = error == E_DISCONNECTED;
     if (error)
         client_free(client);
@@ -155,7 +155,7 @@ int poold_connect_with(const poold_connect_options *options, poold_client **out)
     if (!ours.request_timeout_ms)
         ours.request_timeout_ms = DEFAULT_TIMEOUT_MS;
     *out = NULL;
-    pthread_once(&once, watch_forks);
+    pthread_once(&once, forks_register_handlers);
 
     int cuts = 0;
     for (int64_t deadline = deadline_after(ours.wait_ms);;) {
@@ -163,12 +163,12 @@ int poold_connect_with(const poold_connect_options *options, poold_client **out)
         forks_hold();
         error = connect_once(&ours, out, &was_cut);
         forks_allow();
-        if (was_cut && ++cuts < GREETING_TRIES) /* the daemon may be restarting */
+        if (was_cut && ++cuts < HELLO_TRIES) /* the daemon may be restarting */
             continue;
         if ((error != E_DISCONNECTED && error != E_TIMEOUT) || !deadline_left(deadline))
             return error;
         if (poll(NULL, 0, RETRY_MS) < 0)
-            return error_plain(E_INTERRUPTED);
+            return error_set_code(E_INTERRUPTED);
     }
 }
 
@@ -196,7 +196,7 @@ int poold_on_wait(poold_client *client, poold_wait_fn *callback, void *context)
 {
     int error = client_check(client);
     if (!error)
-        client->link.vigil = (struct vigil){callback, context};
+        client->connection.wait_callback = (struct wait_callback){callback, context};
     return error;
 }
 

@@ -55,9 +55,10 @@ static bool may_need_prefault(const poold_pool *pool)
 }
 
 /* May this call skip the general path? */
-static bool is_plain_call(const poold_pool *pool, const poold_slot *out, const poold_site *site)
+static bool allows_fast_acquire(const poold_pool *pool, const poold_slot *out,
+                                const poold_site *site)
 {
-    return out && pool_is_plain(pool, site) && !may_need_prefault(pool);
+    return out && pool_allows_fast_path(pool, site) && !may_need_prefault(pool);
 }
 
 /* Takes a slot that has come back from another thread, if it is free. Returns its word, or 0. */
@@ -73,7 +74,7 @@ ALWAYS_INLINE uint64_t take_returned(const poold_pool *pool, uint32_t index)
  * They tend to come back in the order in which it took them, so it looks after its cursor first. */
 static struct hints *unhinted_lane(poold_pool *pool, const poold_slot *out, const poold_site *site)
 {
-    if (!is_plain_call(pool, out, site) || !poold_lane_v1)
+    if (!allows_fast_acquire(pool, out, site) || !poold_lane_v1)
         return NULL;
     struct hints *hints = pool_lane(pool, poold_lane_v1);
     return load_relaxed(&hints->top) ? NULL : hints;
@@ -106,12 +107,12 @@ static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *
 }
 
 OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site,
-                               const void *caller)
+                               const void *return_address)
 {
     if (acquire_nearby(pool, out, site))
         return 0;
-    return acquire(&(struct wish){.pool = pool, .count = 1, .timeout_ms = timeout_ms}, out,
-                   (struct origin){site, caller});
+    return acquire(&(struct acquire_request){.pool = pool, .count = 1, .timeout_ms = timeout_ms},
+                   out, (struct caller){site, return_address});
 }
 
 HOT int poold_acquire_at(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site)
@@ -121,12 +122,13 @@ HOT int poold_acquire_at(poold_pool *pool, poold_slot *out, int timeout_ms, pool
     return 0;
 }
 
-OUT_OF_LINE int try_slowly(poold_pool *pool, poold_slot *out, poold_site *site, const void *caller)
+OUT_OF_LINE int try_slowly(poold_pool *pool, poold_slot *out, poold_site *site,
+                           const void *return_address)
 {
     if (acquire_nearby(pool, out, site))
         return 0;
-    return acquire(&(struct wish){.pool = pool, .count = 1, .never_blocks = true}, out,
-                   (struct origin){site, caller});
+    return acquire(&(struct acquire_request){.pool = pool, .count = 1, .never_blocks = true}, out,
+                   (struct caller){site, return_address});
 }
 
 HOT int poold_try_acquire_at(poold_pool *pool, poold_slot *out, poold_site *site)
@@ -161,7 +163,7 @@ ALWAYS_INLINE bool finish_batch(poold_pool *pool, poold_slot *restrict out, cons
 static bool acquire_all_hinted(poold_pool *pool, poold_slot *out, size_t count,
                                const poold_site *site)
 {
-    if (!is_plain_call(pool, out, site))
+    if (!allows_fast_acquire(pool, out, site))
         return false;
     const struct ledger *ledger = &pool->ledger;
     struct hints *hints = pool_lane(pool, poold_lane_v1);
@@ -222,14 +224,15 @@ int poold_acquire_many_at(poold_pool *pool, poold_slot *out, size_t count, int t
 {
     if (acquire_all_hinted(pool, out, count, site) || acquire_all_nearby(pool, out, count, site))
         return 0;
-    return acquire(&(struct wish){.pool = pool, .count = count, .timeout_ms = timeout_ms}, out,
-                   ORIGIN(site));
+    return acquire(
+        &(struct acquire_request){.pool = pool, .count = count, .timeout_ms = timeout_ms}, out,
+        CALLER(site));
 }
 
 OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_site *site,
-                               const void *caller)
+                               const void *return_address)
 {
-    return release(client, handle, NO_DELAY, (struct origin){site, caller});
+    return release(client, handle, NO_DELAY, (struct caller){site, return_address});
 }
 
 int poold_finish_release_v1(poold_pool *pool, poold_handle handle, poold_site *site, int has_won)
@@ -242,7 +245,7 @@ int poold_finish_release_v1(poold_pool *pool, poold_handle handle, poold_site *s
         return 0;
     }
     slot_retract_evidence(&pool->ledger, handle, actor_make(context.owner, context.site));
-    return release(pool->client, handle, NO_DELAY, ORIGIN(site));
+    return release(pool->client, handle, NO_DELAY, CALLER(site));
 }
 
 HOT int poold_release_at(poold_client *client, poold_handle handle, poold_site *site)
@@ -284,9 +287,9 @@ OUT_OF_LINE size_t release_run(poold_pool *pool, const poold_slot *slots, size_t
             break;
         }
     }
-    bool must_tell = slot > slots && (!is_marked || wake_is_wanted(&pool->ledger));
-    store_relaxed(&hints->top, top - must_tell); /* which pushes its hint again */
-    if (must_tell) {
+    bool must_announce = slot > slots && (!is_marked || wake_is_wanted(&pool->ledger));
+    store_relaxed(&hints->top, top - must_announce); /* which pushes its hint again */
+    if (must_announce) {
         struct ledger_context context = pool_context(pool, site);
         slot_announce(&context, handle_index(&pool->ledger, slot[-1].handle));
     }
@@ -302,18 +305,18 @@ int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t 
     site = site ? site : &no_site;
     for (size_t i = 0; i < count;) {
         poold_pool *pool = client->pools[handle_pool(slots[i].handle)];
-        size_t done = pool_is_plain(pool, site) && poold_lane_v1
+        size_t done = pool_allows_fast_path(pool, site) && poold_lane_v1
                           ? release_run(pool, slots + i, count - i, site_cached_id(site))
                           : 0;
         int error = 0;
         if (!done && pool && pool->is_direct) {
-            error = release(client, slots[i].handle, NO_DELAY, ORIGIN(site));
+            error = release(client, slots[i].handle, NO_DELAY, CALLER(site));
             done = 1;
         } else if (!done) {
-            error = release_brokered_run(client, slots + i, count - i, ORIGIN(site), &done);
+            error = release_brokered_run(client, slots + i, count - i, CALLER(site), &done);
         }
         if (error && first_error)
-            error_plain(first_error);
+            error_set_code(first_error);
         first_error = first_error ? first_error : error;
         i += done;
     }

@@ -14,7 +14,7 @@ static int advise(poold_client *client, const void *data, int advice, poold_mapp
         return error;
     const poold_pool *pool = pool_by_pointer(client, data);
     if (!pool)
-        return error_plain(E_NOT_POOLED);
+        return error_set_code(E_NOT_POOLED);
     if (madvise(pool->ledger.data, pool->map_size, advice) < 0)
         return error_format(E_SYSTEM, "cannot change what a fork does with pool \"%s\": %s",
                             pool->name, strerror(errno));

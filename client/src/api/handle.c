@@ -17,11 +17,12 @@ int poold_keep(poold_client *client, poold_handle handle)
     poold_pool *pool = handle_direct_pool(client, handle);
     if (pool) {
         struct ledger_context context = pool_context(pool, 0);
-        return handle_conclude(client, handle, error_plain(slot_flag(&context, handle, FLAG_KEPT)));
+        return release_if_revoked(client, handle,
+                                  error_set_code(slot_flag(&context, handle, FLAG_KEPT)));
     }
     struct exchange exchange;
     handle_begin_exchange(client, handle, &exchange, "keep");
-    return handle_conclude(client, handle, exchange_finish(&exchange, 0));
+    return release_if_revoked(client, handle, exchange_finish(&exchange, 0));
 }
 
 int poold_renew(poold_client *client, poold_handle handle, int ttl_ms)
@@ -35,12 +36,12 @@ int poold_renew(poold_client *client, poold_handle handle, int ttl_ms)
         error = slot_set_lifetime(&context, handle, ttl_ms);
         if (error == E_INVALID)
             return error_set(error, "not a handle, or a part's, or the pool has no ttl to renew");
-        return handle_conclude(client, handle, error_plain(error));
+        return release_if_revoked(client, handle, error_set_code(error));
     }
     struct exchange exchange;
     handle_begin_exchange(client, handle, &exchange, "renew");
     put_int(&exchange.request, "ttl_ms", ttl_ms);
-    return handle_conclude(client, handle, exchange_finish(&exchange, 0));
+    return release_if_revoked(client, handle, exchange_finish(&exchange, 0));
 }
 
 int poold_resolve(poold_client *client, poold_handle handle, poold_slot *out)
@@ -48,7 +49,7 @@ int poold_resolve(poold_client *client, poold_handle handle, poold_slot *out)
     int error = client_check(client);
     if (error || !out)
         return error ? error : error_set(E_INVALID, "`out` is NULL");
-    return handle_conclude(client, handle, handle_resolve(client, handle, out, NULL, 0, NULL));
+    return release_if_revoked(client, handle, handle_resolve(client, handle, out, NULL, 0, NULL));
 }
 
 int poold_parts(poold_client *client, poold_handle parent, poold_slot *out, size_t capacity,
@@ -59,8 +60,8 @@ int poold_parts(poold_client *client, poold_handle parent, poold_slot *out, size
     if (error || !count || (capacity && !out))
         return error ? error : error_set(E_INVALID, "`out` or `count` is NULL");
     *count = 0;
-    return handle_conclude(client, parent,
-                           handle_resolve(client, parent, &slot, out, capacity, count));
+    return release_if_revoked(client, parent,
+                              handle_resolve(client, parent, &slot, out, capacity, count));
 }
 
 int poold_index_of(poold_client *client, poold_handle handle, size_t *index)
@@ -94,56 +95,56 @@ int poold_is_shared(poold_client *client, poold_handle handle)
                : error_set(E_INVALID, "not a handle that this client holds");
 }
 
-struct place {
+struct location {
     poold_handle handle; /* the slot's present one, whoever holds it */
     size_t offset;       /* into the slot */
 };
 
-static int locate(poold_client *client, const void *pointer, struct place *place)
+static int locate(poold_client *client, const void *pointer, struct location *location)
 {
     int error = client_check(client);
     poold_pool *pool = error ? NULL : pool_by_pointer(client, pointer);
     if (!pool)
-        return error ? error : error_plain(E_NOT_POOLED);
+        return error ? error : error_set_code(E_NOT_POOLED);
     const struct ledger *ledger = &pool->ledger;
     size_t offset = (size_t)((const uint8_t *)pointer - ledger->data);
     size_t index = offset / ledger->geometry.stride;
-    place->offset = offset % ledger->geometry.stride;
-    if (index >= ledger->geometry.reserve || place->offset >= ledger->geometry.slot_size)
+    location->offset = offset % ledger->geometry.stride;
+    if (index >= ledger->geometry.reserve || location->offset >= ledger->geometry.slot_size)
         return error_set(E_INVALID, "the pointer is in a pool, but in none of its slots");
-    place->handle = pool->is_direct ? ledger_handle_at(ledger, (uint32_t)index, client->owner)
-                                    : pool_held_at(pool, (uint32_t)index);
-    if (place->handle)
+    location->handle = pool->is_direct ? ledger_handle_at(ledger, (uint32_t)index, client->owner)
+                                       : pool_held_at(pool, (uint32_t)index);
+    if (location->handle)
         return 0;
 
     struct exchange exchange;
     pool_begin_exchange(pool, &exchange, "resolve");
     put_uint(&exchange.request, "offset", offset);
     error = exchange_run(&exchange, 0);
-    place->handle = get_uint(exchange.result, "handle", 0, UINT64_MAX, 0);
+    location->handle = get_uint(exchange.result, "handle", 0, UINT64_MAX, 0);
     exchange_end(&exchange);
     return error;
 }
 
 int poold_handle_of(poold_client *client, const void *pointer, poold_handle *out)
 {
-    struct place place = {0};
+    struct location location = {0};
     poold_slot slot;
-    int error = out ? locate(client, pointer, &place) : error_set(E_INVALID, "`out` is NULL");
+    int error = out ? locate(client, pointer, &location) : error_set(E_INVALID, "`out` is NULL");
     if (!error)
-        error = poold_resolve(client, place.handle, &slot);
+        error = poold_resolve(client, location.handle, &slot);
     if (out)
-        *out = error ? 0 : place.handle;
+        *out = error ? 0 : location.handle;
     return error;
 }
 
 int poold_release_pointer_at(poold_client *client, const void *data, poold_site *site)
 {
-    struct place place = {0};
-    int error = locate(client, data, &place);
-    if (!error && place.offset)
+    struct location location = {0};
+    int error = locate(client, data, &location);
+    if (!error && location.offset)
         error = error_set(E_INVALID, "the pointer is inside a slot, and not its start");
-    return error ? error : release(client, place.handle, NO_DELAY, ORIGIN(site));
+    return error ? error : release(client, location.handle, NO_DELAY, CALLER(site));
 }
 
 int poold_pool_of(poold_client *client, poold_handle handle, poold_pool **out)

@@ -72,32 +72,32 @@ static void begin_shrinking(poold_pool *pool, struct exchange *exchange, const c
 }
 
 /* Borrows some of the created slots that the shrink would take, and runs the hook on them. */
-static int destroy_some(poold_pool *pool, size_t keep, poold_slot *slots, size_t *count)
+static int destroy_some(poold_pool *pool, size_t target, poold_slot *slots, size_t *count)
 {
     struct exchange exchange;
-    begin_shrinking(pool, &exchange, "condemn", keep);
+    begin_shrinking(pool, &exchange, "condemn", target);
     int error = exchange_run(&exchange, 0);
     if (error && !exchange.was_answered)
-        brokered_cancel(&(struct wish){.pool = pool}, &exchange, false);
+        brokered_cancel(&(struct acquire_request){.pool = pool}, &exchange, false);
     msgpack_object_array lent = get_array(exchange.result, "slots", LIMIT_RELEASE_BATCH);
     for (*count = 0; *count < lent.size; ++*count) {
         poold_slot *slot = &slots[*count];
-        if (brokered_read_slot(pool->client, &lent.ptr[*count], slot) != pool)
+        if (reply_read_slot(pool->client, &lent.ptr[*count], slot) != pool)
             break;
-        brokered_enter(pool, slot, HELD_SLOT);
+        pool_enter_granted(pool, slot, HELD_SLOT);
         pool->hooks.destroy(slot, pool->hooks.context);
     }
     exchange_end(&exchange);
     return *count ? release_destroyed(pool->client, slots, *count) : error;
 }
 
-static int destroy_surplus(poold_pool *pool, size_t keep)
+static int destroy_surplus(poold_pool *pool, size_t target)
 {
     poold_slot *slots = calloc(LIMIT_RELEASE_BATCH, sizeof *slots);
     size_t count = LIMIT_RELEASE_BATCH;
     int error = slots ? 0 : error_set(E_SYSTEM, "out of memory");
     while (!error && count == LIMIT_RELEASE_BATCH)
-        error = destroy_some(pool, keep, slots, &count);
+        error = destroy_some(pool, target, slots, &count);
     free(slots);
     return error;
 }
@@ -124,7 +124,7 @@ static int begin_by_name(poold_client *client, const char *pool_name, struct exc
     int error = client_check(client);
     if (error)
         return error;
-    exchange_begin(exchange, &client->link, method);
+    exchange_begin(exchange, &client->connection, method);
     put_text(&exchange->request, "pool", pool_name);
     return 0;
 }

@@ -27,10 +27,10 @@ static int open_by_name(poold_client *client, const char *pool_name, bool read_o
     int error = check_arguments(client, pool_name, out);
     if (error)
         return error;
-    exchange_begin(&open, &client->link, "open");
+    exchange_begin(&open, &client->connection, "open");
     put_text(&open.request, "pool", pool_name);
     put_bool(&open.request, "read_only", read_only);
-    return open_for_program(client, &open, 0, out);
+    return pool_open_counted(client, &open, 0, out);
 }
 
 int poold_open(poold_client *client, const char *pool_name, poold_pool **out)
@@ -64,7 +64,7 @@ int poold_open_or_create(poold_client *client, const char *pool_name,
     int error = check_arguments(client, pool_name && definition, out);
     if (error || (error = copy_sized(&ours, sizeof ours, definition)))
         return error;
-    exchange_begin(&open, &client->link, "open");
+    exchange_begin(&open, &client->connection, "open");
     put_text(&open.request, "pool", pool_name);
     put_bool(&open.request, "ephemeral", ours.ephemeral);
     put_map(&open.request, "create");
@@ -81,7 +81,7 @@ int poold_open_or_create(poold_client *client, const char *pool_name,
                                    : error_set(E_INVALID, "more settings than a pool has keys");
     put_end(&open.request);
     if (!error)
-        return open_for_program(client, &open, 0, out);
+        return pool_open_counted(client, &open, 0, out);
     exchange_end(&open);
     return error;
 }
@@ -92,9 +92,9 @@ int poold_open_size(poold_client *client, size_t size, poold_pool **out)
     int error = check_arguments(client, size, out);
     if (error)
         return error;
-    exchange_begin(&open, &client->link, "open");
+    exchange_begin(&open, &client->connection, "open");
     put_uint(&open.request, "size", size);
-    return open_for_program(client, &open, size, out);
+    return pool_open_counted(client, &open, size, out);
 }
 
 static int check_holds_nothing(const poold_pool *pool)
@@ -128,8 +128,8 @@ static int close_last(poold_pool *pool)
     if (error && !pool->is_direct)
         error = ask_to_close(pool, true) ? check_holds_nothing(pool) : 0;
     /* Another thread may meet its slots in a channel at any time. */
-    pool->is_kept |= !error && !list_is_empty(&pool->client->channels);
-    if (error || pool->is_kept)
+    pool->is_retained |= !error && !list_is_empty(&pool->client->channels);
+    if (error || pool->is_retained)
         return error;
     /* Once this is sent, only a refusal can keep the pool open. */
     error = ask_to_close(pool, false);
@@ -147,7 +147,7 @@ int poold_close(poold_pool *pool)
         error = error_set(E_INVALID, "the pool was not opened by the program");
     else if (pool->opens == 1)
         error = close_last(pool);
-    if (!error && --pool->opens == 0 && !pool->is_kept) {
+    if (!error && --pool->opens == 0 && !pool->is_retained) {
         forks_hold();
         pool_free(pool);
         forks_allow();
@@ -179,6 +179,6 @@ int poold_set_hooks(poold_pool *pool, const poold_hooks *hooks)
         return error;
     pool->hooks = ours;
     pool->client->has_hooks = true;
-    choose_path(pool);
+    pool_choose_path(pool);
     return 0;
 }

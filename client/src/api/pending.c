@@ -15,7 +15,7 @@
 #include "client/src/slots/take.h"
 
 struct poold_pending {
-    struct wish wish;
+    struct acquire_request request;
     struct exchange exchange;
     struct watcher watcher;
 };
@@ -23,13 +23,13 @@ struct poold_pending {
 static void pending_free(poold_pending *pending, bool granted)
 {
     int notify_fd = pending->exchange.notify_fd;
-    if (pending->wish.pool->client->is_ours)
-        wish_settle(&pending->wish, granted);
+    if (pending->request.pool->client->is_ours)
+        request_settle(&pending->request, granted);
     exchange_end(&pending->exchange);
-    link_unwatch(pending->exchange.link, &pending->watcher);
+    connection_unwatch(pending->exchange.connection, &pending->watcher);
     if (notify_fd >= 0)
         close(notify_fd);
-    pending->wish.pool->pendings--;
+    pending->request.pool->pendings--;
     free(pending);
 }
 
@@ -40,16 +40,16 @@ static int make_descriptor(poold_pending *pending)
         .fd = -1, .socket_events = EPOLLIN, .source = notify_fd, .source_events = EPOLLIN};
     if (notify_fd < 0)
         return error_format(E_SYSTEM, "cannot make a descriptor to wait on: %s", strerror(errno));
-    int fd = link_watch(pending->exchange.link, &pending->watcher);
+    int fd = connection_watch(pending->exchange.connection, &pending->watcher);
     return fd < 0 ? fd : 0;
 }
 
 int poold_acquire_start_at(poold_pool *pool, size_t count, const poold_acquire_options *options,
                            poold_pending **out, poold_site *site)
 {
-    struct wish wish = {.pool = pool, .count = count, .timeout_ms = -1};
-    int error = options ? wish_read_options(&wish, options) : 0;
-    if (error || (error = wish_prepare(&wish, ORIGIN(site))))
+    struct acquire_request request = {.pool = pool, .count = count, .timeout_ms = -1};
+    int error = options ? request_read_options(&request, options) : 0;
+    if (error || (error = request_prepare(&request, CALLER(site))))
         return error;
     if (!out || !count)
         return error_set(E_INVALID, "`out` is NULL, or `count` is 0");
@@ -57,10 +57,10 @@ int poold_acquire_start_at(poold_pool *pool, size_t count, const poold_acquire_o
     poold_pending *pending = malloc(sizeof *pending);
     if (!pending)
         return error_set(E_SYSTEM, "out of memory");
-    pending->wish = wish;
+    pending->request = request;
     pool->pendings++;
-    brokered_begin(&pending->wish, &pending->exchange, false);
-    if ((error = make_descriptor(pending)) || (error = wish_admit(&pending->wish)) ||
+    brokered_begin(&pending->request, &pending->exchange, false);
+    if ((error = make_descriptor(pending)) || (error = request_admit(&pending->request)) ||
         (error = exchange_send(&pending->exchange)))
         pending_free(pending, false);
     else
@@ -74,13 +74,13 @@ int poold_pending_fd(const poold_pending *pending)
 }
 
 /* A direct pool's slots can be had without a daemon that is stopped or gone. */
-static int serve_oneself(poold_pending *pending, poold_slot *out)
+static int take_without_daemon(poold_pending *pending, poold_slot *out)
 {
-    const poold_pool *pool = pending->wish.pool;
-    if (!pool->is_direct || !client_sees_no_tick(pool->client, &pool->ledger.header->tick) ||
-        !wish_take_idle(&pending->wish, out))
+    const poold_pool *pool = pending->request.pool;
+    if (!pool->is_direct || !client_tick_is_stale(pool->client, &pool->ledger.header->tick) ||
+        !request_take_idle(&pending->request, out))
         return E_PENDING;
-    brokered_cancel(&pending->wish, &pending->exchange, false);
+    brokered_cancel(&pending->request, &pending->exchange, false);
     return 0;
 }
 
@@ -92,26 +92,26 @@ int poold_pending_finish(poold_pending *pending, poold_slot *out)
         poold_pending_cancel(pending);
         return error_set(E_INVALID, "`out` is NULL");
     }
-    int error = pool_check(pending->wish.pool);
+    int error = pool_check(pending->request.pool);
     if (!error)
         error = exchange_poll(&pending->exchange);
     if (!error)
-        error = brokered_adopt(&pending->wish, &pending->exchange, out);
+        error = brokered_adopt(&pending->request, &pending->exchange, out);
     else if (error == E_DISCONNECTED)
-        brokered_cancel(&pending->wish, &pending->exchange, false);
-    else if (error == E_PENDING && (error = serve_oneself(pending, out)))
+        brokered_cancel(&pending->request, &pending->exchange, false);
+    else if (error == E_PENDING && (error = take_without_daemon(pending, out)))
         return error;
-    struct wish wish = pending->wish;
-    wish.admitted[0] = wish.admitted[1] = 0;
+    struct acquire_request request = pending->request;
+    request.admitted[0] = request.admitted[1] = 0;
     pending_free(pending, !error);
-    return error ? error : hooks_vet(&wish, out);
+    return error ? error : acquire_run_hooks(&request, out);
 }
 
 void poold_pending_cancel(poold_pending *pending)
 {
     if (!pending)
         return;
-    if (pending->wish.pool->client->is_ours)
-        brokered_cancel(&pending->wish, &pending->exchange, true);
+    if (pending->request.pool->client->is_ours)
+        brokered_cancel(&pending->request, &pending->exchange, true);
     pending_free(pending, false);
 }

@@ -11,89 +11,91 @@ enum {
     TRY_AGAIN,
 };
 
-struct basket {
+struct receive_batch {
     poold_slot *slots;
     size_t capacity;
     size_t count;
 };
 
 /* `cell` is the one that this client could not take itself. */
-static int ask_daemon(struct errand *errand, uint64_t cell, struct basket *basket)
+static int receive_through_daemon(struct channel_call *call, uint64_t cell,
+                                  struct receive_batch *batch)
 {
-    const poold_channel *channel = errand->channel;
+    const poold_channel *channel = call->channel;
     poold_client *client = channel->client;
-    size_t room = basket->capacity - basket->count, count = 0;
+    size_t room = batch->capacity - batch->count, count = 0;
     struct exchange exchange;
     channel_begin_exchange(channel, &exchange, "recv");
     put_uint(&exchange.request, "count", room < LIMIT_TRANSFER_BATCH ? room : LIMIT_TRANSFER_BATCH);
-    put_site(&exchange.request, client, site_for_handle(client, cell, errand->origin));
+    put_site(&exchange.request, client, site_for_handle(client, cell, call->caller));
     client_put_deadline(client, &exchange);
     int error = exchange_run(&exchange, 0);
     if (!error)
-        error = arrive_from_daemon(client, &exchange, basket->slots + basket->count, room, &count);
+        error = arrival_brokered(client, &exchange, batch->slots + batch->count, room, &count);
     else if (error == E_NOT_OPEN &&
-             !(error = arrive_open_named(client, &exchange, channel->read_only)))
+             !(error = pool_retain_named(client, &exchange, channel->read_only)))
         error = TRY_AGAIN;
     else if (error == E_TIMEOUT && exchange.was_answered)
         error = EMPTY; /* another receiver was quicker, or the daemon was late */
     exchange_end(&exchange);
-    basket->count += count;
+    batch->count += count;
     return error;
 }
 
-static int take_next(struct errand *errand, struct basket *basket)
+static int take_next(struct channel_call *call, struct receive_batch *batch)
 {
-    const poold_channel *channel = errand->channel;
+    const poold_channel *channel = call->channel;
     struct slot_message message;
-    int error = channel_receive(&errand->courier, channel->ring, &message);
+    int error = channel_receive(&call->context, channel->ring, &message);
     if (error)
-        return error == ASK_DAEMON ? ask_daemon(errand, message.handle, basket) : EMPTY;
-    basket->slots[basket->count++] =
-        arrive_directly(channel->client->pools[handle_pool(message.handle)], message);
+        return error == ASK_DAEMON ? receive_through_daemon(call, message.handle, batch) : EMPTY;
+    batch->slots[batch->count++] =
+        arrival_direct(channel->client->pools[handle_pool(message.handle)], message);
     return 0;
 }
 
 /* 0 if it got any. */
-static int take_what_is_there(struct errand *errand, struct basket *basket)
+static int take_available(struct channel_call *call, struct receive_batch *batch)
 {
     int error = 0, openings = 0;
-    if (basket->capacity > 1)
-        express_await_burst(errand->channel);
-    while (basket->count < basket->capacity && (!error || error == TRY_AGAIN)) {
-        size_t count = express_receive(errand->channel, basket->slots + basket->count,
-                                       basket->capacity - basket->count, errand->origin.site);
-        basket->count += count;
-        if (count && express_is_at_burst(errand->channel))
+    if (batch->capacity > 1)
+        burst_wait(call->channel);
+    while (batch->count < batch->capacity && (!error || error == TRY_AGAIN)) {
+        size_t count = fast_receive(call->channel, batch->slots + batch->count,
+                                    batch->capacity - batch->count, call->caller.site);
+        batch->count += count;
+        if (count && burst_is_next(call->channel))
             break;
-        error = count ? 0 : take_next(errand, basket);
+        error = count ? 0 : take_next(call, batch);
         if (error == TRY_AGAIN && ++openings > POOL_IDS)
             error = error_set(E_PROTOCOL, "the daemon keeps asking for a pool that is open");
     }
     /* Even with nothing taken, it may have passed cells that another receiver had left. */
-    if (basket->count || channel_has_room(&errand->channel->view))
-        channel_wake_senders(&errand->courier);
-    return basket->count ? 0 : error;
+    if (batch->count || channel_has_room(&call->channel->view))
+        channel_wake_senders(&call->context);
+    return batch->count ? 0 : error;
 }
 
-static int receive(poold_channel *channel, struct basket *basket, int timeout_ms,
-                   struct origin origin)
+static int receive(poold_channel *channel, struct receive_batch *batch, int timeout_ms,
+                   struct caller caller)
 {
     int error = channel_check(channel, false);
-    if (error || !channel || !basket->slots || !basket->capacity)
+    if (error || !channel || !batch->slots || !batch->capacity)
         return error ? error : error_set(E_INVALID, "`out` is NULL, or has no room");
-    struct errand errand = errand_begin(channel, origin);
+    struct channel_call call = channel_call_begin(channel, caller);
     int64_t deadline = 0;
     do {
-        bool is_over = channel->wants_no_sender && senders_are_gone(&channel->view, channel->watch);
-        error = take_what_is_there(&errand, basket);
+        bool is_over =
+            channel->wants_no_sender && senders_are_gone(&channel->view, channel->senders);
+        error = take_available(&call, batch);
         if (error != EMPTY)
             break;
         /* The daemon may have come to a request too late, with the slot still there. */
         error = is_over && !ring_length(&channel->view, channel->ring)
-                    ? error_plain(E_NO_SENDER)
+                    ? error_set_code(E_NO_SENDER)
                     : channel_wait(channel, timeout_ms, &deadline);
     } while (!error);
-    channel_settle_fd(channel);
+    channel_rearm_fd(channel);
     return error;
 }
 
@@ -104,23 +106,24 @@ int poold_recv_at(poold_channel *channel, poold_slot *out, int timeout_ms, poold
         load_relaxed(&channel->epoll_fd) < 0) {
         uint64_t position = 0, cell = 0;
         if (ring_peek(&channel->view, channel->ring, 0, &position, &cell)) {
-            if (express_receive_one(channel, out, site))
+            if (fast_receive_one(channel, out, site))
                 return 0;
         } else if (!timeout_ms && !channel->wants_no_sender) {
-            return channel_look_out(channel, false) ? E_RESTARTED
-                                                    : error_set(E_TIMEOUT, "the channel is empty");
+            return channel_detect_restart(channel, false)
+                       ? E_RESTARTED
+                       : error_set(E_TIMEOUT, "the channel is empty");
         }
     }
-    return receive(channel, &(struct basket){out, 1, 0}, timeout_ms, ORIGIN(site));
+    return receive(channel, &(struct receive_batch){out, 1, 0}, timeout_ms, CALLER(site));
 }
 
 int poold_recv_many_at(poold_channel *channel, poold_slot *out, size_t capacity, int timeout_ms,
                        size_t *count, poold_site *site)
 {
-    struct basket basket = {out, capacity, 0};
+    struct receive_batch batch = {out, capacity, 0};
     if (!count)
         return error_set(E_INVALID, "`count` is NULL");
-    int error = receive(channel, &basket, timeout_ms, ORIGIN(site));
-    *count = basket.count;
+    int error = receive(channel, &batch, timeout_ms, CALLER(site));
+    *count = batch.count;
     return error;
 }

@@ -13,9 +13,10 @@ int poold_release_leaked(poold_client *client, poold_handle handle)
     if (error)
         return error;
     error = release_through_daemon(client, &slot, 1,
-                                   (struct terms){.runs_hooks = true, .leaked = true});
+                                   (struct release_options){.runs_hooks = true, .leaked = true});
     /* With a daemon that is gone for good, other clients can still use the slot. */
-    bool is_lost = error == E_RESTARTED || (error == E_DISCONNECTED && !client->link.is_kept);
+    bool is_lost =
+        error == E_RESTARTED || (error == E_DISCONNECTED && !client->connection.is_resumable);
     return is_lost && handle_direct_pool(client, handle) ? release_unhooked(client, handle, 0)
                                                          : error;
 }
@@ -25,28 +26,29 @@ int poold_release_after_at(poold_client *client, poold_handle handle, int delay_
 {
     if (delay_ms < 0)
         return error_set(E_INVALID, "delay_ms is negative");
-    return release(client, handle, delay_ms, ORIGIN(site));
+    return release(client, handle, delay_ms, CALLER(site));
 }
 
 /* A revoked slot goes back too, but is neither counted nor an error. */
 static int release_counting(poold_client *client, poold_handle handle, uint16_t site,
                             size_t *released)
 {
-    int error = release_on(client, handle, (struct terms){site, NO_DELAY, .runs_hooks = true});
+    int error =
+        release_with(client, handle, (struct release_options){site, NO_DELAY, .runs_hooks = true});
     *released += !error;
     return error == E_REVOKED ? 0 : error;
 }
 
-static int release_pool(poold_pool *pool, struct origin origin, size_t *released)
+static int release_pool(poold_pool *pool, struct caller caller, size_t *released)
 {
     if (pool->pendings) /* its slots may be this client's already */
         return error_format(E_BUSY, "an acquire is pending on pool \"%s\"", pool->name);
-    uint16_t site = site_for_client(pool->client, origin, pool->is_strict);
+    uint16_t site = site_for_client(pool->client, caller, pool->is_strict);
     int error = 0;
     for (uint32_t index = 0; !error && (index = pool_next_used(pool, index)) != NO_SLOT; index++) {
         poold_handle handle = pool_held_at(pool, index);
         if (handle && !pool->is_direct)
-            take_leave_for_good(pool, handle, true);
+            release_prepare_final(pool, handle, true);
         else if (handle)
             error = release_counting(pool->client, handle, site, released);
     }
@@ -59,7 +61,7 @@ static int release_pool(poold_pool *pool, struct origin origin, size_t *released
     put_site(&exchange.request, pool->client, site);
     error = exchange_run(&exchange, 0);
     *released += get_uint(exchange.result, "released", 0, LIMIT_SLOTS, 0);
-    brokered_notice_damage(pool->client, exchange.result, site);
+    misuse_report_damage(pool->client, exchange.result, site);
     exchange_end(&exchange);
     return error;
 }
@@ -75,7 +77,7 @@ int poold_release_all_at(poold_client *client, poold_pool *pool, size_t *count, 
     for (unsigned id = 1; id < POOL_IDS && !error; id++) {
         poold_pool *each = client->pools[id];
         if (each && (!pool || each == pool))
-            error = release_pool(each, ORIGIN(site), &released);
+            error = release_pool(each, CALLER(site), &released);
     }
     if (count)
         *count = released;

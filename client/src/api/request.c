@@ -93,7 +93,7 @@ int poold_request_run(poold_client *client, poold_request *request, int wait_ms,
     struct exchange *exchange = &request->exchange;
     int error = client_check(client);
     if (!error && !(error = check_shape(request))) {
-        exchange->link = &client->link;
+        exchange->connection = &client->connection;
         error = exchange_run_or_cancel(exchange, wait_ms);
     }
     if (!error && json && !(*json = json_from_msgpack(&exchange->reply.data.via.array.ptr[3])))

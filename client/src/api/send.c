@@ -6,38 +6,38 @@
 #include "client/src/model/misuse.h"
 #include "client/src/slots/handoff.h"
 
-#define REQUEST_PARCELS 256
+#define REQUEST_MESSAGES 256
 
 /* Slots from the caller; or where `slots` is NULL, the one parcel. */
-struct load {
+struct send_batch {
     const poold_slot *slots;
     struct slot_message only;
     size_t count;
     size_t sent;
 };
 
-static struct slot_message message_at(const struct load *load, size_t position)
+static struct slot_message message_at(const struct send_batch *batch, size_t position)
 {
-    return load->slots ? message_of_slot(&load->slots[position]) : load->only;
+    return batch->slots ? message_of_slot(&batch->slots[position]) : batch->only;
 }
 
 /* The next parcel, and those after it that are in no direct pool either. Sets *is_full if it has to
  * wait. */
-static int ask_daemon(struct errand *errand, struct load *load, bool *is_full)
+static int send_through_daemon(struct channel_call *call, struct send_batch *batch, bool *is_full)
 {
-    poold_client *client = errand->channel->client;
-    uint16_t site = site_for_handle(client, message_at(load, load->sent).handle, errand->origin);
-    uint8_t held_as[REQUEST_PARCELS];
+    poold_client *client = call->channel->client;
+    uint16_t site = site_for_handle(client, message_at(batch, batch->sent).handle, call->caller);
+    uint8_t held_as[REQUEST_MESSAGES];
     size_t count = 0;
     struct exchange exchange;
-    channel_begin_exchange(errand->channel, &exchange, "send");
+    channel_begin_exchange(call->channel, &exchange, "send");
     put_array(&exchange.request, "slots");
-    for (; count < REQUEST_PARCELS && load->sent + count < load->count; count++) {
-        struct slot_message message = message_at(load, load->sent + count);
+    for (; count < REQUEST_MESSAGES && batch->sent + count < batch->count; count++) {
+        struct slot_message message = message_at(batch, batch->sent + count);
         if (count && handle_direct_pool(client, message.handle))
             break;
         put_map(&exchange.request, NULL);
-        held_as[count] = (uint8_t)depart_begin(client, &exchange.request, &message);
+        held_as[count] = (uint8_t)handoff_begin_brokered(client, &exchange.request, &message);
         put_end(&exchange.request);
     }
     put_end(&exchange.request);
@@ -50,54 +50,54 @@ static int ask_daemon(struct errand *errand, struct load *load, bool *is_full)
     struct reader keys = error ? exchange_error(&exchange, &ignored) : exchange.result;
     size_t sent = error ? get_uint(keys, "sent", 0, count - 1, 0) : count;
     *is_full = error == E_TIMEOUT && get_object(keys, "sent");
-    brokered_notice_damage(client, keys, site);
+    misuse_report_damage(client, keys, site);
     exchange_end(&exchange);
     for (size_t i = count; i-- > 0;) {
-        struct slot_message message = message_at(load, load->sent + i);
+        struct slot_message message = message_at(batch, batch->sent + i);
         int outcome = i == sent ? error : E_PENDING;
-        depart_conclude(client, &message, held_as[i], site, i < sent ? 0 : outcome);
+        handoff_finish_brokered(client, &message, held_as[i], site, i < sent ? 0 : outcome);
     }
-    load->sent += sent;
+    batch->sent += sent;
     return error;
 }
 
-static int send_next(struct errand *errand, struct load *load, bool *is_full)
+static int send_next(struct channel_call *call, struct send_batch *batch, bool *is_full)
 {
-    size_t sent = load->slots ? express_send(errand->channel, load->slots + load->sent,
-                                             load->count - load->sent, errand->origin.site)
-                              : 0;
-    load->sent += sent;
+    size_t sent = batch->slots ? fast_send(call->channel, batch->slots + batch->sent,
+                                           batch->count - batch->sent, call->caller.site)
+                               : 0;
+    batch->sent += sent;
     if (sent)
         return 0;
-    struct slot_message message = message_at(load, load->sent);
+    struct slot_message message = message_at(batch, batch->sent);
     struct ledger_context context;
-    int error = errand->courier.context_for(&errand->courier, message.handle, true, &context);
+    int error = call->context.context_for(&call->context, message.handle, true, &context);
     if (!error)
-        error = channel_send(&errand->courier, &context, &message);
+        error = channel_send(&call->context, &context, &message);
     if (error == ASK_DAEMON)
-        return ask_daemon(errand, load, is_full);
+        return send_through_daemon(call, batch, is_full);
     *is_full = error == E_TIMEOUT;
-    load->sent += !error;
-    return depart_directly(container_of((struct ledger *)context.ledger, poold_pool, ledger),
-                           &message, error);
+    batch->sent += !error;
+    return handoff_finish_direct(container_of((struct ledger *)context.ledger, poold_pool, ledger),
+                                 &message, error);
 }
 
-static int send_load(poold_channel *channel, struct load *load, int timeout_ms,
-                     struct origin origin)
+static int send_all(poold_channel *channel, struct send_batch *batch, int timeout_ms,
+                    struct caller caller)
 {
     int error = channel_check(channel, true);
     /* A broadcast, or a queue that drops or fails, never makes its sender wait. */
-    if (error || (error = channel_look_out(channel, false)))
+    if (error || (error = channel_detect_restart(channel, false)))
         return error;
-    struct errand errand = errand_begin(channel, origin);
+    struct channel_call call = channel_call_begin(channel, caller);
     int64_t deadline = 0;
-    while (!error && load->sent < load->count) {
-        size_t before = load->sent;
+    while (!error && batch->sent < batch->count) {
+        size_t before = batch->sent;
         bool is_full = false;
-        while (!error && load->sent < load->count)
-            error = send_next(&errand, load, &is_full);
-        if (load->sent > before)
-            channel_wake_receivers(&errand.courier);
+        while (!error && batch->sent < batch->count)
+            error = send_next(&call, batch, &is_full);
+        if (batch->sent > before)
+            channel_wake_receivers(&call.context);
         if (is_full)
             error = channel_wait(channel, timeout_ms, &deadline);
     }
@@ -108,29 +108,29 @@ int poold_send_at(poold_channel *channel, poold_handle handle, size_t length, in
                   poold_site *site)
 {
     if (channel &&
-        express_send_one(channel, &(poold_slot){.handle = handle, .size = length}, true, site))
+        fast_send_one(channel, &(poold_slot){.handle = handle, .size = length}, true, site))
         return 0;
-    struct load load = {.only = {handle, length, .reuses_tag = true}, .count = 1};
-    return send_load(channel, &load, timeout_ms, ORIGIN(site));
+    struct send_batch batch = {.only = {handle, length, .reuses_tag = true}, .count = 1};
+    return send_all(channel, &batch, timeout_ms, CALLER(site));
 }
 
 int poold_send_slot_at(poold_channel *channel, const poold_slot *slot, int timeout_ms,
                        poold_site *site)
 {
-    if (channel && slot && express_send_one(channel, slot, false, site))
+    if (channel && slot && fast_send_one(channel, slot, false, site))
         return 0;
-    struct load load = {.slots = slot, .count = 1};
-    return slot ? send_load(channel, &load, timeout_ms, ORIGIN(site))
+    struct send_batch batch = {.slots = slot, .count = 1};
+    return slot ? send_all(channel, &batch, timeout_ms, CALLER(site))
                 : error_set(E_INVALID, "the slot is NULL");
 }
 
 int poold_send_many_at(poold_channel *channel, const poold_slot *slots, size_t count,
                        int timeout_ms, size_t *sent, poold_site *site)
 {
-    struct load load = {.slots = slots, .count = count};
-    int error = slots || !count ? send_load(channel, &load, timeout_ms, ORIGIN(site))
+    struct send_batch batch = {.slots = slots, .count = count};
+    int error = slots || !count ? send_all(channel, &batch, timeout_ms, CALLER(site))
                                 : error_set(E_INVALID, "`slots` is NULL");
     if (sent)
-        *sent = load.sent;
+        *sent = batch.sent;
     return error;
 }

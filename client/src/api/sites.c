@@ -125,6 +125,6 @@ int(poold_recv_many)(poold_channel *channel, poold_slot *out, size_t capacity, i
 
 poold_site *poold_site_of(const char *file, int line, const char *function)
 {
-    uint16_t id = intern_line(file, line < 0 ? 0 : (uint32_t)line, function, NULL, 0);
+    uint16_t id = site_intern_line(file, line < 0 ? 0 : (uint32_t)line, function, NULL, 0);
     return id == SITE_UNRECORDED ? NULL : site_entry(id);
 }

@@ -31,16 +31,16 @@ int poold_template_open(poold_client *client, const char *name, poold_template *
         return error ? error : error_set(E_INVALID, "`out` is NULL");
     *out = NULL;
     pthread_mutex_lock(&client->catalog_lock);
-    error = open_locked(client, name, out);
+    error = template_open_locked(client, name, out);
     pthread_mutex_unlock(&client->catalog_lock);
     return error;
 }
 
 poold_pool *poold_template_pool(poold_template *from)
 {
-    const struct edition *edition = NULL;
-    current_edition(from, &edition);
-    return edition ? edition->pools[0] : NULL;
+    const struct template_version *version = NULL;
+    template_current_version(from, &version);
+    return version ? version->pools[0] : NULL;
 }
 
 /* Under the catalog lock, since the daemon keeps one upload for each connection. */
@@ -50,7 +50,8 @@ static int upload(poold_client *client, const char *name, const poold_template_d
         struct exchange exchange;
         struct writer *request = &exchange.request;
         bool is_last = what->length - at <= UPLOAD_BYTES;
-        exchange_begin(&exchange, &client->link, is_last ? "template_define" : "template_data");
+        exchange_begin(&exchange, &client->connection,
+                       is_last ? "template_define" : "template_data");
         put_bool(request, "first", at == 0);
         put_uint(request, "offset", at);
         if (what->length)
@@ -95,55 +96,56 @@ int poold_template_remove(poold_client *client, const char *name)
     int error = check_name(client, name);
     if (error)
         return error;
-    exchange_begin(&exchange, &client->link, "template_remove");
+    exchange_begin(&exchange, &client->connection, "template_remove");
     put_text(&exchange.request, "template", name);
     return exchange_finish(&exchange, 0);
 }
 
-static int apply_directly(poold_pool *pool, const struct edition *edition, poold_handle handle)
+static int apply_directly(poold_pool *pool, const struct template_version *version,
+                          poold_handle handle)
 {
     struct ledger_context context = pool_context(pool, 0);
     uint64_t word = 0;
     int error = slot_verify(&context, handle, &word);
     if (error)
-        return error_plain(error);
+        return error_set_code(error);
     if (ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle)))
         return error_set(E_DENIED, "a shared slot is for reading");
-    if (edition->size > pool->ledger.geometry.slot_size)
+    if (version->size > pool->ledger.geometry.slot_size)
         return error_set(E_INVALID, "the template has more bytes than the slot");
-    if (edition->size)
-        memcpy(pool_slot(pool, handle).data, edition->bytes, edition->size);
-    error = pool == edition->pools[0] ? slot_set_attributes(&context, handle, edition->id) : 0;
-    return error_plain(error);
+    if (version->size)
+        memcpy(pool_slot(pool, handle).data, version->bytes, version->size);
+    error = pool == version->pools[0] ? slot_set_attributes(&context, handle, version->id) : 0;
+    return error_set_code(error);
 }
 
 int poold_template_apply(poold_template *from, poold_handle handle)
 {
-    const struct edition *edition = NULL;
-    int error = current_edition(from, &edition);
+    const struct template_version *version = NULL;
+    int error = template_current_version(from, &version);
     if (error)
         return error;
     poold_pool *pool = handle_direct_pool(from->client, handle);
     if (pool)
-        return handle_conclude(from->client, handle, apply_directly(pool, edition, handle));
+        return release_if_revoked(from->client, handle, apply_directly(pool, version, handle));
     struct exchange exchange;
     handle_begin_exchange(from->client, handle, &exchange, "apply");
     put_text(&exchange.request, "template", from->name);
-    return handle_conclude(from->client, handle, exchange_finish(&exchange, 0));
+    return release_if_revoked(from->client, handle, exchange_finish(&exchange, 0));
 }
 
 int poold_acquire_template_at(poold_template *from, poold_slot *out,
                               const poold_acquire_options *options, poold_site *site)
 {
-    struct wish wish = {0};
+    struct acquire_request request = {0};
     poold_slot slots[1 + LIMIT_PARTS];
-    int error = current_edition(from, &wish.from);
-    if (error || (error = wish_read_options(&wish, options)))
+    int error = template_current_version(from, &request.from);
+    if (error || (error = request_read_options(&request, options)))
         return error;
-    wish.pool = wish.from->pools[0];
-    wish.count = wish.from->slot_count;
-    wish.is_assembly = wish.count > 1;
-    error = acquire(&wish, out ? slots : NULL, ORIGIN(site));
+    request.pool = request.from->pools[0];
+    request.count = request.from->slot_count;
+    request.is_assembly = request.count > 1;
+    error = acquire(&request, out ? slots : NULL, CALLER(site));
     if (!error && out)
         *out = slots[0];
     return error;
@@ -152,16 +154,16 @@ int poold_acquire_template_at(poold_template *from, poold_slot *out,
 /* Gives a source that is a template its pool as well. */
 static int complete_source(const poold_client *client, poold_source *source)
 {
-    const struct edition *edition = NULL;
+    const struct template_version *version = NULL;
     if (!source->pool == !source->from)
         return error_set(E_INVALID, "a source is a pool or a template, and not both");
-    int error = source->from ? current_edition(source->from, &edition) : 0;
+    int error = source->from ? template_current_version(source->from, &version) : 0;
     if (error)
         return error;
-    if (edition && edition->slot_count > 1)
+    if (version && version->slot_count > 1)
         return error_set(E_INVALID, "a template that has parts is an assembly by itself");
-    if (edition)
-        source->pool = edition->pools[0];
+    if (version)
+        source->pool = version->pools[0];
     return source->pool && source->pool->client == client
                ? 0
                : error_set(E_INVALID, "a source was opened by another client");
@@ -172,9 +174,9 @@ int poold_acquire_assembly_at(poold_client *client, const poold_source *sources,
                               poold_site *site)
 {
     poold_source ours[1 + LIMIT_PARTS];
-    struct wish wish = {.sources = ours, .count = count, .is_assembly = true};
+    struct acquire_request request = {.sources = ours, .count = count, .is_assembly = true};
     int error = client_check(client);
-    if (error || (error = wish_read_options(&wish, options)))
+    if (error || (error = request_read_options(&request, options)))
         return error;
     if (!sources || !count)
         return error_set(E_INVALID, "an assembly needs a parent");
@@ -184,6 +186,6 @@ int poold_acquire_assembly_at(poold_client *client, const poold_source *sources,
     for (size_t i = 0; i < count; i++)
         if ((error = complete_source(client, &ours[i])))
             return error;
-    wish.pool = ours[0].pool;
-    return acquire(&wish, out, ORIGIN(site));
+    request.pool = ours[0].pool;
+    return acquire(&request, out, CALLER(site));
 }

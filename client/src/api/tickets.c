@@ -9,104 +9,104 @@
 #include "proto/ledger/share.h"
 
 /* A ticket of a pool that the daemon has lost would be no use to that daemon's clients. */
-static int check_not_stranded(const poold_pool *pool)
+static int check_not_restarted(const poold_pool *pool)
 {
-    return pool ? client_look_out(pool->client, &pool->ledger.header->tick, false) : 0;
+    return pool ? client_detect_restart(pool->client, &pool->ledger.header->tick, false) : 0;
 }
 
 static int offer(poold_client *client, struct slot_message message, poold_handle *ticket,
-                 struct origin origin)
+                 struct caller caller)
 {
     int error = client_check_current(client);
     if (error || !ticket)
         return error ? error : error_set(E_INVALID, "`ticket` is NULL");
-    uint16_t site = site_for_handle(client, message.handle, origin);
+    uint16_t site = site_for_handle(client, message.handle, caller);
     poold_pool *pool = handle_direct_pool(client, message.handle);
-    if ((error = check_not_stranded(pool)))
+    if ((error = check_not_restarted(pool)))
         return error;
     if (pool) {
         struct ledger_context context = pool_context(pool, site);
         if ((error = slot_offer(&context, &message, ticket)) != ASK_DAEMON)
-            return depart_directly(pool, &message, error);
+            return handoff_finish_direct(pool, &message, error);
     }
     struct exchange exchange;
-    exchange_begin(&exchange, &client->link, "offer");
-    unsigned held_as = depart_begin(client, &exchange.request, &message);
+    exchange_begin(&exchange, &client->connection, "offer");
+    unsigned held_as = handoff_begin_brokered(client, &exchange.request, &message);
     put_site(&exchange.request, client, site);
     client_put_deadline(client, &exchange);
     error = exchange_run(&exchange, 0);
     *ticket = get_uint(exchange.result, "ticket", 0, UINT64_MAX, 0);
-    brokered_notice_damage(client, exchange.result, site);
+    misuse_report_damage(client, exchange.result, site);
     exchange_end(&exchange);
-    return depart_conclude(client, &message, held_as, site, error);
+    return handoff_finish_brokered(client, &message, held_as, site, error);
 }
 
 int poold_offer_at(poold_client *client, poold_handle handle, size_t length, poold_handle *ticket,
                    poold_site *site)
 {
     return offer(client, (struct slot_message){handle, length, .reuses_tag = true}, ticket,
-                 ORIGIN(site));
+                 CALLER(site));
 }
 
 int poold_offer_slot_at(poold_client *client, const poold_slot *slot, poold_handle *ticket,
                         poold_site *site)
 {
-    return slot ? offer(client, message_of_slot(slot), ticket, ORIGIN(site))
+    return slot ? offer(client, message_of_slot(slot), ticket, CALLER(site))
                 : error_set(E_INVALID, "the slot is NULL");
 }
 
 /* E_NOT_OPEN once it has opened a pool that was lacking. */
 static int claim_once(poold_client *client, poold_handle ticket, bool withdraws, poold_slot *out,
-                      struct origin origin)
+                      struct caller caller)
 {
-    uint16_t site = site_for_handle(client, ticket, origin);
+    uint16_t site = site_for_handle(client, ticket, caller);
     poold_pool *pool = handle_direct_pool(client, ticket);
     if (pool) {
         struct ledger_context context = pool_context(pool, site);
         struct slot_message message;
         int error = slot_claim(&context, ticket, withdraws, &message);
         if (!error)
-            *out = arrive_directly(pool, message);
-        if (error == E_INVALID && client_look_out(client, &pool->ledger.header->tick, true))
+            *out = arrival_direct(pool, message);
+        if (error == E_INVALID && client_detect_restart(client, &pool->ledger.header->tick, true))
             return E_RESTARTED; /* it may be a ticket of the new daemon's */
         if (error != ASK_DAEMON)
             return error ? error_set(error, ticket_error_text(error)) : 0;
     }
     struct exchange exchange;
     size_t count = 0;
-    exchange_begin(&exchange, &client->link, "claim");
+    exchange_begin(&exchange, &client->connection, "claim");
     put_uint(&exchange.request, "ticket", ticket);
     put_bool(&exchange.request, "withdraw", withdraws);
     put_site(&exchange.request, client, site);
     client_put_deadline(client, &exchange);
     int error = exchange_run(&exchange, 0);
-    int opening = error == E_NOT_OPEN ? arrive_open_named(client, &exchange, false) : 0;
+    int opening = error == E_NOT_OPEN ? pool_retain_named(client, &exchange, false) : 0;
     if (!error)
-        error = arrive_from_daemon(client, &exchange, out, 1, &count);
+        error = arrival_brokered(client, &exchange, out, 1, &count);
     exchange_end(&exchange);
     return opening ? opening : error;
 }
 
 static int claim(poold_client *client, poold_handle ticket, bool withdraws, poold_slot *out,
-                 struct origin origin)
+                 struct caller caller)
 {
     int error = client_check_current(client);
     if (error || !out)
         return error ? error : error_set(E_INVALID, "`out` is NULL");
     error = E_NOT_OPEN;
     for (int pools = 0; error == E_NOT_OPEN && pools < LIMIT_PARTS + 2; pools++)
-        error = claim_once(client, ticket, withdraws, out, origin);
+        error = claim_once(client, ticket, withdraws, out, caller);
     return error;
 }
 
 int poold_claim_at(poold_client *client, poold_handle ticket, poold_slot *out, poold_site *site)
 {
-    return claim(client, ticket, false, out, ORIGIN(site));
+    return claim(client, ticket, false, out, CALLER(site));
 }
 
 int poold_withdraw_at(poold_client *client, poold_handle ticket, poold_slot *out, poold_site *site)
 {
-    return claim(client, ticket, true, out, ORIGIN(site));
+    return claim(client, ticket, true, out, CALLER(site));
 }
 
 static int share_through_daemon(poold_client *client, poold_slot *slot, poold_handle *tickets,
@@ -116,22 +116,22 @@ static int share_through_daemon(poold_client *client, poold_slot *slot, poold_ha
     struct exchange exchange;
     poold_slot own = {0};
     size_t arrived = 0;
-    exchange_begin(&exchange, &client->link, "share");
-    unsigned held_as = depart_begin(client, &exchange.request, &message);
+    exchange_begin(&exchange, &client->connection, "share");
+    unsigned held_as = handoff_begin_brokered(client, &exchange.request, &message);
     put_uint(&exchange.request, "count", count);
     put_site(&exchange.request, client, site);
     client_put_deadline(client, &exchange);
     int error = exchange_run(&exchange, 0);
-    if (!error && !(error = arrive_from_daemon(client, &exchange, &own, 1, &arrived)))
+    if (!error && !(error = arrival_brokered(client, &exchange, &own, 1, &arrived)))
         slot->handle = own.handle;
     msgpack_object_array made = get_array(exchange.result, "tickets", count);
     for (size_t i = 0; i < made.size; i++)
         tickets[i] = as_handle(&made.ptr[i], "tickets", &exchange.failure);
-    brokered_notice_damage(client, exchange.result, site);
+    misuse_report_damage(client, exchange.result, site);
     exchange_end(&exchange);
     if (!error && slot->handle == message.handle) /* a reference, which stays */
         return 0;
-    return depart_conclude(client, &message, held_as, site, error);
+    return handoff_finish_brokered(client, &message, held_as, site, error);
 }
 
 int poold_share_at(poold_client *client, poold_slot *slot, poold_handle *tickets, size_t count,
@@ -142,9 +142,9 @@ int poold_share_at(poold_client *client, poold_slot *slot, poold_handle *tickets
         return error ? error : error_set(E_INVALID, "the slot or `tickets` is NULL");
     if (count > LIMIT_SHARES)
         return error_set(E_LIMIT, "one call can share a slot with 1,024 readers");
-    uint16_t id = site_for_handle(client, slot->handle, ORIGIN(site));
+    uint16_t id = site_for_handle(client, slot->handle, CALLER(site));
     poold_pool *pool = handle_direct_pool(client, slot->handle);
-    if ((error = check_not_stranded(pool)))
+    if ((error = check_not_restarted(pool)))
         return error;
     if (!pool)
         return share_through_daemon(client, slot, tickets, count, id);
@@ -155,5 +155,5 @@ int poold_share_at(poold_client *client, poold_slot *slot, poold_handle *tickets
         return 0;
     if (!error)
         pool_enter_reference(pool, slot->handle, handle_index(&pool->ledger, message.handle));
-    return depart_directly(pool, &message, error);
+    return handoff_finish_direct(pool, &message, error);
 }

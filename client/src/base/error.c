@@ -15,10 +15,10 @@ int error_from(const struct failure *failure)
 {
     if (!this_thread.error_buffer) {
         this_thread.error_buffer = malloc(sizeof failure->message);
-        watch_for_exit();
+        thread_watch_exit();
     }
     if (!this_thread.error_buffer)
-        return error_plain(failure->code);
+        return error_set_code(failure->code);
     return error_set(failure->code, text_clean(this_thread.error_buffer, sizeof failure->message,
                                                failure->message));
 }

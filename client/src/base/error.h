@@ -15,7 +15,7 @@ int error_from(const struct failure *failure);
 int error_format(int error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* With the error's fixed description; passes 0 through. */
-static inline int error_plain(int error)
+static inline int error_set_code(int error)
 {
     return error ? error_set(error, error_text(error)) : 0;
 }

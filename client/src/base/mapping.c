@@ -99,13 +99,13 @@ bool asan_is_present(void)
     return __asan_poison_memory_region && __asan_unpoison_memory_region;
 }
 
-void asan_forbid(const void *memory, size_t size)
+void asan_poison(const void *memory, size_t size)
 {
     if (__asan_poison_memory_region)
         __asan_poison_memory_region(memory, size);
 }
 
-void asan_allow(const void *memory, size_t size)
+void asan_unpoison(const void *memory, size_t size)
 {
     if (__asan_unpoison_memory_region)
         __asan_unpoison_memory_region(memory, size);

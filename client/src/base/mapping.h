@@ -22,5 +22,5 @@ void mapping_free_zeroes(void *memory, size_t size);
 
 /* These do nothing unless the program was built with ASan. */
 bool asan_is_present(void);
-void asan_forbid(const void *memory, size_t size);
-void asan_allow(const void *memory, size_t size);
+void asan_poison(const void *memory, size_t size);
+void asan_unpoison(const void *memory, size_t size);

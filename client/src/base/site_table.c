@@ -12,7 +12,7 @@ static poold_site handles[SITE_IDS];
 static _Atomic uint16_t buckets[BUCKETS];
 static _Atomic uint64_t used = UINT64_C(1) << 32; /* the next id:32 | bytes of text:32 */
 
-static const struct site *stored(uint16_t id)
+static const struct site *stored_site(uint16_t id)
 {
     return (const struct site *)(void *)(text + offsets[id]);
 }
@@ -29,7 +29,8 @@ static uint16_t store(const struct site *site)
     uint16_t id = (uint16_t)(before >> 32);
     offsets[id] = (uint32_t)before;
     memcpy(text + offsets[id], site, size);
-    handles[id] = (poold_site){site_file(stored(id)), site_function(stored(id)), site->line, id};
+    handles[id] =
+        (poold_site){site_file(stored_site(id)), site_function(stored_site(id)), site->line, id};
     return id;
 }
 
@@ -45,13 +46,13 @@ uint16_t site_intern(const struct site *site)
             if (ours == SITE_UNRECORDED || atomic_compare_exchange_strong(&buckets[at], &id, ours))
                 return ours;
         }
-        if (site_size(stored(id)) == size && memcmp(stored(id), site, size) == 0)
+        if (site_size(stored_site(id)) == size && memcmp(stored_site(id), site, size) == 0)
             return id;
     }
 }
 
-uint16_t intern_line(const char *file, uint32_t line, const char *function, const uint64_t *frames,
-                     size_t frame_count)
+uint16_t site_intern_line(const char *file, uint32_t line, const char *function,
+                          const uint64_t *frames, size_t frame_count)
 {
     union site_buffer buffer;
     if ((!file || !*file) && !frame_count)
@@ -83,5 +84,5 @@ bool site_table_has_room_for_stacks(void)
 
 void site_copy_to_journal(struct journal *journal, uint16_t id)
 {
-    journal_publish_site(journal, id, offsets[id], stored(id));
+    journal_publish_site(journal, id, offsets[id], stored_site(id));
 }

@@ -20,8 +20,8 @@ poold_site *site_entry(uint16_t id);
 bool site_is_interned(uint16_t id);
 bool site_table_has_room_for_stacks(void);
 void site_copy_to_journal(struct journal *journal, uint16_t id);
-uint16_t intern_line(const char *file, uint32_t line, const char *function, const uint64_t *frames,
-                     size_t frame_count);
+uint16_t site_intern_line(const char *file, uint32_t line, const char *function,
+                          const uint64_t *frames, size_t frame_count);
 
 static inline uint16_t site_cached_id(const poold_site *site)
 {

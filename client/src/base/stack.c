@@ -18,7 +18,7 @@ struct capture {
     void *const *addresses;
     uint64_t *frames;
     size_t count;
-    size_t unplaced;
+    size_t unlocated;
 };
 
 static size_t padded(size_t size, size_t align)
@@ -69,7 +69,7 @@ static uint16_t module_id(const struct dl_phdr_info *module)
     return (uint16_t)entry;
 }
 
-static int place_frames(struct dl_phdr_info *module, size_t size, void *context)
+static int locate_frames(struct dl_phdr_info *module, size_t size, void *context)
 {
     (void)size;
     struct capture *capture = context;
@@ -80,11 +80,11 @@ static int place_frames(struct dl_phdr_info *module, size_t size, void *context)
             uint64_t offset = (uintptr_t)capture->addresses[i] - module->dlpi_addr;
             if (offset - segment->p_vaddr < segment->p_memsz) {
                 capture->frames[i] = (uint64_t)module_id(module) << FRAME_MODULE_SHIFT | offset;
-                capture->unplaced--;
+                capture->unlocated--;
             }
         }
     }
-    return capture->unplaced == 0;
+    return capture->unlocated == 0;
 }
 
 size_t stack_capture(uint64_t frames[SITE_FRAMES], const void *from)
@@ -99,6 +99,6 @@ size_t stack_capture(uint64_t frames[SITE_FRAMES], const void *from)
                     ((uintptr_t)addresses[first + i] & OFFSET_MASK);
     struct capture capture = {addresses + first, frames, count, count};
     if (count)
-        dl_iterate_phdr(place_frames, &capture);
+        dl_iterate_phdr(locate_frames, &capture);
     return count;
 }

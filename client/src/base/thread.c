@@ -29,13 +29,13 @@ __attribute__((constructor)) static void make_exit_key(void)
     has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
 }
 
-void watch_for_exit(void)
+void thread_watch_exit(void)
 {
     if (has_exit_key)
         pthread_setspecific(exit_key, &this_thread);
 }
 
-static uint32_t claim_lane(void)
+static uint32_t choose_lane(void)
 {
     for (uint32_t lane = 1; lane < LANES; lane++) {
         uint32_t unused = 0;
@@ -47,11 +47,11 @@ static uint32_t claim_lane(void)
     return shared;
 }
 
-void thread_enrol(void)
+void thread_claim_lane(void)
 {
     if (poold_lane_v1)
         return;
     this_thread.serial = ++last_serial;
-    poold_lane_v1 = claim_lane() * (uint32_t)sizeof(struct hints);
-    watch_for_exit();
+    poold_lane_v1 = choose_lane() * (uint32_t)sizeof(struct hints);
+    thread_watch_exit();
 }

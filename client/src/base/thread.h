@@ -21,6 +21,6 @@ extern _Thread_local struct thread this_thread
     __attribute__((tls_model("initial-exec"), visibility("hidden")));
 
 /* Gives the thread a lane, if it has none. */
-void thread_enrol(void);
+void thread_claim_lane(void);
 
-void watch_for_exit(void);
+void thread_watch_exit(void);

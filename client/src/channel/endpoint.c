@@ -16,7 +16,7 @@ void channel_free(poold_channel *channel)
         munmap(view->header, channel_size(view->cell_bits, view->is_broadcast));
     if (view->poll_fd >= 0)
         close(view->poll_fd);
-    link_unwatch(&channel->client->link, &channel->watcher);
+    connection_unwatch(&channel->client->connection, &channel->watcher);
     list_remove(&channel->in_client);
     free(channel);
 }
@@ -40,7 +40,7 @@ int channel_check(const poold_channel *channel, bool to_send)
 void channel_begin_exchange(const poold_channel *channel, struct exchange *exchange,
                             const char *method)
 {
-    exchange_begin(exchange, &channel->client->link, method);
+    exchange_begin(exchange, &channel->client->connection, method);
     put_uint(&exchange->request, "endpoint", channel->endpoint);
 }
 
@@ -73,8 +73,8 @@ static int adopt(poold_channel *channel, struct exchange *open)
     channel->ring =
         (uint32_t)get_uint(result, "ring", 0, view->is_broadcast ? LIMIT_SUBSCRIBERS - 1 : 0, 0);
     channel->first_dropped = get_uint(result, "first_dropped", 0, UINT64_MAX, 0);
-    channel->watch.joins = (uint32_t)get_uint(result, "sender_joins", 0, UINT32_MAX, 0);
-    channel->watch.saw_sender = get_bool(result, "saw_sender");
+    channel->senders.joins = (uint32_t)get_uint(result, "sender_joins", 0, UINT32_MAX, 0);
+    channel->senders.saw_sender = get_bool(result, "saw_sender");
     if (exchange_check(open))
         return E_PROTOCOL;
     if (!view->id || !view->cell_bits)
@@ -92,11 +92,11 @@ static int adopt(poold_channel *channel, struct exchange *open)
     return view->header ? 0 : E_SYSTEM;
 }
 
-int ask_to_open(poold_channel *channel, const char *name, const poold_channel_options *options)
+int channel_open(poold_channel *channel, const char *name, const poold_channel_options *options)
 {
     poold_client *client = channel->client;
     struct exchange open;
-    exchange_begin(&open, &client->link, "channel_open");
+    exchange_begin(&open, &client->connection, "channel_open");
     put_text(&open.request, "channel", name);
     put_text(&open.request, "role", channel->sends ? "send" : "recv");
     int error = put_options(&open.request, options);
@@ -112,28 +112,28 @@ int ask_to_open(poold_channel *channel, const char *name, const poold_channel_op
     return error;
 }
 
-static int context_for(struct channel_context *courier, uint64_t handle, bool to_hold,
+static int context_for(struct channel_context *context, uint64_t handle, bool to_hold,
                        struct ledger_context *out)
 {
-    const struct errand *errand = container_of(courier, struct errand, courier);
-    poold_client *client = errand->channel->client;
+    const struct channel_call *call = container_of(context, struct channel_call, context);
+    poold_client *client = call->channel->client;
     poold_pool *pool = client->pools[handle_pool(handle)];
     if (!pool || !pool->is_direct)
         return ASK_DAEMON;
-    *out = pool_context(pool, site_for_client(client, errand->origin, to_hold && pool->is_strict));
+    *out = pool_context(pool, site_for_client(client, call->caller, to_hold && pool->is_strict));
     return 0;
 }
 
-static bool ring_daemon(const struct channel_context *courier)
+static bool notify_daemon(const struct channel_context *context)
 {
-    const poold_channel *channel = container_of(courier->view, poold_channel, view);
-    struct writer ring;
-    notice_begin(&ring, "ring");
-    put_uint(&ring, "endpoint", channel->endpoint);
-    return notice_send(&channel->client->link, &ring, 0);
+    const poold_channel *channel = container_of(context->view, poold_channel, view);
+    struct writer notice;
+    notice_begin(&notice, "ring");
+    put_uint(&notice, "endpoint", channel->endpoint);
+    return notice_send(&channel->client->connection, &notice, 0);
 }
 
-struct errand errand_begin(poold_channel *channel, struct origin origin)
+struct channel_call channel_call_begin(poold_channel *channel, struct caller caller)
 {
-    return (struct errand){{&channel->view, context_for, ring_daemon}, channel, origin};
+    return (struct channel_call){{&channel->view, context_for, notify_daemon}, channel, caller};
 }

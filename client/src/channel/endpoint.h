@@ -17,24 +17,24 @@ struct poold_channel {
     uint32_t ring;
     bool read_only;
     bool wants_no_sender;
-    struct sender_watch watch;
+    struct sender_watch senders;
     uint64_t first_dropped;
     struct watcher watcher;
     _Atomic int epoll_fd; /* the watcher's, for reading without a lock; -1 until it is asked for */
 };
 
 /* This thread, using the channel for one call. */
-struct errand {
-    struct channel_context courier;
+struct channel_call {
+    struct channel_context context;
     poold_channel *channel;
-    struct origin origin;
+    struct caller caller;
 };
 
-struct errand errand_begin(poold_channel *channel, struct origin origin);
+struct channel_call channel_call_begin(poold_channel *channel, struct caller caller);
 /* 0, or the error for using the channel in this role. */
 int channel_check(const poold_channel *channel, bool to_send);
 void channel_begin_exchange(const poold_channel *channel, struct exchange *exchange,
                             const char *method);
 void channels_free(poold_client *client);
 void channel_free(poold_channel *channel);
-int ask_to_open(poold_channel *channel, const char *name, const poold_channel_options *options);
+int channel_open(poold_channel *channel, const char *name, const poold_channel_options *options);

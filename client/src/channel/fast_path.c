@@ -9,11 +9,11 @@
 #define CELLS_IN_LINE 8
 
 /* NULL in a forked child too, where the table of pools reads as empty. */
-ALWAYS_INLINE poold_pool *plain_pool(const poold_channel *channel, uint64_t handle,
-                                     const poold_site *site)
+ALWAYS_INLINE poold_pool *fast_pool(const poold_channel *channel, uint64_t handle,
+                                    const poold_site *site)
 {
     poold_pool *pool = channel->client->pools[handle_pool(handle)];
-    return !channel->view.is_broadcast && pool_is_plain(pool, site) ? pool : NULL;
+    return !channel->view.is_broadcast && pool_allows_fast_path(pool, site) ? pool : NULL;
 }
 
 ALWAYS_INLINE bool is_slot_of(const poold_pool *pool, uint64_t handle)
@@ -22,8 +22,8 @@ ALWAYS_INLINE bool is_slot_of(const poold_pool *pool, uint64_t handle)
            (handle & pool->ledger.index_field) < pool->ledger.index_limit;
 }
 
-ALWAYS_INLINE bool depart(const poold_pool *pool, const struct slot_message *message, uint16_t site,
-                          struct handoff *handoff)
+ALWAYS_INLINE bool begin_handoff(const poold_pool *pool, const struct slot_message *message,
+                                 uint16_t site, struct handoff *handoff)
 {
     const struct ledger *ledger = &pool->ledger;
     if (!is_slot_of(pool, message->handle) || message->length > ledger->geometry.slot_size)
@@ -53,31 +53,31 @@ ALWAYS_INLINE uint64_t fetch_for_run(const struct channel_view *view, const pool
 }
 
 ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, size_t count,
-                              bool reuses_tag, const poold_site *site, struct handoff *departures)
+                              bool reuses_tag, const poold_site *site, struct handoff *handoffs)
 {
     struct channel_view *view = &channel->view;
-    poold_pool *pool = plain_pool(channel, slots->handle, site);
+    poold_pool *pool = fast_pool(channel, slots->handle, site);
     if (!pool)
         return 0;
-    size_t room = ring_room(view, 0, (uint32_t)count), departed = 0, sent = 0;
+    size_t room = ring_room(view, 0, (uint32_t)count), begun = 0, sent = 0;
     bool is_burst = count >= LEAST_BURST && room >= LEAST_BURST;
     uint64_t tail = fetch_for_run(view, pool, slots, room);
     if (is_burst)
         store_relaxed(&channel_ring(view, 0)->burst, (uint32_t)tail + 1);
-    for (; departed < count && departed < room; departed++) {
-        const poold_slot *slot = &slots[departed];
+    for (; begun < count && begun < room; begun++) {
+        const poold_slot *slot = &slots[begun];
         struct slot_message message = {slot->handle, slot->size, slot->tag, reuses_tag};
-        if (!depart(pool, &message, site_cached_id(site), &departures[departed]))
+        if (!begin_handoff(pool, &message, site_cached_id(site), &handoffs[begun]))
             break;
     }
-    while (sent < departed && ring_publish(view, 0, &pool->ledger.records[departures[sent].index],
-                                           slots[sent].handle, false))
+    while (sent < begun && ring_publish(view, 0, &pool->ledger.records[handoffs[sent].index],
+                                        slots[sent].handle, false))
         sent++;
     if (is_burst)
         store_relaxed(&channel_ring(view, 0)->burst, 0);
-    while (departed > sent) {
+    while (begun > sent) {
         struct ledger_context context = pool_context(pool, 0);
-        slot_undo_handoff(&context, &departures[--departed]);
+        slot_undo_handoff(&context, &handoffs[--begun]);
     }
     if (sent && pool->id != load_relaxed(&view->last_pool))
         channel_note_pool(view, pool->id);
@@ -110,7 +110,7 @@ ALWAYS_INLINE size_t receive_run(poold_channel *channel, poold_slot *out, size_t
     uint64_t head = 0;
     if (view->is_broadcast || !ring_peek(view, 0, 0, &head, cells))
         return 0;
-    const poold_pool *pool = plain_pool(channel, *cells, site);
+    const poold_pool *pool = fast_pool(channel, *cells, site);
     if (!pool || load_relaxed(&pool->prefaulted))
         return 0;
     const struct ledger *ledger = &pool->ledger;
@@ -133,61 +133,61 @@ ALWAYS_INLINE size_t receive_run(poold_channel *channel, poold_slot *out, size_t
     return count;
 }
 
-static __attribute__((noinline)) void wake(poold_channel *channel)
+static __attribute__((noinline)) void wake_peers(poold_channel *channel)
 {
-    struct errand errand = errand_begin(channel, (struct origin){0});
-    (channel->sends ? channel_wake_receivers : channel_wake_senders)(&errand.courier);
+    struct channel_call call = channel_call_begin(channel, (struct caller){0});
+    (channel->sends ? channel_wake_receivers : channel_wake_senders)(&call.context);
 }
 
-bool express_send_one(poold_channel *channel, const poold_slot *slot, bool reuses_tag,
-                      const poold_site *site)
+bool fast_send_one(poold_channel *channel, const poold_slot *slot, bool reuses_tag,
+                   const poold_site *site)
 {
     struct handoff handoff;
     if (!channel->sends || !send_run(channel, slot, 1, reuses_tag, site, &handoff))
         return false;
     if (atomic_load(&channel_ring(&channel->view, 0)->wanted) & WANTED_BY_ANY)
-        wake(channel);
+        wake_peers(channel);
     return true;
 }
 
-bool express_receive_one(poold_channel *channel, poold_slot *out, const poold_site *site)
+bool fast_receive_one(poold_channel *channel, poold_slot *out, const poold_site *site)
 {
     uint64_t cells[2];
     if (!receive_run(channel, out, 1, site, cells))
         return false;
     if (atomic_load(&channel->view.header->wanted) & WANTED_BY_ANY)
-        wake(channel);
+        wake_peers(channel);
     return true;
 }
 
-size_t express_send(poold_channel *channel, const poold_slot *slots, size_t count,
-                    const poold_site *site)
+size_t fast_send(poold_channel *channel, const poold_slot *slots, size_t count,
+                 const poold_site *site)
 {
-    struct handoff departures[LONGEST_RUN];
+    struct handoff handoffs[LONGEST_RUN];
     return send_run(channel, slots, count < LONGEST_RUN ? count : LONGEST_RUN, false, site,
-                    departures);
+                    handoffs);
 }
 
-bool express_is_at_burst(const poold_channel *channel)
+bool burst_is_next(const poold_channel *channel)
 {
     const struct ring_header *ring = channel_ring(&channel->view, channel->ring);
     uint32_t burst = load_relaxed(&ring->burst);
     return burst && (int32_t)((uint32_t)load_relaxed(&ring->head) + 1 - burst) >= 0;
 }
 
-void express_await_burst(const poold_channel *channel)
+void burst_wait(const poold_channel *channel)
 {
-    for (int polls = 1; express_is_at_burst(channel); polls++) {
+    for (int polls = 1; burst_is_next(channel); polls++) {
         if (polls == BURST_POLLS) { /* its sender is stopped, or dead */
             store_relaxed(&channel_ring(&channel->view, channel->ring)->burst, 0);
             return;
         }
-        relax();
+        cpu_relax();
     }
 }
 
-size_t express_receive(poold_channel *channel, poold_slot *out, size_t capacity,
-                       const poold_site *site)
+size_t fast_receive(poold_channel *channel, poold_slot *out, size_t capacity,
+                    const poold_site *site)
 {
     uint64_t cells[LONGEST_RUN + 1];
     return receive_run(channel, out, capacity < LONGEST_RUN ? capacity : LONGEST_RUN, site, cells);

@@ -9,18 +9,18 @@
 #include "client/src/channel/endpoint.h"
 
 /* These wake whoever waits. The first checks the channel itself. */
-bool express_send_one(poold_channel *channel, const poold_slot *slot, bool reuses_tag,
-                      const poold_site *site);
-bool express_receive_one(poold_channel *channel, poold_slot *out, const poold_site *site);
+bool fast_send_one(poold_channel *channel, const poold_slot *slot, bool reuses_tag,
+                   const poold_site *site);
+bool fast_receive_one(poold_channel *channel, poold_slot *out, const poold_site *site);
 
 /* These leave that to the caller, who has checked the channel. */
-size_t express_send(poold_channel *channel, const poold_slot *slots, size_t count,
+size_t fast_send(poold_channel *channel, const poold_slot *slots, size_t count,
+                 const poold_site *site);
+size_t fast_receive(poold_channel *channel, poold_slot *out, size_t capacity,
                     const poold_site *site);
-size_t express_receive(poold_channel *channel, poold_slot *out, size_t capacity,
-                       const poold_site *site);
 
 /* A receiver that polls the cells which a sender is writing takes their cache line away for each of
  * them. So a sender announces a run as a burst, and a receiver of batches that has nothing older to
  * take lets it finish, for a few microseconds at most. Nothing but speed depends on this. */
-bool express_is_at_burst(const poold_channel *channel);
-void express_await_burst(const poold_channel *channel);
+bool burst_is_next(const poold_channel *channel);
+void burst_wait(const poold_channel *channel);

@@ -14,7 +14,7 @@ bool channel_is_ready(poold_channel *channel)
     if (channel->sends)
         return channel_has_room(&channel->view);
     return ring_peek(&channel->view, channel->ring, 0, &position, &cell) ||
-           (channel->wants_no_sender && senders_are_gone(&channel->view, channel->watch));
+           (channel->wants_no_sender && senders_are_gone(&channel->view, channel->senders));
 }
 
 static struct doorbell doorbell_of(const poold_channel *channel)
@@ -30,7 +30,7 @@ static bool spin(poold_channel *channel, int64_t deadline)
         for (int i = 0; i < SPINS_PER_LOOK_AT_CLOCK; i++) {
             if (channel_is_ready(channel))
                 return true;
-            relax();
+            cpu_relax();
         }
         now = clock_ns(CLOCK_MONOTONIC);
         until = until ? until : now + channel->spin_ns;
@@ -38,15 +38,15 @@ static bool spin(poold_channel *channel, int64_t deadline)
     return false;
 }
 
-int channel_look_out(poold_channel *channel, bool has_slept)
+int channel_detect_restart(poold_channel *channel, bool was_not_woken)
 {
-    return client_look_out(channel->client, &channel->view.header->tick, has_slept);
+    return client_detect_restart(channel->client, &channel->view.header->tick, was_not_woken);
 }
 
 int channel_wait(poold_channel *channel, int timeout_ms, int64_t *deadline)
 {
     const char *stayed = channel->sends ? "the channel stayed full" : "the channel stayed empty";
-    if (channel_look_out(channel, false))
+    if (channel_detect_restart(channel, false))
         return E_RESTARTED;
     if (!timeout_ms || (*deadline && !deadline_left(*deadline)))
         return error_set(E_TIMEOUT, stayed);
@@ -55,22 +55,22 @@ int channel_wait(poold_channel *channel, int timeout_ms, int64_t *deadline)
     if (spin(channel, *deadline))
         return 0;
     for (;;) {
-        uint32_t ticket = doorbell_arm(doorbell_of(channel), WANTED_BY_CLIENT);
+        uint32_t sequence = doorbell_arm(doorbell_of(channel), WANTED_BY_CLIENT);
         if (channel_is_ready(channel))
             return 0;
         int left = deadline_left(*deadline);
         if (!left)
             return error_set(E_TIMEOUT, stayed);
-        if (doorbell_sleep(doorbell_of(channel), ticket, left))
-            return error_plain(E_INTERRUPTED);
+        if (doorbell_sleep(doorbell_of(channel), sequence, left))
+            return error_set_code(E_INTERRUPTED);
         if (channel_is_ready(channel))
             return 0;
-        if (channel_look_out(channel, atomic_load(doorbell_of(channel).sequence) == ticket))
+        if (channel_detect_restart(channel, atomic_load(doorbell_of(channel).sequence) == sequence))
             return E_RESTARTED;
     }
 }
 
-void channel_settle_fd(poold_channel *channel)
+void channel_rearm_fd(poold_channel *channel)
 {
     struct epoll_event events[WATCH_SOURCES];
     int fd = channel->epoll_fd;
@@ -78,8 +78,8 @@ void channel_settle_fd(poold_channel *channel)
         return;
     if (!channel_is_ready(channel)) {
         for (int i = epoll_wait(fd, events, WATCH_SOURCES, 0); i-- > 0;)
-            if (events[i].data.u32 == WATCH_FROM_LINK)
-                link_probe(&channel->client->link, false);
+            if (events[i].data.u32 == WATCH_FROM_CONNECTION)
+                input_probe(&channel->client->connection, false);
         doorbell_arm(doorbell_of(channel), WANTED_BY_POLLER);
         /* Naming the eventfd again is an edge for this descriptor alone. */
         struct epoll_event event = {.events = EPOLLIN | EPOLLET};

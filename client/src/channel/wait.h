@@ -8,15 +8,15 @@
 
 /* Is there room for a sender; or for a receiver, a slot or the end of its senders? */
 bool channel_is_ready(poold_channel *channel);
-/* See client_look_out(). */
-int channel_look_out(poold_channel *channel, bool has_slept);
+/* See client_detect_restart(). */
+int channel_detect_restart(poold_channel *channel, bool was_not_woken);
 /* Until it is ready. *deadline is 0 at first, and kept between the calls for one timeout. */
 int channel_wait(poold_channel *channel, int timeout_ms, int64_t *deadline);
 /* Call when a receiver that has a descriptor is done: leaves that readable just if it is ready. */
-void channel_settle_fd(poold_channel *channel);
+void channel_rearm_fd(poold_channel *channel);
 
 /* Between two polls. */
-static inline void relax(void)
+static inline void cpu_relax(void)
 {
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();

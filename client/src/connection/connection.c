@@ -7,38 +7,39 @@
 
 #include "proto/ledger/wake.h"
 
-void link_tune_socket(const struct link *link)
+void connection_set_read_timeout(const struct connection *connection)
 {
     struct timeval limit = {.tv_usec = BLOCKING_READ_MS * 1000};
-    setsockopt(link->fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+    setsockopt(connection->fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
 }
 
-void link_init(struct link *link, int fd, int timeout_ms)
+void connection_init(struct connection *connection, int fd, int timeout_ms)
 {
-    *link = (struct link){.fd = fd, .timeout_ms = timeout_ms, .epoch = 1, .answered_epoch = 1};
-    pthread_mutex_init(&link->send_lock, NULL);
-    pthread_mutex_init(&link->lock, NULL);
-    list_init(&link->exchanges);
-    watch_init(&link->watch, fd);
-    link_tune_socket(link);
+    *connection =
+        (struct connection){.fd = fd, .timeout_ms = timeout_ms, .epoch = 1, .answered_epoch = 1};
+    pthread_mutex_init(&connection->send_lock, NULL);
+    pthread_mutex_init(&connection->lock, NULL);
+    list_init(&connection->exchanges);
+    watch_init(&connection->watch, fd);
+    connection_set_read_timeout(connection);
 }
 
-void link_destroy(struct link *link)
+void connection_destroy(struct connection *connection)
 {
     /* In a forked child, the list may be in the middle of a change. */
-    for (struct exchange *orphan; link->fd >= 0 &&
-                                  (orphan = list_first(struct exchange, &link->exchanges, node)) &&
-                                  orphan->is_orphan;)
-        resume_free_orphan(orphan);
-    watch_destroy(&link->watch);
-    if (link->fd >= 0)
-        close(link->fd);
-    descriptors_close(&link->fds);
-    free(link->input);
-    msgpack_zone_free(link->spare_zone);
+    for (struct exchange *orphan;
+         connection->fd >= 0 &&
+         (orphan = list_first(struct exchange, &connection->exchanges, node)) && orphan->is_orphan;)
+        exchange_free_orphan(orphan);
+    watch_destroy(&connection->watch);
+    if (connection->fd >= 0)
+        close(connection->fd);
+    descriptors_close(&connection->fds);
+    free(connection->input);
+    msgpack_zone_free(connection->spare_zone);
 }
 
-/* The functions from here to link_break() are called under link->lock. */
+/* The functions from here to connection_break() are called under link->lock. */
 
 void exchange_wake(struct exchange *exchange)
 {
@@ -49,48 +50,49 @@ void exchange_wake(struct exchange *exchange)
         eventfd_write(exchange->notify_fd, 1);
 }
 
-void break_locked(struct link *link, int code, const char *message)
+void connection_break_locked(struct connection *connection, int code, const char *message)
 {
-    if (link->broken.code)
+    if (connection->broken.code)
         return;
-    fail(&link->broken, code, "%s", message);
-    watch_socket(&link->watch, -1);
-    watch_tick(&link->watch, code == E_RESTARTED); /* and nobody silences it any more */
-    if (code == E_RESTARTED && link->on_restart)
-        link->on_restart(link);
-    shutdown(link->fd, SHUT_RDWR);
-    list_for_each(struct exchange, exchange, &link->exchanges, node)
+    fail(&connection->broken, code, "%s", message);
+    watch_socket(&connection->watch, -1);
+    watch_set_polling(&connection->watch,
+                      code == E_RESTARTED); /* and nobody silences it any more */
+    if (code == E_RESTARTED && connection->on_restart)
+        connection->on_restart(connection);
+    shutdown(connection->fd, SHUT_RDWR);
+    list_for_each(struct exchange, exchange, &connection->exchanges, node)
         exchange_wake(exchange);
 }
 
-void link_break(struct link *link, int code, const char *message)
+void connection_break(struct connection *connection, int code, const char *message)
 {
-    pthread_mutex_lock(&link->lock);
-    break_locked(link, code, message);
-    pthread_mutex_unlock(&link->lock);
+    pthread_mutex_lock(&connection->lock);
+    connection_break_locked(connection, code, message);
+    pthread_mutex_unlock(&connection->lock);
 }
 
-int link_watch(struct link *link, struct watcher *watcher)
+int connection_watch(struct connection *connection, struct watcher *watcher)
 {
-    pthread_mutex_lock(&link->lock);
-    int fd = watch_join(&link->watch, watcher);
-    pthread_mutex_unlock(&link->lock);
+    pthread_mutex_lock(&connection->lock);
+    int fd = watch_join(&connection->watch, watcher);
+    pthread_mutex_unlock(&connection->lock);
     return fd;
 }
 
-void link_unwatch(struct link *link, struct watcher *watcher)
+void connection_unwatch(struct connection *connection, struct watcher *watcher)
 {
     if (watcher->fd < 0)
         return;
-    if (link->fd >= 0) { /* a forked child leaves the link alone */
-        pthread_mutex_lock(&link->lock);
-        watch_leave(&link->watch, watcher);
-        pthread_mutex_unlock(&link->lock);
+    if (connection->fd >= 0) { /* a forked child leaves the link alone */
+        pthread_mutex_lock(&connection->lock);
+        watch_leave(&connection->watch, watcher);
+        pthread_mutex_unlock(&connection->lock);
     }
     close(watcher->fd);
 }
 
-void resume_free_orphan(struct exchange *orphan)
+void exchange_free_orphan(struct exchange *orphan)
 {
     list_remove(&orphan->node);
     writer_free(&orphan->request);

@@ -19,21 +19,21 @@
  * that a signal ends, since it also fails with EINTR when the process is stopped and continued. */
 #define BLOCKING_READ_MS 50
 
-struct vigil {
+struct wait_callback {
     poold_wait_fn *callback; /* or NULL */
     void *context;
 };
 
-struct link {
+struct connection {
     int fd;
     int timeout_ms;
     struct list in_process;
-    struct vigil vigil;
+    struct wait_callback wait_callback;
     /* For resuming; see resume.h. */
     struct sockaddr_un address;
     char token[LIMIT_TOKEN + 1]; /* empty until the greeting is done */
-    bool is_kept; /* the daemon's state will outlast it, so it is worth waiting for */
-    void (*on_restart)(struct link *link); /* it has met a daemon without that state */
+    bool is_resumable; /* the daemon's state will outlast it, so it is worth waiting for */
+    void (*on_restart)(struct connection *connection); /* it has met a daemon without that state */
 
     pthread_mutex_t send_lock;
     uint64_t messages; /* sent; under send_lock */
@@ -57,7 +57,7 @@ struct link {
     struct descriptors fds;
 };
 
-enum progress {
+enum send_state {
     UNSENT,
     SENDING, /* by whoever has send_lock */
     SENT,
@@ -72,20 +72,20 @@ struct exchange {
     uint32_t id;
     /* With a `not_after`: it times out only if the daemon has not read it, and so will refuse it.
      * Otherwise nobody can say whether a slot has moved, and the link is ended. */
-    bool must_be_certain;
+    bool needs_known_outcome;
     /* If it ends with no reply, the link still sees to it that the daemon gets it. */
     bool must_arrive;
     bool yields;    /* while the daemon is absent, a wait ends now and then with E_PENDING */
     bool is_orphan; /* the link's copy of such a one */
     /* Under the link's lock. */
-    enum progress progress;
-    uint32_t first_epoch; /* of the first socket that took it, or 0 */
-    int64_t patience;     /* while the daemon is absent: until when to wait for it */
-    uint64_t message;     /* its number among the link's, or 0 if it went with others */
-    bool was_answered;    /* by the end of the wait */
-    int notify_fd;        /* an eventfd to signal when the reply is in, or -1 */
+    enum send_state send_state;
+    uint32_t first_epoch;       /* of the first socket that took it, or 0 */
+    int64_t reconnect_deadline; /* while the daemon is absent: until when to wait for it */
+    uint64_t message;           /* its number among the link's, or 0 if it went with others */
+    bool was_answered;          /* by the end of the wait */
+    int notify_fd;              /* an eventfd to signal when the reply is in, or -1 */
 
-    struct link *link;
+    struct connection *connection;
     struct list node;
     _Atomic uint32_t wakeups;
     bool sleeping;
@@ -93,22 +93,22 @@ struct exchange {
     msgpack_unpacked reply; /* its zone holds the bytes too */
 };
 
-void link_init(struct link *link, int fd, int timeout_ms);
-void link_destroy(struct link *link);
+void connection_init(struct connection *connection, int fd, int timeout_ms);
+void connection_destroy(struct connection *connection);
 /* Returns the watcher's descriptor, which the first call makes, or an error. */
-int link_watch(struct link *link, struct watcher *watcher);
+int connection_watch(struct connection *connection, struct watcher *watcher);
 /* Closes that, if it was made. */
-void link_unwatch(struct link *link, struct watcher *watcher);
+void connection_unwatch(struct connection *connection, struct watcher *watcher);
 
-void link_tune_socket(const struct link *link);
-void link_break(struct link *link, int code, const char *message);
+void connection_set_read_timeout(const struct connection *connection);
+void connection_break(struct connection *connection, int code, const char *message);
 
 /* Under the lock. */
-static inline bool link_is_absent(const struct link *link)
+static inline bool connection_is_absent(const struct connection *connection)
 {
-    return link->is_down || link->answered_epoch != link->epoch;
+    return connection->is_down || connection->answered_epoch != connection->epoch;
 }
 
 void exchange_wake(struct exchange *exchange);
-void break_locked(struct link *link, int code, const char *message);
-void resume_free_orphan(struct exchange *orphan);
+void connection_break_locked(struct connection *connection, int code, const char *message);
+void exchange_free_orphan(struct exchange *orphan);

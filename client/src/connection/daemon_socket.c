@@ -17,8 +17,8 @@ static void make_absolute(struct sockaddr_un *address)
         socket_address(address, path, &ignored);
 }
 
-static int dial_path(const char *path, int timeout_ms, struct sockaddr_un *address,
-                     struct failure *failure)
+static int connect_to_path(const char *path, int timeout_ms, struct sockaddr_un *address,
+                           struct failure *failure)
 {
     if (socket_address(address, path, failure))
         return failure->code;
@@ -41,26 +41,27 @@ static int dial_path(const char *path, int timeout_ms, struct sockaddr_un *addre
     return fail(failure, E_DISCONNECTED, "no daemon at %s: %s", path, strerror(error));
 }
 
-static int dial_default(int timeout_ms, struct sockaddr_un *address, struct failure *failure)
+static int connect_to_default(int timeout_ms, struct sockaddr_un *address, struct failure *failure)
 {
     char buffer[SOCKET_PATH_SIZE];
     const char *path = socket_path_from_environment();
     if (path)
-        return dial_path(path, timeout_ms, address, failure);
+        return connect_to_path(path, timeout_ms, address, failure);
     path = socket_user_path(buffer);
-    int fd = path ? dial_path(path, timeout_ms, address, failure) : E_DISCONNECTED;
+    int fd = path ? connect_to_path(path, timeout_ms, address, failure) : E_DISCONNECTED;
     if (fd >= 0 || fd == E_TIMEOUT || fd == E_INTERRUPTED)
         return fd;
-    fd = dial_path(SOCKET_SYSTEM_PATH, timeout_ms, address, failure);
+    fd = connect_to_path(SOCKET_SYSTEM_PATH, timeout_ms, address, failure);
     if (fd == E_DISCONNECTED && path)
         fail(failure, fd, "no daemon at %s or at %s", path, SOCKET_SYSTEM_PATH);
     return fd;
 }
 
-int dial(const char *path, int timeout_ms, struct sockaddr_un *address, struct failure *failure)
+int daemon_socket_connect(const char *path, int timeout_ms, struct sockaddr_un *address,
+                          struct failure *failure)
 {
-    int fd = path ? dial_path(path, timeout_ms, address, failure)
-                  : dial_default(timeout_ms, address, failure);
+    int fd = path ? connect_to_path(path, timeout_ms, address, failure)
+                  : connect_to_default(timeout_ms, address, failure);
     if (fd >= 0)
         make_absolute(address);
     return fd;

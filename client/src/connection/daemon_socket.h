@@ -5,4 +5,5 @@
 
 /* A NULL `path` means the default ones. Returns the socket, with the absolute `address` that it is
  * connected to, or a negative error. */
-int dial(const char *path, int timeout_ms, struct sockaddr_un *address, struct failure *failure);
+int daemon_socket_connect(const char *path, int timeout_ms, struct sockaddr_un *address,
+                          struct failure *failure);

@@ -10,7 +10,7 @@
 #include "client/src/connection/wait_callback.h"
 #include "proto/base/clock.h"
 
-#define LAST_CHANCE_MS 100
+#define GRACE_MS 100
 #define YIELD_MS 10
 #define ID_AT 3 /* in a request, after [0x94, 0, 0xce] */
 
@@ -27,18 +27,18 @@ static void begin_arguments(struct writer *message, const char *method)
     put_map(message, NULL);
 }
 
-void exchange_begin(struct exchange *exchange, struct link *link, const char *method)
+void exchange_begin(struct exchange *exchange, struct connection *connection, const char *method)
 {
-    exchange->link = link;
+    exchange->connection = connection;
     exchange->failure.code = 0;
     exchange->fds.count = 0;
     exchange->id = 0;
-    exchange->must_be_certain = exchange->must_arrive = exchange->yields = exchange->is_orphan =
+    exchange->needs_known_outcome = exchange->must_arrive = exchange->yields = exchange->is_orphan =
         false;
-    exchange->progress = UNSENT;
+    exchange->send_state = UNSENT;
     exchange->first_epoch = 0;
     exchange->message = 0;
-    exchange->patience = 0;
+    exchange->reconnect_deadline = 0;
     exchange->notify_fd = -1;
     exchange->wakeups = 0;
     exchange->sleeping = exchange->answered = exchange->was_answered = false;
@@ -54,47 +54,47 @@ void exchange_begin(struct exchange *exchange, struct link *link, const char *me
 
 int exchange_send(struct exchange *exchange)
 {
-    struct link *link = exchange->link;
+    struct connection *connection = exchange->connection;
     struct writer *request = &exchange->request;
     end_message(request);
     if (request->failed)
         return error_set(E_SYSTEM, "out of memory for a request");
     if (request->size > LIMIT_REQUEST_BYTES)
         return error_set(E_LIMIT, "the request is larger than 64 KiB");
-    pthread_mutex_lock(&link->lock);
-    exchange->id = link->last_id = link->last_id % (UINT32_MAX - 1) + 1;
+    pthread_mutex_lock(&connection->lock);
+    exchange->id = connection->last_id = connection->last_id % (UINT32_MAX - 1) + 1;
     for (int i = 0; i < 4; i++)
         request->bytes[ID_AT + i] = (char)(exchange->id >> (24 - 8 * i));
-    list_append(&link->exchanges, &exchange->node);
-    pthread_mutex_unlock(&link->lock);
+    list_append(&connection->exchanges, &exchange->node);
+    pthread_mutex_unlock(&connection->lock);
 
     int error = E_TIMEOUT;
-    if (outgoing_lock(link, link->timeout_ms)) {
-        error = outgoing_flush(link);
-        pthread_mutex_unlock(&link->send_lock);
+    if (output_lock(connection, connection->timeout_ms)) {
+        error = output_flush(connection);
+        pthread_mutex_unlock(&connection->send_lock);
     }
     if (error >= 0)
         return 0;
-    pthread_mutex_lock(&link->lock);
-    bool is_unsent = exchange->progress == UNSENT;
+    pthread_mutex_lock(&connection->lock);
+    bool is_unsent = exchange->send_state == UNSENT;
     if (is_unsent && !exchange->must_arrive) /* its caller is told so, and it must stay so */
         list_remove(&exchange->node);
-    pthread_mutex_unlock(&link->lock);
+    pthread_mutex_unlock(&connection->lock);
     if (!is_unsent)
         return 0;
     if (error == E_TIMEOUT)
         return error_set(error, "the daemon is not reading requests");
-    return error == E_DISCONNECTED ? error_from(&link->broken) : error_plain(error);
+    return error == E_DISCONNECTED ? error_from(&connection->broken) : error_set_code(error);
 }
 
 bool exchange_withdraw(struct exchange *exchange)
 {
-    if (exchange->link->fd < 0) /* in a forked child, where the request is the parent's */
+    if (exchange->connection->fd < 0) /* in a forked child, where the request is the parent's */
         return false;
-    pthread_mutex_lock(&exchange->link->lock);
+    pthread_mutex_lock(&exchange->connection->lock);
     list_remove(&exchange->node);
-    bool may_be_seen = exchange->progress != UNSENT;
-    pthread_mutex_unlock(&exchange->link->lock);
+    bool may_be_seen = exchange->send_state != UNSENT;
+    pthread_mutex_unlock(&exchange->connection->lock);
     return may_be_seen;
 }
 
@@ -102,7 +102,7 @@ static int outcome(struct exchange *exchange)
 {
     const msgpack_object *items = exchange->reply.data.via.array.ptr;
     if (items[2].type != MSGPACK_OBJECT_NIL) {
-        link_read_error(&items[2], &exchange->failure);
+        input_read_error(&items[2], &exchange->failure);
         return error_from(&exchange->failure);
     }
     exchange->result = reader_of(&items[3], "result", &exchange->failure);
@@ -112,49 +112,52 @@ static int outcome(struct exchange *exchange)
 static int wait_until(struct exchange *exchange, int64_t deadline, int first_timeout_ms,
                       bool interruptible)
 {
-    struct link *link = exchange->link;
+    struct connection *connection = exchange->connection;
     int error = 0;
     int timeout_ms = first_timeout_ms;
     int64_t due = 0;
-    pthread_mutex_lock(&link->lock);
-    for (bool first = true; !exchange->answered && !link->broken.code && !error; first = false) {
+    pthread_mutex_lock(&connection->lock);
+    for (bool first = true; !exchange->answered && !connection->broken.code && !error;
+         first = false) {
         if (!first)
             timeout_ms = deadline_left(deadline);
-        bool yields =
-            exchange->yields && link_is_absent(link) && (timeout_ms < 0 || timeout_ms > YIELD_MS);
-        int turn_ms = interruptible ? vigil_sleep_ms(&link->vigil, timeout_ms) : timeout_ms;
-        error = link_take_turn(exchange, yields ? YIELD_MS : turn_ms, first && !interruptible);
-        if (interruptible && !exchange->answered && vigil_is_due(&link->vigil, error, &due)) {
-            link_wake_successor(link);
-            pthread_mutex_unlock(&link->lock);
-            if ((error = vigil_ask(link)))
+        bool yields = exchange->yields && connection_is_absent(connection) &&
+                      (timeout_ms < 0 || timeout_ms > YIELD_MS);
+        int turn_ms = interruptible ? wait_callback_sleep_ms(&connection->wait_callback, timeout_ms)
+                                    : timeout_ms;
+        error = input_wait(exchange, yields ? YIELD_MS : turn_ms, first && !interruptible);
+        if (interruptible && !exchange->answered &&
+            wait_callback_is_due(&connection->wait_callback, error, &due)) {
+            input_wake_successor(connection);
+            pthread_mutex_unlock(&connection->lock);
+            if ((error = wait_callback_run(connection)))
                 return error;
-            pthread_mutex_lock(&link->lock);
+            pthread_mutex_lock(&connection->lock);
         }
         if (error == E_INTERRUPTED && !interruptible)
             error = 0;
-        if (!error && yields && link_is_absent(link))
+        if (!error && yields && connection_is_absent(connection))
             error = E_PENDING;
         if (!error && timeout_ms == 0)
-            error = deadline && link_is_absent(link) ? E_DISCONNECTED : E_TIMEOUT;
+            error = deadline && connection_is_absent(connection) ? E_DISCONNECTED : E_TIMEOUT;
     }
     bool answered = exchange->was_answered = exchange->answered;
-    if (!answered && link->broken.code)
-        error = error_from(&link->broken);
+    if (!answered && connection->broken.code)
+        error = error_from(&connection->broken);
     else if (!answered && error == E_TIMEOUT)
         error_set(error, "the daemon did not answer within the request timeout");
     else if (!answered && error == E_DISCONNECTED)
         error_set(error, "the daemon has gone, and has not come back");
     else if (!answered)
-        error_plain(error);
-    link_wake_successor(link);
-    pthread_mutex_unlock(&link->lock);
+        error_set_code(error);
+    input_wake_successor(connection);
+    pthread_mutex_unlock(&connection->lock);
     return answered ? outcome(exchange) : error;
 }
 
 int exchange_wait(struct exchange *exchange, int wait_ms)
 {
-    int64_t total = wait_ms < 0 ? -1 : (int64_t)wait_ms + exchange->link->timeout_ms;
+    int64_t total = wait_ms < 0 ? -1 : (int64_t)wait_ms + exchange->connection->timeout_ms;
     return wait_until(exchange, deadline_after(total), total > INT32_MAX ? INT32_MAX : (int)total,
                       wait_ms != 0);
 }
@@ -162,18 +165,18 @@ int exchange_wait(struct exchange *exchange, int wait_ms)
 int exchange_poll(struct exchange *exchange)
 {
     int error = wait_until(exchange, 0, 0, false);
-    return error == E_TIMEOUT ? error_plain(E_PENDING) : error;
+    return error == E_TIMEOUT ? error_set_code(E_PENDING) : error;
 }
 
 static bool is_unread(const struct exchange *exchange)
 {
-    struct link *link = exchange->link;
+    struct connection *connection = exchange->connection;
     int queued = 0;
-    if (!outgoing_lock(link, 1))
+    if (!output_lock(connection, 1))
         return false;
-    bool unread = exchange->message == link->messages && ioctl(link->fd, SIOCOUTQ, &queued) == 0 &&
-                  queued > 1;
-    pthread_mutex_unlock(&link->send_lock);
+    bool unread = exchange->message == connection->messages &&
+                  ioctl(connection->fd, SIOCOUTQ, &queued) == 0 && queued > 1;
+    pthread_mutex_unlock(&connection->send_lock);
     return unread;
 }
 
@@ -181,41 +184,44 @@ static bool is_unread(const struct exchange *exchange)
  * follows, so one that has not yet done so will find the request too late. */
 static int classify_absence(struct exchange *exchange)
 {
-    struct link *link = exchange->link;
-    if (link->is_kept) { /* this process may have been stopped, with the answers in its socket */
-        pthread_mutex_lock(&link->lock);
-        exchange->patience = 0;
-        pthread_mutex_unlock(&link->lock);
-        int error = wait_until(exchange, deadline_after(LAST_CHANCE_MS), LAST_CHANCE_MS, false);
+    struct connection *connection = exchange->connection;
+    if (connection->is_resumable) { /* this process may have been stopped, with the answers in its
+                                       socket */
+        pthread_mutex_lock(&connection->lock);
+        exchange->reconnect_deadline = 0;
+        pthread_mutex_unlock(&connection->lock);
+        int error = wait_until(exchange, deadline_after(GRACE_MS), GRACE_MS, false);
         if (exchange->was_answered)
             return error;
     }
-    pthread_mutex_lock(&link->lock);
-    bool is_broken = link->broken.code;
+    pthread_mutex_lock(&connection->lock);
+    bool is_broken = connection->broken.code;
     int unread = 0;
-    bool is_safe =
-        exchange->progress == UNSENT || (link->answered_epoch < exchange->first_epoch &&
-                                         ioctl(link->fd, FIONREAD, &unread) == 0 && !unread);
-    pthread_mutex_unlock(&link->lock);
-    if (is_broken || !link->is_kept)
+    bool is_safe = exchange->send_state == UNSENT ||
+                   (connection->answered_epoch < exchange->first_epoch &&
+                    ioctl(connection->fd, FIONREAD, &unread) == 0 && !unread);
+    pthread_mutex_unlock(&connection->lock);
+    if (is_broken || !connection->is_resumable)
         return E_DISCONNECTED;
     if (is_safe)
         return error_set(E_TIMEOUT,
                          "the daemon has gone, and has not come back; nothing has moved");
-    link_break(link, E_DISCONNECTED, "the daemon went during a hand-off, and did not come back");
+    connection_break(connection, E_DISCONNECTED,
+                     "the daemon went during a hand-off, and did not come back");
     return error_set(E_DISCONNECTED, "the daemon has gone, and the slot may have moved");
 }
 
 /* After waiting in vain for a daemon that is there. */
-static int classify_silence(struct exchange *exchange)
+static int classify_timeout(struct exchange *exchange)
 {
     if (is_unread(exchange))
         return E_TIMEOUT;
     /* It may just have been continued, and be refusing the request. */
-    int error = wait_until(exchange, deadline_after(LAST_CHANCE_MS), LAST_CHANCE_MS, false);
+    int error = wait_until(exchange, deadline_after(GRACE_MS), GRACE_MS, false);
     if ((error != E_TIMEOUT && error != E_DISCONNECTED) || exchange->was_answered)
         return error;
-    link_break(exchange->link, E_DISCONNECTED, "the daemon stopped answering during a hand-off");
+    connection_break(exchange->connection, E_DISCONNECTED,
+                     "the daemon stopped answering during a hand-off");
     return error_set(E_DISCONNECTED, "the daemon stopped answering, and the slot may have moved");
 }
 
@@ -223,10 +229,11 @@ static int classify_silence(struct exchange *exchange)
  * still have the memory. */
 static int classify_cold_start(struct exchange *exchange)
 {
-    struct link *link = exchange->link;
-    pthread_mutex_lock(&link->lock);
-    bool is_safe = exchange->progress == UNSENT || link->answered_epoch < exchange->first_epoch;
-    pthread_mutex_unlock(&link->lock);
+    struct connection *connection = exchange->connection;
+    pthread_mutex_lock(&connection->lock);
+    bool is_safe =
+        exchange->send_state == UNSENT || connection->answered_epoch < exchange->first_epoch;
+    pthread_mutex_unlock(&connection->lock);
     return is_safe ? E_RESTARTED
                    : error_set(E_DISCONNECTED,
                                "the daemon was replaced meanwhile, and the slot may have moved");
@@ -238,11 +245,11 @@ int exchange_run(struct exchange *exchange, int wait_ms)
     if (error)
         return error;
     error = exchange_wait(exchange, wait_ms);
-    if (error == E_DISCONNECTED && exchange->must_be_certain && !exchange->was_answered)
+    if (error == E_DISCONNECTED && exchange->needs_known_outcome && !exchange->was_answered)
         error = classify_absence(exchange);
-    else if (error == E_TIMEOUT && exchange->must_be_certain && !exchange->was_answered)
-        error = classify_silence(exchange);
-    if (error == E_RESTARTED && exchange->must_be_certain && !exchange->was_answered)
+    else if (error == E_TIMEOUT && exchange->needs_known_outcome && !exchange->was_answered)
+        error = classify_timeout(exchange);
+    if (error == E_RESTARTED && exchange->needs_known_outcome && !exchange->was_answered)
         return classify_cold_start(exchange);
     return error;
 }
@@ -250,7 +257,7 @@ int exchange_run(struct exchange *exchange, int wait_ms)
 static void post_cancel(const struct exchange *exchange)
 {
     struct exchange cancel;
-    exchange_begin(&cancel, exchange->link, "cancel");
+    exchange_begin(&cancel, exchange->connection, "cancel");
     put_uint(&cancel.request, "id", exchange->id);
     put_bool(&cancel.request, "keep_grant", true); /* since its reply may yet be taken */
     exchange_post(&cancel);
@@ -288,14 +295,15 @@ struct reader exchange_error(const struct exchange *exchange, struct failure *fa
 void exchange_end(struct exchange *exchange)
 {
     /* After a fork the link is not ours, and its lock may be held by a thread that is not here. */
-    if (exchange->id && exchange->link->fd >= 0) {
-        pthread_mutex_lock(&exchange->link->lock);
+    if (exchange->id && exchange->connection->fd >= 0) {
+        pthread_mutex_lock(&exchange->connection->lock);
         if (exchange->must_arrive && !list_is_empty(&exchange->node))
-            resume_adopt_orphan(exchange);
+            exchange_keep_orphan(exchange);
         list_remove(&exchange->node);
         if (exchange->reply.zone)
-            link_recycle_zone(exchange->link, msgpack_unpacked_release_zone(&exchange->reply));
-        pthread_mutex_unlock(&exchange->link->lock);
+            input_recycle_zone(exchange->connection,
+                               msgpack_unpacked_release_zone(&exchange->reply));
+        pthread_mutex_unlock(&exchange->connection->lock);
     }
     writer_free(&exchange->request);
     msgpack_unpacked_destroy(&exchange->reply);
@@ -326,13 +334,13 @@ void notice_begin(struct writer *notice, const char *method)
     begin_arguments(notice, method);
 }
 
-bool notice_send(struct link *link, struct writer *notice, int timeout_ms)
+bool notice_send(struct connection *connection, struct writer *notice, int timeout_ms)
 {
     end_message(notice);
-    bool sent = !notice->failed && outgoing_lock(link, timeout_ms ? timeout_ms : 1);
+    bool sent = !notice->failed && output_lock(connection, timeout_ms ? timeout_ms : 1);
     if (sent) {
-        sent = outgoing_send(link, notice, timeout_ms) >= 0;
-        pthread_mutex_unlock(&link->send_lock);
+        sent = output_send(connection, notice, timeout_ms) >= 0;
+        pthread_mutex_unlock(&connection->send_lock);
     }
     writer_free(notice);
     return sent;

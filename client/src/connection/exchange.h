@@ -3,7 +3,7 @@
 
 #include "client/src/connection/connection.h"
 
-void exchange_begin(struct exchange *exchange, struct link *link, const char *method);
+void exchange_begin(struct exchange *exchange, struct connection *connection, const char *method);
 /* These return 0 or an error, and set the thread's last error. */
 int exchange_send(struct exchange *exchange);
 /* Waits `wait_ms` (-1: for ever) more than the request timeout. If that is not 0, a signal ends the
@@ -31,4 +31,4 @@ void exchange_post(struct exchange *exchange);
 /* Starts a notification, to which the caller adds the arguments. */
 void notice_begin(struct writer *notice, const char *method);
 /* Frees it. False if it could not be sent within `timeout_ms`. */
-bool notice_send(struct link *link, struct writer *notice, int timeout_ms);
+bool notice_send(struct connection *connection, struct writer *notice, int timeout_ms);

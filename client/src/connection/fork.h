@@ -6,6 +6,6 @@
 /* Between these no fork happens, so that no child inherits a lease or a socket unnoticed. */
 void forks_hold(void);
 void forks_allow(void);
-void watch_forks(void);
-void forks_add(struct link *link);
-void forks_remove(struct link *link);
+void forks_register_handlers(void);
+void forks_add(struct connection *connection);
+void forks_remove(struct connection *connection);

@@ -7,22 +7,24 @@
 #include "proto/base/clock.h"
 
 /* A stopped daemon must not hold up those who queue behind a blocked sender either. */
-bool outgoing_lock(struct link *link, int timeout_ms)
+bool output_lock(struct connection *connection, int timeout_ms)
 {
-    if (pthread_mutex_trylock(&link->send_lock) == 0)
+    if (pthread_mutex_trylock(&connection->send_lock) == 0)
         return true;
     int64_t until = clock_ns(CLOCK_REALTIME) + (int64_t)timeout_ms * 1000000;
     struct timespec deadline = {until / 1000000000, until % 1000000000};
-    return pthread_mutex_timedlock(&link->send_lock, &deadline) == 0;
+    return pthread_mutex_timedlock(&connection->send_lock, &deadline) == 0;
 }
 
 /* Counts in *done what has gone. */
-static int send_whole(struct link *link, const struct writer *message, int timeout_ms, size_t *done)
+static int send_whole(struct connection *connection, const struct writer *message, int timeout_ms,
+                      size_t *done)
 {
     int64_t deadline = 0;
-    link->messages++;
+    connection->messages++;
     while (*done < message->size) {
-        ssize_t sent = socket_send(link->fd, message->bytes + *done, message->size - *done, NULL);
+        ssize_t sent =
+            socket_send(connection->fd, message->bytes + *done, message->size - *done, NULL);
         if (sent >= 0) {
             *done += (size_t)sent;
             continue;
@@ -33,64 +35,65 @@ static int send_whole(struct link *link, const struct writer *message, int timeo
         if (!deadline)
             deadline = deadline_after(timeout_ms);
         if (full && deadline_left(deadline)) {
-            poll(&(struct pollfd){.fd = link->fd, .events = POLLOUT}, 1, deadline_left(deadline));
+            poll(&(struct pollfd){.fd = connection->fd, .events = POLLOUT}, 1,
+                 deadline_left(deadline));
             continue;
         }
         struct failure failure;
         fail(&failure, E_DISCONNECTED, "a request to the daemon could not be sent: %s",
              full ? "it is not reading" : strerror(errno));
         if (*done || !full)
-            link_break(link, failure.code, failure.message);
+            connection_break(connection, failure.code, failure.message);
         return full ? E_TIMEOUT : E_DISCONNECTED;
     }
     return 0;
 }
 
-int outgoing_send(struct link *link, const struct writer *message, int timeout_ms)
+int output_send(struct connection *connection, const struct writer *message, int timeout_ms)
 {
     size_t done = 0;
-    return send_whole(link, message, timeout_ms, &done);
+    return send_whole(connection, message, timeout_ms, &done);
 }
 
-void outgoing_add(struct writer *batch, struct exchange *exchange)
+void output_add(struct writer *batch, struct exchange *exchange)
 {
     put_packed(batch, exchange->request.bytes, exchange->request.size);
-    if (exchange->progress == SENT)
+    if (exchange->send_state == SENT)
         return;
-    exchange->progress = SENDING;
-    exchange->first_epoch = exchange->link->epoch;
+    exchange->send_state = SENDING;
+    exchange->first_epoch = exchange->connection->epoch;
 }
 
-int outgoing_send_batch(struct link *link, struct writer *batch)
+int output_send_batch(struct connection *connection, struct writer *batch)
 {
     size_t done = 0;
     int result = batch->failed ? E_SYSTEM
-                 : batch->size ? send_whole(link, batch, link->timeout_ms, &done)
+                 : batch->size ? send_whole(connection, batch, connection->timeout_ms, &done)
                                : 0;
     bool is_alone = batch->open[0].count == 1;
     writer_free(batch);
-    pthread_mutex_lock(&link->lock);
-    list_for_each(struct exchange, exchange, &link->exchanges, node) {
-        if (exchange->progress != SENDING)
+    pthread_mutex_lock(&connection->lock);
+    list_for_each(struct exchange, exchange, &connection->exchanges, node) {
+        if (exchange->send_state != SENDING)
             continue;
         /* A daemon may have read the start of a batch that failed. */
 
-        exchange->progress = done ? SENT : UNSENT;
-        exchange->first_epoch = done ? link->epoch : 0;
-        exchange->message = link->messages * is_alone;
+        exchange->send_state = done ? SENT : UNSENT;
+        exchange->first_epoch = done ? connection->epoch : 0;
+        exchange->message = connection->messages * is_alone;
     }
-    pthread_mutex_unlock(&link->lock);
+    pthread_mutex_unlock(&connection->lock);
     return result;
 }
 
-int outgoing_flush(struct link *link)
+int output_flush(struct connection *connection)
 {
     struct writer batch;
     writer_init(&batch);
-    pthread_mutex_lock(&link->lock);
-    list_for_each(struct exchange, exchange, &link->exchanges, node)
-        if (exchange->progress == UNSENT)
-            outgoing_add(&batch, exchange);
-    pthread_mutex_unlock(&link->lock);
-    return outgoing_send_batch(link, &batch);
+    pthread_mutex_lock(&connection->lock);
+    list_for_each(struct exchange, exchange, &connection->exchanges, node)
+        if (exchange->send_state == UNSENT)
+            output_add(&batch, exchange);
+    pthread_mutex_unlock(&connection->lock);
+    return output_send_batch(connection, &batch);
 }

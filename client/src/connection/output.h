@@ -4,16 +4,16 @@
 
 #include "client/src/connection/connection.h"
 
-bool outgoing_lock(struct link *link, int timeout_ms);
+bool output_lock(struct connection *connection, int timeout_ms);
 
 /* The rest are called under send_lock. */
 
 /* 1 if the peer has gone, which the reader will find out; else 0 or an error. */
-int outgoing_send(struct link *link, const struct writer *message, int timeout_ms);
-/* Sends the requests that are unsent. Returns as outgoing_send() does. */
-int outgoing_flush(struct link *link);
+int output_send(struct connection *connection, const struct writer *message, int timeout_ms);
+/* Sends the requests that are unsent. Returns as output_send() does. */
+int output_flush(struct connection *connection);
 /* Under the link's lock too: adds the request to what is about to be sent. A copy, since an
  * exchange may end meanwhile. */
-void outgoing_add(struct writer *batch, struct exchange *exchange);
+void output_add(struct writer *batch, struct exchange *exchange);
 /* Sends and frees such a batch. */
-int outgoing_send_batch(struct link *link, struct writer *batch);
+int output_send_batch(struct connection *connection, struct writer *batch);

@@ -8,11 +8,11 @@
 #include "client/src/connection/connection.h"
 
 /* Under the link's lock. */
-void resume_note_down(struct link *link);
-void resume_note_answer(struct link *link);
+void resume_mark_down(struct connection *connection);
+void resume_mark_answered(struct connection *connection);
 
 /* As the reader, without the lock. False if no daemon listens. */
-bool resume_dial(struct link *link);
+bool resume_reconnect(struct connection *connection);
 
 /* Under the link's lock: keeps a copy of an exchange that is ending, until it is answered. */
-void resume_adopt_orphan(struct exchange *exchange);
+void exchange_keep_orphan(struct exchange *exchange);

@@ -5,15 +5,15 @@
 
 #define INTERVAL_MS 50
 
-int vigil_sleep_ms(const struct vigil *vigil, int timeout_ms)
+int wait_callback_sleep_ms(const struct wait_callback *wait_callback, int timeout_ms)
 {
-    return vigil->callback && (timeout_ms < 0 || timeout_ms > INTERVAL_MS) ? INTERVAL_MS
-                                                                           : timeout_ms;
+    return wait_callback->callback && (timeout_ms < 0 || timeout_ms > INTERVAL_MS) ? INTERVAL_MS
+                                                                                   : timeout_ms;
 }
 
-bool vigil_is_due(const struct vigil *vigil, int error, int64_t *due)
+bool wait_callback_is_due(const struct wait_callback *wait_callback, int error, int64_t *due)
 {
-    if (!vigil->callback || (error && error != E_INTERRUPTED))
+    if (!wait_callback->callback || (error && error != E_INTERRUPTED))
         return false;
     int64_t now = clock_ms();
     bool is_due = error || (*due && now >= *due);
@@ -22,10 +22,10 @@ bool vigil_is_due(const struct vigil *vigil, int error, int64_t *due)
     return is_due;
 }
 
-int vigil_ask(const struct link *link)
+int wait_callback_run(const struct connection *connection)
 {
-    int ends = link->vigil.callback(link->vigil.context);
-    if (link->fd < 0)
-        return error_plain(E_FORKED);
-    return ends ? error_plain(E_INTERRUPTED) : 0;
+    int ends = connection->wait_callback.callback(connection->wait_callback.context);
+    if (connection->fd < 0)
+        return error_set_code(E_FORKED);
+    return ends ? error_set_code(E_INTERRUPTED) : 0;
 }

@@ -8,7 +8,7 @@
 
 #include "client/src/base/error.h"
 
-#define TICK_NS 50000000
+#define POLL_PERIOD_NS 50000000
 
 void watch_init(struct watch *watch, int socket)
 {
@@ -22,20 +22,20 @@ void watch_destroy(struct watch *watch)
         close(watch->timer);
 }
 
-static bool add(int epoll_fd, int fd, uint32_t events, uint32_t origin)
+static bool add(int epoll_fd, int fd, uint32_t events, uint32_t source)
 {
-    struct epoll_event event = {.events = events, .data.u32 = origin};
+    struct epoll_event event = {.events = events, .data.u32 = source};
     return fd < 0 || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
 static bool runs_timer(const struct watch *watch)
 {
-    return watch->is_ticking || watch->lacks_socket;
+    return watch->is_polling || watch->lacks_socket;
 }
 
 static void set_timer(const struct watch *watch)
 {
-    long period = runs_timer(watch) ? TICK_NS : 0;
+    long period = runs_timer(watch) ? POLL_PERIOD_NS : 0;
     if (watch->timer >= 0)
         timerfd_settime(watch->timer, 0, &(struct itimerspec){{0, period}, {0, period}}, NULL);
 }
@@ -59,8 +59,8 @@ int watch_join(struct watch *watch, struct watcher *watcher)
                             WATCH_LIMIT);
     int fd = make_timer(watch) ? epoll_create1(EPOLL_CLOEXEC) : -1;
     if (fd < 0 || !add(fd, watcher->source, watcher->source_events, 0) ||
-        !add(fd, watch->timer, EPOLLIN, WATCH_FROM_LINK) ||
-        !add(fd, watch->socket, watcher->socket_events, WATCH_FROM_LINK)) {
+        !add(fd, watch->timer, EPOLLIN, WATCH_FROM_CONNECTION) ||
+        !add(fd, watch->socket, watcher->socket_events, WATCH_FROM_CONNECTION)) {
         int error =
             error_format(E_SYSTEM, "cannot make a descriptor to wait on: %s", strerror(errno));
         if (fd >= 0)
@@ -82,7 +82,7 @@ static void add_socket(struct watch *watch)
 {
     bool lacks = false;
     list_for_each(struct watcher, watcher, &watch->watchers, in_watch)
-        lacks |= !add(watcher->fd, watch->socket, watcher->socket_events, WATCH_FROM_LINK) &&
+        lacks |= !add(watcher->fd, watch->socket, watcher->socket_events, WATCH_FROM_CONNECTION) &&
                  errno != EEXIST;
     if (watch->lacks_socket == lacks)
         return;
@@ -99,15 +99,15 @@ void watch_socket(struct watch *watch, int socket)
     add_socket(watch);
 }
 
-void watch_tick(struct watch *watch, bool is_ticking)
+void watch_set_polling(struct watch *watch, bool is_polling)
 {
-    if (watch->is_ticking == is_ticking)
+    if (watch->is_polling == is_polling)
         return;
-    watch->is_ticking = is_ticking;
+    watch->is_polling = is_polling;
     set_timer(watch);
 }
 
-void watch_silence(struct watch *watch)
+void watch_drain_timer(struct watch *watch)
 {
     uint64_t ticks = 0;
     if (watch->lacks_socket)

@@ -13,7 +13,7 @@
 
 #define WATCH_LIMIT 500
 /* The `data.u32` of an event that is the link's; the watcher's own source has 0. */
-#define WATCH_FROM_LINK 1
+#define WATCH_FROM_CONNECTION 1
 #define WATCH_SOURCES 3
 
 struct watcher {
@@ -29,7 +29,7 @@ struct watch {
     unsigned count;
     int timer;
     int socket; /* -1 while there is none to watch */
-    bool is_ticking;
+    bool is_polling;
     bool lacks_socket; /* the kernel refused it to a watcher, so the timer stands in for it */
 };
 
@@ -41,6 +41,6 @@ int watch_join(struct watch *watch, struct watcher *watcher);
 void watch_leave(struct watch *watch, struct watcher *watcher);
 /* Call with -1 before the socket is replaced. */
 void watch_socket(struct watch *watch, int socket);
-void watch_tick(struct watch *watch, bool is_ticking);
+void watch_set_polling(struct watch *watch, bool is_polling);
 /* Until the next tick. A watcher that lacks the socket is given it, if it can be by now. */
-void watch_silence(struct watch *watch);
+void watch_drain_timer(struct watch *watch);

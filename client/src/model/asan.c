@@ -7,131 +7,131 @@
 
 #define ASAN_GRANULE 8
 
-struct shadow_slot {
+struct tracked_slot {
     uint32_t round; /* how often the client has taken it whole */
     uint32_t references;
 };
 
-struct shadow_reference {
+struct tracked_reference {
     uint64_t handle; /* 0: none */
     uint32_t slot;
     uint32_t round; /* in which it counts */
 };
 
-struct shadow {
+struct asan_tracker {
     pthread_mutex_t lock; /* keeps the counts and ASan's view in step */
     const struct ledger *ledger;
     size_t size;
     size_t reach;     /* how much of a slot is made accessible */
     uint32_t touched; /* ASan has been told of no slot from here on */
-    struct shadow_slot *slots;
-    struct shadow_reference references[];
+    struct tracked_slot *slots;
+    struct tracked_reference references[];
 };
 
-int shadow_new(const struct ledger *ledger, bool is_strict, struct shadow **out)
+int asan_tracker_new(const struct ledger *ledger, bool is_strict, struct asan_tracker **out)
 {
     const struct geometry *geometry = &ledger->geometry;
     *out = NULL;
     if (!asan_is_present() || geometry->stride % ASAN_GRANULE)
         return 0;
-    size_t size = sizeof(struct shadow) +
-                  ledger->reference_count * sizeof(struct shadow_reference) +
-                  geometry->reserve * sizeof(struct shadow_slot);
+    size_t size = sizeof(struct asan_tracker) +
+                  ledger->reference_count * sizeof(struct tracked_reference) +
+                  geometry->reserve * sizeof(struct tracked_slot);
     size = (size + ANY_PAGE - 1) / ANY_PAGE * ANY_PAGE;
-    struct shadow *shadow = mapping_of_zeroes(size, 0, 0);
-    if (!shadow)
+    struct asan_tracker *tracker = mapping_of_zeroes(size, 0, 0);
+    if (!tracker)
         return E_SYSTEM;
-    pthread_mutex_init(&shadow->lock, NULL);
-    shadow->ledger = ledger;
-    shadow->size = size;
+    pthread_mutex_init(&tracker->lock, NULL);
+    tracker->ledger = ledger;
+    tracker->size = size;
     /* The guard too, which the library itself must reach; strict auditing watches that. */
-    shadow->reach = is_strict ? geometry->stride : geometry->slot_size;
-    shadow->slots = (void *)&shadow->references[ledger->reference_count];
-    *out = shadow;
+    tracker->reach = is_strict ? geometry->stride : geometry->slot_size;
+    tracker->slots = (void *)&tracker->references[ledger->reference_count];
+    *out = tracker;
     return 0;
 }
 
-void shadow_free(struct shadow *shadow)
+void asan_tracker_free(struct asan_tracker *tracker)
 {
-    if (!shadow)
+    if (!tracker)
         return;
     /* Or whatever is mapped here next would be reported. */
-    asan_allow(shadow->ledger->data, shadow->touched * shadow->ledger->geometry.stride);
-    mapping_free_zeroes(shadow, shadow->size);
+    asan_unpoison(tracker->ledger->data, tracker->touched * tracker->ledger->geometry.stride);
+    mapping_free_zeroes(tracker, tracker->size);
 }
 
-static void allow(struct shadow *shadow, uint32_t index)
+static void unpoison_slot(struct asan_tracker *tracker, uint32_t index)
 {
-    if (index >= shadow->touched)
-        shadow->touched = index + 1;
-    asan_allow(ledger_slot_data(shadow->ledger, index), shadow->reach);
+    if (index >= tracker->touched)
+        tracker->touched = index + 1;
+    asan_unpoison(ledger_slot_data(tracker->ledger, index), tracker->reach);
 }
 
-static void forbid_unless_read(const struct shadow *shadow, uint32_t index)
+static void poison_unless_referenced(const struct asan_tracker *tracker, uint32_t index)
 {
-    if (index < shadow->touched && !shadow->slots[index].references)
-        asan_forbid(ledger_slot_data(shadow->ledger, index), shadow->ledger->geometry.stride);
+    if (index < tracker->touched && !tracker->slots[index].references)
+        asan_poison(ledger_slot_data(tracker->ledger, index), tracker->ledger->geometry.stride);
 }
 
-void shadow_enter_slot(struct shadow *shadow, uint32_t index)
+void asan_enter_slot(struct asan_tracker *tracker, uint32_t index)
 {
-    if (!shadow)
+    if (!tracker)
         return;
-    pthread_mutex_lock(&shadow->lock);
-    shadow->slots[index] = (struct shadow_slot){.round = shadow->slots[index].round + 1};
-    allow(shadow, index);
-    pthread_mutex_unlock(&shadow->lock);
+    pthread_mutex_lock(&tracker->lock);
+    tracker->slots[index] = (struct tracked_slot){.round = tracker->slots[index].round + 1};
+    unpoison_slot(tracker, index);
+    pthread_mutex_unlock(&tracker->lock);
 }
 
-void shadow_leave_slot(struct shadow *shadow, uint32_t index)
+void asan_leave_slot(struct asan_tracker *tracker, uint32_t index)
 {
-    if (!shadow)
+    if (!tracker)
         return;
-    pthread_mutex_lock(&shadow->lock);
-    forbid_unless_read(shadow, index);
-    pthread_mutex_unlock(&shadow->lock);
+    pthread_mutex_lock(&tracker->lock);
+    poison_unless_referenced(tracker, index);
+    pthread_mutex_unlock(&tracker->lock);
 }
 
 /* NULL unless the handle has a reference's index. */
-static struct shadow_reference *entry_for(struct shadow *shadow, uint64_t handle)
+static struct tracked_reference *entry_for(struct asan_tracker *tracker, uint64_t handle)
 {
-    if (!shadow)
+    if (!tracker)
         return NULL;
-    uint32_t position = handle_index(shadow->ledger, handle) - shadow->ledger->first_reference;
-    return position < shadow->ledger->reference_count ? &shadow->references[position] : NULL;
+    uint32_t position = handle_index(tracker->ledger, handle) - tracker->ledger->first_reference;
+    return position < tracker->ledger->reference_count ? &tracker->references[position] : NULL;
 }
 
-static void uncount(struct shadow *shadow, struct shadow_reference *reference)
+static void uncount(struct asan_tracker *tracker, struct tracked_reference *reference)
 {
-    struct shadow_slot *slot = &shadow->slots[reference->slot];
+    struct tracked_slot *slot = &tracker->slots[reference->slot];
     if (reference->handle && reference->round == slot->round) {
         slot->references--;
-        forbid_unless_read(shadow, reference->slot);
+        poison_unless_referenced(tracker, reference->slot);
     }
     reference->handle = 0;
 }
 
-void shadow_enter_reference(struct shadow *shadow, uint64_t handle, uint32_t index)
+void asan_enter_reference(struct asan_tracker *tracker, uint64_t handle, uint32_t index)
 {
-    struct shadow_reference *reference = entry_for(shadow, handle);
+    struct tracked_reference *reference = entry_for(tracker, handle);
     if (!reference)
         return;
-    pthread_mutex_lock(&shadow->lock);
+    pthread_mutex_lock(&tracker->lock);
     /* First, so that the bytes stay accessible if the record's last handle read them too. */
-    shadow->slots[index].references++;
-    uncount(shadow, reference);
-    *reference = (struct shadow_reference){handle, index, shadow->slots[index].round};
-    allow(shadow, index);
-    pthread_mutex_unlock(&shadow->lock);
+    tracker->slots[index].references++;
+    uncount(tracker, reference);
+    *reference = (struct tracked_reference){handle, index, tracker->slots[index].round};
+    unpoison_slot(tracker, index);
+    pthread_mutex_unlock(&tracker->lock);
 }
 
-void shadow_leave_reference(struct shadow *shadow, uint64_t handle)
+void asan_leave_reference(struct asan_tracker *tracker, uint64_t handle)
 {
-    struct shadow_reference *reference = entry_for(shadow, handle);
+    struct tracked_reference *reference = entry_for(tracker, handle);
     if (!reference)
         return;
-    pthread_mutex_lock(&shadow->lock);
+    pthread_mutex_lock(&tracker->lock);
     if (reference->handle == handle)
-        uncount(shadow, reference);
-    pthread_mutex_unlock(&shadow->lock);
+        uncount(tracker, reference);
+    pthread_mutex_unlock(&tracker->lock);
 }

@@ -8,16 +8,16 @@
 
 #include "proto/ledger/ledger.h"
 
-struct shadow;
+struct asan_tracker;
 
 /* *out is NULL if the program has no ASan, or ASan cannot tell this pool's slots apart. The other
  * calls take that, and do nothing. */
-int shadow_new(const struct ledger *ledger, bool is_strict, struct shadow **out);
-void shadow_free(struct shadow *shadow);
+int asan_tracker_new(const struct ledger *ledger, bool is_strict, struct asan_tracker **out);
+void asan_tracker_free(struct asan_tracker *tracker);
 
-void shadow_enter_slot(struct shadow *shadow, uint32_t index);
-void shadow_leave_slot(struct shadow *shadow, uint32_t index);
+void asan_enter_slot(struct asan_tracker *tracker, uint32_t index);
+void asan_leave_slot(struct asan_tracker *tracker, uint32_t index);
 /* `index` is that of the slot that it reads. */
-void shadow_enter_reference(struct shadow *shadow, uint64_t handle, uint32_t index);
+void asan_enter_reference(struct asan_tracker *tracker, uint64_t handle, uint32_t index);
 /* Takes any handle of the pool. */
-void shadow_leave_reference(struct shadow *shadow, uint64_t handle);
+void asan_leave_reference(struct asan_tracker *tracker, uint64_t handle);

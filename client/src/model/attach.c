@@ -20,12 +20,12 @@ void pool_free(poold_pool *pool)
 {
     poold_client *client = pool->client;
     const struct ledger *ledger = &pool->ledger;
-    if (pool->span) {
+    if (pool->range) {
         client->pools[pool->id] = NULL;
-        pool->span->end = 0;
+        pool->range->end = 0;
         list_remove(&pool->in_client);
     }
-    shadow_free(pool->shadow);
+    asan_tracker_free(pool->asan);
     /* A forked child has no such mappings, and may have others in their place. */
     if (client->is_ours && ledger->data)
         munmap(ledger->data, pool->map_size);
@@ -36,13 +36,13 @@ void pool_free(poold_pool *pool)
     mapping_free_zeroes(pool, sizeof *pool);
 }
 
-void choose_path(poold_pool *pool)
+void pool_choose_path(poold_pool *pool)
 {
     const poold_hooks *hooks = &pool->hooks;
-    bool is_plain =
-        pool->is_direct && !pool->shadow && !hooks->create && !hooks->acquire && !hooks->release;
+    bool is_fast =
+        pool->is_direct && !pool->asan && !hooks->create && !hooks->acquire && !hooks->release;
     pool->fast.sites =
-        is_plain ? (const unsigned char *)pool->client->site_is_published : no_site_is_open;
+        is_fast ? (const unsigned char *)pool->client->site_is_published : no_site_is_open;
 }
 
 static struct poold_fast_ fast_view(const struct ledger *ledger, uint16_t owner)
@@ -95,15 +95,16 @@ static int map_pool(poold_pool *pool, struct exchange *open)
 
     void *data = mapping_of_file(open->fds.fds[0], pool->map_size, align,
                                  pool->is_read_only ? ACCESS_READ : ACCESS_WRITE);
-    void *books =
+    void *ledger_memory =
         data && pool->is_direct
             ? mapping_of_file(open->fds.fds[1], ledger_size(geometry.reserve), 0, ACCESS_WRITE)
             : NULL;
-    ledger_attach(&pool->ledger, &geometry, books, data);
+    ledger_attach(&pool->ledger, &geometry, ledger_memory, data);
     if (data && !pool->is_direct)
         pool->held = mapping_of_zeroes(held_size(pool), 0, 0);
-    return books || pool->held ? shadow_new(&pool->ledger, pool->is_strict, &pool->shadow)
-                               : E_SYSTEM;
+    return ledger_memory || pool->held
+               ? asan_tracker_new(&pool->ledger, pool->is_strict, &pool->asan)
+               : E_SYSTEM;
 }
 
 static void publish(poold_pool *pool)
@@ -116,17 +117,17 @@ static void publish(poold_pool *pool)
     pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
     pthread_mutex_init(&pool->quota_lock, &recursive);
     pthread_mutexattr_destroy(&recursive);
-    choose_path(pool);
+    pool_choose_path(pool);
 
     uint32_t at = 0;
-    while (client->spans[at].end)
+    while (client->ranges[at].end)
         at++;
-    pool->span = &client->spans[at];
-    pool->span->pool = pool;
-    pool->span->start = (uintptr_t)pool->ledger.data;
-    pool->span->end = (uintptr_t)pool->ledger.data + pool->map_size;
-    if (at == client->spans_used)
-        client->spans_used++;
+    pool->range = &client->ranges[at];
+    pool->range->pool = pool;
+    pool->range->start = (uintptr_t)pool->ledger.data;
+    pool->range->end = (uintptr_t)pool->ledger.data + pool->map_size;
+    if (at == client->ranges_used)
+        client->ranges_used++;
     list_append(&client->open_pools, &pool->in_client);
     client->pools[pool->id] = pool;
 }

@@ -6,4 +6,4 @@
 /* Maps the pool that the reply to `open` describes, and adds it to the client. */
 int pool_attach(poold_client *client, unsigned id, struct exchange *open, poold_pool **out);
 void pool_free(poold_pool *pool);
-void choose_path(poold_pool *pool);
+void pool_choose_path(poold_pool *pool);

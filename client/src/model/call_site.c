@@ -12,31 +12,31 @@ static void publish(poold_client *client, uint16_t id)
     if (client->journal && id != SITE_UNRECORDED)
         site_copy_to_journal(client->journal, id);
     atomic_store(&client->site_is_published[id], true);
-    if (client->is_stranded) /* its fast paths stay closed */
+    if (client->was_restarted) /* its fast paths stay closed */
         atomic_store(&client->site_is_published[id], false);
 }
 
-static uint16_t with_its_stack(poold_client *client, const poold_site *site, const void *from)
+static uint16_t intern_with_stack(poold_client *client, const poold_site *site, const void *from)
 {
     uint64_t frames[SITE_FRAMES];
     size_t count = stack_capture(frames, from);
     for (size_t i = 0; i < count; i++)
         publish(client, (uint16_t)(frames[i] >> FRAME_MODULE_SHIFT));
-    return intern_line(site->file, site->line, site->function, frames, count);
+    return site_intern_line(site->file, site->line, site->function, frames, count);
 }
 
-uint16_t site_for_client(poold_client *client, struct origin origin, bool with_stack)
+uint16_t site_for_client(poold_client *client, struct caller caller, bool with_stack)
 {
-    poold_site *site = origin.site ? origin.site : &no_site;
+    poold_site *site = caller.site ? caller.site : &no_site;
     uint16_t id = site_cached_id(site);
     if (!site_is_interned(id)) {
-        id = intern_line(site->file, site->line, site->function, NULL, 0);
+        id = site_intern_line(site->file, site->line, site->function, NULL, 0);
         __atomic_store_n(&site->id, id, __ATOMIC_RELEASE);
     }
     /* Stacks stop at three quarters of the table, so that they never cost a plain line its place.
      */
     if (with_stack && site_table_has_room_for_stacks())
-        id = with_its_stack(client, site, origin.return_address);
+        id = intern_with_stack(client, site, caller.return_address);
     publish(client, id);
     return id;
 }
@@ -56,8 +56,8 @@ void put_site(struct writer *request, const poold_client *client, uint16_t id)
     put_end(request);
 }
 
-uint16_t site_for_handle(poold_client *client, poold_handle handle, struct origin origin)
+uint16_t site_for_handle(poold_client *client, poold_handle handle, struct caller caller)
 {
     const poold_pool *pool = client->pools[handle_pool(handle)];
-    return site_for_client(client, origin, pool && pool->is_strict);
+    return site_for_client(client, caller, pool && pool->is_strict);
 }

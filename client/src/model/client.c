@@ -11,13 +11,13 @@ int client_check(const poold_client *client)
 {
     if (!client)
         return error_set(E_INVALID, "the client is NULL");
-    return client->is_ours ? 0 : error_plain(E_FORKED);
+    return client->is_ours ? 0 : error_set_code(E_FORKED);
 }
 
 int client_check_current(const poold_client *client)
 {
     int error = client_check(client);
-    return error || !client->is_stranded ? error : error_plain(E_RESTARTED);
+    return error || !client->was_restarted ? error : error_set_code(E_RESTARTED);
 }
 
 static int64_t daemon_time(const poold_client *client)
@@ -30,19 +30,20 @@ static bool is_stale(const _Atomic uint32_t *tick, int64_t now)
     return (int32_t)((uint32_t)(now / TICK_MS) - load_relaxed(tick)) > STALE_TICKS;
 }
 
-bool client_sees_no_tick(const poold_client *client, const _Atomic uint32_t *tick)
+bool client_tick_is_stale(const poold_client *client, const _Atomic uint32_t *tick)
 {
     return is_stale(tick, daemon_time(client));
 }
 
-int client_look_out(poold_client *client, const _Atomic uint32_t *tick, bool has_slept)
+int client_detect_restart(poold_client *client, const _Atomic uint32_t *tick, bool was_not_woken)
 {
     int64_t now = daemon_time(client);
-    if (has_slept || (is_stale(tick, now) && now - load_relaxed(&client->probed_at) >= TICK_MS)) {
+    if (was_not_woken ||
+        (is_stale(tick, now) && now - load_relaxed(&client->probed_at) >= TICK_MS)) {
         store_relaxed(&client->probed_at, now);
-        link_probe(&client->link, has_slept);
+        input_probe(&client->connection, was_not_woken);
     }
-    return client->is_stranded ? error_plain(E_RESTARTED) : 0;
+    return client->was_restarted ? error_set_code(E_RESTARTED) : 0;
 }
 
 uint64_t client_catalog_epoch(const poold_client *client)
@@ -65,6 +66,7 @@ void client_put_deadline(const poold_client *client, struct exchange *exchange)
     /* With time to spare for the reply. Without a journal, the daemon's clock is not known. */
     if (client->journal)
         put_int(&exchange->request, "not_after",
-                clock_ms() + client->clock_offset_ms + client->link.timeout_ms * INT64_C(3) / 4);
-    exchange->must_be_certain = true;
+                clock_ms() + client->clock_offset_ms +
+                    client->connection.timeout_ms * INT64_C(3) / 4);
+    exchange->needs_known_outcome = true;
 }

@@ -6,7 +6,7 @@
 #include "proto/ledger/journal.h"
 
 /* Where a pool is mapped, for finding it by a pointer without a lock. */
-struct span {
+struct address_range {
     _Atomic uintptr_t start;
     _Atomic uintptr_t end; /* 0: unused */
     _Atomic(poold_pool *) pool;
@@ -18,7 +18,7 @@ struct poold_client {
     _Atomic bool site_is_published[UINT16_MAX + 1];
     bool is_ours;
 
-    _Alignas(ANY_PAGE) struct link link;
+    _Alignas(ANY_PAGE) struct connection connection;
     uint64_t id;
     uint16_t owner;
     int64_t clock_offset_ms;
@@ -28,7 +28,7 @@ struct poold_client {
     bool aborts_on_misuse;
     _Atomic bool has_hooks;
     _Atomic bool has_cancelled; /* an acquire, without waiting for the daemon to undo it */
-    _Atomic bool is_stranded;   /* the daemon has been restarted without its state */
+    _Atomic bool was_restarted; /* the daemon has been restarted without its state */
     _Atomic int64_t probed_at;
 
     pthread_mutex_t catalog_lock; /* for opening and closing; held across the exchange */
@@ -37,8 +37,8 @@ struct poold_client {
     struct list templates;
     struct list channels;
     _Atomic(poold_pool *) size_classes;
-    _Atomic uint32_t spans_used;
-    struct span spans[POOL_IDS];
+    _Atomic uint32_t ranges_used;
+    struct address_range ranges[POOL_IDS];
 };
 
 /* 0, or the error for calling with this client. */
@@ -46,11 +46,11 @@ int client_check(const poold_client *client);
 /* The same for a call that takes a slot or hands one on, which a stranded client is refused. */
 int client_check_current(const poold_client *client);
 /* Has the daemon's `tick` stood still for a second? */
-bool client_sees_no_tick(const poold_client *client, const _Atomic uint32_t *tick);
+bool client_tick_is_stale(const poold_client *client, const _Atomic uint32_t *tick);
 /* For a direct call that has come up empty, and so might be waiting for clients of another daemon:
  * 0 or E_RESTARTED. It makes a system call only if the daemon's `tick` has stood still for a
- * second, or if the call `has_slept` in vain. */
-int client_look_out(poold_client *client, const _Atomic uint32_t *tick, bool has_slept);
+ * second, or if the call `was_not_woken` in vain. */
+int client_detect_restart(poold_client *client, const _Atomic uint32_t *tick, bool was_not_woken);
 /* Moves whenever the daemon's pools or templates have changed. Never 0. */
 uint64_t client_catalog_epoch(const poold_client *client);
 /* Under the catalog lock: runs an exchange whose reply may bring descriptors. */

@@ -14,16 +14,16 @@ static void on_report(const struct ledger_context *context, const struct finding
     poold_client *client = pool_of_context(context)->client;
     journal_file(client->journal, context->ledger, context->owner, finding);
     if (finding->event != EVENT_RETURNED && finding->event != EVENT_EXHAUSTED)
-        client_notice_misuse(client, finding->event, finding->handle, finding->site);
+        misuse_report(client, finding->event, finding->handle, finding->site);
 }
 
 static bool on_notify_daemon(const struct ledger_context *context)
 {
     poold_pool *pool = pool_of_context(context);
-    struct writer ring;
-    notice_begin(&ring, "ring");
-    put_uint(&ring, "pool", pool->id);
-    return notice_send(&pool->client->link, &ring, 0);
+    struct writer notice;
+    notice_begin(&notice, "ring");
+    put_uint(&notice, "pool", pool->id);
+    return notice_send(&pool->client->connection, &notice, 0);
 }
 
 static void on_entering(const struct ledger_context *context, uint32_t index)
@@ -43,7 +43,7 @@ struct ledger_context pool_context(poold_pool *pool, uint16_t site)
                                               .entering = on_entering,
                                               .leaving = on_leaving};
     uint16_t owner = pool->client->owner;
-    thread_enrol();
+    thread_claim_lane();
     return (struct ledger_context){.ledger = &pool->ledger,
                                    .hooks = &hooks,
                                    .hints = pool_lane(pool, poold_lane_v1),

@@ -16,8 +16,7 @@ static int error_of_event(enum event event)
     return errors[event];
 }
 
-void client_notice_misuse(poold_client *client, enum event event, poold_handle handle,
-                          uint16_t site)
+void misuse_report(poold_client *client, enum event event, poold_handle handle, uint16_t site)
 {
     const poold_pool *pool = client->pools[handle_pool(handle)];
     poold_misuse misuse = {sizeof misuse, event_name(event),        error_of_event(event),
@@ -33,25 +32,25 @@ void client_notice_misuse(poold_client *client, enum event event, poold_handle h
     }
 }
 
-void brokered_notice_damage(poold_client *client, struct reader reply, uint16_t site)
+void misuse_report_damage(poold_client *client, struct reader reply, uint16_t site)
 {
     msgpack_object_array list = get_array(reply, "damage", LIMIT_RELEASE_BATCH);
     for (uint32_t i = 0; i < list.size; i++) {
         struct reader damage = reader_of(&list.ptr[i], "damage", reply.failure);
         const msgpack_object *event = get_object(damage, "event");
         bool is_overrun = event && object_is_text(event, event_name(EVENT_OVERRUN));
-        client_notice_misuse(client, is_overrun ? EVENT_OVERRUN : EVENT_WRITE_AFTER_RELEASE,
-                             get_uint(damage, "handle", 0, UINT64_MAX, 0), site);
+        misuse_report(client, is_overrun ? EVENT_OVERRUN : EVENT_WRITE_AFTER_RELEASE,
+                      get_uint(damage, "handle", 0, UINT64_MAX, 0), site);
     }
 }
 
-void notice_refusals(poold_client *client, const struct exchange *exchange, uint16_t site)
+void misuse_report_refusals(poold_client *client, const struct exchange *exchange, uint16_t site)
 {
     struct failure ignored;
     ignored.code = 0;
     struct reader keys = exchange_error(exchange, &ignored);
     msgpack_object_array refused = get_array(keys, "refused", LIMIT_RELEASE_BATCH);
-    brokered_notice_damage(client, keys, site);
+    misuse_report_damage(client, keys, site);
     for (uint32_t i = 0; i < refused.size; i++) {
         char code[32] = "";
         struct reader refusal = reader_of(&refused.ptr[i], "refused", &ignored);
@@ -59,7 +58,7 @@ void notice_refusals(poold_client *client, const struct exchange *exchange, uint
         int error = error_from_code(code);
         if (error == E_DOUBLE_RELEASE || error == E_STALE || error == E_NOT_OWNER ||
             error == E_INVALID)
-            client_notice_misuse(client, event_of_error(error),
-                                 get_uint(refusal, "handle", 0, UINT64_MAX, 0), site);
+            misuse_report(client, event_of_error(error),
+                          get_uint(refusal, "handle", 0, UINT64_MAX, 0), site);
     }
 }

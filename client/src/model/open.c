@@ -5,22 +5,22 @@
 #include "client/src/connection/fork.h"
 #include "client/src/model/attach.h"
 
-static void tell_closed(poold_client *client, unsigned id)
+static void post_close(poold_client *client, unsigned id)
 {
     struct exchange close;
-    exchange_begin(&close, &client->link, "close");
+    exchange_begin(&close, &client->connection, "close");
     put_uint(&close.request, "pool", id);
     exchange_post(&close);
 }
 
 /* What the pool in an `open`'s reply must be. */
-struct wanted {
+struct expected_pool {
     bool is_by_id;
     unsigned id;
     size_t least_size;
 };
 
-static int adopt(poold_client *client, struct exchange *open, struct wanted wanted,
+static int adopt(poold_client *client, struct exchange *open, struct expected_pool expected,
                  poold_pool **out)
 {
     unsigned id = (unsigned)get_uint(open->result, "pool_id", 1, POOL_IDS - 1, 0);
@@ -29,27 +29,27 @@ static int adopt(poold_client *client, struct exchange *open, struct wanted want
     poold_pool *known = client->pools[id];
     size_t slot_size = known ? known->ledger.geometry.slot_size
                              : get_uint(open->result, "slot_size", 1, LIMIT_SLOT_SIZE, 0);
-    if ((wanted.is_by_id && id != wanted.id) || slot_size < wanted.least_size)
+    if ((expected.is_by_id && id != expected.id) || slot_size < expected.least_size)
         return error_set(E_PROTOCOL, "the daemon's reply names another pool than was asked for");
     *out = known;
     if (known)
         return 0;
     int error = pool_attach(client, id, open, out);
     if (error)
-        tell_closed(client, id);
+        post_close(client, id);
     return error;
 }
 
 /* Under the catalog lock: runs an `open` whose arguments are put, and maps the pool if need be. The
- * caller then raises `opens` or sets `is_kept`. */
-static int pool_open(poold_client *client, struct exchange *open, struct wanted wanted,
+ * caller then raises `opens` or sets `is_retained`. */
+static int pool_open(poold_client *client, struct exchange *open, struct expected_pool expected,
                      poold_pool **out)
 {
     put_uint(&open->request, "direct", LAYOUT_VERSION);
     forks_hold();
     int error = client_run_for_fds(client, open);
     if (!error)
-        error = adopt(client, open, wanted, out);
+        error = adopt(client, open, expected, out);
     descriptors_close(&open->fds);
     forks_allow();
     if (!error)
@@ -57,28 +57,28 @@ static int pool_open(poold_client *client, struct exchange *open, struct wanted 
     return error;
 }
 
-int pool_keep(poold_client *client, unsigned id, bool read_only, poold_pool **out)
+int pool_retain_locked(poold_client *client, unsigned id, bool read_only, poold_pool **out)
 {
     int error = 0;
     *out = client->pools[id];
     if (!*out) {
         struct exchange open;
-        exchange_begin(&open, &client->link, "open");
+        exchange_begin(&open, &client->connection, "open");
         put_uint(&open.request, "pool", id);
         put_bool(&open.request, "read_only", read_only);
-        error = pool_open(client, &open, (struct wanted){.is_by_id = true, .id = id}, out);
+        error = pool_open(client, &open, (struct expected_pool){.is_by_id = true, .id = id}, out);
         exchange_end(&open);
     }
     if (!error)
-        (*out)->is_kept = true;
+        (*out)->is_retained = true;
     return error;
 }
 
-int open_for_program(poold_client *client, struct exchange *open, size_t least_size,
-                     poold_pool **out)
+int pool_open_counted(poold_client *client, struct exchange *open, size_t least_size,
+                      poold_pool **out)
 {
     pthread_mutex_lock(&client->catalog_lock);
-    int error = pool_open(client, open, (struct wanted){.least_size = least_size}, out);
+    int error = pool_open(client, open, (struct expected_pool){.least_size = least_size}, out);
     if (!error)
         (*out)->opens++;
     pthread_mutex_unlock(&client->catalog_lock);
@@ -95,10 +95,10 @@ int pool_for_size(poold_client *client, size_t size, poold_pool **out)
             return 0;
 
     struct exchange open;
-    exchange_begin(&open, &client->link, "open");
+    exchange_begin(&open, &client->connection, "open");
     put_uint(&open.request, "size", size);
     pthread_mutex_lock(&client->catalog_lock);
-    int error = pool_open(client, &open, (struct wanted){.least_size = size}, out);
+    int error = pool_open(client, &open, (struct expected_pool){.least_size = size}, out);
     if (!error) {
         poold_pool *pool = *out;
         pool->class_from = get_uint(open.result, "size_from", 1, size, size);
@@ -107,27 +107,27 @@ int pool_for_size(poold_client *client, size_t size, poold_pool **out)
             pool->next_class = client->size_classes;
             client->size_classes = pool;
         }
-        pool->is_class = pool->is_kept = true;
+        pool->is_class = pool->is_retained = true;
     }
     pthread_mutex_unlock(&client->catalog_lock);
     exchange_end(&open);
     return error;
 }
 
-int arrive_open_pool(poold_client *client, unsigned id, bool read_only)
+int pool_retain(poold_client *client, unsigned id, bool read_only)
 {
     poold_pool *pool = NULL;
     pthread_mutex_lock(&client->catalog_lock);
-    int error = pool_keep(client, id, read_only, &pool);
+    int error = pool_retain_locked(client, id, read_only, &pool);
     pthread_mutex_unlock(&client->catalog_lock);
     return error;
 }
 
-int arrive_open_named(poold_client *client, const struct exchange *exchange, bool read_only)
+int pool_retain_named(poold_client *client, const struct exchange *exchange, bool read_only)
 {
     struct failure ignored;
     ignored.code = 0;
     uint64_t id = get_uint(exchange_error(exchange, &ignored), "pool_id", 1, POOL_IDS - 1, 0);
-    return id ? arrive_open_pool(client, (unsigned)id, read_only)
+    return id ? pool_retain(client, (unsigned)id, read_only)
               : error_set(E_PROTOCOL, "the daemon's reply names no pool");
 }

@@ -6,11 +6,11 @@
 /* Asks the daemon only for a size that it has not placed since the pools last changed. */
 int pool_for_size(poold_client *client, size_t size, poold_pool **out);
 /* Under the catalog lock: has the pool with this id open until the client disconnects. */
-int pool_keep(poold_client *client, unsigned id, bool read_only, poold_pool **out);
+int pool_retain_locked(poold_client *client, unsigned id, bool read_only, poold_pool **out);
 /* Ends the exchange. */
-int open_for_program(poold_client *client, struct exchange *open, size_t least_size,
-                     poold_pool **out);
+int pool_open_counted(poold_client *client, struct exchange *open, size_t least_size,
+                      poold_pool **out);
 /* Opens a pool whose slot is about to arrive. */
-int arrive_open_pool(poold_client *client, unsigned id, bool read_only);
+int pool_retain(poold_client *client, unsigned id, bool read_only);
 /* After E_NOT_OPEN: opens the pool that the daemon named. */
-int arrive_open_named(poold_client *client, const struct exchange *exchange, bool read_only);
+int pool_retain_named(poold_client *client, const struct exchange *exchange, bool read_only);

@@ -19,7 +19,7 @@ int pool_check(const poold_pool *pool)
 
 void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char *method)
 {
-    exchange_begin(exchange, &pool->client->link, method);
+    exchange_begin(exchange, &pool->client->connection, method);
     put_uint(&exchange->request, "pool", pool->id);
 }
 
@@ -68,12 +68,12 @@ void pool_enter_slot(poold_pool *pool, uint32_t index)
     prefault_slot(pool, index);
     if (!pool->is_direct)
         atomic_raise(&pool->touched, index + 1);
-    shadow_enter_slot(pool->shadow, index);
+    asan_enter_slot(pool->asan, index);
 }
 
 void pool_leave_slot(poold_pool *pool, uint32_t index)
 {
-    shadow_leave_slot(pool->shadow, index);
+    asan_leave_slot(pool->asan, index);
 }
 
 void pool_enter_reference(poold_pool *pool, poold_handle handle, uint32_t index)
@@ -81,7 +81,7 @@ void pool_enter_reference(poold_pool *pool, poold_handle handle, uint32_t index)
     prefault_slot(pool, index);
     if (!pool->is_direct)
         atomic_raise(&pool->touched_references, handle_index(&pool->ledger, handle) + 1);
-    shadow_enter_reference(pool->shadow, handle, index);
+    asan_enter_reference(pool->asan, handle, index);
 }
 
 unsigned pool_held_as(const poold_pool *pool, poold_handle handle)
@@ -117,18 +117,18 @@ uint32_t pool_next_used(const poold_pool *pool, uint32_t index)
 poold_pool *pool_by_pointer(poold_client *client, const void *pointer)
 {
     uintptr_t address = (uintptr_t)pointer;
-    for (uint32_t i = 0, used = client->spans_used; i < used; i++) {
-        struct span *span = &client->spans[i];
+    for (uint32_t i = 0, used = client->ranges_used; i < used; i++) {
+        struct address_range *range = &client->ranges[i];
         /* A span is filled in with its end last. Read twice, since it may be changing hands. */
-        uintptr_t end = span->end;
-        poold_pool *pool = span->pool;
-        if (address < end && address >= span->start && span->end == end)
+        uintptr_t end = range->end;
+        poold_pool *pool = range->pool;
+        if (address < end && address >= range->start && range->end == end)
             return pool;
     }
     return NULL;
 }
 
-void brokered_enter(poold_pool *pool, const poold_slot *slot, unsigned held_as)
+void pool_enter_granted(poold_pool *pool, const poold_slot *slot, unsigned held_as)
 {
     const struct ledger *ledger = &pool->ledger;
     uint32_t index = handle_index(ledger, slot->handle);

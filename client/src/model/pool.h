@@ -26,15 +26,15 @@ struct poold_pool {
     struct list in_client;
     unsigned opens; /* by the program */
     _Atomic unsigned pendings;
-    bool is_kept; /* by a template or a size class, until the client disconnects */
+    bool is_retained; /* by a template or a size class, until the client disconnects */
     bool is_direct;
     bool is_read_only;
     bool is_strict;
     uint16_t id;
     char name[LIMIT_NAME + 1];
     size_t map_size;
-    struct span *span;
-    struct shadow *shadow; /* NULL without ASan */
+    struct address_range *range;
+    struct asan_tracker *asan; /* NULL without ASan */
     poold_hooks hooks;
     _Atomic uint64_t prefaulted;         /* see ledger_header.prefault */
     _Atomic uint32_t touched;            /* of a brokered pool: it has had no slot from here on */
@@ -64,7 +64,7 @@ static inline uint32_t pool_index_of_bytes(const poold_pool *pool, const void *d
                       pool->ledger.geometry.stride);
 }
 
-static inline bool pool_is_plain(const poold_pool *pool, const poold_site *site)
+static inline bool pool_allows_fast_path(const poold_pool *pool, const poold_site *site)
 {
     return pool && site && poold_is_plain_(&pool->fast, site_cached_id(site));
 }
@@ -95,6 +95,6 @@ poold_handle pool_held_at(const poold_pool *pool, uint32_t index);
  * NO_SLOT. */
 uint32_t pool_next_used(const poold_pool *pool, uint32_t index);
 /* Notes that the slot has come into this client's hands. `held_as` is HELD_*, or 0 for a part. */
-void brokered_enter(poold_pool *pool, const poold_slot *slot, unsigned held_as);
+void pool_enter_granted(poold_pool *pool, const poold_slot *slot, unsigned held_as);
 /* NULL unless the handle names a direct pool that the client has open. */
 poold_pool *handle_direct_pool(poold_client *client, poold_handle handle);

@@ -4,8 +4,8 @@
 
 #include "client/src/model/client.h"
 
-struct edition {
-    struct edition *older;
+struct template_version {
+    struct template_version *older;
     const poold_template *template;
     _Atomic uint64_t epoch; /* of the catalog, when this was last known to be current */
     uint64_t serial;
@@ -20,9 +20,9 @@ struct poold_template {
     struct list in_client;
     poold_client *client;
     char name[LIMIT_NAME + 1];
-    _Atomic(struct edition *) edition;
+    _Atomic(struct template_version *) version;
 };
 
 void templates_free(poold_client *client);
-int current_edition(poold_template *template, const struct edition **out);
-int open_locked(poold_client *client, const char *name, poold_template **out);
+int template_current_version(poold_template *template, const struct template_version **out);
+int template_open_locked(poold_client *client, const char *name, poold_template **out);

@@ -39,12 +39,12 @@ static bool accept_slot(poold_pool *pool, poold_slot *slot, void *argument)
 }
 
 /* One slot, or the whole of an assembly. */
-static bool accept_unit(const struct wish *unit, poold_slot *slots)
+static bool accept_unit(const struct acquire_request *unit, poold_slot *slots)
 {
     poold_client *client = unit->pool->client;
     for (size_t i = 0; i < unit->count; i++) {
         if (!accept_slot(pool_of(client, &slots[i]), &slots[i], unit->argument)) {
-            hooks_release(client, slots, i);
+            release_run_hooks(client, slots, i);
             return false;
         }
     }
@@ -56,23 +56,23 @@ struct rejects {
     size_t count;
 };
 
-static int find_acceptable(struct wish *unit, poold_slot *slots, struct rejects *rejects)
+static int find_acceptable(struct acquire_request *unit, poold_slot *slots, struct rejects *rejects)
 {
     int error = 0;
     while (!error && !accept_unit(unit, slots)) {
         rejects->handles[rejects->count++] = slots[0].handle;
-        error = rejects->count == REJECTS_MOST ? E_REJECTED : wish_obtain(unit, slots);
+        error = rejects->count == REJECTS_MOST ? E_REJECTED : request_take(unit, slots);
     }
     return error == E_EXHAUSTED ? E_REJECTED : error;
 }
 
-int hooks_vet(const struct wish *wish, poold_slot *out)
+int acquire_run_hooks(const struct acquire_request *request, poold_slot *out)
 {
-    poold_client *client = wish->pool->client;
+    poold_client *client = request->pool->client;
     if (!load_relaxed(&client->has_hooks))
         return 0;
-    struct wish unit = *wish;
-    unit.count = wish->is_assembly ? wish->count : 1;
+    struct acquire_request unit = *request;
+    unit.count = request->is_assembly ? request->count : 1;
     unit.timeout_ms = 0;
     unit.is_quiet = true;
 
@@ -80,33 +80,33 @@ int hooks_vet(const struct wish *wish, poold_slot *out)
     size_t accepted = 0;
     int error = 0;
     rejects.count = 0;
-    while (accepted < wish->count && !(error = find_acceptable(&unit, out + accepted, &rejects)))
+    while (accepted < request->count && !(error = find_acceptable(&unit, out + accepted, &rejects)))
         accepted += unit.count;
     while (rejects.count)
-        release_unhooked(client, rejects.handles[--rejects.count], wish->site);
-    if (accepted == wish->count)
+        release_unhooked(client, rejects.handles[--rejects.count], request->site);
+    if (accepted == request->count)
         return 0;
 
-    hooks_release(client, out, accepted);
-    for (size_t i = 0; i < wish->count; i++) {
-        if (!wish->is_assembly && i != accepted)
-            release_unhooked(client, out[i].handle, wish->site);
+    release_run_hooks(client, out, accepted);
+    for (size_t i = 0; i < request->count; i++) {
+        if (!request->is_assembly && i != accepted)
+            release_unhooked(client, out[i].handle, request->site);
         out[i] = (poold_slot){0};
     }
     return error == E_QUOTA
                ? error_set(
                      error,
                      "a hook rejected a slot, and per_client_max leaves no room to try another")
-               : error_plain(error);
+               : error_set_code(error);
 }
 
-int acquire(struct wish *wish, poold_slot *out, struct origin origin)
+int acquire(struct acquire_request *request, poold_slot *out, struct caller caller)
 {
-    int error = wish_prepare(wish, origin);
-    if (error || wish->count == 0)
+    int error = request_prepare(request, caller);
+    if (error || request->count == 0)
         return error;
     if (!out)
         return error_set(E_INVALID, "`out` is NULL");
-    error = wish_obtain(wish, out);
-    return error ? error : hooks_vet(wish, out);
+    error = request_take(request, out);
+    return error ? error : acquire_run_hooks(request, out);
 }

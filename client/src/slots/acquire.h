@@ -5,5 +5,5 @@
 
 /* Runs the create and acquire hooks on slots that have been obtained, and replaces those that they
  * reject. On failure the caller holds none. */
-int hooks_vet(const struct wish *wish, poold_slot *out);
-int acquire(struct wish *wish, poold_slot *out, struct origin origin);
+int acquire_run_hooks(const struct acquire_request *request, poold_slot *out);
+int acquire(struct acquire_request *request, poold_slot *out, struct caller caller);

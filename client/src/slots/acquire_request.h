@@ -6,9 +6,9 @@
 #include "client/src/model/template.h"
 
 /* `count` slots of one kind, or one assembly of `count` slots. */
-struct wish {
+struct acquire_request {
     poold_pool *pool; /* of the first slot */
-    const struct edition *from;
+    const struct template_version *from;
     const poold_source *sources; /* of an assembly that is not a template's; each has its pool */
     size_t count;
     bool is_assembly;
@@ -24,8 +24,9 @@ struct wish {
 };
 
 /* The pool of the slot at `position`. */
-poold_pool *wish_pool(const struct wish *wish, size_t position);
-int wish_read_options(struct wish *wish, const poold_acquire_options *options);
+poold_pool *request_pool(const struct acquire_request *request, size_t position);
+int request_read_options(struct acquire_request *request, const poold_acquire_options *options);
 /* The first step of acquire(): checks the wish, and gives it its site. */
-int wish_prepare(struct wish *wish, struct origin origin);
-void report_failure(const struct wish *wish, poold_pool *pool, uint64_t detail);
+int request_prepare(struct acquire_request *request, struct caller caller);
+void request_report_failure(const struct acquire_request *request, poold_pool *pool,
+                            uint64_t detail);

@@ -7,83 +7,86 @@
 #include "client/src/slots/resolve.h"
 #include "proto/base/clock.h"
 
-static void put_source(struct writer *request, const poold_pool *pool, const poold_template *from)
+static void put_source(struct writer *arguments, const poold_pool *pool, const poold_template *from)
 {
     if (from)
-        put_text(request, "template", from->name);
+        put_text(arguments, "template", from->name);
     else
-        put_uint(request, "pool", pool->id);
+        put_uint(arguments, "pool", pool->id);
 }
 
-void brokered_begin(const struct wish *wish, struct exchange *exchange, bool growth_only)
+void brokered_begin(const struct acquire_request *request, struct exchange *exchange,
+                    bool growth_only)
 {
-    poold_client *client = wish->pool->client;
-    struct writer *request = &exchange->request;
-    exchange_begin(exchange, &client->link, wish->sources ? "assemble" : "acquire");
-    if (wish->sources) {
-        put_array(request, "slots");
-        for (size_t i = 0; i < wish->count; i++) {
-            put_map(request, NULL);
-            put_source(request, wish->sources[i].pool, wish->sources[i].from);
-            put_end(request);
+    poold_client *client = request->pool->client;
+    struct writer *arguments = &exchange->request;
+    exchange_begin(exchange, &client->connection, request->sources ? "assemble" : "acquire");
+    if (request->sources) {
+        put_array(arguments, "slots");
+        for (size_t i = 0; i < request->count; i++) {
+            put_map(arguments, NULL);
+            put_source(arguments, request->sources[i].pool, request->sources[i].from);
+            put_end(arguments);
         }
-        put_end(request);
+        put_end(arguments);
     } else {
-        put_source(request, wish->pool, wish->from ? wish->from->template : NULL);
+        put_source(arguments, request->pool, request->from ? request->from->template : NULL);
     }
-    if (wish->count > 1 && !wish->is_assembly)
-        put_uint(request, "count", wish->count);
-    if (wish->timeout_ms && !growth_only)
-        put_int(request, "timeout_ms", wish->timeout_ms);
-    if (wish->timeout_ms > 0 && !growth_only && client->journal) /* in case it is asked again */
-        put_int(request, "until", deadline_after(wish->timeout_ms) + client->clock_offset_ms);
-    if (wish->ttl_ms)
-        put_int(request, "ttl_ms", wish->ttl_ms);
-    if (wish->never_blocks)
-        put_bool(request, "try", true);
+    if (request->count > 1 && !request->is_assembly)
+        put_uint(arguments, "count", request->count);
+    if (request->timeout_ms && !growth_only)
+        put_int(arguments, "timeout_ms", request->timeout_ms);
+    if (request->timeout_ms > 0 && !growth_only && client->journal) /* in case it is asked again */
+        put_int(arguments, "until", deadline_after(request->timeout_ms) + client->clock_offset_ms);
+    if (request->ttl_ms)
+        put_int(arguments, "ttl_ms", request->ttl_ms);
+    if (request->never_blocks)
+        put_bool(arguments, "try", true);
     if (growth_only)
-        put_bool(request, "growth_only", true);
+        put_bool(arguments, "growth_only", true);
     if (client->has_hooks)
-        put_bool(request, "marks", true);
-    put_site(request, client, wish->site);
+        put_bool(arguments, "marks", true);
+    put_site(arguments, client, request->site);
 }
 
 /* A template may have been redefined meanwhile, with any pool. */
-static bool is_wished(const struct wish *wish, size_t position, const poold_pool *pool)
+static bool is_requested(const struct acquire_request *request, size_t position,
+                         const poold_pool *pool)
 {
-    bool is_template = wish->from || (wish->sources && wish->sources[position].from);
-    return pool && (is_template || pool == wish_pool(wish, position));
+    bool is_template = request->from || (request->sources && request->sources[position].from);
+    return pool && (is_template || pool == request_pool(request, position));
 }
 
-int brokered_adopt(const struct wish *wish, struct exchange *exchange, poold_slot *out)
+int brokered_adopt(const struct acquire_request *request, struct exchange *exchange,
+                   poold_slot *out)
 {
-    poold_client *client = wish->pool->client;
-    msgpack_object_array slots = get_array(exchange->result, "slots", wish->count);
-    bool is_whole = slots.size == wish->count;
-    for (size_t i = 0; is_whole && i < wish->count; i++)
-        is_whole = is_wished(wish, i, brokered_read_slot(client, &slots.ptr[i], &out[i]));
+    poold_client *client = request->pool->client;
+    msgpack_object_array slots = get_array(exchange->result, "slots", request->count);
+    bool is_whole = slots.size == request->count;
+    for (size_t i = 0; is_whole && i < request->count; i++)
+        is_whole = is_requested(request, i, reply_read_slot(client, &slots.ptr[i], &out[i]));
     if (!is_whole) {
-        brokered_cancel(wish, exchange, false);
-        return wish->is_assembly
+        brokered_cancel(request, exchange, false);
+        return request->is_assembly
                    ? error_set(E_CONFLICT, "a template was redefined during the acquire")
                    : error_set(E_PROTOCOL, "the daemon's reply does not have the slots asked for");
     }
-    pool_prefault(wish->pool, get_uint(exchange->result, "prefault", 0, UINT64_MAX, 0));
-    for (size_t i = 0; i < wish->count; i++)
-        brokered_enter(client->pools[handle_pool(out[i].handle)], &out[i],
-                       wish->is_assembly ? (i ? 0 : HELD_PARENT) : HELD_SLOT);
-    brokered_notice_damage(client, exchange->result, wish->site);
+    pool_prefault(request->pool, get_uint(exchange->result, "prefault", 0, UINT64_MAX, 0));
+    for (size_t i = 0; i < request->count; i++)
+        pool_enter_granted(client->pools[handle_pool(out[i].handle)], &out[i],
+                           request->is_assembly ? (i ? 0 : HELD_PARENT) : HELD_SLOT);
+    misuse_report_damage(client, exchange->result, request->site);
     return 0;
 }
 
-void brokered_cancel(const struct wish *wish, struct exchange *exchange, bool waits)
+void brokered_cancel(const struct acquire_request *request, struct exchange *exchange, bool waits)
 {
     struct exchange cancel;
     if (!exchange_withdraw(exchange))
         return;
-    exchange_begin(&cancel, exchange->link, "cancel");
-    if (!wish->is_assembly) /* whose parts may be anywhere */
-        put_uint(&cancel.request, "pool", wish->pool->id);
+    exchange_begin(&cancel, exchange->connection, "cancel");
+    if (!request->is_assembly) /* whose parts may be anywhere */
+        put_uint(&cancel.request, "pool", request->pool->id);
     put_uint(&cancel.request, "id", exchange->id);
     cancel.must_arrive = true;
     if (waits)
@@ -91,7 +94,7 @@ void brokered_cancel(const struct wish *wish, struct exchange *exchange, bool wa
     else
         exchange_post(&cancel);
     if (!cancel.was_answered)
-        wish->pool->client->has_cancelled = true;
+        request->pool->client->has_cancelled = true;
 }
 
 void brokered_await_cancels(poold_client *client)
@@ -99,33 +102,33 @@ void brokered_await_cancels(poold_client *client)
     struct exchange ping;
     if (!atomic_exchange(&client->has_cancelled, false))
         return;
-    exchange_begin(&ping, &client->link, "ping"); /* which is served after them */
-    if (exchange_finish(&ping, 0) && client->link.is_kept)
+    exchange_begin(&ping, &client->connection, "ping"); /* which is served after them */
+    if (exchange_finish(&ping, 0) && client->connection.is_resumable)
         client->has_cancelled = true;
 }
 
 /* Have slots come back meanwhile, or is the caller's time up? */
-static bool growth_is_moot(const struct wish *wish)
+static bool growth_is_needless(const struct acquire_request *request)
 {
-    struct ledger_context context = pool_context(wish->pool, 0);
-    return slots_count_free(&context, (uint32_t)wish->count) == wish->count ||
-           (wish->timeout_ms && !deadline_left(wish->deadline));
+    struct ledger_context context = pool_context(request->pool, 0);
+    return slots_count_free(&context, (uint32_t)request->count) == request->count ||
+           (request->timeout_ms && !deadline_left(request->deadline));
 }
 
-int brokered_acquire(const struct wish *wish, poold_slot *out, bool growth_only)
+int brokered_acquire(const struct acquire_request *request, poold_slot *out, bool growth_only)
 {
     struct exchange exchange;
-    brokered_begin(wish, &exchange, growth_only);
+    brokered_begin(request, &exchange, growth_only);
     int error = exchange_send(&exchange);
     if (!error) {
-        exchange.yields = growth_only && wish->pool->is_direct && !wish->is_assembly;
+        exchange.yields = growth_only && request->pool->is_direct && !request->is_assembly;
         do
-            error = exchange_wait(&exchange, growth_only ? 0 : wish->timeout_ms);
-        while (error == E_PENDING && !exchange.was_answered && !growth_is_moot(wish));
+            error = exchange_wait(&exchange, growth_only ? 0 : request->timeout_ms);
+        while (error == E_PENDING && !exchange.was_answered && !growth_is_needless(request));
         if (!error)
-            error = brokered_adopt(wish, &exchange, out);
+            error = brokered_adopt(request, &exchange, out);
         else if (!exchange.was_answered)
-            brokered_cancel(wish, &exchange, false);
+            brokered_cancel(request, &exchange, false);
     }
     exchange_end(&exchange);
     return error;

@@ -7,7 +7,7 @@
 #include "client/src/slots/release.h"
 #include "client/src/slots/resolve.h"
 
-poold_slot arrive_directly(poold_pool *pool, struct slot_message message)
+poold_slot arrival_direct(poold_pool *pool, struct slot_message message)
 {
     poold_slot slot = slot_of_message(pool, message);
     if (ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, message.handle)))
@@ -16,12 +16,12 @@ poold_slot arrive_directly(poold_pool *pool, struct slot_message message)
     return slot;
 }
 
-int depart_directly(poold_pool *pool, const struct slot_message *message, int error)
+int handoff_finish_direct(poold_pool *pool, const struct slot_message *message, int error)
 {
     switch (error) {
     case 0:
-        pool_count_departure(pool, message->handle);
-        shadow_leave_reference(pool->shadow, message->handle);
+        pool_count_handoff(pool, message->handle);
+        asan_leave_reference(pool->asan, message->handle);
         return 0;
     case E_LIMIT:
         return error_set(E_INVALID, "the length is more than the slot has");
@@ -32,12 +32,12 @@ int depart_directly(poold_pool *pool, const struct slot_message *message, int er
     case E_INVALID:
         return error_set(error, "not a handle, or that of a part, which goes only with its parent");
     default:
-        return handle_conclude(pool->client, message->handle, error_plain(error));
+        return release_if_revoked(pool->client, message->handle, error_set_code(error));
     }
 }
 
-unsigned depart_begin(poold_client *client, struct writer *request,
-                      const struct slot_message *message)
+unsigned handoff_begin_brokered(poold_client *client, struct writer *request,
+                                const struct slot_message *message)
 {
     poold_pool *pool = client->pools[handle_pool(message->handle)];
     put_uint(request, "handle", message->handle);
@@ -45,7 +45,7 @@ unsigned depart_begin(poold_client *client, struct writer *request,
     if (!message->reuses_tag)
         put_uint(request, "tag", message->tag);
     /* Before it goes, since it may come back to another thread before the reply does. */
-    return pool ? take_leave(pool, message->handle, false) : 0;
+    return pool ? release_prepare(pool, message->handle, false) : 0;
 }
 
 /* Only ASan needs to know of the parts. */
@@ -56,10 +56,10 @@ static void enter_parts(poold_client *client, poold_handle parent)
     if (asan_is_present())
         handle_resolve(client, parent, &slot, parts, LIMIT_PARTS, &count);
     for (size_t i = 0; i < count; i++)
-        brokered_enter(client->pools[handle_pool(parts[i].handle)], &parts[i], 0);
+        pool_enter_granted(client->pools[handle_pool(parts[i].handle)], &parts[i], 0);
 }
 
-static void take_again(poold_client *client, poold_handle handle, unsigned held_as)
+static void undo_handoff(poold_client *client, poold_handle handle, unsigned held_as)
 {
     poold_pool *pool = client->pools[handle_pool(handle)];
     uint32_t index = handle_index(&pool->ledger, handle);
@@ -71,31 +71,30 @@ static void take_again(poold_client *client, poold_handle handle, unsigned held_
         enter_parts(client, handle);
 }
 
-int depart_conclude(poold_client *client, const struct slot_message *message, unsigned held_as,
-                    uint16_t site, int error)
+int handoff_finish_brokered(poold_client *client, const struct slot_message *message,
+                            unsigned held_as, uint16_t site, int error)
 {
     if (error == E_DOUBLE_RELEASE || error == E_STALE || error == E_NOT_OWNER)
-        client_notice_misuse(client, event_of_error(error), message->handle, site);
+        misuse_report(client, event_of_error(error), message->handle, site);
     else if (error && held_as)
-        take_again(client, message->handle, held_as);
+        undo_handoff(client, message->handle, held_as);
     else if (held_as == HELD_REFERENCE)
-        shadow_leave_reference(client->pools[handle_pool(message->handle)]->shadow,
-                               message->handle);
-    return handle_conclude(client, message->handle, error);
+        asan_leave_reference(client->pools[handle_pool(message->handle)]->asan, message->handle);
+    return release_if_revoked(client, message->handle, error);
 }
 
-int arrive_from_daemon(poold_client *client, struct exchange *exchange, poold_slot *out,
-                       size_t capacity, size_t *count)
+int arrival_brokered(poold_client *client, struct exchange *exchange, poold_slot *out,
+                     size_t capacity, size_t *count)
 {
     msgpack_object_array slots = get_array(exchange->result, "slots", capacity);
     for (*count = 0; *count < slots.size; ++*count) {
         poold_slot *slot = &out[*count];
-        poold_pool *pool = brokered_read_slot(client, &slots.ptr[*count], slot);
+        poold_pool *pool = reply_read_slot(client, &slots.ptr[*count], slot);
         if (!pool)
             break;
         bool is_parent =
             get_bool(reader_of(&slots.ptr[*count], "slot", &exchange->failure), "parent");
-        brokered_enter(pool, slot, is_parent ? HELD_PARENT : HELD_SLOT);
+        pool_enter_granted(pool, slot, is_parent ? HELD_PARENT : HELD_SLOT);
         pool_count_arrival(pool, slot->handle);
         if (is_parent)
             enter_parts(client, slot->handle);

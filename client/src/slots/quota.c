@@ -2,45 +2,46 @@
 
 #include "client/src/base/error.h"
 
-static size_t demand_count(const struct wish *wish)
+static size_t charge_count(const struct acquire_request *request)
 {
-    return wish->is_assembly ? wish->count : 1;
+    return request->is_assembly ? request->count : 1;
 }
 
-static uint32_t slots_per_demand(const struct wish *wish)
+static uint32_t slots_per_charge(const struct acquire_request *request)
 {
-    return wish->is_assembly ? 1 : (uint32_t)wish->count;
+    return request->is_assembly ? 1 : (uint32_t)request->count;
 }
 
-void wish_settle(struct wish *wish, bool granted)
+void request_settle(struct acquire_request *request, bool granted)
 {
-    for (size_t i = 0; (wish->admitted[0] | wish->admitted[1]) && i < demand_count(wish); i++) {
-        if (!(wish->admitted[i / 64] >> i % 64 & 1))
+    for (size_t i = 0; (request->admitted[0] | request->admitted[1]) && i < charge_count(request);
+         i++) {
+        if (!(request->admitted[i / 64] >> i % 64 & 1))
             continue;
-        poold_pool *pool = wish_pool(wish, i);
+        poold_pool *pool = request_pool(request, i);
         pthread_mutex_lock(&pool->quota_lock);
-        quota_settle(&pool->quota, slots_per_demand(wish), granted);
+        quota_settle(&pool->quota, slots_per_charge(request), granted);
         pthread_mutex_unlock(&pool->quota_lock);
     }
-    wish->admitted[0] = wish->admitted[1] = 0;
+    request->admitted[0] = request->admitted[1] = 0;
 }
 
-int wish_admit(struct wish *wish)
+int request_admit(struct acquire_request *request)
 {
-    for (size_t i = 0; i < demand_count(wish); i++) {
-        poold_pool *pool = wish_pool(wish, i);
+    for (size_t i = 0; i < charge_count(request); i++) {
+        poold_pool *pool = request_pool(request, i);
         if (!pool->is_direct || !(load_relaxed(&pool->ledger.header->features) & FEATURE_QUOTA))
             continue;
         pthread_mutex_lock(&pool->quota_lock);
-        bool admitted =
-            quota_admit(&pool->quota, &pool->ledger, pool->client->owner, slots_per_demand(wish));
+        bool admitted = quota_admit(&pool->quota, &pool->ledger, pool->client->owner,
+                                    slots_per_charge(request));
         pthread_mutex_unlock(&pool->quota_lock);
         if (!admitted) {
-            wish_settle(wish, false);
-            report_failure(wish, pool, DETAIL_OVER_QUOTA | slots_per_demand(wish));
+            request_settle(request, false);
+            request_report_failure(request, pool, DETAIL_OVER_QUOTA | slots_per_charge(request));
             return error_set(E_QUOTA, "that would take this client past the pool's per_client_max");
         }
-        wish->admitted[i / 64] |= UINT64_C(1) << i % 64;
+        request->admitted[i / 64] |= UINT64_C(1) << i % 64;
     }
     return 0;
 }
@@ -60,7 +61,7 @@ void pool_count_arrival(poold_pool *pool, poold_handle handle)
     pthread_mutex_unlock(&pool->quota_lock);
 }
 
-void pool_count_departure(poold_pool *pool, poold_handle handle)
+void pool_count_handoff(poold_pool *pool, poold_handle handle)
 {
     if (!counts_for_quota(pool, handle))
         return;

@@ -32,7 +32,7 @@ static bool is_revoked(const poold_pool *pool, poold_handle handle)
            word_state(ledger_word(ledger, handle_index(ledger, handle))) == SLOT_REVOKED;
 }
 
-void hooks_release(poold_client *client, const poold_slot *slots, size_t count)
+void release_run_hooks(poold_client *client, const poold_slot *slots, size_t count)
 {
     while (count-- > 0) {
         const poold_hooks *hooks = &client->pools[handle_pool(slots[count].handle)]->hooks;
@@ -53,14 +53,14 @@ static void leave_bytes(poold_pool *pool, poold_handle handle, unsigned kind, bo
                                         : runs_hooks && pool->hooks.release))
         is_live = handle_resolve(client, handle, slots, slots + 1, LIMIT_PARTS, &parts) == 0;
     if (runs_hooks && is_live)
-        hooks_release(client, slots, 1 + parts);
+        release_run_hooks(client, slots, 1 + parts);
     for (size_t i = 0; i <= parts; i++) {
         poold_pool *its = client->pools[handle_pool(slots[i].handle)];
         pool_leave_slot(its, handle_index(&its->ledger, slots[i].handle));
     }
 }
 
-unsigned take_leave(poold_pool *pool, poold_handle handle, bool runs_hooks)
+unsigned release_prepare(poold_pool *pool, poold_handle handle, bool runs_hooks)
 {
     unsigned kind = held_as(pool, handle);
     if (kind && kind != HELD_REFERENCE) /* a reference's bytes go only once it has gone */
@@ -71,113 +71,115 @@ unsigned take_leave(poold_pool *pool, poold_handle handle, bool runs_hooks)
     return kind;
 }
 
-void take_leave_for_good(poold_pool *pool, poold_handle handle, bool runs_hooks)
+void release_prepare_final(poold_pool *pool, poold_handle handle, bool runs_hooks)
 {
-    take_leave(pool, handle, runs_hooks);
-    shadow_leave_reference(pool->shadow, handle);
+    release_prepare(pool, handle, runs_hooks);
+    asan_leave_reference(pool->asan, handle);
 }
 
 int release_through_daemon(poold_client *client, const poold_slot *slots, size_t count,
-                           struct terms terms)
+                           struct release_options options)
 {
     struct exchange exchange;
-    exchange_begin(&exchange, &client->link, "release");
+    exchange_begin(&exchange, &client->connection, "release");
     exchange.must_arrive = true;
     if (count > 1)
         put_array(&exchange.request, "handles");
     for (size_t i = 0; i < count; i++) {
         poold_pool *pool = client->pools[handle_pool(slots[i].handle)];
         if (pool)
-            take_leave_for_good(pool, slots[i].handle, terms.runs_hooks);
+            release_prepare_final(pool, slots[i].handle, options.runs_hooks);
         put_uint(&exchange.request, count > 1 ? NULL : "handle", slots[i].handle);
     }
     if (count > 1)
         put_end(&exchange.request);
-    if (terms.delay_ms > 0)
-        put_int(&exchange.request, "delay_ms", terms.delay_ms);
-    if (terms.destroyed)
+    if (options.delay_ms > 0)
+        put_int(&exchange.request, "delay_ms", options.delay_ms);
+    if (options.destroyed)
         put_bool(&exchange.request, "destroyed", true);
-    if (terms.leaked)
+    if (options.leaked)
         put_bool(&exchange.request, "leaked", true);
-    put_site(&exchange.request, client, terms.site);
+    put_site(&exchange.request, client, options.site);
     int error = exchange_run(&exchange, 0);
     if (!error)
-        brokered_notice_damage(client, exchange.result, terms.site);
+        misuse_report_damage(client, exchange.result, options.site);
     else
-        notice_refusals(client, &exchange, terms.site);
+        misuse_report_refusals(client, &exchange, options.site);
     exchange_end(&exchange);
     return error;
 }
 
-static int release_directly(poold_pool *pool, poold_handle handle, struct terms terms)
+static int release_directly(poold_pool *pool, poold_handle handle, struct release_options options)
 {
-    struct ledger_context context = pool_context(pool, terms.site);
-    if (terms.runs_hooks && pool->hooks.release && held_as(pool, handle) == HELD_SLOT &&
+    struct ledger_context context = pool_context(pool, options.site);
+    if (options.runs_hooks && pool->hooks.release && held_as(pool, handle) == HELD_SLOT &&
         !is_revoked(pool, handle)) {
         poold_slot slot = pool_slot(pool, handle);
-        hooks_release(pool->client, &slot, 1);
+        release_run_hooks(pool->client, &slot, 1);
     }
-    shadow_leave_reference(pool->shadow, handle);
+    asan_leave_reference(pool->asan, handle);
     if (!(load_relaxed(&pool->ledger.header->features) & FEATURE_QUOTA) ||
         ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle)))
-        return slot_release(&context, handle, terms.delay_ms);
+        return slot_release(&context, handle, options.delay_ms);
     /* Across both, or a recount in between would have this slot taken off twice. */
     pthread_mutex_lock(&pool->quota_lock);
-    int error = slot_release(&context, handle, terms.delay_ms);
+    int error = slot_release(&context, handle, options.delay_ms);
     quota_release(&pool->quota, error);
     pthread_mutex_unlock(&pool->quota_lock);
     return error;
 }
 
-int release_on(poold_client *client, poold_handle handle, struct terms terms)
+int release_with(poold_client *client, poold_handle handle, struct release_options options)
 {
     poold_pool *pool = client->pools[handle_pool(handle)];
-    int error = pool && pool->is_direct ? release_directly(pool, handle, terms) : ASK_DAEMON;
+    int error = pool && pool->is_direct ? release_directly(pool, handle, options) : ASK_DAEMON;
     if (error == E_INVALID)
         return error_set(error, "not a handle, or that of a part, which goes only with its parent");
     if (error != ASK_DAEMON)
-        return error_plain(error);
-    error = release_through_daemon(client, &(poold_slot){.handle = handle}, 1, terms);
-    return handle_pool(handle) || error == E_INVALID ? error : error_plain(E_INVALID);
+        return error_set_code(error);
+    error = release_through_daemon(client, &(poold_slot){.handle = handle}, 1, options);
+    return handle_pool(handle) || error == E_INVALID ? error : error_set_code(E_INVALID);
 }
 
-int release(poold_client *client, poold_handle handle, int delay_ms, struct origin origin)
+int release(poold_client *client, poold_handle handle, int delay_ms, struct caller caller)
 {
     int error = client_check(client);
     if (error)
         return error;
-    return release_on(
-        client, handle,
-        (struct terms){site_for_handle(client, handle, origin), delay_ms, .runs_hooks = true});
+    return release_with(client, handle,
+                        (struct release_options){site_for_handle(client, handle, caller), delay_ms,
+                                                 .runs_hooks = true});
 }
 
 int release_unhooked(poold_client *client, poold_handle handle, uint16_t site)
 {
-    return release_on(client, handle, (struct terms){.site = site, .delay_ms = NO_DELAY});
+    return release_with(client, handle,
+                        (struct release_options){.site = site, .delay_ms = NO_DELAY});
 }
 
 int release_destroyed(poold_client *client, const poold_slot *slots, size_t count)
 {
-    return release_through_daemon(client, slots, count, (struct terms){.destroyed = true});
+    return release_through_daemon(client, slots, count,
+                                  (struct release_options){.destroyed = true});
 }
 
 int release_brokered_run(poold_client *client, const poold_slot *slots, size_t count,
-                         struct origin origin, size_t *done)
+                         struct caller caller, size_t *done)
 {
     for (*done = 1; *done < count && *done < LIMIT_RELEASE_BATCH; ++*done) {
         const poold_pool *pool = client->pools[handle_pool(slots[*done].handle)];
         if (pool && pool->is_direct)
             break;
     }
-    uint16_t site = site_for_handle(client, slots[0].handle, origin);
+    uint16_t site = site_for_handle(client, slots[0].handle, caller);
     return release_through_daemon(client, slots, *done,
-                                  (struct terms){.site = site, .runs_hooks = true});
+                                  (struct release_options){.site = site, .runs_hooks = true});
 }
 
-int handle_conclude(poold_client *client, poold_handle handle, int error)
+int release_if_revoked(poold_client *client, poold_handle handle, int error)
 {
     if (error != E_REVOKED)
         return error;
     release_unhooked(client, handle, 0); /* the program is about to be told, so the slot can go */
-    return error_plain(error);
+    return error_set_code(error);
 }

@@ -10,11 +10,11 @@
 void handle_begin_exchange(poold_client *client, poold_handle handle, struct exchange *exchange,
                            const char *method)
 {
-    exchange_begin(exchange, &client->link, method);
+    exchange_begin(exchange, &client->connection, method);
     put_uint(&exchange->request, "handle", handle);
 }
 
-poold_pool *brokered_read_slot(poold_client *client, const msgpack_object *element, poold_slot *out)
+poold_pool *reply_read_slot(poold_client *client, const msgpack_object *element, poold_slot *out)
 {
     struct failure failure;
     failure.code = 0;
@@ -23,7 +23,7 @@ poold_pool *brokered_read_slot(poold_client *client, const msgpack_object *eleme
     poold_pool *pool = client->pools[handle_pool(handle)];
     if (!pool && handle) { /* another thread may be between opening it and mapping it */
         pthread_mutex_lock(&client->catalog_lock);
-        pool_keep(client, handle_pool(handle), false, &pool);
+        pool_retain_locked(client, handle_pool(handle), false, &pool);
         pthread_mutex_unlock(&client->catalog_lock);
     }
     if (!pool || !ledger_has_record(&pool->ledger, handle_index(&pool->ledger, handle)))
@@ -51,16 +51,16 @@ poold_slot slot_of_message(const poold_pool *pool, struct slot_message message)
     return slot;
 }
 
-static int ask_daemon(poold_client *client, poold_handle handle, poold_slot *slot,
-                      poold_slot *parts, size_t capacity, size_t *count)
+static int resolve_through_daemon(poold_client *client, poold_handle handle, poold_slot *slot,
+                                  poold_slot *parts, size_t capacity, size_t *count)
 {
     struct exchange exchange;
     handle_begin_exchange(client, handle, &exchange, "resolve");
     int error = exchange_run(&exchange, 0);
     msgpack_object_array slots = get_array(exchange.result, "slots", 1 + LIMIT_PARTS);
-    bool is_whole = slots.size && brokered_read_slot(client, &slots.ptr[0], slot);
+    bool is_whole = slots.size && reply_read_slot(client, &slots.ptr[0], slot);
     for (size_t i = 1; is_whole && i < slots.size && i <= capacity; i++)
-        is_whole = brokered_read_slot(client, &slots.ptr[i], &parts[i - 1]);
+        is_whole = reply_read_slot(client, &slots.ptr[i], &parts[i - 1]);
     if (!error && !is_whole)
         error = error_set(E_PROTOCOL, "the daemon's reply names a slot of no open pool");
     if (!error && count)
@@ -74,15 +74,15 @@ int handle_resolve(poold_client *client, poold_handle handle, poold_slot *slot, 
 {
     poold_pool *pool = handle_direct_pool(client, handle);
     if (!pool)
-        return ask_daemon(client, handle, slot, parts, capacity, count);
+        return resolve_through_daemon(client, handle, slot, parts, capacity, count);
     struct ledger_context context = pool_context(pool, 0);
     uint64_t word = 0;
     int error = slot_verify(&context, handle, &word);
     if (error)
-        return error_plain(error);
+        return error_set_code(error);
     if (count && slot_attributes(&pool->ledger, handle_index(&pool->ledger, handle), word) &
                      ATTRIBUTE_PARENT)
-        return ask_daemon(client, handle, slot, parts, capacity, count);
+        return resolve_through_daemon(client, handle, slot, parts, capacity, count);
     *slot = slot_of_message(pool,
                             slot_message(&pool->ledger, handle_index(&pool->ledger, handle), word));
     return 0;

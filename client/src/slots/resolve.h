@@ -17,7 +17,6 @@ enum {
 };
 
 /* Reads one element of a reply's "slots", whose pool is returned; NULL if it makes no sense. */
-poold_pool *brokered_read_slot(poold_client *client, const msgpack_object *element,
-                               poold_slot *out);
+poold_pool *reply_read_slot(poold_client *client, const msgpack_object *element, poold_slot *out);
 /* Of a direct pool. */
 poold_slot slot_of_message(const poold_pool *pool, struct slot_message message);

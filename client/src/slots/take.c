@@ -9,20 +9,21 @@
 #include "proto/base/clock.h"
 #include "proto/ledger/wake.h"
 
-static bool take(const struct wish *wish, const struct ledger_context *context, poold_slot *out)
+static bool take_from_ledger(const struct acquire_request *request,
+                             const struct ledger_context *context, poold_slot *out)
 {
-    poold_pool *pool = wish->pool;
+    poold_pool *pool = request->pool;
     const struct ledger *ledger = &pool->ledger;
-    if (!slots_take(context, (struct handle_array){&out->handle, sizeof *out, wish->count}))
+    if (!slots_take(context, (struct handle_array){&out->handle, sizeof *out, request->count}))
         return false;
 
-    struct preparation how = {.ttl_ms = wish->ttl_ms};
-    if (wish->from)
-        how = (struct preparation){wish->ttl_ms, wish->from->id, false, wish->from->bytes,
-                                   wish->from->size};
+    struct preparation how = {.ttl_ms = request->ttl_ms};
+    if (request->from)
+        how = (struct preparation){request->ttl_ms, request->from->id, false, request->from->bytes,
+                                   request->from->size};
     size_t fill = slot_fill_size(ledger, &how);
     pool_prefault(pool, load_relaxed(&ledger->header->prefault));
-    for (size_t i = 0; i < wish->count; i++) {
+    for (size_t i = 0; i < request->count; i++) {
         uint32_t index = handle_index(ledger, out[i].handle);
         pool_enter_slot(pool, index);
         slot_prepare(context, out[i].handle, &how);
@@ -36,46 +37,46 @@ static bool take(const struct wish *wish, const struct ledger_context *context, 
     return true;
 }
 
-bool wish_take_idle(const struct wish *wish, poold_slot *out)
+bool request_take_idle(const struct acquire_request *request, poold_slot *out)
 {
-    struct ledger_context context = pool_context(wish->pool, wish->site);
+    struct ledger_context context = pool_context(request->pool, request->site);
     return !(load_relaxed(&context.ledger->header->features) & FEATURE_CLOSED) &&
-           take(wish, &context, out);
+           take_from_ledger(request, &context, out);
 }
 
-static int report_exhausted(const struct wish *wish, const char *message)
+static int report_exhausted(const struct acquire_request *request, const char *message)
 {
-    report_failure(wish, wish->pool, wish->count);
+    request_report_failure(request, request->pool, request->count);
     /* Naming the pool may allocate, which only a call that may wait can afford. */
-    return wish->timeout_ms && !wish->growth_failed && !wish->is_quiet
-               ? error_format(E_EXHAUSTED, "pool \"%s\": %s", wish->pool->name, message)
+    return request->timeout_ms && !request->growth_failed && !request->is_quiet
+               ? error_format(E_EXHAUSTED, "pool \"%s\": %s", request->pool->name, message)
                : error_set(E_EXHAUSTED, message);
 }
 
 #define NONE_FREE "no slot is free; `poolctl why` says who has them"
 
 /* One look at the pool, and at the daemon if the pool may grow. E_EXHAUSTED means "wait". */
-static int attempt(struct wish *wish, const struct ledger_context *context, poold_slot *out,
-                   int64_t *ask_at)
+static int try_once(struct acquire_request *request, const struct ledger_context *context,
+                    poold_slot *out, int64_t *ask_at)
 {
     const struct ledger_header *header = context->ledger->header;
     if (load_relaxed(&header->features) & FEATURE_CLOSED)
         return error_set(E_NOT_FOUND, "the pool is being destroyed, or has been");
-    if (take(wish, context, out))
+    if (take_from_ledger(request, context, out))
         return 0;
-    if (wish->never_blocks)
+    if (request->never_blocks)
         return E_EXHAUSTED;
     /* It may just have grown to its limit, so look again. */
     if (!atomic_load(&header->can_grow))
-        return take(wish, context, out) ? 0 : E_EXHAUSTED;
+        return take_from_ledger(request, context, out) ? 0 : E_EXHAUSTED;
     if (*ask_at && clock_ms() < *ask_at)
         return E_EXHAUSTED;
-    if (!wish->deadline)
-        wish->deadline = deadline_after(wish->timeout_ms);
-    int error = brokered_acquire(wish, out, true);
-    wish->growth_failed = error == E_EXHAUSTED;
+    if (!request->deadline)
+        request->deadline = deadline_after(request->timeout_ms);
+    int error = brokered_acquire(request, out, true);
+    request->growth_failed = error == E_EXHAUSTED;
     if (error == E_PENDING)
-        error = take(wish, context, out) ? 0 : E_EXHAUSTED;
+        error = take_from_ledger(request, context, out) ? 0 : E_EXHAUSTED;
     if (error)
         *ask_at = clock_ms() + WAKE_RECHECK_MS;
     return error;
@@ -87,35 +88,36 @@ static bool is_worth_waiting(int error)
     return error == E_EXHAUSTED || error == E_DISCONNECTED || error == E_TIMEOUT;
 }
 
-static int wait_for_slots(struct wish *wish, const struct ledger_context *context, poold_slot *out,
-                          int64_t ask_at)
+static int wait_for_slots(struct acquire_request *request, const struct ledger_context *context,
+                          poold_slot *out, int64_t ask_at)
 {
     const struct ledger *ledger = context->ledger;
-    if (!wish->deadline)
-        wish->deadline = deadline_after(wish->timeout_ms);
-    int64_t since = clock_ns(CLOCK_MONOTONIC), deadline = wish->deadline;
+    if (!request->deadline)
+        request->deadline = deadline_after(request->timeout_ms);
+    int64_t since = clock_ns(CLOCK_MONOTONIC), deadline = request->deadline;
     struct journal_wait *wait =
-        journal_begin_wait(wish->pool->client->journal, wish->pool->id, wish->site,
-                           (uint32_t)wish->count, load_relaxed(&ledger->header->tick));
+        journal_begin_wait(request->pool->client->journal, request->pool->id, request->site,
+                           (uint32_t)request->count, load_relaxed(&ledger->header->tick));
     atomic_fetch_add(&ledger->header->sleepers, 1);
-    const struct link *link = &wish->pool->client->link;
+    const struct connection *connection = &request->pool->client->connection;
     int64_t due = 0;
     int error = 0;
-    for (bool in_vain = false;;) {
-        uint32_t ticket = wake_arm(ledger, WANTED_BY_CLIENT);
+    for (bool was_not_woken = false;;) {
+        uint32_t sequence = wake_arm(ledger, WANTED_BY_CLIENT);
         int left = deadline_left(deadline);
-        error = attempt(wish, context, out, &ask_at);
+        error = try_once(request, context, out, &ask_at);
         if (is_worth_waiting(error) &&
-            client_look_out(wish->pool->client, &ledger->header->tick, in_vain))
+            client_detect_restart(request->pool->client, &ledger->header->tick, was_not_woken))
             error = E_RESTARTED;
         if (!is_worth_waiting(error) || !left)
             break;
-        error = error_plain(wake_sleep(ledger, ticket, deadline_left(deadline)));
-        if (vigil_is_due(&link->vigil, error, &due) && (error = vigil_ask(link)) == E_FORKED)
+        error = error_set_code(wake_sleep(ledger, sequence, deadline_left(deadline)));
+        if (wait_callback_is_due(&connection->wait_callback, error, &due) &&
+            (error = wait_callback_run(connection)) == E_FORKED)
             return error;
         if (error)
             break;
-        in_vain = atomic_load(&ledger->header->wake_sequence) == ticket;
+        was_not_woken = atomic_load(&ledger->header->wake_sequence) == sequence;
     }
     atomic_fetch_sub(&ledger->header->sleepers, 1);
     journal_end_wait(wait);
@@ -123,37 +125,37 @@ static int wait_for_slots(struct wish *wish, const struct ledger_context *contex
     return error;
 }
 
-static int obtain_directly(struct wish *wish, poold_slot *out)
+static int take_directly(struct acquire_request *request, poold_slot *out)
 {
-    struct ledger_context context = pool_context(wish->pool, wish->site);
+    struct ledger_context context = pool_context(request->pool, request->site);
     struct ledger_header *header = context.ledger->header;
     int64_t ask_at = 0;
-    if (wish->count > load_relaxed(&header->max_slots) &&
+    if (request->count > load_relaxed(&header->max_slots) &&
         !(load_relaxed(&header->features) & FEATURE_CLOSED))
-        return report_exhausted(wish, "that is more slots than the pool's max_slots");
-    int error = attempt(wish, &context, out, &ask_at);
-    if (is_worth_waiting(error) && wish->timeout_ms)
-        error = wait_for_slots(wish, &context, out, ask_at);
+        return report_exhausted(request, "that is more slots than the pool's max_slots");
+    int error = try_once(request, &context, out, &ask_at);
+    if (is_worth_waiting(error) && request->timeout_ms)
+        error = wait_for_slots(request, &context, out, ask_at);
     if (error != E_EXHAUSTED)
         return error;
-    if (client_look_out(wish->pool->client, &header->tick, false))
+    if (client_detect_restart(request->pool->client, &header->tick, false))
         return E_RESTARTED;
-    if (wish->never_blocks && atomic_load(&header->can_grow) &&
+    if (request->never_blocks && atomic_load(&header->can_grow) &&
         !atomic_exchange(&header->grow_wanted, 1))
         context.hooks->notify_daemon(&context);
-    return report_exhausted(wish, wish->growth_failed ? this_thread.last_error : NONE_FREE);
+    return report_exhausted(request, request->growth_failed ? this_thread.last_error : NONE_FREE);
 }
 
-int wish_obtain(struct wish *wish, poold_slot *out)
+int request_take(struct acquire_request *request, poold_slot *out)
 {
-    int error = wish_admit(wish);
+    int error = request_admit(request);
     if (error)
         return error;
-    if (wish->pool->is_direct && !wish->is_assembly)
-        error = obtain_directly(wish, out);
+    if (request->pool->is_direct && !request->is_assembly)
+        error = take_directly(request, out);
     else
-        error = brokered_acquire(wish, out, wish->is_quiet);
+        error = brokered_acquire(request, out, request->is_quiet);
     if (error != E_FORKED)
-        wish_settle(wish, !error);
+        request_settle(request, !error);
     return error;
 }

@@ -5,6 +5,6 @@
 #include "client/src/slots/acquire_request.h"
 
 /* Gets the slots, without running hooks. */
-int wish_obtain(struct wish *wish, poold_slot *out);
+int request_take(struct acquire_request *request, poold_slot *out);
 /* The same, if a direct pool has them idle, for a wish that has been admitted. */
-bool wish_take_idle(const struct wish *wish, poold_slot *out);
+bool request_take_idle(const struct acquire_request *request, poold_slot *out);
