@@ -100,6 +100,17 @@ POOLD_INLINE_ int poold_swap_(struct poold_record_ *record, uint64_t from, uint6
                                                        __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));
 }
 
+/* The swap FREE -> HELD, for a slot that has not been issued since the handle `last`. Sets *held to
+ * its new word. This is the public copy of slot_issue() in proto/ledger/acquire.h. */
+POOLD_INLINE_ int poold_issue_(const struct poold_fast_ *pool, struct poold_record_ *record,
+                               poold_handle last, uint64_t bits, uint64_t *held)
+{
+    uint64_t word = POOLD_LOAD_(&record->word, SEQ_CST);
+    *held = word + pool->issue_step;
+    return !POOLD_RARELY_(!poold_fits_(pool, last, bits, word, pool->free_offset)) &&
+           poold_swap_(record, word, *held);
+}
+
 POOLD_INLINE_ void poold_record_acquire_(struct poold_record_ *record, uint64_t held, uint64_t site,
                                          uint32_t tick)
 {
@@ -127,12 +138,11 @@ POOLD_INLINE_ int poold_acquire_fast_(poold_pool *opaque, poold_slot *out, const
     poold_handle last = POOLD_LOAD_(&lane->hints[top % POOLD_HINTS_], RELAXED);
     uint64_t bits = last & pool->index_field;
     struct poold_record_ *record = poold_record_of_(pool, bits);
-    uint64_t word = POOLD_LOAD_(&record->word, SEQ_CST), held = word + pool->issue_step;
+    uint64_t held;
     poold_handle handle = last + pool->generation_unit;
     void *data = pool->data + (bits >> POOLD_POOL_BITS_) * pool->stride;
     size_t size = pool->slot_size;
-    if (POOLD_RARELY_(!poold_fits_(pool, last, bits, word, pool->free_offset)) ||
-        !poold_swap_(record, word, held))
+    if (!poold_issue_(pool, record, last, bits, &held))
         return 0;
 
     POOLD_STORE_(&lane->top, top, RELAXED);

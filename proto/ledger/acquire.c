@@ -10,11 +10,8 @@
 
 uint64_t slot_take_at(const struct ledger_context *context, uint32_t index)
 {
-    const struct ledger *ledger = context->ledger;
-    uint64_t word = ledger_word(ledger, index);
-    uint64_t next = word_issued(word, owner_and_state(context->owner, SLOT_HELD));
-    bool taken = word_state(word) == SLOT_FREE && ledger_swap(ledger, index, word, next);
-    return taken ? handle_make(ledger, index, next) : 0;
+    uint64_t held = slot_issue(context->ledger, index, context->owner);
+    return held ? handle_make(context->ledger, index, held) : 0;
 }
 
 static uint64_t take_hinted(const struct ledger_context *context)

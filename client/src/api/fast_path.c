@@ -61,15 +61,6 @@ static bool allows_fast_acquire(const poold_pool *pool, const poold_slot *out,
     return out && pool_allows_fast_path(pool, site) && !may_need_prefault(pool);
 }
 
-/* Takes a slot that has come back from another thread, if it is free. Returns its word, or 0. */
-ALWAYS_INLINE uint64_t take_returned(const poold_pool *pool, uint32_t index)
-{
-    const struct ledger *ledger = &pool->ledger;
-    uint64_t word = ledger_word(ledger, index);
-    uint64_t held = word_issued(word, owner_and_state(pool->client->owner, SLOT_HELD));
-    return word_state(word) == SLOT_FREE && ledger_swap(ledger, index, word, held) ? held : 0;
-}
-
 /* NULL unless this is a thread whose slots are released by others, and which so never has a hint.
  * They tend to come back in the order in which it took them, so it looks after its cursor first. */
 static struct hints *unhinted_lane(poold_pool *pool, const poold_slot *out, const poold_site *site)
@@ -92,7 +83,7 @@ static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *
     index = index < end ? index : 0;
     uint32_t group_end = ((index >> MARKER_SHIFT) + 1) << MARKER_SHIFT; /* markers lead further */
     for (uint32_t first = index; index < group_end && index < end; index++) {
-        uint64_t held = take_returned(pool, index);
+        uint64_t held = slot_issue(ledger, index, pool->client->owner);
         if (!held)
             continue;
         /* The guess was right, so the next one probably is too. */
@@ -178,12 +169,9 @@ static bool acquire_all_hinted(poold_pool *pool, poold_slot *out, size_t count,
     for (; taken < count; taken++) {
         poold_handle last = load_relaxed(&hints->handles[--top % HINT_DEPTH]);
         uint64_t bits = last & fast->index_field;
-        struct poold_record_ *record = poold_record_of_(fast, bits);
-        uint64_t word = __atomic_load_n(&record->word, __ATOMIC_SEQ_CST);
-        uint64_t held = word + fast->issue_step;
         poold_handle handle = last + fast->generation_unit;
-        if (unlikely(!poold_fits_(fast, last, bits, word, fast->free_offset)) ||
-            !poold_swap_(record, word, held))
+        uint64_t held;
+        if (!poold_issue_(fast, poold_record_of_(fast, bits), last, bits, &held))
             break;
         words[taken] = held;
         out[taken].handle = handle;
@@ -211,7 +199,8 @@ static bool acquire_all_nearby(poold_pool *pool, poold_slot *out, size_t count,
     uint64_t words[HINT_DEPTH];
     size_t taken = 0;
     uint32_t index = first;
-    for (; taken < count && (words[taken] = take_returned(pool, index)); taken++) {
+    for (; taken < count && (words[taken] = slot_issue(ledger, index, pool->client->owner));
+         taken++) {
         out[taken].handle = handle_make(ledger, index, words[taken]);
         index = index + 1 < end ? index + 1 : 0;
     }
