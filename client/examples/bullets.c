@@ -4,7 +4,7 @@
  * two seconds. Twenty prewarmed slots (the default) are enough; from one, the pool grows.
  *
  * A bullet's age is in its slot, and a slot keeps its bytes. Without the acquire hook, a reused
- * bullet would be born old, and die in its first frame. */
+ * bullet would start with its old age, and expire in its first frame. */
 #include "client/examples/example.h"
 
 #include <limits.h>

@@ -10,7 +10,7 @@
 #define SQUARE 100
 #define FOR_EVER (-1)
 
-/* A white square that crosses a dark picture, in NV12. */
+/* Draws a white square that crosses a dark picture, in NV12. */
 static void capture(poold_slot *slot, uint64_t number)
 {
     poold_array planes[] = {

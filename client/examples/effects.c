@@ -1,8 +1,8 @@
 /* usage: effects [MODE]
  *
  * Twenty kinds of effect, each a parent with two to five parts, have their bursts at different
- * times. The same scene is played with a pool for each kind, and with templates over one pool. The
- * first way commits the sum of the peaks, and the second the peak of the sum. */
+ * times. They are played with a pool for each kind, and then with templates over one pool. The
+ * first way commits the sum of each kind's peak, and the second only the peak of their total. */
 #include "client/examples/example.h"
 
 #include <string.h>
@@ -23,7 +23,7 @@ static const char *const part_names[MOST_PARTS] = {"flash", "spark", "smoke", "s
 struct kind {
     char name[24];
     size_t parts;
-    poold_pool *pool;     /* its own, */
+    poold_pool *pool;     /* its own pool, */
     poold_template *from; /* or a template over the shared one */
     poold_handle effects[BURST_FRAMES];
     size_t slots, peak;
@@ -51,7 +51,7 @@ static poold_pool *create_pool(const struct scene *scene, const char *name)
     return pool;
 }
 
-/* The daemon has this figure from the kernel: it is the blocks of the pool's memory file. */
+/* The daemon gets this figure from the kernel, as the blocks of the pool's memory file. */
 static size_t committed_bytes(poold_client *client, const char *pool_name)
 {
     static const char key[] = "\"committed_bytes\":";

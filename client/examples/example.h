@@ -1,4 +1,4 @@
-/* What the fault examples share. Each makes one mistake on purpose, in a pool of examples.conf, and
+/* The fault examples share this. Each makes one mistake on purpose, in a pool of examples.conf, and
  * exits 0 if the library answered as documented. A "site:" comment marks each line that the report
  * should name; tests/examples/test_examples.c checks that it does. */
 #pragma once
@@ -35,7 +35,7 @@ static inline poold_pool *connect_and_open(const char *pool_name, poold_client *
     return pool;
 }
 
-/* A stray write that is left for poold to find, even in a build with ASan. */
+/* Makes a stray write that is left for poold to find, even in a build with ASan. */
 __attribute__((no_sanitize_address)) static inline void stray_write(void *data, size_t offset)
 {
     ((volatile char *)data)[offset] = '!';

@@ -1,10 +1,10 @@
 /* Holds a slot for longer than the pool's `leak_after`. The daemon warns but takes nothing back,
- * and logs `returned` at the release. A slot marked with poold_keep() draws no warning. */
+ * and logs `returned` at the release. A slot marked with poold_keep() causes no warning. */
 #include "client/examples/example.h"
 
 #include <inttypes.h>
 
-/* Stands in for slow work: it lasts until the audit has a warning about this client. */
+/* Simulates slow work, which lasts until the audit has a warning about this client. */
 static void work_until_warned(poold_client *client)
 {
     const int patience_ms = 30000;

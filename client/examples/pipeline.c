@@ -17,7 +17,7 @@
 #define PIXEL_WORDS (LUMA_WORDS * 3 / 2) /* NV12 */
 #define FOR_EVER (-1)
 
-/* Its number, from 1, travels as the slot's tag. */
+/* A frame's number, from 1, travels as the slot's tag. */
 struct frame {
     uint64_t pixels[PIXEL_WORDS];
     uint64_t edits;
@@ -82,7 +82,7 @@ static void invert(struct frame *frame, uint64_t number)
 }
 
 /* To the readers, "no sender" could be a filter that is about to be restarted. So the end of the
- * stream is said in so many words, by an empty slot. */
+ * stream is marked explicitly, by an empty slot. */
 static void send_end(poold_client *client, poold_channel *edited)
 {
     poold_slot end;

@@ -1,4 +1,4 @@
-/* Who may use a pool, a channel, a ticket, a template and a size class. */
+/* Tests who may use a pool, a channel, a ticket, a template and a size class. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>

@@ -1,4 +1,4 @@
-/* The limits for each user, and what of access outlasts a restart. */
+/* Tests the limits for each user, and that access rules and counts survive a restart. */
 #include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -14,7 +14,8 @@ static char *config(const char *limits)
                          text_of("writers = all\n[daemon]\nadmin_group = 62009\n%s", limits));
 }
 
-/* Empty if it is served. A refused connection is told why without having asked. */
+/* Returns an empty string if the request is served, or else the refusal. A refused connection gets
+ * its error without having asked. */
 static const char *outcome(struct wire *wire, const char *method, const json_t *arguments)
 {
     wire_request(wire, method, arguments);
@@ -89,7 +90,7 @@ static void unread_descriptors_count_across_connections(void **state)
     wire_receive(deaf[0]);
     wire_call(wire, "open", frames_named());
 
-    /* Those of a connection that has ended are in flight for as long as its socket is open. */
+    /* Descriptors sent on a connection that has ended stay in flight while its socket is open. */
     leave_unread(WRITER, daemon);
     require(shutdown(deaf[1]->socket, SHUT_WR) == 0);
     AWAIT(json_array_size(value_select(value_array(report(daemon, "clients", NULL), "clients"),

@@ -1,4 +1,4 @@
-/* What one user can learn of another, and what a stranger gets from each method. */
+/* Tests what one user can learn about another, and what each method gives a user with no access. */
 #include <string.h>
 #include <unistd.h>
 
@@ -58,8 +58,9 @@ static void assert_reveals_nothing(const struct fixture *fixture, const char *te
     assert_lacks(text, text_of("\"pid\":%d,", fixture->holder->pid));
 }
 
-/* Each is asked with all of the scene's names, and `more`. A row has the refusal's code, or a list
- * that must be empty, or neither if the method concerns only its caller or the daemon. */
+/* Each method is called with all of the fixture's names, and `more`. A row gives the code of the
+ * refusal, or a list that must be empty. It gives neither if the method concerns only its caller or
+ * the daemon. */
 static const struct row {
     const char *method, *code, *empty, *more;
 } rows[] = {
@@ -213,7 +214,7 @@ static void a_users_own_events_hide_the_others_in_them(void **mode)
     assert_text_at(event, "acquired.missing", "hidden");
     assert_reveals_nothing(&fixture, value_dump(event));
     assert_contains(CTL_AS(READER, fixture.daemon, "audit")->out, "another user's client");
-    /* As `poolctl top` asks for its holders. */
+    /* This is how `poolctl top` asks for the holders. */
     json_t *leaks = wire_call(reader, "leaks", args("{'older_than_ms':0}"));
     assert_text_at(value_only(value_array(leaks, "leaks")), "sent.missing", "hidden");
     assert_reveals_nothing(&fixture, value_dump(leaks));
@@ -226,7 +227,8 @@ static void a_filter_does_not_confirm_a_guessed_name(void **state)
     struct fixture fixture = fixture_start("direct");
     struct wire *reader = account_hello(READER, fixture.daemon, "reader");
     uint32_t id = wire_request(reader, "audit", args("{'client':'secret-client','wait_ms':-1}"));
-    wire_call(reader, "stats", NULL); /* which is answered after it, unless it waits */
+    /* This is answered after the earlier request, unless that one is waiting. */
+    wire_call(reader, "stats", NULL);
     wire_refused(account_hello(WRITER, fixture.daemon, "secret-client"), "release",
                  handle_named(1));
     wire_call(reader, "stats", NULL);

@@ -1,5 +1,5 @@
-/* Clients and daemons in namespaces of their own, and under other users. Skipped where the system
- * does not permit that. */
+/* Tests clients and daemons that run in namespaces of their own, and as other users. The tests are
+ * skipped where the system does not permit that. */
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -151,7 +151,8 @@ static void root_among_unprivileged_clients_changes_nothing_for_them(void **mode
     daemon_stop(daemon);
 }
 
-/* Leaves the process nothing but the socket's folder, as /run, and makes it that person's. */
+/* Switches the process to that account, in a container that has only the socket's folder, as
+ * /run. */
 static const struct daemon *enter_bare_container(const struct daemon *outside,
                                                  struct account account)
 {

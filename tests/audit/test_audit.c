@@ -1,4 +1,5 @@
-/* The history of events: filters, following, its bound, and storms. */
+/* Tests the history of audit events: its filters, following it, its size limit, and event
+ * storms. */
 #include <string.h>
 #include <time.h>
 

@@ -1,4 +1,5 @@
-/* The audit log and stderr: what is written, and that no reader or disk can stall the daemon. */
+/* Tests what is written to the audit log and stderr, and that no reader or disk can stall the
+ * daemon. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -16,7 +17,7 @@ static char *log_path(const struct daemon *daemon)
     return text_of("%s/audit.jsonl", daemon->folder);
 }
 
-/* The complete lines, each of which must be JSON. */
+/* Returns the complete lines, each of which must be JSON. */
 static json_t *parse_lines(char *text)
 {
     json_t *lines = value_of("[]");

@@ -1,4 +1,4 @@
-/* The daemon trusts nothing in memory that a client can write. */
+/* Tests `check`, and that the daemon trusts nothing in memory that a client can write. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +13,7 @@ struct scribble {
     size_t start;  /* in bytes */
     int fill;      /* or -1 for noise */
     unsigned seed; /* of the noise */
-    int one_in;    /* the share of bytes that it replaces */
+    int one_in;    /* it replaces one byte in this many */
 };
 
 __attribute__((no_sanitize("address"))) static void scribble_on(struct child *parent, void *context)

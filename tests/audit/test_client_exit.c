@@ -1,4 +1,5 @@
-/* When a client is gone: its connection has ended and its lease is free, and never one alone. */
+/* Tests when a client counts as gone. Its connection must have ended and its lease must be free:
+ * one of the two is not enough. */
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -6,8 +7,8 @@
 #include "tests/support/frames_fixture.h"
 #include "tests/support/procfs.h"
 
-/* Gives the daemon cause and time to reclaim: once it has taken back the slot of a client that died
- * later, it has passed over whatever else is still held. Needs one idle slot. */
+/* Requires that the daemon has not reclaimed the held slots. To know that it had the chance, this
+ * kills another client and waits until that one's slot is back. It needs one idle slot. */
 static void assert_still_held(const struct daemon *daemon, int64_t held)
 {
     int64_t leaks = report_count(daemon, "leak");
@@ -143,7 +144,7 @@ static void a_mapping_from_an_earlier_open_keeps_the_slots(void **mode)
     daemon_stop(daemon);
 }
 
-/* As a program does that turns itself into a daemon. */
+/* Closes every descriptor, as a program does when it daemonizes. */
 static void close_every_descriptor(struct child *parent, void *daemon)
 {
     struct user user = frames_open(daemon, "tidy");

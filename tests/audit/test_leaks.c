@@ -1,4 +1,5 @@
-/* Leaks: slots held at a client's end, and slots held for too long. */
+/* Tests the reports of leaks: slots that are held at a client's end, and slots that are held too
+ * long. */
 #include "tests/support/frames_fixture.h"
 
 static json_t *leaks(const struct daemon *daemon, const json_t *arguments)
@@ -81,7 +82,7 @@ static void a_long_hold_is_a_warning_and_its_release_is_logged(void **mode)
     assert_bool_at(report_inspect(daemon, slot.handle), "overdue", true);
     assert_int_equal(frames_stat(daemon, "in_use"), 1);
 
-    /* One warning, however long it goes on. */
+    /* There is only one warning, however long the slot is held. */
     AWAIT(json_array_size(older_than(daemon, 800)) > 0);
     char *released = SITE(poold_release(user.client, slot.handle), 0);
     json_t *returned = value_only(report_events(daemon, "returned"));

@@ -1,4 +1,5 @@
-/* Double, stale, foreign and forged releases: their errors, their reports, and an unharmed pool. */
+/* Tests that double, stale, foreign and forged releases are refused and reported, and harm no
+ * pool. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -158,7 +159,7 @@ static void a_foreign_release_names_the_holder(void **mode)
     assert_actor(event, "holder", "owner", acquired);
     assert_absent(event, "released");
 
-    /* The attempt must have left no trace in the evidence. */
+    /* The attempt must not have changed the evidence. */
     assert_error(poold_keep(thief.client, slot.handle), POOLD_E_NOT_OWNER);
     char *released = SITE(poold_release(owner.client, slot.handle), 0);
     attempt = SITE(poold_release(thief.client, slot.handle), POOLD_E_DOUBLE_RELEASE);

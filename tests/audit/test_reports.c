@@ -1,4 +1,4 @@
-/* The reports that say where slots are: stats, clients, why, slots and inspect. */
+/* Tests the reports that say where slots are: stats, clients, why, slots and inspect. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

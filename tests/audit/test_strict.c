@@ -1,4 +1,4 @@
-/* audit = strict: guard bytes, poison and call stacks. */
+/* Tests `audit = strict`: guard bytes, poison and call stacks. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
@@ -11,7 +11,7 @@
 
 #define STRICT "audit = strict"
 
-/* The fault under test, which a sanitized build must not catch first. */
+/* Makes the stray write under test. ASan is off here, so that it does not catch the write first. */
 __attribute__((no_sanitize("address"), noinline)) static void damage(void *data, size_t offset)
 {
     ((volatile unsigned char *)data)[offset] ^= 0xff;

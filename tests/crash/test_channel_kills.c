@@ -1,5 +1,5 @@
-/* Senders and receivers at full speed are killed and stopped at random. Each life of a sender
- * numbers its slots, and receivers verify their bytes and their order. */
+/* Senders and receivers are killed and stopped at random while they run at full speed. Each sender
+ * process numbers its slots, and the receivers verify the bytes and the order. */
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,5 @@
-/* Clients that are killed and stopped at random moments, and clients that make no mistake. */
+/* Clients are killed and stopped at random moments, and no slot may be lost or issued twice.
+ * Clients that make no mistake must cause no audit event. */
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -12,7 +13,7 @@
 #define BATCH 4
 #define WORDS_IN_FRAME (FRAME_SIZE / sizeof(uint64_t))
 
-/* Shared with the workers. */
+/* This is shared with the workers. */
 struct workload {
     const struct daemon *daemon;
     atomic_bool stop;
@@ -96,7 +97,7 @@ static void assert_no_misuse(const struct daemon *daemon)
 
 static void kill_at_random(const char *mode, const char *settings, int kills)
 {
-    /* Few enough slots that workers are also killed while they wait. */
+    /* The pool is small, so that workers are also killed while they wait. */
     struct daemon *daemon = frames_start(mode, 7, settings);
     struct workload *workload = workers_start(daemon);
     unsigned seed = 1;
@@ -207,7 +208,8 @@ static void the_daemon_stays_flat_over_a_thousand_deaths(void **mode)
     size_t mappings = procfs_count_mappings(daemon->pid, "");
     long kibibytes = procfs_status(daemon->pid, "VmRSS");
 
-    int deaths = TESTING_ASAN ? 100 : 1000; /* where a single leak is found, and a fork is slow */
+    /* ASan finds even a single leak, and makes a fork slow, so it gets fewer deaths. */
+    int deaths = TESTING_ASAN ? 100 : 1000;
     die_many_times(daemon, deaths);
     assert_int_equal(report_count(daemon, "leak"), 50 + deaths);
     AWAIT(procfs_count_fds(daemon->pid) <= fds);

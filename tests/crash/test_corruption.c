@@ -64,7 +64,7 @@ static void scribble(struct child *parent, void *context)
     }
 }
 
-/* Any answer will do. */
+/* Makes a request, which may succeed or fail but must be answered. */
 static json_t *ask(struct wire *wire, const char *method, const json_t *arguments)
 {
     wire_request(wire, method, arguments);
@@ -74,7 +74,7 @@ static json_t *ask(struct wire *wire, const char *method, const json_t *argument
     return reply;
 }
 
-/* Has the daemon read, and act on, all that may have been corrupted. */
+/* Has the daemon read and use all of the memory that may have been corrupted. */
 static void use_the_corrupted(const struct daemon *daemon)
 {
     static const char *const methods[] = {"open",    "acquire", "stats",      "why",      "slots",
@@ -164,14 +164,14 @@ static void survive(const char *target, enum pattern pattern, uint64_t seed)
     json_t *stats = wire_call(wire, "stats", frames_named());
     assert_int_at(stats, "daemon.restarts", 1);
     assert_int_at(stats, "pools.0.in_use", 0);
-    /* But for a warning, since a channel can claim to carry any pool. */
+    /* Only a warning is allowed here, since a corrupted channel can claim to carry any pool. */
     json_t *events = value_array(wire_call(wire, "audit", frames_named()), "events");
     assert_int_equal(json_array_size(events),
                      json_array_size(value_select(events, "event", "deep_channels")));
     daemon_stop(daemon);
 }
 
-/* SCRIBBLE_SEED gives other random bytes. */
+/* Set SCRIBBLE_SEED to write other random bytes. */
 static void the_damage_stays_where_it_was_done(void **target)
 {
     const char *given = getenv("SCRIBBLE_SEED");

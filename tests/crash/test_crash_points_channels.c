@@ -1,5 +1,6 @@
-/* A client is halted anywhere in a send or a receive: see step_scene.h. Besides, nothing may arrive
- * twice or out of its sender's order, and nothing may be lost but what the victim had. */
+/* A client is halted at each point of a send or a receive. Beyond what client_harness.h requires,
+ * nothing may arrive twice or out of its sender's order, and only slots that the subject had may be
+ * lost. */
 #include <string.h>
 #include <sys/mman.h>
 
@@ -8,7 +9,7 @@
 #define SUBJECT (trial.subject)
 #define DETAILS ((const struct details *)trial.scenario->details)
 
-/* The slots' numbers. The rival's come first, in the order in which it sends them. */
+/* Slots are numbered. The rival's come first, in the order in which it sends them. */
 enum {
     SUBJECT_FIRST = 8,
     NUMBERS = SUBJECT_FIRST + SCENARIO_BATCH
@@ -16,24 +17,25 @@ enum {
 
 struct details {
     int role, mode, when_full;
-    size_t queued; /* before the act */
+    size_t queued; /* before the scenario runs */
     size_t depth;
     size_t batch;         /* 0: the calls for one slot */
-    bool is_warm;         /* it has made the same calls before, and so takes the fast path */
-    bool is_polled;       /* the witness waits for its descriptor */
-    bool receiver_leaves; /* the first witness closes its end when it overtakes */
+    bool is_warm;         /* the subject has made these calls before, so it takes the fast path */
+    bool is_polled;       /* the first receiver waits on its descriptor */
+    bool receiver_leaves; /* the first receiver closes while the subject is halted */
 };
 
-/* Shared with the victim. */
+/* This is shared with the subject's process. */
 static struct results {
     bool was_sent[NUMBERS];
     int by_subject[NUMBERS], by_receiver[2][NUMBERS];
 } * results;
 
-/* The rival's ends. Witness 0 has the act's policy, and witness 1, of a broadcast, waits. */
+/* These are the rival's endpoints. The first receiver has the scenario's policy for a full channel.
+ * The second exists only in a broadcast, and has the policy to wait. */
 static struct endpoint sender, receivers[2];
 static uint64_t next_number;
-static poold_channel *channel; /* the victim's */
+static poold_channel *channel; /* the subject's */
 
 static poold_channel *open_end(struct user user, const char *name, int role, int when_full)
 {
@@ -180,22 +182,22 @@ static void verify_receiver(size_t receiver)
     }
     if (receiver == 0 && DETAILS->when_full == POOLD_FULL_DROP_OLDEST)
         allowed_losses = poold_channel_dropped(receivers[0].channel);
-    /* A slot goes with a victim that has received it, or has dropped it and not yet counted that.
-     * An eviction can also take a reference that is on its way to a subscriber. */
+    /* A slot is lost with a subject that has received it, or has dropped it and not yet counted the
+     * drop. An eviction can also take a reference that is on its way to a subscriber. */
     if (!subject_is_unharmed() && (competes || trial.disruption == EVICTED_AND_RESUMED ||
                                    (receiver == 0 && DETAILS->when_full == POOLD_FULL_DROP_OLDEST)))
         allowed_losses += DETAILS->batch ? DETAILS->batch : 1;
     assert_in_range(lost, 0, allowed_losses);
 }
 
-/* A client's or a channel's end would give up what is stuck in it, so this comes first. */
+/* This must run before a client or the channel goes away, since that would free stuck slots. */
 static void assert_none_stuck(void)
 {
     drain();
     rival_take_up_to(trial.slots);
 }
 
-/* A subscriber has slots queued for as long as it stays. */
+/* A subject that subscribes has slots queued until it disconnects, so it is not checked here. */
 static void after_run(void)
 {
     if (DETAILS->mode == POOLD_QUEUE || DETAILS->role == POOLD_SEND)

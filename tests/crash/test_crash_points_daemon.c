@@ -1,4 +1,5 @@
-/* The daemon is killed at each write and system call of each kind of request, and of recovery. */
+/* The daemon is killed at each write and system call that it makes for each kind of request, and
+ * its successor is killed during recovery: see daemon_harness.h. */
 #include <string.h>
 
 #include "tests/crash/support/daemon_harness.h"

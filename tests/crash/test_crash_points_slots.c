@@ -1,4 +1,4 @@
-/* A client is halted anywhere in an acquire, a release or a wait: see step_scene.h. */
+/* A client is halted at each point of an acquire, a release or a wait: see client_harness.h. */
 #include "tests/crash/support/client_harness.h"
 #include "tests/support/sizing_fixture.h"
 
@@ -10,7 +10,8 @@ static struct child *waiter;
 static poold_pending *pending;
 static poold_template *template;
 
-/* A call takes its fast path only from a line that has called before, so these also rehearse. */
+/* A call takes its fast path only from a line that has called before. So these functions also serve
+ * as `prepare`. */
 
 static void acquire_within(int timeout_ms)
 {
@@ -75,7 +76,8 @@ static void cycle_and_acquire_batch(void)
     acquire_batch();
 }
 
-/* The victim is left without hints, and has to search. */
+/* Has another client release the subject's slots, so that the subject has no hints and must
+ * search. */
 static void pass_to_another(void)
 {
     poold_client *other = daemon_connect(trial.daemon, "other");
@@ -126,13 +128,13 @@ static void acquire_batch_in_vain(void)
         trial.subject.count = SCENARIO_BATCH;
 }
 
-/* Puts the victim's slot where only the markers lead a search. */
+/* Makes the subject's slot one that a search finds only through the markers. */
 static void fill_half(void)
 {
     rival_take_up_to(trial.slots / 2);
 }
 
-/* The victim's release has to set the markers that this clears. */
+/* The failed acquire clears the markers, which the subject's release then has to set. */
 static void fill_the_rest(void)
 {
     rival_take_up_to(trial.slots - 1);

@@ -1,5 +1,5 @@
-/* A client is halted anywhere in an offer, a claim or a share: see step_scene.h. Besides, a ticket
- * is claimed once at most, and a reader's bytes stay as they were. */
+/* A client is halted at each point of an offer, a claim or a share. Beyond what client_harness.h
+ * requires, a ticket is claimed at most once, and the bytes that a reader sees do not change. */
 #include <sys/mman.h>
 
 #include "tests/crash/support/client_harness.h"
@@ -11,7 +11,7 @@
 #define TICKETS 2
 #define NUMBER 7
 
-/* Shared with the victim. */
+/* This is shared with the subject's process. */
 static struct results {
     poold_handle tickets[TICKETS];
     bool is_published[TICKETS]; /* the call that made the ticket has returned */
@@ -110,7 +110,7 @@ static void set_up_offered_assembly(void)
     publish(take_assembly(trial.rival.user));
 }
 
-/* The ticket is for the victim, so it must not be one that soon expires. */
+/* The subject is to claim this ticket, so it is made with a long lifetime. */
 static void set_up_share(void)
 {
     char ttl[32];
@@ -150,7 +150,7 @@ static void claim_and_stop_reading(void)
     stop_reading();
 }
 
-/* This reuses any reference that an eviction has freed from under the victim. */
+/* After an eviction, this also reuses any reference record that was taken from the subject. */
 static void race(void)
 {
     claim_and_stop_reading();

@@ -1,5 +1,5 @@
-/* Clients that use every feature at once are killed at random, while an operator interferes.
- * No slot may be issued twice or unreset, and all must come back. */
+/* Clients that use every feature at once are killed at random, while an operator interferes. No
+ * slot may be issued twice or without its reset, and all slots must come back. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* Random sequences of calls, right and wrong, by several clients. Every result must be one that the
+/* Several clients make random calls, both valid and invalid. Every result must be one that the
  * reference model allows. POOLD_SEED and POOLD_CALLS choose the sequence and its length. */
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,7 +10,7 @@
 #define DEFAULT_CALLS (TESTING_ASAN ? 2000 : 10000)
 #define AUDIT_EVERY 100
 #define MOST_AT_ONCE 3
-#define MOST_REFERENCES 24 /* in a pool, beyond which nobody shares */
+#define MOST_REFERENCES 24 /* in a pool; above this, nobody shares */
 
 static unsigned short generator[3];
 static char position[128];
@@ -21,7 +21,7 @@ static size_t below(size_t limit)
     return (size_t)nrand48(generator) % limit;
 }
 
-/* Returns whether the call succeeded. */
+/* Requires that the result is an allowed one, and returns whether the call succeeded. */
 static bool agrees(int error, outcomes allowed)
 {
     if (error > 0 || !(allowed & ONLY(error)))
@@ -31,7 +31,7 @@ static bool agrees(int error, outcomes allowed)
     return !error;
 }
 
-/* One right of a standing, and of a client unless that is NOBODY; or NULL. */
+/* Returns a random capability in this state, or NULL. It is the client's unless that is NOBODY. */
 static struct capability *pick(enum capability_state state, int client)
 {
     struct capability *chosen = NULL;
@@ -44,7 +44,7 @@ static struct capability *pick(enum capability_state state, int client)
     return chosen;
 }
 
-/* Mostly the player's own, and sometimes a dead or foreign one. */
+/* Usually returns one of the caller's own handles, and sometimes a dead or a foreign one. */
 static struct capability *pick_handle(const struct caller *caller)
 {
     size_t choice = below(16);
@@ -143,7 +143,7 @@ static void resolve(struct caller *caller)
         sequence_verify(caller, capability, &slot);
 }
 
-/* A hand-off of some handle, with a new length and tag. */
+/* Describes the hand-off of a random handle, with a new length and tag. */
 struct handoff {
     struct capability *capability;
     struct capability message; /* what the receiver is to get */

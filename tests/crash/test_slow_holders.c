@@ -1,4 +1,5 @@
-/* A holder that is alive, but slow or paused, beside a client that keeps the pool busy. */
+/* A holder is alive, but slow or paused, while another client keeps the pool busy. The holder's
+ * slots and bytes must stay as they are. */
 #include <stdlib.h>
 #include <unistd.h>
 

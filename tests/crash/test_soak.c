@@ -1,7 +1,8 @@
-/* Kills at random, under the load of a crew (support/crew.h): of the daemon alone, and of all.
+/* Processes are killed at random under a workload (see support/workload.h). One test kills only the
+ * daemon, and the other kills and stops the workers too.
  *
- * POOLD_TORTURE makes the first 1,000 kills long, and POOLD_SOAK_SECONDS sets the second's length.
- */
+ * POOLD_TORTURE raises the first test to 1,000 kills, and POOLD_SOAK_SECONDS sets the length of the
+ * second. */
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -17,13 +18,13 @@
 #define BYSTANDER_SLOTS 8
 #define FULL_SECONDS 600
 #define FULL_KILLS 10000
-/* By then the audit's history and the list of departed clients are full. */
+/* After this many kills, the audit's history and the list of departed clients are full. */
 #define WARM_KILLS 2000
 #define SLACK_KIB 1024
 
 static const char *const pool_names[] = {"direct", "brokered"};
 
-/* Holds slots throughout, and makes no call. */
+/* The bystander holds slots throughout, and makes no call. */
 struct bystander {
     poold_client *client;
     poold_pool *pools[2];
@@ -45,7 +46,7 @@ static void bystander_connect(struct bystander *bystander, struct workload *work
     }
 }
 
-/* It ends up with every slot, once. */
+/* Requires that the bystander can acquire every slot, each once. */
 static void bystander_drain(struct bystander *bystander, struct workload *workload)
 {
     for (size_t i = 0; i < 2; i++) {
@@ -75,7 +76,8 @@ static void pause_at_random(unsigned most_us)
     usleep((unsigned)random() % most_us);
 }
 
-/* One time in four, its successor is killed as it starts. Returns the number of kills. */
+/* Kills the daemon, and one time in four also its successor as that starts. Returns the number of
+ * kills. */
 static unsigned kill_daemon(struct daemon *daemon)
 {
     pid_t next = 0;
@@ -134,7 +136,7 @@ static long store_kib(pid_t supervisor)
     FAIL("the supervisor does not have the store");
 }
 
-/* With each member connected, and the dead reclaimed. */
+/* Measures once every worker is connected and the dead ones have been reclaimed. */
 static struct footprint measure(struct workload *workload, const char *when)
 {
     struct daemon *daemon = workload->daemon;
@@ -155,7 +157,7 @@ static void assert_flat(struct workload *workload, struct footprint before, bool
 {
     struct daemon *daemon = workload->daemon;
     struct footprint after = measure(workload, "at the end");
-    /* One that has not called since the last restart has no socket there. */
+    /* A worker that has made no call since the last restart has no socket in the daemon. */
     AWAIT(procfs_count_fds(daemon->pid) <= before.daemon_fds + WORKLOAD_WORKERS + 1);
     AWAIT(procfs_count_fds(daemon->program->child->pid) <= before.supervisor_fds);
     if (TESTING_ASAN)
@@ -179,7 +181,7 @@ static void stop_for_a_moment(pid_t pid, struct kill_counts *counts)
     counts->stops++;
 }
 
-/* In one stretch of four the daemon is spared, so that it has time to grow. */
+/* The daemon is not killed during one period in four, so that a leak in it has time to show. */
 static void kill_or_stop_one(struct workload *workload, struct kill_counts *counts)
 {
     size_t worker = (size_t)random() % WORKLOAD_WORKERS;

@@ -12,7 +12,7 @@
 #define MAILBOXES 16
 #define ROUNDS 60
 
-/* Tickets travel through these boxes. They are read and left, so that claims race. */
+/* Tickets are passed through these mailboxes. Reading one does not empty it, so claims race. */
 struct shared {
     const struct daemon *daemon;
     _Atomic uint64_t mailboxes[MAILBOXES];
@@ -31,7 +31,7 @@ static unsigned pick(struct worker *worker, unsigned choices)
     return (unsigned)rand_r(&worker->seed) % choices;
 }
 
-/* The length and every byte follow from the tag. */
+/* The length and every byte are computed from the tag. */
 static void stamp(struct worker *worker, poold_slot *slot)
 {
     slot->tag = (uint64_t)pick(worker, RAND_MAX) << 32 | pick(worker, RAND_MAX);

@@ -1,5 +1,5 @@
 /* Runs each example against a daemon on examples.conf, and checks that the report names the lines
- * that the source marks with a "site:" comment. The same goes for the C++ header. */
+ * that the source marks with a "site:" comment. The C++ header is tested in the same way. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,7 +50,7 @@ static void finish(const struct run *run, const char *pool)
     daemon_stop(run->daemon);
 }
 
-/* "file.c:12", for the one line of the source that has the marker. */
+/* Returns the one line of the source that has the marker, in the form "file.c:12". */
 static const char *marked_site(const struct run *run, const char *marker)
 {
     const char *text = scratch_read(run->source), *comment = text_of("/* site: %s */", marker);
@@ -163,7 +163,8 @@ static void stale_release_names_the_new_holder(void **state)
     assert_actor(&run, event, "stale release", "main");
     assert_actor(&run, value_find(event, "released"), "first release", "main");
     assert_actor(&run, value_find(event, "holder"), "holder", "main");
-    /* The new holder's acquire may have taken the old one's place, but never stands in for it. */
+    /* The new holder's acquire may have overwritten the old one's, but is never shown in its
+     * place. */
     if (value_find(event, "acquired.missing"))
         assert_text_at(event, "acquired.site", "not recorded");
     else
@@ -218,7 +219,7 @@ static void write_after_release_names_the_last_holder(void **state)
 
 static void asan_stops_at_the_use_after_release(void **state)
 {
-    /* This finding is the point, so it goes to stderr and not to the test runner's files. */
+    /* This finding is expected, so it goes to stderr and not to the test runner's files. */
     struct run run = run_example_with(state, "use_after_release", "ASAN_OPTIONS=exitcode=66");
     assert_status(run.program, 66);
     assert_contains(run.program->err, "AddressSanitizer: use-after-poison");
@@ -238,7 +239,8 @@ static void scoped_slot_leaks_nothing(void **state)
     finish(&run, "frames");
 }
 
-/* Plays a scene of the C++ fixture, checks its acquire, and returns who released the slot. */
+/* Runs a scenario of programs/cxx_slot.cpp, checks its acquire, and returns who released the
+ * slot. */
 static json_t *run_scenario(struct run *run, const char *scenario)
 {
     *run = (struct run){start_daemon("direct"), NULL, "tests/programs/cxx_slot.cpp"};

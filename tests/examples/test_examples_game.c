@@ -1,5 +1,5 @@
-/* The bullets and effects examples: what they print, against the daemon's and the kernel's counts.
- */
+/* Checks what the bullets and effects examples print against the daemon's and the kernel's
+ * counts. */
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,7 +66,7 @@ static void one_prewarmed_bullet_grows_without_a_leak(void **state)
     assert_true(value_int(pool, "slots") < value_int(pool, "peak") + value_int(pool, "grow_by"));
 }
 
-/* The blocks of the pool's memory file, without the daemon's word for it. */
+/* Returns the size of the pool's memory file as the kernel counts it, without asking the daemon. */
 static int64_t kernel_bytes(const struct daemon *daemon, const char *pool)
 {
     const char *wanted = text_of("/memfd:poold-slots:%s (deleted)", pool);

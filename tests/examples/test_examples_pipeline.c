@@ -1,4 +1,4 @@
-/* The pipeline example, with its filter killed and restarted. */
+/* Runs the pipeline example, and kills and restarts its filter. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,7 +33,8 @@ static struct program *start_reader(const struct daemon *daemon, const char *sta
     return reader;
 }
 
-/* Requires that its list of frames only rises, and lacks the lost one. Returns their number. */
+/* Requires that the reader's list of frames only rises, and lacks the lost one. Returns their
+ * number. */
 static long frames_seen(const struct program *reader)
 {
     long count = 0, previous = 0;

@@ -27,7 +27,7 @@
     result __wrap_##name
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments bring their own
-/* Defines one that gives `failed` and sets errno when its turn has come. */
+/* Defines a mock that returns `failed` and sets errno when the plan says that it should fail. */
 #define FALLIBLE(result, name, parameters, arguments, error, failed)           \
     MOCK(result, name) parameters                                              \
     {                                                                          \
@@ -160,7 +160,7 @@ MOCK(__attribute__((format(printf, 2, 3))) int, asprintf)(char **out, const char
     return length;
 }
 
-/* Only its first call makes anything. */
+/* Only the first call creates the loop, so only that one can fail. */
 MOCK(uv_loop_t *, uv_default_loop)(void)
 {
     static uv_loop_t *loop;
@@ -197,7 +197,8 @@ MOCK(int, uv_run)(uv_loop_t *loop, uv_run_mode mode)
     return __real_uv_run(loop, mode);
 }
 
-/* A daemon that could not adopt its state pauses before it ends. By then the fault is over. */
+/* A daemon that could not adopt its state sleeps before it exits. This skips the sleep, and ends
+ * the fault. */
 MOCK(unsigned, sleep)(unsigned seconds)
 {
     (void)seconds;

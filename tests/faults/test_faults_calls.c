@@ -1,4 +1,5 @@
-/* A fault at each point of connecting, opening and growing, in the library and in the daemon. */
+/* A fault is injected at each call that connecting, opening and growing make, in the library and in
+ * the daemon. */
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -22,7 +23,7 @@ struct fixture {
 struct operation {
     const char *name;
     int (*run)(struct fixture *fixture);
-    const char *pool; /* to be open beforehand */
+    const char *pool; /* a pool to open first */
 };
 
 struct usage {
@@ -122,12 +123,12 @@ static void leave(struct fixture *fixture)
 
 static void repeat(struct fixture *fixture, const struct operation *operation, int error)
 {
-    /* A connection that could not be read or written is given up. */
+    /* The library gives up a connection that could not be read or written. */
     if (fixture->client && report_try(fixture->client, "ping", NULL, NULL)) {
         leave(fixture);
         prepare(fixture, operation);
     }
-    /* A pool rests a moment after a growth that failed. */
+    /* After a growth has failed, a pool waits a moment before it tries again. */
     if (error == POOLD_E_EXHAUSTED)
         AWAIT((error = operation->run(fixture)) != POOLD_E_EXHAUSTED);
     else
@@ -183,7 +184,7 @@ static void run_trials(const char *name, bool in_daemon)
         operation++;
     struct fixture fixture = {0};
     fixture.daemon = faulty_daemon_new(&fixture.daemon_plan);
-    fixture.daemon->is_supervised = true; /* so that storing is among the points */
+    fixture.daemon->is_supervised = true; /* so that storing descriptors can fail too */
     daemon_launch(fixture.daemon, faulty_daemon_prepare, fixture.daemon);
     fixture.watcher = daemon_connect(fixture.daemon, "watcher");
     leave(&fixture);
@@ -195,7 +196,7 @@ static void run_trials(const char *name, bool in_daemon)
         assert_usage(&fixture, &first);
         testing_rewind(mark);
     }
-    /* What the faults have left in the store must be fit for a successor. */
+    /* A successor must be able to adopt what the faults have left in the store. */
     daemon_restart(fixture.daemon, SIGUSR2);
     assert_ledgers_sound(fixture.daemon);
     poold_disconnect(fixture.watcher);

@@ -1,10 +1,11 @@
-/* A fault at each point at which the library finds a restarted daemon, under an event loop. */
+/* A fault is injected at each call that the library makes to reconnect to a restarted daemon, under
+ * an event loop. */
 #include "tests/faults/trial.h"
 #include "tests/support/restart_fixture.h"
 
 #define PENDINGS 8 /* enough that sending them again takes an allocation */
 
-/* Returns the result of the turn that reconnects. */
+/* Returns the result of the call that reconnects. */
 static int resume(struct daemon *daemon, poold_pending *pending, struct trials *trials)
 {
     poold_slot slot;

@@ -1,4 +1,4 @@
-/* A fault at each point of the daemon's start, and of its supervisor's. */
+/* A fault is injected at each call that the daemon or its supervisor makes as it starts. */
 #include <string.h>
 
 #include "tests/faults/trial.h"
@@ -76,7 +76,8 @@ static void hold(struct holder *holder, const struct daemon *daemon)
     }
     assert_ok(poold_acquire(pool, &queued, 0));
     assert_ok(poold_send(holder->sender, queued.handle, 1, 0));
-    assert_error(poold_release(holder->client, 1), POOLD_E_INVALID); /* for the history */
+    assert_error(poold_release(holder->client, 1),
+                 POOLD_E_INVALID); /* puts an event in the history */
 }
 
 static void assert_all_kept(struct holder *holder, const struct daemon *daemon)
@@ -106,7 +107,8 @@ static void restart_with_fault(struct daemon *daemon, struct trials *trials)
     trial_disarm(trials);
     daemon_await_successor(daemon);
     const char *log = daemon_log(daemon) + logged;
-    if (!trials->plan->for_supervisor) /* systemd would soon give up, and drop the state */
+    /* The daemon must not exit with 1: systemd would soon give up, and drop the state. */
+    if (!trials->plan->for_supervisor)
         assert_lacks(log, "exited with 1;");
     trial_check_result(trials,
                        strstr(log, "exited with") || strstr(log, "cannot fork") ? log : NULL);
@@ -120,7 +122,7 @@ static void a_start_from_stored_state(void **state)
     daemon->is_supervised = true;
     trials.plan->for_supervisor = strcmp(*state, "supervisor") == 0;
     trials.plan->ends_at_ready = true;
-    if (trials.plan->for_supervisor) /* which pauses for a second after each failure */
+    if (trials.plan->for_supervisor) /* a supervisor pauses for a second after each failure */
         trials.stride *= 3;
     while (trial_next(&trials)) {
         struct holder holder;

@@ -1,4 +1,5 @@
-/* Trials, each with a fault at the next point, until there is none left to fail. */
+/* These repeat an operation, each time with a fault at a later call, until no call is left to fail.
+ * In the first round one call fails. In the second, all allocations fail from one of them on. */
 #pragma once
 
 #include "tests/faults/fault.h"
@@ -7,19 +8,20 @@
 struct trials {
     struct fault_plan *plan;
     long stride;        /* between points, unless $POOLD_TORTURE is set */
-    bool is_persistent; /* the second round: see struct fault_plan */
+    bool is_persistent; /* set in the second round */
     long point;
     unsigned failures, tolerated;
 };
 
-/* A daemon that is not launched yet, and whose calls can be made to fail through *plan. */
+/* Returns a daemon that is not launched yet, and whose calls can be made to fail through *plan. */
 struct daemon *faulty_daemon_new(struct fault_plan **plan);
-/* For daemon_launch() and daemon_spawn(), with the daemon as the context. */
+/* Pass this to daemon_launch() or daemon_spawn(), with the daemon as the context. */
 void faulty_daemon_prepare(struct child *parent, void *daemon);
 
-/* False once both rounds are over. Call trial_arm() and trial_disarm() in between. */
+/* Returns false once both rounds are over. Put each operation between trial_arm() and
+ * trial_disarm(). */
 bool trial_next(struct trials *trials);
 void trial_arm(struct trials *trials);
 void trial_disarm(struct trials *trials);
-/* `complaint` is NULL if the operation succeeded, and must otherwise name the fault's cause. */
+/* `error_text` is NULL if the operation succeeded, and must otherwise name the fault's cause. */
 void trial_check_result(struct trials *trials, const char *error_text);

@@ -31,12 +31,13 @@ FUZZERS := $(FUZZ_TARGETS:%=$(BUILD)/fuzz-%)
 fuzzers: $(FUZZERS)
 
 harness = $(call objects,$(1:%=tests/fuzz/harness/%.c))
-# Stand-ins and verbs have their parameters chosen for them. Only the product's coverage counts.
+# Mocks and commands cannot choose their parameters, and leave some unused.
+# Only the product's coverage counts.
 $(BUILD)/lint/tests/fuzz/%: private OBJECT_FLAGS := -Wno-unused-parameter
 $(BUILD)/obj/tests/fuzz/%: private OBJECT_FLAGS := -Wno-unused-parameter \
 	-fno-sanitize-coverage=$(FUZZ_COVERAGE)
 
-# $(call wrap_options,OBJECTS): the linker's options that put their stand-ins to use.
+# $(call wrap_options,OBJECTS): gives the linker a --wrap option for each mock that they define.
 wrap_options = $$(nm $(1) | sed -n 's/.* T __wrap_/-Wl,--wrap=/p')
 # $(call one_object,OBJECTS,MOCKS)
 one_object = $(CC) -r -nostdlib -Wl,--force-group-allocation $(call wrap_options,$(2)) $(1) -o $@

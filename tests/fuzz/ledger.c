@@ -1,16 +1,17 @@
-/* Recovery from damage. The daemon is killed on a stored state (rig/stage.h), and the script writes
- * over two ledgers and two channels, which it names as 0 and 1:
+/* Fuzzes recovery from damage. The daemon is killed with a stored state (see ledger_fixture.h), and
+ * the script writes over two ledgers and two channels, which it names as 0 and 1:
  *
  *   word POOL INDEX STATE OWNER GENERATION   a state word; from 40 on, INDEX means the references
- *   record POOL INDEX FIELD VALUE            64 bits; likewise annex, and tally
+ *   record POOL INDEX FIELD VALUE            64 bits of a record; likewise cold_record
+ *   counters POOL INDEX FIELD VALUE          64 bits of a template's counters
  *   header POOL FIELD VALUE                  32 bits of the header, the markers or the due times
- *   fill POOL OFFSET SIZE BYTE
+ *   fill POOL OFFSET SIZE BYTE               any range of the ledger
  *   channel CHANNEL FIELD VALUE              32 bits of its header
- *   ring CHANNEL RING FIELD VALUE            64 bits; the cells start at 48
- *   restart, leave, wait MS, work            as follow in any case, for damage in between
+ *   ring CHANNEL RING FIELD VALUE            64 bits of a ring; the cells start at 48
+ *   restart, leave, wait MS, work            steps of the recovery, to put damage in between
  *
- * A VALUE of @N is the Nth handle given out. The daemon must start, reclaim, sweep, serve and
- * report, and leave the bystander's pool as it was. */
+ * A VALUE of @N is the Nth handle given out. After the script the daemon must start, reclaim,
+ * sweep, serve and report, and leave the bystander's pool as it was. */
 #include <string.h>
 
 #include "proto/wire/reader.h"
@@ -30,7 +31,7 @@ static uint32_t index_of(struct line *line, const struct ledger *ledger)
     return index < FIXTURE_RESERVE ? index : index - FIXTURE_RESERVE + ledger->first_reference;
 }
 
-/* Reads FIELD and VALUE. */
+/* Reads FIELD and VALUE from the line, and stores the value in that field of `memory`. */
 static void overwrite(struct line *line, void *memory, size_t size, size_t width)
 {
     size_t field = line_number(line) % (size / width);

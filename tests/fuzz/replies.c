@@ -1,6 +1,7 @@
-/* The library's handling of replies. The script makes calls, and says how the daemon's replies are
- * to be false (rig/lies.h). Whatever a call then gives must be usable: a slot's last
- * byte is read, and a failure must have a cause. In the end no descriptor may be left. */
+/* Fuzzes the library's handling of replies. The script makes library calls, and says how the
+ * daemon's replies are to be altered (see harness/mock_replies.h). Whatever a call then returns
+ * must be usable: a slot's last byte is read, and a failure must have a cause. At the end no
+ * descriptor may be left open. */
 #include <fcntl.h>
 #include <string.h>
 

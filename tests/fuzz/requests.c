@@ -1,11 +1,14 @@
-/* The daemon's handling of messages: four protocol clients follow the script.
+/* Fuzzes the daemon's handling of messages. Four protocol clients follow the script:
  *
- *   method key=value ...    a request          notify method ...   one without an id
- *   as N                    chooses the client again N method ...  one with an id used N ago
- *   raw bytes, pass bytes   sends them, and with `pass` a descriptor too
- *   deaf, hear              stops reading replies, and starts again
- *   hangup, die             ends the connection, and with `die` the leases too
- *   wait MS, restart        moves the clock; kills the daemon and starts it on its stored state
+ *   method key=value ...           sends a request
+ *   notify method ...              sends one without an id
+ *   again N method ...             sends one with the id that was used N requests ago
+ *   as N                           chooses the client
+ *   raw bytes, pass bytes          sends those bytes, and with `pass` a descriptor too
+ *   stop_reading, resume_reading   leaves the replies unread, and reads them again
+ *   hangup, die                    ends the connection, and with `die` the leases too
+ *   wait MS                        moves the clock
+ *   restart                        kills the daemon, and starts it on its stored state
  *
  * No client here writes shared memory, so `check` must find nothing, whatever they ask for. */
 #include <unistd.h>

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Each fuzz target on its seeds, and then on a fixed series of their mutations.
+# Runs each fuzz target on its seeds, and then on a fixed series of their mutations.
 # shellcheck disable=SC2317 # the cases are called by name
 . tests/support/cases.sh
 

@@ -1,4 +1,5 @@
-/* A channel's life: config, purging, limits, bad input, fork, and what it costs the daemon. */
+/* Tests a channel's config, purging and limits, bad input, fork, and what a channel costs the
+ * daemon. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

@@ -1,4 +1,5 @@
-/* Broadcasts: each slot to every subscriber, each with a depth and a policy of its own. */
+/* Tests broadcasts, in which every subscriber gets each slot, and has a depth and a policy of its
+ * own. */
 #include <string.h>
 
 #include "tests/support/channel_fixture.h"

@@ -1,5 +1,5 @@
-/* Queues: each slot to one receiver, in order for each sender, and what happens when one is full.
- */
+/* Tests queues: each slot goes to one receiver, in its sender's order, and a full queue follows its
+ * policy. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -89,7 +89,7 @@ static void the_greatest_depth_can_be_filled(void **state)
     channel_fixture_finish(fixture);
 }
 
-/* Shared with the children. */
+/* This is shared with the child processes. */
 static struct shared {
     struct channel_fixture fixture;
     struct endpoint sender, receiver; /* for threads */
@@ -237,7 +237,8 @@ static void a_burst_that_never_ends_holds_no_receiver_up(void **state)
     poold_slot got[4];
     size_t count = 0;
     endpoint_send_run(&sender, 0, 3);
-    ring->burst = 1; /* as a sender leaves it that is killed after three cells */
+    /* A sender that is killed after three cells leaves the ring like this. */
+    ring->burst = 1;
     assert_ok(poold_recv_many(receiver.channel, got, 4, 0, &count));
     assert_int_equal(count, 3);
     assert_int_equal(ring->burst, 0);

@@ -1,4 +1,5 @@
-/* What a channel carries, and what becomes of it when its sender or its receiver has gone. */
+/* Tests what a channel carries, and what becomes of that when the sender or the receiver has
+ * gone. */
 #include <string.h>
 #include <unistd.h>
 

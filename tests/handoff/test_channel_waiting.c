@@ -1,4 +1,5 @@
-/* Waiting on a channel: asleep, in the daemon, in an event loop, and without the kernel. */
+/* Tests waiting on a channel: on a futex, in the daemon, in an event loop, and with no system
+ * call. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
@@ -24,8 +25,8 @@ static void send_turns(struct child *parent, void *fixture)
     endpoint_close(&sender);
 }
 
-/* Wake-ups that were lost, and made up for by the bound on each sleep, would outlast the deadline.
- */
+/* Each sleep has a time limit, which hides a lost wake-up. But if many were lost, the test would
+ * miss its deadline. */
 static void sleepers_on_both_sides_are_woken(void **state)
 {
     struct channel_fixture fixture = channel_fixture_start(*state, 4, "");
@@ -71,7 +72,7 @@ static void no_sender_comes_after_the_last_slot_of_the_last_sender(void **state)
     struct channel_fixture fixture = channel_fixture_start(*state, 4, "");
     struct endpoint asking = receiver_open(fixture, CHANNEL_OPTIONS(.report_no_sender = 1));
     struct endpoint other = receiver_open(fixture, NULL);
-    assert_empty(&asking); /* none has come yet */
+    assert_empty(&asking); /* no sender has come yet */
     struct child *doomed = child_start(send_two_and_linger, &fixture);
     child_take(doomed);
     struct endpoint sender = sender_open(fixture, NULL);

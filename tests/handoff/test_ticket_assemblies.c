@@ -1,4 +1,4 @@
-/* An assembly is handed on with its parts. */
+/* Tests that an assembly is handed off together with its parts. */
 #include <string.h>
 
 #include "tests/support/ctl_tool.h"
@@ -12,7 +12,7 @@ static struct daemon *start(const char *mode, const char *more)
                         text_of("%s\n%s%s", more, pool_config("extras", mode, 32, 2), more));
 }
 
-/* A parent in "frames", filled with 'p', with a part there and two in "extras". */
+/* Acquires a parent in "frames", filled with 'p', with one part there and two in "extras". */
 static poold_handle assemble(struct user user, poold_slot slots[1 + PARTS])
 {
     poold_pool *extras = open_pool(user.client, "extras");

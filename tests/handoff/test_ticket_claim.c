@@ -1,4 +1,4 @@
-/* Offering, claiming and withdrawing, through the library. */
+/* Tests offering, claiming and withdrawing, through the library. */
 #include <string.h>
 
 #include "tests/support/ticket_helpers.h"

@@ -1,4 +1,4 @@
-/* Hand-off together with a pool's other features. */
+/* Tests hand-off together with a pool's other features. */
 #include <string.h>
 
 #include "tests/support/scratch.h"

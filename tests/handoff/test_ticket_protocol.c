@@ -1,4 +1,4 @@
-/* Tickets and sharing over the plain protocol. */
+/* Tests tickets and sharing over the plain protocol. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>

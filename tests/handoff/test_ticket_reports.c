@@ -1,8 +1,8 @@
-/* The audit follows a slot from holder to holder. */
+/* Tests that the audit follows a slot from holder to holder. */
 #include "tests/support/ctl_tool.h"
 #include "tests/support/ticket_helpers.h"
 
-/* A slot that went from "camera" through "filter" to "encoder", which holds it. */
+/* Describes a slot that went from "camera" through "filter" to "encoder", which holds it. */
 struct pipeline {
     struct daemon *daemon;
     struct user camera, filter, encoder;

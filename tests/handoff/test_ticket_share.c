@@ -1,4 +1,4 @@
-/* Sharing a slot with readers, and opening a pool read-only. */
+/* Tests sharing a slot with readers, and opening a pool read-only. */
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>

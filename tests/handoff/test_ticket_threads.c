@@ -1,4 +1,4 @@
-/* Threads of one client claim and share at once. */
+/* Tests threads of one client that claim and share at the same time. */
 #include <pthread.h>
 #include <stdatomic.h>
 

@@ -1,4 +1,4 @@
-/* Taking and giving back slots, singly and in batches, when nobody has to wait. */
+/* Tests acquiring and releasing slots, singly and in batches, when nobody has to wait. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -113,7 +113,7 @@ static void a_batch_release_may_mix_pools_of_both_modes(void **state)
     assert_int_equal(frames_stat(daemon, "idle"), 4);
     assert_int_equal(report_stat(daemon, "other", "idle"), 4);
 
-    /* The first error is that of the first handle, whichever way each one goes. */
+    /* The call returns the first bad handle's error, whichever side refuses each handle. */
     slots[1].handle = frames_take(user, 0).handle ^ UINT64_MAX;
     assert_error(poold_release_many(user.client, slots, 2), POOLD_E_DOUBLE_RELEASE);
     poold_disconnect(user.client);

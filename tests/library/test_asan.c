@@ -1,4 +1,4 @@
-/* A client built with ASan is stopped at a use after release, and at nothing else. */
+/* Tests that a client built with ASan is stopped at a use after release, and at nothing else. */
 #include "tests/support/frames_fixture.h"
 #include "tests/support/scratch.h"
 

@@ -1,4 +1,5 @@
-/* Assemblies: a parent in "frames" and parts in "sparks" and "smoke", which has the other mode. */
+/* Tests assemblies. The parent is in "frames", and the parts are in "sparks" and in "smoke", which
+ * has the other mode. */
 #include <string.h>
 
 #include "tests/support/pool_helpers.h"

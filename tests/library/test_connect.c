@@ -1,4 +1,5 @@
-/* Finding the daemon, and what a client does when it is absent, stopped, killed or foreign. */
+/* Tests how a client finds the daemon, and what it does when the daemon is absent, stopped or
+ * killed, or is some other server. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -140,7 +141,7 @@ static void a_grant_that_comes_too_late_is_not_lost(void **state)
     assert_error(poold_acquire(user.pool, slots, 0), POOLD_E_TIMEOUT);
     child_resume(daemon->program->child);
 
-    /* Without another call from that client. */
+    /* The slot must come back without another call from that client. */
     AWAIT(frames_stat(daemon, "peak") > 0 && frames_stat(daemon, "in_use") == 0);
     assert_length_at(report_events(daemon, NULL), "", 0);
     assert_frames_drain(daemon, 4);
@@ -164,7 +165,7 @@ static void held_slots_stay_readable_when_the_daemon_is_killed(void **mode)
 
 struct mock_daemon {
     const char *socket;
-    const char *bytes; /* NULL: a proper refusal of the version */
+    const char *bytes; /* NULL for a proper refusal of the version */
     size_t size;
 };
 
@@ -220,7 +221,8 @@ static void a_server_that_is_not_poold_is_a_protocol_error(void **state)
     assert_error(connect_to_mock_daemon("\xdd\xff\xff\xff\xff", 5), POOLD_E_PROTOCOL);
 }
 
-/* As a daemon does that is killed after answering, and whose successor is asked again. */
+/* Acts as a daemon that is killed after answering a cancel, and whose successor gets the request
+ * again. */
 static void forget_a_cancel(struct child *parent, void *path)
 {
     struct wire wire = accept_one(parent, path);

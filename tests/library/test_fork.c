@@ -1,4 +1,4 @@
-/* A client's process forks. */
+/* Tests what happens to a client when its process forks. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-/* A forked child keeps a pool's mapping, because its parent asked. */
+/* Tests that a forked child inherits a pool's mapping when its parent has asked for that. */
 #include <unistd.h>
 
 #include "tests/support/frames_fixture.h"

@@ -1,5 +1,5 @@
-/* Which hook fires on which path. Each leaves a letter in a trace: create, acquire, release,
- * destroy. */
+/* Tests which hook runs on which path. The create, acquire, release and destroy hooks each add a
+ * letter to a log. */
 #include <signal.h>
 #include <string.h>
 
@@ -61,7 +61,7 @@ static struct user open_hooked(const struct daemon *daemon)
     return user;
 }
 
-/* The letters since the last call. */
+/* Returns the letters that were logged since the last call. */
 static const char *fired(void)
 {
     const char *letters = text_of("%s", hook_log.letters);
@@ -315,7 +315,8 @@ static int reclaim_while_creating(const poold_slot *slot, void *daemon)
     return 0;
 }
 
-/* What the library tells the daemon on its own does not mean that the caller has noticed. */
+/* A message that the library sends by itself must not count as the caller's noticing the
+ * revocation. */
 static void a_slot_revoked_during_create_is_not_reissued(void **state)
 {
     struct daemon *daemon = frames_start(*state, 1, "");

@@ -1,4 +1,4 @@
-/* A client that waits for slots inside its own epoll loop. */
+/* Tests pending acquires, with which a client waits for slots inside its own epoll loop. */
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,4 +1,5 @@
-/* What a pool is made of: sizes, alignment, committed and sealed memory, opening and closing. */
+/* Tests a pool's slot sizes and alignment, its committed and sealed memory, and opening and closing
+ * it. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -94,7 +95,7 @@ static void memory_is_committed_before_anyone_is_served(void **mode)
     daemon_stop(daemon);
 }
 
-/* Asks as the library does, for every descriptor that a client can get. */
+/* Opens the pool as the library does, to get every descriptor that a client can get. */
 static struct wire *open_directly(const struct daemon *daemon, int layout, json_t **opened)
 {
     struct wire *wire = wire_connect(daemon->socket);
@@ -152,7 +153,7 @@ static void a_client_of_another_layout_is_served_by_the_protocol(void **state)
     daemon_stop(daemon);
 }
 
-/* So that neither the size of /dev/shm nor its being emptied can matter. */
+/* This shows that the size of /dev/shm cannot matter, nor its being emptied. */
 static void a_pool_is_in_no_file_system_and_goes_with_its_close(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 4, "");

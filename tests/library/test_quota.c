@@ -1,4 +1,4 @@
-/* per_client_max: a greedy client meets its quota, and the others still acquire. */
+/* Tests `per_client_max`: a greedy client is stopped at its quota, and the others still acquire. */
 #include <pthread.h>
 #include <stdatomic.h>
 

@@ -1,4 +1,5 @@
-/* Giving slots back: order, quarantine, delays, everything at once, and by pointer. */
+/* Tests the order of reuse, quarantine, delayed releases, releasing all slots, and releasing by
+ * pointer. */
 #include <string.h>
 #include <sys/mman.h>
 
@@ -57,7 +58,7 @@ static void the_order_changes_live(void **state)
     finish_all_free(daemon, user.client);
 }
 
-/* Looks as a device would, through a mapping that the library knows nothing of. */
+/* Reads the slot as a device would, through a mapping that the library does not know of. */
 static void assert_first_slot_filled(struct session session, int fill)
 {
     poold_slot slot = {.data = session_map(session), .size = FRAME_SIZE};

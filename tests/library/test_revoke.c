@@ -1,4 +1,5 @@
-/* Slots that are taken from a living holder: by the end of a lifetime, or by the operator. */
+/* Tests revoking slots from a live holder, at the end of a lifetime or at the operator's
+ * request. */
 #include <string.h>
 
 #include "tests/support/ctl_tool.h"
@@ -188,7 +189,7 @@ static void renew_moves_the_deadline_either_way(void **state)
     finish_all_free(daemon, user.client);
 }
 
-/* Renewals land ever closer to the deadline. One that succeeds must hold. */
+/* Renewals come ever closer to the deadline. After one that succeeds, the slot must not expire. */
 static void renew_races_expiry(void **state)
 {
     enum {

@@ -1,4 +1,4 @@
-/* Call sites reach reports whatever has become of the code that made the call. */
+/* Tests that call sites reach the reports, whatever has become of the code that made the call. */
 #include <dlfcn.h>
 #include <string.h>
 #include <unistd.h>
@@ -140,7 +140,7 @@ static void assert_right_or_not_recorded(const json_t *actor, const char *site)
         assert_text_at(actor, "site", site);
 }
 
-/* In a child, because the table is the process's. */
+/* This runs in a child, because a process has only one table of call sites. */
 static void overfill_the_site_table(struct child *parent, void *daemon)
 {
     (void)parent;

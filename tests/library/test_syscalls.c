@@ -1,4 +1,5 @@
-/* The direct path makes no system call: a child runs it under a filter that traps them all. */
+/* Tests that the direct path makes no system call. A child runs it under a filter that traps them
+ * all. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
@@ -15,7 +16,7 @@
 /* Returns how many calls gave the wrong result. */
 typedef int steps_fn(struct user user, poold_handle foreign);
 
-/* Shared with the child. */
+/* This is shared with the child. */
 static struct shared {
     const struct daemon *daemon;
     steps_fn *steps;
@@ -108,7 +109,8 @@ static int misuse(struct user user, poold_handle foreign)
         wrong += poold_acquire_many(user.pool, slots, SLOTS - 1, 0) != 0;
         wrong += poold_release(user.client, first.handle) != POOLD_E_STALE;
         wrong += poold_release(user.client, foreign) != POOLD_E_NOT_OWNER;
-        /* Forged, but of this pool: only the daemon can judge a handle of no open pool. */
+        /* The handle is forged, but names this pool: one that names no open pool is sent to the
+         * daemon. */
         wrong += poold_release(user.client, first.handle ^ UINT64_C(1) << 63) != POOLD_E_INVALID;
         wrong += poold_release_many(user.client, slots, SLOTS - 1) != 0;
     }

@@ -1,4 +1,4 @@
-/* State does not clean itself: reset = zero, and templates. */
+/* Tests `reset = zero` and templates, which replace the bytes that a slot's last holder left. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-/* One process with many threads and several connections, and a library that is loaded late. */
+/* Tests a process with many threads and several connections, and a library that is loaded late. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>

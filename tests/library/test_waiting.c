@@ -1,4 +1,5 @@
-/* Waiting for a slot: timeouts, wake-ups, order, signals, and waiters that die or are stopped. */
+/* Tests waiting for a slot: timeouts, wake-ups, order, signals, and waiters that die or are
+ * stopped. */
 #include <signal.h>
 #include <string.h>
 #include <sys/time.h>
@@ -211,7 +212,6 @@ static void a_stopped_direct_waiter_delays_nobody(void **state)
     daemon_stop(daemon);
 }
 
-/* As with Ctrl-Z and fg, or a debugger: no handler ran, so the wait goes on. */
 /* A waiter's recheck would hide a wake that never came, so this watches the futex. */
 static void a_release_on_the_fast_path_wakes_the_futex(void **how)
 {
@@ -234,6 +234,7 @@ static void a_release_on_the_fast_path_wakes_the_futex(void **how)
     daemon_stop(daemon);
 }
 
+/* This is what Ctrl-Z and fg do, or a debugger. No handler has run, so the wait goes on. */
 static void being_stopped_and_continued_does_not_end_a_wait(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 1, "");
@@ -304,7 +305,7 @@ static void a_brokered_waiter_learns_that_the_daemon_has_gone(void **state)
     waiter_finish(waiter, POOLD_E_DISCONNECTED);
 }
 
-/* A thread that is kept from running may miss a signal at any time, so most is all that counts. */
+/* A thread that is not scheduled in time may miss any signal, so only most waits have to end. */
 static void wait_under_a_timer(struct child *parent, void *daemon)
 {
     (void)parent;

@@ -1,3 +1,3 @@
 #!/bin/sh
-# The quick rows of the Spin models' checks; `make model` runs them all.
+# Runs the quick rows of the Spin models' checks; `make model` runs them all.
 exec tests/model/verify.sh '^quick'

@@ -9,7 +9,7 @@ leftovers() {
     find /run/written/{usr,etc,var/lib,var/log} ! -type c \( -path '*poold*' -o -name '*poolc[lt]*' \)
 }
 
-# No systemd runs here, so a stand-in notes what the packages' scripts ask of it.
+# No systemd runs here, so a mock systemctl logs what the packages' scripts ask of it.
 mock_systemd() {
     mkdir -p /run/systemd/system
     rm -f /usr/sbin/policy-rc.d /var/lib/man-db/auto-update /etc/dpkg/dpkg.cfg.d/*

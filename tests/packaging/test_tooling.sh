@@ -10,7 +10,7 @@ script() {
     chmod +x "$scratch/$1"
 }
 
-# A test program with one good case, which then does something else.
+# Writes a test program with one good case, which then does something else.
 suite() {
     script "tests/$1" "echo '[ RUN      ] good'; echo '[       OK ] good'; $2"
 }
@@ -53,7 +53,7 @@ END
     assert_run_fails heap-buffer-overflow "2 passed, 2 failed"
 }
 
-# A machine without msgpack, whose user is not root, and whose apt has no package lists yet.
+# Mocks a machine without msgpack, whose user is not root, and whose apt has no package lists yet.
 mock_machine() {
     export PATH=$scratch/bin:$PATH PKG_CONFIG=pkg-config MOCK=$scratch
     script bin/id 'echo 1000'

@@ -1,4 +1,5 @@
-/* What clients keep while systemd restarts the shipped service. test_service.sh runs this. */
+/* Tests what survives for clients when systemd restarts the shipped service. test_service.sh runs
+ * this. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,7 +39,7 @@ static void start_afresh(const char *mode, const char *more)
     SYSTEMCTL("start", "poold.service");
 }
 
-/* Lines for [Service], in place of the last call's. */
+/* Adds lines to the unit's [Service] section, in place of those of the last call. */
 static void override(const char *lines)
 {
     SHELL("mkdir -p " DROP_INS);
@@ -53,7 +54,7 @@ static pid_t main_pid(void)
     return pid;
 }
 
-/* Returns once that daemon has gone. */
+/* Sends the daemon a signal, and returns once it has gone. */
 static void end_with(int signal)
 {
     pid_t pid = main_pid();
@@ -61,7 +62,7 @@ static void end_with(int signal)
     AWAIT(kill(pid, 0) < 0);
 }
 
-/* A client with a slot in hand, and another behind a ticket. */
+/* Describes a client that holds one slot, and has offered another. */
 struct holder {
     struct user user;
     poold_slot held;
@@ -117,7 +118,7 @@ static void slots_survive_signals(void **mode)
     holder_verify(holder);
 }
 
-/* How long this daemon has been answering the watchdog. */
+/* Returns for how long this daemon has been answering the watchdog. */
 static long answered_for_us(void)
 {
     long answered = property("WatchdogTimestampMonotonic");

@@ -1,4 +1,4 @@
-/* docs/reference/protocol.md, point by point, over a raw connection. */
+/* Tests the protocol's reference page point by point, over a raw connection. */
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -223,7 +223,7 @@ static void a_request_may_arrive_byte_by_byte(void **state)
     daemon_stop(daemon);
 }
 
-/* As `printf ... | nc -U` does. */
+/* The client behaves as `printf ... | nc -U` does. */
 static void a_client_that_has_finished_writing_gets_its_replies(void **state)
 {
     (void)state;

@@ -1,4 +1,4 @@
-/* Malformed input costs its sender an error or its connection, and nobody else anything. */
+/* Tests that malformed input costs its sender an error or its connection, and harms nobody else. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>

@@ -1,4 +1,5 @@
-/* Well-formed but greedy clients meet the stated limits, and nobody else notices. */
+/* Tests that greedy clients are stopped at the stated limits, and that other clients are still
+ * served. */
 #include <errno.h>
 #include <string.h>
 #include <sys/resource.h>

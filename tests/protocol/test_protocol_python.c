@@ -1,5 +1,5 @@
-/* The protocol page is enough to write a client from: protocol_client.py shares a pool with the
- * library. */
+/* Tests that a client can be written from the protocol's page alone: protocol_client.py shares a
+ * pool with the library. */
 #include <unistd.h>
 
 #include "tests/support/frames_fixture.h"

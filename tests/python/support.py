@@ -1,4 +1,4 @@
-"""What the Python suites share. Run as a program, it runs them and reports in cmocka's words."""
+"""The Python suites' fixture. Run as a program, it runs them and reports in cmocka's format."""
 
 import gc
 import os
@@ -44,25 +44,25 @@ def wait_until(condition: Callable[[], object]) -> None:
 
 
 def built(program: str, *arguments: "str | Path") -> "list[str | Path]":
-    """A command for one of ours. Under ASan it has its own runtime, and must not get Python's."""
+    """Returns a command for a built program, which must not get Python's preloaded ASan."""
     return ["env", "-u", "LD_PRELOAD", BUILD / program, *arguments]
 
 
 def line(offset: int = 0) -> str:
-    """The caller's, as reports show it."""
+    """Returns the caller's file and line, as reports show them."""
     frame = sys._getframe(1)
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno + offset}"
 
 
 def mapped_bytes() -> int:
-    """Of the pool `frames`, in this process."""
+    """Returns how much of the pool `frames` this process has mapped."""
     spans = [row.split()[0].split("-") for row in Path("/proc/self/maps").read_text().splitlines()
              if "memfd:" in row and "frames" in row]
     return sum(int(end, 16) - int(start, 16) for start, end in spans)
 
 
 class DaemonTestCase(unittest.TestCase):
-    """A daemon for each case. A warning or an exception that nobody could catch fails it."""
+    """Starts a daemon for each case. A ResourceWarning or an unraisable exception fails it."""
 
     mode = "direct"
     options: tuple[str, ...] = ()
@@ -112,7 +112,7 @@ class DaemonTestCase(unittest.TestCase):
         return any(each["name"] == name for each in self.observer.request("clients")["clients"])
 
     def assert_clean(self) -> None:
-        """Every slot is back, and the audit has nothing to say."""
+        """Requires that every slot is back, and that the audit has found no fault."""
         stats = self.observer.stats()
         self.assertEqual([pool["name"] for pool in stats["pools"] if pool["in_use"]], [])
         self.assertEqual([kind for kind, count in stats["events"].items()

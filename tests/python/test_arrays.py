@@ -1,4 +1,4 @@
-"""Arrays, between Python and Python, and between Python and C."""
+"""Tests passing arrays between Python processes, and between Python and C."""
 
 import struct
 import subprocess

@@ -1,4 +1,4 @@
-"""Tickets, sharing and channels."""
+"""Tests tickets, sharing and channels."""
 
 import numpy
 import poolclient

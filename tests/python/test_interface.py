@@ -1,4 +1,4 @@
-"""Errors, bad arguments, and the stubs."""
+"""Tests errors, bad arguments, and the type stubs."""
 
 import ast
 import re

@@ -1,4 +1,4 @@
-"""multiprocessing, pickling and fork."""
+"""Tests multiprocessing, pickling and fork."""
 
 import multiprocessing
 import os

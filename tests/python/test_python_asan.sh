@@ -1,5 +1,5 @@
 #!/bin/sh
-# The same suites, with ASan in the extension. Python has none, so its runtime is loaded first.
+# Runs the Python suites with ASan in the extension. Python has none, so its runtime is loaded first.
 export POOLD_BUILD="${POOLD_BUILD:-build}/asan"
 runtime=$(ldd "$POOLD_BUILD/python/poolclient/_core.abi3.so" | awk '/libasan/ { print $3 }')
 if [ -z "$runtime" ]; then

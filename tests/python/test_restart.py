@@ -1,4 +1,4 @@
-"""Across a restart of a supervised daemon, and a cold start."""
+"""Tests clients across a restart of a supervised daemon, and across a cold start."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""Slots, their views, and what the audit says of them."""
+"""Tests slots, their views, and what the audit reports about them."""
 
 import ctypes
 import io

@@ -1,4 +1,4 @@
-"""Waiting: with threads, with signals, and under asyncio."""
+"""Tests waiting with threads, with signals, and under asyncio."""
 
 import _thread
 import asyncio
@@ -158,7 +158,7 @@ class Direct(DaemonTestCase):
         held, later = self.single.acquire(), []
 
         def handler(*_):
-            if not self.single.direct:  # whose waiters have no order
+            if not self.single.direct:  # a direct pool's waiters have no order
                 later.append(self.threads.submit(self.observer.pool("single").acquire, TIMEOUT))
                 wait_until(lambda: self.stat("waiters", "single") == 2)
             held.release()

@@ -1,4 +1,4 @@
-/* What clients see of a restart. */
+/* Tests what clients see of a restart of the daemon. */
 #include <signal.h>
 #include <string.h>
 

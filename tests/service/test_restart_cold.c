@@ -1,4 +1,5 @@
-/* Starts that do not take the old state: with none to take, and with one that cannot be adopted. */
+/* Tests cold starts, where there is no stored state, and starts with a state that cannot be
+ * adopted. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -158,7 +159,7 @@ static void polling_or_sending_to_nobody_reports_a_cold_start(void **state)
     daemon_stop(daemon);
 }
 
-/* A daemon that has been taken down, with some of everything in its state. */
+/* Describes a daemon that has been taken down, with something of every kind in its stored state. */
 struct stored_state {
     struct daemon *daemon;
     struct holder *holder;
@@ -218,7 +219,7 @@ static void assert_refused(struct stored_state *stored, const char *cause)
     AWAIT(strstr(daemon_log(stored->daemon), cause));
     child_pause(stored->daemon->program->child);
     pid_t refuser = daemon_find_child(stored->daemon);
-    if (refuser > 0) /* which would otherwise pause before it exits */
+    if (refuser > 0) /* it would otherwise pause before it exits */
         require(kill(refuser, SIGKILL) == 0);
     assert_int_equal(digest_of(stored), digest);
 }

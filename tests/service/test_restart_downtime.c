@@ -1,4 +1,4 @@
-/* What calls do while the daemon stays away, and what is left of them when it is back. */
+/* Tests what calls do while the daemon is down, and what becomes of them when it is back. */
 #include <signal.h>
 
 #include "tests/support/procfs.h"
@@ -9,7 +9,8 @@
 #define FLOOD 8
 #define MOST_PENDING 4096
 
-/* It holds one slot. On a busy machine, any of its calls may have to be made again. */
+/* Connects a client that has a short timeout and holds one slot. On a busy machine, any of its
+ * calls may have to be repeated. */
 static struct holder *connect_impatient(struct daemon *daemon)
 {
     struct holder *holder = holder_connect(daemon, "placeholder", 0);
@@ -168,7 +169,7 @@ static void the_reconnect_deadline_starts_anew_at_each_restart(void **state)
     restart_finish(daemon, 1);
 }
 
-/* NULL if the daemon has no room. */
+/* Returns a new connection, or NULL if the daemon has no room for one. */
 static struct wire *take_a_connection(const struct daemon *daemon)
 {
     struct wire *wire = wire_connect(daemon->socket);

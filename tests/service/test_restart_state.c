@@ -1,4 +1,4 @@
-/* What survives a kill, a clean restart, and one into a new binary. */
+/* Tests which state survives a kill, a clean restart, and a restart into a new binary. */
 #include <signal.h>
 #include <string.h>
 
@@ -28,7 +28,7 @@ static void restart(void **state, struct daemon *daemon)
     assert_text_at(report(daemon, "ping", NULL), "daemon_version", version);
 }
 
-/* A report's array as text, less the ages in it. */
+/* Returns a report's array as text, without the ages in it. */
 static char *listing(const struct daemon *daemon, const char *method, const char *pool,
                      const char *key)
 {
@@ -260,7 +260,7 @@ static void a_live_setting_yields_only_to_an_edit_of_its_key(void **state)
     finish(daemon);
 }
 
-/* The short ones are set with no daemon there, so that only its successor can end them. */
+/* The short timers are set while the daemon is down, so that only its successor can end them. */
 static void timers_run_on(void **state)
 {
     struct daemon *daemon =

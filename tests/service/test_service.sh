@@ -1,5 +1,5 @@
 #!/bin/bash
-# The shipped units, under a real systemd. The cases that need a client of their own are in
+# Tests the shipped units under a real systemd. The cases that need a client of their own are in
 # tests/programs/service_survival.c.
 # shellcheck source=tests/support/cases.sh
 . tests/support/cases.sh
@@ -216,7 +216,7 @@ the_units_under_systemd() {
     return $status
 }
 
-# A mock manager, which must hear nothing of a daemon that is not its service.
+# The mock service manager must get no message from a daemon that is not its service.
 a_private_daemon_leaves_its_callers_manager_alone() {
     /usr/bin/python3 - "$scratch/notify" "$build/poolctl" <<'END'
 import os, select, socket, subprocess, sys

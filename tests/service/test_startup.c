@@ -1,4 +1,5 @@
-/* Starting and stopping the daemon: its socket, its command line, and pools that cannot be had. */
+/* Tests starting and stopping the daemon: its socket, its command line, and pools that cannot be
+ * made. */
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -10,7 +11,7 @@
 #include "tests/support/procfs.h"
 #include "tests/support/scratch.h"
 
-/* Returns what it said. */
+/* Requires that the daemon refuses to start, and returns its message. */
 static char *refuses_to_start(struct daemon *daemon, child_fn *prepare)
 {
     daemon_spawn(daemon, prepare, NULL);
@@ -123,7 +124,8 @@ static void a_pool_beyond_the_machines_memory_is_refused_with_the_sizes(void **s
         skip();
     struct daemon *daemon =
         daemon_new(text_of("[pool vast]\nslot_size = 1G\nslots = %d\n", (int)gibibytes));
-    /* Were the check missing, the machine would run out of memory: watch the daemon's share. */
+    /* Without the daemon's check the machine would run out of memory, so the test watches how much
+     * it takes. */
     daemon_spawn(daemon, NULL, NULL);
     int64_t start = now_ms();
     AWAIT(procfs_state(daemon->pid) == 'Z' ||

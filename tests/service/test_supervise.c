@@ -1,4 +1,4 @@
-/* `poold --supervise` itself: signals, orphans, the watchdog, and what it keeps. */
+/* Tests `poold --supervise` itself: signals, orphans, the watchdog, and its fd store. */
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -108,7 +108,8 @@ static void the_watchdog_replaces_a_daemon_that_stands_still(void **state)
     (void)state;
     struct daemon *daemon = launched(supervised(""), set_watchdog, "500000");
     struct child *holder = frames_holder(daemon, "holder", 2);
-    AWAIT(value_int(report(daemon, "ping", NULL), "uptime_ms") > 700); /* it spares one that runs */
+    AWAIT(value_int(report(daemon, "ping", NULL), "uptime_ms") >
+          700); /* the watchdog leaves a daemon that runs alone */
     pid_t pid = (pid_t)value_int(report(daemon, "ping", NULL), "pid");
     require(kill(pid, SIGSTOP) == 0);
     AWAIT(is_gone(pid));
@@ -117,7 +118,7 @@ static void the_watchdog_replaces_a_daemon_that_stands_still(void **state)
     daemon_stop(daemon);
 }
 
-/* The value in the daemon's environment. */
+/* Returns a variable's value in the daemon's environment. */
 static char *variable_of(const struct daemon *daemon, const char *name)
 {
     FILE *file = fopen(text_of("/proc/%d/environ", daemon->pid), "re");
@@ -222,7 +223,7 @@ static void thousands_of_descriptors_are_kept_apart(void **state)
     CTL_TEXT(daemon, "destroy", "p7"); /* leaves a gap among the numbers */
     daemon_restart(daemon, SIGKILL);
     daemon_restart(daemon, SIGUSR2);
-    /* Two for each pool, the state and the socket. */
+    /* There are two descriptors for each pool, one for the store and one for the socket. */
     assert_in_range(strtol(variable_of(daemon, "LISTEN_FDS"), NULL, 10), 2 * MANY_POOLS + 4,
                     2 * MANY_POOLS + 6);
     assert_string_equal(CTL_TEXT(daemon, "get", ticket), "the last pool's");
@@ -230,8 +231,8 @@ static void thousands_of_descriptors_are_kept_apart(void **state)
     daemon_stop(daemon);
 }
 
-/* Returns in process 1 of a new pid namespace. The caller stays outside and tells its pid, or 0;
- * when asked, it leaves an orphan in there. */
+/* Returns in process 1 of a new pid namespace. The caller stays outside and sends that process's
+ * pid, or 0. When it is asked to, it leaves an orphan in the namespace. */
 static void become_process_one(struct child *parent, void *context)
 {
     (void)context;
@@ -260,7 +261,7 @@ static void become_process_one(struct child *parent, void *context)
     _exit(status != 0);
 }
 
-/* A child that is not a poold, or 0. */
+/* Returns a child of `pid` that is not a poold, or 0. */
 static pid_t orphan_of(pid_t pid)
 {
     pid_t last = 0;

@@ -10,7 +10,7 @@
 set -euo pipefail
 
 MARK=/run/with-systemd # how a command can tell that it is inside
-# Whatever could reach past the namespaces.
+# These capabilities could reach past the namespaces, so they are dropped.
 WITHHELD=-sys_boot,-sys_module,-sys_rawio,-sys_time,-sys_tty_config,-syslog,-wake_alarm
 WITHHELD+=,-audit_control,-audit_read,-audit_write,-mac_admin
 

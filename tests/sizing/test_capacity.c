@@ -1,11 +1,11 @@
-/* The stated capacities: pools, clients and slots. */
+/* Tests the stated limits on the numbers of pools, clients and slots. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "proto/wire/limits.h"
 #include "tests/support/frames_fixture.h"
 
-/* Under ASan, a tenth of each takes the same paths. */
+/* Under ASan the tests use a tenth of each number, which takes the same paths. */
 #define SCALE (TESTING_ASAN ? 10 : 1)
 #define POOLS (1000 / SCALE)
 #define CLIENTS (4000 / SCALE)

@@ -1,4 +1,4 @@
-/* Prewarming, and growth on demand and ahead of need. */
+/* Tests prewarming, and growth on demand and ahead of need. */
 #include "tests/support/sizing_fixture.h"
 
 static int count_create(const poold_slot *slot, void *calls)
@@ -151,7 +151,8 @@ static void try_acquire_grows_in_the_background(void **mode)
     sizing_finish(daemon, user);
 }
 
-/* Whether a client was served, in this pool and by the growth of another, before the end. */
+/* Returns whether a client was served before the growth ended, both in this pool and by the growth
+ * of another. */
 static bool served_during_growth(struct daemon *daemon, struct user user, struct user other)
 {
     const int slots = 4096;

@@ -1,4 +1,4 @@
-/* Changing settings on a running daemon: set, get and reload. */
+/* Tests changing the settings of a running daemon, with set, get and reload. */
 #include <signal.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* What backs the slots: prefault, lock, huge pages, and pins for devices. */
+/* Tests the memory behind the slots: prefault, lock, huge pages, and pins for devices. */
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <string.h>
@@ -14,7 +14,7 @@
 #define BATCH 16
 #define FEW_FAULTS 4
 
-/* Without ASan's checks, whose own memory would fault. */
+/* ASan is off here, since its shadow memory would add page faults. */
 __attribute__((no_sanitize("address"))) static void touch(const poold_slot *slots)
 {
     for (size_t i = 0; i < BATCH; i++)
@@ -113,7 +113,7 @@ static void limit_locking(struct child *parent, void *context)
     prctl(PR_CAPBSET_DROP, CAP_IPC_LOCK, 0, 0, 0); /* the limit then binds root too */
 }
 
-/* A daemon, yet to be launched, that may lock 64 slots. */
+/* Returns a daemon that is not launched yet, and that may lock 64 slots. */
 static struct daemon *new_locking(const char *mode, const char *more)
 {
     struct rlimit limit;
@@ -215,8 +215,8 @@ static void a_pin_fills_gaps_and_stops_every_trim(void **mode)
     sizing_finish(daemon, user);
 }
 
-/* A pipe keeps the pages that were spliced into it, as a device does. Tells whether they are still
- * the slot's after an attempt to trim it. */
+/* A pipe holds on to the pages that were spliced into it, as a device does. This returns whether
+ * they are still the slot's pages after an attempt to trim it. */
 static bool device_sees_the_slot_after_a_trim(struct user user, int expected)
 {
     int ends[2];

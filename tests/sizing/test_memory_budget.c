@@ -1,10 +1,10 @@
-/* The memory_budget that pools share. */
+/* Tests the `memory_budget` that pools share. */
 #include "tests/support/sizing_fixture.h"
 
 #define BUDGET_SLOTS 32
 #define BUDGET (BUDGET_SLOTS * BIG)
 
-/* "frames" and "other", which each keep 4 slots and could each take the whole budget. */
+/* Starts "frames" and "other". Each has a floor of 4 slots, and could take the whole budget. */
 static struct daemon *start_pair(const char *mode)
 {
     const char *keys = "slots = 4\nmax_slots = unlimited\ngrow_by = 4";

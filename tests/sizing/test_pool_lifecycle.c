@@ -1,4 +1,5 @@
-/* Pools that come and go at run time: open-or-create, size classes, ephemeral pools, destroy. */
+/* Tests pools that come and go at run time: open-or-create, size classes, ephemeral pools and
+ * destroy. */
 #include <signal.h>
 #include <unistd.h>
 
@@ -331,7 +332,8 @@ static void a_destroy_that_timed_out_is_not_carried_out_later(void **mode)
     child_pause(daemon->program->child);
     assert_error(poold_destroy(hasty, "frames", 0), POOLD_E_TIMEOUT);
     child_resume(daemon->program->child);
-    AWAIT(report_try(hasty, "stats", NULL, NULL) == 0); /* whose census follows the destroy's */
+    AWAIT(report_try(hasty, "stats", NULL, NULL) ==
+          0); /* its counting scan follows the destroy's */
     assert_false(value_bool(report_pool(daemon, "frames"), "draining"));
     sizing_burst(user, 4);
     poold_disconnect(hasty);

@@ -1,4 +1,5 @@
-/* Giving memory back: on request, by max_idle and idle_timeout, and while clients are busy. */
+/* Tests giving memory back: on request, by `max_idle` and `idle_timeout`, and while clients are
+ * busy. */
 #include <stdlib.h>
 #include <unistd.h>
 

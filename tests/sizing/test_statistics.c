@@ -1,4 +1,4 @@
-/* The numbers in `stats`, for pools and templates. */
+/* Tests the numbers in `stats`, for pools and templates. */
 #include "tests/support/sizing_fixture.h"
 
 static void a_pool_counts_what_happened(void **mode)

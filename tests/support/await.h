@@ -1,5 +1,5 @@
-/* Waiting for a condition. The deadline is generous: it turns a hang into a failure, and is never
- * a target for speed. */
+/* These wait for a condition. The deadline is generous: it turns a hang into a failure, and is
+ * never a target for speed. */
 #pragma once
 
 #include "tests/support/testing.h"
@@ -18,9 +18,9 @@ struct await {
 
 struct await await_begin(void);
 void await_pause(struct await *await, const char *file, int line, const char *condition);
-/* Fails the test unless `fd` has data or has ended by the deadline. */
+/* Waits until `fd` has data or has ended, and fails the test at the deadline. */
 void await_readable(int fd);
-/* The same question, answered at once. */
+/* Returns whether `fd` has data or has ended, without waiting. */
 bool is_readable(int fd);
-/* The monotonic clock. */
+/* Reads the monotonic clock. */
 int64_t now_ms(void);

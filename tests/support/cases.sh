@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# For tests/test_*.sh: runs shell functions as cases, and reports them in cmocka's words.
+# The shell suites source this. It runs functions as cases, and reports them in cmocka's format.
 
 fail() {
     echo "$*" >&2

@@ -1,4 +1,4 @@
-/* Child processes that run a function of the test.
+/* These start child processes that run a function of the test.
  *
  * A child has default signal handlers, ends with _exit(), and is killed when its test or the test
  * program ends. Assertions work in it: a failed one aborts the child, which its parent then sees.
@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* The other process, from either side. */
+/* Describes the other process: the child to its parent, and the parent to its child. */
 struct child {
     pid_t pid; /* 0 once it has been waited for */
     int in, out;
@@ -19,7 +19,7 @@ typedef void child_fn(struct child *parent, void *context);
 
 /* The result lasts until the test ends. */
 struct child *child_start(child_fn *body, void *context);
-/* Its exit code, or 128 plus the signal that ended it. */
+/* Waits, and returns the exit code, or 128 plus the signal that ended the child. */
 int child_wait(struct child *child);
 /* Waits, and requires exit code 0. */
 void child_join(struct child *child);
@@ -31,8 +31,8 @@ void child_resume(struct child *child);
 
 void child_send(struct child *peer, const void *bytes, size_t size);
 void child_receive(struct child *peer, void *bytes, size_t size);
-/* The same for one number. */
+/* These send and receive one number. */
 void child_post(struct child *peer, uint64_t value);
 uint64_t child_take(struct child *peer);
-/* In the child: does nothing until it is killed. */
+/* Called in the child, this sleeps until the child is killed. */
 __attribute__((noreturn)) void child_linger(void);

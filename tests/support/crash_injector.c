@@ -46,19 +46,19 @@ char *crash_point_describe(struct crash_point point)
 
 typedef struct user_regs_struct registers;
 
-/* One daemon. Only the tracing thread uses it, and that thread must not assert. */
+/* Describes a traced daemon. Only the tracing thread uses it, and that thread must not assert. */
 struct tracee {
     pid_t pid;
-    pid_t thread; /* whose stop is being handled */
+    pid_t thread; /* the one whose stop is being handled */
     size_t stop_count;
     struct stop {
         pid_t thread;
         int status;
-    } stops[MOST_THREADS]; /* that have yet to be */
+    } stops[MOST_THREADS]; /* those that have not been handled yet */
     struct crash_path *path;
     bool is_dead;
-    uintptr_t syscall_address; /* a syscall instruction */
-    uintptr_t base;            /* of its binary */
+    uintptr_t syscall_address; /* of a syscall instruction, to make it call mprotect() with */
+    uintptr_t base;            /* the address at which its binary is loaded */
     size_t region_count;
     struct region {
         uintptr_t start, end;
@@ -70,7 +70,7 @@ struct crash_injector {
     struct crash_path *paths[2];
     pthread_t thread;
     bool is_joined;
-    _Atomic pid_t idle; /* the daemon, while it waits for events */
+    _Atomic pid_t idle; /* the daemon's pid while it waits for events, or else 0 */
     pid_t last;
     _Atomic bool is_attached, has_ended;
 };
@@ -159,7 +159,7 @@ static void add_present_regions(struct tracee *tracee)
         fclose(maps);
 }
 
-/* Notes a site, and kills the daemon if it is the target. */
+/* Adds a point to the path, and kills the daemon if that point is the target. */
 static void reach_point(struct tracee *tracee, struct crash_point point)
 {
     struct crash_path *path = tracee->path;
@@ -182,13 +182,14 @@ static bool is_exchange(uint64_t code)
     return (uint8_t)code == 0xf0 || ((has_rex ? code >> 8 : code) & 0xfe) == 0x86;
 }
 
-/* False if the fault is the daemon's own. */
+/* Lets the daemon make the write that has faulted. Returns false if the fault is a real one. */
 static bool handle_write(struct tracee *tracee)
 {
     siginfo_t fault = {0};
     control(tracee->thread, PTRACE_GETSIGINFO, (uintptr_t)&fault);
     uintptr_t address = (uintptr_t)fault.si_addr, at = get_registers(tracee).rip;
-    size_t i = tracee->region_count; /* the newest first, since the others may have been unmapped */
+    /* The search starts with the newest region, since older ones may have been unmapped. */
+    size_t i = tracee->region_count;
     while (i && (address < tracee->regions[i - 1].start || address >= tracee->regions[i - 1].end))
         i--;
     if (!i || fault.si_code != SEGV_ACCERR)
@@ -227,7 +228,8 @@ static void handle_syscall(struct crash_injector *injector, struct tracee *trace
         injector->is_attached = true;
 }
 
-/* The two take turns at each stop, which costs least on one processor. */
+/* Pins the tracer and the daemon to one processor. They take turns at each stop, which is fastest
+ * there. */
 static void share_processor(pid_t pid)
 {
     cpu_set_t one;
@@ -245,7 +247,7 @@ static void trace_daemon(struct crash_injector *injector, pid_t pid, struct cras
     injector->last = pid;
     share_processor(pid);
     for (int status; (status = await_stop(&tracee, 0));) {
-        int signal = status >> 16 ? 0 : WSTOPSIG(status); /* an event is no signal */
+        int signal = status >> 16 ? 0 : WSTOPSIG(status); /* a ptrace event carries no signal */
         if (signal == STOP_AT_SYSCALL)
             handle_syscall(injector, &tracee);
         if (signal == STOP_AT_SYSCALL || (signal == SIGSEGV && handle_write(&tracee)))
@@ -255,7 +257,7 @@ static void trace_daemon(struct crash_injector *injector, pid_t pid, struct cras
     injector->idle = 0;
 }
 
-/* Returns the supervisor's next child, which is traced from its birth; or 0. */
+/* Returns the supervisor's next child, which is traced from the fork on, or 0 if there is none. */
 static pid_t await_fork(pid_t supervisor)
 {
     unsigned long child = 0;
@@ -265,7 +267,7 @@ static pid_t await_fork(pid_t supervisor)
     return (pid_t)child;
 }
 
-/* A thread that an earlier one has started meanwhile is traced already. */
+/* Attaches to every thread. One that a traced thread has started meanwhile is traced already. */
 static bool seize_threads(pid_t pid)
 {
     char proc_path[64];

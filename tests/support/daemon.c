@@ -59,7 +59,7 @@ void daemon_spawn(struct daemon *daemon, child_fn *prepare, void *context)
     testing_defer(show_log_if_abandoned, daemon->program);
 }
 
-/* The pid of the daemon that answers, or 0. */
+/* Returns the pid of the daemon that answers, or 0. */
 static pid_t ping(const struct daemon *daemon)
 {
     if (procfs_state(daemon->program->child->pid) == 'Z')
@@ -151,7 +151,7 @@ void daemon_stop(struct daemon *daemon)
     pid_t pid = daemon->program->child->pid;
     require(pid > 0 && kill(pid, SIGTERM) == 0);
     assert_status(program_finish(daemon->program), 0);
-    /* A supervisor would hide a crash. */
+    /* A supervisor exits with 0 even if its daemon crashed, so the log is searched. */
     for (const char *at = daemon->program->err; (at = strstr(at, "the daemon got signal ")); at++)
         if (strtol(at + strlen("the daemon got signal "), NULL, 10) != SIGKILL)
             FAIL("a supervised daemon has crashed: %.200s", at);

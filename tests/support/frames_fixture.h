@@ -1,4 +1,4 @@
-/* The scene of most tests: a daemon with one pool, "frames", and clients of it. */
+/* Most tests use this fixture: a daemon with one pool, "frames", and clients of that pool. */
 #pragma once
 
 #include "tests/support/await.h"
@@ -11,10 +11,10 @@
 char *frames_config(const char *mode, size_t slots, const char *more);
 struct daemon *frames_start(const char *mode, size_t slots, const char *more);
 int64_t frames_stat(const struct daemon *daemon, const char *path);
-/* Arguments that name the pool. */
+/* Returns request arguments that name the pool. */
 json_t *frames_named(void);
 
-/* A library client with the pool open. */
+/* Describes a library client that has the pool open. */
 struct user {
     poold_client *client;
     poold_pool *pool;
@@ -22,10 +22,10 @@ struct user {
 struct user frames_open(const struct daemon *daemon, const char *name);
 /* Acquires a slot that must be idle, and fills it with `fill`. */
 poold_slot frames_take(struct user user, int fill);
-/* Acquires a slot and releases it; the result is its handle. */
+/* Acquires a slot, releases it, and returns the handle that it had. */
 poold_handle frames_cycle(struct user user);
 
-/* A protocol client, after `hello` and `open`. */
+/* Describes a protocol client that has sent `hello` and `open`. */
 struct session {
     struct wire *wire;
     json_t *opened;
@@ -37,28 +37,30 @@ json_t *handle_named(poold_handle handle);
 /* Maps the slots and closes their descriptor. The mapping is value_int(opened, "map_size") long. */
 unsigned char *session_map(struct session session);
 
-/* A process that holds `count` slots, acquired at frames_holder_site(), by the time this returns.
- * frames_holder_finish() has it verify their bytes, release them and leave. */
+/* Starts a process, and returns once it holds `count` slots, acquired at frames_holder_site().
+ * frames_holder_finish() has it verify their bytes, release them and exit. */
 struct child *frames_holder(const struct daemon *daemon, const char *name, size_t count);
 void frames_holder_finish(struct child *holder);
 const char *frames_holder_site(void);
 
-/* Makes `count` events, up to 1,000, no two alike, from a protocol client called `name`. */
+/* Has a protocol client called `name` cause `count` audit events, up to 1,000, no two alike. */
 void frames_misuse_variously(const struct daemon *daemon, const char *name, int count);
 
 /* Requires that exactly `count` slots can be had, all distinct, and that the ledger is sound. */
 void assert_frames_drain(const struct daemon *daemon, size_t count);
 void assert_filled(const poold_slot *slot, int fill);
 
-/* Makes a call that must fit on one line, checks its result, and gives its site as reports do. */
+/* Makes a call, checks its result, and returns its call site as reports spell it. The call must fit
+ * on one line. */
 #define SITE(call, expected)                                             \
     (testing_check_error(__FILE__, __LINE__, #call, (call), (expected)), \
      site_text(__FILE__, __LINE__))
 char *site_text(const char *file, int line);
-/* `actor` is a path, or "" for the value's own keys. */
+/* Requires that the actor at the path `actor` has this client and call site. With "" for the path,
+ * they are the value's own keys. */
 #define assert_actor(value, actor, client, site) \
     actor_check(__FILE__, __LINE__, value, actor, client, site)
 void actor_check(const char *file, int line, const json_t *value, const char *actor,
                  const char *client, const char *site);
-/* The sum of `count` over events or holders. */
+/* Returns the sum of `count` over an array of events or holders. */
 int64_t total_count(const json_t *array);

@@ -1,4 +1,4 @@
-/* What the kernel says about a process. */
+/* These read what /proc says about a process. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,11 +12,11 @@ struct mapping {
 };
 
 size_t procfs_count_fds(pid_t pid);
-/* Mappings whose line in `maps` contains `name`; "" counts all. */
+/* Counts the mappings whose line in `maps` contains `name`, or all of them for "". */
 size_t procfs_count_mappings(pid_t pid, const char *name);
-/* This process's first such mapping; `start` is NULL if there is none. */
+/* Returns this process's first such mapping. `start` is NULL if there is none. */
 struct mapping procfs_find_mapping(const char *name);
-/* A number from `status`, such as "RssAnon" (in KiB) or "Threads". */
+/* Returns a number from `status`, such as "RssAnon" (in KiB) or "Threads". */
 long procfs_status(pid_t pid, const char *key);
-/* The scheduler's state: 'R', 'S', 'T', 'Z' and so on. */
+/* Returns the process's state: 'R', 'S', 'T', 'Z' and so on. */
 char procfs_state(pid_t pid);

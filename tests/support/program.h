@@ -1,11 +1,11 @@
-/* Running a program, with its output captured in files. Results last until the test ends. */
+/* These run a program, and capture its output in files. Results last until the test ends. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "tests/support/child.h"
 
-/* A NULL-terminated list, for `argv` and `env`. */
+/* Makes a NULL-terminated list, for `argv` and `env`. */
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 struct program_options {
@@ -19,17 +19,17 @@ struct program_options {
 struct program {
     struct child *child;
     const char *out_path, *err_path;
-    /* Set by program_finish(): */
+    /* program_finish() sets the rest. */
     int status; /* as from child_wait() */
     char *out, *err;
 };
 
 struct program *program_start(const struct program_options *options);
-/* Waits for its end, and returns it. */
+/* Waits for the program to end, and returns `program`. */
 struct program *program_finish(struct program *program);
-/* Both steps. `env` may be NULL. */
+/* Starts a program and waits for it to end. `env` may be NULL. */
 struct program *program_run(const char *const *argv, const char *const *env);
 
-/* A failure shows the output. */
+/* Requires this exit status, and shows the output on a failure. */
 #define assert_status(program, expected) program_check_status(__FILE__, __LINE__, program, expected)
 void program_check_status(const char *file, int line, const struct program *program, int expected);

@@ -59,7 +59,7 @@ static void *run_blocked(void *object)
     return NULL;
 }
 
-/* So that its client is not disconnected under it. */
+/* Joins the thread, so that its client is not disconnected in the middle of the call. */
 static void destroy_blocked(void *object)
 {
     struct blocked *blocked = object;

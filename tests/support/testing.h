@@ -1,7 +1,7 @@
-/* cmocka, and the entries for a suite's table of tests.
+/* This header includes cmocka, and defines the entries for a suite's table of tests.
  *
- * Each entry runs its test under a watchdog, with none of the POOLD_* variables that steer a
- * client, and fails it if it leaves a descriptor open. */
+ * Each entry runs its test under a watchdog, with none of the POOLD_* variables that affect a
+ * client, and fails the test if it leaves a descriptor open. */
 #pragma once
 
 #include <setjmp.h>
@@ -17,7 +17,7 @@ int testing_teardown(void **state);
 
 /* clang-format off */
 #define TEST(function) {#function, function, testing_setup, testing_teardown, NULL}
-/* *state is `text`. */
+/* The test gets `text` as its *state. */
 #define TEST_WITH(function, text) \
     {#function " (" text ")", function, testing_setup, testing_teardown, (void *)(text)}
 /* clang-format on */
@@ -28,7 +28,7 @@ int testing_teardown(void **state);
     (testing_select(argc, argv), cmocka_run_group_tests(tests, NULL, NULL) != 0)
 void testing_select(int argc, char **argv);
 
-/* Whether this build, and so its daemon, has ASan, under which resident memory means little. */
+/* Says whether this build, and so its daemon, has ASan. Resident memory means little under ASan. */
 #if defined(__SANITIZE_ADDRESS__)
 #define TESTING_ASAN true
 #elif defined(__has_feature)
@@ -44,12 +44,12 @@ void testing_select(int argc, char **argv);
 __attribute__((noreturn, format(printf, 3, 4))) void testing_fail(const char *file, int line,
                                                                   const char *format, ...);
 
-/* For system calls and the like: fails with errno's text. */
+/* Checks a system call or the like. A failure shows errno's text. */
 #define require(condition) \
     ((condition) ? (void)0 : testing_fail_errno(__FILE__, __LINE__, #condition))
 __attribute__((noreturn)) void testing_fail_errno(const char *file, int line, const char *what);
 
-/* For library calls: a failure shows both errors and poold_last_error(). */
+/* These check a library call. A failure shows both errors, and poold_last_error(). */
 #define assert_ok(call) testing_check_error(__FILE__, __LINE__, #call, (call), 0)
 #define assert_error(call, expected) \
     testing_check_error(__FILE__, __LINE__, #call, (call), (expected))
@@ -63,10 +63,11 @@ void testing_check_text(const char *file, int line, const char *text, const char
 /* Raises this process's limit on descriptors to at least `count`, or skips the test. */
 void testing_need_fds(size_t count);
 
-/* Formats a string that lasts until the test ends. Like testing_defer(), for one thread only. */
+/* Formats a string that lasts until the test ends. Like testing_defer(), it is not thread-safe. */
 __attribute__((format(printf, 1, 2), returns_nonnull)) char *text_of(const char *format, ...);
 /* Calls destroy(object) when the test ends, or else when the program does. Returns `object`. */
 void *testing_defer(void (*destroy)(void *), void *object);
-/* For a test of many rounds: ends all that was deferred since the mark, and resets the watchdog. */
+/* These are for a test of many rounds. A rewind destroys all that was deferred since the mark, and
+ * resets the watchdog. */
 void *testing_mark(void);
 void testing_rewind(const void *mark);

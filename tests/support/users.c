@@ -36,7 +36,7 @@ void account_become(struct account account)
 {
     pid_t parent = getppid();
     require(change_to(account));
-    /* The change has cleared both. */
+    /* Changing the user has cleared both of these. */
     require(prctl(PR_SET_DUMPABLE, 1) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
     require(getppid() == parent);
 }
@@ -89,7 +89,7 @@ static void connect_socket(struct child *parent, void *context)
 
 struct wire *account_connect(struct account account, const struct daemon *daemon)
 {
-    struct wire *wire = wire_connect(daemon->socket); /* for all but its socket */
+    struct wire *wire = wire_connect(daemon->socket); /* its socket is replaced below */
     close(wire->socket);
     wire->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct child *child =
@@ -109,7 +109,7 @@ struct wire *account_hello(struct account account, const struct daemon *daemon, 
 struct program *account_ctl(struct account account, const struct daemon *daemon,
                             const char *const *arguments)
 {
-    /* A copy, since the build folder may be closed to others. */
+    /* poolctl is run from a copy, since other users may not be able to enter the build folder. */
     const char *argv[16] = {text_of("%s/poolctl", daemon->folder), "--socket", daemon->socket};
     const char *library = text_of("%s/libpoolclient.so.1", daemon->folder);
     if (access(argv[0], F_OK) < 0) {

@@ -1,5 +1,6 @@
-/* Reading jansson values. A path is keys and indexes joined by dots: "pools.0.states.idle".
- * A value of the wrong type, or none, fails the test and shows the whole document. */
+/* These read jansson values. A path is keys and indexes joined by dots: "pools.0.states.idle". A
+ * value that is missing or has the wrong type fails the test, which then shows the whole
+ * document. */
 #pragma once
 
 #include <jansson.h>
@@ -10,21 +11,21 @@
 json_t *value_keep(json_t *value);
 /* Parses JSON text, or fails the test. */
 json_t *value_parse(const char *text);
-/* As json_pack(), with a kept result. */
+/* This is json_pack(), with a result that lasts until the test ends. */
 json_t *value_of(const char *format, ...);
 char *value_dump(const json_t *value);
 
-/* NULL if it is absent. */
+/* Returns NULL if there is no such value. */
 json_t *value_find(const json_t *root, const char *path);
 int64_t value_int(const json_t *root, const char *path);
 const char *value_text(const json_t *root, const char *path);
 bool value_bool(const json_t *root, const char *path);
 json_t *value_array(const json_t *root, const char *path);
-/* The length of an array. */
+/* Returns the length of an array. */
 size_t value_length(const json_t *root, const char *path);
-/* The elements of an array that have `text` at `path`. */
+/* Returns the elements of an array that have `text` at `path`. */
 json_t *value_select(const json_t *array, const char *path, const char *text);
-/* The element of an array that must have exactly one. */
+/* Requires that an array has exactly one element, and returns it. */
 json_t *value_only(const json_t *array);
 
 #define assert_int_at(root, path, expected) \

@@ -167,7 +167,8 @@ void wire_send(struct wire *wire, const json_t *message)
     msgpack_sbuffer_init(&buffer);
     msgpack_packer_init(&packer, &buffer, msgpack_sbuffer_write);
     encode(&packer, (json_t *)message);
-    /* A connection that has ended shows when the reply is read, after any last words. */
+    /* A failed send is ignored: reading the reply shows that the connection has ended, after any
+     * error that the daemon sent first. */
     wire_send_bytes(wire, buffer.data, buffer.size);
     msgpack_sbuffer_destroy(&buffer);
 }

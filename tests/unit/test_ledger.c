@@ -1,5 +1,5 @@
-/* Taking and releasing, as threads on one ledger with no daemon. It also runs under TSan, and on
- * aarch64. */
+/* Tests acquiring and releasing, with threads on one ledger and no daemon. The suite also runs
+ * under TSan, and on aarch64. */
 #include <sched.h>
 #include <string.h>
 
@@ -132,7 +132,7 @@ static void a_repair_outlasts_a_search_that_began_before_it(void **state)
     fixture_drain(fixture);
 }
 
-/* Without the bound on a sleep, which would hide a lost wake-up. */
+/* These sleeps have no short time limit, since that would hide a lost wake-up. */
 static void wait_for_turns(struct worker *worker)
 {
     const struct ledger *ledger = &worker->fixture->ledger;

@@ -1,5 +1,5 @@
-/* Tickets, sharing and channels, as threads on one ledger with no daemon. It also runs under TSan,
- * and on aarch64. */
+/* Tests tickets, sharing and channels, with threads on one ledger and no daemon. The suite also
+ * runs under TSan, and on aarch64. */
 #include <sched.h>
 #include <string.h>
 
@@ -14,7 +14,7 @@
 #define READERS 3
 #define DEPTH 64
 
-/* All of it is relaxed, so that it orders nothing that the ledger should. */
+/* Every access to this is relaxed, so that it orders nothing that the ledger should order. */
 struct shared {
     _Atomic uint64_t tickets[MESSAGES][READERS];
     _Atomic uint8_t arrivals[SENDERS * MESSAGES];

@@ -1,5 +1,5 @@
 #!/bin/bash
-# The ledger's suites under TSan, as tests/model/model.mk builds them.
+# Runs the ledger's suites under TSan, as tests/model/model.mk builds them.
 set -u
 
 # Older runtimes cannot start under the address randomization of newer kernels.

@@ -1,6 +1,6 @@
-/* The benchmark's driver. For each row it runs rounds, and in each round takes one sample of every
- * contender, so that a drift in the machine's speed meets them all alike. It times nothing itself.
- */
+/* This is the benchmark's driver. For each row it runs rounds, and in each round takes one sample
+ * of every contender, so that a drift in the machine's speed affects them all alike. It times
+ * nothing itself. */
 #include <err.h>
 #include <ftw.h>
 #include <signal.h>

@@ -1,4 +1,4 @@
-/* The command line of `bench`. */
+/* Parses the command line of `bench`. */
 #pragma once
 
 #include <stdbool.h>

@@ -19,7 +19,7 @@ static const struct cell absences[] = {
 
 static struct cell format_figure(double figure, enum unit unit)
 {
-    /* The last entry of a unit that the figure reaches. */
+    /* A figure is shown with the last entry of its unit that it reaches. */
     static const struct {
         enum unit unit;
         double size;
@@ -38,7 +38,7 @@ static struct cell format_figure(double figure, enum unit unit)
     return cell;
 }
 
-/* The subject's time over the contender's; the other way round where the target is put so. */
+/* Returns the subject's time over the contender's, or the inverse if the target is a speed-up. */
 static double median_ratio(const struct series *subject, const struct series *other,
                            enum target target, int rounds)
 {

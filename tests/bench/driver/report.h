@@ -1,13 +1,13 @@
-/* Prints the results and judges the targets. A ratio is the median of each round's own ratio, since
+/* Prints the results and checks the targets. A ratio is the median of each round's own ratio, since
  * a machine's speed drifts between rounds. A contender that failed in any round has no figure, and
- * a target that needs it is not judged. */
+ * a target that needs it is not checked. */
 #pragma once
 
 #include "tests/bench/driver/sample.h"
 
 #define MAX_ROUNDS 999
 
-/* One contender's samples in one row. */
+/* Holds one contender's samples in one row. */
 struct series {
     struct sample last; /* a failure ends the series */
     double figures[MAX_ROUNDS];

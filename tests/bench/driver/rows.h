@@ -1,5 +1,5 @@
-/* What is measured. A row is one piece of work, given in the same words to each of its contenders.
- * The first contender is the subject, and the others are what it is compared with. */
+/* The rows say what is measured. A row is one piece of work, given in the same words to each of its
+ * contenders. The first contender is the subject, and the others are what it is compared with. */
 #pragma once
 
 #include <stdbool.h>
@@ -22,7 +22,7 @@ enum target {
 
 struct contender {
     const char *label;
-    const char *command; /* a sample program, and any words of its own (see rig/params.h) */
+    const char *command; /* a sample program, and any words of its own (see params.h) */
     enum target target;
     double bound;
 };

@@ -73,7 +73,7 @@ static int capture_new(void)
     return fd;
 }
 
-/* Keeps the end, where the cause of a failure is, and closes the file. */
+/* Reads the end of the output, where the cause of a failure is, and closes the file. */
 static void capture_finish(int fd, char text[SAMPLE_TEXT])
 {
     off_t size = lseek(fd, 0, SEEK_END);
@@ -99,7 +99,7 @@ static pid_t group_start(const struct command *command, int output, int errors)
     _exit(127);
 }
 
-/* Leaves the leader unreaped, so that the group's id cannot pass to a stranger. */
+/* Leaves the group's leader unreaped, so that no other process can get the group's id. */
 static bool group_await_leader(pid_t leader, int limit_ms, siginfo_t *end)
 {
     int64_t deadline = clock_ns() + limit_ms * NS_PER_MS;

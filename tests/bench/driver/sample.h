@@ -10,7 +10,7 @@
 
 #define SAMPLE_TEXT 1024
 
-/* What every sample of a run shares. */
+/* These settings are the same for every sample of a run. */
 struct setting {
     char programs[PATH_MAX]; /* the folder of the sample programs; poold is in the one above */
     char folder[PATH_MAX];   /* for sockets, configs and output */
@@ -25,7 +25,8 @@ enum sample_status {
     SAMPLE_FAILED
 };
 
-/* Of operations that were timed one by one, and whose median is the figure. */
+/* These are further figures for operations that were timed one by one. The main figure is their
+ * median. */
 enum tail_part {
     TAIL_P999,
     TAIL_MAXIMUM,

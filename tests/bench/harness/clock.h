@@ -1,4 +1,4 @@
-/* The clock of every measurement, and the median that sums up repeated ones. */
+/* Every measurement uses this clock, and repeated ones are summed up by their median. */
 #pragma once
 
 #include <stddef.h>

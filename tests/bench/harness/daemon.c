@@ -19,7 +19,7 @@
 #define START_LIMIT_MS 20000
 
 static char socket_path[PATH_MAX];
-static pid_t child_pid;  /* the daemon, or its keeper */
+static pid_t child_pid;  /* the daemon, or its supervisor */
 static pid_t daemon_pid; /* the first daemon */
 static long pools_to_open;
 
@@ -133,7 +133,8 @@ void daemon_take_down(void)
     daemon_kill(daemon_pid);
 }
 
-/* The keeper reaps one daemon before it starts the next, so a zombie shows that there was none. */
+/* The supervisor reaps one daemon before it starts the next, so a zombie shows that none was
+ * started meanwhile. */
 void daemon_bring_back(void)
 {
     if (kill(daemon_pid, 0) < 0)

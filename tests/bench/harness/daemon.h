@@ -1,5 +1,5 @@
-/* A private poold for one sample, with the pools that the parameters describe. Any failure ends
- * the program. */
+/* These run a private poold for one sample, with the pools that the parameters describe. Any
+ * failure ends the program. */
 #pragma once
 
 #include <poolclient.h>
@@ -7,7 +7,7 @@
 
 #include "tests/bench/harness/params.h"
 
-/* The first pool. */
+/* This is the name of the first pool. */
 #define DAEMON_POOL "bench0"
 
 /* Returns once the daemon answers, with its own pid even if it is supervised. */
@@ -15,10 +15,10 @@ pid_t daemon_start(const struct params *params);
 void daemon_stop(void);
 /* Sends SIGKILL, and returns once the daemon has ended. */
 void daemon_kill(pid_t pid);
-/* Kills a supervised daemon and holds its keeper back, until daemon_bring_back(). */
+/* Kills a supervised daemon, and stops its supervisor until daemon_bring_back(). */
 void daemon_take_down(void);
 void daemon_bring_back(void);
-/* The first number under `key` in the result of a request. */
+/* Makes a request, and returns the first number under `key` in its result. */
 long daemon_ask(poold_client *client, const char *method, const char *key);
 /* Connects a new client, and opens the first pool; with `open_all`, the others too. */
 void daemon_open(poold_client **client, poold_pool **pool);

@@ -1,5 +1,6 @@
-/* Clients that open the first pool, take some slots, and then do nothing. They are in processes of
- * their own, which end with the caller, so that its forks and exits do not pay for them. */
+/* These start clients that open the first pool, take some slots, and then do nothing. The clients
+ * are in processes of their own, so that they do not slow the caller's forks and exits. They end
+ * with the caller. */
 #pragma once
 
 #include <sys/types.h>
@@ -8,5 +9,5 @@
 
 /* Returns once each of `clients` holds `held` slots. Any failure ends the program. */
 void idle_clients_start(const struct params *params);
-/* The same for one process of such clients, which is returned. */
+/* Starts one process of such clients, and returns its pid. */
 pid_t idle_clients_fork(int cpu, long clients, size_t held);

@@ -2,7 +2,7 @@
 
 #include "tests/bench/harness/daemon.h"
 
-/* Not huge_pages, which needs the machine to have reserved some. */
+/* huge_pages is left out, since it needs the machine to have reserved some. */
 static const struct {
     const char *name;
     const char *settings;

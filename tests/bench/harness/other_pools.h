@@ -1,4 +1,4 @@
-/* Pools beside the measured one, which between them have the features that it lacks. */
+/* These add pools beside the measured one. Between them, they have the features that it lacks. */
 #pragma once
 
 #include <poolclient.h>

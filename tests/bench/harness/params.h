@@ -1,7 +1,7 @@
-/* What a sample program is asked to measure: its command line, as KEY=VALUE words.
+/* A sample program's command line is KEY=VALUE words, which say what it is to measure.
  *
  * A later word overrides an earlier one, so that a contender can vary its row. An unknown key ends
- * the program, or a misspelt row would measure something else. */
+ * the program, since a misspelt row would otherwise measure something else. */
 #pragma once
 
 #include <stddef.h>
@@ -19,8 +19,8 @@ struct params {
 
     const char *shape; /* which loop or probe */
     long processes;
-    long threads;  /* in each process of a crowd */
-    long tail;     /* 1: time each lap or round trip by itself */
+    long threads;  /* in each process, for shape=crowd */
+    long tail;     /* 1: time each iteration or round trip by itself */
     long exported; /* 1: poold is called through its `_at` functions */
     long hold;     /* slots that a worker has at once */
     long write;    /* 1: store a word in each slot */
@@ -29,19 +29,19 @@ struct params {
     long full; /* percent of the pool that a bystander holds */
     long pools;
     long open_all;   /* 1: a client opens every pool, and uses each once */
-    long clients;    /* idle ones; see idlers.h */
+    long clients;    /* idle ones; see idle_clients.h */
     long held;       /* by each of those */
     long separate;   /* 1: each is a process */
-    long supervise;  /* 1: the daemon has a keeper */
-    long away;       /* 1: and is dead while the worker runs */
-    long neighbours; /* 1: the daemon also has the pools of neighbours.h */
+    long supervise;  /* 1: the daemon runs under --supervise */
+    long away;       /* 1: that daemon is down while the worker runs */
+    long neighbours; /* 1: the daemon also has the pools of other_pools.h */
 
     long depth;   /* of a hand-off's queues */
     long sleep;   /* 1: a receiver sleeps at once; 0: it polls */
     long spin_us; /* if set: poold polls inside a blocking call, and not by repeating one */
     long many;    /* 1: DPDK's rings allow many senders and receivers */
 
-    /* From the words pool.KEY=VALUE: further lines for poold's [pool] sections. */
+    /* The words pool.KEY=VALUE give these further lines for poold's [pool] sections. */
     const char *settings[PARAMS_SETTINGS];
     size_t setting_count;
 };

@@ -1,4 +1,5 @@
-/* Pinned child processes that do not outlive their parent. Any failure ends the program. */
+/* These start pinned child processes that do not outlive their parent. Any failure ends the
+ * program. */
 #pragma once
 
 #include <stddef.h>
@@ -6,7 +7,8 @@
 
 /* Pins the calling thread. */
 void process_pin(int cpu);
-/* As fork(). The child is pinned unless `cpu` is -1, and gets SIGTERM when its parent ends. */
+/* This works like fork(). The child is pinned unless `cpu` is -1, and gets SIGTERM when its parent
+ * ends. */
 pid_t process_fork(int cpu);
 /* Runs a program with `output` as its standard output. */
 pid_t process_spawn(int cpu, const char *const argv[], int output);
@@ -14,5 +16,5 @@ pid_t process_spawn(int cpu, const char *const argv[], int output);
 void process_join(pid_t pid, const char *what);
 /* Sends SIGTERM to a child, which must still be running, and waits for it. */
 void process_stop(pid_t pid, const char *what);
-/* Zeroed memory that later children share. */
+/* Returns zeroed memory that later children share. */
 void *process_share(size_t size);

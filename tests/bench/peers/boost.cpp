@@ -1,4 +1,4 @@
-// Boost.Interprocess's node_allocator, whose pool the workers share in one segment.
+// Times Boost.Interprocess's node_allocator, whose pool the workers share in one segment.
 #include <boost/interprocess/allocators/node_allocator.hpp>
 #include <boost/interprocess/managed_shared_memory.hpp>
 #include <boost/version.hpp>
@@ -15,7 +15,8 @@ struct block {
 };
 using block_allocator = ipc::node_allocator<block, ipc::managed_shared_memory::segment_manager>;
 
-// Never destroyed: a worker's exit must not take down what it shares with the other.
+/* This is never destroyed, since a worker's exit must not take down what it shares with the
+ * other. */
 static block_allocator *allocator;
 
 // allocate(1) would bypass the node pool. This one throws when the segment is full.

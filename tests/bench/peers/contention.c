@@ -7,7 +7,8 @@
 #include "tests/bench/harness/clock.h"
 #include "tests/bench/harness/process.h"
 
-/* Between two readings of the clock. Few, since a stretch across the window's edge is lost. */
+/* The clock is read after this many slots. They are few, since a slice that crosses the window's
+ * edge is not counted. */
 #define SLICE_SLOTS 2048
 
 struct worker {

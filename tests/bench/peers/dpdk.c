@@ -1,4 +1,4 @@
-/* DPDK's mempool with its per-core cache, and its ring, inlined and linked statically.
+/* Times DPDK's mempool with its per-core cache, and its ring, inlined and linked statically.
  *
  * DPDK's own multi-process mode needs huge pages. Without them its heap is still a shared mapping,
  * so forked workers share the pool, each under an lcore number of its own. */
@@ -101,7 +101,7 @@ static void start_eal(const struct params *params, long slots)
     snprintf(cores, sizeof(cores), "--lcores=0@%d", params_worker_cpu(params, 0));
     char *argv[] = {"dpdk",     cores,         "--no-huge",      "-m",           mib,
                     "--no-pci", "--no-shconf", "--no-telemetry", "--log-level=4"};
-    /* Or it leaves a folder in /run. */
+    /* Without this, DPDK leaves a folder in /run. */
     if (setenv("RUNTIME_DIRECTORY", params->folder, 1) < 0)
         err(1, "cannot set RUNTIME_DIRECTORY");
     if (rte_eal_init(RTE_DIM(argv), argv) < 0)
@@ -110,7 +110,8 @@ static void start_eal(const struct params *params, long slots)
 
 static const char *set_up(const struct params *params)
 {
-    /* A small pool gets what the caches can swallow on top, so that it keeps them at full size. */
+    /* A small pool is enlarged by what the caches can hold, so that they can have their full
+     * size. */
     long slots = params->slots + (params->slots < CACHED_AT_MOST ? CACHED_AT_MOST : 0);
     start_eal(params, slots);
     create_rings(params);

@@ -1,5 +1,6 @@
-/* The floor under a brokered request: a blocking write and read on a Unix stream socket, with a
- * process that only writes the bytes back. An acquire is one round trip, and so is a release. */
+/* Measures the least that a brokered request could cost: a blocking write and read on a Unix stream
+ * socket, with a process that only writes the bytes back. An acquire is one round trip, and so is a
+ * release. */
 #include <err.h>
 #include <sys/socket.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
-/* poold through the library's exported functions, as a binding or a wrapper calls it: nothing that
- * the header's macros do in the caller is used. */
+/* Times poold through the library's exported functions, as a binding or a wrapper calls it. Nothing
+ * that the header's macros do in the caller is used. */
 #pragma once
 
 #include "tests/bench/peers/peer.h"

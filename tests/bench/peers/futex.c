@@ -1,6 +1,6 @@
-/* The floor under a hand-off to a sleeping receiver: a store and a FUTEX_WAKE, against a
- * FUTEX_WAIT. There is no pool. The stamp travels in the futex's own cache line, one for each
- * direction. */
+/* Measures the least that a hand-off to a sleeping receiver could cost: a store and a FUTEX_WAKE on
+ * one side, and a FUTEX_WAIT on the other. There is no pool. The stamp travels in the futex's own
+ * cache line, and there is one for each direction. */
 #include <errno.h>
 #include <linux/futex.h>
 #include <stdalign.h>

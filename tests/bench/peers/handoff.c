@@ -59,7 +59,8 @@ static void lead_one(struct leader *leader, enum handoff_kind kind)
         &(struct handoff_job){.kind = kind, .first = leader->slice.first++, .count = 1});
 }
 
-/* Stretches double until the clock is rarely read. Returns the number of slots that were sent. */
+/* Sends for `ms`, in slices that double until the clock is rarely read. Returns the number of slots
+ * that were sent. */
 static uint64_t lead_span(struct leader *leader, long ms)
 {
     struct handoff_job *slice = &leader->slice;
@@ -90,7 +91,8 @@ static int64_t time_round_trips(void *context, size_t count)
 
 static void lead_warm_up(struct leader *leader, const struct params *params)
 {
-    /* Enough slots to touch every page that the pool's slots start in, however slow that is. */
+    /* This sends enough slots to touch every page that a slot starts in, however long that
+     * takes. */
     while (leader->slice.first < (uint64_t)params->slots * 8)
         lead_span(leader, 1);
     lead_span(leader, WARM_UP_MS);

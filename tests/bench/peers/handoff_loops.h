@@ -1,4 +1,5 @@
-/* The hand-off loops, written once and compiled into each peer around its own calls, as in laps.h.
+/* The hand-off loops are written once, and compiled into each peer around its own calls, as in
+ * loops.h.
  *
  * The first worker leads and the second follows, with a queue in each direction. Every slot is
  * stamped with its number, and the receiver checks it: a loss or a reordering ends the program. */
@@ -9,11 +10,11 @@
 
 #include "tests/bench/peers/loops.h"
 
-/* A stamp's flags, above its number. */
+/* These flags are in a stamp's top bits, above its number. */
 #define STAMP_ANSWER (UINT64_C(1) << 63) /* the follower sends the stamp back, in another slot */
 #define STAMP_LAST (UINT64_C(1) << 62)
 
-/* Defined by the file that includes this one. The first two return false to be called again. */
+/* The file that includes this one defines these. The first two return false to be called again. */
 LOOP_INLINE bool peer_send(poold_slot *slot);
 LOOP_INLINE bool peer_receive(poold_slot *slot);
 LOOP_INLINE void peer_release_received(poold_slot *slot);
@@ -61,7 +62,7 @@ LOOP_INLINE uint64_t handoff_get(uint64_t number)
     return stamp;
 }
 
-/* Returns false after the last stamp. */
+/* Sends the stamp back if it asks for that. Returns false after the last stamp. */
 LOOP_INLINE bool handoff_answer(uint64_t stamp)
 {
     if (stamp & STAMP_ANSWER)

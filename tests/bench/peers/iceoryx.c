@@ -1,8 +1,8 @@
-/* iceoryx through its C API: a publisher loans a chunk and releases it unsent, or publishes it
- * to the other worker's subscriber.
+/* Times iceoryx through its C API: a publisher loans a chunk and releases it unsent, or publishes
+ * it to the other worker's subscriber.
  *
- * A machine has room for one RouDi, its daemon. One that is running is used and left alone;
- * otherwise this program runs its own for the length of the sample. */
+ * A machine can run only one RouDi, which is iceoryx's daemon. One that is running is used and left
+ * alone. Otherwise this program runs its own for the length of the sample. */
 #include <err.h>
 #include <fcntl.h>
 #include <iceoryx_binding_c/log.h>

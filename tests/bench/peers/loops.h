@@ -1,17 +1,18 @@
-/* The timed loops, written once and compiled into each peer around its own two calls. So everyone
- * does the same work, and a peer that lives in headers is inlined, as it is for its users. */
+/* The timed loops are written once, and compiled into each peer around its own two calls. So every
+ * peer does the same work, and one that lives in headers is inlined, as it is for its users. */
 #pragma once
 
 #include "tests/bench/peers/peer.h"
 
 #define LOOP_INLINE static inline __attribute__((always_inline))
 
-/* Defined by the file that includes this one. Both check their result, where there is one, and
+/* The file that includes this one defines these. Both check their result, where there is one, and
  * end the program on a failure. `index` says which of the held slots this is. */
 LOOP_INLINE void peer_acquire(poold_slot *slot, size_t index);
 LOOP_INLINE void peer_release(poold_slot *slot, size_t index);
 
-/* Stands for the caller's work: the compiler may not cancel an acquire against its release. */
+/* This takes the place of the caller's work, so that the compiler cannot remove an acquire and its
+ * release. */
 LOOP_INLINE void loop_use(const void *data)
 {
     __asm__ volatile("" : : "r"(data) : "memory");

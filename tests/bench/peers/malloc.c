@@ -1,4 +1,4 @@
-/* The C library's malloc. Its memory is not shared, so two processes never contend. */
+/* Times the C library's malloc. Its memory is not shared, so two processes never contend. */
 #include <err.h>
 #include <limits.h>
 #include <malloc.h>
@@ -30,7 +30,7 @@ static void run(const struct job *job)
 static const char *set_up(const struct params *params)
 {
     block_size = params->size;
-    /* Or each lap would time giving the heap back to the kernel. */
+    /* Without this, each iteration would also time giving the heap back to the kernel. */
     if (!mallopt(M_TRIM_THRESHOLD, INT_MAX))
         errx(1, "cannot turn off heap trimming");
     return "not shared";

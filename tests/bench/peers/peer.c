@@ -1,5 +1,6 @@
-/* Times a peer. A shape turns a number of laps into the time that they took. Every worker warms up
- * with it, waits for the other, and then repeats it for the same span, so that they overlap. */
+/* Times a peer. A shape is a kind of loop, with a function that times a number of its iterations.
+ * Every worker warms up with it, waits for the other, and then repeats it for the same time, so
+ * that they overlap. */
 #include "tests/bench/peers/peer.h"
 
 #include <err.h>
@@ -54,7 +55,7 @@ static int64_t time_batch(struct worker *worker, size_t iterations)
     return time_job(worker->peer->run_batch, worker->job, iterations);
 }
 
-/* Ends with its process, while it waits for a turn. */
+/* This thread never returns. It ends with its process, while it waits for a turn. */
 static void *release_for_ever(void *context)
 {
     struct worker *worker = context;
@@ -109,7 +110,8 @@ static const struct shape *shape_find(const char *name)
     errx(2, "unknown shape \"%s\"", name);
 }
 
-/* Returns the number of laps in a stretch. The first lap, with its page faults, does not count. */
+/* Returns how many iterations fill a slice, which is the time between two readings of the clock.
+ * The first iteration, with its page faults, does not count. */
 static size_t worker_warm_up(struct worker *worker, const struct shape *shape)
 {
     size_t iterations = 1;
@@ -170,7 +172,7 @@ static void worker_cycle(const struct peer *peer, const struct params *params,
                          struct totals *totals)
 {
     const struct shape *shape = shape_find(params->shape);
-    /* Static, since a releasing thread outlives this call. */
+    /* This is static, since a releasing thread outlives the call. */
     static struct worker worker;
     worker = (struct worker){.peer = peer, .params = params, .shape = shape};
     worker.job = (struct job){.kind = JOB_CYCLE, .hold = params->hold, .write = params->write};

@@ -1,5 +1,6 @@
-/* What an allocator supplies to be timed. Each one is a program of its own, whose main() calls
- * peer_main(), so that no peer's threads, libraries or absence affect another.
+/* A peer is an allocator that is timed, and this is what it must supply. Each is a program of its
+ * own, whose main() calls peer_main(), so that no peer's threads, libraries or absence affect
+ * another.
  *
  * The program sets the peer up, forks the workers, and prints the nanoseconds that a slot cost
  * them. A failure ends it, with the cause on stderr. */
@@ -15,8 +16,8 @@ extern "C" {
 #endif
 
 enum job_kind {
-    JOB_CYCLE,   /* each lap acquires `hold` slots one by one, and releases them in that order */
-    JOB_ACQUIRE, /* the first half of one lap */
+    JOB_CYCLE,   /* each iteration acquires `hold` slots, and releases them in that order */
+    JOB_ACQUIRE, /* the first half of one iteration */
     JOB_RELEASE  /* the second half */
 };
 
@@ -35,7 +36,7 @@ enum handoff_kind {
     HANDOFF_FOLLOW  /* receives, and answers where asked, until the last */
 };
 
-/* One worker's part in a hand-off. */
+/* Describes one worker's part in a hand-off. */
 struct handoff_job {
     enum handoff_kind kind;
     uint64_t first; /* the number of its first slot */
@@ -43,23 +44,23 @@ struct handoff_job {
     size_t batch; /* divides `count` */
 };
 
-/* A peer needs `run`, or else `link` and `relay`. */
+/* A peer needs `run`, or else `link` and `hand_off`. */
 struct peer {
-    /* In the parent. Returns a note to show beside the figure, or NULL. */
+    /* This runs in the parent, and returns a note to show beside the figure, or NULL. */
     const char *(*set_up)(const struct params *params);
-    /* In each worker process. */
+    /* This runs in each worker process. */
     void (*attach)(const struct params *params);
-    /* In each thread that runs jobs; `worker` counts from 0. */
+    /* This runs in each thread that runs jobs. `worker` counts from 0. */
     void (*enter)(int worker);
-    /* loop_run(), compiled around this peer's calls. */
+    /* This is loop_run(), compiled around the peer's calls. */
     void (*run)(const struct job *job);
-    /* A cycle through the peer's batch calls. */
+    /* This runs a cycle through the peer's batch calls. */
     void (*run_batch)(const struct job *job);
-    /* In each worker of a hand-off: opens its queue to the other, and the one back. */
+    /* This runs in each worker of a hand-off, and opens the queue to the other and the one back. */
     void (*link)(const struct params *params, int worker);
-    /* handoff_run(), compiled around this peer's calls. */
+    /* This is handoff_run(), compiled around the peer's calls. */
     void (*hand_off)(const struct handoff_job *job);
-    /* HANDOFF_STREAM and HANDOFF_FOLLOW through the peer's batch calls. */
+    /* This runs HANDOFF_STREAM and HANDOFF_FOLLOW through the peer's batch calls. */
     void (*hand_off_batch)(const struct handoff_job *job);
     void (*detach)(void);
     void (*tear_down)(void);

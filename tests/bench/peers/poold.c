@@ -1,4 +1,5 @@
-/* poold, as a program uses it: the real daemon, and the shared library through its macros. */
+/* Times poold as a program uses it: with the real daemon, and the shared library through its
+ * macros. */
 #include <err.h>
 #include <stdlib.h>
 
@@ -52,7 +53,7 @@ static void run_batch(const struct job *job)
     }
 }
 
-/* False if the call is to be made again. */
+/* Returns false if the call is to be made again. */
 LOOP_INLINE bool went_through(int result, const char *what)
 {
     if (result != 0 && result != POOLD_E_TIMEOUT)

@@ -28,7 +28,7 @@ static void histogram_fill(tail_fn *time, void *context, size_t count, long ms)
     } while (clock_ns() < end);
 }
 
-/* Beyond the buckets, the maximum stands in. */
+/* Returns the maximum for a quantile that lies beyond the buckets. */
 static int64_t histogram_quantile(uint64_t thousandths)
 {
     uint64_t seen = 0;

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* In nanoseconds. The first three include the timer's cost. */
+/* These are in nanoseconds. The first three include the timer's cost. */
 struct tail {
     int64_t median, p999, maximum;
     int64_t timer; /* the median for an operation that does nothing */

@@ -1,4 +1,4 @@
-/* What the workers of a sample share with their parent. */
+/* The workers of a sample share these totals with their parent. */
 #pragma once
 
 #include <stdatomic.h>
@@ -11,11 +11,11 @@
 #define BARRIER_LIMIT_MS 10000
 
 struct totals {
-    atomic_long ready; /* arrivals at the workers' meetings */
+    atomic_long ready; /* how many times a worker has come to a barrier */
     atomic_llong ns;
     atomic_llong slots;
     atomic_llong waits;  /* for an answer, by the leader of a hand-off */
     atomic_llong sleeps; /* its voluntary context switches in that time */
-    atomic_llong start;  /* of a crowd's window, which lasts `ns` */
+    atomic_llong start;  /* of the window of shape=crowd, which lasts `ns` */
     struct tail tail;    /* the first worker's, if it is asked for */
 };

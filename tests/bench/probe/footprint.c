@@ -1,4 +1,4 @@
-/* What the daemon costs at rest, as the kernel counts it in /proc. */
+/* Measures what the daemon costs at rest, as the kernel counts it in /proc. */
 #include <ctype.h>
 #include <err.h>
 #include <glob.h>
@@ -13,7 +13,8 @@
 #define SETTLE_MS 300
 #define IDLE_MS 5000
 
-/* The daemon's names for a pool's two memfds. Any other mapping counts against it. */
+/* These are the names of a pool's two memfds. Every other mapping counts as the daemon's own
+ * memory. */
 static const char *const pool_mappings[] = {"/memfd:poold-slots", "/memfd:poold-ledger"};
 
 static bool is_pool_mapping(const char *line)

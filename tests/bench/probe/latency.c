@@ -1,4 +1,4 @@
-/* How long a client's arrival and its death take. */
+/* Measures how long it takes a client to connect, and the daemon to reclaim a dead one's slots. */
 #include <err.h>
 #include <signal.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* How long the daemon takes to answer: as it runs, and after it has been killed. */
+/* Measures how long the daemon takes to answer, both as it runs and after it has been killed. */
 #include <err.h>
 #include <stdbool.h>
 
@@ -9,7 +9,7 @@
 #define WARM_UP_REQUESTS 3
 #define RESTART_LIMIT_MS 5000
 
-/* A mean, so that whatever the daemon does between requests counts too. */
+/* Returns a mean, so that whatever the daemon does between requests counts too. */
 static double time_requests(const struct params *params, const char *method)
 {
     poold_client *client;

@@ -16,7 +16,7 @@ struct trial trial;
 
 static poold_client *admin;
 static struct recording recording;
-static char trial_description[512]; /* of the trial that is under way */
+static char trial_description[512]; /* of the trial in progress, for a failure's message */
 static size_t trial_count, miss_count;
 
 static void call(void (*function)(void))
@@ -68,7 +68,8 @@ static void run_subject(struct child *parent, void *context)
     poold_disconnect(subject->user.client);
 }
 
-/* A slot that has been handed on has more in its record for an evicted holder to spoil. */
+/* Marks the rival's newest slot. After an eviction the rival also hands the slot to itself, so that
+ * the record has more fields that the evicted subject could wrongly overwrite. */
 static void rival_mark(void)
 {
     struct test_client *rival = &trial.rival;
@@ -102,7 +103,7 @@ void rival_release_down_to(size_t count)
     while (rival->count > count) {
         poold_slot *slot = &rival->slots[--rival->count], found;
         assert_ok(poold_resolve(rival->user.client, slot->handle, &found));
-        if (trial.disruption == EVICTED_AND_RESUMED) { /* which gives up on the bytes */
+        if (trial.disruption == EVICTED_AND_RESUMED) { /* the evicted subject may write the bytes */
             assert_int_equal(found.size, slot->size);
             assert_int_equal(found.tag, slot->tag);
         } else {
@@ -186,7 +187,8 @@ static void trial_end(struct tracee *tracee)
     rival_release_down_to(0);
     poold_disconnect(trial.rival.user.client);
 
-    json_t *stats = NULL; /* `check` sees most in a pool that nobody has open */
+    /* `check` verifies most in a pool that nobody has open. */
+    json_t *stats = NULL;
     AWAIT(value_int(stats = ask("stats", NULL), "pools.0.clients") == 0 &&
           value_int(stats, "pools.0.references") == 0);
     assert_sound();
@@ -223,7 +225,8 @@ static bool halt_at(size_t position, enum disruption disruption, bool is_slow)
     return is_reached;
 }
 
-/* Some paths depend on whether the daemon's clock has ticked, as it does in a slow recording. */
+/* Some paths are taken only if the daemon's clock has ticked, as it does during the slow recording
+ * run. So every other attempt waits for a tick. */
 static void try_point(size_t position, enum disruption disruption)
 {
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
@@ -243,7 +246,7 @@ static void try_all_points(void)
             try_point(position, disruption);
 }
 
-/* The rival gets in just before a commit, and the victim is killed or evicted just after it. */
+/* The rival overtakes just before a commit, and the subject is killed or evicted just after it. */
 static void try_some_points(void)
 {
     static const enum disruption before[] = {OVERTAKEN_AND_RESUMED, STARVED_AND_RESUMED};

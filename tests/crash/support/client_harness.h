@@ -1,12 +1,14 @@
-/* The scene of the suites that halt a client, the victim, in the middle of an act.
+/* This harness halts a client process, the subject, in the middle of a scenario, which is a library
+ * call or a few of them.
  *
- * A trial has a new pool "frames", a new victim, one point to halt it at (see tracer.h) and one
- * fate. A rival in the test's process must meanwhile get every slot that the act cannot have out,
- * and keep those intact. Afterwards `check` must pass, the audit must have found no misuse, and the
- * rival must get all slots, each once.
+ * Each trial has a new pool "frames", a new subject, one breakpoint (see tracer.h) and one
+ * disruption. While the subject is halted, a rival client in the test's process must get every slot
+ * that the scenario cannot be using, and those slots must stay intact. Afterwards `check` must
+ * pass, the audit must have found no misuse, and the rival must get all slots, each once.
  *
- * With POOLD_TORTURE set, every point meets every fate. Otherwise a few do, on both sides of the
- * act's atomic exchanges and system calls; and under ASan, only in every fourth act. */
+ * With POOLD_TORTURE set, every disruption is tried at every breakpoint. Otherwise a few are tried,
+ * on both sides of the scenario's atomic exchanges and system calls, and under ASan only every
+ * fourth scenario is run. */
 #pragma once
 
 #include "tests/support/channel_fixture.h"
@@ -15,31 +17,33 @@
 #define SCENARIO_MOST_SLOTS 160
 #define SCENARIO_BATCH 3
 
-/* In all but the first, the rival overtakes the halted victim and takes every slot that it can. */
+/* Says what happens to the halted subject. To overtake it, the rival takes every slot that it can,
+ * as it does in all but the first of these. */
 enum disruption {
     KILLED,
     OVERTAKEN_AND_KILLED,
-    OVERTAKEN_AND_RESUMED, /* after the rival has given them back */
-    STARVED_AND_RESUMED,   /* while it has them */
-    EVICTED_AND_RESUMED,   /* the same, after a forced reclaim of the victim's slots */
+    OVERTAKEN_AND_RESUMED, /* after the rival has released those slots */
+    STARVED_AND_RESUMED,   /* while the rival holds them */
+    EVICTED_AND_RESUMED,   /* likewise, after a forced reclaim of the subject's slots */
     DISRUPTIONS
 };
 
-/* Only `perform` is required. It and `rehearse` run in the victim, and the rest in the test. */
+/* Only `run` is required. `prepare` and `run` are called in the subject's process, and the other
+ * functions in the test's. */
 struct scenario {
     const char *name;
     void (*prepare)(void);
     void (*run)(void);
-    size_t most_in_use; /* how many slots it may have out at once */
+    size_t most_in_use; /* how many slots `run` may have in use at once */
     const char *setting, *other_setting;
-    size_t slots;             /* 0: SCENARIO_SLOTS */
-    bool makes_tickets;       /* which may die with the victim, and then have to expire */
-    void (*set_up)(void);     /* before the victim starts */
-    void (*before_run)(void); /* before it performs */
-    void (*on_sleep)(void);   /* whenever it is about to sleep */
+    size_t slots;             /* 0 means SCENARIO_SLOTS */
+    bool makes_tickets;       /* that must expire soon if the subject is killed */
+    void (*set_up)(void);     /* before the subject starts */
+    void (*before_run)(void); /* after `prepare` */
+    void (*on_sleep)(void);   /* whenever the subject is about to sleep */
     void (*while_halted)(void);
-    void (*after_run)(void); /* once a victim that is spared has performed, and before it leaves */
-    void (*verify)(void);    /* once it has gone; gives back all that these have taken */
+    void (*after_run)(void); /* before an unharmed subject disconnects */
+    void (*verify)(void);    /* at the end; releases what these functions took */
     const void *details;
 };
 
@@ -55,18 +59,19 @@ extern struct trial {
     size_t slots;
     struct daemon *daemon;
     struct test_client rival;
-    struct test_client subject; /* in its process, which releases them if it gets that far */
+    struct test_client subject; /* used in its own process, which releases the slots at its end */
 } trial;
 
-/* Whether one of the victim's calls worked. It may fail only as the trial's fate explains. */
+/* Returns whether a call by the subject succeeded. Fails the test on an error that the trial's
+ * disruption does not explain. */
 bool subject_succeeds(int error);
-/* Whether the victim gets to finish, and keeps what it has. */
+/* Returns whether the subject is neither killed nor evicted in this trial. */
 bool subject_is_unharmed(void);
-/* The rival waits for slots until it has `count`; takes those that are free; and verifies and
- * releases its own until it has `count`. */
+/* These make the rival wait for slots until it holds `count`, take all that are free, and verify
+ * and release slots until it holds `count`. */
 void rival_take_up_to(size_t count);
 void rival_take_the_rest(void);
 void rival_release_down_to(size_t count);
 
-/* Runs a test for each act. */
+/* Runs a test for each scenario. */
 int client_harness_main(const struct scenario *scenarios, size_t count, int argc, char **argv);

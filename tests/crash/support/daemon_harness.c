@@ -13,7 +13,7 @@
 
 struct fixture fixture;
 static struct crash_path first, second;
-static char trial_description[256]; /* of the trial that is under way */
+static char trial_description[256]; /* of the trial in progress, for a failure's message */
 
 poold_slot *client_next_slot(struct test_client *user)
 {
@@ -88,7 +88,7 @@ static json_t *ask(const char *method, const json_t *arguments)
     return result;
 }
 
-/* Counts the elements of an array by their values at some paths. */
+/* Counts the elements of an array, grouped by their values at `paths`. */
 static void count_by_values(json_t *summary, const json_t *array, const char *const *paths)
 {
     for (size_t i = 0; i < json_array_size(array); i++) {
@@ -205,7 +205,8 @@ static void show_trial(void *unused)
     *trial_description = '\0';
 }
 
-/* `again` is where its successor is killed, or NULL. False if a site was not come to. */
+/* Runs the scenario with a kill at `point`, and one of the successor at `successor_point` unless
+ * that is NULL. Returns false if either point was not reached. */
 static bool run_trial(const struct scenario *scenario, json_t *expected, struct crash_point point,
                       const struct crash_point *successor_point)
 {
@@ -241,7 +242,8 @@ static bool is_torture(void)
     return getenv("POOLD_TORTURE");
 }
 
-/* Keeps `most` sites, evenly spread, of those that follow an atomic exchange; or else of all. */
+/* Cuts the path down to at most `most` points, evenly spread. They are chosen among those that
+ * follow an atomic exchange, or among all if there is no exchange. */
 static void sample_points(struct crash_path *path, size_t most)
 {
     size_t count = 0;

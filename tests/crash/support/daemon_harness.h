@@ -1,10 +1,11 @@
-/* The scene of the suite that kills the daemon in the middle of an errand.
+/* This harness kills the daemon in the middle of a scenario, which is a few calls by a client.
  *
- * A trial has a new supervised daemon, two clients, and one site to kill it at (see ambush.h). The
- * errand's calls must succeed, and the daemon's reports must then be the same as after a run with
- * no kill. Then `check` must pass, the audit must be silent, and every slot must be free, once.
+ * Each trial has a new supervised daemon, two clients, and one crash point (see crash_injector.h).
+ * The scenario's calls must succeed, and the daemon's reports must then be the same as after a run
+ * with no kill. Then `check` must pass, the audit must be silent, and every slot must be free,
+ * once.
  *
- * With POOLD_TORTURE set, every site is tried, and otherwise a few. */
+ * With POOLD_TORTURE set, every point is tried. Otherwise a few are. */
 #pragma once
 
 #include "tests/support/await.h"
@@ -19,13 +20,13 @@ struct scenario {
     const char *name;
     void (*set_up)(void); /* may be NULL */
     void (*run)(void);
-    void (*after_kill)(void); /* may be NULL; after the kill */
-    int in_use;               /* in "frames", after `perform` */
-    size_t delayed;           /* of those, the ones that do not come back */
+    void (*after_kill)(void); /* may be NULL */
+    int in_use;               /* in "frames" after `run`, besides the peer's one slot */
+    size_t delayed;           /* how many of those are still delayed at the end */
     bool is_direct;           /* otherwise the pools are brokered */
-    bool kills_successor;     /* its successor is killed too */
-    const char *event;        /* one that the audit rightly has */
-    const char *setting;      /* of "frames" */
+    bool kills_successor;     /* adds a test that also kills the recovering daemon */
+    const char *event;        /* an event that the audit is expected to record */
+    const char *setting;      /* more config text for "frames" */
 };
 
 struct test_client {
@@ -40,15 +41,15 @@ extern struct fixture {
     struct test_client subject, peer;
 } fixture;
 
-/* Adds slots that have just been acquired to the player's, and marks their bytes. */
+/* Adds slots that have just been acquired to the client's list, and marks their bytes. */
 void client_mark(struct test_client *user, size_t count);
 void client_acquire(struct test_client *user, size_t count);
-/* Adds slots that have arrived, and requires the mark. */
+/* Adds slots that have been claimed or received to the list, and requires that they are marked. */
 void client_accept(struct test_client *user, size_t count);
-/* Where those have to be put. */
+/* Returns the place in the list where the next slot has to be put. */
 poold_slot *client_next_slot(struct test_client *user);
-/* Takes the newest off its list, and returns the first of them. */
+/* Takes the newest `count` slots off the list, and returns the first of them. */
 poold_slot *client_give_up(struct test_client *user, size_t count);
 
-/* Runs the tests for each errand. */
+/* Runs the tests for each scenario. */
 int daemon_harness_main(const struct scenario *scenarios, size_t count, int argc, char **argv);

@@ -105,7 +105,8 @@ struct capability *model_receive(struct capability *capability, int client, uint
     return held;
 }
 
-/* Which record a reference has, and how long a revocation is remembered, is up to the product. */
+/* Two things are left to the product: which record a reference uses, and for how long a revocation
+ * is remembered. So a dead handle may have more than one allowed result. */
 outcomes model_use_handle(struct capability *capability, int client)
 {
     const outcomes dead = ONLY(POOLD_E_DOUBLE_RELEASE) | ONLY(POOLD_E_STALE);

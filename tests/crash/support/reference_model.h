@@ -1,9 +1,9 @@
-/* A reference model of pools, tickets and channels, for one thread. It shares no code with the
- * product, and follows the manual.
+/* This is a reference model of pools, tickets and channels, for one thread. It follows the manual,
+ * and shares no code with the product.
  *
- * A right is a handle, a ticket or a place in a queue. A slot is free when no live right leads to
- * it. The model does not choose which free slot is issued, or what a handle's bits are: it is told.
- */
+ * A capability is anything that leads to a slot: a handle, a ticket or an entry in a queue. A slot
+ * is free when no live capability leads to it. The model does not predict which free slot is
+ * issued, or a handle's bits: the test passes those in. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,7 +17,7 @@
 #define MODEL_MOST_DEPTH 4
 #define NOBODY (-1)
 
-/* A set of results, each 0 or a POOLD_E_* value. */
+/* This is a bit set of results, each of which is 0 or a POOLD_E_* value. */
 typedef uint32_t outcomes;
 #define ONLY(error) ((outcomes)1 << -(error))
 
@@ -30,8 +30,8 @@ struct model_slot {
 
 enum capability_state {
     CAPABILITY_UNUSED,
-    CAPABILITY_DEAD_HANDLE, /* a dead handle */
-    CAPABILITY_DEAD_TICKET, /* a dead ticket */
+    CAPABILITY_DEAD_HANDLE, /* it was released or given away */
+    CAPABILITY_DEAD_TICKET, /* it was claimed or withdrawn */
     CAPABILITY_HELD,        /* this and those below are live */
     CAPABILITY_REVOKED,
     CAPABILITY_OFFERED,
@@ -68,22 +68,23 @@ bool model_is_free(const struct model_slot *slot);
 size_t model_count_free(size_t pool);
 size_t model_count_references(size_t pool);
 size_t model_count_parts(const struct model_slot *parent);
-/* What counts against the client's quota. */
+/* Returns the number of slots that count against the client's quota. */
 size_t model_count_held(int client, size_t pool);
 
-/* A new live right that is otherwise as `like`. */
+/* Adds a live capability, and copies its other fields from `like`. */
 struct capability *model_add(struct capability like, enum capability_state state, int client,
                              uint64_t handle);
 void model_end(struct capability *capability);
-/* Ends a ticket or a place in a queue, and gives the client a handle in its stead. */
+/* Ends a ticket or an entry in a queue, and gives the client a handle in its place. */
 struct capability *model_receive(struct capability *capability, int client, uint64_t handle);
-/* What a call on this handle may give. If it tells its holder of a revocation, the right ends. */
+/* Returns the results that a call on this handle may give. A call that reports a revocation to the
+ * holder also ends the capability. */
 outcomes model_use_handle(struct capability *capability, int client);
 void model_revoke(int client, bool by_force);
 void model_disconnect(int client);
 
-/* 0, or why a send has to fail. */
+/* Returns the error that a send to this queue must give, or 0. */
 int model_send_error(const struct model_queue *queue);
 void model_push(struct model_queue *queue, struct capability like);
-/* NULL if it is empty. */
+/* Removes the oldest entry and returns it, or returns NULL if the queue is empty. */
 struct capability *model_pop(struct model_queue *queue);

@@ -1,5 +1,5 @@
-/* The scene of the random sequences: clients of two pools and three channels, beside the model that
- * oracle.h describes. Every client can send to and receive from every channel. */
+/* The fixture for random sequences has clients of two pools and three channels, and keeps the
+ * reference model in step with them. Every client can send to and receive from every channel. */
 #pragma once
 
 #include "tests/crash/support/reference_model.h"
@@ -32,16 +32,16 @@ extern struct sequence {
 /* `first` and `second` are config text for the pools. */
 void sequence_start(const char *first, const char *second);
 void sequence_finish(void);
-/* Leaves with all that it holds, and comes back as a new client. */
+/* Disconnects without releasing anything, and connects again as a new client. */
 void sequence_reconnect(struct caller *caller);
 struct model_queue *sequence_queue(const struct caller *caller, int channel);
 
-/* The model's slot for one that the library has given. */
+/* Returns the model's slot for one that the library has returned. */
 struct model_slot *sequence_locate(const struct caller *caller, const poold_slot *slot);
-/* Requires that the slot is the right's, with its length, tag, bytes and parts. */
+/* Requires that the slot is the capability's, with the expected length, tag, bytes and parts. */
 void sequence_verify(const struct caller *caller, const struct capability *capability,
                      const poold_slot *slot);
-/* Counts a bad release, if that is what the error stands for. */
+/* Counts the event that the audit should record for this error, if there is one. */
 void sequence_count_refusal(int error);
 /* Requires that the daemon's reports agree with the model, and that `check` passes. */
 void sequence_check_reports(void);

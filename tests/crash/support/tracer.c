@@ -44,7 +44,7 @@ void tracer_finish(struct tracee *tracee)
 
 typedef struct user_regs_struct registers;
 
-/* The child's shared mappings. */
+/* Lists the child's shared mappings. */
 struct regions {
     size_t count;
     struct region {
@@ -53,7 +53,7 @@ struct regions {
     } list[MOST_REGIONS];
 };
 
-/* Where the child is sent to make a system call for its parent. */
+/* The parent points the child at this instruction to have it make a system call. */
 extern const char tracer_syscall[] __attribute__((visibility("hidden")));
 __asm__(".pushsection .text\ntracer_syscall: syscall\nud2\n.popsection");
 
@@ -93,7 +93,7 @@ static uint64_t code_at(const struct tracee *tracee, uintptr_t address)
     return (uint64_t)code;
 }
 
-/* Returns the signal, which must be SIGTRAP or `other`. */
+/* Waits for a stop and returns its signal, which must be SIGTRAP or `other`. */
 static int await_stop(const struct tracee *tracee, int other)
 {
     int status = 0;
@@ -130,7 +130,7 @@ static registers run_to_trap(const struct tracee *tracee)
         registers values = get_registers(tracee);
         if (signal == SIGTRAP)
             return values;
-        if ((int64_t)values.rax == -ENOSYS) /* on its way in */
+        if ((int64_t)values.rax == -ENOSYS) /* it is entering the system call */
             notice_call(tracee, values.orig_rax, &values);
     }
 }
@@ -185,7 +185,7 @@ static bool is_commit(uint64_t code)
            ((has_rex ? code >> 8 : code) & 0xfe) == OPCODE_EXCHANGE;
 }
 
-/* `path` has the addresses of the instructions so far. */
+/* `path` holds the addresses of the instructions that have run so far. */
 static void add_point(struct recording *out, const uintptr_t *path, uintptr_t address,
                       uint64_t code)
 {
@@ -222,7 +222,8 @@ static void record_steps(const struct tracee *tracee, struct recording *out)
     set_access(tracee, &regions, true);
 }
 
-/* The two processes take turns at each step, which costs least on one processor. */
+/* Both processes are pinned to one processor. They take turns at each step, which is fastest
+ * there. */
 void tracer_record(struct tracee *tracee, struct recording *out)
 {
     cpu_set_t before, one;

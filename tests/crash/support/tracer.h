@@ -1,9 +1,10 @@
-/* Halts a child between any two of its instructions, with ptrace. For x86-64 only.
+/* The tracer halts a child between any two of its instructions. It uses ptrace, and works on x86-64
+ * only.
  *
- * Another process can tell how far the child has come only by its accesses to shared memory and its
- * system calls. So a halt just before each of those, and one at the end, stands for a halt after
- * every instruction. One run is single-stepped with all shared mappings protected, and each fault
- * or system call is recorded as a point. A later run reaches a point by a breakpoint. */
+ * Another process can see how far the child has come only by its accesses to shared memory and its
+ * system calls. So halting it just before each of those, and at the end, covers a halt after every
+ * instruction. One run is single-stepped with all shared mappings protected, and each fault or
+ * system call is recorded as a breakpoint. A later run can then be halted at any of them. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,7 +15,7 @@
 
 struct breakpoint {
     uintptr_t address; /* of the next instruction; 0 is the end */
-    unsigned passes;   /* how often it has been run before */
+    unsigned passes;   /* how often that instruction has been run before */
     bool is_commit;    /* an atomic exchange or a system call */
 };
 
@@ -30,18 +31,18 @@ struct tracee {
     bool is_at_end;
 };
 
-/* In the child: runs `body` under its parent's control. */
+/* Called in the child, this runs `body` under the parent's control. */
 void tracer_run_traced(struct child *parent, void (*body)(void));
 
 /* Returns with the child halted at the body's start. Skips the test if it cannot be traced. */
 void tracer_attach(struct tracee *tracee);
-/* Runs it to the body's end. */
+/* Runs the child to the body's end, and records the breakpoints. */
 void tracer_record(struct tracee *tracee, struct recording *out);
-/* False if it took another path, and has come to the end instead. */
+/* Runs the child to a breakpoint. Returns false if it took another path and came to the end. */
 bool tracer_run_to(struct tracee *tracee, struct breakpoint point);
 /* Runs the rest of the body. */
 void tracer_finish(struct tracee *tracee);
 /* Lets the child go on by itself, from the body's end. */
 void tracer_detach(struct tracee *tracee);
-/* The module and offset, for addr2line. */
+/* Returns the module and the offset, for addr2line. */
 char *tracer_describe(struct breakpoint point);

@@ -43,7 +43,8 @@ static size_t below(size_t bound)
     return (size_t)random() % bound;
 }
 
-/* A slot in hand has its stamp as its tag, since another holder's bytes would be whole too. */
+/* Adds a slot to those that the worker holds. The stamp is remembered in the tag, since bytes that
+ * another holder wrote would also match their own stamp. */
 static void hold(struct worker *self, poold_slot slot)
 {
     workload_verify(&slot);
@@ -94,7 +95,8 @@ static void release(struct worker *self)
                        : poold_release_after(self->client, slot.handle, 1));
 }
 
-/* A mortal crew's tickets expire soon, since those of the dead have to. */
+/* When workers are killed, tickets have a short lifetime so that those of dead workers expire. A
+ * live worker's ticket may then expire too. */
 static void claim(struct worker *self, poold_handle ticket, uint64_t stamp)
 {
     poold_slot slot;
@@ -138,7 +140,8 @@ static bool try_to_send(struct worker *self, poold_channel *channel, uint64_t ta
     return !error;
 }
 
-/* It is counted first, so that the successor of one that is killed uses no number again. */
+/* The message is counted before it is sent, so that a killed worker's successor reuses no
+ * number. */
 static void send_to_one(struct worker *self)
 {
     size_t receiver = below(WORKLOAD_WORKERS);
@@ -212,7 +215,7 @@ static void work(struct child *parent, void *context)
     srandom((unsigned)getpid());
     connect_worker(self);
     for (; !self->workload->is_ending; self->workload->calls[self->number]++) {
-        if (self->count > MOST_HELD) /* a share gives one slot and takes two */
+        if (self->count > MOST_HELD) /* a share turns one slot into two references */
             release(self);
         else if (below(MOST_HELD) >= self->count)
             taking[below(COUNT_OF(taking))](self);

@@ -1,10 +1,10 @@
-/* A crew of client processes that work a direct and a brokered pool, and check every byte.
+/* A random workload: worker processes use a direct and a brokered pool, and check every byte.
  *
- * Each acquires, releases, offers, shares, sends to the others' queues, broadcasts and receives at
- * random. A slot's bytes follow from a stamp that no other slot has had, and are verified before it
- * is given up and when it arrives, so one that is issued twice shows. A member aborts on any
- * changed byte, on any error that it has not asked for, and on a parcel that comes twice or out of
- * order. */
+ * Each worker acquires, releases, offers, shares, sends to the others' queues, broadcasts and
+ * receives at random. A slot's bytes are computed from a stamp that no other slot has had, and are
+ * verified when the slot arrives and before it is given up. So a slot that is issued twice is
+ * noticed. A worker aborts on a changed byte, on an unexpected error, and on a message that comes
+ * twice or out of order. */
 #pragma once
 
 #include <stdatomic.h>
@@ -15,10 +15,10 @@
 #define WORKLOAD_SLOTS 96 /* in each of the pools "direct" and "brokered" */
 #define WORKLOAD_BYTES 512
 
-/* In memory that all share. */
+/* This lives in memory that the test and the workers share. */
 struct workload {
     struct daemon *daemon;
-    bool has_kills; /* otherwise no parcel may be missing either */
+    bool has_kills; /* of workers; if there are none, no message may be missing */
     struct child *workers[WORKLOAD_WORKERS];
     _Atomic bool is_ending;
     _Atomic uint64_t stamps;
@@ -27,14 +27,15 @@ struct workload {
         received[WORKLOAD_WORKERS][WORKLOAD_WORKERS]; /* by sender, receiver */
 };
 
-/* Starts a supervised daemon and the members. It lasts until the test ends. */
+/* Starts a supervised daemon and the workers. The result lasts until the test ends. */
 struct workload *workload_start(bool has_kills);
-/* Kills one, and starts another in its place. */
+/* Kills a worker, and starts another in its place. */
 void workload_replace(struct workload *workload, size_t worker);
-/* Returns once each has made another call. */
+/* Returns once each worker has made another call. */
 void workload_await_progress(struct workload *workload);
-/* They give back what they hold and leave; then what is still queued is received. */
+/* Has the workers release their slots and exit, and then receives what is still queued. */
 void workload_finish(struct workload *workload);
 
+/* These write a new stamp's bytes into a slot, and require that a slot's bytes match its stamp. */
 void workload_fill(struct workload *workload, const poold_slot *slot);
 void workload_verify(const poold_slot *slot);

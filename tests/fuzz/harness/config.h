@@ -1,4 +1,4 @@
-/* The config that the hosted daemon serves: a small pool of each kind. */
+/* The fuzzed daemon serves this config, which has a small pool of each kind. */
 #pragma once
 
 #define FUZZ_CONFIG                                                                             \

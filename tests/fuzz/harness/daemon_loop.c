@@ -1,4 +1,4 @@
-/* The hosted daemon's life, loop, workers, clock and log. */
+/* Starts and kills the fuzzed daemon, and mocks its loop, worker threads, clock and log. */
 #include <fcntl.h>
 #include <getopt.h>
 #include <poll.h>
@@ -18,7 +18,7 @@
 #define START_MS 1000000
 #define MOST_TURNS 100000
 #define MOST_COMMIT (2 << 20)
-/* A search for leaks takes as long as many inputs, so only the first and a sample get one. */
+/* A search for leaks takes as long as many inputs, so only the first two and a sample get one. */
 #define LEAK_SEARCH_PERIOD 256
 
 int daemon_main(int argc, char **argv);
@@ -61,7 +61,7 @@ MOCK(int, uv_queue_work)
     return 0;
 }
 
-/* So that the fuzzer can still be interrupted. */
+/* The daemon blocks no signal here, so that the fuzzer can still be interrupted. */
 MOCK(int, sigprocmask)(int how, const sigset_t *set, sigset_t *old)
 {
     return 0;

@@ -1,4 +1,4 @@
-/* The hosted daemon's variables, heap and mappings, so that a kill can take them away. */
+/* Tracks the fuzzed daemon's variables, heap and mappings, so that a kill can reset them. */
 #include <msgpack.h>
 #include <stdarg.h>
 #include <string.h>
@@ -126,7 +126,8 @@ MOCK(int, munmap)(void *at, size_t size)
     return munmap(untrack(at), size);
 }
 
-/* Past ASan, since it has put guards between the variables. NULL for `from` gives zeroes. */
+/* This bypasses ASan, which has put guard bytes between the variables. It writes zeroes if `from`
+ * is NULL. */
 __attribute__((no_sanitize("address", "undefined"))) static void
 copy_words(volatile uint64_t *to, const uint64_t *from, size_t words)
 {

@@ -1,4 +1,4 @@
-/* The hosted daemon's fd store. */
+/* Mocks systemd's fd store for the fuzzed daemon. */
 #include <errno.h>
 #include <stdarg.h>
 #include <string.h>

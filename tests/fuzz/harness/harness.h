@@ -1,8 +1,7 @@
-/* What every part of the fuzzing rig needs.
+/* Every part of the fuzzing harness includes this.
  *
- * fuzz.mk links the daemon into one object and the library into another. Inside the first, each
- * function that host_*.c has a stand-in for is replaced by it; inside the second, those of guest.c.
- */
+ * fuzz.mk links the daemon into one object and the library into another. In the first, the mocks of
+ * daemon_*.c replace the functions of the same names. In the second, those of library.c do. */
 #pragma once
 
 #include <stddef.h>
@@ -12,12 +11,12 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-/* Starts the definition of a stand-in. */
+/* Starts the definition of a mock, for the linker's --wrap. */
 #define MOCK(result, name)          \
     __typeof__(name) __wrap_##name; \
     result __wrap_##name
 
-/* A finding, unless it holds. */
+/* Reports a finding and aborts, unless the condition holds. */
 #define expect(condition, ...) \
     ((condition) ? (void)0     \
                  : (fprintf(stderr, "finding: " __VA_ARGS__), fputc('\n', stderr), abort()))

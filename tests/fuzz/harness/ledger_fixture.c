@@ -63,7 +63,7 @@ void fixture_start(void)
 {
     poold_template *whole;
     poold_slot slot;
-    /* Time alone must not change the bystander's words, as being overdue would. */
+    /* The bystander's slots never become overdue, since that would change their state words. */
     daemon_begin(FUZZ_CONFIG "[pool other]\nslot_size = 64\nslots = 8\nreserve = 40\n"
                              "leak_after = never\n");
     fixture =

@@ -1,5 +1,6 @@
-/* A state worth damaging. Two library clients have slots of pools d and s in every state, some of
- * them in a queue and a broadcast. A bystander has a pool and a channel to itself. */
+/* This fixture is the state that the ledger fuzzer damages. Two library clients have slots of the
+ * pools d and s in every state, some of them in a queue and a broadcast. A bystander has a pool and
+ * a channel to itself. */
 #pragma once
 
 #include "proto/channel/channel.h"
@@ -25,7 +26,8 @@ struct ledger_fixture {
 
 extern struct ledger_fixture fixture;
 
-/* Includes daemon_begin(). */
+/* Starts the daemon, and builds the state. */
 void fixture_start(void);
-/* All that is the bystander's must be as it was, and work. It then disconnects. */
+/* Requires that the bystander's pool and channel are unchanged and still work, and disconnects
+ * it. */
 void fixture_check_bystander(void);

@@ -43,7 +43,7 @@ MOCK(int, poll)(struct pollfd *fds, nfds_t count, int timeout_ms)
     return ready ? ready : poll(fds, count, 0);
 }
 
-/* With one thread, nobody sleeps on a futex who could be woken. */
+/* There is only one thread, so a futex wait just moves the clock, and a wake does nothing. */
 MOCK(long, syscall)(long number, ...)
 {
     va_list arguments;
@@ -59,7 +59,8 @@ MOCK(long, syscall)(long number, ...)
 MOCK(ssize_t, socket_receive)
 (int socket, void *bytes, size_t size, int flags, struct descriptors *fds, bool *dropped)
 {
-    daemon_advance_clock(1); /* or a call that keeps asking would never reach its deadline */
+    /* Time must pass here, or a call that keeps asking would never reach its deadline. */
+    daemon_advance_clock(1);
     ssize_t received = library_reader
                            ? library_reader(socket, bytes, size, fds)
                            : socket_receive(socket, bytes, size, MSG_DONTWAIT, fds, dropped);

@@ -78,7 +78,8 @@ static void set_fd_count(struct descriptors *fds, size_t count)
         fds->fds[fds->count++] = eventfd(0, EFD_NONBLOCK);
 }
 
-/* False if the library is to be hung up on. */
+/* Writes the reply as the next queued command says. Returns false if the connection is to be
+ * closed. */
 static bool apply_command(struct writer *out, msgpack_object *reply, struct descriptors *fds)
 {
     struct line *line = &queue[used++ % COUNT_OF(queue)];
@@ -107,7 +108,7 @@ static bool apply_command(struct writer *out, msgpack_object *reply, struct desc
     return true;
 }
 
-/* What the library has not had room for yet. */
+/* This holds the bytes of a reply that the library has not read yet. */
 static struct writer unread;
 static size_t unread_from;
 

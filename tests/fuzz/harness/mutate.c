@@ -1,5 +1,5 @@
-/* Mutations that keep a script or a config file in shape: of whole lines, and of whole values.
- * libFuzzer's own, of bytes, get a third of the turns. */
+/* These mutations replace whole lines and whole values, so that a script or a config file keeps its
+ * form. A third of the time, libFuzzer's own mutations of bytes are used instead. */
 #include <stdbool.h>
 #include <string.h>
 
@@ -19,7 +19,7 @@ static const char edges[] =
     "16777216 2147483647 2147483648 4294967295 4294967296 9223372036854775807 "
     "18446744073709551615 -1 -2 nil true false [ { *63 *64 *300 #1 $handle0 $handle1 $ticket0";
 
-/* The stretch around a random place that has none of `separators`. */
+/* Returns the span around a random place that has none of `separators`. */
 static struct span pick(const uint8_t *data, size_t size, const char *separators, unsigned *seed)
 {
     size_t from = size ? (size_t)rand_r(seed) % size : 0, to = from;
@@ -37,7 +37,7 @@ static struct span pick_line(const uint8_t *data, size_t size, unsigned *seed)
     return line;
 }
 
-/* A number or what follows a `=`, if one is soon found. */
+/* Tries a few times to find a number or a word after `=`, and otherwise returns any word. */
 static struct span pick_value(const uint8_t *data, size_t size, unsigned *seed)
 {
     struct span word = {0, 0};

@@ -1,4 +1,5 @@
-/* A protocol client of the hosted daemon. Whatever it is sent must be a well-formed reply. */
+/* This is a protocol client of the fuzzed daemon. All that it receives must be well-formed
+ * replies. */
 #pragma once
 
 #include "tests/fuzz/harness/script.h"
@@ -13,13 +14,13 @@ struct raw_client {
     msgpack_unpacked reply; /* the latest */
 };
 
-/* Each connects if need be, and lets the daemon answer. `fd` is -1, or one to pass. */
+/* These connect if need be, and let the daemon answer. `fd` is a descriptor to pass, or -1. */
 void raw_client_send(struct raw_client *client, const void *bytes, size_t size, int fd);
 /* The line is `method key=value ...`. An id of 0 makes it a notification. */
 void raw_client_request(struct raw_client *client, uint32_t id, struct line *line);
-/* The same from text. Returns the result, or NULL for an error or no reply. */
+/* Makes a request from such text. Returns the result, or NULL for an error or no reply. */
 const msgpack_object *raw_client_call(struct raw_client *client, const char *text);
 void raw_client_read(struct raw_client *client);
 void raw_client_hang_up(struct raw_client *client);
-/* Hangs up, and gives up its leases. */
+/* Hangs up and closes the client's leases, as the end of its process would. */
 void raw_client_exit(struct raw_client *client);

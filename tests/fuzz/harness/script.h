@@ -20,18 +20,18 @@ struct command {
     void (*run)(struct line *line);
 };
 
-/* Runs each line by its first word. `verbs` ends with a NULL name, whose function, if it has one,
- * gets all other lines whole. */
+/* Runs each line with the command that its first word names. `commands` ends with an entry whose
+ * name is NULL. That entry's function, if it has one, gets all other lines whole. */
 void script_run(const uint8_t *data, size_t size, const struct command *commands);
 
-/* "" at the line's end. */
+/* Returns the next word, or "" at the line's end. */
 char *line_word(struct line *line);
 uint64_t line_number(struct line *line);
-/* The rest of the line, in which `%xx` is a byte. Returns its size. */
+/* Decodes the rest of the line, in which `%xx` is a byte, and returns its size. */
 size_t line_bytes(struct line *line, char **bytes);
-/* Puts the value that starts with `word`. */
+/* Writes the value that starts with `word`. */
 void line_put_value(struct line *line, struct writer *writer, const char *key, const char *word);
-/* Puts `key=value` words into the open map, until a `}` or the line's end. */
+/* Writes `key=value` words into the open map, until a `}` or the line's end. */
 void line_put_pairs(struct line *line, struct writer *writer);
 
 /* Makes a reply's handles, tickets, endpoints and tokens available as `$keyN`. */
