@@ -40,7 +40,9 @@ static bool may(struct account account, const struct daemon *daemon, const json_
 static const char *permission_of(struct account account, const struct daemon *daemon)
 {
     bool reads = may(account, daemon, READ_ONLY);
-    return may(account, daemon, frames_named()) ? (reads ? "write" : "?") : reads ? "read" : "none";
+    if (may(account, daemon, frames_named()))
+        return reads ? "write" : "?";
+    return reads ? "read" : "none";
 }
 
 static void reload(const struct daemon *daemon, const char *config)

@@ -87,10 +87,15 @@ static void give_back(struct worker *worker, poold_slot *slot, int fill)
     poold_client *client = worker->user.client;
     assert_filled(slot, fill);
     int way = roll(worker, 4);
-    int error = way == 0   ? poold_release_after(client, slot->handle, roll(worker, 3))
-                : way == 1 ? poold_release_pointer(client, slot->data)
-                : way == 2 ? poold_release(client, slot->handle)
-                           : poold_renew(client, slot->handle, 1);
+    int error;
+    if (way == 0)
+        error = poold_release_after(client, slot->handle, roll(worker, 3));
+    else if (way == 1)
+        error = poold_release_pointer(client, slot->data);
+    else if (way == 2)
+        error = poold_release(client, slot->handle);
+    else
+        error = poold_renew(client, slot->handle, 1);
     if (error != POOLD_E_REVOKED)
         assert_ok(error);
     if (error || way != 3)

@@ -50,8 +50,9 @@ static struct capability *pick_handle(const struct caller *caller)
     size_t choice = below(16);
     if (choice < 3)
         return pick(choice ? CAPABILITY_DEAD_HANDLE : CAPABILITY_HELD, NOBODY);
-    struct capability *revoked =
-        choice < 8 ? pick(CAPABILITY_REVOKED, choice == 3 ? NOBODY : caller->number) : NULL;
+    struct capability *revoked = NULL;
+    if (choice < 8)
+        revoked = pick(CAPABILITY_REVOKED, choice == 3 ? NOBODY : caller->number);
     return revoked ? revoked : pick(CAPABILITY_HELD, caller->number);
 }
 
@@ -84,9 +85,13 @@ static void acquire(struct caller *caller)
 {
     poold_slot slots[MOST_AT_ONCE];
     size_t pool = below(MODEL_POOLS), count = below(4) ? 1 : 1 + below(MOST_AT_ONCE);
-    int error = count > 1  ? poold_acquire_many(caller->pools[pool], slots, count, 0)
-                : below(2) ? poold_acquire(caller->pools[pool], slots, 0)
-                           : poold_try_acquire(caller->pools[pool], slots);
+    int error;
+    if (count > 1)
+        error = poold_acquire_many(caller->pools[pool], slots, count, 0);
+    else if (below(2))
+        error = poold_acquire(caller->pools[pool], slots, 0);
+    else
+        error = poold_try_acquire(caller->pools[pool], slots);
     if (agrees(error, ONLY(shortage(caller, pool, count))))
         for (size_t i = 0; i < count; i++)
             hold(caller, issue(caller, &slots[i], pool), slots[i].handle);
@@ -224,9 +229,11 @@ static void claim(struct caller *caller)
         return;
     int error = withdraws ? poold_withdraw(caller->client, ticket->handle, &slot)
                           : poold_claim(caller->client, ticket->handle, &slot);
-    int expected = ticket->state == CAPABILITY_DEAD_TICKET         ? POOLD_E_STALE
-                   : withdraws && ticket->client != caller->number ? POOLD_E_NOT_OWNER
-                                                                   : 0;
+    int expected = 0;
+    if (ticket->state == CAPABILITY_DEAD_TICKET)
+        expected = POOLD_E_STALE;
+    else if (withdraws && ticket->client != caller->number)
+        expected = POOLD_E_NOT_OWNER;
     if (agrees(error, ONLY(expected)))
         sequence_verify(caller, model_receive(ticket, caller->number, slot.handle), &slot);
 }
@@ -252,10 +259,13 @@ static void send_one(struct caller *caller)
     for (int i = channel; i < end && !refusal; i++)
         refusal = model_send_error(&sequence.queues[i]);
     poold_channel *sender = caller->senders[channel];
-    int error = handoff.slot.tag == handoff.capability->tag
-                    ? poold_send(sender, handoff.slot.handle, handoff.slot.size, 0)
-                : below(2) ? poold_send_slot(sender, &handoff.slot, 0)
-                           : poold_send_many(sender, &handoff.slot, 1, 0, NULL);
+    int error;
+    if (handoff.slot.tag == handoff.capability->tag)
+        error = poold_send(sender, handoff.slot.handle, handoff.slot.size, 0);
+    else if (below(2))
+        error = poold_send_slot(sender, &handoff.slot, 0);
+    else
+        error = poold_send_many(sender, &handoff.slot, 1, 0, NULL);
     if (!handoff_agrees(caller, &handoff, error, channel == BROADCAST, refusal))
         return;
     handoff.message.is_reference |= channel == BROADCAST;

@@ -16,6 +16,8 @@
 #include "tests/support/report.h"
 
 #define BYSTANDER_SLOTS 8
+#define QUICK_KILLS (TESTING_ASAN ? 20 : 100)
+#define QUICK_SECONDS (TESTING_ASAN ? 1 : 2)
 #define FULL_SECONDS 600
 #define FULL_KILLS 10000
 /* After this many kills, the audit's history and the list of departed clients are full. */
@@ -105,7 +107,7 @@ static void daemon_kills_under_load_lose_nothing(void **state)
     (void)state;
     static struct bystander bystander;
     struct workload *workload = workload_start(false);
-    unsigned kills = 0, wanted = getenv("POOLD_TORTURE") ? 1000 : TESTING_ASAN ? 20 : 100;
+    unsigned kills = 0, wanted = getenv("POOLD_TORTURE") ? 1000 : QUICK_KILLS;
     bystander_connect(&bystander, workload);
     for (const void *mark = testing_mark(); kills < wanted; testing_rewind(mark)) {
         workload_await_progress(workload);
@@ -205,7 +207,7 @@ static void kills_and_stops_of_all_lose_nothing(void **state)
     (void)state;
     static struct bystander bystander;
     const char *given = getenv("POOLD_SOAK_SECONDS");
-    long seconds = given ? strtol(given, NULL, 10) : TESTING_ASAN ? 1 : 2;
+    long seconds = given ? strtol(given, NULL, 10) : QUICK_SECONDS;
     if (seconds <= 0)
         FAIL("POOLD_SOAK_SECONDS must be a number of seconds");
     struct workload *workload = workload_start(true);

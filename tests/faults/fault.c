@@ -164,8 +164,9 @@ MOCK(__attribute__((format(printf, 2, 3))) int, asprintf)(char **out, const char
 MOCK(uv_loop_t *, uv_default_loop)(void)
 {
     static uv_loop_t *loop;
-    return loop || should_fail("uv_default_loop", EMFILE) ? loop
-                                                          : (loop = __real_uv_default_loop());
+    if (!loop && !should_fail("uv_default_loop", EMFILE))
+        loop = __real_uv_default_loop();
+    return loop;
 }
 
 static int64_t pages_of(size_t size)

@@ -279,13 +279,21 @@ static void hide_descriptor(const struct stored_state *stored, unsigned number)
                                   edit, binary));
 }
 
+static unsigned stored_number_of(const char *kind)
+{
+    if (strcmp(kind, "store") == 0)
+        return STORED_FD_STATE;
+    if (strcmp(kind, "ledger") == 0)
+        return STORED_FD_POOLS + 3;
+    if (strcmp(kind, "channel") == 0)
+        return STORED_FD_CHANNELS + 2;
+    return STORED_FD_TEMPLATES + 2;
+}
+
 static void state_that_lacks_a_descriptor_is_left_as_it_is(void **state)
 {
     struct stored_state stored = store_and_take_down();
-    hide_descriptor(&stored, strcmp(*state, "store") == 0     ? STORED_FD_STATE
-                             : strcmp(*state, "ledger") == 0  ? STORED_FD_POOLS + 3
-                             : strcmp(*state, "channel") == 0 ? STORED_FD_CHANNELS + 2
-                                                              : STORED_FD_TEMPLATES + 2);
+    hide_descriptor(&stored, stored_number_of(*state));
     assert_refused(&stored, "cannot adopt the stored state");
     daemon_install(stored.daemon, POOLD_VERSION);
     assert_adopted(&stored);

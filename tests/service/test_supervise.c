@@ -50,11 +50,14 @@ static void a_signal_stops_both_and_removes_the_socket(void **name)
 {
     struct daemon *daemon = launched(supervised(""), NULL, NULL);
     const char *which = *name;
+    int number = SIGQUIT;
+    if (*which == 'T')
+        number = SIGTERM;
+    else if (*which == 'I')
+        number = SIGINT;
     daemon_restart(daemon, SIGKILL); /* so that this daemon did not make the socket */
     require(kill(daemon->pid, SIGSTOP) == 0);
-    require(kill(supervisor_of(daemon), *which == 'T'   ? SIGTERM
-                                        : *which == 'I' ? SIGINT
-                                                        : SIGQUIT) == 0);
+    require(kill(supervisor_of(daemon), number) == 0);
     assert_status(program_finish(daemon->program), 0);
     assert_contains(daemon->program->err, "poold: stopped");
     assert_true(is_gone(daemon->pid));

@@ -33,9 +33,11 @@ static void churn(struct worker *worker)
 
 static void a_slot_has_one_holder(void **state)
 {
-    uint32_t features = !strcmp(*state, "strict") ? FEATURE_STRICT
-                        : !strcmp(*state, "fifo") ? FEATURE_FIFO | FEATURE_COUNTED
-                                                  : 0;
+    uint32_t features = 0;
+    if (strcmp(*state, "strict") == 0)
+        features = FEATURE_STRICT;
+    else if (strcmp(*state, "fifo") == 0)
+        features = FEATURE_FIFO | FEATURE_COUNTED;
     struct ledger_fixture *fixture = fixture_new(THREADS - 1, features);
     fixture_run(fixture, THREADS, churn);
     assert_int_equal(fixture_generations(fixture), THREADS * ROUNDS);

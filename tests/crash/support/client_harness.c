@@ -280,7 +280,10 @@ static void halted_anywhere(void **state)
     admin = daemon_connect(trial.daemon, "admin");
     testing_defer(show_trial, NULL);
     record();
-    (getenv("POOLD_TORTURE") ? try_all_points : try_some_points)();
+    if (getenv("POOLD_TORTURE"))
+        try_all_points();
+    else
+        try_some_points();
     print_message("%zu instructions, %zu points, %zu trials\n", recording.instructions,
                   recording.count, trial_count);
     assert_true(trial_count > 0 && miss_count <= 2 * DISRUPTIONS + trial_count / 20);

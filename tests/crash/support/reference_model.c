@@ -87,9 +87,12 @@ struct capability *model_add(struct capability like, enum capability_state state
 
 void model_end(struct capability *capability)
 {
-    capability->state = capability->state == CAPABILITY_QUEUED    ? CAPABILITY_UNUSED
-                        : capability->state == CAPABILITY_OFFERED ? CAPABILITY_DEAD_TICKET
-                                                                  : CAPABILITY_DEAD_HANDLE;
+    if (capability->state == CAPABILITY_QUEUED)
+        capability->state = CAPABILITY_UNUSED;
+    else if (capability->state == CAPABILITY_OFFERED)
+        capability->state = CAPABILITY_DEAD_TICKET;
+    else
+        capability->state = CAPABILITY_DEAD_HANDLE;
     if (--capability->slot->capabilities)
         return;
     for_each_slot(slot)

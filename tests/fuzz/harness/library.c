@@ -39,7 +39,9 @@ MOCK(int, poll)(struct pollfd *fds, nfds_t count, int timeout_ms)
 {
     daemon_run_until_idle();
     int ready = poll(fds, count, 0);
-    daemon_advance_clock(ready ? 1 : timeout_ms < 0 ? REQUEST_TIMEOUT_MS : timeout_ms);
+    if (timeout_ms < 0)
+        timeout_ms = REQUEST_TIMEOUT_MS;
+    daemon_advance_clock(ready ? 1 : timeout_ms);
     return ready ? ready : poll(fds, count, 0);
 }
 
