@@ -1,8 +1,8 @@
-/* One ring of a channel: proto/channel/ring.h, delivery.c and channel.c, and the runs of
+/* Models one ring of a channel (proto/channel/ring.h, delivery.c and channel.c) and the batches of
  * client/src/channel/fast_path.c, with the daemon's reclaim (channel_settle_slot()).
  *
  * The ring has two cells, so that it soon wraps. The first two clients and the survivor start with
- * a slot each. Waiting is the same bell as in ledger.pml, and is left out. */
+ * a slot each. Waiting is left out, since it uses the same doorbell as ledger.pml. */
 
 #if defined(SEND) /* one sender halts, and a receiver sends back what it gets */
 #define DEPTH 2
@@ -50,15 +50,15 @@ byte head, tail;
 byte committed, taken; /* ghosts: how many have gone in, and come out */
 byte place[SLOTS];     /* ghost: 1 + its position while it is in the ring */
 
-promise(once_and_in_order);
-promise(sent_is_kept);
-promise(nobody_blocks);
-promise(nothing_lost);
+property(once_and_in_order);
+property(sent_is_kept);
+property(nobody_blocks);
+property(nothing_lost);
 
 #define LOCALS short w; byte mine = NONE, position, cell, next, count, known_head, tries; bool ok
 #define forget() w = 0; position = 0; cell = 0; next = 0; count = 0; tries = 0
 
-/* The survivor runs alone, so no loop may keep it. */
+/* The survivor runs alone, so each of its loops must end after a few tries. */
 inline another_try() {
     if :: me == SURVIVOR -> tries++; check(nobody_blocks, tries < 8) :: else fi
 }
@@ -127,7 +127,7 @@ inline ring_publish() {
     od
 }
 
-/* The test for room before departing only saves work, so it is left out. */
+/* The test for room before the hand-off only saves work, so it is left out. */
 inline send() {
     if
     :: mine != NONE ->
@@ -218,7 +218,7 @@ inline take_oldest(to_hold) {
 inline receive() { take_oldest(true) }
 inline drop() { take_oldest(false) }
 
-/* receive_run(): up to two cells, with one move of the head. */
+/* Receives up to two cells with one move of the head, as the fast path does. */
 inline receive_run() {
     ring_peek();
     cell = cells[position % CELLS];
@@ -265,11 +265,11 @@ inline channel_has(slot) {
 proctype reaper() {
     byte me = DAEMON, slot;
     LOCALS;
-    halt_victim();
+    halt_subject();
     do
-    :: victim == KILLED && slot < SLOTS ->
+    :: subject == KILLED && slot < SLOTS ->
        if
-       :: atomic { owner(word[slot]) == VICTIM -> w = word[slot] }
+       :: atomic { owner(word[slot]) == SUBJECT -> w = word[slot] }
           if :: state(w) == SENDING -> channel_has(slot) :: else fi;
           d_step {
               if
@@ -287,12 +287,12 @@ proctype reaper() {
     od
 }
 
-/* ---- The scene ---- */
+/* ---- The scenario ---- */
 
 #define CLIENT(id) byte me = id; LOCALS; mine = (id <= 2 -> id - 1 : NONE)
 
 proctype first() {
-    CLIENT(VICTIM);
+    CLIENT(SUBJECT);
     { FIRST } unless { HALTED };
     atomic { forget(); mine = 0; known_head = 0; ok = false }
 }
@@ -307,12 +307,12 @@ inline drain() {
     check(nobody_blocks, taken == committed)
 }
 
-/* Once all is still, a survivor must get all that was sent, and then a slot of its own. */
+/* Once no process can move, a survivor must get all that was sent, and then a slot of its own. */
 init {
     byte me = SURVIVOR, slot;
     LOCALS;
     atomic {
-        word[0] = WORD(1, VICTIM, HELD);
+        word[0] = WORD(1, SUBJECT, HELD);
         word[1] = WORD(1, 2, HELD);
         word[SPARE] = WORD(1, SURVIVOR, HELD);
         for (slot : SPARE + 1 .. SLOTS - 1) {
@@ -336,8 +336,8 @@ init {
         check(nobody_blocks, mine == NONE);
         drain();
         for (slot : 0 .. SLOTS - 1) {
-            check(nothing_lost, victim == STOPPED && owner(word[slot]) == VICTIM ||
-                                owner(word[slot]) != VICTIM && !is_queued(word[slot]))
+            check(nothing_lost, subject == STOPPED && owner(word[slot]) == SUBJECT ||
+                                owner(word[slot]) != SUBJECT && !is_queued(word[slot]))
         }
     }
 }

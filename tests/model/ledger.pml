@@ -1,8 +1,8 @@
-/* The ledger: proto/ledger/acquire.c, release.c and markers.c, with the daemon's reclaim
+/* Models the ledger (proto/ledger/acquire.c, release.c and markers.c), with the daemon's reclaim
  * (daemon/engine/reaper.c) and a shrink and growth (daemon/engine/resize.c).
  *
- * There are two layers of markers: one in `low` for each GROUP slots, and `top` over those. A scene
- * gives each client a script. Client N starts with slot N - 1, if that is one of the USED. */
+ * There are two layers of markers: one in `low` for each GROUP slots, and `top` over those. A
+ * scenario gives each client a script. Client N starts with slot N - 1, if that is below USED. */
 
 #if defined(HANDOVER) /* a release races a search that clears markers */
 #define SLOTS 1
@@ -15,13 +15,13 @@
 #define FIRST release()
 #define SECOND release()
 #define THIRD acquire()
-#elif defined(REUSE) /* two clients go round one pool, by every way to take and to release */
+#elif defined(REUSE) /* two clients reuse two slots, with every way to take and to release */
 #define SLOTS 2
 #define USED 1
 #define EVERY_WAY
 #define FIRST release(); acquire()
 #define SECOND acquire(); release(); acquire()
-#elif defined(WAITING) /* two wait for one slot */
+#elif defined(WAITING) /* two clients wait for one slot */
 #define SLOTS 1
 #define USED 1
 #define FIRST release()
@@ -38,7 +38,7 @@
 #endif
 
 #define GROUPS (SLOTS / GROUP)
-#define BELLS 1
+#define DOORBELLS 1
 #define WORKER 5
 #define CLEAR 0
 #define SET 1
@@ -53,18 +53,18 @@ byte low[GROUPS], top;
 
 byte user[SLOTS];   /* ghost: who may touch the bytes */
 bool punched[SLOTS]; /* ghost: it has no memory */
-byte unannounced = NONE; /* ghost: the slot that the victim is in the middle of */
+byte unannounced = NONE; /* ghost: the slot that the subject is in the middle of */
 
-promise(one_holder);
-promise(memory_is_there);
-promise(nothing_lost);
-promise(free_is_found);
-promise(waiter_is_woken);
+property(one_holder);
+property(memory_is_there);
+property(nothing_lost);
+property(free_is_found);
+property(waiter_is_woken);
 
-#define LOCALS short w; byte mine = NONE, found = NONE, at, limit, from, group, seen; BELL_LOCALS
+#define LOCALS short w; byte mine = NONE, found = NONE, at, limit, from, group, seen; DOORBELL_LOCALS
 
 inline working_on(slot) {
-    if :: me == VICTIM -> unannounced = slot :: else fi
+    if :: me == SUBJECT -> unannounced = slot :: else fi
 }
 
 /* ---- markers.c ---- */
@@ -109,7 +109,7 @@ inline first_marked_group(result) {
     od
 }
 
-/* try_clear() is these two, with a second look between them that leaves its result in `seen`. */
+/* These two make up try_clear(), with a second search between them whose result is in `seen`. */
 inline claim_marker(marker) {
     seen = marker;
     atomic {
@@ -227,15 +227,15 @@ inline acquire() {
     take_unused()
 }
 
-/* wait_for_slots() in client/src/slots/take.c */
+/* Models wait_for_slots() in client/src/slots/take.c. */
 inline await() {
     do
 #ifdef LOOK_BEFORE_ARMING
-    :: acquire(); bell_arm(0);
+    :: acquire(); doorbell_arm(0);
 #else
-    :: bell_arm(0); acquire();
+    :: doorbell_arm(0); acquire();
 #endif
-       if :: atomic { mine != NONE -> ticket = 0; break } :: else -> bell_sleep(0) fi
+       if :: atomic { mine != NONE -> seen_sequence = 0; break } :: else -> doorbell_sleep(0) fi
     od
 }
 
@@ -243,9 +243,9 @@ inline await() {
 
 inline announce(slot) {
 #ifdef WAKE_BEFORE_MARKING
-    bell_ring(0); markers_set(slot)
+    doorbell_signal(0); markers_set(slot)
 #else
-    markers_set(slot); bell_ring(0)
+    markers_set(slot); doorbell_signal(0)
 #endif
 }
 
@@ -291,17 +291,17 @@ inline repair(slot) {
 
 proctype reaper() {
     byte me = DAEMON, slot, end;
-    BELL_LOCALS;
+    DOORBELL_LOCALS;
     atomic {
-        halt_victim();
+        halt_subject();
         for (slot : 0 .. SLOTS - 1) {
-            if :: victim == KILLED && user[slot] == VICTIM -> user[slot] = NOBODY :: else fi
+            if :: subject == KILLED && user[slot] == SUBJECT -> user[slot] = NOBODY :: else fi
         }
         slot = 0;
-        if :: victim == KILLED -> unannounced = NONE :: else fi
+        if :: subject == KILLED -> unannounced = NONE :: else fi
     }
 #ifndef RECLAIM_THE_STOPPED
-    if :: victim == STOPPED -> goto done :: else fi;
+    if :: subject == STOPPED -> goto done :: else fi;
 #endif
     end = frontier;
     do
@@ -311,9 +311,9 @@ proctype reaper() {
        :: state(word[slot]) == FREE -> repair(slot)
 #endif
 #ifdef RECLAIM_ONLY_HELD
-       :: owner(word[slot]) == VICTIM && state(word[slot]) == HELD ->
+       :: owner(word[slot]) == SUBJECT && state(word[slot]) == HELD ->
 #else
-       :: owner(word[slot]) == VICTIM ->
+       :: owner(word[slot]) == SUBJECT ->
 #endif
           word[slot] = with(word[slot], DAEMON, BUSY);
           word[slot] = with(word[slot], NOBODY, FREE);
@@ -324,7 +324,7 @@ proctype reaper() {
     :: else -> break
     od;
 #ifndef RECLAIM_WAKES_NOBODY
-    bell_ring(0);
+    doorbell_signal(0);
 #endif
 done:
     skip
@@ -334,12 +334,12 @@ done:
 proctype resizer() {
     byte me = WORKER, slot = SLOTS;
     short w;
-    BELL_LOCALS;
+    DOORBELL_LOCALS;
     do
     :: atomic { slot > 0 -> slot--; w = word[slot] }
        d_step {
            if
-#ifdef RETIRE_BY_STORE
+#ifdef DEACTIVATE_BY_STORE
            :: state(w) == FREE ->
 #else
            :: state(w) == FREE && word[slot] == w ->
@@ -363,15 +363,15 @@ proctype resizer() {
     :: atomic { slot < SLOTS && !punched[slot] -> slot++ }
     :: else -> break
     od;
-    bell_ring(0)
+    doorbell_signal(0)
 }
 
-/* ---- The scene ---- */
+/* ---- The scenario ---- */
 
 #define CLIENT(id) byte me = id; bool is_partial; LOCALS; mine = (id <= USED -> id - 1 : NONE)
 
 proctype first() {
-    CLIENT(VICTIM);
+    CLIENT(SUBJECT);
     { FIRST } unless { HALTED };
     d_step { w = 0; mine = 0; found = 0; at = 0; limit = 0; from = 0; group = 0; seen = 0; armed = 0 }
 }
@@ -381,7 +381,7 @@ proctype second() { CLIENT(2); SECOND }
 proctype third() { CLIENT(3); THIRD }
 #endif
 
-/* Once nothing can move. A stopped client may keep back the one slot that it was working on. */
+/* This runs once no process can move. A stopped client may hide the one slot that it was using. */
 inline audit(slot) {
     check(nothing_lost, state(word[slot]) == FREE ||
                         user[slot] != NOBODY && user[slot] == owner(word[slot]));

@@ -1,16 +1,17 @@
-/* Sharing and tickets: proto/ledger/share.c and transit.c, with the daemon's reclaim
- * (daemon/engine/reaper.c) and its search for unread parents (daemon/engine/share_collector.c).
+/* Models sharing and tickets (proto/ledger/share.c, reference.c, release.c and handoff.c), with the
+ * daemon's reclaim (daemon/engine/reaper.c) and its search for shared slots that have no reader
+ * (daemon/engine/share_collector.c).
  *
  * Record 0 is the slot, and the others are references. With one slot, a parent's handle is its
  * generation. Client N starts with reference N + 1, if it is one of the READERS. */
 
-#if defined(TICKETS) /* a slot is shared by a ticket, for which two race */
+#if defined(TICKETS) /* a slot is shared by a ticket, which two clients race to claim */
 #define REFERENCES 2
 #define READERS 0
 #define FIRST share_first(); offer(); release(mine)
 #define SECOND claim(); release(mine)
 #define THIRD claim()
-#elif defined(FURTHER) /* a reader moves to a new reference, behind the back of a scan */
+#elif defined(FURTHER) /* a reader moves to a new reference, which a scan has already passed */
 #define REFERENCES 3
 #define READERS 2
 #define FIRST share_further(); release(mine); release(extra)
@@ -32,14 +33,14 @@
 short word[REFERENCES + 1];
 byte parent[REFERENCES + 1];
 short readers;
-bool is_suspect; /* the daemon's own: it will sweep again */
+bool is_suspect; /* private to the daemon, which will sweep again */
 
 byte reading;                  /* ghost: a bit for each reference that a call has returned */
 byte user[REFERENCES + 1];     /* ghost: who has the record */
 
-promise(readers_keep_the_slot);
-promise(one_holder);
-promise(nothing_lost);
+property(readers_keep_the_slot);
+property(one_holder);
+property(nothing_lost);
 
 #define LOCALS short w, seen; byte mine = NONE, extra = NONE, handle, at; bool ok
 #define forget() w = 0; seen = 0; handle = 0; at = 0; ok = false
@@ -68,7 +69,7 @@ inline set_word(index, who, how) {
 }
 
 /* Leaves `ok` true if it counted, and the new count in `seen`. */
-inline count_readers(change) {
+inline readers_add(change) {
     do
     :: seen = readers;
        if
@@ -112,7 +113,7 @@ inline free_parent() {
 }
 
 inline count_down() {
-    if :: handle && generation(word[SLOT]) == handle -> count_readers(-1) :: else -> ok = false fi
+    if :: handle && generation(word[SLOT]) == handle -> readers_add(-1) :: else -> ok = false fi
 }
 
 inline reference_drop(index) {
@@ -149,7 +150,7 @@ inline take_reference(result) {
     od
 }
 
-inline hand_to_party(index) {
+inline hand_to_context(index) {
     d_step {
         word[index] = with(word[index], me, HELD);
         check(readers_keep_the_slot,
@@ -168,8 +169,8 @@ inline share_first() {
        parent[extra] = generation(word[SLOT]);
        parent[mine] = generation(word[SLOT]);
        set_word(SLOT, NOBODY, SHARED);
-       hand_to_party(extra);
-       hand_to_party(mine)
+       hand_to_context(extra);
+       hand_to_context(mine)
     :: else -> release(extra); release(mine)
     fi
 }
@@ -179,15 +180,15 @@ inline share_further() {
     take_reference(extra);
     handle = parent[mine];
 #ifdef ATTACH_BEFORE_COUNTING
-    parent[extra] = handle; count_readers(1);
+    parent[extra] = handle; readers_add(1);
 #else
-    count_readers(1); parent[extra] = handle;
+    readers_add(1); parent[extra] = handle;
 #endif
 #ifndef SHARE_WITHOUT_COMMIT
-    count_readers(0);
+    readers_add(0);
 #endif
     atomic { check(readers_keep_the_slot, ok); forget() }
-    hand_to_party(extra)
+    hand_to_context(extra)
 }
 
 inline offer() {
@@ -203,16 +204,16 @@ proctype reaper() {
     byte me = DAEMON, index;
     bool saw_shared;
     LOCALS;
-    halt_victim();
+    halt_subject();
     do
-    :: victim == KILLED && index <= REFERENCES ->
+    :: subject == KILLED && index <= REFERENCES ->
        if
        :: atomic { state(word[index]) == SHARED -> w = word[index]; saw_shared = true }
 #ifndef DEATH_NOT_FLAGGED
           swap(word[index], w, w | MISCOUNTED);
 #endif
           w = 0
-       :: owner(word[index]) == VICTIM -> give_up(index)
+       :: owner(word[index]) == SUBJECT -> give_up(index)
        :: else
        fi;
        index++
@@ -251,12 +252,12 @@ inline sweep() {
     candidate = 0
 }
 
-/* ---- The scene ---- */
+/* ---- The scenario ---- */
 
 #define CLIENT(id) byte me = id; LOCALS; mine = (id <= READERS -> id + 1 : NONE)
 
 proctype first() {
-    CLIENT(VICTIM);
+    CLIENT(SUBJECT);
     if :: READERS == 0 -> mine = SLOT :: else fi;
     { FIRST } unless { HALTED };
     atomic { forget(); mine = 0; extra = 0 }
@@ -267,7 +268,7 @@ proctype second() { CLIENT(2); SECOND }
 proctype third() { CLIENT(3); THIRD }
 #endif
 
-/* One sweep comes at any time. The last comes once all is still, if the daemon sees a need. */
+/* One sweep comes at any time. The last comes once no process can move, if the daemon sees a need. */
 init {
     byte me = DAEMON, index, named;
     short candidate;
@@ -281,7 +282,7 @@ init {
             :: else -> word[index] = FREE
             fi
         }
-        user[SLOT] = (READERS -> NOBODY : VICTIM);
+        user[SLOT] = (READERS -> NOBODY : SUBJECT);
         word[SLOT] = WORD(1, user[SLOT], (READERS -> SHARED : HELD));
         readers = COUNT(1, 0, READERS);
         run reaper();
@@ -296,10 +297,10 @@ init {
         timeout;
         if :: is_suspect -> sweep() :: else fi;
         for (index : 0 .. REFERENCES) {
-            check(nothing_lost, victim == STOPPED || owner(word[index]) != VICTIM);
+            check(nothing_lost, subject == STOPPED || owner(word[index]) != SUBJECT);
             check(nothing_lost, owner(word[index]) != DAEMON);
             named = named + (state(word[index]) > FREE && parent[index])
         }
-        check(nothing_lost, state(word[SLOT]) != SHARED || named || victim == STOPPED)
+        check(nothing_lost, state(word[SLOT]) != SHARED || named || subject == STOPPED)
     }
 }

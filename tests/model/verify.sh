@@ -2,7 +2,7 @@
 # usage: tests/model/verify.sh [PATTERN]
 #
 # Has Spin search the whole state space for each row of tests/model/checks, or for those that match
-# the extended regular expression. Reports in cmocka's words, and shows the steps to any failure.
+# the extended regular expression. Reports in cmocka's format, and shows the steps to any failure.
 set -u
 
 models=$(realpath "$(dirname "$0")")
@@ -10,7 +10,7 @@ work=$(mktemp -d) || exit
 trap 'rm -rf "$work"' EXIT
 cd "$work" || exit
 
-# search OPTIMIZATION DEFINE... MODEL. -E, since a waiter may rightly sleep for ever.
+# search OPTIMIZATION DEFINE... MODEL. -E allows end states in which a waiter sleeps for ever.
 search() {
     rm -f ./*
     cp "$models"/*.pml .
@@ -19,7 +19,8 @@ search() {
         ./pan -E -n -m10000 -w22
 }
 
-# outcome LOG: the promise that was broken, or how many states kept them all. Fails on any other end.
+# outcome LOG: prints the property that was broken, or in how many states all of them held. Fails
+# if the search ended in any other way.
 outcome() {
     if grep -q 'assertion violated' "$1"; then
         sed -n 's/.*assertion violated (*\([a-z_]*\).*/breaks \1/p' "$1"
@@ -29,7 +30,7 @@ outcome() {
     fi
 }
 
-# verify WHEN MODEL SCENE [BUG PROMISE]
+# verify WHEN MODEL SCENARIO [BUG PROPERTY]
 verify() {
     local name="$2 $3${4:+ with $4}" wanted=${5:+breaks $5} optimization=-O0 log result
     local arguments=("-D$3" ${4:+"-D$4"} "$2.pml")
@@ -52,7 +53,7 @@ rows=$(grep '^[a-z]' "$models/checks" | grep -E -- "${1-}") || {
     exit 2
 }
 status=0
-while read -r when model scene bug promise; do
-    verify "$when" "$model" "$scene" "$bug" "$promise" </dev/null || status=1
+while read -r when model scenario bug property; do
+    verify "$when" "$model" "$scenario" "$bug" "$property" </dev/null || status=1
 done <<<"$rows"
 exit $status

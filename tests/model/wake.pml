@@ -1,43 +1,43 @@
-/* proto/ledger/wake.c, for BELLS things to wait for. A sleep here has no time limit, so the protocol is
- * checked without the 100 ms that would hide a lost wake-up. */
+/* Models the doorbells of proto/ledger/wake.c. A sleep here has no time limit, since the limit that
+ * the C has would hide a lost wake-up. */
 
-byte wanted[BELLS]; /* armings:7 | WANTED_BY_CLIENT:1 */
-byte sequence[BELLS];
-byte sleepers[BELLS]; /* the futex's queue: a bit for each thread */
+byte wanted[DOORBELLS]; /* armings:7 | WANTED_BY_CLIENT:1 */
+byte sequence[DOORBELLS];
+byte sleepers[DOORBELLS]; /* the futex's queue: a bit for each thread */
 
-#define BELL_LOCALS byte ticket, armed
+#define DOORBELL_LOCALS byte seen_sequence, armed
 
-inline bell_arm(bell) {
-    ticket = sequence[bell];
+inline doorbell_arm(doorbell) {
+    seen_sequence = sequence[doorbell];
 #ifdef ARMING_NOT_COUNTED
-    wanted[bell] = 1
+    wanted[doorbell] = 1
 #else
-    wanted[bell] = (wanted[bell] + 2) | 1
+    wanted[doorbell] = (wanted[doorbell] + 2) | 1
 #endif
 }
 
-inline bell_sleep(bell) {
+inline doorbell_sleep(doorbell) {
     atomic {
-#ifdef SLEEP_IGNORES_TICKET
-        ticket = sequence[bell];
+#ifdef SLEEP_IGNORES_SEQUENCE
+        seen_sequence = sequence[doorbell];
 #endif
-        if :: sequence[bell] == ticket -> sleepers[bell] = sleepers[bell] | 1 << me :: else fi;
-        ticket = 0
+        if :: sequence[doorbell] == seen_sequence -> sleepers[doorbell] = sleepers[doorbell] | 1 << me :: else fi;
+        seen_sequence = 0
     }
-    !(sleepers[bell] & 1 << me)
+    !(sleepers[doorbell] & 1 << me)
 }
 
-inline bell_ring(bell) {
+inline doorbell_signal(doorbell) {
     if
-    :: atomic { wanted[bell] & 1 -> armed = wanted[bell] }
+    :: atomic { wanted[doorbell] & 1 -> armed = wanted[doorbell] }
 #ifdef DISARM_BEFORE_WAKE
-       swap(wanted[bell], armed, armed - 1);
+       swap(wanted[doorbell], armed, armed - 1);
 #endif
-       sequence[bell]++;
-       sleepers[bell] = 0;
-       atomic { swap(wanted[bell], armed, armed - 1); armed = 0 }
+       sequence[doorbell]++;
+       sleepers[doorbell] = 0;
+       atomic { swap(wanted[doorbell], armed, armed - 1); armed = 0 }
     :: else
     fi
 }
 
-#define asleep(bell) (sleepers[bell] & ~(1 << VICTIM))
+#define asleep(doorbell) (sleepers[doorbell] & ~(1 << SUBJECT))
