@@ -9,6 +9,7 @@
 
 #define MARK 0x5a
 #define QUICK_POINTS 2
+#define QUICK_ATTEMPTS 4
 #define MOST_TESTS 128
 
 struct fixture fixture;
@@ -256,19 +257,20 @@ static void sample_points(struct crash_path *path, size_t most)
         path->points[i] = path->points[(2 * i + 1) * count / (2 * path->count)];
 }
 
-/* The clock, and which client comes first, decide some of the path. */
-static void check_misses(size_t count, size_t missed)
+/* A trial misses its point if the daemon takes another path than the recorded one, which the clock
+ * and the order of the clients can cause. So some of all points may be missed, but none of a
+ * sample. */
+static bool are_misses_allowed(size_t count, size_t missed)
 {
-    if (is_torture())
-        print_message("%zu sites, of which %zu were not come to again\n", count, missed);
-    if (missed > QUICK_POINTS + count / 3)
-        FAIL("%zu of %zu sites were not come to again", missed, count);
+    if (is_torture() || missed)
+        print_message("%zu of %zu crash points were missed\n", missed, count);
+    return is_torture() ? missed <= 2 + count / 3 : missed == 0;
 }
 
-static void kill_in_scenario(void **state)
+/* Records the daemon's path, and kills it at points of that. Returns false if too many were missed.
+ */
+static bool try_daemon_points(const struct scenario *scenario, json_t *expected)
 {
-    const struct scenario *scenario = *state;
-    json_t *expected = run_without_kill(scenario);
     run_trial(scenario, expected, (struct crash_point){.kind = POINT_END}, NULL);
     struct crash_path *plan = copy_of(&first);
     size_t missed = 0;
@@ -276,7 +278,7 @@ static void kill_in_scenario(void **state)
         sample_points(plan, TESTING_ASAN ? 1 : QUICK_POINTS);
     for (size_t i = 0; i < plan->count; i++)
         missed += !run_trial(scenario, expected, plan->points[i], NULL);
-    check_misses(plan->count, missed);
+    return are_misses_allowed(plan->count, missed);
 }
 
 static bool has_point(const struct crash_path *set, struct crash_point point)
@@ -293,15 +295,14 @@ static void add_point(struct crash_path *set, struct crash_point point)
     set->points[set->count++] = point;
 }
 
-/* The first daemon dies after each of its exchanges. A site of the successor's is hit once in each
- * errand if it is an exchange, and otherwise once in all. Misses are judged against a whole
- * recovery, since the sites that are left to hit are largely those that depend on the clock. */
-static void kill_in_recovery(void **state)
+/* Kills the daemon after each of its exchanges, and then its successor too. A point of the
+ * successor's is hit once in each scenario if it is an exchange, and otherwise once in the suite.
+ * Misses are compared with the length of a whole recovery, since the points that are left to hit
+ * are largely those that depend on the clock. Returns false if too many were missed. */
+static bool try_successor_points(const struct scenario *scenario, json_t *expected)
 {
     static struct crash_path hit_by_all, hit_here;
-    const struct scenario *scenario = *state;
     const struct crash_point end = {.kind = POINT_END};
-    json_t *expected = run_without_kill(scenario);
     run_trial(scenario, expected, end, NULL);
     struct crash_path *plan = copy_of(&first);
     hit_here.count = 0;
@@ -322,8 +323,32 @@ static void kill_in_recovery(void **state)
             else
                 missed++;
         }
-        check_misses(recovery->count, missed);
+        if (!are_misses_allowed(recovery->count, missed))
+            return false;
     }
+    return true;
+}
+
+/* If a sample's point is missed, a new path is recorded and sampled, a few times at most. */
+static void run_trials(const struct scenario *scenario,
+                       bool (*try_points)(const struct scenario *scenario, json_t *expected))
+{
+    json_t *expected = run_without_kill(scenario);
+    int attempts = is_torture() ? 1 : QUICK_ATTEMPTS;
+    for (int attempt = 0; attempt < attempts; attempt++)
+        if (try_points(scenario, expected))
+            return;
+    FAIL("too many kills missed their crash points");
+}
+
+static void kill_in_scenario(void **state)
+{
+    run_trials(*state, try_daemon_points);
+}
+
+static void kill_in_recovery(void **state)
+{
+    run_trials(*state, try_successor_points);
 }
 
 int daemon_harness_main(const struct scenario *scenarios, size_t count, int argc, char **argv)
