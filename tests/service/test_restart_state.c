@@ -57,7 +57,7 @@ static void slots_keep_their_bytes_owners_and_sites(void **state)
         restart(state, daemon);
 
         assert_string_equal(listing(daemon, "slots", "frames", "slots"), before);
-        assert_contains(before, "restart_scene.c:");
+        assert_contains(before, "restart_fixture.c:");
         assert_string_equal(owner->slots[0].data, "owner");
         assert_error(poold_release(other->client, owner->slots[0].handle), POOLD_E_NOT_OWNER);
         assert_ok(poold_acquire(other->frames, &other->slots[1], 0));
