@@ -106,14 +106,14 @@ static uint64_t kill_and_stop_at_random(struct child **processes)
     uint64_t killed = 0;
     for (int round = 0; round < ROUNDS; round++) {
         size_t process = (size_t)rand_r(&seed) % PROCESSES;
-        int fate = rand_r(&seed) % 3;
+        int choice = rand_r(&seed) % 3;
         await_traffic(20);
-        if (fate) {
+        if (choice) {
             child_pause(processes[process]);
             if (shared->mode == POOLD_QUEUE || policy_for(process) != POOLD_FULL_WAIT)
                 await_traffic(20);
         }
-        if (fate == 1) {
+        if (choice == 1) {
             child_resume(processes[process]);
             continue;
         }

@@ -80,7 +80,7 @@ static void hold(struct holder *holder, const struct daemon *daemon)
                  POOLD_E_INVALID); /* puts an event in the history */
 }
 
-static void assert_all_kept(struct holder *holder, const struct daemon *daemon)
+static void assert_all_survived(struct holder *holder, const struct daemon *daemon)
 {
     poold_slot slot;
     for (int i = 0; i < 2; i++) {
@@ -130,7 +130,7 @@ static void a_start_from_stored_state(void **state)
         daemon_launch(daemon, faulty_daemon_prepare, daemon);
         hold(&holder, daemon);
         restart_with_fault(daemon, &trials);
-        assert_all_kept(&holder, daemon);
+        assert_all_survived(&holder, daemon);
         poold_disconnect(holder.client);
         daemon_stop(daemon);
         testing_rewind(mark);

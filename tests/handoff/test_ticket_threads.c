@@ -55,7 +55,7 @@ static void threads_claim_before_the_pool_is_open(void **mode)
     struct daemon *daemon = frames_start(*mode, THREADS, "");
     struct user sender = frames_open(daemon, "sender");
     for (int round = 0; round < ROUNDS; round++) {
-        struct shared shared = {.client = daemon_connect(daemon, "crew")};
+        struct shared shared = {.client = daemon_connect(daemon, "threads")};
         for (int i = 0; i < THREADS; i++)
             shared.tickets[i] = ticket_offer(sender, i);
         run_threads(&shared, claim_one);
@@ -81,7 +81,7 @@ static void *share_further(void *context)
 static void threads_share_one_readers_handle_further(void **mode)
 {
     struct daemon *daemon = frames_start(*mode, 1, "");
-    struct user user = frames_open(daemon, "crew");
+    struct user user = frames_open(daemon, "threads");
     poold_pool_info info = {.size = sizeof info};
     assert_ok(poold_pool_get_info(user.pool, &info));
     struct shared shared = {.client = user.client,

@@ -51,7 +51,7 @@ byte committed, taken; /* ghosts: how many have gone in, and come out */
 byte place[SLOTS];     /* ghost: 1 + its position while it is in the ring */
 
 property(once_and_in_order);
-property(sent_is_kept);
+property(sent_survives);
 property(nobody_blocks);
 property(nothing_lost);
 
@@ -82,7 +82,7 @@ inline write_cell() {
 #endif
            cells[position % CELLS] = CELL(position, HANDLE(mine, word[mine]));
            check(once_and_in_order, position == committed);
-           check(sent_is_kept, committed - taken < CELLS);
+           check(sent_survives, committed - taken < CELLS);
            committed++; place[mine] = committed;
            ok = true
 #ifdef ROUTE_AFTER_CELL
@@ -153,7 +153,7 @@ inline ring_peek() {
 inline ring_pass(passed) {
     d_step {
         if :: head < position + passed -> head = position + passed :: else fi;
-        check(sent_is_kept, head <= taken)
+        check(sent_survives, head <= taken)
     }
 }
 
@@ -275,7 +275,7 @@ proctype reaper() {
               if
               :: word[slot] == w && ok -> word[slot] = with(w, NOBODY, QUEUED)
               :: word[slot] == w && !ok ->
-                 check(sent_is_kept, !place[slot]);
+                 check(sent_survives, !place[slot]);
                  word[slot] = with(w, NOBODY, FREE)
               :: else
               fi;

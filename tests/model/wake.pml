@@ -21,7 +21,10 @@ inline doorbell_sleep(doorbell) {
 #ifdef SLEEP_IGNORES_SEQUENCE
         seen_sequence = sequence[doorbell];
 #endif
-        if :: sequence[doorbell] == seen_sequence -> sleepers[doorbell] = sleepers[doorbell] | 1 << me :: else fi;
+        if
+        :: sequence[doorbell] == seen_sequence -> sleepers[doorbell] = sleepers[doorbell] | 1 << me
+        :: else
+        fi;
         seen_sequence = 0
     }
     !(sleepers[doorbell] & 1 << me)

@@ -151,7 +151,7 @@ static void threads_of_one_client_resume_together(void **state)
     (void)state;
     static struct worker workers[THREADS];
     struct daemon *daemon = restart_start("brokered");
-    const struct holder *holder = holder_connect(daemon, "tenant", RESTART_SLOTS - THREADS + 1);
+    const struct holder *holder = holder_connect(daemon, "holder", RESTART_SLOTS - THREADS + 1);
     int rounds = 0;
     for (struct worker *worker = workers; worker < workers + THREADS; worker++) {
         worker->holder = holder;

@@ -199,7 +199,7 @@ static struct stored_state store_and_take_down(void)
 {
     struct stored_state stored = {
         .daemon = daemon_start_installed(restart_config("direct", "reserve = 16"))};
-    struct holder *holder = stored.holder = holder_connect(stored.daemon, "tenant", 2);
+    struct holder *holder = stored.holder = holder_connect(stored.daemon, "holder", 2);
     poold_template_definition form = {
         .size = sizeof form, .pool_name = "frames", .bytes = "x", .length = 1};
     assert_ok(poold_template_define(holder->client, "form", &form));
@@ -231,7 +231,7 @@ static void assert_adopted(struct stored_state *stored)
         close(stored->files[--stored->count]);
     daemon_bring_back(stored->daemon);
     assert_ok(poold_recv(holder_channel(holder, "line", POOLD_RECV), &holder->slots[1], 0));
-    assert_string_equal(holder->slots[1].data, "tenant");
+    assert_string_equal(holder->slots[1].data, "holder");
     assert_ok(poold_release_many(holder->client, holder->slots, 2));
     assert_int_equal(report_count(stored->daemon, "leak"), 1);
     assert_ledgers_sound(stored->daemon);

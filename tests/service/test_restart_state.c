@@ -68,7 +68,7 @@ static void slots_keep_their_bytes_owners_and_sites(void **state)
     }
 }
 
-static void sites_of_departed_and_protocol_clients_are_kept(void **state)
+static void sites_of_departed_and_protocol_clients_survive(void **state)
 {
     struct daemon *daemon = start(state, "direct", "");
     struct holder *gone = holder_connect(daemon, "gone", 1),
@@ -99,7 +99,7 @@ static void sites_of_departed_and_protocol_clients_are_kept(void **state)
     finish(daemon);
 }
 
-static void tickets_shares_and_assemblies_are_kept(void **state)
+static void tickets_shares_and_assemblies_survive(void **state)
 {
     struct daemon *daemon = start(state, "direct", "");
     struct holder *giver = holder_connect(daemon, "giver", 2),
@@ -167,7 +167,7 @@ static poold_pool *make_pool(const struct holder *holder, const char *name, bool
     return pool;
 }
 
-static void what_was_made_at_run_time_is_kept(void **state)
+static void what_was_made_at_run_time_survives(void **state)
 {
     struct daemon *daemon = start(state, "direct", "");
     struct holder *creator = holder_connect(daemon, "creator", 0);
@@ -202,7 +202,7 @@ static void what_was_made_at_run_time_is_kept(void **state)
 static void a_shrunk_pool_keeps_its_gaps(void **state)
 {
     struct daemon *daemon = start(state, "direct", "[pool big]\nslot_size = 64K\nmax_slots = 6");
-    struct holder *holder = holder_connect(daemon, "tenant", 0);
+    struct holder *holder = holder_connect(daemon, "holder", 0);
     poold_pool *big = NULL;
     poold_slot slots[6];
     assert_ok(poold_open(holder->client, "big", &big));
@@ -238,7 +238,7 @@ static void a_live_setting_yields_only_to_an_edit_of_its_key(void **state)
 {
     const char *unused = "[pool unused]\nslots = 1\nslot_size =";
     struct daemon *daemon = start(state, "direct", text_of("max_slots = 5\n%s 1K", unused));
-    struct holder *holder = holder_connect(daemon, "tenant", 1);
+    struct holder *holder = holder_connect(daemon, "holder", 1);
     assert_ok(poold_set(holder->client, "frames", "max_slots", "6"));
     assert_ok(poold_set(holder->client, "frames", "per_client_max", "2"));
     assert_ok(poold_set(holder->client, NULL, "max_clients", "99"));
@@ -266,7 +266,7 @@ static void timers_run_on(void **state)
     struct daemon *daemon =
         start(state, "direct",
               "offer_ttl = 50ms\n[pool slow]\nslot_size = 64\nslots = 1\nquarantine = 1h");
-    struct holder *holder = holder_connect(daemon, "tenant", 4);
+    struct holder *holder = holder_connect(daemon, "holder", 4);
     poold_pool *slow = NULL;
     poold_slot slot;
     poold_handle ticket = 0;
@@ -290,11 +290,11 @@ static void timers_run_on(void **state)
     finish(daemon);
 }
 
-static void counters_leaks_and_the_history_are_kept(void **state)
+static void counters_leaks_and_the_history_survive(void **state)
 {
     struct daemon *daemon = start(state, "direct", "max_slots = 5");
     struct holder *leaker = holder_connect(daemon, "leaker", 4),
-                  *holder = holder_connect(daemon, "tenant", 1);
+                  *holder = holder_connect(daemon, "holder", 1);
     assert_error(poold_acquire(holder->frames, &holder->slots[1], 0), POOLD_E_EXHAUSTED);
     assert_ok(poold_release(holder->client, holder->slots[0].handle));
     assert_error(poold_release(holder->client, holder->slots[0].handle), POOLD_E_DOUBLE_RELEASE);
@@ -317,7 +317,7 @@ static void counters_leaks_and_the_history_are_kept(void **state)
 static void a_follower_of_the_audit_misses_and_repeats_nothing(void **state)
 {
     struct daemon *daemon = start(state, "direct", "");
-    struct holder *holder = holder_connect(daemon, "tenant", 1);
+    struct holder *holder = holder_connect(daemon, "holder", 1);
     struct program *follower = ctl_start(daemon, WORDS("audit", "--follow", "--json"));
     assert_ok(poold_release(holder->client, holder->slots[0].handle));
     assert_error(poold_release(holder->client, holder->slots[0].handle), POOLD_E_DOUBLE_RELEASE);
@@ -337,14 +337,14 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         TEST_EACH_WAY(slots_keep_their_bytes_owners_and_sites),
-        TEST_EACH_WAY(sites_of_departed_and_protocol_clients_are_kept),
-        TEST_EACH_WAY(tickets_shares_and_assemblies_are_kept),
+        TEST_EACH_WAY(sites_of_departed_and_protocol_clients_survive),
+        TEST_EACH_WAY(tickets_shares_and_assemblies_survive),
         TEST_EACH_WAY(channels_keep_their_slots_and_subscribers),
-        TEST_EACH_WAY(what_was_made_at_run_time_is_kept),
+        TEST_EACH_WAY(what_was_made_at_run_time_survives),
         TEST_EACH_WAY(a_shrunk_pool_keeps_its_gaps),
         TEST_EACH_WAY(a_live_setting_yields_only_to_an_edit_of_its_key),
         TEST_EACH_WAY(timers_run_on),
-        TEST_EACH_WAY(counters_leaks_and_the_history_are_kept),
+        TEST_EACH_WAY(counters_leaks_and_the_history_survive),
         TEST_EACH_WAY(a_follower_of_the_audit_misses_and_repeats_nothing),
     };
     return RUN_TESTS(tests, argc, argv);

@@ -57,7 +57,7 @@ the_units_verify_and_are_sandboxed() {
     done
 }
 
-the_units_have_room_for_all_that_is_kept() {
+the_units_have_room_for_every_stored_descriptor() {
     assert_equal "$(sed -n 's/^FileDescriptorStoreMax=//p' systemd/{,user/}poold.service | uniq -d)" \
         "$(sed -n 's/^#define FD_STORE_MAX //p' daemon/store/fd_store.h)"
 }
@@ -229,6 +229,6 @@ END
 }
 
 run_cases \
-    the_units_have_room_for_all_that_is_kept \
+    the_units_have_room_for_every_stored_descriptor \
     a_private_daemon_leaves_its_callers_manager_alone \
     the_units_under_systemd
