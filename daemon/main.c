@@ -1,5 +1,4 @@
-/* poold: reads its arguments and config, commits the pools, and runs the loop until told to stop.
- */
+/* The daemon reads its arguments and config, starts each layer, and runs the loop until stopped. */
 #include <errno.h>
 #include <getopt.h>
 #include <signal.h>
@@ -56,7 +55,7 @@ static const char usage[] =
     "\n"
     "SIGHUP reloads the config and reopens the audit log. Watch the daemon with poolctl.\n";
 
-/* The exit status of a daemon that cannot start: `status`, if no pools depend on it. */
+/* Returns the exit status of a daemon that cannot start. It is `status` unless pools are stored. */
 static int give_up(int status)
 {
     log_flush();
@@ -64,7 +63,7 @@ static int give_up(int status)
         listener_turn_away();
         return status;
     }
-    /* The keeper must go on trying, or it would drop the pools; but not at full speed. */
+    /* The service manager must go on trying, or it would drop the pools, but not at full speed. */
     sleep(1);
     return EX_TEMPFAIL;
 }
@@ -127,7 +126,7 @@ static void on_signal(uv_poll_t *watcher, int status, int events)
     }
 }
 
-/* Before any thread starts, so that all inherit the mask. A signalfd says who sent a signal. */
+/* Call this before any thread starts, so that all inherit the mask. A signalfd names the sender. */
 static int watch_signals(struct failure *failure)
 {
     static uv_poll_t watcher;
@@ -234,7 +233,7 @@ static int check_config(const struct options *options)
     return EXIT_SUCCESS;
 }
 
-/* `failure` may have a cause already. */
+/* `failure` may be filled already, by fd_store_start(). */
 static int run(const struct options *options, struct failure *failure)
 {
     struct config *config = NULL;

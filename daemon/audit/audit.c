@@ -24,7 +24,7 @@
 struct coalesced {
     uint64_t key;
     uint64_t unemitted;
-    bool recent; /* it has been told since the timer last ran */
+    bool recent; /* it has been emitted since the timer last ran */
     struct event_body *body;
 };
 
@@ -152,7 +152,7 @@ static void start_coalescing(uint64_t key, struct event_body *body)
         uv_timer_start(&coalesce_timer, on_coalesce_timer, COALESCE_MS, COALESCE_MS);
 }
 
-/* Adds key="value", in which no quote can end the value. */
+/* Adds key="value", escaped so that no quote can end the value. */
 static void add_quoted(FILE *out, const char *key, const char *value)
 {
     fprintf(out, " %s=\"", key);

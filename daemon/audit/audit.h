@@ -1,7 +1,7 @@
-/* Where events go: the counters, the history, the audit log and the daemon's log.
+/* Sends events to the counters, the history, the audit log and the daemon's log.
  *
- * Counting is separate from telling, so the counters stay exact whatever is folded or dropped. The
- * first of a run of equal events is told at once, and the rest as one event a second. */
+ * Counting is separate from emitting, so the counters stay exact whatever is coalesced or dropped.
+ * The first of a run of equal events is emitted at once, and the rest as one event a second. */
 #pragma once
 
 #include "daemon/model/client.h"
@@ -14,29 +14,29 @@ struct event_draft {
     uint16_t site;
     uint32_t slot; /* or NO_SLOT */
     uint64_t count;
-    uint64_t key;     /* equal for events that fold; 0: this one never does */
+    uint64_t key;     /* equal for events that coalesce; 0: this one never does */
     const char *note; /* optional, for the daemon's log */
 };
 
 void audit_start(void);
-/* Tells what is still folded, and writes the audit log out. */
+/* Emits what is still coalesced, and flushes the audit log. */
 void audit_finish(void);
 /* Opens a file for audit_use_log(). Returns its descriptor, or a negative error. */
 int audit_open_log(const char *path, struct failure *failure);
-/* -1: no log. */
+/* Sends later events to `fd`, or to no file if that is -1. */
 void audit_use_log(int fd);
 uint64_t audit_log_dropped(void);
 
 void audit_count(enum event event, struct pool *pool, uint64_t count);
 
-/* True if the events were folded into an earlier one, and need no draft. */
+/* Returns true if the events were coalesced with an earlier one, and so must not be emitted. */
 bool audit_coalesce(uint64_t key, uint64_t count);
 void audit_flush_coalesced(void);
-/* Starts an event's keys, with its actor. */
+/* Starts `keys` with the event's actor and slot. The caller adds its own, and emits the event. */
 void audit_begin(const struct event_draft *draft, struct writer *keys);
-/* Frees `keys`. */
+/* Emits the event, and frees `keys`. */
 void audit_emit(const struct event_draft *draft, struct writer *keys);
 
-/* Counts and tells an administrative action. `client` is NULL for the daemon's own. */
+/* Counts and emits an administrative action. `client` is NULL for the daemon's own. */
 void audit_admin(struct client *client, struct pool *pool, const char *action, const char *format,
                  ...) __attribute__((format(printf, 4, 5)));

@@ -1,4 +1,4 @@
-/* From findings, the daemon's own and those in clients' journals, to events. */
+/* Turns findings into audit events, both the daemon's own and those from clients' journals. */
 #pragma once
 
 #include "daemon/model/client.h"
@@ -7,9 +7,9 @@
 /* `pool` is NULL if the handle names none, and `client` if the daemon found it. */
 void findings_record(struct pool *pool, struct client *client, const struct finding *finding,
                      uint64_t count);
-/* For the daemon's own, when it acts for `client`. */
+/* Records what the daemon found while acting for `client`, and saves any damage for its reply. */
 void findings_record_for(struct pool *pool, struct client *client, const struct finding *finding);
-/* The key `damage`, if the client has not been told of some. */
+/* Writes the key `damage`, if there is damage that the client has not been told of. */
 void put_damage(struct writer *reply, struct client *client);
-/* The keys `acquired`, `released` and `holder`. */
+/* Writes who acquired, sent, received, released and now holds the finding's slot. */
 void put_evidence(struct writer *writer, const struct finding *finding);

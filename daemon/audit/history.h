@@ -1,10 +1,10 @@
-/* The latest audit events, bounded in number and in bytes. */
+/* Holds the latest audit events, bounded in number and in bytes, and saves them in the store. */
 #pragma once
 
 #include "daemon/model/client.h"
 #include "proto/wire/writer.h"
 
-/* All of an event but its place in the history. Events that fold share one. */
+/* Holds all of an event but its place in the history. Coalesced events share one body. */
 struct event_body {
     unsigned refs;
     const char *event;
@@ -15,7 +15,7 @@ struct event_body {
     uint32_t client_uid;
     char *client_name; /* NULL: none */
     char *summary;     /* for the daemon's log */
-    char *log_fields;  /* for systemd's journal; or NULL */
+    char *log_fields;  /* for journald; or NULL */
     struct fields *fields;
 };
 
@@ -24,24 +24,24 @@ struct event_entry {
     int64_t time_ms; /* Unix time */
     uint64_t count;
     struct event_body *body;
-    void *stored; /* in the store */
+    void *stored; /* its block in the store */
 };
 
-/* One who waits for the next event. */
+/* A follower waits for the next event. */
 struct follower {
     struct list link;
-    /* Called for each new event, until the follower is removed from its list. */
+    /* This is called for each new event, until the follower is removed from its list. */
     void (*notify)(struct follower *follower, const struct event_entry *entry);
 };
 
 const struct event_entry *history_add(struct event_body *body, uint64_t count);
-/* The entries are those from first to last; there are none if last is less. */
+/* These return the sequence numbers of the oldest and the newest entry. With none, last < first. */
 uint64_t history_first(void);
 uint64_t history_last(void);
 const struct event_entry *history_at(uint64_t seq);
 void history_follow(struct follower *follower);
 
-/* As a map. */
+/* Writes the event as a map. */
 void put_event(struct writer *writer, const struct event_entry *entry);
 int history_restore(void *block, struct reader saved);
 void event_body_unref(struct event_body *body);

@@ -1,4 +1,4 @@
-/* Events about groups of slots, and the bounded record of what departed clients leaked. */
+/* Emits the events about groups of slots, and holds a bounded list of past leaks. */
 #pragma once
 
 #include "daemon/model/tally.h"
@@ -9,15 +9,15 @@ struct leak {
     uint64_t bytes;
     uint32_t count;
     struct fields *fields; /* all of its keys */
-    void *stored;          /* in the store */
+    void *stored;          /* its block in the store */
 };
 
-/* Oldest first. */
+/* The oldest leak comes first. */
 extern struct list departed_leaks;
 
 /* Slots that have been reclaimed from a client that is being reaped. */
 void leaks_record(const struct slot_group *group);
-/* Slots of groups that a tally had no room for. */
+/* Counts leaked slots that a tally had no room to group. */
 void leaks_record_unlisted(uint64_t count);
 /* A slot that its holder has given back, saying that the program had lost it. */
 void leaks_record_abandoned(const struct slot_group *group);
@@ -26,5 +26,5 @@ void leaks_record_overdue(const struct slot_group *group);
 void leaks_record_revoked(const struct slot_group *group, const char *reason, bool reissued);
 
 int leak_restore(void *block, struct reader saved);
-/* Returns how many slots the record spoke of. */
+/* Empties the list, and returns how many slots it spoke of. */
 uint64_t leaks_clear(void);

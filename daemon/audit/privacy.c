@@ -16,7 +16,7 @@ static bool is_among(const msgpack_object *key, const char *const *words)
     return *words;
 }
 
-/* -1 if the object names nobody. */
+/* Returns the uid that the object names, or -1. */
 static int64_t uid_of(const msgpack_object *object)
 {
     struct failure ignored;

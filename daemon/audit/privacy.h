@@ -1,6 +1,6 @@
-/* What a report shows to one who is no administrator. All reports pass through here, so that none
- * can forget: other users' events, leaks and clients are left out, and wherever else another user
- * is named, the name and the site are. */
+/* Hides other users from a client that is no administrator. Every report passes through here, so
+ * none can forget to. Other users' events, leaks and clients are left out. Anywhere else, another
+ * user's identity and call site are removed. */
 #pragma once
 
 #include <sys/types.h>
@@ -10,10 +10,10 @@
 
 #define CLIENT_TEXT_SIZE 320
 
-/* For error messages, which no filter sees. `client` is NULL if it has departed. */
+/* These two are for error messages, which are not filtered. `client` is NULL if it has departed. */
 bool privacy_hides(const struct client *client, const struct client *viewer);
 const char *privacy_client_text(const struct client *client, const struct client *viewer,
                                 char out[CLIENT_TEXT_SIZE]);
 
-/* Starts `shown`, and copies the reply into it. */
+/* Initialises `shown`, and copies into it what the viewer may see of the reply. */
 void privacy_filter(const struct writer *reply, uid_t viewer, struct writer *shown);

@@ -1,4 +1,4 @@
-/* Bits in an array of words. */
+/* Treats an array of 64-bit words as a bitmap. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,7 +20,7 @@ static inline void bit_clear(uint64_t *bits, size_t index)
     bits[index / 64] &= ~(UINT64_C(1) << index % 64);
 }
 
-/* The first bit in [from, end) that has `value`, or `end`. */
+/* Returns the first bit in [from, end) that has `value`, or `end` if there is none. */
 static inline uint32_t bit_find(const uint64_t *bits, uint32_t from, uint32_t end, bool value)
 {
     while (from < end && bit_is_set(bits, from) != value)

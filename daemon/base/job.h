@@ -1,4 +1,4 @@
-/* Long work on the loop, in bounded steps between which other clients are served.
+/* Runs long work on the loop, in bounded steps between which other clients are served.
  *
  * There are two queues, each first in, first out, so that taking slots back never waits for a
  * report. A job that finds its queue empty takes its first step at once, and so may be over before
@@ -7,7 +7,7 @@
 
 #include "proto/base/list.h"
 
-/* About how many ledger records, or cache lines of payload, make a step. */
+/* A step covers about this many ledger records, or cache lines of payload. */
 #define JOB_STEP 32768
 
 enum job_queue {

@@ -17,7 +17,7 @@
 
 static struct sink sink = SINK_INIT(STDERR_FILENO);
 
-/* On the sink's thread, since the journal may be slow too. */
+/* This runs on the sink's thread, since journald may be slow too. */
 static bool send_to_journald(char *line)
 {
     static char identifier[] = "SYSLOG_IDENTIFIER=poold";

@@ -16,7 +16,7 @@
 #define FILE_BYTES 8192
 #define PATH_BYTES 1024
 
-/* The memory controller, as the two versions of cgroups spell it. */
+/* The two versions of cgroups spell the memory controller's files differently. */
 static const struct controller {
     const char *line, *root, *limit, *usage, *cache[2];
 } controllers[] = {
@@ -28,7 +28,7 @@ static const struct controller {
      {"total_active_file ", "total_inactive_file "}},
 };
 
-/* Empty if the file cannot be read. */
+/* Returns `out`, which is empty if the file cannot be read. */
 __attribute__((format(printf, 2, 3))) static char *read_file(char out[FILE_BYTES],
                                                              const char *format, ...)
 {
@@ -45,7 +45,7 @@ __attribute__((format(printf, 2, 3))) static char *read_file(char out[FILE_BYTES
     return out;
 }
 
-/* The number after `key` at the start of a line. */
+/* Returns the number that follows `key` at the start of a line, or 0. */
 static uint64_t figure(const char *text, const char *key)
 {
     for (const char *at = text; (at = strstr(at, key)); at++)
@@ -68,7 +68,7 @@ uint64_t machine_random(void)
     return bits;
 }
 
-/* The path in the line of a /proc/PID/cgroup that has `marker`. */
+/* Copies the path from the line of a /proc/PID/cgroup that contains `marker`. */
 static bool cgroup_path(const char *text, const char *marker, char out[PATH_BYTES])
 {
     const char *at = strstr(text, marker);

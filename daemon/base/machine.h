@@ -1,4 +1,4 @@
-/* What the kernel says of memory and of other processes. */
+/* Reads what the kernel reports about memory and about other processes. */
 #pragma once
 
 #include <stdint.h>
@@ -8,14 +8,14 @@
 
 #define MACHINE_TEXT_SIZE 128
 
-/* Fails if committing `bytes` more would end in an OOM kill rather than in an error. `what` names
- * the one who needs them. Any thread may call this. */
+/* Fails if committing `bytes` more would end in an OOM kill rather than in an error. The message
+ * says that `what` needs them. Any thread may call this. */
 int machine_check_memory(uint64_t bytes, const char *what, struct failure *failure);
-/* A figure of /proc/meminfo, in the unit that it has there; 0 if it is missing. */
+/* Returns a figure from /proc/meminfo, in the unit that it has there, or 0 if it is missing. */
 uint64_t machine_meminfo(const char *key);
 uint64_t machine_random(void);
 
-/* Both return `out`, which is empty if that is not known. */
+/* These two return `out`, which is empty if the answer is not known. */
 const char *machine_process_name(pid_t pid, char out[MACHINE_TEXT_SIZE]);
-/* Its systemd unit, or else the end of its cgroup's path. */
+/* Gives the process's systemd unit, or else the end of its cgroup's path. */
 const char *machine_process_unit(pid_t pid, char out[MACHINE_TEXT_SIZE]);

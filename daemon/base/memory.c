@@ -155,7 +155,7 @@ int memory_check_huge(uint64_t bytes, size_t page, struct failure *failure)
 {
     char size[TEXT_BYTES_SIZE];
     size_t pages = (bytes + page - 1) / page;
-    /* Mapping them reserves them, and touches none. */
+    /* Mapping huge pages reserves them, and touches none. */
     void *trial = mmap(NULL, pages * page, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0);
     if (trial != MAP_FAILED) {

@@ -1,5 +1,5 @@
-/* Lines on their way to a file that may be slow, full or stuck. A thread does the writing, so the
- * loop never waits; what does not fit the buffer or the disk is dropped, and counted. */
+/* A sink takes lines for a file that may be slow, full or stuck. A thread does the writing, so the
+ * loop never waits. What does not fit the buffer or the disk is dropped, and counted. */
 #pragma once
 
 #include <pthread.h>
@@ -13,11 +13,11 @@
 struct sink {
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    bool (*deliver)(char *line); /* optional: in place of the file */
+    bool (*deliver)(char *line); /* if set, lines go to it instead of the file */
     bool started;
     bool writing;
-    int fd;      /* the thread's */
-    int next_fd; /* replaces it after the first `switch_at` bytes; -1: none */
+    int fd;      /* only the thread uses it */
+    int next_fd; /* replaces `fd` after the first `switch_at` bytes; -1: none */
     size_t switch_at;
     char *lines;
     size_t size;
@@ -31,9 +31,9 @@ struct sink {
         .fd = (descriptor), .next_fd = -1                                       \
     }
 
-/* Adds the newline. */
+/* Queues a line, and adds its newline. */
 void sink_put(struct sink *sink, const char *line);
 /* Later lines go to `fd`, which the sink then owns. */
 void sink_switch(struct sink *sink, int fd);
-/* Waits until all is written, but not for long. */
+/* Waits until every line is written, but no more than a second. */
 void sink_flush(struct sink *sink);

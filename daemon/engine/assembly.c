@@ -81,9 +81,9 @@ void assembly_move(const struct ledger_context *context, uint64_t handle, uint64
         uint64_t moved = word_with(word, owner, word & (WORD_STATE | WORD_FLAGS));
         if (ledger_swap(ledger, index, word, moved) && next != handle)
             record_acquire(ledger, &ledger->records[index], moved, site_handed(context->site));
-        /* Last, and the last part first: what a killed daemon has not moved is still a chain. */
+        /* Do this last, and the last part first, so that a killed daemon leaves a whole chain. */
         atomic_store(&ledger->cold_records[index].parent, next);
-        if (pool_features(pool) & FEATURE_QUOTA) /* someone's count has gone up: all count anew */
+        if (pool_features(pool) & FEATURE_QUOTA) /* a count has gone up, so all recount */
             atomic_fetch_add(&ledger->header->settings_epoch, 1);
     }
 }

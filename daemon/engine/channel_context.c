@@ -8,8 +8,8 @@
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/release.h"
 
-/* A library takes such a slot itself. Were both to try, the daemon's successor could not tell which
- * had won. */
+/* Returns true if the client's library takes this slot itself. If the daemon tried too, the next
+ * daemon could not tell which of them had won. */
 static bool is_for_library(struct client *client, struct pool *pool, uint32_t index)
 {
     return attachment_find(client, pool)->direct &&
@@ -58,7 +58,7 @@ uint32_t channel_empty_ring(struct channel *channel, uint32_t ring)
 {
     struct daemon_channel_context daemon = channel_context_for(channel, NULL, 0);
     uint32_t count = 0;
-    /* No more than is there now, or a busy sender could keep the daemon here. */
+    /* Drop no more than is there now, or a busy sender could hold the daemon in this loop. */
     for (uint32_t most = ring_length(&channel->view, ring) + 1; count < most; count++)
         if (channel_drop(&daemon.base, ring))
             break;

@@ -5,7 +5,7 @@
 #include "proto/base/clock.h"
 #include "proto/ledger/classify.h"
 
-#define SELECTED_COST 8 /* in records */
+#define SELECTED_COST 8 /* of tallying a slot, in records */
 
 static struct counting_scan *counting_scan_of(struct scan *scan)
 {
@@ -53,7 +53,7 @@ static void visit(struct scan *scan, struct pool *pool, uint32_t index, uint64_t
 static void update_counters(const struct counting_scan *counting, struct pool *pool)
 {
     struct counters *counters = &pool->counters;
-    /* A generation wraps, and goes back when a batch is undone: so the change is signed. */
+    /* The change is signed, since a generation wraps, and goes back when a batch is undone. */
     unsigned unused = 64 - GENERATION_BITS;
     uint64_t acquired = counting->generations;
     for (size_t i = 0; i < MOVE_COUNTERS; i++)

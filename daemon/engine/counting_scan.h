@@ -35,6 +35,6 @@ void counting_scan_free(struct counting_scan *counting);
 bool counting_scan_select_all(struct counting_scan *counting, struct pool *pool, uint32_t index,
                               uint64_t word, uint32_t age);
 
-/* Is a slot of `age` ticks certainly that old? A tick may be almost over when it is stamped. */
+/* Returns true if `age` ticks are surely that long. The first may have been almost over. */
 bool age_surely_reaches(uint32_t age, uint64_t milliseconds);
 bool slot_is_overdue(const struct pool *pool, uint64_t word, uint32_t age);

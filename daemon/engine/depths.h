@@ -6,8 +6,8 @@
 #include "daemon/model/channel.h"
 
 void depths_changed(void);
-/* Tells of any pool that is newly at risk. Cheap unless something has changed. */
+/* Emits the warning for each pool that is newly at risk. It is cheap unless something changed. */
 void depths_check(void);
 bool channel_carries(const struct channel *channel, const struct pool *pool);
-/* The most that all channels together could hold of the pool. */
+/* Returns the most slots of the pool that all channels together could hold. */
 uint64_t depths_of_pool(const struct pool *pool);

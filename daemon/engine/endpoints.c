@@ -84,11 +84,11 @@ void endpoint_close(struct endpoint *endpoint)
     list_remove(&endpoint->in_channel);
     free(endpoint);
 
-    depths_check(); /* while what it has carried is still on record */
+    depths_check(); /* before the channel, and what it has carried, may be destroyed */
     if (--channel->endpoint_count == 0 && channel->ephemeral)
         channel_destroy(channel);
     else
-        channel_wake_all(channel); /* also for a client that was killed before it could */
+        channel_wake_all(channel); /* also in case the client was killed before waking */
 }
 
 void endpoints_close_all(struct client *client)

@@ -3,8 +3,8 @@
 
 #include "daemon/model/endpoint.h"
 
-/* `wanted` has the fields from `client` to `wants_no_sender` that are the client's to choose. */
+/* Opens a copy of `wanted`, which has the client, the channel and what the client asked for. */
 struct endpoint *endpoint_open(const struct endpoint *wanted, struct failure *failure);
-/* May destroy an ephemeral channel. */
+/* Closing the last endpoint of an ephemeral channel destroys the channel. */
 void endpoint_close(struct endpoint *endpoint);
 void endpoints_close_all(struct client *client);

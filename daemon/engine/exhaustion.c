@@ -79,7 +79,7 @@ static void start_counting_scan(struct pool *pool)
     counting_scan_start(counting, JOBS_ORDINARY);
 }
 
-/* True if the failures need no event of their own: an equal one waits, or too many do. */
+/* Returns true if the failures need no event, as an equal one, or too many, wait for the scan. */
 static bool join_waiting(struct pool *pool, uint64_t key, uint64_t count)
 {
     size_t waiting = 0;

@@ -53,7 +53,7 @@ static void enter(struct counting_scan *counting, struct pool *pool)
     struct expiry *expiry = container_of(counting, struct expiry, counting);
     expiry->now = clock_ms();
     atomic_store(&pool->ledger.header->due, 0);
-    /* Read after the reset: a slot past this has yet to announce its deadline. */
+    /* This is read after the reset, so a slot past it has yet to announce its deadline. */
     counting->scan.to = ledger_frontier(&pool->ledger);
     skip_to_due_chunk(expiry, pool);
 }
@@ -109,7 +109,7 @@ static void done(struct counting_scan *counting)
             leaks_record_revoked(group, "expired", pool->settings.reuse_on_expiry);
     }
     pool->expiring = false;
-    /* Not at once: a ledger that always says "due" must not keep the loop from its clients. */
+    /* Use the timer, so that a ledger that always says "due" cannot starve the loop's clients. */
     int64_t due = atomic_load(&pool->ledger.header->due);
     if (due)
         pool_schedule_at(pool, due);

@@ -19,7 +19,7 @@ static bool fifo_enlarge(struct fifo_queue *fifo, uint32_t capacity)
     return true;
 }
 
-/* The ring is only a hint: a slot that is missing from it is found by a search. */
+/* The queue is only a hint: a slot that is missing from it is found by a search. */
 void pool_queue_free_slot(struct pool *pool, uint32_t index)
 {
     struct fifo_queue *fifo = &pool->fifo;
@@ -46,7 +46,7 @@ bool pool_take(const struct ledger_context *context, struct handle_array handles
         return false;
     for (size_t i = 0; i < handles.count; i++) {
         *handle_at(handles, i) = take_oldest(context);
-        if (!*handle_at(handles, i)) { /* a trim was quicker */
+        if (!*handle_at(handles, i)) { /* a trim took the slot first */
             handles.count = i;
             slots_put_back(context, handles);
             return false;

@@ -6,7 +6,7 @@
 
 /* Puts a free slot last in the order of a brokered `fifo` pool. */
 void pool_queue_free_slot(struct pool *pool, uint32_t index);
-/* slots_take(), in the pool's order. */
+/* Works like slots_take(), in the pool's order. */
 bool pool_take(const struct ledger_context *context, struct handle_array handles);
-/* The ledger context's `freed` hook. */
+/* This is the ledger context's `freed` hook. */
 void fifo_on_freed(const struct ledger_context *context, uint32_t index);

@@ -43,7 +43,7 @@ struct pool *grant_take(struct waiter *waiter)
     return NULL;
 }
 
-/* A batch has one demand, and an assembly one for each slot. Their members may be gone by now. */
+/* A batch has one demand, and an assembly one for each slot. Their attachments may be gone. */
 static size_t slot_count(const struct waiter *waiter)
 {
     return waiter->is_assembly ? waiter->demand_count : waiter->demands[0].count;
@@ -84,7 +84,7 @@ void grant_put_back(struct pool *pool, uint32_t index)
     uint32_t template_id = slot_drop_attributes(&pool->ledger, index, word) & ATTRIBUTE_TEMPLATE;
     if (template_id && atomic_load(&pool->ledger.template_counters[template_id].acquires))
         atomic_fetch_sub(&pool->ledger.template_counters[template_id].acquires, 1);
-    atomic_store(&pool->ledger.cold_records[index].request, 0); /* its generation will come again */
+    atomic_store(&pool->ledger.cold_records[index].request, 0); /* the generation will recur */
     slots_put_back(&daemon, (struct handle_array){&handle, sizeof handle, 1});
     pool->gauges_are_suspect = true;
     pool_schedule_sweep(pool);
@@ -99,7 +99,7 @@ static void undo_in(struct pool *pool, const struct client *client, uint64_t req
             grant_was_for(pool, index, word, request))
             grant_put_back(pool, index);
     }
-    /* A quota that the daemon keeps is counted anew. */
+    /* This makes the daemon recount the client's quota. */
     atomic_fetch_add(&pool->ledger.header->settings_epoch, 1);
 }
 

@@ -1,22 +1,22 @@
-/* Meeting a waiter's demands: takes the slots, prepares and fills them, and replies. Large slots
- * are filled in steps, each of which checks that the slot is still the client's. */
+/* Grants the acquires that the daemon makes for clients: takes, prepares and fills the slots, and
+ * replies. Large slots are filled in steps, each of which checks that they are still held. */
 #pragma once
 
 #include "daemon/engine/waiter.h"
 
-/* Takes all of its slots and returns NULL, or takes none and returns a pool that lacks some. */
+/* Takes all of the waiter's slots, or none. Returns NULL, or else a pool that lacks some. */
 struct pool *grant_take(struct waiter *waiter);
-/* Ends and frees the waiter, now or later. */
+/* Gives the taken slots to the client, replies and frees the waiter, now or after filling them. */
 void grant_deliver(struct waiter *waiter);
-/* Gives the party a slot that the daemon has taken in its own name, after noting the request, so
- * that cancelling or repeating that can find the slot. */
+/* Gives the context's owner a slot that the daemon has taken in its own name. It first records the
+ * request's key, so that cancelling or repeating the request can find the slot. */
 void grant_hand_over(const struct ledger_context *context, uint32_t index, uint64_t request);
 /* Undoes the taking of a slot whose handle nobody has seen. */
 void grant_put_back(struct pool *pool, uint32_t index);
-/* The same for all that an earlier daemon granted to a call that is being asked again. Call it
- * first, since the request may now be refused, or name other pools. */
+/* Puts back all that the previous daemon granted to a call that is now repeated. Call it first,
+ * since the request may now be refused, or name other pools. */
 void grant_undo(const struct call *call);
-/* Was the slot, which has this word, granted to this request? */
+/* Returns true if the slot, which has this word, was granted to the request with this key. */
 bool grant_was_for(const struct pool *pool, uint32_t index, uint64_t word, uint64_t request);
 /* Adds a slot to an array in a reply. */
 void grant_put_slot(struct writer *reply, uint64_t handle, bool with_pool, bool with_marks);

@@ -39,7 +39,7 @@ int fail_for_unopened(struct failure *failure, const struct pool *pool, struct w
     return fail(failure, E_NOT_OPEN, "open pool \"%s\" first, and then ask again", pool->name);
 }
 
-/* NULL unless the handle counts against a quota that the daemon keeps. */
+/* Returns NULL unless the handle counts against a quota that the daemon enforces. */
 static struct attachment *counted_attachment(struct client *client, uint64_t handle)
 {
     struct pool *pool = pool_of_handle(handle);
@@ -84,7 +84,7 @@ int handoff_conclude(struct client *client, struct intent *intent, uint64_t hand
     intent_end_step(intent, !error);
     struct attachment *attachment = counted_attachment(client, handle);
     struct pool *pool = pool_of_handle(handle);
-    if (error == E_REVOKED && pool && !client->sites.journal) { /* the library says so itself */
+    if (error == E_REVOKED && pool && !client->sites.journal) { /* a library releases it itself */
         struct ledger_context context = pool_context(pool, client, 0);
         slot_release(&context, handle, NO_DELAY);
     }

@@ -25,7 +25,7 @@ void journals_collect_client(struct client *client)
     for (size_t i = 0; i < count; i++) {
         const struct finding *finding = &entries[i].finding;
         struct pool *pool = pool_by_id(handle_pool(finding->handle));
-        /* A client speaks only of the pools that it has. */
+        /* A client may report only on the pools that it has open. */
         if (!pool || !attachment_find(client, pool) || !clients_may_report(finding->event) ||
             !entries[i].count)
             continue;
@@ -61,7 +61,7 @@ void journals_collect(struct pool *pool)
     struct ledger_header *header = pool->ledger.header;
     if (!atomic_load(&header->reported))
         return;
-    /* In the opposite order to journal_file(). */
+    /* The flags are cleared in the opposite order to that in which journal_file() sets them. */
     uint64_t reporters[REPORTER_BITS / 64];
     atomic_store(&header->reported, 0);
     for (size_t i = 0; i < REPORTER_BITS / 64; i++)

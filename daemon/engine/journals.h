@@ -5,6 +5,6 @@
 #include "daemon/model/pool.h"
 
 void journals_collect_client(struct client *client);
-/* Collects the journals that the pool's ledger says have news. */
+/* Collects the journals that are flagged in the pool's ledger. */
 void journals_collect(struct pool *pool);
 void journals_collect_all(void);

@@ -87,7 +87,7 @@ struct pool *pool_create(const char *name, const struct pool_settings *settings,
     return pool;
 }
 
-/* They are moved, since a successor may remove the pool again. */
+/* The count is moved and not copied, since the next daemon may remove the pool again. */
 static void move_acquires_to_totals(struct pool *pool)
 {
     uint64_t acquires = pool->totals ? pool_acquires(pool) : 0;

@@ -4,12 +4,13 @@
 
 #include "daemon/model/pool.h"
 
-/* What the pools so far will add, in bytes. Zero it to begin. */
+/* Sums the bytes of huge pages and of locks that new settings will add. It starts zeroed. */
 struct preflight {
     uint64_t huge;
     int64_t locked;
 };
 
-/* Adds a pool that is about to get `settings`, after those that have been added before. */
+/* Fails if the pool could not get the huge pages or the locks for `settings`, on top of the pools
+ * added before. Nothing is set aside, so the growth itself may still fail. */
 int preflight_add(struct preflight *preflight, const struct pool *pool,
                   const struct pool_settings *settings, struct failure *failure);

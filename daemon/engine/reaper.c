@@ -18,7 +18,7 @@
 #include "proto/ledger/release.h"
 
 #define PROBE_MOST_MS 250
-/* For a detached client that has no journal, and so may have no lease to show that it lives. */
+/* A detached client with no journal may have no lease to show that it lives. It gets this long. */
 #define GRACE_MS 5000
 
 static struct list lingering = LIST_INIT(lingering);
@@ -41,7 +41,7 @@ static void probe_no_later_than(int64_t time)
     uv_timer_start(&probe_timer, probe_lingering, left ? (uint64_t)left : 1, 0);
 }
 
-/* A client's last step, which drops the reference that client_new() made. */
+/* This is a client's last step. It drops the reference that client_new() made. */
 static void client_depart(struct client *client)
 {
     intents_end_all(client);
@@ -72,7 +72,7 @@ static bool reclaim(struct counting_scan *running, struct pool *pool, uint32_t i
         return false;
     }
     struct ledger_context daemon = pool_context(pool, NULL, REASON_RECLAIMED);
-    /* Parts are left to this scan, which comes to their pools too, so that they are counted. */
+    /* Parts are left to this scan, which visits their pools too, so that they are counted. */
     struct ledger_hooks hooks = *daemon.hooks;
     hooks.release_parts = NULL;
     daemon.hooks = &hooks;
@@ -221,7 +221,7 @@ void reaper_inherit_all(void)
     start_scan();
 }
 
-/* In a time that says nothing of where they differ. */
+/* Compares in constant time, so that the timing does not reveal where the tokens differ. */
 static bool tokens_are_equal(const char *ours, const char *theirs)
 {
     unsigned difference = 0;

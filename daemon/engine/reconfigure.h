@@ -1,18 +1,17 @@
-/* Checks and applies new settings for a pool that exists, for `set`, a reload and a restart alike.
- */
+/* Checks and applies new settings for an existing pool, for `set`, a reload and a restart. */
 #pragma once
 
 #include "daemon/config/config.h"
 #include "daemon/model/pool.h"
 
-/* Finishes settings for a pool that exists, whose reserve stays, and refuses a change to a key that
- * is fixed for its life. */
+/* Finishes the settings with the pool's present reserve, and refuses a change to a key that is
+ * fixed for the pool's life. */
 int pool_fit_settings(const struct pool *pool, struct pool_settings *settings, enum pool_key *blame,
                       struct failure *failure);
 /* Fails, and changes nothing, if memory cannot be locked. */
 int pool_apply_settings(struct pool *pool, const struct pool_settings *settings,
                         struct failure *failure);
 /* Fails unless the budget covers every pool's `slots`, and `more` bytes. Pools that are in
- * `config`, which may be NULL, count as it has them. */
+ * `config`, which may be NULL, count with the settings that they have there. */
 int pools_check_minimum_sizes(uint64_t budget, const struct config *config, uint64_t more,
                               struct failure *failure);

@@ -3,7 +3,7 @@
 
 #include "daemon/model/pool.h"
 
-/* Mends what a process killed in mid-step may have left: a free slot unmarked, a deadline
- * unannounced, a count too high. Call the first for each used record, and then the second. */
+/* These mend a free slot that is unmarked, a deadline that is unannounced and a count that is too
+ * high. Call the first for each used record, and then the second. */
 void pool_repair_slot(struct pool *pool, uint32_t index, uint64_t word);
 void pool_finish_repair(struct pool *pool, bool has_shared);

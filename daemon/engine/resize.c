@@ -13,7 +13,7 @@
 #include "proto/ledger/release.h"
 #include "proto/ledger/wake.h"
 
-/* The worker reads the pool's fixed fields and its extent, which stands still meanwhile. */
+/* The worker reads the pool's fixed fields and its extent, which do not change meanwhile. */
 struct resize {
     uv_work_t work;
     struct pool *pool;
@@ -39,7 +39,7 @@ static size_t bitmap_size(uint32_t slots)
     return (slots / 64 + 1) * sizeof(uint64_t);
 }
 
-/* The next run of bits with `value`, from *to on. False if there is none below `end`. */
+/* Finds the next run of bits with `value`, from *to on. Returns false if none is below `end`. */
 static bool next_run(const uint64_t *bits, bool value, uint32_t end, uint32_t *from, uint32_t *to)
 {
     *from = bit_find(bits, *to, end, value);
@@ -47,7 +47,7 @@ static bool next_run(const uint64_t *bits, bool value, uint32_t end, uint32_t *f
     return *from < end;
 }
 
-/* In pages, rounded up. */
+/* Returns the slot's offset in pages, rounded up. */
 static uint64_t page_after(const struct pool *pool, uint64_t index)
 {
     return (index * pool->settings.stride + pool->slots.page - 1) / pool->slots.page;
@@ -68,7 +68,7 @@ struct growth resize_cost(const struct pool *pool, uint32_t count, uint64_t byte
         uint64_t slots = count - growth.slots;
         if (is_gap && to - from < slots)
             slots = to - from;
-        /* The pages at a gap's two ends are its neighbours' already. */
+        /* The pages at a gap's two ends are committed already, for its neighbours. */
         uint64_t first = page_after(pool, from), end = page_after(pool, from + slots);
         if (is_gap && end > page_of(pool, to))
             end = page_of(pool, to);
@@ -148,7 +148,7 @@ static bool may_deactivate(const struct resize *resize, uint32_t index, uint64_t
                                               load_relaxed(&cold_record->marks) & MARK_CREATED);
 }
 
-/* Could every slot that shares the page at the start of this one go? */
+/* Returns true if every slot on the page where this one starts could be trimmed. */
 static bool frees_a_page(const struct resize *resize, uint32_t index)
 {
     const struct pool *pool = resize->pool;

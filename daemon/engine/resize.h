@@ -1,4 +1,4 @@
-/* Committing and giving back a pool's memory, on a worker thread, one change at a time.
+/* Commits and gives back a pool's memory, on a worker thread, one change at a time.
  *
  * Growth fills the lowest gaps, and commits memory before it marks slots free. A trim goes from the
  * top, and swaps slots to ABSENT before it punches their pages. So there are gaps below the
@@ -15,26 +15,26 @@ enum {
 /* `failure` is NULL on success. `changed` counts slots. */
 typedef void resize_done_fn(struct pool *pool, uint32_t changed, const struct failure *failure);
 
-/* A growth, and the bytes of the pages that it would be the first to touch. */
+/* Describes a growth. `bytes` are those of the pages that it would be the first to touch. */
 struct growth {
     uint32_t slots;
     uint64_t bytes;
 };
 
-/* The largest growth of up to `count` slots that takes no more than `bytes`. */
+/* Returns the largest growth of up to `count` slots that takes no more than `bytes`. */
 struct growth resize_cost(const struct pool *pool, uint32_t count, uint64_t bytes);
-/* Has someone touched a gap, and so committed it again? A trim of no slots gives that back. */
+/* Returns true if someone has touched a gap, and so committed it. A trim of 0 slots undoes that. */
 bool resize_has_stray_pages(const struct pool *pool);
 
-/* Both fail only if they cannot start. */
+/* These two fail only if the work cannot start. Its outcome goes to `done`. */
 int resize_grow(struct pool *pool, struct growth growth, resize_done_fn *done,
                 struct failure *failure);
 int resize_trim(struct pool *pool, uint32_t count, unsigned flags, resize_done_fn *done,
                 struct failure *failure);
-/* On this thread, and without a look at the machine's memory: for the start. */
+/* Grows the pool on this thread, for the daemon's start. It does not check the machine's memory. */
 int resize_grow_now(struct pool *pool, uint32_t count, struct failure *failure);
-/* For a pool from the store: works out its extent; and then tidies up after a change that was cut
- * short. */
+/* The first works out the extent of a restored pool. The second, which may change the pool, cleans
+ * up after a resize that the previous daemon did not finish. */
 int resize_restore(struct pool *pool, struct failure *failure);
 void resize_resume(struct pool *pool);
 

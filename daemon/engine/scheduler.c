@@ -31,14 +31,14 @@ static void before_sleep(uv_prepare_t *handle)
 {
     (void)handle;
     for (struct channel *channel; (channel = channel_take_scheduled());) {
-        /* A sender may have published to a subscriber just as it left. */
+        /* A sender may have published to a subscriber just as that closed. */
         channel_empty_rings(channel, channel->used_rings & ~channel->open_rings);
         transfers_serve(channel);
     }
     serve_pools();
 }
 
-/* True if the pool needs further ticks. */
+/* Returns true if the pool needs further ticks. */
 static bool schedule_if_wanted(struct pool *pool, int64_t now)
 {
     const struct ledger_header *header = pool->ledger.header;
@@ -54,7 +54,7 @@ static bool schedule_if_wanted(struct pool *pool, int64_t now)
     return pool->attachment_count;
 }
 
-/* Finishes what a stopped client may have left: a head not moved, or a descriptor not woken. */
+/* Moves a head, or wakes a poller, where a stopped client may have left that undone. */
 static void wake_if_overlooked(struct channel *channel)
 {
     uint64_t position = 0, cell = 0;
@@ -71,7 +71,7 @@ static void wake_if_overlooked(struct channel *channel)
     }
 }
 
-/* True while any channel has users. */
+/* Returns true while any channel has endpoints. */
 static bool channels_tick(void)
 {
     bool in_use = false;
@@ -81,7 +81,7 @@ static bool channels_tick(void)
         in_use = true;
         store_relaxed(&channel->view.header->tick, clock_tick());
         wake_if_overlooked(channel);
-        /* Makes up for rings that never came. */
+        /* This makes up for notifications that never came. */
         if (!list_is_empty(&channel->transfers) || channel->used_rings != channel->open_rings)
             channel_schedule(channel);
     }

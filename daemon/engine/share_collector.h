@@ -5,7 +5,9 @@
 
 #include "daemon/model/pool.h"
 
-/* Zero it to begin. */
+/* Collects the shared slots that have no references left, which a client's death can cause. It
+ * starts zeroed, and follows a scan, which visits a pool's slots before its references.
+ * proto/ledger/reference.h says why its conclusions hold while clients go on. */
 struct share_collector {
     struct candidate *candidates; /* by rising index */
     size_t count;
@@ -14,5 +16,5 @@ struct share_collector {
 
 void share_collector_see(struct share_collector *share_collector, struct pool *pool, uint32_t index,
                          uint64_t word);
-/* Frees those slots, and what the collector holds. */
+/* Frees those slots, and the collector's own memory. */
 void share_collector_finish(struct share_collector *share_collector, struct pool *pool);

@@ -29,7 +29,7 @@ static uint64_t budget_left(void)
     return budget > pools_committed_bytes() ? budget - pools_committed_bytes() : 0;
 }
 
-/* By how much the pools would be over the budget with `count` more slots in this one. */
+/* Returns by how much the pools would be over the budget with `count` more slots in this one. */
 static uint64_t bytes_lacking(const struct pool *pool, uint64_t count)
 {
     uint64_t total = pools_committed_bytes(), budget = live_config()->memory_budget;
@@ -72,7 +72,7 @@ static void grown(struct pool *pool, uint32_t changed, const struct failure *fai
     pool->sweep.active_at = clock_ms();
     pool_schedule_sweep(pool);
     pool_schedule(pool);
-    pools_schedule_for_budget(); /* for those who could not ask this pool meanwhile */
+    pools_schedule_for_budget(); /* for pools that could not trim this one meanwhile */
 }
 
 static void trimmed(struct pool *pool, uint32_t changed, const struct failure *failure)
@@ -92,7 +92,7 @@ static void trimmed_for_other(struct pool *pool, uint32_t changed, const struct 
     trimmed(pool, 0, failure);
 }
 
-/* How many idle slots it could give to another pool, counting up to `enough`. */
+/* Returns how many idle slots the pool could give to another, counting up to `enough`. */
 static uint32_t slots_to_give(struct pool *pool, const struct pool *requester, uint64_t enough)
 {
     /* Of two pools with waiters the older goes first, or each could sit on what the other needs. */
@@ -105,7 +105,7 @@ static uint32_t slots_to_give(struct pool *pool, const struct pool *requester, u
     return pool_count_free(pool, at_most(enough, pool->extent.count - pool->settings.slots));
 }
 
-/* Trims other pools by about `bytes`. True if memory may be about to come back. */
+/* Trims other pools by about `bytes`. Returns true if memory may be about to come back. */
 static bool ask_others(const struct pool *requester, uint64_t bytes)
 {
     struct failure failure;
@@ -194,7 +194,7 @@ bool sizing_is_blocked(struct pool *pool, uint64_t need, struct growth_obstacle 
     return !sizing_can_afford(pool, need);
 }
 
-/* Adds `count` slots, or at least `need`. Others give up idle slots only for one who `waits`. */
+/* Adds `count` slots, or at least `need`. Other pools are trimmed only if the caller `waits`. */
 static bool grow_between(struct pool *pool, uint64_t need, uint64_t count, bool waits,
                          struct growth_obstacle *obstacle)
 {
@@ -239,7 +239,7 @@ static void spare_next_slot(struct pool *pool)
         .acquires = pool->totals->acquires};
 }
 
-/* The count of acquires may have been out of date when it was made, so the slot is asked too. */
+/* The count of acquires may have been stale when the slot was spared, so check its word too. */
 static bool is_still_spared(struct pool *pool)
 {
     struct spared_slot *spared = &pool->sizing.spared;
@@ -293,7 +293,7 @@ void sizing_trim_surplus(struct pool *pool, uint32_t count)
         resize_trim(pool, count, 0, trimmed, &failure);
 }
 
-/* Each returns true while the order is under way, or false with the outcome in `failure`. */
+/* These two return true while the request is under way, or false with the outcome in `failure`. */
 
 static bool run_growth(struct pool *pool, struct resize_request *request, struct failure *failure)
 {

@@ -1,16 +1,16 @@
-/* When a pool grows and shrinks: on demand, ahead of need, on request, and to make room in the
- * memory budget for another pool. */
+/* Decides when a pool grows and shrinks: on demand, ahead of need, on request, and to make room in
+ * the memory budget for another pool. resize.h does the work. */
 #pragma once
 
 #include "daemon/model/pool.h"
 
-/* What keeps a pool from growing. */
+/* Says what stops a pool from growing. */
 struct growth_obstacle {
     const char *limit; /* "max_slots", "memory_budget" or "memory" */
     char cause[sizeof(struct failure)];
 };
 
-/* A request for a size. Orders are carried out one at a time, in the order given. */
+/* A pool's resize requests are carried out one at a time, in the order given. */
 struct resize_request {
     struct list link;
     enum {
@@ -23,35 +23,34 @@ struct resize_request {
     unsigned trim_flags;
     bool started;
     uint32_t changed; /* slots added or given up */
-    /* `failure` is NULL on success. May free the order. */
+    /* `failure` is NULL on success. This may free the request. */
     void (*done)(struct resize_request *request, struct pool *pool, const struct failure *failure);
 };
 
 void sizing_request(struct pool *pool, struct resize_request *request);
 void sizing_run_requests(struct pool *pool);
 void sizing_cancel_requests(struct pool *pool);
-/* Grows it to `slots` if it has fewer; a failure is only logged. */
+/* Grows the pool to its `slots` setting if it has fewer. A failure is only logged. */
 void sizing_restore_minimum(struct pool *pool);
 
-/* Makes room for at least `need` more slots, and `wish` if it can. True if something is under way,
- * after which the pool is poked; otherwise `obstacle` says why not. */
+/* Makes room for at least `need` more slots, and `preferred` if it can. Returns true if work is
+ * under way, after which the pool is scheduled. Otherwise `obstacle` says why not. */
 bool sizing_grow(struct pool *pool, uint64_t need, uint64_t preferred,
                  struct growth_obstacle *obstacle);
-/* Call for each new request that may need growth: pools that had nothing to give are asked again.
- */
+/* Call this for each acquire or resize that may need growth, so that every pool is asked again. */
 void sizing_new_attempt(void);
-/* Serves `min_idle`, and the wishes of poold_try_acquire(). */
+/* Grows the pool for `min_idle`, and after a poold_try_acquire() has found no slot. */
 void sizing_grow_ahead(struct pool *pool);
-/* True, with the obstacle, if it could not add `need` slots now. Changes nothing. */
+/* Returns true, with the obstacle, if the pool could not add `need` slots now. Changes nothing. */
 bool sizing_is_blocked(struct pool *pool, uint64_t need, struct growth_obstacle *obstacle);
 
-/* Would `need` more slots fit the budget, if the other pools gave up all that they can? */
+/* Returns true if `need` more slots would fit the budget once other pools gave all they can. */
 bool sizing_can_afford(const struct pool *pool, uint64_t need);
-/* For the tick: trims idle slots while the pools are over a budget that has been lowered. */
+/* Trims idle slots while the pools are over a budget that has been lowered. The tick calls it. */
 void sizing_keep_to_budget(void);
 
-/* Not while a client has pinned it, and never with huge pages. */
+/* Returns false while a client has pinned the pool, and always with huge pages. */
 bool sizing_can_trim(const struct pool *pool);
-/* After a census: gives up `count` idle slots, less one that is promised, unless the pool is busy
- * with something else. */
+/* Trims `count` idle slots, less one that is spared, unless the pool is busy. The pool's counters
+ * must be fresh. */
 void sizing_trim_surplus(struct pool *pool, uint32_t count);

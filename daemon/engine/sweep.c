@@ -66,7 +66,7 @@ static void look(struct counting_scan *counting, struct pool *pool, uint32_t ind
     assembly_collect(pool, index, word);
     if (!pool->settings.strict || ledger_is_reference(&pool->ledger, index))
         return;
-    /* Not during a trim: reading a page that it has just punched would commit it again. */
+    /* Skip this during a trim: reading a page that was just punched would commit it again. */
     sweep_of(counting)->has_skipped_poison |= pool->extent.resizing;
     if (word_state(word) != SLOT_FREE || pool->extent.resizing)
         return;
@@ -106,7 +106,7 @@ static void correct_gauges(const struct sweep *sweep, struct pool *pool)
     }
 }
 
-/* How many slots the pool's settings let it keep now. */
+/* Returns how many slots the pool's settings let it retain now. */
 static uint64_t slots_to_keep(const struct pool *pool, int64_t now)
 {
     const struct pool_settings *settings = &pool->settings;

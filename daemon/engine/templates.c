@@ -23,7 +23,7 @@ static int choose_pool(struct template *template, struct pool *pool, struct fail
     return 0;
 }
 
-/* Nobody could be asked before an ephemeral pool goes, and takes its templates with it. */
+/* An ephemeral pool goes unasked and takes its templates along, so no other pool may need them. */
 static int check_lasts(const struct template *part, const struct template *whole,
                        struct failure *failure)
 {

@@ -13,5 +13,5 @@ struct template_definition {
     bool from_file;
 };
 
-/* Defining one again in the same way changes nothing. */
+/* Defining a template again in the same way changes nothing. */
 int template_define(const struct template_definition *definition, struct failure *failure);

@@ -25,7 +25,7 @@ static void describe(const struct transfer *transfer, int error, struct failure 
         fail_for_message(failure, error, &transfer->messages[transfer->done]);
 }
 
-/* A receive that got anything has succeeded. `unopened` is for E_NOT_OPEN. */
+/* Replies, and frees the transfer. A receive that got anything has succeeded. */
 static void finish(struct transfer *transfer, int error, const struct pool *unopened)
 {
     struct endpoint *endpoint = transfer->endpoint;
@@ -82,7 +82,7 @@ static int receive_next(struct transfer *transfer, struct daemon_channel_context
     return error == E_TIMEOUT && is_over ? E_NO_SENDER : error;
 }
 
-/* Does what can be done now. True if the transfer has been finished. */
+/* Does what can be done now. Returns true if the transfer has been finished. */
 static bool advance(struct transfer *transfer)
 {
     struct endpoint *endpoint = transfer->endpoint;
@@ -172,7 +172,7 @@ void transfer_submit(struct transfer *transfer, int64_t timeout_ms)
 {
     struct channel *channel = transfer->endpoint->channel;
     if (transfer->done && (transfer->done == transfer->count || !transfer->endpoint->sends)) {
-        finish(transfer, 0, NULL); /* the last daemon did it, and only the reply is owed */
+        finish(transfer, 0, NULL); /* the previous daemon did all but reply */
         return;
     }
     if (is_behind_another(transfer))

@@ -1,5 +1,5 @@
-/* Sends and receives that the daemon makes for a client. Those that have to wait are served in the
- * order in which they came. */
+/* A transfer is a send or a receive that the daemon makes for a client. Those that have to wait are
+ * served in the order in which they came. */
 #pragma once
 
 #include <uv.h>
@@ -18,10 +18,9 @@ struct transfer {
     struct slot_message messages[];
 };
 
-/* NULL, with the failure in the call, if there is no room. The caller fills it in and submits it.
- */
+/* The caller fills the transfer in and submits it. Returns NULL with the call's failure filled. */
 struct transfer *transfer_new(struct call *call, struct endpoint *endpoint, size_t count);
 void transfer_submit(struct transfer *transfer, int64_t timeout_ms);
 void transfers_serve(struct channel *channel);
-/* Answers its waiting transfers with `interrupted`. */
+/* Answers the endpoint's waiting transfers with `interrupted`. */
 void transfers_interrupt(const struct endpoint *endpoint);

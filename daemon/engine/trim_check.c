@@ -8,7 +8,7 @@
 
 #define LISTED_MOST 1024
 
-/* A run of slots that a report would not tell apart. */
+/* Stands for a run of slots whose reports would be the same. */
 struct damaged {
     struct finding finding;
     uint64_t count;
@@ -40,7 +40,7 @@ void trim_check_slot(struct trim_check *damage, const struct ledger *ledger, uin
     static const struct ledger_hooks hooks = {.report = on_report};
     struct inspector inspector = {
         {.ledger = ledger, .hooks = &hooks, .owner = OWNER_DAEMON, .is_daemon = true}, damage};
-    if (word_generation(word)) /* or its annex has never been touched */
+    if (word_generation(word)) /* otherwise its cold record has never been touched */
         slot_check_poison(&inspector.context, index, word);
 }
 

@@ -38,7 +38,7 @@ static void dequeue(struct waiter *waiter)
         pool_schedule(pool);
 }
 
-/* Ends its hold on its members, which may go once it is granted. */
+/* Dequeues the waiter, and ends its hold on its attachments, which may close once it is granted. */
 static void settle(struct waiter *waiter, size_t admitted, bool granted)
 {
     if (waiter->queued_at && !waiter->growth_only)
@@ -121,7 +121,7 @@ struct waiter *waiter_new(struct call *call, const struct demand *demands, size_
     return waiter;
 }
 
-/* Grants it, refuses it, or returns the pool that it has to wait for. */
+/* Grants or refuses the waiter and returns NULL, or returns the pool that it has to wait for. */
 static struct pool *attempt(struct waiter *waiter)
 {
     for (size_t i = 0; i < waiter->demand_count; i++) {
@@ -209,13 +209,13 @@ static void serve_in_order(struct pool *pool)
         } else if (lacking && armed) {
             return;
         } else if (lacking) {
-            wake_arm(&pool->ledger, WANTED_BY_DAEMON); /* and then look once more */
+            wake_arm(&pool->ledger, WANTED_BY_DAEMON); /* and then try once more */
             armed = true;
         }
     }
 }
 
-/* True if the pool is growing for the head of its queue. */
+/* Returns true if the pool is growing for the head of its queue. */
 static bool grow_for_queue(struct pool *pool, struct waiter *head, struct growth_obstacle *obstacle)
 {
     pool->queue.arrival_number = head->arrival_number;
@@ -241,7 +241,7 @@ static void refuse_late(struct pool *pool, const char *cause)
     struct waiter *head = list_first(struct waiter, &queue->waiters, in_queue);
     int64_t now = clock_ms();
     if (head->deadline <= now) {
-        /* Alone: those behind it may need less, and get their turn at the next poke. */
+        /* Refuse only the head: those behind it may need less, and are served next. */
         refuse_exhausted(head, pool, cause);
         return;
     }

@@ -1,4 +1,4 @@
-/* The queue of each pool's waiters.
+/* Queues the acquires that have to wait for a pool, and grows the pool for them.
  *
  * A waiter stands in the queue of a pool that lacks slots for it, and holds nothing meanwhile. Only
  * the head of a queue is served, so that nobody is passed over. A waiter whose time is up is
@@ -7,11 +7,10 @@
 
 #include "daemon/engine/waiter.h"
 
-/* NULL, with the failure in the call, if there is no room. The caller fills it in and submits it.
- */
+/* The caller fills the waiter in and submits it. Returns NULL with the call's failure filled. */
 struct waiter *waiter_new(struct call *call, const struct demand *demands, size_t count);
 void wait_queue_submit(struct waiter *waiter);
 
 void wait_queue_serve(struct pool *pool);
-/* For a pool that is being destroyed. */
+/* Refuses every waiter of a pool that is being destroyed. */
 void wait_queue_fail_all(struct pool *pool);

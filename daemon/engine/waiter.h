@@ -1,4 +1,4 @@
-/* An acquire that the daemon makes for a client: a list of demands, met all or none. */
+/* A waiter is an acquire that the daemon makes for a client. Its demands are met all or none. */
 #pragma once
 
 #include "daemon/base/job.h"
@@ -27,7 +27,7 @@ struct waiter {
     bool wants_marks; /* its client has a create hook */
     bool is_assembly;
 
-    /* From the grant until the reply; see grant.h. */
+    /* These are used from the grant until the reply. */
     struct job filling;
     uint64_t *handles;
     size_t position;
@@ -37,7 +37,7 @@ struct waiter {
     struct demand demands[];
 };
 
-/* The slots that it needs of `pool`, or of all pools if that is NULL. */
+/* Returns how many slots the waiter needs of `pool`, or of all pools if that is NULL. */
 uint32_t waiter_need(const struct waiter *waiter, const struct pool *pool);
-/* Call once its reply has been sent. */
+/* Call this once its reply has been sent. */
 void waiter_free(struct waiter *waiter);

@@ -1,4 +1,5 @@
-/* acquire and assemble: turn a request into demands, and hand them to the pools' queues. */
+/* Serves `acquire` and `assemble`, which turn a request into demands for the pools' wait queues,
+ * and `cancel`, which undoes them. */
 #include "daemon/engine/grant.h"
 #include "daemon/engine/wait_queue.h"
 #include "daemon/methods/arguments.h"

@@ -1,5 +1,5 @@
-/* Arguments that several methods take. Each returns NULL, with the call's failure filled, on any
- * failure so far; so read the plain arguments first. */
+/* Reads the arguments that several methods take. Those that return an object return NULL if the
+ * call has failed so far, so read the plain arguments first. */
 #pragma once
 
 #include "daemon/model/attachment.h"
@@ -8,15 +8,15 @@
 
 #define NAME_ARGUMENT_SIZE 256
 
-/* The key "pool": a name or an id. */
+/* Returns the pool that the key "pool" gives by name or by id. */
 struct pool *argument_any_pool(struct call *call, struct reader from);
-/* The same, for a pool that the client may at least read, or has open. */
+/* Returns that pool only if the client may read it, or has it open. */
 struct pool *argument_pool(struct call *call, struct reader from);
-/* The same, for a pool that the client has open. */
+/* Returns the client's attachment to that pool, which must be open. */
 struct attachment *argument_attachment(struct call *call, struct reader from);
 struct attachment *require_attachment(struct call *call, struct pool *pool);
 /* Fails if the client has the pool open read-only. */
 int require_writer(struct call *call, struct pool *pool);
 
-/* By the key "endpoint". NULL, with the call's failure filled, on any failure so far. */
+/* Returns the client's endpoint that the key "endpoint" gives. */
 struct endpoint *endpoint_from_request(struct call *call);

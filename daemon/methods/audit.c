@@ -1,5 +1,5 @@
-/* audit. Following is a long poll, so a slow follower costs the daemon nothing: it is told how many
- * events it missed. */
+/* Serves `audit`. Following is a long poll, so a slow follower costs the daemon nothing: it is told
+ * how many events it missed. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,14 +20,14 @@ struct filter {
     int64_t since_ms;
     uint64_t after;
     bool has_after;
-    /* Or NO_USER for all. Dropping the rest only from the reply would leave its timing and its
-     * paging to tell what names other users' clients have. */
+    /* Only this user's events match, or all if it is NO_USER. If the others were merely dropped
+     * from the reply, its timing and paging would reveal the names of other users' clients. */
     uid_t uid;
 };
 
 struct reading {
     struct pending pending;
-    struct job turn; /* behind the events that are waiting for a census */
+    struct job turn; /* queued behind the scans that events are waiting for */
     struct follower follower;
     uv_timer_t timer;
     struct filter filter;
@@ -94,9 +94,9 @@ static void on_event(struct follower *follower, const struct event_entry *entry)
 {
     struct reading *reading = container_of(follower, struct reading, follower);
     if (matches(&reading->filter, entry))
-        uv_timer_start(&reading->timer, on_timer, 0, 0); /* with any that come in the same turn */
+        uv_timer_start(&reading->timer, on_timer, 0, 0); /* batches this turn's events */
     else if (entry->seq == reading->filter.after + 1)
-        reading->filter.after++; /* so that what it does not want never counts as missed */
+        reading->filter.after++; /* so that a filtered event never counts as missed */
 }
 
 static void abandon(struct pending *pending)
@@ -149,7 +149,7 @@ static int check_event(const char *name, struct failure *failure)
     char known[256] = "";
     for (enum event event = 0; event < EVENT_COUNT; event++) {
         if (event == EVENT_OVERDUE)
-            continue; /* a kind of leak */
+            continue; /* it is shown as a kind of leak */
         if (!*name || strcmp(name, event_name(event)) == 0)
             return 0;
         size_t length = strlen(known);

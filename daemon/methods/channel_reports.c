@@ -1,4 +1,4 @@
-/* channels and purge. */
+/* Serves `channels`, which lists them, and `purge`, which empties or removes one. */
 #include <inttypes.h>
 
 #include "daemon/audit/actor.h"
@@ -14,7 +14,7 @@
 
 #define REPLY_BYTES (UINT32_C(8) << 20)
 
-/* NULL, and no failure, if the key is absent. */
+/* Returns NULL, without a failure, if the key is absent. */
 static struct channel *argument_channel(struct call *call)
 {
     char name[NAME_ARGUMENT_SIZE];
@@ -146,7 +146,7 @@ int method_purge(struct call *call)
     struct intent *intent = call_begin_intent(call, 0);
     if (!intent)
         return call->failure->code;
-    if (!intent->done) { /* or what has been sent since would go too */
+    if (!intent->done) { /* a repeated purge must spare what has been sent since */
         for_each_ring(ring, channel->open_rings)
             intent->value += channel_empty_ring(channel, ring);
         intent_end_step(intent, true);

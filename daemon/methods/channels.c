@@ -1,4 +1,4 @@
-/* Opening, closing and using a channel. */
+/* Serves `channel_open`, `channel_close`, `send` and `recv`. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -15,7 +15,7 @@
 
 #define NOT_GIVEN (-1)
 
-/* The position of the key's word among `words`, which end with NULL. */
+/* Returns the position of the key's word among `words`, which end with NULL, or NOT_GIVEN. */
 static int get_choice(struct reader args, const char *key, const char *const *words,
                       const char *all)
 {
@@ -108,7 +108,7 @@ static int join(struct call *call, struct channel *channel, const struct opening
                                                ? channel->settings.when_full
                                                : (enum when_full)how->when_full,
                               .wants_no_sender = how->wants_no_sender};
-    /* A subscriber's limits are its own. A queue has one pair, which is the last that was given. */
+    /* A subscriber has limits of its own. A queue has the last limits that anyone gave. */
     bool sets_limits = is_broadcast ? made && wanted.sends : true;
     bool changes_limits =
         wanted.depth != channel->settings.depth || wanted.when_full != channel->settings.when_full;
@@ -149,7 +149,7 @@ int method_channel_open(struct call *call)
                              .creator = call->client->uid,
                              .ephemeral = how.ephemeral};
     snprintf(wanted.name, sizeof wanted.name, "%.*s", LIMIT_NAME, how.name);
-    intent_end_step(call->intent, true); /* this call made it */
+    intent_end_step(call->intent, true); /* records that this call created it */
     if (access_check_new_channel(call->client, call->failure) ||
         !(channel = channel_create(&wanted, how.depth, call->failure)))
         return call->failure->code;
@@ -185,7 +185,7 @@ int method_send(struct call *call)
     msgpack_object_array slots = get_array(call->args, "slots", LIMIT_TRANSFER_BATCH);
     if (!get_object(call->args, "slots"))
         slots = (msgpack_object_array){1, (msgpack_object *)call->args.map};
-    /* They are read twice, so that a malformed request sends nothing. */
+    /* The slots are read twice, so that a malformed request sends nothing. */
     for (uint32_t i = 0; i < slots.size; i++)
         message_from_request(reader_of(slots.ptr ? &slots.ptr[i] : NULL, "slots", call->failure));
     struct transfer *transfer = begin_transfer(call, true, slots.size);

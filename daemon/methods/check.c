@@ -1,4 +1,4 @@
-/* check: every invariant of every ledger, while clients go on using them.
+/* Serves `check`, which tests every invariant of every ledger, while clients go on using them.
  *
  * A live client may be stopped in the middle of a step, so what one can leave half done counts as a
  * problem only in a pool that no direct client has open. */
@@ -24,7 +24,7 @@ struct checking {
     struct writer reply;
     uint64_t problems;
     uint64_t slots;
-    uint32_t changes; /* of the pool's extent, and its joins, when its check began */
+    uint32_t changes; /* the pool's extent.changes when its check began; `joins` is from then too */
     uint64_t joins;
     bool is_quiet;
     uint16_t known_owner;
@@ -94,8 +94,8 @@ static void check_reference(struct checking *checking, struct pool *pool, uint32
     const struct ledger *ledger = &pool->ledger;
     uint64_t parent = atomic_load(&ledger->cold_records[index].parent);
     uint32_t slot = ledger_bytes_index(ledger, index);
-    /* One that its maker still holds may belong to a share that is half made, or being reclaimed.
-     */
+    /* A reference that is still held may belong to a share that is half made, or being
+     * reclaimed. */
     if (!word_is_in_transit(word) && (!checking->is_quiet || word_state(word) <= SLOT_FREE))
         return;
     uint64_t its = slot == NO_SLOT ? 0 : ledger_word(ledger, slot);

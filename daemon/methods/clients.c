@@ -1,4 +1,4 @@
-/* clients. */
+/* Serves `clients`, which lists the present clients and what each holds. */
 #include "daemon/audit/actor.h"
 #include "daemon/methods/methods.h"
 #include "daemon/methods/query.h"

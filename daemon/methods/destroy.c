@@ -1,8 +1,8 @@
-/* destroy, of one pool or all.
+/* Serves `destroy`, for one pool or all.
  *
- * A census shows whether anything is in use. If not, the pools are closed to acquires and every
- * slot is swapped to ABSENT, which alone proves that no direct client slipped in. If one did, or
- * when draining, it starts again. It can be called off until the pools are removed. */
+ * A scan shows whether anything is in use. If not, the pools are closed to acquires and every slot
+ * is swapped to ABSENT, which alone proves that no direct client slipped in. If one did, or when
+ * draining, it starts again. It can be called off until the pools are removed. */
 #include <stdlib.h>
 #include <uv.h>
 
@@ -123,7 +123,7 @@ static int check_templates(const struct scan *targets, struct failure *failure)
     return 0;
 }
 
-/* Gives up, and returns true, for a cause that no waiting would cure. */
+/* Gives up, and returns true, if the call was cancelled or no waiting would help it. */
 static bool stop_if_pointless(struct destruction *destruction)
 {
     const struct pending *pending = &destruction->pending;
@@ -137,7 +137,7 @@ static bool stop_if_pointless(struct destruction *destruction)
     return failure.code;
 }
 
-/* A census or a retirement that is under way sees to this when it ends. */
+/* If a scan or a trim is under way, it notices the cancellation when it ends. */
 static void abandon(struct pending *pending)
 {
     struct destruction *destruction = container_of(pending, struct destruction, pending);
@@ -244,7 +244,7 @@ static void take_counting_scan(struct destruction *destruction)
     counting_scan_start(counting, JOBS_ORDINARY);
 }
 
-/* Believes nothing in the ledgers: with no member, nobody can be touching a slot. */
+/* Trusts nothing in the ledgers: if a pool has no attachment, nobody can be touching its slots. */
 static void force(struct destruction *destruction)
 {
     struct failure failure;
@@ -262,7 +262,7 @@ static void force(struct destruction *destruction)
         return;
     finish(destruction);
     list_for_each(struct pool, pool, &live_pools, link)
-        pool_schedule_sweep(pool); /* for the parts of its assemblies */
+        pool_schedule_sweep(pool); /* to free the parts of destroyed assemblies */
 }
 
 static int choose_targets(struct call *call, struct scan *targets)
@@ -279,7 +279,7 @@ static int choose_targets(struct call *call, struct scan *targets)
     struct intent *intent = call_begin_intent(call, 0);
     if (!intent)
         return call->failure->code;
-    if (!intent->value) /* when it is asked again, it spares the pools that have been made since */
+    if (!intent->value) /* a repeated request spares the pools that have been created since */
         intent->value = totals->pool_serial + 1;
     if (pool && pool->serial < intent->value && !scan_add(targets, pool))
         return fail_no_memory(call->failure);

@@ -49,7 +49,7 @@ static int serve(struct call *call, const msgpack_object *name, const msgpack_ob
         return fail(call->failure, E_INVALID, "the parameters must be [] or [{...}]");
     call->args = reader_of(params->via.array.size ? params->via.array.ptr : NULL, "arguments",
                            call->failure);
-    /* For a client that stops waiting, and must then be able to rely on nothing having happened. */
+    /* A client that stops waiting sends this, so that it can rely on nothing having happened. */
     int64_t not_after = get_int(call->args, "not_after", 0, NEVER, NEVER);
     if (call->failure->code)
         return call->failure->code;
@@ -124,7 +124,7 @@ static void route(struct client *client, const msgpack_object *message)
     }
 }
 
-/* The message has passed frame_scan(), so only memory can be lacking. */
+/* The message has passed frame_scan(), so unpacking it can fail only for lack of memory. */
 void dispatch(struct client *client, const char *bytes, size_t size)
 {
     static msgpack_zone *zone;

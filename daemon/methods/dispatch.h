@@ -1,7 +1,7 @@
-/* From a whole message to its method, and back to a reply. */
+/* Decodes a request, checks its method's traits, calls the method and sends the reply. */
 #pragma once
 
 #include "daemon/model/client.h"
 
-/* The bytes have passed frame_scan(). */
+/* The bytes must be one whole message that has passed frame_scan(). */
 void dispatch(struct client *client, const char *bytes, size_t size);

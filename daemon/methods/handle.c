@@ -85,7 +85,7 @@ int method_release(struct call *call)
     struct writer refused;
     writer_init(&refused);
     put_array(&refused, "refused");
-    if (intent->last_refusal) /* by the last daemon, which noted only the first */
+    if (intent->last_refusal) /* the previous daemon recorded only the first refusal */
         put_refusal(&refused, intent->value, intent->error);
     while (intent->done < handles.size) {
         uint64_t handle = as_handle(&handles.ptr[intent->done], "handle", call->failure);
@@ -115,8 +115,8 @@ struct held {
     struct ledger_context context;
 };
 
-/* A protocol client learns of a revocation from the reply. The library may have stopped waiting for
- * that, so it says with a release when the program has been told. */
+/* A protocol client learns of a revocation from this reply, so the slot is freed here. A library
+ * may have stopped waiting for the reply, so it sends a release once its program has been told. */
 static int fail_for_held(struct call *call, int error, const struct held *held)
 {
     if (error == E_REVOKED && call->wants_reply && !call->client->sites.journal) {
@@ -166,7 +166,7 @@ int method_renew(struct call *call)
     return error ? fail_for_held(call, error, &held) : 0;
 }
 
-/* The present handle of the slot at an offset, whoever holds it. */
+/* Answers with the present handle of the slot at an offset, whoever holds it. */
 static int locate(struct call *call)
 {
     uint64_t offset = get_uint(call->args, "offset", 0, UINT64_MAX, 0);

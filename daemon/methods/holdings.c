@@ -40,8 +40,8 @@ static bool select_callers(struct counting_scan *counting, struct pool *pool, ui
     return is_callers(counting, word) && word_state(word) != SLOT_REVOKED;
 }
 
-/* A client that closes a pool has unmapped it, or is about to: it has noticed what was revoked,
- * and what it has sent no longer needs its name. */
+/* A client that closes a pool has unmapped it, or is about to. So its revoked slots can be freed,
+ * and the slots that it has sent need no longer name it. */
 static void let_go(struct counting_scan *counting, struct pool *pool, uint32_t index, uint64_t word)
 {
     const struct query *query = query_of(counting);
@@ -132,7 +132,7 @@ int method_close(struct call *call)
     return query_start(&search->query, closed_if_empty, JOBS_ORDINARY);
 }
 
-/* A part has no parent if a daemon was killed while it undid their grant. */
+/* A part has no parent if a daemon was killed while it undid the assembly's grant. */
 static bool goes_with_parent(const struct pool *pool, uint32_t index, uint64_t word)
 {
     if (word_state(word) != SLOT_PART)

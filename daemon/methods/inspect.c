@@ -1,4 +1,4 @@
-/* slots and inspect: single slots. */
+/* Serves `slots`, which lists a pool's slots in pages, and `inspect`, which describes one. */
 #include <inttypes.h>
 
 #include "daemon/audit/actor.h"

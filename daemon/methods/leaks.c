@@ -1,4 +1,4 @@
-/* leaks and clear_leaks. */
+/* Serves `leaks` and `clear_leaks`. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,7 +36,7 @@ static int biggest_first(const void *left, const void *right)
     return (a->bytes < b->bytes) - (a->bytes > b->bytes);
 }
 
-/* The departed clients' leaks, biggest first, ending with NULL. */
+/* Returns the departed clients' leaks, biggest first, in an array that ends with NULL. */
 static const struct leak **sort_departed(const char *pool)
 {
     size_t count = 0;

@@ -5,12 +5,12 @@ struct call;
 
 enum {
     AFTER_HELLO = 1,
-    REPORT = 2,  /* the journals are collected first */
-    ADMIN = 4,   /* likewise, and it is for administrators */
-    REMOVES = 8, /* when it is asked again, that the thing has gone is success */
+    REPORT = 2,  /* the journals are collected first, and the reply is filtered for privacy */
+    ADMIN = 4,   /* the journals are collected first, and only administrators may call it */
+    REMOVES = 8, /* a repeated request succeeds if the thing has gone already */
 };
 
-/* The most frequent first. */
+/* The table is searched in order, so the most frequent methods come first. */
 #define METHOD_MAP(X)                       \
     X(acquire, AFTER_HELLO)                 \
     X(release, AFTER_HELLO)                 \

@@ -1,4 +1,4 @@
-/* open, and making a pool at run time: create, and open with a definition. */
+/* Serves `open` and `create`. Either may create a pool at run time, from a definition. */
 #include <stdlib.h>
 
 #include "daemon/audit/audit.h"
@@ -16,7 +16,7 @@
 
 #define DEFINITION_TEXT_SIZE 400
 
-/* A call that waits for its pool's first slots. */
+/* Describes a call, which may have to wait for its pool's first slots. */
 struct opening {
     struct pending pending;
     struct resize_request request;
@@ -32,13 +32,13 @@ static int join(struct client *client, struct pool *pool, const struct opening *
                 struct writer *result, struct descriptors *fds, struct failure *failure)
 {
     const struct pool_settings *settings = &pool->settings;
-    /* By id, a pool is opened for a slot that is about to arrive, so for whatever is allowed. */
+    /* A pool is opened by id for a slot that is about to arrive, with whatever right is allowed. */
     bool read_only =
         how->read_only || (how->is_by_id && access_to_pool(client, pool) != RIGHT_WRITE);
     if (access_check_pool(client, pool, read_only ? RIGHT_READ : RIGHT_WRITE, failure))
         return failure->code;
     bool direct = how->wants_ledger && !read_only && client->sites.journal && !settings->brokered;
-    /* By id it may still be opened, which is how what is offered or queued drains from it. */
+    /* A closing pool may still be opened by id, so that offered and queued slots can drain. */
     if (pool->removed || (pool->closing && !how->is_by_id))
         return fail(failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
     const struct attachment *attachment = attachment_find(client, pool);
@@ -90,7 +90,7 @@ static void on_started(struct resize_request *request, struct pool *pool,
         put_text(&reply, "pool", pool->name);
 
     if (opening->creates && opening->joins && !pool->joins) {
-        pool->joins++; /* its maker counts as a user, so that an ephemeral pool does not stay */
+        pool->joins++; /* its creator counts as a user, or an ephemeral pool would stay */
         pool_schedule_sweep(pool);
     }
     pool_save(pool);
@@ -128,7 +128,7 @@ static int check_same(const struct pool *pool, const struct pool_settings *wante
                 ephemeral ? " ephemeral" : "");
 }
 
-/* The pool that the call names, made from the definition under `key` if there is none. */
+/* Returns the pool that the call names, or creates it from the definition under `key`. */
 static struct pool *find_or_make(struct call *call, const char *key, bool *made)
 {
     char name[NAME_ARGUMENT_SIZE], text[DEFINITION_TEXT_SIZE];
@@ -143,7 +143,7 @@ static struct pool *find_or_make(struct call *call, const char *key, bool *made)
         fail(call->failure, E_INVALID, "%s", cause.text);
         return NULL;
     }
-    /* First, since reading a list looks its names up, which may be slow. */
+    /* Check access first, since reading an access list looks its names up, which may be slow. */
     struct pool *pool = pool_by_name(name);
     if (pool ? access_check_pool(call->client, pool, RIGHT_READ, call->failure)
              : access_check_creating(call->client, call->failure))
@@ -162,7 +162,7 @@ static struct pool *find_or_make(struct call *call, const char *key, bool *made)
     }
     if (access_check_new_pool(call->client, &settings, call->failure))
         return NULL;
-    if (!client_is_admin(call->client)) { /* or others' slots could come from it */
+    if (!client_is_admin(call->client)) { /* others' slots must not come from it */
         settings.size_class = false;
         settings.given |= UINT64_C(1) << POOL_KEY_SIZE_CLASS;
     }

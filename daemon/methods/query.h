@@ -1,24 +1,24 @@
-/* A call that is answered after a counting scan. */
+/* A query is a call that is answered after a scan of pools. */
 #pragma once
 
 #include "daemon/engine/counting_scan.h"
 #include "daemon/net/call.h"
 
-/* The start of an object that answers a call with a census. */
+/* A method's own state begins with this. */
 struct query {
     struct pending pending;
     struct counting_scan counting;
 };
 
-/* A zeroed object that begins with a struct query, over `pool`, or if that is NULL, over all that
- * the client may see. */
+/* Returns a zeroed object that begins with a struct query, or NULL if the call has failed. The scan
+ * covers `pool`, or all pools that the client may see if that is NULL. */
 void *query_new(struct call *call, size_t size, struct pool *pool);
-/* Over the key "pool", or over all pools without it. */
+/* Calls query_new() for the key "pool", or for all pools without it. */
 void *query_new_for_argument(struct call *call, size_t size);
-/* Returns DEFERRED. */
+/* Starts the scan, and returns DEFERRED. `done` must end the query. */
 int query_start(struct query *query, void (*done)(struct counting_scan *counting),
                 enum job_queue queue);
-/* Sends the reply, and frees the query. */
+/* These send the reply or the failure, and free the query. */
 void query_reply(struct query *query, struct writer *reply);
 void query_fail(struct query *query, const struct failure *failure);
 

@@ -1,4 +1,5 @@
-/* reclaim: the operator takes slots back from clients that are still there. */
+/* Serves `reclaim`, with which an operator takes slots back from live clients. The slots of dead
+ * clients are taken back by engine/reaper.c. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -20,7 +21,7 @@ struct reclaiming {
     bool dry_run;
     bool force;
     bool one_pool;
-    uint16_t last_owner; /* and whether it was the wanted client */
+    uint16_t last_owner; /* the owner seen last, and below, whether it matched */
     bool last_matched;
 };
 

@@ -1,4 +1,4 @@
-/* reload, which is answered once the file's pools have their slots, or cannot get them. */
+/* Serves `reload`, which is answered once the file's pools have their slots, or cannot get them. */
 #include <stdlib.h>
 
 #include "daemon/config/live.h"
@@ -14,7 +14,7 @@ struct filling {
 
 struct reloading {
     struct pending pending;
-    struct failure shortfall; /* the first */
+    struct failure shortfall; /* the first thing that could not be applied */
     size_t unfinished;
     struct filling fillings[];
 };

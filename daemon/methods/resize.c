@@ -1,5 +1,5 @@
-/* prewarm, shrink and pin; and condemn, which lends out the slots that a shrink would take so that
- * the client's destroy hook can see them first. */
+/* Serves `prewarm`, `shrink` and `pin`. It also serves `condemn`, which grants the slots that a
+ * shrink would take, so that the client's destroy hook can see them first. */
 #include "daemon/methods/resize.h"
 
 #include <inttypes.h>
@@ -64,7 +64,7 @@ int resizing_reply_at(struct call *call, struct pool *pool, uint32_t slots)
                   false);
 }
 
-/* The pool. For a change, the caller must have it open for writing, or the right to. */
+/* Returns the call's pool. To change it, the client needs it open for writing, or the right to. */
 static struct pool *argument_own_pool(struct call *call, bool changes)
 {
     struct pool *pool = argument_pool(call, call->args);
@@ -104,7 +104,7 @@ int method_shrink(struct call *call)
                                      .slots =
                                          count == NO_SLOT ? (uint32_t)pool->settings.slots : count,
                                      .trim_flags = spares ? TRIM_SPARE_CREATED : 0};
-    if (by && intent->done) { /* asked again: not by that much more */
+    if (by && intent->done) { /* a repeated request must not shrink it twice */
         request.kind = RESIZE_TRIM_TO;
         request.slots = (uint32_t)intent->value;
     } else if (by) {

@@ -1,4 +1,4 @@
-/* For methods that answer once a pool has reached a size. */
+/* Lets a method answer once a pool has reached a size. */
 #pragma once
 
 #include "daemon/model/pool.h"

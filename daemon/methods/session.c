@@ -1,4 +1,4 @@
-/* hello, resume, goodbye, ping, and the ring with which a direct client asks the daemon to look. */
+/* Serves `hello`, `resume`, `goodbye`, `ping`, and `ring`, a direct client's notification. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,7 +13,7 @@
 #include "daemon/net/connection.h"
 #include "proto/base/clock.h"
 
-/* It starts with the instance, so that a daemon can tell one that it never issued. */
+/* A token starts with the instance, so that a daemon can tell one that it never issued. */
 #define INSTANCE_FORMAT "%016" PRIx64 "-"
 
 static int admit(struct call *call, const char *name, bool wants_journal, bool wants_token)

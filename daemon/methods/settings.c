@@ -1,4 +1,4 @@
-/* settings and set. */
+/* Serves `settings` and `set`, which show and change the daemon's and the pools' settings. */
 #include "daemon/store/settings.h"
 #include "daemon/audit/audit.h"
 #include "daemon/base/machine.h"
@@ -140,7 +140,7 @@ static int set_pool(struct call *call, struct pool *pool, struct reader given)
     return resizing_reply_at(call, pool, grows ? (uint32_t)settings.slots : 0);
 }
 
-/* A pool's maker may change who uses it, and nothing that would change what it is charged. */
+/* A pool's creator may change who uses it, but nothing that affects what the creator is charged. */
 static bool sets_own_lists(struct call *call)
 {
     struct reader given = get_map(call->args, "settings");

@@ -1,4 +1,4 @@
-/* stats and why. */
+/* Serves `stats`, and `why`, which explains what holds a pool's slots and stops it from growing. */
 #include <unistd.h>
 
 #include "daemon/audit/actor.h"
@@ -29,7 +29,7 @@ static void put_waiter(struct writer *writer, const struct client *client, uint1
     put_end(writer);
 }
 
-/* Counts who waits, in the daemon's queue and on the futex, and lists them if `writer` is given. */
+/* Counts the waiters in the daemon's queue and on the futex. Lists them if `writer` is given. */
 static uint32_t list_waiters(struct writer *writer, const struct pool *pool)
 {
     uint32_t count = 0;
@@ -207,7 +207,7 @@ int method_stats(struct call *call)
 
 struct inquiry {
     struct query query;
-    uint32_t held[]; /* by owner, as a quota counts them; only if the census has a `look` */
+    uint32_t held[]; /* by owner, as a quota counts them; only if the pool has a quota */
 };
 
 static void count_held(struct counting_scan *counting, struct pool *pool, uint32_t index,

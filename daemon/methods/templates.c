@@ -1,4 +1,4 @@
-/* Defining, removing and looking up templates. */
+/* Serves `template_open`, `template_data`, `template_define` and `template_remove`. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -126,7 +126,7 @@ int method_template_remove(struct call *call)
         return call->failure->code;
     struct intent *intent = call_begin_intent(call, 0);
     if (!intent ||
-        (intent->value && intent->value != template->serial)) /* asked again, and it is another */
+        (intent->value && intent->value != template->serial)) /* repeated, and since redefined */
         return call->failure->code;
     intent->value = template->serial;
     const struct template *whole = template_containing(template->name);

@@ -1,4 +1,4 @@
-/* offer, claim and share. */
+/* Serves `offer`, `claim` and `share`, which hand slots off by tickets. */
 #include <inttypes.h>
 
 #include "daemon/audit/findings.h"

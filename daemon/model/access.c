@@ -100,7 +100,7 @@ int access_check_new_pool(const struct client *client, const struct pool_setting
         return fail(failure, E_LIMIT,
                     "a user's pool may reserve %s; give it a smaller reserve or max_slots",
                     text_bytes(sizes[0], USER_ADDRESS_SPACE));
-    /* By id, since a destroyed pool has its memory for as long as anyone has it open. */
+    /* This goes by id, since a destroyed pool has its memory for as long as anyone has it open. */
     for (unsigned id = 1; id < POOL_IDS; id++) {
         const struct pool *pool = pool_by_id(id);
         count += pool && pool->creator == client->uid;

@@ -1,8 +1,9 @@
-/* Who may do what. Identity is the kernel's, as it was when the client connected.
+/* Decides who may do what. A client's identity is what the kernel reported when the client
+ * connected.
  *
  * Root, the daemon's user and the admin group may do anything. Anyone else may use a pool or a
- * channel that lists them, or that they made. A right is checked when the thing is opened: memory
- * that has been handed out cannot be taken back. */
+ * channel that lists them, or that they created. A right is checked when the thing is opened:
+ * memory that has been handed out cannot be taken back. */
 #pragma once
 
 #include "daemon/model/channel.h"
@@ -16,15 +17,15 @@ enum right {
 
 enum right access_to_pool(const struct client *client, const struct pool *pool);
 enum right access_to_channel(const struct client *client, const struct channel *channel);
-/* May reports tell the client of the pool? */
+/* Returns true if reports may show the pool to the client. */
 bool access_sees_pool(struct client *client, const struct pool *pool);
 
-/* Each failure names the rule. */
+/* These fail with a message that names the rule. */
 int access_check_pool(const struct client *client, const struct pool *pool, enum right right,
                       struct failure *failure);
 int access_check_channel(const struct client *client, const struct channel *channel,
                          enum right right, struct failure *failure);
-/* May it make pools at all; and then, this one? */
+/* The first checks that the client may create pools at all, and the second checks one new pool. */
 int access_check_creating(const struct client *client, struct failure *failure);
 int access_check_new_pool(const struct client *client, const struct pool_settings *settings,
                           struct failure *failure);

@@ -11,7 +11,7 @@ struct attachment *attachment_find(struct client *client, const struct pool *poo
     list_for_each(struct attachment, attachment, &client->attachments, in_client) {
         if (attachment->pool != pool)
             continue;
-        /* To the front, since a client with many pools tends to go on with the same one. */
+        /* Move it to the front, since a client with many pools tends to use the same one again. */
         list_remove(&attachment->in_client);
         list_append(client->attachments.next, &attachment->in_client);
         return attachment;

@@ -1,5 +1,5 @@
-/* A channel, and the table of all channels. Library clients send and receive through its shared
- * memory themselves; the daemon keeps who belongs to it, and tidies up after those who leave. */
+/* Holds the table of channels, and saves each in the store. Library clients send and receive
+ * through a channel's shared memory themselves. The daemon tracks its endpoints. */
 #pragma once
 
 #include "daemon/config/config.h"
@@ -11,54 +11,54 @@ struct channel {
     char name[LIMIT_NAME + 1];
     struct channel_view view;
     struct memory memory;
-    struct channel_settings settings; /* a broadcast's limits are for subscribers that give none */
-    uint64_t in_file[CHANNEL_KEY_COUNT]; /* what the file last said, as config_keys_get() has it */
-    uid_t creator;                       /* who made it by opening it, or NO_USER */
-    void *stored;                        /* in the store */
+    struct channel_settings settings;    /* of a broadcast: its subscribers' default limits */
+    uint64_t in_file[CHANNEL_KEY_COUNT]; /* the config file's values, by config_keys_get() */
+    uid_t creator;                       /* who created it by opening it, or NO_USER */
+    void *stored;                        /* its block in the store */
     bool from_file;
     bool ephemeral;
     int64_t created_at;
-    uint64_t purged; /* by the operator, or with a subscriber that left */
+    uint64_t purged; /* slots dropped by the operator, or with a subscriber that closed */
 
-    /* The daemon's own record of what it has written to the shared memory. */
+    /* The daemon trusts these, and not the copies that it has written to the shared memory. */
     uint64_t open_rings;
     uint64_t used_rings;
     uint32_t senders;
 
     struct list endpoints;
     uint32_t endpoint_count;
-    struct list transfers; /* see transfer.h */
+    struct list transfers; /* see engine/transfer.h */
     struct list in_schedule;
 };
 
 extern struct list live_channels;
-/* By enum when_full, ending with NULL. */
+/* The names are indexed by enum when_full, and end with NULL. */
 extern const char *const when_full_names[];
 
-/* The id for a new channel, or 0 if there is none left. */
+/* Returns the id for a new channel, or 0 if there is none left. */
 uint32_t channel_choose_id(void);
-/* Puts one that has its memory into the table. */
+/* Adds a channel to the table. It must have its id and its memory. */
 void channel_register(struct channel *channel);
 void channel_unregister(struct channel *channel);
-/* Tells its shared memory who uses it. */
+/* Writes its senders, its open rings and the tick to its shared memory. */
 void channel_publish(struct channel *channel);
 int channel_check_depth(const struct channel *channel, uint32_t depth, struct failure *failure);
 struct channel *channel_by_name(const char *name);
-/* NULL if no channel has that id. */
+/* These return NULL if no channel has that name or id. */
 struct channel *channel_by_id(uint32_t id);
 const char *channel_name_of(uint32_t id);
 
-/* Is the slot, which has this word, in the cell that its record names? */
+/* Returns true if the slot, which has this word, is in the cell that its record names. */
 bool channel_has_slot(const struct pool *pool, uint32_t index, uint64_t word);
 
-/* Has it looked at before the loop next sleeps. */
+/* Has the engine look at the channel before the loop next sleeps. */
 void channel_schedule(struct channel *channel);
-/* For a new channel: its descriptors and its record. */
+/* Stores a new channel and its descriptors. channel_save() stores later changes. */
 int channel_store(struct channel *channel, struct failure *failure);
 void channel_save(struct channel *channel);
 void channel_unstore(struct channel *channel);
 
-/* The number under which the fd store has its memory. Its eventfd has the next one. */
+/* Returns the fd store's number for the channel's memory. Its eventfd has the next number. */
 static inline unsigned channel_fd_number(const struct channel *channel)
 {
     return STORED_FD_CHANNELS + 2 * channel->view.id;

@@ -115,7 +115,7 @@ void client_set_state(struct client *client, enum client_state state)
 
 static int read_groups(struct client *client, int socket, gid_t own, struct failure *failure)
 {
-    socklen_t size = 0; /* too small, unless there are none, and then it is told how much */
+    socklen_t size = 0; /* a call with too little room sets this to what is needed */
     getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, NULL, &size);
     if (!(client->groups = malloc(sizeof own + size)))
         return fail_no_memory(failure);
@@ -247,7 +247,7 @@ void client_note_id(struct client *client, uint32_t id)
 {
     if ((int32_t)(id - client->last_id) <= 0)
         return;
-    bool is_far = (id ^ client->last_id) >> 30; /* from what the store has */
+    bool is_far = (id ^ client->last_id) >> 30; /* from the stored id */
     client->id_round += id < client->last_id;
     client->last_id = id;
     if (is_far)

@@ -1,8 +1,8 @@
-/* A client: who is at the other end of one connection, for as long as reports may need to say.
+/* A client is the process at the other end of one connection. It lasts while reports may name it.
  *
  *   connected -> lingering (its connection has ended) -> reaping (its leases are free) -> departed
  *
- * One that the last daemon had is detached until it resumes, or turns out to be gone.
+ * A client of the previous daemon is detached until it resumes, or turns out to be gone.
  *
  * Its id is never used again. The owner id that it gets at `hello` is what ledgers hold; see
  * owners.h. */
@@ -23,7 +23,7 @@ enum client_state {
 };
 
 struct client {
-    struct list link; /* among the present or the departed */
+    struct list link; /* in present_clients, or in owners.c's list of the departed */
     unsigned refs;
     enum client_state state;
     uint64_t id;
@@ -35,22 +35,22 @@ struct client {
     uid_t uid;
     gid_t *groups; /* its own first, and then the supplementary ones */
     size_t group_count;
-    struct user *user;           /* NULL for an administrator, whom no limit of users binds */
+    struct user *user;           /* NULL for an administrator, who has no per-user limits */
     char token[LIMIT_TOKEN + 1]; /* with which it resumes; empty if it cannot */
-    void *stored;                /* in the store, from `hello` on */
+    void *stored;                /* its block in the store, from `hello` on */
     char *name;                  /* clean text, as is `unit`; NULL until client_identify() */
     char *unit;
     int64_t connected_at;
 
     struct connection *connection; /* NULL once it has ended */
-    struct list calls;             /* pending */
+    struct list calls;             /* its pending calls */
     unsigned waits;
-    struct list intents; /* those that no call has; see deed.h */
+    struct list intents; /* intent records that no running call has */
     uint32_t last_id;
-    uint64_t id_round; /* moves when request ids start again, so the pair is unique */
+    uint64_t id_round; /* goes up when request ids start again, so the pair is unique */
     int upload_fd;     /* a template's bytes so far, or -1 */
 
-    /* Damage that the daemon found while acting for it, until a reply says so. */
+    /* This is damage that the daemon found while acting for the client, for its next reply. */
     struct {
         uint64_t handle;
         enum event event;
@@ -68,13 +68,13 @@ struct client {
 
 extern struct list present_clients;
 
-/* The peer of a socket. NULL, with the cause, if there is no room for it. */
+/* Makes and registers the client at the other end of a socket. Returns NULL on failure. */
 struct client *client_new(int socket, struct failure *failure);
-/* A process that is not connected, such as the sender of a signal. */
+/* Makes an unregistered client for a process with no connection, such as the sender of a signal. */
 struct client *client_new_for_process(pid_t pid, uid_t uid);
-/* Counts it among the present. */
+/* Adds the client to present_clients, and charges it to its user. */
 int client_register(struct client *client, struct failure *failure);
-/* Marks it as departed, and stops counting it. */
+/* Undoes client_register(), and marks the client as departed. */
 void client_unregister(struct client *client);
 /* Fails if the clients, with this one, are more than the daemon's or its user's limit. A new
  * connection may be that of a detached client, so those count only once it has said `hello`. */
@@ -83,17 +83,17 @@ void client_set_state(struct client *client, enum client_state state);
 struct client *client_ref(struct client *client);
 void client_unref(struct client *client);
 
-/* Gives it a name, if it has none: `name`, or else its process's. */
+/* Names the client `name`. If that is NULL, a client with no name gets that of its process. */
 void client_identify(struct client *client, const char *name);
 const char *client_name(const struct client *client);
-/* By name, or by id as text. */
+/* Returns true if `wanted` is the name, or the id in decimal. */
 bool client_matches(uint64_t id, const char *name, const char *wanted);
 
-/* A number for a request that grants slots, which no other request of its client has. */
+/* Returns a key for a new request that grants slots. No other request of the client has it. */
 uint64_t request_begin(struct client *client, uint32_t id);
-/* That of the latest request that had this id. */
+/* Returns the key of the latest request that had this id. */
 uint64_t request_of(const struct client *client, uint32_t id);
-/* For a client that can resume, whose ids rise but for those of requests that it asks again. */
+/* Tracks the request ids of a client that can resume. They rise, except in a repeated request. */
 void client_note_id(struct client *client, uint32_t id);
 
 size_t client_count(void);
@@ -101,10 +101,10 @@ size_t client_count(void);
 void clients_announce_catalog(void);
 bool client_is_admin(const struct client *client);
 int client_check_admin(const struct client *client, const char *action, struct failure *failure);
-/* Does the list name its user, one of its groups, or everyone? */
+/* Returns true if the list names the client's user, one of its groups, or everyone. */
 bool client_is_listed(const struct client *client, const struct access_list *list);
-/* At `hello`. */
+/* Stores the client, at `hello`. */
 int client_store(struct client *client, struct failure *failure);
-/* Call when its connection has ended, and when it has departed. */
+/* Updates the stored client. Call it when its connection has ended, and when it has departed. */
 void client_save(struct client *client);
 void client_unstore(struct client *client);

@@ -1,5 +1,5 @@
-/* That a client has a channel open, to send or to receive. An endpoint lasts until it is closed or
- * its client has been reclaimed. */
+/* An endpoint says that a client has a channel open, to send or to receive. It lasts until it is
+ * closed or its client has been reclaimed. */
 #pragma once
 
 #include "daemon/model/channel.h"
@@ -12,21 +12,21 @@ struct endpoint {
     uint64_t id;
     struct client *client;
     struct channel *channel;
-    void *stored; /* in the store */
+    void *stored; /* its block in the store */
     bool sends;
 
-    /* Of a receiver. */
+    /* Only a receiver uses the rest. */
     uint32_t ring;
-    uint32_t depth; /* with `when_full`, of a subscriber */
+    uint32_t depth; /* this and `when_full` are a subscriber's own limits */
     enum when_full when_full;
-    uint64_t first_dropped; /* the ring's count when it opened */
+    uint64_t first_dropped; /* the ring's count of drops when the endpoint opened */
     bool wants_no_sender;
     struct sender_watch watch;
 };
 
-/* Adds one to its client and its channel, and changes nothing that is shared. */
+/* Adds the endpoint to its client and its channel. It changes nothing in shared memory. */
 void endpoint_register(struct endpoint *endpoint);
 struct endpoint *endpoint_find(struct client *client, uint64_t id);
-/* Since it opened. */
+/* Returns how many slots its ring has dropped since the endpoint opened. */
 uint64_t endpoint_dropped(const struct endpoint *endpoint);
 int endpoint_store(struct endpoint *endpoint, struct failure *failure);

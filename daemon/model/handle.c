@@ -19,7 +19,7 @@ uint32_t shown_index(const struct pool *pool, uint64_t handle)
         return index;
     uint64_t evidence = load_relaxed(&ledger->cold_records[index].last_parent);
     uint64_t generation = handle_generation(ledger, handle, ledger_word(ledger, index));
-    /* It is tagged when the reference is made, and each claim or receive is a generation more. */
+    /* The evidence has the reference's first generation, and each claim or receive adds one. */
     bool is_later = (int32_t)((uint32_t)(evidence >> 32) - (uint32_t)generation) > 0;
     return evidence && !is_later ? (uint32_t)evidence : NO_SLOT;
 }

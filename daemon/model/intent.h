@@ -1,9 +1,9 @@
-/* A deed: how far the daemon has come with a request that must not be applied twice. It is in the
- * store from before the request's first effect until its reply is in the socket.
+/* An intent record says how far the daemon has come with a request that must not be applied twice.
+ * It is in the store from before the request's first effect until its reply is in the socket.
  *
- * A request is a row of steps, each on one slot, and the daemon takes one step at a time. So a
- * successor finds at most one deed in mid-step. It finishes or undoes that step before it serves
- * anyone (repair.h), and a client that asks again is then served from `done` on. */
+ * A request is a series of steps, each on one slot, and the daemon takes one step at a time. So the
+ * next daemon finds at most one intent in mid-step. It finishes or undoes that step before it
+ * serves anyone (startup/repair_ledgers.h). A request that is repeated continues from `done`. */
 #pragma once
 
 #include "daemon/model/client.h"
@@ -23,24 +23,24 @@ struct intent {
     uint32_t id;
     uint16_t owner;
     uint16_t site;
-    uint32_t done;  /* steps */
-    int32_t error;  /* of the first release that was refused, whose handle is the value */
-    uint64_t value; /* the method's own: what it needs to answer again */
+    uint32_t done;  /* how many steps are finished */
+    int32_t error;  /* of the first refused release, whose handle is in `value` */
+    uint64_t value; /* whatever the method needs to answer again */
     int32_t delay_ms;
     uint32_t channel;
 
-    /* The step that is under way. */
+    /* These describe the step that is under way. */
     uint32_t step;
     uint32_t position;
     uint32_t references; /* in `handles`, once a share can no longer be undone */
     uint64_t handle;
     uint64_t length;
     uint64_t word, message, tag, provenance, released, deadline; /* its record before the step */
-    uint64_t count;        /* likewise, the count that it adds to: of hand-offs, or of broadcasts */
-    uint64_t last_refusal; /* 1 + its step:32 | how many up to there:32 */
+    uint64_t count;        /* before the step, the count that it adds to: hand-offs or broadcasts */
+    uint64_t last_refusal; /* 1 + its step:32 | refusals so far:32 */
     uint64_t spare[2];
 
-    /* These mean nothing to a successor. */
+    /* The next daemon ignores these two. */
     struct list link;
     bool is_answered; /* but the reply is still in the outbox */
 
@@ -49,31 +49,31 @@ struct intent {
 
 static_assert(offsetof(struct intent, handles) == 176, "stored format");
 
-/* Stores one for the client's request, with room for `handles`. NULL if memory ran out. */
+/* Stores a new intent for the client's request, with room for `handles`. May return NULL. */
 struct intent *intent_new(const struct client *client, uint32_t id, size_t handles);
-/* The inherited deed of a request that is being asked again, or NULL. */
+/* Takes the intent that the previous daemon left for a repeated request, or returns NULL. */
 struct intent *intent_take_inherited(struct client *client, uint32_t id);
-/* Call when the client's outbox has emptied. */
+/* Frees the intents whose replies were in the outbox. Call it when that has emptied. */
 void intents_end_answered(struct client *client);
-/* Ends the inherited deeds whose ids are not listed: their replies did arrive. */
+/* Frees the inherited intents whose ids are not listed, because their replies did arrive. */
 void intents_end_except(struct client *client, msgpack_object_array ids);
 void intents_end_all(struct client *client);
 
-/* Call before the party gives the handle up or away. */
+/* Begins a step that releases the handle or hands it off. Call it before the swap. */
 void intent_begin_giving(struct intent *intent, enum intent_step step,
                          const struct ledger_context *context, const struct slot_message *message);
-/* Call before the party takes the slot in transit that has this index. */
+/* Begins a step that takes the slot in transit at this index. Call it before the swap. */
 void intent_begin_taking(struct intent *intent, const struct ledger_context *context,
                          uint32_t index);
-/* Notes a release that is refused, before it is concluded. Noting it again changes nothing. */
+/* Records a refused release, before its step ends. Recording it again changes nothing. */
 void intent_refuse(struct intent *intent, uint64_t handle, int error);
-/* Call after either. */
+/* Ends the step, if one was begun, and counts it if `is_done`. */
 void intent_end_step(struct intent *intent, bool is_done);
-/* The party hook. */
+/* This is the ledger context's `shared` hook. */
 void intent_on_shared(const struct ledger_context *context, const uint64_t *references,
                       size_t count);
 
-/* Has the arrival or the broadcast that is under way been counted? */
+/* Returns true if the arrival or the broadcast that is under way has been counted. */
 bool intent_is_counted(const struct intent *intent, const struct ledger_context *context);
 size_t intent_capacity(const struct intent *intent);
 void intent_free(struct intent *intent);

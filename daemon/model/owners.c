@@ -22,7 +22,7 @@ static void assign(struct client *client, uint16_t owner)
 
 int owners_assign(struct client *client, struct failure *failure)
 {
-    /* The lowest, so that little of the table is ever touched. */
+    /* Take the lowest id, so that little of the table is ever touched. */
     for (unsigned owner = 1; owner < OWNER_DAEMON; owner++) {
         if (!clients[owner] && !bit_is_set(totals->forgotten_owners, owner)) {
             assign(client, (uint16_t)owner);
@@ -64,7 +64,7 @@ int owners_restore(struct client *client, uint16_t owner, struct failure *failur
     if (failure->code)
         return failure->code;
     assign(client, owner);
-    bit_clear(totals->forgotten_owners, owner); /* if forgetting it was cut short */
+    bit_clear(totals->forgotten_owners, owner); /* in case a daemon died in forget() */
     if (client->state == CLIENT_DEPARTED)
         list_append(&departed, &client->link);
     return 0;

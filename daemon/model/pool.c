@@ -16,7 +16,7 @@
 struct list live_pools = LIST_INIT(live_pools);
 static struct pool *by_id[POOL_IDS];
 static uint16_t by_name[NAME_BUCKETS]; /* a cache of ids */
-/* Not in the pool, so that one whose slots the daemon never takes or frees costs no memory here. */
+/* Hints are not in the pool, so that they cost no memory until the daemon takes or frees a slot. */
 static struct hints hints[POOL_IDS];
 static size_t live_count;
 static uint64_t address_space;

@@ -1,7 +1,7 @@
-/* A pool: its memory, its ledger and its settings, and the table of all pools.
+/* Holds the table of pools. Saves each in the store, and schedules its work for the engine.
  *
- * A pool that is removed loses its name at once. It keeps its id and its memory's descriptors until
- * the last reference goes, which every member, scan and worker holds. */
+ * A pool that is removed loses its name at once. It retains its id and its memory until the last
+ * reference goes. Every attachment, template, scan and worker holds one. */
 #pragma once
 
 #include <uv.h>
@@ -19,29 +19,29 @@ struct client;
 #define DAEMON_TOKEN marker_token(OWNER_DAEMON, 1)
 #define WORKER_TOKEN marker_token(OWNER_DAEMON, 2)
 
-/* Which slots have memory. This is the daemon's own knowledge, whatever the ledger says. */
+/* Says which slots have memory. The daemon trusts this, whatever the ledger says. */
 struct extent {
     uint64_t *present; /* a bit for each slot below `high` */
     uint32_t high;     /* no slot from here on has ever had memory */
-    uint32_t end;      /* none from here on has any now */
-    uint32_t dense;    /* all below this have */
+    uint32_t end;      /* no slot from here on has memory now */
+    uint32_t dense;    /* every slot below this has memory */
     uint32_t count;
     uint32_t trims;
     uint32_t changes;
     uint64_t bytes; /* as the kernel counts them, and what a running growth will add */
-    bool resizing;  /* a worker has the pool; see resize.h */
+    bool resizing;  /* a worker is changing the pool; see engine/resize.h */
 };
 
-/* An idle slot that no trim takes until the next acquire, since a poold_try_acquire() has found
- * none and will be back. */
+/* No trim takes this idle slot until the next acquire, because a poold_try_acquire() has found no
+ * slot and will try again. */
 struct spared_slot {
     bool is_active;
     uint32_t index; /* of the slot that a growth for it adds first */
     uint64_t generation;
-    uint64_t acquires; /* of the pool, by the last census that found it standing */
+    uint64_t acquires; /* of the pool, at the last sweep that spared the slot */
 };
 
-/* See sizing.h. */
+/* This is the state of engine/sizing.h. */
 struct sizing {
     struct spared_slot spared;
     struct list requests;
@@ -51,7 +51,7 @@ struct sizing {
     struct failure *failure; /* of the last growth, if that failed */
 };
 
-/* See waiters.h. */
+/* This is the state of engine/wait_queue.h. */
 struct queue {
     struct list waiters;
     uint32_t length;
@@ -60,7 +60,7 @@ struct queue {
     int64_t deadline;        /* none is earlier */
 };
 
-/* The slots of a brokered `fifo` pool, in the order of their release. */
+/* Lists the free slots of a brokered `fifo` pool, in the order of their release. */
 struct fifo_queue {
     uint32_t *slots;
     uint32_t capacity;
@@ -68,27 +68,27 @@ struct fifo_queue {
     uint32_t count;
 };
 
-/* See sweep.h. */
+/* This is the state of engine/sweep.h. */
 struct sweep_state {
     bool running;
     int64_t due;
     int64_t active_at; /* when the pool was last seen in use */
-    uint64_t acquires; /* as they stood then */
-    uint64_t joins;    /* when the running sweep began */
+    uint64_t acquires; /* the pool's count at that time */
+    uint64_t joins;    /* the pool's when the running sweep began; 0 if it was open then */
 };
 
-/* In the store, and changed in place. */
+/* These counts live in the store, and are changed in place. */
 struct pool_totals {
     uint64_t serial;
     uint32_t id;
     uint32_t peak;
     uint64_t growths;
-    uint64_t acquires;     /* the generations' sum less the hand-offs, at the last census */
+    uint64_t acquires;     /* the generations' sum less the hand-offs, at the last counting scan */
     uint64_t uncounted;    /* generations that were no acquire */
     uint64_t warned_depth; /* of its channels together, at the last warning */
     int64_t exhausted_at;
     uint32_t high, count, dense, trims; /* of its extent */
-    uint32_t is_resizing;               /* so only `high` can be trusted */
+    uint32_t is_resizing;               /* if set, only `high` can be trusted */
     uint32_t spare[35];
     uint64_t over_quota; /* of the `exhausted` events, those for per_client_max */
     uint64_t events[STORED_EVENT_COUNTS];
@@ -96,7 +96,7 @@ struct pool_totals {
 
 static_assert(sizeof(struct pool_totals) == 480, "stored format");
 
-/* At the last census. */
+/* These are the results of the last scan that had `updates_counters`. */
 struct counters {
     uint32_t references;
     uint32_t oldest_hold;                  /* in ticks; slots that are kept do not count */
@@ -111,8 +111,8 @@ struct pool {
     uint64_t serial;
     char name[LIMIT_NAME + 1];
     struct pool_settings settings;
-    uint64_t in_file[POOL_KEY_COUNT]; /* what the file last said, as config_keys_get() has it */
-    uid_t creator;                    /* who made it at run time, or NO_USER */
+    uint64_t in_file[POOL_KEY_COUNT]; /* the config file's values, by config_keys_get() */
+    uid_t creator;                    /* who created it at run time, or NO_USER */
     bool from_file;
     bool ephemeral;
     bool starting; /* its first slots are being committed */
@@ -122,7 +122,7 @@ struct pool {
     bool gauges_are_suspect;
     bool shares_are_suspect; /* see FLAG_MISCOUNTED */
 
-    void *stored; /* in the store */
+    void *stored; /* its block in the store */
     struct pool_totals *totals;
     struct memory slots;
     struct memory ledger_memory;
@@ -141,40 +141,39 @@ struct pool {
     uv_timer_t timer;
     int64_t timer_at;
     bool expiring;
-    struct list exhaustions; /* see exhaustion.h */
+    struct list exhaustions; /* see engine/exhaustion.h */
     struct hints *hints;
 };
 
-/* In the order of their making. */
+/* Lists the pools that are not removed, in the order of their creation. */
 extern struct list live_pools;
 
-/* The id for a new pool, or 0 if the daemon has no room for one with these settings. */
+/* Returns the id for a new pool, or 0 if the daemon has no room for one with these settings. */
 unsigned pool_choose_id(const struct pool_settings *settings, struct failure *failure);
-/* A pool with no memory. The caller frees it with free() unless it gets registered. */
+/* Returns a pool with no memory. The caller frees it with free() unless it gets registered. */
 struct pool *pool_new(const char *name, unsigned id, const struct pool_settings *settings,
                       struct failure *failure);
-/* Call once it has its memory. */
+/* Adds the pool to the table, which holds its first reference. It must have its memory. */
 void pool_register(struct pool *pool, uint64_t salt);
-/* Takes it out of `live_pools`. It keeps its id until the last reference goes. */
+/* Takes the pool out of `live_pools`. It retains its id until the last reference goes. */
 void pool_unregister(struct pool *pool);
 struct pool *pool_ref(struct pool *pool);
 void pool_unref(struct pool *pool);
 
-/* NULL if there is none. */
+/* These return NULL if there is no such pool. Only pool_by_id() finds a removed one. */
 struct pool *pool_by_name(const char *name);
-/* Finds a removed pool too. */
 struct pool *pool_by_id(unsigned id);
 int pool_fail_unknown(const char *name, struct failure *failure);
 
-/* At the last census. */
+/* These two are as of the last scan that updated the counters. */
 uint64_t pool_acquires(const struct pool *pool);
-/* The sum of every pool's extent.bytes. */
+/* Returns the sum of every pool's extent.bytes. */
 uint64_t pools_committed_bytes(void);
 /* Changes extent.bytes, and the sum with it. */
 void pool_set_committed_bytes(struct pool *pool, uint64_t bytes);
 /* Has the engine look at the pool before the loop next sleeps, never from inside the caller. */
 void pool_schedule(struct pool *pool);
-/* Pokes it at `time`, or earlier. */
+/* Schedules the pool at `time`, or earlier. */
 void pool_schedule_at(struct pool *pool, int64_t time);
 /* Removes the first scheduled pool from the schedule and returns it, or NULL. */
 struct pool *pool_take_scheduled(void);
@@ -182,10 +181,9 @@ struct pool *pool_take_scheduled(void);
 void pools_schedule_for_budget(void);
 /* Has the pool swept at the next tick. */
 void pool_schedule_sweep(struct pool *pool);
-/* At the last census that updated the counters. */
 uint32_t pool_in_use(const struct pool *pool);
 
-/* The number under which the fd store has its slots. Its ledger has the next one. */
+/* Returns the fd store's number for the pool's slots. Its ledger has the next number. */
 static inline unsigned pool_fd_number(const struct pool *pool)
 {
     return STORED_FD_POOLS + 2u * pool->id;

@@ -3,7 +3,7 @@
 
 #include "daemon/model/pool.h"
 
-/* For a new pool: its totals, its descriptors and its record. */
+/* Stores a new pool, with its totals and its descriptors. */
 int pool_store(struct pool *pool, struct failure *failure);
-/* Call after a change to its settings or its standing. */
+/* Updates the stored pool. Call it after a change to its settings or its state. */
 void pool_save(struct pool *pool);

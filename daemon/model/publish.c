@@ -45,7 +45,7 @@ void pool_publish(struct pool *pool)
     store_relaxed(&header->prefault, pool_prefault_word(pool));
     store_relaxed(&header->low_water,
                   has_room && spare && spare <= extent->end ? extent->end - spare + 1 : 0);
-    /* Before a trim retires anything, so that who then finds no slot asks the daemon. */
+    /* This precedes a trim, so that a client that then finds no slot asks the daemon. */
     atomic_store(&header->can_grow, has_room || extent->resizing);
     atomic_store(&header->features, pool_features(pool));
 }

@@ -30,7 +30,7 @@ int sites_open_journal(struct sites *sites, struct failure *failure)
         sites->memory.fd = -1;
     else if (fd_store_add(STORED_FD_JOURNALS + sites->owner, fd, failure))
         return failure->code;
-    else /* which tells a successor that the client lives, though it has no pool open */
+    else /* the lease shows the next daemon that a client with no pool open is alive */
         fd = memory_lease(&sites->memory, sites->client_id, false, failure);
     return fd;
 }
@@ -38,7 +38,7 @@ int sites_open_journal(struct sites *sites, struct failure *failure)
 int sites_adopt_journal(struct sites *sites, struct failure *failure)
 {
     int fd = fd_store_take(STORED_FD_JOURNALS + sites->owner);
-    if (fd < 0) { /* which is no reason to refuse the pools */
+    if (fd < 0) { /* that is no reason to refuse the pools */
         log_line("the fd store lacks the journal of client %" PRIu64
                  ", so its sites are not recorded",
                  sites->client_id);

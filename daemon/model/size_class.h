@@ -4,7 +4,7 @@
 #include "daemon/model/client.h"
 #include "daemon/model/pool.h"
 
-/* The smallest size class that fits, and that `client` may write if it is given. *from is the least
- * size for which it is that. */
+/* Returns the smallest size class that fits, among those that `client` may write if it is given.
+ * Sets *from to the least size for which the same pool would be chosen. */
 struct pool *pool_by_size(const struct client *client, uint64_t size, uint64_t *from,
                           struct failure *failure);

@@ -1,9 +1,9 @@
-/* Slots counted by pool, client, site and state. */
+/* A tally counts slots in groups, by pool, client, call site and state. */
 #pragma once
 
 #include "daemon/model/pool.h"
 
-/* More groups than this are only counted, in `left_out`. */
+/* Slots beyond this many groups are only counted, in `left_out`. */
 #define TALLY_GROUPS 65536
 
 struct slot_group {
@@ -12,14 +12,13 @@ struct slot_group {
     uint8_t state;
     bool kept;
     uint32_t count;
-    uint32_t oldest; /* in ticks */
-    struct provenance
-        provenance;   /* of slots that were handed on; in transit, `who` is the sender */
-    uint16_t channel; /* that they are queued in */
+    uint32_t oldest;              /* in ticks */
+    struct provenance provenance; /* if handed off; in transit, `who` is the sender */
+    uint16_t channel;             /* that they are queued in */
     bool are_references;
 };
 
-/* Zero it to begin. */
+/* A tally starts zeroed. */
 struct tally {
     struct slot_group *groups;
     size_t count;
@@ -28,11 +27,11 @@ struct tally {
     uint64_t left_out;
 };
 
-/* One slot that is in use, as a group with no count. */
+/* Describes one slot that is in use, as a group with a count of 0. */
 struct slot_group group_of_slot(struct pool *pool, uint32_t index, uint64_t word, uint32_t now);
 /* Adds one slot, whose age is `slot->oldest`. */
 void tally_add(struct tally *tally, const struct slot_group *slot);
-/* Biggest first. Nothing may be added afterwards. */
+/* Sorts the groups by bytes, biggest first. Nothing may be added afterwards. */
 void tally_sort(struct tally *tally);
 void tally_free(struct tally *tally);
 

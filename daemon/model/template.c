@@ -119,7 +119,7 @@ static void template_unstore(struct template *template)
         fd_store_remove(template_fd_number(template));
 }
 
-/* Takes over the record of `old`, which may be NULL. */
+/* Takes over the block of `old`, which may be NULL. */
 static int template_store(struct template *template, struct template *old, struct failure *failure)
 {
     void *block = old ? old->stored : NULL;

@@ -1,4 +1,4 @@
-/* What is charged to one uid that is no administrator's. */
+/* Counts what is charged to each uid that is not an administrator's. */
 #pragma once
 
 #include <sys/types.h>
@@ -12,12 +12,12 @@ struct user {
     unsigned refs;
     uid_t uid;
     size_t clients;
-    size_t detached;       /* of those */
-    struct list inflights; /* see flight.h */
+    size_t detached;       /* how many of those clients are detached */
+    struct list inflights; /* see net/inflight.h */
     size_t unread_fds;
 };
 
-/* NULL if memory ran out. */
+/* Finds or makes the user, and takes a reference. Returns NULL if memory ran out. */
 struct user *user_ref(uid_t uid);
-/* Takes NULL. */
+/* Does nothing if `user` is NULL. */
 void user_unref(struct user *user);

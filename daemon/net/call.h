@@ -1,4 +1,4 @@
-/* A request being served, and its reply.
+/* A call is a request that is being served, with its reply.
  *
  * A method reads `args`, and either returns an error, or writes its result's keys and returns 0, or
  * starts a pending call and returns DEFERRED. A pending call ends exactly once, whether or not its
@@ -17,7 +17,7 @@ struct call {
     struct client *client;
     uint32_t id;
     bool wants_reply;
-    bool is_report;        /* so its reply hides other users from one who is no administrator */
+    bool is_report;        /* its reply goes through audit/privacy.h */
     struct intent *intent; /* or NULL; a pending call takes it over */
     struct reader args;
     struct failure *failure; /* the same as args.failure */
@@ -34,37 +34,36 @@ struct pending {
     bool is_report;
     bool is_cancelled;
     struct intent *intent;
-    /* Called if the connection ends or the call is cancelled, to end it early. Without it, the
-     * client's next request waits for this one, which must not take long. */
+    /* This is called to end the call early, if the connection ends or the call is cancelled. If it
+     * is NULL, the client's next request waits for this one, which must not take long. */
     void (*abandon)(struct pending *pending);
 };
 
 /* Returns the call's intent record, which is made with room for `handles` unless it is inherited.
  * Returns NULL, with the call's failure filled, on any failure so far. */
 struct intent *call_begin_intent(struct call *call, size_t handles);
-/* Call when the reply has been sent, or is not going to be. The record may be NULL. */
+/* Call this when the reply has been sent, or is not going to be. `intent` may be NULL. */
 void call_end_intent(struct intent *intent, struct client *client);
 
-/* A zeroed object of `size` bytes that begins with a struct pending, or NULL with call->failure
- * filled. It is the caller's to free() once it has ended. */
+/* Returns a zeroed object of `size` bytes that begins with a struct pending, or NULL with
+ * call->failure filled. The caller frees it with free() once the call has ended. */
 void *pending_new(struct call *call, size_t size, void (*abandon)(struct pending *pending));
 /* Starts a reply, to which the caller adds the result's keys. */
 void pending_begin_reply(const struct pending *pending, struct writer *reply);
-/* These end the call. `fds` may be NULL. */
+/* These four end the call. `fds` may be NULL. */
 void pending_reply(struct pending *pending, struct writer *reply, struct descriptors *fds);
 void pending_fail(struct pending *pending, const struct failure *failure);
-/* With `keys`, which it frees, as the result, or as further keys of the failure if that has a code.
- */
+/* Sends `keys` as the result, or with the failure if that has a code, and frees them. */
 void pending_conclude(struct pending *pending, const struct failure *failure, struct writer *keys);
 void pending_end(struct pending *pending);
-/* Abandons the client's call with this id. True if that has ended it. */
+/* Abandons the client's call with this id. Returns true if that has ended it. */
 bool pending_cancel(struct client *client, uint32_t id);
-/* For an `abandon` that has nothing to stop: the call runs to its end. */
+/* This is the `abandon` of a call that has nothing to stop, and so runs to its end. */
 void pending_ignore(struct pending *pending);
 
-/* Call before passing `count` descriptors. Fails if too many are unread; else adds a "receipt". */
+/* Call this before passing `count` descriptors. Adds a "receipt", unless too many are unread. */
 int reply_admit_fds(struct writer *reply, struct client *client, size_t count, uint64_t receipt,
                     struct failure *failure);
-/* Takes over `fds`, which may be NULL. */
+/* Sends a finished reply, filtered if it is a report. Takes over `fds`, which may be NULL. */
 void reply_send(struct client *client, struct writer *reply, bool is_report,
                 struct descriptors *fds);

@@ -131,7 +131,7 @@ static void update_watcher(struct connection *connection)
     connection->events = events;
 }
 
-/* Call when something that kept the connection from being served may have passed. */
+/* Call this when whatever stopped the connection from being served may have passed. */
 static void resume(struct connection *connection)
 {
     if (connection->serving)
@@ -263,7 +263,7 @@ static void on_event(uv_poll_t *watcher, int status, int events)
     }
 }
 
-/* Most replies need no copy in the outbox. Returns how much went; flush() meets any error again. */
+/* Tries to send without a copy in the outbox. Returns the bytes sent; flush() meets any error. */
 static size_t send_at_once(struct connection *connection, const struct writer *message,
                            const struct descriptors *fds)
 {

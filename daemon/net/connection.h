@@ -1,8 +1,8 @@
-/* One client's socket: bytes in, whole messages out to the dispatcher, and replies back.
+/* Reads whole messages from one client's socket, and writes the replies to it.
  *
- * A connection is not read while it has unsent replies or is held by a request, so what it costs is
- * bounded by one read and its replies. Ending one only marks it: the client is told on a later turn
- * of the loop, so no caller has the ground taken from under it. */
+ * A connection is not read while it has unsent replies or is held by a request, so its memory is
+ * bounded by one read and its replies. Ending a connection only marks it. `on_closed` runs on a
+ * later turn of the loop, so nothing is freed while a caller is using it. */
 #pragma once
 
 #include "daemon/model/client.h"
@@ -18,7 +18,7 @@ struct connection_callbacks {
 };
 
 void connections_start(struct connection_callbacks given);
-/* Both take over the descriptor. */
+/* These two take over the descriptor. */
 void connection_accept(int fd);
 void connection_refuse(int fd, int code, const char *message);
 
@@ -27,9 +27,9 @@ void connection_send(struct connection *connection, const struct writer *message
                      struct descriptors *fds);
 bool connection_has_unsent(const struct connection *connection);
 struct inflight *connection_inflight(struct connection *connection);
-/* Makes it the connection of a client that resumes. The client that it had departs. */
+/* Gives the connection to a client that resumes. The client that it had before departs. */
 void connection_give(struct connection *connection, struct client *client);
-/* While held, no further request is started. */
+/* No further request is started while the connection is held. */
 void connection_hold(struct connection *connection, bool held);
 /* Sends a last error, if the socket has room, and ends the connection. */
 void connection_abort(struct connection *connection, int code, const char *message);

@@ -13,7 +13,7 @@
 
 #define RECHECK_MS 250
 
-/* A flight that has outlived its connection. */
+/* This counts a connection's unread descriptors after the connection has ended. */
 struct closed_socket {
     struct inflight inflight;
     struct list link;
@@ -54,7 +54,7 @@ static void mark_read(struct inflight *inflight)
 static void check_if_read(struct inflight *inflight)
 {
     int unread = 0;
-    /* 1 is the kernel's hold on a message that it is freeing. */
+    /* The kernel reports 1 while it is freeing the last message. */
     if (inflight->count && (!inflight->outbox || outbox_is_empty(inflight->outbox)) &&
         ioctl(inflight->socket, SIOCOUTQ, &unread) == 0 && unread <= 1)
         mark_read(inflight);

@@ -1,6 +1,6 @@
-/* Descriptors that have been sent on a connection, and perhaps not read. The kernel charges those
- * to the daemon, and past its limit no socket can pass any: so they are limited for each connection
- * and for each user. */
+/* Counts the descriptors that have been sent on a connection, and may be unread. The kernel charges
+ * those to the daemon, and past its limit no socket can pass any. So they are limited for each
+ * connection and for each user. */
 #pragma once
 
 #include <stdint.h>
@@ -13,7 +13,7 @@ struct inflight {
     struct user *user;           /* NULL for an administrator */
     const struct outbox *outbox; /* NULL once the connection has ended */
     int socket;
-    unsigned count; /* at most */
+    unsigned count; /* no more than this many are unread */
     uint64_t receipt;
 };
 
@@ -27,5 +27,5 @@ void inflight_add(struct inflight *inflight, size_t count);
  * been read, which the socket alone cannot tell while other replies keep it from being empty. */
 int inflight_admit(struct inflight *inflight, size_t count, uint64_t receipt,
                    struct failure *failure);
-/* Closes the socket: now, or once a user has read or closed its end, and is no longer charged. */
+/* Closes the socket. If a user is charged for it, that waits until the peer has read or closed. */
 void inflight_end(struct inflight *inflight);

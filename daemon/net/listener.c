@@ -20,7 +20,7 @@
 static struct sockaddr_un address;
 static struct stat identity;
 static int listening = -1;
-static bool is_ours = true; /* and not a socket unit's */
+static bool is_ours = true; /* false if it is a socket unit's */
 static int spare = -1; /* given up to accept and refuse a client when there are no descriptors */
 static uv_poll_t watcher;
 static uv_timer_t pause_timer;
@@ -115,7 +115,7 @@ static void resume(uv_timer_t *timer)
     uv_poll_start(&watcher, UV_READABLE, on_readable);
 }
 
-/* False if the waiting client could not even be refused. */
+/* Returns false if the waiting client could not even be refused. */
 static bool refuse_for_lack_of_fds(void)
 {
     if (spare < 0)

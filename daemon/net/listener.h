@@ -1,4 +1,4 @@
-/* The listening socket. */
+/* Owns the listening socket, which is inherited or bound here, and accepts connections. */
 #pragma once
 
 #include <sys/types.h>
@@ -12,8 +12,8 @@ int listener_prepare(const char *path, struct failure *failure);
 int listener_start(mode_t mode, struct failure *failure);
 const char *listener_path(void);
 void listener_set_mode(mode_t mode);
-/* For a daemon that cannot start: hangs up on the clients that wait at a socket unit's socket, for
- * whom systemd would start it again and again. */
+/* Hangs up on the clients that wait at a socket unit's socket. A daemon that cannot start calls
+ * this, or systemd would start it again and again for them. */
 void listener_turn_away(void);
-/* Removes the socket, if it is still ours and no keeper has it. */
+/* Removes the socket's file, if it is still this daemon's and there is no fd store. */
 void listener_stop(void);

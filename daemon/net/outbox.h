@@ -1,4 +1,4 @@
-/* Replies, with their descriptors, that a socket has not yet taken. */
+/* Queues the replies, with their descriptors, that a socket has not yet taken. */
 #pragma once
 
 #include "proto/base/list.h"
@@ -10,7 +10,7 @@ struct outbox {
 };
 
 void outbox_init(struct outbox *outbox);
-/* Takes over `fds`, which may be NULL, unless memory ran out. */
+/* Takes over `fds`, which may be NULL. If memory ran out, it leaves them and returns false. */
 bool outbox_add(struct outbox *outbox, const void *bytes, size_t size, struct descriptors *fds);
 /* Sends what the socket takes. Returns 0, or an errno other than EAGAIN. */
 int outbox_flush(struct outbox *outbox, int socket);

@@ -1,4 +1,4 @@
-/* The msgpack-RPC envelope around a result or an error. */
+/* Writes the msgpack-RPC envelope around a result or an error. */
 #pragma once
 
 #include "proto/wire/writer.h"

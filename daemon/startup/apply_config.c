@@ -26,7 +26,7 @@ void config_adopt(struct config *config, const char *path)
     given_path = path;
 }
 
-/* Of the machine, for the slots that the config's pools do not have yet. */
+/* Checks that the machine has memory for the slots that the config's pools do not have yet. */
 static int check_memory(const struct config *config, struct failure *failure)
 {
     const struct pool_config *largest = NULL;
@@ -59,7 +59,7 @@ static int open_audit_log(const struct config *config, int *fd, struct failure *
     return config->audit_log && *fd < 0 ? failure->code : 0;
 }
 
-/* For a daemon that has pools in use, and so goes on whatever fails. */
+/* Failures are only logged, since this daemon has pools in use and must go on. */
 static void redefine_rest(bool is_restart, struct failure *shortfall)
 {
     struct failure failure = {0};
@@ -97,7 +97,7 @@ int config_apply_at_start(struct failure *failure)
                                                   : define_channels(file, false, failure);
 }
 
-/* Makes the pools that are new, still without memory, and fits the settings of the others. */
+/* Creates the pools that are new, still without slots, and fits the settings of the others. */
 static int prepare_pools(struct config *config, struct failure *failure)
 {
     for (size_t i = 0; i < config->pool_count; i++) {
@@ -170,7 +170,7 @@ int config_reload(struct client *by, struct failure *shortfall, struct failure *
         fail(failure, E_INVALID, "%s", error.text);
     config_free(config);
 
-    /* The log is rotated with the same signal, and that must not depend on the file. */
+    /* The same signal rotates the audit log, which must work even if the config is refused. */
     struct failure reopening;
     int log_fd = -1;
     if (open_audit_log(live_config_as_loaded(), &log_fd, &reopening) == 0)

@@ -48,7 +48,7 @@ static void release_templates(const struct config *config)
     }
 }
 
-/* Parts first, since a template's parts must exist. */
+/* Templates without parts are defined first, since a template's parts must exist. */
 int define_templates(const struct config *config, bool is_restart, struct failure *failure)
 {
     release_templates(config);
@@ -71,8 +71,7 @@ static struct channel *create_for_file(const struct channel_config *config, stru
     return channel_create(&wanted, (uint32_t)config->settings.depth, failure);
 }
 
-/* Makes it or changes it as the file says. With `is_restart`, only where the file has changed.
- */
+/* Creates or changes a channel as the file says. A restart applies only the keys that changed. */
 static int channel_configure(const struct channel_config *config, bool is_restart,
                              struct failure *failure)
 {

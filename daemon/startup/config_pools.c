@@ -46,7 +46,7 @@ void pools_detach_from_config(const struct config *config)
     }
 }
 
-/* Would another pool's template lose a part for good? The file's are defined again. */
+/* Returns true if another pool's template has a part here that the file would not define again. */
 static bool has_part_of_other_template(const struct pool *pool)
 {
     list_for_each(struct template, whole, &templates, link) {
@@ -66,7 +66,7 @@ static bool is_unused(struct pool *pool)
            pool_count_free(pool, pool->extent.count) == pool->extent.count;
 }
 
-/* False if the pool has made way for one of another shape. */
+/* Returns false if the pool was removed to make way for one with other fixed settings. */
 static bool merge(struct pool *pool, const struct pool_config *given)
 {
     struct pool_settings settings = given->settings;

@@ -11,7 +11,7 @@
 #include "daemon/startup/restore_pools.h"
 #include "daemon/store/settings.h"
 
-/* Nothing that a client or the next daemon could notice is changed before all is in. */
+/* Nothing that a client or the next daemon could notice changes before all is restored. */
 static int restore(struct failure *failure)
 {
     bool failed =

@@ -1,9 +1,9 @@
-/* Taking over from the last daemon. */
+/* Takes over the state that the previous daemon left in the store. */
 #pragma once
 
 #include "proto/wire/errors.h"
 
 /* Rebuilds everything from the store. On failure the pools are as they were. */
 int recover_state(struct failure *failure);
-/* Once the config has been applied: starts to watch the clients that the last daemon had. */
+/* Starts to watch the previous daemon's clients. Call it once the config has been applied. */
 void recover_clients(void);

@@ -12,7 +12,7 @@
 #include "proto/ledger/release.h"
 #include "proto/ledger/share.h"
 
-/* The step that was cut short. */
+/* Describes the step that the previous daemon did not finish. */
 struct step {
     struct intent *intent;
     struct client *client;
@@ -21,7 +21,7 @@ struct step {
     struct channel *channel; /* of a send */
 };
 
-/* The word of the handle's slot, or 0 if that has been issued again. */
+/* Returns the word of the handle's slot, or 0 if the slot has been issued again. */
 static uint64_t word_of(const struct step *step, uint64_t handle)
 {
     const struct ledger *ledger = &step->pool->ledger;
@@ -36,7 +36,7 @@ static bool is_held(const struct step *step, uint64_t handle)
     return word_is_held(word) && word_owner(word) == step->client->owner;
 }
 
-/* Is it in the daemon's hand, and nowhere that a receiver could take it from? */
+/* Returns true if the slot names the daemon, and is in no cell from which it could be received. */
 static bool is_left_with_daemon(const struct step *step, uint64_t handle, uint64_t word)
 {
     uint32_t index = handle_index(&step->pool->ledger, handle);
@@ -65,8 +65,8 @@ static void undo_handoff(const struct step *step)
     slot_undo_handoff(&step->context, &handoff);
 }
 
-/* Makes a new reference the client's, as it is before it is offered or delivered. False if it has
- * gone on already. */
+/* Gives a new reference to the client, as it was before being offered or delivered. Returns false
+ * if it has been handed off already. */
 static bool take_reference_back(const struct step *step, uint64_t reference)
 {
     const struct ledger *ledger = &step->pool->ledger;
@@ -87,7 +87,7 @@ static void finish_share(const struct step *step)
     for (uint32_t i = 0; i < intent->references; i++) {
         if (!take_reference_back(step, intent->handles[i]))
             continue;
-        if (i < intent->value) /* that many are for tickets, and the last may be the client's own */
+        if (i < intent->value) /* `value` are for tickets; one more is the client's own */
             reference_offer(&step->context, intent->handles[i], intent->length);
         else if (step->pool->settings.ttl_ms)
             slot_set_lifetime(&step->context, intent->handles[i], 0);
@@ -115,7 +115,7 @@ static void finish_arrival(const struct step *step)
     const struct intent *intent = step->intent;
     uint32_t index = handle_index(&step->pool->ledger, intent->handle);
     uint64_t held = word_of(step, intent->handle);
-    if (intent_is_counted(intent, &step->context)) /* what is on record is not counted again */
+    if (intent_is_counted(intent, &step->context)) /* so that it is not counted twice */
         record_arrival(&step->pool->ledger, index, held, intent->site);
     slot_finish_arrival(&step->context, index, intent->word, held);
 }
@@ -128,7 +128,8 @@ static void count_send(const struct step *step)
     channel_note_pool(view, step->pool->id);
 }
 
-/* Afterwards the slot is the client's just if an arrival is done, or a departure is not. */
+/* Finishes or undoes the step. The client then holds the slot exactly if an arrival took effect, or
+ * a hand-off or release did not. */
 static void settle(const struct step *step)
 {
     const struct intent *intent = step->intent;
@@ -153,7 +154,7 @@ static void settle(const struct step *step)
     step->intent->done = intent->position + 1;
 }
 
-/* What is still in the daemon's hand was being taken, being given up, or is in a channel. */
+/* Finishes with a slot that still names the daemon. It was being granted, released or sent. */
 static void let_go(struct pool *pool, uint32_t index, uint64_t word, const struct step *release)
 {
     struct ledger_context context = release
@@ -173,7 +174,7 @@ static void let_go(struct pool *pool, uint32_t index, uint64_t word, const struc
     }
 }
 
-/* Returns how many are shared. */
+/* Returns how many of the slots are shared. */
 static uint32_t repair_range(struct pool *pool, uint32_t from, uint32_t to,
                              const struct step *release)
 {

@@ -1,7 +1,7 @@
-/* Finishes or undoes what the last daemon was doing to the ledgers when it ended.
+/* Finishes or undoes what the previous daemon was doing to the ledgers when it ended.
  *
- * A word that names OWNER_DAEMON was in that daemon's hand, and nobody else touches it. Each repair
- * can itself be cut short and done again. Clients go on meanwhile. */
+ * A word that names OWNER_DAEMON is one that daemon was working on, and nobody else touches it.
+ * Each repair can itself be interrupted and done again. Clients go on meanwhile. */
 #pragma once
 
 void repair_ledgers(void);

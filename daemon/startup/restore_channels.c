@@ -12,7 +12,7 @@
 #include "daemon/startup/restore_clients.h"
 #include "daemon/store/settings.h"
 
-/* On a kernel without kcmp(), systemd takes all eventfds for the same one, and keeps only that. */
+/* On a kernel without kcmp(), systemd takes all eventfds for the same one, and stores only that. */
 static int adopt_doorbell(struct channel *channel, struct failure *failure)
 {
     channel->view.poll_fd = fd_store_take(channel_fd_number(channel) + 1);
@@ -70,7 +70,7 @@ void channels_publish(void)
         channel_publish(channel);
 }
 
-/* A sender that dies just after it has written its cell leaves this to the next. */
+/* Moves the tail past a cell that a sender wrote just before it died. */
 static void advance_tail(const struct channel_view *view, uint32_t ring)
 {
     struct ring_header *header = channel_ring(view, ring);
@@ -91,7 +91,7 @@ void channels_resume(void)
             advance_tail(&channel->view, ring);
         channel_set_limits(channel, (uint32_t)channel->settings.depth,
                            (enum when_full)channel->settings.when_full, &ignored);
-        if (channel->senders) /* in case the last one's joining was not told */
+        if (channel->senders) /* in case the daemon died before it counted the last sender */
             atomic_fetch_add(&channel->view.header->sender_joins, 1);
         channel_wake_all(channel);
         channel_schedule(channel);

@@ -4,9 +4,9 @@
 #include "proto/wire/reader.h"
 
 int channel_restore(void *block, struct reader saved);
-/* Once all is restored: tells their shared memory who uses them. */
+/* Publishes every channel's endpoints. Call it once all is restored. */
 void channels_publish(void);
-/* Once the ledgers are repaired: tidies up after endpoints whose closing was cut short. */
+/* Finishes what the previous daemon left undone in channels. Call it after repair_ledgers(). */
 void channels_resume(void);
 
 int endpoint_restore(void *block, struct reader saved);

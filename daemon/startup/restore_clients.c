@@ -65,7 +65,7 @@ int site_restore(void *block, struct failure *failure)
     const struct stored_site *site = block;
     struct client *client = owners_find(site->owner);
     (void)failure;
-    /* While it has its journal, copying that was cut short. */
+    /* If the client still has its journal, the previous daemon died while copying from that. */
     if (!client || client->id != site->client_id || client->sites.journal ||
         !sites_adopt(&client->sites, block))
         store_free(block);

@@ -8,7 +8,6 @@ int site_restore(void *block, struct failure *failure);
 
 int attachment_restore(void *block, struct reader saved);
 
-/* The key "client" of a record that belongs to one. NULL, with the failure, if it is not present.
- */
+/* Reads the key "client" of a stored map. Returns NULL, with the failure, if it is not present. */
 struct client *get_stored_client(struct reader saved);
 int intent_restore(void *block, struct failure *failure);

@@ -92,7 +92,7 @@ void pools_resume(void)
         }
         if (settings.lock && resize_lock(pool, true, &failure))
             log_line("pool \"%s\" stays unlocked: %s", pool->name, failure.message);
-        pool->settings.fifo = false; /* so that its order is made anew */
+        pool->settings.fifo = false; /* so that start_fifo() runs again */
         pool_change_settings(pool, &settings);
     }
 }

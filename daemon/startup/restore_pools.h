@@ -6,7 +6,7 @@
 int pool_restore(void *block, struct reader saved);
 int pool_restore_totals(void *block, struct failure *failure);
 int pools_restore_extents(struct failure *failure);
-/* Once all is restored: removes those that were half made or destroyed, and publishes the rest. */
+/* Removes the pools that were half created or destroyed, and publishes the rest. Call it last. */
 void pools_resume(void);
 
 int template_restore(void *block, struct reader saved);

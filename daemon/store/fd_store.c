@@ -15,7 +15,7 @@
 #define BASE 62
 #define NAME_SIZE 4
 
-/* All names go into one environment variable, which may have 128 KiB: so they are short. */
+/* Names are short because all of them go into one environment variable, of at most 128 KiB. */
 static const char digits[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 static_assert(STORED_FD_NUMBERS <= BASE * BASE * BASE, "three digits");
 static_assert(2 * POOL_IDS + 2 * LIMIT_CHANNELS + LIMIT_TEMPLATES + LIMIT_CLIENTS + 8 <=
@@ -24,7 +24,7 @@ static_assert(2 * POOL_IDS + 2 * LIMIT_CHANNELS + LIMIT_TEMPLATES + LIMIT_CLIENT
 
 static bool is_present;
 static bool is_ready;
-static bool is_unread; /* it passed something, which may have been state */
+static bool is_unread; /* descriptors were passed, but could not be collected */
 static int *inherited; /* by number; 0: none */
 static int listener = -1;
 static bool listener_is_ours;
@@ -39,7 +39,7 @@ static const char *name_of(unsigned number, char out[NAME_SIZE])
     return at;
 }
 
-/* STORED_FD_NUMBERS for a name that is not one of ours. */
+/* Returns STORED_FD_NUMBERS for a name that name_of() did not make. */
 static unsigned number_of(const char *name)
 {
     size_t length = strlen(name);
@@ -56,14 +56,14 @@ static bool inherit(int fd, const char *name)
     unsigned number = number_of(name);
     bool is_stored = strcmp(name, FD_STORE_LISTENER) == 0;
     if (sd_is_socket(fd, AF_UNIX, SOCK_STREAM, 1) > 0) {
-        if (listener < 0 || listener_is_ours) { /* a socket unit's goes first */
+        if (listener < 0 || listener_is_ours) { /* a socket unit's listener is preferred */
             listener = fd;
             listener_is_ours = is_stored;
         }
         return true;
     }
     if (number == STORED_FD_NUMBERS) {
-        /* Not log_line(), whose thread would start before signals are blocked. */
+        /* log_line() would start its thread before signals are blocked. */
         fprintf(stderr, "poold: descriptor %d is neither a Unix stream socket nor the daemon's\n",
                 fd);
         return true;
@@ -134,7 +134,7 @@ void fd_store_remove(unsigned number)
 
 void fd_store_wait(void)
 {
-    /* Nothing is exposed before the daemon is ready, and that message comes after the others. */
+    /* Until the daemon is ready, no client sees anything, and READY=1 follows the descriptors. */
     int result = is_present && is_ready ? sd_notify_barrier(0, BARRIER_US) : 0;
     if (result < 0)
         log_line("the fd store has not confirmed what it was sent: %s", strerror(-result));

@@ -6,7 +6,7 @@
 
 static void *stored_settings;
 
-/* With its ids, since a name may no longer be known. */
+/* Stores a list with its numeric ids, since a name may no longer be known after a restart. */
 static void put_list(struct writer *saved, const char *key, const struct access_list *list)
 {
     put_map(saved, key);

@@ -39,8 +39,8 @@ struct block {
     uint32_t size_bits;
     uint32_t size;             /* of what it holds */
     _Atomic uint32_t replaces; /* the offset of a block that ends when this one begins; or 0 */
-    uint64_t serial;           /* the order of making, which a replacement keeps */
-    struct block *next_free;   /* means nothing to a successor */
+    uint64_t serial;           /* the order of creation, which a replacement inherits */
+    struct block *next_free;   /* the next daemon ignores it */
     char bytes[];
 };
 
@@ -67,12 +67,12 @@ static struct block *block_of(const void *bytes)
     for (struct block * (block) = block_at(sizeof *header); (block) < block_at(header->end); \
          (block) = (void *)((char *)(block) + ((size_t)1 << (block)->size_bits)))
 
-/* In place of an earlier mapping, if there is one. */
+/* Maps the store, in place of the earlier mapping if there is one. */
 static int map(bool is_shared, struct failure *failure)
 {
     int flags = MAP_NORESERVE | (is_shared ? MAP_SHARED : MAP_PRIVATE) |
                 (fd < 0 ? MAP_ANONYMOUS : 0) | (header ? MAP_FIXED : 0);
-    /* Private memory is opened up as it is needed, or it would all count as promised. */
+    /* Private memory is made writable as needed, or all of it would count as committed. */
     void *base =
         mmap(header, STORE_BYTES, fd < 0 ? PROT_NONE : PROT_READ | PROT_WRITE, flags, fd, 0);
     if (base == MAP_FAILED)
@@ -185,8 +185,8 @@ int store_open(struct failure *failure)
                    : fail(failure, E_PROTOCOL, "the fd store has pools, but not their description");
 }
 
-/* Restoring only ends blocks, and sets what means nothing to a successor. A block must have ended
- * before its replacement forgets it; the rest may be written in any order. */
+/* Copies what restoring changed, which is only to end blocks and to set fields that the next daemon
+ * ignores. A block must end before its replacement forgets it. The rest goes in any order. */
 static void write_back(const uint64_t *copy, size_t size)
 {
     for_each_block(block) {
@@ -326,7 +326,7 @@ static int oldest_first(const void *left, const void *right)
     return (a->serial > b->serial) - (a->serial < b->serial);
 }
 
-/* Ends with NULL. */
+/* Returns the blocks of a kind, oldest first, in an array that ends with NULL. */
 static struct block **list_kind(enum stored_kind kind, struct failure *failure)
 {
     size_t count = 0;

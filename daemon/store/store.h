@@ -1,14 +1,14 @@
-/* The store: a memfd of the daemon's own, with all that its successor needs beside the ledgers.
+/* The store is a memfd of the daemon's own, with all that the next daemon needs beside the ledgers.
  *
  *   header and totals | block | block | ...
  *
- * A block has a kind, and never moves. It holds either a record, which is a msgpack map that is
- * replaced as a whole, or a struct that is changed in place. One store of a word brings a block to
- * life or ends it, so the store is whole wherever the daemon is killed.
+ * A block has a kind, and never moves. It holds either a msgpack map that is replaced as a whole,
+ * or a struct that is changed in place. One store of a word brings a block to life or ends it, so
+ * the store is whole wherever the daemon is killed.
  *
- * A later release reads records by key, so it may add keys and spare fields freely. Anything else
- * needs a new STORE_VERSION, and code that still reads this one. Without a keeper the store is
- * private memory, and records are not written at all. */
+ * A later release reads maps by key, so it may add keys and spare fields freely. Anything else
+ * needs a new STORE_VERSION, and code that still reads this one. Without an fd store the store is
+ * private memory, and maps are not written at all. */
 #pragma once
 
 #include <stdatomic.h>
@@ -18,7 +18,7 @@
 
 #define STORE_VERSION 1
 
-/* In the order in which they are restored. */
+/* The kinds are restored in this order. */
 enum stored_kind {
     STORED_NOTHING,
     STORED_SETTINGS,
@@ -38,7 +38,7 @@ enum stored_kind {
 
 #define STORED_EVENT_COUNTS 32
 
-/* The daemon's counts, and the ids that it gave out last. */
+/* Holds the daemon's counts, and the ids that it gave out last. */
 struct totals {
     uint64_t instance; /* random: the same for all daemons that have had this state */
     uint64_t restarts;
@@ -55,44 +55,44 @@ static_assert(EVENT_COUNT <= STORED_EVENT_COUNTS && sizeof(struct totals) == 870
 
 extern struct totals *totals;
 
-/* Makes one, or maps a private copy of the keeper's, so that a daemon that fails to restore it
- * has changed nothing. */
+/* Creates a store, or maps a private copy of the inherited one, so that a daemon that fails to
+ * restore it has changed nothing. */
 int store_open(struct failure *failure);
-/* Once all is restored, puts the keeper's in that copy's place. No block may be made before. */
+/* Replaces that copy with the real store once all is restored. No block may be made before. */
 int store_take_over(struct failure *failure);
 bool store_is_inherited(void);
 
-/* A struct is drafted, filled in and committed. A draft is not zeroed; NULL if there is no room. */
+/* To store a struct, draft it, fill it in and commit it. A draft is not zeroed, and may be NULL. */
 void *store_draft(size_t size);
 void store_commit(void *block, enum stored_kind kind);
-/* Takes NULL, and a draft. */
+/* Frees a block or a draft. Does nothing if `block` is NULL. */
 void store_free(void *block);
 size_t store_size_of(const void *block);
 
-/* False if no record is to be written; otherwise the caller puts its keys, and saves it. */
+/* Starts a map for store_save(). Returns false if there is no fd store, and so nothing to save. */
 bool store_begin(struct writer *saved);
-/* Replaces *block, which may be NULL. Frees the writer. With no room, the old record stays, and the
- * error goes to `failure`, or if that is NULL, to the log. */
+/* Stores the map in place of *block, which may be NULL, and frees the writer. If there is no room,
+ * the old map stays, and the error goes to `failure`, or to the log if that is NULL. */
 int store_save(void **block, enum stored_kind kind, struct writer *saved, struct failure *failure);
 
-/* Keys of a report, kept in a record. The second returns a copy to free(), or NULL with the
+/* These save and restore a report's keys. The getter returns a copy to free(), or NULL on
  * failure. */
 void put_stored_fields(struct writer *saved, const struct fields *fields);
 struct fields *get_stored_fields(struct reader saved);
 
-/* Each goes through the inherited blocks of a kind, oldest first, until `restore` fails. */
+/* These call `restore` for each inherited block of a kind, oldest first, until it fails. */
 int store_each_map(enum stored_kind kind, int (*restore)(void *block, struct reader saved),
                    struct failure *failure);
 int store_each_struct(enum stored_kind kind, size_t size,
                       int (*restore)(void *block, struct failure *failure),
                       struct failure *failure);
 
-/* Between two stores that a successor must find in that order. No other process is reading. */
+/* Orders two writes for the next daemon. Nobody reads meanwhile, so a compiler fence will do. */
 static inline void store_order(void)
 {
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-/* The next id from 1 to `most` that is free, going round from *last so that a freed one rests for
- * as long as it can; or 0. */
+/* Returns the next free id from 1 to `most`, or 0. It goes round from *last, so that a freed id
+ * stays unused for as long as possible. */
 unsigned store_next_id(uint64_t *last, unsigned most, bool (*is_taken)(unsigned id));

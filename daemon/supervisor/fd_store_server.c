@@ -66,7 +66,7 @@ static bool add(const char *name, int fd)
     return true;
 }
 
-/* True if it has kept `fd`. */
+/* Returns true if it has stored `fd`. */
 static bool handle_notification(char *message, int fd, struct daemon_status *daemon_status)
 {
     const char *name = "";
@@ -84,7 +84,7 @@ static bool handle_notification(char *message, int fd, struct daemon_status *dae
     return stores && fd >= 0 && add(name, fd);
 }
 
-/* False once there is nothing to read. */
+/* Returns false once there is nothing to read. */
 static bool read_one(pid_t daemon, struct daemon_status *daemon_status)
 {
     char text[MESSAGE_SIZE];
@@ -103,7 +103,7 @@ static bool read_one(pid_t daemon, struct daemon_status *daemon_status)
     text[size] = '\0';
 
     struct ucred sender = {.pid = -1};
-    int fds[2] = {-1, -1}; /* the room for one may be that for two */
+    int fds[2] = {-1, -1}; /* the padding after one descriptor has room for a second */
     for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
         size_t length = part->cmsg_len - CMSG_LEN(0);
         if (part->cmsg_type == SCM_CREDENTIALS && length == sizeof sender)
@@ -137,7 +137,7 @@ bool fd_store_server_pass_on(void)
     char *names = calloc(count + 1, NAME_SIZE), *at = names;
     int end = SD_LISTEN_FDS_START + (int)count;
     bool done = names;
-    /* Those that are in the range already stay where they are, so that no more are ever open. */
+    /* Descriptors that are in the range already stay where they are, so no more are ever open. */
     struct item **placed = calloc(count + 1, sizeof(struct item *));
     done &= placed != NULL;
     for (size_t i = 0; done && i < count; i++)

@@ -1,4 +1,4 @@
-/* The supervisor's side of sd_notify(): the descriptors that it keeps, and what else it is told. */
+/* Implements the supervisor's side of sd_notify(), with its fd store. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,9 +11,9 @@ struct daemon_status {
 
 /* Opens the socket for notifications, and names it in the environment. Returns it, or -1. */
 int fd_store_server_open(void);
-/* Reads what has come, and heeds what `daemon` has sent. */
+/* Reads the pending notifications, and acts on those that `daemon` has sent. */
 void fd_store_server_read(pid_t daemon, struct daemon_status *daemon_status);
-/* In a child that is about to exec: lays the descriptors out as sd_listen_fds() expects. */
+/* Lays the descriptors out as sd_listen_fds() expects. Call it in the child, just before exec. */
 bool fd_store_server_pass_on(void);
 /* Removes the daemon's listening socket from the file system. */
 void fd_store_server_remove_listener(void);

@@ -52,7 +52,7 @@ static void become_daemon(const struct supervisor *self, pid_t parent)
     sigset_t signals;
     daemon_signals(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
-    /* Without its keeper it could not be restarted, and nobody would know. */
+    /* The daemon dies with its supervisor, or it would run on with nobody to restart it. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && fd_store_server_pass_on())
         execv(self->program, (char *const *)self->arguments);
     fprintf(stderr, "poold: cannot start %s: %s\n", self->program, strerror(errno));
@@ -87,8 +87,8 @@ static void on_end(struct supervisor *self, int status)
         fprintf(stderr, "poold: the daemon got signal %d; starting it again\n", WTERMSIG(status));
     else
         fprintf(stderr, "poold: the daemon exited with %d; starting it again\n", code);
-    /* One that fails by itself before it serves will do so again. EX_TEMPFAIL has paused already.
-     */
+    /* A daemon that fails before it serves will fail again. With EX_TEMPFAIL it has paused
+     * already. */
     self->due = self->daemon_status.is_ready || was_killed || code == EX_TEMPFAIL
                     ? 0
                     : clock_ms() + PAUSE_MS;
@@ -107,8 +107,8 @@ static void on_signal(struct supervisor *self, int signal)
     bool ends_daemon = stops || signal == SIGUSR2;
     self->is_stopping |= stops;
     if (self->daemon) {
-        /* A stopped process would not end. Sent second, this could cancel the stop with which a
-         * leak checker begins at exit, and so hang it. */
+        /* A stopped process would not end. SIGCONT goes first, or it could cancel the stop with
+         * which a leak checker begins at exit, and so hang it. */
         if (ends_daemon)
             kill(self->daemon, SIGCONT);
         kill(self->daemon, ends_daemon ? SIGTERM : signal);
@@ -162,7 +162,7 @@ static bool prepare(struct supervisor *self, const char *config, const char *soc
            setenv("WATCHDOG_USEC", limit, 1) == 0;
 }
 
-/* All that could end this process, and the state with it, but for its own faults. */
+/* Gives every signal that could end this process, and the state with it, except its own faults. */
 static void supervisor_signals(sigset_t *signals)
 {
     static const int left[] = {SIGSEGV, SIGBUS,  SIGFPE,  SIGILL,  SIGPIPE,

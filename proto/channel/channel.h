@@ -1,4 +1,4 @@
-/* A channel's shared memory: one ring for a queue, or one for each subscriber of a broadcast.
+/* A channel's shared memory has one ring for a queue, or one for each subscriber of a broadcast.
  *
  * A cell holds a handle, whose top bit is replaced by the parity of the lap in which it was
  * written. To send, a client swaps its slot to SENDING, and then swaps the cell at the tail: that
@@ -22,14 +22,14 @@ enum when_full {
 };
 
 struct channel_header {
-    /* Written by the daemon. */
+    /* The daemon writes these three. */
     _Atomic uint64_t open_rings; /* a bit for each */
     _Atomic uint32_t senders;
     _Atomic uint32_t sender_joins;
-    /* The bell for room. */
+    /* Senders wait for room on this doorbell. */
     _Atomic uint32_t wanted;
     _Atomic uint32_t wake_sequence;
-    /* Which pools' slots it has carried, for the daemon's warning. */
+    /* `carries` has a bit for each pool whose slots were sent, for the daemon's depth warning. */
     _Alignas(128) _Atomic uint32_t carries_more;
     _Atomic uint32_t tick; /* the daemon's, by which a client can tell that it is still there */
     _Atomic uint64_t sent; /* of a broadcast; a queue's is its tail */
@@ -39,7 +39,7 @@ struct channel_header {
 struct ring_header {
     _Atomic uint32_t depth;
     _Atomic uint32_t when_full;
-    /* The bell for slots. */
+    /* Receivers wait for slots on this doorbell. */
     _Atomic uint32_t wanted;
     _Atomic uint32_t wake_sequence;
     _Atomic uint32_t burst; /* a hint: 1 + where a sender is writing several cells; or 0 */
@@ -53,14 +53,14 @@ static_assert(sizeof(struct channel_header) == 768, "shared layout");
 static_assert(offsetof(struct ring_header, head) == 256, "shared layout");
 static_assert(offsetof(struct ring_header, cells) == 384, "shared layout");
 
-/* Over the set bits of `rings`. */
+/* Loops over the set bits of `rings`. */
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
 #define for_each_ring(ring, rings)                                                        \
     for (uint64_t left_ = (rings), ring = 0; left_ && (ring = __builtin_ctzll(left_), 1); \
          left_ &= left_ - 1)
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* Private to a process. */
+/* This is one process's private view of a channel. */
 struct channel_view {
     struct channel_header *header;
     uint32_t id; /* 1 to LIMIT_CHANNELS */
@@ -68,10 +68,10 @@ struct channel_view {
     bool is_broadcast;
     int poll_fd; /* an eventfd that nobody reads, and that stays at 1 so that no write can block */
     _Atomic uint32_t last_pool;
-    _Atomic uint64_t heads[LIMIT_SUBSCRIBERS]; /* as last seen: a sender need not read each time */
+    _Atomic uint64_t heads[LIMIT_SUBSCRIBERS]; /* as last seen, which saves senders a read */
 };
 
-/* Where a slot is queued:  channel:11 | ring:6 | cell:15. */
+/* A route says where a slot is queued, as  channel:11 | ring:6 | cell:15. */
 static inline uint32_t route_make(uint32_t channel, uint32_t ring, uint32_t cell)
 {
     return (channel * LIMIT_SUBSCRIBERS + ring) << RING_CELL_BITS | cell;
@@ -82,7 +82,7 @@ static inline uint32_t route_channel(uint32_t route)
     return (route >> RING_CELL_BITS) / LIMIT_SUBSCRIBERS;
 }
 
-/* Of a slot that is SENDING or QUEUED; 0 if it has none yet. */
+/* Returns the route of a SENDING or QUEUED slot, or 0 if it has none yet. */
 static inline uint32_t record_route(const struct record *record)
 {
     uint64_t message = atomic_load(&record->message);
@@ -121,7 +121,7 @@ static inline struct doorbell channel_room_doorbell(const struct channel_view *v
 }
 
 uint32_t ring_length(const struct channel_view *view, uint32_t ring);
-/* Is the slot with this handle in the cell that `route` names, of a ring that is open? */
+/* Returns true if the cell that `route` names holds this handle, and its ring is open. */
 bool channel_has(const struct channel_view *view, uint32_t route, uint64_t handle);
 
 static inline bool cell_names(uint64_t cell, uint64_t handle)
@@ -136,7 +136,7 @@ static inline uint32_t ring_cell_index(const struct channel_view *view, uint64_t
 
 #define LAP_BIT (UINT64_C(1) << 63)
 
-/* The first lap's is set, so that a new ring reads as empty. */
+/* Returns a position's lap bit. It is set in the first lap, so that a new ring reads as empty. */
 static inline uint64_t cell_lap(const struct channel_view *view, uint64_t position)
 {
     return ~position >> view->cell_bits << 63;

@@ -6,11 +6,11 @@
 #include "proto/ledger/release.h"
 #include "proto/ledger/share.h"
 
-/* How often a sender that makes room may lose it to another sender. */
+/* A sender that makes room may lose it to another sender this many times. */
 #define QUEUE_TRIES 64
 #define BROADCAST_TRIES 4
 
-/* Receives the oldest slot into `out`, or without `to_hold`, gives it up. */
+/* Receives the oldest slot into `out`, or drops it if `to_hold` is false. */
 static int take_oldest(struct channel_context *channel, uint32_t ring, bool to_hold,
                        struct slot_message *out)
 {
@@ -68,10 +68,10 @@ bool channel_pass_taken(struct channel_context *channel, uint32_t ring)
 
 static uint32_t policy_of(const struct channel_view *view, uint32_t ring)
 {
-    return atomic_load(&channel_ring(view, ring)->when_full); /* as in ring_depth() */
+    return atomic_load(&channel_ring(view, ring)->when_full); /* ordered as in ring_depth() */
 }
 
-/* 0, or why no slot can be sent to these rings now. */
+/* Returns 0, or the reason why no slot can be sent to these rings now. */
 static int check_room(struct channel_view *view, uint64_t rings)
 {
     int error = 0;
@@ -124,12 +124,12 @@ static int publish(struct channel_context *channel, const struct ledger_context 
         slot_undo_handoff(context, &handoff);
         return E_TIMEOUT;
     }
-    if (context->is_daemon) /* it keeps no slot in its hand between requests */
+    if (context->is_daemon) /* no slot may name the daemon between requests */
         ledger_swap(context->ledger, handoff.index, handoff.word, word_queued(handoff.word));
     return 0;
 }
 
-/* A bad parcel must drop nothing, and is refused rather than kept waiting. */
+/* Checks the message first, so that a bad one neither drops a slot nor waits. */
 static int check_message(const struct ledger_context *context, const struct slot_message *message)
 {
     uint64_t word = 0;
@@ -167,7 +167,7 @@ void channel_deliver(struct channel_context *channel, const struct ledger_contex
         slot_release(context, message->handle, NO_DELAY);
         atomic_fetch_add(&channel_ring(view, ring)->dropped, 1);
     } else if (!(channel_open_rings(view) >> ring & 1)) {
-        /* Its subscriber has just gone, and the daemon may have emptied the ring before this. */
+        /* The subscriber has just closed, and the daemon may have emptied the ring before this. */
         channel->notify_daemon(channel);
     }
 }

@@ -1,52 +1,51 @@
-/* Sending and receiving, for the library and the daemon alike. Nothing here waits. */
+/* Sends and receives slots on a channel, for the library and the daemon. Nothing here waits. */
 #pragma once
 
 #include "proto/channel/ring.h"
 #include "proto/ledger/handoff.h"
 
-/* One who uses a channel, for slots of any pool. */
+/* A channel context says who uses a channel. The slots may be of any pool. */
 struct channel_context {
     struct channel_view *view;
-    /* Its party to the pool that a handle or a cell names: to hold the slot, or only to drop it.
-     * Else ASK_DAEMON, E_NOT_OPEN, or E_INVALID if there is no such pool. */
+    /* Gives the ledger context for the pool that a handle or a cell names, to hold the slot or only
+     * to drop it. Returns 0, ASK_DAEMON, E_NOT_OPEN, or E_INVALID if there is no such pool. */
     int (*context_for)(struct channel_context *channel, uint64_t handle, bool to_hold,
                        struct ledger_context *out);
-    /* Asks the daemon to look at the channel. False if that could not be done now. */
+    /* Asks the daemon to look at the channel. Returns false if that could not be done now. */
     bool (*notify_daemon)(const struct channel_context *channel);
 };
 
-/* E_TIMEOUT if it has to wait for room, E_FULL if it may not; otherwise fails as slot_share() does.
- * On any failure the party still holds the slot. */
+/* Returns E_TIMEOUT if the sender has to wait for room, and E_FULL if it may not. Otherwise it
+ * fails like slot_share(). After any failure the sender still holds the slot. */
 int channel_send(struct channel_context *channel, const struct ledger_context *context,
                  const struct slot_message *message);
-/* The last step of a broadcast, for each subscriber's reference. It cannot be refused any more,
- * since the others may have theirs already. */
+/* Queues one subscriber's reference, as the last step of a broadcast. This cannot be refused, since
+ * other subscribers may have theirs already. */
 void channel_deliver(struct channel_context *channel, const struct ledger_context *context,
                      uint32_t ring, const struct slot_message *message);
-/* E_TIMEOUT if the ring is empty; or what `context_for` says, with the cell in out->handle. */
+/* Returns E_TIMEOUT if the ring is empty, or `context_for`'s error with the cell in out->handle. */
 int channel_receive(struct channel_context *channel, uint32_t ring, struct slot_message *out);
-/* Gives up the oldest slot. Fails as channel_receive() does. */
+/* Drops the oldest slot. Fails like channel_receive(). */
 int channel_drop(struct channel_context *channel, uint32_t ring);
-/* For the daemon: moves the head past slots that a receiver took before it was stopped or killed.
- * True if it moved. */
+/* The daemon calls this to move the head past slots that a receiver took before it was stopped or
+ * killed. Returns true if the head moved. */
 bool channel_pass_taken(struct channel_context *channel, uint32_t ring);
-/* Call after sending a slot of another pool than `last_pool`. */
+/* Records that the channel carries the pool. Call it after a send, unless that is `last_pool`. */
 void channel_note_pool(struct channel_view *view, uint32_t pool);
 bool channel_has_room(struct channel_view *view);
 
-/* Call after sending, and after receiving or dropping: once for a batch. A client killed or stopped
- * before that is made up for by the bound on every sleep, and by the daemon's tick. */
+/* Call these once after a batch of sends, or of receives or drops. If a client is killed or stopped
+ * before that, the timeout on every sleep and the daemon's tick end the wait. */
 void channel_wake_receivers(const struct channel_context *channel);
 void channel_wake_senders(const struct channel_context *channel);
 
-/* What a receiver needs to tell that no sender is left. */
+/* Holds what a receiver needs to tell that no sender is left. */
 struct sender_watch {
-    uint32_t joins; /* when it opened */
+    uint32_t joins; /* the channel's sender_joins when the receiver opened it */
     bool saw_sender;
 };
 
-/* Call before looking at the ring: if this is true and the ring is then empty, nothing will come.
- */
+/* Call this before reading the ring. If it is true and the ring is empty, nothing will come. */
 static inline bool senders_are_gone(const struct channel_view *view, struct sender_watch watch)
 {
     bool came = watch.saw_sender || atomic_load(&view->header->sender_joins) != watch.joins;

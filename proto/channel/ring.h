@@ -1,4 +1,4 @@
-/* The steps on one ring of a channel; channel.h has the model. */
+/* Implements the steps on one ring of a channel. channel.h has the model. */
 #pragma once
 
 #include "proto/channel/channel.h"
@@ -17,19 +17,18 @@ static inline bool ring_is_past(struct channel_view *view, uint32_t ring, uint64
 
 static inline uint32_t ring_depth(const struct channel_view *view, const struct ring_header *header)
 {
-    /* Not relaxed: a sender that has armed the bell must see a new depth, or be woken for it. */
+    /* This is not relaxed: a sender that armed the doorbell must see a new depth, or be woken. */
     uint32_t depth = atomic_load(&header->depth), most = channel_most_depth(view);
     return depth && depth < most ? depth : most;
 }
 
-/* Is the ring at its depth? */
 static inline bool ring_is_full(struct channel_view *view, uint32_t ring)
 {
     const struct ring_header *header = channel_ring(view, ring);
     return ring_is_past(view, ring, atomic_load(&header->tail), ring_depth(view, header));
 }
 
-/* How many slots it has room for, counting no further than `enough`. */
+/* Returns how many slots the ring has room for, counting no further than `enough`. */
 static inline uint32_t ring_room(struct channel_view *view, uint32_t ring, uint32_t enough)
 {
     const struct ring_header *header = channel_ring(view, ring);
@@ -41,8 +40,7 @@ static inline uint32_t ring_room(struct channel_view *view, uint32_t ring, uint3
     return room > 0 && room <= enough ? (uint32_t)room : 0;
 }
 
-/* Commits a SENDING slot. False if the ring is at its depth, or with `beyond_depth`, has no cell.
- */
+/* Commits a SENDING slot. Returns false at the ring's depth or, with `beyond_depth`, its size. */
 static inline __attribute__((always_inline)) bool ring_publish(struct channel_view *view,
                                                                uint32_t ring, struct record *record,
                                                                uint64_t handle, bool beyond_depth)
@@ -57,7 +55,7 @@ static inline __attribute__((always_inline)) bool ring_publish(struct channel_vi
             return false;
         prefetch_to_write(&header->cells[at]); /* or the load and the swap each fetch it */
         uint64_t cell = atomic_load(&header->cells[at]);
-        /* While the tail stands, the cell is of its lap or the one before. */
+        /* If the tail has not moved, the cell is of its lap or the one before. */
         if (atomic_load(&header->tail) != tail)
             continue;
         bool is_ours = !cell_is_written(view, tail, cell);
@@ -74,7 +72,7 @@ static inline __attribute__((always_inline)) bool ring_publish(struct channel_vi
     return false;
 }
 
-/* The cell that is `ahead` of the head, and its position. False if it has not been written. */
+/* Reads the cell `ahead` places past the head, and its position. Returns false if it is empty. */
 static inline bool ring_peek(const struct channel_view *view, uint32_t ring, uint32_t ahead,
                              uint64_t *position, uint64_t *cell)
 {
@@ -83,14 +81,14 @@ static inline bool ring_peek(const struct channel_view *view, uint32_t ring, uin
         uint64_t head = atomic_load(&header->head);
         *position = head + ahead;
         *cell = atomic_load(&header->cells[ring_cell_index(view, *position)]);
-        /* While the head stands, the cell is of its lap or the one before. */
+        /* If the head has not moved, the cell is of its lap or the one before. */
         if (atomic_load(&header->head) == head)
             return cell_is_written(view, *position, *cell);
     }
     return false;
 }
 
-/* Call once the slots in `count` cells from the head at `position` have been taken, by anyone. */
+/* Moves the head from `position` past `count` cells, whose slots someone must have taken. */
 static inline void ring_pass(const struct channel_view *view, uint32_t ring, uint64_t position,
                              uint32_t count)
 {
@@ -100,8 +98,8 @@ static inline void ring_pass(const struct channel_view *view, uint32_t ring, uin
             return;
 }
 
-/* The word of the slot that the cell at `position` names, or 0 if that has been taken. The ledger
- * must have its record. */
+/* Returns the word of the slot that the cell at `position` names, or 0 if that has been taken. The
+ * cell's index must be within the ledger. */
 static inline uint64_t cell_word(const struct channel_view *view, uint32_t ring, uint64_t position,
                                  uint64_t cell, const struct ledger *ledger)
 {

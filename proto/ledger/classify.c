@@ -2,7 +2,7 @@
 
 #include "proto/wire/errors.h"
 
-/* How often the slot has been issued since the handle was, modulo the handle's window. */
+/* Returns how often the slot has been issued since the handle was, modulo the handle's window. */
 static uint64_t generations_since(const struct ledger *ledger, uint64_t handle, uint64_t word)
 {
     uint64_t present = handle_make(ledger, handle_index(ledger, handle), word);
@@ -14,7 +14,7 @@ uint64_t handle_generation(const struct ledger *ledger, uint64_t handle, uint64_
     return word_generation(word) - generations_since(ledger, handle, word);
 }
 
-/* Never 0, which stands for no revocation. */
+/* The mark is never 0, which stands for no revocation. */
 static uint32_t revocation_mark(uint64_t generation)
 {
     return (uint32_t)generation << 1 | 1;
@@ -59,7 +59,7 @@ int handle_classify(const struct ledger *ledger, uint64_t handle, uint64_t word,
         return is_revoked ? E_REVOKED : 0;
     }
     if (since >= word_generation(word))
-        return E_INVALID; /* from before the slot's first use, which is also its future */
+        return E_INVALID; /* before the slot's first use, or not issued yet */
     if (was_revoked_from(ledger, handle_index(ledger, handle), word_generation(word) - since, word,
                          owner))
         return E_REVOKED;
@@ -78,7 +78,7 @@ actor_id slot_holder(const struct ledger *ledger, uint32_t index, uint64_t word)
 
 struct provenance slot_provenance(const struct record *record, uint64_t generation)
 {
-    /* Read on both sides of the journey, since the next sender changes it first. */
+    /* `message` is read before and after the provenance, since the next sender changes it first. */
     uint64_t message = atomic_load(&record->message);
     uint64_t provenance = atomic_load(&record->provenance);
     bool is_valid = message & MESSAGE_ARRIVED && evidence_is_about(message, generation) &&
@@ -104,8 +104,7 @@ void handle_evidence(const struct ledger *ledger, uint64_t handle, uint64_t word
     }
     finding->acquired = evidence_actor(load_relaxed(&record->acquired[generation & 1]), generation);
     finding->released = evidence_actor(load_relaxed(&record->released), generation);
-    /* It has been handed on again: the origin is still that of this holder, but the sender is not.
-     */
+    /* After another hand-off, the recorded origin is still this holder's, but the sender is not. */
     if (!finding->provenance.sender && actor_is_handed(finding->acquired)) {
         actor_id origin = slot_provenance(record, generation + 1).origin;
         if (since == 0 && word_is_in_transit(word))
@@ -113,7 +112,7 @@ void handle_evidence(const struct ledger *ledger, uint64_t handle, uint64_t word
         finding->provenance =
             (struct provenance){origin ? origin : ACTOR_OVERWRITTEN, ACTOR_OVERWRITTEN};
     }
-    if (since > INT32_MAX) /* further back than a tag can tell */
+    if (since > INT32_MAX) /* further back than evidence's 32 bits can tell */
         finding->acquired = finding->released = ACTOR_OVERWRITTEN;
 }
 

@@ -1,5 +1,5 @@
-/* Who makes a transition. The library and the daemon run the same transitions, and differ only in
- * what they do with the outcome. */
+/* A ledger context says who makes a transition, and on which ledger. The library and the daemon run
+ * the same transitions, and differ only in their hooks. */
 #pragma once
 
 #include "proto/ledger/finding.h"
@@ -9,23 +9,22 @@ struct ledger_context;
 
 struct ledger_hooks {
     void (*report)(const struct ledger_context *context, const struct finding *finding);
-    /* Asks the daemon to look at the pool. False if that could not be done now. */
+    /* Asks the daemon to look at the pool. Returns false if that could not be done now. */
     bool (*notify_daemon)(const struct ledger_context *context);
-    /* Optional: the party is about to touch a slot that it may have let go before. */
+    /* If set, this is called before touching a slot that the context may have left earlier. */
     void (*entering)(const struct ledger_context *context, uint32_t index);
-    /* Optional: the party has touched the slot for the last time, and is about to let it go. */
+    /* If set, this is called after the last touch of a slot, just before it is let go. */
     void (*leaving)(const struct ledger_context *context, uint32_t index);
-    /* Optional: a slot has become free. */
+    /* If set, this is called when a slot has become free. */
     void (*freed)(const struct ledger_context *context, uint32_t index);
-    /* Optional: a parent has been given up, so its parts must go. Without this hook, releasing a
+    /* If set, this releases the parts of a parent that has been given up. Without it, releasing a
      * parent returns ASK_DAEMON. */
     void (*release_parts)(const struct ledger_context *context, uint32_t index, uint64_t handle,
                           int delay_ms);
-    /* With `disband`: gives a parent's parts to `owner`, and ties them to its next handle. */
+    /* Gives a parent's parts to `owner`, linked to its next handle. Set it with release_parts. */
     void (*move_parts)(const struct ledger_context *context, uint64_t handle, uint64_t next,
                        uint16_t owner);
-    /* Optional: a share can no longer be undone, and these references are about to be the party's.
-     */
+    /* If set, this is called once a share cannot be undone, before the references become held. */
     void (*shared)(const struct ledger_context *context, const uint64_t *references, size_t count);
 };
 
@@ -43,8 +42,8 @@ struct ledger_context {
     bool is_daemon;
 };
 
-/* Whom a word names in the middle of a step. The daemon names itself, also when it acts for a
- * client, so that its successor can tell what it left half done from what a client is doing. */
+/* Returns the owner that a word names in the middle of a step. The daemon names itself even when it
+ * acts for a client, so that the next daemon can tell its unfinished steps from a client's. */
 static inline uint16_t context_busy_owner(const struct ledger_context *context)
 {
     return context->is_daemon ? OWNER_DAEMON : context->owner;

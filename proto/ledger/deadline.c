@@ -36,7 +36,7 @@ bool deadline_announce(const struct ledger *ledger, uint32_t index, int64_t dead
 
 static void announce(const struct ledger_context *context, uint32_t index, int64_t deadline)
 {
-    /* A ring that fails is made up for by the daemon's next tick. */
+    /* If the notification fails, the daemon finds the deadline at its next tick. */
     if (deadline_announce(context->ledger, index, deadline))
         context->hooks->notify_daemon(context);
 }
@@ -62,7 +62,7 @@ int slot_set_lifetime(const struct ledger_context *context, uint64_t handle, int
 
     _Atomic uint64_t *field = &ledger->cold_records[index].deadline;
     for (int tries = 0; tries < SWAP_TRIES; tries++) {
-        /* Read before the word is checked, so that the swap fails if the slot has moved on. */
+        /* This is read before the word is checked, so the swap fails if the slot has moved on. */
         uint64_t old = atomic_load(field);
         uint64_t word = 0;
         int error = slot_verify(context, handle, &word);

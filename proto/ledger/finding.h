@@ -1,21 +1,20 @@
-/* A finding: one misuse, overrun or failed acquire, with its evidence as it stood at that moment.
+/* A finding is one misuse, overrun or failed acquire, with its evidence as it stood at that moment.
  * The library files findings in its journal, and the daemon turns them into audit events. */
 #pragma once
 
 #include "proto/ledger/ledger.h"
 #include "proto/wire/errors.h"
 
-/* What a bad release's evidence leaves open. */
+/* These say what the evidence about a bad release cannot settle. */
 enum {
     DOUBT_SHARED = 1,  /* the slot was shared, and the caller may have released a reference to it */
     DOUBT_REVOKED = 2, /* the handle may have been revoked, and not released */
 };
 
-/* Something for the audit, with its evidence as it stood at that moment. */
 struct finding {
     uint64_t handle; /* of an exhaustion: the pool's id alone */
-    /* The offset of damage; the ticks for which a returned slot was held; DOUBT_*; or the slots
-     * that an exhaustion wanted, perhaps with DETAIL_OVER_QUOTA. */
+    /* By event, this is the offset of the damage, the ticks for which a returned slot was held,
+     * DOUBT_* bits, or the slots that an exhaustion wanted, perhaps with DETAIL_OVER_QUOTA. */
     uint64_t detail;
     actor_id acquired;
     actor_id released;
@@ -32,5 +31,5 @@ struct finding {
 
 static_assert(sizeof(struct finding) == 40, "shared layout");
 
-/* Equal for findings that a report would tell apart only by their slot. */
+/* Returns a hash that is equal for findings whose reports would differ only in their slot. */
 uint64_t finding_key(const struct finding *finding);

@@ -12,7 +12,7 @@
 #define POISON_BYTE 0xdb
 #define GUARD_MOST 4096
 
-/* The offset of the first byte that is not `value`, or `size`. */
+/* Returns the offset of the first byte that is not `value`, or `size` if there is none. */
 static size_t first_other(const uint8_t *bytes, size_t size, uint8_t value)
 {
     if (size == 0 || (bytes[0] == value && memcmp(bytes, bytes + 1, size - 1) == 0))
@@ -67,7 +67,7 @@ void slot_check_guard(const struct ledger_context *context, uint32_t index, uint
 void slot_poison(const struct ledger *ledger, uint32_t index)
 {
     memset(ledger_slot_data(ledger, index), POISON_BYTE, ledger->geometry.slot_size);
-    /* This drops MARK_CREATED: what a create hook built is gone. */
+    /* This clears MARK_CREATED, since the poison has overwritten what a create hook built. */
     store_relaxed(&ledger->cold_records[index].marks, MARK_POISONED);
 }
 
@@ -91,7 +91,7 @@ void slot_sweep_poison(const struct ledger_context *context, uint32_t index, uin
 {
     const struct ledger *ledger = context->ledger;
     uint64_t busy = word_with(word, context_busy_owner(context), SLOT_BUSY | (word & WORD_FLAGS));
-    /* The first look races with an acquire, so only a second one, under the swap, counts. */
+    /* The first check races with an acquire, so only a second one, while BUSY, is believed. */
     if (first_unpoisoned(ledger, index) == ledger->geometry.slot_size ||
         !ledger_swap(ledger, index, word, busy))
         return;

@@ -32,7 +32,7 @@ int slot_begin_handoff(const struct ledger_context *context, const struct slot_m
         if (ledger_swap(ledger, index, held, handoff->word))
             break;
     }
-    /* Killed from here until it is offered or in a cell, it is reclaimed with its owner. */
+    /* If the sender is killed before the slot is offered or in a cell, the slot is reclaimed. */
     handoff->held = held & ~(uint64_t)FLAG_OVERDUE;
     record_handoff(ledger, message, context->site, handoff);
     if (held & FLAG_OVERDUE)
@@ -55,7 +55,7 @@ void slot_undo_handoff(const struct ledger_context *context, const struct handof
     context_enter_slot(context, handoff->index);
     move_parts(context, handoff->index, held, held, context->owner);
     ledger_swap(ledger, handoff->index, handoff->word, held);
-    /* The daemon may have passed over its lifetime meanwhile. */
+    /* The daemon's expiry scan may have skipped the slot meanwhile. */
     if (held & FLAG_TIMED && deadline_announce(ledger, handoff->index, 1))
         context->hooks->notify_daemon(context);
 }

@@ -1,11 +1,11 @@
-/* A slot between two holders.
+/* Hands a slot off from one holder to the next.
  *
  *   HELD -> BUSY -> OFFERED -> HELD      by a ticket
  *   HELD -> SENDING [-> QUEUED] -> HELD  through a channel; see channel.h
  *
- * Departing ends the handle and keeps the generation. Arriving is one swap to the next generation,
- * so exactly one claimant wins. The length, the tag and the evidence are written between the two,
- * when nobody else has the record. All of this holds for references too. */
+ * The hand-off ends the handle and leaves the generation unchanged. The arrival is one swap to the
+ * next generation, so exactly one claimant wins. The length, the tag and the evidence are written
+ * between the two, when nobody else has the record. References are handed off in the same way. */
 #pragma once
 
 #include "proto/ledger/acquire.h"
@@ -14,15 +14,15 @@ struct slot_message {
     uint64_t handle;
     uint64_t length;
     uint64_t tag;
-    bool reuses_tag; /* the one that the slot arrived with, or 0 */
+    bool reuses_tag; /* send the tag that the slot arrived with, or 0 */
 };
 
-/* What undoing a departure needs. */
+/* Holds what slot_undo_handoff() needs. */
 struct handoff {
     uint32_t index;
     uint32_t length;
-    uint64_t word; /* now */
-    uint64_t held; /* before, as are the rest */
+    uint64_t word; /* the slot's word now */
+    uint64_t held; /* its word before the hand-off; the fields below are from then too */
     uint64_t message, tag, provenance, released;
 };
 
@@ -31,14 +31,14 @@ static inline bool message_has_arrived(uint64_t message, uint64_t word)
     return message & MESSAGE_ARRIVED && evidence_is_about(message, word_generation(word));
 }
 
-/* Another client wrote it, so it is bounded here. */
+/* Returns the length, capped at the slot's size because another client wrote it. */
 static inline uint32_t message_length(const struct ledger *ledger, uint64_t message)
 {
     uint32_t length = (uint32_t)message & ~MESSAGE_ARRIVED;
     return length < ledger->geometry.slot_size ? length : (uint32_t)ledger->geometry.slot_size;
 }
 
-/* What follows the swap of a departure whose index and words are filled in. */
+/* Writes the message and the evidence after a hand-off's swap. The index and words must be set. */
 static inline void record_handoff(const struct ledger *ledger, const struct slot_message *message,
                                   uint16_t site, struct handoff *handoff)
 {
@@ -65,13 +65,13 @@ static inline void record_handoff(const struct ledger *ledger, const struct slot
     store_release(&record->released, evidence_of_owner(handoff->held, site_handed(site)));
 }
 
-/* What follows the swap of an arrival to `held`. */
+/* Writes the evidence after an arrival's swap to `held`, and returns the message. */
 static inline struct slot_message record_arrival(const struct ledger *ledger, uint32_t index,
                                                  uint64_t held, uint16_t site)
 {
     struct record *record = &ledger->records[index];
     uint32_t length = message_length(ledger, load_relaxed(&record->message));
-    /* Release: passes the sender's journey on to slot_provenance(). */
+    /* Release: publishes the sender's provenance to slot_provenance(). */
     store_release(&record->message, evidence_make(held, length | MESSAGE_ARRIVED));
     record_acquire(ledger, record, held, site_handed(site));
     return (struct slot_message){handle_make(ledger, index, held), length,
@@ -84,27 +84,27 @@ static inline void ledger_count_moves(const struct ledger *ledger, uint16_t owne
                               memory_order_relaxed);
 }
 
-/* HELD -> `state`, which is BUSY or SENDING. Fails as slot_verify_giving() does, and with E_LIMIT
- * for a length beyond the slot. */
+/* Moves a HELD slot to `state`, which is BUSY or SENDING. Fails like slot_verify_giving(), and with
+ * E_LIMIT if the length exceeds the slot. */
 int slot_begin_handoff(const struct ledger_context *context, const struct slot_message *message,
                        unsigned state, struct handoff *handoff);
 void slot_undo_handoff(const struct ledger_context *context, const struct handoff *handoff);
-/* Takes a slot in transit that has this word. False if another was quicker. */
+/* Takes the slot in transit that has this word. Returns false if someone else took it first. */
 bool slot_arrive(const struct ledger_context *context, uint32_t index, uint64_t word,
                  struct slot_message *out);
-/* What follows its swap from `word` to `held`. The daemon's successor may do that again. */
+/* Does the rest of an arrival after the swap from `word` to `held`. A new daemon may repeat it. */
 struct slot_message slot_finish_arrival(const struct ledger_context *context, uint32_t index,
                                         uint64_t word, uint64_t held);
-/* The length and the tag of a held slot: what it arrived with, or its size and 0. */
+/* Returns the length and the tag that a held slot arrived with, or else its size and 0. */
 struct slot_message slot_message(const struct ledger *ledger, uint32_t index, uint64_t word);
 
 int slot_offer(const struct ledger_context *context, const struct slot_message *message,
                uint64_t *ticket);
-/* 0 if the ticket is on offer, and else why it cannot be claimed. */
+/* Returns 0 if the ticket is on offer, or else the reason why it cannot be claimed. */
 int ticket_classify(const struct ledger *ledger, uint64_t ticket);
 const char *ticket_error_text(int error);
-/* With `own_only`, E_NOT_OWNER unless the party made the offer. May return ASK_DAEMON. A failed
- * claim is no misuse: claimants may race. */
+/* Claims an offered slot. With `own_only`, fails with E_NOT_OWNER unless the context's owner made
+ * the offer. May return ASK_DAEMON. A failed claim is no misuse, since claimants may race. */
 int slot_claim(const struct ledger_context *context, uint64_t ticket, bool own_only,
                struct slot_message *out);
 

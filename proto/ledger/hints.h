@@ -1,5 +1,5 @@
-/* A thread's private stack of the slots that it released lately, newest on top. A hint may be wrong
- * or lost, since the swap decides; so threads can even share a stack, and it simply wraps. */
+/* Hints are a thread's private stack of the slots that it released lately, newest on top. A hint
+ * may be wrong or lost, since the swap decides. So threads may even share a stack, and it wraps. */
 #pragma once
 
 #include "proto/ledger/ledger.h"

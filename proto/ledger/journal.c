@@ -57,8 +57,8 @@ void journal_file(struct journal *journal, const struct ledger *ledger, uint16_t
     if (!add_to_equal(journal, key) && !add_new(journal, key, finding))
         atomic_fetch_add(&header->unjournaled[finding->event], 1);
 
-    /* The daemon clears these in the opposite order, before it drains. Killed before setting them,
-     * the client's journal is drained when its connection ends. */
+    /* The daemon clears these flags in the opposite order, before it drains. If the client is
+     * killed before setting them, its journal is drained when its connection ends. */
     _Atomic uint64_t *reporters = &header->reporters[owner % REPORTER_BITS / 64];
     uint64_t bit = UINT64_C(1) << owner % 64;
     if (!(atomic_load(reporters) & bit))

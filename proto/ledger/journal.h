@@ -1,4 +1,4 @@
-/* The journal: shared memory between the daemon and one library client. The client writes its call
+/* A journal is memory shared between the daemon and one library client. The client writes its call
  * sites, its findings and its waits there with no system call and no lock, and they outlive it. The
  * daemon trusts none of it. */
 #pragma once
@@ -19,19 +19,19 @@ struct journal_report {
     uint64_t spare;
 };
 
-/* A thread asleep on a direct pool. */
+/* Describes a thread that is asleep on a direct pool. */
 struct journal_wait {
     _Atomic uint64_t what; /* pool:16 | site:16 | count:32, or 0 */
     _Atomic uint64_t since_tick;
 };
 
 struct journal {
-    _Atomic uint32_t catalog_epoch; /* the daemon moves it when pools or templates change */
+    _Atomic uint32_t catalog_epoch; /* the daemon changes it when pools or templates change */
     _Atomic uint32_t order;
     _Atomic uint32_t reports_used; /* no cell from here on has ever been written */
-    _Atomic uint32_t sites_used;   /* nor any site */
+    _Atomic uint32_t sites_used;   /* no site id from here on has ever been written */
     struct snapshot snapshot;
-    _Atomic uint64_t said_goodbye; /* for a daemon that was away then */
+    _Atomic uint64_t said_goodbye; /* tells a daemon that was away during the goodbye */
     uint64_t spare[18];
     struct journal_report reports[JOURNAL_REPORTS];
     struct journal_wait waits[JOURNAL_WAITS];
@@ -51,11 +51,11 @@ struct journal_entry {
     uint32_t age; /* how many reports have been filed since */
 };
 
-/* Files a finding, and flags the ledger so that the daemon looks. Where there is no room it is
- * only counted, in the ledger. */
+/* Files a finding, and flags the ledger so that the daemon collects it. If the journal is full, the
+ * finding is only counted, in the ledger. */
 void journal_file(struct journal *journal, const struct ledger *ledger, uint16_t owner,
                   const struct finding *finding);
-/* Takes the reports out, oldest first. Returns how many. */
+/* Takes the reports out, oldest first, and returns their number. */
 size_t journal_drain(struct journal *journal, struct journal_entry out[JOURNAL_REPORTS]);
 
 /* Threads may publish the same site at once: they write the same bytes to the same place. */
@@ -63,7 +63,7 @@ void journal_publish_site(struct journal *journal, uint16_t id, uint32_t offset,
                           const struct site *site);
 bool journal_read_site(const struct journal *journal, uint16_t id, union site_buffer *out);
 
-/* NULL if every cell is taken; the wait is then not listed. */
+/* Returns NULL if every cell is taken. The wait is then not listed. */
 struct journal_wait *journal_begin_wait(struct journal *journal, unsigned pool, uint16_t site,
                                         uint32_t count, uint32_t tick);
 void journal_end_wait(struct journal_wait *wait);

@@ -14,7 +14,7 @@ static size_t place(struct layout *layout, size_t size)
     return at;
 }
 
-/* References start a chunk of due times of their own. */
+/* Rounds up to whole chunks of due times, so that the references start a chunk of their own. */
 static uint32_t whole_chunks(uint32_t records)
 {
     return (((records - 1) >> DUE_SHIFT) + 1) << DUE_SHIFT;
@@ -92,7 +92,7 @@ void ledger_attach(struct ledger *ledger, const struct geometry *geometry, void 
 
 void gauge_add(struct gauge *gauge, int32_t change)
 {
-    /* Twice the unit, so that a borrow from the value still leaves `changes` different. */
+    /* `changes` goes up by 2, so that it still differs after a borrow from the value. */
     uint64_t step = (UINT64_C(2) << 32) + (uint64_t)(int64_t)change;
     int32_t value = (int32_t)(atomic_fetch_add(&gauge->level, step) + step);
     uint64_t peak = load_relaxed(&gauge->peak);

@@ -1,10 +1,10 @@
-/* The ledger: a pool's bookkeeping in shared memory, and one process's view of it.
+/* The ledger is a pool's bookkeeping in shared memory. This is its layout, and a process's view.
  *
- *   header | markers, top layer first | due times | records | annexes | template tallies
+ *   header | markers, top layer first | due times | records | cold records | template counters
  *
- * After the records of slots come those of references (share.h), which have no bytes of their own.
- * Every offset follows from the pool's reserve alone. Any direct client can write all of it, so
- * nothing read from it is used as an index or a size without a bound that the reader holds.
+ * After the records of slots come those of references (reference.h), which have no bytes of their
+ * own. Every offset follows from the pool's reserve alone. Any direct client can write all of it,
+ * so nothing read from it is used as an index or a size without a bound that the reader holds.
  *
  * A handle is  generation | index | pool:12,  plus the pool's random salt in the generation's bits.
  * The index takes as many bits as the records need, and at least 12. */
@@ -31,7 +31,7 @@
  */
 #define SWAP_TRIES 4096
 
-/* What the direct path must do beyond the two swaps. With none set, it is the fast path. */
+/* Each feature adds work to the direct path's two swaps. With none set, it is the fast path. */
 enum {
     FEATURE_STRICT = 1 << 0,
     FEATURE_ZERO = 1 << 1,
@@ -39,20 +39,19 @@ enum {
     FEATURE_TTL = 1 << 3,
     FEATURE_QUARANTINE = 1 << 4,
     FEATURE_QUOTA = 1 << 5,
-    FEATURE_CLOSED = 1 << 6, /* being destroyed */
-    FEATURE_COUNTED =
-        1 << 7, /* keeps `usage`: once a pool has been `fifo`, its frontier is no peak */
+    FEATURE_CLOSED = 1 << 6,  /* being destroyed */
+    FEATURE_COUNTED = 1 << 7, /* maintain `usage`; `fifo` makes the frontier no peak */
 };
 
-/* A count that a killed process can leave wrong. `level` is changes:32 | value:32, so that the
- * daemon can tell that it stood still during a scan, and correct it. */
+/* A gauge is a count that a killed process can leave wrong. `level` is changes:32 | value:32, so
+ * that the daemon can tell that it stood still during a scan, and correct it. */
 struct gauge {
     _Atomic uint64_t level;
     _Atomic uint64_t peak;
 };
 
 struct ledger_header {
-    /* Read by every acquire and release, and written rarely. */
+    /* Every acquire and release reads this cache line, which is rarely written. */
     _Atomic uint32_t features;
     _Atomic uint32_t tick;
     _Atomic uint32_t wanted; /* see wake.h */
@@ -62,7 +61,7 @@ struct ledger_header {
     _Atomic uint32_t per_client_max;
     _Atomic uint32_t max_slots;
     _Atomic uint32_t settings_epoch;
-    _Atomic uint32_t low_water; /* whoever moves the frontier to here tells the daemon */
+    _Atomic uint32_t low_water; /* whoever moves the frontier to here notifies the daemon */
     _Atomic uint64_t prefault;  /* 1 + trims:32 | slots to prefault, from slot 0:32; 0: off */
     uint64_t magic;
     uint32_t version;
@@ -75,11 +74,11 @@ struct ledger_header {
     _Alignas(64) _Atomic uint32_t wake_sequence; /* the futex */
     _Atomic uint32_t sleepers;                   /* at least as many as wait on it */
     _Atomic uint32_t grow_wanted;
-    _Atomic uint32_t holdings_epoch; /* moves when the daemon takes slots from a live client */
+    _Atomic uint32_t holdings_epoch; /* changes when the daemon takes slots from a live client */
     _Atomic int64_t due;             /* no deadline is earlier; 0: there is none */
     _Atomic uint32_t reported;       /* some bit of `reporters` is set */
 
-    /* By owner, modulo its size: whose journal has news. */
+    /* A bit, by owner id modulo REPORTER_BITS, says that a client's journal has new findings. */
     _Alignas(64) _Atomic uint64_t reporters[REPORTER_BITS / 64];
     _Atomic uint64_t unjournaled[16]; /* by event: reports that found the journal full */
     _Atomic uint32_t offer_ttl_ms;
@@ -88,7 +87,7 @@ struct ledger_header {
     _Atomic uint64_t waited_us;
     uint64_t spare[5];
 
-    /* Generations that were hand-offs and no acquires; by owner, modulo their number. */
+    /* These count the generations that were hand-offs, by owner id modulo MOVE_COUNTERS. */
     struct {
         _Alignas(64) _Atomic uint64_t count;
     } moves[MOVE_COUNTERS];
@@ -99,7 +98,7 @@ enum {
     ATTRIBUTE_PARENT = 0x10000,
 };
 
-/* These last across holders, until the slot's memory is given up. */
+/* A slot's marks last across holders, until its memory is given back. */
 enum {
     MARK_CREATED = 1, /* a create hook has finished with it */
     MARK_POISONED = 2,
@@ -110,15 +109,14 @@ struct record {
     _Atomic uint64_t acquired[2]; /* evidence, by the generation's parity: the last two holders */
     _Atomic uint64_t tick;        /* at the latest acquire that `acquired` records */
     _Atomic uint64_t released;    /* evidence: the last release */
-    _Atomic uint64_t
-        message;          /* route:32 | length:32, or once it has arrived, generation:32 | ... */
-    _Atomic uint64_t tag; /* the sender's */
-    _Atomic uint64_t provenance; /* evidence, for the generation in `parcel` */
+    _Atomic uint64_t message;     /* route:32 | length:32; once arrived, evidence of the length */
+    _Atomic uint64_t tag;         /* the sender's */
+    _Atomic uint64_t provenance;  /* evidence, for the generation in `message` */
 };
 
 #define MESSAGE_ARRIVED (UINT32_C(1) << 31)
 
-/* Of a slot that has been handed on: who first acquired it, and who sent it last. */
+/* Says who first acquired a slot that has been handed off, and who sent it last. */
 struct provenance {
     actor_id origin;
     actor_id sender;
@@ -134,18 +132,18 @@ static inline uint64_t provenance_word(struct provenance provenance)
     return (uint64_t)provenance.origin << 32 | provenance.sender;
 }
 
-/* What few slots need. A direct pool that uses none of it never touches these pages. */
+/* Holds what few slots need. A direct pool that uses none of it never touches these pages. */
 struct cold_record {
     _Atomic uint64_t deadline;   /* see deadline.h */
     _Atomic uint64_t parent;     /* of a part or a reference: a handle */
     _Atomic uint64_t next;       /* of a parent or a part: the next part's handle, or 0 */
-    _Atomic uint32_t attributes; /* NOTE_*, while the word has FLAG_ATTRIBUTES */
-    _Atomic uint32_t revoked;    /* evidence: the last generation that was; see judge.h */
+    _Atomic uint32_t attributes; /* ATTRIBUTE_*, while the word has FLAG_ATTRIBUTES */
+    _Atomic uint32_t revoked;    /* the last generation that was revoked; see classify.h */
     _Atomic uint64_t marks;
     _Atomic uint64_t request; /* a hash of the word and the request that the daemon granted */
     union {
         struct {                          /* of a slot */
-            _Atomic uint64_t readers;     /* see share.h */
+            _Atomic uint64_t readers;     /* see reference.h */
             _Atomic uint64_t last_reader; /* evidence, if strict: the last reference's release */
         };
         struct { /* of a reference: evidence of its parent, which outlasts `parent` */
@@ -173,7 +171,7 @@ static_assert(sizeof(struct cold_record) == 64 && sizeof(struct template_counter
               "one line");
 static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "no lock may hide in shared memory");
 
-/* What is fixed for a pool's life. */
+/* These values are fixed for a pool's life. */
 struct geometry {
     uint64_t salt; /* its low bits are the pool's id */
     uint64_t stride;
@@ -181,7 +179,7 @@ struct geometry {
     uint32_t reserve;
 };
 
-/* Private to a process.  */
+/* This is one process's private view of a ledger. */
 struct ledger {
     struct ledger_header *header;
     struct record *records;
@@ -194,17 +192,17 @@ struct ledger {
     struct geometry geometry;
     _Atomic uint64_t *markers[MARKER_LAYERS]; /* [0] covers slots */
     uint32_t marker_counts[MARKER_LAYERS];
-    uint32_t first_reference; /* the index of that record */
+    uint32_t first_reference; /* the index of the first reference's record */
     uint32_t reference_count;
     _Atomic int64_t *due;
     struct cold_record *cold_records;
     struct template_counters *template_counters;
-    _Atomic uint32_t bound;  /* of searches: the reserve, or in the daemon, what has had memory */
+    _Atomic uint32_t bound;  /* searches stop here: the reserve, or the daemon's extent.high */
     int64_t clock_offset_ms; /* the daemon's clock less ours, across time namespaces */
 };
 
 size_t ledger_size(uint32_t reserve);
-/* `memory` may be NULL, for a view that only makes and reads handles and addresses. */
+/* `memory` may be NULL, for a view that only converts between handles, indexes and addresses. */
 void ledger_attach(struct ledger *ledger, const struct geometry *geometry, void *memory,
                    void *data);
 
@@ -217,7 +215,7 @@ static inline unsigned handle_pool(uint64_t handle)
     return handle & (POOL_IDS - 1);
 }
 
-/* May be past the reserve. */
+/* The index may be past the reserve, so check it before use. */
 static inline uint32_t handle_index(const struct ledger *ledger, uint64_t handle)
 {
     return (uint32_t)((handle & ledger->index_field) >> HANDLE_POOL_BITS);
@@ -266,7 +264,7 @@ static inline bool ledger_is_reference(const struct ledger *ledger, uint32_t ind
     return index >= ledger->first_reference;
 }
 
-/* The index after the last reference that has been used. */
+/* Returns the index after the last reference that has ever been used. */
 static inline uint32_t ledger_references_end(const struct ledger *ledger)
 {
     uint32_t used = atomic_load(&ledger->header->reference_frontier);
@@ -280,17 +278,17 @@ static inline bool ledger_has_record(const struct ledger *ledger, uint32_t index
            index - ledger->first_reference < ledger->reference_count;
 }
 
-/* Fetches a line that another core has, for writing: one transfer, and not two. Never faults. */
+/* Fetches a cache line for writing, which takes one transfer instead of two. It never faults. */
 static inline void prefetch_to_write(const void *line)
 {
-#ifdef __x86_64__ /* compilers give a plain prefetch unless they are told the processor */
+#ifdef __x86_64__ /* compilers emit a plain prefetch unless they are told the processor */
     __asm__ volatile("prefetchw (%0)" : : "r"(line));
 #else
     __builtin_prefetch(line, 1);
 #endif
 }
 
-/* A slot that is about to change cores: its record and its first bytes then come together. */
+/* Prefetches the record and the first bytes of a slot that is about to change cores, together. */
 static inline void ledger_prefetch(const struct ledger *ledger, uint32_t index)
 {
     prefetch_to_write(&ledger->records[index]);
@@ -312,8 +310,8 @@ static inline void atomic_raise(_Atomic uint32_t *high, uint32_t value)
         continue;
 }
 
-/* For evidence, settings and hints, which order nothing. */
+/* These are for evidence, settings and hints, which order nothing. */
 #define load_relaxed(object) atomic_load_explicit(object, memory_order_relaxed)
 #define store_relaxed(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
-/* For a store that vouches for what its thread did before. Each use names the reader. */
+/* This is for a store that publishes its thread's earlier writes. Each use names the reader. */
 #define store_release(object, value) atomic_store_explicit(object, value, memory_order_release)

@@ -68,7 +68,7 @@ static void try_clear(const struct ledger *ledger, uint32_t layer, uint32_t posi
                       uint64_t token)
 {
     _Atomic uint64_t *marker = &ledger->markers[layer][position];
-    /* A swap, so that a token never replaces CLEAR without the layers above being set. */
+    /* This is a swap, so that a token never replaces CLEAR without the layers above being set. */
     uint64_t seen = atomic_load(marker);
     if (seen == MARKER_CLEAR || !atomic_compare_exchange_strong(marker, &seen, token))
         return;

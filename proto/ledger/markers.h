@@ -1,4 +1,4 @@
-/* Layered "may have free slots" markers over the used part of a pool.
+/* Markers say, in layers, which ranges of the used part of a pool may have free slots.
  *
  * A marker is CLEAR, SET, or a thread's token. Searchers take a token as set; releasers take it as
  * clear. Two invariants hold whichever thread is stopped, and wherever:
@@ -31,11 +31,11 @@ static inline bool markers_cover(const struct ledger *ledger, uint64_t index)
     return atomic_load(&ledger->markers[0][index >> MARKER_SHIFT]) == MARKER_SET;
 }
 
-/* Call after the slot became free. */
+/* Marks a slot. Call it after the slot has become free. */
 void markers_set(const struct ledger *ledger, uint32_t index, uint64_t token);
-/* For a free slot that may not have been marked. Trusts no layer to speak for those above it. */
+/* Marks a free slot that may have been missed. It checks every layer, and not only the lowest. */
 void markers_repair(const struct ledger *ledger, uint32_t index, uint64_t token);
-/* Can a search find this slot? */
+/* Returns true if a search can find this slot. */
 bool markers_reach(const struct ledger *ledger, uint32_t index);
-/* The first used slot from `from` on that was seen free, or NO_SLOT. Clears markers on the way. */
+/* Returns the first free used slot from `from` on, or NO_SLOT. Clears markers on the way. */
 uint32_t markers_find(const struct ledger *ledger, uint32_t from, uint64_t token);

@@ -61,7 +61,7 @@ void quota_receive(struct quota *quota)
 
 void quota_release(struct quota *quota, int error)
 {
-    if (error == E_REVOKED) /* it may have been taken off already */
+    if (error == E_REVOKED) /* a recount may have dropped it already */
         quota->holdings_epoch--;
     else if (!error && quota->held)
         quota->held--;

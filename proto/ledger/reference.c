@@ -39,7 +39,7 @@ bool slot_was_shared(const struct ledger *ledger, uint32_t index, uint64_t word)
 {
     if (ledger_is_reference(ledger, index) || word_is_held(word))
         return false;
-    /* The record first: the annex of a slot that was never handed on may have no memory. */
+    /* Check the record first: the cold record of a slot never handed off may have no memory. */
     actor_id released =
         evidence_actor(load_relaxed(&ledger->records[index].released), word_generation(word));
     if (!actor_is_handed(released) && released != ACTOR_FORGOTTEN)
@@ -53,7 +53,7 @@ actor_id slot_last_reader(const struct ledger *ledger, uint32_t index, uint64_t 
     return evidence_is_about(evidence, word_generation(word)) ? (actor_id)evidence : ACTOR_NONE;
 }
 
-/* What a reference's record has to do with a client. The later, the better it stands for it. */
+/* Says how a reference is tied to a client. ledger_handle_at() prefers the later values. */
 enum tie {
     TIE_NONE,
     TIE_HANDED_ON,

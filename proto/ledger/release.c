@@ -21,7 +21,7 @@ void slot_retract_evidence(const struct ledger *ledger, uint64_t handle, actor_i
 
 void slot_announce(const struct ledger_context *context, uint32_t index)
 {
-    /* Killed before these, the slot is free but unnoticed, until the daemon reclaims the client. */
+    /* A kill before this leaves the slot free but unnoticed until the client is reclaimed. */
     if (!markers_cover(context->ledger, index))
         markers_set(context->ledger, index, context->token);
     if (wake_is_wanted(context->ledger))
@@ -32,7 +32,7 @@ void slot_announce(const struct ledger_context *context, uint32_t index)
         context->hooks->freed(context, index);
 }
 
-/* From here on, `busy` is the word of a slot that the party has swapped to BUSY. */
+/* Here and below, `busy` is the word of a slot that the context has swapped to BUSY. */
 
 static void make_free(const struct ledger_context *context, uint32_t index, uint64_t busy)
 {
@@ -158,7 +158,7 @@ static int notice_revocation(const struct ledger_context *context, uint64_t hand
         return E_REVOKED;
     if (slot_needs_daemon(context, index, word))
         return ASK_DAEMON;
-    give_up(context, index, word, NO_DELAY, 0); /* if this loses, someone else has let it go */
+    give_up(context, index, word, NO_DELAY, 0); /* if this loses, someone else freed it */
     return E_REVOKED;
 }
 
@@ -230,7 +230,7 @@ void slot_activate(const struct ledger *ledger, uint32_t index, uint64_t token)
     struct record *record = &ledger->records[index];
     uint64_t word = ledger_word(ledger, index);
     unsigned flags = word & FLAG_TAKEN_BACK;
-    if (word_generation(word)) { /* or its annex has never been touched */
+    if (word_generation(word)) { /* otherwise its cold record has never been touched */
         store_relaxed(&ledger->cold_records[index].marks, 0);
         flags |= FLAG_RECOMMITTED;
     }
@@ -251,7 +251,7 @@ static void free_parent(const struct ledger_context *context, uint32_t index, ui
     }
 }
 
-/* Who ended a reference. One that was dropped from a channel has only its sender on record. */
+/* Returns who ended a reference. If a channel dropped it, only its sender is recorded. */
 static actor_id reference_ender(const struct ledger_context *context, uint32_t index, uint64_t busy)
 {
     actor_id released = evidence_actor(load_relaxed(&context->ledger->records[index].released),
@@ -262,7 +262,7 @@ static actor_id reference_ender(const struct ledger_context *context, uint32_t i
                       context->owner == OWNER_DAEMON ? context->site : REASON_DROPPED);
 }
 
-/* A swap, since only a strict pool awaits it, and the daemon may have freed the slot already. */
+/* This swaps, since only a strict pool expects it, and the slot may have been freed already. */
 static void record_last_reader(const struct ledger *ledger, uint32_t index, uint64_t word,
                                actor_id who)
 {
@@ -279,7 +279,7 @@ void reference_drop(const struct ledger_context *context, uint32_t index, uint64
     actor_id ender = reference_ender(context, index, busy);
     ledger_swap(ledger, index, busy,
                 word_with(busy, OWNER_NONE, SLOT_FREE | (busy & FLAG_TAKEN_BACK)));
-    /* Killed from here on, the parent is left to the daemon. */
+    /* After a kill from here on, the daemon's sweep frees the parent. */
     if (!parent || parent_index >= atomic_load(&ledger->bound))
         return;
     uint64_t word = ledger_word(ledger, parent_index);

@@ -9,7 +9,7 @@
 
 #define PROBES 64
 
-/* BUSY until it names its parent, so that nobody can take it from under attach(). */
+/* The reference stays BUSY until it names its parent, so that nobody takes it during attach(). */
 static uint64_t take_at(const struct ledger_context *context, uint32_t index)
 {
     const struct ledger *ledger = context->ledger;
@@ -22,7 +22,7 @@ static uint64_t take_at(const struct ledger_context *context, uint32_t index)
     return handle_make(ledger, index, held);
 }
 
-/* Round the used ones, which come back in about the order in which they went. */
+/* Goes round the used references, which are freed in about the order in which they were taken. */
 static uint64_t take_used(const struct ledger_context *context, uint32_t probes)
 {
     const struct ledger *ledger = context->ledger;
@@ -70,7 +70,7 @@ static void hand_to_context(const struct ledger_context *context, const uint64_t
     }
 }
 
-/* What each new reference starts with. */
+/* Each new reference starts with these values. */
 struct reference_fields {
     uint64_t parent;
     uint32_t length;
@@ -85,8 +85,8 @@ static void attach(const struct ledger *ledger, const struct reference_fields *f
         uint32_t index = handle_index(ledger, references[i]);
         uint64_t word = ledger_word(ledger, index);
         struct record *record = &ledger->records[index];
-        /* The parcel says whose journey this is, so it goes first and comes back last. Release:
-         * pairs with slot_provenance() and share_further(). */
+        /* `message` says which generation the provenance belongs to, so it is cleared first and set
+         * last. Release: pairs with slot_provenance() and share_further(). */
         store_relaxed(&record->message, 0);
         store_release(&record->tag, fields->tag);
         store_release(&record->provenance, provenance_word(fields->provenance));
@@ -120,8 +120,7 @@ static int share_first(const struct ledger_context *context, const struct slot_m
     return 0;
 }
 
-/* The party's own reference is only read, so its other threads may go on using it, or release it.
- */
+/* The caller's own reference is only read, so its other threads may use or release it meanwhile. */
 static int share_further(const struct ledger_context *context, const struct slot_message *message,
                          const uint64_t *references, size_t count)
 {
@@ -134,7 +133,7 @@ static int share_further(const struct ledger_context *context, const struct slot
                                       {provenance_of(atomic_load(&own->provenance)).origin,
                                        actor_make(context->owner, context->site)}};
     uint64_t word = 0;
-    int error = slot_verify(context, message->handle, &word); /* so all that was this handle's */
+    int error = slot_verify(context, message->handle, &word); /* validates the reads above */
     if (error || message->length > ledger->geometry.slot_size)
         return error ? error : E_LIMIT;
 
@@ -144,7 +143,7 @@ static int share_further(const struct ledger_context *context, const struct slot
         readers_add(ledger, parent, word, (int64_t)count) < 0)
         return E_REVOKED;
     attach(ledger, &fields, references, count);
-    /* The commit: a scan that missed these has either freed the parent already, or now will not. */
+    /* This commits: a scan that missed these has either freed the parent already, or now won't. */
     return readers_add(ledger, parent, word, 0) < 0 ? E_REVOKED : 0;
 }
 

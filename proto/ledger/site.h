@@ -1,4 +1,4 @@
-/* A call site as it is stored: a line, perhaps a stack, and two strings.
+/* A call site is stored as a line number, an optional stack, a file name and a function name.
  *
  * Evidence names a site by a number that is its client's own; 0 is "not recorded". A frame of a
  * stack is  module:16 | offset:48,  where the module is another site of that client: its path as
@@ -27,17 +27,17 @@ struct site {
 
 static_assert(sizeof(struct site) == 8, "shared layout");
 
-/* Room for any site. */
+/* This has room for the largest site. */
 union site_buffer {
     struct site site;
     char bytes[sizeof(struct site) + SITE_FRAMES * sizeof(uint64_t) + LIMIT_SITE_FILE +
                LIMIT_SITE_FUNCTION + 10];
 };
 
-/* Long strings are cut; a file keeps its end. Equal sites come out equal byte for byte. */
+/* Cuts long strings, a file's name at its start. Equal sites come out equal byte for byte. */
 void site_build(union site_buffer *out, const char *file, uint32_t line, const char *function,
                 const uint64_t *frames, size_t frame_count);
-/* Copies a site out of memory that a client may be changing. False if it is malformed. */
+/* Copies a site out of memory that a client may be changing. Returns false if it is malformed. */
 bool site_copy(union site_buffer *out, const void *from, size_t available);
 
 static inline size_t site_size(const struct site *site)

@@ -7,7 +7,7 @@
 #define SNAPSHOT_BUSY UINT64_MAX
 #define GROUPS 64
 
-/* False if there are too many groups. */
+/* Adds a slot to its group. Returns false if there are too many groups. */
 static bool add(struct snapshot_holder groups[GROUPS], struct snapshot_holder slot)
 {
     for (size_t i = 0; i < GROUPS; i++) {
@@ -18,7 +18,7 @@ static bool add(struct snapshot_holder groups[GROUPS], struct snapshot_holder sl
             continue;
         group->count++;
         group->oldest = slot.oldest > group->oldest ? slot.oldest : group->oldest;
-        /* Kept in order as it grows, which also puts the likeliest match first. */
+        /* The groups stay sorted as they grow, which also puts the likeliest match first. */
         for (; i > 0 && groups[i].count > groups[i - 1].count; i--) {
             struct snapshot_holder bigger = groups[i];
             groups[i] = groups[i - 1];

@@ -9,7 +9,7 @@
 
 int futex_sleep(_Atomic uint32_t *word, uint32_t expected, int timeout_ms)
 {
-    /* Always with a timeout: then a handled signal ends the wait, even under SA_RESTART. */
+    /* There is always a timeout, so that a handled signal ends the wait even under SA_RESTART. */
     if (timeout_ms < 0)
         timeout_ms = INT_MAX;
     struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};

@@ -1,6 +1,6 @@
-/* Waiting for a free slot, and in the same way for a channel.
+/* Doorbells let a process sleep until a pool has a free slot, or a channel has a slot or room.
  *
- * A waiter arms the header's `wanted` word, looks for a slot, and only then sleeps. A releaser
+ * A waiter arms the doorbell's `wanted` word, looks for a slot, and only then sleeps. A releaser
  * frees its slot, and then reads `wanted`: one of the two sees the other. It wakes everyone first
  * and disarms last, and only if nobody has armed since, so a releaser that dies or stops half way
  * leaves the word armed for the next one. Sleeps are bounded all the same. */
@@ -15,7 +15,7 @@ enum {
     WANTED_BY_ANY = 7,    /* the bits above these count the armings */
 };
 
-/* The two words of one thing to wait for. */
+/* Points to the two shared words of one thing that can be waited for. */
 struct doorbell {
     _Atomic uint32_t *wanted;
     _Atomic uint32_t *sequence; /* the futex */
@@ -34,17 +34,17 @@ static inline bool wake_is_wanted(const struct ledger *ledger)
 /* Returns the sequence for doorbell_sleep(). */
 uint32_t doorbell_arm(struct doorbell doorbell, uint32_t by);
 int doorbell_sleep(struct doorbell doorbell, uint32_t sequence, int timeout_ms);
-/* Wakes the sleepers, and has `tell` wake each other kind of waiter, which is false if it cannot.
- */
+/* Wakes the sleepers, and calls `wake_other` for each other kind of waiter. That returns false if
+ * it could not wake them, which leaves the doorbell armed. */
 void doorbell_signal(struct doorbell doorbell, bool (*wake_other)(const void *data, uint32_t who),
                      const void *data);
 
-/* The same, for a pool's. */
+/* These three arm, sleep on and signal a pool's doorbell. */
 uint32_t wake_arm(const struct ledger *ledger, uint32_t by);
-/* 0, or E_INTERRUPTED after a signal. A negative timeout is the longest allowed. */
+/* Returns 0, or E_INTERRUPTED after a signal. A negative timeout means the longest allowed. */
 int wake_sleep(const struct ledger *ledger, uint32_t sequence, int timeout_ms);
 void wake_waiters(const struct ledger_context *context);
 
-/* The futex itself, for any 32-bit word. */
+/* These are the plain futex calls, for any 32-bit word. */
 int futex_sleep(_Atomic uint32_t *word, uint32_t expected, int timeout_ms);
 void futex_wake(_Atomic uint32_t *word);

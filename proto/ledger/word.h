@@ -1,4 +1,4 @@
-/* A slot's state word, and the words of evidence beside it.
+/* Defines a slot's state word, and the words of evidence beside it.
  *
  *   state word   generation:40 | owner:16 | flags:4 | state:4
  *   evidence     generation:32 | value:32
@@ -30,18 +30,18 @@ enum slot_state {
 enum {
     WORD_STATE = 0x0f,
     WORD_FLAGS = 0xf0,
-    /* While held. Any of them keeps a release off the fast path. */
+    /* A held slot may have these. Any of them takes its release off the fast path. */
     FLAG_OVERDUE = 0x10,    /* the daemon has warned of it */
     FLAG_KEPT = 0x20,       /* deliberately long-lived */
     FLAG_TIMED = 0x40,      /* has a lifetime */
-    FLAG_ATTRIBUTES = 0x80, /* the record's note names a template, or makes it a parent */
-    /* Of a part. */
+    FLAG_ATTRIBUTES = 0x80, /* its cold record names a template, or makes it a parent */
+    /* A part may have this. */
     FLAG_PARENT_REVOKED = 0x40,
-    /* While shared. */
+    /* A shared slot may have this. */
     FLAG_MISCOUNTED = 0x10, /* a client has died, perhaps between a reference and its count */
-    /* While free. */
-    FLAG_RECOMMITTED = 0x10, /* it was trimmed, so a hint from before then must not serve */
-    /* Once given up. */
+    /* A free slot may have this. */
+    FLAG_RECOMMITTED = 0x10, /* it was trimmed, so an older hint must not be used */
+    /* A slot that has been given up may have this. */
     FLAG_TAKEN_BACK = 0x20, /* it was revoked, so its last holder's release is no misuse */
 };
 
@@ -83,19 +83,19 @@ static inline uint64_t owner_and_state(uint16_t owner, unsigned state)
     return (uint64_t)owner << 8 | state;
 }
 
-/* The same generation, with another owner and state. */
+/* Returns a word of the same generation, with another owner and state. */
 static inline uint64_t word_with(uint64_t word, uint16_t owner, unsigned state)
 {
     return (word & ~WORD_OWNER_AND_STATE) | owner_and_state(owner, state);
 }
 
-/* The next generation, in which `held` is the tenancy. */
+/* Returns a word of the next generation. `held` comes from owner_and_state(). */
 static inline uint64_t word_issued(uint64_t word, uint64_t held)
 {
     return (word | WORD_OWNER_AND_STATE) + 1 + held;
 }
 
-/* May the owner be touching the slot's bytes? */
+/* Returns true if the owner may be touching the slot's bytes. */
 static inline bool word_is_held(uint64_t word)
 {
     unsigned state = word_state(word);
@@ -107,13 +107,13 @@ static inline bool word_is_queued(uint64_t word)
     return word_state(word) == SLOT_SENDING || word_state(word) == SLOT_QUEUED;
 }
 
-/* SENDING -> QUEUED. */
+/* Returns the QUEUED word that follows a SENDING one. */
 static inline uint64_t word_queued(uint64_t word)
 {
     return word_with(word, OWNER_NONE, SLOT_QUEUED | (word & FLAG_ATTRIBUTES));
 }
 
-/* Has it been handed on, and not been given up since? */
+/* Returns true if the slot has been handed off or shared, and not taken or given up since. */
 static inline bool word_is_in_transit(uint64_t word)
 {
     return word_state(word) >= SLOT_OFFERED && word_state(word) <= SLOT_SHARED;
@@ -124,7 +124,7 @@ static inline uint64_t evidence_make(uint64_t word, uint32_t value)
     return word_generation(word) << 32 | value;
 }
 
-/* That the word's owner acted at `site`. */
+/* Returns evidence that the word's owner acted at `site`. */
 static inline uint64_t evidence_of_owner(uint64_t word, uint16_t site)
 {
     return word >> 8 << 16 | site;
@@ -135,7 +135,7 @@ static inline bool evidence_is_about(uint64_t evidence, uint64_t generation)
     return evidence >> 32 == (uint32_t)generation;
 }
 
-/* Who acted and where: owner:16 | site:16. With no owner, the site is one of these instead. */
+/* Says who acted and where, as owner:16 | site:16. With owner 0, it is one of the values below. */
 typedef uint32_t actor_id;
 
 enum {
@@ -155,8 +155,8 @@ static inline uint16_t actor_owner(actor_id who)
     return (uint16_t)(who >> 16);
 }
 
-/* Sites have 15 bits. The last one marks an arrival among acquires, and a departure among releases;
- * but all 16 set is the library's "not recorded". */
+/* Sites have 15 bits. The top bit marks an arrival in the evidence of an acquire, and a hand-off in
+ * that of a release. All 16 bits set is the library's "not recorded". */
 #define SITE_HANDED 0x8000
 
 static inline uint16_t site_handed(uint16_t site)
@@ -174,7 +174,7 @@ static inline uint16_t actor_site(actor_id who)
     return (uint16_t)(actor_is_handed(who) ? who & (SITE_HANDED - 1) : who);
 }
 
-/* What `evidence` says of `generation`. */
+/* Returns the actor that `evidence` names for `generation`, or the reason why it names none. */
 static inline actor_id evidence_actor(uint64_t evidence, uint64_t generation)
 {
     int32_t ahead = (int32_t)((uint32_t)(evidence >> 32) - (uint32_t)generation);

@@ -1,7 +1,7 @@
-/* The errors of the protocol and the library, and the kinds of event in the audit. */
+/* Lists the errors of the protocol and the library, and the kinds of audit event. */
 #pragma once
 
-/* name, value, wire code, description */
+/* Each row has an error's name, its value, its code on the wire and its description. */
 #define ERROR_MAP(X)                                                                              \
     X(EXHAUSTED, -1, "exhausted", "the pool has no free slot and cannot grow")                    \
     X(TIMEOUT, -2, "timeout", "timed out")                                                        \
@@ -61,7 +61,7 @@ enum event {
     EVENT_COUNT
 };
 
-/* An error with its cause in words. */
+/* A failure is an error code with a message that gives its cause. */
 struct failure {
     int code;
     char message[1024];
@@ -73,8 +73,8 @@ int fail(struct failure *failure, int code, const char *format, ...)
 
 const char *error_code(int error);
 const char *error_text(int error);
-/* E_PROTOCOL for a code that this version does not know. */
+/* Returns E_PROTOCOL for a code that this version does not know. */
 int error_from_code(const char *code);
 const char *event_name(enum event event);
-/* The misuse that a release's error stands for. */
+/* Returns the audit event for a release that failed with this error. */
 enum event event_of_error(int error);

@@ -9,7 +9,7 @@ enum kind {
     MAP,
 };
 
-/* After the type byte: a length field of `width` bytes, then `fixed` bytes, then the contents. */
+/* The type byte is followed by a length of `width` bytes, `fixed` bytes, and the contents. */
 struct shape {
     uint8_t kind;
     uint8_t width;
@@ -68,7 +68,7 @@ static struct shape shape_of(uint8_t type, uint64_t *length)
     return (struct shape){type >= 0x90 ? ARRAY : MAP, 0, 0};
 }
 
-/* Passes one scalar or the head of one container. FRAME_COMPLETE means that it did. */
+/* Scans one scalar or the head of one container. Returns FRAME_COMPLETE if it got past that. */
 static enum frame_status step(struct frame *frame, const uint8_t *bytes, size_t available,
                               size_t limit)
 {

@@ -16,7 +16,7 @@ enum frame_status {
     FRAME_TOO_MANY_KEYS,
 };
 
-/* Zero it for each message. It keeps its place, so a message that trickles in is scanned once. */
+/* Holds a scan's place, so a message that trickles in is scanned once. Zero it for each message. */
 struct frame {
     size_t size; /* scanned so far; the message's size once it is complete */
     unsigned depth;

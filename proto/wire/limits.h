@@ -1,11 +1,11 @@
-/* The stated limits. docs/ quotes them, so change both together. */
+/* Defines the product's versions and limits. The manual quotes them, so change both together. */
 #pragma once
 
 #include <stdint.h>
 
 #define POOLD_VERSION "0.1.0"
 #define PROTOCOL_VERSION 1
-/* Of the ledger and the journal. A client that knows another one is served by the protocol. */
+/* This covers the ledger and the journal. A client of another layout must use the protocol. */
 #define LAYOUT_VERSION 1
 
 #define LIMIT_NAME 63
@@ -46,5 +46,5 @@
 #define LIMIT_SITE_FUNCTION 127
 #define LIMIT_PROTOCOL_SITES 1024
 
-/* Bytes after each slot of a strict pool that are checked for overruns, at least. */
+/* At least this many bytes after each slot of a strict pool are checked for overruns. */
 #define GUARD_BYTES 64

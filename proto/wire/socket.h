@@ -1,4 +1,4 @@
-/* The Unix socket: where it is, and moving bytes with descriptors. */
+/* Finds the daemon's Unix socket, and sends and receives bytes together with descriptors. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,16 +16,16 @@ struct descriptors {
     size_t count;
 };
 
-/* $POOLD_SOCKET, or NULL. */
+/* Returns $POOLD_SOCKET, or NULL if it is unset or empty. */
 const char *socket_path_from_environment(void);
-/* The user's own socket, or NULL without $XDG_RUNTIME_DIR. */
+/* Returns the path of the user's own socket, or NULL without $XDG_RUNTIME_DIR. */
 const char *socket_user_path(char out[SOCKET_PATH_SIZE]);
 int socket_address(struct sockaddr_un *address, const char *path, struct failure *failure);
 
-/* As send(), without blocking or SIGPIPE. `fds` may be NULL; they go with the first byte. */
+/* Works like send(), without blocking or SIGPIPE. `fds`, if not NULL, go with the first byte. */
 ssize_t socket_send(int socket, const void *bytes, size_t size, const struct descriptors *fds);
-/* As recv(). Adds the descriptors that came to `fds`; sets *dropped if there was no room for some,
- * here or in the process. */
+/* Works like recv(), and adds the descriptors that came to `fds`. Sets *dropped if `fds` or the
+ * process had no room for some of them. */
 ssize_t socket_receive(int socket, void *bytes, size_t size, int flags, struct descriptors *fds,
                        bool *dropped);
 void descriptors_close(struct descriptors *fds);

@@ -53,7 +53,7 @@ static __attribute__((noinline)) bool enlarge(struct writer *writer, size_t more
     return true;
 }
 
-/* Where the next `size` bytes go, or NULL. */
+/* Adds `size` bytes to the message and returns where they start, or NULL if memory ran out. */
 static inline char *extend(struct writer *writer, size_t size)
 {
     if (writer->failed || (size > writer->capacity - writer->size && !enlarge(writer, size))) {
@@ -64,7 +64,7 @@ static inline char *extend(struct writer *writer, size_t size)
     return writer->bytes + writer->size - size;
 }
 
-/* Inline, so that the packer's pieces of a few bytes become plain stores. */
+/* This is inline so that the packer's writes of a few bytes become plain stores. */
 static inline int append(void *context, const char *bytes, size_t size)
 {
     char *to = extend(context, size);
@@ -82,7 +82,7 @@ static void pack_text(struct writer *writer, const char *text)
         msgpack_pack_str_body(&packer, text, length);
         return;
     }
-    char *to = extend(writer, 1 + length); /* every key: one piece instead of two */
+    char *to = extend(writer, 1 + length); /* one write for a key, instead of two */
     if (to) {
         *to = (char)(0xa0 | length);
         // NOLINTNEXTLINE(bugprone-not-null-terminated-result): msgpack text has no NUL

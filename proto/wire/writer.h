@@ -22,7 +22,7 @@ struct writer {
     char small[256]; /* most messages fit, and then nothing is allocated; do not move a writer */
 };
 
-/* Keys and values with no map around them, to be put into maps later. */
+/* Holds packed keys and values with no map around them, which put_fields() adds to a map. */
 struct fields {
     uint32_t count;
     uint32_t size;
@@ -31,7 +31,7 @@ struct fields {
 
 void writer_init(struct writer *writer);
 void writer_free(struct writer *writer);
-/* Everything put outside any container, as a copy to free(). Frees the writer. NULL on failure. */
+/* Frees the writer, and returns its keys and values for the caller to free(), or NULL. */
 struct fields *writer_take_fields(struct writer *writer);
 
 void put_map(struct writer *writer, const char *key);
@@ -41,13 +41,13 @@ void put_nil(struct writer *writer, const char *key);
 void put_bool(struct writer *writer, const char *key, bool value);
 void put_uint(struct writer *writer, const char *key, uint64_t value);
 void put_int(struct writer *writer, const char *key, int64_t value);
-/* nil for NULL. */
+/* Writes nil if `value` is NULL. */
 void put_text(struct writer *writer, const char *key, const char *value);
 void put_bytes(struct writer *writer, const char *key, const void *bytes, size_t size);
-/* A number as decimal text, which JSON carries whole. */
+/* Writes a number as decimal text, because JSON readers round large numbers. */
 void put_decimal(struct writer *writer, const char *key, uint64_t value);
 void put_object(struct writer *writer, const char *key, const msgpack_object *object);
-/* Outside any container: a message that is packed already. */
+/* Appends a message that is already packed. No container may be open. */
 void put_packed(struct writer *writer, const char *bytes, size_t size);
-/* Takes NULL. */
+/* Does nothing if `fields` is NULL. */
 void put_fields(struct writer *writer, const struct fields *fields);
