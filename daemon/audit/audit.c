@@ -18,17 +18,17 @@
 #include "proto/base/text.h"
 #include "proto/wire/json.h"
 
-#define COALESCED_EVENTS 256
+#define RUNS_MOST 256
 #define COALESCE_MS 1000
 
-struct coalesced {
+struct event_run {
     uint64_t key;
     uint64_t unemitted;
     bool recent; /* it has been emitted since the timer last ran */
     struct event_body *body;
 };
 
-static struct coalesced coalesced_events[COALESCED_EVENTS];
+static struct event_run runs[RUNS_MOST];
 static uv_timer_t coalesce_timer;
 static struct sink log_file = SINK_INIT(-1);
 static bool has_log_file;
@@ -96,38 +96,38 @@ static void publish(struct event_body *body, uint64_t count)
         write_to_log_file(entry);
 }
 
-static void flush(struct coalesced *coalesced)
+static void flush(struct event_run *run)
 {
-    uint64_t unemitted = coalesced->unemitted;
-    coalesced->unemitted = 0;
+    uint64_t unemitted = run->unemitted;
+    run->unemitted = 0;
     if (unemitted) {
-        coalesced->recent = true;
-        publish(coalesced->body, unemitted);
+        run->recent = true;
+        publish(run->body, unemitted);
     }
 }
 
 void audit_flush_coalesced(void)
 {
-    for (size_t i = 0; i < COALESCED_EVENTS; i++)
-        flush(&coalesced_events[i]);
+    for (size_t i = 0; i < RUNS_MOST; i++)
+        flush(&runs[i]);
 }
 
-static void stop_coalescing(struct coalesced *coalesced)
+static void stop_coalescing(struct event_run *run)
 {
-    flush(coalesced);
-    event_body_unref(coalesced->body);
-    *coalesced = (struct coalesced){0};
+    flush(run);
+    event_body_unref(run->body);
+    *run = (struct event_run){0};
 }
 
 static void on_coalesce_timer(uv_timer_t *timer)
 {
     bool any_open = false;
-    for (size_t i = 0; i < COALESCED_EVENTS; i++) {
-        flush(&coalesced_events[i]);
-        if (!coalesced_events[i].recent)
-            stop_coalescing(&coalesced_events[i]);
-        any_open |= coalesced_events[i].recent;
-        coalesced_events[i].recent = false;
+    for (size_t i = 0; i < RUNS_MOST; i++) {
+        flush(&runs[i]);
+        if (!runs[i].recent)
+            stop_coalescing(&runs[i]);
+        any_open |= runs[i].recent;
+        runs[i].recent = false;
     }
     if (!any_open)
         uv_timer_stop(timer);
@@ -135,18 +135,18 @@ static void on_coalesce_timer(uv_timer_t *timer)
 
 bool audit_coalesce(uint64_t key, uint64_t count)
 {
-    struct coalesced *coalesced = &coalesced_events[key % COALESCED_EVENTS];
-    if (!coalesced->body || coalesced->key != key)
+    struct event_run *run = &runs[key % RUNS_MOST];
+    if (!run->body || run->key != key)
         return false;
-    coalesced->unemitted += count;
+    run->unemitted += count;
     return true;
 }
 
 static void start_coalescing(uint64_t key, struct event_body *body)
 {
-    struct coalesced *coalesced = &coalesced_events[key % COALESCED_EVENTS];
-    stop_coalescing(coalesced);
-    *coalesced = (struct coalesced){.key = key, .recent = true, .body = body};
+    struct event_run *run = &runs[key % RUNS_MOST];
+    stop_coalescing(run);
+    *run = (struct event_run){.key = key, .recent = true, .body = body};
     body->refs++;
     if (!uv_is_active((uv_handle_t *)&coalesce_timer))
         uv_timer_start(&coalesce_timer, on_coalesce_timer, COALESCE_MS, COALESCE_MS);
@@ -161,7 +161,7 @@ static void add_quoted(FILE *out, const char *key, const char *value)
     fputc('"', out);
 }
 
-static char *summarise(const struct event_draft *draft)
+static char *log_summary(const struct event_draft *draft)
 {
     char *text = NULL, site[SITE_TEXT_SIZE];
     size_t size = 0;
@@ -176,8 +176,8 @@ static char *summarise(const struct event_draft *draft)
     }
     if (draft->site)
         add_quoted(out, "site", site_text(draft->client, draft->site, site));
-    if (draft->note)
-        add_quoted(out, "detail", draft->note);
+    if (draft->log_detail)
+        add_quoted(out, "detail", draft->log_detail);
     fclose(out);
     return text;
 }
@@ -219,7 +219,7 @@ void audit_emit(const struct event_draft *draft, struct writer *keys)
     body->event = event_name(draft->event == EVENT_OVERDUE ? EVENT_LEAK : draft->event);
     body->slot = draft->slot;
     body->fields = writer_take_fields(keys);
-    body->summary = summarise(draft);
+    body->summary = log_summary(draft);
     body->log_fields = log_is_journald() ? journald_fields(draft) : NULL;
     if (draft->pool) {
         memcpy(body->pool, draft->pool->name, sizeof body->pool);
@@ -241,18 +241,18 @@ void audit_emit(const struct event_draft *draft, struct writer *keys)
 void audit_admin(struct client *client, struct pool *pool, const char *action, const char *format,
                  ...)
 {
-    char text[1024], detail[sizeof text], note[sizeof text + 32];
+    char text[1024], detail[sizeof text], log_detail[sizeof text + 32];
     va_list args;
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     text_clean(detail, sizeof detail, text);
-    snprintf(note, sizeof note, "%s: %s", action, detail);
+    snprintf(log_detail, sizeof log_detail, "%s: %s", action, detail);
     if (client)
         client_identify(client, NULL);
 
     struct event_draft draft = {EVENT_ADMIN,     pool,       client,
-                                .slot = NO_SLOT, .count = 1, .note = note};
+                                .slot = NO_SLOT, .count = 1, .log_detail = log_detail};
     struct writer keys;
     audit_count(EVENT_ADMIN, pool, 1);
     audit_begin(&draft, &keys);

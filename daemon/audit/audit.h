@@ -14,8 +14,8 @@ struct event_draft {
     uint16_t site;
     uint32_t slot; /* or NO_SLOT */
     uint64_t count;
-    uint64_t key;     /* equal for events that coalesce; 0: this one never does */
-    const char *note; /* optional, for the daemon's log */
+    uint64_t key;           /* equal for events that coalesce; 0: this one never does */
+    const char *log_detail; /* optional, for the daemon's log */
 };
 
 void audit_start(void);

@@ -36,7 +36,7 @@ void findings_record(struct pool *pool, struct client *client, const struct find
         .pool = pool,
         .client = client,
         .site = client ? finding->site : 0,
-        .slot = has_slot ? shown_index(pool, finding->handle) : NO_SLOT,
+        .slot = has_slot ? handle_shown_index(pool, finding->handle) : NO_SLOT,
         .count = count,
         .key = hash_add(pool ? finding_key(finding) : finding->site, client ? client->id : 0),
     };

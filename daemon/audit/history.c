@@ -39,7 +39,7 @@ static void drop_oldest(void)
     struct event_entry *oldest = &entries[first++ % HISTORY_EVENTS];
     bytes -= size_of(oldest->body);
     event_body_unref(oldest->body);
-    store_free(oldest->stored);
+    store_free(oldest->block);
     *oldest = (struct event_entry){0};
 }
 
@@ -60,49 +60,49 @@ static struct event_entry *append(struct event_entry entry)
 static void save(struct event_entry *entry)
 {
     const struct event_body *body = entry->body;
-    struct writer saved;
-    if (!store_begin(&saved))
+    struct writer writer;
+    if (!store_begin(&writer))
         return;
-    put_uint(&saved, "seq", entry->seq);
-    put_int(&saved, "time_ms", entry->time_ms);
-    put_uint(&saved, "count", entry->count);
-    put_text(&saved, "event", body->event);
-    put_text(&saved, "pool", body->pool);
-    put_uint(&saved, "pool_serial", body->pool_serial);
-    put_uint(&saved, "slot", body->slot);
-    put_uint(&saved, "client_id", body->client_id);
-    put_uint(&saved, "client_uid", body->client_uid);
-    put_text(&saved, "client", body->client_name);
-    put_stored_fields(&saved, body->fields);
-    store_save(&entry->stored, STORED_EVENT, &saved, NULL);
+    put_uint(&writer, "seq", entry->seq);
+    put_int(&writer, "time_ms", entry->time_ms);
+    put_uint(&writer, "count", entry->count);
+    put_text(&writer, "event", body->event);
+    put_text(&writer, "pool", body->pool);
+    put_uint(&writer, "pool_serial", body->pool_serial);
+    put_uint(&writer, "slot", body->slot);
+    put_uint(&writer, "client_id", body->client_id);
+    put_uint(&writer, "client_uid", body->client_uid);
+    put_text(&writer, "client", body->client_name);
+    put_stored_fields(&writer, body->fields);
+    store_save(&entry->block, STORED_EVENT, &writer, NULL);
 }
 
-int history_restore(void *block, struct reader saved)
+int history_restore(void *block, struct reader reader)
 {
     char name[TEXT_CLEAN_SIZE(MACHINE_TEXT_SIZE)];
     struct event_body *body = calloc(1, sizeof *body);
     if (!body)
-        return fail_no_memory(saved.failure);
-    const msgpack_object *event = get_object(saved, "event");
+        return fail_no_memory(reader.failure);
+    const msgpack_object *event = get_object(reader, "event");
     body->refs = 1;
     for (enum event known = 0; event && known < EVENT_COUNT; known++)
         if (object_is_text(event, event_name(known)))
             body->event = event_name(known);
-    get_text(saved, "pool", body->pool, sizeof body->pool);
-    body->pool_serial = get_uint(saved, "pool_serial", 0, UINT64_MAX, 0);
-    body->slot = (uint32_t)get_uint(saved, "slot", 0, UINT32_MAX, UINT32_MAX);
-    body->client_id = get_uint(saved, "client_id", 0, UINT64_MAX, 0);
-    body->client_uid = (uint32_t)get_uint(saved, "client_uid", 0, UINT32_MAX, UINT32_MAX);
-    body->client_name = get_text(saved, "client", name, sizeof name) ? strdup(name) : NULL;
-    struct event_entry entry = {get_uint(saved, "seq", 1, INT64_MAX, 1),
-                                get_int(saved, "time_ms", 0, INT64_MAX, 0),
-                                get_uint(saved, "count", 0, UINT64_MAX, 0), body, block};
-    body->fields = get_stored_fields(saved);
+    get_text(reader, "pool", body->pool, sizeof body->pool);
+    body->pool_serial = get_uint(reader, "pool_serial", 0, UINT64_MAX, 0);
+    body->slot = (uint32_t)get_uint(reader, "slot", 0, UINT32_MAX, UINT32_MAX);
+    body->client_id = get_uint(reader, "client_id", 0, UINT64_MAX, 0);
+    body->client_uid = (uint32_t)get_uint(reader, "client_uid", 0, UINT32_MAX, UINT32_MAX);
+    body->client_name = get_text(reader, "client", name, sizeof name) ? strdup(name) : NULL;
+    struct event_entry entry = {get_uint(reader, "seq", 1, INT64_MAX, 1),
+                                get_int(reader, "time_ms", 0, INT64_MAX, 0),
+                                get_uint(reader, "count", 0, UINT64_MAX, 0), body, block};
+    body->fields = get_stored_fields(reader);
     if (body->fields && body->event)
         append(entry);
     else
         event_body_unref(body);
-    return saved.failure->code;
+    return reader.failure->code;
 }
 
 const struct event_entry *history_add(struct event_body *body, uint64_t count)

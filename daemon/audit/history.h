@@ -24,7 +24,7 @@ struct event_entry {
     int64_t time_ms; /* Unix time */
     uint64_t count;
     struct event_body *body;
-    void *stored; /* its block in the store */
+    void *block; /* in the store */
 };
 
 /* A follower waits for the next event. */
@@ -43,5 +43,5 @@ void history_follow(struct follower *follower);
 
 /* Writes the event as a map. */
 void put_event(struct writer *writer, const struct event_entry *entry);
-int history_restore(void *block, struct reader saved);
+int history_restore(void *block, struct reader reader);
 void event_body_unref(struct event_body *body);

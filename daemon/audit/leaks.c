@@ -10,12 +10,12 @@
 #include "proto/base/clock.h"
 #include "proto/base/hash.h"
 
-#define RECORD_GROUPS 1024
-#define RECORD_BYTES (UINT32_C(1) << 20)
+#define LEAKS_MOST 1024
+#define LEAKS_BYTES (UINT32_C(1) << 20)
 
 struct list departed_leaks = LIST_INIT(departed_leaks);
-static size_t group_count;
-static size_t record_bytes;
+static size_t leak_count;
+static size_t total_bytes;
 
 static struct event_draft draft_of(enum event event, const struct slot_group *group,
                                    const char *reason)
@@ -27,7 +27,7 @@ static struct event_draft draft_of(enum event event, const struct slot_group *gr
                                 .site = actor_site(group->who),
                                 .slot = NO_SLOT,
                                 .count = group->count,
-                                .note = reason};
+                                .log_detail = reason};
 }
 
 static void emit_leak(enum event event, const struct slot_group *group, const char *reason)
@@ -44,10 +44,10 @@ static void emit_leak(enum event event, const struct slot_group *group, const ch
 
 static void drop(struct leak *leak)
 {
-    store_free(leak->stored);
+    store_free(leak->block);
     list_remove(&leak->link);
-    group_count--;
-    record_bytes -= leak->fields->size;
+    leak_count--;
+    total_bytes -= leak->fields->size;
     totals->forgotten_leaks += leak->count;
     free(leak->fields);
     free(leak);
@@ -56,10 +56,10 @@ static void drop(struct leak *leak)
 static void add(struct leak *leak)
 {
     list_append(&departed_leaks, &leak->link);
-    group_count++;
-    record_bytes += leak->fields->size;
+    leak_count++;
+    total_bytes += leak->fields->size;
     list_for_each(struct leak, oldest, &departed_leaks, link) {
-        if (group_count <= RECORD_GROUPS && record_bytes <= RECORD_BYTES)
+        if (leak_count <= LEAKS_MOST && total_bytes <= LEAKS_BYTES)
             break;
         drop(oldest);
     }
@@ -67,31 +67,31 @@ static void add(struct leak *leak)
 
 static void save(struct leak *leak)
 {
-    struct writer saved;
-    if (!store_begin(&saved))
+    struct writer writer;
+    if (!store_begin(&writer))
         return;
-    put_text(&saved, "pool", leak->pool);
-    put_uint(&saved, "bytes", leak->bytes);
-    put_uint(&saved, "count", leak->count);
-    put_stored_fields(&saved, leak->fields);
-    store_save(&leak->stored, STORED_LEAK, &saved, NULL);
+    put_text(&writer, "pool", leak->pool);
+    put_uint(&writer, "bytes", leak->bytes);
+    put_uint(&writer, "count", leak->count);
+    put_stored_fields(&writer, leak->fields);
+    store_save(&leak->block, STORED_LEAK, &writer, NULL);
 }
 
-int leak_restore(void *block, struct reader saved)
+int leak_restore(void *block, struct reader reader)
 {
     struct leak *leak = calloc(1, sizeof *leak);
     if (!leak)
-        return fail_no_memory(saved.failure);
-    get_text(saved, "pool", leak->pool, sizeof leak->pool);
-    leak->bytes = get_uint(saved, "bytes", 0, UINT64_MAX, 0);
-    leak->count = (uint32_t)get_uint(saved, "count", 0, UINT32_MAX, 0);
-    leak->stored = block;
-    leak->fields = get_stored_fields(saved);
+        return fail_no_memory(reader.failure);
+    get_text(reader, "pool", leak->pool, sizeof leak->pool);
+    leak->bytes = get_uint(reader, "bytes", 0, UINT64_MAX, 0);
+    leak->count = (uint32_t)get_uint(reader, "count", 0, UINT32_MAX, 0);
+    leak->block = block;
+    leak->fields = get_stored_fields(reader);
     if (leak->fields)
         add(leak);
     else
         free(leak);
-    return saved.failure->code;
+    return reader.failure->code;
 }
 
 static void remember(const struct slot_group *group, const char *reason)

@@ -9,7 +9,7 @@ struct leak {
     uint64_t bytes;
     uint32_t count;
     struct fields *fields; /* all of its keys */
-    void *stored;          /* its block in the store */
+    void *block;           /* in the store */
 };
 
 /* The oldest leak comes first. */
@@ -25,6 +25,6 @@ void leaks_record_unclaimed(const struct slot_group *group);
 void leaks_record_overdue(const struct slot_group *group);
 void leaks_record_revoked(const struct slot_group *group, const char *reason, bool reissued);
 
-int leak_restore(void *block, struct reader saved);
+int leak_restore(void *block, struct reader reader);
 /* Empties the list, and returns how many slots it spoke of. */
 uint64_t leaks_clear(void);

@@ -17,11 +17,11 @@ static bool is_for_library(struct client *client, struct pool *pool, uint32_t in
              ATTRIBUTE_PARENT);
 }
 
-static int context_for(struct channel_context *channel_context, uint64_t handle, bool to_hold,
+static int context_for(struct channel_context *context, uint64_t handle, bool to_hold,
                        struct ledger_context *out)
 {
-    struct daemon_channel_context *ours =
-        container_of(channel_context, struct daemon_channel_context, base);
+    struct daemon_channel_context *daemon =
+        container_of(context, struct daemon_channel_context, base);
     struct pool *pool = pool_of_handle(handle);
     if (!pool || pool->removed)
         return E_INVALID;
@@ -31,19 +31,19 @@ static int context_for(struct channel_context *channel_context, uint64_t handle,
     }
     uint32_t index = handle_index(&pool->ledger, handle);
     assembly_drop_if_cut(pool, index);
-    ours->unopened = arrival_unopened(ours->client, pool, handle);
-    if (!ours->unopened && is_for_library(ours->client, pool, index))
-        ours->unopened = pool;
-    if (ours->unopened)
+    daemon->unopened = handoff_unopened_pool(daemon->client, pool, handle);
+    if (!daemon->unopened && is_for_library(daemon->client, pool, index))
+        daemon->unopened = pool;
+    if (daemon->unopened)
         return E_NOT_OPEN;
-    *out = pool_context(pool, ours->client, ours->site);
-    intent_begin_taking(ours->intent, out, index);
+    *out = pool_context(pool, daemon->client, daemon->site);
+    intent_begin_taking(daemon->intent, out, index);
     return 0;
 }
 
-static bool on_notify_daemon(const struct channel_context *channel_context)
+static bool on_notify_daemon(const struct channel_context *context)
 {
-    channel_schedule(container_of(channel_context->view, struct channel, view));
+    channel_schedule(container_of(context->view, struct channel, view));
     return true;
 }
 

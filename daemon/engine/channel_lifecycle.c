@@ -9,7 +9,7 @@
 
 #include "daemon/base/failure.h"
 #include "daemon/engine/channel_context.h"
-#include "daemon/engine/depths.h"
+#include "daemon/engine/channel_depths.h"
 #include "proto/base/clock.h"
 
 static int make_memory(struct channel *channel, struct failure *failure)

@@ -52,7 +52,7 @@ static void visit(struct scan *scan, struct pool *pool, uint32_t index, uint64_t
 
 static void update_counters(const struct counting_scan *counting, struct pool *pool)
 {
-    struct counters *counters = &pool->counters;
+    struct pool_counters *counters = &pool->counters;
     /* The change is signed, since a generation wraps, and goes back when a batch is undone. */
     unsigned unused = 64 - GENERATION_BITS;
     uint64_t acquired = counting->generations;

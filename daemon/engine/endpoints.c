@@ -4,8 +4,8 @@
 
 #include "daemon/base/failure.h"
 #include "daemon/engine/channel_context.h"
+#include "daemon/engine/channel_depths.h"
 #include "daemon/engine/channel_lifecycle.h"
-#include "daemon/engine/depths.h"
 #include "daemon/engine/transfer.h"
 
 static int subscribe(struct endpoint *endpoint, struct failure *failure)
@@ -74,7 +74,7 @@ void endpoint_close(struct endpoint *endpoint)
     struct channel *channel = endpoint->channel;
     bool subscribes = !endpoint->sends && channel->view.is_broadcast;
     transfers_interrupt(endpoint);
-    store_free(endpoint->stored);
+    store_free(endpoint->block);
     channel->senders -= endpoint->sends;
     channel->open_rings &= ~((uint64_t)subscribes << endpoint->ring);
     channel_publish(channel);

@@ -20,7 +20,7 @@ struct exhaustion {
     struct writer keys;
 };
 
-bool put_obstacle(struct writer *writer, struct pool *pool, uint32_t need)
+bool put_growth_obstacle(struct writer *writer, struct pool *pool, uint32_t need)
 {
     struct growth_obstacle obstacle;
     bool blocked = sizing_is_blocked(pool, need, &obstacle);
@@ -59,14 +59,14 @@ static void emit_all(struct pool *pool, const struct tally *tally)
     }
 }
 
-static void counted(struct counting_scan *counting)
+static void on_scanned(struct counting_scan *counting)
 {
     emit_all(counting->scan.pools[0], &counting->tally);
     counting_scan_free(counting);
     free(counting);
 }
 
-static void start_counting_scan(struct pool *pool)
+static void start_scan(struct pool *pool)
 {
     struct counting_scan *counting = calloc(1, sizeof *counting);
     if (!counting || !scan_add(&counting->scan, pool)) {
@@ -75,7 +75,7 @@ static void start_counting_scan(struct pool *pool)
         return;
     }
     counting->select = counting_scan_select_all;
-    counting->done = counted;
+    counting->done = on_scanned;
     counting_scan_start(counting, JOBS_ORDINARY);
 }
 
@@ -106,7 +106,7 @@ static void put_shortage(struct writer *writer, struct pool *pool, struct shorta
         return;
     }
     uint32_t idle = pool_count_free(pool, need < LIMIT_ACQUIRE_BATCH ? need : 0);
-    put_obstacle(writer, pool, idle < need ? need - idle : 1);
+    put_growth_obstacle(writer, pool, idle < need ? need - idle : 1);
 }
 
 void exhaustion_record(struct pool *pool, struct client *client, uint16_t site,
@@ -136,5 +136,5 @@ void exhaustion_record(struct pool *pool, struct client *client, uint16_t site,
     bool first = list_is_empty(&pool->exhaustions);
     list_append(&pool->exhaustions, &exhaustion->link);
     if (first)
-        start_counting_scan(pool);
+        start_scan(pool);
 }

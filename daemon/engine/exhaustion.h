@@ -15,4 +15,4 @@ void exhaustion_record(struct pool *pool, struct client *client, uint16_t site,
                        struct shortage shortage, uint64_t count,
                        const struct snapshot_holder *holders);
 /* Writes the keys `limit` and `cause`. Returns true if a limit stops the pool from growing. */
-bool put_obstacle(struct writer *writer, struct pool *pool, uint32_t need);
+bool put_growth_obstacle(struct writer *writer, struct pool *pool, uint32_t need);

@@ -20,7 +20,7 @@ static bool fifo_enlarge(struct fifo_queue *fifo, uint32_t capacity)
 }
 
 /* The queue is only a hint: a slot that is missing from it is found by a search. */
-void pool_queue_free_slot(struct pool *pool, uint32_t index)
+void fifo_push(struct pool *pool, uint32_t index)
 {
     struct fifo_queue *fifo = &pool->fifo;
     if (fifo->count == fifo->capacity &&
@@ -38,7 +38,7 @@ static uint64_t take_oldest(const struct ledger_context *context)
     return handle ? handle : slot_take(context);
 }
 
-bool pool_take(const struct ledger_context *context, struct handle_array handles)
+bool fifo_take_slots(const struct ledger_context *context, struct handle_array handles)
 {
     if (!has_fifo_queue(context_pool(context)))
         return slots_take(context, handles);
@@ -59,5 +59,5 @@ void fifo_on_freed(const struct ledger_context *context, uint32_t index)
 {
     struct pool *pool = context_pool(context);
     if (has_fifo_queue(pool))
-        pool_queue_free_slot(pool, index);
+        fifo_push(pool, index);
 }

@@ -5,8 +5,8 @@
 #include "proto/ledger/acquire.h"
 
 /* Puts a free slot last in the order of a brokered `fifo` pool. */
-void pool_queue_free_slot(struct pool *pool, uint32_t index);
+void fifo_push(struct pool *pool, uint32_t index);
 /* Works like slots_take(), in the pool's order. */
-bool pool_take(const struct ledger_context *context, struct handle_array handles);
+bool fifo_take_slots(const struct ledger_context *context, struct handle_array handles);
 /* This is the ledger context's `freed` hook. */
 void fifo_on_freed(const struct ledger_context *context, uint32_t index);

@@ -29,7 +29,7 @@ struct pool *grant_take(struct waiter *waiter)
     for (size_t i = 0; i < waiter->demand_count; i++) {
         const struct demand *demand = &waiter->demands[i];
         struct ledger_context context = pool_context(demand->attachment->pool, NULL, 0);
-        if (pool_take(&context, handles_from(waiter, taken, demand->count))) {
+        if (fifo_take_slots(&context, handles_from(waiter, taken, demand->count))) {
             taken += demand->count;
             continue;
         }
@@ -62,15 +62,15 @@ static struct preparation preparation_for(const struct waiter *waiter, size_t po
     return how;
 }
 
-static uint64_t stamp(uint64_t word, uint64_t request)
+static uint64_t stamp(uint64_t word, uint64_t request_key)
 {
-    return hash_add(request, word_generation(word));
+    return hash_add(request_key, word_generation(word));
 }
 
-void grant_hand_over(const struct ledger_context *context, uint32_t index, uint64_t request)
+void grant_hand_over(const struct ledger_context *context, uint32_t index, uint64_t request_key)
 {
     uint64_t word = ledger_word(context->ledger, index);
-    store_relaxed(&context->ledger->cold_records[index].request, stamp(word, request));
+    store_relaxed(&context->ledger->cold_records[index].request, stamp(word, request_key));
     ledger_swap(context->ledger, index, word, word_with(word, context->owner, SLOT_HELD));
 }
 
@@ -91,12 +91,12 @@ void grant_put_back(struct pool *pool, uint32_t index)
     pool_note_taken_back(pool);
 }
 
-static void undo_in(struct pool *pool, const struct client *client, uint64_t request)
+static void undo_in(struct pool *pool, const struct client *client, uint64_t request_key)
 {
     for (uint32_t index = 0, end = ledger_frontier(&pool->ledger); index < end; index++) {
         uint64_t word = ledger_word(&pool->ledger, index);
         if (word_is_held(word) && word_owner(word) == client->owner &&
-            grant_was_for(pool, index, word, request))
+            grant_was_for(pool, index, word, request_key))
             grant_put_back(pool, index);
     }
     /* This makes the daemon recount the client's quota. */
@@ -108,12 +108,12 @@ void grant_undo(const struct call *call)
     if (!call->intent || !call->intent->done)
         return;
     list_for_each(struct attachment, attachment, &call->client->attachments, in_client)
-        undo_in(attachment->pool, call->client, request_of(call->client, call->id));
+        undo_in(attachment->pool, call->client, client_request_key(call->client, call->id));
 }
 
-bool grant_was_for(const struct pool *pool, uint32_t index, uint64_t word, uint64_t request)
+bool grant_was_for(const struct pool *pool, uint32_t index, uint64_t word, uint64_t request_key)
 {
-    return load_relaxed(&pool->ledger.cold_records[index].request) == stamp(word, request);
+    return load_relaxed(&pool->ledger.cold_records[index].request) == stamp(word, request_key);
 }
 
 static bool fill_step(struct job *job)
@@ -200,7 +200,7 @@ void grant_deliver(struct waiter *waiter)
         uint32_t index = handle_index(&pool->ledger, handle);
         if (load_relaxed(&pool->ledger.header->tick) != tick)
             store_relaxed(&pool->ledger.header->tick, tick);
-        grant_hand_over(&context, index, waiter->request);
+        grant_hand_over(&context, index, waiter->request_key);
         slot_prepare(&context, handle, &how);
         if (pool->settings.min_idle)
             pool_schedule(pool);

@@ -17,7 +17,7 @@ static bool has_open(struct client *client, const struct pool *pool)
     return attachment && !attachment->is_closing;
 }
 
-struct pool *arrival_unopened(struct client *client, struct pool *pool, uint64_t handle)
+struct pool *handoff_unopened_pool(struct client *client, struct pool *pool, uint64_t handle)
 {
     uint64_t parts[LIMIT_PARTS];
     uint32_t index = handle_index(&pool->ledger, handle);
@@ -47,7 +47,7 @@ static struct attachment *counted_attachment(struct client *client, uint64_t han
     return counts ? attachment_find(client, pool) : NULL;
 }
 
-void arrival_conclude(struct client *client, uint64_t handle)
+void handoff_count_arrival(struct client *client, uint64_t handle)
 {
     struct attachment *attachment = counted_attachment(client, handle);
     if (attachment)
@@ -79,7 +79,7 @@ int handoff_context(struct client *client, uint64_t handle, uint16_t site,
     return pool ? 0 : E_INVALID;
 }
 
-int handoff_conclude(struct client *client, struct intent *intent, uint64_t handle, int error)
+int handoff_finish(struct client *client, struct intent *intent, uint64_t handle, int error)
 {
     intent_end_step(intent, !error);
     struct attachment *attachment = counted_attachment(client, handle);

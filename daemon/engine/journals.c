@@ -3,7 +3,7 @@
 #include "daemon/audit/audit.h"
 #include "daemon/audit/findings.h"
 #include "daemon/base/bitmap.h"
-#include "daemon/engine/depths.h"
+#include "daemon/engine/channel_depths.h"
 #include "daemon/engine/exhaustion.h"
 #include "daemon/model/attachment.h"
 #include "proto/base/hash.h"

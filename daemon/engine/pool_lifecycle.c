@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "daemon/base/machine.h"
-#include "daemon/engine/depths.h"
+#include "daemon/engine/channel_depths.h"
 #include "daemon/engine/fifo.h"
 #include "daemon/engine/sizing.h"
 #include "daemon/engine/wait_queue.h"
@@ -38,7 +38,7 @@ static void start_fifo(struct pool *pool)
         unsigned state = word_state(ledger_word(&pool->ledger, index));
         in_use += state > SLOT_FREE;
         if (state == SLOT_FREE && pool->settings.brokered)
-            pool_queue_free_slot(pool, index);
+            fifo_push(pool, index);
     }
     if (!pool->is_counted)
         atomic_store(&pool->ledger.header->usage.level, in_use);

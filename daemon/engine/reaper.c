@@ -138,7 +138,7 @@ static bool leases_are_free(struct client *client)
     return true;
 }
 
-static bool may_return(const struct client *client, int64_t now)
+static bool may_resume(const struct client *client, int64_t now)
 {
     if (client->state != CLIENT_DETACHED)
         return false;
@@ -148,7 +148,7 @@ static bool may_return(const struct client *client, int64_t now)
 
 static void probe(struct client *client, int64_t now)
 {
-    if (!may_return(client, now) && leases_are_free(client)) {
+    if (!may_resume(client, now) && leases_are_free(client)) {
         client_set_state(client, CLIENT_LINGERING);
         client->said_goodbye |= client->sites.journal && client->sites.journal->said_goodbye;
         journals_collect_client(client);

@@ -29,7 +29,7 @@ struct resize {
     unsigned flags;
     uint64_t *present; /* a trim's new bitmap */
     bool is_strict;
-    struct trim_check damage;
+    struct trim_check check;
 };
 
 static uint64_t growing_bytes;
@@ -182,14 +182,14 @@ static void trim(uv_work_t *work)
             bit_clear(resize->present, index);
             resize->changed++;
             if (resize->is_strict)
-                trim_check_slot(&resize->damage, ledger, index, word);
+                trim_check_slot(&resize->check, ledger, index, word);
         }
     }
     if (resize->changed || !resize->count)
         punch_gaps(pool, resize->present, 0);
 }
 
-static void record_growth(const struct resize *resize, struct extent *extent)
+static void add_to_extent(const struct resize *resize, struct extent *extent)
 {
     for (uint32_t index = extent->dense; index < resize->end; index++)
         bit_set(extent->present, index);
@@ -199,7 +199,7 @@ static void record_growth(const struct resize *resize, struct extent *extent)
     extent->dense = bit_find(extent->present, resize->end, extent->end, false);
 }
 
-static void record_trim(const struct resize *resize, struct extent *extent)
+static void remove_from_extent(const struct resize *resize, struct extent *extent)
 {
     memcpy(extent->present, resize->present, bitmap_size(extent->high));
     extent->count -= resize->changed;
@@ -214,7 +214,7 @@ static uint64_t machine_bytes(const struct pool *pool, uint32_t count)
     return count * ((pool->slots.huge ? 0 : pool->settings.stride) + sizeof(struct record));
 }
 
-static void note_start(struct pool *pool)
+static void save_resize_start(struct pool *pool)
 {
     pool->totals->is_resizing = true;
     store_order();
@@ -222,7 +222,7 @@ static void note_start(struct pool *pool)
     store_order();
 }
 
-static void note_end(struct pool *pool)
+static void save_resize_end(struct pool *pool)
 {
     pool->totals->count = pool->extent.count;
     pool->totals->dense = pool->extent.dense;
@@ -231,14 +231,14 @@ static void note_end(struct pool *pool)
     pool->totals->is_resizing = false;
 }
 
-static void conclude(struct resize *resize)
+static void finish(struct resize *resize)
 {
     struct pool *pool = resize->pool;
     if (resize->changed)
-        (resize->present ? record_trim : record_growth)(resize, &pool->extent);
+        (resize->present ? remove_from_extent : add_to_extent)(resize, &pool->extent);
     if (resize->bytes)
         growing_bytes -= machine_bytes(pool, resize->count);
-    note_end(pool);
+    save_resize_end(pool);
     pool->extent.resizing = false;
     pool->extent.changes++;
     pool_set_committed_bytes(pool, memory_committed(&pool->slots));
@@ -251,8 +251,8 @@ static void after_work(uv_work_t *work, int status)
     struct resize *resize = container_of(work, struct resize, work);
     struct pool *pool = resize->pool;
     struct ledger_context daemon = pool_context(pool, NULL, 0);
-    conclude(resize);
-    trim_check_report(&resize->damage, pool);
+    finish(resize);
+    trim_check_report(&resize->check, pool);
     wake_waiters(&daemon);
     resize->done(pool, resize->changed, resize->failure.code ? &resize->failure : NULL);
     pool_unref(pool);
@@ -288,7 +288,7 @@ static int plan_growth(struct resize *resize, struct failure *failure)
 static void start(struct resize *resize, uv_work_cb work)
 {
     struct pool *pool = pool_ref(resize->pool);
-    note_start(pool);
+    save_resize_start(pool);
     pool->extent.resizing = true;
     pool->extent.changes++;
     pool_publish(pool);
@@ -318,9 +318,9 @@ int resize_grow_now(struct pool *pool, uint32_t count, struct failure *failure)
     struct resize resize = {.pool = pool, .count = count};
     if (plan_growth(&resize, failure))
         return failure->code;
-    note_start(pool);
+    save_resize_start(pool);
     grow(&resize.work);
-    conclude(&resize);
+    finish(&resize);
     if (resize.failure.code)
         return fail(failure, resize.failure.code, "pool \"%s\": %s", pool->name,
                     resize.failure.message);
@@ -375,7 +375,7 @@ void resize_resume(struct pool *pool)
 {
     if (pool->totals->is_resizing)
         punch_gaps(pool, pool->extent.present, 0);
-    note_end(pool);
+    save_resize_end(pool);
     pool_set_committed_bytes(pool, memory_committed(&pool->slots));
 }
 

@@ -2,9 +2,9 @@
 
 #include <uv.h>
 
-#include "daemon/base/tick.h"
+#include "daemon/base/timer.h"
 #include "daemon/engine/channel_context.h"
-#include "daemon/engine/depths.h"
+#include "daemon/engine/channel_depths.h"
 #include "daemon/engine/expiry.h"
 #include "daemon/engine/journals.h"
 #include "daemon/engine/sizing.h"
@@ -101,7 +101,7 @@ static bool on_tick(void)
         in_use |= schedule_if_wanted(pool, now);
         in_use |= sweep_if_due(pool, now); /* last, since it may remove the pool */
     }
-    sizing_keep_to_budget();
+    sizing_enforce_budget();
     in_use |= channels_tick();
     return in_use;
 }

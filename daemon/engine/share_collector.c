@@ -13,21 +13,19 @@ struct candidate {
     uint64_t readers;
 };
 
-static void add(struct share_collector *share_collector, struct pool *pool, uint32_t index,
-                uint64_t word)
+static void add(struct share_collector *collector, struct pool *pool, uint32_t index, uint64_t word)
 {
-    if (share_collector->count == share_collector->capacity) {
-        size_t capacity = 2 * share_collector->capacity + 16;
-        struct candidate *more =
-            capacity <= (size_t)4 * LIMIT_REFERENCES
-                ? reallocarray(share_collector->candidates, capacity, sizeof *more)
-                : NULL;
+    if (collector->count == collector->capacity) {
+        size_t capacity = 2 * collector->capacity + 16;
+        struct candidate *more = capacity <= (size_t)4 * LIMIT_REFERENCES
+                                     ? reallocarray(collector->candidates, capacity, sizeof *more)
+                                     : NULL;
         if (!more)
             return;
-        share_collector->candidates = more;
-        share_collector->capacity = capacity;
+        collector->candidates = more;
+        collector->capacity = capacity;
     }
-    share_collector->candidates[share_collector->count++] = (struct candidate){
+    collector->candidates[collector->count++] = (struct candidate){
         index, false, word, atomic_load(&pool->ledger.cold_records[index].readers)};
 }
 
@@ -37,32 +35,32 @@ static int by_index(const void *left, const void *right)
     return (a->index > b->index) - (a->index < b->index);
 }
 
-void share_collector_see(struct share_collector *share_collector, struct pool *pool, uint32_t index,
+void share_collector_see(struct share_collector *collector, struct pool *pool, uint32_t index,
                          uint64_t word)
 {
     if (!ledger_is_reference(&pool->ledger, index)) {
         if (word_state(word) == SLOT_SHARED)
-            add(share_collector, pool, index, word);
+            add(collector, pool, index, word);
         return;
     }
-    if (word_state(word) <= SLOT_FREE || !share_collector->count)
+    if (word_state(word) <= SLOT_FREE || !collector->count)
         return;
     struct candidate wanted = {.index = ledger_bytes_index(&pool->ledger, index)};
-    struct candidate *found = bsearch(&wanted, share_collector->candidates, share_collector->count,
-                                      sizeof wanted, by_index);
+    struct candidate *found =
+        bsearch(&wanted, collector->candidates, collector->count, sizeof wanted, by_index);
     if (found)
         found->is_read = true;
 }
 
-void share_collector_finish(struct share_collector *share_collector, struct pool *pool)
+void share_collector_finish(struct share_collector *collector, struct pool *pool)
 {
     struct ledger_context daemon = pool_context(pool, NULL, REASON_RECLAIMED);
-    for (size_t i = 0; i < share_collector->count; i++) {
-        const struct candidate *candidate = &share_collector->candidates[i];
+    for (size_t i = 0; i < collector->count; i++) {
+        const struct candidate *candidate = &collector->candidates[i];
         if (!candidate->is_read)
             share_collect(&daemon, candidate->index, candidate->word, candidate->readers);
         if (ledger_word(&pool->ledger, candidate->index) == (candidate->word | FLAG_MISCOUNTED))
             pool->shares_are_suspect = true;
     }
-    free(share_collector->candidates);
+    free(collector->candidates);
 }

@@ -14,7 +14,7 @@ struct share_collector {
     size_t capacity;
 };
 
-void share_collector_see(struct share_collector *share_collector, struct pool *pool, uint32_t index,
+void share_collector_see(struct share_collector *collector, struct pool *pool, uint32_t index,
                          uint64_t word);
 /* Frees those slots, and the collector's own memory. */
-void share_collector_finish(struct share_collector *share_collector, struct pool *pool);
+void share_collector_finish(struct share_collector *collector, struct pool *pool);

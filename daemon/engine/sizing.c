@@ -54,7 +54,7 @@ static struct resize_request *running_request(struct pool *pool)
     return request && request->started ? request : NULL;
 }
 
-static void grown(struct pool *pool, uint32_t changed, const struct failure *failure)
+static void on_grown(struct pool *pool, uint32_t changed, const struct failure *failure)
 {
     struct sizing *sizing = &pool->sizing;
     if (failure && !sizing->failure && !pool->starting)
@@ -75,7 +75,7 @@ static void grown(struct pool *pool, uint32_t changed, const struct failure *fai
     pools_schedule_for_budget(); /* for pools that could not trim this one meanwhile */
 }
 
-static void trimmed(struct pool *pool, uint32_t changed, const struct failure *failure)
+static void on_trimmed(struct pool *pool, uint32_t changed, const struct failure *failure)
 {
     (void)failure;
     if (running_request(pool))
@@ -84,12 +84,12 @@ static void trimmed(struct pool *pool, uint32_t changed, const struct failure *f
     pool_schedule(pool);
 }
 
-static void trimmed_for_other(struct pool *pool, uint32_t changed, const struct failure *failure)
+static void on_trimmed_for_other(struct pool *pool, uint32_t changed, const struct failure *failure)
 {
     trims_for_others--;
     if (!changed)
         pool->sizing.had_no_idle_in = attempt;
-    trimmed(pool, 0, failure);
+    on_trimmed(pool, 0, failure);
 }
 
 /* Returns how many idle slots the pool could give to another, counting up to `enough`. */
@@ -106,7 +106,7 @@ static uint32_t slots_to_give(struct pool *pool, const struct pool *requester, u
 }
 
 /* Trims other pools by about `bytes`. Returns true if memory may be about to come back. */
-static bool ask_others(const struct pool *requester, uint64_t bytes)
+static bool trim_other_pools(const struct pool *requester, uint64_t bytes)
 {
     struct failure failure;
     bool one_is_busy = false;
@@ -117,7 +117,7 @@ static bool ask_others(const struct pool *requester, uint64_t bytes)
         uint64_t stride = pool->settings.stride;
         uint64_t slots = round_up(round_up(bytes, pool->slots.page), stride) / stride;
         uint32_t count = slots_to_give(pool, requester, round_up(slots, pool->settings.grow_by));
-        if (!count || resize_trim(pool, count, TRIM_WHOLE_PAGES, trimmed_for_other, &failure))
+        if (!count || resize_trim(pool, count, TRIM_WHOLE_PAGES, on_trimmed_for_other, &failure))
             continue;
         trims_for_others++;
         bytes -= at_most(bytes, count * stride);
@@ -178,12 +178,12 @@ bool sizing_can_afford(const struct pool *pool, uint64_t need)
     return !lacking;
 }
 
-void sizing_keep_to_budget(void)
+void sizing_enforce_budget(void)
 {
     uint64_t budget = live_config()->memory_budget;
     sizing_new_attempt(); /* a pool that had nothing to give may have something now */
     if (pools_committed_bytes() > budget && !trims_for_others)
-        ask_others(NULL, pools_committed_bytes() - budget);
+        trim_other_pools(NULL, pools_committed_bytes() - budget);
 }
 
 bool sizing_is_blocked(struct pool *pool, uint64_t need, struct growth_obstacle *obstacle)
@@ -210,12 +210,12 @@ static bool grow_between(struct pool *pool, uint64_t need, uint64_t count, bool 
     if (affordable.slots < need) {
         uint64_t lacking = bytes_lacking(pool, count);
         pool->sizing.awaits_budget =
-            waits &&
-            (trims_for_others || (sizing_can_afford(pool, need) && ask_others(pool, lacking)));
+            waits && (trims_for_others ||
+                      (sizing_can_afford(pool, need) && trim_other_pools(pool, lacking)));
         describe_budget(pool, need, obstacle);
         return pool->sizing.awaits_budget;
     }
-    if (resize_grow(pool, affordable, grown, &failure) == 0)
+    if (resize_grow(pool, affordable, on_grown, &failure) == 0)
         return true;
     pool->sizing.failed_at = clock_ms();
     return !failed_within(pool, NEVER, obstacle);
@@ -290,7 +290,7 @@ void sizing_trim_surplus(struct pool *pool, uint32_t count)
         return;
     if (sizing_can_trim(pool) && !pool->extent.resizing && !pool->queue.length &&
         list_is_empty(&pool->sizing.requests))
-        resize_trim(pool, count, 0, trimmed, &failure);
+        resize_trim(pool, count, 0, on_trimmed, &failure);
 }
 
 /* These two return true while the request is under way, or false with the outcome in `failure`. */
@@ -323,7 +323,8 @@ static bool run_trim(struct pool *pool, struct resize_request *request, struct f
     else if (pool->slots.huge && !pool->closing)
         fail(failure, E_INVALID, "pool \"%s\" has huge pages, which are never given back",
              pool->name);
-    return !failure->code && resize_trim(pool, count, request->trim_flags, trimmed, failure) == 0;
+    return !failure->code &&
+           resize_trim(pool, count, request->trim_flags, on_trimmed, failure) == 0;
 }
 
 void sizing_run_requests(struct pool *pool)
@@ -366,8 +367,8 @@ void sizing_cancel_requests(struct pool *pool)
     }
 }
 
-static void minimum_restored(struct resize_request *request, struct pool *pool,
-                             const struct failure *failure)
+static void on_minimum_restored(struct resize_request *request, struct pool *pool,
+                                const struct failure *failure)
 {
     (void)pool;
     if (failure)
@@ -381,7 +382,8 @@ void sizing_restore_minimum(struct pool *pool)
         pool->extent.count < pool->settings.slots ? malloc(sizeof *request) : NULL;
     if (!request)
         return;
-    *request = (struct resize_request){
-        .kind = RESIZE_GROW_TO, .slots = (uint32_t)pool->settings.slots, .done = minimum_restored};
+    *request = (struct resize_request){.kind = RESIZE_GROW_TO,
+                                       .slots = (uint32_t)pool->settings.slots,
+                                       .done = on_minimum_restored};
     sizing_request(pool, request);
 }

@@ -47,7 +47,7 @@ bool sizing_is_blocked(struct pool *pool, uint64_t need, struct growth_obstacle 
 /* Returns true if `need` more slots would fit the budget once other pools gave all they can. */
 bool sizing_can_afford(const struct pool *pool, uint64_t need);
 /* Trims idle slots while the pools are over a budget that has been lowered. The tick calls it. */
-void sizing_keep_to_budget(void);
+void sizing_enforce_budget(void);
 
 /* Returns false while a client has pinned the pool, and always with huge pages. */
 bool sizing_can_trim(const struct pool *pool);

@@ -29,7 +29,7 @@ struct gauge_check {
 
 struct sweep {
     struct counting_scan counting;
-    struct share_collector share_collector;
+    struct share_collector collector;
     uint64_t cost;
     uint64_t usage_level;
     bool has_skipped_poison;
@@ -44,7 +44,7 @@ static struct sweep *sweep_of(struct counting_scan *counting)
 static void enter(struct counting_scan *counting, struct pool *pool)
 {
     struct sweep *sweep = sweep_of(counting);
-    pool->sweep.joins = pool->attachment_count ? 0 : pool->joins;
+    pool->sweep.opens = pool->attachment_count ? 0 : pool->opens;
     sweep->cost = counting->scan.to;
     pool->shares_are_suspect = false;
     if (!pool->gauges_are_suspect)
@@ -60,7 +60,7 @@ static void enter(struct counting_scan *counting, struct pool *pool)
 
 static void look(struct counting_scan *counting, struct pool *pool, uint32_t index, uint64_t word)
 {
-    share_collector_see(&sweep_of(counting)->share_collector, pool, index, word);
+    share_collector_see(&sweep_of(counting)->collector, pool, index, word);
     if (word_state(word) == SLOT_QUEUED) /* in case its channel has been scribbled on */
         channel_settle_slot(pool, index, word);
     assembly_collect(pool, index, word);
@@ -107,17 +107,17 @@ static void correct_gauges(const struct sweep *sweep, struct pool *pool)
 }
 
 /* Returns how many slots the pool's settings let it retain now. */
-static uint64_t slots_to_keep(const struct pool *pool, int64_t now)
+static uint64_t target_size(const struct pool *pool, int64_t now)
 {
     const struct pool_settings *settings = &pool->settings;
     uint64_t in_use = pool_in_use(pool);
-    uint64_t keep = pool->extent.count;
+    uint64_t target = pool->extent.count;
     if (settings->max_idle != SETTING_UNLIMITED)
-        keep = at_most(keep, in_use + settings->max_idle);
+        target = at_most(target, in_use + settings->max_idle);
     if (settings->idle_timeout_ms &&
         now - pool->sweep.active_at >= (int64_t)settings->idle_timeout_ms)
-        keep = at_most(keep, in_use + settings->min_idle);
-    return at_most(keep > settings->slots ? keep : settings->slots, pool_ceiling(pool));
+        target = at_most(target, in_use + settings->min_idle);
+    return at_most(target > settings->slots ? target : settings->slots, pool_ceiling(pool));
 }
 
 static int64_t period_of(const struct pool *pool, uint64_t cost)
@@ -140,7 +140,7 @@ static int64_t period_of(const struct pool *pool, uint64_t cost)
 
 static bool is_abandoned(const struct pool *pool)
 {
-    return pool->ephemeral && !pool->closing && pool->joins && pool->sweep.joins == pool->joins &&
+    return pool->ephemeral && !pool->closing && pool->opens && pool->sweep.opens == pool->opens &&
            !pool->attachment_count && !pool_in_use(pool);
 }
 
@@ -153,9 +153,9 @@ static void maintain(struct sweep *sweep, struct pool *pool)
         pool->sweep.acquires = pool->totals->acquires;
         pool->sweep.active_at = now;
     }
-    uint64_t keep = slots_to_keep(pool, now);
-    if (keep < pool->extent.count && pool_in_use(pool) < pool->extent.count)
-        sizing_trim_surplus(pool, (uint32_t)(pool->extent.count - keep));
+    uint64_t target = target_size(pool, now);
+    if (target < pool->extent.count && pool_in_use(pool) < pool->extent.count)
+        sizing_trim_surplus(pool, (uint32_t)(pool->extent.count - target));
     else if (resize_has_stray_pages(pool))
         sizing_trim_surplus(pool, 0);
     if (pool->sweep.due)
@@ -172,7 +172,7 @@ static void done(struct counting_scan *counting)
     struct pool *pool = counting->scan.pools[0];
     for (size_t i = 0; i < counting->tally.count; i++)
         leaks_record_overdue(&counting->tally.groups[i]);
-    share_collector_finish(&sweep->share_collector, pool);
+    share_collector_finish(&sweep->collector, pool);
     pool->sweep.running = false;
     if (!pool->removed)
         maintain(sweep, pool);
@@ -202,10 +202,10 @@ static bool needs_sweeps(const struct pool *pool)
 {
     const struct pool_settings *settings = &pool->settings;
     bool trims = settings->idle_timeout_ms || settings->max_idle != SETTING_UNLIMITED;
-    uint64_t floor = settings->slots > settings->min_idle ? settings->slots : settings->min_idle;
+    uint64_t minimum = settings->slots > settings->min_idle ? settings->slots : settings->min_idle;
     return pool->attachment_count || pool->shares_are_suspect || pool->sweep.due == 0 ||
-           (pool->ephemeral && pool->joins) ||
-           (sizing_can_trim(pool) && pool->extent.count > (trims ? floor : pool_ceiling(pool)));
+           (pool->ephemeral && pool->opens) ||
+           (sizing_can_trim(pool) && pool->extent.count > (trims ? minimum : pool_ceiling(pool)));
 }
 
 bool sweep_if_due(struct pool *pool, int64_t now)

@@ -56,29 +56,28 @@ static void finish(struct transfer *transfer, int error, const struct pool *unop
     free(transfer);
 }
 
-static int send_next(struct transfer *transfer, struct daemon_channel_context *channel_context)
+static int send_next(struct transfer *transfer, struct daemon_channel_context *daemon)
 {
     const struct slot_message *message = &transfer->messages[transfer->done];
     struct ledger_context context;
-    int error = handoff_context(channel_context->client, message->handle, transfer->site, &context);
+    int error = handoff_context(daemon->client, message->handle, transfer->site, &context);
     if (!error) {
-        intent_begin_giving(channel_context->intent, STEP_SEND, &context, message);
-        error = channel_send(&channel_context->base, &context, message);
+        intent_begin_giving(daemon->intent, STEP_SEND, &context, message);
+        error = channel_send(&daemon->base, &context, message);
     }
-    return handoff_conclude(channel_context->client, channel_context->intent, message->handle,
-                            error);
+    return handoff_finish(daemon->client, daemon->intent, message->handle, error);
 }
 
-static int receive_next(struct transfer *transfer, struct daemon_channel_context *channel_context)
+static int receive_next(struct transfer *transfer, struct daemon_channel_context *daemon)
 {
     const struct endpoint *endpoint = transfer->endpoint;
     struct slot_message *message = &transfer->messages[transfer->done];
     bool is_over =
-        endpoint->wants_no_sender && senders_are_gone(channel_context->base.view, endpoint->watch);
-    int error = channel_receive(&channel_context->base, endpoint->ring, message);
-    intent_end_step(channel_context->intent, !error);
+        endpoint->wants_no_sender && senders_are_gone(daemon->base.view, endpoint->watch);
+    int error = channel_receive(&daemon->base, endpoint->ring, message);
+    intent_end_step(daemon->intent, !error);
     if (!error)
-        arrival_conclude(channel_context->client, message->handle);
+        handoff_count_arrival(daemon->client, message->handle);
     return error == E_TIMEOUT && is_over ? E_NO_SENDER : error;
 }
 
@@ -86,19 +85,19 @@ static int receive_next(struct transfer *transfer, struct daemon_channel_context
 static bool advance(struct transfer *transfer)
 {
     struct endpoint *endpoint = transfer->endpoint;
-    struct daemon_channel_context channel_context =
+    struct daemon_channel_context daemon =
         channel_context_for(endpoint->channel, endpoint->client, transfer->site);
-    channel_context.intent = transfer->pending.intent;
+    daemon.intent = transfer->pending.intent;
     size_t before = transfer->done;
     int error = 0;
     while (transfer->done < transfer->count &&
-           !(error = (endpoint->sends ? send_next : receive_next)(transfer, &channel_context)))
+           !(error = (endpoint->sends ? send_next : receive_next)(transfer, &daemon)))
         transfer->done++;
     if (transfer->done > before)
-        (endpoint->sends ? channel_wake_receivers : channel_wake_senders)(&channel_context.base);
+        (endpoint->sends ? channel_wake_receivers : channel_wake_senders)(&daemon.base);
     if (error == E_TIMEOUT && (endpoint->sends || !transfer->done))
         return false;
-    finish(transfer, error, channel_context.unopened);
+    finish(transfer, error, daemon.unopened);
     return true;
 }
 

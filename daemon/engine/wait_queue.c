@@ -14,7 +14,7 @@
 
 static void enqueue(struct waiter *waiter, struct pool *pool)
 {
-    struct queue *queue = &pool->queue;
+    struct wait_queue *queue = &pool->queue;
     waiter->queued_at = pool;
     list_append(&queue->waiters, &waiter->in_queue);
     if (queue->length++ == 0)
@@ -110,7 +110,7 @@ struct waiter *waiter_new(struct call *call, const struct demand *demands, size_
             : NULL;
     if (!waiter)
         return NULL;
-    waiter->request = request_begin(call->client, call->id);
+    waiter->request_key = client_new_request_key(call->client, call->id);
 
     waiter->demand_count = count;
     for (size_t i = 0; i < count; i++) {
@@ -237,7 +237,7 @@ static bool grow_for_queue(struct pool *pool, struct waiter *head, struct growth
 
 static void refuse_late(struct pool *pool, const char *cause)
 {
-    struct queue *queue = &pool->queue;
+    struct wait_queue *queue = &pool->queue;
     struct waiter *head = list_first(struct waiter, &queue->waiters, in_queue);
     int64_t now = clock_ms();
     if (head->deadline <= now) {

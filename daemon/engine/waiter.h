@@ -19,7 +19,7 @@ struct waiter {
     uint64_t arrival_number;
     int64_t since; /* in nanoseconds */
     int64_t deadline;
-    uint64_t request; /* tells it from every other request of its client */
+    uint64_t request_key; /* tells it from every other request of its client */
     uint16_t site;
     int ttl_ms;
     bool no_growth;   /* poold_try_acquire(): the pool grows only in the background */

@@ -57,7 +57,7 @@ struct attachment *argument_attachment(struct call *call, struct reader from)
     return require_attachment(call, argument_pool(call, from));
 }
 
-struct endpoint *endpoint_from_request(struct call *call)
+struct endpoint *argument_endpoint(struct call *call)
 {
     get_required(call->args, "endpoint");
     uint64_t id = get_uint(call->args, "endpoint", 0, UINT64_MAX, 0);

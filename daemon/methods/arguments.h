@@ -19,4 +19,4 @@ struct attachment *require_attachment(struct call *call, struct pool *pool);
 int require_writer(struct call *call, struct pool *pool);
 
 /* Returns the client's endpoint that the key "endpoint" gives. */
-struct endpoint *endpoint_from_request(struct call *call);
+struct endpoint *argument_endpoint(struct call *call);

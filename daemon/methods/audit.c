@@ -112,7 +112,7 @@ static bool no_work(struct job *job)
     return true;
 }
 
-static bool has_news(const struct filter *filter)
+static bool has_matches(const struct filter *filter)
 {
     bool found = filter->has_after && filter->after + 1 < history_first();
     for (uint64_t seq = history_last(); !found && seq >= history_first() && seq > filter->after;
@@ -126,7 +126,8 @@ static void take_turn(struct job *job)
     struct reading *reading = container_of(job, struct reading, turn);
     if (!reading->wait_ms)
         audit_flush_coalesced();
-    if (!reading->wait_ms || has_news(&reading->filter) || !reading->pending.client->connection) {
+    if (!reading->wait_ms || has_matches(&reading->filter) ||
+        !reading->pending.client->connection) {
         answer(reading);
         return;
     }

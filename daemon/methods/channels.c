@@ -97,7 +97,8 @@ static void put_endpoint(struct writer *result, const struct endpoint *endpoint,
     put_bool(result, "saw_sender", endpoint->watch.saw_sender);
 }
 
-static int join(struct call *call, struct channel *channel, const struct opening *how, bool made)
+static int open_endpoint(struct call *call, struct channel *channel, const struct opening *how,
+                         bool created)
 {
     bool is_broadcast = channel->view.is_broadcast;
     struct endpoint wanted = {.client = call->client,
@@ -109,7 +110,7 @@ static int join(struct call *call, struct channel *channel, const struct opening
                                                : (enum when_full)how->when_full,
                               .wants_no_sender = how->wants_no_sender};
     /* A subscriber has limits of its own. A queue has the last limits that anyone gave. */
-    bool sets_limits = is_broadcast ? made && wanted.sends : true;
+    bool sets_limits = is_broadcast ? created && wanted.sends : true;
     bool changes_limits =
         wanted.depth != channel->settings.depth || wanted.when_full != channel->settings.when_full;
     if (access_check_channel(call->client, channel,
@@ -143,7 +144,7 @@ int method_channel_open(struct call *call)
         return call->failure->code;
     struct channel *channel = channel_by_name(how.name);
     if (channel)
-        return join(call, channel, &how, call->intent->done);
+        return open_endpoint(call, channel, &how, call->intent->done);
 
     struct channel wanted = {.settings.broadcast = how.mode == 1,
                              .creator = call->client->uid,
@@ -153,14 +154,14 @@ int method_channel_open(struct call *call)
     if (access_check_new_channel(call->client, call->failure) ||
         !(channel = channel_create(&wanted, how.depth, call->failure)))
         return call->failure->code;
-    if (join(call, channel, &how, true))
+    if (open_endpoint(call, channel, &how, true))
         channel_destroy(channel);
     return call->failure->code;
 }
 
 int method_channel_close(struct call *call)
 {
-    struct endpoint *endpoint = endpoint_from_request(call);
+    struct endpoint *endpoint = argument_endpoint(call);
     if (endpoint && call_begin_intent(call, 0))
         endpoint_close(endpoint);
     return call->failure->code;
@@ -169,7 +170,7 @@ int method_channel_close(struct call *call)
 static struct transfer *begin_transfer(struct call *call, bool sends, size_t count)
 {
     uint16_t site = sites_from_request(&call->client->sites, call->args);
-    struct endpoint *endpoint = endpoint_from_request(call);
+    struct endpoint *endpoint = argument_endpoint(call);
     if (endpoint && endpoint->sends != sends)
         fail(call->failure, E_INVALID, "this endpoint of channel \"%s\" was opened to %s",
              endpoint->channel->name, endpoint->sends ? "send" : "receive");

@@ -24,8 +24,8 @@ struct checking {
     struct writer reply;
     uint64_t problems;
     uint64_t slots;
-    uint32_t changes; /* the pool's extent.changes when its check began; `joins` is from then too */
-    uint64_t joins;
+    uint32_t changes; /* the pool's extent.changes when its check began; `opens` is from then too */
+    uint64_t opens;
     bool is_quiet;
     uint16_t known_owner;
 };
@@ -62,7 +62,7 @@ static void check_header(struct counting_scan *counting, struct pool *pool)
                 pool->extent.high);
 
     checking->changes = pool->extent.changes;
-    checking->joins = pool->joins;
+    checking->opens = pool->opens;
     checking->known_owner = OWNER_NONE;
     checking->is_quiet = true;
     list_for_each(struct attachment, attachment, &pool->attachments, in_pool)
@@ -131,7 +131,7 @@ static void check_slot(struct counting_scan *counting, struct pool *pool, uint32
     if (state != SLOT_FREE)
         return;
 
-    if (checking->is_quiet && pool->joins == checking->joins && size_is_still &&
+    if (checking->is_quiet && pool->opens == checking->opens && size_is_still &&
         index < ledger_frontier(ledger) && !markers_reach(ledger, index))
         problem(checking, pool, index, "it is idle, but no search would find it");
     if (pool->settings.strict && !pool->extent.resizing) {

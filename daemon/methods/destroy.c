@@ -24,7 +24,7 @@
 #define DRAIN_RECHECK_MS 50
 
 struct final_trim {
-    struct resize_request request;
+    struct resize_request trim;
     struct destruction *destruction;
 };
 
@@ -41,7 +41,7 @@ struct destruction {
     struct final_trim final_trims[];
 };
 
-static void take_counting_scan(struct destruction *destruction);
+static void scan_for_use(struct destruction *destruction);
 
 static void on_timer_closed(uv_handle_t *handle)
 {
@@ -124,7 +124,7 @@ static int check_templates(const struct scan *targets, struct failure *failure)
 }
 
 /* Gives up, and returns true, if the call was cancelled or no waiting would help it. */
-static bool stop_if_pointless(struct destruction *destruction)
+static bool give_up_if_hopeless(struct destruction *destruction)
 {
     const struct pending *pending = &destruction->pending;
     struct failure failure = {0};
@@ -142,12 +142,12 @@ static void abandon(struct pending *pending)
 {
     struct destruction *destruction = container_of(pending, struct destruction, pending);
     if (uv_is_active((uv_handle_t *)&destruction->timer))
-        stop_if_pointless(destruction);
+        give_up_if_hopeless(destruction);
 }
 
 static void on_timer(uv_timer_t *timer)
 {
-    take_counting_scan(timer->data);
+    scan_for_use(timer->data);
 }
 
 static void wait_or_give_up(struct destruction *destruction, const struct failure *failure)
@@ -162,7 +162,7 @@ static void wait_or_give_up(struct destruction *destruction, const struct failur
 
 static void end_trim(struct destruction *destruction)
 {
-    if (--destruction->trimming || stop_if_pointless(destruction))
+    if (--destruction->trimming || give_up_if_hopeless(destruction))
         return;
     for (size_t i = 0; i < destruction->targets.pool_count; i++) {
         const struct pool *pool = destruction->targets.pools[i];
@@ -177,12 +177,12 @@ static void end_trim(struct destruction *destruction)
     finish(destruction);
 }
 
-static void on_trimmed(struct resize_request *request, struct pool *pool,
+static void on_trimmed(struct resize_request *trim, struct pool *pool,
                        const struct failure *failure)
 {
     (void)pool;
     (void)failure;
-    end_trim(container_of(request, struct final_trim, request)->destruction);
+    end_trim(container_of(trim, struct final_trim, trim)->destruction);
 }
 
 static void trim_to_nothing(struct destruction *destruction)
@@ -191,8 +191,8 @@ static void trim_to_nothing(struct destruction *destruction)
     destruction->trimming = destruction->targets.pool_count + 1;
     for (size_t i = 0; i < destruction->targets.pool_count; i++) {
         destruction->final_trims[i] = (struct final_trim){
-            .request = {.kind = RESIZE_TRIM_TO, .done = on_trimmed}, .destruction = destruction};
-        sizing_request(destruction->targets.pools[i], &destruction->final_trims[i].request);
+            .trim = {.kind = RESIZE_TRIM_TO, .done = on_trimmed}, .destruction = destruction};
+        sizing_request(destruction->targets.pools[i], &destruction->final_trims[i].trim);
     }
     end_trim(destruction);
 }
@@ -208,7 +208,7 @@ static int check_unpinned(const struct pool *pool, const struct client *viewer,
     return 0;
 }
 
-static void counted(struct counting_scan *counting)
+static void on_scanned(struct counting_scan *counting)
 {
     struct destruction *destruction = container_of(counting, struct destruction, counting);
     struct failure failure = {0};
@@ -219,7 +219,7 @@ static void counted(struct counting_scan *counting)
     for (size_t i = 0; i < destruction->targets.pool_count && !failure.code; i++)
         check_unpinned(destruction->targets.pools[i], destruction->pending.client, &failure);
     counting_scan_free(counting);
-    if (stop_if_pointless(destruction))
+    if (give_up_if_hopeless(destruction))
         return;
     if (failure.code)
         wait_or_give_up(destruction, &failure);
@@ -227,12 +227,12 @@ static void counted(struct counting_scan *counting)
         trim_to_nothing(destruction);
 }
 
-static void take_counting_scan(struct destruction *destruction)
+static void scan_for_use(struct destruction *destruction)
 {
     struct counting_scan *counting = &destruction->counting;
     struct failure failure;
     *counting = (struct counting_scan){
-        .select = counting_scan_select_all, .done = counted, .updates_counters = true};
+        .select = counting_scan_select_all, .done = on_scanned, .updates_counters = true};
     for (size_t i = 0; i < destruction->targets.pool_count; i++) {
         if (!scan_add(&counting->scan, destruction->targets.pools[i])) {
             counting_scan_free(counting);
@@ -258,7 +258,7 @@ static void force(struct destruction *destruction)
             return;
         }
     }
-    if (stop_if_pointless(destruction))
+    if (give_up_if_hopeless(destruction))
         return;
     finish(destruction);
     list_for_each(struct pool, pool, &live_pools, link)
@@ -315,6 +315,6 @@ int method_destroy(struct call *call)
     destruction->deadline = deadline_after(timeout_ms);
     uv_timer_init(uv_default_loop(), &destruction->timer);
     destruction->timer.data = destruction;
-    (forces ? force : take_counting_scan)(destruction);
+    (forces ? force : scan_for_use)(destruction);
     return DEFERRED;
 }

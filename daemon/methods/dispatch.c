@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/base/tick.h"
+#include "daemon/base/timer.h"
 #include "daemon/engine/journals.h"
 #include "daemon/methods/methods.h"
 #include "daemon/net/call.h"

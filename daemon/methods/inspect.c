@@ -31,7 +31,7 @@ static void put_state(struct writer *writer, const struct pool *pool, uint32_t i
 {
     const struct ledger *ledger = &pool->ledger;
     uint32_t attributes = slot_attributes(ledger, index, word);
-    uint32_t slot = shown_index(pool, handle_make(ledger, index, word));
+    uint32_t slot = handle_shown_index(pool, handle_make(ledger, index, word));
     put_uint(writer, "slot", slot == NO_SLOT ? index : slot);
     if (ledger_is_reference(ledger, index))
         put_bool(writer, "reference", true);
@@ -161,6 +161,6 @@ int method_inspect(struct call *call)
              slot_is_overdue(pool, word, slot_age(&pool->ledger, index, word, clock_tick())));
     put_uint(result, "issued", word_generation(word));
     put_evidence(result, &finding);
-    put_slot_events(result, pool, shown_index(pool, handle));
+    put_slot_events(result, pool, handle_shown_index(pool, handle));
     return 0;
 }

@@ -19,17 +19,17 @@
 /* Describes a call, which may have to wait for its pool's first slots. */
 struct opening {
     struct pending pending;
-    struct resize_request request;
+    struct resize_request growth;
     bool creates;
-    bool joins;
+    bool attaches;
     bool wants_ledger;
     bool read_only;
     bool is_by_id;
     uint64_t receipt;
 };
 
-static int join(struct client *client, struct pool *pool, const struct opening *how,
-                struct writer *result, struct descriptors *fds, struct failure *failure)
+static int attach(struct client *client, struct pool *pool, const struct opening *how,
+                  struct writer *result, struct descriptors *fds, struct failure *failure)
 {
     const struct pool_settings *settings = &pool->settings;
     /* A pool is opened by id for a slot that is about to arrive, with whatever right is allowed. */
@@ -72,10 +72,10 @@ static int join(struct client *client, struct pool *pool, const struct opening *
     return 0;
 }
 
-static void on_started(struct resize_request *request, struct pool *pool,
+static void on_started(struct resize_request *growth, struct pool *pool,
                        const struct failure *failure)
 {
-    struct opening *opening = container_of(request, struct opening, request);
+    struct opening *opening = container_of(growth, struct opening, growth);
     struct client *client = opening->pending.client;
     struct failure refusal = {0};
     struct descriptors fds = {0};
@@ -84,13 +84,13 @@ static void on_started(struct resize_request *request, struct pool *pool,
     pool->starting = failure && opening->creates;
     if (failure)
         refusal = *failure;
-    else if (opening->joins && client->connection)
-        join(client, pool, opening, &reply, &fds, &refusal);
+    else if (opening->attaches && client->connection)
+        attach(client, pool, opening, &reply, &fds, &refusal);
     else
         put_text(&reply, "pool", pool->name);
 
-    if (opening->creates && opening->joins && !pool->joins) {
-        pool->joins++; /* its creator counts as a user, or an ephemeral pool would stay */
+    if (opening->creates && opening->attaches && !pool->opens) {
+        pool->opens++; /* its creator counts as a user, or an ephemeral pool would stay */
         pool_schedule_sweep(pool);
     }
     pool_save(pool);
@@ -129,7 +129,7 @@ static int check_same(const struct pool *pool, const struct pool_settings *wante
 }
 
 /* Returns the pool that the call names, or creates it from the definition under `key`. */
-static struct pool *find_or_make(struct call *call, const char *key, bool *made)
+static struct pool *find_or_create(struct call *call, const char *key, bool *created)
 {
     char name[NAME_ARGUMENT_SIZE], text[DEFINITION_TEXT_SIZE];
     struct pool_settings settings;
@@ -170,7 +170,7 @@ static struct pool *find_or_make(struct call *call, const char *key, bool *made)
         return NULL;
     pool->ephemeral = ephemeral;
     pool->creator = call->client->uid;
-    *made = true;
+    *created = true;
     audit_admin(call->client, pool, "create", "%s%s", text, ephemeral ? " ephemeral" : "");
     return pool;
 }
@@ -184,18 +184,18 @@ static int wait_for_start(struct call *call, struct pool *pool, struct opening h
         return call->failure->code;
     }
     how.pending = opening->pending;
-    how.request = (struct resize_request){.kind = RESIZE_GROW_TO,
-                                          .slots = how.creates ? (uint32_t)pool->settings.slots : 0,
-                                          .done = on_started};
+    how.growth = (struct resize_request){.kind = RESIZE_GROW_TO,
+                                         .slots = how.creates ? (uint32_t)pool->settings.slots : 0,
+                                         .done = on_started};
     *opening = how;
-    sizing_request(pool, &opening->request);
+    sizing_request(pool, &opening->growth);
     return DEFERRED;
 }
 
 int method_create(struct call *call)
 {
     struct opening how = {0};
-    struct pool *pool = find_or_make(call, "settings", &how.creates);
+    struct pool *pool = find_or_create(call, "settings", &how.creates);
     return pool ? wait_for_start(call, pool, how) : call->failure->code;
 }
 
@@ -212,7 +212,7 @@ static struct pool *find_by_size(struct call *call)
 
 int method_open(struct call *call)
 {
-    struct opening how = {.joins = true,
+    struct opening how = {.attaches = true,
                           .read_only = get_bool(call->args, "read_only"),
                           .receipt = get_uint(call->args, "receipt", 0, UINT64_MAX, 0),
                           .wants_ledger =
@@ -221,7 +221,7 @@ int method_open(struct call *call)
     how.is_by_id = named && named->type == MSGPACK_OBJECT_POSITIVE_INTEGER;
     struct pool *pool = NULL;
     if (get_object(call->args, "create"))
-        pool = find_or_make(call, "create", &how.creates);
+        pool = find_or_create(call, "create", &how.creates);
     else if (get_object(call->args, "size") && !named)
         pool = find_by_size(call);
     else
@@ -230,5 +230,5 @@ int method_open(struct call *call)
         return call->failure->code;
     if (pool->starting)
         return wait_for_start(call, pool, how);
-    return join(call->client, pool, &how, call->result, &call->fds, call->failure);
+    return attach(call->client, pool, &how, call->result, &call->fds, call->failure);
 }

@@ -8,7 +8,7 @@
 #include "daemon/startup/apply_config.h"
 
 struct filling {
-    struct resize_request request;
+    struct resize_request growth;
     struct reloading *reloading;
 };
 
@@ -36,11 +36,11 @@ static void finish_one(struct reloading *reloading)
     free(reloading);
 }
 
-static void on_filled(struct resize_request *request, struct pool *pool,
+static void on_filled(struct resize_request *growth, struct pool *pool,
                       const struct failure *failure)
 {
     (void)pool;
-    struct reloading *reloading = container_of(request, struct filling, request)->reloading;
+    struct reloading *reloading = container_of(growth, struct filling, growth)->reloading;
     if (failure && !reloading->shortfall.code)
         reloading->shortfall = *failure;
     finish_one(reloading);
@@ -60,13 +60,13 @@ int method_reload(struct call *call)
     reloading->unfinished = 1;
     for (size_t i = 0; i < file->pool_count; i++) {
         struct pool *pool = pool_by_name(file->pools[i].name);
-        struct resize_request request = {
+        struct resize_request growth = {
             .kind = RESIZE_GROW_TO, .slots = (uint32_t)pool->settings.slots, .done = on_filled};
-        if (pool->closing || pool->extent.count >= request.slots)
+        if (pool->closing || pool->extent.count >= growth.slots)
             continue;
-        reloading->fillings[i] = (struct filling){request, reloading};
+        reloading->fillings[i] = (struct filling){growth, reloading};
         reloading->unfinished++;
-        sizing_request(pool, &reloading->fillings[i].request);
+        sizing_request(pool, &reloading->fillings[i].growth);
     }
     finish_one(reloading);
     return DEFERRED;

@@ -19,14 +19,14 @@
 
 struct resizing {
     struct pending pending;
-    struct resize_request request;
+    struct resize_request resize;
     bool pins;
 };
 
-static void reply_resized(struct resize_request *request, struct pool *pool,
+static void reply_resized(struct resize_request *resize, struct pool *pool,
                           const struct failure *failure)
 {
-    struct resizing *resizing = container_of(request, struct resizing, request);
+    struct resizing *resizing = container_of(resize, struct resizing, resize);
     struct attachment *attachment = attachment_find(resizing->pending.client, pool);
     struct writer reply;
     if (failure) {
@@ -37,7 +37,7 @@ static void reply_resized(struct resize_request *request, struct pool *pool,
         pending_begin_reply(&resizing->pending, &reply);
         put_text(&reply, "pool", pool->name);
         put_uint(&reply, "slots", pool->extent.count);
-        put_uint(&reply, "changed", request->changed);
+        put_uint(&reply, "changed", resize->changed);
         put_uint(&reply, "committed", pool->extent.dense);
         put_uint(&reply, "committed_bytes", pool->extent.bytes);
         put_uint(&reply, "prefault", pool_prefault_word(pool));
@@ -46,19 +46,19 @@ static void reply_resized(struct resize_request *request, struct pool *pool,
     free(resizing);
 }
 
-static int submit(struct call *call, struct pool *pool, struct resize_request request, bool pins)
+static int submit(struct call *call, struct pool *pool, struct resize_request resize, bool pins)
 {
     struct resizing *resizing = pending_new(call, sizeof *resizing, pending_ignore);
     if (!resizing)
         return call->failure->code;
-    resizing->request = request;
-    resizing->request.done = reply_resized;
+    resizing->resize = resize;
+    resizing->resize.done = reply_resized;
     resizing->pins = pins;
-    sizing_request(pool, &resizing->request);
+    sizing_request(pool, &resizing->resize);
     return DEFERRED;
 }
 
-int resizing_reply_at(struct call *call, struct pool *pool, uint32_t slots)
+int reply_after_growth(struct call *call, struct pool *pool, uint32_t slots)
 {
     return submit(call, pool, (struct resize_request){.kind = RESIZE_GROW_TO, .slots = slots},
                   false);
@@ -86,7 +86,7 @@ int method_prewarm(struct call *call)
         return call->failure->code;
     if (slots > pool->extent.count && !attachment_find(call->client, pool))
         audit_admin(call->client, pool, "prewarm", "to %" PRIu32 " slots", slots);
-    return resizing_reply_at(call, pool, slots);
+    return reply_after_growth(call, pool, slots);
 }
 
 int method_shrink(struct call *call)
@@ -100,20 +100,20 @@ int method_shrink(struct call *call)
     struct intent *intent = call_begin_intent(call, 0);
     if (!pool || !intent)
         return call->failure->code;
-    struct resize_request request = {.kind = by ? RESIZE_TRIM_BY : RESIZE_TRIM_TO,
-                                     .slots =
-                                         count == NO_SLOT ? (uint32_t)pool->settings.slots : count,
-                                     .trim_flags = spares ? TRIM_SPARE_CREATED : 0};
+    struct resize_request resize = {.kind = by ? RESIZE_TRIM_BY : RESIZE_TRIM_TO,
+                                    .slots =
+                                        count == NO_SLOT ? (uint32_t)pool->settings.slots : count,
+                                    .trim_flags = spares ? TRIM_SPARE_CREATED : 0};
     if (by && intent->done) { /* a repeated request must not shrink it twice */
-        request.kind = RESIZE_TRIM_TO;
-        request.slots = (uint32_t)intent->value;
+        resize.kind = RESIZE_TRIM_TO;
+        resize.slots = (uint32_t)intent->value;
     } else if (by) {
         intent->value = pool->extent.count - at_most(count, pool->extent.count);
         intent_end_step(intent, true);
     }
     audit_admin(call->client, pool, "shrink", "%s %" PRIu32 " slots, from %" PRIu32,
-                request.kind == RESIZE_TRIM_BY ? "by" : "to", request.slots, pool->extent.count);
-    return submit(call, pool, request, false);
+                resize.kind == RESIZE_TRIM_BY ? "by" : "to", resize.slots, pool->extent.count);
+    return submit(call, pool, resize, false);
 }
 
 int method_pin(struct call *call)
@@ -133,7 +133,7 @@ struct condemning {
     struct query query;
     uint32_t surplus; /* idle slots still to be passed, from the top */
     uint16_t site;
-    uint64_t request;
+    uint64_t request_key;
     size_t count;
     uint64_t handles[LIMIT_RELEASE_BATCH];
 };
@@ -158,7 +158,7 @@ static void condemn(struct counting_scan *counting, struct pool *pool, uint32_t 
     uint64_t handle = created ? slot_take_at(&daemon, index) : 0;
     if (!handle)
         return;
-    grant_hand_over(&context, index, condemning->request);
+    grant_hand_over(&context, index, condemning->request_key);
     slot_prepare(&context, handle, &(struct preparation){.ttl_ms = -1});
     condemning->handles[condemning->count++] = handle;
     pool->totals->uncounted++;
@@ -195,7 +195,7 @@ int method_condemn(struct call *call)
     if (pool->extent.count > to && sizing_can_trim(pool))
         condemning->surplus = pool->extent.count - to;
     condemning->site = site;
-    condemning->request = request_begin(call->client, call->id);
+    condemning->request_key = client_new_request_key(call->client, call->id);
     intent_end_step(condemning->query.pending.intent, true);
     condemning->query.counting.scan.whole = condemning->query.counting.scan.backwards = true;
     condemning->query.counting.look = condemn;

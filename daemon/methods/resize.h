@@ -5,4 +5,4 @@
 #include "daemon/net/call.h"
 
 /* Grows the pool to at least `slots`, and replies with its size. */
-int resizing_reply_at(struct call *call, struct pool *pool, uint32_t slots);
+int reply_after_growth(struct call *call, struct pool *pool, uint32_t slots);

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/base/machine.h"
-#include "daemon/base/tick.h"
+#include "daemon/base/timer.h"
 #include "daemon/engine/reaper.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
@@ -141,7 +141,7 @@ int method_ping(struct call *call)
 int method_ring(struct call *call)
 {
     if (get_object(call->args, "endpoint")) {
-        struct endpoint *endpoint = endpoint_from_request(call);
+        struct endpoint *endpoint = argument_endpoint(call);
         if (endpoint)
             channel_schedule(endpoint->channel);
         return call->failure->code;

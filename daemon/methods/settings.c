@@ -137,7 +137,7 @@ static int set_pool(struct call *call, struct pool *pool, struct reader given)
         pool_apply_settings(pool, &settings, call->failure))
         return call->failure->code;
     audit_admin(call->client, pool, "set", "%s", text);
-    return resizing_reply_at(call, pool, grows ? (uint32_t)settings.slots : 0);
+    return reply_after_growth(call, pool, grows ? (uint32_t)settings.slots : 0);
 }
 
 /* A pool's creator may change who uses it, but nothing that affects what the creator is charged. */

@@ -4,7 +4,7 @@
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
 #include "daemon/base/log.h"
-#include "daemon/base/tick.h"
+#include "daemon/base/timer.h"
 #include "daemon/config/live.h"
 #include "daemon/engine/exhaustion.h"
 #include "daemon/engine/waiter.h"
@@ -91,7 +91,7 @@ static uint64_t template_bytes_of(const struct pool *pool)
 
 static void put_pool(struct writer *writer, struct pool *pool)
 {
-    const struct counters *counters = &pool->counters;
+    const struct pool_counters *counters = &pool->counters;
     uint32_t in_use = pool_in_use(pool), peak = pool_peak(pool);
     put_text(writer, "name", pool->name);
     put_text(writer, "mode", pool->settings.brokered ? "brokered" : "direct");
@@ -129,8 +129,8 @@ static void put_pool(struct writer *writer, struct pool *pool)
 static void put_template(struct writer *writer, const struct template *template)
 {
     const struct pool *pool = template->pool;
-    const struct template_counters *tally = &pool->ledger.template_counters[template->id];
-    int32_t level = (int32_t)atomic_load(&tally->usage.level);
+    const struct template_counters *counters = &pool->ledger.template_counters[template->id];
+    int32_t level = (int32_t)atomic_load(&counters->usage.level);
     uint64_t in_use = level > 0 ? (uint64_t)level : 0;
     uint64_t idle = slots_of(pool) - pool_in_use(pool);
     put_map(writer, NULL);
@@ -140,12 +140,12 @@ static void put_template(struct writer *writer, const struct template *template)
     put_uint(writer, "slots", in_use + idle);
     put_uint(writer, "in_use", in_use);
     put_uint(writer, "idle", idle);
-    put_uint(writer, "peak", (uint32_t)atomic_load(&tally->usage.peak));
+    put_uint(writer, "peak", (uint32_t)atomic_load(&counters->usage.peak));
     put_uint(writer, "committed_bytes", in_use * pool->settings.stride);
     put_uint(writer, "template_bytes", template->size);
-    put_uint(writer, "acquires", atomic_load(&tally->acquires) & INT64_MAX);
+    put_uint(writer, "acquires", atomic_load(&counters->acquires) & INT64_MAX);
     put_uint(writer, "growths", template->growths);
-    put_uint(writer, "failures", atomic_load(&tally->failures) & INT64_MAX);
+    put_uint(writer, "failures", atomic_load(&counters->failures) & INT64_MAX);
     put_end(writer);
 }
 
@@ -205,7 +205,7 @@ int method_stats(struct call *call)
     return query_start(query, reply_stats, JOBS_ORDINARY);
 }
 
-struct inquiry {
+struct why_query {
     struct query query;
     uint32_t held[]; /* by owner, as a quota counts them; only if the pool has a quota */
 };
@@ -213,22 +213,22 @@ struct inquiry {
 static void count_held(struct counting_scan *counting, struct pool *pool, uint32_t index,
                        uint64_t word)
 {
-    struct inquiry *inquiry = query_of(counting);
+    struct why_query *why = query_of(counting);
     if (word_is_held(word) && !ledger_is_reference(&pool->ledger, index))
-        inquiry->held[word_owner(word)]++;
+        why->held[word_owner(word)]++;
 }
 
-static void put_quota(struct writer *writer, const struct pool *pool, const struct inquiry *inquiry)
+static void put_quota(struct writer *writer, const struct pool *pool, const struct why_query *why)
 {
     uint64_t limit = pool->settings.per_client_max;
     size_t listed = 0;
     put_uint(writer, "quota_failures", pool->totals->over_quota);
-    if (!inquiry->query.counting.look || limit == SETTING_UNLIMITED)
+    if (!why->query.counting.look || limit == SETTING_UNLIMITED)
         return;
     put_uint(writer, "per_client_max", limit);
     put_array(writer, "at_quota");
     list_for_each(struct attachment, attachment, &pool->attachments, in_pool) {
-        uint32_t held = inquiry->held[attachment->client->owner];
+        uint32_t held = why->held[attachment->client->owner];
         if (held < limit || listed++ >= HOLDERS_LISTED)
             continue;
         put_map(writer, NULL);
@@ -246,7 +246,7 @@ static void reply_why(struct counting_scan *counting)
     struct writer reply;
     pending_begin_reply(&query->pending, &reply);
     put_pool(&reply, pool);
-    bool blocked = put_obstacle(&reply, pool, 1);
+    bool blocked = put_growth_obstacle(&reply, pool, 1);
     put_bool(&reply, "exhausted", blocked && slots_of(pool) == pool_in_use(pool));
     put_holders(&reply, "holders", &counting->tally, HOLDERS_LISTED);
     put_quota(&reply, pool, query_of(counting));
@@ -262,7 +262,8 @@ int method_why(struct call *call)
 {
     struct pool *pool = argument_pool(call, call->args);
     size_t owners = pool && pool->settings.per_client_max != SETTING_UNLIMITED ? UINT16_MAX + 1 : 0;
-    struct query *query = query_new(call, sizeof(struct inquiry) + owners * sizeof(uint32_t), pool);
+    struct query *query =
+        query_new(call, sizeof(struct why_query) + owners * sizeof(uint32_t), pool);
     if (!query)
         return call->failure->code;
     query->counting.look = owners ? count_held : NULL;

@@ -7,7 +7,7 @@
 
 #include "daemon/audit/audit.h"
 #include "daemon/config/name.h"
-#include "daemon/engine/templates.h"
+#include "daemon/engine/template_define.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/model/access.h"
@@ -78,7 +78,7 @@ int method_template_data(struct call *call)
              "the daemon has %" PRIu64 " bytes of the template; send it again from the start",
              size);
     if (call->failure->code || client_check_admin(call->client, "template_data", call->failure) ||
-        template_file(&call->client->upload_fd, data.ptr, data.size, call->failure))
+        template_file_append(&call->client->upload_fd, data.ptr, data.size, call->failure))
         drop_upload(call->client);
     return call->failure->code;
 }

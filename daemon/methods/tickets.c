@@ -25,7 +25,7 @@ int method_offer(struct call *call)
             intent_begin_giving(intent, STEP_OFFER, &context, &message);
             error = slot_offer(&context, &message, &ticket);
         }
-        if (handoff_conclude(call->client, intent, message.handle, error))
+        if (handoff_finish(call->client, intent, message.handle, error))
             return fail_for_message(call->failure, error, &message);
     }
     put_uint(call->result, "ticket", ticket);
@@ -47,7 +47,7 @@ static int claim(struct call *call, uint64_t ticket, bool withdraws, uint16_t si
     struct ledger_context context = pool_context(pool, call->client, site);
     struct slot_message message;
     assembly_drop_if_cut(pool, handle_index(&pool->ledger, ticket));
-    const struct pool *unopened = arrival_unopened(call->client, pool, ticket);
+    const struct pool *unopened = handoff_unopened_pool(call->client, pool, ticket);
     int error = ticket_classify(&pool->ledger, ticket);
     if (!error && unopened) {
         struct writer keys;
@@ -63,7 +63,7 @@ static int claim(struct call *call, uint64_t ticket, bool withdraws, uint16_t si
     }
     if (error)
         return fail_for_ticket(call->failure, error, ticket);
-    arrival_conclude(call->client, message.handle);
+    handoff_count_arrival(call->client, message.handle);
     return 0;
 }
 
@@ -95,7 +95,7 @@ static int share(struct call *call, const struct slot_message *message, uint16_t
         intent_begin_giving(call->intent, STEP_SHARE, &context, message);
         error = slot_share_by_tickets(&context, message, &own, tickets, call->intent->value);
     }
-    return handoff_conclude(call->client, call->intent, message->handle, error)
+    return handoff_finish(call->client, call->intent, message->handle, error)
                ? fail_for_message(call->failure, error, message)
                : 0;
 }

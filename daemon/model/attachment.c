@@ -44,15 +44,15 @@ struct attachment *attachment_new(struct client *client, struct pool *pool, bool
 
 int attachment_save(struct attachment *attachment, struct failure *failure)
 {
-    struct writer saved;
-    if (!store_begin(&saved))
+    struct writer writer;
+    if (!store_begin(&writer))
         return 0;
-    put_uint(&saved, "client", attachment->client->owner);
-    put_uint(&saved, "pool", attachment->pool->id);
-    put_bool(&saved, "direct", attachment->direct);
-    put_bool(&saved, "read_only", attachment->read_only);
-    put_bool(&saved, "pinned", attachment->pinned);
-    return store_save(&attachment->stored, STORED_MEMBER, &saved, failure);
+    put_uint(&writer, "client", attachment->client->owner);
+    put_uint(&writer, "pool", attachment->pool->id);
+    put_bool(&writer, "direct", attachment->direct);
+    put_bool(&writer, "read_only", attachment->read_only);
+    put_bool(&writer, "pinned", attachment->pinned);
+    return store_save(&attachment->block, STORED_ATTACHMENT, &writer, failure);
 }
 
 int attachment_open(struct client *client, struct pool *pool, bool direct, bool read_only,
@@ -66,7 +66,7 @@ int attachment_open(struct client *client, struct pool *pool, bool direct, bool 
     bool is_new = !attachment;
     if (is_new && !(attachment = attachment_new(client, pool, read_only)))
         return fail_no_memory(failure);
-    if (is_new && !pool->joins++)
+    if (is_new && !pool->opens++)
         pool_save(pool);
     attachment->direct |= direct;
     if (attachment_save(attachment, failure)) {
@@ -89,7 +89,7 @@ void attachment_pin(struct attachment *attachment, bool pinned)
 void attachment_close(struct attachment *attachment)
 {
     struct pool *pool = attachment->pool;
-    store_free(attachment->stored);
+    store_free(attachment->block);
     pool->pins -= attachment->pinned;
     list_remove(&attachment->in_client);
     list_remove(&attachment->in_pool);

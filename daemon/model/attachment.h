@@ -11,8 +11,8 @@ struct attachment {
     struct list in_pool;
     struct client *client;
     struct pool *pool;
-    void *stored; /* its block in the store */
-    bool direct;  /* it was given the ledger */
+    void *block; /* in the store */
+    bool direct; /* it was given the ledger */
     bool read_only;
     bool is_closing; /* no slot may be handed off to it */
     bool pinned;

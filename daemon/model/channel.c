@@ -57,20 +57,20 @@ int channel_check_depth(const struct channel *channel, uint32_t depth, struct fa
 
 static int write_channel(struct channel *channel, struct failure *failure)
 {
-    struct writer saved;
-    if (!store_begin(&saved))
+    struct writer writer;
+    if (!store_begin(&writer))
         return 0;
-    put_text(&saved, "name", channel->name);
-    put_uint(&saved, "id", channel->view.id);
-    put_uint(&saved, "cell_bits", channel->view.cell_bits);
-    put_stored_settings(&saved, channel_section.table, &channel->settings, channel->in_file);
-    put_uint(&saved, "maker", channel->creator);
-    put_bool(&saved, "from_file", channel->from_file);
-    put_bool(&saved, "ephemeral", channel->ephemeral);
-    put_int(&saved, "created_at", channel->created_at);
-    put_uint(&saved, "purged", channel->purged);
-    put_uint(&saved, "used_rings", channel->used_rings);
-    return store_save(&channel->stored, STORED_CHANNEL, &saved, failure);
+    put_text(&writer, "name", channel->name);
+    put_uint(&writer, "id", channel->view.id);
+    put_uint(&writer, "cell_bits", channel->view.cell_bits);
+    put_stored_settings(&writer, channel_section.table, &channel->settings, channel->in_file);
+    put_uint(&writer, "maker", channel->creator);
+    put_bool(&writer, "from_file", channel->from_file);
+    put_bool(&writer, "ephemeral", channel->ephemeral);
+    put_int(&writer, "created_at", channel->created_at);
+    put_uint(&writer, "purged", channel->purged);
+    put_uint(&writer, "used_rings", channel->used_rings);
+    return store_save(&channel->block, STORED_CHANNEL, &writer, failure);
 }
 
 int channel_store(struct channel *channel, struct failure *failure)
@@ -84,13 +84,13 @@ int channel_store(struct channel *channel, struct failure *failure)
 
 void channel_save(struct channel *channel)
 {
-    if (channel->stored)
+    if (channel->block)
         write_channel(channel, NULL);
 }
 
 void channel_unstore(struct channel *channel)
 {
-    store_free(channel->stored);
+    store_free(channel->block);
     fd_store_remove(channel_fd_number(channel));
     fd_store_remove(channel_fd_number(channel) + 1);
 }

@@ -14,7 +14,7 @@ struct channel {
     struct channel_settings settings;    /* of a broadcast: its subscribers' default limits */
     uint64_t in_file[CHANNEL_KEY_COUNT]; /* the config file's values, by config_keys_get() */
     uid_t creator;                       /* who created it by opening it, or NO_USER */
-    void *stored;                        /* its block in the store */
+    void *block;                         /* in the store */
     bool from_file;
     bool ephemeral;
     int64_t created_at;

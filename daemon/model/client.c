@@ -195,52 +195,52 @@ bool client_matches(uint64_t id, const char *name, const char *wanted)
 
 int client_store(struct client *client, struct failure *failure)
 {
-    struct writer saved;
-    if (!store_begin(&saved))
+    struct writer writer;
+    if (!store_begin(&writer))
         return 0;
-    put_uint(&saved, "id", client->id);
-    put_uint(&saved, "owner", client->owner);
-    put_uint(&saved, "pid", (uint64_t)client->pid);
-    put_uint(&saved, "uid", client->uid);
-    put_text(&saved, "name", client->name);
-    put_text(&saved, "unit", client->unit);
-    put_bool(&saved, "departed", client->state == CLIENT_DEPARTED);
+    put_uint(&writer, "id", client->id);
+    put_uint(&writer, "owner", client->owner);
+    put_uint(&writer, "pid", (uint64_t)client->pid);
+    put_uint(&writer, "uid", client->uid);
+    put_text(&writer, "name", client->name);
+    put_text(&writer, "unit", client->unit);
+    put_bool(&writer, "departed", client->state == CLIENT_DEPARTED);
     if (client->state != CLIENT_DEPARTED) {
-        put_bytes(&saved, "groups", client->groups, client->group_count * sizeof *client->groups);
-        put_int(&saved, "connected_at", client->connected_at);
-        put_text(&saved, "token", client->state <= CLIENT_DETACHED ? client->token : "");
-        put_uint(&saved, "last_id", client->last_id);
-        put_uint(&saved, "id_round", client->id_round);
-        put_bool(&saved, "journal", client->sites.journal);
-        put_bool(&saved, "goodbye", client->said_goodbye);
+        put_bytes(&writer, "groups", client->groups, client->group_count * sizeof *client->groups);
+        put_int(&writer, "connected_at", client->connected_at);
+        put_text(&writer, "token", client->state <= CLIENT_DETACHED ? client->token : "");
+        put_uint(&writer, "last_id", client->last_id);
+        put_uint(&writer, "id_round", client->id_round);
+        put_bool(&writer, "journal", client->sites.journal);
+        put_bool(&writer, "goodbye", client->said_goodbye);
     }
-    return store_save(&client->stored, STORED_CLIENT, &saved, failure);
+    return store_save(&client->block, STORED_CLIENT, &writer, failure);
 }
 
 void client_save(struct client *client)
 {
-    if (client->stored)
+    if (client->block)
         client_store(client, NULL);
 }
 
 void client_unstore(struct client *client)
 {
-    store_free(client->stored);
-    client->stored = NULL;
+    store_free(client->block);
+    client->block = NULL;
 }
 
-uint64_t request_of(const struct client *client, uint32_t id)
+uint64_t client_request_key(const struct client *client, uint32_t id)
 {
     return hash_add(client->id_round - (id > client->last_id), hash_add(client->id, id));
 }
 
-uint64_t request_begin(struct client *client, uint32_t id)
+uint64_t client_new_request_key(struct client *client, uint32_t id)
 {
     if (!*client->token) {
         client->id_round += id <= client->last_id;
         client->last_id = id;
     }
-    return request_of(client, id);
+    return client_request_key(client, id);
 }
 
 void client_note_id(struct client *client, uint32_t id)

@@ -37,7 +37,7 @@ struct client {
     size_t group_count;
     struct user *user;           /* NULL for an administrator, who has no per-user limits */
     char token[LIMIT_TOKEN + 1]; /* with which it resumes; empty if it cannot */
-    void *stored;                /* its block in the store, from `hello` on */
+    void *block;                 /* in the store, from `hello` on */
     char *name;                  /* clean text, as is `unit`; NULL until client_identify() */
     char *unit;
     int64_t connected_at;
@@ -90,9 +90,9 @@ const char *client_name(const struct client *client);
 bool client_matches(uint64_t id, const char *name, const char *wanted);
 
 /* Returns a key for a new request that grants slots. No other request of the client has it. */
-uint64_t request_begin(struct client *client, uint32_t id);
+uint64_t client_new_request_key(struct client *client, uint32_t id);
 /* Returns the key of the latest request that had this id. */
-uint64_t request_of(const struct client *client, uint32_t id);
+uint64_t client_request_key(const struct client *client, uint32_t id);
 /* Tracks the request ids of a client that can resume. They rise, except in a repeated request. */
 void client_note_id(struct client *client, uint32_t id);
 

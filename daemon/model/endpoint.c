@@ -27,19 +27,19 @@ uint64_t endpoint_dropped(const struct endpoint *endpoint)
 
 int endpoint_store(struct endpoint *endpoint, struct failure *failure)
 {
-    struct writer saved;
-    if (!store_begin(&saved))
+    struct writer writer;
+    if (!store_begin(&writer))
         return 0;
-    put_uint(&saved, "id", endpoint->id);
-    put_uint(&saved, "client", endpoint->client->owner);
-    put_uint(&saved, "channel", endpoint->channel->view.id);
-    put_bool(&saved, "sends", endpoint->sends);
-    put_uint(&saved, "ring", endpoint->ring);
-    put_uint(&saved, "depth", endpoint->depth);
-    put_uint(&saved, "when_full", endpoint->when_full);
-    put_uint(&saved, "first_dropped", endpoint->first_dropped);
-    put_bool(&saved, "report_no_sender", endpoint->wants_no_sender);
-    put_uint(&saved, "sender_joins", endpoint->watch.joins);
-    put_bool(&saved, "saw_sender", endpoint->watch.saw_sender);
-    return store_save(&endpoint->stored, STORED_ENDPOINT, &saved, failure);
+    put_uint(&writer, "id", endpoint->id);
+    put_uint(&writer, "client", endpoint->client->owner);
+    put_uint(&writer, "channel", endpoint->channel->view.id);
+    put_bool(&writer, "sends", endpoint->sends);
+    put_uint(&writer, "ring", endpoint->ring);
+    put_uint(&writer, "depth", endpoint->depth);
+    put_uint(&writer, "when_full", endpoint->when_full);
+    put_uint(&writer, "first_dropped", endpoint->first_dropped);
+    put_bool(&writer, "report_no_sender", endpoint->wants_no_sender);
+    put_uint(&writer, "sender_joins", endpoint->watch.joins);
+    put_bool(&writer, "saw_sender", endpoint->watch.saw_sender);
+    return store_save(&endpoint->block, STORED_ENDPOINT, &writer, failure);
 }

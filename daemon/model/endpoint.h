@@ -12,7 +12,7 @@ struct endpoint {
     uint64_t id;
     struct client *client;
     struct channel *channel;
-    void *stored; /* its block in the store */
+    void *block; /* in the store */
     bool sends;
 
     /* Only a receiver uses the rest. */

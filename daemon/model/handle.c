@@ -11,7 +11,7 @@ struct pool *pool_of_handle(uint64_t handle)
                                                                                          : NULL;
 }
 
-uint32_t shown_index(const struct pool *pool, uint64_t handle)
+uint32_t handle_shown_index(const struct pool *pool, uint64_t handle)
 {
     const struct ledger *ledger = &pool->ledger;
     uint32_t index = handle_index(ledger, handle);
@@ -33,9 +33,10 @@ int fail_for_handle(struct failure *failure, int error, uint64_t handle)
     uint64_t word = ledger_word(&pool->ledger, index);
     bool is_part =
         word_state(word) == SLOT_PART && handle_make(&pool->ledger, index, word) == handle;
-    if (shown_index(pool, handle) == NO_SLOT)
+    if (handle_shown_index(pool, handle) == NO_SLOT)
         return fail(failure, error, "pool \"%s\": %s", pool->name, error_text(error));
-    return fail(
-        failure, error, "pool \"%s\", slot %" PRIu32 ": %s", pool->name, shown_index(pool, handle),
-        error == E_INVALID && is_part ? "a part goes only with its parent" : error_text(error));
+    return fail(failure, error, "pool \"%s\", slot %" PRIu32 ": %s", pool->name,
+                handle_shown_index(pool, handle),
+                error == E_INVALID && is_part ? "a part goes only with its parent"
+                                              : error_text(error));
 }

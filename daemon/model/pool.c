@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "daemon/base/failure.h"
-#include "daemon/base/tick.h"
+#include "daemon/base/timer.h"
 #include "daemon/model/user.h"
 #include "proto/base/clock.h"
 #include "proto/base/hash.h"
@@ -208,7 +208,7 @@ static void on_timer_closed(uv_handle_t *handle)
 
 static void pool_unstore(struct pool *pool)
 {
-    store_free(pool->stored);
+    store_free(pool->block);
     fd_store_remove(pool_fd_number(pool));
     fd_store_remove(pool_fd_number(pool) + 1);
 }

@@ -52,7 +52,7 @@ struct sizing {
 };
 
 /* This is the state of engine/wait_queue.h. */
-struct queue {
+struct wait_queue {
     struct list waiters;
     uint32_t length;
     uint64_t arrival_number; /* of its first waiter: the lower, the older */
@@ -74,7 +74,7 @@ struct sweep_state {
     int64_t due;
     int64_t active_at; /* when the pool was last seen in use */
     uint64_t acquires; /* the pool's count at that time */
-    uint64_t joins;    /* the pool's when the running sweep began; 0 if it was open then */
+    uint64_t opens;    /* the pool's when the running sweep began; 0 if it was open then */
 };
 
 /* These counts live in the store, and are changed in place. */
@@ -97,7 +97,7 @@ struct pool_totals {
 static_assert(sizeof(struct pool_totals) == 480, "stored format");
 
 /* These are the results of the last scan that had `updates_counters`. */
-struct counters {
+struct pool_counters {
     uint32_t references;
     uint32_t oldest_hold;                  /* in ticks; slots that are kept do not count */
     uint32_t states[SLOT_STATE_COUNT + 1]; /* the last is "damaged" */
@@ -122,21 +122,21 @@ struct pool {
     bool gauges_are_suspect;
     bool shares_are_suspect; /* see FLAG_MISCOUNTED */
 
-    void *stored; /* its block in the store */
+    void *block; /* in the store */
     struct pool_totals *totals;
     struct memory slots;
     struct memory ledger_memory;
     struct list attachments;
     uint32_t attachment_count;
-    uint64_t joins;
+    uint64_t opens;
     unsigned pins;
 
     struct extent extent;
     struct sizing sizing;
-    struct queue queue;
+    struct wait_queue queue;
     struct fifo_queue fifo;
     struct sweep_state sweep;
-    struct counters counters;
+    struct pool_counters counters;
     struct list in_schedule;
     uv_timer_t timer;
     int64_t timer_at;

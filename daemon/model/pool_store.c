@@ -5,23 +5,23 @@
 
 static int write_pool(struct pool *pool, struct failure *failure)
 {
-    struct writer saved;
-    if (!store_begin(&saved))
+    struct writer writer;
+    if (!store_begin(&writer))
         return 0;
-    put_text(&saved, "name", pool->name);
-    put_uint(&saved, "id", pool->id);
-    put_uint(&saved, "serial", pool->serial);
-    put_uint(&saved, "salt", pool->ledger.geometry.salt);
-    put_uint(&saved, "stride", pool->settings.stride);
-    put_uint(&saved, "given", pool->settings.given);
-    put_stored_settings(&saved, &pool_key_table, &pool->settings, pool->in_file);
-    put_uint(&saved, "maker", pool->creator);
-    put_bool(&saved, "from_file", pool->from_file);
-    put_bool(&saved, "ephemeral", pool->ephemeral);
-    put_bool(&saved, "in_service", !pool->starting && !pool->removed);
-    put_bool(&saved, "counted", pool->is_counted);
-    put_bool(&saved, "used", pool->joins);
-    return store_save(&pool->stored, STORED_POOL, &saved, failure);
+    put_text(&writer, "name", pool->name);
+    put_uint(&writer, "id", pool->id);
+    put_uint(&writer, "serial", pool->serial);
+    put_uint(&writer, "salt", pool->ledger.geometry.salt);
+    put_uint(&writer, "stride", pool->settings.stride);
+    put_uint(&writer, "given", pool->settings.given);
+    put_stored_settings(&writer, &pool_key_table, &pool->settings, pool->in_file);
+    put_uint(&writer, "maker", pool->creator);
+    put_bool(&writer, "from_file", pool->from_file);
+    put_bool(&writer, "ephemeral", pool->ephemeral);
+    put_bool(&writer, "in_service", !pool->starting && !pool->removed);
+    put_bool(&writer, "counted", pool->is_counted);
+    put_bool(&writer, "used", pool->opens);
+    return store_save(&pool->block, STORED_POOL, &writer, failure);
 }
 
 int pool_store(struct pool *pool, struct failure *failure)
@@ -39,6 +39,6 @@ int pool_store(struct pool *pool, struct failure *failure)
 
 void pool_save(struct pool *pool)
 {
-    if (pool->stored)
+    if (pool->block)
         write_pool(pool, NULL);
 }

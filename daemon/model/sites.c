@@ -68,16 +68,16 @@ bool sites_adopt(struct sites *sites, struct stored_site *site)
         store_size_of(site) < sizeof *site + sizeof(struct site) ||
         store_size_of(site) != sizeof *site + site_size(site_of(site)))
         return false;
-    struct stored_site **stored =
-        reallocarray(sites->stored, sites->count + added, sizeof(struct stored_site *));
-    if (!stored)
+    struct stored_site **by_id =
+        reallocarray(sites->by_id, sites->count + added, sizeof(struct stored_site *));
+    if (!by_id)
         return false;
-    memset(stored + sites->count, 0, added * sizeof(struct stored_site *));
-    sites->stored = stored;
+    memset(by_id + sites->count, 0, added * sizeof(struct stored_site *));
+    sites->by_id = by_id;
     sites->count += added;
     sites->bytes += bytes;
     stored_bytes += bytes;
-    stored[site->id] = site;
+    by_id[site->id] = site;
     return true;
 }
 
@@ -99,7 +99,7 @@ static uint16_t intern(struct sites *sites, const struct site *site)
 {
     uint32_t id = 1;
     for (; id < sites->count; id++) {
-        const struct site *known = sites->stored[id] ? site_of(sites->stored[id]) : NULL;
+        const struct site *known = sites->by_id[id] ? site_of(sites->by_id[id]) : NULL;
         if (known && memcmp(known, site, sizeof *site) == 0 &&
             memcmp(known, site, site_size(site)) == 0)
             return (uint16_t)id;
@@ -128,8 +128,8 @@ bool sites_read(const struct sites *sites, uint16_t id, union site_buffer *out)
 {
     if (sites->journal)
         return journal_read_site(sites->journal, id, out);
-    return id < sites->count && sites->stored[id] &&
-           site_copy(out, sites->stored[id]->site, site_size(site_of(sites->stored[id])));
+    return id < sites->count && sites->by_id[id] &&
+           site_copy(out, sites->by_id[id]->site, site_size(site_of(sites->by_id[id])));
 }
 
 void sites_close_journal(struct sites *sites)
@@ -153,7 +153,7 @@ void sites_copy_from_journal(struct sites *sites)
 void sites_free(struct sites *sites)
 {
     for (uint32_t id = 0; id < sites->count; id++)
-        store_free(sites->stored[id]);
-    free(sites->stored);
+        store_free(sites->by_id[id]);
+    free(sites->by_id);
     stored_bytes -= sites->bytes;
 }

@@ -19,8 +19,8 @@ struct sites {
     uint64_t client_id;
     uint16_t owner;
     struct journal *journal;
-    struct memory memory;        /* the journal's; its descriptor is open only with an fd store */
-    struct stored_site **stored; /* by id; an entry may be NULL */
+    struct memory memory;       /* the journal's; its descriptor is open only with an fd store */
+    struct stored_site **by_id; /* an entry may be NULL */
     uint32_t count;
     size_t bytes;
 };

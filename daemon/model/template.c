@@ -27,7 +27,7 @@ static int fail_too_big(struct failure *failure)
                 text_bytes(limit, LIMIT_TEMPLATE_BYTES));
 }
 
-int template_file(int *fd, const void *bytes, size_t size, struct failure *failure)
+int template_file_append(int *fd, const void *bytes, size_t size, struct failure *failure)
 {
     if (size == 0)
         return 0;
@@ -93,28 +93,28 @@ unsigned template_fd_number(const struct template *template)
 
 static int write_template(struct template *template, void **block, struct failure *failure)
 {
-    struct writer saved;
-    if (!store_begin(&saved))
+    struct writer writer;
+    if (!store_begin(&writer))
         return 0;
-    put_text(&saved, "name", template->name);
-    put_uint(&saved, "id", template->id);
-    put_uint(&saved, "serial", template->serial);
-    put_uint(&saved, "pool", template->pool->id);
-    put_uint(&saved, "size", template->size);
-    put_uint(&saved, "growths", template->growths);
-    put_bool(&saved, "side", template->uses_second_fd);
-    put_bool(&saved, "from_file", template->from_file);
-    put_array(&saved, "parts");
+    put_text(&writer, "name", template->name);
+    put_uint(&writer, "id", template->id);
+    put_uint(&writer, "serial", template->serial);
+    put_uint(&writer, "pool", template->pool->id);
+    put_uint(&writer, "size", template->size);
+    put_uint(&writer, "growths", template->growths);
+    put_bool(&writer, "side", template->uses_second_fd);
+    put_bool(&writer, "from_file", template->from_file);
+    put_array(&writer, "parts");
     for (size_t i = 0; i < template->part_count; i++)
-        put_text(&saved, NULL, template->parts[i]);
-    put_end(&saved);
-    return store_save(block, STORED_TEMPLATE, &saved, failure);
+        put_text(&writer, NULL, template->parts[i]);
+    put_end(&writer);
+    return store_save(block, STORED_TEMPLATE, &writer, failure);
 }
 
 static void template_unstore(struct template *template)
 {
-    store_free(template->stored);
-    template->stored = NULL;
+    store_free(template->block);
+    template->block = NULL;
     if (template->size)
         fd_store_remove(template_fd_number(template));
 }
@@ -122,7 +122,7 @@ static void template_unstore(struct template *template)
 /* Takes over the block of `old`, which may be NULL. */
 static int template_store(struct template *template, struct template *old, struct failure *failure)
 {
-    void *block = old ? old->stored : NULL;
+    void *block = old ? old->block : NULL;
     template->uses_second_fd = old && !old->uses_second_fd;
     if (template->size && fd_store_add(template_fd_number(template), template->fd, failure))
         return failure->code;
@@ -131,16 +131,16 @@ static int template_store(struct template *template, struct template *old, struc
         template_unstore(template);
         return failure->code;
     }
-    template->stored = block;
+    template->block = block;
     if (old)
-        old->stored = NULL;
+        old->block = NULL;
     return 0;
 }
 
 void template_save(struct template *template)
 {
-    if (template->stored)
-        write_template(template, &template->stored, NULL);
+    if (template->block)
+        write_template(template, &template->block, NULL);
 }
 
 void template_remove(struct template *template)

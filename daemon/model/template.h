@@ -15,7 +15,7 @@ struct template
     template_name name;
     struct pool *pool;
     bool from_file;
-    void *stored;        /* its block in the store */
+    void *block;         /* in the store */
     bool uses_second_fd; /* which of its id's two numbers the fd store has its bytes under */
     int fd;              /* sealed against writing; -1 without bytes */
     const uint8_t *bytes;
@@ -28,7 +28,7 @@ struct template
 extern struct list templates;
 
 /* Appends to the memfd in *fd, which is made if that is -1. */
-int template_file(int *fd, const void *bytes, size_t size, struct failure *failure);
+int template_file_append(int *fd, const void *bytes, size_t size, struct failure *failure);
 size_t template_file_size(int fd);
 /* Adds a template that was restored from the store to the table. */
 int template_adopt(struct template *template, struct failure *failure);

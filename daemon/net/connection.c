@@ -212,16 +212,16 @@ static void run_backlog(uv_idle_t *idle)
 static void receive(struct connection *connection)
 {
     static char buffer[LIMIT_REQUEST_BYTES];
-    size_t kept = connection->input_size;
+    size_t left_over = connection->input_size;
     bool stray = false;
-    ssize_t received = socket_receive(connection->fd, buffer + kept, sizeof buffer - kept,
+    ssize_t received = socket_receive(connection->fd, buffer + left_over, sizeof buffer - left_over,
                                       MSG_DONTWAIT, NULL, &stray);
     if (stray) {
         connection_abort(connection, E_PROTOCOL, "the daemon accepts no file descriptors");
     } else if (received > 0) {
-        if (kept)
-            memcpy(buffer, connection->input, kept);
-        serve(connection, buffer, kept + (size_t)received);
+        if (left_over)
+            memcpy(buffer, connection->input, left_over);
+        serve(connection, buffer, left_over + (size_t)received);
     } else if (received == 0 || errno == ECONNRESET) {
         end(connection);
     } else if (errno != EAGAIN && errno != EINTR) {

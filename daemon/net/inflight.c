@@ -99,13 +99,13 @@ static void finish(struct inflight *inflight)
 
 static void recheck(uv_timer_t *handle)
 {
-    list_for_each(struct closed_socket, closed_socket, &closed_sockets, link) {
-        check_if_read(&closed_socket->inflight);
-        if (closed_socket->inflight.count)
+    list_for_each(struct closed_socket, closed, &closed_sockets, link) {
+        check_if_read(&closed->inflight);
+        if (closed->inflight.count)
             continue;
-        finish(&closed_socket->inflight);
-        list_remove(&closed_socket->link);
-        free(closed_socket);
+        finish(&closed->inflight);
+        list_remove(&closed->link);
+        free(closed);
     }
     if (list_is_empty(&closed_sockets))
         uv_timer_stop(handle);
@@ -116,17 +116,17 @@ void inflight_end(struct inflight *inflight)
     inflight->outbox = NULL;
     if (inflight->user)
         check_if_read(inflight);
-    struct closed_socket *closed_socket =
-        inflight->user && inflight->count ? malloc(sizeof *closed_socket) : NULL;
-    if (!closed_socket) {
+    struct closed_socket *closed =
+        inflight->user && inflight->count ? malloc(sizeof *closed) : NULL;
+    if (!closed) {
         finish(inflight);
         return;
     }
     shutdown(inflight->socket, SHUT_RDWR);
     list_remove(&inflight->in_user);
-    closed_socket->inflight = *inflight;
-    list_append(&inflight->user->inflights, &closed_socket->inflight.in_user);
-    list_append(&closed_sockets, &closed_socket->link);
+    closed->inflight = *inflight;
+    list_append(&inflight->user->inflights, &closed->inflight.in_user);
+    list_append(&closed_sockets, &closed->link);
     if (!uv_is_active((uv_handle_t *)&timer))
         uv_timer_start(&timer, recheck, RECHECK_MS, RECHECK_MS);
 }

@@ -5,7 +5,7 @@
 #include "daemon/audit/audit.h"
 #include "daemon/base/log.h"
 #include "daemon/base/machine.h"
-#include "daemon/base/tick.h"
+#include "daemon/base/timer.h"
 #include "daemon/config/defaults.h"
 #include "daemon/config/live.h"
 #include "daemon/engine/pool_lifecycle.h"
@@ -60,14 +60,14 @@ static int open_audit_log(const struct config *config, int *fd, struct failure *
 }
 
 /* Failures are only logged, since this daemon has pools in use and must go on. */
-static void redefine_rest(bool is_restart, struct failure *shortfall)
+static void redefine_templates_and_channels(bool is_restart, struct failure *shortfall)
 {
     struct failure failure = {0};
-    if (define_templates(live_config_as_loaded(), is_restart, &failure))
+    if (config_define_templates(live_config_as_loaded(), is_restart, &failure))
         log_line("%s", failure.message);
     if (failure.code && shortfall)
         *shortfall = failure;
-    if (define_channels(live_config_as_loaded(), is_restart, &failure))
+    if (config_define_channels(live_config_as_loaded(), is_restart, &failure))
         log_line("%s", failure.message);
 }
 
@@ -82,7 +82,7 @@ int config_apply_at_start(struct failure *failure)
     settings_save();
     if (store_is_inherited()) {
         pools_merge_config(file);
-        redefine_rest(true, NULL);
+        redefine_templates_and_channels(true, NULL);
         return 0;
     }
     for (size_t i = 0; i < file->pool_count; i++) {
@@ -93,8 +93,9 @@ int config_apply_at_start(struct failure *failure)
         pool_tie_to_file(pool, given);
         pool_save(pool);
     }
-    return define_templates(file, false, failure) ? failure->code
-                                                  : define_channels(file, false, failure);
+    return config_define_templates(file, false, failure)
+               ? failure->code
+               : config_define_channels(file, false, failure);
 }
 
 /* Creates the pools that are new, still without slots, and fits the settings of the others. */
@@ -153,7 +154,7 @@ static int apply(struct config *config, struct failure *shortfall, struct failur
     apply_pools(config, shortfall);
     pools_schedule_for_budget();
     tick_wake();
-    redefine_rest(false, shortfall);
+    redefine_templates_and_channels(false, shortfall);
     return 0;
 }
 

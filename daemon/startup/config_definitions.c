@@ -5,7 +5,7 @@
 
 #include "daemon/config/sections.h"
 #include "daemon/engine/channel_lifecycle.h"
-#include "daemon/engine/templates.h"
+#include "daemon/engine/template_define.h"
 #include "daemon/model/user.h"
 
 static int define_template(const struct template_config *given, struct failure *failure)
@@ -17,7 +17,7 @@ static int define_template(const struct template_config *given, struct failure *
                                              .part_count = given->part_count,
                                              .replace = true,
                                              .from_file = true};
-    if (template_file(&definition.fd, given->bytes, given->size, failure) == 0)
+    if (template_file_append(&definition.fd, given->bytes, given->size, failure) == 0)
         return template_define(&definition, failure);
     if (definition.fd >= 0)
         close(definition.fd);
@@ -34,7 +34,7 @@ static bool is_part_of_run_time_template(const struct config *config, const stru
     return false;
 }
 
-static void release_templates(const struct config *config)
+static void drop_unlisted_templates(const struct config *config)
 {
     list_for_each(struct template, template, &templates, link) {
         if (!template->from_file || config_find_template(config, template->name))
@@ -49,9 +49,9 @@ static void release_templates(const struct config *config)
 }
 
 /* Templates without parts are defined first, since a template's parts must exist. */
-int define_templates(const struct config *config, bool is_restart, struct failure *failure)
+int config_define_templates(const struct config *config, bool is_restart, struct failure *failure)
 {
-    release_templates(config);
+    drop_unlisted_templates(config);
     for (int with_parts = 0; with_parts < 2; with_parts++) {
         for (size_t i = 0; i < config->template_count; i++) {
             const struct template_config *given = &config->templates[i];
@@ -105,7 +105,7 @@ static bool names_channel(const struct config *config, const char *name)
     return false;
 }
 
-int define_channels(const struct config *config, bool is_restart, struct failure *failure)
+int config_define_channels(const struct config *config, bool is_restart, struct failure *failure)
 {
     int error = 0;
     list_for_each(struct channel, channel, &live_channels, link) {

@@ -4,6 +4,6 @@
 
 #include "daemon/config/config.h"
 
-int define_templates(const struct config *config, bool is_restart, struct failure *failure);
+int config_define_templates(const struct config *config, bool is_restart, struct failure *failure);
 /* Goes on past a channel that cannot be changed, and returns the last failure. */
-int define_channels(const struct config *config, bool is_restart, struct failure *failure);
+int config_define_channels(const struct config *config, bool is_restart, struct failure *failure);

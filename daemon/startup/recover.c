@@ -24,7 +24,7 @@ static int restore(struct failure *failure)
         store_each_map(STORED_CHANNEL, channel_restore, failure) ||
         store_each_map(STORED_CLIENT, client_restore, failure) ||
         store_each_struct(STORED_SITE, sizeof(struct stored_site), site_restore, failure) ||
-        store_each_map(STORED_MEMBER, attachment_restore, failure) ||
+        store_each_map(STORED_ATTACHMENT, attachment_restore, failure) ||
         store_each_map(STORED_ENDPOINT, endpoint_restore, failure) ||
         store_each_struct(STORED_INTENT, sizeof(struct intent), intent_restore, failure) ||
         store_each_map(STORED_LEAK, leak_restore, failure) ||

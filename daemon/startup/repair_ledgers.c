@@ -130,7 +130,7 @@ static void count_send(const struct step *step)
 
 /* Finishes or undoes the step. The client then holds the slot exactly if an arrival took effect, or
  * a hand-off or release did not. */
-static void settle(const struct step *step)
+static void settle_step(const struct step *step)
 {
     const struct intent *intent = step->intent;
     bool went_to_nobody = step->channel && !step->channel->open_rings;
@@ -155,7 +155,8 @@ static void settle(const struct step *step)
 }
 
 /* Finishes with a slot that still names the daemon. It was being granted, released or sent. */
-static void let_go(struct pool *pool, uint32_t index, uint64_t word, const struct step *release)
+static void settle_daemon_slot(struct pool *pool, uint32_t index, uint64_t word,
+                               const struct step *release)
 {
     struct ledger_context context = release
                                         ? pool_context(pool, release->client, release->intent->site)
@@ -182,7 +183,7 @@ static uint32_t repair_range(struct pool *pool, uint32_t from, uint32_t to,
     for (uint32_t index = from; index < to; index++) {
         uint64_t word = ledger_word(&pool->ledger, index);
         if (word_owner(word) == OWNER_DAEMON)
-            let_go(pool, index, word, release);
+            settle_daemon_slot(pool, index, word, release);
         else
             pool_repair_slot(pool, index, word);
         if (word_state(word) == SLOT_REVOKED &&
@@ -214,7 +215,7 @@ void repair_ledgers(void)
     struct step step;
     bool has_step = find_step(&step);
     if (has_step)
-        settle(&step);
+        settle_step(&step);
     const struct step *release = has_step && step.intent->step == STEP_RELEASE ? &step : NULL;
     list_for_each(struct pool, pool, &live_pools, link) {
         const struct ledger *ledger = &pool->ledger;

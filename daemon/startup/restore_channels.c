@@ -38,30 +38,30 @@ static int adopt_memory(struct channel *channel, struct failure *failure)
     return adopt_doorbell(channel, failure);
 }
 
-int channel_restore(void *block, struct reader saved)
+int channel_restore(void *block, struct reader reader)
 {
     struct channel *channel = calloc(1, sizeof *channel);
     if (!channel)
-        return fail_no_memory(saved.failure);
-    get_text(saved, "name", channel->name, sizeof channel->name);
-    get_stored_settings(saved, channel_section.table, &channel->settings, channel->in_file);
-    channel->view.id = (uint32_t)get_uint(saved, "id", 1, LIMIT_CHANNELS, 0);
+        return fail_no_memory(reader.failure);
+    get_text(reader, "name", channel->name, sizeof channel->name);
+    get_stored_settings(reader, channel_section.table, &channel->settings, channel->in_file);
+    channel->view.id = (uint32_t)get_uint(reader, "id", 1, LIMIT_CHANNELS, 0);
     channel->view.cell_bits =
-        (uint32_t)get_uint(saved, "cell_bits", channel_cell_bits(1), RING_CELL_BITS, 0);
+        (uint32_t)get_uint(reader, "cell_bits", channel_cell_bits(1), RING_CELL_BITS, 0);
     channel->view.is_broadcast = channel->settings.broadcast;
-    channel->creator = (uid_t)get_uint(saved, "maker", 0, UINT32_MAX, NO_USER);
-    channel->from_file = get_bool(saved, "from_file");
-    channel->ephemeral = get_bool(saved, "ephemeral");
-    channel->created_at = get_int(saved, "created_at", 0, INT64_MAX, 0);
-    channel->purged = get_uint(saved, "purged", 0, UINT64_MAX, 0);
+    channel->creator = (uid_t)get_uint(reader, "maker", 0, UINT32_MAX, NO_USER);
+    channel->from_file = get_bool(reader, "from_file");
+    channel->ephemeral = get_bool(reader, "ephemeral");
+    channel->created_at = get_int(reader, "created_at", 0, INT64_MAX, 0);
+    channel->purged = get_uint(reader, "purged", 0, UINT64_MAX, 0);
     channel->used_rings =
-        get_uint(saved, "used_rings", 0, channel->view.is_broadcast ? UINT64_MAX : 1, 0);
-    channel->stored = block;
-    if (saved.failure->code || adopt_memory(channel, saved.failure))
+        get_uint(reader, "used_rings", 0, channel->view.is_broadcast ? UINT64_MAX : 1, 0);
+    channel->block = block;
+    if (reader.failure->code || adopt_memory(channel, reader.failure))
         free(channel);
     else
         channel_register(channel);
-    return saved.failure->code;
+    return reader.failure->code;
 }
 
 void channels_publish(void)
@@ -98,32 +98,32 @@ void channels_resume(void)
     }
 }
 
-int endpoint_restore(void *block, struct reader saved)
+int endpoint_restore(void *block, struct reader reader)
 {
     struct channel *channel =
-        channel_by_id((uint32_t)get_uint(saved, "channel", 0, LIMIT_CHANNELS, 0));
+        channel_by_id((uint32_t)get_uint(reader, "channel", 0, LIMIT_CHANNELS, 0));
     if (!channel)
-        return fail(saved.failure, E_PROTOCOL, "the record of an open channel is damaged");
+        return fail(reader.failure, E_PROTOCOL, "the record of an open channel is damaged");
     struct endpoint stored = {
-        .id = get_uint(saved, "id", 0, UINT64_MAX, 0),
-        .client = get_stored_client(saved),
+        .id = get_uint(reader, "id", 0, UINT64_MAX, 0),
+        .client = get_stored_client(reader),
         .channel = channel,
-        .stored = block,
-        .sends = get_bool(saved, "sends"),
-        .ring = (uint32_t)get_uint(saved, "ring", 0,
+        .block = block,
+        .sends = get_bool(reader, "sends"),
+        .ring = (uint32_t)get_uint(reader, "ring", 0,
                                    channel->view.is_broadcast ? LIMIT_SUBSCRIBERS - 1 : 0, 0),
-        .depth = (uint32_t)get_uint(saved, "depth", 0, LIMIT_CHANNEL_DEPTH, 0),
-        .when_full = (enum when_full)get_uint(saved, "when_full", 0, WHEN_FULL_DROP_OLDEST, 0),
-        .first_dropped = get_uint(saved, "first_dropped", 0, UINT64_MAX, 0),
-        .wants_no_sender = get_bool(saved, "report_no_sender"),
-        .watch = {(uint32_t)get_uint(saved, "sender_joins", 0, UINT32_MAX, 0),
-                  get_bool(saved, "saw_sender")},
+        .depth = (uint32_t)get_uint(reader, "depth", 0, LIMIT_CHANNEL_DEPTH, 0),
+        .when_full = (enum when_full)get_uint(reader, "when_full", 0, WHEN_FULL_DROP_OLDEST, 0),
+        .first_dropped = get_uint(reader, "first_dropped", 0, UINT64_MAX, 0),
+        .wants_no_sender = get_bool(reader, "report_no_sender"),
+        .watch = {(uint32_t)get_uint(reader, "sender_joins", 0, UINT32_MAX, 0),
+                  get_bool(reader, "saw_sender")},
     };
-    if (saved.failure->code)
-        return saved.failure->code;
+    if (reader.failure->code)
+        return reader.failure->code;
     struct endpoint *endpoint = malloc(sizeof *endpoint);
     if (!endpoint)
-        return fail_no_memory(saved.failure);
+        return fail_no_memory(reader.failure);
     *endpoint = stored;
     endpoint_register(endpoint);
     return 0;

@@ -10,54 +10,54 @@
 #include "daemon/model/owners.h"
 #include "proto/base/text.h"
 
-static char *get_copy(struct reader saved, const char *key)
+static char *get_copy(struct reader reader, const char *key)
 {
     char text[TEXT_CLEAN_SIZE(MACHINE_TEXT_SIZE)];
-    return get_text(saved, key, text, sizeof text) ? strdup(text) : NULL;
+    return get_text(reader, key, text, sizeof text) ? strdup(text) : NULL;
 }
 
-static int restore_present(struct client *client, struct reader saved)
+static int restore_present(struct client *client, struct reader reader)
 {
-    msgpack_object_bin groups = get_bytes(saved, "groups");
+    msgpack_object_bin groups = get_bytes(reader, "groups");
     if (groups.size && !(client->groups = malloc(groups.size)))
-        return fail_no_memory(saved.failure);
+        return fail_no_memory(reader.failure);
     if (groups.size)
         memcpy(client->groups, groups.ptr, groups.size);
     client->group_count = groups.size / sizeof *client->groups;
-    client->connected_at = get_int(saved, "connected_at", 0, INT64_MAX, 0);
-    get_text(saved, "token", client->token, sizeof client->token);
-    client->last_id = (uint32_t)get_uint(saved, "last_id", 0, UINT32_MAX, 0);
-    client->id_round = get_uint(saved, "id_round", 0, UINT64_MAX, 0);
-    client->said_goodbye = get_bool(saved, "goodbye");
+    client->connected_at = get_int(reader, "connected_at", 0, INT64_MAX, 0);
+    get_text(reader, "token", client->token, sizeof client->token);
+    client->last_id = (uint32_t)get_uint(reader, "last_id", 0, UINT32_MAX, 0);
+    client->id_round = get_uint(reader, "id_round", 0, UINT64_MAX, 0);
+    client->said_goodbye = get_bool(reader, "goodbye");
     client->reads_catalog = true;
-    if (saved.failure->code ||
-        (get_bool(saved, "journal") && sites_adopt_journal(&client->sites, saved.failure)) ||
-        client_register(client, saved.failure))
-        return saved.failure->code;
+    if (reader.failure->code ||
+        (get_bool(reader, "journal") && sites_adopt_journal(&client->sites, reader.failure)) ||
+        client_register(client, reader.failure))
+        return reader.failure->code;
     client_set_state(client, *client->token ? CLIENT_DETACHED : CLIENT_LINGERING);
     return 0;
 }
 
-int client_restore(void *block, struct reader saved)
+int client_restore(void *block, struct reader reader)
 {
     struct client *client =
-        client_new_for_process((pid_t)get_uint(saved, "pid", 0, INT32_MAX, 0),
-                               (uid_t)get_uint(saved, "uid", 0, UINT32_MAX, NO_USER));
+        client_new_for_process((pid_t)get_uint(reader, "pid", 0, INT32_MAX, 0),
+                               (uid_t)get_uint(reader, "uid", 0, UINT32_MAX, NO_USER));
     if (!client)
-        return fail_no_memory(saved.failure);
-    client->id = get_uint(saved, "id", 1, UINT64_MAX, 0);
-    client->name = get_copy(saved, "name");
-    client->unit = get_copy(saved, "unit");
+        return fail_no_memory(reader.failure);
+    client->id = get_uint(reader, "id", 1, UINT64_MAX, 0);
+    client->name = get_copy(reader, "name");
+    client->unit = get_copy(reader, "unit");
     client->left_evidence = true;
-    client->stored = block;
-    bool has_departed = get_bool(saved, "departed");
+    client->block = block;
+    bool has_departed = get_bool(reader, "departed");
     if (has_departed)
         client->state = CLIENT_DEPARTED;
-    if (owners_restore(client, (uint16_t)get_uint(saved, "owner", 1, OWNER_DAEMON - 1, 0),
-                       saved.failure) ||
-        has_departed || restore_present(client, saved))
+    if (owners_restore(client, (uint16_t)get_uint(reader, "owner", 1, OWNER_DAEMON - 1, 0),
+                       reader.failure) ||
+        has_departed || restore_present(client, reader))
         client_unref(client);
-    return saved.failure->code;
+    return reader.failure->code;
 }
 
 int site_restore(void *block, struct failure *failure)
@@ -72,32 +72,32 @@ int site_restore(void *block, struct failure *failure)
     return 0;
 }
 
-struct client *get_stored_client(struct reader saved)
+struct client *get_stored_client(struct reader reader)
 {
     struct client *client =
-        owners_find((uint16_t)get_uint(saved, "client", 1, OWNER_DAEMON - 1, 0));
-    if (!saved.failure->code && (!client || client->state == CLIENT_DEPARTED))
-        fail(saved.failure, E_PROTOCOL, "a record names a client that there is none of");
-    return saved.failure->code ? NULL : client;
+        owners_find((uint16_t)get_uint(reader, "client", 1, OWNER_DAEMON - 1, 0));
+    if (!reader.failure->code && (!client || client->state == CLIENT_DEPARTED))
+        fail(reader.failure, E_PROTOCOL, "a record names a client that there is none of");
+    return reader.failure->code ? NULL : client;
 }
 
-int attachment_restore(void *block, struct reader saved)
+int attachment_restore(void *block, struct reader reader)
 {
-    struct pool *pool = pool_by_id((unsigned)get_uint(saved, "pool", 0, POOL_IDS, 0));
-    struct client *client = get_stored_client(saved);
+    struct pool *pool = pool_by_id((unsigned)get_uint(reader, "pool", 0, POOL_IDS, 0));
+    struct client *client = get_stored_client(reader);
     if (!client)
-        return saved.failure->code;
-    bool direct = get_bool(saved, "direct");
+        return reader.failure->code;
+    bool direct = get_bool(reader, "direct");
     if (!pool || (direct && !client->sites.journal))
-        return fail(saved.failure, E_PROTOCOL, "the record of an open pool is damaged");
-    struct attachment *attachment = attachment_new(client, pool, get_bool(saved, "read_only"));
+        return fail(reader.failure, E_PROTOCOL, "the record of an open pool is damaged");
+    struct attachment *attachment = attachment_new(client, pool, get_bool(reader, "read_only"));
     if (!attachment)
-        return fail_no_memory(saved.failure);
-    attachment->stored = block;
+        return fail_no_memory(reader.failure);
+    attachment->block = block;
     attachment->direct = direct;
-    attachment->pinned = get_bool(saved, "pinned");
+    attachment->pinned = get_bool(reader, "pinned");
     pool->pins += attachment->pinned;
-    return saved.failure->code;
+    return reader.failure->code;
 }
 
 int intent_restore(void *block, struct failure *failure)

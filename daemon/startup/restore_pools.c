@@ -25,31 +25,31 @@ static int adopt_memory(struct pool *pool, struct failure *failure)
     return 0;
 }
 
-int pool_restore(void *block, struct reader saved)
+int pool_restore(void *block, struct reader reader)
 {
     char name[LIMIT_NAME + 1] = "";
     struct pool_settings settings;
     pool_settings_init(&settings);
-    get_text(saved, "name", name, sizeof name);
-    struct pool *pool = pool_new(name, (unsigned)get_uint(saved, "id", 1, POOL_IDS - 1, 0),
-                                 &settings, saved.failure);
+    get_text(reader, "name", name, sizeof name);
+    struct pool *pool = pool_new(name, (unsigned)get_uint(reader, "id", 1, POOL_IDS - 1, 0),
+                                 &settings, reader.failure);
     if (!pool)
-        return saved.failure->code;
-    get_stored_settings(saved, &pool_key_table, &pool->settings, pool->in_file);
-    pool->settings.stride = get_uint(saved, "stride", 1, 2 * LIMIT_SLOT_SIZE, 0);
-    pool->settings.given = get_uint(saved, "given", 0, UINT64_MAX, 0);
-    pool->serial = get_uint(saved, "serial", 0, UINT64_MAX, 0);
-    pool->creator = (uid_t)get_uint(saved, "maker", 0, UINT32_MAX, NO_USER);
-    pool->from_file = get_bool(saved, "from_file");
-    pool->ephemeral = get_bool(saved, "ephemeral");
-    pool->starting = !get_bool(saved, "in_service");
-    pool->is_counted = get_bool(saved, "counted");
-    pool->joins = get_bool(saved, "used");
-    pool->stored = block;
-    uint64_t salt = get_uint(saved, "salt", 0, UINT64_MAX, 0);
-    if (saved.failure->code || adopt_memory(pool, saved.failure)) {
+        return reader.failure->code;
+    get_stored_settings(reader, &pool_key_table, &pool->settings, pool->in_file);
+    pool->settings.stride = get_uint(reader, "stride", 1, 2 * LIMIT_SLOT_SIZE, 0);
+    pool->settings.given = get_uint(reader, "given", 0, UINT64_MAX, 0);
+    pool->serial = get_uint(reader, "serial", 0, UINT64_MAX, 0);
+    pool->creator = (uid_t)get_uint(reader, "maker", 0, UINT32_MAX, NO_USER);
+    pool->from_file = get_bool(reader, "from_file");
+    pool->ephemeral = get_bool(reader, "ephemeral");
+    pool->starting = !get_bool(reader, "in_service");
+    pool->is_counted = get_bool(reader, "counted");
+    pool->opens = get_bool(reader, "used");
+    pool->block = block;
+    uint64_t salt = get_uint(reader, "salt", 0, UINT64_MAX, 0);
+    if (reader.failure->code || adopt_memory(pool, reader.failure)) {
         free(pool);
-        return saved.failure->code;
+        return reader.failure->code;
     }
     pool_register(pool, salt);
     return 0;
@@ -97,23 +97,23 @@ void pools_resume(void)
     }
 }
 
-int template_restore(void *block, struct reader saved)
+int template_restore(void *block, struct reader reader)
 {
-    struct failure *failure = saved.failure;
-    msgpack_object_array parts = get_array(saved, "parts", LIMIT_PARTS);
+    struct failure *failure = reader.failure;
+    msgpack_object_array parts = get_array(reader, "parts", LIMIT_PARTS);
     struct template *template = calloc(1, sizeof *template + parts.size * sizeof(template_name));
     if (!template)
         return fail_no_memory(failure);
-    get_text(saved, "name", template->name, sizeof template->name);
-    template->id = (uint16_t)get_uint(saved, "id", 1, LIMIT_TEMPLATES, 0);
-    template->serial = get_uint(saved, "serial", 0, UINT64_MAX, 0);
-    template->pool = pool_by_id((unsigned)get_uint(saved, "pool", 0, POOL_IDS, 0));
+    get_text(reader, "name", template->name, sizeof template->name);
+    template->id = (uint16_t)get_uint(reader, "id", 1, LIMIT_TEMPLATES, 0);
+    template->serial = get_uint(reader, "serial", 0, UINT64_MAX, 0);
+    template->pool = pool_by_id((unsigned)get_uint(reader, "pool", 0, POOL_IDS, 0));
     template->size =
-        get_uint(saved, "size", 0, template->pool ? template->pool->settings.slot_size : 0, 0);
-    template->growths = get_uint(saved, "growths", 0, UINT64_MAX, 0);
-    template->uses_second_fd = get_bool(saved, "side");
-    template->from_file = get_bool(saved, "from_file");
-    template->stored = block;
+        get_uint(reader, "size", 0, template->pool ? template->pool->settings.slot_size : 0, 0);
+    template->growths = get_uint(reader, "growths", 0, UINT64_MAX, 0);
+    template->uses_second_fd = get_bool(reader, "side");
+    template->from_file = get_bool(reader, "from_file");
+    template->block = block;
     template->fd = template->size ? fd_store_take(template_fd_number(template)) : -1;
     for (; template->part_count < parts.size; template->part_count++)
         as_text(&parts.ptr[template->part_count], "parts", template->parts[template->part_count],

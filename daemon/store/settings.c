@@ -4,18 +4,18 @@
 #include "daemon/config/sections.h"
 #include "daemon/store/store.h"
 
-static void *stored_settings;
+static void *settings_block;
 
 /* Stores a list with its numeric ids, since a name may no longer be known after a restart. */
-static void put_list(struct writer *saved, const char *key, const struct access_list *list)
+static void put_list(struct writer *writer, const char *key, const struct access_list *list)
 {
-    put_map(saved, key);
-    put_text(saved, "text", list->text);
-    put_array(saved, "entries");
+    put_map(writer, key);
+    put_text(writer, "text", list->text);
+    put_array(writer, "entries");
     for (size_t i = 0; i < list->count; i++)
-        put_uint(saved, NULL, list->entries[i]);
-    put_end(saved);
-    put_end(saved);
+        put_uint(writer, NULL, list->entries[i]);
+    put_end(writer);
+    put_end(writer);
 }
 
 static void get_list(struct reader stored, struct access_list *list)
@@ -27,28 +27,28 @@ static void get_list(struct reader stored, struct access_list *list)
         access_list_add(list, as_handle(&entries.ptr[i], "entries", stored.failure));
 }
 
-void put_stored_settings(struct writer *saved, const struct key_table *table, const void *object,
+void put_stored_settings(struct writer *writer, const struct key_table *table, const void *object,
                          const uint64_t *in_file)
 {
-    put_map(saved, "settings");
+    put_map(writer, "settings");
     for (const struct config_key *key = table->keys; key < table->keys + table->count; key++) {
         if (key->type == KEY_TYPE_ACCESS)
-            put_list(saved, key->name, (const void *)((const char *)object + key->offset));
+            put_list(writer, key->name, (const void *)((const char *)object + key->offset));
         else if (key->type != KEY_TYPE_TEXT)
-            put_uint(saved, key->name, config_key_get(key, object));
+            put_uint(writer, key->name, config_key_get(key, object));
     }
-    put_end(saved);
-    put_map(saved, "file");
+    put_end(writer);
+    put_map(writer, "file");
     for (size_t i = 0; i < table->count; i++)
         if (in_file[i] != config_key_get(&table->keys[i], object))
-            put_uint(saved, table->keys[i].name, in_file[i]);
-    put_end(saved);
+            put_uint(writer, table->keys[i].name, in_file[i]);
+    put_end(writer);
 }
 
-void get_stored_settings(struct reader saved, const struct key_table *table, void *object,
+void get_stored_settings(struct reader reader, const struct key_table *table, void *object,
                          uint64_t *in_file)
 {
-    struct reader stored = get_map(saved, "settings"), file = get_map(saved, "file");
+    struct reader stored = get_map(reader, "settings"), file = get_map(reader, "file");
     for (size_t i = 0; i < table->count; i++) {
         const struct config_key *key = &table->keys[i];
         void *field = (char *)object + key->offset;
@@ -63,21 +63,21 @@ void get_stored_settings(struct reader saved, const struct key_table *table, voi
 
 void settings_save(void)
 {
-    struct writer saved;
+    struct writer writer;
     uint64_t in_file[SECTION_KEYS_MAX];
-    if (!store_begin(&saved))
+    if (!store_begin(&writer))
         return;
     config_keys_get(daemon_section.table, live_config_as_loaded(), in_file);
-    put_stored_settings(&saved, daemon_section.table, live_config(), in_file);
-    store_save(&stored_settings, STORED_SETTINGS, &saved, NULL);
+    put_stored_settings(&writer, daemon_section.table, live_config(), in_file);
+    store_save(&settings_block, STORED_SETTINGS, &writer, NULL);
 }
 
-int settings_restore(void *block, struct reader saved)
+int settings_restore(void *block, struct reader reader)
 {
     struct config old = *live_config_as_loaded();
     uint64_t in_file[SECTION_KEYS_MAX];
-    stored_settings = block;
-    get_stored_settings(saved, daemon_section.table, &old, in_file);
+    settings_block = block;
+    get_stored_settings(reader, daemon_section.table, &old, in_file);
     config_keys_carry(daemon_section.table, live_config(), &old, in_file);
-    return saved.failure->code;
+    return reader.failure->code;
 }

@@ -267,20 +267,20 @@ size_t store_size_of(const void *block)
     return block_of(block)->size;
 }
 
-bool store_begin(struct writer *saved)
+bool store_begin(struct writer *writer)
 {
-    writer_init(saved);
-    put_map(saved, NULL);
+    writer_init(writer);
+    put_map(writer, NULL);
     return fd_store_is_present();
 }
 
-int store_save(void **block, enum stored_kind kind, struct writer *saved, struct failure *failure)
+int store_save(void **block, enum stored_kind kind, struct writer *writer, struct failure *failure)
 {
-    put_end(saved);
-    char *bytes = saved->failed ? NULL : store_draft(saved->size);
+    put_end(writer);
+    char *bytes = writer->failed ? NULL : store_draft(writer->size);
     if (bytes)
-        memcpy(bytes, saved->bytes, saved->size);
-    writer_free(saved);
+        memcpy(bytes, writer->bytes, writer->size);
+    writer_free(writer);
     if (!bytes && !failure)
         log_line("there is no memory to store a change, so a restart would undo it");
     if (!bytes)
@@ -299,23 +299,23 @@ int store_save(void **block, enum stored_kind kind, struct writer *saved, struct
     return 0;
 }
 
-void put_stored_fields(struct writer *saved, const struct fields *fields)
+void put_stored_fields(struct writer *writer, const struct fields *fields)
 {
-    put_uint(saved, "field_count", fields->count);
-    put_bytes(saved, "fields", fields->bytes, fields->size);
+    put_uint(writer, "field_count", fields->count);
+    put_bytes(writer, "fields", fields->bytes, fields->size);
 }
 
-struct fields *get_stored_fields(struct reader saved)
+struct fields *get_stored_fields(struct reader reader)
 {
-    get_required(saved, "fields");
-    msgpack_object_bin bytes = get_bytes(saved, "fields");
-    uint32_t count = (uint32_t)get_uint(saved, "field_count", 0, LIMIT_KEYS, 0);
-    struct fields *fields = saved.failure->code ? NULL : malloc(sizeof *fields + bytes.size);
+    get_required(reader, "fields");
+    msgpack_object_bin bytes = get_bytes(reader, "fields");
+    uint32_t count = (uint32_t)get_uint(reader, "field_count", 0, LIMIT_KEYS, 0);
+    struct fields *fields = reader.failure->code ? NULL : malloc(sizeof *fields + bytes.size);
     if (fields) {
         *fields = (struct fields){count, bytes.size};
         memcpy(fields->bytes, bytes.ptr, bytes.size);
-    } else if (!saved.failure->code) {
-        fail_no_memory(saved.failure);
+    } else if (!reader.failure->code) {
+        fail_no_memory(reader.failure);
     }
     return fields;
 }
@@ -345,22 +345,23 @@ static struct block **list_kind(enum stored_kind kind, struct failure *failure)
     return list;
 }
 
-static void restore_map(struct block *block, int (*restore)(void *block, struct reader saved),
+static void restore_map(struct block *block, int (*restore)(void *block, struct reader reader),
                         struct failure *failure)
 {
     struct frame frame = {0};
-    msgpack_unpacked saved;
-    msgpack_unpacked_init(&saved);
+    msgpack_unpacked reader;
+    msgpack_unpacked_init(&reader);
     if (frame_scan(&frame, block->bytes, block->size, block->size) != FRAME_COMPLETE)
         fail(failure, E_PROTOCOL, "one of its records cannot be read");
-    else if (msgpack_unpack_next(&saved, block->bytes, block->size, NULL) != MSGPACK_UNPACK_SUCCESS)
+    else if (msgpack_unpack_next(&reader, block->bytes, block->size, NULL) !=
+             MSGPACK_UNPACK_SUCCESS)
         fail_no_memory(failure);
     else
-        restore(block->bytes, reader_of(&saved.data, "record", failure));
-    msgpack_unpacked_destroy(&saved);
+        restore(block->bytes, reader_of(&reader.data, "record", failure));
+    msgpack_unpacked_destroy(&reader);
 }
 
-int store_each_map(enum stored_kind kind, int (*restore)(void *block, struct reader saved),
+int store_each_map(enum stored_kind kind, int (*restore)(void *block, struct reader reader),
                    struct failure *failure)
 {
     struct block **list = list_kind(kind, failure);

@@ -28,7 +28,7 @@ enum stored_kind {
     STORED_CHANNEL,
     STORED_CLIENT,
     STORED_SITE,
-    STORED_MEMBER,
+    STORED_ATTACHMENT,
     STORED_ENDPOINT,
     STORED_INTENT,
     STORED_LEAK,
@@ -70,18 +70,18 @@ void store_free(void *block);
 size_t store_size_of(const void *block);
 
 /* Starts a map for store_save(). Returns false if there is no fd store, and so nothing to save. */
-bool store_begin(struct writer *saved);
+bool store_begin(struct writer *writer);
 /* Stores the map in place of *block, which may be NULL, and frees the writer. If there is no room,
  * the old map stays, and the error goes to `failure`, or to the log if that is NULL. */
-int store_save(void **block, enum stored_kind kind, struct writer *saved, struct failure *failure);
+int store_save(void **block, enum stored_kind kind, struct writer *writer, struct failure *failure);
 
 /* These save and restore a report's keys. The getter returns a copy to free(), or NULL on
  * failure. */
-void put_stored_fields(struct writer *saved, const struct fields *fields);
-struct fields *get_stored_fields(struct reader saved);
+void put_stored_fields(struct writer *writer, const struct fields *fields);
+struct fields *get_stored_fields(struct reader reader);
 
 /* These call `restore` for each inherited block of a kind, oldest first, until it fails. */
-int store_each_map(enum stored_kind kind, int (*restore)(void *block, struct reader saved),
+int store_each_map(enum stored_kind kind, int (*restore)(void *block, struct reader reader),
                    struct failure *failure);
 int store_each_struct(enum stored_kind kind, size_t size,
                       int (*restore)(void *block, struct failure *failure),

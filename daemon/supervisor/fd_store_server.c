@@ -17,14 +17,14 @@
 #define MESSAGE_SIZE 512
 #define MESSAGES_PER_TURN 4096 /* more than the socket holds, so anyone's flood only delays */
 
-struct item {
+struct stored_fd {
     int fd;
     char name[NAME_SIZE];
 };
 
-static struct item items[FD_STORE_MAX];
+static struct stored_fd stored_fds[FD_STORE_MAX];
 static size_t count;
-static int notices = -1;
+static int notify_socket = -1;
 static struct sockaddr_un listener;
 static struct stat listener_file;
 
@@ -32,22 +32,23 @@ int fd_store_server_open(void)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     socklen_t size = sizeof address - 1;
-    notices = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    notify_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     /* With no name given, the kernel picks an abstract one. */
-    if (notices < 0 || setsockopt(notices, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
-        bind(notices, (void *)&address, sizeof address.sun_family) < 0 ||
-        getsockname(notices, (void *)&address, &size) < 0)
+    if (notify_socket < 0 ||
+        setsockopt(notify_socket, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
+        bind(notify_socket, (void *)&address, sizeof address.sun_family) < 0 ||
+        getsockname(notify_socket, (void *)&address, &size) < 0)
         return -1;
     address.sun_path[0] = '@';
-    return setenv("NOTIFY_SOCKET", address.sun_path, 1) ? -1 : notices;
+    return setenv("NOTIFY_SOCKET", address.sun_path, 1) ? -1 : notify_socket;
 }
 
-static void drop(const char *name)
+static void remove_named(const char *name)
 {
     for (size_t i = count; i-- > 0;) {
-        if (strcmp(items[i].name, name) == 0) {
-            close(items[i].fd);
-            items[i] = items[--count];
+        if (strcmp(stored_fds[i].name, name) == 0) {
+            close(stored_fds[i].fd);
+            stored_fds[i] = stored_fds[--count];
         }
     }
 }
@@ -56,8 +57,8 @@ static bool add(const char *name, int fd)
 {
     if (count == FD_STORE_MAX || strlen(name) >= NAME_SIZE)
         return false;
-    items[count].fd = fd;
-    snprintf(items[count++].name, NAME_SIZE, "%s", name);
+    stored_fds[count].fd = fd;
+    snprintf(stored_fds[count++].name, NAME_SIZE, "%s", name);
     if (strcmp(name, FD_STORE_LISTENER) == 0) {
         listener = (struct sockaddr_un){0};
         getsockname(fd, (void *)&listener, &(socklen_t){sizeof listener - 1});
@@ -67,7 +68,7 @@ static bool add(const char *name, int fd)
 }
 
 /* Returns true if it has stored `fd`. */
-static bool handle_notification(char *message, int fd, struct daemon_status *daemon_status)
+static bool handle_notification(char *message, int fd, struct daemon_health *health)
 {
     const char *name = "";
     bool stores = false, removes = false;
@@ -76,16 +77,16 @@ static bool handle_notification(char *message, int fd, struct daemon_status *dae
             name = line + 7;
         stores |= strcmp(line, "FDSTORE=1") == 0;
         removes |= strcmp(line, "FDSTOREREMOVE=1") == 0;
-        daemon_status->is_ready |= strcmp(line, "READY=1") == 0;
-        daemon_status->is_alive |= strcmp(line, "WATCHDOG=1") == 0;
+        health->is_ready |= strcmp(line, "READY=1") == 0;
+        health->is_alive |= strcmp(line, "WATCHDOG=1") == 0;
     }
     if (removes)
-        drop(name);
+        remove_named(name);
     return stores && fd >= 0 && add(name, fd);
 }
 
 /* Returns false once there is nothing to read. */
-static bool read_one(pid_t daemon, struct daemon_status *daemon_status)
+static bool read_one(pid_t daemon, struct daemon_health *health)
 {
     char text[MESSAGE_SIZE];
     union {
@@ -97,7 +98,7 @@ static bool read_one(pid_t daemon, struct daemon_status *daemon_status)
                              .msg_iovlen = 1,
                              .msg_control = &control,
                              .msg_controllen = sizeof control};
-    ssize_t size = recvmsg(notices, &message, MSG_CMSG_CLOEXEC);
+    ssize_t size = recvmsg(notify_socket, &message, MSG_CMSG_CLOEXEC);
     if (size < 0)
         return false;
     text[size] = '\0';
@@ -112,16 +113,16 @@ static bool read_one(pid_t daemon, struct daemon_status *daemon_status)
             memcpy(fds, CMSG_DATA(part), length);
     }
     bool is_stored =
-        daemon > 0 && sender.pid == daemon && handle_notification(text, fds[0], daemon_status);
+        daemon > 0 && sender.pid == daemon && handle_notification(text, fds[0], health);
     for (size_t i = is_stored; i < 2; i++)
         if (fds[i] >= 0)
             close(fds[i]);
     return true;
 }
 
-void fd_store_server_read(pid_t daemon, struct daemon_status *daemon_status)
+void fd_store_server_read(pid_t daemon, struct daemon_health *health)
 {
-    for (int i = 0; i < MESSAGES_PER_TURN && read_one(daemon, daemon_status); i++)
+    for (int i = 0; i < MESSAGES_PER_TURN && read_one(daemon, health); i++)
         continue;
 }
 
@@ -138,18 +139,18 @@ bool fd_store_server_pass_on(void)
     int end = SD_LISTEN_FDS_START + (int)count;
     bool done = names;
     /* Descriptors that are in the range already stay where they are, so no more are ever open. */
-    struct item **placed = calloc(count + 1, sizeof(struct item *));
+    struct stored_fd **placed = calloc(count + 1, sizeof(struct stored_fd *));
     done &= placed != NULL;
     for (size_t i = 0; done && i < count; i++)
-        if (items[i].fd < end && items[i].fd >= SD_LISTEN_FDS_START)
-            placed[items[i].fd - SD_LISTEN_FDS_START] = &items[i];
+        if (stored_fds[i].fd < end && stored_fds[i].fd >= SD_LISTEN_FDS_START)
+            placed[stored_fds[i].fd - SD_LISTEN_FDS_START] = &stored_fds[i];
     for (size_t i = 0, next = 0; done && i < count; i++) {
-        if (items[i].fd < end && items[i].fd >= SD_LISTEN_FDS_START)
+        if (stored_fds[i].fd < end && stored_fds[i].fd >= SD_LISTEN_FDS_START)
             continue;
         while (placed[next])
             next++;
-        placed[next] = &items[i];
-        done = dup2(items[i].fd, SD_LISTEN_FDS_START + (int)next) >= 0;
+        placed[next] = &stored_fds[i];
+        done = dup2(stored_fds[i].fd, SD_LISTEN_FDS_START + (int)next) >= 0;
     }
     for (size_t i = 0; done && i < count; i++) {
         done = fcntl(SD_LISTEN_FDS_START + (int)i, F_SETFD, 0) == 0;

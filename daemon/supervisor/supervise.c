@@ -30,7 +30,7 @@ struct supervisor {
     const char *arguments[6];
     int beat_ms;
     pid_t daemon; /* 0: none */
-    struct daemon_status daemon_status;
+    struct daemon_health health;
     bool has_served;
     bool is_stopping;
     int silent_beats;
@@ -67,16 +67,16 @@ static void start(struct supervisor *self)
     if (child < 0)
         fprintf(stderr, "poold: cannot fork: %s\n", strerror(errno));
     self->daemon = child > 0 ? child : 0;
-    self->daemon_status = (struct daemon_status){0};
+    self->health = (struct daemon_health){0};
     self->silent_beats = 0;
     self->due = clock_ms() + (child > 0 ? self->beat_ms : PAUSE_MS);
 }
 
-static void on_end(struct supervisor *self, int status)
+static void on_daemon_exit(struct supervisor *self, int status)
 {
-    fd_store_server_read(self->daemon, &self->daemon_status);
+    fd_store_server_read(self->daemon, &self->health);
     self->daemon = 0;
-    self->has_served |= self->daemon_status.is_ready;
+    self->has_served |= self->health.is_ready;
     bool was_killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
     if (self->is_stopping || (!self->has_served && !was_killed)) {
@@ -89,9 +89,8 @@ static void on_end(struct supervisor *self, int status)
         fprintf(stderr, "poold: the daemon exited with %d; starting it again\n", code);
     /* A daemon that fails before it serves will fail again. With EX_TEMPFAIL it has paused
      * already. */
-    self->due = self->daemon_status.is_ready || was_killed || code == EX_TEMPFAIL
-                    ? 0
-                    : clock_ms() + PAUSE_MS;
+    self->due =
+        self->health.is_ready || was_killed || code == EX_TEMPFAIL ? 0 : clock_ms() + PAUSE_MS;
 }
 
 static void on_signal(struct supervisor *self, int signal)
@@ -100,7 +99,7 @@ static void on_signal(struct supervisor *self, int signal)
     if (signal == SIGCHLD) {
         for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
             if (pid == self->daemon)
-                on_end(self, status);
+                on_daemon_exit(self, status);
         return;
     }
     bool stops = signal == SIGTERM || signal == SIGINT || signal == SIGQUIT;
@@ -117,11 +116,11 @@ static void on_signal(struct supervisor *self, int signal)
     }
 }
 
-static void beat(struct supervisor *self)
+static void check_watchdog(struct supervisor *self)
 {
     self->silent_beats =
-        self->daemon_status.is_alive || !self->daemon_status.is_ready ? 0 : self->silent_beats + 1;
-    self->daemon_status.is_alive = false;
+        self->health.is_alive || !self->health.is_ready ? 0 : self->silent_beats + 1;
+    self->health.is_alive = false;
     self->due = clock_ms() + self->beat_ms;
     if (self->silent_beats != WATCHDOG_BEATS)
         return;
@@ -165,11 +164,11 @@ static bool prepare(struct supervisor *self, const char *config, const char *soc
 /* Gives every signal that could end this process, and the state with it, except its own faults. */
 static void supervisor_signals(sigset_t *signals)
 {
-    static const int left[] = {SIGSEGV, SIGBUS,  SIGFPE,  SIGILL,  SIGPIPE,
-                               SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGWINCH};
+    static const int unblocked[] = {SIGSEGV, SIGBUS,  SIGFPE,  SIGILL,  SIGPIPE,
+                                    SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGWINCH};
     sigfillset(signals);
-    for (size_t i = 0; i < sizeof left / sizeof *left; i++)
-        sigdelset(signals, left[i]);
+    for (size_t i = 0; i < sizeof unblocked / sizeof *unblocked; i++)
+        sigdelset(signals, unblocked[i]);
 }
 
 int supervise(const char *config, const char *socket)
@@ -188,9 +187,9 @@ int supervise(const char *config, const char *socket)
     }
     while (self.status == NOT_YET) {
         if (clock_ms() >= self.due)
-            (self.daemon ? beat : start)(&self);
+            (self.daemon ? check_watchdog : start)(&self);
         poll(watched, 2, deadline_left(self.due));
-        fd_store_server_read(self.daemon, &self.daemon_status);
+        fd_store_server_read(self.daemon, &self.health);
         for (struct signalfd_siginfo info; read(watched[0].fd, &info, sizeof info) == sizeof info;)
             on_signal(&self, (int)info.ssi_signo);
     }

@@ -57,7 +57,7 @@ static void put_back(const struct ledger_context *context, const uint64_t *refer
     }
 }
 
-static void hand_to_context(const struct ledger_context *context, const uint64_t *references,
+static void give_references(const struct ledger_context *context, const uint64_t *references,
                             size_t count)
 {
     if (context->hooks->shared)
@@ -171,7 +171,7 @@ int slot_share(const struct ledger_context *context, const struct slot_message *
     if (error)
         put_back(context, references, taken);
     else
-        hand_to_context(context, references, count);
+        give_references(context, references, count);
     return error;
 }
 

@@ -1,4 +1,4 @@
-#include "daemon/engine/depths.h"
+#include "daemon/engine/channel_depths.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -39,13 +39,13 @@ uint64_t depths_of_pool(const struct pool *pool)
 
 static void warn(struct pool *pool, uint64_t depth)
 {
-    char note[160];
-    snprintf(note, sizeof note,
+    char log_detail[160];
+    snprintf(log_detail, sizeof log_detail,
              "its channels' depths add up to %" PRIu64 ", and it can have %" PRIu32
              " slots: stalled receivers could hold them all",
              depth, pool_ceiling(pool));
     struct event_draft draft = {EVENT_DEEP_CHANNELS, pool, .slot = NO_SLOT, .count = 1,
-                                .note = note};
+                                .log_detail = log_detail};
     struct writer keys;
     audit_count(draft.event, pool, 1);
     audit_begin(&draft, &keys);

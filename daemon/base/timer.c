@@ -1,4 +1,4 @@
-#include "daemon/base/tick.h"
+#include "daemon/base/timer.h"
 
 #include <uv.h>
 

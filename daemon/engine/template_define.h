@@ -6,7 +6,7 @@
 struct template_definition {
     const char *name;
     struct pool *pool; /* NULL: the smallest size class that fits */
-    int fd;            /* from template_file(), or -1; taken over even on failure */
+    int fd;            /* from template_file_append(), or -1; taken over even on failure */
     template_name *parts;
     size_t part_count;
     bool replace;

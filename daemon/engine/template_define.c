@@ -1,4 +1,4 @@
-#include "daemon/engine/templates.h"
+#include "daemon/engine/template_define.h"
 
 #include <stdio.h>
 #include <stdlib.h>

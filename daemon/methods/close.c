@@ -17,7 +17,7 @@
 
 struct search {
     struct query query;
-    uint64_t request;
+    uint64_t request_key;
     uint16_t site;
     bool dry_run;
 };
@@ -42,7 +42,7 @@ static bool select_callers(struct counting_scan *counting, struct pool *pool, ui
 
 /* A client that closes a pool has unmapped it, or is about to. So its revoked slots can be freed,
  * and the slots that it has sent need no longer name it. */
-static void let_go(struct counting_scan *counting, struct pool *pool, uint32_t index, uint64_t word)
+static void settle_leftovers(struct counting_scan *counting, struct pool *pool, uint32_t index, uint64_t word)
 {
     const struct query *query = query_of(counting);
     if (word_state(word) == SLOT_SENDING && word_owner(word) == query->pending.client->owner &&
@@ -62,7 +62,7 @@ static void reply_empty(struct counting_scan *counting)
     query_reply(query, &reply);
 }
 
-static void left(struct counting_scan *counting)
+static void finish_close(struct counting_scan *counting)
 {
     struct query *query = query_of(counting);
     struct client *client = query->pending.client;
@@ -74,7 +74,7 @@ static void left(struct counting_scan *counting)
     reply_empty(counting);
 }
 
-static void stay_open(struct query *query, const struct pool *pool, const struct failure *failure)
+static void refuse_close(struct query *query, const struct pool *pool, const struct failure *failure)
 {
     struct attachment *attachment = attachment_find(query->pending.client, pool);
     if (attachment)
@@ -82,7 +82,7 @@ static void stay_open(struct query *query, const struct pool *pool, const struct
     query_fail(query, failure);
 }
 
-static void closed_if_empty(struct counting_scan *counting)
+static void close_if_empty(struct counting_scan *counting)
 {
     struct search *search = query_of(counting);
     struct query *query = &search->query;
@@ -92,7 +92,7 @@ static void closed_if_empty(struct counting_scan *counting)
     if (counting->tally.count) {
         fail(&failure, E_BUSY, "this client still holds slots: %s",
              holders_text(&counting->tally, query->pending.client, holders, sizeof holders));
-        stay_open(query, pool, &failure);
+        refuse_close(query, pool, &failure);
         return;
     }
     if (search->dry_run) {
@@ -101,16 +101,16 @@ static void closed_if_empty(struct counting_scan *counting)
     }
     if (!counting->states[SLOT_REVOKED] && !counting->states[SLOT_QUEUED] &&
         !counting->references) {
-        left(counting);
+        finish_close(counting);
         return;
     }
     counting_scan_free(counting);
-    *counting = (struct counting_scan){.look = let_go};
+    *counting = (struct counting_scan){.look = settle_leftovers};
     if (scan_add(&counting->scan, pool)) {
-        query_start(query, left, JOBS_ORDINARY);
+        query_start(query, finish_close, JOBS_ORDINARY);
     } else {
         fail_no_memory(&failure);
-        stay_open(query, pool, &failure);
+        refuse_close(query, pool, &failure);
     }
 }
 
@@ -129,7 +129,7 @@ int method_close(struct call *call)
     search->dry_run = dry_run;
     attachment->is_closing = !dry_run;
     search->query.counting.select = select_callers;
-    return query_start(&search->query, closed_if_empty, JOBS_ORDINARY);
+    return query_start(&search->query, close_if_empty, JOBS_ORDINARY);
 }
 
 /* A part has no parent if a daemon was killed while it undid the assembly's grant. */
@@ -150,7 +150,7 @@ static void undo_grant(struct counting_scan *counting, struct pool *pool, uint32
     const struct search *search = query_of(counting);
     struct ledger_context daemon = pool_context(pool, NULL, REASON_CANCELLED);
     if (is_callers(counting, word) && !goes_with_parent(pool, index, word) &&
-        grant_was_for(pool, index, word, search->request) &&
+        grant_was_for(pool, index, word, search->request_key) &&
         slot_take_back(&daemon, index, word, NO_DELAY))
         pool_note_taken_back(pool);
 }
@@ -165,7 +165,7 @@ int method_cancel(struct call *call)
     struct search *search = query_new_for_argument(call, sizeof *search);
     if (!search)
         return call->failure->code;
-    search->request = request_of(call->client, id);
+    search->request_key = client_request_key(call->client, id);
     search->query.counting.look = undo_grant;
     return query_start(&search->query, reply_empty, JOBS_URGENT);
 }
