@@ -1,8 +1,8 @@
 #include "daemon/engine/channel_context.h"
 
-#include "daemon/engine/broken_assembly.h"
 #include "daemon/engine/handoff.h"
 #include "daemon/engine/pool_context.h"
+#include "daemon/engine/repair.h"
 #include "daemon/model/attachment.h"
 #include "daemon/model/handle.h"
 #include "proto/ledger/attributes.h"

@@ -1,7 +1,7 @@
-/* Creates channels, changes their limits and destroys them. */
+/* Creates, changes and destroys channels, and opens and closes their senders and receivers. */
 #pragma once
 
-#include "daemon/model/channel.h"
+#include "daemon/model/endpoint.h"
 
 /* `wanted` has the name, the mode, and perhaps the creator and `ephemeral`. The channel has room
  * for `depth`, and starts with the default limits. */
@@ -11,3 +11,9 @@ int channel_set_limits(struct channel *channel, uint32_t depth, enum when_full w
                        struct failure *failure);
 /* Drops what is queued, and frees the channel. It must have no endpoints. */
 void channel_destroy(struct channel *channel);
+
+/* Opens a copy of `wanted`, which has the client, the channel and what the client asked for. */
+struct endpoint *endpoint_open(const struct endpoint *wanted, struct failure *failure);
+/* Closing the last endpoint of an ephemeral channel destroys the channel. */
+void endpoint_close(struct endpoint *endpoint);
+void endpoints_close_all(struct client *client);

@@ -1,5 +1,7 @@
 #include "daemon/engine/grant.h"
 
+#include <stdlib.h>
+
 #include "daemon/audit/findings.h"
 #include "daemon/engine/assembly.h"
 #include "daemon/engine/fifo.h"
@@ -11,6 +13,23 @@
 #include "proto/ledger/reference.h"
 
 #define FILL_STEP_BYTES ((size_t)JOB_STEP * 64)
+
+uint32_t waiter_need(const struct waiter *waiter, const struct pool *pool)
+{
+    uint32_t need = 0;
+    for (size_t i = 0; i < waiter->demand_count; i++)
+        if (!pool || waiter->demands[i].attachment->pool == pool)
+            need += waiter->demands[i].count;
+    return need;
+}
+
+void waiter_free(struct waiter *waiter)
+{
+    for (size_t i = 0; i < waiter->demand_count; i++)
+        template_unref(waiter->demands[i].template);
+    free(waiter->handles);
+    free(waiter);
+}
 
 static struct handle_array handles_from(const struct waiter *waiter, size_t first, size_t count)
 {

@@ -8,7 +8,6 @@
 #include "daemon/engine/fifo.h"
 #include "daemon/engine/sizing.h"
 #include "daemon/engine/wait_queue.h"
-#include "daemon/model/pool_store.h"
 #include "daemon/model/publish.h"
 
 static int make_memory(struct pool *pool, struct failure *failure)

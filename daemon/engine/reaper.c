@@ -5,8 +5,8 @@
 
 #include "daemon/audit/leaks.h"
 #include "daemon/engine/channel_context.h"
+#include "daemon/engine/channel_lifecycle.h"
 #include "daemon/engine/counting_scan.h"
-#include "daemon/engine/endpoints.h"
 #include "daemon/engine/journals.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/repair.h"

@@ -3,7 +3,6 @@
 #include "daemon/config/derive.h"
 #include "daemon/engine/pool_lifecycle.h"
 #include "daemon/engine/resize.h"
-#include "daemon/model/pool_store.h"
 #include "proto/base/text.h"
 
 int pool_fit_settings(const struct pool *pool, struct pool_settings *settings, enum pool_key *blame,
@@ -56,4 +55,26 @@ int pools_check_minimum_sizes(uint64_t budget, const struct config *config, uint
         return 0;
     return fail(failure, E_INVALID, "the pools' slots would need %s, and memory_budget is %s",
                 text_bytes(sizes[0], total), text_bytes(sizes[1], budget));
+}
+
+int preflight_add(struct preflight *preflight, const struct pool *pool,
+                  const struct pool_settings *settings, struct failure *failure)
+{
+    const struct extent *extent = &pool->extent;
+    struct failure cause = {0};
+    uint64_t lacking = settings->slots > extent->count ? settings->slots - extent->count : 0;
+    /* A growth that is under way has an unknown share of its memory already. */
+    uint64_t more = extent->resizing ? 0 : resize_cost(pool, (uint32_t)lacking, UINT64_MAX).bytes;
+    if (pool->slots.huge) {
+        preflight->huge += more;
+        if (more)
+            memory_check_huge(preflight->huge, pool->slots.page, &cause);
+    } else {
+        int64_t change = (int64_t)(settings->lock ? extent->bytes + more : 0) -
+                         (int64_t)(pool->settings.lock ? extent->bytes : 0);
+        preflight->locked += change;
+        if (change > 0 && preflight->locked > 0)
+            memory_check_lock((uint64_t)preflight->locked, &cause);
+    }
+    return cause.code ? fail(failure, cause.code, "pool \"%s\": %s", pool->name, cause.message) : 0;
 }

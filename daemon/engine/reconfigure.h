@@ -15,3 +15,14 @@ int pool_apply_settings(struct pool *pool, const struct pool_settings *settings,
  * `config`, which may be NULL, count with the settings that they have there. */
 int pools_check_minimum_sizes(uint64_t budget, const struct config *config, uint64_t more,
                               struct failure *failure);
+
+/* Sums the bytes of huge pages and of locks that new settings will add. It starts zeroed. */
+struct preflight {
+    uint64_t huge;
+    int64_t locked;
+};
+
+/* Fails if the pool could not get the huge pages or the locks for `settings`, on top of the pools
+ * added before. Nothing is set aside, so the growth itself may still fail. */
+int preflight_add(struct preflight *preflight, const struct pool *pool,
+                  const struct pool_settings *settings, struct failure *failure);

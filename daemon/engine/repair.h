@@ -1,4 +1,4 @@
-/* Mends what a process that was killed in the middle of a step may have left in a ledger. */
+/* Mends what a killed process, or a pool that was destroyed by force, can leave in a ledger. */
 #pragma once
 
 #include "daemon/model/pool.h"
@@ -7,3 +7,24 @@
  * high. Call the first for each used record, and then the second. */
 void pool_repair_slot(struct pool *pool, uint32_t index, uint64_t word);
 void pool_finish_repair(struct pool *pool, bool has_shared);
+
+/* Frees a parent in transit if a part's pool was destroyed by force, since an assembly arrives
+ * whole or not at all. Returns true if it did. Call it before a slot arrives. */
+bool assembly_drop_if_cut(struct pool *pool, uint32_t index);
+/* Calls assembly_drop_if_cut() for the sweep, and frees a part in transit whose parent has gone
+ * without it, as when another of the assembly's pools was spoiled or destroyed by force. */
+void assembly_collect(struct pool *pool, uint32_t index, uint64_t word);
+
+/* Collects the shared slots that have no references left, which a client's death can cause. It
+ * starts zeroed, and follows a scan, which visits a pool's slots before its references.
+ * proto/ledger/reference.h says why its conclusions hold while clients go on. */
+struct share_collector {
+    struct candidate *candidates; /* by rising index */
+    size_t count;
+    size_t capacity;
+};
+
+void share_collector_see(struct share_collector *collector, struct pool *pool, uint32_t index,
+                         uint64_t word);
+/* Frees those slots, and the collector's own memory. */
+void share_collector_finish(struct share_collector *collector, struct pool *pool);

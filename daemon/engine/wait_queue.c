@@ -5,7 +5,6 @@
 
 #include "daemon/base/failure.h"
 #include "daemon/engine/exhaustion.h"
-#include "daemon/engine/grant.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/sizing.h"
 #include "daemon/model/publish.h"

@@ -5,7 +5,7 @@
  * refused only once its pool cannot grow for it. */
 #pragma once
 
-#include "daemon/engine/waiter.h"
+#include "daemon/engine/grant.h"
 
 /* The caller fills the waiter in and submits it. Returns NULL with the call's failure filled. */
 struct waiter *waiter_new(struct call *call, const struct demand *demands, size_t count);

@@ -1,10 +1,14 @@
 /* Serves `acquire` and `assemble`, which turn a request into demands for the pools' wait queues,
  * and `cancel`, which undoes them. */
-#include "daemon/engine/grant.h"
+#include "daemon/engine/pool_context.h"
 #include "daemon/engine/wait_queue.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
+#include "daemon/methods/query.h"
+#include "daemon/model/handle.h"
+#include "daemon/model/publish.h"
 #include "proto/base/clock.h"
+#include "proto/ledger/release.h"
 
 struct demands {
     struct demand items[LIMIT_PARTS + 1];
@@ -96,4 +100,47 @@ int method_assemble(struct call *call)
     for (uint32_t i = 0; i < slots.size && !call->failure->code; i++)
         add_source(call, &demands, reader_of(&slots.ptr[i], "slots", call->failure), 1);
     return submit(call, &demands);
+}
+
+struct cancelling {
+    struct query query;
+    uint64_t request_key;
+};
+
+/* A part has no parent if a daemon was killed while it undid the assembly's grant. */
+static bool goes_with_parent(const struct pool *pool, uint32_t index, uint64_t word)
+{
+    if (word_state(word) != SLOT_PART)
+        return false;
+    uint64_t parent = load_relaxed(&pool->ledger.cold_records[index].parent);
+    const struct pool *its = pool_of_handle(parent);
+    uint32_t at = its ? handle_index(&its->ledger, parent) : 0;
+    return its && handle_make(&its->ledger, at, ledger_word(&its->ledger, at)) == parent &&
+           word_is_held(ledger_word(&its->ledger, at));
+}
+
+static void undo_grant(struct counting_scan *counting, struct pool *pool, uint32_t index,
+                       uint64_t word)
+{
+    const struct cancelling *cancelling = query_of(counting);
+    struct ledger_context daemon = pool_context(pool, NULL, REASON_CANCELLED);
+    if (query_client_holds(counting, word) && !goes_with_parent(pool, index, word) &&
+        grant_was_for(pool, index, word, cancelling->request_key) &&
+        slot_take_back(&daemon, index, word, NO_DELAY))
+        pool_note_taken_back(pool);
+}
+
+int method_cancel(struct call *call)
+{
+    get_required(call->args, "id");
+    uint32_t id = (uint32_t)get_uint(call->args, "id", 0, UINT32_MAX, 0);
+    bool keeps_grant = get_bool(call->args, "keep_grant");
+    if (call->failure->code || pending_cancel(call->client, id) || keeps_grant)
+        return call->failure->code;
+    struct cancelling *cancelling = query_new_for_argument(call, sizeof *cancelling);
+    if (!cancelling)
+        return call->failure->code;
+    cancelling->request_key = client_request_key(call->client, id);
+    cancelling->query.counting.look = undo_grant;
+    return query_start(&cancelling->query, reply_empty, JOBS_URGENT);
 }

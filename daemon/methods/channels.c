@@ -6,7 +6,6 @@
 
 #include "daemon/config/name.h"
 #include "daemon/engine/channel_lifecycle.h"
-#include "daemon/engine/endpoints.h"
 #include "daemon/engine/handoff.h"
 #include "daemon/engine/transfer.h"
 #include "daemon/methods/arguments.h"

@@ -1,111 +1,19 @@
-/* The methods that act on handles that a client holds. */
+/* Serves `keep`, `renew`, `resolve`, `apply` and `created`, which act on one held slot. */
 #include <inttypes.h>
 
-#include "daemon/audit/findings.h"
-#include "daemon/audit/leaks.h"
 #include "daemon/engine/assembly.h"
 #include "daemon/engine/grant.h"
-#include "daemon/engine/handoff.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/model/access.h"
 #include "daemon/model/handle.h"
 #include "daemon/model/publish.h"
-#include "proto/base/clock.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/classify.h"
 #include "proto/ledger/deadline.h"
 #include "proto/ledger/reference.h"
 #include "proto/ledger/release.h"
-
-static int release_one(struct client *client, struct intent *intent, uint64_t handle, uint16_t site,
-                       bool destroyed, bool leaked)
-{
-    struct ledger_context context;
-    if (handoff_context(client, handle, site, &context))
-        return E_INVALID;
-    struct pool *pool = context_pool(&context);
-    uint64_t word = 0;
-    uint32_t index = handle_index(&pool->ledger, handle);
-    struct slot_group lost = {0};
-    if ((destroyed || leaked) && slot_verify(&context, handle, &word) == 0)
-        lost = group_of_slot(pool, index, word, clock_tick());
-    struct attachment *attachment = attachment_find(client, pool);
-    if (destroyed && lost.pool && attachment && !attachment->read_only)
-        store_relaxed(&pool->ledger.cold_records[index].marks, 0);
-    intent_begin_giving(intent, STEP_RELEASE, &context, &(struct slot_message){.handle = handle});
-    int error = slot_release(&context, handle, intent->delay_ms);
-    lost.count = 1;
-    if (leaked && lost.pool && !error)
-        leaks_record_abandoned(&lost);
-    if (attachment && attachment->direct && !error)
-        pool_note_taken_back(pool);
-    if (attachment && !destroyed && !ledger_is_reference(&pool->ledger, index))
-        quota_release(&attachment->quota, error);
-    return error;
-}
-
-/* The handles are checked first, so that a malformed request releases nothing. */
-static msgpack_object_array argument_handles(struct call *call)
-{
-    msgpack_object_array handles = get_array(call->args, "handles", LIMIT_RELEASE_BATCH);
-    const msgpack_object *single = get_object(call->args, "handle");
-    if (!get_object(call->args, "handles"))
-        get_required(call->args, "handle");
-    else if (single)
-        fail(call->failure, E_INVALID, "give \"handle\" or \"handles\", not both");
-    if (single)
-        handles = (msgpack_object_array){1, (msgpack_object *)single};
-    for (uint32_t i = 0; i < handles.size; i++)
-        as_handle(&handles.ptr[i], single ? "handle" : "handles", call->failure);
-    return handles;
-}
-
-static void put_refusal(struct writer *refused, uint64_t handle, int error)
-{
-    put_map(refused, NULL);
-    put_uint(refused, "handle", handle);
-    put_text(refused, "code", error_code(error));
-    put_end(refused);
-}
-
-int method_release(struct call *call)
-{
-    msgpack_object_array handles = argument_handles(call);
-    int delay_ms = (int)get_int(call->args, "delay_ms", 0, LIMIT_DURATION_MS, NO_DELAY);
-    bool destroyed = get_bool(call->args, "destroyed");
-    bool leaked = get_bool(call->args, "leaked");
-    uint16_t site = sites_from_request(&call->client->sites, call->args);
-    struct intent *intent = call_begin_intent(call, 0);
-    if (!intent)
-        return call->failure->code;
-    intent->delay_ms = delay_ms;
-
-    struct writer refused;
-    writer_init(&refused);
-    put_array(&refused, "refused");
-    if (intent->last_refusal) /* the previous daemon recorded only the first refusal */
-        put_refusal(&refused, intent->value, intent->error);
-    while (intent->done < handles.size) {
-        uint64_t handle = as_handle(&handles.ptr[intent->done], "handle", call->failure);
-        int error = release_one(call->client, intent, handle, site, destroyed, leaked);
-        if (error)
-            intent_refuse(intent, handle, error);
-        intent_end_step(intent, true);
-        if (error)
-            put_refusal(&refused, handle, error);
-    }
-    put_end(&refused);
-    if (intent->last_refusal)
-        fail_for_handle(call->failure, intent->error, intent->value);
-    put_uint(call->failure->code ? &refused : call->result, "released",
-             intent->done - (uint32_t)intent->last_refusal);
-    put_damage(call->failure->code ? &refused : call->result, call->client);
-    if (call->failure->code)
-        call->error_fields = writer_take_fields(&refused);
-    return call->failure->code;
-}
 
 struct held {
     uint64_t handle;

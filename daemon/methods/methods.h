@@ -1,6 +1,8 @@
 /* The protocol's methods. docs/reference/protocol*.md describe them. */
 #pragma once
 
+#include "daemon/engine/template_define.h"
+
 struct call;
 
 enum {

@@ -7,10 +7,8 @@
 #include "daemon/engine/pool_lifecycle.h"
 #include "daemon/engine/sizing.h"
 #include "daemon/methods/arguments.h"
-#include "daemon/methods/definition.h"
 #include "daemon/methods/methods.h"
 #include "daemon/model/access.h"
-#include "daemon/model/pool_store.h"
 #include "daemon/model/publish.h"
 #include "daemon/model/size_class.h"
 

@@ -58,3 +58,20 @@ void query_fail(struct query *query, const struct failure *failure)
     counting_scan_free(&query->counting);
     free(query);
 }
+
+bool query_client_holds(struct counting_scan *counting, uint64_t word)
+{
+    const struct query *query = query_of(counting);
+    const struct client *client = query->pending.client;
+    /* A departed client's owner id may be another's by now. */
+    return word_is_held(word) && word_owner(word) == client->owner &&
+           client->state != CLIENT_DEPARTED;
+}
+
+void reply_empty(struct counting_scan *counting)
+{
+    struct query *query = query_of(counting);
+    struct writer reply;
+    pending_begin_reply(&query->pending, &reply);
+    query_reply(query, &reply);
+}

@@ -26,3 +26,7 @@ static inline void *query_of(struct counting_scan *counting)
 {
     return container_of(counting, struct query, counting);
 }
+
+/* Returns true if the query's client holds the slot that has this word. */
+bool query_client_holds(struct counting_scan *counting, uint64_t word);
+void reply_empty(struct counting_scan *counting);

@@ -7,7 +7,7 @@
 #include "daemon/base/timer.h"
 #include "daemon/config/live.h"
 #include "daemon/engine/exhaustion.h"
-#include "daemon/engine/waiter.h"
+#include "daemon/engine/grant.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/methods/query.h"

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 
 #include "daemon/audit/findings.h"
-#include "daemon/engine/broken_assembly.h"
 #include "daemon/engine/grant.h"
 #include "daemon/engine/handoff.h"
 #include "daemon/engine/pool_context.h"
+#include "daemon/engine/repair.h"
 #include "daemon/methods/methods.h"
 #include "daemon/model/handle.h"
 #include "proto/ledger/share.h"

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "daemon/base/failure.h"
-#include "daemon/model/pool_store.h"
 #include "proto/base/clock.h"
 
 struct attachment *attachment_find(struct client *client, const struct pool *pool)

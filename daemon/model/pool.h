@@ -190,3 +190,8 @@ static inline unsigned pool_fd_number(const struct pool *pool)
 }
 
 struct pool *context_pool(const struct ledger_context *context);
+
+/* Stores a new pool, with its totals and its descriptors. */
+int pool_store(struct pool *pool, struct failure *failure);
+/* Updates the stored pool. Call it after a change to its settings or its state. */
+void pool_save(struct pool *pool);

@@ -8,14 +8,14 @@
 #include "daemon/base/timer.h"
 #include "daemon/config/defaults.h"
 #include "daemon/config/live.h"
+#include "daemon/engine/pool_context.h"
 #include "daemon/engine/pool_lifecycle.h"
-#include "daemon/engine/preflight.h"
 #include "daemon/engine/reconfigure.h"
 #include "daemon/engine/resize.h"
-#include "daemon/model/pool_store.h"
+#include "daemon/engine/sizing.h"
+#include "daemon/model/template.h"
 #include "daemon/net/listener.h"
 #include "daemon/startup/config_definitions.h"
-#include "daemon/startup/config_pools.h"
 #include "daemon/store/settings.h"
 
 static const char *given_path;
@@ -24,6 +24,108 @@ void config_adopt(struct config *config, const char *path)
 {
     live_config_replace(config);
     given_path = path;
+}
+
+/* Marks the pool as coming from the file, and remembers what the file says of it. */
+static void tie_to_file(struct pool *pool, const struct pool_config *given)
+{
+    pool->from_file = true;
+    pool->ephemeral = pool->starting = false;
+    pool->creator = NO_USER;
+    config_keys_get(&pool_key_table, &given->settings, pool->in_file);
+}
+
+/* Ties the pool to the file, with these settings. `shortfall` is as for config_reload(). */
+static void follow_file(struct pool *pool, const struct pool_config *given,
+                        const struct pool_settings *settings, struct failure *shortfall)
+{
+    struct failure failure;
+    tie_to_file(pool, given);
+    if (pool_apply_settings(pool, settings, &failure)) {
+        struct pool_settings unlocked = *settings;
+        log_line("pool \"%s\" stays unlocked: %s", pool->name, failure.message);
+        if (shortfall)
+            fail(shortfall, failure.code, "pool \"%s\" stays unlocked: %s", pool->name,
+                 failure.message);
+        unlocked.lock = false;
+        pool_apply_settings(pool, &unlocked, &failure);
+    }
+    sizing_restore_minimum(pool);
+}
+
+/* Turns the pools that have left the file into run-time pools. */
+static void detach_unlisted_pools(const struct config *config)
+{
+    list_for_each(struct pool, pool, &live_pools, link) {
+        if (!pool->from_file || config_find_pool(config, pool->name))
+            continue;
+        log_line("pool \"%s\" has left the config, and stays until it is destroyed", pool->name);
+        pool->from_file = false;
+        pool_save(pool);
+    }
+}
+
+/* Returns true if another pool's template has a part here that the file would not define again. */
+static bool has_part_of_other_template(const struct pool *pool)
+{
+    list_for_each(struct template, whole, &templates, link) {
+        for (size_t i = 0; whole->pool != pool && i < whole->part_count; i++) {
+            const struct template *part = template_part(whole, i);
+            if (part && part->pool == pool &&
+                !config_find_template(live_config_as_loaded(), part->name))
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool is_unused(struct pool *pool)
+{
+    return !pool->attachment_count && !has_part_of_other_template(pool) &&
+           pool_count_free(pool, pool->extent.count) == pool->extent.count;
+}
+
+/* Returns false if the pool was removed to make way for one with other fixed settings. */
+static bool merge_pool(struct pool *pool, const struct pool_config *given)
+{
+    struct pool_settings settings = given->settings;
+    struct failure failure;
+    enum pool_key blame = POOL_KEY_SLOTS;
+    uint64_t carried = pool->from_file ? config_keys_carry(&pool_key_table, &settings,
+                                                           &pool->settings, pool->in_file)
+                                       : 0;
+    settings.given = (settings.given & ~carried) | (pool->settings.given & carried);
+    if (pool_fit_settings(pool, &settings, &blame, &failure) == 0) {
+        follow_file(pool, given, &settings, NULL);
+    } else if (pool_key_is_fixed(blame) && is_unused(pool)) {
+        audit_admin(NULL, pool, "destroy", "it was unused, and the config has changed its %s",
+                    pool_key_name(blame));
+        pool_remove(pool);
+        return false;
+    } else {
+        log_line("pool \"%s\" keeps all of its settings: %s", pool->name, failure.message);
+    }
+    return true;
+}
+
+/* Merges the file's pools with the inherited ones. What cannot be done is only logged, since the
+ * pools that are in use come first. */
+static void merge_pools(const struct config *file)
+{
+    for (const struct pool_config *given = file->pools; given < file->pools + file->pool_count;
+         given++) {
+        struct failure failure;
+        struct pool *pool = pool_by_name(given->name);
+        if (pool && merge_pool(pool, given))
+            continue;
+        if ((pool = pool_create(given->name, &given->settings, &failure)))
+            follow_file(pool, given, &given->settings, NULL);
+        else
+            log_line("%s", failure.message);
+    }
+    detach_unlisted_pools(file);
+    list_for_each(struct pool, pool, &live_pools, link)
+        sizing_restore_minimum(pool);
 }
 
 /* Checks that the machine has memory for the slots that the config's pools do not have yet. */
@@ -81,7 +183,7 @@ int config_apply_at_start(struct failure *failure)
     audit_use_log(log_fd);
     settings_save();
     if (store_is_inherited()) {
-        pools_merge_config(file);
+        merge_pools(file);
         redefine_templates_and_channels(true, NULL);
         return 0;
     }
@@ -90,7 +192,7 @@ int config_apply_at_start(struct failure *failure)
         struct pool *pool = pool_create(given->name, &given->settings, failure);
         if (!pool || resize_grow_now(pool, (uint32_t)given->settings.slots, failure))
             return config_blame_line(file, given->line, failure);
-        pool_tie_to_file(pool, given);
+        tie_to_file(pool, given);
         pool_save(pool);
     }
     return config_define_templates(file, false, failure)
@@ -124,10 +226,10 @@ static int preflight_pools(const struct config *config, struct failure *failure)
 
 static void apply_pools(const struct config *config, struct failure *shortfall)
 {
-    pools_detach_from_config(config);
+    detach_unlisted_pools(config);
     for (const struct pool_config *given = config->pools;
          given < config->pools + config->pool_count; given++)
-        pool_follow_config(pool_by_name(given->name), given, &given->settings, shortfall);
+        follow_file(pool_by_name(given->name), given, &given->settings, shortfall);
 }
 
 static void remove_pools_after(const struct list *last)

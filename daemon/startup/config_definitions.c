@@ -6,7 +6,6 @@
 #include "daemon/config/sections.h"
 #include "daemon/engine/channel_lifecycle.h"
 #include "daemon/engine/template_define.h"
-#include "daemon/model/user.h"
 
 static int define_template(const struct template_config *given, struct failure *failure)
 {

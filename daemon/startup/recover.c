@@ -3,12 +3,11 @@
 #include "daemon/audit/history.h"
 #include "daemon/audit/leaks.h"
 #include "daemon/engine/reaper.h"
+#include "daemon/model/channel.h"
 #include "daemon/model/intent.h"
 #include "daemon/model/owners.h"
 #include "daemon/startup/repair_ledgers.h"
-#include "daemon/startup/restore_channels.h"
-#include "daemon/startup/restore_clients.h"
-#include "daemon/startup/restore_pools.h"
+#include "daemon/startup/restore.h"
 #include "daemon/store/settings.h"
 
 /* Nothing that a client or the next daemon could notice changes before all is restored. */
@@ -40,7 +39,8 @@ int recover_state(struct failure *failure)
     totals->restarts++;
     owners_resume();
     pools_resume();
-    channels_publish();
+    list_for_each(struct channel, channel, &live_channels, link)
+        channel_publish(channel);
     repair_ledgers();
     channels_resume();
     return 0;

@@ -1,5 +1,4 @@
-#include "daemon/startup/restore_channels.h"
-
+/* Restores channels. */
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
@@ -8,8 +7,7 @@
 #include "daemon/config/sections.h"
 #include "daemon/engine/channel_context.h"
 #include "daemon/engine/channel_lifecycle.h"
-#include "daemon/model/endpoint.h"
-#include "daemon/startup/restore_clients.h"
+#include "daemon/startup/restore.h"
 #include "daemon/store/settings.h"
 
 /* On a kernel without kcmp(), systemd takes all eventfds for the same one, and stores only that. */
@@ -64,12 +62,6 @@ int channel_restore(void *block, struct reader reader)
     return reader.failure->code;
 }
 
-void channels_publish(void)
-{
-    list_for_each(struct channel, channel, &live_channels, link)
-        channel_publish(channel);
-}
-
 /* Moves the tail past a cell that a sender wrote just before it died. */
 static void advance_tail(const struct channel_view *view, uint32_t ring)
 {
@@ -96,35 +88,4 @@ void channels_resume(void)
         channel_wake_all(channel);
         channel_schedule(channel);
     }
-}
-
-int endpoint_restore(void *block, struct reader reader)
-{
-    struct channel *channel =
-        channel_by_id((uint32_t)get_uint(reader, "channel", 0, LIMIT_CHANNELS, 0));
-    if (!channel)
-        return fail(reader.failure, E_PROTOCOL, "the record of an open channel is damaged");
-    struct endpoint stored = {
-        .id = get_uint(reader, "id", 0, UINT64_MAX, 0),
-        .client = get_stored_client(reader),
-        .channel = channel,
-        .block = block,
-        .sends = get_bool(reader, "sends"),
-        .ring = (uint32_t)get_uint(reader, "ring", 0,
-                                   channel->view.is_broadcast ? LIMIT_SUBSCRIBERS - 1 : 0, 0),
-        .depth = (uint32_t)get_uint(reader, "depth", 0, LIMIT_CHANNEL_DEPTH, 0),
-        .when_full = (enum when_full)get_uint(reader, "when_full", 0, WHEN_FULL_DROP_OLDEST, 0),
-        .first_dropped = get_uint(reader, "first_dropped", 0, UINT64_MAX, 0),
-        .wants_no_sender = get_bool(reader, "report_no_sender"),
-        .watch = {(uint32_t)get_uint(reader, "sender_joins", 0, UINT32_MAX, 0),
-                  get_bool(reader, "saw_sender")},
-    };
-    if (reader.failure->code)
-        return reader.failure->code;
-    struct endpoint *endpoint = malloc(sizeof *endpoint);
-    if (!endpoint)
-        return fail_no_memory(reader.failure);
-    *endpoint = stored;
-    endpoint_register(endpoint);
-    return 0;
 }

@@ -1,13 +1,14 @@
-#include "daemon/startup/restore_clients.h"
-
+/* Restores clients, with their sites, attachments, endpoints and intent records. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon/base/failure.h"
 #include "daemon/base/machine.h"
 #include "daemon/model/attachment.h"
+#include "daemon/model/endpoint.h"
 #include "daemon/model/intent.h"
 #include "daemon/model/owners.h"
+#include "daemon/startup/restore.h"
 #include "proto/base/text.h"
 
 static char *get_copy(struct reader reader, const char *key)
@@ -72,7 +73,9 @@ int site_restore(void *block, struct failure *failure)
     return 0;
 }
 
-struct client *get_stored_client(struct reader reader)
+/* Reads the key "client" of a stored map. Fails, and returns NULL, unless that client is present.
+ */
+static struct client *get_stored_client(struct reader reader)
 {
     struct client *client =
         owners_find((uint16_t)get_uint(reader, "client", 1, OWNER_DAEMON - 1, 0));
@@ -98,6 +101,37 @@ int attachment_restore(void *block, struct reader reader)
     attachment->pinned = get_bool(reader, "pinned");
     pool->pins += attachment->pinned;
     return reader.failure->code;
+}
+
+int endpoint_restore(void *block, struct reader reader)
+{
+    struct channel *channel =
+        channel_by_id((uint32_t)get_uint(reader, "channel", 0, LIMIT_CHANNELS, 0));
+    if (!channel)
+        return fail(reader.failure, E_PROTOCOL, "the record of an open channel is damaged");
+    struct endpoint stored = {
+        .id = get_uint(reader, "id", 0, UINT64_MAX, 0),
+        .client = get_stored_client(reader),
+        .channel = channel,
+        .block = block,
+        .sends = get_bool(reader, "sends"),
+        .ring = (uint32_t)get_uint(reader, "ring", 0,
+                                   channel->view.is_broadcast ? LIMIT_SUBSCRIBERS - 1 : 0, 0),
+        .depth = (uint32_t)get_uint(reader, "depth", 0, LIMIT_CHANNEL_DEPTH, 0),
+        .when_full = (enum when_full)get_uint(reader, "when_full", 0, WHEN_FULL_DROP_OLDEST, 0),
+        .first_dropped = get_uint(reader, "first_dropped", 0, UINT64_MAX, 0),
+        .wants_no_sender = get_bool(reader, "report_no_sender"),
+        .watch = {(uint32_t)get_uint(reader, "sender_joins", 0, UINT32_MAX, 0),
+                  get_bool(reader, "saw_sender")},
+    };
+    if (reader.failure->code)
+        return reader.failure->code;
+    struct endpoint *endpoint = malloc(sizeof *endpoint);
+    if (!endpoint)
+        return fail_no_memory(reader.failure);
+    *endpoint = stored;
+    endpoint_register(endpoint);
+    return 0;
 }
 
 int intent_restore(void *block, struct failure *failure)

@@ -1,5 +1,4 @@
-#include "daemon/startup/restore_pools.h"
-
+/* Restores pools and templates. */
 #include <stdlib.h>
 
 #include "daemon/base/failure.h"
@@ -8,6 +7,7 @@
 #include "daemon/engine/resize.h"
 #include "daemon/model/template.h"
 #include "daemon/model/user.h"
+#include "daemon/startup/restore.h"
 #include "daemon/store/settings.h"
 
 static int adopt_memory(struct pool *pool, struct failure *failure)

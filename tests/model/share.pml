@@ -1,6 +1,6 @@
 /* Models sharing and tickets (proto/ledger/share.c, reference.c, release.c and handoff.c), with the
  * daemon's reclaim (daemon/engine/reaper.c) and its search for shared slots that have no reader
- * (daemon/engine/share_collector.c).
+ * (daemon/engine/repair.c).
  *
  * Record 0 is the slot, and the others are references. With one slot, a parent's handle is its
  * generation. Client N starts with reference N + 1, if it is one of the READERS. */
