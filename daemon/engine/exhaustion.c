@@ -5,8 +5,8 @@
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
-#include "daemon/engine/counting_scan.h"
 #include "daemon/engine/pool_context.h"
+#include "daemon/engine/scan.h"
 #include "daemon/engine/sizing.h"
 #include "proto/base/clock.h"
 #include "proto/base/hash.h"
@@ -59,24 +59,23 @@ static void emit_all(struct pool *pool, const struct tally *tally)
     }
 }
 
-static void on_scanned(struct counting_scan *counting)
+static void on_scanned(struct scan *scan)
 {
-    emit_all(counting->scan.pools[0], &counting->tally);
-    counting_scan_free(counting);
-    free(counting);
+    emit_all(scan->pools[0], &scan->tally);
+    free(scan);
 }
 
 static void start_scan(struct pool *pool)
 {
-    struct counting_scan *counting = calloc(1, sizeof *counting);
-    if (!counting || !scan_add(&counting->scan, pool)) {
-        free(counting);
+    struct scan *scan = calloc(1, sizeof *scan);
+    if (!scan || !scan_add(scan, pool)) {
+        free(scan);
         emit_all(pool, &(struct tally){0});
         return;
     }
-    counting->select = counting_scan_select_all;
-    counting->done = on_scanned;
-    counting_scan_start(counting, JOBS_ORDINARY);
+    scan->selects_all = true;
+    scan->done = on_scanned;
+    scan_start(scan, JOBS_ORDINARY);
 }
 
 /* Returns true if the failures need no event, as an equal one, or too many, wait for the scan. */

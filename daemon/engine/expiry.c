@@ -4,8 +4,8 @@
 
 #include "daemon/audit/leaks.h"
 #include "daemon/engine/assembly.h"
-#include "daemon/engine/counting_scan.h"
 #include "daemon/engine/pool_context.h"
+#include "daemon/engine/scan.h"
 #include "daemon/model/publish.h"
 #include "proto/base/clock.h"
 #include "proto/ledger/attributes.h"
@@ -15,7 +15,7 @@
 #define CHUNK (UINT32_C(1) << DUE_SHIFT)
 
 struct expiry {
-    struct counting_scan counting;
+    struct scan scan;
     int64_t now;
 };
 
@@ -33,9 +33,9 @@ bool expiry_revoke(struct pool *pool, uint32_t index, uint64_t word, enum daemon
 }
 
 /* Moves the scan on to the next chunk that is due, and resets its due time before it is read. */
-static void skip_to_due_chunk(struct expiry *expiry, struct pool *pool)
+static void skip_to_due_chunk(struct scan *scan, struct pool *pool)
 {
-    struct scan *scan = &expiry->counting.scan;
+    const struct expiry *expiry = container_of(scan, struct expiry, scan);
     for (; scan->from < scan->to; scan->from += CHUNK) {
         _Atomic int64_t *due = &pool->ledger.due[scan->from >> DUE_SHIFT];
         int64_t time = atomic_load(due);
@@ -48,40 +48,36 @@ static void skip_to_due_chunk(struct expiry *expiry, struct pool *pool)
     }
 }
 
-static void enter(struct counting_scan *counting, struct pool *pool)
+static void enter(struct scan *scan, struct pool *pool)
 {
-    struct expiry *expiry = container_of(counting, struct expiry, counting);
-    expiry->now = clock_ms();
+    container_of(scan, struct expiry, scan)->now = clock_ms();
     atomic_store(&pool->ledger.header->due, 0);
     /* This is read after the reset, so a slot past it has yet to announce its deadline. */
-    counting->scan.to = ledger_frontier(&pool->ledger);
-    skip_to_due_chunk(expiry, pool);
+    scan->to = ledger_frontier(&pool->ledger);
+    skip_to_due_chunk(scan, pool);
 }
 
 static void enter_references(struct scan *scan, struct pool *pool)
 {
     scan->to = (scan->to + CHUNK - 1) / CHUNK * CHUNK;
-    skip_to_due_chunk(container_of(scan, struct expiry, counting.scan), pool);
+    skip_to_due_chunk(scan, pool);
 }
 
-static void look(struct counting_scan *counting, struct pool *pool, uint32_t index, uint64_t word)
+static void visit(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
     (void)word;
     /* The last chunk may have come into use since, so it is read to its end. */
-    if (index + 1 == counting->scan.to && (index + 1) % CHUNK &&
-        index + 1 < ledger_frontier(&pool->ledger))
-        counting->scan.to++;
+    if (index + 1 == scan->to && (index + 1) % CHUNK && index + 1 < ledger_frontier(&pool->ledger))
+        scan->to++;
     if ((index + 1) % CHUNK == 0)
-        skip_to_due_chunk(container_of(counting, struct expiry, counting), pool);
+        skip_to_due_chunk(scan, pool);
 }
 
-static bool expire(struct counting_scan *counting, struct pool *pool, uint32_t index, uint64_t word,
-                   uint32_t age)
+static bool expire(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
-    (void)age;
     if (!word_has_deadline(word))
         return false;
-    int64_t now = container_of(counting, struct expiry, counting)->now;
+    int64_t now = container_of(scan, struct expiry, scan)->now;
     int64_t later = slot_claim_deadline(&pool->ledger, index, word, now);
     if (!later) {
         struct ledger_context daemon = pool_context(pool, NULL, REASON_EXPIRED);
@@ -98,11 +94,11 @@ static bool expire(struct counting_scan *counting, struct pool *pool, uint32_t i
     return false;
 }
 
-static void done(struct counting_scan *counting)
+static void done(struct scan *scan)
 {
-    struct pool *pool = counting->scan.pools[0];
-    for (size_t i = 0; i < counting->tally.count; i++) {
-        const struct slot_group *group = &counting->tally.groups[i];
+    struct pool *pool = scan->pools[0];
+    for (size_t i = 0; i < scan->tally.count; i++) {
+        const struct slot_group *group = &scan->tally.groups[i];
         if (group->state == SLOT_OFFERED)
             leaks_record_unclaimed(group);
         else
@@ -113,8 +109,7 @@ static void done(struct counting_scan *counting)
     int64_t due = atomic_load(&pool->ledger.header->due);
     if (due)
         pool_schedule_at(pool, due);
-    counting_scan_free(counting);
-    free(container_of(counting, struct expiry, counting));
+    free(container_of(scan, struct expiry, scan));
 }
 
 void expiry_run_if_due(struct pool *pool)
@@ -124,16 +119,16 @@ void expiry_run_if_due(struct pool *pool)
         return;
     int64_t now = clock_ms();
     struct expiry *expiry = due <= now ? calloc(1, sizeof *expiry) : NULL;
-    if (!expiry || !scan_add(&expiry->counting.scan, pool)) {
+    if (!expiry || !scan_add(&expiry->scan, pool)) {
         free(expiry);
         pool_schedule_at(pool, due > now ? due : now + TICK_MS);
         return;
     }
-    expiry->counting.enter = enter;
-    expiry->counting.scan.enter_references = enter_references;
-    expiry->counting.look = look;
-    expiry->counting.select = expire;
-    expiry->counting.done = done;
+    expiry->scan.enter = enter;
+    expiry->scan.enter_references = enter_references;
+    expiry->scan.visit = visit;
+    expiry->scan.select = expire;
+    expiry->scan.done = done;
     pool->expiring = true;
-    counting_scan_start(&expiry->counting, JOBS_URGENT);
+    scan_start(&expiry->scan, JOBS_URGENT);
 }

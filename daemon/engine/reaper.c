@@ -6,10 +6,10 @@
 #include "daemon/audit/leaks.h"
 #include "daemon/engine/channel_context.h"
 #include "daemon/engine/channel_lifecycle.h"
-#include "daemon/engine/counting_scan.h"
 #include "daemon/engine/journals.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/repair.h"
+#include "daemon/engine/scan.h"
 #include "daemon/engine/scrub.h"
 #include "daemon/model/attachment.h"
 #include "daemon/model/owners.h"
@@ -26,7 +26,7 @@ static struct list gone = LIST_INIT(gone); /* waiting for the next scan */
 static struct list reaping = LIST_INIT(reaping);
 static uv_timer_t probe_timer;
 static int64_t probe_timer_at = NEVER;
-static struct counting_scan counting;
+static struct scan reaping_scan;
 
 static void start_scan(void);
 static void probe_lingering(uv_timer_t *timer);
@@ -53,17 +53,15 @@ static void client_depart(struct client *client)
     client_unref(client);
 }
 
-static void repair(struct counting_scan *running, struct pool *pool, uint32_t index, uint64_t word)
+static void repair(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
-    (void)running;
+    (void)scan;
     pool_repair_slot(pool, index, word);
 }
 
-static bool reclaim(struct counting_scan *running, struct pool *pool, uint32_t index, uint64_t word,
-                    uint32_t age)
+static bool reclaim(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
-    (void)running;
-    (void)age;
+    (void)scan;
     const struct client *owner = owners_find(word_owner(word));
     if (!owner || owner->state != CLIENT_REAPING)
         return false;
@@ -81,16 +79,16 @@ static bool reclaim(struct counting_scan *running, struct pool *pool, uint32_t i
     return slot_take_back(&daemon, index, word, NO_DELAY) && is_leak;
 }
 
-static void finish_pool(struct counting_scan *running, struct pool *pool)
+static void finish_pool(struct scan *scan, struct pool *pool)
 {
-    pool_finish_repair(pool, running->states[SLOT_SHARED]);
+    pool_finish_repair(pool, scan->counters.states[SLOT_SHARED]);
 }
 
-static void scan_done(struct counting_scan *running)
+static void scan_done(struct scan *scan)
 {
-    for (size_t i = 0; i < running->tally.count; i++)
-        leaks_record(&running->tally.groups[i]);
-    leaks_record_unlisted(running->tally.left_out);
+    for (size_t i = 0; i < scan->tally.count; i++)
+        leaks_record(&scan->tally.groups[i]);
+    leaks_record_unlisted(scan->tally.left_out);
     list_for_each(struct client, client, &reaping, in_reaper) {
         list_remove(&client->in_reaper);
         list_for_each(struct attachment, attachment, &client->attachments, in_client)
@@ -98,7 +96,6 @@ static void scan_done(struct counting_scan *running)
         endpoints_close_all(client);
         client_depart(client);
     }
-    counting_scan_free(running);
     start_scan();
 }
 
@@ -106,7 +103,7 @@ static bool add_pools(void)
 {
     list_for_each(struct client, client, &gone, in_reaper)
         list_for_each(struct attachment, attachment, &client->attachments, in_client)
-            if (!scan_add(&counting.scan, attachment->pool))
+            if (!scan_add(&reaping_scan, attachment->pool))
                 return false;
     return true;
 }
@@ -115,10 +112,10 @@ static void start_scan(void)
 {
     if (!list_is_empty(&reaping) || list_is_empty(&gone))
         return;
-    counting = (struct counting_scan){
-        .look = repair, .select = reclaim, .leave = finish_pool, .done = scan_done};
+    reaping_scan =
+        (struct scan){.visit = repair, .select = reclaim, .leave = finish_pool, .done = scan_done};
     if (!add_pools()) {
-        counting_scan_free(&counting);
+        scan_drop_pools(&reaping_scan);
         probe_no_later_than(clock_ms() + PROBE_MOST_MS);
         return;
     }
@@ -127,7 +124,7 @@ static void start_scan(void)
         list_append(&reaping, &client->in_reaper);
         client->state = CLIENT_REAPING;
     }
-    counting_scan_start(&counting, JOBS_URGENT);
+    scan_start(&reaping_scan, JOBS_URGENT);
 }
 
 static bool leases_are_free(struct client *client)

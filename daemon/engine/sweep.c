@@ -5,11 +5,11 @@
 #include "daemon/audit/audit.h"
 #include "daemon/audit/leaks.h"
 #include "daemon/engine/channel_context.h"
-#include "daemon/engine/counting_scan.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/pool_lifecycle.h"
 #include "daemon/engine/repair.h"
 #include "daemon/engine/resize.h"
+#include "daemon/engine/scan.h"
 #include "daemon/engine/sizing.h"
 #include "daemon/model/publish.h"
 #include "daemon/model/template.h"
@@ -27,7 +27,7 @@ struct gauge_check {
 };
 
 struct sweep {
-    struct counting_scan counting;
+    struct scan scan;
     struct share_collector collector;
     uint64_t cost;
     uint64_t usage_level;
@@ -35,16 +35,16 @@ struct sweep {
     struct gauge_check *templates; /* by id; NULL unless the gauges are being corrected */
 };
 
-static struct sweep *sweep_of(struct counting_scan *counting)
+static struct sweep *sweep_of(struct scan *scan)
 {
-    return container_of(counting, struct sweep, counting);
+    return container_of(scan, struct sweep, scan);
 }
 
-static void enter(struct counting_scan *counting, struct pool *pool)
+static void enter(struct scan *scan, struct pool *pool)
 {
-    struct sweep *sweep = sweep_of(counting);
+    struct sweep *sweep = sweep_of(scan);
     pool->sweep.opens = pool->attachment_count ? 0 : pool->opens;
-    sweep->cost = counting->scan.to;
+    sweep->cost = scan->to;
     pool->shares_are_suspect = false;
     if (!pool->gauges_are_suspect)
         return;
@@ -57,31 +57,30 @@ static void enter(struct counting_scan *counting, struct pool *pool)
                 atomic_load(&pool->ledger.template_counters[template->id].usage.level);
 }
 
-static void look(struct counting_scan *counting, struct pool *pool, uint32_t index, uint64_t word)
+static void visit(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
-    share_collector_see(&sweep_of(counting)->collector, pool, index, word);
+    share_collector_see(&sweep_of(scan)->collector, pool, index, word);
     if (word_state(word) == SLOT_QUEUED) /* in case its channel has been scribbled on */
         channel_settle_slot(pool, index, word);
     assembly_collect(pool, index, word);
     if (!pool->settings.strict || ledger_is_reference(&pool->ledger, index))
         return;
     /* Skip this during a trim: reading a page that was just punched would commit it again. */
-    sweep_of(counting)->has_skipped_poison |= pool->extent.resizing;
+    sweep_of(scan)->has_skipped_poison |= pool->extent.resizing;
     if (word_state(word) != SLOT_FREE || pool->extent.resizing)
         return;
     struct ledger_context daemon = pool_context(pool, NULL, 0);
     slot_sweep_poison(&daemon, index, word);
-    counting->scan.budget -= (int64_t)(pool->settings.slot_size / 64);
-    sweep_of(counting)->cost += pool->settings.slot_size / 64;
+    scan->budget -= (int64_t)(pool->settings.slot_size / 64);
+    sweep_of(scan)->cost += pool->settings.slot_size / 64;
 }
 
-static bool flag_overdue(struct counting_scan *counting, struct pool *pool, uint32_t index,
-                         uint64_t word, uint32_t age)
+static bool flag_overdue(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
-    struct sweep *sweep = sweep_of(counting);
+    struct sweep *sweep = sweep_of(scan);
     if (sweep->templates)
         sweep->templates[slot_attributes(&pool->ledger, index, word) & ATTRIBUTE_TEMPLATE].count++;
-    return !(word & FLAG_OVERDUE) && slot_is_overdue(pool, word, age) &&
+    return !(word & FLAG_OVERDUE) && slot_is_overdue(pool, word, scan->age) &&
            ledger_swap(&pool->ledger, index, word, word | FLAG_OVERDUE);
 }
 
@@ -165,17 +164,16 @@ static void maintain(struct sweep *sweep, struct pool *pool)
     }
 }
 
-static void done(struct counting_scan *counting)
+static void done(struct scan *scan)
 {
-    struct sweep *sweep = sweep_of(counting);
-    struct pool *pool = counting->scan.pools[0];
-    for (size_t i = 0; i < counting->tally.count; i++)
-        leaks_record_overdue(&counting->tally.groups[i]);
+    struct sweep *sweep = sweep_of(scan);
+    struct pool *pool = scan->pools[0];
+    for (size_t i = 0; i < scan->tally.count; i++)
+        leaks_record_overdue(&scan->tally.groups[i]);
     share_collector_finish(&sweep->collector, pool);
     pool->sweep.running = false;
     if (!pool->removed)
         maintain(sweep, pool);
-    counting_scan_free(counting);
     free(sweep->templates);
     free(sweep);
 }
@@ -183,18 +181,18 @@ static void done(struct counting_scan *counting)
 static void start(struct pool *pool)
 {
     struct sweep *sweep = calloc(1, sizeof *sweep);
-    if (!sweep || !scan_add(&sweep->counting.scan, pool)) {
+    if (!sweep || !scan_add(&sweep->scan, pool)) {
         free(sweep);
         return;
     }
-    sweep->counting.enter = enter;
-    sweep->counting.look = look;
-    sweep->counting.select = flag_overdue;
-    sweep->counting.done = done;
-    sweep->counting.updates_counters = true;
+    sweep->scan.enter = enter;
+    sweep->scan.visit = visit;
+    sweep->scan.select = flag_overdue;
+    sweep->scan.done = done;
+    sweep->scan.updates_counters = true;
     pool->sweep.running = true;
     pool->sweep.due = NEVER; /* unless pool_schedule_sweep() is called meanwhile */
-    counting_scan_start(&sweep->counting, JOBS_ORDINARY);
+    scan_start(&sweep->scan, JOBS_ORDINARY);
 }
 
 static bool needs_sweeps(const struct pool *pool)

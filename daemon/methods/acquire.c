@@ -119,12 +119,11 @@ static bool goes_with_parent(const struct pool *pool, uint32_t index, uint64_t w
            word_is_held(ledger_word(&its->ledger, at));
 }
 
-static void undo_grant(struct counting_scan *counting, struct pool *pool, uint32_t index,
-                       uint64_t word)
+static void undo_grant(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
-    const struct cancelling *cancelling = query_of(counting);
+    const struct cancelling *cancelling = query_of(scan);
     struct ledger_context daemon = pool_context(pool, NULL, REASON_CANCELLED);
-    if (query_client_holds(counting, word) && !goes_with_parent(pool, index, word) &&
+    if (query_client_holds(scan, word) && !goes_with_parent(pool, index, word) &&
         grant_was_for(pool, index, word, cancelling->request_key) &&
         slot_take_back(&daemon, index, word, NO_DELAY))
         pool_note_taken_back(pool);
@@ -141,6 +140,6 @@ int method_cancel(struct call *call)
     if (!cancelling)
         return call->failure->code;
     cancelling->request_key = client_request_key(call->client, id);
-    cancelling->query.counting.look = undo_grant;
-    return query_start(&cancelling->query, reply_empty, JOBS_URGENT);
+    cancelling->query.scan.visit = undo_grant;
+    return query_start(&cancelling->query, query_reply, JOBS_URGENT);
 }

@@ -21,7 +21,6 @@
 
 struct checking {
     struct query query;
-    struct writer reply;
     uint64_t problems;
     uint64_t slots;
     uint32_t changes; /* the pool's extent.changes when its check began; `opens` is from then too */
@@ -40,17 +39,17 @@ problem(struct checking *checking, const struct pool *pool, uint32_t index, cons
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    put_map(&checking->reply, NULL);
-    put_text(&checking->reply, "pool", pool->name);
+    put_map(&checking->query.reply, NULL);
+    put_text(&checking->query.reply, "pool", pool->name);
     if (index != NO_SLOT)
-        put_uint(&checking->reply, "slot", index);
-    put_text(&checking->reply, "problem", text);
-    put_end(&checking->reply);
+        put_uint(&checking->query.reply, "slot", index);
+    put_text(&checking->query.reply, "problem", text);
+    put_end(&checking->query.reply);
 }
 
-static void check_header(struct counting_scan *counting, struct pool *pool)
+static void check_header(struct scan *scan, struct pool *pool)
 {
-    struct checking *checking = query_of(counting);
+    struct checking *checking = query_of(scan);
     const struct ledger_header *header = pool->ledger.header;
     if (header->magic != LEDGER_MAGIC || header->version != LAYOUT_VERSION ||
         header->reserve != pool->settings.reserve)
@@ -104,10 +103,9 @@ static void check_reference(struct checking *checking, struct pool *pool, uint32
         problem(checking, pool, index, "it is a reference to no shared slot");
 }
 
-static void check_slot(struct counting_scan *counting, struct pool *pool, uint32_t index,
-                       uint64_t word)
+static void check_slot(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
-    struct checking *checking = query_of(counting);
+    struct checking *checking = query_of(scan);
     const struct ledger *ledger = &pool->ledger;
     unsigned state = word_state(word);
     bool size_is_still = !pool->extent.resizing && pool->extent.changes == checking->changes;
@@ -137,19 +135,19 @@ static void check_slot(struct counting_scan *counting, struct pool *pool, uint32
     if (pool->settings.strict && !pool->extent.resizing) {
         struct ledger_context daemon = pool_context(pool, NULL, 0);
         slot_sweep_poison(&daemon, index, word);
-        counting->scan.budget -= (int64_t)(pool->settings.slot_size / 64);
+        scan->budget -= (int64_t)(pool->settings.slot_size / 64);
     }
 }
 
-static void done(struct counting_scan *counting)
+static void done(struct scan *scan)
 {
-    struct checking *checking = query_of(counting);
-    put_end(&checking->reply);
-    put_bool(&checking->reply, "ok", !checking->problems);
-    put_uint(&checking->reply, "problem_count", checking->problems);
-    put_uint(&checking->reply, "pools", counting->scan.pool_count);
-    put_uint(&checking->reply, "slots", checking->slots);
-    query_reply(&checking->query, &checking->reply);
+    struct checking *checking = query_of(scan);
+    put_end(&checking->query.reply);
+    put_bool(&checking->query.reply, "ok", !checking->problems);
+    put_uint(&checking->query.reply, "problem_count", checking->problems);
+    put_uint(&checking->query.reply, "pools", scan->pool_count);
+    put_uint(&checking->query.reply, "slots", checking->slots);
+    query_reply(scan);
 }
 
 int method_check(struct call *call)
@@ -157,10 +155,9 @@ int method_check(struct call *call)
     struct checking *checking = query_new_for_argument(call, sizeof *checking);
     if (!checking)
         return call->failure->code;
-    pending_begin_reply(&checking->query.pending, &checking->reply);
-    put_array(&checking->reply, "problems");
-    checking->query.counting.scan.whole = true;
-    checking->query.counting.enter = check_header;
-    checking->query.counting.look = check_slot;
+    put_array(&checking->query.reply, "problems");
+    checking->query.scan.whole = true;
+    checking->query.scan.enter = check_header;
+    checking->query.scan.visit = check_slot;
     return query_start(&checking->query, done, JOBS_ORDINARY);
 }

@@ -18,11 +18,10 @@ struct listing {
     struct holding by_owner[];
 };
 
-static void count_held(struct counting_scan *counting, struct pool *pool, uint32_t index,
-                       uint64_t word)
+static void count_held(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
     (void)index;
-    struct listing *listing = query_of(counting);
+    struct listing *listing = query_of(scan);
     if (!word_is_held(word) || word_owner(word) >= listing->owner_count)
         return;
     listing->by_owner[word_owner(word)].count++;
@@ -53,18 +52,17 @@ static void put_client(struct writer *writer, struct client *client, struct hold
     put_end(writer);
 }
 
-static void done(struct counting_scan *counting)
+static void done(struct scan *scan)
 {
-    struct listing *listing = query_of(counting);
-    struct writer reply;
-    pending_begin_reply(&listing->query.pending, &reply);
-    put_array(&reply, "clients");
+    struct listing *listing = query_of(scan);
+    struct writer *reply = &listing->query.reply;
+    put_array(reply, "clients");
     list_for_each(struct client, client, &present_clients, link)
         if (client->owner < listing->owner_count &&
             (client != listing->query.pending.client || !list_is_empty(&client->attachments)))
-            put_client(&reply, client, listing->by_owner[client->owner]);
-    put_end(&reply);
-    query_reply(&listing->query, &reply);
+            put_client(reply, client, listing->by_owner[client->owner]);
+    put_end(reply);
+    query_reply(scan);
 }
 
 int method_clients(struct call *call)
@@ -78,6 +76,6 @@ int method_clients(struct call *call)
     if (!listing)
         return call->failure->code;
     listing->owner_count = owner_count;
-    listing->query.counting.look = count_held;
+    listing->query.scan.visit = count_held;
     return query_start(&listing->query, done, JOBS_ORDINARY);
 }

@@ -10,9 +10,9 @@
 #include "daemon/audit/audit.h"
 #include "daemon/audit/privacy.h"
 #include "daemon/base/failure.h"
-#include "daemon/engine/counting_scan.h"
 #include "daemon/engine/journals.h"
 #include "daemon/engine/pool_lifecycle.h"
+#include "daemon/engine/scan.h"
 #include "daemon/engine/sizing.h"
 #include "daemon/engine/wait_queue.h"
 #include "daemon/methods/arguments.h"
@@ -31,7 +31,7 @@ struct final_trim {
 struct destruction {
     struct pending pending;
     struct scan targets; /* only holds the pools */
-    struct counting_scan counting;
+    struct scan scan;
     uv_timer_t timer;
     bool drains;
     bool forces;
@@ -97,23 +97,15 @@ static void finish(struct destruction *destruction)
     uv_close((uv_handle_t *)&destruction->timer, on_timer_closed);
 }
 
-static bool is_target(const struct scan *targets, const struct pool *pool)
-{
-    for (size_t i = 0; i < targets->pool_count; i++)
-        if (targets->pools[i] == pool)
-            return true;
-    return false;
-}
-
 /* A pool's templates go with it, so none may be a part of one that stays. */
 static int check_templates(const struct scan *targets, struct failure *failure)
 {
     list_for_each(struct template, whole, &templates, link) {
-        if (!whole->part_count || is_target(targets, whole->pool))
+        if (!whole->part_count || scan_has(targets, whole->pool))
             continue;
         for (size_t i = 0; i < whole->part_count; i++) {
             const struct template *part = template_part(whole, i);
-            if (part && is_target(targets, part->pool))
+            if (part && scan_has(targets, part->pool))
                 return fail(failure, E_CONFLICT,
                             "template \"%s\" of pool \"%s\" is a part of \"%s\" in pool \"%s\"; "
                             "remove that template first",
@@ -208,17 +200,16 @@ static int check_unpinned(const struct pool *pool, const struct client *viewer,
     return 0;
 }
 
-static void on_scanned(struct counting_scan *counting)
+static void on_scanned(struct scan *scan)
 {
-    struct destruction *destruction = container_of(counting, struct destruction, counting);
+    struct destruction *destruction = container_of(scan, struct destruction, scan);
     struct failure failure = {0};
     char holders[HOLDERS_TEXT_SIZE];
-    if (counting->tally.count)
+    if (scan->tally.count)
         fail(&failure, E_BUSY, "slots are in use: %s",
-             holders_text(&counting->tally, destruction->pending.client, holders, sizeof holders));
+             holders_text(&scan->tally, destruction->pending.client, holders, sizeof holders));
     for (size_t i = 0; i < destruction->targets.pool_count && !failure.code; i++)
         check_unpinned(destruction->targets.pools[i], destruction->pending.client, &failure);
-    counting_scan_free(counting);
     if (give_up_if_hopeless(destruction))
         return;
     if (failure.code)
@@ -229,19 +220,18 @@ static void on_scanned(struct counting_scan *counting)
 
 static void scan_for_use(struct destruction *destruction)
 {
-    struct counting_scan *counting = &destruction->counting;
+    struct scan *scan = &destruction->scan;
     struct failure failure;
-    *counting = (struct counting_scan){
-        .select = counting_scan_select_all, .done = on_scanned, .updates_counters = true};
+    *scan = (struct scan){.selects_all = true, .done = on_scanned, .updates_counters = true};
     for (size_t i = 0; i < destruction->targets.pool_count; i++) {
-        if (!scan_add(&counting->scan, destruction->targets.pools[i])) {
-            counting_scan_free(counting);
+        if (!scan_add(scan, destruction->targets.pools[i])) {
+            scan_drop_pools(scan);
             fail_no_memory(&failure);
             give_up(destruction, &failure);
             return;
         }
     }
-    counting_scan_start(counting, JOBS_ORDINARY);
+    scan_start(scan, JOBS_ORDINARY);
 }
 
 /* Trusts nothing in the ledgers: if a pool has no attachment, nobody can be touching its slots. */

@@ -20,7 +20,6 @@
 
 struct page {
     struct query query;
-    struct writer reply;
     uint32_t start;
     uint32_t count;
     uint32_t next;
@@ -50,54 +49,52 @@ static void put_state(struct writer *writer, const struct pool *pool, uint32_t i
             put_text(writer, "template", template->name);
 }
 
-static void start_page(struct counting_scan *counting, struct pool *pool)
+static void start_page(struct scan *scan, struct pool *pool)
 {
     (void)pool;
-    counting->scan.from = ((struct page *)query_of(counting))->start;
+    scan->from = ((struct page *)query_of(scan))->start;
 }
 
-static void list_slot(struct counting_scan *counting, struct pool *pool, uint32_t index,
-                      uint64_t word)
+static void list_slot(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
-    struct page *page = query_of(counting);
+    struct page *page = query_of(scan);
     if (word_state(word) <= SLOT_FREE)
         return;
-    if (page->count++ == PAGE_SLOTS || page->reply.size > PAGE_BYTES) {
+    if (page->count++ == PAGE_SLOTS || page->query.reply.size > PAGE_BYTES) {
         page->next = index;
-        scan_skip_pool(&counting->scan);
+        scan_skip_pool(scan);
         return;
     }
-    put_map(&page->reply, NULL);
-    put_decimal(&page->reply, "handle", handle_make(&pool->ledger, index, word));
-    put_state(&page->reply, pool, index, word);
+    put_map(&page->query.reply, NULL);
+    put_decimal(&page->query.reply, "handle", handle_make(&pool->ledger, index, word));
+    put_state(&page->query.reply, pool, index, word);
     struct slot_group slot = group_of_slot(pool, index, word, 0);
-    put_actor_id(&page->reply, slot.who);
-    put_provenance(&page->reply, &slot);
-    put_end(&page->reply);
+    put_actor_id(&page->query.reply, slot.who);
+    put_provenance(&page->query.reply, &slot);
+    put_end(&page->query.reply);
 }
 
-static void end_page(struct counting_scan *counting)
+static void end_page(struct scan *scan)
 {
-    struct page *page = query_of(counting);
-    put_end(&page->reply);
+    struct page *page = query_of(scan);
+    put_end(&page->query.reply);
     if (page->next)
-        put_uint(&page->reply, "next", page->next);
-    query_reply(&page->query, &page->reply);
+        put_uint(&page->query.reply, "next", page->next);
+    query_reply(scan);
 }
 
 int method_slots(struct call *call)
 {
     uint32_t start = (uint32_t)get_uint(call->args, "start", 0, LIMIT_SLOTS + LIMIT_REFERENCES, 0);
     struct pool *pool = argument_pool(call, call->args);
-    struct page *page = pool ? query_new(call, sizeof *page, pool) : NULL;
+    struct page *page = query_new(call, sizeof *page, pool);
     if (!page)
         return call->failure->code;
     page->start = start;
-    pending_begin_reply(&page->query.pending, &page->reply);
-    put_text(&page->reply, "pool", pool->name);
-    put_array(&page->reply, "slots");
-    page->query.counting.enter = start_page;
-    page->query.counting.look = list_slot;
+    put_text(&page->query.reply, "pool", pool->name);
+    put_array(&page->query.reply, "slots");
+    page->query.scan.enter = start_page;
+    page->query.scan.visit = list_slot;
     return query_start(&page->query, end_page, JOBS_ORDINARY);
 }
 

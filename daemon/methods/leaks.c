@@ -19,14 +19,13 @@ struct listing {
     int64_t older_than_ms; /* -1: by each pool's leak_after */
 };
 
-static bool select_old(struct counting_scan *counting, struct pool *pool, uint32_t index,
-                       uint64_t word, uint32_t age)
+static bool select_old(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
     (void)index;
-    const struct listing *listing = query_of(counting);
+    const struct listing *listing = query_of(scan);
     if (listing->older_than_ms < 0)
-        return slot_is_overdue(pool, word, age);
-    return word_is_held(word) && (int64_t)age * TICK_MS >= listing->older_than_ms;
+        return slot_is_overdue(pool, word, scan->age);
+    return word_is_held(word) && (int64_t)scan->age * TICK_MS >= listing->older_than_ms;
 }
 
 static int biggest_first(const void *left, const void *right)
@@ -78,26 +77,24 @@ static uint64_t put_leaks(struct writer *reply, const struct leak **departed,
     return left_out;
 }
 
-static void done(struct counting_scan *counting)
+static void done(struct scan *scan)
 {
-    struct listing *listing = query_of(counting);
-    const struct leak **departed =
-        sort_departed(listing->one_pool ? counting->scan.pools[0]->name : NULL);
+    struct listing *listing = query_of(scan);
+    const struct leak **departed = sort_departed(listing->one_pool ? scan->pools[0]->name : NULL);
     struct failure failure;
-    struct writer reply;
+    struct writer *reply = &listing->query.reply;
     if (!departed) {
         fail_no_memory(&failure);
-        query_fail(&listing->query, &failure);
+        query_fail(scan, &failure);
         return;
     }
-    pending_begin_reply(&listing->query.pending, &reply);
-    put_array(&reply, "leaks");
-    uint64_t left_out = put_leaks(&reply, departed, &counting->tally,
-                                  listing->older_than_ms < 0 ? "overdue" : "held");
-    put_end(&reply);
-    put_uint(&reply, "forgotten", left_out + totals->forgotten_leaks);
+    put_array(reply, "leaks");
+    uint64_t left_out =
+        put_leaks(reply, departed, &scan->tally, listing->older_than_ms < 0 ? "overdue" : "held");
+    put_end(reply);
+    put_uint(reply, "forgotten", left_out + totals->forgotten_leaks);
     free(departed);
-    query_reply(&listing->query, &reply);
+    query_reply(scan);
 }
 
 int method_leaks(struct call *call)
@@ -108,7 +105,7 @@ int method_leaks(struct call *call)
         return call->failure->code;
     listing->one_pool = get_object(call->args, "pool");
     listing->older_than_ms = older_than_ms;
-    listing->query.counting.select = select_old;
+    listing->query.scan.select = select_old;
     return query_start(&listing->query, done, JOBS_ORDINARY);
 }
 

@@ -36,13 +36,12 @@ static bool is_wanted(struct reclaiming *reclaiming, uint16_t owner)
     return !*reclaiming->client || reclaiming->last_matched;
 }
 
-static bool take_back(struct counting_scan *counting, struct pool *pool, uint32_t index,
-                      uint64_t word, uint32_t age)
+static bool take_back(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
-    struct reclaiming *reclaiming = query_of(counting);
+    struct reclaiming *reclaiming = query_of(scan);
     unsigned state = word_state(word);
     if ((state != SLOT_HELD && (state != SLOT_REVOKED || !reclaiming->force)) ||
-        !age_surely_reaches(age, reclaiming->older_than_ms) ||
+        !age_surely_reaches(scan->age, reclaiming->older_than_ms) ||
         !is_wanted(reclaiming, word_owner(word)))
         return false;
     /* A holder that is stopped while still writing the record would spoil it for the next one. */
@@ -56,10 +55,10 @@ static bool take_back(struct counting_scan *counting, struct pool *pool, uint32_
     return reclaiming->dry_run || expiry_revoke(pool, index, word, REASON_OPERATOR, reuses);
 }
 
-static void done(struct counting_scan *counting)
+static void done(struct scan *scan)
 {
-    struct reclaiming *reclaiming = query_of(counting);
-    const struct tally *tally = &counting->tally;
+    struct reclaiming *reclaiming = query_of(scan);
+    const struct tally *tally = &scan->tally;
     uint64_t count = tally->left_out;
     for (size_t i = 0; i < tally->count; i++) {
         count += tally->groups[i].count;
@@ -67,18 +66,17 @@ static void done(struct counting_scan *counting)
             leaks_record_revoked(&tally->groups[i], "operator", reclaiming->force);
     }
     if (!reclaiming->dry_run)
-        audit_admin(reclaiming->query.pending.client,
-                    reclaiming->one_pool ? counting->scan.pools[0] : NULL, "reclaim",
-                    "%" PRIu64 " slots%s%s%s", count, *reclaiming->client ? " of client " : "",
-                    reclaiming->client, reclaiming->force ? ", by force" : "");
+        audit_admin(reclaiming->query.pending.client, reclaiming->one_pool ? scan->pools[0] : NULL,
+                    "reclaim", "%" PRIu64 " slots%s%s%s", count,
+                    *reclaiming->client ? " of client " : "", reclaiming->client,
+                    reclaiming->force ? ", by force" : "");
 
-    struct writer reply;
-    pending_begin_reply(&reclaiming->query.pending, &reply);
-    put_uint(&reply, "count", count);
-    put_bool(&reply, "dry_run", reclaiming->dry_run);
-    put_bool(&reply, "forced", reclaiming->force);
-    put_holders(&reply, "holders", tally, HOLDERS_LISTED);
-    query_reply(&reclaiming->query, &reply);
+    struct writer *reply = &reclaiming->query.reply;
+    put_uint(reply, "count", count);
+    put_bool(reply, "dry_run", reclaiming->dry_run);
+    put_bool(reply, "forced", reclaiming->force);
+    put_holders(reply, "holders", tally, HOLDERS_LISTED);
+    query_reply(scan);
 }
 
 static bool client_exists(const char *wanted)
@@ -109,6 +107,6 @@ int method_reclaim(struct call *call)
     reclaiming->dry_run = dry_run;
     reclaiming->force = force;
     reclaiming->one_pool = one_pool;
-    reclaiming->query.counting.select = take_back;
+    reclaiming->query.scan.select = take_back;
     return query_start(&reclaiming->query, done, JOBS_ORDINARY);
 }

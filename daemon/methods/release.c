@@ -106,11 +106,10 @@ struct releasing {
     uint16_t site;
 };
 
-static void release_if_callers(struct counting_scan *counting, struct pool *pool, uint32_t index,
-                               uint64_t word)
+static void release_if_callers(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
-    struct releasing *releasing = query_of(counting);
-    if (!query_client_holds(counting, word) || word_state(word) == SLOT_PART)
+    struct releasing *releasing = query_of(scan);
+    if (!query_client_holds(scan, word) || word_state(word) == SLOT_PART)
         return;
     struct ledger_context context =
         pool_context(pool, releasing->query.pending.client, releasing->site);
@@ -122,25 +121,25 @@ static void release_if_callers(struct counting_scan *counting, struct pool *pool
     pool_note_taken_back(pool);
 }
 
-static void reply_released(struct counting_scan *counting)
+static void reply_released(struct scan *scan)
 {
-    struct releasing *releasing = query_of(counting);
-    struct writer reply;
-    pending_begin_reply(&releasing->query.pending, &reply);
-    put_uint(&reply, "released", releasing->query.pending.intent->done);
-    put_damage(&reply, releasing->query.pending.client);
-    query_reply(&releasing->query, &reply);
+    struct releasing *releasing = query_of(scan);
+    struct writer *reply = &releasing->query.reply;
+    put_uint(reply, "released", releasing->query.pending.intent->done);
+    put_damage(reply, releasing->query.pending.client);
+    query_reply(scan);
 }
 
 int method_release_all(struct call *call)
 {
     uint16_t site = sites_from_request(&call->client->sites, call->args);
-    struct releasing *releasing =
-        call_begin_intent(call, 0) ? query_new_for_argument(call, sizeof *releasing) : NULL;
+    if (!call_begin_intent(call, 0))
+        return call->failure->code;
+    struct releasing *releasing = query_new_for_argument(call, sizeof *releasing);
     if (!releasing)
         return call->failure->code;
     releasing->site = site;
     releasing->query.pending.intent->delay_ms = NO_DELAY;
-    releasing->query.counting.look = release_if_callers;
+    releasing->query.scan.visit = release_if_callers;
     return query_start(&releasing->query, reply_released, JOBS_ORDINARY);
 }

@@ -138,15 +138,14 @@ struct condemning {
     uint64_t handles[LIMIT_RELEASE_BATCH];
 };
 
-static void condemn(struct counting_scan *counting, struct pool *pool, uint32_t index,
-                    uint64_t word)
+static void condemn(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
-    struct condemning *condemning = query_of(counting);
+    struct condemning *condemning = query_of(scan);
     const struct client *client = condemning->query.pending.client;
     const struct ledger *ledger = &pool->ledger;
     if (!condemning->surplus || condemning->count == LIMIT_RELEASE_BATCH || !client->connection ||
         ledger_is_reference(ledger, index)) {
-        scan_skip_pool(&counting->scan);
+        scan_skip_pool(scan);
         return;
     }
     if (word_state(word) != SLOT_FREE)
@@ -164,16 +163,15 @@ static void condemn(struct counting_scan *counting, struct pool *pool, uint32_t 
     pool->totals->uncounted++;
 }
 
-static void reply_condemned(struct counting_scan *counting)
+static void reply_condemned(struct scan *scan)
 {
-    struct condemning *condemning = query_of(counting);
-    struct writer reply;
-    pending_begin_reply(&condemning->query.pending, &reply);
-    put_array(&reply, "slots");
+    struct condemning *condemning = query_of(scan);
+    struct writer *reply = &condemning->query.reply;
+    put_array(reply, "slots");
     for (size_t i = 0; i < condemning->count; i++)
-        grant_put_slot(&reply, condemning->handles[i], false, false);
-    put_end(&reply);
-    query_reply(&condemning->query, &reply);
+        grant_put_slot(reply, condemning->handles[i], false, false);
+    put_end(reply);
+    query_reply(scan);
 }
 
 int method_condemn(struct call *call)
@@ -182,10 +180,9 @@ int method_condemn(struct call *call)
     uint32_t to = (uint32_t)get_uint(call->args, "to", 0, LIMIT_SLOTS, NO_SLOT);
     uint16_t site = sites_from_request(&call->client->sites, call->args);
     struct attachment *attachment = argument_attachment(call, call->args);
-    struct condemning *condemning =
-        attachment && !require_writer(call, attachment->pool) && call_begin_intent(call, 0)
-            ? query_new(call, sizeof *condemning, attachment->pool)
-            : NULL;
+    if (!attachment || require_writer(call, attachment->pool) || !call_begin_intent(call, 0))
+        return call->failure->code;
+    struct condemning *condemning = query_new(call, sizeof *condemning, attachment->pool);
     if (!condemning)
         return call->failure->code;
     const struct pool *pool = attachment->pool;
@@ -197,7 +194,7 @@ int method_condemn(struct call *call)
     condemning->site = site;
     condemning->request_key = client_new_request_key(call->client, call->id);
     intent_end_step(condemning->query.pending.intent, true);
-    condemning->query.counting.scan.whole = condemning->query.counting.scan.backwards = true;
-    condemning->query.counting.look = condemn;
+    condemning->query.scan.whole = condemning->query.scan.backwards = true;
+    condemning->query.scan.visit = condemn;
     return query_start(&condemning->query, reply_condemned, JOBS_ORDINARY);
 }

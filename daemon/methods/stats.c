@@ -170,30 +170,28 @@ static void put_daemon(struct writer *writer)
     put_end(writer);
 }
 
-static void reply_stats(struct counting_scan *counting)
+static void reply_stats(struct scan *scan)
 {
-    struct query *query = query_of(counting);
-    const struct scan *scan = &counting->scan;
-    struct writer reply;
-    pending_begin_reply(&query->pending, &reply);
-    put_array(&reply, "pools");
+    struct query *query = query_of(scan);
+    struct writer *reply = &query->reply;
+    put_array(reply, "pools");
     for (size_t i = 0; i < scan->pool_count; i++) {
         if (scan->pools[i]->removed)
             continue;
-        put_map(&reply, NULL);
-        put_pool(&reply, scan->pools[i]);
-        put_end(&reply);
+        put_map(reply, NULL);
+        put_pool(reply, scan->pools[i]);
+        put_end(reply);
     }
-    put_end(&reply);
-    put_array(&reply, "templates");
+    put_end(reply);
+    put_array(reply, "templates");
     list_for_each(struct template, template, &templates, link)
         if (scan->pool_count == 1 ? template->pool == scan->pools[0]
                                   : access_sees_pool(query->pending.client, template->pool))
-            put_template(&reply, template);
-    put_end(&reply);
-    put_events(&reply, totals->events);
-    put_daemon(&reply);
-    query_reply(query, &reply);
+            put_template(reply, template);
+    put_end(reply);
+    put_events(reply, totals->events);
+    put_daemon(reply);
+    query_reply(scan);
 }
 
 int method_stats(struct call *call)
@@ -201,7 +199,7 @@ int method_stats(struct call *call)
     struct query *query = query_new_for_argument(call, sizeof *query);
     if (!query)
         return call->failure->code;
-    query->counting.updates_counters = true;
+    query->scan.updates_counters = true;
     return query_start(query, reply_stats, JOBS_ORDINARY);
 }
 
@@ -210,10 +208,9 @@ struct why_query {
     uint32_t held[]; /* by owner, as a quota counts them; only if the pool has a quota */
 };
 
-static void count_held(struct counting_scan *counting, struct pool *pool, uint32_t index,
-                       uint64_t word)
+static void count_held(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
-    struct why_query *why = query_of(counting);
+    struct why_query *why = query_of(scan);
     if (word_is_held(word) && !ledger_is_reference(&pool->ledger, index))
         why->held[word_owner(word)]++;
 }
@@ -223,7 +220,7 @@ static void put_quota(struct writer *writer, const struct pool *pool, const stru
     uint64_t limit = pool->settings.per_client_max;
     size_t listed = 0;
     put_uint(writer, "quota_failures", pool->totals->over_quota);
-    if (!why->query.counting.look || limit == SETTING_UNLIMITED)
+    if (!why->query.scan.visit || limit == SETTING_UNLIMITED)
         return;
     put_uint(writer, "per_client_max", limit);
     put_array(writer, "at_quota");
@@ -239,23 +236,22 @@ static void put_quota(struct writer *writer, const struct pool *pool, const stru
     put_end(writer);
 }
 
-static void reply_why(struct counting_scan *counting)
+static void reply_why(struct scan *scan)
 {
-    struct query *query = query_of(counting);
-    struct pool *pool = counting->scan.pools[0];
-    struct writer reply;
-    pending_begin_reply(&query->pending, &reply);
-    put_pool(&reply, pool);
-    bool blocked = put_growth_obstacle(&reply, pool, 1);
-    put_bool(&reply, "exhausted", blocked && slots_of(pool) == pool_in_use(pool));
-    put_holders(&reply, "holders", &counting->tally, HOLDERS_LISTED);
-    put_quota(&reply, pool, query_of(counting));
-    put_array(&reply, "waiting");
-    list_waiters(&reply, pool);
-    put_end(&reply);
+    struct query *query = query_of(scan);
+    struct pool *pool = scan->pools[0];
+    struct writer *reply = &query->reply;
+    put_pool(reply, pool);
+    bool blocked = put_growth_obstacle(reply, pool, 1);
+    put_bool(reply, "exhausted", blocked && slots_of(pool) == pool_in_use(pool));
+    put_holders(reply, "holders", &scan->tally, HOLDERS_LISTED);
+    put_quota(reply, pool, query_of(scan));
+    put_array(reply, "waiting");
+    list_waiters(reply, pool);
+    put_end(reply);
     if (pool->totals->exhausted_at)
-        put_int(&reply, "last_exhausted_ms", clock_ms() - pool->totals->exhausted_at);
-    query_reply(query, &reply);
+        put_int(reply, "last_exhausted_ms", clock_ms() - pool->totals->exhausted_at);
+    query_reply(scan);
 }
 
 int method_why(struct call *call)
@@ -266,8 +262,8 @@ int method_why(struct call *call)
         query_new(call, sizeof(struct why_query) + owners * sizeof(uint32_t), pool);
     if (!query)
         return call->failure->code;
-    query->counting.look = owners ? count_held : NULL;
-    query->counting.updates_counters = true;
-    query->counting.select = counting_scan_select_all;
+    query->scan.visit = owners ? count_held : NULL;
+    query->scan.updates_counters = true;
+    query->scan.selects_all = true;
     return query_start(query, reply_why, JOBS_ORDINARY);
 }

@@ -83,7 +83,7 @@ struct pool_totals {
     uint32_t id;
     uint32_t peak;
     uint64_t growths;
-    uint64_t acquires;     /* the generations' sum less the hand-offs, at the last counting scan */
+    uint64_t acquires;     /* the generations' sum less the hand-offs, at the last scan */
     uint64_t uncounted;    /* generations that were no acquire */
     uint64_t warned_depth; /* of its channels together, at the last warning */
     int64_t exhausted_at;
