@@ -159,7 +159,7 @@ static void raise_fd_limit(void)
 
 static int take_state(struct failure *failure)
 {
-    if (store_open(failure) == 0 && (!store_is_inherited() || recover_state(failure) == 0))
+    if (store_open(failure) == 0 && (!fd_store_had_state() || recover_state(failure) == 0))
         return 0;
     struct failure cause = *failure;
     if (!fd_store_had_state())
@@ -178,7 +178,7 @@ static void announce(void)
         count++;
     snprintf(status, sizeof status, "%zu %s on %s", count, count == 1 ? "pool" : "pools",
              listener_path());
-    if (store_is_inherited())
+    if (fd_store_had_state())
         log_line("restarted with the stored state, and %zu of its clients", client_count());
     log_line("ready: %s", status);
     fd_store_notify_ready(status);
@@ -191,8 +191,6 @@ static int serve(const struct options *options, struct failure *failure)
         return failure->code;
     jobs_start();
     scheduler_start();
-    reaper_start();
-    audit_start();
     connections_start((struct connection_callbacks){dispatch, reaper_connection_ended});
     if (take_state(failure) || config_apply_at_start(failure) ||
         listener_start((mode_t)live_config()->socket_mode, failure))
@@ -258,5 +256,7 @@ int main(int argc, char **argv)
     if (options.check_only)
         return check_config(&options);
     raise_fd_limit();
-    return options.supervises ? supervise(options.config, options.socket) : run(&options, &failure);
+    if (options.supervises)
+        return supervise(options.config, options.socket);
+    return run(&options, &failure);
 }

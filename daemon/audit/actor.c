@@ -35,8 +35,9 @@ static const char *format_site(const struct site *site, char out[SITE_TEXT_SIZE]
 const char *site_text(const struct client *client, uint16_t site, char out[SITE_TEXT_SIZE])
 {
     union site_buffer buffer;
-    return client && sites_read(&client->sites, site, &buffer) ? format_site(&buffer.site, out)
-                                                               : NOT_RECORDED;
+    if (!client || !sites_read(&client->sites, site, &buffer))
+        return NOT_RECORDED;
+    return format_site(&buffer.site, out);
 }
 
 static void put_stack(struct writer *writer, const struct client *client, const struct site *site)

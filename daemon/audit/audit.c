@@ -15,6 +15,7 @@
 #include "daemon/audit/history.h"
 #include "daemon/base/log.h"
 #include "daemon/base/sink.h"
+#include "daemon/base/timer.h"
 #include "proto/base/text.h"
 #include "proto/wire/json.h"
 
@@ -46,9 +47,9 @@ int audit_open_log(const char *path, struct failure *failure)
     struct stat status;
     int access = stat(path, &status) == 0 && S_ISFIFO(status.st_mode) ? O_RDWR : O_WRONLY;
     int fd = open(path, access | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0640);
-    return fd >= 0
-               ? fd
-               : fail(failure, E_SYSTEM, "cannot open the audit log %s: %s", path, strerror(errno));
+    if (fd < 0)
+        return fail(failure, E_SYSTEM, "cannot open the audit log %s: %s", path, strerror(errno));
+    return fd;
 }
 
 void audit_use_log(int fd)
@@ -70,10 +71,10 @@ static void write_to_log_file(const struct event_entry *entry)
     writer_init(&writer);
     msgpack_unpacked_init(&unpacked);
     put_event(&writer, entry);
-    char *line = !writer.failed && msgpack_unpack_next(&unpacked, writer.bytes, writer.size,
-                                                       NULL) == MSGPACK_UNPACK_SUCCESS
-                     ? json_from_msgpack(&unpacked.data)
-                     : NULL;
+    char *line = NULL;
+    if (!writer.failed &&
+        msgpack_unpack_next(&unpacked, writer.bytes, writer.size, NULL) == MSGPACK_UNPACK_SUCCESS)
+        line = json_from_msgpack(&unpacked.data);
     if (line)
         sink_put(&log_file, line);
     else
@@ -148,8 +149,7 @@ static void start_coalescing(uint64_t key, struct event_body *body)
     stop_coalescing(run);
     *run = (struct event_run){.key = key, .recent = true, .body = body};
     body->refs++;
-    if (!uv_is_active((uv_handle_t *)&coalesce_timer))
-        uv_timer_start(&coalesce_timer, on_coalesce_timer, COALESCE_MS, COALESCE_MS);
+    timer_repeat(&coalesce_timer, on_coalesce_timer, COALESCE_MS);
 }
 
 /* Adds key="value", escaped so that no quote can end the value. */
@@ -161,13 +161,9 @@ static void add_quoted(FILE *out, const char *key, const char *value)
     fputc('"', out);
 }
 
-static char *log_summary(const struct event_draft *draft)
+static void write_summary(FILE *out, const struct event_draft *draft)
 {
-    char *text = NULL, site[SITE_TEXT_SIZE];
-    size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        return NULL;
+    char site[SITE_TEXT_SIZE];
     if (draft->pool)
         add_quoted(out, "pool", draft->pool->name);
     if (draft->client) {
@@ -178,17 +174,11 @@ static char *log_summary(const struct event_draft *draft)
         add_quoted(out, "site", site_text(draft->client, draft->site, site));
     if (draft->log_detail)
         add_quoted(out, "detail", draft->log_detail);
-    fclose(out);
-    return text;
 }
 
-static char *journald_fields(const struct event_draft *draft)
+static void write_journald_fields(FILE *out, const struct event_draft *draft)
 {
-    char *text = NULL, site[SITE_TEXT_SIZE];
-    size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        return NULL;
+    char site[SITE_TEXT_SIZE];
     if (draft->pool)
         fprintf(out, "\tPOOLD_POOL=%s", draft->pool->name);
     if (draft->client)
@@ -196,6 +186,18 @@ static char *journald_fields(const struct event_draft *draft)
                 client_name(draft->client), (int)draft->client->pid, draft->client->uid);
     if (draft->site)
         fprintf(out, "\tPOOLD_SITE=%s", site_text(draft->client, draft->site, site));
+}
+
+/* Returns what `describe` writes, for the caller to free(), or NULL if memory ran out. */
+static char *text_of(const struct event_draft *draft,
+                     void (*describe)(FILE *out, const struct event_draft *draft))
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        return NULL;
+    describe(out, draft);
     fclose(out);
     return text;
 }
@@ -219,8 +221,9 @@ void audit_emit(const struct event_draft *draft, struct writer *keys)
     body->event = event_name(draft->event == EVENT_OVERDUE ? EVENT_LEAK : draft->event);
     body->slot = draft->slot;
     body->fields = writer_take_fields(keys);
-    body->summary = log_summary(draft);
-    body->log_fields = log_is_journald() ? journald_fields(draft) : NULL;
+    body->summary = text_of(draft, write_summary);
+    if (log_is_journald())
+        body->log_fields = text_of(draft, write_journald_fields);
     if (draft->pool) {
         memcpy(body->pool, draft->pool->name, sizeof body->pool);
         body->pool_serial = draft->pool->serial;
@@ -259,11 +262,6 @@ void audit_admin(struct client *client, struct pool *pool, const char *action, c
     put_text(&keys, "action", action);
     put_text(&keys, "detail", detail);
     audit_emit(&draft, &keys);
-}
-
-void audit_start(void)
-{
-    uv_timer_init(uv_default_loop(), &coalesce_timer);
 }
 
 void audit_finish(void)

@@ -18,7 +18,6 @@ struct event_draft {
     const char *log_detail; /* optional, for the daemon's log */
 };
 
-void audit_start(void);
 /* Emits what is still coalesced, and flushes the audit log. */
 void audit_finish(void);
 /* Opens a file for audit_use_log(). Returns its descriptor, or a negative error. */

@@ -30,18 +30,6 @@ static struct event_draft draft_of(enum event event, const struct slot_group *gr
                                 .log_detail = reason};
 }
 
-static void emit_leak(enum event event, const struct slot_group *group, const char *reason)
-{
-    struct event_draft draft = draft_of(event, group, reason);
-    struct writer keys;
-    audit_begin(&draft, &keys);
-    put_text(&keys, "reason", reason);
-    put_provenance(&keys, group);
-    put_uint(&keys, "bytes", group_bytes(group));
-    put_uint(&keys, "oldest_ms", (uint64_t)group->oldest * TICK_MS);
-    audit_emit(&draft, &keys);
-}
-
 static void drop(struct leak *leak)
 {
     store_free(leak->block);
@@ -114,35 +102,24 @@ static void remember(const struct slot_group *group, const char *reason)
     add(leak);
 }
 
-void leaks_record(const struct slot_group *group)
+void leaks_record(enum event event, const struct slot_group *group, const char *reason)
 {
-    const struct client *client = owners_find(actor_owner(group->who));
-    const char *reason = client && client->said_goodbye ? "disconnected" : "died";
-    remember(group, reason);
-    emit_leak(EVENT_LEAK, group, reason);
-}
-
-void leaks_record_abandoned(const struct slot_group *group)
-{
-    remember(group, "abandoned");
-    emit_leak(EVENT_LEAK, group, "abandoned");
+    if (event != EVENT_OVERDUE)
+        remember(group, reason);
+    struct event_draft draft = draft_of(event, group, reason);
+    struct writer keys;
+    audit_begin(&draft, &keys);
+    put_text(&keys, "reason", reason);
+    put_provenance(&keys, group);
+    put_uint(&keys, "bytes", group_bytes(group));
+    put_uint(&keys, "oldest_ms", (uint64_t)group->oldest * TICK_MS);
+    audit_emit(&draft, &keys);
 }
 
 void leaks_record_unlisted(uint64_t count)
 {
     audit_count(EVENT_LEAK, NULL, count);
     totals->forgotten_leaks += count;
-}
-
-void leaks_record_unclaimed(const struct slot_group *group)
-{
-    remember(group, "unclaimed");
-    emit_leak(EVENT_UNCLAIMED, group, "unclaimed");
-}
-
-void leaks_record_overdue(const struct slot_group *group)
-{
-    emit_leak(EVENT_OVERDUE, group, "overdue");
 }
 
 void leaks_record_revoked(const struct slot_group *group, const char *reason, bool reissued)

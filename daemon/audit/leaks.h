@@ -15,14 +15,10 @@ struct leak {
 /* The oldest leak comes first. */
 extern struct list departed_leaks;
 
-/* Slots that have been reclaimed from a client that is being reaped. */
-void leaks_record(const struct slot_group *group);
+/* Emits a leak, unclaimed or overdue event. The first two also go on the list. */
+void leaks_record(enum event event, const struct slot_group *group, const char *reason);
 /* Counts leaked slots that a tally had no room to group. */
 void leaks_record_unlisted(uint64_t count);
-/* A slot that its holder has given back, saying that the program had lost it. */
-void leaks_record_abandoned(const struct slot_group *group);
-void leaks_record_unclaimed(const struct slot_group *group);
-void leaks_record_overdue(const struct slot_group *group);
 void leaks_record_revoked(const struct slot_group *group, const char *reason, bool reissued);
 
 int leak_restore(void *block, struct reader reader);

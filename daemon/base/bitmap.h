@@ -23,7 +23,8 @@ static inline void bit_clear(uint64_t *bits, size_t index)
 /* Returns the first bit in [from, end) that has `value`, or `end` if there is none. */
 static inline uint32_t bit_find(const uint64_t *bits, uint32_t from, uint32_t end, bool value)
 {
+    uint64_t word_without = value ? 0 : UINT64_MAX;
     while (from < end && bit_is_set(bits, from) != value)
-        from += from % 64 == 0 && bits[from / 64] == (value ? 0 : UINT64_MAX) ? 64 : 1;
+        from += from % 64 == 0 && bits[from / 64] == word_without ? 64 : 1;
     return from < end ? from : end;
 }

@@ -1,9 +1,9 @@
-/* The failure that any layer may have to report. */
+/* Adds the daemon's own shorthands to fail(). */
 #pragma once
 
 #include "proto/wire/errors.h"
 
-static inline int fail_no_memory(struct failure *failure)
-{
-    return fail(failure, E_SYSTEM, "the daemon is out of memory");
-}
+#define NO_MEMORY_TEXT "the daemon is out of memory"
+#define fail_no_memory(failure) fail(failure, E_SYSTEM, NO_MEMORY_TEXT)
+/* Calls fail() and gives NULL, for a function that returns a pointer. */
+#define fail_null(...) (fail(__VA_ARGS__), NULL)

@@ -45,33 +45,19 @@ bool log_is_journald(void)
     return sink.deliver;
 }
 
-__attribute__((format(printf, 2, 0))) static void put(const char *fields, const char *format,
-                                                      va_list args)
+void log_with_fields(const char *fields, const char *format, ...)
 {
     char text[MESSAGE_SIZE];
     char line[LOG_FIELDS_SIZE + TEXT_CLEAN_SIZE(MESSAGE_SIZE) + 16] = "poold: ";
+    va_list args;
+    va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
+    va_end(args);
     if (log_is_journald())
         snprintf(line, sizeof line, "%s\tMESSAGE=", fields);
     size_t length = strlen(line);
     text_clean(line + length, sizeof line - length, text);
     sink_put(&sink, line);
-}
-
-void log_line(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    put("PRIORITY=6", format, args);
-    va_end(args);
-}
-
-void log_with_fields(const char *fields, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    put(fields, format, args);
-    va_end(args);
 }
 
 void log_fatal(const char *cause)

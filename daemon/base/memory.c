@@ -119,12 +119,10 @@ void memory_destroy(struct memory *memory)
 int memory_commit(const struct memory *memory, size_t from, size_t to, struct failure *failure)
 {
     char sizes[2][TEXT_BYTES_SIZE];
-    int error = EINTR;
-    while (error == EINTR)
-        error =
-            fallocate(memory->fd, FALLOC_FL_KEEP_SIZE, (off_t)from, (off_t)(to - from)) ? errno : 0;
-    if (!error)
+    if (TEMP_FAILURE_RETRY(
+            fallocate(memory->fd, FALLOC_FL_KEEP_SIZE, (off_t)from, (off_t)(to - from))) == 0)
         return 0;
+    int error = errno;
     text_bytes(sizes[0], to - from);
     if (memory->huge && (error == ENOSPC || error == ENOMEM))
         return fail(failure, E_SYSTEM,
@@ -147,8 +145,9 @@ static int fail_to_lock(uint64_t bytes, int error, struct failure *failure)
 
 int memory_lock(const struct memory *memory, size_t from, size_t to, struct failure *failure)
 {
-    return mlock((char *)memory->base + from, to - from) ? fail_to_lock(to - from, errno, failure)
-                                                         : 0;
+    if (mlock((char *)memory->base + from, to - from) < 0)
+        return fail_to_lock(to - from, errno, failure);
+    return 0;
 }
 
 int memory_check_huge(uint64_t bytes, size_t page, struct failure *failure)

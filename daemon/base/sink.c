@@ -31,7 +31,8 @@ static bool write_lines(struct sink *sink, char *lines, size_t size, bool torn)
     for (char *end; sink->deliver && done < size && (end = memchr(lines + done, '\n', size - done));
          done = (size_t)(end + 1 - lines)) {
         *end = '\0';
-        sink->dropped += !sink->deliver(lines + done);
+        if (!sink->deliver(lines + done))
+            sink->dropped++;
     }
     if (done < size && (!torn || write_some(sink->fd, "\n", 1))) {
         done = write_some(sink->fd, lines, size);

@@ -68,12 +68,6 @@ uint32_t channel_empty_ring(struct channel *channel, uint32_t ring)
     return count;
 }
 
-void channel_empty_rings(struct channel *channel, uint64_t rings)
-{
-    for_each_ring(ring, rings)
-        channel_empty_ring(channel, ring);
-}
-
 void channel_wake_all(struct channel *channel)
 {
     struct daemon_channel_context daemon = channel_context_for(channel, NULL, 0);

@@ -22,4 +22,3 @@ uint32_t channel_empty_ring(struct channel *channel, uint32_t ring);
 void channel_wake_all(struct channel *channel);
 /* Settles a slot whose sender has left. It becomes QUEUED if it is in a cell, or else is freed. */
 void channel_settle_slot(struct pool *pool, uint32_t index, uint64_t word);
-void channel_empty_rings(struct channel *channel, uint64_t rings);

@@ -34,14 +34,11 @@ struct channel *channel_create(const struct channel *wanted, uint32_t depth,
                                struct failure *failure)
 {
     uint32_t id = channel_choose_id();
-    struct channel *channel = id ? malloc(sizeof *channel) : NULL;
-    if (!channel) {
-        if (id)
-            fail_no_memory(failure);
-        else
-            fail(failure, E_LIMIT, "the daemon has room for %d channels", LIMIT_CHANNELS);
-        return NULL;
-    }
+    if (!id)
+        return fail_null(failure, E_LIMIT, "the daemon has room for %d channels", LIMIT_CHANNELS);
+    struct channel *channel = malloc(sizeof *channel);
+    if (!channel)
+        return fail_null(failure, E_SYSTEM, NO_MEMORY_TEXT);
     memcpy(channel, wanted, sizeof *channel);
     channel->view.id = id;
     channel->view.is_broadcast = channel->settings.broadcast;
@@ -78,7 +75,8 @@ int channel_set_limits(struct channel *channel, uint32_t depth, enum when_full w
 
 void channel_destroy(struct channel *channel)
 {
-    channel_empty_rings(channel, channel->used_rings);
+    for_each_ring(ring, channel->used_rings)
+        channel_empty_ring(channel, ring);
     channel_unstore(channel);
     channel_unregister(channel);
     close(channel->view.poll_fd);
@@ -118,16 +116,12 @@ struct endpoint *endpoint_open(const struct endpoint *wanted, struct failure *fa
 {
 
     struct channel *channel = wanted->channel;
-    if (channel->endpoint_count == LIMIT_ENDPOINTS) {
-        fail(failure, E_LIMIT, "channel \"%s\" has %d senders and receivers already", channel->name,
-             LIMIT_ENDPOINTS);
-        return NULL;
-    }
+    if (channel->endpoint_count == LIMIT_ENDPOINTS)
+        return fail_null(failure, E_LIMIT, "channel \"%s\" has %d senders and receivers already",
+                         channel->name, LIMIT_ENDPOINTS);
     struct endpoint *endpoint = malloc(sizeof *endpoint);
-    if (!endpoint) {
-        fail_no_memory(failure);
-        return NULL;
-    }
+    if (!endpoint)
+        return fail_null(failure, E_SYSTEM, NO_MEMORY_TEXT);
     *endpoint = *wanted;
     if (!endpoint->sends && channel->view.is_broadcast && subscribe(endpoint, failure)) {
         free(endpoint);
@@ -154,8 +148,10 @@ void endpoint_close(struct endpoint *endpoint)
     bool subscribes = !endpoint->sends && channel->view.is_broadcast;
     transfers_interrupt(endpoint);
     store_free(endpoint->block);
-    channel->senders -= endpoint->sends;
-    channel->open_rings &= ~((uint64_t)subscribes << endpoint->ring);
+    if (endpoint->sends)
+        channel->senders--;
+    if (subscribes)
+        channel->open_rings &= ~(UINT64_C(1) << endpoint->ring);
     channel_publish(channel);
     if (subscribes)
         channel_empty_ring(channel, endpoint->ring);

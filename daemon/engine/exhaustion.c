@@ -115,7 +115,8 @@ void exhaustion_record(struct pool *pool, struct client *client, uint16_t site,
     uint64_t key =
         hash_add(hash_add(pool->serial, client->id), (uint64_t)shortage.is_over_quota << 16 | site);
     audit_count(EVENT_EXHAUSTED, pool, count);
-    pool->totals->over_quota += shortage.is_over_quota ? count : 0;
+    if (shortage.is_over_quota)
+        pool->totals->over_quota += count;
     pool->totals->exhausted_at = clock_ms();
     if (audit_coalesce(key, count) || join_waiting(pool, key, count))
         return;

@@ -23,13 +23,14 @@ bool expiry_revoke(struct pool *pool, uint32_t index, uint64_t word, enum daemon
                    bool reuse)
 {
     struct ledger_context daemon = pool_context(pool, NULL, reason);
-    bool done =
-        reuse ? slot_take_back(&daemon, index, word, NO_DELAY) : slot_revoke(&daemon, index, word);
-    if (done && !reuse && slot_attributes(&pool->ledger, index, word) & ATTRIBUTE_PARENT)
+    if (reuse && !slot_take_back(&daemon, index, word, NO_DELAY))
+        return false;
+    if (!reuse && !slot_revoke(&daemon, index, word))
+        return false;
+    if (!reuse && slot_attributes(&pool->ledger, index, word) & ATTRIBUTE_PARENT)
         assembly_revoke(handle_make(&pool->ledger, index, word));
-    if (done)
-        pool_note_taken_back(pool);
-    return done;
+    pool_note_taken_back(pool);
+    return true;
 }
 
 /* Moves the scan on to the next chunk that is due, and resets its due time before it is read. */
@@ -100,7 +101,7 @@ static void done(struct scan *scan)
     for (size_t i = 0; i < scan->tally.count; i++) {
         const struct slot_group *group = &scan->tally.groups[i];
         if (group->state == SLOT_OFFERED)
-            leaks_record_unclaimed(group);
+            leaks_record(EVENT_UNCLAIMED, group, "unclaimed");
         else
             leaks_record_revoked(group, "expired", pool->settings.reuse_on_expiry);
     }

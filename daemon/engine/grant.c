@@ -189,16 +189,23 @@ void grant_put_slot(struct writer *reply, uint64_t handle, bool with_pool, bool 
     put_end(reply);
 }
 
+void grant_put_slots(struct writer *reply, const uint64_t *handles, size_t count, bool with_pool,
+                     bool with_marks)
+{
+    put_array(reply, "slots");
+    for (size_t i = 0; i < count; i++)
+        grant_put_slot(reply, handles[i], with_pool, with_marks);
+    put_end(reply);
+}
+
 static void reply_granted(struct job *job)
 {
     struct waiter *waiter = container_of(job, struct waiter, filling);
     const struct pool *pool = pool_by_id(handle_pool(waiter->handles[0]));
     struct writer reply;
     pending_begin_reply(&waiter->pending, &reply);
-    put_array(&reply, "slots");
-    for (size_t i = 0; i < slot_count(waiter); i++)
-        grant_put_slot(&reply, waiter->handles[i], waiter->is_assembly, waiter->wants_marks);
-    put_end(&reply);
+    grant_put_slots(&reply, waiter->handles, slot_count(waiter), waiter->is_assembly,
+                    waiter->wants_marks);
     put_uint(&reply, "size", pool ? pool->settings.slot_size : 0);
     if (pool && pool_prefault_word(pool))
         put_uint(&reply, "prefault", pool_prefault_word(pool));

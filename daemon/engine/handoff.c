@@ -71,12 +71,13 @@ int handoff_context(struct client *client, uint64_t handle, uint16_t site,
                     struct ledger_context *out)
 {
     struct pool *pool = pool_of_handle(handle);
-    struct finding finding = {.event = EVENT_INVALID_RELEASE, .site = site, .handle = handle};
-    if (pool)
+    if (pool) {
         *out = pool_context(pool, client, site);
-    else
-        findings_record(pool_by_id(handle_pool(handle)), client, &finding, 1);
-    return pool ? 0 : E_INVALID;
+        return 0;
+    }
+    struct finding finding = {.event = EVENT_INVALID_RELEASE, .site = site, .handle = handle};
+    findings_record(pool_by_id(handle_pool(handle)), client, &finding, 1);
+    return E_INVALID;
 }
 
 int handoff_finish(struct client *client, struct intent *intent, uint64_t handle, int error)

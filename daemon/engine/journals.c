@@ -42,8 +42,9 @@ void journals_collect_client(struct client *client)
 static void collect_overflow(struct pool *pool)
 {
     for (unsigned event = 0; event < EVENT_COUNT; event++) {
-        _Atomic uint64_t *counter = &pool->ledger.header->unjournaled[event];
-        uint64_t count = clients_may_report(event) ? (uint32_t)atomic_exchange(counter, 0) : 0;
+        if (!clients_may_report(event))
+            continue;
+        uint64_t count = (uint32_t)atomic_exchange(&pool->ledger.header->unjournaled[event], 0);
         struct event_draft draft = {event, pool, .slot = NO_SLOT, .count = count,
                                     .key = hash_add(pool->serial, (uint64_t)event << 56)};
         struct writer keys;

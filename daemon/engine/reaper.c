@@ -4,6 +4,7 @@
 #include <uv.h>
 
 #include "daemon/audit/leaks.h"
+#include "daemon/base/timer.h"
 #include "daemon/engine/channel_context.h"
 #include "daemon/engine/channel_lifecycle.h"
 #include "daemon/engine/journals.h"
@@ -33,12 +34,7 @@ static void probe_lingering(uv_timer_t *timer);
 
 static void probe_no_later_than(int64_t time)
 {
-    if (time >= probe_timer_at)
-        return;
-    probe_timer_at = time;
-    uv_update_time(uv_default_loop());
-    int left = deadline_left(time);
-    uv_timer_start(&probe_timer, probe_lingering, left ? (uint64_t)left : 1, 0);
+    timer_start_by(&probe_timer, probe_lingering, &probe_timer_at, time);
 }
 
 /* This is a client's last step. It drops the reference that client_new() made. */
@@ -86,8 +82,11 @@ static void finish_pool(struct scan *scan, struct pool *pool)
 
 static void scan_done(struct scan *scan)
 {
-    for (size_t i = 0; i < scan->tally.count; i++)
-        leaks_record(&scan->tally.groups[i]);
+    for (size_t i = 0; i < scan->tally.count; i++) {
+        const struct slot_group *group = &scan->tally.groups[i];
+        const struct client *client = owners_find(actor_owner(group->who));
+        leaks_record(EVENT_LEAK, group, client && client->said_goodbye ? "disconnected" : "died");
+    }
     leaks_record_unlisted(scan->tally.left_out);
     list_for_each(struct client, client, &reaping, in_reaper) {
         list_remove(&client->in_reaper);
@@ -241,9 +240,4 @@ struct client *reaper_take_detached(const char *token)
         return client;
     }
     return NULL;
-}
-
-void reaper_start(void)
-{
-    uv_timer_init(uv_default_loop(), &probe_timer);
 }

@@ -5,7 +5,6 @@
 
 #include "daemon/model/client.h"
 
-void reaper_start(void);
 void reaper_connection_ended(struct client *client);
 /* Starts to watch the clients from the store. A detached one is reaped once its leases are free. */
 void reaper_inherit_all(void);

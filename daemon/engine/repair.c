@@ -80,9 +80,9 @@ static void add(struct share_collector *collector, struct pool *pool, uint32_t i
 {
     if (collector->count == collector->capacity) {
         size_t capacity = 2 * collector->capacity + 16;
-        struct candidate *more = capacity <= (size_t)4 * LIMIT_REFERENCES
-                                     ? reallocarray(collector->candidates, capacity, sizeof *more)
-                                     : NULL;
+        if (capacity > (size_t)4 * LIMIT_REFERENCES)
+            return;
+        struct candidate *more = reallocarray(collector->candidates, capacity, sizeof *more);
         if (!more)
             return;
         collector->candidates = more;

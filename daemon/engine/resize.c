@@ -234,8 +234,10 @@ static void save_resize_end(struct pool *pool)
 static void finish(struct resize *resize)
 {
     struct pool *pool = resize->pool;
-    if (resize->changed)
-        (resize->present ? remove_from_extent : add_to_extent)(resize, &pool->extent);
+    if (resize->changed && resize->present)
+        remove_from_extent(resize, &pool->extent);
+    else if (resize->changed)
+        add_to_extent(resize, &pool->extent);
     if (resize->bytes)
         growing_bytes -= machine_bytes(pool, resize->count);
     save_resize_end(pool);

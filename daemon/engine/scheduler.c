@@ -14,8 +14,16 @@
 #include "daemon/model/publish.h"
 #include "proto/base/clock.h"
 
-static void serve_pools(void)
+/* Channels go first, since serving one may free slots that a pool's waiters need. */
+static void before_sleep(uv_prepare_t *handle)
 {
+    (void)handle;
+    for (struct channel *channel; (channel = channel_take_scheduled());) {
+        /* A sender may have published to a subscriber just as that closed. */
+        for_each_ring(ring, channel->used_rings & ~channel->open_rings)
+            channel_empty_ring(channel, ring);
+        transfers_serve(channel);
+    }
     for (struct pool *pool; (pool = pool_take_scheduled());) {
         pool_ref(pool);
         expiry_run_if_due(pool);
@@ -24,18 +32,6 @@ static void serve_pools(void)
         sizing_grow_ahead(pool);
         pool_unref(pool);
     }
-}
-
-/* Channels go first, since serving one may free slots that a pool's waiters need. */
-static void before_sleep(uv_prepare_t *handle)
-{
-    (void)handle;
-    for (struct channel *channel; (channel = channel_take_scheduled());) {
-        /* A sender may have published to a subscriber just as that closed. */
-        channel_empty_rings(channel, channel->used_rings & ~channel->open_rings);
-        transfers_serve(channel);
-    }
-    serve_pools();
 }
 
 /* Returns true if the pool needs further ticks. */

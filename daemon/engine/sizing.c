@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "daemon/base/failure.h"
 #include "daemon/base/log.h"
 #include "daemon/config/live.h"
 #include "daemon/engine/pool_context.h"
@@ -147,7 +148,7 @@ static bool failed_within(const struct pool *pool, int64_t milliseconds,
         return false;
     obstacle->limit = "memory";
     snprintf(obstacle->cause, sizeof obstacle->cause, "%s",
-             sizing->failure ? sizing->failure->message : "the daemon is out of memory");
+             sizing->failure ? sizing->failure->message : NO_MEMORY_TEXT);
     return true;
 }
 
@@ -336,7 +337,12 @@ void sizing_run_requests(struct pool *pool)
         bool grows = request->kind == RESIZE_GROW_TO || request->kind == RESIZE_FILL_GAPS;
         if (grows && !request->started)
             pool->sizing.failed_at = 0;
-        if ((grows ? run_growth : run_trim)(pool, request, &failure)) {
+        bool is_under_way;
+        if (grows)
+            is_under_way = run_growth(pool, request, &failure);
+        else
+            is_under_way = run_trim(pool, request, &failure);
+        if (is_under_way) {
             request->started = true;
             return;
         }
@@ -378,8 +384,9 @@ static void on_minimum_restored(struct resize_request *request, struct pool *poo
 
 void sizing_restore_minimum(struct pool *pool)
 {
-    struct resize_request *request =
-        pool->extent.count < pool->settings.slots ? malloc(sizeof *request) : NULL;
+    if (pool->extent.count >= pool->settings.slots)
+        return;
+    struct resize_request *request = malloc(sizeof *request);
     if (!request)
         return;
     *request = (struct resize_request){.kind = RESIZE_GROW_TO,

@@ -25,6 +25,7 @@ struct resize_request {
     uint32_t changed; /* slots added or given up */
     /* `failure` is NULL on success. This may free the request. */
     void (*done)(struct resize_request *request, struct pool *pool, const struct failure *failure);
+    void *data; /* for `done` */
 };
 
 void sizing_request(struct pool *pool, struct resize_request *request);

@@ -169,7 +169,7 @@ static void done(struct scan *scan)
     struct sweep *sweep = sweep_of(scan);
     struct pool *pool = scan->pools[0];
     for (size_t i = 0; i < scan->tally.count; i++)
-        leaks_record_overdue(&scan->tally.groups[i]);
+        leaks_record(EVENT_OVERDUE, &scan->tally.groups[i], "overdue");
     share_collector_finish(&sweep->collector, pool);
     pool->sweep.running = false;
     if (!pool->removed)

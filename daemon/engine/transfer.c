@@ -1,17 +1,12 @@
 #include "daemon/engine/transfer.h"
 
-#include <stdlib.h>
 #include <uv.h>
 
 #include "daemon/audit/findings.h"
+#include "daemon/base/timer.h"
 #include "daemon/engine/channel_context.h"
 #include "daemon/engine/grant.h"
 #include "daemon/engine/handoff.h"
-
-static void on_timer_closed(uv_handle_t *handle)
-{
-    free(handle);
-}
 
 static void describe(const struct transfer *transfer, int error, struct failure *failure)
 {
@@ -50,10 +45,8 @@ static void finish(struct transfer *transfer, int error, const struct pool *unop
         describe(transfer, error, &failure);
 
     list_remove(&transfer->in_channel);
-    if (transfer->timer)
-        uv_close((uv_handle_t *)transfer->timer, on_timer_closed);
     pending_conclude(&transfer->pending, &failure, &keys);
-    free(transfer);
+    timer_free_with(&transfer->timer, transfer);
 }
 
 static int send_next(struct transfer *transfer, struct daemon_channel_context *daemon)
@@ -90,11 +83,18 @@ static bool advance(struct transfer *transfer)
     daemon.intent = transfer->pending.intent;
     size_t before = transfer->done;
     int error = 0;
-    while (transfer->done < transfer->count &&
-           !(error = (endpoint->sends ? send_next : receive_next)(transfer, &daemon)))
-        transfer->done++;
-    if (transfer->done > before)
-        (endpoint->sends ? channel_wake_receivers : channel_wake_senders)(&daemon.base);
+    for (; transfer->done < transfer->count; transfer->done++) {
+        if (endpoint->sends)
+            error = send_next(transfer, &daemon);
+        else
+            error = receive_next(transfer, &daemon);
+        if (error)
+            break;
+    }
+    if (transfer->done > before && endpoint->sends)
+        channel_wake_receivers(&daemon.base);
+    else if (transfer->done > before)
+        channel_wake_senders(&daemon.base);
     if (error == E_TIMEOUT && (endpoint->sends || !transfer->done))
         return false;
     finish(transfer, error, daemon.unopened);
@@ -123,14 +123,16 @@ void transfers_serve(struct channel *channel)
         arm(transfer);
         if (advance(transfer))
             continue;
-        senders_wait |= sends;
-        empty_rings |= sends ? 0 : ring;
+        if (sends)
+            senders_wait = true;
+        else
+            empty_rings |= ring;
     }
 }
 
 static void on_timeout(uv_timer_t *timer)
 {
-    finish(timer->data, E_TIMEOUT, NULL);
+    finish(container_of(timer, struct transfer, timer), E_TIMEOUT, NULL);
 }
 
 static void interrupt(struct pending *pending)
@@ -142,10 +144,10 @@ struct transfer *transfer_new(struct call *call, struct endpoint *endpoint, size
 {
     size_t references = endpoint->channel->view.is_broadcast ? LIMIT_SUBSCRIBERS : 0;
     struct intent *intent = call_begin_intent(call, endpoint->sends ? references : count);
+    if (!intent)
+        return NULL;
     struct transfer *transfer =
-        intent
-            ? pending_new(call, sizeof *transfer + count * sizeof(struct slot_message), interrupt)
-            : NULL;
+        pending_new(call, sizeof *transfer + count * sizeof(struct slot_message), interrupt);
     if (!transfer)
         return NULL;
     intent->channel = endpoint->channel->view.id;
@@ -178,20 +180,12 @@ void transfer_submit(struct transfer *transfer, int64_t timeout_ms)
         transfers_serve(channel);
     if (!is_behind_another(transfer) && advance(transfer))
         return;
-    if (timeout_ms > 0 && !(transfer->timer = malloc(sizeof *transfer->timer))) {
-        finish(transfer, E_SYSTEM, NULL);
-        return;
-    }
     if (timeout_ms == 0) {
         finish(transfer, E_TIMEOUT, NULL);
         return;
     }
-    if (transfer->timer) {
-        uv_timer_init(uv_default_loop(), transfer->timer);
-        transfer->timer->data = transfer;
-        uv_update_time(uv_default_loop());
-        uv_timer_start(transfer->timer, on_timeout, (uint64_t)timeout_ms + 1, 0);
-    }
+    if (timeout_ms > 0)
+        timer_start(&transfer->timer, on_timeout, (uint64_t)timeout_ms + 1);
     list_append(&channel->transfers, &transfer->in_channel);
     channel_schedule(channel);
 }

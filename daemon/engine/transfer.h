@@ -11,7 +11,7 @@ struct transfer {
     struct pending pending;
     struct list in_channel;
     struct endpoint *endpoint;
-    uv_timer_t *timer; /* while it waits with a timeout */
+    uv_timer_t timer; /* runs while it waits with a timeout */
     uint16_t site;
     size_t count; /* to send, or the most to receive */
     size_t done;

@@ -14,15 +14,10 @@ struct finding_run {
     uint64_t count;
 };
 
-struct inspector {
-    struct ledger_context context;
-    struct trim_check *check;
-};
-
 static void on_report(const struct ledger_context *context, const struct finding *finding)
 {
     struct trim_check *check =
-        container_of((struct ledger_context *)context, struct inspector, context)->check;
+        container_of((struct ledger_context *)context, struct trim_check, context);
     if (!check->found)
         check->found = calloc(LISTED_MOST, sizeof *check->found);
     if (!check->found || check->count == LISTED_MOST)
@@ -38,10 +33,10 @@ void trim_check_slot(struct trim_check *check, const struct ledger *ledger, uint
                      uint64_t word)
 {
     static const struct ledger_hooks hooks = {.report = on_report};
-    struct inspector inspector = {
-        {.ledger = ledger, .hooks = &hooks, .owner = OWNER_DAEMON, .is_daemon = true}, check};
+    check->context = (struct ledger_context){
+        .ledger = ledger, .hooks = &hooks, .owner = OWNER_DAEMON, .is_daemon = true};
     if (word_generation(word)) /* otherwise its cold record has never been touched */
-        slot_check_poison(&inspector.context, index, word);
+        slot_check_poison(&check->context, index, word);
 }
 
 void trim_check_report(struct trim_check *check, struct pool *pool)

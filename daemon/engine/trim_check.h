@@ -6,6 +6,7 @@
 
 /* A check starts zeroed. */
 struct trim_check {
+    struct ledger_context context;
     struct finding_run *found;
     size_t count;
     uint64_t unlisted; /* counted, without details */

@@ -103,10 +103,9 @@ static void interrupt(struct pending *pending)
 
 struct waiter *waiter_new(struct call *call, const struct demand *demands, size_t count)
 {
-    struct waiter *waiter =
-        call_begin_intent(call, 0)
-            ? pending_new(call, sizeof *waiter + count * sizeof *demands, interrupt)
-            : NULL;
+    if (!call_begin_intent(call, 0))
+        return NULL;
+    struct waiter *waiter = pending_new(call, sizeof *waiter + count * sizeof *demands, interrupt);
     if (!waiter)
         return NULL;
     waiter->request_key = client_new_request_key(call->client, call->id);

@@ -57,8 +57,7 @@ static int submit(struct call *call, const struct demands *demands)
     bool growth_only = get_bool(args, "growth_only");
     bool wants_marks = get_bool(args, "marks");
     uint16_t site = sites_from_request(&call->client->sites, args);
-    struct waiter *waiter =
-        call->failure->code ? NULL : waiter_new(call, demands->items, demands->count);
+    struct waiter *waiter = waiter_new(call, demands->items, demands->count);
     if (!waiter)
         return call->failure->code;
     waiter->deadline = deadline_after(timeout_ms);

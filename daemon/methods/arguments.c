@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/base/failure.h"
 #include "daemon/model/access.h"
 
 #define VALUE_SIZE SETTING_TEXT_MAX
@@ -38,6 +39,14 @@ struct pool *argument_pool(struct call *call, struct reader from)
     return NULL;
 }
 
+struct pool *argument_serving_pool(struct call *call)
+{
+    struct pool *pool = argument_pool(call, call->args);
+    if (pool && pool->closing)
+        return fail_null(call->failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
+    return pool;
+}
+
 struct attachment *require_attachment(struct call *call, struct pool *pool)
 {
     struct attachment *attachment = pool ? attachment_find(call->client, pool) : NULL;
@@ -50,15 +59,15 @@ struct attachment *require_attachment(struct call *call, struct pool *pool)
 int require_writer(struct call *call, struct pool *pool)
 {
     const struct attachment *attachment = attachment_find(call->client, pool);
-    return attachment && attachment->read_only
-               ? fail(call->failure, E_DENIED, "this client has pool \"%s\" open read-only",
-                      pool->name)
-               : 0;
+    if (attachment && attachment->read_only)
+        return fail(call->failure, E_DENIED, "this client has pool \"%s\" open read-only",
+                    pool->name);
+    return 0;
 }
 
-struct attachment *argument_attachment(struct call *call, struct reader from)
+struct attachment *argument_attachment(struct call *call)
 {
-    return require_attachment(call, argument_pool(call, from));
+    return require_attachment(call, argument_pool(call, call->args));
 }
 
 struct endpoint *argument_endpoint(struct call *call)
@@ -99,10 +108,9 @@ uint64_t definition_read(struct reader given, const struct key_table *table, voi
         const msgpack_object_kv *pair = &given.map->via.map.ptr[i];
         char name[VALUE_SIZE], buffer[VALUE_SIZE];
         struct cause cause;
-        const char *value =
-            as_text(&pair->key, "a setting's name", name, sizeof name, given.failure)
-                ? value_text(&pair->val, name, buffer, given.failure)
-                : NULL;
+        if (!as_text(&pair->key, "a setting's name", name, sizeof name, given.failure))
+            break;
+        const char *value = value_text(&pair->val, name, buffer, given.failure);
         if (!value)
             break;
         int key = config_key_find(table, name);

@@ -12,8 +12,10 @@
 struct pool *argument_any_pool(struct call *call, struct reader from);
 /* Returns that pool only if the client may read it, or has it open. */
 struct pool *argument_pool(struct call *call, struct reader from);
-/* Returns the client's attachment to that pool, which must be open. */
-struct attachment *argument_attachment(struct call *call, struct reader from);
+/* Works like argument_pool(), and refuses a pool that is being destroyed. */
+struct pool *argument_serving_pool(struct call *call);
+/* These return the client's attachment to the pool, which must be open. */
+struct attachment *argument_attachment(struct call *call);
 struct attachment *require_attachment(struct call *call, struct pool *pool);
 /* Fails if the client has the pool open read-only. */
 int require_writer(struct call *call, struct pool *pool);

@@ -1,13 +1,13 @@
 /* Serves `audit`. Following is a long poll, so a slow follower costs the daemon nothing: it is told
  * how many events it missed. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <uv.h>
 
 #include "daemon/audit/audit.h"
 #include "daemon/audit/history.h"
 #include "daemon/base/job.h"
+#include "daemon/base/timer.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 
@@ -47,16 +47,11 @@ static bool matches(const struct filter *filter, const struct event_entry *entry
              client_matches(body->client_id, body->client_name, filter->client)));
 }
 
-static void on_timer_closed(uv_handle_t *handle)
-{
-    free(handle->data);
-}
-
 static void reading_free(struct reading *reading)
 {
     if (reading->following)
         list_remove(&reading->follower.link);
-    uv_close((uv_handle_t *)&reading->timer, on_timer_closed);
+    timer_free_with(&reading->timer, reading);
 }
 
 static void answer(struct reading *reading)
@@ -87,14 +82,14 @@ static void interrupt(struct reading *reading)
 
 static void on_timer(uv_timer_t *timer)
 {
-    answer(timer->data);
+    answer(container_of(timer, struct reading, timer));
 }
 
 static void on_event(struct follower *follower, const struct event_entry *entry)
 {
     struct reading *reading = container_of(follower, struct reading, follower);
     if (matches(&reading->filter, entry))
-        uv_timer_start(&reading->timer, on_timer, 0, 0); /* batches this turn's events */
+        timer_start(&reading->timer, on_timer, 0); /* batches this turn's events */
     else if (entry->seq == reading->filter.after + 1)
         reading->filter.after++; /* so that a filtered event never counts as missed */
 }
@@ -140,9 +135,8 @@ static void take_turn(struct job *job)
     reading->following = true;
     reading->follower.notify = on_event;
     history_follow(&reading->follower);
-    uv_update_time(uv_default_loop());
     if (reading->wait_ms > 0)
-        uv_timer_start(&reading->timer, on_timer, (uint64_t)reading->wait_ms + 1, 0);
+        timer_start(&reading->timer, on_timer, (uint64_t)reading->wait_ms + 1);
 }
 
 static int check_event(const char *name, struct failure *failure)
@@ -177,8 +171,6 @@ int method_audit(struct call *call)
         return call->failure->code;
     reading->filter = filter;
     reading->wait_ms = wait_ms;
-    uv_timer_init(uv_default_loop(), &reading->timer);
-    reading->timer.data = reading;
     reading->turn = (struct job){.step = no_work, .done = take_turn};
     job_submit(&reading->turn, JOBS_ORDINARY);
     return DEFERRED;

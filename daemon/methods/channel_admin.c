@@ -3,6 +3,7 @@
 
 #include "daemon/audit/actor.h"
 #include "daemon/audit/audit.h"
+#include "daemon/base/failure.h"
 #include "daemon/engine/channel_context.h"
 #include "daemon/engine/channel_depths.h"
 #include "daemon/engine/channel_lifecycle.h"
@@ -22,10 +23,9 @@ static struct channel *argument_channel(struct call *call)
         return NULL;
     struct channel *channel = channel_by_name(name);
     if (!channel)
-        fail(call->failure, E_NOT_FOUND, "there is no channel \"%s\"", name);
-    return channel && !access_check_channel(call->client, channel, RIGHT_READ, call->failure)
-               ? channel
-               : NULL;
+        return fail_null(call->failure, E_NOT_FOUND, "there is no channel \"%s\"", name);
+    access_check_channel(call->client, channel, RIGHT_READ, call->failure);
+    return call->failure->code ? NULL : channel;
 }
 
 /* A scribbled count must still be a number that JSON readers take. */

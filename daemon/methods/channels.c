@@ -1,8 +1,5 @@
 /* Serves `channel_open`, `channel_close`, `send` and `recv`. */
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "daemon/config/name.h"
 #include "daemon/engine/channel_lifecycle.h"
@@ -61,24 +58,6 @@ static int read_opening(struct call *call, struct opening *how)
     return call->failure->code;
 }
 
-static int add_descriptors(struct call *call, const struct channel *channel, uint64_t receipt)
-{
-    if (reply_admit_fds(call->result, call->client, 2, receipt, call->failure))
-        return call->failure->code;
-    int sources[] = {channel->memory.fd, channel->view.poll_fd};
-    for (size_t i = 0; i < 2; i++) {
-        int fd = fcntl(sources[i], F_DUPFD_CLOEXEC, 0);
-        if (fd < 0)
-            return fail(call->failure, E_SYSTEM, "cannot pass the channel: %s", strerror(errno));
-        call->fds.fds[call->fds.count++] = fd;
-    }
-    put_array(call->result, "fds");
-    put_text(call->result, NULL, "channel");
-    put_text(call->result, NULL, "bell");
-    put_end(call->result);
-    return 0;
-}
-
 static void put_endpoint(struct writer *result, const struct endpoint *endpoint, bool with_memory)
 {
     const struct channel_view *view = &endpoint->channel->view;
@@ -109,19 +88,18 @@ static int open_endpoint(struct call *call, struct channel *channel, const struc
                                                : (enum when_full)how->when_full,
                               .wants_no_sender = how->wants_no_sender};
     /* A subscriber has limits of its own. A queue has the last limits that anyone gave. */
-    bool sets_limits = is_broadcast ? created && wanted.sends : true;
+    bool sets_limits = !is_broadcast || (created && wanted.sends);
     bool changes_limits =
         wanted.depth != channel->settings.depth || wanted.when_full != channel->settings.when_full;
-    if (access_check_channel(call->client, channel,
-                             wanted.sends || (sets_limits && changes_limits) ? RIGHT_WRITE
-                                                                             : RIGHT_READ,
-                             call->failure))
+    enum right right = wanted.sends || (sets_limits && changes_limits) ? RIGHT_WRITE : RIGHT_READ;
+    if (access_check_channel(call->client, channel, right, call->failure))
         return call->failure->code;
     if (how->mode != NOT_GIVEN && how->mode != is_broadcast)
         return fail(call->failure, E_CONFLICT, "channel \"%s\" exists as a %s", channel->name,
                     is_broadcast ? "broadcast" : "queue");
+    struct named_fd fds[] = {{"channel", channel->memory.fd}, {"bell", channel->view.poll_fd}};
     if (channel_check_depth(channel, wanted.depth, call->failure) ||
-        (how->wants_memory && add_descriptors(call, channel, how->receipt)))
+        (how->wants_memory && call_pass_copies(call, fds, 2, how->receipt)))
         return call->failure->code;
     const struct endpoint *endpoint = endpoint_find(call->client, call->intent->value);
     if (!endpoint) {
@@ -173,7 +151,9 @@ static struct transfer *begin_transfer(struct call *call, bool sends, size_t cou
     if (endpoint && endpoint->sends != sends)
         fail(call->failure, E_INVALID, "this endpoint of channel \"%s\" was opened to %s",
              endpoint->channel->name, endpoint->sends ? "send" : "receive");
-    struct transfer *transfer = call->failure->code ? NULL : transfer_new(call, endpoint, count);
+    if (call->failure->code)
+        return NULL;
+    struct transfer *transfer = transfer_new(call, endpoint, count);
     if (transfer)
         transfer->site = site;
     return transfer;

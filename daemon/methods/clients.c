@@ -45,10 +45,8 @@ static void put_client(struct writer *writer, struct client *client, struct hold
     put_end(writer);
     put_uint(writer, "pool_count", pools);
     put_int(writer, "connected_ms", clock_ms() - client->connected_at);
-    put_text(writer, "state",
-             client->connection                 ? "connected"
-             : client->state == CLIENT_DETACHED ? "detached"
-                                                : "lingering");
+    const char *unconnected = client->state == CLIENT_DETACHED ? "detached" : "lingering";
+    put_text(writer, "state", client->connection ? "connected" : unconnected);
     put_end(writer);
 }
 

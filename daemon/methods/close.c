@@ -92,7 +92,7 @@ static void close_if_empty(struct scan *scan)
 int method_close(struct call *call)
 {
     bool dry_run = get_bool(call->args, "dry_run");
-    struct attachment *attachment = argument_attachment(call, call->args);
+    struct attachment *attachment = argument_attachment(call);
     if (attachment && attachment->waits)
         return fail(call->failure, E_BUSY, "this client is still waiting for slots of pool \"%s\"",
                     attachment->pool->name);

@@ -23,11 +23,6 @@
 #define HOLDERS_TEXT_SIZE 800
 #define DRAIN_RECHECK_MS 50
 
-struct final_trim {
-    struct resize_request trim;
-    struct destruction *destruction;
-};
-
 struct destruction {
     struct pending pending;
     struct scan targets; /* only holds the pools */
@@ -38,7 +33,7 @@ struct destruction {
     bool closed;
     int64_t deadline;
     size_t trimming;
-    struct final_trim final_trims[];
+    struct resize_request trims[];
 };
 
 static void scan_for_use(struct destruction *destruction);
@@ -86,10 +81,9 @@ static void finish(struct destruction *destruction)
         put_text(&reply, NULL, pool->name);
         if (pool->removed)
             continue;
+        const char *unforced = destruction->drains ? "after draining" : "at once";
         audit_admin(destruction->pending.client, pool, "destroy", "%s",
-                    destruction->forces   ? "by force"
-                    : destruction->drains ? "after draining"
-                                          : "at once");
+                    destruction->forces ? "by force" : unforced);
         pool_remove(pool);
     }
     put_end(&reply);
@@ -174,7 +168,7 @@ static void on_trimmed(struct resize_request *trim, struct pool *pool,
 {
     (void)pool;
     (void)failure;
-    end_trim(container_of(trim, struct final_trim, trim)->destruction);
+    end_trim(trim->data);
 }
 
 static void trim_to_nothing(struct destruction *destruction)
@@ -182,9 +176,9 @@ static void trim_to_nothing(struct destruction *destruction)
     set_closed(destruction, true);
     destruction->trimming = destruction->targets.pool_count + 1;
     for (size_t i = 0; i < destruction->targets.pool_count; i++) {
-        destruction->final_trims[i] = (struct final_trim){
-            .trim = {.kind = RESIZE_TRIM_TO, .done = on_trimmed}, .destruction = destruction};
-        sizing_request(destruction->targets.pools[i], &destruction->final_trims[i].trim);
+        destruction->trims[i] = (struct resize_request){
+            .kind = RESIZE_TRIM_TO, .done = on_trimmed, .data = destruction};
+        sizing_request(destruction->targets.pools[i], &destruction->trims[i]);
     }
     end_trim(destruction);
 }
@@ -294,7 +288,7 @@ int method_destroy(struct call *call)
         return fail(call->failure, E_INVALID, "give \"drain\" or \"force\", not both");
     if (choose_targets(call, &targets) == 0)
         destruction = pending_new(
-            call, sizeof *destruction + targets.pool_count * sizeof(struct final_trim), abandon);
+            call, sizeof *destruction + targets.pool_count * sizeof *destruction->trims, abandon);
     if (!destruction) {
         scan_drop_pools(&targets);
         return call->failure->code;
@@ -305,6 +299,9 @@ int method_destroy(struct call *call)
     destruction->deadline = deadline_after(timeout_ms);
     uv_timer_init(uv_default_loop(), &destruction->timer);
     destruction->timer.data = destruction;
-    (forces ? force : scan_for_use)(destruction);
+    if (forces)
+        force(destruction);
+    else
+        scan_for_use(destruction);
     return DEFERRED;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/base/failure.h"
 #include "daemon/base/timer.h"
 #include "daemon/engine/journals.h"
 #include "daemon/methods/methods.h"
@@ -135,7 +136,7 @@ void dispatch(struct client *client, const char *bytes, size_t size)
     if (zone && msgpack_unpack(bytes, size, &offset, zone, &message) == MSGPACK_UNPACK_SUCCESS)
         route(client, &message);
     else
-        connection_abort(client->connection, E_SYSTEM, "the daemon is out of memory");
+        connection_abort(client->connection, E_SYSTEM, NO_MEMORY_TEXT);
     if (zone)
         msgpack_zone_clear(zone);
 }

@@ -34,8 +34,10 @@ static int fail_for_held(struct call *call, int error, const struct held *held)
     return fail_for_handle(call->failure, error, held->handle);
 }
 
-static int verify(struct call *call, uint64_t handle, struct held *held)
+/* Reads the key "handle", and checks that the client holds it. */
+static int argument_held(struct call *call, struct held *held)
 {
+    uint64_t handle = as_handle(get_object(call->args, "handle"), "handle", call->failure);
     *held = (struct held){.handle = handle, .pool = pool_of_handle(handle)};
     if (call->failure->code)
         return call->failure->code;
@@ -45,11 +47,6 @@ static int verify(struct call *call, uint64_t handle, struct held *held)
     held->context = pool_context(held->pool, call->client, 0);
     int error = slot_verify(&held->context, handle, &held->word);
     return error ? fail_for_held(call, error, held) : 0;
-}
-
-static int argument_held(struct call *call, struct held *held)
-{
-    return verify(call, as_handle(get_object(call->args, "handle"), "handle", call->failure), held);
 }
 
 int method_keep(struct call *call)
@@ -78,7 +75,7 @@ int method_renew(struct call *call)
 static int locate(struct call *call)
 {
     uint64_t offset = get_uint(call->args, "offset", 0, UINT64_MAX, 0);
-    struct attachment *attachment = argument_attachment(call, call->args);
+    struct attachment *attachment = argument_attachment(call);
     if (!attachment)
         return call->failure->code;
     const struct pool *pool = attachment->pool;
@@ -94,18 +91,15 @@ static int locate(struct call *call)
 int method_resolve(struct call *call)
 {
     struct held held;
-    uint64_t parts[LIMIT_PARTS];
     if (get_object(call->args, "offset"))
         return locate(call);
     if (argument_held(call, &held))
         return call->failure->code;
-    bool is_parent = slot_attributes(&held.pool->ledger, held.index, held.word) & ATTRIBUTE_PARENT;
-    size_t count = is_parent ? assembly_parts(held.handle, parts) : 0;
-    put_array(call->result, "slots");
-    grant_put_slot(call->result, held.handle, true, false);
-    for (size_t i = 0; i < count; i++)
-        grant_put_slot(call->result, parts[i], true, false);
-    put_end(call->result);
+    uint64_t handles[1 + LIMIT_PARTS] = {held.handle};
+    size_t count = 1;
+    if (slot_attributes(&held.pool->ledger, held.index, held.word) & ATTRIBUTE_PARENT)
+        count += assembly_parts(held.handle, handles + 1);
+    grant_put_slots(call->result, handles, count, true, false);
     return 0;
 }
 
@@ -115,8 +109,9 @@ int method_apply(struct call *call)
     struct held held;
     get_required(call->args, "template");
     get_text(call->args, "template", name, sizeof name);
-    const struct template *template =
-        argument_held(call, &held) ? NULL : template_find(name, call->failure);
+    if (argument_held(call, &held))
+        return call->failure->code;
+    const struct template *template = template_find(name, call->failure);
     if (!template)
         return call->failure->code;
     if (ledger_is_reference(&held.pool->ledger, held.index))
@@ -130,9 +125,9 @@ int method_apply(struct call *call)
                     name, template->size, held.pool->name, held.pool->settings.slot_size);
     struct preparation how = {.bytes = template->bytes, .size = template->size};
     slot_fill(&held.pool->ledger, held.index, &how, 0, how.size);
-    int error = template->pool == held.pool
-                    ? slot_set_attributes(&held.context, held.handle, template->id)
-                    : 0;
+    if (template->pool != held.pool)
+        return 0;
+    int error = slot_set_attributes(&held.context, held.handle, template->id);
     return error ? fail_for_held(call, error, &held) : 0;
 }
 

@@ -61,7 +61,10 @@ static uint64_t put_leaks(struct writer *reply, const struct leak **departed,
         bool is_living = i < living->count &&
                          (!*departed || group_bytes(&living->groups[i]) >= (*departed)->bytes);
         if (reply->size > REPLY_BYTES) {
-            left_out += is_living ? living->groups[i++].count : (*departed++)->count;
+            if (is_living)
+                left_out += living->groups[i++].count;
+            else
+                left_out += (*departed++)->count;
             continue;
         }
         put_map(reply, NULL);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "daemon/audit/audit.h"
+#include "daemon/base/failure.h"
 #include "daemon/config/derive.h"
 #include "daemon/config/name.h"
 #include "daemon/engine/pool_lifecycle.h"
@@ -43,7 +44,7 @@ static int attach(struct client *client, struct pool *pool, const struct opening
     if (attachment && attachment->read_only != read_only)
         return fail(failure, E_CONFLICT, "this client has pool \"%s\" open %s already", pool->name,
                     attachment->read_only ? "read-only" : "for writing");
-    if (reply_admit_fds(result, client, 1 + direct, how->receipt, failure) ||
+    if (reply_admit_fds(result, client, direct ? 2 : 1, how->receipt, failure) ||
         attachment_open(client, pool, direct, read_only, fds, failure))
         return failure->code;
 
@@ -137,14 +138,13 @@ static struct pool *find_or_create(struct call *call, const char *key, bool *cre
     get_required(call->args, "pool");
     if (!get_text(call->args, "pool", name, sizeof name) || call->failure->code)
         return NULL;
-    if (!name_check(name, &cause)) {
-        fail(call->failure, E_INVALID, "%s", cause.text);
-        return NULL;
-    }
+    if (!name_check(name, &cause))
+        return fail_null(call->failure, E_INVALID, "%s", cause.text);
     /* Check access first, since reading an access list looks its names up, which may be slow. */
     struct pool *pool = pool_by_name(name);
-    if (pool ? access_check_pool(call->client, pool, RIGHT_READ, call->failure)
-             : access_check_creating(call->client, call->failure))
+    if (pool && access_check_pool(call->client, pool, RIGHT_READ, call->failure))
+        return NULL;
+    if (!pool && access_check_creating(call->client, call->failure))
         return NULL;
     pool_settings_init(&settings);
     settings.given = definition_read(get_map(call->args, key), &pool_key_table, &settings, name,
@@ -154,10 +154,8 @@ static struct pool *find_or_create(struct call *call, const char *key, bool *cre
 
     if (pool)
         return check_same(pool, &settings, ephemeral, call->failure) ? NULL : pool;
-    if (!pool_settings_finish(&settings, &blame, &cause)) {
-        fail(call->failure, E_INVALID, "pool \"%s\": %s", name, cause.text);
-        return NULL;
-    }
+    if (!pool_settings_finish(&settings, &blame, &cause))
+        return fail_null(call->failure, E_INVALID, "pool \"%s\": %s", name, cause.text);
     if (access_check_new_pool(call->client, &settings, call->failure))
         return NULL;
     if (!client_is_admin(call->client)) { /* others' slots must not come from it */

@@ -34,8 +34,7 @@ void *query_new(struct call *call, size_t size, struct pool *pool)
     }
     pending_end(&query->pending);
     free(query);
-    fail_no_memory(call->failure);
-    return NULL;
+    return fail_null(call->failure, E_SYSTEM, NO_MEMORY_TEXT);
 }
 
 void *query_new_for_argument(struct call *call, size_t size)

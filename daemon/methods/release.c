@@ -1,4 +1,4 @@
-/* Serves `release` and `release_all`. The check of each handle is the library's too: see
+/* Serves `release` and `release_all`. The daemon and the library check a handle alike: see
  * slot_release() in proto/ledger/release.c, and handle_classify() in proto/ledger/classify.c. */
 #include "proto/ledger/release.h"
 #include "daemon/audit/findings.h"
@@ -32,7 +32,7 @@ static int release_one(struct client *client, struct intent *intent, uint64_t ha
     int error = slot_release(&context, handle, intent->delay_ms);
     lost.count = 1;
     if (leaked && lost.pool && !error)
-        leaks_record_abandoned(&lost);
+        leaks_record(EVENT_LEAK, &lost, "abandoned");
     if (attachment && attachment->direct && !error)
         pool_note_taken_back(pool);
     if (attachment && !destroyed && !ledger_is_reference(&pool->ledger, index))
@@ -93,9 +93,9 @@ int method_release(struct call *call)
     put_end(&refused);
     if (intent->last_refusal)
         fail_for_handle(call->failure, intent->error, intent->value);
-    put_uint(call->failure->code ? &refused : call->result, "released",
-             intent->done - (uint32_t)intent->last_refusal);
-    put_damage(call->failure->code ? &refused : call->result, call->client);
+    struct writer *keys = call->failure->code ? &refused : call->result;
+    put_uint(keys, "released", intent->done - (uint32_t)intent->last_refusal);
+    put_damage(keys, call->client);
     if (call->failure->code)
         call->error_fields = writer_take_fields(&refused);
     return call->failure->code;

@@ -7,16 +7,11 @@
 #include "daemon/net/call.h"
 #include "daemon/startup/apply_config.h"
 
-struct filling {
-    struct resize_request growth;
-    struct reloading *reloading;
-};
-
 struct reloading {
     struct pending pending;
     struct failure shortfall; /* the first thing that could not be applied */
     size_t unfinished;
-    struct filling fillings[];
+    struct resize_request growths[];
 };
 
 static void finish_one(struct reloading *reloading)
@@ -36,11 +31,11 @@ static void finish_one(struct reloading *reloading)
     free(reloading);
 }
 
-static void on_filled(struct resize_request *growth, struct pool *pool,
-                      const struct failure *failure)
+static void on_grown(struct resize_request *growth, struct pool *pool,
+                     const struct failure *failure)
 {
     (void)pool;
-    struct reloading *reloading = container_of(growth, struct filling, growth)->reloading;
+    struct reloading *reloading = growth->data;
     if (failure && !reloading->shortfall.code)
         reloading->shortfall = *failure;
     finish_one(reloading);
@@ -53,20 +48,20 @@ int method_reload(struct call *call)
         return call->failure->code;
     const struct config *file = live_config_as_loaded();
     struct reloading *reloading = pending_new(
-        call, sizeof *reloading + file->pool_count * sizeof(struct filling), pending_ignore);
+        call, sizeof *reloading + file->pool_count * sizeof *reloading->growths, pending_ignore);
     if (!reloading)
         return call->failure->code;
     reloading->shortfall = shortfall;
     reloading->unfinished = 1;
     for (size_t i = 0; i < file->pool_count; i++) {
         struct pool *pool = pool_by_name(file->pools[i].name);
-        struct resize_request growth = {
-            .kind = RESIZE_GROW_TO, .slots = (uint32_t)pool->settings.slots, .done = on_filled};
-        if (pool->closing || pool->extent.count >= growth.slots)
+        uint32_t slots = (uint32_t)pool->settings.slots;
+        if (pool->closing || pool->extent.count >= slots)
             continue;
-        reloading->fillings[i] = (struct filling){growth, reloading};
+        reloading->growths[i] = (struct resize_request){
+            .kind = RESIZE_GROW_TO, .slots = slots, .done = on_grown, .data = reloading};
         reloading->unfinished++;
-        sizing_request(pool, &reloading->fillings[i].growth);
+        sizing_request(pool, &reloading->growths[i]);
     }
     finish_one(reloading);
     return DEFERRED;

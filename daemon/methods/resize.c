@@ -67,10 +67,8 @@ int reply_after_growth(struct call *call, struct pool *pool, uint32_t slots)
 /* Returns the call's pool. To change it, the client needs it open for writing, or the right to. */
 static struct pool *argument_own_pool(struct call *call, bool changes)
 {
-    struct pool *pool = argument_pool(call, call->args);
-    if (pool && pool->closing)
-        fail(call->failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
-    else if (pool && changes && !attachment_find(call->client, pool))
+    struct pool *pool = argument_serving_pool(call);
+    if (pool && changes && !attachment_find(call->client, pool))
         access_check_pool(call->client, pool, RIGHT_WRITE, call->failure);
     else if (pool && changes && !client_is_admin(call->client))
         require_writer(call, pool);
@@ -119,7 +117,7 @@ int method_shrink(struct call *call)
 int method_pin(struct call *call)
 {
     bool unpins = get_bool(call->args, "off");
-    struct attachment *attachment = argument_attachment(call, call->args);
+    struct attachment *attachment = argument_attachment(call);
     if (!attachment)
         return call->failure->code;
     if (!unpins)
@@ -166,11 +164,7 @@ static void condemn(struct scan *scan, struct pool *pool, uint32_t index, uint64
 static void reply_condemned(struct scan *scan)
 {
     struct condemning *condemning = query_of(scan);
-    struct writer *reply = &condemning->query.reply;
-    put_array(reply, "slots");
-    for (size_t i = 0; i < condemning->count; i++)
-        grant_put_slot(reply, condemning->handles[i], false, false);
-    put_end(reply);
+    grant_put_slots(&condemning->query.reply, condemning->handles, condemning->count, false, false);
     query_reply(scan);
 }
 
@@ -179,7 +173,7 @@ int method_condemn(struct call *call)
     grant_undo(call);
     uint32_t to = (uint32_t)get_uint(call->args, "to", 0, LIMIT_SLOTS, NO_SLOT);
     uint16_t site = sites_from_request(&call->client->sites, call->args);
-    struct attachment *attachment = argument_attachment(call, call->args);
+    struct attachment *attachment = argument_attachment(call);
     if (!attachment || require_writer(call, attachment->pool) || !call_begin_intent(call, 0))
         return call->failure->code;
     struct condemning *condemning = query_new(call, sizeof *condemning, attachment->pool);

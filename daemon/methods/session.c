@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/base/failure.h"
 #include "daemon/base/machine.h"
 #include "daemon/base/timer.h"
 #include "daemon/engine/reaper.h"
@@ -86,10 +87,9 @@ static struct client *find_detached(struct call *call, const char *token)
     snprintf(instance, sizeof instance, INSTANCE_FORMAT, totals->instance);
     if (call->failure->code)
         return NULL;
-    if (call->client->owner || !list_is_empty(&call->client->calls)) {
-        fail(call->failure, E_INVALID, "\"resume\" must be a connection's first request");
-        return NULL;
-    }
+    if (call->client->owner || !list_is_empty(&call->client->calls))
+        return fail_null(call->failure, E_INVALID,
+                         "\"resume\" must be a connection's first request");
     struct client *client = reaper_take_detached(token);
     if (!client && strncmp(token, instance, strlen(instance)) != 0)
         fail(call->failure, E_RESTARTED, "%s", error_text(E_RESTARTED));
@@ -146,7 +146,7 @@ int method_ring(struct call *call)
             channel_schedule(endpoint->channel);
         return call->failure->code;
     }
-    struct attachment *attachment = argument_attachment(call, call->args);
+    struct attachment *attachment = argument_attachment(call);
     if (!attachment)
         return call->failure->code;
     pool_schedule(attachment->pool);

@@ -66,10 +66,8 @@ int method_settings(struct call *call)
         get_object(call->args, "pool") ? argument_pool(call, call->args) : NULL;
     if (call->failure->code)
         return call->failure->code;
-    put_text(result, "file",
-             live_config_as_loaded()->path
-                 ? text_clean(path, sizeof path, live_config_as_loaded()->path)
-                 : NULL);
+    const char *file = live_config_as_loaded()->path;
+    put_text(result, "file", file ? text_clean(path, sizeof path, file) : NULL);
     put_map(result, "daemon");
     put_settings(result, daemon_section.table, live_config(), live_config_as_loaded(), UINT64_MAX);
     put_end(result);
@@ -159,8 +157,6 @@ int method_set(struct call *call)
         return fail(call->failure, E_INVALID, "\"settings\" must have a key and a value");
     if (!get_object(call->args, "pool"))
         return set_daemon(call, given);
-    struct pool *pool = argument_pool(call, call->args);
-    if (pool && pool->closing)
-        return fail(call->failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
+    struct pool *pool = argument_serving_pool(call);
     return pool ? set_pool(call, pool, given) : call->failure->code;
 }

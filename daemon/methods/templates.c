@@ -1,8 +1,5 @@
 /* Serves `template_open`, `template_data`, `template_define` and `template_remove`. */
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "daemon/audit/audit.h"
@@ -47,16 +44,7 @@ int method_template_open(struct call *call)
     if (call->failure->code || !wants_bytes || template->fd < 0)
         return call->failure->code;
 
-    if (reply_admit_fds(call->result, call->client, 1, receipt, call->failure))
-        return call->failure->code;
-    int fd = fcntl(template->fd, F_DUPFD_CLOEXEC, 0);
-    if (fd < 0)
-        return fail(call->failure, E_SYSTEM, "cannot pass the template: %s", strerror(errno));
-    call->fds.fds[call->fds.count++] = fd;
-    put_array(call->result, "fds");
-    put_text(call->result, NULL, "template");
-    put_end(call->result);
-    return 0;
+    return call_pass_copies(call, &(struct named_fd){"template", template->fd}, 1, receipt);
 }
 
 static void drop_upload(struct client *client)
@@ -96,9 +84,7 @@ int method_template_define(struct call *call)
         as_text(&given.ptr[definition.part_count], "parts", parts[definition.part_count],
                 sizeof parts[0], call->failure);
     if (get_object(call->args, "pool"))
-        definition.pool = argument_pool(call, call->args);
-    if (definition.pool && definition.pool->closing)
-        fail(call->failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", definition.pool->name);
+        definition.pool = argument_serving_pool(call);
     if (!call->failure->code && !name_check(name, &cause))
         fail(call->failure, E_INVALID, "%s", cause.text);
     if (method_template_data(call))

@@ -67,13 +67,6 @@ static int claim(struct call *call, uint64_t ticket, bool withdraws, uint16_t si
     return 0;
 }
 
-static void put_only_slot(struct writer *result, uint64_t handle)
-{
-    put_array(result, "slots");
-    grant_put_slot(result, handle, true, false);
-    put_end(result);
-}
-
 int method_claim(struct call *call)
 {
     uint64_t ticket = as_handle(get_object(call->args, "ticket"), "ticket", call->failure);
@@ -82,7 +75,7 @@ int method_claim(struct call *call)
     const struct intent *intent = call_begin_intent(call, 1);
     if (!intent || (!intent->done && claim(call, ticket, withdraws, site)))
         return call->failure->code;
-    put_only_slot(call->result, intent->handles[0]);
+    grant_put_slots(call->result, intent->handles, 1, true, false);
     return 0;
 }
 
@@ -95,9 +88,9 @@ static int share(struct call *call, const struct slot_message *message, uint16_t
         intent_begin_giving(call->intent, STEP_SHARE, &context, message);
         error = slot_share_by_tickets(&context, message, &own, tickets, call->intent->value);
     }
-    return handoff_finish(call->client, call->intent, message->handle, error)
-               ? fail_for_message(call->failure, error, message)
-               : 0;
+    if (handoff_finish(call->client, call->intent, message->handle, error))
+        return fail_for_message(call->failure, error, message);
+    return 0;
 }
 
 int method_share(struct call *call)
@@ -113,8 +106,8 @@ int method_share(struct call *call)
     if (!intent->done && share(call, &message, site))
         return call->failure->code;
     /* After the tickets' references comes the client's own, unless it was a reader already. */
-    put_only_slot(call->result,
-                  intent->references > count ? intent->handles[count] : message.handle);
+    uint64_t own = intent->references > count ? intent->handles[count] : message.handle;
+    grant_put_slots(call->result, &own, 1, true, false);
     put_array(call->result, "tickets");
     for (size_t i = 0; i < count; i++)
         put_uint(call->result, NULL, ticket_flip(intent->handles[i]));

@@ -103,8 +103,10 @@ int access_check_new_pool(const struct client *client, const struct pool_setting
     /* This goes by id, since a destroyed pool has its memory for as long as anyone has it open. */
     for (unsigned id = 1; id < POOL_IDS; id++) {
         const struct pool *pool = pool_by_id(id);
-        count += pool && pool->creator == client->uid;
-        bytes += pool && pool->creator == client->uid ? charge_of(&pool->settings) : 0;
+        if (pool && pool->creator == client->uid) {
+            count++;
+            bytes += charge_of(&pool->settings);
+        }
     }
     if (count >= limits->user_max_pools)
         return fail(failure, E_LIMIT,

@@ -41,7 +41,7 @@ struct attachment *attachment_new(struct client *client, struct pool *pool, bool
     return attachment;
 }
 
-int attachment_save(struct attachment *attachment, struct failure *failure)
+static int attachment_save(struct attachment *attachment, struct failure *failure)
 {
     struct writer writer;
     if (!store_begin(&writer))
@@ -80,7 +80,8 @@ int attachment_open(struct client *client, struct pool *pool, bool direct, bool 
 
 void attachment_pin(struct attachment *attachment, bool pinned)
 {
-    attachment->pool->pins += (unsigned)pinned - (unsigned)attachment->pinned;
+    if (pinned != attachment->pinned)
+        attachment->pool->pins += pinned ? 1 : -1;
     attachment->pinned = pinned;
     attachment_save(attachment, NULL);
 }
@@ -89,7 +90,8 @@ void attachment_close(struct attachment *attachment)
 {
     struct pool *pool = attachment->pool;
     store_free(attachment->block);
-    pool->pins -= attachment->pinned;
+    if (attachment->pinned)
+        pool->pins--;
     list_remove(&attachment->in_client);
     list_remove(&attachment->in_pool);
     free(attachment);

@@ -32,5 +32,3 @@ void attachment_close(struct attachment *attachment);
 void attachment_pin(struct attachment *attachment, bool pinned);
 /* Returns true once nothing maps the pool through this attachment's descriptors. */
 bool attachment_lease_is_free(struct attachment *attachment);
-/* `failure` may be NULL, as for store_save(). */
-int attachment_save(struct attachment *attachment, struct failure *failure);

@@ -23,7 +23,7 @@ uint32_t channel_choose_id(void)
 
 void channel_register(struct channel *channel)
 {
-    channel->open_rings = !channel->view.is_broadcast;
+    channel->open_rings = channel->view.is_broadcast ? 0 : 1; /* a queue always has ring 0 */
     channel->used_rings |= channel->open_rings;
     list_init(&channel->endpoints);
     list_init(&channel->transfers);

@@ -92,11 +92,13 @@ void client_unregister(struct client *client)
 int client_check_room(const struct client *client, bool counts_detached, struct failure *failure)
 {
     const struct user *user = client->user;
-    size_t count = present_count - (counts_detached ? 0 : detached_count);
+    size_t count = counts_detached ? present_count : present_count - detached_count;
     if (count > live_config()->max_clients)
         return fail(failure, E_LIMIT, "the daemon has %zu clients, which is its max_clients",
                     count - 1);
-    count = user ? user->clients - (counts_detached ? 0 : user->detached) : 0;
+    if (!user)
+        return 0;
+    count = counts_detached ? user->clients : user->clients - user->detached;
     if (count > live_config()->user_max_clients)
         return fail(failure, E_LIMIT,
                     "uid %u has %zu clients, which is the daemon's user_max_clients", client->uid,
@@ -106,7 +108,11 @@ int client_check_room(const struct client *client, bool counts_detached, struct 
 
 void client_set_state(struct client *client, enum client_state state)
 {
-    size_t change = (size_t)(state == CLIENT_DETACHED) - (client->state == CLIENT_DETACHED);
+    int change = 0;
+    if (state == CLIENT_DETACHED)
+        change++;
+    if (client->state == CLIENT_DETACHED)
+        change--;
     detached_count += change;
     if (client->user)
         client->user->detached += change;
@@ -134,10 +140,8 @@ struct client *client_new(int socket, struct failure *failure)
         return NULL;
     }
     struct client *client = client_new_for_process(peer.pid, peer.uid);
-    if (!client) {
-        fail_no_memory(failure);
-        return NULL;
-    }
+    if (!client)
+        return fail_null(failure, E_SYSTEM, NO_MEMORY_TEXT);
     if (!read_groups(client, socket, peer.gid, failure) && !client_register(client, failure)) {
         if (!client_check_room(client, false, failure))
             return client;
@@ -231,13 +235,15 @@ void client_unstore(struct client *client)
 
 uint64_t client_request_key(const struct client *client, uint32_t id)
 {
-    return hash_add(client->id_round - (id > client->last_id), hash_add(client->id, id));
+    uint64_t round = id > client->last_id ? client->id_round - 1 : client->id_round;
+    return hash_add(round, hash_add(client->id, id));
 }
 
 uint64_t client_new_request_key(struct client *client, uint32_t id)
 {
     if (!*client->token) {
-        client->id_round += id <= client->last_id;
+        if (id <= client->last_id)
+            client->id_round++;
         client->last_id = id;
     }
     return client_request_key(client, id);
@@ -248,7 +254,8 @@ void client_note_id(struct client *client, uint32_t id)
     if ((int32_t)(id - client->last_id) <= 0)
         return;
     bool is_far = (id ^ client->last_id) >> 30; /* from the stored id */
-    client->id_round += id < client->last_id;
+    if (id < client->last_id)
+        client->id_round++;
     client->last_id = id;
     if (is_far)
         client_save(client);

@@ -3,8 +3,10 @@
 void endpoint_register(struct endpoint *endpoint)
 {
     struct channel *channel = endpoint->channel;
-    channel->senders += endpoint->sends;
-    channel->open_rings |= (uint64_t)!endpoint->sends << endpoint->ring;
+    if (endpoint->sends)
+        channel->senders++;
+    else
+        channel->open_rings |= UINT64_C(1) << endpoint->ring;
     endpoint->client->left_evidence = true;
     list_append(&endpoint->client->endpoints, &endpoint->in_client);
     list_append(&channel->endpoints, &endpoint->in_channel);

@@ -7,8 +7,8 @@
 struct pool *pool_of_handle(uint64_t handle)
 {
     struct pool *pool = pool_by_id(handle_pool(handle));
-    return pool && ledger_has_record(&pool->ledger, handle_index(&pool->ledger, handle)) ? pool
-                                                                                         : NULL;
+    bool has_record = pool && ledger_has_record(&pool->ledger, handle_index(&pool->ledger, handle));
+    return has_record ? pool : NULL;
 }
 
 uint32_t handle_shown_index(const struct pool *pool, uint64_t handle)

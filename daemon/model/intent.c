@@ -144,7 +144,8 @@ void intent_refuse(struct intent *intent, uint64_t handle, int error)
 void intent_end_step(struct intent *intent, bool is_done)
 {
     store_order();
-    intent->done += is_done;
+    if (is_done)
+        intent->done++;
     store_order();
     intent->step = STEP_NONE;
     store_order();

@@ -56,10 +56,8 @@ struct pool *pool_new(const char *name, unsigned id, const struct pool_settings 
                       struct failure *failure)
 {
     struct pool *pool = aligned_alloc(_Alignof(struct pool), sizeof *pool);
-    if (!pool) {
-        fail_no_memory(failure);
-        return NULL;
-    }
+    if (!pool)
+        return fail_null(failure, E_SYSTEM, NO_MEMORY_TEXT);
     memset(pool, 0, sizeof *pool);
     pool->id = (uint16_t)id;
     pool->settings = *settings;
@@ -131,12 +129,7 @@ static void on_timer(uv_timer_t *timer)
 
 void pool_schedule_at(struct pool *pool, int64_t time)
 {
-    if (time >= pool->timer_at)
-        return;
-    pool->timer_at = time;
-    uv_update_time(uv_default_loop());
-    int left = deadline_left(time);
-    uv_timer_start(&pool->timer, on_timer, left ? (uint64_t)left : 1, 0);
+    timer_start_by(&pool->timer, on_timer, &pool->timer_at, time);
 }
 
 struct pool *pool_take_scheduled(void)
@@ -168,43 +161,29 @@ struct pool *pool_ref(struct pool *pool)
 }
 
 /* Freeing gigabytes takes long enough to be done off the loop. */
-struct disposal {
-    uv_work_t work;
-    struct memory slots;
-    struct memory ledger_memory;
-};
-
 static void dispose(uv_work_t *work)
 {
-    struct disposal *disposal = (struct disposal *)work;
-    memory_destroy(&disposal->slots);
-    memory_destroy(&disposal->ledger_memory);
+    struct pool *pool = container_of(work, struct pool, disposal);
+    memory_destroy(&pool->slots);
+    memory_destroy(&pool->ledger_memory);
 }
 
 static void disposed(uv_work_t *work, int status)
 {
     (void)status;
-    free(work);
+    free(container_of(work, struct pool, disposal));
 }
 
 static void on_timer_closed(uv_handle_t *handle)
 {
     struct pool *pool = handle->data;
-    struct disposal *disposal = malloc(sizeof *disposal);
-    struct disposal contents = {.slots = pool->slots, .ledger_memory = pool->ledger_memory};
-    if (disposal) {
-        *disposal = contents;
-        uv_queue_work(uv_default_loop(), &disposal->work, dispose, disposed);
-    } else {
-        dispose(&contents.work);
-    }
     pool_set_committed_bytes(pool, 0);
     free(pool->sizing.failure);
     pools_schedule_for_budget();
     store_free(pool->totals);
     free(pool->extent.present);
     free(pool->fifo.slots);
-    free(pool);
+    uv_queue_work(uv_default_loop(), &pool->disposal, dispose, disposed);
 }
 
 static int write_pool(struct pool *pool, struct failure *failure)
@@ -247,18 +226,13 @@ void pool_save(struct pool *pool)
         write_pool(pool, NULL);
 }
 
-static void pool_unstore(struct pool *pool)
-{
-    store_free(pool->block);
-    fd_store_remove(pool_fd_number(pool));
-    fd_store_remove(pool_fd_number(pool) + 1);
-}
-
 void pool_unref(struct pool *pool)
 {
     if (!pool || --pool->refs)
         return;
-    pool_unstore(pool);
+    store_free(pool->block);
+    fd_store_remove(pool_fd_number(pool));
+    fd_store_remove(pool_fd_number(pool) + 1);
     if (pool->hints->top) /* they would mean other slots to the next pool with this id */
         pool->hints->top = 0;
     by_id[pool->id] = NULL;

@@ -143,6 +143,7 @@ struct pool {
     bool expiring;
     struct list exhaustions; /* see engine/exhaustion.h */
     struct hints *hints;
+    uv_work_t disposal;
 };
 
 /* Lists the pools that are not removed, in the order of their creation. */

@@ -1,5 +1,7 @@
 #include "daemon/model/publish.h"
 
+#include "proto/base/bounds.h"
+
 static uint32_t clamped(uint64_t value)
 {
     return value < UINT32_MAX ? (uint32_t)value : UINT32_MAX;
@@ -7,9 +9,7 @@ static uint32_t clamped(uint64_t value)
 
 uint32_t pool_ceiling(const struct pool *pool)
 {
-    const struct pool_settings *settings = &pool->settings;
-    return clamped(settings->max_slots < settings->reserve ? settings->max_slots
-                                                           : settings->reserve);
+    return clamped(at_most(pool->settings.max_slots, pool->settings.reserve));
 }
 
 uint64_t pool_prefault_word(const struct pool *pool)

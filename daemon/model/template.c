@@ -167,8 +167,9 @@ int template_map(struct template *template, struct failure *failure)
     int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL;
     bool is_sealed = (fcntl(template->fd, F_GET_SEALS) & seals) == seals ||
                      fcntl(template->fd, F_ADD_SEALS, seals) == 0;
-    void *bytes = is_sealed ? mmap(NULL, template->size, PROT_READ, MAP_PRIVATE, template->fd, 0)
-                            : MAP_FAILED;
+    void *bytes = MAP_FAILED;
+    if (is_sealed)
+        bytes = mmap(NULL, template->size, PROT_READ, MAP_PRIVATE, template->fd, 0);
     if (bytes == MAP_FAILED)
         return fail(failure, E_SYSTEM, "cannot map a template: %s", strerror(errno));
     template->bytes = bytes;

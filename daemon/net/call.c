@@ -1,6 +1,9 @@
 #include "daemon/net/call.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/audit/privacy.h"
 #include "daemon/base/failure.h"
@@ -14,6 +17,23 @@ int reply_admit_fds(struct writer *reply, struct client *client, size_t count, u
     if (inflight_admit(inflight, count, receipt, failure))
         return failure->code;
     put_uint(reply, "receipt", inflight->receipt);
+    return 0;
+}
+
+int call_pass_copies(struct call *call, const struct named_fd *fds, size_t count, uint64_t receipt)
+{
+    if (reply_admit_fds(call->result, call->client, count, receipt, call->failure))
+        return call->failure->code;
+    put_array(call->result, "fds");
+    for (size_t i = 0; i < count; i++) {
+        int fd = fcntl(fds[i].fd, F_DUPFD_CLOEXEC, 0);
+        if (fd < 0)
+            return fail(call->failure, E_SYSTEM, "cannot pass the %s: %s", fds[0].name,
+                        strerror(errno));
+        call->fds.fds[call->fds.count++] = fd;
+        put_text(call->result, NULL, fds[i].name);
+    }
+    put_end(call->result);
     return 0;
 }
 
@@ -34,10 +54,9 @@ struct intent *call_begin_intent(struct call *call, size_t handles)
 {
     if (call->failure->code)
         return NULL;
-    if (call->intent && intent_capacity(call->intent) < handles) {
-        fail(call->failure, E_INVALID, "a request that is asked again must be the same");
-        return NULL;
-    }
+    if (call->intent && intent_capacity(call->intent) < handles)
+        return fail_null(call->failure, E_INVALID,
+                         "a request that is asked again must be the same");
     /* A notification has no id, and is never asked again. */
     if (!call->intent)
         call->intent = intent_new(call->client, call->wants_reply ? call->id : UINT32_MAX, handles);
@@ -60,16 +79,12 @@ void call_end_intent(struct intent *intent, struct client *client)
 void *pending_new(struct call *call, size_t size, void (*abandon)(struct pending *pending))
 {
     struct client *client = call->client;
-    if (abandon && client->waits >= LIMIT_WAITS) {
-        fail(call->failure, E_LIMIT, "this connection has %d requests waiting already",
-             LIMIT_WAITS);
-        return NULL;
-    }
+    if (abandon && client->waits >= LIMIT_WAITS)
+        return fail_null(call->failure, E_LIMIT, "this connection has %d requests waiting already",
+                         LIMIT_WAITS);
     struct pending *pending = calloc(1, size);
-    if (!pending) {
-        fail_no_memory(call->failure);
-        return NULL;
-    }
+    if (!pending)
+        return fail_null(call->failure, E_SYSTEM, NO_MEMORY_TEXT);
     pending->client = client_ref(client);
     pending->id = call->id;
     pending->wants_reply = call->wants_reply;

@@ -26,6 +26,11 @@ struct call {
     struct descriptors fds;      /* to go with the result */
 };
 
+struct named_fd {
+    const char *name;
+    int fd;
+};
+
 struct pending {
     struct list link;
     struct client *client;
@@ -67,3 +72,5 @@ int reply_admit_fds(struct writer *reply, struct client *client, size_t count, u
 /* Sends a finished reply, filtered if it is a report. Takes over `fds`, which may be NULL. */
 void reply_send(struct client *client, struct writer *reply, bool is_report,
                 struct descriptors *fds);
+/* Admits copies of these descriptors, adds them to the result, and names them in its key "fds". */
+int call_pass_copies(struct call *call, const struct named_fd *fds, size_t count, uint64_t receipt);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 #include <uv.h>
 
+#include "daemon/base/failure.h"
 #include "daemon/base/log.h"
 #include "daemon/model/intent.h"
 #include "daemon/net/reply.h"
@@ -163,7 +164,7 @@ static void save_input(struct connection *connection, const char *bytes, size_t 
     if (input)
         memcpy(input, bytes, size);
     else if (size)
-        connection_abort(connection, E_SYSTEM, "the daemon is out of memory");
+        connection_abort(connection, E_SYSTEM, NO_MEMORY_TEXT);
     free(connection->input);
     connection->input = input;
     connection->input_size = input ? size : 0;
@@ -290,7 +291,7 @@ void connection_send(struct connection *connection, const struct writer *message
         !outbox_add(&connection->outbox, message->bytes + sent, message->size - sent, fds)) {
         if (fds)
             descriptors_close(fds);
-        connection_abort(connection, E_SYSTEM, "the daemon is out of memory");
+        connection_abort(connection, E_SYSTEM, NO_MEMORY_TEXT);
         return;
     }
     flush(connection);
@@ -329,7 +330,7 @@ void connection_accept(int fd)
     struct client *client = connection ? client_new(fd, &failure) : NULL;
     if (!client || uv_poll_init(uv_default_loop(), &connection->watcher, fd)) {
         if (!failure.code)
-            fail(&failure, E_SYSTEM, "the daemon is out of memory");
+            fail_no_memory(&failure);
         if (client)
             callbacks.on_closed(client);
         free(connection);
@@ -351,5 +352,4 @@ void connections_start(struct connection_callbacks given)
 {
     callbacks = given;
     uv_idle_init(uv_default_loop(), &backlog_runner);
-    inflight_start();
 }

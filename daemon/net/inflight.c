@@ -9,23 +9,13 @@
 #include <uv.h>
 
 #include "daemon/base/machine.h"
+#include "daemon/base/timer.h"
 #include "daemon/config/live.h"
 
 #define RECHECK_MS 250
 
-/* This counts a connection's unread descriptors after the connection has ended. */
-struct closed_socket {
-    struct inflight inflight;
-    struct list link;
-};
-
 static struct list closed_sockets = LIST_INIT(closed_sockets);
 static uv_timer_t timer;
-
-void inflight_start(void)
-{
-    uv_timer_init(uv_default_loop(), &timer);
-}
 
 void inflight_init(struct inflight *inflight, int socket, const struct outbox *outbox,
                    const struct user *user)
@@ -99,11 +89,11 @@ static void finish(struct inflight *inflight)
 
 static void recheck(uv_timer_t *handle)
 {
-    list_for_each(struct closed_socket, closed, &closed_sockets, link) {
-        check_if_read(&closed->inflight);
-        if (closed->inflight.count)
+    list_for_each(struct inflight, closed, &closed_sockets, link) {
+        check_if_read(closed);
+        if (closed->count)
             continue;
-        finish(&closed->inflight);
+        finish(closed);
         list_remove(&closed->link);
         free(closed);
     }
@@ -116,17 +106,17 @@ void inflight_end(struct inflight *inflight)
     inflight->outbox = NULL;
     if (inflight->user)
         check_if_read(inflight);
-    struct closed_socket *closed =
-        inflight->user && inflight->count ? malloc(sizeof *closed) : NULL;
+    struct inflight *closed = NULL;
+    if (inflight->user && inflight->count)
+        closed = malloc(sizeof *closed);
     if (!closed) {
         finish(inflight);
         return;
     }
     shutdown(inflight->socket, SHUT_RDWR);
     list_remove(&inflight->in_user);
-    closed->inflight = *inflight;
-    list_append(&inflight->user->inflights, &closed->inflight.in_user);
+    *closed = *inflight;
+    list_append(&inflight->user->inflights, &closed->in_user);
     list_append(&closed_sockets, &closed->link);
-    if (!uv_is_active((uv_handle_t *)&timer))
-        uv_timer_start(&timer, recheck, RECHECK_MS, RECHECK_MS);
+    timer_repeat(&timer, recheck, RECHECK_MS);
 }

@@ -10,6 +10,7 @@
 
 struct inflight {
     struct list in_user;
+    struct list link;            /* among those that have outlived their connections */
     struct user *user;           /* NULL for an administrator */
     const struct outbox *outbox; /* NULL once the connection has ended */
     int socket;
@@ -17,7 +18,6 @@ struct inflight {
     uint64_t receipt;
 };
 
-void inflight_start(void);
 void inflight_init(struct inflight *inflight, int socket, const struct outbox *outbox,
                    const struct user *user);
 void inflight_add(struct inflight *inflight, size_t count);

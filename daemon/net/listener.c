@@ -10,6 +10,7 @@
 #include <uv.h>
 
 #include "daemon/base/log.h"
+#include "daemon/base/timer.h"
 #include "daemon/net/connection.h"
 #include "daemon/store/fd_store.h"
 
@@ -144,7 +145,7 @@ static void on_readable(uv_poll_t *handle, int status, int events)
             return;
         if ((errno != EMFILE && errno != ENFILE) || !refuse_for_lack_of_fds()) {
             uv_poll_stop(handle);
-            uv_timer_start(&pause_timer, resume, PAUSE_MS, 0);
+            timer_start(&pause_timer, resume, PAUSE_MS);
         }
         return;
     }
@@ -169,7 +170,6 @@ int listener_start(mode_t mode, struct failure *failure)
         listener_set_mode(mode);
     else if (take_path(mode, failure))
         return failure->code;
-    uv_timer_init(uv_default_loop(), &pause_timer);
     int error = uv_poll_init(uv_default_loop(), &watcher, listening);
     if (error)
         return fail(failure, E_SYSTEM, "cannot watch %s: %s", address.sun_path, uv_strerror(error));

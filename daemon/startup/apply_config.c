@@ -91,9 +91,9 @@ static bool merge_pool(struct pool *pool, const struct pool_config *given)
     struct pool_settings settings = given->settings;
     struct failure failure;
     enum pool_key blame = POOL_KEY_SLOTS;
-    uint64_t carried = pool->from_file ? config_keys_carry(&pool_key_table, &settings,
-                                                           &pool->settings, pool->in_file)
-                                       : 0;
+    uint64_t carried = 0;
+    if (pool->from_file)
+        carried = config_keys_carry(&pool_key_table, &settings, &pool->settings, pool->in_file);
     settings.given = (settings.given & ~carried) | (pool->settings.given & carried);
     if (pool_fit_settings(pool, &settings, &blame, &failure) == 0) {
         follow_file(pool, given, &settings, NULL);
@@ -150,9 +150,9 @@ static int check_memory(const struct config *config, struct failure *failure)
     char what[LIMIT_NAME + 64];
     snprintf(what, sizeof what, "pool \"%s\"%s", largest->name,
              total > most ? ", with the others," : "");
-    return machine_check_memory(total, what, failure)
-               ? config_blame_line(config, largest->line, failure)
-               : 0;
+    if (machine_check_memory(total, what, failure))
+        return config_blame_line(config, largest->line, failure);
+    return 0;
 }
 
 static int open_audit_log(const struct config *config, int *fd, struct failure *failure)
@@ -177,12 +177,12 @@ int config_apply_at_start(struct failure *failure)
 {
     const struct config *file = live_config_as_loaded();
     int log_fd = -1;
-    if ((!store_is_inherited() && check_memory(file, failure)) ||
+    if ((!fd_store_had_state() && check_memory(file, failure)) ||
         open_audit_log(file, &log_fd, failure))
         return failure->code;
     audit_use_log(log_fd);
     settings_save();
-    if (store_is_inherited()) {
+    if (fd_store_had_state()) {
         merge_pools(file);
         redefine_templates_and_channels(true, NULL);
         return 0;
@@ -195,9 +195,9 @@ int config_apply_at_start(struct failure *failure)
         tie_to_file(pool, given);
         pool_save(pool);
     }
-    return config_define_templates(file, false, failure)
-               ? failure->code
-               : config_define_channels(file, false, failure);
+    if (config_define_templates(file, false, failure))
+        return failure->code;
+    return config_define_channels(file, false, failure);
 }
 
 /* Creates the pools that are new, still without slots, and fits the settings of the others. */
@@ -207,8 +207,8 @@ static int prepare_pools(struct config *config, struct failure *failure)
         struct pool_config *given = &config->pools[i];
         struct pool *pool = pool_by_name(given->name);
         enum pool_key blame;
-        if (pool ? pool_fit_settings(pool, &given->settings, &blame, failure) != 0
-                 : !pool_create(given->name, &given->settings, failure))
+        if ((pool && pool_fit_settings(pool, &given->settings, &blame, failure)) ||
+            (!pool && !pool_create(given->name, &given->settings, failure)))
             return config_blame_line(config, given->line, failure);
     }
     return 0;

@@ -86,11 +86,12 @@ static int channel_configure(const struct channel_config *config, bool is_restar
     channel->creator = NO_USER;
     channel->settings.writers = settings.writers;
     channel->settings.readers = settings.readers;
-    int error = channel->view.is_broadcast != config->settings.broadcast
-                    ? fail(failure, E_CONFLICT, "channel \"%s\" keeps its mode until it is removed",
-                           channel->name)
-                    : channel_set_limits(channel, (uint32_t)settings.depth,
-                                         (enum when_full)settings.when_full, failure);
+    int error = E_CONFLICT;
+    if (channel->view.is_broadcast == config->settings.broadcast)
+        error = channel_set_limits(channel, (uint32_t)settings.depth,
+                                   (enum when_full)settings.when_full, failure);
+    else
+        fail(failure, error, "channel \"%s\" keeps its mode until it is removed", channel->name);
     if (error)
         channel_save(channel);
     return error;

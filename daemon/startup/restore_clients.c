@@ -99,7 +99,8 @@ int attachment_restore(void *block, struct reader reader)
     attachment->block = block;
     attachment->direct = direct;
     attachment->pinned = get_bool(reader, "pinned");
-    pool->pins += attachment->pinned;
+    if (attachment->pinned)
+        pool->pins++;
     return reader.failure->code;
 }
 

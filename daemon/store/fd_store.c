@@ -107,7 +107,9 @@ static int add_as(const char *name, int fd)
 {
     char state[64];
     snprintf(state, sizeof state, "FDSTORE=1\nFDPOLL=0\nFDNAME=%s", name);
-    int result = is_present ? sd_pid_notify_with_fds(0, 0, state, &fd, 1) : 0;
+    if (!is_present)
+        return 0;
+    int result = sd_pid_notify_with_fds(0, 0, state, &fd, 1);
     return result < 0 ? -result : 0;
 }
 
@@ -115,9 +117,10 @@ int fd_store_add(unsigned number, int fd, struct failure *failure)
 {
     char name[NAME_SIZE];
     int error = add_as(name_of(number, name), fd);
-    return error ? fail(failure, E_SYSTEM, "cannot put a descriptor in the fd store: %s",
-                        strerror(error))
-                 : 0;
+    if (error)
+        return fail(failure, E_SYSTEM, "cannot put a descriptor in the fd store: %s",
+                    strerror(error));
+    return 0;
 }
 
 void fd_store_add_listener(int fd)

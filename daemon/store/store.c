@@ -51,7 +51,6 @@ static int fd = -1;
 static struct header *header;
 static size_t committed;
 static struct block *free_blocks[LARGEST_BITS + 1];
-static bool is_inherited;
 
 static struct block *block_at(uint64_t offset)
 {
@@ -89,8 +88,11 @@ static bool make_room(size_t end)
     size_t size = (end + GROWTH_BYTES - 1) / GROWTH_BYTES * GROWTH_BYTES;
     if (size <= committed)
         return true;
-    if (size > STORE_BYTES || (fd < 0 ? mprotect(header, size, PROT_READ | PROT_WRITE)
-                                      : posix_fallocate(fd, 0, (off_t)size)))
+    if (size > STORE_BYTES)
+        return false;
+    if (fd < 0 && mprotect(header, size, PROT_READ | PROT_WRITE))
+        return false;
+    if (fd >= 0 && posix_fallocate(fd, 0, (off_t)size))
         return false;
     committed = size;
     return true;
@@ -178,11 +180,11 @@ static int adopt(struct failure *failure)
 int store_open(struct failure *failure)
 {
     fd = fd_store_take(STORED_FD_STATE);
-    is_inherited = fd_store_had_state();
-    if (!is_inherited)
+    if (!fd_store_had_state())
         return create(failure);
-    return fd >= 0 ? adopt(failure)
-                   : fail(failure, E_PROTOCOL, "the fd store has pools, but not their description");
+    if (fd < 0)
+        return fail(failure, E_PROTOCOL, "the fd store has pools, but not their description");
+    return adopt(failure);
 }
 
 /* Copies what restoring changed, which is only to end blocks and to set fields that the next daemon
@@ -212,11 +214,6 @@ int store_take_over(struct failure *failure)
         write_back(copy, size);
     munmap(copy, size);
     return failure->code;
-}
-
-bool store_is_inherited(void)
-{
-    return is_inherited;
 }
 
 void *store_draft(size_t size)
@@ -281,10 +278,12 @@ int store_save(void **block, enum stored_kind kind, struct writer *writer, struc
     if (bytes)
         memcpy(bytes, writer->bytes, writer->size);
     writer_free(writer);
-    if (!bytes && !failure)
+    if (!bytes && failure)
+        return fail_no_memory(failure);
+    if (!bytes) {
         log_line("there is no memory to store a change, so a restart would undo it");
-    if (!bytes)
-        return failure ? fail_no_memory(failure) : E_SYSTEM;
+        return E_SYSTEM;
+    }
     struct block *old = *block ? block_of(*block) : NULL;
     if (old) {
         block_of(bytes)->serial = old->serial;
@@ -310,13 +309,13 @@ struct fields *get_stored_fields(struct reader reader)
     get_required(reader, "fields");
     msgpack_object_bin bytes = get_bytes(reader, "fields");
     uint32_t count = (uint32_t)get_uint(reader, "field_count", 0, LIMIT_KEYS, 0);
-    struct fields *fields = reader.failure->code ? NULL : malloc(sizeof *fields + bytes.size);
-    if (fields) {
-        *fields = (struct fields){count, bytes.size};
-        memcpy(fields->bytes, bytes.ptr, bytes.size);
-    } else if (!reader.failure->code) {
-        fail_no_memory(reader.failure);
-    }
+    if (reader.failure->code)
+        return NULL;
+    struct fields *fields = malloc(sizeof *fields + bytes.size);
+    if (!fields)
+        return fail_null(reader.failure, E_SYSTEM, NO_MEMORY_TEXT);
+    *fields = (struct fields){count, bytes.size};
+    memcpy(fields->bytes, bytes.ptr, bytes.size);
     return fields;
 }
 
@@ -333,10 +332,8 @@ static struct block **list_kind(enum stored_kind kind, struct failure *failure)
     for_each_block(block)
         count += block->kind == kind;
     struct block **list = calloc(count + 1, sizeof(struct block *));
-    if (!list) {
-        fail_no_memory(failure);
-        return NULL;
-    }
+    if (!list)
+        return fail_null(failure, E_SYSTEM, NO_MEMORY_TEXT);
     count = 0;
     for_each_block(block)
         if (block->kind == kind)

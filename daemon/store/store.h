@@ -60,7 +60,6 @@ extern struct totals *totals;
 int store_open(struct failure *failure);
 /* Replaces that copy with the real store once all is restored. No block may be made before. */
 int store_take_over(struct failure *failure);
-bool store_is_inherited(void);
 
 /* To store a struct, draft it, fill it in and commit it. A draft is not zeroed, and may be NULL. */
 void *store_draft(size_t size);

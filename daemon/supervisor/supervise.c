@@ -89,8 +89,8 @@ static void on_daemon_exit(struct supervisor *self, int status)
         fprintf(stderr, "poold: the daemon exited with %d; starting it again\n", code);
     /* A daemon that fails before it serves will fail again. With EX_TEMPFAIL it has paused
      * already. */
-    self->due =
-        self->health.is_ready || was_killed || code == EX_TEMPFAIL ? 0 : clock_ms() + PAUSE_MS;
+    bool at_once = self->health.is_ready || was_killed || code == EX_TEMPFAIL;
+    self->due = at_once ? 0 : clock_ms() + PAUSE_MS;
 }
 
 static void on_signal(struct supervisor *self, int signal)
@@ -186,8 +186,11 @@ int supervise(const char *config, const char *socket)
         return EXIT_FAILURE;
     }
     while (self.status == NOT_YET) {
-        if (clock_ms() >= self.due)
-            (self.daemon ? check_watchdog : start)(&self);
+        bool is_due = clock_ms() >= self.due;
+        if (is_due && self.daemon)
+            check_watchdog(&self);
+        else if (is_due)
+            start(&self);
         poll(watched, 2, deadline_left(self.due));
         fd_store_server_read(self.daemon, &self.health);
         for (struct signalfd_siginfo info; read(watched[0].fd, &info, sizeof info) == sizeof info;)

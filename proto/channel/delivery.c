@@ -23,17 +23,21 @@ static int take_oldest(struct channel_context *channel, uint32_t ring, bool to_h
         if (error && error != E_INVALID)
             return error;
         uint32_t index = error ? 0 : handle_index(context.ledger, out->handle);
-        uint64_t word = !error && ledger_has_record(context.ledger, index)
-                            ? cell_word(view, ring, position, out->handle, context.ledger)
-                            : 0;
+        uint64_t word = 0;
+        if (!error && ledger_has_record(context.ledger, index))
+            word = cell_word(view, ring, position, out->handle, context.ledger);
         if (!word) {
             ring_pass(view, ring, position, 1);
             continue;
         }
         if (slot_needs_daemon(&context, index, word))
             return ASK_DAEMON;
-        if (to_hold ? slot_arrive(&context, index, word, out)
-                    : slot_take_back(&context, index, word, NO_DELAY)) {
+        bool is_taken;
+        if (to_hold)
+            is_taken = slot_arrive(&context, index, word, out);
+        else
+            is_taken = slot_take_back(&context, index, word, NO_DELAY);
+        if (is_taken) {
             ring_pass(view, ring, position, 1);
             return 0;
         }
@@ -155,7 +159,9 @@ void channel_deliver(struct channel_context *channel, const struct ledger_contex
 {
     struct channel_view *view = channel->view;
     bool drops = policy_of(view, ring) == WHEN_FULL_DROP_OLDEST;
-    int error = drops ? publish(channel, context, ring, message, false) : E_TIMEOUT;
+    int error = E_TIMEOUT;
+    if (drops)
+        error = publish(channel, context, ring, message, false);
     for (int tries = 0; drops && error == E_TIMEOUT && tries < BROADCAST_TRIES; tries++) {
         if (make_room(channel, UINT64_C(1) << ring))
             break;
@@ -183,9 +189,11 @@ static int broadcast(struct channel_context *channel, const struct ledger_contex
         (!error && slot_attributes(context->ledger, index, ledger_word(context->ledger, index)) &
                        ATTRIBUTE_PARENT))
         return E_DENIED;
-    if (error || (error = make_room(channel, rings)) ||
-        (rings &&
-         (error = slot_share(context, message, references, (size_t)__builtin_popcountll(rings)))))
+    if (!error)
+        error = make_room(channel, rings);
+    if (!error && rings)
+        error = slot_share(context, message, references, (size_t)__builtin_popcountll(rings));
+    if (error)
         return error;
 
     if (!rings || ledger_is_reference(context->ledger, index))
@@ -216,8 +224,11 @@ int channel_send(struct channel_context *channel, const struct ledger_context *c
                  const struct slot_message *message)
 {
     struct channel_view *view = channel->view;
-    int error = view->is_broadcast ? broadcast(channel, context, message)
-                                   : send_to_queue(channel, context, message);
+    int error;
+    if (view->is_broadcast)
+        error = broadcast(channel, context, message);
+    else
+        error = send_to_queue(channel, context, message);
     if (!error && handle_pool(message->handle) != load_relaxed(&view->last_pool))
         channel_note_pool(view, handle_pool(message->handle));
     return error;
@@ -226,9 +237,10 @@ int channel_send(struct channel_context *channel, const struct ledger_context *c
 static bool wake_other(const void *data, uint32_t who)
 {
     const struct channel_context *channel = data;
+    if (who == WANTED_BY_DAEMON)
+        return channel->notify_daemon(channel);
     /* Adding 0 is an edge for every epoll that watches the eventfd. */
-    return who == WANTED_BY_DAEMON ? channel->notify_daemon(channel)
-                                   : eventfd_write(channel->view->poll_fd, 0) == 0;
+    return eventfd_write(channel->view->poll_fd, 0) == 0;
 }
 
 static void signal_if_wanted(const struct channel_context *channel, struct doorbell doorbell)

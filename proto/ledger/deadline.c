@@ -75,7 +75,8 @@ int slot_set_lifetime(const struct ledger_context *context, uint64_t handle, int
         int64_t deadline = time_after(ledger, ttl);
         if (!atomic_compare_exchange_strong(field, &old, stamp(word, deadline)))
             continue;
-        error = word & FLAG_TIMED ? 0 : slot_flag(context, handle, FLAG_TIMED);
+        if (!(word & FLAG_TIMED))
+            error = slot_flag(context, handle, FLAG_TIMED);
         announce(context, index, deadline);
         return error;
     }

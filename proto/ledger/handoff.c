@@ -23,8 +23,9 @@ int slot_begin_handoff(const struct ledger_context *context, const struct slot_m
     uint32_t index = handoff->index = handle_index(ledger, message->handle);
     uint64_t held = 0;
     for (int tries = 0;; tries++) {
-        int error =
-            tries < SWAP_TRIES ? slot_verify_giving(context, message->handle, &held) : E_BUSY;
+        if (tries == SWAP_TRIES)
+            return E_BUSY;
+        int error = slot_verify_giving(context, message->handle, &held);
         if (error || message->length > ledger->geometry.slot_size)
             return error ? error : E_LIMIT;
         handoff->word =

@@ -64,11 +64,11 @@ enum tie {
 static enum tie tie_of(const struct ledger *ledger, uint32_t index, uint64_t word, uint64_t parent,
                        uint16_t owner)
 {
+    if (word_is_held(word) &&
+        (word_owner(word) != owner || atomic_load(&ledger->cold_records[index].parent) != parent))
+        return TIE_NONE;
     if (word_is_held(word))
-        return word_owner(word) == owner &&
-                       atomic_load(&ledger->cold_records[index].parent) == parent
-                   ? TIE_HELD
-                   : TIE_NONE;
+        return TIE_HELD;
     actor_id released =
         evidence_actor(load_relaxed(&ledger->records[index].released), word_generation(word));
     if (actor_owner(slot_holder(ledger, index, word)) != owner || !actor_owner(released) ||

@@ -165,9 +165,10 @@ int slot_share(const struct ledger_context *context, const struct slot_message *
         else
             error = E_EXHAUSTED;
     }
-    if (!error)
-        error = (ledger_is_reference(ledger, index) ? share_further : share_first)(
-            context, message, references, count);
+    if (!error && ledger_is_reference(ledger, index))
+        error = share_further(context, message, references, count);
+    else if (!error)
+        error = share_first(context, message, references, count);
     if (error)
         put_back(context, references, taken);
     else
@@ -190,7 +191,7 @@ int slot_share_by_tickets(const struct ledger_context *context, const struct slo
     uint64_t references[LIMIT_SHARES + 1] = {0};
     bool keeps_handle =
         ledger_is_reference(context->ledger, handle_index(context->ledger, message->handle));
-    int error = slot_share(context, message, references, count + !keeps_handle);
+    int error = slot_share(context, message, references, keeps_handle ? count : count + 1);
     if (error)
         return error;
     *own = keeps_handle ? message->handle : references[count];

@@ -16,44 +16,21 @@ struct shape {
     uint8_t fixed;
 };
 
+/* These are the types from 0xc0 to 0xdf, a family to a row. */
+// clang-format off
 static const struct shape shapes[32] = {
-    /* c0 nil, unused, false, true */
-    {BYTES, 0, 0},
-    {INVALID, 0, 0},
-    {BYTES, 0, 0},
-    {BYTES, 0, 0},
-    /* c4 bin, c7 ext, ca float */
-    {BYTES, 1, 0},
-    {BYTES, 2, 0},
-    {BYTES, 4, 0},
-    {BYTES, 1, 1},
-    {BYTES, 2, 1},
-    {BYTES, 4, 1},
-    {BYTES, 0, 4},
-    {BYTES, 0, 8},
-    /* cc uint, d0 int */
-    {BYTES, 0, 1},
-    {BYTES, 0, 2},
-    {BYTES, 0, 4},
-    {BYTES, 0, 8},
-    {BYTES, 0, 1},
-    {BYTES, 0, 2},
-    {BYTES, 0, 4},
-    {BYTES, 0, 8},
-    /* d4 fixext */
-    {BYTES, 0, 2},
-    {BYTES, 0, 3},
-    {BYTES, 0, 5},
-    {BYTES, 0, 9},
-    {BYTES, 0, 17},
-    /* d9 str, dc array, de map */
-    {BYTES, 1, 0},
-    {BYTES, 2, 0},
-    {BYTES, 4, 0},
-    {ARRAY, 2, 0},
-    {ARRAY, 4, 0},
-    {MAP, 2, 0},
-    {MAP, 4, 0}};
+    {BYTES, 0, 0}, {INVALID, 0, 0}, {BYTES, 0, 0}, {BYTES, 0, 0}, /* nil, unused, false, true */
+    {BYTES, 1, 0}, {BYTES, 2, 0}, {BYTES, 4, 0},                  /* bin */
+    {BYTES, 1, 1}, {BYTES, 2, 1}, {BYTES, 4, 1},                  /* ext */
+    {BYTES, 0, 4}, {BYTES, 0, 8},                                 /* float */
+    {BYTES, 0, 1}, {BYTES, 0, 2}, {BYTES, 0, 4}, {BYTES, 0, 8},   /* uint */
+    {BYTES, 0, 1}, {BYTES, 0, 2}, {BYTES, 0, 4}, {BYTES, 0, 8},   /* int */
+    {BYTES, 0, 2}, {BYTES, 0, 3}, {BYTES, 0, 5}, {BYTES, 0, 9}, {BYTES, 0, 17}, /* fixext */
+    {BYTES, 1, 0}, {BYTES, 2, 0}, {BYTES, 4, 0},                  /* str */
+    {ARRAY, 2, 0}, {ARRAY, 4, 0},
+    {MAP, 2, 0}, {MAP, 4, 0},
+};
+// clang-format on
 
 static struct shape shape_of(uint8_t type, uint64_t *length)
 {
