@@ -3,8 +3,6 @@
  * user's identity and call site are removed. */
 #pragma once
 
-#include <sys/types.h>
-
 #include "daemon/model/client.h"
 #include "proto/wire/writer.h"
 

@@ -7,10 +7,15 @@
 
 #include "daemon/model/pool.h"
 
-/* Links parts to their parent, handles[0]. One client holds all, and has not been told of them. */
-void assembly_link(const uint64_t *handles, size_t count);
+/* Returns the handle's pool and sets *index, or returns NULL if that slot never had memory. */
+struct pool *assembly_locate(uint64_t handle, uint32_t *index);
 /* Lists the parts of a parent in order, and returns their number. */
 size_t assembly_parts(uint64_t parent, uint64_t parts[LIMIT_PARTS]);
+/* Works like assembly_parts(), and sets *is_cut if the chain leads into a destroyed pool. */
+size_t assembly_follow(uint64_t parent, uint64_t parts[LIMIT_PARTS], bool *is_cut);
+
+/* Links parts to their parent, handles[0]. One client holds all, and has not been told of them. */
+void assembly_link(const uint64_t *handles, size_t count);
 /* Flags the parts of a parent that has been revoked. */
 void assembly_revoke(uint64_t parent);
 /* These are the ledger context's `move_parts` and `release_parts` hooks. */
@@ -18,7 +23,3 @@ void assembly_move(const struct ledger_context *context, uint64_t handle, uint64
                    uint16_t owner);
 void assembly_release_parts(const struct ledger_context *context, uint32_t index, uint64_t handle,
                             int delay_ms);
-/* Returns the handle's pool and sets *index, or returns NULL if that slot never had memory. */
-struct pool *assembly_locate(uint64_t handle, uint32_t *index);
-/* Works like assembly_parts(), and sets *is_cut if the chain leads into a destroyed pool. */
-size_t assembly_follow(uint64_t parent, uint64_t parts[LIMIT_PARTS], bool *is_cut);

@@ -35,7 +35,9 @@ static uint64_t take_oldest(const struct ledger_context *context)
     uint64_t handle = slot_take_unused(context);
     for (; !handle && fifo->count; fifo->count--, fifo->first = (fifo->first + 1) % fifo->capacity)
         handle = slot_take_at(context, fifo->slots[fifo->first]);
-    return handle ? handle : slot_take(context);
+    if (!handle)
+        handle = slot_take(context);
+    return handle;
 }
 
 bool fifo_take_slots(const struct ledger_context *context, struct handle_array handles)

@@ -137,7 +137,11 @@ static bool step(struct job *job)
         if (!scan->entered)
             enter(scan, pool);
         for (; scan->from < scan->to && scan->budget > 0; scan->budget--) {
-            uint32_t index = scan->backwards ? --scan->to : scan->from++;
+            uint32_t index;
+            if (scan->backwards)
+                index = --scan->to;
+            else
+                index = scan->from++;
             visit(scan, pool, index, ledger_word(&pool->ledger, index));
         }
         if (scan->from < scan->to)

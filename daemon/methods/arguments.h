@@ -19,7 +19,6 @@ struct attachment *argument_attachment(struct call *call);
 struct attachment *require_attachment(struct call *call, struct pool *pool);
 /* Fails if the client has the pool open read-only. */
 int require_writer(struct call *call, struct pool *pool);
-
 /* Returns the client's endpoint that the key "endpoint" gives. */
 struct endpoint *argument_endpoint(struct call *call);
 

@@ -23,10 +23,13 @@ struct held {
     struct ledger_context context;
 };
 
-/* A protocol client learns of a revocation from this reply, so the slot is freed here. A library
- * may have stopped waiting for the reply, so it sends a release once its program has been told. */
-static int fail_for_held(struct call *call, int error, const struct held *held)
+/* Returns `error`, and fills the call's failure unless it is 0. A protocol client learns of a
+ * revocation from this reply, so the slot is freed here. A library may have stopped waiting for the
+ * reply, so it sends a release once its program has been told. */
+static int outcome_of(struct call *call, int error, const struct held *held)
 {
+    if (!error)
+        return 0;
     if (error == E_REVOKED && call->wants_reply && !call->client->sites.journal) {
         slot_release(&held->context, held->handle, NO_DELAY);
         pool_note_taken_back(held->pool);
@@ -45,8 +48,7 @@ static int argument_held(struct call *call, struct held *held)
         return fail_for_handle(call->failure, E_INVALID, handle);
     held->index = handle_index(&held->pool->ledger, handle);
     held->context = pool_context(held->pool, call->client, 0);
-    int error = slot_verify(&held->context, handle, &held->word);
-    return error ? fail_for_held(call, error, held) : 0;
+    return outcome_of(call, slot_verify(&held->context, handle, &held->word), held);
 }
 
 int method_keep(struct call *call)
@@ -54,8 +56,7 @@ int method_keep(struct call *call)
     struct held held;
     if (argument_held(call, &held))
         return call->failure->code;
-    int error = slot_flag(&held.context, held.handle, FLAG_KEPT);
-    return error ? fail_for_held(call, error, &held) : 0;
+    return outcome_of(call, slot_flag(&held.context, held.handle, FLAG_KEPT), &held);
 }
 
 int method_renew(struct call *call)
@@ -67,8 +68,7 @@ int method_renew(struct call *call)
     if (!ttl_ms && !held.pool->settings.ttl_ms)
         return fail(call->failure, E_INVALID, "pool \"%s\" has no ttl, so one must be given",
                     held.pool->name);
-    int error = slot_set_lifetime(&held.context, held.handle, ttl_ms);
-    return error ? fail_for_held(call, error, &held) : 0;
+    return outcome_of(call, slot_set_lifetime(&held.context, held.handle, ttl_ms), &held);
 }
 
 /* Answers with the present handle of the slot at an offset, whoever holds it. */
@@ -127,8 +127,7 @@ int method_apply(struct call *call)
     slot_fill(&held.pool->ledger, held.index, &how, 0, how.size);
     if (template->pool != held.pool)
         return 0;
-    int error = slot_set_attributes(&held.context, held.handle, template->id);
-    return error ? fail_for_held(call, error, &held) : 0;
+    return outcome_of(call, slot_set_attributes(&held.context, held.handle, template->id), &held);
 }
 
 int method_created(struct call *call)

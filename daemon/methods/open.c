@@ -192,7 +192,9 @@ int method_create(struct call *call)
 {
     struct opening how = {0};
     struct pool *pool = find_or_create(call, "settings", &how.creates);
-    return pool ? wait_for_start(call, pool, how) : call->failure->code;
+    if (!pool)
+        return call->failure->code;
+    return wait_for_start(call, pool, how);
 }
 
 static struct pool *find_by_size(struct call *call)

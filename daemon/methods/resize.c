@@ -151,8 +151,9 @@ static void condemn(struct scan *scan, struct pool *pool, uint32_t index, uint64
     condemning->surplus--;
     struct ledger_context daemon = pool_context(pool, NULL, 0),
                           context = pool_context(pool, client, condemning->site);
-    bool created = load_relaxed(&ledger->cold_records[index].marks) & MARK_CREATED;
-    uint64_t handle = created ? slot_take_at(&daemon, index) : 0;
+    if (!(load_relaxed(&ledger->cold_records[index].marks) & MARK_CREATED))
+        return;
+    uint64_t handle = slot_take_at(&daemon, index);
     if (!handle)
         return;
     grant_hand_over(&context, index, condemning->request_key);

@@ -118,8 +118,11 @@ static int check_growth(const struct pool *pool, const struct pool_settings *set
     return machine_check_memory(bytes, "that many slots", failure);
 }
 
-static int set_pool(struct call *call, struct pool *pool, struct reader given)
+static int set_pool(struct call *call, struct reader given)
 {
+    struct pool *pool = argument_serving_pool(call);
+    if (!pool)
+        return call->failure->code;
     char text[CHANGES_TEXT_SIZE];
     struct pool_settings settings = pool->settings;
     enum pool_key blame;
@@ -157,6 +160,5 @@ int method_set(struct call *call)
         return fail(call->failure, E_INVALID, "\"settings\" must have a key and a value");
     if (!get_object(call->args, "pool"))
         return set_daemon(call, given);
-    struct pool *pool = argument_serving_pool(call);
-    return pool ? set_pool(call, pool, given) : call->failure->code;
+    return set_pool(call, given);
 }

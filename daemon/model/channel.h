@@ -40,19 +40,22 @@ uint32_t channel_choose_id(void);
 /* Adds a channel to the table. It must have its id and its memory. */
 void channel_register(struct channel *channel);
 void channel_unregister(struct channel *channel);
-/* Writes its senders, its open rings and the tick to its shared memory. */
-void channel_publish(struct channel *channel);
-int channel_check_depth(const struct channel *channel, uint32_t depth, struct failure *failure);
 struct channel *channel_by_name(const char *name);
 /* These return NULL if no channel has that name or id. */
 struct channel *channel_by_id(uint32_t id);
 const char *channel_name_of(uint32_t id);
 
+/* Writes its senders, its open rings and the tick to its shared memory. */
+void channel_publish(struct channel *channel);
+int channel_check_depth(const struct channel *channel, uint32_t depth, struct failure *failure);
 /* Returns true if the slot, which has this word, is in the cell that its record names. */
 bool channel_has_slot(const struct pool *pool, uint32_t index, uint64_t word);
 
 /* Has the engine look at the channel before the loop next sleeps. */
 void channel_schedule(struct channel *channel);
+/* Removes the first scheduled channel from the schedule and returns it, or NULL. */
+struct channel *channel_take_scheduled(void);
+
 /* Stores a new channel and its descriptors. channel_save() stores later changes. */
 int channel_store(struct channel *channel, struct failure *failure);
 void channel_save(struct channel *channel);
@@ -63,6 +66,3 @@ static inline unsigned channel_fd_number(const struct channel *channel)
 {
     return STORED_FD_CHANNELS + 2 * channel->view.id;
 }
-
-/* Removes the first scheduled channel from the schedule and returns it, or NULL. */
-struct channel *channel_take_scheduled(void);

@@ -8,8 +8,6 @@
  * owners.h. */
 #pragma once
 
-#include <sys/types.h>
-
 #include "daemon/config/access.h"
 #include "daemon/model/sites.h"
 #include "daemon/model/user.h"
@@ -72,6 +70,10 @@ extern struct list present_clients;
 struct client *client_new(int socket, struct failure *failure);
 /* Makes an unregistered client for a process with no connection, such as the sender of a signal. */
 struct client *client_new_for_process(pid_t pid, uid_t uid);
+struct client *client_ref(struct client *client);
+void client_unref(struct client *client);
+void client_set_state(struct client *client, enum client_state state);
+
 /* Adds the client to present_clients, and charges it to its user. */
 int client_register(struct client *client, struct failure *failure);
 /* Undoes client_register(), and marks the client as departed. */
@@ -79,15 +81,19 @@ void client_unregister(struct client *client);
 /* Fails if the clients, with this one, are more than the daemon's or its user's limit. A new
  * connection may be that of a detached client, so those count only once it has said `hello`. */
 int client_check_room(const struct client *client, bool counts_detached, struct failure *failure);
-void client_set_state(struct client *client, enum client_state state);
-struct client *client_ref(struct client *client);
-void client_unref(struct client *client);
+size_t client_count(void);
+/* Tells libraries that what they know of pools and templates may be out of date. */
+void clients_announce_catalog(void);
 
 /* Names the client `name`. If that is NULL, a client with no name gets that of its process. */
 void client_identify(struct client *client, const char *name);
 const char *client_name(const struct client *client);
 /* Returns true if `wanted` is the name, or the id in decimal. */
 bool client_matches(uint64_t id, const char *name, const char *wanted);
+bool client_is_admin(const struct client *client);
+int client_check_admin(const struct client *client, const char *action, struct failure *failure);
+/* Returns true if the list names the client's user, one of its groups, or everyone. */
+bool client_is_listed(const struct client *client, const struct access_list *list);
 
 /* Returns a key for a new request that grants slots. No other request of the client has it. */
 uint64_t client_new_request_key(struct client *client, uint32_t id);
@@ -96,13 +102,6 @@ uint64_t client_request_key(const struct client *client, uint32_t id);
 /* Tracks the request ids of a client that can resume. They rise, except in a repeated request. */
 void client_note_id(struct client *client, uint32_t id);
 
-size_t client_count(void);
-/* Tells libraries that what they know of pools and templates may be out of date. */
-void clients_announce_catalog(void);
-bool client_is_admin(const struct client *client);
-int client_check_admin(const struct client *client, const char *action, struct failure *failure);
-/* Returns true if the list names the client's user, one of its groups, or everyone. */
-bool client_is_listed(const struct client *client, const struct access_list *list);
 /* Stores the client, at `hello`. */
 int client_store(struct client *client, struct failure *failure);
 /* Updates the stored client. Call it when its connection has ended, and when it has departed. */

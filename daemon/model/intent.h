@@ -53,6 +53,8 @@ static_assert(offsetof(struct intent, handles) == 176, "stored format");
 struct intent *intent_new(const struct client *client, uint32_t id, size_t handles);
 /* Takes the intent that the previous daemon left for a repeated request, or returns NULL. */
 struct intent *intent_take_inherited(struct client *client, uint32_t id);
+size_t intent_capacity(const struct intent *intent);
+void intent_free(struct intent *intent);
 /* Frees the intents whose replies were in the outbox. Call it when that has emptied. */
 void intents_end_answered(struct client *client);
 /* Frees the inherited intents whose ids are not listed, because their replies did arrive. */
@@ -65,15 +67,12 @@ void intent_begin_giving(struct intent *intent, enum intent_step step,
 /* Begins a step that takes the slot in transit at this index. Call it before the swap. */
 void intent_begin_taking(struct intent *intent, const struct ledger_context *context,
                          uint32_t index);
+/* This is the ledger context's `shared` hook. */
+void intent_on_shared(const struct ledger_context *context, const uint64_t *references,
+                      size_t count);
+/* Returns true if the arrival or the broadcast that is under way has been counted. */
+bool intent_is_counted(const struct intent *intent, const struct ledger_context *context);
 /* Records a refused release, before its step ends. Recording it again changes nothing. */
 void intent_refuse(struct intent *intent, uint64_t handle, int error);
 /* Ends the step, if one was begun, and counts it if `is_done`. */
 void intent_end_step(struct intent *intent, bool is_done);
-/* This is the ledger context's `shared` hook. */
-void intent_on_shared(const struct ledger_context *context, const uint64_t *references,
-                      size_t count);
-
-/* Returns true if the arrival or the broadcast that is under way has been counted. */
-bool intent_is_counted(const struct intent *intent, const struct ledger_context *context);
-size_t intent_capacity(const struct intent *intent);
-void intent_free(struct intent *intent);

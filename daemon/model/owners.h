@@ -12,13 +12,14 @@
 int owners_assign(struct client *client, struct failure *failure);
 /* Takes the id back from a client whose `hello` has failed. */
 void owners_unassign(struct client *client);
-/* Call the first for each client in the store, and the second once all of them are restored. */
-int owners_restore(struct client *client, uint16_t owner, struct failure *failure);
-void owners_resume(void);
 /* Returns NULL if no client has the id, or its client is forgotten. */
 struct client *owners_find(uint16_t owner);
 /* Remembers a departed client, and forgets the oldest ones if there are too many. */
 void owners_retire(struct client *client);
+/* Call the first for each client in the store, and the second once all of them are restored. */
+int owners_restore(struct client *client, uint16_t owner, struct failure *failure);
+void owners_resume(void);
+
 /* Returns how many ids are forgotten, but may still be named by a ledger. */
 size_t owners_forgotten_count(void);
 /* Makes the ids with these bits available again. No ledger may name them any more. */

@@ -37,8 +37,9 @@ static uint64_t reserved_bytes(const struct pool_settings *settings)
 unsigned pool_choose_id(const struct pool_settings *settings, struct failure *failure)
 {
     char sizes[2][TEXT_BYTES_SIZE];
-    unsigned id =
-        live_count < LIMIT_POOLS ? store_next_id(&totals->pool_id, POOL_IDS - 1, is_taken) : 0;
+    unsigned id = 0;
+    if (live_count < LIMIT_POOLS)
+        id = store_next_id(&totals->pool_id, POOL_IDS - 1, is_taken);
     if (!id) {
         fail(failure, E_LIMIT, "the daemon has room for %d pools", LIMIT_POOLS);
         return 0;

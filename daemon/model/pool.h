@@ -14,8 +14,6 @@
 #include "proto/ledger/context.h"
 #include "proto/ledger/markers.h"
 
-struct client;
-
 #define DAEMON_TOKEN marker_token(OWNER_DAEMON, 1)
 #define WORKER_TOKEN marker_token(OWNER_DAEMON, 2)
 
@@ -165,34 +163,34 @@ void pool_unref(struct pool *pool);
 struct pool *pool_by_name(const char *name);
 struct pool *pool_by_id(unsigned id);
 int pool_fail_unknown(const char *name, struct failure *failure);
+struct pool *context_pool(const struct ledger_context *context);
 
 /* These two are as of the last scan that updated the counters. */
 uint64_t pool_acquires(const struct pool *pool);
+uint32_t pool_in_use(const struct pool *pool);
 /* Returns the sum of every pool's extent.bytes. */
 uint64_t pools_committed_bytes(void);
 /* Changes extent.bytes, and the sum with it. */
 void pool_set_committed_bytes(struct pool *pool, uint64_t bytes);
+
 /* Has the engine look at the pool before the loop next sleeps, never from inside the caller. */
 void pool_schedule(struct pool *pool);
 /* Schedules the pool at `time`, or earlier. */
 void pool_schedule_at(struct pool *pool, int64_t time);
-/* Removes the first scheduled pool from the schedule and returns it, or NULL. */
-struct pool *pool_take_scheduled(void);
-/* Schedules the pools that may be waiting for memory. Call it when the budget may have room. */
-void pools_schedule_for_budget(void);
 /* Has the pool swept at the next tick. */
 void pool_schedule_sweep(struct pool *pool);
-uint32_t pool_in_use(const struct pool *pool);
+/* Schedules the pools that may be waiting for memory. Call it when the budget may have room. */
+void pools_schedule_for_budget(void);
+/* Removes the first scheduled pool from the schedule and returns it, or NULL. */
+struct pool *pool_take_scheduled(void);
+
+/* Stores a new pool, with its totals and its descriptors. */
+int pool_store(struct pool *pool, struct failure *failure);
+/* Updates the stored pool. Call it after a change to its settings or its state. */
+void pool_save(struct pool *pool);
 
 /* Returns the fd store's number for the pool's slots. Its ledger has the next number. */
 static inline unsigned pool_fd_number(const struct pool *pool)
 {
     return STORED_FD_POOLS + 2u * pool->id;
 }
-
-struct pool *context_pool(const struct ledger_context *context);
-
-/* Stores a new pool, with its totals and its descriptors. */
-int pool_store(struct pool *pool, struct failure *failure);
-/* Updates the stored pool. Call it after a change to its settings or its state. */
-void pool_save(struct pool *pool);

@@ -52,8 +52,9 @@ static uint32_t *cell_for(const struct tally *tally, uint64_t key)
 static bool enlarge(struct tally *tally)
 {
     size_t capacity = tally->capacity ? 4 * tally->capacity : 16;
-    struct slot_group *groups =
-        capacity <= TALLY_GROUPS ? reallocarray(tally->groups, capacity, sizeof *groups) : NULL;
+    if (capacity > TALLY_GROUPS)
+        return false;
+    struct slot_group *groups = reallocarray(tally->groups, capacity, sizeof *groups);
     if (!groups)
         return false;
     tally->groups = groups;

@@ -205,9 +205,10 @@ int template_register(struct template *template, struct template *old, struct fa
 {
     if (total_bytes - (old ? old->size : 0) + template->size > LIMIT_TEMPLATE_BYTES)
         return fail_too_big(failure);
-    /* Slots that are still held may name an id that was freed. */
-    template->id =
-        old ? old->id : (uint16_t)store_next_id(&totals->template_id, LIMIT_TEMPLATES, is_taken);
+    if (old)
+        template->id = old->id;
+    else /* ids go round, since slots that are still held may name a freed one */
+        template->id = (uint16_t)store_next_id(&totals->template_id, LIMIT_TEMPLATES, is_taken);
     if (!template->id)
         return fail(failure, E_LIMIT, "the daemon has room for %d templates", LIMIT_TEMPLATES);
     if (old && old->pool == template->pool)

@@ -30,10 +30,20 @@ extern struct list templates;
 /* Appends to the memfd in *fd, which is made if that is -1. */
 int template_file_append(int *fd, const void *bytes, size_t size, struct failure *failure);
 size_t template_file_size(int fd);
+/* Seals the template's file and maps its bytes. */
+int template_map(struct template *template, struct failure *failure);
+/* Returns the fd store's number for the template's bytes. */
+unsigned template_fd_number(const struct template *template);
+
+/* Gives the template an id, saves it and adds it to the table, in place of `old` if not NULL. */
+int template_register(struct template *template, struct template *old, struct failure *failure);
 /* Adds a template that was restored from the store to the table. */
 int template_adopt(struct template *template, struct failure *failure);
+void template_save(struct template *template);
 void template_remove(struct template *template);
 void templates_drop_pool(const struct pool *pool);
+struct template *template_ref(struct template *template);
+void template_unref(struct template *template);
 
 /* Returns NULL if there is no such template, and then fills `failure` unless that is NULL. */
 struct template *template_find(const char *name, struct failure *failure);
@@ -41,12 +51,3 @@ struct template *template_find(const char *name, struct failure *failure);
 const struct template *template_containing(const char *name);
 /* Returns NULL if that part has been removed. */
 const struct template *template_part(const struct template *whole, size_t position);
-struct template *template_ref(struct template *template);
-void template_unref(struct template *template);
-void template_save(struct template *template);
-/* Returns the fd store's number for the template's bytes. */
-unsigned template_fd_number(const struct template *template);
-/* Seals the template's file and maps its bytes. */
-int template_map(struct template *template, struct failure *failure);
-/* Gives the template an id, saves it and adds it to the table, in place of `old` if not NULL. */
-int template_register(struct template *template, struct template *old, struct failure *failure);

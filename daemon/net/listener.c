@@ -66,7 +66,9 @@ int listener_prepare(const char *path, struct failure *failure)
     if (!path)
         return fail(failure, E_INVALID,
                     "$XDG_RUNTIME_DIR is not set; name a socket with --socket or $POOLD_SOCKET");
-    return socket_address(&address, path, failure) ? failure->code : check_unused(failure);
+    if (socket_address(&address, path, failure))
+        return failure->code;
+    return check_unused(failure);
 }
 
 const char *listener_path(void)

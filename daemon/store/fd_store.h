@@ -5,8 +5,6 @@
  * gone. So the next daemon finds every one that it needs, and removes those that nothing names. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "proto/ledger/ledger.h"
 #include "proto/wire/errors.h"
 

@@ -1,7 +1,6 @@
 #include "proto/ledger/attributes.h"
 
 #include "proto/ledger/classify.h"
-#include "proto/wire/errors.h"
 
 uint32_t slot_attributes(const struct ledger *ledger, uint32_t index, uint64_t word)
 {

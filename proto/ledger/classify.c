@@ -1,7 +1,5 @@
 #include "proto/ledger/classify.h"
 
-#include "proto/wire/errors.h"
-
 /* Returns how often the slot has been issued since the handle was, modulo the handle's window. */
 static uint64_t generations_since(const struct ledger *ledger, uint64_t handle, uint64_t word)
 {

@@ -3,7 +3,6 @@
 #include "proto/base/clock.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/classify.h"
-#include "proto/wire/errors.h"
 
 #define TIME_BITS 44
 #define TIME_MASK ((UINT64_C(1) << TIME_BITS) - 1)

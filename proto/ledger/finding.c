@@ -1,7 +1,6 @@
 #include "proto/ledger/finding.h"
 
 #include "proto/base/hash.h"
-#include "proto/wire/errors.h"
 
 uint64_t finding_key(const struct finding *finding)
 {

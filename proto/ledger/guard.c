@@ -6,7 +6,6 @@
 #include "proto/ledger/markers.h"
 #include "proto/ledger/reference.h"
 #include "proto/ledger/wake.h"
-#include "proto/wire/errors.h"
 
 #define GUARD_BYTE 0xfb
 #define POISON_BYTE 0xdb

@@ -7,7 +7,6 @@
 #include "proto/ledger/markers.h"
 #include "proto/ledger/reference.h"
 #include "proto/ledger/wake.h"
-#include "proto/wire/errors.h"
 
 #define FEATURES_AT_RELEASE (FEATURE_STRICT | FEATURE_COUNTED | FEATURE_QUARANTINE)
 

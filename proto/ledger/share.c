@@ -5,7 +5,6 @@
 #include "proto/ledger/deadline.h"
 #include "proto/ledger/reference.h"
 #include "proto/ledger/release.h"
-#include "proto/wire/errors.h"
 
 #define PROBES 64
 
@@ -46,7 +45,9 @@ static uint64_t take_reference(const struct ledger_context *context)
     for (int tries = 0; !handle && tries < SWAP_TRIES && used < ledger->reference_count; tries++)
         if (atomic_compare_exchange_strong(frontier, &used, used + 1))
             handle = take_at(context, ledger->first_reference + used++);
-    return handle ? handle : take_used(context, UINT32_MAX);
+    if (!handle)
+        handle = take_used(context, UINT32_MAX);
+    return handle;
 }
 
 static void put_back(const struct ledger_context *context, const uint64_t *references, size_t count)
