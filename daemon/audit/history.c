@@ -128,6 +128,7 @@ uint64_t history_last(void)
 
 const struct event_entry *history_at(uint64_t seq)
 {
+    assert(seq >= first && seq <= last);
     return &entries[seq % HISTORY_EVENTS];
 }
 

@@ -1,5 +1,6 @@
 #include "daemon/base/job.h"
 
+#include <assert.h>
 #include <uv.h>
 
 static struct list queues[JOB_QUEUES];
@@ -11,6 +12,7 @@ static void step_first(struct list *queue)
     struct job *job = list_first(struct job, queue, link);
     if (!job)
         return;
+    assert(!stepping);
     stepping = true;
     if (job->step(job)) {
         list_remove(&job->link);

@@ -26,6 +26,7 @@ void fifo_push(struct pool *pool, uint32_t index)
     if (fifo->count == fifo->capacity &&
         (fifo->capacity > pool->extent.high || !fifo_enlarge(fifo, 2 * fifo->capacity + 16)))
         return;
+    assert(fifo->count < fifo->capacity);
     fifo->slots[(fifo->first + fifo->count++) % fifo->capacity] = index;
 }
 

@@ -216,6 +216,7 @@ static void reply_granted(struct job *job)
 
 void grant_deliver(struct waiter *waiter)
 {
+    assert(!waiter->queued_at);
     uint32_t tick = clock_tick();
     intent_end_step(waiter->pending.intent, true);
     for (size_t i = 0; i < slot_count(waiter); i++) {

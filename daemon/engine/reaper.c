@@ -119,6 +119,7 @@ static void start_scan(void)
         return;
     }
     list_for_each(struct client, client, &gone, in_reaper) {
+        assert(client->state == CLIENT_LINGERING && !client->connection);
         list_remove(&client->in_reaper);
         list_append(&reaping, &client->in_reaper);
         client->state = CLIENT_REAPING;
@@ -196,6 +197,7 @@ static void begin_watching(struct client *client)
 
 void reaper_connection_ended(struct client *client)
 {
+    assert(client->state == CLIENT_CONNECTED);
     client->connection = NULL;
     client_set_state(client, CLIENT_LINGERING);
     abandon_calls(client);

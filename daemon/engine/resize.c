@@ -201,6 +201,7 @@ static void add_to_extent(const struct resize *resize, struct extent *extent)
 
 static void remove_from_extent(const struct resize *resize, struct extent *extent)
 {
+    assert(extent->count >= resize->changed);
     memcpy(extent->present, resize->present, bitmap_size(extent->high));
     extent->count -= resize->changed;
     extent->trims++;
@@ -290,6 +291,7 @@ static int plan_growth(struct resize *resize, struct failure *failure)
 static void start(struct resize *resize, uv_work_cb work)
 {
     struct pool *pool = pool_ref(resize->pool);
+    assert(!pool->extent.resizing);
     save_resize_start(pool);
     pool->extent.resizing = true;
     pool->extent.changes++;

@@ -172,6 +172,7 @@ static void done(struct job *job)
 
 void scan_start(struct scan *scan, enum job_queue queue)
 {
+    assert(!scan->updates_counters || queue == JOBS_ORDINARY);
     scan->job = (struct job){.step = step, .done = done};
     scan->position = 0;
     scan->entered = false;

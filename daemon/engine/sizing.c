@@ -87,6 +87,7 @@ static void on_trimmed(struct pool *pool, uint32_t changed, const struct failure
 
 static void on_trimmed_for_other(struct pool *pool, uint32_t changed, const struct failure *failure)
 {
+    assert(trims_for_others > 0);
     trims_for_others--;
     if (!changed)
         pool->sizing.had_no_idle_in = attempt;

@@ -13,6 +13,7 @@
 
 static void enqueue(struct waiter *waiter, struct pool *pool)
 {
+    assert(!waiter->queued_at);
     struct wait_queue *queue = &pool->queue;
     waiter->queued_at = pool;
     list_append(&queue->waiters, &waiter->in_queue);
@@ -29,6 +30,7 @@ static void dequeue(struct waiter *waiter)
     struct pool *pool = waiter->queued_at;
     if (!pool)
         return;
+    assert(pool->queue.length > 0 && pool->queue.demand >= waiter_need(waiter, pool));
     list_remove(&waiter->in_queue);
     pool->queue.length--;
     pool->queue.demand -= waiter_need(waiter, pool);
@@ -45,6 +47,7 @@ static void settle(struct waiter *waiter, size_t admitted, bool granted)
     dequeue(waiter);
     for (size_t i = 0; i < waiter->demand_count; i++) {
         struct attachment *attachment = waiter->demands[i].attachment;
+        assert(attachment->waits > 0);
         attachment->waits--;
         if (i < admitted && !attachment->direct)
             quota_settle(&attachment->quota, waiter->demands[i].count, granted);

@@ -148,6 +148,7 @@ static void wait_or_give_up(struct destruction *destruction, const struct failur
 
 static void end_trim(struct destruction *destruction)
 {
+    assert(destruction->trimming > 0);
     if (--destruction->trimming || give_up_if_hopeless(destruction))
         return;
     for (size_t i = 0; i < destruction->targets.pool_count; i++) {

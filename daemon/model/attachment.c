@@ -89,6 +89,7 @@ void attachment_pin(struct attachment *attachment, bool pinned)
 void attachment_close(struct attachment *attachment)
 {
     struct pool *pool = attachment->pool;
+    assert(!attachment->waits && pool->attachment_count > 0);
     store_free(attachment->block);
     if (attachment->pinned)
         pool->pins--;

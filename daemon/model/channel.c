@@ -23,6 +23,7 @@ uint32_t channel_choose_id(void)
 
 void channel_register(struct channel *channel)
 {
+    assert(channel->view.id && !by_id[channel->view.id]);
     channel->open_rings = channel->view.is_broadcast ? 0 : 1; /* a queue always has ring 0 */
     channel->used_rings |= channel->open_rings;
     list_init(&channel->endpoints);
@@ -34,6 +35,7 @@ void channel_register(struct channel *channel)
 
 void channel_unregister(struct channel *channel)
 {
+    assert(!channel->endpoint_count && list_is_empty(&channel->transfers));
     by_id[channel->view.id] = NULL;
     list_remove(&channel->link);
     list_remove(&channel->in_schedule);

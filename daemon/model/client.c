@@ -67,6 +67,7 @@ struct client *client_new_for_process(pid_t pid, uid_t uid)
 
 int client_register(struct client *client, struct failure *failure)
 {
+    assert(list_is_empty(&client->link));
     if (!client_is_admin(client) && !(client->user = user_ref(client->uid)))
         return fail_no_memory(failure);
     if (client->user)
@@ -78,6 +79,7 @@ int client_register(struct client *client, struct failure *failure)
 
 void client_unregister(struct client *client)
 {
+    assert(client->state != CLIENT_DEPARTED && present_count > 0);
     client_set_state(client, CLIENT_DEPARTED);
     if (client->user)
         client->user->clients--;
@@ -153,6 +155,7 @@ struct client *client_new(int socket, struct failure *failure)
 
 struct client *client_ref(struct client *client)
 {
+    assert(client->refs > 0);
     client->refs++;
     return client;
 }
@@ -161,6 +164,7 @@ void client_unref(struct client *client)
 {
     if (!client || --client->refs)
         return;
+    assert(list_is_empty(&client->attachments) && list_is_empty(&client->endpoints));
     sites_free(&client->sites);
     free(client->name);
     free(client->unit);

@@ -36,6 +36,7 @@ struct intent *intent_take_inherited(struct client *client, uint32_t id)
 
 void intent_free(struct intent *intent)
 {
+    assert(intent != stepping);
     list_remove(&intent->link);
     store_free(intent);
 }
@@ -81,6 +82,7 @@ bool intent_is_counted(const struct intent *intent, const struct ledger_context 
 static void begin_step(struct intent *intent, enum intent_step step,
                        const struct ledger_context *context)
 {
+    assert(!stepping || stepping == intent);
     intent->site = context->site;
     intent->position = intent->done;
     intent->references = 0;

@@ -15,6 +15,7 @@ static size_t forgotten_count; /* of the bits in totals->forgotten_owners */
 
 static void assign(struct client *client, uint16_t owner)
 {
+    assert(owner != OWNER_NONE && !clients[owner]);
     clients[owner] = client_ref(client);
     client->owner = client->sites.owner = owner;
     client->sites.client_id = client->id;
@@ -39,6 +40,7 @@ struct client *owners_find(uint16_t owner)
 
 static void forget(struct client *client)
 {
+    assert(clients[client->owner] == client && client->state == CLIENT_DEPARTED);
     clients[client->owner] = NULL;
     if (client->left_evidence) {
         bit_set(totals->forgotten_owners, client->owner);

@@ -70,6 +70,7 @@ struct pool *pool_new(const char *name, unsigned id, const struct pool_settings 
 
 void pool_register(struct pool *pool, uint64_t salt)
 {
+    assert(pool->id && !by_id[pool->id]);
     struct geometry geometry = {.salt = salt,
                                 .stride = pool->settings.stride,
                                 .slot_size = pool->settings.slot_size,
@@ -94,6 +95,7 @@ void pool_register(struct pool *pool, uint64_t salt)
 
 void pool_unregister(struct pool *pool)
 {
+    assert(!list_is_empty(&pool->link) && live_count > 0);
     list_remove(&pool->link);
     live_count--;
 }
@@ -157,6 +159,7 @@ void pool_schedule_sweep(struct pool *pool)
 
 struct pool *pool_ref(struct pool *pool)
 {
+    assert(pool->refs > 0);
     pool->refs++;
     return pool;
 }
@@ -231,6 +234,7 @@ void pool_unref(struct pool *pool)
 {
     if (!pool || --pool->refs)
         return;
+    assert(pool->removed && !pool->attachment_count && !pool->pins);
     store_free(pool->block);
     fd_store_remove(pool_fd_number(pool));
     fd_store_remove(pool_fd_number(pool) + 1);

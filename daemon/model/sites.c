@@ -155,5 +155,6 @@ void sites_free(struct sites *sites)
     for (uint32_t id = 0; id < sites->count; id++)
         store_free(sites->by_id[id]);
     free(sites->by_id);
+    assert(stored_bytes >= sites->bytes);
     stored_bytes -= sites->bytes;
 }

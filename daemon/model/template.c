@@ -145,6 +145,7 @@ void template_save(struct template *template)
 
 void template_remove(struct template *template)
 {
+    assert(by_id[template->id] == template);
     template_unstore(template);
     list_remove(&template->link);
     by_id[template->id] = NULL;
@@ -183,6 +184,7 @@ static bool is_taken(unsigned id)
 
 static void add(struct template *template)
 {
+    assert(!by_id[template->id]);
     by_id[template->id] = template_ref(template);
     total_bytes += template->size;
     list_append(&templates, &template->link);

@@ -1,5 +1,6 @@
 #include "daemon/model/user.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 static struct list users = LIST_INIT(users);
@@ -25,6 +26,7 @@ void user_unref(struct user *user)
 {
     if (!user || --user->refs)
         return;
+    assert(!user->clients && !user->unread_fds);
     list_remove(&user->link);
     free(user);
 }

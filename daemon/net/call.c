@@ -103,6 +103,7 @@ void *pending_new(struct call *call, size_t size, void (*abandon)(struct pending
 void pending_end(struct pending *pending)
 {
     struct client *client = pending->client;
+    assert(!pending->abandon || client->waits > 0);
     call_end_intent(pending->intent, client);
     list_remove(&pending->link);
     if (pending->abandon)

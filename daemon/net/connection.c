@@ -57,6 +57,7 @@ static void end(struct connection *connection)
     if (connection->ended)
         return;
     connection->ended = true;
+    assert(buffered >= connection->charged);
     buffered -= connection->charged;
     list_remove(&connection->link);
     list_remove(&connection->in_backlog);
@@ -172,6 +173,7 @@ static void serve(struct connection *connection, const char *bytes, size_t size)
 {
     enum frame_status status = FRAME_COMPLETE;
     size_t at = 0;
+    assert(!connection->serving);
     connection->serving = true;
     for (int i = 0; i < MESSAGES_PER_TURN && at < size && can_serve(connection); i++) {
         status = frame_scan(&connection->frame, bytes + at, size - at, LIMIT_REQUEST_BYTES);
@@ -317,6 +319,7 @@ void connection_give(struct connection *connection, struct client *client)
 
 void connection_hold(struct connection *connection, bool held)
 {
+    assert(connection->held != held);
     connection->held = held;
     resume(connection);
 }

@@ -1,5 +1,6 @@
 #include "daemon/net/inflight.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <linux/sockios.h>
 #include <stdlib.h>
@@ -36,6 +37,7 @@ void inflight_add(struct inflight *inflight, size_t count)
 
 static void mark_read(struct inflight *inflight)
 {
+    assert(!inflight->user || inflight->user->unread_fds >= inflight->count);
     if (inflight->user)
         inflight->user->unread_fds -= inflight->count;
     inflight->count = 0;
