@@ -44,7 +44,7 @@ static const struct command *const commands[] = {COMMANDS(COMMAND_ENTRY) NULL};
 static int dispatch(const struct invocation *call)
 {
     if (call->version) {
-        text_line(stdout, "poolctl %s", poold_version());
+        print_line(stdout, "poolctl %s", poold_version());
         return STATUS_OK;
     }
     if (!call->command) {
@@ -61,7 +61,7 @@ static int dispatch(const struct invocation *call)
 int main(int argc, char **argv)
 {
     (void)argc;
-    text_init();
+    print_init();
     struct invocation call = {0};
     if (!arguments_parse(commands, argv, &call)) {
         help_hint(call.command);
@@ -70,8 +70,7 @@ int main(int argc, char **argv)
     int status = dispatch(&call);
     int error = fflush(stdout) == 0 ? 0 : errno;
     if (ferror(stdout)) {
-        text_complain("cannot write the output%s%s", error ? ": " : "",
-                      error ? strerror(error) : "");
+        print_error("cannot write the output%s%s", error ? ": " : "", error ? strerror(error) : "");
         status = status == STATUS_OK ? STATUS_FINDINGS : status;
     }
     symbols_release();

@@ -60,15 +60,15 @@ static void derive(struct pool_settings *settings)
         settings->reserve = default_reserve(settings);
 }
 
-static bool check_required(const struct pool_settings *settings, enum pool_key *blame,
+static bool check_required(const struct pool_settings *settings, enum pool_key *bad_key,
                            struct cause *cause)
 {
-    *blame = POOL_KEY_SLOT_SIZE;
+    *bad_key = POOL_KEY_SLOT_SIZE;
     if (settings->slot_size == 0) {
         config_refuse(cause, "slot_size is missing; add one, such as slot_size = 4K");
         return false;
     }
-    *blame = POOL_KEY_SLOTS;
+    *bad_key = POOL_KEY_SLOTS;
     if (pool_settings_is_given(settings, POOL_KEY_MAX_SLOTS))
         return true;
     if (!pool_settings_is_given(settings, POOL_KEY_SLOTS))
@@ -79,11 +79,11 @@ static bool check_required(const struct pool_settings *settings, enum pool_key *
     return true;
 }
 
-static bool check_order(const struct pool_settings *settings, enum pool_key *blame,
+static bool check_order(const struct pool_settings *settings, enum pool_key *bad_key,
                         struct cause *cause)
 {
     static const struct {
-        enum pool_key low, high, blame;
+        enum pool_key low, high, bad_key;
     } rules[] = {
         {POOL_KEY_SLOTS, POOL_KEY_MAX_SLOTS, POOL_KEY_MAX_SLOTS},
         {POOL_KEY_SLOTS, POOL_KEY_RESERVE, POOL_KEY_RESERVE},
@@ -98,7 +98,7 @@ static bool check_order(const struct pool_settings *settings, enum pool_key *bla
         uint64_t high = pool_settings_get(settings, rules[i].high);
         if (low == SETTING_UNLIMITED || low <= high)
             continue;
-        *blame = rules[i].blame;
+        *bad_key = rules[i].bad_key;
         return config_refuse(cause, "%s (%" PRIu64 ") is more than %s (%" PRIu64 "%s)",
                              pool_key_name(rules[i].low), low, pool_key_name(rules[i].high), high,
                              pool_settings_is_given(settings, rules[i].high) ? "" : " by default");
@@ -106,7 +106,7 @@ static bool check_order(const struct pool_settings *settings, enum pool_key *bla
     return true;
 }
 
-static bool check_address_space(const struct pool_settings *settings, enum pool_key *blame,
+static bool check_address_space(const struct pool_settings *settings, enum pool_key *bad_key,
                                 struct cause *cause)
 {
     uint64_t bytes = settings->reserve * settings->stride;
@@ -114,23 +114,24 @@ static bool check_address_space(const struct pool_settings *settings, enum pool_
     if (bytes <= LIMIT_POOL_ADDRESS_SPACE)
         return true;
     if (pool_settings_is_given(settings, POOL_KEY_RESERVE))
-        *blame = POOL_KEY_RESERVE;
+        *bad_key = POOL_KEY_RESERVE;
     else
-        *blame = settings->reserve == settings->slots ? POOL_KEY_SLOTS : POOL_KEY_MAX_SLOTS;
+        *bad_key = settings->reserve == settings->slots ? POOL_KEY_SLOTS : POOL_KEY_MAX_SLOTS;
     return config_refuse(
         cause, "%s: %" PRIu64 " slots of %s need %s of address space; a pool may have %s",
-        pool_key_name(*blame), settings->reserve, quantity_describe_size(settings->stride).text,
+        pool_key_name(*bad_key), settings->reserve, quantity_describe_size(settings->stride).text,
         quantity_describe_size(bytes).text, quantity_describe_size(LIMIT_POOL_ADDRESS_SPACE).text);
 }
 
-bool pool_settings_finish(struct pool_settings *settings, enum pool_key *blame, struct cause *cause)
+bool pool_settings_finish(struct pool_settings *settings, enum pool_key *bad_key,
+                          struct cause *cause)
 {
     struct pool_settings finished = *settings;
 
-    if (!check_required(&finished, blame, cause))
+    if (!check_required(&finished, bad_key, cause))
         return false;
     derive(&finished);
-    if (!check_order(&finished, blame, cause) || !check_address_space(&finished, blame, cause))
+    if (!check_order(&finished, bad_key, cause) || !check_address_space(&finished, bad_key, cause))
         return false;
     *settings = finished;
     return true;

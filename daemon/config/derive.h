@@ -6,5 +6,5 @@
 
 /* On failure, *blame is the key that the cause is about, and the settings are unchanged. A live
  * pool must have `reserve` marked in `given` first, or it would follow max_slots. */
-bool pool_settings_finish(struct pool_settings *settings, enum pool_key *blame,
+bool pool_settings_finish(struct pool_settings *settings, enum pool_key *bad_key,
                           struct cause *cause);

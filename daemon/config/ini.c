@@ -39,7 +39,7 @@ static void take_bare_value(char *text, struct ini_line *line)
     *marker = '\0';
     line->value = config_text_trim(text);
     if (*line->value && line->value + strlen(line->value) == marker)
-        line->glued_comment = comment;
+        line->adjacent_comment = comment;
 }
 
 static bool take_value(char *text, struct ini_line *line, struct cause *cause)

@@ -12,8 +12,8 @@ enum ini_kind {
 struct ini_line {
     enum ini_kind kind;
     const char *word;
-    char *value;        /* without quotes, comment or surrounding blanks; may be empty */
-    char glued_comment; /* the # or ; that ended the value with no blank before it, or 0 */
+    char *value;           /* without quotes, comment or surrounding blanks; may be empty */
+    char adjacent_comment; /* the # or ; that ended the value with no blank before it, or 0 */
 };
 
 /* Cuts the next line out of the text in place and moves *cursor past its LF, CRLF or CR.

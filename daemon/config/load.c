@@ -48,7 +48,7 @@ static struct config *parse_decoded(const char *path, char *text, size_t length,
         return report_failure(error, path, ENOMEM);
     if (config_reader_run(&reader, text, length))
         return reader.config;
-    report(error, path, reader.blame, &reader.cause);
+    report(error, path, reader.error_line, &reader.cause);
     config_free(reader.config);
     return NULL;
 }

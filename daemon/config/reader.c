@@ -47,7 +47,7 @@ void *config_reader_extend(struct config_reader *reader, void *array, size_t cou
     return array;
 }
 
-bool config_reader_set_number(struct config_reader *reader, int key, const struct ini_line *line)
+bool config_reader_set_value(struct config_reader *reader, int key, const struct ini_line *line)
 {
     if (reader->type->table->keys[key].type == KEY_TYPE_ACCESS &&
         !config_reader_check_uncut(reader, key, line))
@@ -58,16 +58,16 @@ bool config_reader_set_number(struct config_reader *reader, int key, const struc
 
 bool config_reader_check_uncut(struct config_reader *reader, int key, const struct ini_line *line)
 {
-    if (!line->glued_comment)
+    if (!line->adjacent_comment)
         return true;
     return config_refuse(&reader->cause,
                          "%s: the %c after %s is ambiguous; put a space before a comment, "
                          "or quote the whole value",
-                         reader->type->table->keys[key].name, line->glued_comment,
+                         reader->type->table->keys[key].name, line->adjacent_comment,
                          config_quote(line->value).text);
 }
 
-static const char *path_fault(const char *path)
+static const char *path_problem(const char *path)
 {
     if (config_text_has_control(path))
         return "has a control character";
@@ -78,16 +78,16 @@ static const char *path_fault(const char *path)
 
 char *config_reader_path(struct config_reader *reader, int key, const struct ini_line *line)
 {
-    const char *fault = path_fault(line->value);
+    const char *problem = path_problem(line->value);
     const char *slash = strrchr(reader->path, '/');
     int folder = slash && line->value[0] != '/' ? (int)(slash + 1 - reader->path) : 0;
     char *path;
 
     if (!config_reader_check_uncut(reader, key, line))
         return NULL;
-    if (fault) {
+    if (problem) {
         config_refuse(&reader->cause, "%s: %s %s", reader->type->table->keys[key].name,
-                      config_quote(line->value).text, fault);
+                      config_quote(line->value).text, problem);
         return NULL;
     }
     if (asprintf(&path, "%.*s%s", folder, reader->path, line->value) < 0) {
@@ -101,7 +101,7 @@ static bool close_section(struct config_reader *reader)
 {
     if (!reader->type || !reader->type->close)
         return true;
-    reader->blame = reader->section_line;
+    reader->error_line = reader->section_line;
     return reader->type->close(reader);
 }
 
@@ -134,7 +134,7 @@ static bool open_section(struct config_reader *reader, const struct ini_line *li
 
     if (!close_section(reader))
         return false;
-    reader->blame = reader->line;
+    reader->error_line = reader->line;
     while (*type && strcasecmp((*type)->word, line->word) != 0)
         type++;
     if (!*type)
@@ -202,7 +202,7 @@ bool config_reader_run(struct config_reader *reader, char *text, size_t length)
     const char *end = text + length;
 
     while (text < end) {
-        reader->blame = ++reader->line;
+        reader->error_line = ++reader->line;
         if (!read_line(reader, ini_cut_line(&text, end)))
             return false;
     }

@@ -29,7 +29,7 @@ struct config_reader {
     struct config *config;
     const char *path;
     unsigned line;
-    unsigned blame;
+    unsigned error_line;
     struct cause cause;
 
     /* The open section. */
@@ -52,7 +52,7 @@ bool config_reader_refuse_repeat(struct config_reader *reader, unsigned first_li
 /* `array`, moved if need be, with a zeroed element after the `count` that it has. */
 void *config_reader_extend(struct config_reader *reader, void *array, size_t count, size_t size);
 /* A `set` for keys that are numbers in reader->object. */
-bool config_reader_set_number(struct config_reader *reader, int key, const struct ini_line *line);
+bool config_reader_set_value(struct config_reader *reader, int key, const struct ini_line *line);
 /* Refuses a text value that may have been cut short by a comment. */
 bool config_reader_check_uncut(struct config_reader *reader, int key, const struct ini_line *line);
 /* The value as an allocated path, relative to the file's folder unless it is absolute. */

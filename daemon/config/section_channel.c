@@ -43,5 +43,5 @@ const struct section_type channel_section = {
     .table = &table,
     .limit = LIMIT_CHANNELS,
     .open = open_channel,
-    .set = config_reader_set_number,
+    .set = config_reader_set_value,
 };

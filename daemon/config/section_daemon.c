@@ -53,7 +53,7 @@ static bool set_daemon(struct config_reader *reader, int key, const struct ini_l
         reader->budget_line = reader->line;
     reader->has_socket_mode |= key == SOCKET_MODE;
     if (key != AUDIT_LOG)
-        return config_reader_set_number(reader, key, line);
+        return config_reader_set_value(reader, key, line);
     reader->config->audit_log = config_reader_path(reader, key, line);
     return reader->config->audit_log != NULL;
 }
@@ -75,7 +75,7 @@ static bool verify_budget(struct config_reader *reader)
     }
     if (!largest || total <= config->memory_budget)
         return true;
-    reader->blame = reader->budget_line;
+    reader->error_line = reader->budget_line;
     return config_refuse(&reader->cause,
                          "memory_budget is %s, but the pools need %s at start; "
                          "the largest is [pool %s] on line %u, with %s",

@@ -35,13 +35,13 @@ static bool set_pool(struct config_reader *reader, int key, const struct ini_lin
 
 static bool close_pool(struct config_reader *reader)
 {
-    enum pool_key blame;
+    enum pool_key bad_key;
     struct cause cause;
 
-    if (pool_settings_finish(reader->object, &blame, &cause))
+    if (pool_settings_finish(reader->object, &bad_key, &cause))
         return true;
-    if (reader->key_lines[blame])
-        reader->blame = reader->key_lines[blame];
+    if (reader->key_lines[bad_key])
+        reader->error_line = reader->key_lines[bad_key];
     return config_refuse(&reader->cause, "in [pool %s], %s", reader->name, cause.text);
 }
 
@@ -55,7 +55,7 @@ static bool verify_address_space(struct config_reader *reader)
         total += pool->settings.reserve * pool->settings.stride;
         if (total <= LIMIT_ADDRESS_SPACE)
             continue;
-        reader->blame = pool->line;
+        reader->error_line = pool->line;
         return config_refuse(&reader->cause,
                              "with [pool %s], the pools reserve %s of address space; "
                              "the limit is %s, so give some a smaller reserve",

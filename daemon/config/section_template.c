@@ -109,7 +109,7 @@ static bool verify_size_class(struct config_reader *reader, const struct templat
         if (settings->size_class && settings->slot_size >= template->size)
             return true;
     }
-    reader->blame = template->file_line;
+    reader->error_line = template->file_line;
     return config_refuse(&reader->cause,
                          "[template %s] has %s, and no size class has slots that large; "
                          "add such a pool, or name one with pool = NAME",
@@ -124,13 +124,13 @@ static bool verify_pool(struct config_reader *reader, const struct template_conf
         struct suggestion suggestion = {.typed = template->pool};
         for (size_t i = 0; i < reader->config->pool_count; i++)
             suggestion_offer(&suggestion, reader->config->pools[i].name);
-        reader->blame = template->pool_line;
+        reader->error_line = template->pool_line;
         config_refuse(&reader->cause, "pool: there is no [pool %s]", template->pool);
         return suggestion_append(&suggestion, &reader->cause);
     }
     if (template->size <= pool->settings.slot_size)
         return true;
-    reader->blame = template->file_line;
+    reader->error_line = template->file_line;
     return config_refuse(&reader->cause, "[template %s] has %s, but a slot of [pool %s] has %s",
                          template->name, quantity_describe_size(template->size).text, pool->name,
                          quantity_describe_size(pool->settings.slot_size).text);
@@ -141,7 +141,7 @@ static bool verify_part(struct config_reader *reader, const struct template_conf
 {
     const struct template_config *part = config_find_template(reader->config, name);
 
-    reader->blame = template->parts_line;
+    reader->error_line = template->parts_line;
     if (!part) {
         struct suggestion suggestion = {.typed = name};
         for (size_t i = 0; i < reader->config->template_count; i++)

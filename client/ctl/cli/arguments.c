@@ -28,7 +28,7 @@ static bool take_command(struct parser *parser, const char *word)
         }
         suggestion_offer(&suggestion, (*command)->name);
     }
-    text_complain("unknown command \"%s\"%s", word, suggestion_phrase(&suggestion).text);
+    print_error("unknown command \"%s\"%s", word, suggestion_phrase(&suggestion).text);
     return false;
 }
 
@@ -50,12 +50,12 @@ static const struct parameter *find_option(struct parser *parser, const char *na
         suggestion_offer(&suggestion, option->name);
     }
     if (command)
-        text_complain("%s has no option \"%s\"%s", command->name, name,
-                      suggestion_phrase(&suggestion).text);
+        print_error("%s has no option \"%s\"%s", command->name, name,
+                    suggestion_phrase(&suggestion).text);
     else
-        text_complain("unknown option \"%s\"%s", name,
-                      suggestion.best ? suggestion_phrase(&suggestion).text
-                                      : "; a command's own options come after it");
+        print_error("unknown option \"%s\"%s", name,
+                    suggestion.best ? suggestion_phrase(&suggestion).text
+                                    : "; a command's own options come after it");
     return NULL;
 }
 
@@ -73,7 +73,7 @@ static const char *take_detached_value(struct parser *parser, const struct param
 static bool take_option(struct parser *parser, const char *word)
 {
     size_t length = strcspn(word, "=");
-    struct phrase name = phrase_of("%.*s", (int)length, word);
+    struct strbuf name = strbuf_of("%.*s", (int)length, word);
     struct value *value = NULL;
     const struct parameter *option =
         find_option(parser, strcmp(word, "-h") == 0 ? "--help" : name.text, &value);
@@ -83,18 +83,18 @@ static bool take_option(struct parser *parser, const char *word)
     const char *text = word[length] ? word + length + 1 : NULL;
     if (option->kind == VALUE_FLAG) {
         if (text)
-            text_complain("%s takes no value", option->name);
+            print_error("%s takes no value", option->name);
         value->given = true;
         return !text;
     }
     if (value->given) {
-        text_complain("%s is given twice", option->name);
+        print_error("%s is given twice", option->name);
         return false;
     }
     if (!text)
         text = take_detached_value(parser, option);
     if (!text)
-        text_complain("%s needs a value: %s %s", option->name, option->name, option->placeholder);
+        print_error("%s needs a value: %s %s", option->name, option->name, option->placeholder);
     return text && value_parse(option, text, value);
 }
 
@@ -130,7 +130,7 @@ static bool take_operand(struct parser *parser, char *word)
         if (!parameter_is_option(operand) && (!value->given || operand->kind == VALUE_SETTINGS))
             return take_words(parser, operand, word, value);
     }
-    text_complain("unexpected argument \"%s\" for %s", word, command->name);
+    print_error("unexpected argument \"%s\" for %s", word, command->name);
     return false;
 }
 
@@ -154,9 +154,9 @@ static bool is_given(const struct invocation *call, const char *name)
 static bool check_absent(const struct invocation *call, const struct parameter *parameter)
 {
     if (parameter->required)
-        text_complain("%s needs %s: %s", call->command->name, parameter->name, parameter->help);
+        print_error("%s needs %s: %s", call->command->name, parameter->name, parameter->help);
     else if (parameter->unless && !is_given(call, parameter->unless))
-        text_complain("%s needs %s or %s", call->command->name, parameter->name, parameter->unless);
+        print_error("%s needs %s or %s", call->command->name, parameter->name, parameter->unless);
     else
         return true;
     return false;
@@ -165,15 +165,15 @@ static bool check_absent(const struct invocation *call, const struct parameter *
 static bool check_given(const struct invocation *call, const struct parameter *parameter)
 {
     if (parameter->needs && !is_given(call, parameter->needs)) {
-        text_complain("%s needs %s", parameter->name, parameter->needs);
+        print_error("%s needs %s", parameter->name, parameter->needs);
         return false;
     }
-    const char *rival = parameter->unless ? parameter->unless : parameter->excludes;
+    const char *conflicting = parameter->unless ? parameter->unless : parameter->excludes;
     for (size_t i = 0; i < command_parameter_count(call->command); i++) {
         const struct parameter *other = &call->command->parameters[i];
-        bool excluded = parameter->alone || (rival && strcmp(rival, other->name) == 0);
+        bool excluded = parameter->alone || (conflicting && strcmp(conflicting, other->name) == 0);
         if (other != parameter && excluded && call->values[i].given) {
-            text_complain("%s cannot be combined with %s", parameter->name, other->name);
+            print_error("%s cannot be combined with %s", parameter->name, other->name);
             return false;
         }
     }

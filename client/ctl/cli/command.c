@@ -33,7 +33,7 @@ const struct value *invocation_value(const struct invocation *call, const char *
         if (strcmp(call->command->parameters[i].name, name) == 0)
             return &call->values[i];
     }
-    text_complain("internal error: the command has no parameter %s", name);
+    print_error("internal error: the command has no parameter %s", name);
     abort();
 }
 
@@ -61,19 +61,19 @@ int invocation_ask(const struct invocation *call, poold_client *client, json_t *
     int error =
         poold_request_run(client, invocation_request(call), call->command->slow ? -1 : 0, &text);
     progress_stop(progress);
-    return daemon_take_answer(error, text, result);
+    return daemon_parse_reply(error, text, result);
 }
 
-struct phrase invocation_next(const struct invocation *call, const char *format, ...)
+struct strbuf invocation_hint(const struct invocation *call, const char *format, ...)
 {
-    struct phrase line = phrase_of("poolctl");
+    struct strbuf line = strbuf_of("poolctl");
     if (call->socket)
-        phrase_add(&line, " ", "--socket %s", text_shell_word(call->socket).text);
+        strbuf_add(&line, " ", "--socket %s", shell_quote(call->socket).text);
     va_list arguments;
     va_start(arguments, format);
-    char *rest = text_vformat(format, arguments);
+    char *rest = display_vformat(format, arguments);
     va_end(arguments);
-    phrase_add(&line, " ", "%s", rest);
+    strbuf_add(&line, " ", "%s", rest);
     free(rest);
     return line;
 }
@@ -86,8 +86,8 @@ int command_report_to(const struct invocation *call, poold_client *client)
     if (status != STATUS_OK)
         return status;
     if (call->json) {
-        text_json(stdout, result, JSON_INDENT(2));
-        text_gap(stdout);
+        print_json(stdout, result, JSON_INDENT(2));
+        print_newline(stdout);
     } else {
         command->show(call, result);
     }

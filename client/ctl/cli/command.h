@@ -81,7 +81,7 @@ poold_request *invocation_request(const struct invocation *call);
 /* Sends that request. Returns the exit status. */
 int invocation_ask(const struct invocation *call, poold_client *client, json_t **result);
 /* A command line for the reader to paste, which names the same daemon as this one did. */
-struct phrase invocation_next(const struct invocation *call, const char *format, ...)
+struct strbuf invocation_hint(const struct invocation *call, const char *format, ...)
     PRINTF_LIKE(2, 3);
 
 /* Sends the command's request and prints the result. Returns the exit status. */

@@ -4,18 +4,18 @@
 
 #include "client/ctl/output/table.h"
 
-static struct phrase spell(const struct parameter *parameter)
+static struct strbuf describe_parameter(const struct parameter *parameter)
 {
     if (parameter->kind == VALUE_COMMAND || parameter->kind == VALUE_SETTINGS)
-        return phrase_of("%s...", parameter->name);
+        return strbuf_of("%s...", parameter->name);
     if (parameter->implied)
-        return phrase_of("%s[=%s]", parameter->name, parameter->placeholder);
+        return strbuf_of("%s[=%s]", parameter->name, parameter->placeholder);
     if (parameter->placeholder)
-        return phrase_of("%s %s", parameter->name, parameter->placeholder);
-    return phrase_of("%s", parameter->name);
+        return strbuf_of("%s %s", parameter->name, parameter->placeholder);
+    return strbuf_of("%s", parameter->name);
 }
 
-static bool stands_in(const struct command *command, const struct parameter *parameter)
+static bool is_alternative(const struct command *command, const struct parameter *parameter)
 {
     for (size_t i = 0; i < command_parameter_count(command); i++) {
         const char *unless = command->parameters[i].unless;
@@ -25,34 +25,35 @@ static bool stands_in(const struct command *command, const struct parameter *par
     return false;
 }
 
-static struct phrase synopsis(const struct command *command, bool with_options)
+static struct strbuf synopsis(const struct command *command, bool with_options)
 {
-    struct phrase line = phrase_of("%s", command->name);
+    struct strbuf line = strbuf_of("%s", command->name);
     for (size_t i = 0; i < command_parameter_count(command); i++) {
         const struct parameter *parameter = &command->parameters[i];
-        if ((parameter_is_option(parameter) && !with_options) || stands_in(command, parameter))
+        if ((parameter_is_option(parameter) && !with_options) || is_alternative(command, parameter))
             continue;
         if (parameter->kind == VALUE_COMMAND)
-            phrase_add(&line, " ", "--");
+            strbuf_add(&line, " ", "--");
         if (parameter->unless)
-            phrase_add(&line, " ", "%s|%s", parameter->name, parameter->unless);
+            strbuf_add(&line, " ", "%s|%s", parameter->name, parameter->unless);
         else
-            phrase_add(&line, " ", parameter->required ? "%s" : "[%s]", spell(parameter).text);
+            strbuf_add(&line, " ", parameter->required ? "%s" : "[%s]",
+                       describe_parameter(parameter).text);
     }
     return line;
 }
 
-static struct table *section(FILE *out, const char *title)
+static struct table *begin_section(FILE *out, const char *title)
 {
-    text_gap(out);
-    text_line(out, "%s:", title);
+    print_newline(out);
+    print_line(out, "%s:", title);
     return table_new(out, 2, "|");
 }
 
 static void add_parameters(struct table *table, const struct parameter *parameters, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        table_text(table, spell(&parameters[i]).text);
+        table_text(table, describe_parameter(&parameters[i]).text);
         table_text(table, parameters[i].help);
     }
 }
@@ -67,46 +68,46 @@ static void add_examples(struct table *table, const struct example *examples, si
 
 void help_tool(FILE *out, const struct command *const *commands)
 {
-    text_line(out, "Usage: poolctl [--socket PATH] COMMAND [ARGUMENTS] [--json]");
-    text_gap(out);
-    text_line(out,
-              "Shows what a poold daemon's pools hold and who misuses them, and manages them.");
+    print_line(out, "Usage: poolctl [--socket PATH] COMMAND [ARGUMENTS] [--json]");
+    print_newline(out);
+    print_line(out,
+               "Shows what a poold daemon's pools hold and who misuses them, and manages them.");
 
-    struct table *table = section(out, "Commands");
+    struct table *table = begin_section(out, "Commands");
     for (const struct command *const *command = commands; *command; command++) {
         table_text(table, synopsis(*command, false).text);
         table_text(table, (*command)->summary);
     }
     table_finish(table);
 
-    table = section(out, "Options, before or after the command");
+    table = begin_section(out, "Options, before or after the command");
     add_parameters(table, global_options, GLOBAL_COUNT);
     table_finish(table);
 
-    table = section(out, "Examples");
+    table = begin_section(out, "Examples");
     for (const struct command *const *command = commands; *command; command++)
         add_examples(table, (*command)->examples, 1);
     table_finish(table);
 
-    text_gap(out);
-    text_line(out, "Exit status: 0 fine, 1 refused or findings, 2 usage, 3 no daemon.");
-    text_line(out, "\"poolctl COMMAND --help\" has a command's options and more examples.");
+    print_newline(out);
+    print_line(out, "Exit status: 0 fine, 1 refused or findings, 2 usage, 3 no daemon.");
+    print_line(out, "\"poolctl COMMAND --help\" has a command's options and more examples.");
 }
 
 void help_command(FILE *out, const struct command *command)
 {
-    text_line(out, "Usage: poolctl %s", synopsis(command, true).text);
-    text_gap(out);
-    text_line(out, "%s.", command->summary);
+    print_line(out, "Usage: poolctl %s", synopsis(command, true).text);
+    print_newline(out);
+    print_line(out, "%s.", command->summary);
     if (command->details)
         fprintf(out, "\n%s\n", command->details);
 
-    struct table *table = section(out, "Arguments");
+    struct table *table = begin_section(out, "Arguments");
     add_parameters(table, command->parameters, command_parameter_count(command));
     add_parameters(table, global_options, GLOBAL_HELP);
     table_finish(table);
 
-    table = section(out, "Examples");
+    table = begin_section(out, "Examples");
     add_examples(table, command->examples, EXAMPLES_MAX);
     table_finish(table);
 }
@@ -114,7 +115,7 @@ void help_command(FILE *out, const struct command *command)
 void help_hint(const struct command *command)
 {
     if (command)
-        text_line(stderr, "Usage: poolctl %s", synopsis(command, true).text);
-    text_line(stderr, "Try \"poolctl %s%s--help\".", command ? command->name : "",
-              command ? " " : "");
+        print_line(stderr, "Usage: poolctl %s", synopsis(command, true).text);
+    print_line(stderr, "Try \"poolctl %s%s--help\".", command ? command->name : "",
+               command ? " " : "");
 }

@@ -114,18 +114,18 @@ static bool check_choice(const struct parameter *parameter, const char *text)
 {
     const struct kind *kind = &kinds[parameter->kind];
     struct suggestion suggestion = {.typed = text};
-    struct phrase all = {""};
+    struct strbuf all = {""};
     for (size_t i = 0; kind->choice(i); i++) {
         if (strcmp(kind->choice(i), text) == 0)
             return true;
         suggestion_offer(&suggestion, kind->choice(i));
-        phrase_add(&all, ", ", "%s", kind->choice(i));
+        strbuf_add(&all, ", ", "%s", kind->choice(i));
     }
     if (suggestion.best)
-        text_complain("unknown %s \"%s\"%s", parameter->name, text,
-                      suggestion_phrase(&suggestion).text);
+        print_error("unknown %s \"%s\"%s", parameter->name, text,
+                    suggestion_phrase(&suggestion).text);
     else
-        text_complain("unknown %s \"%s\"; expected one of %s", parameter->name, text, all.text);
+        print_error("unknown %s \"%s\"; expected one of %s", parameter->name, text, all.text);
     return false;
 }
 
@@ -138,7 +138,7 @@ bool value_parse(const struct parameter *parameter, const char *text, struct val
         return check_choice(parameter, text);
     if (!kind->parse || kind->parse(text, value))
         return true;
-    text_complain("bad %s \"%s\": expected %s", parameter->name, text, kind->expected);
+    print_error("bad %s \"%s\": expected %s", parameter->name, text, kind->expected);
     return false;
 }
 

@@ -19,7 +19,7 @@ struct advice {
     json_t *reasons;
 };
 
-static void add_reason(struct advice *advice, struct phrase sentence)
+static void add_reason(struct advice *advice, struct strbuf sentence)
 {
     json_array_append_new(advice->reasons, json_string(sentence.text));
 }
@@ -38,22 +38,22 @@ static void explain_peak(struct advice *advice, const json_t *pool)
     int64_t peak = field_int(pool, "peak");
     if (strcmp(advice->basis, "exhausted") == 0) {
         add_reason(advice,
-                   phrase_of("It ran out (%s, %" PRId64
+                   strbuf_of("It ran out (%s, %" PRId64
                              " waiting), so its true peak is unknown: at least %" PRId64 ".",
                              units_count(field_int(pool, "failures"), "failed acquire").text,
                              field_int(pool, "waiters"), peak));
-        add_reason(advice, phrase_of(peak < field_int(pool, "max_slots")
+        add_reason(advice, strbuf_of(peak < field_int(pool, "max_slots")
                                          ? "The peak is below max_slots: \"poolctl audit --event "
                                            "exhausted\" shows what the limit was."
                                          : "Any figure is a guess. Rule out a leak with \"poolctl "
                                            "why\", and ask again later."));
     } else if (strcmp(advice->basis, "full") == 0) {
         add_reason(advice,
-                   phrase_of("Its peak of %" PRId64
+                   strbuf_of("Its peak of %" PRId64
                              " reached max_slots. No acquire failed, but some may have waited.",
                              peak));
     } else {
-        add_reason(advice, phrase_of("Its peak was %" PRId64 " in %s, and none failed.", peak,
+        add_reason(advice, strbuf_of("Its peak was %" PRId64 " in %s, and none failed.", peak,
                                      units_count(field_int(pool, "acquires"), "acquire").text));
     }
 }
@@ -64,12 +64,12 @@ static void choose_max_slots(struct advice *advice, const json_t *pool)
     int64_t reserve = field_int(pool, "reserve");
     if (wanted > reserve) {
         add_reason(advice,
-                   phrase_of("Twice the peak is %" PRId64 ", above its fixed reserve of %" PRId64
+                   strbuf_of("Twice the peak is %" PRId64 ", above its fixed reserve of %" PRId64
                              ": for more, make it again with a larger reserve.",
                              wanted, reserve));
         advice->max_slots = reserve;
     } else if (wanted > advice->max_slots) {
-        add_reason(advice, phrase_of("max_slots of twice the peak leaves room for a burst."));
+        add_reason(advice, strbuf_of("max_slots of twice the peak leaves room for a burst."));
         advice->max_slots = wanted;
     }
 }
@@ -84,13 +84,13 @@ static void choose_slots(struct advice *advice, const json_t *pool)
     if (peak > now && wanted > now) {
         advice->slots = wanted;
         add_reason(advice,
-                   phrase_of("The peak is above slots (%s so far); starting with %" PRId64
+                   strbuf_of("The peak is above slots (%s so far); starting with %" PRId64
                              " spares it that.",
                              units_count(field_int(pool, "growths"), "growth").text, wanted));
     } else if (wanted < now && strcmp(advice->basis, "measured") == 0) {
         advice->slots = wanted;
         add_reason(advice,
-                   phrase_of("The peak and a quarter is %" PRId64 ", which saves at least %s.",
+                   strbuf_of("The peak and a quarter is %" PRId64 ", which saves at least %s.",
                              wanted,
                              units_size((now - wanted) * field_int(pool, "slot_size")).text));
     }
@@ -108,7 +108,7 @@ static void check_budget(struct advice *advice, const json_t *pool, const json_t
     bool raised = advice->max_slots > field_int(pool, "max_slots") ||
                   advice->slots > field_int(pool, "min_slots");
     if (raised && budget > 0 && bytes > budget)
-        add_reason(advice, phrase_of("The memory_budget of %s would stop it before max_slots does.",
+        add_reason(advice, strbuf_of("The memory_budget of %s would stop it before max_slots does.",
                                      units_size(budget).text));
 }
 
@@ -119,9 +119,9 @@ static json_t *set_line(const struct invocation *call, const json_t *pool,
     if (advice->slots == field_int(pool, "min_slots") &&
         advice->max_slots == field_int(pool, "max_slots"))
         return json_null();
-    struct phrase max_slots =
-        unlimited ? phrase_of("unlimited") : phrase_of("%" PRId64, advice->max_slots);
-    return json_string(invocation_next(call, "set %s slots=%" PRId64 " max_slots=%s",
+    struct strbuf max_slots =
+        unlimited ? strbuf_of("unlimited") : strbuf_of("%" PRId64, advice->max_slots);
+    return json_string(invocation_hint(call, "set %s slots=%" PRId64 " max_slots=%s",
                                        field_text(pool, "name"), advice->slots, max_slots.text)
                            .text);
 }
@@ -132,7 +132,7 @@ static json_t *advise(const struct invocation *call, const json_t *pool, const j
     struct advice advice = {basis_of(pool), field_int(pool, "min_slots"),
                             field_int(pool, "max_slots"), allocated(json_array())};
     if (strcmp(advice.basis, "unused") == 0) {
-        add_reason(&advice, phrase_of("It has seen no use, so there is nothing to go by."));
+        add_reason(&advice, strbuf_of("It has seen no use, so there is nothing to go by."));
     } else {
         explain_peak(&advice, pool);
         choose_max_slots(&advice, pool);
@@ -172,27 +172,28 @@ static int gather(const struct invocation *call, poold_client *client, json_t **
     return STATUS_OK;
 }
 
-static struct phrase describe_change(const json_t *advice, const char *key)
+static struct strbuf describe_change(const json_t *advice, const char *key)
 {
     int64_t current = field_int(json_object_get(advice, "current"), key);
     int64_t proposed = field_int(json_object_get(advice, "proposed"), key);
     if (current == proposed)
-        return phrase_of("keep %s %" PRId64, key, current);
-    return phrase_of("%s %" PRId64 " -> %" PRId64, key, current, proposed);
+        return strbuf_of("keep %s %" PRId64, key, current);
+    return strbuf_of("%s %" PRId64 " -> %" PRId64, key, current, proposed);
 }
 
 static void print_advice(const json_t *advice)
 {
     if (field_is(advice, "basis", "unused"))
-        text_line(stdout, "%s: no advice", field_text(advice, "pool"));
+        print_line(stdout, "%s: no advice", field_text(advice, "pool"));
     else
-        text_line(stdout, "%s: %s, %s", field_text(advice, "pool"),
-                  describe_change(advice, "slots").text, describe_change(advice, "max_slots").text);
+        print_line(stdout, "%s: %s, %s", field_text(advice, "pool"),
+                   describe_change(advice, "slots").text,
+                   describe_change(advice, "max_slots").text);
     for (size_t i = 0; i < field_length(advice, "reasons"); i++)
-        text_line(stdout, "  %s", json_string_value(field_item(advice, "reasons", i)));
+        print_line(stdout, "  %s", json_string_value(field_item(advice, "reasons", i)));
     if (field_has(advice, "command"))
-        text_line(stdout, "  %s", field_text(advice, "command"));
-    text_gap(stdout);
+        print_line(stdout, "  %s", field_text(advice, "command"));
+    print_newline(stdout);
 }
 
 static void show(const struct invocation *call, const json_t *result)
@@ -202,12 +203,12 @@ static void show(const struct invocation *call, const json_t *result)
         print_advice(field_item(result, "advice", i));
     int64_t uptime_ms = field_int(result, "uptime_ms");
     if (field_length(result, "advice") == 0)
-        text_line(stdout, "No pools.");
+        print_line(stdout, "No pools.");
     else
-        text_line(stdout, "Based on the daemon's %s of uptime%s.", units_age(uptime_ms).text,
-                  uptime_ms < BRIEF_UPTIME_MS
-                      ? ", which may be too short to have seen the real load"
-                      : "");
+        print_line(stdout, "Based on the daemon's %s of uptime%s.", units_age(uptime_ms).text,
+                   uptime_ms < BRIEF_UPTIME_MS
+                       ? ", which may be too short to have seen the real load"
+                       : "");
 }
 
 const struct command advise_command = {

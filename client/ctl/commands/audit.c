@@ -36,8 +36,8 @@ static void catch_stop_signals(void)
 static void print_event(const struct invocation *call, const json_t *event)
 {
     if (call->json) {
-        text_json(stdout, event, 0);
-        text_gap(stdout);
+        print_json(stdout, event, 0);
+        print_newline(stdout);
     } else {
         event_print(stdout, event, true);
     }
@@ -50,11 +50,11 @@ static bool print_page(const struct invocation *call, const json_t *page, bool f
     printing = 1;
     int64_t missed = field_int(page, "missed");
     if (missed > 0 && first)
-        text_complain("the daemon's history has dropped %s",
-                      units_count(missed, "earlier event").text);
+        print_error("the daemon's history has dropped %s",
+                    units_count(missed, "earlier event").text);
     else if (missed > 0)
-        text_complain("missed %s, which left the daemon's history before being read",
-                      units_count(missed, "event").text);
+        print_error("missed %s, which left the daemon's history before being read",
+                    units_count(missed, "event").text);
     for (size_t i = 0; i < field_length(page, "events") && !stopped && !ferror(stdout); i++)
         print_event(call, field_item(page, "events", i));
     printing = 0;
@@ -82,7 +82,7 @@ static int run(const struct invocation *call)
         after = field_int(page, "next");
     }
     if (status == STATUS_OK && shown == 0 && !follow && !call->json)
-        text_line(stdout, "No events.");
+        print_line(stdout, "No events.");
     return status;
 }
 

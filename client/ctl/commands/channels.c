@@ -12,7 +12,7 @@
 
 #define DEFAULT_INTERVAL_MS 250
 
-static const char *const rated[] = {"sent", "received", "dropped"};
+static const char *const rate_keys[] = {"sent", "received", "dropped"};
 
 static void pause_for(int64_t ms)
 {
@@ -32,10 +32,10 @@ static void add_rates(json_t *channel, const json_t *first_sample, int64_t pause
         ms = paused_ms;
     }
     json_t *rates = allocated(json_object());
-    for (size_t i = 0; i < sizeof rated / sizeof *rated; i++) {
-        int64_t count = field_int(channel, rated[i]) - field_int(before, rated[i]);
+    for (size_t i = 0; i < sizeof rate_keys / sizeof *rate_keys; i++) {
+        int64_t count = field_int(channel, rate_keys[i]) - field_int(before, rate_keys[i]);
         double rate = count > 0 && ms > 0 ? (double)count * 1000 / (double)ms : 0;
-        json_object_set_new(rates, rated[i], json_real(rate));
+        json_object_set_new(rates, rate_keys[i], json_real(rate));
     }
     json_object_set_new(channel, "rates", rates);
 }
@@ -99,8 +99,8 @@ static void print_channels(const json_t *result)
         table_number(table, field_int(channel, "queued"));
         table_number(table, field_int(channel, "sent"));
         table_number(table, field_int(channel, "dropped"));
-        for (size_t j = 0; j < sizeof rated / sizeof *rated; j++)
-            add_rate(table, channel, rated[j]);
+        for (size_t j = 0; j < sizeof rate_keys / sizeof *rate_keys; j++)
+            add_rate(table, channel, rate_keys[j]);
         table_number(table, (int64_t)field_length(channel, "senders"));
         table_number(table, (int64_t)field_length(channel, "receivers"));
     }
@@ -113,7 +113,7 @@ static void add_user(struct table *table, const json_t *channel, const json_t *u
     table_text(table, receives ? "receiver" : "sender");
     static const char *const numbers[] = {"lag", "depth", "dropped"};
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
-        table_text(table, receives ? phrase_of("%" PRId64, field_int(user, numbers[i])).text : "");
+        table_text(table, receives ? strbuf_of("%" PRId64, field_int(user, numbers[i])).text : "");
     table_text(table, field_text(user, "when_full"));
     table_text(table, actor_who(user).text);
 }
@@ -124,7 +124,7 @@ static void print_users(const json_t *result)
     for (size_t i = 0; i < field_length(result, "channels"); i++) {
         const json_t *channel = field_item(result, "channels", i);
         if (!table && field_length(channel, "senders") + field_length(channel, "receivers") > 0) {
-            text_gap(stdout);
+            print_newline(stdout);
             table = table_new(stdout, 0, "CHANNEL|ROLE|>LAG|>DEPTH|>DROPPED|WHEN FULL|CLIENT");
         }
         for (size_t j = 0; j < field_length(channel, "senders"); j++)
@@ -136,21 +136,21 @@ static void print_users(const json_t *result)
         table_finish(table);
 }
 
-static void print_history(const json_t *channel)
+static void print_totals(const json_t *channel)
 {
-    struct phrase pools = {""};
+    struct strbuf pools = {""};
     for (size_t i = 0; i < field_length(channel, "pools"); i++)
-        phrase_add(&pools, ", ", "\"%s\"", field_text(field_item(channel, "pools", i), "name"));
-    text_gap(stdout);
-    text_line(stdout,
-              "Made %s ago, %s: %" PRId64 " sent, %" PRId64 " received, %" PRId64
-              " dropped, %" PRId64 " purged.",
-              units_age(field_int(channel, "age_ms")).text,
-              field_is(channel, "origin", "file") ? "from the config file" : "by a client",
-              field_int(channel, "sent"), field_int(channel, "received"),
-              field_int(channel, "dropped"), field_int(channel, "purged"));
+        strbuf_add(&pools, ", ", "\"%s\"", field_text(field_item(channel, "pools", i), "name"));
+    print_newline(stdout);
+    print_line(stdout,
+               "Made %s ago, %s: %" PRId64 " sent, %" PRId64 " received, %" PRId64
+               " dropped, %" PRId64 " purged.",
+               units_age(field_int(channel, "age_ms")).text,
+               field_is(channel, "origin", "file") ? "from the config file" : "by a client",
+               field_int(channel, "sent"), field_int(channel, "received"),
+               field_int(channel, "dropped"), field_int(channel, "purged"));
     if (*pools.text)
-        text_line(stdout, "It has carried slots of %s.", pools.text);
+        print_line(stdout, "It has carried slots of %s.", pools.text);
 }
 
 static void print_warnings(const struct invocation *call, const json_t *result)
@@ -160,35 +160,35 @@ static void print_warnings(const struct invocation *call, const json_t *result)
         if (field_int(channel, "queued") == 0 || field_length(channel, "receivers") > 0)
             continue;
         const char *name = field_text(channel, "name");
-        text_gap(stdout);
-        text_line(stdout, "Channel \"%s\" has no receiver, and keeps %s for the next one.", name,
-                  units_count(field_int(channel, "queued"), "slot").text);
-        text_line(stdout, "To empty it: %s",
-                  invocation_next(call, "channels %s --purge", text_shell_word(name).text).text);
+        print_newline(stdout);
+        print_line(stdout, "Channel \"%s\" has no receiver, and keeps %s for the next one.", name,
+                   units_count(field_int(channel, "queued"), "slot").text);
+        print_line(stdout, "To empty it: %s",
+                   invocation_hint(call, "channels %s --purge", shell_quote(name).text).text);
     }
     for (size_t i = 0; i < field_length(result, "deep_pools"); i++) {
         const json_t *pool = field_item(result, "deep_pools", i);
-        text_gap(stdout);
-        text_toned_line(
+        print_newline(stdout);
+        print_toned(
             stdout, TONE_WARNING,
             "Warning: pool \"%s\" can have %s, and its channels' depths add up to %" PRId64 ".",
             field_text(pool, "name"), units_count(field_int(pool, "max_slots"), "slot").text,
             field_int(pool, "depths"));
-        text_line(stdout,
-                  "Stalled receivers could hold them all. Lower the depths, or raise max_slots.");
+        print_line(stdout,
+                   "Stalled receivers could hold them all. Lower the depths, or raise max_slots.");
     }
 }
 
 static void show(const struct invocation *call, const json_t *result)
 {
     if (field_length(result, "channels") == 0) {
-        text_line(stdout, "No channels.");
+        print_line(stdout, "No channels.");
         return;
     }
     print_channels(result);
     print_users(result);
     if (invocation_value(call, "NAME")->given)
-        print_history(field_item(result, "channels", 0));
+        print_totals(field_item(result, "channels", 0));
     print_warnings(call, result);
 }
 
@@ -197,10 +197,10 @@ static int purge(const struct invocation *call, poold_client *client, json_t **r
     const char *name = invocation_value(call, "NAME")->text;
     char *text = NULL;
     int error = poold_request_run(client, invocation_request(call), 0, &text);
-    int status = daemon_take_answer(error, text, result);
+    int status = daemon_parse_reply(error, text, result);
     if (error == POOLD_E_BUSY)
-        text_line(stderr, "Nothing changed. To see who they are: %s",
-                  invocation_next(call, "channels %s", text_shell_word(name).text).text);
+        print_line(stderr, "Nothing changed. To see who they are: %s",
+                   invocation_hint(call, "channels %s", shell_quote(name).text).text);
     json_object_set_new(*result, "channel", json_string(name));
     json_object_set_new(*result, "removed",
                         json_boolean(invocation_value(call, "--remove")->given));
@@ -210,9 +210,9 @@ static int purge(const struct invocation *call, poold_client *client, json_t **r
 static void show_purged(const struct invocation *call, const json_t *result)
 {
     (void)call;
-    text_line(stdout, "Purged %s from channel \"%s\"%s.",
-              units_count(field_int(result, "purged"), "slot").text, field_text(result, "channel"),
-              field_true(result, "removed") ? ", and removed it" : "");
+    print_line(stdout, "Purged %s from channel \"%s\"%s.",
+               units_count(field_int(result, "purged"), "slot").text, field_text(result, "channel"),
+               field_true(result, "removed") ? ", and removed it" : "");
 }
 
 static int run(const struct invocation *call)

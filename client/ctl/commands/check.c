@@ -12,23 +12,23 @@ static bool has_findings(const struct invocation *call, const json_t *result)
 
 static void show(const struct invocation *call, const json_t *result)
 {
-    struct phrase checked =
-        phrase_of("%s in %s", units_count(field_int(result, "slots"), "slot").text,
+    struct strbuf checked =
+        strbuf_of("%s in %s", units_count(field_int(result, "slots"), "slot").text,
                   units_count(field_int(result, "pools"), "pool").text);
     if (!has_findings(call, result)) {
-        text_toned_line(stdout, TONE_GOOD, "Checked %s: no problems.", checked.text);
+        print_toned(stdout, TONE_GOOD, "Checked %s: no problems.", checked.text);
         return;
     }
     check_print_problems(stdout, result);
-    text_gap(stdout);
-    text_toned_line(stdout, TONE_BAD, "Checked %s: %s%s.", checked.text,
-                    units_count(field_int(result, "problem_count"), "problem").text,
-                    field_int(result, "problem_count") > (int64_t)field_length(result, "problems")
-                        ? ", not all listed"
-                        : "");
-    text_line(stdout, "A client may have written over a ledger; mode = brokered rules that out.");
-    text_line(stdout, "To replace a pool, stop its clients, and then: %s",
-              invocation_next(call, "destroy POOL --force").text);
+    print_newline(stdout);
+    print_toned(stdout, TONE_BAD, "Checked %s: %s%s.", checked.text,
+                units_count(field_int(result, "problem_count"), "problem").text,
+                field_int(result, "problem_count") > (int64_t)field_length(result, "problems")
+                    ? ", not all listed"
+                    : "");
+    print_line(stdout, "A client may have written over a ledger; mode = brokered rules that out.");
+    print_line(stdout, "To replace a pool, stop its clients, and then: %s",
+               invocation_hint(call, "destroy POOL --force").text);
 }
 
 const struct command check_command = {

@@ -3,25 +3,25 @@
 #include "client/ctl/output/table.h"
 #include "client/ctl/output/units.h"
 
-static struct phrase open_pools(const json_t *client)
+static struct strbuf open_pools(const json_t *client)
 {
-    struct phrase names = {""};
+    struct strbuf names = {""};
     size_t count = (size_t)field_int(client, "pool_count");
     size_t shown = count > 5 ? 4 : count;
     for (size_t i = 0; i < shown; i++) {
         const char *name = json_string_value(field_item(client, "pools", i));
-        phrase_add(&names, ",", "%s", name ? name : "?");
+        strbuf_add(&names, ",", "%s", name ? name : "?");
     }
     if (shown < count)
-        phrase_add(&names, " ", "and %zu more", count - shown);
-    return count > 0 ? names : phrase_of("-");
+        strbuf_add(&names, " ", "and %zu more", count - shown);
+    return count > 0 ? names : strbuf_of("-");
 }
 
 static void show(const struct invocation *call, const json_t *result)
 {
     (void)call;
     if (field_length(result, "clients") == 0) {
-        text_line(stdout, "No clients.");
+        print_line(stdout, "No clients.");
         return;
     }
     struct table *table =

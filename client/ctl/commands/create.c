@@ -5,12 +5,12 @@ static void show(const struct invocation *call, const json_t *result)
 {
     const char *name = field_text(result, "pool");
     if (!field_true(result, "created"))
-        text_line(stdout, "Pool \"%s\" exists already, with those settings.", name);
+        print_line(stdout, "Pool \"%s\" exists already, with those settings.", name);
     else if (invocation_value(call, "--ephemeral")->given)
-        text_line(stdout, "Created pool \"%s\". It goes with its last user.", name);
+        print_line(stdout, "Created pool \"%s\". It goes with its last user.", name);
     else
-        text_line(stdout, "Created pool \"%s\". It lasts until it is destroyed or the daemon ends.",
-                  name);
+        print_line(stdout,
+                   "Created pool \"%s\". It lasts until it is destroyed or the daemon ends.", name);
 }
 
 const struct command create_command = {

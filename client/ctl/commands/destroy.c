@@ -7,15 +7,15 @@ static int gather(const struct invocation *call, poold_client *client, json_t **
     const char *pool = invocation_value(call, "POOL")->text;
     char *text = NULL;
     int error = poold_request_run(client, invocation_request(call), -1, &text);
-    int status = daemon_take_answer(error, text, result);
+    int status = daemon_parse_reply(error, text, result);
     if (error == POOLD_E_BUSY && invocation_value(call, "--drain")->given)
-        text_line(stderr, "Nothing was destroyed.");
+        print_line(stderr, "Nothing was destroyed.");
     else if (error == POOLD_E_BUSY && invocation_value(call, "--force")->given)
-        text_line(stderr, "Stop the clients that have it open: %s",
-                  invocation_next(call, "clients").text);
+        print_line(stderr, "Stop the clients that have it open: %s",
+                   invocation_hint(call, "clients").text);
     else if (error == POOLD_E_BUSY)
-        text_line(stderr, "To refuse new acquires and wait: %s",
-                  invocation_next(call, "destroy %s --drain", pool ? pool : "--all").text);
+        print_line(stderr, "To refuse new acquires and wait: %s",
+                   invocation_hint(call, "destroy %s --drain", pool ? pool : "--all").text);
     return status;
 }
 
@@ -23,10 +23,10 @@ static void show(const struct invocation *call, const json_t *result)
 {
     (void)call;
     for (size_t i = 0; i < field_length(result, "destroyed"); i++)
-        text_line(stdout, "Destroyed pool \"%s\".",
-                  json_string_value(field_item(result, "destroyed", i)));
+        print_line(stdout, "Destroyed pool \"%s\".",
+                   json_string_value(field_item(result, "destroyed", i)));
     if (field_length(result, "destroyed") == 0)
-        text_line(stdout, "No pools.");
+        print_line(stdout, "No pools.");
 }
 
 const struct command destroy_command = {

@@ -8,19 +8,19 @@
 #include "client/ctl/requests/daemon.h"
 
 /* `new_ticket` is 0 if the bytes were written. */
-static void print_json(const struct invocation *call, const poold_slot *slot,
-                       poold_handle new_ticket)
+static void print_outcome(const struct invocation *call, const poold_slot *slot,
+                          poold_handle new_ticket)
 {
     json_auto_t *result =
         allocated(json_pack("{s:s, s:I, s:s, s:b}", "ticket",
-                            phrase_of("%" PRIu64, invocation_value(call, "TICKET")->handle).text,
+                            strbuf_of("%" PRIu64, invocation_value(call, "TICKET")->handle).text,
                             "bytes", (json_int_t)slot->size, "tag",
-                            phrase_of("%" PRIu64, slot->tag).text, "written", new_ticket == 0));
+                            strbuf_of("%" PRIu64, slot->tag).text, "written", new_ticket == 0));
     if (new_ticket)
         json_object_set_new(result, "new_ticket",
-                            json_string(phrase_of("%" PRIu64, new_ticket).text));
-    text_json(stdout, result, JSON_INDENT(2));
-    text_gap(stdout);
+                            json_string(strbuf_of("%" PRIu64, new_ticket).text));
+    print_json(stdout, result, JSON_INDENT(2));
+    print_newline(stdout);
 }
 
 static int offer_again(const struct invocation *call, poold_client *client, const poold_slot *slot)
@@ -28,38 +28,38 @@ static int offer_again(const struct invocation *call, poold_client *client, cons
     poold_handle ticket = 0;
     int error = poold_offer_slot(client, slot, &ticket);
     if (error) {
-        int status = daemon_complain(error);
-        text_line(stderr, "The slot could not be offered again, so its bytes are lost.");
+        int status = daemon_report_error(error);
+        print_line(stderr, "The slot could not be offered again, so its bytes are lost.");
         poold_release(client, slot->handle);
         return status;
     }
-    text_line(stderr, "The slot is on offer again, under a new ticket: %s",
-              invocation_next(call, "get %" PRIu64, ticket).text);
+    print_line(stderr, "The slot is on offer again, under a new ticket: %s",
+               invocation_hint(call, "get %" PRIu64, ticket).text);
     if (call->json)
-        print_json(call, slot, ticket);
+        print_outcome(call, slot, ticket);
     return STATUS_FINDINGS;
 }
 
 static int fetch(const struct invocation *call, poold_client *client, struct stream *output)
 {
     poold_slot slot;
-    stream_survive_signals();
+    stream_catch_signals();
     int error = poold_claim(client, invocation_value(call, "TICKET")->handle, &slot);
     if (error)
-        return daemon_complain(error);
+        return daemon_report_error(error);
     int write_error = stream_write(output, slot.data, slot.size);
     if (write_error) {
-        text_complain("cannot write %s: %s", output->name, strerror(write_error));
+        print_error("cannot write %s: %s", output->name, strerror(write_error));
         return offer_again(call, client, &slot);
     }
     error = poold_release(client, slot.handle);
     if (error) {
-        int status = daemon_complain(error);
-        text_line(stderr, "The bytes were written, but may have changed meanwhile.");
+        int status = daemon_report_error(error);
+        print_line(stderr, "The bytes were written, but may have changed meanwhile.");
         return status;
     }
     if (call->json)
-        print_json(call, &slot, 0);
+        print_outcome(call, &slot, 0);
     return STATUS_OK;
 }
 
@@ -67,13 +67,13 @@ static int run(const struct invocation *call)
 {
     const char *path = invocation_value(call, "--output")->text;
     if (call->json && (!path || strcmp(path, "-") == 0)) {
-        text_complain("get --json needs --output FILE, since the JSON goes to standard output");
+        print_error("get --json needs --output FILE, since the JSON goes to standard output");
         help_hint(call->command);
         return STATUS_USAGE;
     }
     struct stream output;
     if (!stream_open_output(&output, path)) {
-        text_line(stderr, "The ticket has not been claimed.");
+        print_line(stderr, "The ticket has not been claimed.");
         return STATUS_FINDINGS;
     }
     DAEMON_CONNECTION client = NULL;

@@ -35,10 +35,10 @@ static const char *explain_status(const json_t *result)
 }
 
 /* How the handle came to its end. */
-static const char *ending(const json_t *result)
+static const char *last_role(const json_t *result)
 {
     if (field_is(result, "status", "handed_on"))
-        return journey_last_step(result);
+        return holder_last_step(result);
     return field_has(result, "ticket") && field_is(result, "status", "stale") ? "offered"
                                                                               : "released";
 }
@@ -47,24 +47,24 @@ static const char *ending(const json_t *result)
 static int gather(const struct invocation *call, poold_client *client, json_t **result)
 {
     int status = invocation_ask(call, client, result);
-    struct phrase asked = phrase_of("%" PRIu64, invocation_value(call, "HANDLE")->handle);
+    struct strbuf asked = strbuf_of("%" PRIu64, invocation_value(call, "HANDLE")->handle);
     if (status == STATUS_OK && !field_is(*result, "handle", asked.text))
         json_object_set_new(*result, "ticket", json_string(asked.text));
     return status;
 }
 
-static struct phrase describe_slot(const json_t *result)
+static struct strbuf describe_slot(const json_t *result)
 {
-    struct phrase line = phrase_of("%s", field_text(result, "state"));
+    struct strbuf line = strbuf_of("%s", field_text(result, "state"));
     if (field_has(result, "channel"))
-        phrase_add(&line, " ", "in channel \"%s\"", field_text(result, "channel"));
+        strbuf_add(&line, " ", "in channel \"%s\"", field_text(result, "channel"));
     if (field_has(result, "age_ms"))
-        phrase_add(&line, " ", "(for %s)", units_age(field_int(result, "age_ms")).text);
+        strbuf_add(&line, " ", "(for %s)", units_age(field_int(result, "age_ms")).text);
     if (field_true(result, "kept"))
-        phrase_add(&line, ", ", "marked long-lived");
+        strbuf_add(&line, ", ", "marked long-lived");
     if (field_true(result, "overdue"))
-        phrase_add(&line, ", ", "past leak_after");
-    phrase_add(&line, ", and ", "has been issued %s",
+        strbuf_add(&line, ", ", "past leak_after");
+    strbuf_add(&line, ", and ", "has been issued %s",
                units_count(field_int(result, "issued"), "time").text);
     return line;
 }
@@ -72,26 +72,26 @@ static struct phrase describe_slot(const json_t *result)
 static void show(const struct invocation *call, const json_t *result)
 {
     (void)call;
-    text_line(stdout, "%s %s is %s.", field_has(result, "ticket") ? "Ticket" : "Handle",
-              field_text_or(result, "ticket", field_text(result, "handle")),
-              explain_status(result));
-    text_line(stdout, "%s %" PRId64 " of pool \"%s\" is %s.",
-              field_true(result, "reference") ? "A reader's reference to slot" : "Slot",
-              field_int(result, "slot"), field_text(result, "pool"), describe_slot(result).text);
+    print_line(stdout, "%s %s is %s.", field_has(result, "ticket") ? "Ticket" : "Handle",
+               field_text_or(result, "ticket", field_text(result, "handle")),
+               explain_status(result));
+    print_line(stdout, "%s %" PRId64 " of pool \"%s\" is %s.",
+               field_true(result, "reference") ? "A reader's reference to slot" : "Slot",
+               field_int(result, "slot"), field_text(result, "pool"), describe_slot(result).text);
 
     struct table *table = actor_table_new(stdout);
-    actor_journey_rows(table, result);
+    actor_provenance_rows(table, result);
     /* The claimer's release overwrites a spent ticket's offer as a matter of course. */
     if (!field_has(result, "ticket") || !field_has(json_object_get(result, "released"), "missing"))
-        actor_row_of(table, ending(result), result, "released");
+        actor_row_of(table, last_role(result), result, "released");
     if (!field_is(result, "status", "live") || !field_has(result, "acquired"))
         actor_row_of(table, "now held", result, "holder");
     table_finish(table);
 
     if (field_length(result, "events") == 0)
         return;
-    text_gap(stdout);
-    text_line(stdout, "Events on this slot:");
+    print_newline(stdout);
+    print_line(stdout, "Events on this slot:");
     for (size_t i = 0; i < field_length(result, "events"); i++)
         event_print(stdout, field_item(result, "events", i), true);
 }

@@ -15,10 +15,9 @@ static void show(const struct invocation *call, const json_t *result)
     if (any_leaks(result))
         leaks_print(stdout, result);
     else if (age->given)
-        text_toned_line(stdout, TONE_GOOD, "No leaks, and no slot held for %s or longer.",
-                        age->text);
+        print_toned(stdout, TONE_GOOD, "No leaks, and no slot held for %s or longer.", age->text);
     else
-        text_toned_line(stdout, TONE_GOOD, "No leaks.");
+        print_toned(stdout, TONE_GOOD, "No leaks.");
 }
 
 static bool has_findings(const struct invocation *call, const json_t *result)
@@ -29,8 +28,8 @@ static bool has_findings(const struct invocation *call, const json_t *result)
 static void show_cleared(const struct invocation *call, const json_t *result)
 {
     (void)call;
-    text_line(stdout, "Cleared the record of %s.",
-              units_count(field_int(result, "cleared"), "leaked slot").text);
+    print_line(stdout, "Cleared the record of %s.",
+               units_count(field_int(result, "cleared"), "leaked slot").text);
 }
 
 static int run(const struct invocation *call)

@@ -13,7 +13,7 @@ struct metric {
     const char *name;
     const char *key;
     const char *help;
-    const char *spread; /* the key holds a map, whose keys become this label */
+    const char *map_label; /* the key holds a map, whose keys become this label */
 };
 
 static const struct metric daemon_metrics[] = {
@@ -101,7 +101,7 @@ static void add_sample(json_t *samples, json_t *labels, json_t *value)
 }
 
 /* An array stands for its length. */
-static json_t *figure_of(const json_t *value, bool is_ms)
+static json_t *sample_value(const json_t *value, bool is_ms)
 {
     json_int_t number =
         json_is_array(value) ? (json_int_t)json_array_size(value) : json_integer_value(value);
@@ -118,15 +118,15 @@ static void add_subject(json_t *samples, const json_t *subject, const struct fam
                         const struct metric *metric)
 {
     json_t *value = json_object_get(subject, metric->key);
-    if (!metric->spread) {
+    if (!metric->map_label) {
         add_sample(samples, labels_of(family, subject),
-                   figure_of(value, ends_with(metric->key, "_ms")));
+                   sample_value(value, ends_with(metric->key, "_ms")));
         return;
     }
     for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at)) {
         json_t *labels = labels_of(family, subject);
-        json_object_set_new(labels, metric->spread, json_string(json_object_iter_key(at)));
-        add_sample(samples, labels, figure_of(json_object_iter_value(at), false));
+        json_object_set_new(labels, metric->map_label, json_string(json_object_iter_key(at)));
+        add_sample(samples, labels, sample_value(json_object_iter_value(at), false));
     }
 }
 
@@ -134,10 +134,10 @@ static void add_subjects(json_t *list, const json_t *report, const struct family
                          const struct metric *metric)
 {
     json_t *samples = NULL;
-    struct phrase name = phrase_of("poold");
+    struct strbuf name = strbuf_of("poold");
     if (family->label)
-        phrase_add(&name, "_", "%s", family->label);
-    phrase_add(&name, "_", "%s", metric->name);
+        strbuf_add(&name, "_", "%s", family->label);
+    strbuf_add(&name, "_", "%s", metric->name);
     for (size_t i = 0; i < field_length(report, family->subjects); i++) {
         const json_t *subject = field_item(report, family->subjects, i);
         if (!field_has(subject, metric->key))
@@ -170,20 +170,20 @@ static json_t *list_metrics(json_t *report)
     return list;
 }
 
-static void add_label(struct phrase *labels, const char *name, const char *value)
+static void add_label(struct strbuf *labels, const char *name, const char *value)
 {
-    char *safe = text_escape(value);
-    phrase_add(labels, ",", "%s=\"", name);
+    char *safe = display_escape(value);
+    strbuf_add(labels, ",", "%s=\"", name);
     for (const char *c = safe; *c; c++)
-        phrase_add(labels, *c == '"' || *c == '\\' ? "\\" : "", "%c", *c);
-    phrase_add(labels, "", "\"");
+        strbuf_add(labels, *c == '"' || *c == '\\' ? "\\" : "", "%c", *c);
+    strbuf_add(labels, "", "\"");
     free(safe);
 }
 
 static void print_sample(FILE *out, const char *name, const json_t *sample)
 {
     json_t *map = json_object_get(sample, "labels"), *value = json_object_get(sample, "value");
-    struct phrase labels = {""};
+    struct strbuf labels = {""};
     for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at))
         add_label(&labels, json_object_iter_key(at), json_string_value(json_object_iter_value(at)));
     fprintf(out, *labels.text ? "%s{%s} " : "%s%s ", name, labels.text);
@@ -197,7 +197,7 @@ static void print_metrics(FILE *out, json_t *report, bool as_json)
 {
     json_auto_t *all = allocated(json_pack("{s:o}", "metrics", list_metrics(report)));
     if (as_json) {
-        text_json(out, all, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+        print_json(out, all, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
         fputc('\n', out);
         return;
     }
@@ -235,7 +235,7 @@ static bool write_file(const char *path, json_t *report, bool as_json)
     FILE *out = allocated(open_memstream(&text, &length));
     print_metrics(out, report, as_json);
     allocated(fclose(out) == 0 ? text : NULL);
-    stream_survive_signals();
+    stream_catch_signals();
     bool written = stream_replace_file(path, text, length);
     free(text);
     return written;

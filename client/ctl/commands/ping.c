@@ -11,9 +11,9 @@
 static void show(const struct invocation *call, const json_t *result)
 {
     (void)call;
-    text_line(stdout, "poold %s (pid %" PRId64 "), protocol %" PRId64 ", up %s",
-              field_text(result, "daemon_version"), field_int(result, "pid"),
-              field_int(result, "protocol"), units_age(field_int(result, "uptime_ms")).text);
+    print_line(stdout, "poold %s (pid %" PRId64 "), protocol %" PRId64 ", up %s",
+               field_text(result, "daemon_version"), field_int(result, "pid"),
+               field_int(result, "protocol"), units_age(field_int(result, "uptime_ms")).text);
 }
 
 static int run(const struct invocation *call)

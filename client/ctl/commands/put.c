@@ -33,12 +33,12 @@ static bool measure_rest(const struct stream *input, uint64_t *size)
         *size += (uint64_t)(status.st_size - at);
         return true;
     }
-    char scrap[16384];
+    char discarded[16384];
     for (uint64_t most = *size + MEASURED_BYTES; *size < most;) {
         size_t length = 0;
-        int error = stream_read(input, scrap, sizeof scrap, &length);
+        int error = stream_read(input, discarded, sizeof discarded, &length);
         *size += length;
-        if (length < sizeof scrap)
+        if (length < sizeof discarded)
             return error == 0;
     }
     return false;
@@ -49,19 +49,19 @@ static int read_input(struct upload *upload, const struct stream *input)
     poold_pool_info info = {.size = sizeof info};
     int error = poold_open(upload->client, upload->pool_name, &upload->pool);
     if (error || (error = poold_pool_get_info(upload->pool, &info)))
-        return daemon_complain(error);
+        return daemon_report_error(error);
     upload->bytes = allocated(malloc(info.slot_size + 1));
     error = stream_read(input, upload->bytes, info.slot_size + 1, &upload->length);
     if (error) {
-        text_complain("cannot read %s: %s", input->name, strerror(error));
+        print_error("cannot read %s: %s", input->name, strerror(error));
         return STATUS_FINDINGS;
     }
     if (upload->length <= info.slot_size)
         return STATUS_OK;
     uint64_t size = upload->length;
     bool exact = measure_rest(input, &size);
-    text_complain("%s has %s%" PRIu64 " bytes, and a slot of pool \"%s\" holds %zu", input->name,
-                  exact ? "" : "at least ", size, upload->pool_name, info.slot_size);
+    print_error("%s has %s%" PRIu64 " bytes, and a slot of pool \"%s\" holds %zu", input->name,
+                exact ? "" : "at least ", size, upload->pool_name, info.slot_size);
     return STATUS_FINDINGS;
 }
 
@@ -69,24 +69,24 @@ static int take_slot(const struct upload *upload, poold_slot *slot)
 {
     int64_t timeout_ms = invocation_value(upload->call, "--timeout")->number;
     int error = poold_acquire(upload->pool, slot, timeout_ms > INT_MAX ? -1 : (int)timeout_ms);
-    int status = error ? daemon_complain(error) : STATUS_OK;
+    int status = error ? daemon_report_error(error) : STATUS_OK;
     if (error == POOLD_E_EXHAUSTED)
-        text_line(stderr, "To see who has the slots: %s",
-                  invocation_next(upload->call, "why %s", upload->pool_name).text);
+        print_line(stderr, "To see who has the slots: %s",
+                   invocation_hint(upload->call, "why %s", upload->pool_name).text);
     return status;
 }
 
 static bool print_ticket(const struct upload *upload, poold_handle ticket, uint64_t tag)
 {
-    struct phrase text = phrase_of("%" PRIu64, ticket);
+    struct strbuf text = strbuf_of("%" PRIu64, ticket);
     if (upload->call->json) {
         json_auto_t *result = allocated(
             json_pack("{s:s, s:s, s:I, s:s}", "ticket", text.text, "pool", upload->pool_name,
-                      "bytes", (json_int_t)upload->length, "tag", phrase_of("%" PRIu64, tag).text));
-        text_json(stdout, result, JSON_INDENT(2));
-        text_gap(stdout);
+                      "bytes", (json_int_t)upload->length, "tag", strbuf_of("%" PRIu64, tag).text));
+        print_json(stdout, result, JSON_INDENT(2));
+        print_newline(stdout);
     } else {
-        text_line(stdout, "%s", text.text);
+        print_line(stdout, "%s", text.text);
     }
     return fflush(stdout) == 0 && !ferror(stdout);
 }
@@ -97,7 +97,7 @@ static int offer(const struct upload *upload)
     int status = take_slot(upload, &slot);
     if (status != STATUS_OK)
         return status;
-    stream_survive_signals();
+    stream_catch_signals();
     memcpy(slot.data, upload->bytes, upload->length);
     slot.size = upload->length;
     slot.tag = invocation_value(upload->call, "--tag")->handle;
@@ -105,7 +105,7 @@ static int offer(const struct upload *upload)
     int error = poold_offer_slot(upload->client, &slot, &ticket);
     if (!error && print_ticket(upload, ticket, slot.tag))
         return STATUS_OK;
-    status = error ? daemon_complain(error) : STATUS_FINDINGS;
+    status = error ? daemon_report_error(error) : STATUS_FINDINGS;
     /* Nobody can claim a ticket that was never seen. */
     if (error || poold_withdraw(upload->client, ticket, &slot) == 0)
         poold_release(upload->client, slot.handle);

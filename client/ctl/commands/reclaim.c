@@ -7,21 +7,22 @@
 static void print_holders(const json_t *result)
 {
     int64_t unlisted = field_int(result, "count");
-    bool journeys = journey_any(json_object_get(result, "holders"));
+    bool handed_off = holders_any_handed_off(json_object_get(result, "holders"));
     struct table *table = table_new(
-        stdout, 2, phrase_of("POOL|>SLOTS|>SIZE|>OLDEST|%s|HOLDER", journey_title(journeys)).text);
+        stdout, 2,
+        strbuf_of("POOL|>SLOTS|>SIZE|>OLDEST|%s|HOLDER", holders_site_title(handed_off)).text);
     for (size_t i = 0; i < field_length(result, "holders"); i++) {
         const json_t *holder = field_item(result, "holders", i);
         table_text(table, field_text(holder, "pool"));
         table_number(table, field_int(holder, "count"));
         table_text(table, units_size(field_int(holder, "bytes")).text);
         table_text(table, units_age(field_int(holder, "oldest_ms")).text);
-        journey_end_row(table, holder, journeys);
-        journey_add_earlier_steps(table, holder);
+        holder_end_row(table, holder, handed_off);
+        holder_add_provenance(table, holder);
         unlisted -= field_int(holder, "count");
     }
     if (unlisted > 0)
-        table_aside(table, "and %s elsewhere", units_count(unlisted, "slot").text);
+        table_note(table, "and %s elsewhere", units_count(unlisted, "slot").text);
     table_finish(table);
 }
 
@@ -31,29 +32,29 @@ static void show(const struct invocation *call, const json_t *result)
     bool forced = field_true(result, "forced");
     bool dry_run = field_true(result, "dry_run");
     if (field_int(result, "count") == 0) {
-        text_line(stdout, "No held slot matches.%s",
-                  forced ? "" : " Slots that are revoked already count only with --force.");
+        print_line(stdout, "No held slot matches.%s",
+                   forced ? "" : " Slots that are revoked already count only with --force.");
         return;
     }
     static const char *const verbs[2][2] = {{"Revoked", "Took back"},
                                             {"Would revoke", "Would take back"}};
-    text_line(stdout, "%s %s:", verbs[dry_run][forced],
-              units_count(field_int(result, "count"), "slot").text);
+    print_line(stdout, "%s %s:", verbs[dry_run][forced],
+               units_count(field_int(result, "count"), "slot").text);
     print_holders(result);
     if (!forced)
-        text_line(
+        print_line(
             stdout,
             "A revoked slot comes back once its holder notices or dies; --force does not wait.");
     if (dry_run)
-        text_line(stdout, "This was a dry run: nothing changed.");
+        print_line(stdout, "This was a dry run: nothing changed.");
 }
 
 static int gather(const struct invocation *call, poold_client *client, json_t **result)
 {
     if (invocation_value(call, "--force")->given) {
-        text_complain("--force reissues slots that their holders still have mapped. A holder that");
-        text_line(stderr,
-                  "goes on using one will read or overwrite the next holder's data, undetected.");
+        print_error("--force reissues slots that their holders still have mapped. A holder that");
+        print_line(stderr,
+                   "goes on using one will read or overwrite the next holder's data, undetected.");
     }
     return invocation_ask(call, client, result);
 }
@@ -62,7 +63,7 @@ static int run(const struct invocation *call)
 {
     if (invocation_value(call, "POOL")->given || invocation_value(call, "--client")->given)
         return command_report(call);
-    text_complain("reclaim needs POOL, --client or both");
+    print_error("reclaim needs POOL, --client or both");
     help_hint(call->command);
     return STATUS_USAGE;
 }

@@ -27,7 +27,7 @@ static int64_t left_to_reclaim(const json_t *result)
 /* The daemon counts a client's leaks a moment after its process has ended. The wait is bounded,
  * because a process outside the tree may have connected, but starts afresh while slots come back.
  */
-static int await_no_clients(struct supervisor *supervisor, poold_client *client)
+static int await_no_clients(struct process_tree *tree, poold_client *client)
 {
     int64_t deadline = 0;
     for (int64_t fewest = INT64_MAX;;) {
@@ -39,50 +39,49 @@ static int await_no_clients(struct supervisor *supervisor, poold_client *client)
         }
         if (field_length(result, "clients") == 0 || units_monotonic_ms() > deadline)
             return status;
-        supervisor_poll(supervisor, CLIENTS_POLL_MS);
+        process_tree_poll(tree, CLIENTS_POLL_MS);
     }
 }
 
-static int gather(struct supervisor *supervisor, json_t *report)
+static int gather(struct process_tree *tree, json_t *report)
 {
-    if (supervisor->daemon_failed)
+    if (tree->daemon_failed)
         return STATUS_NO_DAEMON;
     DAEMON_CONNECTION client = NULL;
-    int status = daemon_connect(supervisor->daemon.socket, 0, &client);
+    int status = daemon_connect(tree->daemon.socket, 0, &client);
     if (status == STATUS_OK)
-        status = await_no_clients(supervisor, client);
-    return status == STATUS_OK ? verdict_gather(client, report) : status;
+        status = await_no_clients(tree, client);
+    return status == STATUS_OK ? findings_gather(client, report) : status;
 }
 
 /* Returns the status that the findings call for. */
-static int judge(const struct invocation *call, struct supervisor *supervisor)
+static int report_findings(const struct invocation *call, struct process_tree *tree)
 {
-    json_auto_t *report = allocated(
-        json_pack("{s:b, s:i}", "ok", false, "command_status", supervisor->command_status));
-    int status = gather(supervisor, report);
+    json_auto_t *report =
+        allocated(json_pack("{s:b, s:i}", "ok", false, "command_status", tree->command_status));
+    int status = gather(tree, report);
     if (status != STATUS_OK) {
-        text_complain("no report could be made; the command's status was %d",
-                      supervisor->command_status);
+        print_error("no report could be made; the command's status was %d", tree->command_status);
         return status;
     }
     if (call->json) {
-        text_json(stderr, report, 0);
-        text_gap(stderr);
+        print_json(stderr, report, 0);
+        print_newline(stderr);
     } else {
-        verdict_print(stderr, report);
+        findings_print(stderr, report);
     }
     return field_true(report, "ok") ? STATUS_OK : STATUS_FINDINGS;
 }
 
-static int run_and_judge(const struct invocation *call, struct supervisor *supervisor)
+static int run_and_report(const struct invocation *call, struct process_tree *tree)
 {
     const struct value *grace = invocation_value(call, "--grace");
     int64_t grace_ms = grace->given ? grace->number : DEFAULT_GRACE_S * 1000;
-    if (!supervisor_run(supervisor, invocation_value(call, "COMMAND")->words, grace_ms))
-        return supervisor->command_status;
-    int status = judge(call, supervisor);
+    if (!process_tree_run(tree, invocation_value(call, "COMMAND")->words, grace_ms))
+        return tree->command_status;
+    int status = report_findings(call, tree);
     if (status == STATUS_OK || invocation_value(call, "--report-only")->given)
-        return supervisor->command_status;
+        return tree->command_status;
     return status;
 }
 
@@ -91,12 +90,12 @@ static int run(const struct invocation *call)
     /* Whole lines, because the command's descendants may be writing there too. */
     setvbuf(stderr, NULL, _IOLBF, 0);
     if (call->socket)
-        text_complain("run has a daemon of its own, so --socket has no effect");
-    struct supervisor supervisor;
-    int status = supervisor_start(&supervisor, invocation_value(call, "--config")->text);
+        print_error("run has a daemon of its own, so --socket has no effect");
+    struct process_tree tree;
+    int status = process_tree_start(&tree, invocation_value(call, "--config")->text);
     if (status == STATUS_OK)
-        status = run_and_judge(call, &supervisor);
-    supervisor_finish(&supervisor);
+        status = run_and_report(call, &tree);
+    process_tree_finish(&tree);
     return status;
 }
 

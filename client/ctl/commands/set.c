@@ -82,11 +82,11 @@ static void show_set(const struct invocation *call, const json_t *result)
     (void)call;
     print_changes(result);
     if (field_length(result, "changes") == 0)
-        text_line(stdout, "No setting changed: those were the values already.");
+        print_line(stdout, "No setting changed: those were the values already.");
     if (field_int(result, "changed") > 0)
-        text_line(stdout, "Pool \"%s\" now has %s (%s).", field_text(result, "pool"),
-                  units_count(field_int(result, "slots"), "slot").text,
-                  units_size(field_int(result, "committed_bytes")).text);
+        print_line(stdout, "Pool \"%s\" now has %s (%s).", field_text(result, "pool"),
+                   units_count(field_int(result, "slots"), "slot").text,
+                   units_size(field_int(result, "committed_bytes")).text);
 }
 
 static int gather_reload(const struct invocation *call, poold_client *client, json_t **result)
@@ -98,11 +98,11 @@ static void show_reload(const struct invocation *call, const json_t *result)
 {
     (void)call;
     bool same = field_length(result, "changes") + field_length(result, "added") == 0;
-    text_line(stdout, "Reloaded %s%s.", field_text_or(result, "file", "the built-in config"),
-              same ? "; no pool's setting changed" : "");
+    print_line(stdout, "Reloaded %s%s.", field_text_or(result, "file", "the built-in config"),
+               same ? "; no pool's setting changed" : "");
     print_changes(result);
     for (size_t i = 0; i < field_length(result, "added"); i++)
-        text_line(stdout, "[pool %s] is new", json_string_value(field_item(result, "added", i)));
+        print_line(stdout, "[pool %s] is new", json_string_value(field_item(result, "added", i)));
 }
 
 const struct command set_command = {

@@ -3,16 +3,16 @@
 #include "client/ctl/output/field.h"
 #include "client/ctl/output/table.h"
 
-static struct phrase remarks(const json_t *setting)
+static struct strbuf remarks(const json_t *setting)
 {
-    struct phrase line = {""};
+    struct strbuf line = {""};
     if (field_has(setting, "file_value"))
-        phrase_add(&line, ", ", "differs from the file: a reload sets %s",
+        strbuf_add(&line, ", ", "differs from the file: a reload sets %s",
                    field_text(setting, "file_value"));
     else if (!field_true(setting, "given"))
-        phrase_add(&line, ", ", "default");
+        strbuf_add(&line, ", ", "default");
     if (field_true(setting, "fixed"))
-        phrase_add(&line, ", ", "fixed");
+        strbuf_add(&line, ", ", "fixed");
     return line;
 }
 
@@ -31,15 +31,16 @@ static size_t print_section(const json_t *section, bool with_defaults)
         table_text(table, remarks(setting).text);
     }
     table_finish(table);
-    text_gap(stdout);
+    print_newline(stdout);
     return differing;
 }
 
 static size_t print_pool(const json_t *pool, bool with_defaults)
 {
-    text_line(stdout, "[pool %s]%s%s", field_text(pool, "name"),
-              field_is(pool, "origin", "file") ? "" : "  not in the file: a reload leaves it alone",
-              field_true(pool, "ephemeral") ? "; it goes with its last user" : "");
+    print_line(stdout, "[pool %s]%s%s", field_text(pool, "name"),
+               field_is(pool, "origin", "file") ? ""
+                                                : "  not in the file: a reload leaves it alone",
+               field_true(pool, "ephemeral") ? "; it goes with its last user" : "");
     return print_section(pool, with_defaults);
 }
 
@@ -48,7 +49,7 @@ static void show(const struct invocation *call, const json_t *result)
     bool one_pool = invocation_value(call, "POOL")->given;
     size_t differing = 0;
     if (!one_pool) {
-        text_line(stdout, "[daemon]");
+        print_line(stdout, "[daemon]");
         differing += print_section(json_object_get(result, "daemon"), true);
     }
     for (size_t i = 0; i < field_length(result, "pools"); i++)
@@ -56,12 +57,12 @@ static void show(const struct invocation *call, const json_t *result)
 
     const char *file = field_text_or(result, "file", "the built-in config");
     if (differing > 0)
-        text_line(stdout, "%zu %s from %s as last read. On a reload the file wins.", differing,
-                  differing == 1 ? "value differs" : "values differ", file);
+        print_line(stdout, "%zu %s from %s as last read. On a reload the file wins.", differing,
+                   differing == 1 ? "value differs" : "values differ", file);
     else if (!one_pool || field_is(field_item(result, "pools", 0), "origin", "file"))
-        text_line(stdout, "No value differs from %s as last read.", file);
-    text_line(stdout, "A fixed value lasts for the pool's life.%s",
-              one_pool ? "" : " Name a pool to see its defaults too.");
+        print_line(stdout, "No value differs from %s as last read.", file);
+    print_line(stdout, "A fixed value lasts for the pool's life.%s",
+               one_pool ? "" : " Name a pool to see its defaults too.");
 }
 
 const struct command settings_command = {

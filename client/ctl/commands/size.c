@@ -8,13 +8,13 @@
 
 static void print_size(const json_t *result, const char *verb)
 {
-    struct phrase size = phrase_of("%s (%s)", units_count(field_int(result, "slots"), "slot").text,
+    struct strbuf size = strbuf_of("%s (%s)", units_count(field_int(result, "slots"), "slot").text,
                                    units_size(field_int(result, "committed_bytes")).text);
     if (field_int(result, "changed") > 0)
-        text_line(stdout, "Pool \"%s\" %s %s, and has %s.", field_text(result, "pool"), verb,
-                  units_count(field_int(result, "changed"), "slot").text, size.text);
+        print_line(stdout, "Pool \"%s\" %s %s, and has %s.", field_text(result, "pool"), verb,
+                   units_count(field_int(result, "changed"), "slot").text, size.text);
     else
-        text_line(stdout, "Pool \"%s\" stays at %s.", field_text(result, "pool"), size.text);
+        print_line(stdout, "Pool \"%s\" stays at %s.", field_text(result, "pool"), size.text);
 }
 
 static void show_prewarm(const struct invocation *call, const json_t *result)
@@ -34,13 +34,13 @@ static int64_t slots_asked(const struct invocation *call, const json_t *result, 
     return surplus > 0 ? surplus : 0;
 }
 
-static struct phrase shortfall(const json_t *result, const json_t *pool)
+static struct strbuf shortfall(const json_t *result, const json_t *pool)
 {
     if (field_int(result, "slots") == 0)
-        return phrase_of("it had no more");
+        return strbuf_of("it had no more");
     if (field_int(pool, "idle") == 0)
-        return phrase_of("the rest are in use");
-    return phrase_of("the rest were in use at the time; %" PRId64 " are idle now",
+        return strbuf_of("the rest are in use");
+    return strbuf_of("the rest were in use at the time; %" PRId64 " are idle now",
                      field_int(pool, "idle"));
 }
 
@@ -65,12 +65,12 @@ static void show_shrink(const struct invocation *call, const json_t *result)
     print_size(result, "gave up");
     bool plain = !invocation_value(call, "--by")->given && !invocation_value(call, "--to")->given;
     if (field_has(result, "shortfall"))
-        text_line(stdout, "It gave up %" PRId64 " of the %" PRId64 " asked for: %s.",
-                  field_int(result, "changed"), field_int(result, "asked"),
-                  field_text(result, "shortfall"));
+        print_line(stdout, "It gave up %" PRId64 " of the %" PRId64 " asked for: %s.",
+                   field_int(result, "changed"), field_int(result, "asked"),
+                   field_text(result, "shortfall"));
     else if (plain && field_int(result, "asked") == 0 && field_int(result, "slots") > 0)
-        text_line(stdout,
-                  "It has no more than its \"slots\" setting; --to or --by goes below that.");
+        print_line(stdout,
+                   "It has no more than its \"slots\" setting; --to or --by goes below that.");
 }
 
 const struct command prewarm_command = {

@@ -9,7 +9,7 @@
 
 struct listing {
     size_t count;
-    bool journeys;       /* on the first page, which decides the titles */
+    bool handed_off;     /* on the first page, which decides the titles */
     struct table *table; /* made for the first row of text */
 };
 
@@ -18,35 +18,37 @@ static void add_row(struct listing *listing, const json_t *slot)
     if (!listing->table)
         listing->table = table_new(
             stdout, 0,
-            phrase_of(">SLOT|>HANDLE|STATE|>AGE|%s|HOLDER", journey_title(listing->journeys)).text);
+            strbuf_of(">SLOT|>HANDLE|STATE|>AGE|%s|HOLDER", holders_site_title(listing->handed_off))
+                .text);
     struct table *table = listing->table;
     table_number(table, field_int(slot, "slot"));
     table_text(table, field_text(slot, "handle"));
-    struct phrase state = actor_state(slot);
+    struct strbuf state = actor_state(slot);
     if (field_has(slot, "parent"))
-        phrase_add(&state, " ", "of %s", field_text(slot, "parent"));
+        strbuf_add(&state, " ", "of %s", field_text(slot, "parent"));
     if (field_has(slot, "template"))
-        phrase_add(&state, " ", "(%s)", field_text(slot, "template"));
+        strbuf_add(&state, " ", "(%s)", field_text(slot, "template"));
     table_text(table, state.text);
     table_text(table, units_age(field_int(slot, "age_ms")).text);
-    journey_end_row(table, slot, listing->journeys);
-    journey_add_earlier_steps(table, slot);
+    holder_end_row(table, slot, listing->handed_off);
+    holder_add_provenance(table, slot);
 }
 
 static void print_page(const struct invocation *call, const json_t *page, bool first,
                        struct listing *listing)
 {
     if (first)
-        listing->journeys = journey_any(json_object_get(page, "slots"));
+        listing->handed_off = holders_any_handed_off(json_object_get(page, "slots"));
     if (call->json && first) {
         fputs("{\"pool\": ", stdout);
-        text_json(stdout, field_has(page, "pool") ? json_object_get(page, "pool") : json_null(), 0);
+        print_json(stdout, field_has(page, "pool") ? json_object_get(page, "pool") : json_null(),
+                   0);
         fputs(", \"slots\": [", stdout);
     }
     for (size_t i = 0; i < field_length(page, "slots"); i++, listing->count++) {
         if (call->json) {
             fputs(listing->count > 0 ? ",\n  " : "\n  ", stdout);
-            text_json(stdout, field_item(page, "slots", i), 0);
+            print_json(stdout, field_item(page, "slots", i), 0);
         } else {
             add_row(listing, field_item(page, "slots", i));
         }
@@ -76,7 +78,7 @@ static int run(const struct invocation *call)
     if (status == STATUS_OK && call->json)
         fputs(listing.count > 0 ? "\n]}\n" : "]}\n", stdout);
     else if (status == STATUS_OK && listing.count == 0)
-        text_line(stdout, "No slots are in use.");
+        print_line(stdout, "No slots are in use.");
     return status;
 }
 

@@ -8,9 +8,9 @@
 #include "client/ctl/reports/event.h"
 #include "client/ctl/reports/pools.h"
 
-static struct phrase mode_of(const json_t *pool)
+static struct strbuf mode_of(const json_t *pool)
 {
-    return phrase_of("%s%s%s%s%s", field_text(pool, "mode"),
+    return strbuf_of("%s%s%s%s%s", field_text(pool, "mode"),
                      field_is(pool, "audit", "strict") ? ",strict" : "",
                      field_true(pool, "ephemeral") ? ",ephemeral" : "",
                      field_int(pool, "pins") > 0 ? ",pinned" : "",
@@ -45,16 +45,16 @@ static void print_pools(const json_t *result)
 static void print_daemon(const json_t *result)
 {
     const json_t *daemon = json_object_get(result, "daemon");
-    text_line(stdout, "%s", stats_describe_daemon(result).text);
-    struct phrase events = event_counts(json_object_get(result, "events"));
+    print_line(stdout, "%s", stats_describe_daemon(result).text);
+    struct strbuf events = event_counts(json_object_get(result, "events"));
     if (*events.text)
-        text_line(stdout, "Events: %s (see \"poolctl audit\")", events.text);
+        print_line(stdout, "Events: %s (see \"poolctl audit\")", events.text);
     if (field_int(daemon, "audit_log_dropped") > 0)
-        text_line(stdout, "Dropped from the audit log: %s",
-                  units_count(field_int(daemon, "audit_log_dropped"), "event").text);
+        print_line(stdout, "Dropped from the audit log: %s",
+                   units_count(field_int(daemon, "audit_log_dropped"), "event").text);
     if (field_int(daemon, "log_dropped") > 0)
-        text_line(stdout, "Dropped from the daemon's log: %s",
-                  units_count(field_int(daemon, "log_dropped"), "line").text);
+        print_line(stdout, "Dropped from the daemon's log: %s",
+                   units_count(field_int(daemon, "log_dropped"), "line").text);
 }
 
 static void show(const struct invocation *call, const json_t *result)
@@ -62,11 +62,11 @@ static void show(const struct invocation *call, const json_t *result)
     if (field_length(result, "pools") > 0)
         print_pools(result);
     else
-        text_line(stdout, "No pools.");
-    text_gap(stdout);
+        print_line(stdout, "No pools.");
+    print_newline(stdout);
     if (field_length(result, "templates") > 0) {
         templates_print(result);
-        text_gap(stdout);
+        print_newline(stdout);
     }
     if (invocation_value(call, "POOL")->given)
         stats_describe_pool(field_item(result, "pools", 0));

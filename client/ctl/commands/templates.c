@@ -25,7 +25,7 @@ static void *read_bytes(const char *path, size_t *length)
         fclose(file);
     if (!problem)
         return bytes;
-    text_complain("cannot use \"%s\": %s", path, problem);
+    print_error("cannot use \"%s\": %s", path, problem);
     free(bytes);
     return NULL;
 }
@@ -42,8 +42,8 @@ static bool split_parts(char *list, const char *parts[POOLD_MAX_PARTS + 1])
             times = strtoul(end + 1, &end, 10);
         }
         if (times == 0 || times > POOLD_MAX_PARTS - count || (end && *end)) {
-            text_complain("bad --parts at \"%s\": expected up to %d parts, such as flash,spark*3",
-                          name, POOLD_MAX_PARTS);
+            print_error("bad --parts at \"%s\": expected up to %d parts, such as flash,spark*3",
+                        name, POOLD_MAX_PARTS);
             return false;
         }
         for (; times > 0; times--)
@@ -70,13 +70,13 @@ static int define_with(const struct invocation *call, poold_client *client,
     int error =
         poold_template_define(client, invocation_value(call, "--define")->text, &definition);
     free(bytes);
-    return error ? daemon_complain(error) : STATUS_OK;
+    return error ? daemon_report_error(error) : STATUS_OK;
 }
 
 static int define(const struct invocation *call, poold_client *client)
 {
     if (!invocation_value(call, "--file")->given && !invocation_value(call, "--pool")->given) {
-        text_complain("--define needs --file, --pool or both");
+        print_error("--define needs --file, --pool or both");
         return STATUS_USAGE;
     }
     const struct value *given = invocation_value(call, "--parts");
@@ -93,7 +93,7 @@ static int gather(const struct invocation *call, poold_client *client, json_t **
     const char *removed = invocation_value(call, "--remove")->text;
     int error = removed ? poold_template_remove(client, removed) : 0;
     if (error)
-        return daemon_complain(error);
+        return daemon_report_error(error);
     json_auto_t *stats = NULL;
     int status = defined ? define(call, client) : STATUS_OK;
     if (status == STATUS_OK)
@@ -110,16 +110,16 @@ static void show(const struct invocation *call, const json_t *result)
     (void)call;
     const json_t *defined = field_find(result, "templates", "name", field_text(result, "defined"));
     if (defined)
-        text_line(stdout, "Defined template \"%s\" in pool \"%s\": %s, %s.",
-                  field_text(defined, "name"), field_text(defined, "pool"),
-                  units_size(field_int(defined, "template_bytes")).text,
-                  units_count(field_int(defined, "parts"), "part").text);
+        print_line(stdout, "Defined template \"%s\" in pool \"%s\": %s, %s.",
+                   field_text(defined, "name"), field_text(defined, "pool"),
+                   units_size(field_int(defined, "template_bytes")).text,
+                   units_count(field_int(defined, "parts"), "part").text);
     else if (field_has(result, "removed"))
-        text_line(stdout, "Removed template \"%s\".", field_text(result, "removed"));
+        print_line(stdout, "Removed template \"%s\".", field_text(result, "removed"));
     else if (field_length(result, "templates") > 0)
         templates_print(result);
     else
-        text_line(stdout, "No templates.");
+        print_line(stdout, "No templates.");
 }
 
 const struct command templates_command = {

@@ -25,20 +25,20 @@ static void stop(int signal)
 }
 
 /* Signals come only during the wait for a key, so that none slips in just before it. */
-static void hold_signals(sigset_t *usual)
+static void block_signals(sigset_t *original_mask)
 {
-    static const int endings[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP};
-    sigset_t held;
-    sigemptyset(&held);
-    sigaddset(&held, SIGWINCH);
-    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++) {
-        sigaddset(&held, endings[i]);
-        sigaction(endings[i], &(struct sigaction){.sa_handler = stop}, NULL);
+    static const int stop_signals[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP};
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGWINCH);
+    for (size_t i = 0; i < sizeof stop_signals / sizeof *stop_signals; i++) {
+        sigaddset(&blocked, stop_signals[i]);
+        sigaction(stop_signals[i], &(struct sigaction){.sa_handler = stop}, NULL);
     }
-    sigprocmask(SIG_BLOCK, &held, usual);
+    sigprocmask(SIG_BLOCK, &blocked, original_mask);
 }
 
-static void take_key(struct dashboard *dashboard, int key)
+static void handle_key(struct dashboard *dashboard, int key)
 {
     switch (key) {
     case 'q':
@@ -69,25 +69,27 @@ static void take_key(struct dashboard *dashboard, int key)
     }
 }
 
-static void await_keys(struct dashboard *dashboard, int64_t wait_ms, const sigset_t *usual)
+static void await_keys(struct dashboard *dashboard, int64_t wait_ms, const sigset_t *original_mask)
 {
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
     struct timespec wait = {0};
     if (wait_ms > 0)
         wait = (struct timespec){.tv_sec = wait_ms / 1000, .tv_nsec = wait_ms % 1000 * 1000000};
-    if (ppoll(&input, 1, &wait, usual) > 0 && input.revents & (POLLHUP | POLLERR | POLLNVAL))
+    if (ppoll(&input, 1, &wait, original_mask) > 0 &&
+        input.revents & (POLLHUP | POLLERR | POLLNVAL))
         stopped = 1;
     for (int key; !stopped && (key = getch()) != ERR;)
-        take_key(dashboard, key);
+        handle_key(dashboard, key);
 }
 
-static void show_until_stopped(struct watch *watch, int64_t interval_ms, const sigset_t *usual)
+static void show_until_stopped(struct watch *watch, int64_t interval_ms,
+                               const sigset_t *original_mask)
 {
     struct dashboard dashboard;
     dashboard_init(&dashboard);
     for (int64_t due = units_monotonic_ms() + interval_ms; !stopped;) {
         dashboard_draw(&dashboard, watch);
-        await_keys(&dashboard, due - units_monotonic_ms(), usual);
+        await_keys(&dashboard, due - units_monotonic_ms(), original_mask);
         if (stopped || units_monotonic_ms() < due)
             continue;
         bool failed = watch_update(watch) != 0;
@@ -106,13 +108,13 @@ static bool can_move_cursor(void)
     return can;
 }
 
-static int take_screen(struct watch *watch, int64_t interval_ms)
+static int run_dashboard(struct watch *watch, int64_t interval_ms)
 {
-    sigset_t usual;
-    hold_signals(&usual);
+    sigset_t original_mask;
+    block_signals(&original_mask);
     if (!can_move_cursor() || !newterm(NULL, stdout, stdin)) {
-        text_complain("the terminal type \"%s\" is unknown, or cannot move its cursor; set TERM",
-                      getenv("TERM"));
+        print_error("the terminal type \"%s\" is unknown, or cannot move its cursor; set TERM",
+                    getenv("TERM"));
         return STATUS_USAGE;
     }
     cbreak();
@@ -120,7 +122,7 @@ static int take_screen(struct watch *watch, int64_t interval_ms)
     curs_set(0);
     keypad(stdscr, TRUE);
     nodelay(stdscr, TRUE);
-    show_until_stopped(watch, interval_ms, &usual);
+    show_until_stopped(watch, interval_ms, &original_mask);
     endwin();
     return STATUS_OK;
 }
@@ -128,11 +130,11 @@ static int take_screen(struct watch *watch, int64_t interval_ms)
 static bool can_run(const struct invocation *call, int64_t interval_ms)
 {
     if (interval_ms < INTERVAL_MIN_MS)
-        text_complain("--interval is at least %dms", INTERVAL_MIN_MS);
+        print_error("--interval is at least %dms", INTERVAL_MIN_MS);
     else if (call->json)
-        text_complain("top has no JSON form; \"poolctl stats --json\" has its figures");
-    else if (!text_is_screen(stdout) || !isatty(STDIN_FILENO))
-        text_complain("top needs a terminal, and TERM; \"poolctl stats\" prints the pools once");
+        print_error("top has no JSON form; \"poolctl stats --json\" has its figures");
+    else if (!is_terminal(stdout) || !isatty(STDIN_FILENO))
+        print_error("top needs a terminal, and TERM; \"poolctl stats\" prints the pools once");
     else
         return true;
     return false;
@@ -147,10 +149,10 @@ static int run(const struct invocation *call)
     struct watch watch = {.socket = call->socket};
     int error = watch_update(&watch);
     if (error)
-        text_complain("%s", watch.trouble.text);
+        print_error("%s", watch.failure.text);
     int status = daemon_is_gone(error) ? STATUS_NO_DAEMON : STATUS_FINDINGS;
     if (!error)
-        status = take_screen(&watch, interval_ms);
+        status = run_dashboard(&watch, interval_ms);
     watch_end(&watch);
     return status;
 }

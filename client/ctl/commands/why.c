@@ -16,78 +16,78 @@ static void print_quota(const json_t *pool)
     int64_t refused = field_int(pool, "quota_failures");
     if (!field_has(pool, "per_client_max") || (!refused && field_length(pool, "at_quota") == 0))
         return;
-    text_toned_line(stdout, refused ? TONE_BAD : TONE_WARNING,
-                    "Its per_client_max is %" PRId64 ", and has refused %s.",
-                    field_int(pool, "per_client_max"), units_count(refused, "acquire").text);
+    print_toned(stdout, refused ? TONE_BAD : TONE_WARNING,
+                "Its per_client_max is %" PRId64 ", and has refused %s.",
+                field_int(pool, "per_client_max"), units_count(refused, "acquire").text);
     for (size_t i = 0; i < field_length(pool, "at_quota"); i++) {
         const json_t *client = field_item(pool, "at_quota", i);
-        text_line(stdout, "At that limit: %s, with %s.", actor_who(client).text,
-                  units_count(field_int(client, "count"), "slot").text);
+        print_line(stdout, "At that limit: %s, with %s.", actor_who(client).text,
+                   units_count(field_int(client, "count"), "slot").text);
     }
 }
 
-static void print_verdict(const json_t *pool)
+static void print_summary(const json_t *pool)
 {
     const char *name = field_text(pool, "name");
     const char *cause = field_text_or(pool, "cause", field_text(pool, "limit"));
-    struct phrase idle = units_count(field_int(pool, "idle"), "idle slot");
+    struct strbuf idle = units_count(field_int(pool, "idle"), "idle slot");
     if (field_true(pool, "exhausted"))
-        text_toned_line(stdout, TONE_BAD, "Pool \"%s\" is exhausted: %s.", name, cause);
+        print_toned(stdout, TONE_BAD, "Pool \"%s\" is exhausted: %s.", name, cause);
     else if (field_has(pool, "limit"))
-        text_toned_line(stdout, TONE_WARNING, "Pool \"%s\" has %s, and cannot grow: %s.", name,
-                        idle.text, cause);
+        print_toned(stdout, TONE_WARNING, "Pool \"%s\" has %s, and cannot grow: %s.", name,
+                    idle.text, cause);
     else
-        text_toned_line(stdout, TONE_GOOD, "Pool \"%s\" has %s, and can grow.", name, idle.text);
+        print_toned(stdout, TONE_GOOD, "Pool \"%s\" has %s, and can grow.", name, idle.text);
     print_quota(pool);
     if (field_has(pool, "last_exhausted_ms"))
-        text_line(stdout, "An acquire last failed %s ago.",
-                  units_age(field_int(pool, "last_exhausted_ms")).text);
+        print_line(stdout, "An acquire last failed %s ago.",
+                   units_age(field_int(pool, "last_exhausted_ms")).text);
 }
 
 static void print_holders(const json_t *pool)
 {
     if (field_length(pool, "holders") == 0)
         return;
-    text_gap(stdout);
-    text_line(stdout, "Where the slots are:");
-    journey_print_holders(stdout, json_object_get(pool, "holders"));
+    print_newline(stdout);
+    print_line(stdout, "Where the slots are:");
+    holders_print(stdout, json_object_get(pool, "holders"));
     int64_t unlisted = field_int(pool, "in_use");
     for (size_t i = 0; i < field_length(pool, "holders"); i++) {
         const json_t *holder = field_item(pool, "holders", i);
         unlisted -= field_true(holder, "reference") ? 0 : field_int(holder, "count");
     }
     if (unlisted > 0)
-        text_line(stdout, "  and %s elsewhere", units_count(unlisted, "slot").text);
+        print_line(stdout, "  and %s elsewhere", units_count(unlisted, "slot").text);
 }
 
-static bool is_unattended(const json_t *channel)
+static bool has_no_receiver(const json_t *channel)
 {
     return field_int(channel, "receivers") == 0;
 }
 
-static void print_unattended(const json_t *pool)
+static void print_channels_without_receiver(const json_t *pool)
 {
     for (size_t i = 0; i < field_length(pool, "channels"); i++) {
         const json_t *channel = field_item(pool, "channels", i);
-        if (!is_unattended(channel))
+        if (!has_no_receiver(channel))
             continue;
-        text_gap(stdout);
-        text_line(stdout, "Channel \"%s\" has no receiver, and keeps %s of this pool.",
-                  field_text(channel, "name"),
-                  units_count(field_int(channel, "count"), "slot").text);
-        text_line(stdout, "What is queued has no timer: start a receiver, or purge the channel.");
+        print_newline(stdout);
+        print_line(stdout, "Channel \"%s\" has no receiver, and keeps %s of this pool.",
+                   field_text(channel, "name"),
+                   units_count(field_int(channel, "count"), "slot").text);
+        print_line(stdout, "What is queued has no timer: start a receiver, or purge the channel.");
     }
 }
 
 static void print_waiters(const json_t *pool)
 {
     size_t count = field_length(pool, "waiting");
-    text_gap(stdout);
+    print_newline(stdout);
     if (count == 0) {
-        text_line(stdout, "Nobody is waiting.");
+        print_line(stdout, "Nobody is waiting.");
         return;
     }
-    text_line(stdout, "Who is waiting:");
+    print_line(stdout, "Who is waiting:");
     struct table *table = table_new(stdout, 2, ">SLOTS|>WAITED|AT|CLIENT");
     for (size_t i = 0; i < count && i < WAITERS_SHOWN; i++) {
         const json_t *waiter = field_item(pool, "waiting", i);
@@ -97,19 +97,19 @@ static void print_waiters(const json_t *pool)
         table_text(table, actor_who(waiter).text);
     }
     if (count > WAITERS_SHOWN)
-        table_aside(table, "and %zu more", count - WAITERS_SHOWN);
+        table_note(table, "and %zu more", count - WAITERS_SHOWN);
     table_finish(table);
 }
 
-static void add_step(struct table *table, const struct invocation *call, struct phrase arguments,
+static void add_step(struct table *table, const struct invocation *call, struct strbuf arguments,
                      const char *purpose)
 {
-    table_text(table, invocation_next(call, "%s", arguments.text).text);
+    table_text(table, invocation_hint(call, "%s", arguments.text).text);
     table_cell(table, "# %s", purpose);
 }
 
 /* A round age that the biggest holder's oldest slot has passed. */
-static const char *telling_age(const json_t *pool)
+static const char *round_age(const json_t *pool)
 {
     static const struct {
         int64_t ms;
@@ -128,11 +128,11 @@ static void add_channel_steps(struct table *table, const struct invocation *call
 {
     for (size_t i = 0; i < field_length(pool, "channels"); i++) {
         const json_t *channel = field_item(pool, "channels", i);
-        struct phrase name = text_shell_word(field_text(channel, "name"));
-        add_step(table, call, phrase_of("channels %s", name.text),
-                 is_unattended(channel) ? "who sends to it" : "which receiver lags");
-        if (is_unattended(channel))
-            add_step(table, call, phrase_of("channels %s --purge", name.text),
+        struct strbuf name = shell_quote(field_text(channel, "name"));
+        add_step(table, call, strbuf_of("channels %s", name.text),
+                 has_no_receiver(channel) ? "who sends to it" : "which receiver lags");
+        if (has_no_receiver(channel))
+            add_step(table, call, strbuf_of("channels %s --purge", name.text),
                      "give up all that it holds");
     }
 }
@@ -150,17 +150,17 @@ static bool clients_hold_any(const json_t *pool)
 }
 
 static void add_holder_steps(struct table *table, const struct invocation *call, const json_t *pool,
-                             bool pressed)
+                             bool starved)
 {
     const char *name = field_text(pool, "name");
-    const char *age = telling_age(pool);
+    const char *age = round_age(pool);
     bool held = clients_hold_any(pool);
     if (held)
-        add_step(table, call, phrase_of("leaks %s --older-than %s", name, age),
+        add_step(table, call, strbuf_of("leaks %s --older-than %s", name, age),
                  "who has held slots that long");
-    add_step(table, call, phrase_of("slots %s", name), "every slot, with its handle");
-    if (pressed && held)
-        add_step(table, call, phrase_of("reclaim %s --older-than %s --dry-run", name, age),
+    add_step(table, call, strbuf_of("slots %s", name), "every slot, with its handle");
+    if (starved && held)
+        add_step(table, call, strbuf_of("reclaim %s --older-than %s --dry-run", name, age),
                  "what could be taken back");
 }
 
@@ -180,20 +180,20 @@ static void raise_max_slots(struct table *table, const struct invocation *call, 
 {
     int64_t more = more_slots(pool, "reserve");
     add_step(table, call,
-             phrase_of("set %s max_slots=%" PRId64, field_text(pool, "name"),
+             strbuf_of("set %s max_slots=%" PRId64, field_text(pool, "name"),
                        field_int(pool, "slots") + more),
-             phrase_of("allow %s more", units_size(more * field_int(pool, "slot_size")).text).text);
+             strbuf_of("allow %s more", units_size(more * field_int(pool, "slot_size")).text).text);
 }
 
 static void raise_reserve(struct table *table, const struct invocation *call, const json_t *pool)
 {
     const char *name = field_text(pool, "name");
-    add_step(table, call, phrase_of("settings %s", name), "how it is defined");
-    add_step(table, call, phrase_of("destroy %s --drain", name), "end it once its slots are back");
-    table_aside(
+    add_step(table, call, strbuf_of("settings %s", name), "how it is defined");
+    add_step(table, call, strbuf_of("destroy %s --drain", name), "end it once its slots are back");
+    table_note(
         table,
         "The reserve is fixed for a pool's life. After the destroy, raise reserve and max_slots");
-    table_aside(table, "in the config file and reload, or create the pool again with them.");
+    table_note(table, "in the config file and reload, or create the pool again with them.");
 }
 
 static void raise_budget(struct table *table, const struct invocation *call, const json_t *pool)
@@ -206,20 +206,20 @@ static void raise_budget(struct table *table, const struct invocation *call, con
         slots ? field_int(pool, "committed_bytes") / slots : field_int(pool, "slot_size");
     int64_t more = more_slots(pool, "max_slots");
     int64_t bytes = (committed > budget ? committed : budget) + more * stride;
-    add_step(table, call, phrase_of("stats"), "which pools have the memory");
+    add_step(table, call, strbuf_of("stats"), "which pools have the memory");
     add_step(
         table, call,
-        phrase_of("set --daemon memory_budget=%" PRId64 "M", (bytes + MEBIBYTE - 1) / MEBIBYTE),
-        phrase_of("room for %s", units_count(more, "more slot").text).text);
+        strbuf_of("set --daemon memory_budget=%" PRId64 "M", (bytes + MEBIBYTE - 1) / MEBIBYTE),
+        strbuf_of("room for %s", units_count(more, "more slot").text).text);
 }
 
 static void free_memory(struct table *table, const struct invocation *call, const json_t *pool)
 {
-    add_step(table, call, phrase_of("stats"), "which pools have the memory");
+    add_step(table, call, strbuf_of("stats"), "which pools have the memory");
     if (field_has(pool, "most_idle"))
-        add_step(table, call, phrase_of("shrink %s --to 0", field_text(pool, "most_idle")),
+        add_step(table, call, strbuf_of("shrink %s --to 0", field_text(pool, "most_idle")),
                  "give the most idle memory back");
-    table_aside(table, "Or free memory on the machine, or raise the daemon's cgroup limit.");
+    table_note(table, "Or free memory on the machine, or raise the daemon's cgroup limit.");
 }
 
 static void add_limit_step(struct table *table, const struct invocation *call, const json_t *pool)
@@ -237,33 +237,33 @@ static void add_limit_step(struct table *table, const struct invocation *call, c
 static void raise_quota(struct table *table, const struct invocation *call, const json_t *pool)
 {
     int64_t limit = field_int(pool, "per_client_max");
-    struct phrase value = 2 * limit < field_int(pool, "max_slots")
-                              ? phrase_of("%" PRId64, 2 * limit)
-                              : phrase_of("unlimited");
+    struct strbuf value = 2 * limit < field_int(pool, "max_slots")
+                              ? strbuf_of("%" PRId64, 2 * limit)
+                              : strbuf_of("unlimited");
     add_step(table, call,
-             phrase_of("set %s per_client_max=%s", field_text(pool, "name"), value.text),
+             strbuf_of("set %s per_client_max=%s", field_text(pool, "name"), value.text),
              "let one client hold more");
 }
 
 static void print_steps(const struct invocation *call, const json_t *pool)
 {
-    bool pressed = field_true(pool, "exhausted") || field_length(pool, "waiting") > 0;
+    bool starved = field_true(pool, "exhausted") || field_length(pool, "waiting") > 0;
     bool failed = field_has(pool, "last_exhausted_ms");
-    if (!pressed && !failed && field_int(pool, "in_use") == 0)
+    if (!starved && !failed && field_int(pool, "in_use") == 0)
         return;
-    text_gap(stdout);
-    text_line(stdout, "What to run next:");
+    print_newline(stdout);
+    print_line(stdout, "What to run next:");
     struct table *table = table_new(stdout, 2, "|");
     add_channel_steps(table, call, pool);
     if (field_int(pool, "in_use") > 0)
-        add_holder_steps(table, call, pool, pressed);
-    if (failed && !pressed)
+        add_holder_steps(table, call, pool, starved);
+    if (failed && !starved)
         add_step(table, call,
-                 phrase_of("audit --pool %s --event exhausted", field_text(pool, "name")),
+                 strbuf_of("audit --pool %s --event exhausted", field_text(pool, "name")),
                  "who held the slots then");
     if (field_has(pool, "per_client_max") && field_int(pool, "quota_failures") > 0)
         raise_quota(table, call, pool);
-    if (pressed || field_int(pool, "failures") > field_int(pool, "quota_failures"))
+    if (starved || field_int(pool, "failures") > field_int(pool, "quota_failures"))
         add_limit_step(table, call, pool);
     table_finish(table);
 }
@@ -333,10 +333,10 @@ static int gather(const struct invocation *call, poold_client *client, json_t **
 
 static void show(const struct invocation *call, const json_t *pool)
 {
-    print_verdict(pool);
+    print_summary(pool);
     stats_describe_pool(pool);
     print_holders(pool);
-    print_unattended(pool);
+    print_channels_without_receiver(pool);
     print_waiters(pool);
     print_steps(call, pool);
 }

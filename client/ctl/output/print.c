@@ -8,25 +8,25 @@
 
 #define NOT_UTF8 UINT32_MAX
 
-struct phrase phrase_of(const char *format, ...)
+struct strbuf strbuf_of(const char *format, ...)
 {
-    struct phrase phrase;
+    struct strbuf strbuf;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(phrase.text, sizeof phrase.text, format, arguments);
+    vsnprintf(strbuf.text, sizeof strbuf.text, format, arguments);
     va_end(arguments);
-    return phrase;
+    return strbuf;
 }
 
-void phrase_add(struct phrase *phrase, const char *separator, const char *format, ...)
+void strbuf_add(struct strbuf *strbuf, const char *separator, const char *format, ...)
 {
-    size_t used = strlen(phrase->text);
+    size_t used = strlen(strbuf->text);
     if (used > 0)
-        snprintf(phrase->text + used, sizeof phrase->text - used, "%s", separator);
-    used = strlen(phrase->text);
+        snprintf(strbuf->text + used, sizeof strbuf->text - used, "%s", separator);
+    used = strlen(strbuf->text);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(phrase->text + used, sizeof phrase->text - used, format, arguments);
+    vsnprintf(strbuf->text + used, sizeof strbuf->text - used, format, arguments);
     va_end(arguments);
 }
 
@@ -39,7 +39,7 @@ void *allocated(void *allocation)
     return allocation;
 }
 
-void text_init(void)
+void print_init(void)
 {
     if (!setlocale(LC_CTYPE, "C.UTF-8"))
         setlocale(LC_CTYPE, "");
@@ -74,7 +74,7 @@ static bool is_unsafe(uint32_t code)
     return control || layout || code == NOT_UTF8;
 }
 
-char *text_escape(const char *text)
+char *display_escape(const char *text)
 {
     char *escaped = allocated(malloc(strlen(text) * 4 + 1));
     char *end = escaped;
@@ -92,12 +92,12 @@ char *text_escape(const char *text)
     return escaped;
 }
 
-char *text_vformat(const char *format, va_list arguments)
+char *display_vformat(const char *format, va_list arguments)
 {
     char *raw = NULL;
     if (vasprintf(&raw, format, arguments) < 0)
         raw = NULL;
-    char *escaped = text_escape(allocated(raw));
+    char *escaped = display_escape(allocated(raw));
     free(raw);
     return escaped;
 }
@@ -108,7 +108,7 @@ static size_t next_width(const char **cursor)
     return columns < 0 ? 1 : (size_t)columns;
 }
 
-size_t text_width(const char *text)
+size_t display_width(const char *text)
 {
     size_t width = 0;
     while (*text)
@@ -116,7 +116,7 @@ size_t text_width(const char *text)
     return width;
 }
 
-size_t text_fit(const char *text, size_t columns)
+size_t display_fit(const char *text, size_t columns)
 {
     const char *end = text;
     size_t width = 0;
@@ -125,99 +125,99 @@ size_t text_fit(const char *text, size_t columns)
     return (size_t)(end - text);
 }
 
-struct phrase text_cut(const char *text, size_t columns)
+struct strbuf display_cut(const char *text, size_t columns)
 {
-    char *escaped = text_escape(text);
-    bool cut = columns > 0 && text_width(escaped) > columns;
-    struct phrase phrase =
-        phrase_of("%.*s%s", (int)text_fit(escaped, columns - cut), escaped, cut ? "~" : "");
+    char *escaped = display_escape(text);
+    bool cut = columns > 0 && display_width(escaped) > columns;
+    struct strbuf strbuf =
+        strbuf_of("%.*s%s", (int)display_fit(escaped, columns - cut), escaped, cut ? "~" : "");
     free(escaped);
-    return phrase;
+    return strbuf;
 }
 
-struct phrase text_shell_word(const char *word)
+struct strbuf shell_quote(const char *word)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                 "0123456789_-+./:@";
     if (*word && !word[strspn(word, plain)])
-        return phrase_of("%s", word);
-    struct phrase quoted = {"'"};
+        return strbuf_of("%s", word);
+    struct strbuf quoted = {"'"};
     for (; *word; word++) {
         if (*word == '\'')
-            phrase_add(&quoted, "", "'\\''");
+            strbuf_add(&quoted, "", "'\\''");
         else
-            phrase_add(&quoted, "", "%c", *word);
+            strbuf_add(&quoted, "", "%c", *word);
     }
-    phrase_add(&quoted, "", "'");
+    strbuf_add(&quoted, "", "'");
     return quoted;
 }
 
-bool text_is_screen(FILE *out)
+bool is_terminal(FILE *out)
 {
     const char *terminal = getenv("TERM");
     return terminal && *terminal && strcmp(terminal, "dumb") != 0 && isatty(fileno(out));
 }
 
-bool text_has_colour(FILE *out)
+bool has_colour_output(FILE *out)
 {
     const char *refusal = getenv("NO_COLOR");
-    return !(refusal && *refusal) && text_is_screen(out);
+    return !(refusal && *refusal) && is_terminal(out);
 }
 
-void text_tone(FILE *out, enum tone tone)
+void print_tone(FILE *out, enum tone tone)
 {
     static const int codes[] = {
         [TONE_HEADING] = 1, [TONE_GOOD] = 32, [TONE_WARNING] = 33, [TONE_BAD] = 31};
-    if (text_has_colour(out))
+    if (has_colour_output(out))
         fprintf(out, "\033[%dm", codes[tone]);
 }
 
 PRINTF_LIKE(3, 0)
-static void print_line(FILE *out, enum tone tone, const char *format, va_list arguments)
+static void print_line_from(FILE *out, enum tone tone, const char *format, va_list arguments)
 {
-    char *line = text_vformat(format, arguments);
+    char *line = display_vformat(format, arguments);
     if (tone != TONE_PLAIN)
-        text_tone(out, tone);
+        print_tone(out, tone);
     fputs(line, out);
     if (tone != TONE_PLAIN)
-        text_tone(out, TONE_PLAIN);
-    text_gap(out);
+        print_tone(out, TONE_PLAIN);
+    print_newline(out);
     free(line);
 }
 
-void text_toned_line(FILE *out, enum tone tone, const char *format, ...)
+void print_toned(FILE *out, enum tone tone, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_line(out, tone, format, arguments);
+    print_line_from(out, tone, format, arguments);
     va_end(arguments);
 }
 
-void text_line(FILE *out, const char *format, ...)
+void print_line(FILE *out, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_line(out, TONE_PLAIN, format, arguments);
+    print_line_from(out, TONE_PLAIN, format, arguments);
     va_end(arguments);
 }
 
-void text_gap(FILE *out)
+void print_newline(FILE *out)
 {
     fputc('\n', out);
 }
 
-void text_complain(const char *format, ...)
+void print_error(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *line = text_vformat(format, arguments);
+    char *line = display_vformat(format, arguments);
     va_end(arguments);
     fflush(stdout);
     fprintf(stderr, "poolctl: %s\n", line);
     free(line);
 }
 
-void text_json(FILE *out, const json_t *value, size_t flags)
+void print_json(FILE *out, const json_t *value, size_t flags)
 {
     char *dump = allocated(json_dumps(value, flags | JSON_ENCODE_ANY));
     const char *unwritten = dump;

@@ -12,31 +12,31 @@
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
 
 /* A phrase that is returned by value, and cut if it does not fit. */
-struct phrase {
+struct strbuf {
     char text[2048];
 };
 
-struct phrase phrase_of(const char *format, ...) PRINTF_LIKE(1, 2);
+struct strbuf strbuf_of(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Appends, after `separator` unless the phrase is still empty. */
-void phrase_add(struct phrase *phrase, const char *separator, const char *format, ...)
+void strbuf_add(struct strbuf *strbuf, const char *separator, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
 /* Returns `allocation`, or ends the program if it is NULL. */
 void *allocated(void *allocation) __attribute__((returns_nonnull));
 
-/* Selects the character tables behind text_width(). */
-void text_init(void);
+/* Selects the character tables behind display_width(). */
+void print_init(void);
 /* Safe, valid UTF-8 that the caller frees. */
-char *text_escape(const char *text);
-char *text_vformat(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
+char *display_escape(const char *text);
+char *display_vformat(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
 /* Terminal columns taken by escaped text. */
-size_t text_width(const char *text);
+size_t display_width(const char *text);
 /* How many bytes from the start of escaped text fit in `columns`. */
-size_t text_fit(const char *text, size_t columns);
+size_t display_fit(const char *text, size_t columns);
 /* The text, escaped. If that is wider than `columns`, it is cut and ends in '~'. */
-struct phrase text_cut(const char *text, size_t columns);
+struct strbuf display_cut(const char *text, size_t columns);
 /* Quoted if need be, for a command that the reader may paste. */
-struct phrase text_shell_word(const char *word);
+struct strbuf shell_quote(const char *word);
 
 enum tone {
     TONE_PLAIN,
@@ -47,16 +47,16 @@ enum tone {
 };
 
 /* True for a terminal that understands escape sequences. */
-bool text_is_screen(FILE *out);
+bool is_terminal(FILE *out);
 /* True for such a terminal, unless NO_COLOR is set. */
-bool text_has_colour(FILE *out);
+bool has_colour_output(FILE *out);
 /* Sets the tone of what follows, where `out` has colour. */
-void text_tone(FILE *out, enum tone tone);
+void print_tone(FILE *out, enum tone tone);
 
-void text_toned_line(FILE *out, enum tone tone, const char *format, ...) PRINTF_LIKE(3, 4);
-void text_line(FILE *out, const char *format, ...) PRINTF_LIKE(2, 3);
-void text_gap(FILE *out);
+void print_toned(FILE *out, enum tone tone, const char *format, ...) PRINTF_LIKE(3, 4);
+void print_line(FILE *out, const char *format, ...) PRINTF_LIKE(2, 3);
+void print_newline(FILE *out);
 /* A line on stderr, after "poolctl: ". */
-void text_complain(const char *format, ...) PRINTF_LIKE(1, 2);
+void print_error(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Writes JSON with jansson's `flags`, and no newline after it. */
-void text_json(FILE *out, const json_t *value, size_t flags);
+void print_json(FILE *out, const json_t *value, size_t flags);

@@ -17,13 +17,13 @@ static void note_signal(int number)
     interrupted = 1;
 }
 
-void stream_survive_signals(void)
+void stream_catch_signals(void)
 {
-    static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++) {
+    static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < sizeof stop_signals / sizeof *stop_signals; i++) {
         struct sigaction old;
-        if (sigaction(endings[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
-            sigaction(endings[i], &(struct sigaction){.sa_handler = note_signal}, NULL);
+        if (sigaction(stop_signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(stop_signals[i], &(struct sigaction){.sa_handler = note_signal}, NULL);
     }
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -34,27 +34,27 @@ static bool is_standard(const char *path)
     return !path || strcmp(path, "-") == 0;
 }
 
-static bool adopt(struct stream *stream, int fd, const char *name, int wrong_mode)
+static bool use_standard(struct stream *stream, int fd, const char *name, int wrong_mode)
 {
     *stream = (struct stream){.fd = fd, .name = name};
     int flags = fcntl(fd, F_GETFL);
     if (flags >= 0 && (flags & O_ACCMODE) != wrong_mode)
         return true;
-    text_complain("%s is not open", name);
+    print_error("%s is not open", name);
     return false;
 }
 
 static bool check_opened(const struct stream *stream)
 {
     if (stream->fd < 0)
-        text_complain("cannot open %s: %s", stream->name, strerror(errno));
+        print_error("cannot open %s: %s", stream->name, strerror(errno));
     return stream->fd >= 0;
 }
 
 bool stream_open_input(struct stream *stream, const char *path)
 {
     if (is_standard(path))
-        return adopt(stream, STDIN_FILENO, "standard input", O_WRONLY);
+        return use_standard(stream, STDIN_FILENO, "standard input", O_WRONLY);
     *stream = (struct stream){open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY), path, path, false};
     return check_opened(stream);
 }
@@ -62,7 +62,7 @@ bool stream_open_input(struct stream *stream, const char *path)
 bool stream_open_output(struct stream *stream, const char *path)
 {
     if (is_standard(path))
-        return adopt(stream, STDOUT_FILENO, "standard output", O_RDONLY);
+        return use_standard(stream, STDOUT_FILENO, "standard output", O_RDONLY);
     int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
     int fd = open(path, flags | O_EXCL, 0666);
     *stream = (struct stream){fd, path, path, fd >= 0};
@@ -162,18 +162,18 @@ static mode_t mode_of_new_file(void)
 /* The draft's name does not end as the file's does, so a reader of "*.prom" passes it over. */
 static int write_and_rename(const char *path, mode_t mode, const void *bytes, size_t length)
 {
-    char *draft = NULL;
-    if (asprintf(&draft, "%s.XXXXXX", path) < 0)
+    char *temporary = NULL;
+    if (asprintf(&temporary, "%s.XXXXXX", path) < 0)
         return ENOMEM;
-    int fd = mkostemp(draft, O_CLOEXEC);
+    int fd = mkostemp(temporary, O_CLOEXEC);
     int error = fd < 0 || fchmod(fd, mode) != 0 ? errno : write_all(fd, bytes, length);
     if (fd >= 0 && close(fd) != 0 && !error)
         error = errno;
-    if (!error && rename(draft, path) != 0)
+    if (!error && rename(temporary, path) != 0)
         error = errno;
     if (error && fd >= 0)
-        unlink(draft);
-    free(draft);
+        unlink(temporary);
+    free(temporary);
     return error;
 }
 
@@ -190,7 +190,7 @@ bool stream_replace_file(const char *path, const void *bytes, size_t length)
         problem = error ? strerror(error) : NULL;
     }
     if (problem)
-        text_complain("cannot replace %s: %s", path, problem);
+        print_error("cannot replace %s: %s", path, problem);
     free(resolved);
     return !problem;
 }

@@ -30,4 +30,4 @@ int stream_write(struct stream *stream, const void *bytes, size_t length);
 bool stream_replace_file(const char *path, const void *bytes, size_t length);
 
 /* From now on, a signal that would end poolctl in the middle of a write fails the write instead. */
-void stream_survive_signals(void);
+void stream_catch_signals(void);

@@ -44,9 +44,9 @@ void suggestion_offer(struct suggestion *suggestion, const char *word)
     }
 }
 
-struct phrase suggestion_phrase(const struct suggestion *suggestion)
+struct strbuf suggestion_phrase(const struct suggestion *suggestion)
 {
     if (!suggestion->best)
-        return (struct phrase){""};
-    return phrase_of("; did you mean \"%s\"?", suggestion->best);
+        return (struct strbuf){""};
+    return strbuf_of("; did you mean \"%s\"?", suggestion->best);
 }

@@ -11,4 +11,4 @@ struct suggestion {
 
 void suggestion_offer(struct suggestion *suggestion, const char *word);
 /* `; did you mean "stats"?`, or nothing. */
-struct phrase suggestion_phrase(const struct suggestion *suggestion);
+struct strbuf suggestion_phrase(const struct suggestion *suggestion);

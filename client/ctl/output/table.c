@@ -8,7 +8,7 @@
 
 struct cell {
     char *text;
-    bool aside;
+    bool is_note;
 };
 
 struct table {
@@ -16,7 +16,7 @@ struct table {
     size_t indent;
     size_t columns;
     size_t next_column;
-    bool heading_due;
+    bool heading_pending;
     size_t widths[TABLE_COLUMNS_MAX];
     bool right[TABLE_COLUMNS_MAX];
     struct cell *cells;
@@ -34,7 +34,7 @@ struct table *table_new(FILE *out, int indent, const char *columns)
         table->columns += *c == '|';
 
     bool titled = columns[strspn(columns, "|>")] != '\0';
-    table->heading_due = titled;
+    table->heading_pending = titled;
     for (size_t i = 0; i < table->columns; i++) {
         table->right[i] = *columns == '>';
         columns += table->right[i];
@@ -59,10 +59,10 @@ void table_cell(struct table *table, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *text = text_vformat(format, arguments);
+    char *text = display_vformat(format, arguments);
     va_end(arguments);
 
-    size_t width = text_width(text);
+    size_t width = display_width(text);
     if (width > table->widths[table->next_column])
         table->widths[table->next_column] = width;
     table->next_column = (table->next_column + 1) % table->columns;
@@ -79,49 +79,49 @@ void table_number(struct table *table, int64_t number)
     table_cell(table, "%" PRId64, number);
 }
 
-void table_aside(struct table *table, const char *format, ...)
+void table_note(struct table *table, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    append(table, (struct cell){.text = text_vformat(format, arguments), .aside = true});
+    append(table, (struct cell){.text = display_vformat(format, arguments), .is_note = true});
     va_end(arguments);
 }
 
 /* Spaces are owed until text follows them, so that no line ends in any. Returns those now owed. */
-static size_t print_cell(const struct table *table, size_t column, const char *text, size_t owed)
+static size_t print_cell(const struct table *table, size_t column, const char *text, size_t pending)
 {
-    size_t padding = table->widths[column] - text_width(text);
+    size_t padding = table->widths[column] - display_width(text);
     if (!*text)
-        return owed + padding + GUTTER;
+        return pending + padding + GUTTER;
     size_t before = table->right[column] ? padding : 0;
-    fprintf(table->out, "%*s%s", (int)(owed + before), "", text);
+    fprintf(table->out, "%*s%s", (int)(pending + before), "", text);
     return padding - before + GUTTER;
 }
 
 static void end_row(struct table *table)
 {
-    if (table->heading_due)
-        text_tone(table->out, TONE_PLAIN);
-    table->heading_due = false;
-    text_gap(table->out);
+    if (table->heading_pending)
+        print_tone(table->out, TONE_PLAIN);
+    table->heading_pending = false;
+    print_newline(table->out);
 }
 
 void table_flush(struct table *table)
 {
     size_t column = 0;
-    size_t owed = table->indent;
-    if (table->heading_due)
-        text_tone(table->out, TONE_HEADING);
+    size_t pending = table->indent;
+    if (table->heading_pending)
+        print_tone(table->out, TONE_HEADING);
     for (size_t i = 0; i < table->count; i++) {
         const struct cell *cell = &table->cells[i];
-        if (cell->aside) {
+        if (cell->is_note) {
             fprintf(table->out, "%*s%s\n", (int)table->indent, "", cell->text);
         } else {
-            owed = print_cell(table, column, cell->text, owed);
+            pending = print_cell(table, column, cell->text, pending);
             if (++column == table->columns) {
                 end_row(table);
                 column = 0;
-                owed = table->indent;
+                pending = table->indent;
             }
         }
         free(cell->text);

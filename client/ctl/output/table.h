@@ -17,7 +17,7 @@ void table_cell(struct table *table, const char *format, ...) PRINTF_LIKE(2, 3);
 void table_text(struct table *table, const char *text);
 void table_number(struct table *table, int64_t number);
 /* A line of its own between two rows, which does not affect the columns. */
-void table_aside(struct table *table, const char *format, ...) PRINTF_LIKE(2, 3);
+void table_note(struct table *table, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Prints the rows so far. Later rows keep the widths, unless they need more. */
 void table_flush(struct table *table);
 /* Prints the rest, and frees the table. */

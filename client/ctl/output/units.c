@@ -20,7 +20,7 @@ static const struct {
     {"min", MINUTE}, {"h", HOUR},   {"d", DAY},
 };
 
-struct phrase units_size(int64_t bytes)
+struct strbuf units_size(int64_t bytes)
 {
     static const char *const names[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     size_t unit = 0;
@@ -28,34 +28,34 @@ struct phrase units_size(int64_t bytes)
     for (; bytes / scale >= 1024; scale *= 1024)
         unit++;
     if (bytes % scale == 0)
-        return phrase_of("%" PRId64 " %s", bytes / scale, names[unit]);
-    return phrase_of("%.1f %s", (double)bytes / (double)scale, names[unit]);
+        return strbuf_of("%" PRId64 " %s", bytes / scale, names[unit]);
+    return strbuf_of("%.1f %s", (double)bytes / (double)scale, names[unit]);
 }
 
-struct phrase units_age(int64_t ms)
+struct strbuf units_age(int64_t ms)
 {
     if (ms < SECOND)
-        return phrase_of("%" PRId64 "ms", ms);
+        return strbuf_of("%" PRId64 "ms", ms);
     if (ms < 10 * SECOND && ms % SECOND >= 100)
-        return phrase_of("%" PRId64 ".%" PRId64 "s", ms / SECOND, ms % SECOND / 100);
+        return strbuf_of("%" PRId64 ".%" PRId64 "s", ms / SECOND, ms % SECOND / 100);
     if (ms < MINUTE)
-        return phrase_of("%" PRId64 "s", ms / SECOND);
+        return strbuf_of("%" PRId64 "s", ms / SECOND);
     if (ms < HOUR)
-        return phrase_of("%" PRId64 "m%02" PRId64 "s", ms / MINUTE, ms % MINUTE / SECOND);
+        return strbuf_of("%" PRId64 "m%02" PRId64 "s", ms / MINUTE, ms % MINUTE / SECOND);
     if (ms < DAY)
-        return phrase_of("%" PRId64 "h%02" PRId64 "m", ms / HOUR, ms % HOUR / MINUTE);
-    return phrase_of("%" PRId64 "d%02" PRId64 "h", ms / DAY, ms % DAY / HOUR);
+        return strbuf_of("%" PRId64 "h%02" PRId64 "m", ms / HOUR, ms % HOUR / MINUTE);
+    return strbuf_of("%" PRId64 "d%02" PRId64 "h", ms / DAY, ms % DAY / HOUR);
 }
 
-struct phrase units_brief(double number)
+struct strbuf units_compact(double number)
 {
     if (number < 99999.5)
-        return phrase_of(number > 0 && number < 9.95 && number != (int)number ? "%.1f" : "%.0f",
+        return strbuf_of(number > 0 && number < 9.95 && number != (int)number ? "%.1f" : "%.0f",
                          number);
     const char *prefix = "kMGTPE";
     for (number /= 1000; number >= 999.95 && prefix[1]; prefix++)
         number /= 1000;
-    return phrase_of("%.1f%c", number, *prefix);
+    return strbuf_of("%.1f%c", number, *prefix);
 }
 
 static size_t cells_of(int64_t part, int64_t whole, size_t width)
@@ -68,27 +68,27 @@ static size_t cells_of(int64_t part, int64_t whole, size_t width)
     return cells > 0 ? cells : 1;
 }
 
-struct phrase units_bar(int64_t used, int64_t ready, int64_t whole, size_t width)
+struct strbuf units_bar(int64_t used, int64_t ready, int64_t whole, size_t width)
 {
-    struct phrase bar = phrase_of("[%*s]", (int)width, "");
+    struct strbuf bar = strbuf_of("[%*s]", (int)width, "");
     memset(bar.text + 1, '-', cells_of(ready, whole, width));
     memset(bar.text + 1, '#', cells_of(used, whole, width));
     return bar;
 }
 
-struct phrase units_count(int64_t count, const char *noun)
+struct strbuf units_count(int64_t count, const char *noun)
 {
-    return phrase_of("%" PRId64 " %s%s", count, noun, count == 1 ? "" : "s");
+    return strbuf_of("%" PRId64 " %s%s", count, noun, count == 1 ? "" : "s");
 }
 
-struct phrase units_local_time(const char *time)
+struct strbuf units_local_time(const char *time)
 {
     int64_t unix_ms;
     struct tm local;
-    struct phrase phrase = phrase_of("%s", time);
+    struct strbuf strbuf = strbuf_of("%s", time);
     if (units_parse_time(time, &unix_ms) && localtime_r(&(time_t){unix_ms / SECOND}, &local))
-        strftime(phrase.text, sizeof phrase.text, "%Y-%m-%d %H:%M:%S", &local);
-    return phrase;
+        strftime(strbuf.text, sizeof strbuf.text, "%Y-%m-%d %H:%M:%S", &local);
+    return strbuf;
 }
 
 /* Takes ".25" off *cursor, if that is what comes next. */

@@ -5,18 +5,18 @@
 
 #include "client/ctl/output/print.h"
 
-struct phrase units_size(int64_t bytes);
+struct strbuf units_size(int64_t bytes);
 /* Up to two units, rounded down: "300ms", "4.2s", "5m03s", "2d04h". */
-struct phrase units_age(int64_t ms);
+struct strbuf units_age(int64_t ms);
 /* "0.5", "12345", "123.4k", "4.0M": at most six columns. */
-struct phrase units_brief(double number);
+struct strbuf units_compact(double number);
 /* "[###--   ]", with `width` cells: '#' for `used` and '-' up to `ready`, out of `whole`. Only all
  * of it fills the bar, and only none leaves it empty. */
-struct phrase units_bar(int64_t used, int64_t ready, int64_t whole, size_t width);
+struct strbuf units_bar(int64_t used, int64_t ready, int64_t whole, size_t width);
 /* "1 slot", "2 slots". */
-struct phrase units_count(int64_t count, const char *noun);
+struct strbuf units_count(int64_t count, const char *noun);
 /* An RFC 3339 time as local time, to the second. */
-struct phrase units_local_time(const char *time);
+struct strbuf units_local_time(const char *time);
 
 /* "250ms", "1.5s", "1h30m", or "0". */
 bool units_parse_duration(const char *text, int64_t *ms);

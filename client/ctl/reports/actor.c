@@ -9,7 +9,7 @@
 static const struct {
     const char *missing;
     const char *explanation;
-} gaps[] = {
+} missing_sites[] = {
     {"overwritten", "overwritten by a later use of the slot"},
     {"unrecorded", "no site was stored for the call"},
     {"forgotten", "its client is long gone"},
@@ -21,24 +21,24 @@ static bool names_client(const json_t *actor)
            field_is(actor, "missing", "hidden");
 }
 
-struct phrase actor_who(const json_t *actor)
+struct strbuf actor_who(const json_t *actor)
 {
     if (field_is(actor, "missing", "hidden"))
-        return phrase_of("another user's client");
+        return strbuf_of("another user's client");
     if (!names_client(actor))
-        return phrase_of("an unknown client");
+        return strbuf_of("an unknown client");
     if (!field_has(actor, "pid") && !field_has(actor, "client_id"))
-        return phrase_of("%s", field_text(actor, "client")); /* the daemon itself */
-    struct phrase details = {""};
+        return strbuf_of("%s", field_text(actor, "client")); /* the daemon itself */
+    struct strbuf details = {""};
     if (field_int(actor, "pid") > 0)
-        phrase_add(&details, ", ", "pid %" PRId64, field_int(actor, "pid"));
+        strbuf_add(&details, ", ", "pid %" PRId64, field_int(actor, "pid"));
     else
-        phrase_add(&details, ", ", "pid unknown");
+        strbuf_add(&details, ", ", "pid unknown");
     if (field_has(actor, "client_id"))
-        phrase_add(&details, ", ", "id %" PRId64, field_int(actor, "client_id"));
+        strbuf_add(&details, ", ", "id %" PRId64, field_int(actor, "client_id"));
     if (field_has(actor, "unit"))
-        phrase_add(&details, ", ", "%s", field_text(actor, "unit"));
-    return phrase_of("%s (%s)", field_text_or(actor, "client", "a client"), details.text);
+        strbuf_add(&details, ", ", "%s", field_text(actor, "unit"));
+    return strbuf_of("%s (%s)", field_text_or(actor, "client", "a client"), details.text);
 }
 
 bool actor_has_site(const json_t *actor)
@@ -46,44 +46,44 @@ bool actor_has_site(const json_t *actor)
     return strcmp(field_text_or(actor, "site", NOT_RECORDED), NOT_RECORDED) != 0;
 }
 
-struct phrase actor_where(const json_t *actor)
+struct strbuf actor_where(const json_t *actor)
 {
     if (actor_has_site(actor)) {
         const char *site = field_text(actor, "site");
         const char *function = field_text(actor, "function");
-        return phrase_of("%s%s%s", site, *function ? " in " : "", function);
+        return strbuf_of("%s%s%s", site, *function ? " in " : "", function);
     }
     const char *why = field_text(actor, "missing");
     if (field_is(actor, "missing", "hidden"))
-        return phrase_of("hidden");
-    for (size_t i = 0; i < sizeof gaps / sizeof *gaps; i++) {
-        if (field_is(actor, "missing", gaps[i].missing))
-            why = gaps[i].explanation;
+        return strbuf_of("hidden");
+    for (size_t i = 0; i < sizeof missing_sites / sizeof *missing_sites; i++) {
+        if (field_is(actor, "missing", missing_sites[i].missing))
+            why = missing_sites[i].explanation;
     }
-    return *why ? phrase_of(NOT_RECORDED " (%s)", why) : phrase_of(NOT_RECORDED);
+    return *why ? strbuf_of(NOT_RECORDED " (%s)", why) : strbuf_of(NOT_RECORDED);
 }
 
-struct phrase actor_state(const json_t *holder)
+struct strbuf actor_state(const json_t *holder)
 {
-    return phrase_of("%s%s%s", field_text(holder, "state"),
+    return strbuf_of("%s%s%s", field_text(holder, "state"),
                      field_true(holder, "reference") ? ", reference" : "",
                      field_true(holder, "kept") ? ", kept" : "");
 }
 
-static struct phrase describe_frame(const json_t *frame)
+static struct strbuf describe_frame(const json_t *frame)
 {
-    struct phrase line;
+    struct strbuf line;
     if (field_has(frame, "line"))
-        line = phrase_of("%s:%" PRId64, field_text(frame, "file"), field_int(frame, "line"));
+        line = strbuf_of("%s:%" PRId64, field_text(frame, "file"), field_int(frame, "line"));
     else
-        line = phrase_of("%s+0x%" PRIx64, field_text_or(frame, "module", "?"),
+        line = strbuf_of("%s+0x%" PRIx64, field_text_or(frame, "module", "?"),
                          (uint64_t)field_int(frame, "offset"));
     if (field_has(frame, "function"))
-        phrase_add(&line, " ", "in %s", field_text(frame, "function"));
+        strbuf_add(&line, " ", "in %s", field_text(frame, "function"));
     if (field_true(frame, "inlined"))
-        phrase_add(&line, " ", "(inlined)");
+        strbuf_add(&line, " ", "(inlined)");
     if (field_has(frame, "unresolved"))
-        phrase_add(&line, " ", "(%s)", field_text(frame, "unresolved"));
+        strbuf_add(&line, " ", "(%s)", field_text(frame, "unresolved"));
     return line;
 }
 
@@ -92,7 +92,7 @@ void actor_stack(struct table *table, const json_t *actor)
 {
     for (size_t i = 0; i < field_length(actor, "stack"); i++) {
         const json_t *frame = field_item(actor, "stack", i);
-        table_aside(table, "    #%-2zu %s", i, describe_frame(frame).text);
+        table_note(table, "    #%-2zu %s", i, describe_frame(frame).text);
         if (field_is(frame, "function", "main"))
             break;
     }
@@ -117,7 +117,7 @@ void actor_row_of(struct table *table, const char *role, const json_t *parent, c
         actor_row(table, role, json_object_get(parent, key));
 }
 
-void actor_journey_rows(struct table *table, const json_t *parent)
+void actor_provenance_rows(struct table *table, const json_t *parent)
 {
     actor_row_of(table, "acquired", parent, "acquired");
     actor_row_of(table, "sent", parent, "sent");

@@ -4,12 +4,12 @@
 #include "client/ctl/output/table.h"
 
 /* "encoder (pid 4120, id 7, encoder.service)". */
-struct phrase actor_who(const json_t *actor);
+struct strbuf actor_who(const json_t *actor);
 bool actor_has_site(const json_t *actor);
 /* "encode.c:141 in flush", or "not recorded" and why. */
-struct phrase actor_where(const json_t *actor);
+struct strbuf actor_where(const json_t *actor);
 /* "held", "held, kept" or "held, reference". */
-struct phrase actor_state(const json_t *holder);
+struct strbuf actor_state(const json_t *holder);
 
 /* A table whose rows are a role, a site and a client, each followed by its stack. */
 struct table *actor_table_new(FILE *out);
@@ -17,5 +17,5 @@ void actor_row(struct table *table, const char *role, const json_t *actor);
 /* The same for the actor under `key`, if there is one. */
 void actor_row_of(struct table *table, const char *role, const json_t *parent, const char *key);
 /* Those of `acquired`, `sent` and `received` that there are. */
-void actor_journey_rows(struct table *table, const json_t *parent);
+void actor_provenance_rows(struct table *table, const json_t *parent);
 void actor_stack(struct table *table, const json_t *actor);

@@ -14,92 +14,92 @@ struct kind {
     bool misuse;
     bool counts_slots; /* `count` is of slots, not of repeats, and the site is their last step */
     /* Completes the headline, after the title, pool and slot. */
-    void (*headline)(struct phrase *line, const json_t *event);
+    void (*headline)(struct strbuf *line, const json_t *event);
     /* The roles of the `released` actor and of the event's own call. NULL leaves the latter out. */
     const char *released;
     const char *caller;
 };
 
-static void say_client(struct phrase *line, const json_t *event)
+static void add_client(struct strbuf *line, const json_t *event)
 {
     if (field_has(event, "client"))
-        phrase_add(line, ", ", "by %s", actor_who(event).text);
+        strbuf_add(line, ", ", "by %s", actor_who(event).text);
 }
 
-static void say_handle(struct phrase *line, const json_t *event)
+static void add_handle(struct strbuf *line, const json_t *event)
 {
     if (field_has(event, "handle"))
-        phrase_add(line, ", ", "handle %s", field_text(event, "handle"));
-    say_client(line, event);
+        strbuf_add(line, ", ", "handle %s", field_text(event, "handle"));
+    add_client(line, event);
 }
 
-static void say_offset(struct phrase *line, const json_t *event)
+static void add_offset(struct strbuf *line, const json_t *event)
 {
     if (field_has(event, "offset"))
-        phrase_add(line, ", ", "at offset %" PRId64, field_int(event, "offset"));
+        strbuf_add(line, ", ", "at offset %" PRId64, field_int(event, "offset"));
 }
 
-static void say_leak(struct phrase *line, const json_t *event)
+static void add_leak(struct strbuf *line, const json_t *event)
 {
-    phrase_add(line, ": ", "%s", actor_who(event).text);
+    strbuf_add(line, ": ", "%s", actor_who(event).text);
     if (field_is(event, "reason", "overdue"))
-        phrase_add(line, " ", "is past leak_after, still");
+        strbuf_add(line, " ", "is past leak_after, still");
     else
-        phrase_add(line, " ", "%s", field_text(event, "reason"));
-    phrase_add(line, " ", "holding %s (%s, oldest %s)",
+        strbuf_add(line, " ", "%s", field_text(event, "reason"));
+    strbuf_add(line, " ", "holding %s (%s, oldest %s)",
                units_count(field_int(event, "count"), "slot").text,
                units_size(field_int(event, "bytes")).text,
                units_age(field_int(event, "oldest_ms")).text);
 }
 
-static void say_unclaimed(struct phrase *line, const json_t *event)
+static void add_unclaimed(struct strbuf *line, const json_t *event)
 {
-    phrase_add(line, ": ", "%s offered %s (%s) that nobody claimed within offer_ttl",
+    strbuf_add(line, ": ", "%s offered %s (%s) that nobody claimed within offer_ttl",
                actor_who(event).text, units_count(field_int(event, "count"), "slot").text,
                units_size(field_int(event, "bytes")).text);
 }
 
-static void say_depths(struct phrase *line, const json_t *event)
+static void add_depths(struct strbuf *line, const json_t *event)
 {
-    struct phrase names = {""};
+    struct strbuf names = {""};
     for (size_t i = 0; i < field_length(event, "channels"); i++)
-        phrase_add(&names, ", ", "\"%s\"", json_string_value(field_item(event, "channels", i)));
-    phrase_add(line, ": ", "depths of %" PRId64 " in all could hold its %s (%s)",
+        strbuf_add(&names, ", ", "\"%s\"", json_string_value(field_item(event, "channels", i)));
+    strbuf_add(line, ": ", "depths of %" PRId64 " in all could hold its %s (%s)",
                field_int(event, "depth"), units_count(field_int(event, "max_slots"), "slot").text,
                names.text);
 }
 
-static void say_revoked(struct phrase *line, const json_t *event)
+static void add_revoked(struct strbuf *line, const json_t *event)
 {
-    phrase_add(line, ": ", "%s of %s", units_count(field_int(event, "count"), "slot").text,
+    strbuf_add(line, ": ", "%s of %s", units_count(field_int(event, "count"), "slot").text,
                actor_who(event).text);
-    phrase_add(line, ", ",
+    strbuf_add(line, ", ",
                field_is(event, "reason", "expired") ? "past the ttl" : "by the operator");
-    phrase_add(line, "; ",
+    strbuf_add(line, "; ",
                field_true(event, "reissued") ? "reissued at once"
                                              : "free once the holder notices or ends");
 }
 
-static void say_returned(struct phrase *line, const json_t *event)
+static void add_returned(struct strbuf *line, const json_t *event)
 {
-    phrase_add(line, ", ", "after %s", units_age(field_int(event, "held_ms")).text);
-    say_client(line, event);
+    strbuf_add(line, ", ", "after %s", units_age(field_int(event, "held_ms")).text);
+    add_client(line, event);
 }
 
-static void say_exhausted(struct phrase *line, const json_t *event)
+static void add_exhausted(struct strbuf *line, const json_t *event)
 {
     if (field_has(event, "cause"))
-        phrase_add(line, ": ", "%s", field_text(event, "cause"));
+        strbuf_add(line, ": ", "%s", field_text(event, "cause"));
 }
 
-static void say_admin(struct phrase *line, const json_t *event)
+static void add_admin(struct strbuf *line, const json_t *event)
 {
-    say_client(line, event);
+    add_client(line, event);
     if (field_has(event, "uid"))
-        phrase_add(line, " ", "as uid %" PRId64, field_int(event, "uid"));
-    phrase_add(line, ": ", "%s", field_text(event, "action"));
+        strbuf_add(line, " ", "as uid %" PRId64, field_int(event, "uid"));
+    strbuf_add(line, ": ", "%s", field_text(event, "action"));
     if (*field_text(event, "detail"))
-        phrase_add(line, " ", "(%s)", field_text(event, "detail"));
+        strbuf_add(line, " ", "(%s)", field_text(event, "detail"));
 }
 
 static bool is_common_key(const char *key)
@@ -114,9 +114,9 @@ static bool is_common_key(const char *key)
     return false;
 }
 
-static void say_plain_keys(struct phrase *line, const json_t *event)
+static void add_plain_keys(struct strbuf *line, const json_t *event)
 {
-    say_client(line, event);
+    add_client(line, event);
     json_t *object = (json_t *)event;
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         const char *key = json_object_iter_key(at);
@@ -124,31 +124,31 @@ static void say_plain_keys(struct phrase *line, const json_t *event)
         if (is_common_key(key))
             continue;
         if (json_is_string(value))
-            phrase_add(line, ", ", "%s %s", key, json_string_value(value));
+            strbuf_add(line, ", ", "%s %s", key, json_string_value(value));
         else if (json_is_integer(value))
-            phrase_add(line, ", ", "%s %" PRId64, key, field_int(event, key));
+            strbuf_add(line, ", ", "%s %" PRId64, key, field_int(event, key));
     }
 }
 
 static const struct kind kinds[] = {
-    {"leak", "leak", .counts_slots = true, .headline = say_leak},
-    {"unclaimed", "unclaimed", .counts_slots = true, .headline = say_unclaimed},
-    {"double_release", "double release", "double releases", .misuse = true, .headline = say_client,
+    {"leak", "leak", .counts_slots = true, .headline = add_leak},
+    {"unclaimed", "unclaimed", .counts_slots = true, .headline = add_unclaimed},
+    {"double_release", "double release", "double releases", .misuse = true, .headline = add_client,
      .released = "first release", .caller = "second release"},
-    {"stale_release", "stale release", "stale releases", .misuse = true, .headline = say_client,
+    {"stale_release", "stale release", "stale releases", .misuse = true, .headline = add_client,
      .released = "first release", .caller = "stale release"},
     {"foreign_release", "foreign release", "foreign releases", .misuse = true,
-     .headline = say_client, .caller = "foreign release"},
+     .headline = add_client, .caller = "foreign release"},
     {"invalid_release", "invalid release", "invalid releases", .misuse = true,
-     .headline = say_handle, .caller = "invalid release"},
-    {"overrun", "overrun", "overruns", .misuse = true, .headline = say_offset, .caller = "found"},
+     .headline = add_handle, .caller = "invalid release"},
+    {"overrun", "overrun", "overruns", .misuse = true, .headline = add_offset, .caller = "found"},
     {"write_after_release", "write after release", "writes after release", .misuse = true,
-     .headline = say_offset, .caller = "found"},
-    {"revoked", "revoked", .counts_slots = true, .headline = say_revoked},
-    {"returned", "overdue slot returned", .headline = say_returned, .caller = "released"},
-    {"exhausted", "no free slot", .headline = say_exhausted, .caller = "wanted"},
-    {"deep_channels", "deep channels", .headline = say_depths},
-    {"admin", "admin action", "admin actions", .headline = say_admin},
+     .headline = add_offset, .caller = "found"},
+    {"revoked", "revoked", .counts_slots = true, .headline = add_revoked},
+    {"returned", "overdue slot returned", .headline = add_returned, .caller = "released"},
+    {"exhausted", "no free slot", .headline = add_exhausted, .caller = "wanted"},
+    {"deep_channels", "deep channels", .headline = add_depths},
+    {"admin", "admin action", "admin actions", .headline = add_admin},
 };
 
 const char *event_name(size_t index)
@@ -162,7 +162,7 @@ static struct kind kind_of(const char *name)
         if (strcmp(kinds[i].name, name) == 0)
             return kinds[i];
     }
-    return (struct kind){name, name, .headline = say_plain_keys, .caller = "at"};
+    return (struct kind){name, name, .headline = add_plain_keys, .caller = "at"};
 }
 
 bool event_is_misuse(const char *name)
@@ -170,20 +170,20 @@ bool event_is_misuse(const char *name)
     return kind_of(name).misuse;
 }
 
-static struct phrase headline(const struct kind *kind, const json_t *event)
+static struct strbuf headline(const struct kind *kind, const json_t *event)
 {
-    struct phrase line = phrase_of("%s", kind->title);
+    struct strbuf line = strbuf_of("%s", kind->title);
     if (field_has(event, "pool"))
-        phrase_add(&line, " ", "in pool \"%s\"", field_text(event, "pool"));
+        strbuf_add(&line, " ", "in pool \"%s\"", field_text(event, "pool"));
     if (field_has(event, "slot"))
-        phrase_add(&line, ", ", "slot %" PRId64, field_int(event, "slot"));
+        strbuf_add(&line, ", ", "slot %" PRId64, field_int(event, "slot"));
     kind->headline(&line, event);
     if (!kind->counts_slots && field_int(event, "count") > 1)
-        phrase_add(&line, " ", "[%" PRId64 " times]", field_int(event, "count"));
+        strbuf_add(&line, " ", "[%" PRId64 " times]", field_int(event, "count"));
     return line;
 }
 
-struct phrase event_headline(const json_t *event)
+struct strbuf event_headline(const json_t *event)
 {
     struct kind kind = kind_of(field_text(event, "event"));
     return headline(&kind, event);
@@ -209,13 +209,13 @@ static const char *released_role(const struct kind *kind, const json_t *event)
 static void print_evidence(FILE *out, const struct kind *kind, const json_t *event)
 {
     struct table *table = actor_table_new(out);
-    actor_journey_rows(table, event);
+    actor_provenance_rows(table, event);
     actor_row_of(table, released_role(kind, event), event, "released");
     actor_row_of(table, "last reader", event, "last_reader");
     if (field_true(event, "shared"))
         actor_row(table, "reader's release", NULL);
     if ((kind->caller || kind->counts_slots) && field_has(event, "site"))
-        actor_row(table, kind->counts_slots ? journey_last_step(event) : kind->caller, event);
+        actor_row(table, kind->counts_slots ? holder_last_step(event) : kind->caller, event);
     actor_row_of(table, "now held", event, "holder");
     table_finish(table);
 }
@@ -224,18 +224,17 @@ void event_print(FILE *out, const json_t *event, bool with_time)
 {
     struct kind kind = kind_of(field_text(event, "event"));
     if (with_time)
-        text_toned_line(out, event_tone(event), "%s  %s",
-                        units_local_time(field_text(event, "time")).text,
-                        headline(&kind, event).text);
+        print_toned(out, event_tone(event), "%s  %s",
+                    units_local_time(field_text(event, "time")).text, headline(&kind, event).text);
     else
-        text_toned_line(out, event_tone(event), "%s", headline(&kind, event).text);
+        print_toned(out, event_tone(event), "%s", headline(&kind, event).text);
 
     if (field_true(event, "overflow"))
-        text_line(out, "  details not recorded (the client's journal was full)");
+        print_line(out, "  details not recorded (the client's journal was full)");
     else
         print_evidence(out, &kind, event);
     if (field_length(event, "holders") > 0)
-        journey_print_holders(out, json_object_get(event, "holders"));
+        holders_print(out, json_object_get(event, "holders"));
 }
 
 /* Counts that do not go by a kind's title. The last two are of `run`. */
@@ -243,7 +242,7 @@ static const struct {
     const char *name;
     const char *noun;
     const char *after;
-} tallies[] = {
+} count_nouns[] = {
     {"leak", "leaked slot", ""},
     {"unclaimed", "unclaimed slot", ""},
     {"revoked", "revoked slot", ""},
@@ -255,26 +254,27 @@ static const struct {
     {"queued", "slot", " still queued"},
 };
 
-static struct phrase tally(const char *name, int64_t count)
+static struct strbuf describe_count(const char *name, int64_t count)
 {
-    for (size_t i = 0; i < sizeof tallies / sizeof *tallies; i++) {
-        if (strcmp(tallies[i].name, name) == 0)
-            return phrase_of("%s%s", units_count(count, tallies[i].noun).text, tallies[i].after);
+    for (size_t i = 0; i < sizeof count_nouns / sizeof *count_nouns; i++) {
+        if (strcmp(count_nouns[i].name, name) == 0)
+            return strbuf_of("%s%s", units_count(count, count_nouns[i].noun).text,
+                             count_nouns[i].after);
     }
     struct kind kind = kind_of(name);
     if (kind.plural)
-        return phrase_of("%" PRId64 " %s", count, count == 1 ? kind.title : kind.plural);
-    return phrase_of("%" PRId64 " %s", count, name);
+        return strbuf_of("%" PRId64 " %s", count, count == 1 ? kind.title : kind.plural);
+    return strbuf_of("%" PRId64 " %s", count, name);
 }
 
-struct phrase event_counts(const json_t *counts)
+struct strbuf event_counts(const json_t *counts)
 {
-    struct phrase line = {""};
+    struct strbuf line = {""};
     json_t *object = (json_t *)counts;
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         int64_t count = json_integer_value(json_object_iter_value(at));
         if (count > 0)
-            phrase_add(&line, ", ", "%s", tally(json_object_iter_key(at), count).text);
+            strbuf_add(&line, ", ", "%s", describe_count(json_object_iter_key(at), count).text);
     }
     return line;
 }

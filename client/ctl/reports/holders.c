@@ -9,7 +9,7 @@ static bool is_offered(const json_t *holder)
     return field_is(holder, "state", "offered") || field_is(holder, "reason", "unclaimed");
 }
 
-const char *journey_last_step(const json_t *holder)
+const char *holder_last_step(const json_t *holder)
 {
     if (is_offered(holder))
         return "offered";
@@ -20,40 +20,40 @@ const char *journey_last_step(const json_t *holder)
     return field_has(holder, "sent") ? "received" : "acquired";
 }
 
-static bool has_moved(const json_t *holder)
+static bool was_handed_off(const json_t *holder)
 {
-    return strcmp(journey_last_step(holder), "acquired") != 0;
+    return strcmp(holder_last_step(holder), "acquired") != 0;
 }
 
-bool journey_any(const json_t *holders)
+bool holders_any_handed_off(const json_t *holders)
 {
     for (size_t i = 0; i < json_array_size(holders); i++) {
-        if (has_moved(json_array_get(holders, i)))
+        if (was_handed_off(json_array_get(holders, i)))
             return true;
     }
     return false;
 }
 
-const char *journey_title(bool any)
+const char *holders_site_title(bool handed_off)
 {
-    return any ? "LAST STEP" : "ACQUIRED AT";
+    return handed_off ? "LAST STEP" : "ACQUIRED AT";
 }
 
-static struct phrase describe_step(const char *step, const json_t *actor)
+static struct strbuf describe_step(const char *step, const json_t *actor)
 {
-    return phrase_of("%s%s %s", step, actor_has_site(actor) ? " at" : ", site",
+    return strbuf_of("%s%s %s", step, actor_has_site(actor) ? " at" : ", site",
                      actor_where(actor).text);
 }
 
-static struct phrase describe_holder(const json_t *holder)
+static struct strbuf describe_holder(const json_t *holder)
 {
-    struct phrase who = actor_who(holder);
+    struct strbuf who = actor_who(holder);
     if (field_has(holder, "channel"))
-        return phrase_of("channel \"%s\", from %s", field_text(holder, "channel"), who.text);
+        return strbuf_of("channel \"%s\", from %s", field_text(holder, "channel"), who.text);
     if (field_is(holder, "state", "offered"))
-        return phrase_of("a ticket, from %s", who.text);
+        return strbuf_of("a ticket, from %s", who.text);
     if (field_is(holder, "state", "shared"))
-        return phrase_of("its readers, from %s", who.text);
+        return strbuf_of("its readers, from %s", who.text);
     return who;
 }
 
@@ -61,47 +61,49 @@ static void add_earlier_step(struct table *table, const json_t *holder, const ch
 {
     const json_t *actor = json_object_get(holder, step);
     if (field_has(holder, step))
-        table_aside(table, "    %s, by %s", describe_step(step, actor).text, actor_who(actor).text);
+        table_note(table, "    %s, by %s", describe_step(step, actor).text, actor_who(actor).text);
 }
 
-void journey_end_row(struct table *table, const json_t *holder, bool any)
+void holder_end_row(struct table *table, const json_t *holder, bool handed_off)
 {
-    if (any || has_moved(holder))
-        table_text(table, describe_step(journey_last_step(holder), holder).text);
+    if (handed_off || was_handed_off(holder))
+        table_text(table, describe_step(holder_last_step(holder), holder).text);
     else
         table_text(table, actor_where(holder).text);
     table_text(table, describe_holder(holder).text);
 }
 
-void journey_add_earlier_steps(struct table *table, const json_t *holder)
+void holder_add_provenance(struct table *table, const json_t *holder)
 {
     add_earlier_step(table, holder, "acquired");
     add_earlier_step(table, holder, "sent");
 }
 
-void journey_print_holders(FILE *out, const json_t *holders)
+void holders_print(FILE *out, const json_t *holders)
 {
-    bool any = journey_any(holders);
+    bool handed_off = holders_any_handed_off(holders);
     struct table *table = table_new(
-        out, 2, phrase_of(">SLOTS|>SIZE|>OLDEST|STATE|%s|HOLDER", journey_title(any)).text);
+        out, 2,
+        strbuf_of(">SLOTS|>SIZE|>OLDEST|STATE|%s|HOLDER", holders_site_title(handed_off)).text);
     for (size_t i = 0; i < json_array_size(holders); i++) {
         const json_t *holder = json_array_get(holders, i);
         table_number(table, field_int(holder, "count"));
         table_text(table, units_size(field_int(holder, "bytes")).text);
         table_text(table, units_age(field_int(holder, "oldest_ms")).text);
         table_text(table, actor_state(holder).text);
-        journey_end_row(table, holder, any);
-        journey_add_earlier_steps(table, holder);
+        holder_end_row(table, holder, handed_off);
+        holder_add_provenance(table, holder);
     }
     table_finish(table);
 }
 
 void leaks_print_groups(FILE *out, const json_t *leaks)
 {
-    bool journeys = journey_any(leaks);
+    bool handed_off = holders_any_handed_off(leaks);
     struct table *table = table_new(
         out, 0,
-        phrase_of("POOL|>SLOTS|>SIZE|>OLDEST|REASON|%s|CLIENT", journey_title(journeys)).text);
+        strbuf_of("POOL|>SLOTS|>SIZE|>OLDEST|REASON|%s|CLIENT", holders_site_title(handed_off))
+            .text);
     for (size_t i = 0; i < json_array_size(leaks); i++) {
         const json_t *leak = json_array_get(leaks, i);
         table_text(table, field_text(leak, "pool"));
@@ -111,9 +113,9 @@ void leaks_print_groups(FILE *out, const json_t *leaks)
         table_cell(table, "%s%s%s", field_text(leak, "reason"),
                    field_true(leak, "reference") ? ", reference" : "",
                    field_true(leak, "kept") ? ", kept" : "");
-        journey_end_row(table, leak, journeys);
+        holder_end_row(table, leak, handed_off);
         actor_stack(table, leak);
-        journey_add_earlier_steps(table, leak);
+        holder_add_provenance(table, leak);
     }
     table_finish(table);
 }
@@ -123,6 +125,6 @@ void leaks_print(FILE *out, const json_t *result)
     if (field_length(result, "leaks") > 0)
         leaks_print_groups(out, json_object_get(result, "leaks"));
     if (field_int(result, "forgotten") > 0)
-        text_line(out, "Not listed: %s, in groups that no longer fit the history or the reply.",
-                  units_count(field_int(result, "forgotten"), "slot").text);
+        print_line(out, "Not listed: %s, in groups that no longer fit the history or the reply.",
+                   units_count(field_int(result, "forgotten"), "slot").text);
 }

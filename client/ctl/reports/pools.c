@@ -7,26 +7,26 @@
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/event.h"
 
-static struct phrase slots_by_state(const json_t *pool)
+static struct strbuf slots_by_state(const json_t *pool)
 {
-    struct phrase line = {""};
+    struct strbuf line = {""};
     json_t *states = json_object_get(pool, "states");
     for (void *at = json_object_iter(states); at; at = json_object_iter_next(states, at)) {
         const char *state = json_object_iter_key(at);
         if (field_int(states, state) > 0 && strcmp(state, "idle") != 0)
-            phrase_add(&line, ", ", "%" PRId64 " %s", field_int(states, state), state);
+            strbuf_add(&line, ", ", "%" PRId64 " %s", field_int(states, state), state);
     }
-    phrase_add(&line, ", ", "%" PRId64 " idle", field_int(pool, "idle"));
+    strbuf_add(&line, ", ", "%" PRId64 " idle", field_int(pool, "idle"));
     return line;
 }
 
-static struct phrase memory_of(const json_t *pool)
+static struct strbuf memory_of(const json_t *pool)
 {
-    struct phrase line =
-        phrase_of("%s committed, %s of ledger", units_size(field_int(pool, "committed_bytes")).text,
+    struct strbuf line =
+        strbuf_of("%s committed, %s of ledger", units_size(field_int(pool, "committed_bytes")).text,
                   units_size(field_int(pool, "ledger_bytes")).text);
     if (field_int(pool, "template_bytes") > 0)
-        phrase_add(&line, ", ", "%s of templates",
+        strbuf_add(&line, ", ", "%s of templates",
                    units_size(field_int(pool, "template_bytes")).text);
     return line;
 }
@@ -54,19 +54,19 @@ void stats_describe_pool(const json_t *pool)
                units_count(field_int(pool, "acquires"), "acquire").text,
                units_count(field_int(pool, "failures"), "failure").text,
                units_count(field_int(pool, "growths"), "growth").text);
-    struct phrase events = event_counts(json_object_get(pool, "events"));
+    struct strbuf events = event_counts(json_object_get(pool, "events"));
     table_text(table, "events");
     table_text(table, *events.text ? events.text : "none");
     table_finish(table);
 }
 
-struct phrase stats_describe_daemon(const json_t *result)
+struct strbuf stats_describe_daemon(const json_t *result)
 {
     const json_t *daemon = json_object_get(result, "daemon");
-    struct phrase memory = units_size(field_int(daemon, "committed_bytes"));
+    struct strbuf memory = units_size(field_int(daemon, "committed_bytes"));
     if (field_int(daemon, "memory_budget") > 0)
-        phrase_add(&memory, " ", "of %s", units_size(field_int(daemon, "memory_budget")).text);
-    return phrase_of("poold %s (pid %" PRId64 "), up %s, %s committed",
+        strbuf_add(&memory, " ", "of %s", units_size(field_int(daemon, "memory_budget")).text);
+    return strbuf_of("poold %s (pid %" PRId64 "), up %s, %s committed",
                      field_text(daemon, "version"), field_int(daemon, "pid"),
                      units_age(field_int(daemon, "uptime_ms")).text, memory.text);
 }

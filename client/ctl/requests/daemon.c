@@ -10,13 +10,13 @@ bool daemon_is_gone(int error)
     return error == POOLD_E_DISCONNECTED || error == POOLD_E_RESTARTED || error == POOLD_E_TIMEOUT;
 }
 
-int daemon_complain(int error)
+int daemon_report_error(int error)
 {
     const char *cause = poold_last_error();
-    text_complain("%s", cause && *cause ? cause : poold_strerror(error));
+    print_error("%s", cause && *cause ? cause : poold_strerror(error));
     if (error == POOLD_E_UNKNOWN_METHOD)
-        text_line(stderr, "The daemon may be older than poolctl %s; \"poolctl ping\" shows which.",
-                  poold_version());
+        print_line(stderr, "The daemon may be older than poolctl %s; \"poolctl ping\" shows which.",
+                   poold_version());
     return daemon_is_gone(error) ? STATUS_NO_DAEMON : STATUS_FINDINGS;
 }
 
@@ -25,11 +25,11 @@ static void explain_starting(const char *socket)
     if (!socket)
         socket = getenv("POOLD_SOCKET");
     if (socket && *socket) {
-        text_line(stderr, "Start one with: poold --socket %s", text_shell_word(socket).text);
+        print_line(stderr, "Start one with: poold --socket %s", shell_quote(socket).text);
         return;
     }
-    text_line(stderr, "Start one with \"poold\", or as a service with \"systemctl start poold\".");
-    text_line(stderr, "If it listens elsewhere, pass --socket PATH or set POOLD_SOCKET.");
+    print_line(stderr, "Start one with \"poold\", or as a service with \"systemctl start poold\".");
+    print_line(stderr, "If it listens elsewhere, pass --socket PATH or set POOLD_SOCKET.");
 }
 
 int daemon_connect(const char *socket, int wait_ms, poold_client **client)
@@ -39,21 +39,21 @@ int daemon_connect(const char *socket, int wait_ms, poold_client **client)
     int error = poold_connect_with(&options, client);
     if (error == 0)
         return STATUS_OK;
-    int status = daemon_complain(error);
+    int status = daemon_report_error(error);
     if (error == POOLD_E_DISCONNECTED)
         explain_starting(socket);
     return status;
 }
 
-int daemon_take_answer(int error, char *text, json_t **result)
+int daemon_parse_reply(int error, char *text, json_t **result)
 {
     if (error != 0)
-        return daemon_complain(error);
+        return daemon_report_error(error);
     json_error_t problem;
     *result = json_loads(text, 0, &problem);
     free(text);
     if (!*result) {
-        text_complain("cannot read the daemon's answer: %s", problem.text);
+        print_error("cannot read the daemon's answer: %s", problem.text);
         return STATUS_FINDINGS;
     }
     symbols_annotate(*result);
@@ -64,7 +64,7 @@ int daemon_ask(poold_client *client, poold_request *request, int wait_ms, json_t
 {
     char *text = NULL;
     int error = poold_request_run(client, request, wait_ms, &text);
-    return daemon_take_answer(error, text, result);
+    return daemon_parse_reply(error, text, result);
 }
 
 int daemon_ask_about(poold_client *client, const char *method, const char *pool, json_t **result)
@@ -75,16 +75,16 @@ int daemon_ask_about(poold_client *client, const char *method, const char *pool,
     return daemon_ask(client, request, 0, result);
 }
 
-int daemon_watch(const char *socket, poold_client **client)
+int daemon_try_connect(const char *socket, poold_client **client)
 {
     poold_connect_options options = {.size = sizeof options,
                                      .socket_path = socket,
                                      .name = "poolctl",
-                                     .request_timeout_ms = DAEMON_WATCH_MS};
+                                     .request_timeout_ms = DAEMON_TRY_MS};
     return poold_connect_with(&options, client);
 }
 
-int daemon_peek(poold_client *client, poold_request *request, json_t **result)
+int daemon_try_ask(poold_client *client, poold_request *request, json_t **result)
 {
     char *text = NULL;
     int error = poold_request_run(client, request, 0, &text);

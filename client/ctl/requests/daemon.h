@@ -25,17 +25,17 @@ int daemon_connect(const char *socket, int wait_ms, poold_client **client);
 /* Sends and frees the request. Stacks in the result come symbolised. */
 int daemon_ask(poold_client *client, poold_request *request, int wait_ms, json_t **result);
 /* The second half of that, for a caller that needs the error. Frees `text`. */
-int daemon_take_answer(int error, char *text, json_t **result);
+int daemon_parse_reply(int error, char *text, json_t **result);
 /* Asks for a report on one pool, or with NULL on all. */
 int daemon_ask_about(poold_client *client, const char *method, const char *pool, json_t **result);
 
 /* For those who watch a daemon that may come and go. These two print nothing, and return 0 or the
- * library's error. Each exchange is bounded by DAEMON_WATCH_MS. */
-#define DAEMON_WATCH_MS 2000
-int daemon_watch(const char *socket, poold_client **client);
-int daemon_peek(poold_client *client, poold_request *request, json_t **result);
+ * library's error. Each exchange is bounded by DAEMON_TRY_MS. */
+#define DAEMON_TRY_MS 2000
+int daemon_try_connect(const char *socket, poold_client **client);
+int daemon_try_ask(poold_client *client, poold_request *request, json_t **result);
 /* True for the errors after which only a new connection can help. */
 bool daemon_is_gone(int error);
 
 /* For a library call that has just failed. */
-int daemon_complain(int error);
+int daemon_report_error(int error);

@@ -25,18 +25,18 @@ struct progress {
 };
 
 /* `pool` is NULL if the daemon did not say. */
-static struct phrase describe(const struct progress *progress, const json_t *pool)
+static struct strbuf describe(const struct progress *progress, const json_t *pool)
 {
-    struct phrase line =
-        phrase_of("Committing \"%s\"", text_cut(progress->pool, NAME_COLUMNS).text);
+    struct strbuf line =
+        strbuf_of("Committing \"%s\"", display_cut(progress->pool, NAME_COLUMNS).text);
     int64_t whole = field_int(pool, "committed_bytes");
     int64_t done = whole - field_int(pool, "pending_bytes");
     if (done < whole)
-        phrase_add(&line, " ", "%s %s of", units_bar(done, 0, whole, BAR_CELLS).text,
+        strbuf_add(&line, " ", "%s %s of", units_bar(done, 0, whole, BAR_CELLS).text,
                    units_size(done).text);
     if (whole > 0)
-        phrase_add(&line, " ", "%s", units_size(whole).text);
-    phrase_add(&line, ", ", "%s", units_age(units_monotonic_ms() - progress->started_ms).text);
+        strbuf_add(&line, " ", "%s", units_size(whole).text);
+    strbuf_add(&line, ", ", "%s", units_age(units_monotonic_ms() - progress->started_ms).text);
     return line;
 }
 
@@ -48,7 +48,7 @@ static void show(struct progress *progress, const char *line)
         return;
     struct winsize size = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    fprintf(stderr, "\r%s\033[K", text_cut(line, (size.ws_col ? size.ws_col : 80) - 1U).text);
+    fprintf(stderr, "\r%s\033[K", display_cut(line, (size.ws_col ? size.ws_col : 80) - 1U).text);
     progress->shown = true;
 }
 
@@ -58,10 +58,10 @@ static void *follow(void *context)
     DAEMON_CONNECTION client = NULL;
     while (poll(&(struct pollfd){.fd = progress->stop_fd, .events = POLLIN}, 1, PERIOD_MS) <= 0) {
         json_auto_t *stats = NULL;
-        if (client || daemon_watch(progress->socket, &client) == 0) {
+        if (client || daemon_try_connect(progress->socket, &client) == 0) {
             poold_request *request = poold_request_new("stats");
             poold_request_set_text(request, "pool", progress->pool);
-            daemon_peek(client, request, &stats);
+            daemon_try_ask(client, request, &stats);
         }
         show(progress, describe(progress, field_item(stats, "pools", 0)).text);
     }
@@ -70,7 +70,7 @@ static void *follow(void *context)
 
 struct progress *progress_start(const char *socket, const char *pool)
 {
-    if (!pool || !text_is_screen(stderr))
+    if (!pool || !is_terminal(stderr))
         return NULL;
     struct progress *progress = allocated(malloc(sizeof *progress));
     *progress = (struct progress){.socket = socket,

@@ -11,7 +11,7 @@
 
 #define NAMESPACES_MAX 33
 
-struct lineage {
+struct process_ids {
     long parent; /* as /proc numbers it */
     long pids[NAMESPACES_MAX];
     size_t depth;
@@ -33,34 +33,34 @@ static size_t read_numbers(const char *line, const char *key, long *numbers, siz
     return count;
 }
 
-static bool read_lineage(const char *process, struct lineage *lineage)
+static bool read_process_ids(const char *process, struct process_ids *process_ids)
 {
-    *lineage = (struct lineage){0};
-    FILE *status = fopen(phrase_of("/proc/%s/status", process).text, "re");
+    *process_ids = (struct process_ids){0};
+    FILE *status = fopen(strbuf_of("/proc/%s/status", process).text, "re");
     if (!status)
         return false;
     char line[512];
     while (fgets(line, sizeof line, status)) {
-        read_numbers(line, "PPid:", &lineage->parent, 1);
-        size_t depth = read_numbers(line, "Pid:", lineage->pids, 1) +
-                       read_numbers(line, "NSpid:", lineage->pids, NAMESPACES_MAX);
+        read_numbers(line, "PPid:", &process_ids->parent, 1);
+        size_t depth = read_numbers(line, "Pid:", process_ids->pids, 1) +
+                       read_numbers(line, "NSpid:", process_ids->pids, NAMESPACES_MAX);
         if (depth > 0)
-            lineage->depth = depth;
+            process_ids->depth = depth;
     }
     fclose(status);
-    return lineage->depth > 0;
+    return process_ids->depth > 0;
 }
 
 void children_list(struct pids *children)
 {
     children->count = 0;
-    struct lineage self;
-    DIR *proc = read_lineage("self", &self) ? opendir("/proc") : NULL;
+    struct process_ids self;
+    DIR *proc = read_process_ids("self", &self) ? opendir("/proc") : NULL;
     if (!proc)
         return;
     for (const struct dirent *entry; (entry = readdir(proc));) {
-        struct lineage other;
-        if (isdigit((unsigned char)entry->d_name[0]) && read_lineage(entry->d_name, &other) &&
+        struct process_ids other;
+        if (isdigit((unsigned char)entry->d_name[0]) && read_process_ids(entry->d_name, &other) &&
             other.parent == self.pids[0] && other.pids[self.depth - 1] > 0)
             pids_add(children, (pid_t)other.pids[self.depth - 1]);
     }

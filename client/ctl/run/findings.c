@@ -28,14 +28,14 @@ static int gather_keys(poold_client *client, const char *method, const char *con
 static int gather_counts(poold_client *client, json_t *report)
 {
     /* The stranded come first: an offer that expires in between is then counted as unclaimed. */
-    json_auto_t *stranded = allocated(json_object());
+    json_auto_t *undelivered = allocated(json_object());
     json_auto_t *stats = NULL;
-    int status = stranded_gather(client, report, stranded);
+    int status = undelivered_gather(client, report, undelivered);
     if (status == STATUS_OK)
         status = daemon_ask(client, poold_request_new("stats"), 0, &stats);
     json_t *counts = allocated(json_object());
-    bool ok = field_length(report, "problems") == 0 && field_int(stranded, "offered") == 0 &&
-              field_int(stranded, "queued") == 0;
+    bool ok = field_length(report, "problems") == 0 && field_int(undelivered, "offered") == 0 &&
+              field_int(undelivered, "queued") == 0;
     for (size_t i = 0; event_name(i); i++) {
         const char *name = event_name(i);
         if (strcmp(name, "leak") != 0 && strcmp(name, "unclaimed") != 0 && !event_is_misuse(name))
@@ -44,7 +44,7 @@ static int gather_counts(poold_client *client, json_t *report)
         json_object_set_new(counts, name, json_integer(count));
         ok = ok && count == 0;
     }
-    json_object_update(counts, stranded);
+    json_object_update(counts, undelivered);
     int64_t acquires = field_int(json_object_get(stats, "daemon"), "destroyed_acquires");
     for (size_t i = 0; i < field_length(stats, "pools"); i++)
         acquires += field_int(field_item(stats, "pools", i), "acquires");
@@ -79,7 +79,7 @@ static int gather_misuse(poold_client *client, json_t *report)
     return status;
 }
 
-int verdict_gather(poold_client *client, json_t *report)
+int findings_gather(poold_client *client, json_t *report)
 {
     /* `check` comes first, because it finds the writes after release that the rest then counts. */
     int status = gather_keys(client, "check", (const char *[]){"problems", NULL}, report);
@@ -99,59 +99,59 @@ static void print_misuse(FILE *out, const json_t *report)
     size_t count = field_length(report, "events");
     for (size_t i = 0; i < count && i < EVENTS_SHOWN; i++) {
         event_print(out, field_item(report, "events", i), false);
-        text_gap(out);
+        print_newline(out);
     }
     if (count > EVENTS_SHOWN)
-        text_line(out, "Not shown: %s, which --json includes.",
-                  units_count((int64_t)(count - EVENTS_SHOWN), "more event").text);
+        print_line(out, "Not shown: %s, which --json includes.",
+                   units_count((int64_t)(count - EVENTS_SHOWN), "more event").text);
     if (field_int(report, "missed") > 0 && !field_true(report, "ok"))
-        text_line(out, "The daemon's history has dropped %s; the counts below are exact.",
-                  units_count(field_int(report, "missed"), "earlier event").text);
+        print_line(out, "The daemon's history has dropped %s; the counts below are exact.",
+                   units_count(field_int(report, "missed"), "earlier event").text);
 }
 
 static void print_remaining_clients(FILE *out, const json_t *report)
 {
     for (size_t i = 0; i < field_length(report, "clients"); i++) {
         const json_t *client = field_item(report, "clients", i);
-        text_line(out, "Not judged: %s (pid %" PRId64 ", id %" PRId64 ") is still there, with %s.",
-                  field_text(client, "name"), field_int(client, "pid"), field_int(client, "id"),
-                  units_count(field_int(client, "held"), "slot").text);
+        print_line(out, "Not judged: %s (pid %" PRId64 ", id %" PRId64 ") is still there, with %s.",
+                   field_text(client, "name"), field_int(client, "pid"), field_int(client, "id"),
+                   units_count(field_int(client, "held"), "slot").text);
     }
 }
 
-static struct phrase summarise(const json_t *report)
+static struct strbuf summarise(const json_t *report)
 {
     if (field_true(report, "ok"))
-        return phrase_of("no leaks or misuse");
-    struct phrase found = event_counts(json_object_get(report, "counts"));
+        return strbuf_of("no leaks or misuse");
+    struct strbuf found = event_counts(json_object_get(report, "counts"));
     if (field_length(report, "problems") > 0)
-        phrase_add(&found, ", ", "a damaged ledger");
-    return phrase_of("found %s", found.text);
+        strbuf_add(&found, ", ", "a damaged ledger");
+    return strbuf_of("found %s", found.text);
 }
 
-void verdict_print(FILE *out, const json_t *report)
+void findings_print(FILE *out, const json_t *report)
 {
     print_misuse(out, report);
     if (field_length(report, "leaks") > 0 || field_int(report, "forgotten") > 0) {
-        text_line(out, "Leaks:");
+        print_line(out, "Leaks:");
         leaks_print(out, report);
-        text_gap(out);
+        print_newline(out);
     }
     if (field_length(report, "stranded") > 0) {
-        text_line(out, "Handed on, and never received:");
+        print_line(out, "Handed on, and never received:");
         leaks_print_groups(out, json_object_get(report, "stranded"));
-        text_gap(out);
+        print_newline(out);
     }
     if (field_length(report, "problems") > 0) {
         check_print_problems(out, report);
-        text_gap(out);
+        print_newline(out);
     }
     print_remaining_clients(out, report);
 
-    struct phrase line = summarise(report);
-    phrase_add(&line, " ", "in %s", units_count(field_int(report, "acquires"), "acquire").text);
+    struct strbuf line = summarise(report);
+    strbuf_add(&line, " ", "in %s", units_count(field_int(report, "acquires"), "acquire").text);
     if (field_int(report, "command_status") != 0)
-        phrase_add(&line, "; ", "the command's status was %" PRId64,
+        strbuf_add(&line, "; ", "the command's status was %" PRId64,
                    field_int(report, "command_status"));
-    text_toned_line(out, field_true(report, "ok") ? TONE_GOOD : TONE_BAD, "poolctl: %s", line.text);
+    print_toned(out, field_true(report, "ok") ? TONE_GOOD : TONE_BAD, "poolctl: %s", line.text);
 }

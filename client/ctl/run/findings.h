@@ -9,5 +9,5 @@
 #include <stdio.h>
 
 /* Fills in `report`, and returns the exit status of the first request that fails. */
-int verdict_gather(poold_client *client, json_t *report);
-void verdict_print(FILE *out, const json_t *report);
+int findings_gather(poold_client *client, json_t *report);
+void findings_print(FILE *out, const json_t *report);

@@ -35,7 +35,7 @@ static bool make_folder(struct private_daemon *daemon)
             return true;
         }
     }
-    text_complain("cannot make a folder in $TMPDIR, /tmp or /dev/shm: %s", strerror(errno));
+    print_error("cannot make a folder in $TMPDIR, /tmp or /dev/shm: %s", strerror(errno));
     return false;
 }
 
@@ -70,7 +70,7 @@ __attribute__((noreturn)) static void become_daemon(char **argv, int log_fd, pid
 
     exec_beside_self(argv);
     execvp("poold", argv);
-    text_line(stderr, "cannot run poold, beside poolctl or on PATH: %s", strerror(errno));
+    print_line(stderr, "cannot run poold, beside poolctl or on PATH: %s", strerror(errno));
     _exit(127);
 }
 
@@ -81,7 +81,7 @@ bool private_daemon_start(struct private_daemon *daemon, const char *config)
         return false;
     int log[2];
     if (pipe2(log, O_CLOEXEC) != 0) {
-        text_complain("cannot make a pipe for the daemon's log: %s", strerror(errno));
+        print_error("cannot make a pipe for the daemon's log: %s", strerror(errno));
         return false;
     }
     daemon->log_fd = log[0];
@@ -94,7 +94,7 @@ bool private_daemon_start(struct private_daemon *daemon, const char *config)
     if (pid == 0)
         become_daemon(argv, log[1], parent);
     if (pid < 0)
-        text_complain("cannot start the daemon: %s", strerror(errno));
+        print_error("cannot start the daemon: %s", strerror(errno));
     else
         daemon->pid = pid;
     close(log[1]);
@@ -138,14 +138,14 @@ void private_daemon_explain(struct private_daemon *daemon, int wait_status)
 {
     private_daemon_read_log(daemon);
     if (WIFSIGNALED(wait_status))
-        text_complain("the private daemon was ended by signal %d (%s)", WTERMSIG(wait_status),
-                      strsignal(WTERMSIG(wait_status)));
+        print_error("the private daemon was ended by signal %d (%s)", WTERMSIG(wait_status),
+                    strsignal(WTERMSIG(wait_status)));
     else
-        text_complain("the private daemon exited with status %d", WEXITSTATUS(wait_status));
+        print_error("the private daemon exited with status %d", WEXITSTATUS(wait_status));
     daemon->log[daemon->log_length] = '\0';
     for (const char *line = daemon->log; *line;) {
         size_t length = strcspn(line, "\n");
-        text_line(stderr, "  %.*s", (int)length, line);
+        print_line(stderr, "  %.*s", (int)length, line);
         line += length + (line[length] == '\n');
     }
 }
@@ -156,7 +156,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     (void)type;
     (void)place;
     if (remove(path) != 0)
-        text_complain("cannot remove %s: %s", path, strerror(errno));
+        print_error("cannot remove %s: %s", path, strerror(errno));
     return 0;
 }
 

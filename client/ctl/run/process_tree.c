@@ -19,212 +19,211 @@
 #define QUIET_WAIT_MS 1000  /* before saying what the wait is for */
 #define SIGNAL_WAIT_MS 2000 /* for SIGTERM, and then SIGKILL, to take effect */
 
-static const struct relay {
+static const struct forwarding {
     int signal;
     bool stops;     /* it asks poolctl itself to come to an end */
     bool broadcast; /* a terminal sends it to the whole foreground group */
-} relays[] = {
+} forwarded_signals[] = {
     {SIGINT, true, true},    {SIGQUIT, true, true},   {SIGTERM, true, false},
     {SIGHUP, false, false},  {SIGUSR1, false, false}, {SIGUSR2, false, false},
     {SIGALRM, false, false}, {SIGWINCH, false, true},
 };
 
-static void relay_signal(struct supervisor *supervisor, const struct relay *relay, bool from_kernel)
+static void forward_signal(struct process_tree *tree, const struct forwarding *forwarding,
+                           bool from_kernel)
 {
-    if (relay->stops)
-        supervisor->stop_signal = relay->signal;
-    if (supervisor->command == 0)
+    if (forwarding->stops)
+        tree->stop_signal = forwarding->signal;
+    if (tree->command == 0)
         return;
-    bool has_it = relay->broadcast && from_kernel && getpgid(supervisor->command) == getpgrp();
+    bool has_it = forwarding->broadcast && from_kernel && getpgid(tree->command) == getpgrp();
     if (!has_it)
-        kill(supervisor->command, relay->signal);
+        kill(tree->command, forwarding->signal);
 }
 
-static void reap(struct supervisor *supervisor)
+static void reap(struct process_tree *tree)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        pids_remove(&supervisor->inherited, pid);
-        if (pid == supervisor->command) {
-            supervisor->command = 0;
-            supervisor->command_status =
+        pids_remove(&tree->inherited, pid);
+        if (pid == tree->command) {
+            tree->command = 0;
+            tree->command_status =
                 WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-        } else if (pid == supervisor->daemon.pid) {
-            supervisor->daemon.pid = 0;
-            if (status != 0 || !supervisor->finishing) {
-                supervisor->daemon_failed = true;
-                private_daemon_explain(&supervisor->daemon, status);
+        } else if (pid == tree->daemon.pid) {
+            tree->daemon.pid = 0;
+            if (status != 0 || !tree->finishing) {
+                tree->daemon_failed = true;
+                private_daemon_explain(&tree->daemon, status);
             }
         }
     }
 }
 
-void supervisor_poll(struct supervisor *supervisor, int timeout_ms)
+void process_tree_poll(struct process_tree *tree, int timeout_ms)
 {
-    struct pollfd fds[] = {{.fd = supervisor->signal_fd, .events = POLLIN},
-                           {.fd = supervisor->daemon.log_fd, .events = POLLIN}};
+    struct pollfd fds[] = {{.fd = tree->signal_fd, .events = POLLIN},
+                           {.fd = tree->daemon.log_fd, .events = POLLIN}};
     poll(fds, 2, timeout_ms);
-    private_daemon_read_log(&supervisor->daemon);
+    private_daemon_read_log(&tree->daemon);
     struct signalfd_siginfo info;
-    while (read(supervisor->signal_fd, &info, sizeof info) == sizeof info) {
-        for (size_t i = 0; i < sizeof relays / sizeof *relays; i++) {
-            if (relays[i].signal == (int)info.ssi_signo)
-                relay_signal(supervisor, &relays[i], info.ssi_code == SI_KERNEL);
+    while (read(tree->signal_fd, &info, sizeof info) == sizeof info) {
+        for (size_t i = 0; i < sizeof forwarded_signals / sizeof *forwarded_signals; i++) {
+            if (forwarded_signals[i].signal == (int)info.ssi_signo)
+                forward_signal(tree, &forwarded_signals[i], info.ssi_code == SI_KERNEL);
         }
     }
-    reap(supervisor);
+    reap(tree);
 }
 
-static bool take_charge(struct supervisor *supervisor)
+static bool become_subreaper(struct process_tree *tree)
 {
     sigset_t handled;
     sigemptyset(&handled);
     sigaddset(&handled, SIGCHLD);
     sigaddset(&handled, SIGPIPE); /* a closed stderr must not prevent the cleanup */
-    for (size_t i = 0; i < sizeof relays / sizeof *relays; i++)
-        sigaddset(&handled, relays[i].signal);
+    for (size_t i = 0; i < sizeof forwarded_signals / sizeof *forwarded_signals; i++)
+        sigaddset(&handled, forwarded_signals[i].signal);
     signal(SIGCHLD, SIG_DFL); /* if it is ignored, no child has a status */
-    sigprocmask(SIG_BLOCK, &handled, &supervisor->original_mask);
-    supervisor->signal_fd = signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC);
-    if (supervisor->signal_fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) {
-        text_complain("cannot watch over child processes: %s", strerror(errno));
+    sigprocmask(SIG_BLOCK, &handled, &tree->original_mask);
+    tree->signal_fd = signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (tree->signal_fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) {
+        print_error("cannot watch over child processes: %s", strerror(errno));
         return false;
     }
-    children_list(&supervisor->inherited);
+    children_list(&tree->inherited);
     return true;
 }
 
-int supervisor_start(struct supervisor *supervisor, const char *config)
+int process_tree_start(struct process_tree *tree, const char *config)
 {
-    *supervisor = (struct supervisor){.daemon.log_fd = -1};
-    if (!take_charge(supervisor) || !private_daemon_start(&supervisor->daemon, config))
+    *tree = (struct process_tree){.daemon.log_fd = -1};
+    if (!become_subreaper(tree) || !private_daemon_start(&tree->daemon, config))
         return STATUS_NO_DAEMON;
     int64_t deadline = units_monotonic_ms() + STARTUP_MS;
     for (bool ready = false; !ready;) {
-        ready = private_daemon_answers(&supervisor->daemon);
-        supervisor_poll(supervisor, ready ? 0 : PROBE_MS);
-        if (supervisor->daemon_failed)
+        ready = private_daemon_answers(&tree->daemon);
+        process_tree_poll(tree, ready ? 0 : PROBE_MS);
+        if (tree->daemon_failed)
             return STATUS_NO_DAEMON;
-        if (supervisor->stop_signal)
-            return 128 + supervisor->stop_signal;
+        if (tree->stop_signal)
+            return 128 + tree->stop_signal;
         if (!ready && units_monotonic_ms() > deadline) {
-            text_complain("the private daemon did not answer in %s", units_age(STARTUP_MS).text);
+            print_error("the private daemon did not answer in %s", units_age(STARTUP_MS).text);
             return STATUS_NO_DAEMON;
         }
     }
     return STATUS_OK;
 }
 
-static int spawn_command(struct supervisor *supervisor, char **argv)
+static int spawn_command(struct process_tree *tree, char **argv)
 {
     posix_spawnattr_t attributes;
-    if (setenv("POOLD_SOCKET", supervisor->daemon.socket, 1) != 0 ||
+    if (setenv("POOLD_SOCKET", tree->daemon.socket, 1) != 0 ||
         posix_spawnattr_init(&attributes) != 0)
         return ENOMEM;
-    posix_spawnattr_setsigmask(&attributes, &supervisor->original_mask);
+    posix_spawnattr_setsigmask(&attributes, &tree->original_mask);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     pid_t pid;
     int error = posix_spawnp(&pid, argv[0], NULL, &attributes, argv, environ);
     posix_spawnattr_destroy(&attributes);
     if (error == 0)
-        supervisor->command = pid;
+        tree->command = pid;
     return error;
 }
 
 /* The children that came from the command. Every other descendant is below one of them. */
-static size_t list_stragglers(const struct supervisor *supervisor, struct pids *stragglers)
+static size_t list_orphans(const struct process_tree *tree, struct pids *orphans)
 {
-    children_list(stragglers);
-    pids_remove(stragglers, supervisor->daemon.pid);
-    for (size_t i = 0; i < supervisor->inherited.count; i++)
-        pids_remove(stragglers, supervisor->inherited.items[i]);
-    return stragglers->count;
+    children_list(orphans);
+    pids_remove(orphans, tree->daemon.pid);
+    for (size_t i = 0; i < tree->inherited.count; i++)
+        pids_remove(orphans, tree->inherited.items[i]);
+    return orphans->count;
 }
 
-static struct phrase name_stragglers(const struct pids *stragglers)
+static struct strbuf name_orphans(const struct pids *orphans)
 {
-    struct phrase names = phrase_of("pid");
-    for (size_t i = 0; i < stragglers->count && i < 8; i++)
-        phrase_add(&names, i ? ", " : " ", "%d", (int)stragglers->items[i]);
-    if (stragglers->count > 8)
-        phrase_add(&names, " ", "and %zu more", stragglers->count - 8);
+    struct strbuf names = strbuf_of("pid");
+    for (size_t i = 0; i < orphans->count && i < 8; i++)
+        strbuf_add(&names, i ? ", " : " ", "%d", (int)orphans->items[i]);
+    if (orphans->count > 8)
+        strbuf_add(&names, " ", "and %zu more", orphans->count - 8);
     return names;
 }
 
-static void await_stragglers(struct supervisor *supervisor, struct pids *stragglers,
-                             int64_t grace_ms)
+static void await_orphans(struct process_tree *tree, struct pids *orphans, int64_t grace_ms)
 {
     int64_t start = units_monotonic_ms();
     bool announced = false;
-    while (list_stragglers(supervisor, stragglers) > 0 && !supervisor->stop_signal) {
+    while (list_orphans(tree, orphans) > 0 && !tree->stop_signal) {
         int64_t waited = units_monotonic_ms() - start;
         if (waited >= grace_ms)
             return;
         if (waited >= QUIET_WAIT_MS && !announced) {
-            text_complain("waiting up to %s for what the command left running (%s)",
-                          units_age(grace_ms).text, name_stragglers(stragglers).text);
+            print_error("waiting up to %s for what the command left running (%s)",
+                        units_age(grace_ms).text, name_orphans(orphans).text);
             announced = true;
         }
-        supervisor_poll(supervisor, RESCAN_MS);
+        process_tree_poll(tree, RESCAN_MS);
     }
 }
 
 /* Signals each straggler once, including those that are orphaned meanwhile. */
-static void signal_stragglers(struct supervisor *supervisor, struct pids *stragglers, int signal)
+static void signal_orphans(struct process_tree *tree, struct pids *orphans, int signal)
 {
-    struct pids told = {0};
+    struct pids signalled = {0};
     int64_t deadline = units_monotonic_ms() + SIGNAL_WAIT_MS;
-    while (list_stragglers(supervisor, stragglers) > 0 && units_monotonic_ms() < deadline) {
-        for (size_t i = 0; i < stragglers->count; i++) {
-            if (!pids_have(&told, stragglers->items[i])) {
-                kill(stragglers->items[i], signal);
-                pids_add(&told, stragglers->items[i]);
+    while (list_orphans(tree, orphans) > 0 && units_monotonic_ms() < deadline) {
+        for (size_t i = 0; i < orphans->count; i++) {
+            if (!pids_have(&signalled, orphans->items[i])) {
+                kill(orphans->items[i], signal);
+                pids_add(&signalled, orphans->items[i]);
             }
         }
-        supervisor_poll(supervisor, RESCAN_MS);
+        process_tree_poll(tree, RESCAN_MS);
     }
-    free(told.items);
+    free(signalled.items);
 }
 
-static void end_stragglers(struct supervisor *supervisor, int64_t grace_ms)
+static void end_orphans(struct process_tree *tree, int64_t grace_ms)
 {
-    struct pids stragglers = {0};
-    await_stragglers(supervisor, &stragglers, grace_ms);
-    if (stragglers.count > 0) {
-        text_complain("ending what the command left running (%s)",
-                      name_stragglers(&stragglers).text);
-        signal_stragglers(supervisor, &stragglers, SIGTERM);
-        signal_stragglers(supervisor, &stragglers, SIGKILL);
+    struct pids orphans = {0};
+    await_orphans(tree, &orphans, grace_ms);
+    if (orphans.count > 0) {
+        print_error("ending what the command left running (%s)", name_orphans(&orphans).text);
+        signal_orphans(tree, &orphans, SIGTERM);
+        signal_orphans(tree, &orphans, SIGKILL);
     }
-    if (stragglers.count > 0)
-        text_complain("could not end %s", name_stragglers(&stragglers).text);
-    free(stragglers.items);
+    if (orphans.count > 0)
+        print_error("could not end %s", name_orphans(&orphans).text);
+    free(orphans.items);
 }
 
-bool supervisor_run(struct supervisor *supervisor, char **argv, int64_t grace_ms)
+bool process_tree_run(struct process_tree *tree, char **argv, int64_t grace_ms)
 {
-    int error = spawn_command(supervisor, argv);
+    int error = spawn_command(tree, argv);
     if (error != 0) {
-        text_complain("cannot run \"%s\": %s", argv[0], strerror(error));
-        supervisor->command_status = error == ENOENT ? 127 : 126;
+        print_error("cannot run \"%s\": %s", argv[0], strerror(error));
+        tree->command_status = error == ENOENT ? 127 : 126;
         return false;
     }
-    while (supervisor->command)
-        supervisor_poll(supervisor, -1);
-    end_stragglers(supervisor, grace_ms);
+    while (tree->command)
+        process_tree_poll(tree, -1);
+    end_orphans(tree, grace_ms);
     return true;
 }
 
-void supervisor_finish(struct supervisor *supervisor)
+void process_tree_finish(struct process_tree *tree)
 {
-    supervisor->finishing = true;
-    if (supervisor->daemon.pid > 0)
-        kill(supervisor->daemon.pid, SIGTERM);
+    tree->finishing = true;
+    if (tree->daemon.pid > 0)
+        kill(tree->daemon.pid, SIGTERM);
     int64_t deadline = units_monotonic_ms() + SIGNAL_WAIT_MS;
-    while (supervisor->daemon.pid > 0 && units_monotonic_ms() < deadline)
-        supervisor_poll(supervisor, RESCAN_MS);
-    private_daemon_remove(&supervisor->daemon);
-    if (supervisor->signal_fd >= 0)
-        close(supervisor->signal_fd);
-    free(supervisor->inherited.items);
+    while (tree->daemon.pid > 0 && units_monotonic_ms() < deadline)
+        process_tree_poll(tree, RESCAN_MS);
+    private_daemon_remove(&tree->daemon);
+    if (tree->signal_fd >= 0)
+        close(tree->signal_fd);
+    free(tree->inherited.items);
 }

@@ -11,7 +11,7 @@
 #include "client/ctl/run/children.h"
 #include "client/ctl/run/private_daemon.h"
 
-struct supervisor {
+struct process_tree {
     struct private_daemon daemon;
     bool daemon_failed;
     bool finishing;        /* the daemon has been asked to stop */
@@ -24,11 +24,11 @@ struct supervisor {
 };
 
 /* Returns once the daemon answers. If it does not: complains, and returns the exit status. */
-int supervisor_start(struct supervisor *supervisor, const char *config);
+int process_tree_start(struct process_tree *tree, const char *config);
 /* Runs the command and its descendants to their end, and sets command_status. False if the command
  * could not be started. */
-bool supervisor_run(struct supervisor *supervisor, char **argv, int64_t grace_ms);
+bool process_tree_run(struct process_tree *tree, char **argv, int64_t grace_ms);
 /* Handles what happens within the timeout, returning early if anything does. */
-void supervisor_poll(struct supervisor *supervisor, int timeout_ms);
+void process_tree_poll(struct process_tree *tree, int timeout_ms);
 /* Stops the daemon and cleans up. Follows any start, even a failed one. */
-void supervisor_finish(struct supervisor *supervisor);
+void process_tree_finish(struct process_tree *tree);

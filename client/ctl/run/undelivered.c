@@ -4,7 +4,7 @@
 #include "client/ctl/output/print.h"
 #include "client/ctl/requests/daemon.h"
 
-static bool is_stranded(const json_t *holder)
+static bool is_undelivered(const json_t *holder)
 {
     return field_is(holder, "state", "offered") || field_is(holder, "state", "queued");
 }
@@ -21,7 +21,7 @@ static int count_pool(poold_client *client, const char *pool, json_t *counts)
         for (size_t i = 0; i < field_length(page, "slots"); i++) {
             const json_t *slot = field_item(page, "slots", i);
             const char *state = field_text(slot, "state");
-            if (is_stranded(slot))
+            if (is_undelivered(slot))
                 json_object_set_new(counts, state, json_integer(field_int(counts, state) + 1));
         }
         if (field_int(page, "next") <= start)
@@ -30,23 +30,23 @@ static int count_pool(poold_client *client, const char *pool, json_t *counts)
     }
 }
 
-static int list_pool(poold_client *client, const char *pool, json_t *stranded)
+static int list_pool(poold_client *client, const char *pool, json_t *undelivered)
 {
     json_auto_t *why = NULL;
     int status = daemon_ask_about(client, "why", pool, &why);
     for (size_t i = 0; i < field_length(why, "holders"); i++) {
         json_t *holder = field_item(why, "holders", i);
-        if (!is_stranded(holder))
+        if (!is_undelivered(holder))
             continue;
         json_object_set(holder, "reason", json_object_get(holder, "state"));
-        json_array_append(stranded, holder);
+        json_array_append(undelivered, holder);
     }
     return status;
 }
 
-int stranded_gather(poold_client *client, json_t *report, json_t *counts)
+int undelivered_gather(poold_client *client, json_t *report, json_t *counts)
 {
-    json_t *stranded = allocated(json_array());
+    json_t *undelivered = allocated(json_array());
     json_object_set_new(counts, "offered", json_integer(0));
     json_object_set_new(counts, "queued", json_integer(0));
     json_auto_t *stats = NULL;
@@ -59,8 +59,8 @@ int stranded_gather(poold_client *client, json_t *report, json_t *counts)
             continue;
         status = count_pool(client, field_text(pool, "name"), counts);
         if (status == STATUS_OK)
-            status = list_pool(client, field_text(pool, "name"), stranded);
+            status = list_pool(client, field_text(pool, "name"), undelivered);
     }
-    json_object_set_new(report, "stranded", stranded);
+    json_object_set_new(report, "stranded", undelivered);
     return status;
 }

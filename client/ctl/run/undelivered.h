@@ -6,4 +6,4 @@
 #include <poolclient.h>
 
 /* Adds their holders to the report as `stranded`, and `offered` and `queued` to `counts`. */
-int stranded_gather(poold_client *client, json_t *report, json_t *counts);
+int undelivered_gather(poold_client *client, json_t *report, json_t *counts);

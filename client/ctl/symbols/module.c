@@ -35,22 +35,22 @@ static size_t next_evicted;
 /* O_PATH opens no device and waits for no FIFO, so the type is known before the real open. */
 static int open_regular(const char *path)
 {
-    int anchor = path[0] == '/' ? open(path, O_PATH | O_CLOEXEC) : -1;
-    if (anchor < 0)
+    int path_fd = path[0] == '/' ? open(path, O_PATH | O_CLOEXEC) : -1;
+    if (path_fd < 0)
         return -1;
     struct stat status;
     int fd = -1;
-    if (fstat(anchor, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0)
-        fd = open(phrase_of("/proc/self/fd/%d", anchor).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    close(anchor);
+    if (fstat(path_fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0)
+        fd = open(strbuf_of("/proc/self/fd/%d", path_fd).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    close(path_fd);
     return fd;
 }
 
-static struct phrase hex_of(const void *bytes, ssize_t length)
+static struct strbuf hex_of(const void *bytes, ssize_t length)
 {
-    struct phrase hex = {""};
+    struct strbuf hex = {""};
     for (ssize_t i = 0; i < length && i < 64; i++)
-        phrase_add(&hex, "", "%02x", ((const unsigned char *)bytes)[i]);
+        strbuf_add(&hex, "", "%02x", ((const unsigned char *)bytes)[i]);
     return hex;
 }
 
@@ -93,7 +93,7 @@ static bool open_debug_by_id(struct image *image, const char *build_id)
 {
     if (strlen(build_id) <= 2 || build_id[strspn(build_id, "0123456789abcdef")])
         return false;
-    struct phrase path = phrase_of(DEBUG_ROOT "/.build-id/%.2s/%s.debug", build_id, build_id + 2);
+    struct strbuf path = strbuf_of(DEBUG_ROOT "/.build-id/%.2s/%s.debug", build_id, build_id + 2);
     return open_debug(image, path.text, build_id);
 }
 
@@ -106,7 +106,7 @@ static bool open_debug_by_link(struct image *image, const char *module, const ch
         return open_debug(image, link, build_id);
     const char *slash = strrchr(module, '/');
     for (size_t i = 0; slash && i < sizeof places / sizeof *places; i++) {
-        struct phrase path = phrase_of("%s%.*s%s/%s", places[i][0], (int)(slash - module), module,
+        struct strbuf path = strbuf_of("%s%.*s%s/%s", places[i][0], (int)(slash - module), module,
                                        places[i][1], link);
         if (open_debug(image, path.text, build_id))
             return true;
@@ -132,7 +132,7 @@ static bool attach_shared_debug(struct entry *entry, Dwarf *dwarf)
     ssize_t length = dwelf_dwarf_gnu_debugaltlink(dwarf, &link, &bytes);
     if (length <= 0)
         return length == 0;
-    struct phrase id = hex_of(bytes, length);
+    struct strbuf id = hex_of(bytes, length);
     if (!open_debug_by_id(&entry->shared, id.text) &&
         !open_debug_by_link(&entry->shared, entry->path, link, id.text))
         return false;

@@ -11,7 +11,7 @@
 #include "client/ctl/symbols/module.h"
 
 #define NESTING_MAX 128
-#define REMEMBERED_MAX 4096
+#define CACHED_FRAMES 4096
 
 /* The function at an address, then each call inlined there, outermost first. */
 struct scopes {
@@ -19,13 +19,13 @@ struct scopes {
     size_t count;
 };
 
-struct place {
+struct location {
     const char *file;
     int64_t line;
 };
 
 /* Frames already resolved, since the slots of a pool mostly share their stacks. */
-static json_t *remembered;
+static json_t *cache;
 
 /* Walks the units, because clang writes no .debug_aranges for dwarf_addrdie(). */
 static bool find_unit(Dwarf *dwarf, Dwarf_Addr address, Dwarf_Die *unit)
@@ -64,16 +64,16 @@ static bool find_scopes(Dwarf_Die *parent, Dwarf_Addr address, int depth, struct
     return false;
 }
 
-static struct place place_of_address(Dwarf_Die *unit, Dwarf_Addr address)
+static struct location location_of_address(Dwarf_Die *unit, Dwarf_Addr address)
 {
     Dwarf_Line *row = dwarf_getsrc_die(unit, address);
     int line = 0;
     if (!row || dwarf_lineno(row, &line) != 0)
-        return (struct place){0};
-    return (struct place){dwarf_linesrc(row, NULL, NULL), line};
+        return (struct location){0};
+    return (struct location){dwarf_linesrc(row, NULL, NULL), line};
 }
 
-static struct place place_of_call(Dwarf_Die *unit, Dwarf_Die *inlined)
+static struct location location_of_call(Dwarf_Die *unit, Dwarf_Die *inlined)
 {
     Dwarf_Attribute attribute;
     Dwarf_Word file;
@@ -82,8 +82,8 @@ static struct place place_of_call(Dwarf_Die *unit, Dwarf_Die *inlined)
     if (dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) != 0 ||
         dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line) != 0 ||
         dwarf_getsrcfiles(unit, &files, NULL) != 0)
-        return (struct place){0};
-    return (struct place){dwarf_filesrc(files, file, NULL, NULL), (int64_t)line};
+        return (struct location){0};
+    return (struct location){dwarf_filesrc(files, file, NULL, NULL), (int64_t)line};
 }
 
 static const char *symbol_at(Elf *elf, GElf_Addr address)
@@ -106,20 +106,20 @@ static const char *symbol_at(Elf *elf, GElf_Addr address)
 
 static void set_text(json_t *frame, const char *key, const char *text)
 {
-    char *escaped = text_escape(text);
+    char *escaped = display_escape(text);
     json_object_set_new(frame, key, json_string(escaped));
     free(escaped);
 }
 
-static json_t *add_frame(json_t *frames, json_t *raw, const char *function, struct place place,
-                         const char *problem)
+static json_t *add_frame(json_t *frames, json_t *raw, const char *function,
+                         struct location location, const char *problem)
 {
     json_t *frame = allocated(json_copy(raw));
     if (function)
         set_text(frame, "function", function);
-    if (place.file && place.line > 0) {
-        set_text(frame, "file", place.file);
-        json_object_set_new(frame, "line", json_integer(place.line));
+    if (location.file && location.line > 0) {
+        set_text(frame, "file", location.file);
+        json_object_set_new(frame, "line", json_integer(location.line));
     } else {
         set_text(frame, "unresolved", problem ? problem : "no line information");
     }
@@ -138,37 +138,37 @@ static json_t *resolve(json_t *raw)
 
     Dwarf_Die unit;
     struct scopes scopes = {.count = 0};
-    struct place place = {0};
+    struct location location = {0};
     if (module->dwarf && find_unit(module->dwarf, address, &unit)) {
-        place = place_of_address(&unit, address);
+        location = location_of_address(&unit, address);
         find_scopes(&unit, address, 0, &scopes);
     }
     for (; scopes.count > 1; scopes.count--) {
         Dwarf_Die *inlined = &scopes.dies[scopes.count - 1];
         /* The library's own frames are never shown, wherever its code ends up. */
-        if (!place.file || !strstr(place.file, "poolclient_inline.h"))
-            json_object_set_new(add_frame(frames, raw, dwarf_diename(inlined), place, NULL),
+        if (!location.file || !strstr(location.file, "poolclient_inline.h"))
+            json_object_set_new(add_frame(frames, raw, dwarf_diename(inlined), location, NULL),
                                 "inlined", json_true());
-        place = place_of_call(&unit, inlined);
+        location = location_of_call(&unit, inlined);
     }
     const char *function = scopes.count ? dwarf_diename(&scopes.dies[0]) : NULL;
-    add_frame(frames, raw, function ? function : symbol_at(module->elf, address), place,
+    add_frame(frames, raw, function ? function : symbol_at(module->elf, address), location,
               module->problem);
     return frames;
 }
 
 static json_t *frames_for(json_t *raw)
 {
-    if (!remembered)
-        remembered = allocated(json_object());
-    struct phrase key = phrase_of("%" PRId64 " %s %s", field_int(raw, "offset"),
+    if (!cache)
+        cache = allocated(json_object());
+    struct strbuf key = strbuf_of("%" PRId64 " %s %s", field_int(raw, "offset"),
                                   field_text(raw, "build_id"), field_text(raw, "module"));
-    if (!json_object_get(remembered, key.text)) {
-        if (json_object_size(remembered) == REMEMBERED_MAX)
-            json_object_clear(remembered);
-        json_object_set_new_nocheck(remembered, key.text, resolve(raw));
+    if (!json_object_get(cache, key.text)) {
+        if (json_object_size(cache) == CACHED_FRAMES)
+            json_object_clear(cache);
+        json_object_set_new_nocheck(cache, key.text, resolve(raw));
     }
-    return json_object_get(remembered, key.text);
+    return json_object_get(cache, key.text);
 }
 
 static void annotate_stack(json_t *actor)
@@ -194,7 +194,7 @@ void symbols_annotate(json_t *value)
 
 void symbols_release(void)
 {
-    json_decref(remembered);
-    remembered = NULL;
+    json_decref(cache);
+    cache = NULL;
     module_release_all();
 }

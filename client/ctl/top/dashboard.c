@@ -23,14 +23,14 @@ enum section {
 };
 
 /* Where the next line goes. */
-struct pen {
+struct cursor {
     const struct dashboard *dashboard;
     int row;
 };
 
 void dashboard_init(struct dashboard *dashboard)
 {
-    *dashboard = (struct dashboard){.has_colour = text_has_colour(stdout) && has_colors()};
+    *dashboard = (struct dashboard){.has_colour = has_colour_output(stdout) && has_colors()};
     if (!dashboard->has_colour)
         return;
     start_color();
@@ -40,47 +40,47 @@ void dashboard_init(struct dashboard *dashboard)
     init_pair(TONE_BAD, COLOR_RED, background);
 }
 
-static void draw_line(struct pen *pen, enum tone tone, const char *text)
+static void draw_line(struct cursor *cursor, enum tone tone, const char *text)
 {
     if (tone == TONE_HEADING)
         attrset(A_REVERSE);
     else
-        attrset(pen->dashboard->has_colour ? COLOR_PAIR(tone) : A_NORMAL);
-    struct phrase line = text_cut(text, (size_t)COLS);
+        attrset(cursor->dashboard->has_colour ? COLOR_PAIR(tone) : A_NORMAL);
+    struct strbuf line = display_cut(text, (size_t)COLS);
     if (tone == TONE_HEADING)
-        mvhline(pen->row, 0, ' ' | A_REVERSE, COLS);
-    mvaddstr(pen->row++, 0, line.text);
+        mvhline(cursor->row, 0, ' ' | A_REVERSE, COLS);
+    mvaddstr(cursor->row++, 0, line.text);
 }
 
 /* ---- Tables, which are laid out in memory and then drawn a line at a time ---- */
 
-struct sheet {
+struct table_buffer {
     FILE *out;
     struct table *table;
     char *text;
     size_t length;
 };
 
-static struct table *sheet_begin(struct sheet *sheet, const char *columns)
+static struct table *buffer_begin(struct table_buffer *table_buffer, const char *columns)
 {
-    sheet->out = allocated(open_memstream(&sheet->text, &sheet->length));
-    return sheet->table = table_new(sheet->out, 0, columns);
+    table_buffer->out = allocated(open_memstream(&table_buffer->text, &table_buffer->length));
+    return table_buffer->table = table_new(table_buffer->out, 0, columns);
 }
 
 /* The caller frees the lines. */
-static char *sheet_finish(struct sheet *sheet)
+static char *buffer_finish(struct table_buffer *table_buffer)
 {
-    table_finish(sheet->table);
-    return allocated(fclose(sheet->out) == 0 ? sheet->text : NULL);
+    table_finish(table_buffer->table);
+    return allocated(fclose(table_buffer->out) == 0 ? table_buffer->text : NULL);
 }
 
-static void draw_table(struct pen *pen, char *lines, const json_t *items, size_t first,
+static void draw_table(struct cursor *cursor, char *lines, const json_t *items, size_t first,
                        enum tone (*tone_of)(const json_t *item))
 {
     char *rest = lines;
-    draw_line(pen, TONE_HEADING, strsep(&rest, "\n"));
+    draw_line(cursor, TONE_HEADING, strsep(&rest, "\n"));
     for (size_t i = first; rest && *rest; i++)
-        draw_line(pen, tone_of(json_array_get(items, i)), strsep(&rest, "\n"));
+        draw_line(cursor, tone_of(json_array_get(items, i)), strsep(&rest, "\n"));
     free(lines);
 }
 
@@ -102,16 +102,17 @@ static enum tone pool_tone(const json_t *pool)
 static void add_number(struct table *table, const json_t *object, const char *key)
 {
     const json_t *number = json_object_get(object, key);
-    table_text(table, number ? units_brief(json_number_value(number)).text : "-");
+    table_text(table, number ? units_compact(json_number_value(number)).text : "-");
 }
 
 static char *lay_out_pools(const json_t *pools, size_t first, size_t count, size_t bar_cells)
 {
-    struct sheet sheet;
-    struct table *table = sheet_begin(&sheet, "POOL|USAGE|>USED|>MAX|>MEMORY|>WAIT|>ACQ/S|>FAIL/S");
+    struct table_buffer table_buffer;
+    struct table *table =
+        buffer_begin(&table_buffer, "POOL|USAGE|>USED|>MAX|>MEMORY|>WAIT|>ACQ/S|>FAIL/S");
     for (size_t i = first; i < first + count; i++) {
         const json_t *pool = json_array_get(pools, i);
-        table_text(table, text_cut(field_text(pool, "name"), name_columns()).text);
+        table_text(table, display_cut(field_text(pool, "name"), name_columns()).text);
         table_text(table, units_bar(field_int(pool, "in_use"), field_int(pool, "slots"),
                                     field_int(pool, "max_slots"), bar_cells)
                               .text);
@@ -122,17 +123,17 @@ static char *lay_out_pools(const json_t *pools, size_t first, size_t count, size
         add_number(table, pool, "acquire_rate");
         add_number(table, pool, "failure_rate");
     }
-    return sheet_finish(&sheet);
+    return buffer_finish(&table_buffer);
 }
 
 /* The bars get the room that the figures leave. */
-static void draw_pools(struct pen *pen, const json_t *pools, size_t first, size_t count)
+static void draw_pools(struct cursor *cursor, const json_t *pools, size_t first, size_t count)
 {
     char *narrow = lay_out_pools(pools, first, count, BAR_CELLS_MIN);
     int cells = BAR_CELLS_MIN + COLS - (int)strcspn(narrow, "\n");
     free(narrow);
     cells = cells < BAR_CELLS_MIN ? BAR_CELLS_MIN : cells > BAR_CELLS_MAX ? BAR_CELLS_MAX : cells;
-    draw_table(pen, lay_out_pools(pools, first, count, (size_t)cells), pools, first, pool_tone);
+    draw_table(cursor, lay_out_pools(pools, first, count, (size_t)cells), pools, first, pool_tone);
 }
 
 static enum tone holder_tone(const json_t *holder)
@@ -140,65 +141,65 @@ static enum tone holder_tone(const json_t *holder)
     return field_is(holder, "reason", "overdue") ? TONE_WARNING : TONE_PLAIN;
 }
 
-static void draw_holders(struct pen *pen, const json_t *holders, size_t count)
+static void draw_holders(struct cursor *cursor, const json_t *holders, size_t count)
 {
-    struct sheet sheet;
-    struct table *table = sheet_begin(&sheet, "HOLDER|>PID|POOL|>SLOTS|>SIZE|>OLDEST|AT");
+    struct table_buffer table_buffer;
+    struct table *table = buffer_begin(&table_buffer, "HOLDER|>PID|POOL|>SLOTS|>SIZE|>OLDEST|AT");
     for (size_t i = 0; i < count; i++) {
         const json_t *holder = json_array_get(holders, i);
-        table_text(table, text_cut(field_text(holder, "client"), name_columns()).text);
+        table_text(table, display_cut(field_text(holder, "client"), name_columns()).text);
         if (field_int(holder, "pid") > 0)
             table_number(table, field_int(holder, "pid"));
         else
             table_text(table, "-");
-        table_text(table, text_cut(field_text(holder, "pool"), name_columns()).text);
+        table_text(table, display_cut(field_text(holder, "pool"), name_columns()).text);
         add_number(table, holder, "count");
         table_text(table, units_size(field_int(holder, "bytes")).text);
         table_text(table, units_age(field_int(holder, "oldest_ms")).text);
         table_text(table, actor_where(holder).text);
     }
-    draw_table(pen, sheet_finish(&sheet), holders, 0, holder_tone);
+    draw_table(cursor, buffer_finish(&table_buffer), holders, 0, holder_tone);
 }
 
-static void draw_events(struct pen *pen, const json_t *events, size_t count)
+static void draw_events(struct cursor *cursor, const json_t *events, size_t count)
 {
-    draw_line(pen, TONE_HEADING, "TIME      EVENT");
+    draw_line(cursor, TONE_HEADING, "TIME      EVENT");
     for (size_t i = 1; i <= count; i++) {
         const json_t *event = json_array_get(events, json_array_size(events) - i);
-        struct phrase time = units_local_time(field_text(event, "time"));
+        struct strbuf time = units_local_time(field_text(event, "time"));
         const char *of_day = strchr(time.text, ' ');
         draw_line(
-            pen, event_tone(event),
-            phrase_of("%s  %s", of_day ? of_day + 1 : time.text, event_headline(event).text).text);
+            cursor, event_tone(event),
+            strbuf_of("%s  %s", of_day ? of_day + 1 : time.text, event_headline(event).text).text);
     }
 }
 
-static void draw_status(struct pen *pen, const struct watch *watch)
+static void draw_status(struct cursor *cursor, const struct watch *watch)
 {
-    const struct dashboard *dashboard = pen->dashboard;
-    if (*watch->trouble.text) {
-        struct phrase age = units_age(units_monotonic_ms() - watch->updated_ms);
-        draw_line(pen, TONE_BAD,
-                  phrase_of("No answer; trying again. These figures are %s old.", age.text).text);
-        draw_line(pen, TONE_BAD, watch->trouble.text);
+    const struct dashboard *dashboard = cursor->dashboard;
+    if (*watch->failure.text) {
+        struct strbuf age = units_age(units_monotonic_ms() - watch->updated_ms);
+        draw_line(cursor, TONE_BAD,
+                  strbuf_of("No answer; trying again. These figures are %s old.", age.text).text);
+        draw_line(cursor, TONE_BAD, watch->failure.text);
         return;
     }
-    draw_line(pen, TONE_PLAIN, stats_describe_daemon(watch->stats).text);
+    draw_line(cursor, TONE_PLAIN, stats_describe_daemon(watch->stats).text);
     int pools = (int)json_array_size(watch->pools);
     int64_t clients = field_int(json_object_get(watch->stats, "daemon"), "clients");
-    struct phrase line = units_count(clients, "client");
+    struct strbuf line = units_count(clients, "client");
     if (dashboard->pool_rows < pools)
-        phrase_add(&line, ", ", "pools %d-%d of %d (arrows scroll)", dashboard->first_pool + 1,
+        strbuf_add(&line, ", ", "pools %d-%d of %d (arrows scroll)", dashboard->first_pool + 1,
                    dashboard->first_pool + dashboard->pool_rows, pools);
     else
-        phrase_add(&line, ", ", "%s", units_count(pools, "pool").text);
-    phrase_add(&line, ". ", "# in use, - idle. q quits.");
-    draw_line(pen, TONE_PLAIN, line.text);
+        strbuf_add(&line, ", ", "%s", units_count(pools, "pool").text);
+    strbuf_add(&line, ". ", "# in use, - idle. q quits.");
+    draw_line(cursor, TONE_PLAIN, line.text);
 }
 
 /* Deals rows to the sections that want more, two to the pools for each one to the others. An empty
  * section has one, to say so. */
-static void deal_rows(const size_t wanted[SECTION_COUNT], size_t rows[SECTION_COUNT])
+static void allot_rows(const size_t wanted[SECTION_COUNT], size_t rows[SECTION_COUNT])
 {
     static const enum section turns[] = {POOLS, HOLDERS, EVENTS, POOLS};
     int left = LINES - STATUS_ROWS - SECTION_COUNT * (SECTION_OVERHEAD + 1);
@@ -214,11 +215,11 @@ static void deal_rows(const size_t wanted[SECTION_COUNT], size_t rows[SECTION_CO
         rows[section] = wanted[section] ? rows[section] : 0;
 }
 
-static void end_section(struct pen *pen, size_t rows, const char *refusal, const char *empty)
+static void end_section(struct cursor *cursor, size_t rows, const char *refusal, const char *empty)
 {
     if (rows == 0)
-        draw_line(pen, TONE_PLAIN, *refusal ? refusal : empty);
-    pen->row++;
+        draw_line(cursor, TONE_PLAIN, *refusal ? refusal : empty);
+    cursor->row++;
 }
 
 void dashboard_draw(struct dashboard *dashboard, const struct watch *watch)
@@ -227,22 +228,22 @@ void dashboard_draw(struct dashboard *dashboard, const struct watch *watch)
     const size_t wanted[] = {[POOLS] = json_array_size(watch->pools),
                              [HOLDERS] = json_array_size(watch->holders.items),
                              [EVENTS] = json_array_size(watch->events.items)};
-    deal_rows(wanted, rows);
+    allot_rows(wanted, rows);
     dashboard->pool_rows = (int)rows[POOLS];
     if (dashboard->first_pool > (int)(wanted[POOLS] - rows[POOLS]))
         dashboard->first_pool = (int)(wanted[POOLS] - rows[POOLS]);
     if (dashboard->first_pool < 0)
         dashboard->first_pool = 0;
 
-    struct pen pen = {.dashboard = dashboard};
+    struct cursor cursor = {.dashboard = dashboard};
     erase();
-    draw_status(&pen, watch);
-    pen.row++;
-    draw_pools(&pen, watch->pools, (size_t)dashboard->first_pool, rows[POOLS]);
-    end_section(&pen, rows[POOLS], "", "No pools.");
-    draw_holders(&pen, watch->holders.items, rows[HOLDERS]);
-    end_section(&pen, rows[HOLDERS], watch->holders.refusal.text, "No client holds a slot.");
-    draw_events(&pen, watch->events.items, rows[EVENTS]);
-    end_section(&pen, rows[EVENTS], watch->events.refusal.text, "No events.");
+    draw_status(&cursor, watch);
+    cursor.row++;
+    draw_pools(&cursor, watch->pools, (size_t)dashboard->first_pool, rows[POOLS]);
+    end_section(&cursor, rows[POOLS], "", "No pools.");
+    draw_holders(&cursor, watch->holders.items, rows[HOLDERS]);
+    end_section(&cursor, rows[HOLDERS], watch->holders.refusal.text, "No client holds a slot.");
+    draw_events(&cursor, watch->events.items, rows[EVENTS]);
+    end_section(&cursor, rows[EVENTS], watch->events.refusal.text, "No events.");
     refresh();
 }

@@ -15,10 +15,10 @@ static void replace(json_t **place, json_t *value)
     *place = value;
 }
 
-static struct phrase cause_of(int error)
+static struct strbuf cause_of(int error)
 {
     bool has_cause = error != POOLD_E_PROTOCOL && *poold_last_error();
-    return phrase_of("%s", has_cause ? poold_last_error() : poold_strerror(error));
+    return strbuf_of("%s", has_cause ? poold_last_error() : poold_strerror(error));
 }
 
 double watch_fullness(const json_t *pool)
@@ -89,7 +89,7 @@ static bool is_same_daemon(const json_t *stats, const json_t *earlier)
 static int update_stats(struct watch *watch, bool reconnected)
 {
     json_t *stats = NULL;
-    int error = daemon_peek(watch->client, poold_request_new("stats"), &stats);
+    int error = daemon_try_ask(watch->client, poold_request_new("stats"), &stats);
     if (error)
         return error;
     int64_t now = units_monotonic_ms();
@@ -109,8 +109,8 @@ static int update_stats(struct watch *watch, bool reconnected)
 static int ask_for_list(struct watch *watch, struct watch_list *list, poold_request *request,
                         json_t **result)
 {
-    int error = daemon_peek(watch->client, request, result);
-    list->refusal = error == POOLD_E_DENIED ? cause_of(error) : (struct phrase){""};
+    int error = daemon_try_ask(watch->client, request, result);
+    list->refusal = error == POOLD_E_DENIED ? cause_of(error) : (struct strbuf){""};
     return error == POOLD_E_DENIED ? 0 : error;
 }
 
@@ -158,14 +158,14 @@ static int update_events(struct watch *watch)
 int watch_update(struct watch *watch)
 {
     bool connects = !watch->client;
-    int error = connects ? daemon_watch(watch->socket, &watch->client) : 0;
+    int error = connects ? daemon_try_connect(watch->socket, &watch->client) : 0;
     if (!error)
         error = update_stats(watch, connects);
     if (!error)
         error = update_holders(watch);
     if (!error)
         error = update_events(watch);
-    watch->trouble = error ? cause_of(error) : (struct phrase){""};
+    watch->failure = error ? cause_of(error) : (struct strbuf){""};
     if (error) {
         poold_disconnect(watch->client);
         watch->client = NULL;

@@ -9,14 +9,14 @@
 /* A list that the daemon may refuse to give, although it answers. */
 struct watch_list {
     json_t *items;
-    struct phrase refusal;
+    struct strbuf refusal;
 };
 
 /* Starts as zeros, but for `socket`. */
 struct watch {
     const char *socket;
     poold_client *client;
-    struct phrase trouble; /* why the last update failed, or empty */
+    struct strbuf failure; /* why the last update failed, or empty */
     int64_t updated_ms;    /* of the last that succeeded, on the monotonic clock */
 
     json_t *stats; /* its pools have `acquire_rate` and `failure_rate`, from the second update */
