@@ -78,9 +78,12 @@ objects = $(patsubst %.cpp,$(BUILD)/obj/%.cpp.o,$(patsubst %.c,$(BUILD)/obj/%.o,
 programs = $(addprefix $(BUILD)/$(2)/,$(basename $(notdir $(wildcard $(1)))))
 
 PROTO := $(call objects,proto/*/*.c)
-LIBRARY_OBJECTS := $(call objects,client/src/*.c client/src/*/*.c) $(PROTO)
+# The library reads no numbers or words that people type, so it leaves these out.
+INPUT_OBJECTS := $(call objects,proto/base/quantity.c proto/base/refusal.c proto/base/suggest.c)
+LIBRARY_OBJECTS := $(call objects,client/src/*.c client/src/*/*.c) \
+	$(filter-out $(INPUT_OBJECTS),$(PROTO))
 DAEMON_OBJECTS := $(call objects,daemon/*.c daemon/*/*.c) $(PROTO)
-CTL_OBJECTS := $(call objects,client/ctl/*.c client/ctl/*/*.c)
+CTL_OBJECTS := $(call objects,client/ctl/*.c client/ctl/*/*.c proto/base/*.c)
 SUPPORT_SOURCES := tests/support/*.c tests/*/support/*.c
 SUPPORT_OBJECTS := $(call objects,$(SUPPORT_SOURCES) daemon/config/*.c) $(PROTO)
 

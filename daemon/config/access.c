@@ -7,8 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "daemon/config/text.h"
 #include "proto/base/hash.h"
+#include "proto/base/text.h"
 
 bool access_list_has(const struct access_list *list, uint64_t entry)
 {
@@ -29,17 +29,17 @@ static bool look_up(const char *name, bool is_group, uint64_t *id, struct cause 
     const char *kind = is_group ? "group" : "user";
     if (*name && !name[strspn(name, "0123456789")]) {
         *id = strtoull(name, NULL, 10);
-        return *id < UINT32_MAX || config_refuse(cause, "has a %s id that is out of range", kind);
+        return *id < UINT32_MAX || refuse_with(cause, "has a %s id that is out of range", kind);
     }
     const struct group *group = is_group ? getgrnam(name) : NULL;
     const struct passwd *user = is_group ? NULL : getpwnam(name);
     *id = group ? group->gr_gid : user ? user->pw_uid : 0;
     if (group || user)
         return true;
-    config_refuse(cause, "names the %s %s, which this machine does not have", kind,
-                  config_quote(name).text);
+    refuse_with(cause, "names the %s %s, which this machine does not have", kind,
+                short_text_quote(name).text);
     if (!is_group && getgrnam(name))
-        config_refuse_more(cause, "; for the group, write @%.32s", name);
+        refuse_more(cause, "; for the group, write @%.32s", name);
     return false;
 }
 
@@ -54,7 +54,7 @@ static bool add_word(struct access_list *list, const char *word, bool groups_onl
         entry |= is_group ? ACCESS_GROUP : 0;
     }
     if (list->count == ACCESS_ENTRIES)
-        return config_refuse(cause, "has more than %d entries; use a group", ACCESS_ENTRIES);
+        return refuse_with(cause, "has more than %d entries; use a group", ACCESS_ENTRIES);
     if (!access_list_has(list, entry))
         access_list_add(list, entry);
     return true;
@@ -63,14 +63,14 @@ static bool add_word(struct access_list *list, const char *word, bool groups_onl
 bool access_list_parse(struct access_list *list, const char *text, bool groups_only,
                        struct cause *cause)
 {
-    char words[ACCESS_TEXT_SIZE], *rest = NULL;
+    char words[SETTING_TEXT_MAX], *rest = NULL;
     *list = (struct access_list){0};
     if (strcasecmp(text, "none") == 0)
         return true;
     snprintf(words, sizeof words, "%s", text);
     for (char *word = strtok_r(words, ", \t", &rest); word; word = strtok_r(NULL, ", \t", &rest))
-        if (!add_word(list, config_text_trim(word), groups_only, cause))
+        if (!add_word(list, text_trim(word), groups_only, cause))
             return false;
     snprintf(list->text, sizeof list->text, "%s", text);
-    return list->count || config_refuse(cause, "names nobody; write none");
+    return list->count || refuse_with(cause, "names nobody; write none");
 }

@@ -6,10 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "daemon/config/quantity.h"
+#include "proto/base/quantity.h"
 
 #define ACCESS_ENTRIES 32
-#define ACCESS_TEXT_SIZE SETTING_TEXT_MAX
+#define SETTING_TEXT_MAX sizeof(struct short_text)
 
 /* An entry is a uid, or one of these. */
 #define ACCESS_GROUP (UINT64_C(1) << 32) /* with a gid */
@@ -19,7 +19,7 @@ struct access_list {
     uint64_t hash; /* of the entries, and first, so that lists compare as numbers do; 0: none */
     size_t count;
     uint64_t entries[ACCESS_ENTRIES];
-    char text[ACCESS_TEXT_SIZE];
+    char text[SETTING_TEXT_MAX];
 };
 
 /* The cause continues a sentence whose subject is the value. With `groups_only`, @ is optional. */

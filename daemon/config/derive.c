@@ -65,17 +65,17 @@ static bool check_required(const struct pool_settings *settings, enum pool_key *
 {
     *bad_key = POOL_KEY_SLOT_SIZE;
     if (settings->slot_size == 0) {
-        config_refuse(cause, "slot_size is missing; add one, such as slot_size = 4K");
+        refuse_with(cause, "slot_size is missing; add one, such as slot_size = 4K");
         return false;
     }
     *bad_key = POOL_KEY_SLOTS;
     if (pool_settings_is_given(settings, POOL_KEY_MAX_SLOTS))
         return true;
     if (!pool_settings_is_given(settings, POOL_KEY_SLOTS))
-        return config_refuse(cause, "slots is missing; give slots, max_slots or both");
+        return refuse_with(cause, "slots is missing; give slots, max_slots or both");
     if (settings->slots == 0)
-        return config_refuse(cause, "slots is 0, so the pool could never hold a slot; "
-                                    "add max_slots to let it grow");
+        return refuse_with(cause, "slots is 0, so the pool could never hold a slot; "
+                                  "add max_slots to let it grow");
     return true;
 }
 
@@ -99,9 +99,9 @@ static bool check_order(const struct pool_settings *settings, enum pool_key *bad
         if (low == SETTING_UNLIMITED || low <= high)
             continue;
         *bad_key = rules[i].bad_key;
-        return config_refuse(cause, "%s (%" PRIu64 ") is more than %s (%" PRIu64 "%s)",
-                             pool_key_name(rules[i].low), low, pool_key_name(rules[i].high), high,
-                             pool_settings_is_given(settings, rules[i].high) ? "" : " by default");
+        return refuse_with(cause, "%s (%" PRIu64 ") is more than %s (%" PRIu64 "%s)",
+                           pool_key_name(rules[i].low), low, pool_key_name(rules[i].high), high,
+                           pool_settings_is_given(settings, rules[i].high) ? "" : " by default");
     }
     return true;
 }
@@ -117,7 +117,7 @@ static bool check_address_space(const struct pool_settings *settings, enum pool_
         *bad_key = POOL_KEY_RESERVE;
     else
         *bad_key = settings->reserve == settings->slots ? POOL_KEY_SLOTS : POOL_KEY_MAX_SLOTS;
-    return config_refuse(
+    return refuse_with(
         cause, "%s: %" PRIu64 " slots of %s need %s of address space; a pool may have %s",
         pool_key_name(*bad_key), settings->reserve, quantity_describe_size(settings->stride).text,
         quantity_describe_size(bytes).text, quantity_describe_size(LIMIT_POOL_ADDRESS_SPACE).text);

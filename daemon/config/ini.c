@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "daemon/config/text.h"
+#include "proto/base/text.h"
 
 static const struct {
     const char *open;
@@ -27,7 +27,7 @@ char *ini_cut_line(char **cursor, const char *end)
 
 static bool only_comment(const char *text)
 {
-    text += config_text_leading_blanks(text);
+    text += text_blanks_length(text);
     return *text == '\0' || *text == '#' || *text == ';';
 }
 
@@ -37,26 +37,26 @@ static void take_bare_value(char *text, struct ini_line *line)
     char comment = *marker;
 
     *marker = '\0';
-    line->value = config_text_trim(text);
+    line->value = text_trim(text);
     if (*line->value && line->value + strlen(line->value) == marker)
         line->adjacent_comment = comment;
 }
 
 static bool take_value(char *text, struct ini_line *line, struct cause *cause)
 {
-    text += config_text_leading_blanks(text);
+    text += text_blanks_length(text);
     for (size_t i = 0; i < sizeof quotes / sizeof *quotes; i++) {
         if (strncmp(text, quotes[i].open, strlen(quotes[i].open)) != 0)
             continue;
         line->value = text + strlen(quotes[i].open);
         char *close = strstr(line->value, quotes[i].close);
         if (!close)
-            return config_refuse(cause, "the closing quote is missing after %s",
-                                 config_quote(line->value).text);
+            return refuse_with(cause, "the closing quote is missing after %s",
+                               short_text_quote(line->value).text);
         char *rest = close + strlen(quotes[i].close);
         if (!only_comment(rest))
-            return config_refuse(cause, "unexpected %s after the closing quote",
-                                 config_quote(config_text_trim(rest)).text);
+            return refuse_with(cause, "unexpected %s after the closing quote",
+                               short_text_quote(text_trim(rest)).text);
         *close = '\0';
         return true;
     }
@@ -69,20 +69,17 @@ static bool parse_section(char *text, struct ini_line *line, struct cause *cause
     char *close = text + strcspn(text, "]#;");
 
     if (*close != ']')
-        return config_refuse(cause, "the closing ] is missing in %s", config_quote(text).text);
+        return refuse_with(cause, "the closing ] is missing in %s", short_text_quote(text).text);
     if (!only_comment(close + 1))
-        return config_refuse(cause, "unexpected %s after the section's ]",
-                             config_quote(config_text_trim(close + 1)).text);
+        return refuse_with(cause, "unexpected %s after the section's ]",
+                           short_text_quote(text_trim(close + 1)).text);
     *close = '\0';
 
-    char *word = config_text_trim(text + 1);
-    char *gap = word;
-    while (*gap && !config_text_blank(gap))
-        gap += config_text_step(gap);
-    char *name = gap + config_text_blank(gap);
+    char *word = text_trim(text + 1);
+    char *gap = word + text_word_length(word, "");
     line->kind = INI_SECTION;
     line->word = word;
-    if (!take_value(name, line, cause))
+    if (!take_value(gap, line, cause))
         return false;
     *gap = '\0';
     return true;
@@ -93,14 +90,14 @@ static bool parse_setting(char *text, struct ini_line *line, struct cause *cause
     char *equals = text + strcspn(text, "=#;");
 
     if (strncmp(text, "//", 2) == 0)
-        return config_refuse(cause, "comments start with # or ;, not with //");
+        return refuse_with(cause, "comments start with # or ;, not with //");
     if (*equals != '=' || equals == text)
-        return config_refuse(cause, "expected \"key = value\" or \"[section]\", not %s%s",
-                             config_quote(text).text,
-                             strchr(text, ':') ? "; write = in place of :" : "");
+        return refuse_with(cause, "expected \"key = value\" or \"[section]\", not %s%s",
+                           short_text_quote(text).text,
+                           strchr(text, ':') ? "; write = in place of :" : "");
     *equals = '\0';
     line->kind = INI_SETTING;
-    line->word = config_text_trim(text);
+    line->word = text_trim(text);
     return take_value(equals + 1, line, cause);
 }
 
@@ -109,6 +106,6 @@ bool ini_parse_line(char *text, struct ini_line *line, struct cause *cause)
     *line = (struct ini_line){.kind = INI_BLANK};
     if (only_comment(text))
         return true;
-    text = config_text_trim(text);
+    text = text_trim(text);
     return *text == '[' ? parse_section(text, line, cause) : parse_setting(text, line, cause);
 }

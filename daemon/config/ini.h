@@ -1,7 +1,7 @@
 /* The syntax of one line. Lines never continue, and indentation means nothing. */
 #pragma once
 
-#include "daemon/config/refusal.h"
+#include "proto/base/refusal.h"
 
 enum ini_kind {
     INI_BLANK,

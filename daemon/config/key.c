@@ -4,12 +4,12 @@
 #include <string.h>
 #include <strings.h>
 
-#include "daemon/config/access.h"
-#include "daemon/config/text.h"
+#include "proto/base/suggest.h"
+#include "proto/base/text.h"
 
 static const struct {
     bool (*parse)(const char *text, uint64_t *value, struct cause *cause);
-    struct quantity_text (*format)(uint64_t value);
+    struct short_text (*format)(uint64_t value);
 } quantities[] = {
     [KEY_TYPE_COUNT] = {quantity_parse_count, quantity_format_count},
     [KEY_TYPE_SIZE] = {quantity_parse_size, quantity_format_size},
@@ -32,13 +32,13 @@ bool config_key_refuse_unknown(const struct key_table *table, const char *name, 
                                const char *section_name, struct cause *cause)
 {
     struct suggestion suggestion = {.typed = name};
-    char shown[sizeof(struct config_quote)];
+    char shown[80];
 
     for (size_t i = 0; i < table->count; i++)
         suggestion_offer(&suggestion, table->keys[i].name);
-    config_text_escape(shown, sizeof shown, section_name);
-    config_refuse(cause, "unknown key %s in [%s%s%s]", config_quote(name).text, word,
-                  *shown ? " " : "", shown);
+    escape_and_shorten(shown, sizeof shown, section_name);
+    refuse_with(cause, "unknown key %s in [%s%s%s]", short_text_quote(name).text, word,
+                *shown ? " " : "", shown);
     return suggestion_append(&suggestion, cause);
 }
 
@@ -50,7 +50,7 @@ static bool parse_switch(const char *text, uint64_t *value, struct cause *cause)
             return true;
         }
     }
-    return config_refuse(cause, "is neither yes nor no");
+    return refuse_with(cause, "is neither yes nor no");
 }
 
 static bool parse_choice(const struct config_key *key, const char *text, uint64_t *value,
@@ -66,10 +66,10 @@ static bool parse_choice(const struct config_key *key, const char *text, uint64_
         suggestion_offer(&suggestion, key->choices[i]);
     }
     if (key->choices[2])
-        config_refuse(cause, "is not %s, %s or %s", key->choices[0], key->choices[1],
-                      key->choices[2]);
+        refuse_with(cause, "is not %s, %s or %s", key->choices[0], key->choices[1],
+                    key->choices[2]);
     else
-        config_refuse(cause, "is neither %s nor %s", key->choices[0], key->choices[1]);
+        refuse_with(cause, "is neither %s nor %s", key->choices[0], key->choices[1]);
     return suggestion_append(&suggestion, cause);
 }
 
@@ -91,15 +91,15 @@ static bool parse_quantity(const struct config_key *key, const char *text, uint6
         return true;
     if (!quantities[key->type].parse(text, value, cause)) {
         if (word && !strchr("0123456789+.", *text))
-            config_refuse_more(cause, "; for no limit, write %s", word);
+            refuse_more(cause, "; for no limit, write %s", word);
         return false;
     }
     if (*value < key->min || *value > key->max)
-        return config_refuse(
+        return refuse_with(
             cause, "is out of range; use %s to %s%s%s", quantities[key->type].format(key->min).text,
             quantities[key->type].format(key->max).text, word ? ", or " : "", word ? word : "");
     if (key->power_of_two && (*value & (*value - 1)) != 0)
-        return config_refuse(cause, "is not a power of two");
+        return refuse_with(cause, "is not a power of two");
     return true;
 }
 
@@ -128,13 +128,13 @@ bool config_key_set(const struct config_key *key, void *object, const char *text
     struct access_list value = {0}; /* or only its first field, a number */
 
     if ((size_t)snprintf(copy, sizeof copy, "%s", text) >= sizeof copy)
-        return config_refuse(cause, "%s: %s is too long", key->name, config_quote(text).text);
-    text = config_text_trim(copy);
+        return refuse_with(cause, "%s: %s is too long", key->name, short_text_quote(text).text);
+    text = text_trim(copy);
     if (!*text)
-        return config_refuse(cause, "%s has no value", key->name);
+        return refuse_with(cause, "%s has no value", key->name);
     if (key->type == KEY_TYPE_ACCESS ? !access_list_parse(&value, text, key->groups_only, &detail)
                                      : !parse_value(key, text, &value.hash, &detail))
-        return config_refuse(cause, "%s: %s %s", key->name, config_quote(text).text, detail.text);
+        return refuse_with(cause, "%s: %s %s", key->name, short_text_quote(text).text, detail.text);
     memcpy((char *)object + key->offset, &value, size_of(key));
     return true;
 }
@@ -171,10 +171,10 @@ uint64_t config_keys_carry(const struct key_table *table, void *object, const vo
     return carried;
 }
 
-struct quantity_text config_key_format(const struct config_key *key, const void *object)
+struct short_text config_key_format(const struct config_key *key, const void *object)
 {
     uint64_t value = config_key_get(key, object);
-    struct quantity_text out;
+    struct short_text out;
     uint64_t special;
     const char *word = special_word(key, &special);
 

@@ -1,7 +1,7 @@
 /* What a key is: the rows of every section's table, and reading and writing a value by its row. */
 #pragma once
 
-#include "daemon/config/quantity.h"
+#include "daemon/config/access.h"
 
 #define SETTING_UNLIMITED UINT64_MAX
 
@@ -42,7 +42,7 @@ bool config_key_refuse_unknown(const struct key_table *table, const char *name, 
 /* Stores the value in its field of `object`, which a refusal leaves unchanged. */
 bool config_key_set(const struct config_key *key, void *object, const char *text,
                     struct cause *cause);
-struct quantity_text config_key_format(const struct config_key *key, const void *object);
+struct short_text config_key_format(const struct config_key *key, const void *object);
 /* The value as a number, which is equal just for equal values. 0 for text. */
 uint64_t config_key_get(const struct config_key *key, const void *object);
 /* No value is greater. */

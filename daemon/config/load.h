@@ -11,7 +11,7 @@ struct config_error {
     char text[1024];
 };
 
-struct config *config_parse(const char *path, const char *text, size_t size,
+struct config *config_parse(const char *path, const char *bytes, size_t size,
                             struct config_error *error);
 /* Each returns NULL and fills `error` on failure. Paths in a file are relative to its folder. */
 struct config *config_load(const char *path, struct config_error *error);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "daemon/config/text.h"
 #include "proto/wire/limits.h"
 
 bool name_check(const char *name, struct cause *cause)
@@ -11,15 +10,15 @@ bool name_check(const char *name, struct cause *cause)
         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-";
 
     if (!*name)
-        return config_refuse(cause, "the name is empty");
+        return refuse_with(cause, "the name is empty");
     if (name[strspn(name, allowed)] != '\0')
-        return config_refuse(cause, "the name %s may have only A-Z, a-z, 0-9, _, . and -",
-                             config_quote(name).text);
+        return refuse_with(cause, "the name %s may have only A-Z, a-z, 0-9, _, . and -",
+                           short_text_quote(name).text);
     if (*name == '-' || *name == '.')
-        return config_refuse(cause, "the name %s may not start with - or .",
-                             config_quote(name).text);
+        return refuse_with(cause, "the name %s may not start with - or .",
+                           short_text_quote(name).text);
     if (strlen(name) > LIMIT_NAME)
-        return config_refuse(cause, "the name %s is longer than %d characters",
-                             config_quote(name).text, LIMIT_NAME);
+        return refuse_with(cause, "the name %s is longer than %d characters",
+                           short_text_quote(name).text, LIMIT_NAME);
     return true;
 }

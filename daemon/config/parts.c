@@ -5,28 +5,25 @@
 #include <string.h>
 
 #include "daemon/config/name.h"
-#include "daemon/config/text.h"
+#include "proto/base/text.h"
 
 /* Longer than any name, so that a word which had to be cut is still refused. */
 #define WORD_MAX (2 * LIMIT_NAME)
 
 static const char *skip_separators(const char *at)
 {
-    at += config_text_leading_blanks(at);
+    at += text_blanks_length(at);
     while (*at == ',')
-        at += 1 + config_text_leading_blanks(at + 1);
+        at += 1 + text_blanks_length(at + 1);
     return at;
 }
 
 /* Copies the word at `at`, and returns what follows it and its trailing blanks. */
 static const char *take_word(const char *at, char word[WORD_MAX])
 {
-    const char *end = at;
-
-    while (*end && *end != ',' && *end != '*' && !config_text_blank(end))
-        end += config_text_step(end);
+    const char *end = at + text_word_length(at, ",*");
     snprintf(word, WORD_MAX, "%.*s", (int)(end - at), at);
-    return end + config_text_leading_blanks(end);
+    return end + text_blanks_length(end);
 }
 
 /* Reads a `*N` if there is one. 0 if N is no count. */
@@ -36,7 +33,7 @@ static unsigned long take_repeat(const char **at)
 
     if (**at != '*')
         return 1;
-    *at = take_word(*at + 1 + config_text_leading_blanks(*at + 1), digits);
+    *at = take_word(*at + 1 + text_blanks_length(*at + 1), digits);
     return digits[strspn(digits, "0123456789")] ? 0 : strtoul(digits, NULL, 10);
 }
 
@@ -47,13 +44,13 @@ static bool take_part(struct template_config *template, const char **at, struct 
 
     *at = take_word(*at, name);
     if (!name_check(name, &detail))
-        return config_refuse(cause, "parts: %s", detail.text);
+        return refuse_with(cause, "parts: %s", detail.text);
     unsigned long repeat = take_repeat(at);
     if (repeat == 0)
-        return config_refuse(cause, "parts: the * after \"%s\" needs a count from 1, as in %s*3",
-                             name, name);
+        return refuse_with(cause, "parts: the * after \"%s\" needs a count from 1, as in %s*3",
+                           name, name);
     if (repeat > LIMIT_PARTS - template->part_count)
-        return config_refuse(cause, "parts: too many; the limit is %d", LIMIT_PARTS);
+        return refuse_with(cause, "parts: too many; the limit is %d", LIMIT_PARTS);
     while (repeat-- > 0)
         memcpy(template->parts[template->part_count++], name, strlen(name) + 1);
     return true;
@@ -63,9 +60,9 @@ bool template_parse_parts(struct template_config *template, const char *text, st
 {
     template->parts = calloc(LIMIT_PARTS, sizeof *template->parts);
     if (!template->parts)
-        return config_refuse(cause, "out of memory");
+        return refuse_with(cause, "out of memory");
     for (text = skip_separators(text); *text; text = skip_separators(text))
         if (!take_part(template, &text, cause))
             return false;
-    return template->part_count > 0 || config_refuse(cause, "parts has no value");
+    return template->part_count > 0 || refuse_with(cause, "parts has no value");
 }

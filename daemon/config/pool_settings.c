@@ -102,7 +102,7 @@ uint64_t pool_settings_get(const struct pool_settings *settings, enum pool_key k
 const char *pool_settings_format(const struct pool_settings *settings, enum pool_key key,
                                  char out[SETTING_TEXT_MAX])
 {
-    struct quantity_text value = config_key_format(&keys[key], settings);
+    struct short_text value = config_key_format(&keys[key], settings);
 
     memcpy(out, value.text, strlen(value.text) + 1);
     return out;

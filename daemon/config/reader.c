@@ -1,12 +1,13 @@
 #include "daemon/config/reader.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "daemon/config/name.h"
-#include "daemon/config/text.h"
+#include "proto/base/suggest.h"
 
 struct heading {
     char text[LIMIT_NAME + 16];
@@ -25,22 +26,22 @@ static struct heading heading(const struct section_type *type, const char *name)
 
 bool config_reader_refuse_repeat(struct config_reader *reader, unsigned first_line)
 {
-    return config_refuse(&reader->cause, "%s is repeated; the first is on line %u",
-                         heading(reader->type, reader->name).text, first_line);
+    return refuse_with(&reader->cause, "%s is repeated; the first is on line %u",
+                       heading(reader->type, reader->name).text, first_line);
 }
 
 void *config_reader_extend(struct config_reader *reader, void *array, size_t count, size_t size)
 {
     if (count >= reader->type->limit) {
-        config_refuse(&reader->cause, "too many %ss; the limit is %zu", reader->type->word,
-                      reader->type->limit);
+        refuse_with(&reader->cause, "too many %ss; the limit is %zu", reader->type->word,
+                    reader->type->limit);
         return NULL;
     }
     /* The capacity is the next power of two, so the array is full when `count` is one, or 0. */
     if ((count & (count - 1)) == 0)
         array = reallocarray(array, count ? 2 * count : 1, size);
     if (!array) {
-        config_refuse(&reader->cause, "out of memory");
+        refuse_with(&reader->cause, "out of memory");
         return NULL;
     }
     memset((char *)array + count * size, 0, size);
@@ -60,17 +61,18 @@ bool config_reader_check_uncut(struct config_reader *reader, int key, const stru
 {
     if (!line->adjacent_comment)
         return true;
-    return config_refuse(&reader->cause,
-                         "%s: the %c after %s is ambiguous; put a space before a comment, "
-                         "or quote the whole value",
-                         reader->type->table->keys[key].name, line->adjacent_comment,
-                         config_quote(line->value).text);
+    return refuse_with(&reader->cause,
+                       "%s: the %c after %s is ambiguous; put a space before a comment, "
+                       "or quote the whole value",
+                       reader->type->table->keys[key].name, line->adjacent_comment,
+                       short_text_quote(line->value).text);
 }
 
 static const char *path_problem(const char *path)
 {
-    if (config_text_has_control(path))
-        return "has a control character";
+    for (const char *at = path; *at; at++)
+        if (iscntrl((unsigned char)*at))
+            return "has a control character";
     if (path[0] == '~' || path[0] == '$')
         return "is not expanded; write the full path";
     return NULL;
@@ -86,12 +88,12 @@ char *config_reader_path(struct config_reader *reader, int key, const struct ini
     if (!config_reader_check_uncut(reader, key, line))
         return NULL;
     if (problem) {
-        config_refuse(&reader->cause, "%s: %s %s", reader->type->table->keys[key].name,
-                      config_quote(line->value).text, problem);
+        refuse_with(&reader->cause, "%s: %s %s", reader->type->table->keys[key].name,
+                    short_text_quote(line->value).text, problem);
         return NULL;
     }
     if (asprintf(&path, "%.*s%s", folder, reader->path, line->value) < 0) {
-        config_refuse(&reader->cause, "out of memory");
+        refuse_with(&reader->cause, "out of memory");
         return NULL;
     }
     return path;
@@ -109,22 +111,22 @@ static bool refuse_section(struct config_reader *reader, const char *word)
 {
     struct suggestion suggestion = {.typed = word};
 
-    config_refuse(&reader->cause, "unknown section %s", config_quote(word).text);
+    refuse_with(&reader->cause, "unknown section %s", short_text_quote(word).text);
     for (const struct section_type *const *type = reader->types; *type; type++)
         suggestion_offer(&suggestion, (*type)->word);
     if (suggestion.best)
         return suggestion_append(&suggestion, &reader->cause);
-    return config_refuse_more(&reader->cause,
-                              "; use [daemon], [pool NAME], [template NAME] or [channel NAME]");
+    return refuse_more(&reader->cause,
+                       "; use [daemon], [pool NAME], [template NAME] or [channel NAME]");
 }
 
 static bool check_section_name(const struct section_type *type, const char *name,
                                struct cause *cause)
 {
     if (!type->limit)
-        return !*name || config_refuse(cause, "[%s] takes no name", type->word);
+        return !*name || refuse_with(cause, "[%s] takes no name", type->word);
     if (!*name)
-        return config_refuse(cause, "[%s] needs a name, as in [%s NAME]", type->word, type->word);
+        return refuse_with(cause, "[%s] needs a name, as in [%s NAME]", type->word, type->word);
     return name_check(name, cause);
 }
 
@@ -158,12 +160,12 @@ static bool refuse_key(struct config_reader *reader, const char *name)
         return config_key_refuse_unknown(reader->type->table, name, reader->type->word,
                                          reader->name, &reader->cause);
     if (reader->type)
-        config_refuse(&reader->cause, "unknown key %s in %s", config_quote(name).text,
-                      heading(reader->type, reader->name).text);
+        refuse_with(&reader->cause, "unknown key %s in %s", short_text_quote(name).text,
+                    heading(reader->type, reader->name).text);
     else
-        config_refuse(&reader->cause, "%s comes before any section", config_quote(name).text);
+        refuse_with(&reader->cause, "%s comes before any section", short_text_quote(name).text);
     if (*home)
-        config_refuse_more(&reader->cause, "; it belongs in %s", heading(*home, "NAME").text);
+        refuse_more(&reader->cause, "; it belongs in %s", heading(*home, "NAME").text);
     return false;
 }
 
@@ -175,10 +177,10 @@ static bool apply_setting(struct config_reader *reader, const struct ini_line *l
         return refuse_key(reader, line->word);
     const char *name = reader->type->table->keys[key].name;
     if (reader->key_lines[key])
-        return config_refuse(&reader->cause, "%s is repeated in %s; the first is on line %u", name,
-                             heading(reader->type, reader->name).text, reader->key_lines[key]);
+        return refuse_with(&reader->cause, "%s is repeated in %s; the first is on line %u", name,
+                           heading(reader->type, reader->name).text, reader->key_lines[key]);
     if (!*line->value)
-        return config_refuse(&reader->cause, "%s has no value", name);
+        return refuse_with(&reader->cause, "%s has no value", name);
     reader->key_lines[key] = reader->line;
     return reader->type->set(reader, key, line);
 }
@@ -188,8 +190,8 @@ static bool read_line(struct config_reader *reader, char *text)
     struct ini_line line;
 
     if (!text)
-        return config_refuse(&reader->cause, "found a NUL byte, as in UTF-16 or a binary file; "
-                                             "save the file as UTF-8 text");
+        return refuse_with(&reader->cause, "found a NUL byte, as in UTF-16 or a binary file; "
+                                           "save the file as UTF-8 text");
     if (!ini_parse_line(text, &line, &reader->cause))
         return false;
     if (line.kind == INI_SECTION)

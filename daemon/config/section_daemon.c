@@ -76,12 +76,12 @@ static bool verify_budget(struct config_reader *reader)
     if (!largest || total <= config->memory_budget)
         return true;
     reader->error_line = reader->budget_line;
-    return config_refuse(&reader->cause,
-                         "memory_budget is %s, but the pools need %s at start; "
-                         "the largest is [pool %s] on line %u, with %s",
-                         quantity_describe_size(config->memory_budget).text,
-                         quantity_describe_size(total).text, largest->name, largest->line,
-                         quantity_describe_size(largest_bytes).text);
+    return refuse_with(&reader->cause,
+                       "memory_budget is %s, but the pools need %s at start; "
+                       "the largest is [pool %s] on line %u, with %s",
+                       quantity_describe_size(config->memory_budget).text,
+                       quantity_describe_size(total).text, largest->name, largest->line,
+                       quantity_describe_size(largest_bytes).text);
 }
 
 static bool lets_others_in(const struct config *config)

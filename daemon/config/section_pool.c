@@ -42,7 +42,7 @@ static bool close_pool(struct config_reader *reader)
         return true;
     if (reader->key_lines[bad_key])
         reader->error_line = reader->key_lines[bad_key];
-    return config_refuse(&reader->cause, "in [pool %s], %s", reader->name, cause.text);
+    return refuse_with(&reader->cause, "in [pool %s], %s", reader->name, cause.text);
 }
 
 /* Blames the pool with which the sum passes the limit. */
@@ -56,11 +56,11 @@ static bool verify_address_space(struct config_reader *reader)
         if (total <= LIMIT_ADDRESS_SPACE)
             continue;
         reader->error_line = pool->line;
-        return config_refuse(&reader->cause,
-                             "with [pool %s], the pools reserve %s of address space; "
-                             "the limit is %s, so give some a smaller reserve",
-                             pool->name, quantity_describe_size(total).text,
-                             quantity_describe_size(LIMIT_ADDRESS_SPACE).text);
+        return refuse_with(&reader->cause,
+                           "with [pool %s], the pools reserve %s of address space; "
+                           "the limit is %s, so give some a smaller reserve",
+                           pool->name, quantity_describe_size(total).text,
+                           quantity_describe_size(LIMIT_ADDRESS_SPACE).text);
     }
     return true;
 }

@@ -8,7 +8,7 @@
 #include "daemon/config/name.h"
 #include "daemon/config/parts.h"
 #include "daemon/config/reader.h"
-#include "daemon/config/text.h"
+#include "proto/base/suggest.h"
 
 enum {
     KEY_POOL,
@@ -51,18 +51,18 @@ static bool read_bytes(struct config_reader *reader, const char *path)
     int failure =
         config_file_read(path, LIMIT_TEMPLATE_BYTES - reader->template_bytes, true, &contents);
 
-    config_text_escape(shown, sizeof shown, path);
+    escape_and_shorten(shown, sizeof shown, path);
     if (failure == EFBIG)
-        return config_refuse(&reader->cause,
-                             "file: \"%s\" is too large; all templates together may have %s", shown,
-                             quantity_describe_size(LIMIT_TEMPLATE_BYTES).text);
+        return refuse_with(&reader->cause,
+                           "file: \"%s\" is too large; all templates together may have %s", shown,
+                           quantity_describe_size(LIMIT_TEMPLATE_BYTES).text);
     if (failure)
-        return config_refuse(&reader->cause, "file: cannot read \"%s\": %s", shown,
-                             failure == ESPIPE ? "Not a regular file" : strerror(failure));
+        return refuse_with(&reader->cause, "file: cannot read \"%s\": %s", shown,
+                           failure == ESPIPE ? "Not a regular file" : strerror(failure));
     template->bytes = contents.bytes;
     template->size = contents.size;
     reader->template_bytes += contents.size;
-    return contents.size > 0 || config_refuse(&reader->cause, "file: \"%s\" is empty", shown);
+    return contents.size > 0 || refuse_with(&reader->cause, "file: \"%s\" is empty", shown);
 }
 
 static bool set_file(struct config_reader *reader, const struct ini_line *line)
@@ -85,7 +85,7 @@ static bool set_template(struct config_reader *reader, int key, const struct ini
         return config_reader_check_uncut(reader, key, line) &&
                template_parse_parts(template, line->value, &reader->cause);
     if (!name_check(line->value, &detail))
-        return config_refuse(&reader->cause, "pool: %s", detail.text);
+        return refuse_with(&reader->cause, "pool: %s", detail.text);
     memcpy(template->pool, line->value, strlen(line->value) + 1);
     return true;
 }
@@ -98,8 +98,8 @@ static bool close_template(struct config_reader *reader)
     template->file_line = reader->key_lines[KEY_FILE];
     template->parts_line = reader->key_lines[KEY_PARTS];
     return template->pool_line || template->file_line ||
-           config_refuse(&reader->cause, "[template %s] needs a file, a pool or both",
-                         template->name);
+           refuse_with(&reader->cause, "[template %s] needs a file, a pool or both",
+                       template->name);
 }
 
 static bool verify_size_class(struct config_reader *reader, const struct template_config *template)
@@ -110,10 +110,10 @@ static bool verify_size_class(struct config_reader *reader, const struct templat
             return true;
     }
     reader->error_line = template->file_line;
-    return config_refuse(&reader->cause,
-                         "[template %s] has %s, and no size class has slots that large; "
-                         "add such a pool, or name one with pool = NAME",
-                         template->name, quantity_describe_size(template->size).text);
+    return refuse_with(&reader->cause,
+                       "[template %s] has %s, and no size class has slots that large; "
+                       "add such a pool, or name one with pool = NAME",
+                       template->name, quantity_describe_size(template->size).text);
 }
 
 static bool verify_pool(struct config_reader *reader, const struct template_config *template)
@@ -125,15 +125,15 @@ static bool verify_pool(struct config_reader *reader, const struct template_conf
         for (size_t i = 0; i < reader->config->pool_count; i++)
             suggestion_offer(&suggestion, reader->config->pools[i].name);
         reader->error_line = template->pool_line;
-        config_refuse(&reader->cause, "pool: there is no [pool %s]", template->pool);
+        refuse_with(&reader->cause, "pool: there is no [pool %s]", template->pool);
         return suggestion_append(&suggestion, &reader->cause);
     }
     if (template->size <= pool->settings.slot_size)
         return true;
     reader->error_line = template->file_line;
-    return config_refuse(&reader->cause, "[template %s] has %s, but a slot of [pool %s] has %s",
-                         template->name, quantity_describe_size(template->size).text, pool->name,
-                         quantity_describe_size(pool->settings.slot_size).text);
+    return refuse_with(&reader->cause, "[template %s] has %s, but a slot of [pool %s] has %s",
+                       template->name, quantity_describe_size(template->size).text, pool->name,
+                       quantity_describe_size(pool->settings.slot_size).text);
 }
 
 static bool verify_part(struct config_reader *reader, const struct template_config *template,
@@ -146,15 +146,15 @@ static bool verify_part(struct config_reader *reader, const struct template_conf
         struct suggestion suggestion = {.typed = name};
         for (size_t i = 0; i < reader->config->template_count; i++)
             suggestion_offer(&suggestion, reader->config->templates[i].name);
-        config_refuse(&reader->cause, "parts: there is no [template %s]", name);
+        refuse_with(&reader->cause, "parts: there is no [template %s]", name);
         return suggestion_append(&suggestion, &reader->cause);
     }
     if (part == template)
-        return config_refuse(&reader->cause, "parts: [template %s] cannot be its own part", name);
+        return refuse_with(&reader->cause, "parts: [template %s] cannot be its own part", name);
     if (part->part_count > 0)
-        return config_refuse(&reader->cause,
-                             "parts: [template %s] has parts itself, on line %u; parts do not nest",
-                             name, part->parts_line);
+        return refuse_with(&reader->cause,
+                           "parts: [template %s] has parts itself, on line %u; parts do not nest",
+                           name, part->parts_line);
     return true;
 }
 

@@ -1,16 +1,42 @@
-/* Text that is safe to show, whoever wrote it. */
+/* Makes text safe to show, whoever wrote it, finds its blanks, and writes sizes for people. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* Room for the clean form of `length` bytes. */
+/* This is room for the escaped form of `length` bytes, in any style but TEXT_JSON. */
 #define TEXT_CLEAN_SIZE(length) (4 * (length) + 1)
 #define TEXT_BYTES_SIZE 24
 
-/* Copies valid, printable UTF-8, and spells every other byte as \xNN: control characters, and those
- * that break lines or reorder text. Stops at a whole character when `out` is full. Returns `out`.
- */
+/* Every style escapes what is unsafe: invalid UTF-8, control characters, and characters that break
+ * lines or reorder text. All but the first also escape those that are invisible or pass for a
+ * space. */
+enum text_style {
+    TEXT_CLEAN,   /* Each byte becomes \xNN. This is for the wire and the logs. */
+    TEXT_VISIBLE, /* Each byte becomes \xNN. This is for a terminal. */
+    TEXT_QUOTED,  /* A character beyond ASCII becomes \uNNNN, and a double quote \". */
+    TEXT_JSON,    /* Each character but a newline becomes \uNNNN, which keeps JSON's meaning. */
+};
+
+/* Copies as much of `text` as fits, and never part of a character or of an escape sequence.
+ * Returns the rest of `text`. */
+const char *text_escape(char *out, size_t size, const char *text, enum text_style style);
+/* Escapes `text` in the style TEXT_CLEAN, and returns `out`. */
 char *text_clean(char *out, size_t size, const char *text);
-/* "4 MiB", "1.5 GiB", "100 B". Returns `out`. */
+
+/* Returns how many bytes of blanks start `text`. No-break and zero-width spaces are blanks too. */
+size_t text_blanks_length(const char *text);
+/* Returns how many bytes come before the first blank, or the first of the ASCII `stops`. */
+size_t text_word_length(const char *text, const char *stops);
+/* Cuts trailing blanks in place, and returns the first character that is no blank. */
+char *text_trim(char *text);
+
+enum size_style {
+    SIZE_ROUNDED_DOWN, /* "100 B", "4 MiB", "2.9 MiB" */
+    SIZE_ROUNDED,      /* "100 B", "4 MiB", "3.0 MiB" */
+    SIZE_EXACT,        /* "100 bytes", "4M", "2.9M (3110400 bytes)" */
+};
+
+/* Writes a size in the largest unit that it fills. Both return `out`; the second rounds down. */
+char *text_size(char *out, size_t size, uint64_t bytes, enum size_style style);
 char *text_bytes(char out[TEXT_BYTES_SIZE], uint64_t bytes);

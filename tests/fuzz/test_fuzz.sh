@@ -37,7 +37,7 @@ a_receive_ends_though_the_daemon_never_agrees() {
 }
 
 config_files() {
-    fuzz config 5000 pool_settings_finish verify_templates config_refuse
+    fuzz config 5000 pool_settings_finish verify_templates refuse_with
 }
 
 damaged_ledgers() {

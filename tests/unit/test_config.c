@@ -115,6 +115,7 @@ static void files_as_people_save_them_mean_the_same(void **state)
         "[pool \"Frames\"]\nslot_size = \"4 MiB\" # a\nslots = '16'\n",
         "[pool Frames]\nslot_size = \u201c4M\u201d\nslots = \u201816\u2019\n",
         "[pool\u00a0Frames]\n\u00a0slot_size\u00a0=\u00a04\u202fM\nslots = 16\u200b\n",
+        "\ufeff[pool Frames]\nslot_size = 4M\n\ufeffslots = 16\n",
         "# Latin-1: gr\xf6\xdf\n[pool Frames]\nslot_size = 4\xa0M\nslots = 16\n",
         text_of("[pool Frames]\nslot_size = 4M\n#%9000s\nslots = 16\n", "slots = 1"),
     };
@@ -140,6 +141,34 @@ static void utf16_is_read_if_it_has_a_byte_order_mark(void **state)
         assert_string_equal(
             refused_bytes(bytes + 2, sizeof bytes - 2),
             "f:1: found a NUL byte, as in UTF-16 or a binary file; save the file as UTF-8 text");
+    }
+}
+
+/* Returns how many bytes it wrote: a byte order mark, and then the units up to a 0. */
+static size_t write_utf16(char *out, const char16_t *units, bool big_endian)
+{
+    size_t size = 0;
+    for (char16_t unit = 0xfeff; unit; unit = *units++) {
+        out[size++] = (char)(big_endian ? unit >> 8 : unit);
+        out[size++] = (char)(big_endian ? unit : unit >> 8);
+    }
+    return size;
+}
+
+static void broken_utf16_does_no_harm_in_a_comment(void **state)
+{
+    (void)state;
+    char bytes[256] = "";
+    for (size_t big_endian = 0; big_endian < 2; big_endian++) {
+        size_t size = write_utf16(
+            bytes, u"#\xd83c\n[pool Frames] #\xdfb1\n\ufeffslot_size = 4M\nslots = 16 #\xd83c",
+            big_endian);
+        assert_frames(accepted_bytes(bytes, size));
+        assert_frames(accepted_bytes(bytes, size + 1));
+        assert_int_equal(accepted_bytes(bytes, 2)->pool_count, 0);
+
+        size = write_utf16(bytes, u"[channel c]\ndepth = 1\xd83c", big_endian);
+        assert_contains(refused_bytes(bytes, size + 1), "f:2: depth: \"1\ufffd\ufffd\" is not");
     }
 }
 
@@ -264,6 +293,7 @@ int main(int argc, char **argv)
         TEST(an_empty_file_has_the_defaults_and_no_pools),
         TEST(files_as_people_save_them_mean_the_same),
         TEST(utf16_is_read_if_it_has_a_byte_order_mark),
+        TEST(broken_utf16_does_no_harm_in_a_comment),
         TEST(bad_lines_are_refused),
         TEST(bad_sections_and_keys_are_refused),
         TEST(quoted_content_cannot_alter_a_terminal),

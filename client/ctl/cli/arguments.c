@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "client/ctl/output/suggest.h"
+#include "proto/base/suggest.h"
 
 struct parser {
     const struct command *const *commands;
@@ -28,7 +28,7 @@ static bool take_command(struct parser *parser, const char *word)
         }
         suggestion_offer(&suggestion, (*command)->name);
     }
-    print_error("unknown command \"%s\"%s", word, suggestion_phrase(&suggestion).text);
+    print_error("unknown command \"%s\"%s", word, suggestion_text(&suggestion).text);
     return false;
 }
 
@@ -51,10 +51,10 @@ static const struct parameter *find_option(struct parser *parser, const char *na
     }
     if (command)
         print_error("%s has no option \"%s\"%s", command->name, name,
-                    suggestion_phrase(&suggestion).text);
+                    suggestion_text(&suggestion).text);
     else
         print_error("unknown option \"%s\"%s", name,
-                    suggestion.best ? suggestion_phrase(&suggestion).text
+                    suggestion.best ? suggestion_text(&suggestion).text
                                     : "; a command's own options come after it");
     return NULL;
 }

@@ -41,7 +41,7 @@ poold_request *invocation_request(const struct invocation *call)
 {
     poold_request *request = poold_request_new(call->command->method);
     for (size_t i = 0; i < command_parameter_count(call->command); i++) {
-        if (call->values[i].given)
+        if (call->values[i].given && call->command->parameters[i].key)
             value_send(&call->command->parameters[i], &call->values[i], request);
     }
     return request;

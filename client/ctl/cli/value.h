@@ -9,7 +9,8 @@ enum value_kind {
     VALUE_TEXT,     /* anything but "" */
     VALUE_COUNT,    /* of slots */
     VALUE_DURATION, /* sent in milliseconds */
-    VALUE_TIME,     /* a time, or a duration ago; sent in Unix milliseconds */
+    VALUE_TIMEOUT,
+    VALUE_TIME, /* a time, or a duration ago; sent in Unix milliseconds */
     VALUE_HANDLE,
     VALUE_EVENT,    /* the name of a kind of event */
     VALUE_SETTINGS, /* the remaining operands, each KEY=VALUE; sent as a map of text */

@@ -40,7 +40,7 @@ const struct command destroy_command = {
          {"--all", VALUE_FLAG, .key = "all", .help = "every pool, or none if any is in use"},
          {"--drain", VALUE_FLAG, .key = "drain",
           .help = "refuse new acquires, and wait for the slots to come back"},
-         {"--timeout", VALUE_DURATION, "DURATION", .key = "timeout_ms", .needs = "--drain",
+         {"--timeout", VALUE_TIMEOUT, "DURATION", .key = "timeout_ms", .needs = "--drain",
           .help = "give up the drain after this long; default: never"},
          {"--force", VALUE_FLAG, .key = "force", .excludes = "--drain",
           .help = "drop what is offered, queued or damaged; no client may have the pool open"}},

@@ -172,7 +172,7 @@ static json_t *list_metrics(json_t *report)
 
 static void add_label(struct strbuf *labels, const char *name, const char *value)
 {
-    char *safe = display_escape(value);
+    char *safe = escaped_copy(value, TEXT_VISIBLE);
     strbuf_add(labels, ",", "%s=\"", name);
     for (const char *c = safe; *c; c++)
         strbuf_add(labels, *c == '"' || *c == '\\' ? "\\" : "", "%c", *c);

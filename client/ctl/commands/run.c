@@ -35,9 +35,9 @@ static int await_no_clients(struct process_tree *tree, poold_client *client)
         int status = daemon_ask(client, poold_request_new("clients"), CLIENTS_WAIT_MS, &result);
         if (left_to_reclaim(result) < fewest) {
             fewest = left_to_reclaim(result);
-            deadline = units_monotonic_ms() + CLIENTS_WAIT_MS;
+            deadline = clock_ms() + CLIENTS_WAIT_MS;
         }
-        if (field_length(result, "clients") == 0 || units_monotonic_ms() > deadline)
+        if (field_length(result, "clients") == 0 || clock_ms() > deadline)
             return status;
         process_tree_poll(tree, CLIENTS_POLL_MS);
     }

@@ -87,14 +87,13 @@ static void show_until_stopped(struct watch *watch, int64_t interval_ms,
 {
     struct dashboard dashboard;
     dashboard_init(&dashboard);
-    for (int64_t due = units_monotonic_ms() + interval_ms; !stopped;) {
+    for (int64_t due = clock_ms() + interval_ms; !stopped;) {
         dashboard_draw(&dashboard, watch);
-        await_keys(&dashboard, due - units_monotonic_ms(), original_mask);
-        if (stopped || units_monotonic_ms() < due)
+        await_keys(&dashboard, due - clock_ms(), original_mask);
+        if (stopped || clock_ms() < due)
             continue;
         bool failed = watch_update(watch) != 0;
-        due = units_monotonic_ms() +
-              (failed && interval_ms > INTERVAL_MS ? INTERVAL_MS : interval_ms);
+        due = clock_ms() + (failed && interval_ms > INTERVAL_MS ? INTERVAL_MS : interval_ms);
     }
 }
 

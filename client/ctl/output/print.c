@@ -1,12 +1,13 @@
 #include "client/ctl/output/print.h"
 
+#include <ctype.h>
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #include <wchar.h>
 
-#define NOT_UTF8 UINT32_MAX
+#include "proto/base/utf8.h"
 
 struct strbuf strbuf_of(const char *format, ...)
 {
@@ -45,50 +46,11 @@ void print_init(void)
         setlocale(LC_CTYPE, "");
 }
 
-/* Takes one character off *cursor, or one byte if that starts none. */
-static uint32_t next_character(const char **cursor)
+char *escaped_copy(const char *text, enum text_style style)
 {
-    static const uint32_t smallest[] = {0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)(*cursor)++;
-    if (bytes[0] < 0x80)
-        return bytes[0];
-    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
-        return NOT_UTF8;
-    int extra = 1 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
-    uint32_t code = bytes[0] & (0x3fU >> extra);
-    for (int i = 1; i <= extra; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return NOT_UTF8;
-        code = code << 6 | (bytes[i] & 0x3fU);
-    }
-    if (code < smallest[extra] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
-        return NOT_UTF8;
-    *cursor += extra;
-    return code;
-}
-
-static bool is_unsafe(uint32_t code)
-{
-    bool control = code < 0x20 || (code >= 0x7f && code < 0xa0);
-    bool layout = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-    return control || layout || code == NOT_UTF8;
-}
-
-char *display_escape(const char *text)
-{
-    char *escaped = allocated(malloc(strlen(text) * 4 + 1));
-    char *end = escaped;
-    while (*text) {
-        const char *start = text;
-        bool unsafe = is_unsafe(next_character(&text));
-        for (; start < text; start++) {
-            if (unsafe)
-                end += snprintf(end, sizeof "\\x00", "\\x%02x", (unsigned char)*start);
-            else
-                *end++ = *start;
-        }
-    }
-    *end = '\0';
+    size_t size = style == TEXT_JSON ? 6 * strlen(text) + 1 : TEXT_CLEAN_SIZE(strlen(text));
+    char *escaped = allocated(malloc(size));
+    text_escape(escaped, size, text, style);
     return escaped;
 }
 
@@ -97,14 +59,21 @@ char *display_vformat(const char *format, va_list arguments)
     char *raw = NULL;
     if (vasprintf(&raw, format, arguments) < 0)
         raw = NULL;
-    char *escaped = display_escape(allocated(raw));
+    char *escaped = escaped_copy(allocated(raw), TEXT_VISIBLE);
     free(raw);
     return escaped;
 }
 
+/* Moves *cursor past one character, and returns its width. */
 static size_t next_width(const char **cursor)
 {
-    int columns = wcwidth((wchar_t)next_character(cursor));
+    if (isascii(**cursor)) {
+        ++*cursor;
+        return 1;
+    }
+    uint32_t code;
+    *cursor += utf8_decode(*cursor, &code);
+    int columns = wcwidth((wchar_t)code);
     return columns < 0 ? 1 : (size_t)columns;
 }
 
@@ -127,7 +96,7 @@ size_t display_fit(const char *text, size_t columns)
 
 struct strbuf display_cut(const char *text, size_t columns)
 {
-    char *escaped = display_escape(text);
+    char *escaped = escaped_copy(text, TEXT_VISIBLE);
     bool cut = columns > 0 && display_width(escaped) > columns;
     struct strbuf strbuf =
         strbuf_of("%.*s%s", (int)display_fit(escaped, columns - cut), escaped, cut ? "~" : "");
@@ -220,17 +189,8 @@ void print_error(const char *format, ...)
 void print_json(FILE *out, const json_t *value, size_t flags)
 {
     char *dump = allocated(json_dumps(value, flags | JSON_ENCODE_ANY));
-    const char *unwritten = dump;
-    for (const char *cursor = dump; *cursor;) {
-        const char *start = cursor;
-        uint32_t code = next_character(&cursor);
-        /* jansson has escaped the C0 controls in strings, so a newline here is indentation. */
-        if (code == '\n' || !is_unsafe(code))
-            continue;
-        fwrite(unwritten, 1, (size_t)(start - unwritten), out);
-        fprintf(out, "\\u%04x", code);
-        unwritten = cursor;
-    }
-    fputs(unwritten, out);
+    char *escaped = escaped_copy(dump, TEXT_JSON);
+    fputs(escaped, out);
+    free(escaped);
     free(dump);
 }

@@ -9,7 +9,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
+#include "proto/base/refusal.h"
+#include "proto/base/text.h"
 
 /* A phrase that is returned by value, and cut if it does not fit. */
 struct strbuf {
@@ -27,7 +28,7 @@ void *allocated(void *allocation) __attribute__((returns_nonnull));
 /* Selects the character tables behind display_width(). */
 void print_init(void);
 /* Safe, valid UTF-8 that the caller frees. */
-char *display_escape(const char *text);
+char *escaped_copy(const char *text, enum text_style style);
 char *display_vformat(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
 /* Terminal columns taken by escaped text. */
 size_t display_width(const char *text);

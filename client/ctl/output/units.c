@@ -3,33 +3,17 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
-#include <strings.h>
 #include <time.h>
 
 #define SECOND INT64_C(1000)
 #define MINUTE (60 * SECOND)
 #define HOUR (60 * MINUTE)
 #define DAY (24 * HOUR)
-#define DURATION_MAX (36500 * DAY)
-
-static const struct {
-    const char *name;
-    int64_t ms;
-} duration_units[] = {
-    {"ms", 1},       {"s", SECOND}, {"sec", SECOND}, {"m", MINUTE},
-    {"min", MINUTE}, {"h", HOUR},   {"d", DAY},
-};
 
 struct strbuf units_size(int64_t bytes)
 {
-    static const char *const names[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    size_t unit = 0;
-    int64_t scale = 1;
-    for (; bytes / scale >= 1024; scale *= 1024)
-        unit++;
-    if (bytes % scale == 0)
-        return strbuf_of("%" PRId64 " %s", bytes / scale, names[unit]);
-    return strbuf_of("%.1f %s", (double)bytes / (double)scale, names[unit]);
+    char text[TEXT_BYTES_SIZE];
+    return strbuf_of("%s", text_size(text, sizeof text, (uint64_t)bytes, SIZE_ROUNDED));
 }
 
 struct strbuf units_age(int64_t ms)
@@ -105,42 +89,6 @@ static double take_fraction(const char **cursor)
     return fraction;
 }
 
-/* Takes a unit off *cursor, and returns its milliseconds, or 0 if there is none. */
-static int64_t take_unit(const char **cursor)
-{
-    const char *start = *cursor + strspn(*cursor, " ");
-    size_t length = strcspn(start, "0123456789 ");
-    *cursor = start + length + strspn(start + length, " ");
-    for (size_t i = 0; i < sizeof duration_units / sizeof *duration_units; i++) {
-        const char *name = duration_units[i].name;
-        if (strlen(name) == length && strncasecmp(name, start, length) == 0)
-            return duration_units[i].ms;
-    }
-    return 0;
-}
-
-bool units_parse_duration(const char *text, int64_t *ms)
-{
-    *ms = 0;
-    if (strcmp(text, "0") == 0)
-        return true;
-    double total = 0.5;
-    do {
-        if (!isdigit((unsigned char)*text))
-            return false;
-        double number = 0;
-        for (; isdigit((unsigned char)*text); text++)
-            number = number * 10 + (*text - '0');
-        number += take_fraction(&text);
-        int64_t unit = take_unit(&text);
-        total += number * (double)unit;
-        if (unit == 0 || total > (double)DURATION_MAX)
-            return false;
-    } while (*text);
-    *ms = (int64_t)total;
-    return true;
-}
-
 /* Reads what the first fitting form can, over today's date. Returns the rest, or NULL. */
 static const char *take_calendar(const char *text, struct tm *out, bool *dated)
 {
@@ -198,19 +146,7 @@ bool units_parse_time(const char *text, int64_t *unix_ms)
     return true;
 }
 
-static int64_t clock_ms(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * SECOND + now.tv_nsec / 1000000;
-}
-
 int64_t units_unix_ms(void)
 {
-    return clock_ms(CLOCK_REALTIME);
-}
-
-int64_t units_monotonic_ms(void)
-{
-    return clock_ms(CLOCK_MONOTONIC);
+    return clock_ns(CLOCK_REALTIME) / 1000000;
 }

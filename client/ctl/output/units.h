@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "client/ctl/output/print.h"
+#include "proto/base/clock.h"
 
 struct strbuf units_size(int64_t bytes);
 /* Up to two units, rounded down: "300ms", "4.2s", "5m03s", "2d04h". */
@@ -18,10 +19,7 @@ struct strbuf units_count(int64_t count, const char *noun);
 /* An RFC 3339 time as local time, to the second. */
 struct strbuf units_local_time(const char *time);
 
-/* "250ms", "1.5s", "1h30m", or "0". */
-bool units_parse_duration(const char *text, int64_t *ms);
 /* A date, a time of day or both; local unless a zone follows. A time alone is the latest such. */
 bool units_parse_time(const char *text, int64_t *unix_ms);
 
 int64_t units_unix_ms(void);
-int64_t units_monotonic_ms(void);

@@ -36,7 +36,7 @@ static struct strbuf describe(const struct progress *progress, const json_t *poo
                    units_size(done).text);
     if (whole > 0)
         strbuf_add(&line, " ", "%s", units_size(whole).text);
-    strbuf_add(&line, ", ", "%s", units_age(units_monotonic_ms() - progress->started_ms).text);
+    strbuf_add(&line, ", ", "%s", units_age(clock_ms() - progress->started_ms).text);
     return line;
 }
 
@@ -75,7 +75,7 @@ struct progress *progress_start(const char *socket, const char *pool)
     struct progress *progress = allocated(malloc(sizeof *progress));
     *progress = (struct progress){.socket = socket,
                                   .pool = pool,
-                                  .started_ms = units_monotonic_ms(),
+                                  .started_ms = clock_ms(),
                                   .stop_fd = eventfd(0, EFD_CLOEXEC)};
     if (progress->stop_fd >= 0 && pthread_create(&progress->thread, NULL, follow, progress) == 0)
         return progress;

@@ -100,7 +100,7 @@ int process_tree_start(struct process_tree *tree, const char *config)
     *tree = (struct process_tree){.daemon.log_fd = -1};
     if (!become_subreaper(tree) || !private_daemon_start(&tree->daemon, config))
         return STATUS_NO_DAEMON;
-    int64_t deadline = units_monotonic_ms() + STARTUP_MS;
+    int64_t deadline = clock_ms() + STARTUP_MS;
     for (bool ready = false; !ready;) {
         ready = private_daemon_answers(&tree->daemon);
         process_tree_poll(tree, ready ? 0 : PROBE_MS);
@@ -108,7 +108,7 @@ int process_tree_start(struct process_tree *tree, const char *config)
             return STATUS_NO_DAEMON;
         if (tree->stop_signal)
             return 128 + tree->stop_signal;
-        if (!ready && units_monotonic_ms() > deadline) {
+        if (!ready && clock_ms() > deadline) {
             print_error("the private daemon did not answer in %s", units_age(STARTUP_MS).text);
             return STATUS_NO_DAEMON;
         }
@@ -154,10 +154,10 @@ static struct strbuf name_orphans(const struct pids *orphans)
 
 static void await_orphans(struct process_tree *tree, struct pids *orphans, int64_t grace_ms)
 {
-    int64_t start = units_monotonic_ms();
+    int64_t start = clock_ms();
     bool announced = false;
     while (list_orphans(tree, orphans) > 0 && !tree->stop_signal) {
-        int64_t waited = units_monotonic_ms() - start;
+        int64_t waited = clock_ms() - start;
         if (waited >= grace_ms)
             return;
         if (waited >= QUIET_WAIT_MS && !announced) {
@@ -173,8 +173,8 @@ static void await_orphans(struct process_tree *tree, struct pids *orphans, int64
 static void signal_orphans(struct process_tree *tree, struct pids *orphans, int signal)
 {
     struct pids signalled = {0};
-    int64_t deadline = units_monotonic_ms() + SIGNAL_WAIT_MS;
-    while (list_orphans(tree, orphans) > 0 && units_monotonic_ms() < deadline) {
+    int64_t deadline = clock_ms() + SIGNAL_WAIT_MS;
+    while (list_orphans(tree, orphans) > 0 && clock_ms() < deadline) {
         for (size_t i = 0; i < orphans->count; i++) {
             if (!pids_have(&signalled, orphans->items[i])) {
                 kill(orphans->items[i], signal);
@@ -219,8 +219,8 @@ void process_tree_finish(struct process_tree *tree)
     tree->finishing = true;
     if (tree->daemon.pid > 0)
         kill(tree->daemon.pid, SIGTERM);
-    int64_t deadline = units_monotonic_ms() + SIGNAL_WAIT_MS;
-    while (tree->daemon.pid > 0 && units_monotonic_ms() < deadline)
+    int64_t deadline = clock_ms() + SIGNAL_WAIT_MS;
+    while (tree->daemon.pid > 0 && clock_ms() < deadline)
         process_tree_poll(tree, RESCAN_MS);
     private_daemon_remove(&tree->daemon);
     if (tree->signal_fd >= 0)

@@ -106,7 +106,7 @@ static const char *symbol_at(Elf *elf, GElf_Addr address)
 
 static void set_text(json_t *frame, const char *key, const char *text)
 {
-    char *escaped = display_escape(text);
+    char *escaped = escaped_copy(text, TEXT_CLEAN);
     json_object_set_new(frame, key, json_string(escaped));
     free(escaped);
 }

@@ -178,7 +178,7 @@ static void draw_status(struct cursor *cursor, const struct watch *watch)
 {
     const struct dashboard *dashboard = cursor->dashboard;
     if (*watch->failure.text) {
-        struct strbuf age = units_age(units_monotonic_ms() - watch->updated_ms);
+        struct strbuf age = units_age(clock_ms() - watch->updated_ms);
         draw_line(cursor, TONE_BAD,
                   strbuf_of("No answer; trying again. These figures are %s old.", age.text).text);
         draw_line(cursor, TONE_BAD, watch->failure.text);

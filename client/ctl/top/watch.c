@@ -92,7 +92,7 @@ static int update_stats(struct watch *watch, bool reconnected)
     int error = daemon_try_ask(watch->client, poold_request_new("stats"), &stats);
     if (error)
         return error;
-    int64_t now = units_monotonic_ms();
+    int64_t now = clock_ms();
     if (!reconnected && is_same_daemon(stats, watch->stats)) {
         add_rates(stats, watch->stats, now - watch->updated_ms);
     } else {
