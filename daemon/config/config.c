@@ -40,20 +40,23 @@ void config_free(struct config *config)
     free(config);
 }
 
+const void *config_find_section(const void *array, size_t count, size_t size, const char *name)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp((const char *)array + i * size, name) == 0)
+            return (const char *)array + i * size;
+    return NULL;
+}
+
 const struct pool_config *config_find_pool(const struct config *config, const char *name)
 {
-    for (size_t i = 0; i < config->pool_count; i++)
-        if (strcmp(config->pools[i].name, name) == 0)
-            return &config->pools[i];
-    return NULL;
+    return config_find_section(config->pools, config->pool_count, sizeof *config->pools, name);
 }
 
 const struct template_config *config_find_template(const struct config *config, const char *name)
 {
-    for (size_t i = 0; i < config->template_count; i++)
-        if (strcmp(config->templates[i].name, name) == 0)
-            return &config->templates[i];
-    return NULL;
+    return config_find_section(config->templates, config->template_count, sizeof *config->templates,
+                               name);
 }
 
 int config_blame_line(const struct config *config, unsigned line, struct failure *failure)

@@ -9,15 +9,23 @@
 
 #define CONFIG_DEPTH_DEFAULT 16
 
+/* Every kind of named section starts with these members, so that one piece of code can search and
+ * extend their arrays. */
+#define SECTION_START          \
+    char name[LIMIT_NAME + 1]; \
+    unsigned line
+
+struct section_start {
+    SECTION_START;
+};
+
 struct pool_config {
-    char name[LIMIT_NAME + 1];
-    unsigned line;
+    SECTION_START;
     struct pool_settings settings; /* finished */
 };
 
 struct template_config {
-    char name[LIMIT_NAME + 1];
-    unsigned line;
+    SECTION_START;
     char pool[LIMIT_NAME + 1]; /* empty: the smallest size class that fits */
     uint8_t *bytes;            /* the contents of `file`; NULL without one */
     size_t size;
@@ -36,8 +44,7 @@ struct channel_settings {
 #define CHANNEL_KEY_COUNT 5
 
 struct channel_config {
-    char name[LIMIT_NAME + 1];
-    unsigned line;
+    SECTION_START;
     struct channel_settings settings;
 };
 
@@ -61,7 +68,8 @@ struct config {
 
 void config_free(struct config *config);
 
-/* NULL if there is none. */
+/* These return NULL if nothing has that name. */
+const void *config_find_section(const void *array, size_t count, size_t size, const char *name);
 const struct pool_config *config_find_pool(const struct config *config, const char *name);
 const struct template_config *config_find_template(const struct config *config, const char *name);
 /* A config that has only the defaults, or NULL if memory ran out. */

@@ -1,6 +1,7 @@
 #include "daemon/config/derive.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "proto/wire/limits.h"
 
@@ -19,26 +20,16 @@
 #define UNLIMITED_BYTES (UINT64_C(64) << 30)
 #define UNLIMITED_SLOTS (UINT64_C(1) << 20)
 
-static uint64_t least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-static uint64_t most(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
 static uint64_t default_reserve(const struct pool_settings *settings)
 {
     if (settings->max_slots == SETTING_UNLIMITED)
-        return most(settings->slots, least(UNLIMITED_SLOTS, UNLIMITED_BYTES / settings->stride));
+        return MAX(settings->slots, MIN(UNLIMITED_SLOTS, UNLIMITED_BYTES / settings->stride));
 
-    uint64_t headroom = least(HEADROOM_SLOTS_MAX, HEADROOM_BYTES / settings->stride);
-    uint64_t preferred =
-        most(RESERVE_FACTOR * settings->max_slots, most(headroom, HEADROOM_SLOTS_MIN));
-    uint64_t cap = least(LIMIT_SLOTS, LIMIT_POOL_ADDRESS_SPACE / settings->stride);
-    return most(least(preferred, cap), settings->max_slots);
+    uint64_t headroom = MIN(HEADROOM_SLOTS_MAX, HEADROOM_BYTES / settings->stride);
+    headroom = MAX(headroom, HEADROOM_SLOTS_MIN);
+    uint64_t preferred = MAX(RESERVE_FACTOR * settings->max_slots, headroom);
+    uint64_t cap = MIN(LIMIT_SLOTS, LIMIT_POOL_ADDRESS_SPACE / settings->stride);
+    return MAX(MIN(preferred, cap), settings->max_slots);
 }
 
 static void derive(struct pool_settings *settings)
@@ -53,9 +44,9 @@ static void derive(struct pool_settings *settings)
     uint64_t bytes = settings->slot_size + (settings->strict ? GUARD_BYTES : 0);
     settings->stride = (bytes + settings->align - 1) & ~(settings->align - 1);
 
+    uint64_t slab_slots = MIN(SLAB_BYTES / settings->stride, SLAB_SLOTS_MAX);
     if (!pool_settings_is_given(settings, POOL_KEY_GROW_BY))
-        settings->grow_by = most(
-            1, least(least(SLAB_BYTES / settings->stride, SLAB_SLOTS_MAX), settings->max_slots));
+        settings->grow_by = MAX(1, MIN(slab_slots, settings->max_slots));
     if (!pool_settings_is_given(settings, POOL_KEY_RESERVE))
         settings->reserve = default_reserve(settings);
 }
@@ -64,10 +55,8 @@ static bool check_required(const struct pool_settings *settings, enum pool_key *
                            struct cause *cause)
 {
     *bad_key = POOL_KEY_SLOT_SIZE;
-    if (settings->slot_size == 0) {
-        refuse_with(cause, "slot_size is missing; add one, such as slot_size = 4K");
-        return false;
-    }
+    if (settings->slot_size == 0)
+        return refuse_with(cause, "slot_size is missing; add one, such as slot_size = 4K");
     *bad_key = POOL_KEY_SLOTS;
     if (pool_settings_is_given(settings, POOL_KEY_MAX_SLOTS))
         return true;

@@ -1,7 +1,7 @@
 /* The table of pool keys, and access to the settings through it. */
 #include "daemon/config/pool_settings.h"
 
-#include <string.h>
+#include <stdio.h>
 
 #include "proto/ledger/ledger.h"
 
@@ -56,15 +56,6 @@ void pool_settings_init(struct pool_settings *settings)
     };
 }
 
-int pool_key_find(const char *name, const char *pool_name, struct cause *cause)
-{
-    int key = config_key_find(&pool_key_table, name);
-
-    if (key < 0)
-        config_key_refuse_unknown(&pool_key_table, name, "pool", pool_name ? pool_name : "", cause);
-    return key;
-}
-
 const char *pool_key_name(enum pool_key key)
 {
     return keys[key].name;
@@ -75,23 +66,9 @@ bool pool_key_is_fixed(enum pool_key key)
     return keys[key].fixed;
 }
 
-bool pool_settings_set(struct pool_settings *settings, enum pool_key key, const char *value,
-                       struct cause *cause)
-{
-    if (!config_key_set(&keys[key], settings, value, cause))
-        return false;
-    settings->given |= UINT64_C(1) << key;
-    return true;
-}
-
 bool pool_settings_is_given(const struct pool_settings *settings, enum pool_key key)
 {
     return (settings->given >> key & 1) != 0;
-}
-
-uint64_t *pool_settings_field(struct pool_settings *settings, enum pool_key key)
-{
-    return (uint64_t *)((char *)settings + keys[key].offset);
 }
 
 uint64_t pool_settings_get(const struct pool_settings *settings, enum pool_key key)
@@ -102,8 +79,6 @@ uint64_t pool_settings_get(const struct pool_settings *settings, enum pool_key k
 const char *pool_settings_format(const struct pool_settings *settings, enum pool_key key,
                                  char out[SETTING_TEXT_MAX])
 {
-    struct short_text value = config_key_format(&keys[key], settings);
-
-    memcpy(out, value.text, strlen(value.text) + 1);
+    snprintf(out, SETTING_TEXT_MAX, "%s", config_key_format(&keys[key], settings).text);
     return out;
 }

@@ -78,17 +78,11 @@ struct pool_settings {
 extern const struct key_table pool_key_table;
 
 void pool_settings_init(struct pool_settings *settings);
-/* Finds a key in any letter case. -1, with a suggestion in `cause`, if there is none. */
-int pool_key_find(const char *name, const char *pool_name, struct cause *cause);
 const char *pool_key_name(enum pool_key key);
 /* True for keys that shape the mapping: slot_size, reserve, align, mode, audit and huge_pages. */
 bool pool_key_is_fixed(enum pool_key key);
 
-bool pool_settings_set(struct pool_settings *settings, enum pool_key key, const char *value,
-                       struct cause *cause);
 bool pool_settings_is_given(const struct pool_settings *settings, enum pool_key key);
-/* The field behind a key. */
-uint64_t *pool_settings_field(struct pool_settings *settings, enum pool_key key);
 uint64_t pool_settings_get(const struct pool_settings *settings, enum pool_key key);
 /* The value as a config file would give it ("4M", "30s", "never"); it reads back the same. */
 const char *pool_settings_format(const struct pool_settings *settings, enum pool_key key,

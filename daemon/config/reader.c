@@ -9,19 +9,11 @@
 #include "daemon/config/name.h"
 #include "proto/base/suggest.h"
 
-struct heading {
-    char text[LIMIT_NAME + 16];
-};
-
-static struct heading heading(const struct section_type *type, const char *name)
+static struct short_text heading(const struct section_type *type, const char *name)
 {
-    struct heading out;
-
     if (type->limit)
-        snprintf(out.text, sizeof out.text, "[%s %s]", type->word, name);
-    else
-        snprintf(out.text, sizeof out.text, "[%s]", type->word);
-    return out;
+        return short_text_of("[%s %s]", type->word, name);
+    return short_text_of("[%s]", type->word);
 }
 
 bool config_reader_refuse_repeat(struct config_reader *reader, unsigned first_line)
@@ -30,31 +22,32 @@ bool config_reader_refuse_repeat(struct config_reader *reader, unsigned first_li
                        heading(reader->type, reader->name).text, first_line);
 }
 
-void *config_reader_extend(struct config_reader *reader, void *array, size_t count, size_t size)
+void *config_reader_add_section(struct config_reader *reader, void *array, size_t *count,
+                                size_t size)
 {
-    if (count >= reader->type->limit) {
+    const struct section_start *first = config_find_section(array, *count, size, reader->name);
+    if (first) {
+        config_reader_refuse_repeat(reader, first->line);
+        return NULL;
+    }
+    if (*count >= reader->type->limit) {
         refuse_with(&reader->cause, "too many %ss; the limit is %zu", reader->type->word,
                     reader->type->limit);
         return NULL;
     }
-    /* The capacity is the next power of two, so the array is full when `count` is one, or 0. */
-    if ((count & (count - 1)) == 0)
-        array = reallocarray(array, count ? 2 * count : 1, size);
+    /* The capacity is the next power of two, so the array is full when the count is one, or 0. */
+    if ((*count & (*count - 1)) == 0)
+        array = reallocarray(array, *count ? 2 * *count : 1, size);
     if (!array) {
         refuse_with(&reader->cause, "out of memory");
         return NULL;
     }
-    memset((char *)array + count * size, 0, size);
+    struct section_start start = {.line = reader->line};
+    memcpy(start.name, reader->name, sizeof start.name);
+    reader->object = memset((char *)array + *count * size, 0, size);
+    memcpy(reader->object, &start, sizeof start);
+    ++*count;
     return array;
-}
-
-bool config_reader_set_value(struct config_reader *reader, int key, const struct ini_line *line)
-{
-    if (reader->type->table->keys[key].type == KEY_TYPE_ACCESS &&
-        !config_reader_check_uncut(reader, key, line))
-        return false;
-    return config_key_set(&reader->type->table->keys[key], reader->object, line->value,
-                          &reader->cause);
 }
 
 bool config_reader_check_uncut(struct config_reader *reader, int key, const struct ini_line *line)
@@ -169,6 +162,14 @@ static bool refuse_key(struct config_reader *reader, const char *name)
     return false;
 }
 
+static bool set_value(struct config_reader *reader, int key, const struct ini_line *line)
+{
+    const struct config_key *row = &reader->type->table->keys[key];
+    if (row->type == KEY_TYPE_ACCESS && !config_reader_check_uncut(reader, key, line))
+        return false;
+    return config_key_set(row, reader->object, line->value, &reader->cause);
+}
+
 static bool apply_setting(struct config_reader *reader, const struct ini_line *line)
 {
     int key = reader->type ? config_key_find(reader->type->table, line->word) : -1;
@@ -182,7 +183,9 @@ static bool apply_setting(struct config_reader *reader, const struct ini_line *l
     if (!*line->value)
         return refuse_with(&reader->cause, "%s has no value", name);
     reader->key_lines[key] = reader->line;
-    return reader->type->set(reader, key, line);
+    if (reader->type->table->keys[key].type == KEY_TYPE_TEXT)
+        return reader->type->set_text(reader, key, line);
+    return set_value(reader, key, line);
 }
 
 static bool read_line(struct config_reader *reader, char *text)

@@ -17,7 +17,8 @@ struct section_type {
     size_t limit; /* of sections of this type; 0 for one that takes no name */
     /* Adds the section called reader->name to the config, and points reader->object at it. */
     bool (*open)(struct config_reader *reader);
-    bool (*set)(struct config_reader *reader, int key, const struct ini_line *line);
+    /* Reads a key of KEY_TYPE_TEXT. The reader stores the others in reader->object itself. */
+    bool (*set_text)(struct config_reader *reader, int key, const struct ini_line *line);
     /* Optional: checks the section after its last line. */
     bool (*close)(struct config_reader *reader);
     /* Optional: checks all of them against the whole file. */
@@ -49,10 +50,10 @@ bool config_reader_run(struct config_reader *reader, char *text, size_t length);
 
 /* For sections. Each refuses by returning false or NULL. */
 bool config_reader_refuse_repeat(struct config_reader *reader, unsigned first_line);
-/* `array`, moved if need be, with a zeroed element after the `count` that it has. */
-void *config_reader_extend(struct config_reader *reader, void *array, size_t count, size_t size);
-/* A `set` for keys that are numbers in reader->object. */
-bool config_reader_set_value(struct config_reader *reader, int key, const struct ini_line *line);
+/* Appends the open section to an array of its kind, and points reader->object at it. Only its name
+ * and line are set. Returns the array, which may have moved. */
+void *config_reader_add_section(struct config_reader *reader, void *array, size_t *count,
+                                size_t size);
 /* Refuses a text value that may have been cut short by a comment. */
 bool config_reader_check_uncut(struct config_reader *reader, int key, const struct ini_line *line);
 /* The value as an allocated path, relative to the file's folder unless it is absolute. */

@@ -1,6 +1,4 @@
 /* [channel NAME]. Every key has a default, so an empty section is a whole channel. */
-#include <string.h>
-
 #include "daemon/config/reader.h"
 #include "proto/ledger/ledger.h"
 
@@ -18,30 +16,20 @@ static const struct config_key keys[CHANNEL_KEY_COUNT] = {
 static bool open_channel(struct config_reader *reader)
 {
     struct config *config = reader->config;
-
-    for (size_t i = 0; i < config->channel_count; i++)
-        if (strcmp(config->channels[i].name, reader->name) == 0)
-            return config_reader_refuse_repeat(reader, config->channels[i].line);
-    struct channel_config *channels =
-        config_reader_extend(reader, config->channels, config->channel_count, sizeof *channels);
+    struct channel_config *channels = config_reader_add_section(
+        reader, config->channels, &config->channel_count, sizeof *channels);
     if (!channels)
         return false;
     config->channels = channels;
-
-    struct channel_config *channel = &channels[config->channel_count++];
-    memcpy(channel->name, reader->name, sizeof channel->name);
-    channel->line = reader->line;
+    struct channel_config *channel = reader->object;
     channel->settings.depth = CONFIG_DEPTH_DEFAULT;
     reader->object = &channel->settings;
     return true;
 }
 
-static const struct key_table table = {keys, sizeof keys / sizeof *keys};
-
 const struct section_type channel_section = {
     .word = "channel",
-    .table = &table,
+    .table = &(const struct key_table){keys, CHANNEL_KEY_COUNT},
     .limit = LIMIT_CHANNELS,
     .open = open_channel,
-    .set = config_reader_set_value,
 };

@@ -2,40 +2,20 @@
 #include "daemon/config/reader.h"
 #include "proto/ledger/ledger.h"
 
-enum {
-    MEMORY_BUDGET,
-    MAX_CLIENTS,
-    SOCKET_MODE,
-    AUDIT_LOG,
-    ADMIN_GROUP,
-    USER_MAX_CLIENTS,
-    USER_MAX_FDS,
-    USER_MAX_CHANNELS,
-    USER_MAX_POOLS,
-    USER_MAX_BYTES,
-    KEY_COUNT
-};
+#define FIELD(member) #member, offsetof(struct config, member)
 
-static const struct config_key keys[KEY_COUNT] = {
-    [MEMORY_BUDGET] = {"memory_budget", offsetof(struct config, memory_budget), KEY_TYPE_SIZE,
-                       .unlimited = true, .min = 1, .max = LIMIT_ADDRESS_SPACE},
-    [MAX_CLIENTS] = {"max_clients", offsetof(struct config, max_clients), KEY_TYPE_COUNT, .min = 1,
-                     .max = LIMIT_CLIENTS},
-    [SOCKET_MODE] = {"socket_mode", offsetof(struct config, socket_mode), KEY_TYPE_OCTAL,
-                     .max = 0777},
-    [AUDIT_LOG] = {"audit_log", .type = KEY_TYPE_TEXT},
-    [ADMIN_GROUP] = {"admin_group", offsetof(struct config, admin_group), KEY_TYPE_ACCESS,
-                     .groups_only = true},
-    [USER_MAX_CLIENTS] = {"user_max_clients", offsetof(struct config, user_max_clients),
-                          KEY_TYPE_COUNT, .min = 1, .max = LIMIT_CLIENTS},
-    [USER_MAX_FDS] = {"user_max_fds", offsetof(struct config, user_max_fds), KEY_TYPE_COUNT,
-                      .min = 2, .max = (uint64_t)LIMIT_CLIENTS * LIMIT_UNREAD_FDS},
-    [USER_MAX_CHANNELS] = {"user_max_channels", offsetof(struct config, user_max_channels),
-                           KEY_TYPE_COUNT, .max = LIMIT_CHANNELS},
-    [USER_MAX_POOLS] = {"user_max_pools", offsetof(struct config, user_max_pools), KEY_TYPE_COUNT,
-                        .max = LIMIT_POOLS},
-    [USER_MAX_BYTES] = {"user_max_bytes", offsetof(struct config, user_max_bytes), KEY_TYPE_SIZE,
-                        .unlimited = true, .min = 1, .max = LIMIT_ADDRESS_SPACE},
+static const struct config_key keys[] = {
+    {FIELD(memory_budget), KEY_TYPE_SIZE, .unlimited = true, .min = 1, .max = LIMIT_ADDRESS_SPACE},
+    {FIELD(max_clients), KEY_TYPE_COUNT, .min = 1, .max = LIMIT_CLIENTS},
+    {FIELD(socket_mode), KEY_TYPE_OCTAL, .max = 0777},
+    {"audit_log", .type = KEY_TYPE_TEXT},
+    {FIELD(admin_group), KEY_TYPE_ACCESS, .groups_only = true},
+    {FIELD(user_max_clients), KEY_TYPE_COUNT, .min = 1, .max = LIMIT_CLIENTS},
+    {FIELD(user_max_fds), KEY_TYPE_COUNT, .min = 2,
+     .max = (uint64_t)LIMIT_CLIENTS * LIMIT_UNREAD_FDS},
+    {FIELD(user_max_channels), KEY_TYPE_COUNT, .max = LIMIT_CHANNELS},
+    {FIELD(user_max_pools), KEY_TYPE_COUNT, .max = LIMIT_POOLS},
+    {FIELD(user_max_bytes), KEY_TYPE_SIZE, .unlimited = true, .min = 1, .max = LIMIT_ADDRESS_SPACE},
 };
 
 static bool open_daemon(struct config_reader *reader)
@@ -47,15 +27,18 @@ static bool open_daemon(struct config_reader *reader)
     return true;
 }
 
-static bool set_daemon(struct config_reader *reader, int key, const struct ini_line *line)
+static bool set_audit_log(struct config_reader *reader, int key, const struct ini_line *line)
 {
-    if (key == MEMORY_BUDGET)
-        reader->budget_line = reader->line;
-    reader->has_socket_mode |= key == SOCKET_MODE;
-    if (key != AUDIT_LOG)
-        return config_reader_set_value(reader, key, line);
     reader->config->audit_log = config_reader_path(reader, key, line);
     return reader->config->audit_log != NULL;
+}
+
+static bool close_daemon(struct config_reader *reader)
+{
+    const struct key_table *table = reader->type->table;
+    reader->budget_line = reader->key_lines[config_key_find(table, "memory_budget")];
+    reader->has_socket_mode = reader->key_lines[config_key_find(table, "socket_mode")] != 0;
+    return true;
 }
 
 static bool verify_budget(struct config_reader *reader)
@@ -102,12 +85,11 @@ static bool verify_daemon(struct config_reader *reader)
     return verify_budget(reader);
 }
 
-static const struct key_table table = {keys, KEY_COUNT};
-
 const struct section_type daemon_section = {
     .word = "daemon",
-    .table = &table,
+    .table = &(const struct key_table){keys, sizeof keys / sizeof *keys},
     .open = open_daemon,
-    .set = set_daemon,
+    .set_text = set_audit_log,
+    .close = close_daemon,
     .verify = verify_daemon,
 };

@@ -1,44 +1,31 @@
 /* [pool NAME]: the keys of settings.h, with a line for each refusal. */
-#include <string.h>
-
 #include "daemon/config/derive.h"
 #include "daemon/config/reader.h"
 
 static bool open_pool(struct config_reader *reader)
 {
     struct config *config = reader->config;
-    const struct pool_config *first = config_find_pool(config, reader->name);
-
-    if (first)
-        return config_reader_refuse_repeat(reader, first->line);
     struct pool_config *pools =
-        config_reader_extend(reader, config->pools, config->pool_count, sizeof *pools);
+        config_reader_add_section(reader, config->pools, &config->pool_count, sizeof *pools);
     if (!pools)
         return false;
     config->pools = pools;
-
-    struct pool_config *pool = &pools[config->pool_count++];
-    memcpy(pool->name, reader->name, sizeof pool->name);
-    pool->line = reader->line;
+    struct pool_config *pool = reader->object;
     pool_settings_init(&pool->settings);
     reader->object = &pool->settings;
     return true;
 }
 
-static bool set_pool(struct config_reader *reader, int key, const struct ini_line *line)
-{
-    if (pool_key_table.keys[key].type == KEY_TYPE_ACCESS &&
-        !config_reader_check_uncut(reader, key, line))
-        return false;
-    return pool_settings_set(reader->object, (enum pool_key)key, line->value, &reader->cause);
-}
-
 static bool close_pool(struct config_reader *reader)
 {
+    struct pool_settings *settings = reader->object;
+    for (enum pool_key key = 0; key < POOL_KEY_COUNT; key++)
+        if (reader->key_lines[key])
+            settings->given |= UINT64_C(1) << key;
+
     enum pool_key bad_key;
     struct cause cause;
-
-    if (pool_settings_finish(reader->object, &bad_key, &cause))
+    if (pool_settings_finish(settings, &bad_key, &cause))
         return true;
     if (reader->key_lines[bad_key])
         reader->error_line = reader->key_lines[bad_key];
@@ -70,7 +57,6 @@ const struct section_type pool_section = {
     .table = &pool_key_table,
     .limit = LIMIT_POOLS,
     .open = open_pool,
-    .set = set_pool,
     .close = close_pool,
     .verify = verify_address_space,
 };

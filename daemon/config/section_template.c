@@ -26,20 +26,11 @@ static const struct config_key keys[KEY_COUNT] = {
 static bool open_template(struct config_reader *reader)
 {
     struct config *config = reader->config;
-    const struct template_config *first = config_find_template(config, reader->name);
-
-    if (first)
-        return config_reader_refuse_repeat(reader, first->line);
-    struct template_config *templates =
-        config_reader_extend(reader, config->templates, config->template_count, sizeof *templates);
+    struct template_config *templates = config_reader_add_section(
+        reader, config->templates, &config->template_count, sizeof *templates);
     if (!templates)
         return false;
     config->templates = templates;
-
-    struct template_config *template = &templates[config->template_count++];
-    memcpy(template->name, reader->name, sizeof template->name);
-    template->line = reader->line;
-    reader->object = template;
     return true;
 }
 
@@ -171,14 +162,12 @@ static bool verify_templates(struct config_reader *reader)
     return true;
 }
 
-static const struct key_table table = {keys, KEY_COUNT};
-
 const struct section_type template_section = {
     .word = "template",
-    .table = &table,
+    .table = &(const struct key_table){keys, KEY_COUNT},
     .limit = LIMIT_TEMPLATES,
     .open = open_template,
-    .set = set_template,
+    .set_text = set_template,
     .close = close_template,
     .verify = verify_templates,
 };

@@ -17,21 +17,21 @@ static void set(struct pool_settings *settings, enum pool_key key, const char *v
 {
     struct cause cause;
 
-    if (!pool_settings_set(settings, key, value, &cause))
+    if (!config_key_set(&pool_key_table.keys[key], settings, value, &cause))
         FAIL("%s", cause.text);
+    settings->given |= UINT64_C(1) << key;
 }
 
 /* `pairs` reads "key=value key=value". */
 static struct pool_settings unfinished(const char *pairs)
 {
     struct pool_settings settings;
-    struct cause cause;
     char *rest = text_of("%s", pairs);
 
     pool_settings_init(&settings);
     while (rest) {
         char *value = strsep(&rest, " ");
-        int key = pool_key_find(strsep(&value, "="), "p", &cause);
+        int key = config_key_find(&pool_key_table, strsep(&value, "="));
         assert_in_range(key, 0, POOL_KEY_COUNT - 1);
         set(&settings, (enum pool_key)key, value);
     }
@@ -97,7 +97,7 @@ static void values_are_read_and_written_back(void **state)
         assert_int_equal(pool_settings_get(&settings, cases[i].key), cases[i].value);
         assert_string_equal(pool_settings_format(&settings, cases[i].key, text), cases[i].written);
         set(&settings, cases[i].key, text);
-        assert_int_equal(*pool_settings_field(&settings, cases[i].key), cases[i].value);
+        assert_int_equal(pool_settings_get(&settings, cases[i].key), cases[i].value);
     }
 }
 
@@ -153,7 +153,8 @@ static void bad_values_are_refused_with_the_fix(void **state)
         struct pool_settings before = unfinished("slots=7");
         struct pool_settings settings = before;
         struct cause cause;
-        assert_false(pool_settings_set(&settings, cases[i].key, cases[i].text, &cause));
+        assert_false(
+            config_key_set(&pool_key_table.keys[cases[i].key], &settings, cases[i].text, &cause));
         assert_string_equal(cause.text, text_of("%s: \"%s\" %s", pool_key_name(cases[i].key),
                                                 cases[i].text, cases[i].why));
         assert_memory_equal(&settings, &before, sizeof before);
@@ -286,14 +287,15 @@ static void unknown_keys_get_a_suggestion_where_one_is_near(void **state)
     struct cause cause;
 
     (void)state;
-    assert_int_equal(pool_key_find("Slot_SIZE", "p", &cause), POOL_KEY_SLOT_SIZE);
+    assert_int_equal(config_key_find(&pool_key_table, "Slot_SIZE"), POOL_KEY_SLOT_SIZE);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_int_equal(pool_key_find(cases[i][0], "p", &cause), -1);
+        assert_int_equal(config_key_find(&pool_key_table, cases[i][0]), -1);
+        config_key_refuse_unknown(&pool_key_table, cases[i][0], "pool", "p", &cause);
         assert_string_equal(cause.text,
                             text_of("unknown key \"%s\" in [pool p]; did you mean \"%s\"?",
                                     cases[i][0], cases[i][1]));
     }
-    assert_int_equal(pool_key_find("colour", "a\nb", &cause), -1);
+    config_key_refuse_unknown(&pool_key_table, "colour", "pool", "a\nb", &cause);
     assert_string_equal(cause.text, "unknown key \"colour\" in [pool a\\x0ab]");
 }
 
