@@ -6,7 +6,6 @@
 #include "client/ctl/cli/arguments.h"
 #include "client/ctl/cli/help.h"
 #include "client/ctl/requests/daemon.h"
-#include "client/ctl/symbols/symbols.h"
 
 /* In the order of --help. */
 #define COMMANDS(X) \
@@ -55,7 +54,7 @@ static int dispatch(const struct invocation *call)
         help_command(stdout, call->command);
         return STATUS_OK;
     }
-    return call->command->run ? call->command->run(call) : command_report(call);
+    return call->command->run ? call->command->run(call) : command_report(call, 0);
 }
 
 int main(int argc, char **argv)
@@ -73,6 +72,5 @@ int main(int argc, char **argv)
         print_error("cannot write the output%s%s", error ? ": " : "", error ? strerror(error) : "");
         status = status == STATUS_OK ? STATUS_FINDINGS : status;
     }
-    symbols_release();
     return status;
 }

@@ -2,10 +2,6 @@
  * list is read. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
 #include "proto/base/quantity.h"
 
 #define ACCESS_ENTRIES 32

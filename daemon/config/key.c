@@ -37,9 +37,8 @@ bool config_key_refuse_unknown(const struct key_table *table, const char *name, 
     for (size_t i = 0; i < table->count; i++)
         suggestion_offer(&suggestion, table->keys[i].name);
     escape_and_shorten(shown, sizeof shown, section_name);
-    refuse_with(cause, "unknown key %s in [%s%s%s]", short_text_quote(name).text, word,
-                *shown ? " " : "", shown);
-    return suggestion_append(&suggestion, cause);
+    return refuse_with(cause, "unknown key %s in [%s%s%s]%s", short_text_quote(name).text, word,
+                       *shown ? " " : "", shown, suggestion_text(&suggestion).text);
 }
 
 static bool parse_switch(const char *text, uint64_t *value, struct cause *cause)
@@ -70,7 +69,7 @@ static bool parse_choice(const struct config_key *key, const char *text, uint64_
                     key->choices[2]);
     else
         refuse_with(cause, "is neither %s nor %s", key->choices[0], key->choices[1]);
-    return suggestion_append(&suggestion, cause);
+    return refuse_more(cause, "%s", suggestion_text(&suggestion).text);
 }
 
 /* The word that a quantity takes in place of a number, or NULL. */

@@ -6,11 +6,6 @@
  * Finishing again after further sets derives those values anew. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include "daemon/config/access.h"
 #include "daemon/config/key.h"
 
 enum pool_key {

@@ -108,7 +108,7 @@ static bool refuse_section(struct config_reader *reader, const char *word)
     for (const struct section_type *const *type = reader->types; *type; type++)
         suggestion_offer(&suggestion, (*type)->word);
     if (suggestion.best)
-        return suggestion_append(&suggestion, &reader->cause);
+        return refuse_more(&reader->cause, "%s", suggestion_text(&suggestion).text);
     return refuse_more(&reader->cause,
                        "; use [daemon], [pool NAME], [template NAME] or [channel NAME]");
 }

@@ -1,14 +1,15 @@
 /* [template NAME]. Its file is read at once; its pool and parts may be defined further down, so
  * they are checked at the end. */
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon/config/file.h"
 #include "daemon/config/name.h"
-#include "daemon/config/parts.h"
 #include "daemon/config/reader.h"
 #include "proto/base/suggest.h"
+#include "proto/base/text.h"
 
 enum {
     KEY_POOL,
@@ -65,6 +66,67 @@ static bool set_file(struct config_reader *reader, const struct ini_line *line)
     return done;
 }
 
+/* Longer than any name, so that a word which had to be cut is still refused. */
+#define WORD_MAX (2 * LIMIT_NAME)
+
+static const char *skip_separators(const char *at)
+{
+    at += text_blanks_length(at);
+    while (*at == ',')
+        at += 1 + text_blanks_length(at + 1);
+    return at;
+}
+
+/* Copies the word at `at`, and returns what follows it and its trailing blanks. */
+static const char *take_word(const char *at, char word[WORD_MAX])
+{
+    const char *end = at + text_word_length(at, ",*");
+    snprintf(word, WORD_MAX, "%.*s", (int)(end - at), at);
+    return end + text_blanks_length(end);
+}
+
+/* Reads a `*N` if there is one. 0 if N is no count. */
+static unsigned long take_repeat(const char **at)
+{
+    char digits[WORD_MAX];
+
+    if (**at != '*')
+        return 1;
+    *at = take_word(*at + 1 + text_blanks_length(*at + 1), digits);
+    return digits[strspn(digits, "0123456789")] ? 0 : strtoul(digits, NULL, 10);
+}
+
+static bool take_part(struct template_config *template, const char **at, struct cause *cause)
+{
+    char name[WORD_MAX];
+    struct cause detail;
+
+    *at = take_word(*at, name);
+    if (!name_check(name, &detail))
+        return refuse_with(cause, "parts: %s", detail.text);
+    unsigned long repeat = take_repeat(at);
+    if (repeat == 0)
+        return refuse_with(cause, "parts: the * after \"%s\" needs a count from 1, as in %s*3",
+                           name, name);
+    if (repeat > LIMIT_PARTS - template->part_count)
+        return refuse_with(cause, "parts: too many; the limit is %d", LIMIT_PARTS);
+    while (repeat-- > 0)
+        memcpy(template->parts[template->part_count++], name, strlen(name) + 1);
+    return true;
+}
+
+/* Reads names between commas or blanks, where `name*3` means three. */
+static bool parse_parts(struct template_config *template, const char *text, struct cause *cause)
+{
+    template->parts = calloc(LIMIT_PARTS, sizeof *template->parts);
+    if (!template->parts)
+        return refuse_with(cause, "out of memory");
+    for (text = skip_separators(text); *text; text = skip_separators(text))
+        if (!take_part(template, &text, cause))
+            return false;
+    return template->part_count > 0 || refuse_with(cause, "parts has no value");
+}
+
 static bool set_template(struct config_reader *reader, int key, const struct ini_line *line)
 {
     struct template_config *template = reader->object;
@@ -74,7 +136,7 @@ static bool set_template(struct config_reader *reader, int key, const struct ini
         return set_file(reader, line);
     if (key == KEY_PARTS)
         return config_reader_check_uncut(reader, key, line) &&
-               template_parse_parts(template, line->value, &reader->cause);
+               parse_parts(template, line->value, &reader->cause);
     if (!name_check(line->value, &detail))
         return refuse_with(&reader->cause, "pool: %s", detail.text);
     memcpy(template->pool, line->value, strlen(line->value) + 1);
@@ -116,8 +178,8 @@ static bool verify_pool(struct config_reader *reader, const struct template_conf
         for (size_t i = 0; i < reader->config->pool_count; i++)
             suggestion_offer(&suggestion, reader->config->pools[i].name);
         reader->error_line = template->pool_line;
-        refuse_with(&reader->cause, "pool: there is no [pool %s]", template->pool);
-        return suggestion_append(&suggestion, &reader->cause);
+        return refuse_with(&reader->cause, "pool: there is no [pool %s]%s", template->pool,
+                           suggestion_text(&suggestion).text);
     }
     if (template->size <= pool->settings.slot_size)
         return true;
@@ -137,8 +199,8 @@ static bool verify_part(struct config_reader *reader, const struct template_conf
         struct suggestion suggestion = {.typed = name};
         for (size_t i = 0; i < reader->config->template_count; i++)
             suggestion_offer(&suggestion, reader->config->templates[i].name);
-        refuse_with(&reader->cause, "parts: there is no [template %s]", name);
-        return suggestion_append(&suggestion, &reader->cause);
+        return refuse_with(&reader->cause, "parts: there is no [template %s]%s", name,
+                           suggestion_text(&suggestion).text);
     }
     if (part == template)
         return refuse_with(&reader->cause, "parts: [template %s] cannot be its own part", name);

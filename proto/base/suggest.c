@@ -52,8 +52,3 @@ struct short_text suggestion_text(const struct suggestion *suggestion)
         return (struct short_text){""};
     return short_text_of("; did you mean \"%s\"?", suggestion->best);
 }
-
-bool suggestion_append(const struct suggestion *suggestion, struct cause *cause)
-{
-    return refuse_more(cause, "%s", suggestion_text(suggestion).text);
-}

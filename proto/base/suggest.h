@@ -15,5 +15,3 @@ struct suggestion {
 void suggestion_offer(struct suggestion *suggestion, const char *word);
 /* Returns `; did you mean "stats"?`, or nothing. */
 struct short_text suggestion_text(const struct suggestion *suggestion);
-/* Appends that to the cause, and returns false. */
-bool suggestion_append(const struct suggestion *suggestion, struct cause *cause);

@@ -81,13 +81,14 @@ static bool take_option(struct parser *parser, const char *word)
         return false;
 
     const char *text = word[length] ? word + length + 1 : NULL;
+    bool repeated = value->given;
+    value->given = true;
     if (option->kind == VALUE_FLAG) {
         if (text)
             print_error("%s takes no value", option->name);
-        value->given = true;
         return !text;
     }
-    if (value->given) {
+    if (repeated) {
         print_error("%s is given twice", option->name);
         return false;
     }
@@ -111,6 +112,7 @@ static bool take_words(struct parser *parser, const struct parameter *operand, c
         *parser->settings++ = word;
         *parser->settings = NULL;
     }
+    value->given = true;
     return value_parse(operand, word, value);
 }
 
@@ -146,16 +148,11 @@ static bool take_word(struct parser *parser)
     return parser->call->command ? take_operand(parser, word) : take_command(parser, word);
 }
 
-static bool is_given(const struct invocation *call, const char *name)
-{
-    return name && invocation_value(call, name)->given;
-}
-
 static bool check_absent(const struct invocation *call, const struct parameter *parameter)
 {
     if (parameter->required)
         print_error("%s needs %s: %s", call->command->name, parameter->name, parameter->help);
-    else if (parameter->unless && !is_given(call, parameter->unless))
+    else if (parameter->unless && !invocation_has(call, parameter->unless))
         print_error("%s needs %s or %s", call->command->name, parameter->name, parameter->unless);
     else
         return true;
@@ -164,7 +161,7 @@ static bool check_absent(const struct invocation *call, const struct parameter *
 
 static bool check_given(const struct invocation *call, const struct parameter *parameter)
 {
-    if (parameter->needs && !is_given(call, parameter->needs)) {
+    if (parameter->needs && !invocation_has(call, parameter->needs)) {
         print_error("%s needs %s", parameter->name, parameter->needs);
         return false;
     }
@@ -180,12 +177,16 @@ static bool check_given(const struct invocation *call, const struct parameter *p
     return true;
 }
 
-static bool check_combination(const struct invocation *call)
+static bool finish(struct invocation *call)
 {
     for (size_t i = 0; i < command_parameter_count(call->command); i++) {
         const struct parameter *parameter = &call->command->parameters[i];
-        if (!(call->values[i].given ? check_given : check_absent)(call, parameter))
+        struct value *value = &call->values[i];
+        bool valid = value->given ? check_given(call, parameter) : check_absent(call, parameter);
+        if (!valid)
             return false;
+        if (!value->given && parameter->preset)
+            value_parse(parameter, parameter->preset, value);
     }
     return true;
 }
@@ -201,5 +202,5 @@ bool arguments_parse(const struct command *const *commands, char **argv, struct 
     call->json = parser.globals[GLOBAL_JSON].given;
     call->help = parser.globals[GLOBAL_HELP].given;
     call->version = parser.globals[GLOBAL_VERSION].given;
-    return call->help || call->version || !call->command || check_combination(call);
+    return call->help || call->version || !call->command || finish(call);
 }

@@ -37,9 +37,19 @@ const struct value *invocation_value(const struct invocation *call, const char *
     abort();
 }
 
+bool invocation_has(const struct invocation *call, const char *name)
+{
+    return name && invocation_value(call, name)->given;
+}
+
 poold_request *invocation_request(const struct invocation *call)
 {
-    poold_request *request = poold_request_new(call->command->method);
+    const char *method = call->command->method;
+    for (size_t i = 0; i < command_parameter_count(call->command); i++) {
+        if (call->values[i].given && call->command->parameters[i].method)
+            method = call->command->parameters[i].method;
+    }
+    poold_request *request = poold_request_new(method);
     for (size_t i = 0; i < command_parameter_count(call->command); i++) {
         if (call->values[i].given && call->command->parameters[i].key)
             value_send(&call->command->parameters[i], &call->values[i], request);
@@ -47,7 +57,7 @@ poold_request *invocation_request(const struct invocation *call)
     return request;
 }
 
-static const char *pool_named(const struct invocation *call)
+const char *invocation_pool(const struct invocation *call)
 {
     const char *first = call->command->parameters[0].name;
     return first && strcmp(first, "POOL") == 0 ? call->values[0].text : NULL;
@@ -56,12 +66,16 @@ static const char *pool_named(const struct invocation *call)
 int invocation_ask(const struct invocation *call, poold_client *client, json_t **result)
 {
     char *text = NULL;
-    struct progress *progress =
-        call->command->commits ? progress_start(call->socket, pool_named(call)) : NULL;
-    int error =
-        poold_request_run(client, invocation_request(call), call->command->slow ? -1 : 0, &text);
-    progress_stop(progress);
-    return daemon_parse_reply(error, text, result);
+    poold_request *request = invocation_request(call);
+    int error;
+    if (call->command->commits && invocation_pool(call) && is_terminal(stderr))
+        error = progress_request(client, request, call->socket, invocation_pool(call), &text);
+    else
+        error = poold_request_run(client, request, call->command->slow ? -1 : 0, &text);
+    int status = daemon_parse_reply(error, text, result);
+    if (error == POOLD_E_BUSY && call->command->explain_busy)
+        call->command->explain_busy(call);
+    return status;
 }
 
 struct strbuf invocation_hint(const struct invocation *call, const char *format, ...)
@@ -78,26 +92,23 @@ struct strbuf invocation_hint(const struct invocation *call, const char *format,
     return line;
 }
 
-int command_report_to(const struct invocation *call, poold_client *client)
+int command_report(const struct invocation *call, int wait_ms)
 {
     const struct command *command = call->command;
     json_auto_t *result = NULL;
-    int status = (command->gather ? command->gather : invocation_ask)(call, client, &result);
+    DAEMON_CONNECTION client = NULL;
+    int status = daemon_connect(call->socket, wait_ms, &client);
+    if (status == STATUS_OK && command->gather)
+        status = command->gather(call, client, &result);
+    else if (status == STATUS_OK)
+        status = invocation_ask(call, client, &result);
     if (status != STATUS_OK)
         return status;
     if (call->json) {
-        print_json(stdout, result, JSON_INDENT(2));
-        print_newline(stdout);
+        print_json(stdout, result, JSON_INDENT(2), "\n");
     } else {
         command->show(call, result);
     }
     bool findings = command->has_findings && command->has_findings(call, result);
     return findings ? STATUS_FINDINGS : STATUS_OK;
-}
-
-int command_report(const struct invocation *call)
-{
-    DAEMON_CONNECTION client = NULL;
-    int status = daemon_connect(call->socket, 0, &client);
-    return status == STATUS_OK ? command_report_to(call, client) : status;
 }

@@ -1,23 +1,8 @@
-/* The table of commands, which drives parsing, validation, help and dispatch.
+/* Describes a command as data, which drives parsing, validation, help and dispatch.
  *
- * To add a command, define a `struct command` in a file of its own and name it in main.c. One
- * that is a single request needs only `method`, a `key` for each parameter, and `show`:
- *
- *     const struct command prewarm_command = {
- *         .name = "prewarm",
- *         .summary = "Grow a pool now",
- *         .parameters = {{"POOL", VALUE_TEXT, .key = "pool", .required = true, .help = "..."},
- *                        {"SLOTS", VALUE_COUNT, .key = "slots", .required = true, .help = "..."}},
- *         .examples = {{"prewarm frames 32", "before the rush"}},
- *         .method = "prewarm",
- *         .show = show_size,
- *     };
- */
+ * To add a command, define a `struct command` in commands/ and name it in main.c. One that is a
+ * single request needs only `method`, a `key` for each parameter and `show`, as in create.c. */
 #pragma once
-
-#include <jansson.h>
-#include <poolclient.h>
-#include <stdbool.h>
 
 #include "client/ctl/cli/value.h"
 #include "client/ctl/output/print.h"
@@ -44,6 +29,8 @@ struct command {
     bool commits; /* that work may be committing memory, for which a terminal is shown progress */
     /* Optional: takes the place of invocation_ask(), to add to the result or to ask for more. */
     int (*gather)(const struct invocation *call, poold_client *client, json_t **result);
+    /* Optional: adds advice to the complaint if the daemon answers POOLD_E_BUSY. */
+    void (*explain_busy)(const struct invocation *call);
     /* Prints the result as text; --json prints it as it is. */
     void (*show)(const struct invocation *call, const json_t *result);
     /* Optional: true if the result calls for exit status 1. */
@@ -76,6 +63,7 @@ bool parameter_is_option(const struct parameter *parameter);
 
 /* The value of the parameter with this name, which the command must have. */
 const struct value *invocation_value(const struct invocation *call, const char *name);
+bool invocation_has(const struct invocation *call, const char *name);
 /* The command's `method`, with every given parameter that has a `key`. */
 poold_request *invocation_request(const struct invocation *call);
 /* Sends that request. Returns the exit status. */
@@ -85,6 +73,6 @@ struct strbuf invocation_hint(const struct invocation *call, const char *format,
     PRINTF_LIKE(2, 3);
 
 /* Sends the command's request and prints the result. Returns the exit status. */
-int command_report(const struct invocation *call);
-/* The same, over a connection that the caller has made. */
-int command_report_to(const struct invocation *call, poold_client *client);
+int command_report(const struct invocation *call, int wait_ms);
+/* Returns the POOL operand, or NULL if the command has none or it was left out. */
+const char *invocation_pool(const struct invocation *call);

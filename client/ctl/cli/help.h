@@ -1,8 +1,6 @@
 /* Help, written from the table of commands. */
 #pragma once
 
-#include <stdio.h>
-
 #include "client/ctl/cli/command.h"
 
 void help_tool(FILE *out, const struct command *const *commands);

@@ -81,7 +81,6 @@ static bool refuse(const struct parameter *parameter, const char *text, const ch
 bool value_parse(const struct parameter *parameter, const char *text, struct value *value)
 {
     const char *equals = strchr(text, '=');
-    value->given = true;
     value->text = text;
     switch (parameter->kind) {
     case VALUE_TEXT:

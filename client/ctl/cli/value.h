@@ -22,7 +22,9 @@ struct parameter {
     enum value_kind kind;
     const char *placeholder; /* an option's value, in the help */
     const char *implied;     /* an option's value when it is given without one */
+    const char *preset;      /* its value when it is not given */
     const char *key; /* the request's argument; NULL if the command reads the value itself */
+    const char *method;
     bool required;
     bool alone; /* excludes the command's other parameters */
     /* These three name another of the command's parameters. */

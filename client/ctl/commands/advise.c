@@ -6,7 +6,6 @@
 #include <inttypes.h>
 
 #include "client/ctl/cli/command.h"
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/requests/daemon.h"
 
@@ -19,10 +18,8 @@ struct advice {
     json_t *reasons;
 };
 
-static void add_reason(struct advice *advice, struct strbuf sentence)
-{
-    json_array_append_new(advice->reasons, json_string(sentence.text));
-}
+#define add_reason(advice, ...) \
+    json_array_append_new((advice)->reasons, json_string(strbuf_of(__VA_ARGS__).text))
 
 static const char *basis_of(const json_t *pool)
 {
@@ -38,23 +35,24 @@ static void explain_peak(struct advice *advice, const json_t *pool)
     int64_t peak = field_int(pool, "peak");
     if (strcmp(advice->basis, "exhausted") == 0) {
         add_reason(advice,
-                   strbuf_of("It ran out (%s, %" PRId64
-                             " waiting), so its true peak is unknown: at least %" PRId64 ".",
-                             units_count(field_int(pool, "failures"), "failed acquire").text,
-                             field_int(pool, "waiters"), peak));
-        add_reason(advice, strbuf_of(peak < field_int(pool, "max_slots")
-                                         ? "The peak is below max_slots: \"poolctl audit --event "
-                                           "exhausted\" shows what the limit was."
-                                         : "Any figure is a guess. Rule out a leak with \"poolctl "
-                                           "why\", and ask again later."));
+                   "It ran out (%s, %" PRId64
+                   " waiting), so its true peak is unknown: at least %" PRId64 ".",
+                   field_count(pool, "failures", "failed acquire").text, field_int(pool, "waiters"),
+                   peak);
+        if (peak < field_int(pool, "max_slots"))
+            add_reason(advice, "The peak is below max_slots: \"poolctl audit --event exhausted\" "
+                               "shows what the limit was.");
+        else
+            add_reason(advice, "Any figure is a guess. Rule out a leak with \"poolctl why\", and "
+                               "ask again later.");
     } else if (strcmp(advice->basis, "full") == 0) {
         add_reason(advice,
-                   strbuf_of("Its peak of %" PRId64
-                             " reached max_slots. No acquire failed, but some may have waited.",
-                             peak));
+                   "Its peak of %" PRId64
+                   " reached max_slots. No acquire failed, but some may have waited.",
+                   peak);
     } else {
-        add_reason(advice, strbuf_of("Its peak was %" PRId64 " in %s, and none failed.", peak,
-                                     units_count(field_int(pool, "acquires"), "acquire").text));
+        add_reason(advice, "Its peak was %" PRId64 " in %s, and none failed.", peak,
+                   field_count(pool, "acquires", "acquire").text);
     }
 }
 
@@ -64,12 +62,12 @@ static void choose_max_slots(struct advice *advice, const json_t *pool)
     int64_t reserve = field_int(pool, "reserve");
     if (wanted > reserve) {
         add_reason(advice,
-                   strbuf_of("Twice the peak is %" PRId64 ", above its fixed reserve of %" PRId64
-                             ": for more, make it again with a larger reserve.",
-                             wanted, reserve));
+                   "Twice the peak is %" PRId64 ", above its fixed reserve of %" PRId64
+                   ": for more, make it again with a larger reserve.",
+                   wanted, reserve);
         advice->max_slots = reserve;
     } else if (wanted > advice->max_slots) {
-        add_reason(advice, strbuf_of("max_slots of twice the peak leaves room for a burst."));
+        add_reason(advice, "max_slots of twice the peak leaves room for a burst.");
         advice->max_slots = wanted;
     }
 }
@@ -84,15 +82,12 @@ static void choose_slots(struct advice *advice, const json_t *pool)
     if (peak > now && wanted > now) {
         advice->slots = wanted;
         add_reason(advice,
-                   strbuf_of("The peak is above slots (%s so far); starting with %" PRId64
-                             " spares it that.",
-                             units_count(field_int(pool, "growths"), "growth").text, wanted));
+                   "The peak is above slots (%s so far); starting with %" PRId64 " spares it that.",
+                   field_count(pool, "growths", "growth").text, wanted);
     } else if (wanted < now && strcmp(advice->basis, "measured") == 0) {
         advice->slots = wanted;
-        add_reason(advice,
-                   strbuf_of("The peak and a quarter is %" PRId64 ", which saves at least %s.",
-                             wanted,
-                             units_size((now - wanted) * field_int(pool, "slot_size")).text));
+        add_reason(advice, "The peak and a quarter is %" PRId64 ", which saves at least %s.",
+                   wanted, units_size((now - wanted) * field_int(pool, "slot_size")).text);
     }
 }
 
@@ -101,15 +96,13 @@ static void check_budget(struct advice *advice, const json_t *pool, const json_t
     int64_t budget = field_int(json_object_get(stats, "daemon"), "memory_budget");
     int64_t bytes =
         (advice->max_slots - field_int(pool, "min_slots")) * field_int(pool, "slot_size");
-    for (size_t i = 0; i < field_length(stats, "pools"); i++) {
-        const json_t *other = field_item(stats, "pools", i);
+    field_for_each(other, stats, "pools")
         bytes += field_int(other, "min_slots") * field_int(other, "slot_size");
-    }
     bool raised = advice->max_slots > field_int(pool, "max_slots") ||
                   advice->slots > field_int(pool, "min_slots");
     if (raised && budget > 0 && bytes > budget)
-        add_reason(advice, strbuf_of("The memory_budget of %s would stop it before max_slots does.",
-                                     units_size(budget).text));
+        add_reason(advice, "The memory_budget of %s would stop it before max_slots does.",
+                   units_size(budget).text);
 }
 
 /* max_slots is always spelled out, because by default it follows `slots`. */
@@ -132,7 +125,7 @@ static json_t *advise(const struct invocation *call, const json_t *pool, const j
     struct advice advice = {basis_of(pool), field_int(pool, "min_slots"),
                             field_int(pool, "max_slots"), allocated(json_array())};
     if (strcmp(advice.basis, "unused") == 0) {
-        add_reason(&advice, strbuf_of("It has seen no use, so there is nothing to go by."));
+        add_reason(&advice, "It has seen no use, so there is nothing to go by.");
     } else {
         explain_peak(&advice, pool);
         choose_max_slots(&advice, pool);
@@ -162,8 +155,7 @@ static int gather(const struct invocation *call, poold_client *client, json_t **
     if (status != STATUS_OK)
         return status;
     json_t *all = allocated(json_array());
-    for (size_t i = 0; i < field_length(stats, "pools"); i++) {
-        const json_t *pool = field_item(stats, "pools", i);
+    field_for_each(pool, stats, "pools") {
         if (!only || field_is(pool, "name", only))
             json_array_append_new(all, advise(call, pool, stats, settings));
     }
@@ -189,8 +181,8 @@ static void print_advice(const json_t *advice)
         print_line(stdout, "%s: %s, %s", field_text(advice, "pool"),
                    describe_change(advice, "slots").text,
                    describe_change(advice, "max_slots").text);
-    for (size_t i = 0; i < field_length(advice, "reasons"); i++)
-        print_line(stdout, "  %s", json_string_value(field_item(advice, "reasons", i)));
+    field_for_each(reason, advice, "reasons")
+        print_line(stdout, "  %s", json_string_value(reason));
     if (field_has(advice, "command"))
         print_line(stdout, "  %s", field_text(advice, "command"));
     print_newline(stdout);
@@ -199,8 +191,8 @@ static void print_advice(const json_t *advice)
 static void show(const struct invocation *call, const json_t *result)
 {
     (void)call;
-    for (size_t i = 0; i < field_length(result, "advice"); i++)
-        print_advice(field_item(result, "advice", i));
+    field_for_each(advice, result, "advice")
+        print_advice(advice);
     int64_t uptime_ms = field_int(result, "uptime_ms");
     if (field_length(result, "advice") == 0)
         print_line(stdout, "No pools.");

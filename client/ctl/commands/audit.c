@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "client/ctl/cli/command.h"
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/event.h"
 #include "client/ctl/requests/daemon.h"
@@ -36,8 +35,7 @@ static void catch_stop_signals(void)
 static void print_event(const struct invocation *call, const json_t *event)
 {
     if (call->json) {
-        print_json(stdout, event, 0);
-        print_newline(stdout);
+        print_json(stdout, event, 0, "\n");
     } else {
         event_print(stdout, event, true);
     }
@@ -63,7 +61,7 @@ static bool print_page(const struct invocation *call, const json_t *page, bool f
 
 static int run(const struct invocation *call)
 {
-    bool follow = invocation_value(call, "--follow")->given;
+    bool follow = invocation_has(call, "--follow");
     if (follow)
         catch_stop_signals();
     DAEMON_CONNECTION client = NULL;

@@ -1,25 +1,13 @@
 /* `channels` asks twice, a short interval apart. It shows the second answer, with rates from the
  * difference. */
-#include <errno.h>
 #include <inttypes.h>
 #include <time.h>
 
 #include "client/ctl/cli/command.h"
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/actor.h"
-#include "client/ctl/requests/daemon.h"
-
-#define DEFAULT_INTERVAL_MS 250
 
 static const char *const rate_keys[] = {"sent", "received", "dropped"};
-
-static void pause_for(int64_t ms)
-{
-    struct timespec rest = {.tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000};
-    while (nanosleep(&rest, &rest) != 0 && errno == EINTR)
-        continue;
-}
 
 /* A channel that was made between the samples, perhaps under an old name, counts from zero. */
 static void add_rates(json_t *channel, const json_t *first_sample, int64_t paused_ms)
@@ -44,10 +32,8 @@ static json_t *deep_pools(const json_t *result)
 {
     json_auto_t *found = allocated(json_pack("{s:[]}", "pools"));
     json_t *pools = json_object_get(found, "pools");
-    for (size_t i = 0; i < field_length(result, "channels"); i++) {
-        const json_t *channel = field_item(result, "channels", i);
-        for (size_t j = 0; j < field_length(channel, "pools"); j++) {
-            json_t *pool = field_item(channel, "pools", j);
+    field_for_each(channel, result, "channels") {
+        field_for_each(pool, channel, "pools") {
             if (field_int(pool, "depths") >= field_int(pool, "max_slots") &&
                 !field_find(found, "pools", "name", field_text(pool, "name")))
                 json_array_append(pools, pool);
@@ -56,18 +42,27 @@ static json_t *deep_pools(const json_t *result)
     return json_incref(pools);
 }
 
+static int purge(const struct invocation *call, poold_client *client, json_t **result)
+{
+    int status = invocation_ask(call, client, result);
+    json_object_set_new(*result, "channel", json_string(invocation_value(call, "NAME")->text));
+    json_object_set_new(*result, "removed", json_boolean(invocation_has(call, "--remove")));
+    return status;
+}
+
 static int gather(const struct invocation *call, poold_client *client, json_t **result)
 {
-    const struct value *interval = invocation_value(call, "--interval");
-    int64_t pause_ms = interval->given ? interval->number : DEFAULT_INTERVAL_MS;
+    if (invocation_has(call, "--purge") || invocation_has(call, "--remove"))
+        return purge(call, client, result);
+    int64_t pause_ms = invocation_value(call, "--interval")->number;
     int status = invocation_ask(call, client, result);
     if (pause_ms > 0 && field_length(*result, "channels") > 0) {
         json_auto_t *first = *result;
         *result = NULL;
-        pause_for(pause_ms);
+        nanosleep(&(struct timespec){pause_ms / 1000, pause_ms % 1000 * 1000000}, NULL);
         status = invocation_ask(call, client, result);
-        for (size_t i = 0; i < field_length(*result, "channels"); i++)
-            add_rates(field_item(*result, "channels", i), first, pause_ms);
+        field_for_each(channel, *result, "channels")
+            add_rates(channel, first, pause_ms);
     }
     json_object_set_new(*result, "interval_ms", json_integer(pause_ms));
     json_object_set_new(*result, "deep_pools", deep_pools(*result));
@@ -89,16 +84,13 @@ static void print_channels(const json_t *result)
     struct table *table = table_new(stdout, 0,
                                     "CHANNEL|MODE|>DEPTH|WHEN FULL|>QUEUED|>SENT|>DROPPED|>SENT/S|"
                                     ">RECV/S|>DROP/S|>SENDERS|>RECEIVERS");
-    for (size_t i = 0; i < field_length(result, "channels"); i++) {
-        const json_t *channel = field_item(result, "channels", i);
+    field_for_each(channel, result, "channels") {
         table_text(table, field_text(channel, "name"));
         table_cell(table, "%s%s", field_text(channel, "mode"),
                    field_true(channel, "ephemeral") ? ",ephemeral" : "");
         table_number(table, field_int(channel, "depth"));
         table_text(table, field_text(channel, "when_full"));
-        table_number(table, field_int(channel, "queued"));
-        table_number(table, field_int(channel, "sent"));
-        table_number(table, field_int(channel, "dropped"));
+        table_numbers(table, channel, "queued", "sent", "dropped", NULL);
         for (size_t j = 0; j < sizeof rate_keys / sizeof *rate_keys; j++)
             add_rate(table, channel, rate_keys[j]);
         table_number(table, (int64_t)field_length(channel, "senders"));
@@ -121,16 +113,15 @@ static void add_user(struct table *table, const json_t *channel, const json_t *u
 static void print_users(const json_t *result)
 {
     struct table *table = NULL;
-    for (size_t i = 0; i < field_length(result, "channels"); i++) {
-        const json_t *channel = field_item(result, "channels", i);
+    field_for_each(channel, result, "channels") {
         if (!table && field_length(channel, "senders") + field_length(channel, "receivers") > 0) {
             print_newline(stdout);
             table = table_new(stdout, 0, "CHANNEL|ROLE|>LAG|>DEPTH|>DROPPED|WHEN FULL|CLIENT");
         }
-        for (size_t j = 0; j < field_length(channel, "senders"); j++)
-            add_user(table, channel, field_item(channel, "senders", j), false);
-        for (size_t j = 0; j < field_length(channel, "receivers"); j++)
-            add_user(table, channel, field_item(channel, "receivers", j), true);
+        field_for_each(sender, channel, "senders")
+            add_user(table, channel, sender, false);
+        field_for_each(receiver, channel, "receivers")
+            add_user(table, channel, receiver, true);
     }
     if (table)
         table_finish(table);
@@ -139,13 +130,13 @@ static void print_users(const json_t *result)
 static void print_totals(const json_t *channel)
 {
     struct strbuf pools = {""};
-    for (size_t i = 0; i < field_length(channel, "pools"); i++)
-        strbuf_add(&pools, ", ", "\"%s\"", field_text(field_item(channel, "pools", i), "name"));
+    field_for_each(pool, channel, "pools")
+        strbuf_add(&pools, ", ", "\"%s\"", field_text(pool, "name"));
     print_newline(stdout);
     print_line(stdout,
                "Made %s ago, %s: %" PRId64 " sent, %" PRId64 " received, %" PRId64
                " dropped, %" PRId64 " purged.",
-               units_age(field_int(channel, "age_ms")).text,
+               field_age(channel, "age_ms").text,
                field_is(channel, "origin", "file") ? "from the config file" : "by a client",
                field_int(channel, "sent"), field_int(channel, "received"),
                field_int(channel, "dropped"), field_int(channel, "purged"));
@@ -155,25 +146,23 @@ static void print_totals(const json_t *channel)
 
 static void print_warnings(const struct invocation *call, const json_t *result)
 {
-    for (size_t i = 0; i < field_length(result, "channels"); i++) {
-        const json_t *channel = field_item(result, "channels", i);
+    field_for_each(channel, result, "channels") {
         if (field_int(channel, "queued") == 0 || field_length(channel, "receivers") > 0)
             continue;
         const char *name = field_text(channel, "name");
         print_newline(stdout);
         print_line(stdout, "Channel \"%s\" has no receiver, and keeps %s for the next one.", name,
-                   units_count(field_int(channel, "queued"), "slot").text);
+                   field_count(channel, "queued", "slot").text);
         print_line(stdout, "To empty it: %s",
                    invocation_hint(call, "channels %s --purge", shell_quote(name).text).text);
     }
-    for (size_t i = 0; i < field_length(result, "deep_pools"); i++) {
-        const json_t *pool = field_item(result, "deep_pools", i);
+    field_for_each(pool, result, "deep_pools") {
         print_newline(stdout);
-        print_toned(
-            stdout, TONE_WARNING,
-            "Warning: pool \"%s\" can have %s, and its channels' depths add up to %" PRId64 ".",
-            field_text(pool, "name"), units_count(field_int(pool, "max_slots"), "slot").text,
-            field_int(pool, "depths"));
+        print_toned(stdout, TONE_WARNING,
+                    "Warning: pool \"%s\" can have %s, and its channels' depths add up to %" PRId64
+                    ".",
+                    field_text(pool, "name"), field_count(pool, "max_slots", "slot").text,
+                    field_int(pool, "depths"));
         print_line(stdout,
                    "Stalled receivers could hold them all. Lower the depths, or raise max_slots.");
     }
@@ -181,51 +170,27 @@ static void print_warnings(const struct invocation *call, const json_t *result)
 
 static void show(const struct invocation *call, const json_t *result)
 {
-    if (field_length(result, "channels") == 0) {
+    if (field_has(result, "removed")) {
+        print_line(stdout, "Purged %s from channel \"%s\"%s.",
+                   field_count(result, "purged", "slot").text, field_text(result, "channel"),
+                   field_true(result, "removed") ? ", and removed it" : "");
+    } else if (field_length(result, "channels") == 0) {
         print_line(stdout, "No channels.");
-        return;
+    } else {
+        print_channels(result);
+        print_users(result);
+        if (invocation_has(call, "NAME"))
+            print_totals(field_item(result, "channels", 0));
+        print_warnings(call, result);
     }
-    print_channels(result);
-    print_users(result);
-    if (invocation_value(call, "NAME")->given)
-        print_totals(field_item(result, "channels", 0));
-    print_warnings(call, result);
 }
 
-static int purge(const struct invocation *call, poold_client *client, json_t **result)
+static void explain_busy(const struct invocation *call)
 {
     const char *name = invocation_value(call, "NAME")->text;
-    char *text = NULL;
-    int error = poold_request_run(client, invocation_request(call), 0, &text);
-    int status = daemon_parse_reply(error, text, result);
-    if (error == POOLD_E_BUSY)
+    if (name)
         print_line(stderr, "Nothing changed. To see who they are: %s",
                    invocation_hint(call, "channels %s", shell_quote(name).text).text);
-    json_object_set_new(*result, "channel", json_string(name));
-    json_object_set_new(*result, "removed",
-                        json_boolean(invocation_value(call, "--remove")->given));
-    return status;
-}
-
-static void show_purged(const struct invocation *call, const json_t *result)
-{
-    (void)call;
-    print_line(stdout, "Purged %s from channel \"%s\"%s.",
-               units_count(field_int(result, "purged"), "slot").text, field_text(result, "channel"),
-               field_true(result, "removed") ? ", and removed it" : "");
-}
-
-static int run(const struct invocation *call)
-{
-    struct command command = *call->command;
-    struct invocation chosen = *call;
-    chosen.command = &command;
-    if (invocation_value(call, "--purge")->given || invocation_value(call, "--remove")->given) {
-        command.method = "purge";
-        command.gather = purge;
-        command.show = show_purged;
-    }
-    return command_report(&chosen);
 }
 
 const struct command channels_command = {
@@ -234,11 +199,11 @@ const struct command channels_command = {
     .details = "A receiver's lag is the number of slots that wait for it. A broadcast's queued,\n"
                "received and dropped slots are summed over its subscribers.",
     .parameters = {{"NAME", VALUE_TEXT, .key = "channel", .help = "only this channel"},
-                   {"--interval", VALUE_DURATION, "DURATION",
+                   {"--interval", VALUE_DURATION, "DURATION", .preset = "250ms",
                     .help = "measure the rates over this long; default 250ms, 0 for none"},
-                   {"--purge", VALUE_FLAG, .needs = "NAME", .excludes = "--interval",
-                    .help = "give up the slots that are queued in it"},
-                   {"--remove", VALUE_FLAG, .key = "remove", .needs = "NAME",
+                   {"--purge", VALUE_FLAG, .method = "purge", .needs = "NAME",
+                    .excludes = "--interval", .help = "give up the slots that are queued in it"},
+                   {"--remove", VALUE_FLAG, .method = "purge", .key = "remove", .needs = "NAME",
                     .excludes = "--interval",
                     .help = "purge it and remove it; refused while it has users"}},
     .examples = {{"channels", "which receiver is falling behind?"},
@@ -247,5 +212,5 @@ const struct command channels_command = {
     .method = "channels",
     .gather = gather,
     .show = show,
-    .run = run,
+    .explain_busy = explain_busy,
 };

@@ -1,6 +1,5 @@
 
 #include "client/ctl/cli/command.h"
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/pools.h"
 
@@ -12,9 +11,8 @@ static bool has_findings(const struct invocation *call, const json_t *result)
 
 static void show(const struct invocation *call, const json_t *result)
 {
-    struct strbuf checked =
-        strbuf_of("%s in %s", units_count(field_int(result, "slots"), "slot").text,
-                  units_count(field_int(result, "pools"), "pool").text);
+    struct strbuf checked = strbuf_of("%s in %s", field_count(result, "slots", "slot").text,
+                                      field_count(result, "pools", "pool").text);
     if (!has_findings(call, result)) {
         print_toned(stdout, TONE_GOOD, "Checked %s: no problems.", checked.text);
         return;
@@ -22,7 +20,7 @@ static void show(const struct invocation *call, const json_t *result)
     check_print_problems(stdout, result);
     print_newline(stdout);
     print_toned(stdout, TONE_BAD, "Checked %s: %s%s.", checked.text,
-                units_count(field_int(result, "problem_count"), "problem").text,
+                field_count(result, "problem_count", "problem").text,
                 field_int(result, "problem_count") > (int64_t)field_length(result, "problems")
                     ? ", not all listed"
                     : "");

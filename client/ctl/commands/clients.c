@@ -1,7 +1,6 @@
 #include "client/ctl/cli/command.h"
-#include "client/ctl/output/field.h"
-#include "client/ctl/output/table.h"
 #include "client/ctl/output/units.h"
+#include "client/ctl/reports/actor.h"
 
 static struct strbuf open_pools(const json_t *client)
 {
@@ -26,18 +25,13 @@ static void show(const struct invocation *call, const json_t *result)
     }
     struct table *table =
         table_new(stdout, 0, ">ID|NAME|>PID|>UID|>HELD|>SIZE|>AGE|STATE|POOLS|UNIT");
-    for (size_t i = 0; i < field_length(result, "clients"); i++) {
-        const json_t *client = field_item(result, "clients", i);
+    field_for_each(client, result, "clients") {
         table_number(table, field_int(client, "id"));
         table_text(table, field_text(client, "name"));
-        if (field_int(client, "pid") > 0)
-            table_number(table, field_int(client, "pid"));
-        else
-            table_text(table, "-");
-        table_number(table, field_int(client, "uid"));
-        table_number(table, field_int(client, "held"));
-        table_text(table, units_size(field_int(client, "held_bytes")).text);
-        table_text(table, units_age(field_int(client, "connected_ms")).text);
+        actor_pid_cell(table, client);
+        table_numbers(table, client, "uid", "held", NULL);
+        table_text(table, field_size(client, "held_bytes").text);
+        table_text(table, field_age(client, "connected_ms").text);
         table_text(table, field_text(client, "state"));
         table_text(table, open_pools(client).text);
         table_text(table, field_text_or(client, "unit", "-"));

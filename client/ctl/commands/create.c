@@ -6,7 +6,7 @@ static void show(const struct invocation *call, const json_t *result)
     const char *name = field_text(result, "pool");
     if (!field_true(result, "created"))
         print_line(stdout, "Pool \"%s\" exists already, with those settings.", name);
-    else if (invocation_value(call, "--ephemeral")->given)
+    else if (invocation_has(call, "--ephemeral"))
         print_line(stdout, "Created pool \"%s\". It goes with its last user.", name);
     else
         print_line(stdout,

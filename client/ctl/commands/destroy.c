@@ -1,30 +1,24 @@
 #include "client/ctl/cli/command.h"
 #include "client/ctl/output/field.h"
-#include "client/ctl/requests/daemon.h"
 
-static int gather(const struct invocation *call, poold_client *client, json_t **result)
+static void explain_busy(const struct invocation *call)
 {
     const char *pool = invocation_value(call, "POOL")->text;
-    char *text = NULL;
-    int error = poold_request_run(client, invocation_request(call), -1, &text);
-    int status = daemon_parse_reply(error, text, result);
-    if (error == POOLD_E_BUSY && invocation_value(call, "--drain")->given)
+    if (invocation_has(call, "--drain"))
         print_line(stderr, "Nothing was destroyed.");
-    else if (error == POOLD_E_BUSY && invocation_value(call, "--force")->given)
+    else if (invocation_has(call, "--force"))
         print_line(stderr, "Stop the clients that have it open: %s",
                    invocation_hint(call, "clients").text);
-    else if (error == POOLD_E_BUSY)
+    else
         print_line(stderr, "To refuse new acquires and wait: %s",
                    invocation_hint(call, "destroy %s --drain", pool ? pool : "--all").text);
-    return status;
 }
 
 static void show(const struct invocation *call, const json_t *result)
 {
     (void)call;
-    for (size_t i = 0; i < field_length(result, "destroyed"); i++)
-        print_line(stdout, "Destroyed pool \"%s\".",
-                   json_string_value(field_item(result, "destroyed", i)));
+    field_for_each(name, result, "destroyed")
+        print_line(stdout, "Destroyed pool \"%s\".", json_string_value(name));
     if (field_length(result, "destroyed") == 0)
         print_line(stdout, "No pools.");
 }
@@ -47,6 +41,7 @@ const struct command destroy_command = {
     .examples = {{"destroy tiles", "if nothing in it is held"},
                  {"destroy --all --drain --timeout 30s", "wind everything down"}},
     .method = "destroy",
-    .gather = gather,
+    .slow = true,
+    .explain_busy = explain_busy,
     .show = show,
 };

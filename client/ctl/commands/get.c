@@ -19,8 +19,7 @@ static void print_outcome(const struct invocation *call, const poold_slot *slot,
     if (new_ticket)
         json_object_set_new(result, "new_ticket",
                             json_string(strbuf_of("%" PRIu64, new_ticket).text));
-    print_json(stdout, result, JSON_INDENT(2));
-    print_newline(stdout);
+    print_json(stdout, result, JSON_INDENT(2), "\n");
 }
 
 static int offer_again(const struct invocation *call, poold_client *client, const poold_slot *slot)

@@ -1,7 +1,6 @@
 #include <inttypes.h>
 
 #include "client/ctl/cli/command.h"
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/actor.h"
 #include "client/ctl/reports/event.h"
@@ -59,13 +58,12 @@ static struct strbuf describe_slot(const json_t *result)
     if (field_has(result, "channel"))
         strbuf_add(&line, " ", "in channel \"%s\"", field_text(result, "channel"));
     if (field_has(result, "age_ms"))
-        strbuf_add(&line, " ", "(for %s)", units_age(field_int(result, "age_ms")).text);
+        strbuf_add(&line, " ", "(for %s)", field_age(result, "age_ms").text);
     if (field_true(result, "kept"))
         strbuf_add(&line, ", ", "marked long-lived");
     if (field_true(result, "overdue"))
         strbuf_add(&line, ", ", "past leak_after");
-    strbuf_add(&line, ", and ", "has been issued %s",
-               units_count(field_int(result, "issued"), "time").text);
+    strbuf_add(&line, ", and ", "has been issued %s", field_count(result, "issued", "time").text);
     return line;
 }
 
@@ -92,8 +90,8 @@ static void show(const struct invocation *call, const json_t *result)
         return;
     print_newline(stdout);
     print_line(stdout, "Events on this slot:");
-    for (size_t i = 0; i < field_length(result, "events"); i++)
-        event_print(stdout, field_item(result, "events", i), true);
+    field_for_each(event, result, "events")
+        event_print(stdout, event, true);
 }
 
 const struct command inspect_command = {

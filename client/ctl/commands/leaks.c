@@ -1,6 +1,5 @@
 
 #include "client/ctl/cli/command.h"
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/holders.h"
 
@@ -12,7 +11,10 @@ static bool any_leaks(const json_t *result)
 static void show(const struct invocation *call, const json_t *result)
 {
     const struct value *age = invocation_value(call, "--older-than");
-    if (any_leaks(result))
+    if (invocation_has(call, "--clear"))
+        print_line(stdout, "Cleared the record of %s.",
+                   field_count(result, "cleared", "leaked slot").text);
+    else if (any_leaks(result))
         leaks_print(stdout, result);
     else if (age->given)
         print_toned(stdout, TONE_GOOD, "No leaks, and no slot held for %s or longer.", age->text);
@@ -22,23 +24,7 @@ static void show(const struct invocation *call, const json_t *result)
 
 static bool has_findings(const struct invocation *call, const json_t *result)
 {
-    return invocation_value(call, "--fail")->given && any_leaks(result);
-}
-
-static void show_cleared(const struct invocation *call, const json_t *result)
-{
-    (void)call;
-    print_line(stdout, "Cleared the record of %s.",
-               units_count(field_int(result, "cleared"), "leaked slot").text);
-}
-
-static int run(const struct invocation *call)
-{
-    static const struct command clear = {.method = "clear_leaks", .show = show_cleared};
-    struct invocation chosen = *call;
-    if (invocation_value(call, "--clear")->given)
-        chosen.command = &clear;
-    return command_report(&chosen);
+    return invocation_has(call, "--fail") && any_leaks(result);
 }
 
 const struct command leaks_command = {
@@ -53,7 +39,7 @@ const struct command leaks_command = {
                    {"--older-than", VALUE_DURATION, "DURATION", .key = "older_than_ms",
                     .help = "list any slot that has been held this long"},
                    {"--fail", VALUE_FLAG, .help = "exit 1 if anything is listed"},
-                   {"--clear", VALUE_FLAG, .alone = true,
+                   {"--clear", VALUE_FLAG, .method = "clear_leaks", .alone = true,
                     .help = "forget the leaks of departed clients, in all pools"}},
     .examples = {{"leaks --older-than 30s", "who has held slots for half a minute?"},
                  {"leaks frames --fail", "fail a script if this pool has leaked"},
@@ -61,5 +47,4 @@ const struct command leaks_command = {
     .method = "leaks",
     .show = show,
     .has_findings = has_findings,
-    .run = run,
 };

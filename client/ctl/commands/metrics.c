@@ -138,8 +138,7 @@ static void add_subjects(json_t *list, const json_t *report, const struct family
     if (family->label)
         strbuf_add(&name, "_", "%s", family->label);
     strbuf_add(&name, "_", "%s", metric->name);
-    for (size_t i = 0; i < field_length(report, family->subjects); i++) {
-        const json_t *subject = field_item(report, family->subjects, i);
+    field_for_each(subject, report, family->subjects) {
         if (!field_has(subject, metric->key))
             continue;
         if (!samples)
@@ -197,17 +196,15 @@ static void print_metrics(FILE *out, json_t *report, bool as_json)
 {
     json_auto_t *all = allocated(json_pack("{s:o}", "metrics", list_metrics(report)));
     if (as_json) {
-        print_json(out, all, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-        fputc('\n', out);
+        print_json(out, all, JSON_INDENT(2) | JSON_REAL_PRECISION(15), "\n");
         return;
     }
-    for (size_t i = 0; i < field_length(all, "metrics"); i++) {
-        const json_t *metric = field_item(all, "metrics", i);
+    field_for_each(metric, all, "metrics") {
         const char *name = field_text(metric, "name");
         fprintf(out, "# HELP %s %s.\n# TYPE %s %s\n", name, field_text(metric, "help"), name,
                 field_text(metric, "type"));
-        for (size_t k = 0; k < field_length(metric, "samples"); k++)
-            print_sample(out, name, field_item(metric, "samples", k));
+        field_for_each(sample, metric, "samples")
+            print_sample(out, name, sample);
     }
 }
 

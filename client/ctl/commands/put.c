@@ -83,8 +83,7 @@ static bool print_ticket(const struct upload *upload, poold_handle ticket, uint6
         json_auto_t *result = allocated(
             json_pack("{s:s, s:s, s:I, s:s}", "ticket", text.text, "pool", upload->pool_name,
                       "bytes", (json_int_t)upload->length, "tag", strbuf_of("%" PRIu64, tag).text));
-        print_json(stdout, result, JSON_INDENT(2));
-        print_newline(stdout);
+        print_json(stdout, result, JSON_INDENT(2), "\n");
     } else {
         print_line(stdout, "%s", text.text);
     }

@@ -1,30 +1,7 @@
 #include "client/ctl/cli/help.h"
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/holders.h"
 #include "client/ctl/requests/daemon.h"
-
-static void print_holders(const json_t *result)
-{
-    int64_t unlisted = field_int(result, "count");
-    bool handed_off = holders_any_handed_off(json_object_get(result, "holders"));
-    struct table *table = table_new(
-        stdout, 2,
-        strbuf_of("POOL|>SLOTS|>SIZE|>OLDEST|%s|HOLDER", holders_site_title(handed_off)).text);
-    for (size_t i = 0; i < field_length(result, "holders"); i++) {
-        const json_t *holder = field_item(result, "holders", i);
-        table_text(table, field_text(holder, "pool"));
-        table_number(table, field_int(holder, "count"));
-        table_text(table, units_size(field_int(holder, "bytes")).text);
-        table_text(table, units_age(field_int(holder, "oldest_ms")).text);
-        holder_end_row(table, holder, handed_off);
-        holder_add_provenance(table, holder);
-        unlisted -= field_int(holder, "count");
-    }
-    if (unlisted > 0)
-        table_note(table, "and %s elsewhere", units_count(unlisted, "slot").text);
-    table_finish(table);
-}
 
 static void show(const struct invocation *call, const json_t *result)
 {
@@ -38,9 +15,13 @@ static void show(const struct invocation *call, const json_t *result)
     }
     static const char *const verbs[2][2] = {{"Revoked", "Took back"},
                                             {"Would revoke", "Would take back"}};
-    print_line(stdout, "%s %s:", verbs[dry_run][forced],
-               units_count(field_int(result, "count"), "slot").text);
-    print_holders(result);
+    print_line(stdout, "%s %s:", verbs[dry_run][forced], field_count(result, "count", "slot").text);
+    holders_print(stdout, json_object_get(result, "holders"), HOLDERS_RECLAIMED);
+    int64_t unlisted = field_int(result, "count");
+    field_for_each(holder, result, "holders")
+        unlisted -= field_int(holder, "count");
+    if (unlisted > 0)
+        print_line(stdout, "  and %s elsewhere", units_count(unlisted, "slot").text);
     if (!forced)
         print_line(
             stdout,
@@ -51,7 +32,7 @@ static void show(const struct invocation *call, const json_t *result)
 
 static int gather(const struct invocation *call, poold_client *client, json_t **result)
 {
-    if (invocation_value(call, "--force")->given) {
+    if (invocation_has(call, "--force")) {
         print_error("--force reissues slots that their holders still have mapped. A holder that");
         print_line(stderr,
                    "goes on using one will read or overwrite the next holder's data, undetected.");
@@ -61,8 +42,8 @@ static int gather(const struct invocation *call, poold_client *client, json_t **
 
 static int run(const struct invocation *call)
 {
-    if (invocation_value(call, "POOL")->given || invocation_value(call, "--client")->given)
-        return command_report(call);
+    if (invocation_has(call, "POOL") || invocation_has(call, "--client"))
+        return command_report(call, 0);
     print_error("reclaim needs POOL, --client or both");
     help_hint(call->command);
     return STATUS_USAGE;

@@ -1,26 +1,20 @@
 /* `run` is a leak checker: a private daemon, the command, and then a verdict. */
 #include "client/ctl/cli/command.h"
 #include "client/ctl/output/field.h"
-#include "client/ctl/output/units.h"
 #include "client/ctl/requests/daemon.h"
 #include "client/ctl/run/findings.h"
 #include "client/ctl/run/process_tree.h"
+#include "proto/base/clock.h"
 
-#define DEFAULT_GRACE_S 10
 #define CLIENTS_WAIT_MS 5000
 #define CLIENTS_POLL_MS 5
-
-#define QUOTED(number) #number
-#define SECONDS_TEXT(number) QUOTED(number) "s"
 
 /* What the clients whose connection has ended still hold. */
 static int64_t left_to_reclaim(const json_t *result)
 {
     int64_t slots = 0;
-    for (size_t i = 0; i < field_length(result, "clients"); i++) {
-        const json_t *client = field_item(result, "clients", i);
+    field_for_each(client, result, "clients")
         slots += field_is(client, "state", "connected") ? 0 : field_int(client, "held");
-    }
     return slots;
 }
 
@@ -65,8 +59,7 @@ static int report_findings(const struct invocation *call, struct process_tree *t
         return status;
     }
     if (call->json) {
-        print_json(stderr, report, 0);
-        print_newline(stderr);
+        print_json(stderr, report, 0, "\n");
     } else {
         findings_print(stderr, report);
     }
@@ -75,12 +68,11 @@ static int report_findings(const struct invocation *call, struct process_tree *t
 
 static int run_and_report(const struct invocation *call, struct process_tree *tree)
 {
-    const struct value *grace = invocation_value(call, "--grace");
-    int64_t grace_ms = grace->given ? grace->number : DEFAULT_GRACE_S * 1000;
+    int64_t grace_ms = invocation_value(call, "--grace")->number;
     if (!process_tree_run(tree, invocation_value(call, "COMMAND")->words, grace_ms))
         return tree->command_status;
     int status = report_findings(call, tree);
-    if (status == STATUS_OK || invocation_value(call, "--report-only")->given)
+    if (status == STATUS_OK || invocation_has(call, "--report-only"))
         return tree->command_status;
     return status;
 }
@@ -109,14 +101,13 @@ const struct command run_command = {
                "command's status: 128 plus the signal that ended it, or 127 or 126 if it could\n"
                "not be started. A ticket that is never claimed, or a slot that is left in a\n"
                "channel, is a leak.",
-    .parameters =
-        {{"--config", VALUE_TEXT, "FILE", .help = "the private daemon's config file"},
-         {"--report-only", VALUE_FLAG, .help = "exit with the command's status, whatever is found"},
-         {"--grace", VALUE_DURATION, "DURATION",
-          .help = "end descendants that outlive the command by this long; default " SECONDS_TEXT(
-              DEFAULT_GRACE_S)},
-         {"COMMAND", VALUE_COMMAND, .required = true,
-          .help = "the program to run, and its arguments"}},
+    .parameters = {{"--config", VALUE_TEXT, "FILE", .help = "the private daemon's config file"},
+                   {"--report-only", VALUE_FLAG,
+                    .help = "exit with the command's status, whatever is found"},
+                   {"--grace", VALUE_DURATION, "DURATION", .preset = "10s",
+                    .help = "end descendants that outlive the command by this long; default 10s"},
+                   {"COMMAND", VALUE_COMMAND, .required = true,
+                    .help = "the program to run, and its arguments"}},
     .examples = {{"run -- ./my_tests", "fail the build on a leak"},
                  {"run --config pools.conf -- make check", "with your own pools"},
                  {"run --report-only -- ./server", "as a container's entry point"}},

@@ -1,15 +1,13 @@
 /* `set` and `reload` read the settings before and after, and so report what really changed,
  * derived values included. */
 #include "client/ctl/cli/command.h"
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/table.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/requests/daemon.h"
 
 static void compare_section(json_t *changes, const json_t *before, const json_t *after)
 {
-    for (size_t i = 0; i < field_length(after, "settings"); i++) {
-        const json_t *now = field_item(after, "settings", i);
+    field_for_each(now, after, "settings") {
         const json_t *old = field_find(before, "settings", "key", field_text(now, "key"));
         if (!old || field_is(old, "value", field_text(now, "value")))
             continue;
@@ -27,8 +25,7 @@ static void compare(json_t *result, const json_t *before, const json_t *after)
     json_t *changes = allocated(json_array());
     json_t *added = allocated(json_array());
     compare_section(changes, json_object_get(before, "daemon"), json_object_get(after, "daemon"));
-    for (size_t i = 0; i < field_length(after, "pools"); i++) {
-        const json_t *pool = field_item(after, "pools", i);
+    field_for_each(pool, after, "pools") {
         const json_t *old = field_find(before, "pools", "name", field_text(pool, "name"));
         if (old)
             compare_section(changes, old, pool);
@@ -40,9 +37,9 @@ static void compare(json_t *result, const json_t *before, const json_t *after)
     json_object_set_new(result, "added", added);
 }
 
-static int ask_and_compare(const struct invocation *call, poold_client *client, const char *pool,
-                           json_t **result)
+static int gather(const struct invocation *call, poold_client *client, json_t **result)
 {
+    const char *pool = invocation_pool(call);
     json_auto_t *before = NULL;
     json_auto_t *after = NULL;
     int status = daemon_ask_about(client, "settings", pool, &before);
@@ -58,8 +55,7 @@ static int ask_and_compare(const struct invocation *call, poold_client *client, 
 static void print_changes(const json_t *result)
 {
     struct table *table = table_new(stdout, 0, "|||");
-    for (size_t i = 0; i < field_length(result, "changes"); i++) {
-        const json_t *change = field_item(result, "changes", i);
+    field_for_each(change, result, "changes") {
         table_cell(table, "[%s%s]", field_has(change, "pool") ? "pool " : "daemon",
                    field_text(change, "pool"));
         table_text(table, field_text(change, "key"));
@@ -72,11 +68,6 @@ static void print_changes(const json_t *result)
     table_finish(table);
 }
 
-static int gather_set(const struct invocation *call, poold_client *client, json_t **result)
-{
-    return ask_and_compare(call, client, invocation_value(call, "POOL")->text, result);
-}
-
 static void show_set(const struct invocation *call, const json_t *result)
 {
     (void)call;
@@ -85,13 +76,8 @@ static void show_set(const struct invocation *call, const json_t *result)
         print_line(stdout, "No setting changed: those were the values already.");
     if (field_int(result, "changed") > 0)
         print_line(stdout, "Pool \"%s\" now has %s (%s).", field_text(result, "pool"),
-                   units_count(field_int(result, "slots"), "slot").text,
-                   units_size(field_int(result, "committed_bytes")).text);
-}
-
-static int gather_reload(const struct invocation *call, poold_client *client, json_t **result)
-{
-    return ask_and_compare(call, client, NULL, result);
+                   field_count(result, "slots", "slot").text,
+                   field_size(result, "committed_bytes").text);
 }
 
 static void show_reload(const struct invocation *call, const json_t *result)
@@ -101,8 +87,8 @@ static void show_reload(const struct invocation *call, const json_t *result)
     print_line(stdout, "Reloaded %s%s.", field_text_or(result, "file", "the built-in config"),
                same ? "; no pool's setting changed" : "");
     print_changes(result);
-    for (size_t i = 0; i < field_length(result, "added"); i++)
-        print_line(stdout, "[pool %s] is new", json_string_value(field_item(result, "added", i)));
+    field_for_each(name, result, "added")
+        print_line(stdout, "[pool %s] is new", json_string_value(name));
 }
 
 const struct command set_command = {
@@ -122,7 +108,7 @@ const struct command set_command = {
     .method = "set",
     .slow = true,
     .commits = true,
-    .gather = gather_set,
+    .gather = gather,
     .show = show_set,
 };
 
@@ -135,6 +121,6 @@ const struct command reload_command = {
     .examples = {{"reload", "after editing the config file"}},
     .method = "reload",
     .slow = true,
-    .gather = gather_reload,
+    .gather = gather,
     .show = show_reload,
 };

@@ -21,8 +21,7 @@ static size_t print_section(const json_t *section, bool with_defaults)
 {
     size_t differing = 0;
     struct table *table = table_new(stdout, 2, "||");
-    for (size_t i = 0; i < field_length(section, "settings"); i++) {
-        const json_t *setting = field_item(section, "settings", i);
+    field_for_each(setting, section, "settings") {
         differing += field_has(setting, "file_value");
         if (!with_defaults && !field_true(setting, "given") && !field_has(setting, "file_value"))
             continue;
@@ -46,14 +45,14 @@ static size_t print_pool(const json_t *pool, bool with_defaults)
 
 static void show(const struct invocation *call, const json_t *result)
 {
-    bool one_pool = invocation_value(call, "POOL")->given;
+    bool one_pool = invocation_has(call, "POOL");
     size_t differing = 0;
     if (!one_pool) {
         print_line(stdout, "[daemon]");
         differing += print_section(json_object_get(result, "daemon"), true);
     }
-    for (size_t i = 0; i < field_length(result, "pools"); i++)
-        differing += print_pool(field_item(result, "pools", i), one_pool);
+    field_for_each(pool, result, "pools")
+        differing += print_pool(pool, one_pool);
 
     const char *file = field_text_or(result, "file", "the built-in config");
     if (differing > 0)

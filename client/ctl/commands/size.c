@@ -2,17 +2,16 @@
 #include <inttypes.h>
 
 #include "client/ctl/cli/command.h"
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/requests/daemon.h"
 
 static void print_size(const json_t *result, const char *verb)
 {
-    struct strbuf size = strbuf_of("%s (%s)", units_count(field_int(result, "slots"), "slot").text,
-                                   units_size(field_int(result, "committed_bytes")).text);
+    struct strbuf size = strbuf_of("%s (%s)", field_count(result, "slots", "slot").text,
+                                   field_size(result, "committed_bytes").text);
     if (field_int(result, "changed") > 0)
         print_line(stdout, "Pool \"%s\" %s %s, and has %s.", field_text(result, "pool"), verb,
-                   units_count(field_int(result, "changed"), "slot").text, size.text);
+                   field_count(result, "changed", "slot").text, size.text);
     else
         print_line(stdout, "Pool \"%s\" stays at %s.", field_text(result, "pool"), size.text);
 }
@@ -63,7 +62,7 @@ static int gather_shrink(const struct invocation *call, poold_client *client, js
 static void show_shrink(const struct invocation *call, const json_t *result)
 {
     print_size(result, "gave up");
-    bool plain = !invocation_value(call, "--by")->given && !invocation_value(call, "--to")->given;
+    bool plain = !invocation_has(call, "--by") && !invocation_has(call, "--to");
     if (field_has(result, "shortfall"))
         print_line(stdout, "It gave up %" PRId64 " of the %" PRId64 " asked for: %s.",
                    field_int(result, "changed"), field_int(result, "asked"),

@@ -1,7 +1,6 @@
 /* `slots` prints each page as it arrives, so that a pool of millions needs no more memory than a
  * small one. */
 #include "client/ctl/cli/command.h"
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/actor.h"
 #include "client/ctl/reports/holders.h"
@@ -23,13 +22,13 @@ static void add_row(struct listing *listing, const json_t *slot)
     struct table *table = listing->table;
     table_number(table, field_int(slot, "slot"));
     table_text(table, field_text(slot, "handle"));
-    struct strbuf state = actor_state(slot);
+    struct strbuf state = actor_state(slot, "state");
     if (field_has(slot, "parent"))
         strbuf_add(&state, " ", "of %s", field_text(slot, "parent"));
     if (field_has(slot, "template"))
         strbuf_add(&state, " ", "(%s)", field_text(slot, "template"));
     table_text(table, state.text);
-    table_text(table, units_age(field_int(slot, "age_ms")).text);
+    table_text(table, field_age(slot, "age_ms").text);
     holder_end_row(table, slot, listing->handed_off);
     holder_add_provenance(table, slot);
 }
@@ -41,14 +40,13 @@ static void print_page(const struct invocation *call, const json_t *page, bool f
         listing->handed_off = holders_any_handed_off(json_object_get(page, "slots"));
     if (call->json && first) {
         fputs("{\"pool\": ", stdout);
-        print_json(stdout, field_has(page, "pool") ? json_object_get(page, "pool") : json_null(),
-                   0);
-        fputs(", \"slots\": [", stdout);
+        print_json(stdout, field_has(page, "pool") ? json_object_get(page, "pool") : json_null(), 0,
+                   ", \"slots\": [");
     }
     for (size_t i = 0; i < field_length(page, "slots"); i++, listing->count++) {
         if (call->json) {
             fputs(listing->count > 0 ? ",\n  " : "\n  ", stdout);
-            print_json(stdout, field_item(page, "slots", i), 0);
+            print_json(stdout, field_item(page, "slots", i), 0, "");
         } else {
             add_row(listing, field_item(page, "slots", i));
         }

@@ -1,8 +1,4 @@
-
-#include <inttypes.h>
-
 #include "client/ctl/cli/command.h"
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/table.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/event.h"
@@ -22,22 +18,13 @@ static void print_pools(const json_t *result)
     struct table *table = table_new(stdout, 0,
                                     "POOL|MODE|>SLOT SIZE|>SLOTS|>MAX|>IN USE|>IDLE|>PEAK|>MEMORY|"
                                     ">CLIENTS|>WAITING|>ACQUIRES|>GROWTHS|>FAILURES");
-    for (size_t i = 0; i < field_length(result, "pools"); i++) {
-        const json_t *pool = field_item(result, "pools", i);
+    field_for_each(pool, result, "pools") {
         table_text(table, field_text(pool, "name"));
         table_text(table, mode_of(pool).text);
-        table_text(table, units_size(field_int(pool, "slot_size")).text);
-        table_number(table, field_int(pool, "slots"));
-        table_number(table, field_int(pool, "max_slots"));
-        table_number(table, field_int(pool, "in_use"));
-        table_number(table, field_int(pool, "idle"));
-        table_number(table, field_int(pool, "peak"));
-        table_text(table, units_size(field_int(pool, "committed_bytes")).text);
-        table_number(table, field_int(pool, "clients"));
-        table_number(table, field_int(pool, "waiters"));
-        table_number(table, field_int(pool, "acquires"));
-        table_number(table, field_int(pool, "growths"));
-        table_number(table, field_int(pool, "failures"));
+        table_text(table, field_size(pool, "slot_size").text);
+        table_numbers(table, pool, "slots", "max_slots", "in_use", "idle", "peak", NULL);
+        table_text(table, field_size(pool, "committed_bytes").text);
+        table_numbers(table, pool, "clients", "waiters", "acquires", "growths", "failures", NULL);
     }
     table_finish(table);
 }
@@ -51,10 +38,10 @@ static void print_daemon(const json_t *result)
         print_line(stdout, "Events: %s (see \"poolctl audit\")", events.text);
     if (field_int(daemon, "audit_log_dropped") > 0)
         print_line(stdout, "Dropped from the audit log: %s",
-                   units_count(field_int(daemon, "audit_log_dropped"), "event").text);
+                   field_count(daemon, "audit_log_dropped", "event").text);
     if (field_int(daemon, "log_dropped") > 0)
         print_line(stdout, "Dropped from the daemon's log: %s",
-                   units_count(field_int(daemon, "log_dropped"), "line").text);
+                   field_count(daemon, "log_dropped", "line").text);
 }
 
 static void show(const struct invocation *call, const json_t *result)
@@ -68,7 +55,7 @@ static void show(const struct invocation *call, const json_t *result)
         templates_print(result);
         print_newline(stdout);
     }
-    if (invocation_value(call, "POOL")->given)
+    if (invocation_has(call, "POOL"))
         stats_describe_pool(field_item(result, "pools", 0));
     else
         print_daemon(result);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "client/ctl/cli/command.h"
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/pools.h"
 #include "client/ctl/requests/daemon.h"
@@ -66,7 +65,7 @@ static int define_with(const struct invocation *call, poold_client *client,
                                             .bytes = bytes,
                                             .length = length,
                                             .parts = parts,
-                                            .replace = invocation_value(call, "--replace")->given};
+                                            .replace = invocation_has(call, "--replace")};
     int error =
         poold_template_define(client, invocation_value(call, "--define")->text, &definition);
     free(bytes);
@@ -75,7 +74,7 @@ static int define_with(const struct invocation *call, poold_client *client,
 
 static int define(const struct invocation *call, poold_client *client)
 {
-    if (!invocation_value(call, "--file")->given && !invocation_value(call, "--pool")->given) {
+    if (!invocation_has(call, "--file") && !invocation_has(call, "--pool")) {
         print_error("--define needs --file, --pool or both");
         return STATUS_USAGE;
     }
@@ -112,8 +111,8 @@ static void show(const struct invocation *call, const json_t *result)
     if (defined)
         print_line(stdout, "Defined template \"%s\" in pool \"%s\": %s, %s.",
                    field_text(defined, "name"), field_text(defined, "pool"),
-                   units_size(field_int(defined, "template_bytes")).text,
-                   units_count(field_int(defined, "parts"), "part").text);
+                   field_size(defined, "template_bytes").text,
+                   field_count(defined, "parts", "part").text);
     else if (field_has(result, "removed"))
         print_line(stdout, "Removed template \"%s\".", field_text(result, "removed"));
     else if (field_length(result, "templates") > 0)

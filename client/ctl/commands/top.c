@@ -13,7 +13,7 @@
 /* Last, since it makes macros of plain words such as `columns`. */
 #include <term.h>
 
-#define INTERVAL_MS 1000
+#define RETRY_MS 1000
 #define INTERVAL_MIN_MS 100
 
 static volatile sig_atomic_t stopped;
@@ -40,33 +40,18 @@ static void block_signals(sigset_t *original_mask)
 
 static void handle_key(struct dashboard *dashboard, int key)
 {
-    switch (key) {
-    case 'q':
-    case 'Q':
+    if (key == 'q' || key == 'Q')
         stopped = 1;
-        break;
-    case KEY_UP:
-    case 'k':
+    else if (key == KEY_UP || key == 'k')
         dashboard->first_pool -= dashboard->first_pool > 0;
-        break;
-    case KEY_DOWN:
-    case 'j':
+    else if (key == KEY_DOWN || key == 'j')
         dashboard->first_pool++;
-        break;
-    case KEY_PPAGE:
+    else if (key == KEY_PPAGE)
         dashboard->first_pool -= dashboard->pool_rows;
-        break;
-    case KEY_NPAGE:
-    case ' ':
+    else if (key == KEY_NPAGE || key == ' ')
         dashboard->first_pool += dashboard->pool_rows;
-        break;
-    case '\f':
-    case KEY_RESIZE:
+    else if (key == KEY_RESIZE || key == '\f')
         clearok(curscr, TRUE);
-        break;
-    default:
-        break;
-    }
 }
 
 static void await_keys(struct dashboard *dashboard, int64_t wait_ms, const sigset_t *original_mask)
@@ -93,7 +78,7 @@ static void show_until_stopped(struct watch *watch, int64_t interval_ms,
         if (stopped || clock_ms() < due)
             continue;
         bool failed = watch_update(watch) != 0;
-        due = clock_ms() + (failed && interval_ms > INTERVAL_MS ? INTERVAL_MS : interval_ms);
+        due = clock_ms() + (failed && interval_ms > RETRY_MS ? RETRY_MS : interval_ms);
     }
 }
 
@@ -141,8 +126,7 @@ static bool can_run(const struct invocation *call, int64_t interval_ms)
 
 static int run(const struct invocation *call)
 {
-    const struct value *interval = invocation_value(call, "--interval");
-    int64_t interval_ms = interval->given ? interval->number : INTERVAL_MS;
+    int64_t interval_ms = invocation_value(call, "--interval")->number;
     if (!can_run(call, interval_ms))
         return STATUS_USAGE;
     struct watch watch = {.socket = call->socket};
@@ -161,7 +145,7 @@ const struct command top_command = {
     .summary = "Watch pools, holders and events, live",
     .details = "The fullest pools come first. The arrow and page keys scroll them, and q quits.\n"
                "If the daemon goes away, top waits for the next one.",
-    .parameters = {{"--interval", VALUE_DURATION, "DURATION",
+    .parameters = {{"--interval", VALUE_DURATION, "DURATION", .preset = "1s",
                     .help = "the time between updates; 1s unless given"}},
     .examples = {{"top", "what is going on now?"}, {"top --interval 5s", "for steadier rates"}},
     .run = run,

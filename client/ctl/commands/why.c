@@ -1,7 +1,6 @@
 #include <inttypes.h>
 
 #include "client/ctl/cli/command.h"
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/actor.h"
 #include "client/ctl/reports/holders.h"
@@ -19,18 +18,16 @@ static void print_quota(const json_t *pool)
     print_toned(stdout, refused ? TONE_BAD : TONE_WARNING,
                 "Its per_client_max is %" PRId64 ", and has refused %s.",
                 field_int(pool, "per_client_max"), units_count(refused, "acquire").text);
-    for (size_t i = 0; i < field_length(pool, "at_quota"); i++) {
-        const json_t *client = field_item(pool, "at_quota", i);
+    field_for_each(client, pool, "at_quota")
         print_line(stdout, "At that limit: %s, with %s.", actor_who(client).text,
-                   units_count(field_int(client, "count"), "slot").text);
-    }
+                   field_count(client, "count", "slot").text);
 }
 
 static void print_summary(const json_t *pool)
 {
     const char *name = field_text(pool, "name");
     const char *cause = field_text_or(pool, "cause", field_text(pool, "limit"));
-    struct strbuf idle = units_count(field_int(pool, "idle"), "idle slot");
+    struct strbuf idle = field_count(pool, "idle", "idle slot");
     if (field_true(pool, "exhausted"))
         print_toned(stdout, TONE_BAD, "Pool \"%s\" is exhausted: %s.", name, cause);
     else if (field_has(pool, "limit"))
@@ -41,7 +38,7 @@ static void print_summary(const json_t *pool)
     print_quota(pool);
     if (field_has(pool, "last_exhausted_ms"))
         print_line(stdout, "An acquire last failed %s ago.",
-                   units_age(field_int(pool, "last_exhausted_ms")).text);
+                   field_age(pool, "last_exhausted_ms").text);
 }
 
 static void print_holders(const json_t *pool)
@@ -50,12 +47,10 @@ static void print_holders(const json_t *pool)
         return;
     print_newline(stdout);
     print_line(stdout, "Where the slots are:");
-    holders_print(stdout, json_object_get(pool, "holders"));
+    holders_print(stdout, json_object_get(pool, "holders"), HOLDERS_OF_POOL);
     int64_t unlisted = field_int(pool, "in_use");
-    for (size_t i = 0; i < field_length(pool, "holders"); i++) {
-        const json_t *holder = field_item(pool, "holders", i);
+    field_for_each(holder, pool, "holders")
         unlisted -= field_true(holder, "reference") ? 0 : field_int(holder, "count");
-    }
     if (unlisted > 0)
         print_line(stdout, "  and %s elsewhere", units_count(unlisted, "slot").text);
 }
@@ -67,14 +62,12 @@ static bool has_no_receiver(const json_t *channel)
 
 static void print_channels_without_receiver(const json_t *pool)
 {
-    for (size_t i = 0; i < field_length(pool, "channels"); i++) {
-        const json_t *channel = field_item(pool, "channels", i);
+    field_for_each(channel, pool, "channels") {
         if (!has_no_receiver(channel))
             continue;
         print_newline(stdout);
         print_line(stdout, "Channel \"%s\" has no receiver, and keeps %s of this pool.",
-                   field_text(channel, "name"),
-                   units_count(field_int(channel, "count"), "slot").text);
+                   field_text(channel, "name"), field_count(channel, "count", "slot").text);
         print_line(stdout, "What is queued has no timer: start a receiver, or purge the channel.");
     }
 }
@@ -92,7 +85,7 @@ static void print_waiters(const json_t *pool)
     for (size_t i = 0; i < count && i < WAITERS_SHOWN; i++) {
         const json_t *waiter = field_item(pool, "waiting", i);
         table_number(table, field_int(waiter, "count"));
-        table_text(table, units_age(field_int(waiter, "waiting_ms")).text);
+        table_text(table, field_age(waiter, "waiting_ms").text);
         table_text(table, actor_where(waiter).text);
         table_text(table, actor_who(waiter).text);
     }
@@ -101,10 +94,9 @@ static void print_waiters(const json_t *pool)
     table_finish(table);
 }
 
-static void add_step(struct table *table, const struct invocation *call, struct strbuf arguments,
-                     const char *purpose)
+static void add_step(struct table *table, struct strbuf command, const char *purpose)
 {
-    table_text(table, invocation_hint(call, "%s", arguments.text).text);
+    table_text(table, command.text);
     table_cell(table, "# %s", purpose);
 }
 
@@ -126,13 +118,12 @@ static const char *round_age(const json_t *pool)
 static void add_channel_steps(struct table *table, const struct invocation *call,
                               const json_t *pool)
 {
-    for (size_t i = 0; i < field_length(pool, "channels"); i++) {
-        const json_t *channel = field_item(pool, "channels", i);
+    field_for_each(channel, pool, "channels") {
         struct strbuf name = shell_quote(field_text(channel, "name"));
-        add_step(table, call, strbuf_of("channels %s", name.text),
+        add_step(table, invocation_hint(call, "channels %s", name.text),
                  has_no_receiver(channel) ? "who sends to it" : "which receiver lags");
         if (has_no_receiver(channel))
-            add_step(table, call, strbuf_of("channels %s --purge", name.text),
+            add_step(table, invocation_hint(call, "channels %s --purge", name.text),
                      "give up all that it holds");
     }
 }
@@ -140,8 +131,7 @@ static void add_channel_steps(struct table *table, const struct invocation *call
 /* Only what a client holds can be overdue, or taken back. */
 static bool clients_hold_any(const json_t *pool)
 {
-    for (size_t i = 0; i < field_length(pool, "holders"); i++) {
-        const json_t *holder = field_item(pool, "holders", i);
+    field_for_each(holder, pool, "holders") {
         if (!field_is(holder, "state", "offered") && !field_is(holder, "state", "queued") &&
             !field_is(holder, "state", "shared"))
             return true;
@@ -156,11 +146,11 @@ static void add_holder_steps(struct table *table, const struct invocation *call,
     const char *age = round_age(pool);
     bool held = clients_hold_any(pool);
     if (held)
-        add_step(table, call, strbuf_of("leaks %s --older-than %s", name, age),
+        add_step(table, invocation_hint(call, "leaks %s --older-than %s", name, age),
                  "who has held slots that long");
-    add_step(table, call, strbuf_of("slots %s", name), "every slot, with its handle");
+    add_step(table, invocation_hint(call, "slots %s", name), "every slot, with its handle");
     if (starved && held)
-        add_step(table, call, strbuf_of("reclaim %s --older-than %s --dry-run", name, age),
+        add_step(table, invocation_hint(call, "reclaim %s --older-than %s --dry-run", name, age),
                  "what could be taken back");
 }
 
@@ -169,8 +159,8 @@ static int64_t more_slots(const json_t *pool, const char *ceiling)
 {
     int64_t slots = field_int(pool, "slots");
     int64_t wanted = 0;
-    for (size_t i = 0; i < field_length(pool, "waiting"); i++)
-        wanted += field_int(field_item(pool, "waiting", i), "count");
+    field_for_each(waiter, pool, "waiting")
+        wanted += field_int(waiter, "count");
     int64_t more = slots > wanted ? slots : wanted + !wanted;
     int64_t room = field_int(pool, ceiling) - slots;
     return more < room ? more : room;
@@ -179,17 +169,18 @@ static int64_t more_slots(const json_t *pool, const char *ceiling)
 static void raise_max_slots(struct table *table, const struct invocation *call, const json_t *pool)
 {
     int64_t more = more_slots(pool, "reserve");
-    add_step(table, call,
-             strbuf_of("set %s max_slots=%" PRId64, field_text(pool, "name"),
-                       field_int(pool, "slots") + more),
+    add_step(table,
+             invocation_hint(call, "set %s max_slots=%" PRId64, field_text(pool, "name"),
+                             field_int(pool, "slots") + more),
              strbuf_of("allow %s more", units_size(more * field_int(pool, "slot_size")).text).text);
 }
 
 static void raise_reserve(struct table *table, const struct invocation *call, const json_t *pool)
 {
     const char *name = field_text(pool, "name");
-    add_step(table, call, strbuf_of("settings %s", name), "how it is defined");
-    add_step(table, call, strbuf_of("destroy %s --drain", name), "end it once its slots are back");
+    add_step(table, invocation_hint(call, "settings %s", name), "how it is defined");
+    add_step(table, invocation_hint(call, "destroy %s --drain", name),
+             "end it once its slots are back");
     table_note(
         table,
         "The reserve is fixed for a pool's life. After the destroy, raise reserve and max_slots");
@@ -206,18 +197,18 @@ static void raise_budget(struct table *table, const struct invocation *call, con
         slots ? field_int(pool, "committed_bytes") / slots : field_int(pool, "slot_size");
     int64_t more = more_slots(pool, "max_slots");
     int64_t bytes = (committed > budget ? committed : budget) + more * stride;
-    add_step(table, call, strbuf_of("stats"), "which pools have the memory");
-    add_step(
-        table, call,
-        strbuf_of("set --daemon memory_budget=%" PRId64 "M", (bytes + MEBIBYTE - 1) / MEBIBYTE),
-        strbuf_of("room for %s", units_count(more, "more slot").text).text);
+    add_step(table, invocation_hint(call, "stats"), "which pools have the memory");
+    add_step(table,
+             invocation_hint(call, "set --daemon memory_budget=%" PRId64 "M",
+                             (bytes + MEBIBYTE - 1) / MEBIBYTE),
+             strbuf_of("room for %s", units_count(more, "more slot").text).text);
 }
 
 static void free_memory(struct table *table, const struct invocation *call, const json_t *pool)
 {
-    add_step(table, call, strbuf_of("stats"), "which pools have the memory");
+    add_step(table, invocation_hint(call, "stats"), "which pools have the memory");
     if (field_has(pool, "most_idle"))
-        add_step(table, call, strbuf_of("shrink %s --to 0", field_text(pool, "most_idle")),
+        add_step(table, invocation_hint(call, "shrink %s --to 0", field_text(pool, "most_idle")),
                  "give the most idle memory back");
     table_note(table, "Or free memory on the machine, or raise the daemon's cgroup limit.");
 }
@@ -240,9 +231,10 @@ static void raise_quota(struct table *table, const struct invocation *call, cons
     struct strbuf value = 2 * limit < field_int(pool, "max_slots")
                               ? strbuf_of("%" PRId64, 2 * limit)
                               : strbuf_of("unlimited");
-    add_step(table, call,
-             strbuf_of("set %s per_client_max=%s", field_text(pool, "name"), value.text),
-             "let one client hold more");
+    add_step(
+        table,
+        invocation_hint(call, "set %s per_client_max=%s", field_text(pool, "name"), value.text),
+        "let one client hold more");
 }
 
 static void print_steps(const struct invocation *call, const json_t *pool)
@@ -258,9 +250,10 @@ static void print_steps(const struct invocation *call, const json_t *pool)
     if (field_int(pool, "in_use") > 0)
         add_holder_steps(table, call, pool, starved);
     if (failed && !starved)
-        add_step(table, call,
-                 strbuf_of("audit --pool %s --event exhausted", field_text(pool, "name")),
-                 "who held the slots then");
+        add_step(
+            table,
+            invocation_hint(call, "audit --pool %s --event exhausted", field_text(pool, "name")),
+            "who held the slots then");
     if (field_has(pool, "per_client_max") && field_int(pool, "quota_failures") > 0)
         raise_quota(table, call, pool);
     if (starved || field_int(pool, "failures") > field_int(pool, "quota_failures"))
@@ -273,8 +266,7 @@ static json_t *most_idle(const json_t *stats, const char *except)
 {
     json_t *name = NULL;
     int64_t most = 0;
-    for (size_t i = 0; i < field_length(stats, "pools"); i++) {
-        const json_t *pool = field_item(stats, "pools", i);
+    field_for_each(pool, stats, "pools") {
         int64_t bytes = field_int(pool, "idle") * field_int(pool, "slot_size");
         if (bytes > most && field_int(pool, "pins") == 0 && !field_is(pool, "name", except)) {
             most = bytes;
@@ -287,10 +279,8 @@ static json_t *most_idle(const json_t *stats, const char *except)
 static int64_t queued_in(const json_t *pool, const char *channel)
 {
     int64_t count = 0;
-    for (size_t i = 0; i < field_length(pool, "holders"); i++) {
-        const json_t *holder = field_item(pool, "holders", i);
+    field_for_each(holder, pool, "holders")
         count += field_is(holder, "channel", channel) ? field_int(holder, "count") : 0;
-    }
     return count;
 }
 
@@ -302,8 +292,7 @@ static int gather_channels(poold_client *client, json_t *pool)
     json_auto_t *all = NULL;
     int status = daemon_ask_about(client, "channels", NULL, &all);
     json_t *holding = allocated(json_array());
-    for (size_t i = 0; i < field_length(all, "channels"); i++) {
-        const json_t *channel = field_item(all, "channels", i);
+    field_for_each(channel, all, "channels") {
         const char *name = field_text(channel, "name");
         json_int_t count = queued_in(pool, name);
         if (count > 0)

@@ -49,13 +49,22 @@ static inline json_t *field_item(const json_t *object, const char *key, size_t i
     return json_array_get(json_object_get(object, key), index);
 }
 
+/* Runs the body for each `item` of an array. The inner loop is there only to declare `item`, and
+ * clears `item##_broke` unless the body breaks. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name
+#define for_each_item(item, array)                                               \
+    for (size_t item##_index = 0, item##_broke = false;                          \
+         !item##_broke && item##_index < json_array_size(array); item##_index++) \
+        for (json_t *item = json_array_get(array, item##_index); (item##_broke = !item##_broke);)
+#define field_for_each(item, object, key) for_each_item(item, json_object_get(object, key))
+// NOLINTEND(bugprone-macro-parentheses)
+
 /* The element of an array that has `text` under `by`, or NULL. */
 static inline json_t *field_find(const json_t *object, const char *key, const char *by,
                                  const char *text)
 {
-    for (size_t i = 0; i < field_length(object, key); i++) {
-        if (field_is(field_item(object, key, i), by, text))
-            return field_item(object, key, i);
-    }
+    field_for_each(item, object, key)
+        if (field_is(item, by, text))
+            return item;
     return NULL;
 }

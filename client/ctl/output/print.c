@@ -9,28 +9,6 @@
 
 #include "proto/base/utf8.h"
 
-struct strbuf strbuf_of(const char *format, ...)
-{
-    struct strbuf strbuf;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(strbuf.text, sizeof strbuf.text, format, arguments);
-    va_end(arguments);
-    return strbuf;
-}
-
-void strbuf_add(struct strbuf *strbuf, const char *separator, const char *format, ...)
-{
-    size_t used = strlen(strbuf->text);
-    if (used > 0)
-        snprintf(strbuf->text + used, sizeof strbuf->text - used, "%s", separator);
-    used = strlen(strbuf->text);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(strbuf->text + used, sizeof strbuf->text - used, format, arguments);
-    va_end(arguments);
-}
-
 void *allocated(void *allocation)
 {
     if (!allocation) {
@@ -85,40 +63,17 @@ size_t display_width(const char *text)
     return width;
 }
 
-size_t display_fit(const char *text, size_t columns)
-{
-    const char *end = text;
-    size_t width = 0;
-    for (const char *next = text; *next && (width += next_width(&next)) <= columns;)
-        end = next;
-    return (size_t)(end - text);
-}
-
 struct strbuf display_cut(const char *text, size_t columns)
 {
     char *escaped = escaped_copy(text, TEXT_VISIBLE);
     bool cut = columns > 0 && display_width(escaped) > columns;
-    struct strbuf strbuf =
-        strbuf_of("%.*s%s", (int)display_fit(escaped, columns - cut), escaped, cut ? "~" : "");
+    const char *end = escaped;
+    size_t width = 0;
+    for (const char *next = end; *next && (width += next_width(&next)) <= columns - cut;)
+        end = next;
+    struct strbuf line = strbuf_of("%.*s%s", (int)(end - escaped), escaped, cut ? "~" : "");
     free(escaped);
-    return strbuf;
-}
-
-struct strbuf shell_quote(const char *word)
-{
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                "0123456789_-+./:@";
-    if (*word && !word[strspn(word, plain)])
-        return strbuf_of("%s", word);
-    struct strbuf quoted = {"'"};
-    for (; *word; word++) {
-        if (*word == '\'')
-            strbuf_add(&quoted, "", "'\\''");
-        else
-            strbuf_add(&quoted, "", "%c", *word);
-    }
-    strbuf_add(&quoted, "", "'");
-    return quoted;
+    return line;
 }
 
 bool is_terminal(FILE *out)
@@ -141,10 +96,12 @@ void print_tone(FILE *out, enum tone tone)
         fprintf(out, "\033[%dm", codes[tone]);
 }
 
-PRINTF_LIKE(3, 0)
-static void print_line_from(FILE *out, enum tone tone, const char *format, va_list arguments)
+void print_toned(FILE *out, enum tone tone, const char *format, ...)
 {
+    va_list arguments;
+    va_start(arguments, format);
     char *line = display_vformat(format, arguments);
+    va_end(arguments);
     if (tone != TONE_PLAIN)
         print_tone(out, tone);
     fputs(line, out);
@@ -152,22 +109,6 @@ static void print_line_from(FILE *out, enum tone tone, const char *format, va_li
         print_tone(out, TONE_PLAIN);
     print_newline(out);
     free(line);
-}
-
-void print_toned(FILE *out, enum tone tone, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    print_line_from(out, tone, format, arguments);
-    va_end(arguments);
-}
-
-void print_line(FILE *out, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    print_line_from(out, TONE_PLAIN, format, arguments);
-    va_end(arguments);
 }
 
 void print_newline(FILE *out)
@@ -186,11 +127,11 @@ void print_error(const char *format, ...)
     free(line);
 }
 
-void print_json(FILE *out, const json_t *value, size_t flags)
+void print_json(FILE *out, const json_t *value, size_t flags, const char *end)
 {
     char *dump = allocated(json_dumps(value, flags | JSON_ENCODE_ANY));
     char *escaped = escaped_copy(dump, TEXT_JSON);
-    fputs(escaped, out);
+    fprintf(out, "%s%s", escaped, end);
     free(escaped);
     free(dump);
 }

@@ -2,8 +2,6 @@
  * connection could take the number of a standard one that is closed. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "client/ctl/output/print.h"
 
 struct stream {

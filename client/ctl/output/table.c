@@ -79,6 +79,15 @@ void table_number(struct table *table, int64_t number)
     table_cell(table, "%" PRId64, number);
 }
 
+void table_numbers(struct table *table, const json_t *object, ...)
+{
+    va_list keys;
+    va_start(keys, object);
+    for (const char *key; (key = va_arg(keys, const char *));)
+        table_number(table, json_integer_value(json_object_get(object, key)));
+    va_end(keys);
+}
+
 void table_note(struct table *table, const char *format, ...)
 {
     va_list arguments;
@@ -134,4 +143,14 @@ void table_finish(struct table *table)
     table_flush(table);
     free(table->cells);
     free(table);
+}
+
+char *table_render(struct table *table)
+{
+    char *lines = NULL;
+    size_t length;
+    FILE *out = table->out = allocated(open_memstream(&lines, &length));
+    table_finish(table);
+    bool closed = fclose(out) == 0;
+    return allocated(closed ? lines : NULL);
 }

@@ -75,18 +75,14 @@ struct strbuf units_local_time(const char *time)
     return strbuf;
 }
 
-/* Takes ".25" off *cursor, if that is what comes next. */
-static double take_fraction(const char **cursor)
+/* Moves *cursor past a fraction of a second, such as ".25", and returns it in milliseconds. */
+static int take_fraction(const char **cursor)
 {
-    if (**cursor != '.' || !isdigit((unsigned char)(*cursor)[1]))
-        return 0;
-    double fraction = 0;
-    double weight = 1;
-    for (++*cursor; isdigit((unsigned char)**cursor); ++*cursor) {
-        weight /= 10;
-        fraction += weight * (**cursor - '0');
-    }
-    return fraction;
+    int ms = 0;
+    if (**cursor == '.' && isdigit((unsigned char)(*cursor)[1]))
+        for (int weight = 100; isdigit((unsigned char)*++*cursor); weight /= 10)
+            ms += weight * (**cursor - '0');
+    return ms;
 }
 
 /* Reads what the first fitting form can, over today's date. Returns the rest, or NULL. */
@@ -129,7 +125,7 @@ bool units_parse_time(const char *text, int64_t *unix_ms)
     const char *rest = take_calendar(text, &calendar, &dated);
     if (!rest || !is_real_date(calendar))
         return false;
-    double fraction = take_fraction(&rest);
+    int ms = take_fraction(&rest);
 
     time_t seconds = local_seconds(calendar, 0);
     if (*rest) {
@@ -141,8 +137,7 @@ bool units_parse_time(const char *text, int64_t *unix_ms)
     } else if (!dated && seconds * SECOND > units_unix_ms()) {
         seconds = local_seconds(calendar, 1);
     }
-    /* The addend keeps an exact count of milliseconds from being rounded down. */
-    *unix_ms = seconds * SECOND + (int64_t)(fraction * 1000 + 1e-6);
+    *unix_ms = seconds * SECOND + ms;
     return true;
 }
 

@@ -1,8 +1,7 @@
 /* Sizes, durations and times as people write and read them. */
 #pragma once
 
-#include <stdbool.h>
-
+#include "client/ctl/output/field.h"
 #include "client/ctl/output/print.h"
 #include "proto/base/clock.h"
 
@@ -23,3 +22,8 @@ struct strbuf units_local_time(const char *time);
 bool units_parse_time(const char *text, int64_t *unix_ms);
 
 int64_t units_unix_ms(void);
+
+/* These write the number that an object has under `key`. */
+#define field_size(object, key) units_size(field_int(object, key))
+#define field_age(object, key) units_age(field_int(object, key))
+#define field_count(object, key, noun) units_count(field_int(object, key), noun)

@@ -63,9 +63,9 @@ struct strbuf actor_where(const json_t *actor)
     return *why ? strbuf_of(NOT_RECORDED " (%s)", why) : strbuf_of(NOT_RECORDED);
 }
 
-struct strbuf actor_state(const json_t *holder)
+struct strbuf actor_state(const json_t *holder, const char *key)
 {
-    return strbuf_of("%s%s%s", field_text(holder, "state"),
+    return strbuf_of("%s%s%s", field_text(holder, key),
                      field_true(holder, "reference") ? ", reference" : "",
                      field_true(holder, "kept") ? ", kept" : "");
 }
@@ -122,4 +122,12 @@ void actor_provenance_rows(struct table *table, const json_t *parent)
     actor_row_of(table, "acquired", parent, "acquired");
     actor_row_of(table, "sent", parent, "sent");
     actor_row_of(table, "received", parent, "received");
+}
+
+void actor_pid_cell(struct table *table, const json_t *actor)
+{
+    if (field_int(actor, "pid") > 0)
+        table_number(table, field_int(actor, "pid"));
+    else
+        table_text(table, "-");
 }

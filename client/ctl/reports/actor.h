@@ -9,7 +9,7 @@ bool actor_has_site(const json_t *actor);
 /* "encode.c:141 in flush", or "not recorded" and why. */
 struct strbuf actor_where(const json_t *actor);
 /* "held", "held, kept" or "held, reference". */
-struct strbuf actor_state(const json_t *holder);
+struct strbuf actor_state(const json_t *holder, const char *key);
 
 /* A table whose rows are a role, a site and a client, each followed by its stack. */
 struct table *actor_table_new(FILE *out);
@@ -19,3 +19,5 @@ void actor_row_of(struct table *table, const char *role, const json_t *parent, c
 /* Those of `acquired`, `sent` and `received` that there are. */
 void actor_provenance_rows(struct table *table, const json_t *parent);
 void actor_stack(struct table *table, const json_t *actor);
+/* Adds a cell with its pid, or "-" if that is unknown. */
+void actor_pid_cell(struct table *table, const json_t *actor);

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/actor.h"
 #include "client/ctl/reports/holders.h"
@@ -10,7 +9,6 @@
 struct kind {
     const char *name;
     const char *title;
-    const char *plural; /* NULL: counts go by `name` */
     bool misuse;
     bool counts_slots; /* `count` is of slots, not of repeats, and the site is their last step */
     /* Completes the headline, after the title, pool and slot. */
@@ -46,32 +44,29 @@ static void add_leak(struct strbuf *line, const json_t *event)
         strbuf_add(line, " ", "is past leak_after, still");
     else
         strbuf_add(line, " ", "%s", field_text(event, "reason"));
-    strbuf_add(line, " ", "holding %s (%s, oldest %s)",
-               units_count(field_int(event, "count"), "slot").text,
-               units_size(field_int(event, "bytes")).text,
-               units_age(field_int(event, "oldest_ms")).text);
+    strbuf_add(line, " ", "holding %s (%s, oldest %s)", field_count(event, "count", "slot").text,
+               field_size(event, "bytes").text, field_age(event, "oldest_ms").text);
 }
 
 static void add_unclaimed(struct strbuf *line, const json_t *event)
 {
     strbuf_add(line, ": ", "%s offered %s (%s) that nobody claimed within offer_ttl",
-               actor_who(event).text, units_count(field_int(event, "count"), "slot").text,
-               units_size(field_int(event, "bytes")).text);
+               actor_who(event).text, field_count(event, "count", "slot").text,
+               field_size(event, "bytes").text);
 }
 
 static void add_depths(struct strbuf *line, const json_t *event)
 {
     struct strbuf names = {""};
-    for (size_t i = 0; i < field_length(event, "channels"); i++)
-        strbuf_add(&names, ", ", "\"%s\"", json_string_value(field_item(event, "channels", i)));
+    field_for_each(channel, event, "channels")
+        strbuf_add(&names, ", ", "\"%s\"", json_string_value(channel));
     strbuf_add(line, ": ", "depths of %" PRId64 " in all could hold its %s (%s)",
-               field_int(event, "depth"), units_count(field_int(event, "max_slots"), "slot").text,
-               names.text);
+               field_int(event, "depth"), field_count(event, "max_slots", "slot").text, names.text);
 }
 
 static void add_revoked(struct strbuf *line, const json_t *event)
 {
-    strbuf_add(line, ": ", "%s of %s", units_count(field_int(event, "count"), "slot").text,
+    strbuf_add(line, ": ", "%s of %s", field_count(event, "count", "slot").text,
                actor_who(event).text);
     strbuf_add(line, ", ",
                field_is(event, "reason", "expired") ? "past the ttl" : "by the operator");
@@ -82,7 +77,7 @@ static void add_revoked(struct strbuf *line, const json_t *event)
 
 static void add_returned(struct strbuf *line, const json_t *event)
 {
-    strbuf_add(line, ", ", "after %s", units_age(field_int(event, "held_ms")).text);
+    strbuf_add(line, ", ", "after %s", field_age(event, "held_ms").text);
     add_client(line, event);
 }
 
@@ -133,22 +128,22 @@ static void add_plain_keys(struct strbuf *line, const json_t *event)
 static const struct kind kinds[] = {
     {"leak", "leak", .counts_slots = true, .headline = add_leak},
     {"unclaimed", "unclaimed", .counts_slots = true, .headline = add_unclaimed},
-    {"double_release", "double release", "double releases", .misuse = true, .headline = add_client,
+    {"double_release", "double release", .misuse = true, .headline = add_client,
      .released = "first release", .caller = "second release"},
-    {"stale_release", "stale release", "stale releases", .misuse = true, .headline = add_client,
+    {"stale_release", "stale release", .misuse = true, .headline = add_client,
      .released = "first release", .caller = "stale release"},
-    {"foreign_release", "foreign release", "foreign releases", .misuse = true,
-     .headline = add_client, .caller = "foreign release"},
-    {"invalid_release", "invalid release", "invalid releases", .misuse = true,
-     .headline = add_handle, .caller = "invalid release"},
-    {"overrun", "overrun", "overruns", .misuse = true, .headline = add_offset, .caller = "found"},
-    {"write_after_release", "write after release", "writes after release", .misuse = true,
-     .headline = add_offset, .caller = "found"},
+    {"foreign_release", "foreign release", .misuse = true, .headline = add_client,
+     .caller = "foreign release"},
+    {"invalid_release", "invalid release", .misuse = true, .headline = add_handle,
+     .caller = "invalid release"},
+    {"overrun", "overrun", .misuse = true, .headline = add_offset, .caller = "found"},
+    {"write_after_release", "write after release", .misuse = true, .headline = add_offset,
+     .caller = "found"},
     {"revoked", "revoked", .counts_slots = true, .headline = add_revoked},
     {"returned", "overdue slot returned", .headline = add_returned, .caller = "released"},
     {"exhausted", "no free slot", .headline = add_exhausted, .caller = "wanted"},
     {"deep_channels", "deep channels", .headline = add_depths},
-    {"admin", "admin action", "admin actions", .headline = add_admin},
+    {"admin", "admin action", .headline = add_admin},
 };
 
 const char *event_name(size_t index)
@@ -170,23 +165,18 @@ bool event_is_misuse(const char *name)
     return kind_of(name).misuse;
 }
 
-static struct strbuf headline(const struct kind *kind, const json_t *event)
+struct strbuf event_headline(const json_t *event)
 {
-    struct strbuf line = strbuf_of("%s", kind->title);
+    struct kind kind = kind_of(field_text(event, "event"));
+    struct strbuf line = strbuf_of("%s", kind.title);
     if (field_has(event, "pool"))
         strbuf_add(&line, " ", "in pool \"%s\"", field_text(event, "pool"));
     if (field_has(event, "slot"))
         strbuf_add(&line, ", ", "slot %" PRId64, field_int(event, "slot"));
-    kind->headline(&line, event);
-    if (!kind->counts_slots && field_int(event, "count") > 1)
+    kind.headline(&line, event);
+    if (!kind.counts_slots && field_int(event, "count") > 1)
         strbuf_add(&line, " ", "[%" PRId64 " times]", field_int(event, "count"));
     return line;
-}
-
-struct strbuf event_headline(const json_t *event)
-{
-    struct kind kind = kind_of(field_text(event, "event"));
-    return headline(&kind, event);
 }
 
 enum tone event_tone(const json_t *event)
@@ -225,16 +215,16 @@ void event_print(FILE *out, const json_t *event, bool with_time)
     struct kind kind = kind_of(field_text(event, "event"));
     if (with_time)
         print_toned(out, event_tone(event), "%s  %s",
-                    units_local_time(field_text(event, "time")).text, headline(&kind, event).text);
+                    units_local_time(field_text(event, "time")).text, event_headline(event).text);
     else
-        print_toned(out, event_tone(event), "%s", headline(&kind, event).text);
+        print_toned(out, event_tone(event), "%s", event_headline(event).text);
 
     if (field_true(event, "overflow"))
         print_line(out, "  details not recorded (the client's journal was full)");
     else
         print_evidence(out, &kind, event);
     if (field_length(event, "holders") > 0)
-        holders_print(out, json_object_get(event, "holders"));
+        holders_print(out, json_object_get(event, "holders"), HOLDERS_OF_POOL);
 }
 
 /* Counts that do not go by a kind's title. The last two are of `run`. */
@@ -250,6 +240,8 @@ static const struct {
     {"returned", "returned slot", ""},
     {"exhausted", "failed acquire", ""},
     {"deep_channels", "channel depth warning", ""},
+    {"admin", "admin action", ""},
+    {"write_after_release", "write", " after release"},
     {"offered", "ticket", " still on offer"},
     {"queued", "slot", " still queued"},
 };
@@ -262,8 +254,8 @@ static struct strbuf describe_count(const char *name, int64_t count)
                              count_nouns[i].after);
     }
     struct kind kind = kind_of(name);
-    if (kind.plural)
-        return strbuf_of("%" PRId64 " %s", count, count == 1 ? kind.title : kind.plural);
+    if (kind.misuse)
+        return units_count(count, kind.title);
     return strbuf_of("%" PRId64 " %s", count, name);
 }
 

@@ -2,8 +2,6 @@
  * A kind of event that is not in the table here is still shown, with its plain keys. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "client/ctl/output/print.h"
 
 /* The known kinds, up to a NULL. */

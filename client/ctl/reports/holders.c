@@ -1,17 +1,11 @@
 #include "client/ctl/reports/holders.h"
 
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/actor.h"
 
-static bool is_offered(const json_t *holder)
-{
-    return field_is(holder, "state", "offered") || field_is(holder, "reason", "unclaimed");
-}
-
 const char *holder_last_step(const json_t *holder)
 {
-    if (is_offered(holder))
+    if (field_is(holder, "state", "offered") || field_is(holder, "reason", "unclaimed"))
         return "offered";
     if (field_is(holder, "state", "queued"))
         return "sent";
@@ -27,10 +21,9 @@ static bool was_handed_off(const json_t *holder)
 
 bool holders_any_handed_off(const json_t *holders)
 {
-    for (size_t i = 0; i < json_array_size(holders); i++) {
-        if (was_handed_off(json_array_get(holders, i)))
+    for_each_item(holder, holders)
+        if (was_handed_off(holder))
             return true;
-    }
     return false;
 }
 
@@ -79,43 +72,30 @@ void holder_add_provenance(struct table *table, const json_t *holder)
     add_earlier_step(table, holder, "sent");
 }
 
-void holders_print(FILE *out, const json_t *holders)
+void holders_print(FILE *out, const json_t *holders, enum holders_layout layout)
 {
+    static const char *const titles[] = {
+        [HOLDERS_OF_POOL] = ">SLOTS|>SIZE|>OLDEST|STATE",
+        [HOLDERS_OF_LEAKS] = "POOL|>SLOTS|>SIZE|>OLDEST|REASON",
+        [HOLDERS_RECLAIMED] = "POOL|>SLOTS|>SIZE|>OLDEST",
+    };
+    bool leaks = layout == HOLDERS_OF_LEAKS;
     bool handed_off = holders_any_handed_off(holders);
-    struct table *table = table_new(
-        out, 2,
-        strbuf_of(">SLOTS|>SIZE|>OLDEST|STATE|%s|HOLDER", holders_site_title(handed_off)).text);
-    for (size_t i = 0; i < json_array_size(holders); i++) {
-        const json_t *holder = json_array_get(holders, i);
+    struct strbuf columns = strbuf_of("%s|%s|%s", titles[layout], holders_site_title(handed_off),
+                                      leaks ? "CLIENT" : "HOLDER");
+    struct table *table = table_new(out, leaks ? 0 : 2, columns.text);
+    for_each_item(holder, holders) {
+        if (layout != HOLDERS_OF_POOL)
+            table_text(table, field_text(holder, "pool"));
         table_number(table, field_int(holder, "count"));
-        table_text(table, units_size(field_int(holder, "bytes")).text);
-        table_text(table, units_age(field_int(holder, "oldest_ms")).text);
-        table_text(table, actor_state(holder).text);
+        table_text(table, field_size(holder, "bytes").text);
+        table_text(table, field_age(holder, "oldest_ms").text);
+        if (layout != HOLDERS_RECLAIMED)
+            table_text(table, actor_state(holder, leaks ? "reason" : "state").text);
         holder_end_row(table, holder, handed_off);
+        if (leaks)
+            actor_stack(table, holder);
         holder_add_provenance(table, holder);
-    }
-    table_finish(table);
-}
-
-void leaks_print_groups(FILE *out, const json_t *leaks)
-{
-    bool handed_off = holders_any_handed_off(leaks);
-    struct table *table = table_new(
-        out, 0,
-        strbuf_of("POOL|>SLOTS|>SIZE|>OLDEST|REASON|%s|CLIENT", holders_site_title(handed_off))
-            .text);
-    for (size_t i = 0; i < json_array_size(leaks); i++) {
-        const json_t *leak = json_array_get(leaks, i);
-        table_text(table, field_text(leak, "pool"));
-        table_number(table, field_int(leak, "count"));
-        table_text(table, units_size(field_int(leak, "bytes")).text);
-        table_text(table, units_age(field_int(leak, "oldest_ms")).text);
-        table_cell(table, "%s%s%s", field_text(leak, "reason"),
-                   field_true(leak, "reference") ? ", reference" : "",
-                   field_true(leak, "kept") ? ", kept" : "");
-        holder_end_row(table, leak, handed_off);
-        actor_stack(table, leak);
-        holder_add_provenance(table, leak);
     }
     table_finish(table);
 }
@@ -123,8 +103,8 @@ void leaks_print_groups(FILE *out, const json_t *leaks)
 void leaks_print(FILE *out, const json_t *result)
 {
     if (field_length(result, "leaks") > 0)
-        leaks_print_groups(out, json_object_get(result, "leaks"));
+        holders_print(out, json_object_get(result, "leaks"), HOLDERS_OF_LEAKS);
     if (field_int(result, "forgotten") > 0)
         print_line(out, "Not listed: %s, in groups that no longer fit the history or the reply.",
-                   units_count(field_int(result, "forgotten"), "slot").text);
+                   field_count(result, "forgotten", "slot").text);
 }

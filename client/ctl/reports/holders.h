@@ -13,9 +13,13 @@ const char *holders_site_title(bool handed_off);
 /* Ends a row with the cells for the site and the holder. */
 void holder_end_row(struct table *table, const json_t *holder, bool handed_off);
 void holder_add_provenance(struct table *table, const json_t *holder);
-/* Prints an array of holders. */
-void holders_print(FILE *out, const json_t *holders);
-/* Prints an array of holders that each have a `reason`. */
-void leaks_print_groups(FILE *out, const json_t *leaks);
+
+enum holders_layout {
+    HOLDERS_OF_POOL,
+    HOLDERS_OF_LEAKS,
+    HOLDERS_RECLAIMED,
+};
+
+void holders_print(FILE *out, const json_t *holders, enum holders_layout layout);
 /* Prints a result of the `leaks` request; nothing if it is empty. */
 void leaks_print(FILE *out, const json_t *result);

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/table.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/event.h"
@@ -23,11 +22,10 @@ static struct strbuf slots_by_state(const json_t *pool)
 static struct strbuf memory_of(const json_t *pool)
 {
     struct strbuf line =
-        strbuf_of("%s committed, %s of ledger", units_size(field_int(pool, "committed_bytes")).text,
-                  units_size(field_int(pool, "ledger_bytes")).text);
+        strbuf_of("%s committed, %s of ledger", field_size(pool, "committed_bytes").text,
+                  field_size(pool, "ledger_bytes").text);
     if (field_int(pool, "template_bytes") > 0)
-        strbuf_add(&line, ", ", "%s of templates",
-                   units_size(field_int(pool, "template_bytes")).text);
+        strbuf_add(&line, ", ", "%s of templates", field_size(pool, "template_bytes").text);
     return line;
 }
 
@@ -36,12 +34,11 @@ void stats_describe_pool(const json_t *pool)
     struct table *table = table_new(stdout, 2, "|");
     table_text(table, "slots");
     table_cell(table, "%" PRId64 ", of %s each: %s (peak %" PRId64 ", at most %" PRId64 ")",
-               field_int(pool, "slots"), units_size(field_int(pool, "slot_size")).text,
+               field_int(pool, "slots"), field_size(pool, "slot_size").text,
                slots_by_state(pool).text, field_int(pool, "peak"), field_int(pool, "max_slots"));
     if (field_int(pool, "references") > 0) {
         table_text(table, "readers");
-        table_cell(table, "%s to shared slots",
-                   units_count(field_int(pool, "references"), "reference").text);
+        table_cell(table, "%s to shared slots", field_count(pool, "references", "reference").text);
     }
     table_text(table, "sizing");
     table_cell(table, "slots %" PRId64 ", grow_by %" PRId64 ", reserve %" PRId64,
@@ -50,10 +47,10 @@ void stats_describe_pool(const json_t *pool)
     table_text(table, "memory");
     table_text(table, memory_of(pool).text);
     table_text(table, "use");
-    table_cell(table, "%s, %s, %s, %s", units_count(field_int(pool, "clients"), "client").text,
-               units_count(field_int(pool, "acquires"), "acquire").text,
-               units_count(field_int(pool, "failures"), "failure").text,
-               units_count(field_int(pool, "growths"), "growth").text);
+    table_cell(table, "%s, %s, %s, %s", field_count(pool, "clients", "client").text,
+               field_count(pool, "acquires", "acquire").text,
+               field_count(pool, "failures", "failure").text,
+               field_count(pool, "growths", "growth").text);
     struct strbuf events = event_counts(json_object_get(pool, "events"));
     table_text(table, "events");
     table_text(table, *events.text ? events.text : "none");
@@ -63,29 +60,26 @@ void stats_describe_pool(const json_t *pool)
 struct strbuf stats_describe_daemon(const json_t *result)
 {
     const json_t *daemon = json_object_get(result, "daemon");
-    struct strbuf memory = units_size(field_int(daemon, "committed_bytes"));
+    struct strbuf memory = field_size(daemon, "committed_bytes");
     if (field_int(daemon, "memory_budget") > 0)
-        strbuf_add(&memory, " ", "of %s", units_size(field_int(daemon, "memory_budget")).text);
+        strbuf_add(&memory, " ", "of %s", field_size(daemon, "memory_budget").text);
     return strbuf_of("poold %s (pid %" PRId64 "), up %s, %s committed",
                      field_text(daemon, "version"), field_int(daemon, "pid"),
-                     units_age(field_int(daemon, "uptime_ms")).text, memory.text);
+                     field_age(daemon, "uptime_ms").text, memory.text);
 }
 
 void templates_print(const json_t *stats)
 {
-    static const char *const numbers[] = {"parts", "slots",    "in_use",  "idle",
-                                          "peak",  "acquires", "growths", "failures"};
     struct table *table = table_new(stdout, 0,
                                     "TEMPLATE|POOL|>BYTES|>PARTS|>SLOTS|>IN USE|>IDLE|>PEAK|"
                                     ">ACQUIRES|>GROWTHS|>FAILURES|>MEMORY");
-    for (size_t i = 0; i < field_length(stats, "templates"); i++) {
-        const json_t *template = field_item(stats, "templates", i);
+    field_for_each(template, stats, "templates") {
         table_text(table, field_text(template, "name"));
         table_text(table, field_text(template, "pool"));
-        table_text(table, units_size(field_int(template, "template_bytes")).text);
-        for (size_t j = 0; j < sizeof numbers / sizeof *numbers; j++)
-            table_number(table, field_int(template, numbers[j]));
-        table_text(table, units_size(field_int(template, "committed_bytes")).text);
+        table_text(table, field_size(template, "template_bytes").text);
+        table_numbers(table, template, "parts", "slots", "in_use", "idle", "peak", "acquires",
+                      "growths", "failures", NULL);
+        table_text(table, field_size(template, "committed_bytes").text);
     }
     table_finish(table);
 }
@@ -93,8 +87,7 @@ void templates_print(const json_t *stats)
 void check_print_problems(FILE *out, const json_t *result)
 {
     struct table *table = table_new(out, 0, "POOL|>SLOT|PROBLEM");
-    for (size_t i = 0; i < field_length(result, "problems"); i++) {
-        const json_t *problem = field_item(result, "problems", i);
+    field_for_each(problem, result, "problems") {
         table_text(table, field_text(problem, "pool"));
         if (field_has(problem, "slot"))
             table_number(table, field_int(problem, "slot"));

@@ -32,11 +32,19 @@ static void explain_starting(const char *socket)
     print_line(stderr, "If it listens elsewhere, pass --socket PATH or set POOLD_SOCKET.");
 }
 
+int daemon_try_connect(const char *socket, int wait_ms, int timeout_ms, poold_client **client)
+{
+    poold_connect_options options = {.size = sizeof options,
+                                     .socket_path = socket,
+                                     .name = "poolctl",
+                                     .wait_ms = wait_ms,
+                                     .request_timeout_ms = timeout_ms};
+    return poold_connect_with(&options, client);
+}
+
 int daemon_connect(const char *socket, int wait_ms, poold_client **client)
 {
-    poold_connect_options options = {
-        .size = sizeof options, .socket_path = socket, .name = "poolctl", .wait_ms = wait_ms};
-    int error = poold_connect_with(&options, client);
+    int error = daemon_try_connect(socket, wait_ms, 0, client);
     if (error == 0)
         return STATUS_OK;
     int status = daemon_report_error(error);
@@ -73,15 +81,6 @@ int daemon_ask_about(poold_client *client, const char *method, const char *pool,
     if (pool)
         poold_request_set_text(request, "pool", pool);
     return daemon_ask(client, request, 0, result);
-}
-
-int daemon_try_connect(const char *socket, poold_client **client)
-{
-    poold_connect_options options = {.size = sizeof options,
-                                     .socket_path = socket,
-                                     .name = "poolctl",
-                                     .request_timeout_ms = DAEMON_TRY_MS};
-    return poold_connect_with(&options, client);
 }
 
 int daemon_try_ask(poold_client *client, poold_request *request, json_t **result)

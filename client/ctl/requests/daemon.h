@@ -32,7 +32,7 @@ int daemon_ask_about(poold_client *client, const char *method, const char *pool,
 /* For those who watch a daemon that may come and go. These two print nothing, and return 0 or the
  * library's error. Each exchange is bounded by DAEMON_TRY_MS. */
 #define DAEMON_TRY_MS 2000
-int daemon_try_connect(const char *socket, poold_client **client);
+int daemon_try_connect(const char *socket, int wait_ms, int timeout_ms, poold_client **client);
 int daemon_try_ask(poold_client *client, poold_request *request, json_t **result);
 /* True for the errors after which only a new connection can help. */
 bool daemon_is_gone(int error);

@@ -2,12 +2,10 @@
 
 #include <poll.h>
 #include <pthread.h>
-#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/requests/daemon.h"
 
@@ -21,7 +19,6 @@ struct progress {
     int64_t started_ms;
     int stop_fd;
     bool shown;
-    pthread_t thread;
 };
 
 /* `pool` is NULL if the daemon did not say. */
@@ -58,7 +55,7 @@ static void *follow(void *context)
     DAEMON_CONNECTION client = NULL;
     while (poll(&(struct pollfd){.fd = progress->stop_fd, .events = POLLIN}, 1, PERIOD_MS) <= 0) {
         json_auto_t *stats = NULL;
-        if (client || daemon_try_connect(progress->socket, &client) == 0) {
+        if (client || daemon_try_connect(progress->socket, 0, DAEMON_TRY_MS, &client) == 0) {
             poold_request *request = poold_request_new("stats");
             poold_request_set_text(request, "pool", progress->pool);
             daemon_try_ask(client, request, &stats);
@@ -68,31 +65,20 @@ static void *follow(void *context)
     return NULL;
 }
 
-struct progress *progress_start(const char *socket, const char *pool)
+int progress_request(poold_client *client, poold_request *request, const char *socket,
+                     const char *pool, char **reply)
 {
-    if (!pool || !is_terminal(stderr))
-        return NULL;
-    struct progress *progress = allocated(malloc(sizeof *progress));
-    *progress = (struct progress){.socket = socket,
-                                  .pool = pool,
-                                  .started_ms = clock_ms(),
-                                  .stop_fd = eventfd(0, EFD_CLOEXEC)};
-    if (progress->stop_fd >= 0 && pthread_create(&progress->thread, NULL, follow, progress) == 0)
-        return progress;
-    if (progress->stop_fd >= 0)
-        close(progress->stop_fd);
-    free(progress);
-    return NULL;
-}
-
-void progress_stop(struct progress *progress)
-{
-    if (!progress)
-        return;
-    eventfd_write(progress->stop_fd, 1);
-    pthread_join(progress->thread, NULL);
-    if (progress->shown)
+    struct progress progress = {socket, pool, clock_ms(), .stop_fd = eventfd(0, EFD_CLOEXEC)};
+    pthread_t thread;
+    bool following = progress.stop_fd >= 0 && pthread_create(&thread, NULL, follow, &progress) == 0;
+    int error = poold_request_run(client, request, -1, reply);
+    if (following) {
+        eventfd_write(progress.stop_fd, 1);
+        pthread_join(thread, NULL);
+    }
+    if (progress.shown)
         fputs("\r\033[K", stderr);
-    close(progress->stop_fd);
-    free(progress);
+    if (progress.stop_fd >= 0)
+        close(progress.stop_fd);
+    return error;
 }

@@ -1,10 +1,9 @@
-/* A line on stderr that follows the commit of a pool's memory. It appears only on a terminal, and
- * only if the work takes a while. A thread keeps it up to date, over a connection of its own. */
+/* Shows a line on the terminal that follows the commit of a pool's memory. It appears only if the
+ * work takes a while. A thread keeps it up to date, over a connection of its own. */
 #pragma once
 
-struct progress;
+#include <poolclient.h>
 
-/* NULL if there is nowhere to show it, or no pool. Print nothing until progress_stop(). */
-struct progress *progress_start(const char *socket, const char *pool);
-/* Wipes the line. Takes NULL. */
-void progress_stop(struct progress *progress);
+/* Calls poold_request_run() with no time limit, and shows the line on stderr meanwhile. */
+int progress_request(poold_client *client, poold_request *request, const char *socket,
+                     const char *pool, char **reply);

@@ -2,13 +2,11 @@
 
 #include <inttypes.h>
 
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/event.h"
 #include "client/ctl/reports/holders.h"
 #include "client/ctl/reports/pools.h"
 #include "client/ctl/requests/daemon.h"
-#include "client/ctl/run/undelivered.h"
 
 #define EVENTS_SHOWN 100
 /* Sweeping big strict pools takes a while. */
@@ -25,12 +23,71 @@ static int gather_keys(poold_client *client, const char *method, const char *con
     return status;
 }
 
+static bool is_undelivered(const json_t *holder)
+{
+    return field_is(holder, "state", "offered") || field_is(holder, "state", "queued");
+}
+
+/* Slot by slot, since the counts by state leave out the readers' references. */
+static int count_undelivered(poold_client *client, const char *pool, json_t *counts)
+{
+    for (int64_t start = 0;;) {
+        poold_request *request = poold_request_new("slots");
+        poold_request_set_text(request, "pool", pool);
+        poold_request_set_int(request, "start", start);
+        json_auto_t *page = NULL;
+        int status = daemon_ask(client, request, 0, &page);
+        field_for_each(slot, page, "slots") {
+            const char *state = field_text(slot, "state");
+            if (is_undelivered(slot))
+                json_object_set_new(counts, state, json_integer(field_int(counts, state) + 1));
+        }
+        if (field_int(page, "next") <= start)
+            return status;
+        start = field_int(page, "next");
+    }
+}
+
+static int list_undelivered(poold_client *client, const char *pool, json_t *undelivered)
+{
+    json_auto_t *why = NULL;
+    int status = daemon_ask_about(client, "why", pool, &why);
+    field_for_each(holder, why, "holders") {
+        if (!is_undelivered(holder))
+            continue;
+        json_object_set(holder, "reason", json_object_get(holder, "state"));
+        json_array_append(undelivered, holder);
+    }
+    return status;
+}
+
+static int gather_undelivered(poold_client *client, json_t *report, json_t *counts)
+{
+    json_t *undelivered = allocated(json_array());
+    json_object_set_new(counts, "offered", json_integer(0));
+    json_object_set_new(counts, "queued", json_integer(0));
+    json_auto_t *stats = NULL;
+    int status = daemon_ask_about(client, "stats", NULL, &stats);
+    field_for_each(pool, stats, "pools") {
+        const json_t *states = json_object_get(pool, "states");
+        if (!field_int(states, "offered") && !field_int(states, "queued") &&
+            !field_int(pool, "references"))
+            continue;
+        if (status == STATUS_OK)
+            status = count_undelivered(client, field_text(pool, "name"), counts);
+        if (status == STATUS_OK)
+            status = list_undelivered(client, field_text(pool, "name"), undelivered);
+    }
+    json_object_set_new(report, "stranded", undelivered);
+    return status;
+}
+
 static int gather_counts(poold_client *client, json_t *report)
 {
     /* The stranded come first: an offer that expires in between is then counted as unclaimed. */
     json_auto_t *undelivered = allocated(json_object());
     json_auto_t *stats = NULL;
-    int status = undelivered_gather(client, report, undelivered);
+    int status = gather_undelivered(client, report, undelivered);
     if (status == STATUS_OK)
         status = daemon_ask(client, poold_request_new("stats"), 0, &stats);
     json_t *counts = allocated(json_object());
@@ -46,8 +103,8 @@ static int gather_counts(poold_client *client, json_t *report)
     }
     json_object_update(counts, undelivered);
     int64_t acquires = field_int(json_object_get(stats, "daemon"), "destroyed_acquires");
-    for (size_t i = 0; i < field_length(stats, "pools"); i++)
-        acquires += field_int(field_item(stats, "pools", i), "acquires");
+    field_for_each(pool, stats, "pools")
+        acquires += field_int(pool, "acquires");
     json_object_set_new(report, "ok", json_boolean(ok));
     json_object_set_new(report, "counts", counts);
     json_object_set_new(report, "acquires", json_integer(acquires));
@@ -65,8 +122,7 @@ static int gather_misuse(poold_client *client, json_t *report)
         poold_request_set_int(request, "after", after);
         json_auto_t *page = NULL;
         status = daemon_ask(client, request, 0, &page);
-        for (size_t i = 0; i < field_length(page, "events"); i++) {
-            json_t *event = field_item(page, "events", i);
+        field_for_each(event, page, "events") {
             if (event_is_misuse(field_text(event, "event")))
                 json_array_append(events, event);
         }
@@ -106,17 +162,15 @@ static void print_misuse(FILE *out, const json_t *report)
                    units_count((int64_t)(count - EVENTS_SHOWN), "more event").text);
     if (field_int(report, "missed") > 0 && !field_true(report, "ok"))
         print_line(out, "The daemon's history has dropped %s; the counts below are exact.",
-                   units_count(field_int(report, "missed"), "earlier event").text);
+                   field_count(report, "missed", "earlier event").text);
 }
 
 static void print_remaining_clients(FILE *out, const json_t *report)
 {
-    for (size_t i = 0; i < field_length(report, "clients"); i++) {
-        const json_t *client = field_item(report, "clients", i);
+    field_for_each(client, report, "clients")
         print_line(out, "Not judged: %s (pid %" PRId64 ", id %" PRId64 ") is still there, with %s.",
                    field_text(client, "name"), field_int(client, "pid"), field_int(client, "id"),
-                   units_count(field_int(client, "held"), "slot").text);
-    }
+                   field_count(client, "held", "slot").text);
 }
 
 static struct strbuf summarise(const json_t *report)
@@ -139,7 +193,7 @@ void findings_print(FILE *out, const json_t *report)
     }
     if (field_length(report, "stranded") > 0) {
         print_line(out, "Handed on, and never received:");
-        leaks_print_groups(out, json_object_get(report, "stranded"));
+        holders_print(out, json_object_get(report, "stranded"), HOLDERS_OF_LEAKS);
         print_newline(out);
     }
     if (field_length(report, "problems") > 0) {
@@ -149,7 +203,7 @@ void findings_print(FILE *out, const json_t *report)
     print_remaining_clients(out, report);
 
     struct strbuf line = summarise(report);
-    strbuf_add(&line, " ", "in %s", units_count(field_int(report, "acquires"), "acquire").text);
+    strbuf_add(&line, " ", "in %s", field_count(report, "acquires", "acquire").text);
     if (field_int(report, "command_status") != 0)
         strbuf_add(&line, "; ", "the command's status was %" PRId64,
                    field_int(report, "command_status"));

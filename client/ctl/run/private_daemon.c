@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
-#include <poolclient.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +12,7 @@
 #include <unistd.h>
 
 #include "client/ctl/output/print.h"
+#include "client/ctl/requests/daemon.h"
 
 #define PROBE_TIMEOUT_MS 500
 
@@ -103,15 +103,8 @@ bool private_daemon_start(struct private_daemon *daemon, const char *config)
 
 bool private_daemon_answers(const struct private_daemon *daemon)
 {
-    poold_connect_options options = {.size = sizeof options,
-                                     .socket_path = daemon->socket,
-                                     .name = "poolctl",
-                                     .request_timeout_ms = PROBE_TIMEOUT_MS};
-    poold_client *client = NULL;
-    if (poold_connect_with(&options, &client) != 0)
-        return false;
-    poold_disconnect(client);
-    return true;
+    DAEMON_CONNECTION client = NULL;
+    return daemon_try_connect(daemon->socket, 0, PROBE_TIMEOUT_MS, &client) == 0;
 }
 
 void private_daemon_read_log(struct private_daemon *daemon)

@@ -2,7 +2,6 @@
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -178,11 +177,4 @@ const struct module *module_find(const char *path, const char *build_id)
     entry->build_id = allocated(strdup(build_id));
     entry->module = load(entry);
     return &entry->module;
-}
-
-void module_release_all(void)
-{
-    for (size_t i = 0; i < CACHED_MODULES; i++)
-        evict(&cache[i]);
-    next_evicted = 0;
 }

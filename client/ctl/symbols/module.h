@@ -15,4 +15,3 @@ struct module {
 
 /* Never NULL; valid until the next call. */
 const struct module *module_find(const char *path, const char *build_id);
-void module_release_all(void);

@@ -174,8 +174,7 @@ static json_t *frames_for(json_t *raw)
 static void annotate_stack(json_t *actor)
 {
     json_t *stack = allocated(json_array());
-    for (size_t i = 0; i < field_length(actor, "stack"); i++) {
-        json_t *raw = field_item(actor, "stack", i);
+    field_for_each(raw, actor, "stack") {
         if (json_is_object(raw))
             json_array_extend(stack, frames_for(raw));
     }
@@ -190,11 +189,4 @@ void symbols_annotate(json_t *value)
         symbols_annotate(json_object_iter_value(at));
     if (field_length(value, "stack") > 0)
         annotate_stack(value);
-}
-
-void symbols_release(void)
-{
-    json_decref(cache);
-    cache = NULL;
-    module_release_all();
 }

@@ -9,5 +9,3 @@
 
 /* Rewrites every `stack` in a result, at any depth. */
 void symbols_annotate(json_t *value);
-/* Closes the files that were kept open. */
-void symbols_release(void);

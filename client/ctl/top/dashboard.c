@@ -3,7 +3,6 @@
 #include <curses.h>
 #include <stdlib.h>
 
-#include "client/ctl/output/field.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/actor.h"
 #include "client/ctl/reports/event.h"
@@ -22,12 +21,6 @@ enum section {
     SECTION_COUNT
 };
 
-/* Where the next line goes. */
-struct cursor {
-    const struct dashboard *dashboard;
-    int row;
-};
-
 void dashboard_init(struct dashboard *dashboard)
 {
     *dashboard = (struct dashboard){.has_colour = has_colour_output(stdout) && has_colors()};
@@ -40,47 +33,25 @@ void dashboard_init(struct dashboard *dashboard)
     init_pair(TONE_BAD, COLOR_RED, background);
 }
 
-static void draw_line(struct cursor *cursor, enum tone tone, const char *text)
+static void draw_line(struct dashboard *dashboard, enum tone tone, const char *text)
 {
     if (tone == TONE_HEADING)
         attrset(A_REVERSE);
     else
-        attrset(cursor->dashboard->has_colour ? COLOR_PAIR(tone) : A_NORMAL);
+        attrset(dashboard->has_colour ? COLOR_PAIR(tone) : A_NORMAL);
     struct strbuf line = display_cut(text, (size_t)COLS);
     if (tone == TONE_HEADING)
-        mvhline(cursor->row, 0, ' ' | A_REVERSE, COLS);
-    mvaddstr(cursor->row++, 0, line.text);
+        mvhline(dashboard->row, 0, ' ' | A_REVERSE, COLS);
+    mvaddstr(dashboard->row++, 0, line.text);
 }
 
-/* ---- Tables, which are laid out in memory and then drawn a line at a time ---- */
-
-struct table_buffer {
-    FILE *out;
-    struct table *table;
-    char *text;
-    size_t length;
-};
-
-static struct table *buffer_begin(struct table_buffer *table_buffer, const char *columns)
-{
-    table_buffer->out = allocated(open_memstream(&table_buffer->text, &table_buffer->length));
-    return table_buffer->table = table_new(table_buffer->out, 0, columns);
-}
-
-/* The caller frees the lines. */
-static char *buffer_finish(struct table_buffer *table_buffer)
-{
-    table_finish(table_buffer->table);
-    return allocated(fclose(table_buffer->out) == 0 ? table_buffer->text : NULL);
-}
-
-static void draw_table(struct cursor *cursor, char *lines, const json_t *items, size_t first,
+static void draw_table(struct dashboard *dashboard, char *lines, const json_t *items, size_t first,
                        enum tone (*tone_of)(const json_t *item))
 {
     char *rest = lines;
-    draw_line(cursor, TONE_HEADING, strsep(&rest, "\n"));
+    draw_line(dashboard, TONE_HEADING, strsep(&rest, "\n"));
     for (size_t i = first; rest && *rest; i++)
-        draw_line(cursor, tone_of(json_array_get(items, i)), strsep(&rest, "\n"));
+        draw_line(dashboard, tone_of(json_array_get(items, i)), strsep(&rest, "\n"));
     free(lines);
 }
 
@@ -88,8 +59,6 @@ static size_t name_columns(void)
 {
     return (size_t)COLS / 5 + 1;
 }
-
-/* ---- The sections ---- */
 
 static enum tone pool_tone(const json_t *pool)
 {
@@ -107,9 +76,7 @@ static void add_number(struct table *table, const json_t *object, const char *ke
 
 static char *lay_out_pools(const json_t *pools, size_t first, size_t count, size_t bar_cells)
 {
-    struct table_buffer table_buffer;
-    struct table *table =
-        buffer_begin(&table_buffer, "POOL|USAGE|>USED|>MAX|>MEMORY|>WAIT|>ACQ/S|>FAIL/S");
+    struct table *table = table_new(NULL, 0, "POOL|USAGE|>USED|>MAX|>MEMORY|>WAIT|>ACQ/S|>FAIL/S");
     for (size_t i = first; i < first + count; i++) {
         const json_t *pool = json_array_get(pools, i);
         table_text(table, display_cut(field_text(pool, "name"), name_columns()).text);
@@ -118,22 +85,23 @@ static char *lay_out_pools(const json_t *pools, size_t first, size_t count, size
                               .text);
         add_number(table, pool, "in_use");
         add_number(table, pool, "max_slots");
-        table_text(table, units_size(field_int(pool, "committed_bytes")).text);
+        table_text(table, field_size(pool, "committed_bytes").text);
         add_number(table, pool, "waiters");
         add_number(table, pool, "acquire_rate");
         add_number(table, pool, "failure_rate");
     }
-    return buffer_finish(&table_buffer);
+    return table_render(table);
 }
 
 /* The bars get the room that the figures leave. */
-static void draw_pools(struct cursor *cursor, const json_t *pools, size_t first, size_t count)
+static void draw_pools(struct dashboard *dashboard, const json_t *pools, size_t first, size_t count)
 {
     char *narrow = lay_out_pools(pools, first, count, BAR_CELLS_MIN);
     int cells = BAR_CELLS_MIN + COLS - (int)strcspn(narrow, "\n");
     free(narrow);
     cells = cells < BAR_CELLS_MIN ? BAR_CELLS_MIN : cells > BAR_CELLS_MAX ? BAR_CELLS_MAX : cells;
-    draw_table(cursor, lay_out_pools(pools, first, count, (size_t)cells), pools, first, pool_tone);
+    draw_table(dashboard, lay_out_pools(pools, first, count, (size_t)cells), pools, first,
+               pool_tone);
 }
 
 static enum tone holder_tone(const json_t *holder)
@@ -141,50 +109,45 @@ static enum tone holder_tone(const json_t *holder)
     return field_is(holder, "reason", "overdue") ? TONE_WARNING : TONE_PLAIN;
 }
 
-static void draw_holders(struct cursor *cursor, const json_t *holders, size_t count)
+static void draw_holders(struct dashboard *dashboard, const json_t *holders, size_t count)
 {
-    struct table_buffer table_buffer;
-    struct table *table = buffer_begin(&table_buffer, "HOLDER|>PID|POOL|>SLOTS|>SIZE|>OLDEST|AT");
+    struct table *table = table_new(NULL, 0, "HOLDER|>PID|POOL|>SLOTS|>SIZE|>OLDEST|AT");
     for (size_t i = 0; i < count; i++) {
         const json_t *holder = json_array_get(holders, i);
         table_text(table, display_cut(field_text(holder, "client"), name_columns()).text);
-        if (field_int(holder, "pid") > 0)
-            table_number(table, field_int(holder, "pid"));
-        else
-            table_text(table, "-");
+        actor_pid_cell(table, holder);
         table_text(table, display_cut(field_text(holder, "pool"), name_columns()).text);
         add_number(table, holder, "count");
-        table_text(table, units_size(field_int(holder, "bytes")).text);
-        table_text(table, units_age(field_int(holder, "oldest_ms")).text);
+        table_text(table, field_size(holder, "bytes").text);
+        table_text(table, field_age(holder, "oldest_ms").text);
         table_text(table, actor_where(holder).text);
     }
-    draw_table(cursor, buffer_finish(&table_buffer), holders, 0, holder_tone);
+    draw_table(dashboard, table_render(table), holders, 0, holder_tone);
 }
 
-static void draw_events(struct cursor *cursor, const json_t *events, size_t count)
+static void draw_events(struct dashboard *dashboard, const json_t *events, size_t count)
 {
-    draw_line(cursor, TONE_HEADING, "TIME      EVENT");
+    draw_line(dashboard, TONE_HEADING, "TIME      EVENT");
     for (size_t i = 1; i <= count; i++) {
         const json_t *event = json_array_get(events, json_array_size(events) - i);
         struct strbuf time = units_local_time(field_text(event, "time"));
         const char *of_day = strchr(time.text, ' ');
         draw_line(
-            cursor, event_tone(event),
+            dashboard, event_tone(event),
             strbuf_of("%s  %s", of_day ? of_day + 1 : time.text, event_headline(event).text).text);
     }
 }
 
-static void draw_status(struct cursor *cursor, const struct watch *watch)
+static void draw_status(struct dashboard *dashboard, const struct watch *watch)
 {
-    const struct dashboard *dashboard = cursor->dashboard;
     if (*watch->failure.text) {
         struct strbuf age = units_age(clock_ms() - watch->updated_ms);
-        draw_line(cursor, TONE_BAD,
+        draw_line(dashboard, TONE_BAD,
                   strbuf_of("No answer; trying again. These figures are %s old.", age.text).text);
-        draw_line(cursor, TONE_BAD, watch->failure.text);
+        draw_line(dashboard, TONE_BAD, watch->failure.text);
         return;
     }
-    draw_line(cursor, TONE_PLAIN, stats_describe_daemon(watch->stats).text);
+    draw_line(dashboard, TONE_PLAIN, stats_describe_daemon(watch->stats).text);
     int pools = (int)json_array_size(watch->pools);
     int64_t clients = field_int(json_object_get(watch->stats, "daemon"), "clients");
     struct strbuf line = units_count(clients, "client");
@@ -194,7 +157,7 @@ static void draw_status(struct cursor *cursor, const struct watch *watch)
     else
         strbuf_add(&line, ", ", "%s", units_count(pools, "pool").text);
     strbuf_add(&line, ". ", "# in use, - idle. q quits.");
-    draw_line(cursor, TONE_PLAIN, line.text);
+    draw_line(dashboard, TONE_PLAIN, line.text);
 }
 
 /* Deals rows to the sections that want more, two to the pools for each one to the others. An empty
@@ -215,11 +178,12 @@ static void allot_rows(const size_t wanted[SECTION_COUNT], size_t rows[SECTION_C
         rows[section] = wanted[section] ? rows[section] : 0;
 }
 
-static void end_section(struct cursor *cursor, size_t rows, const char *refusal, const char *empty)
+static void end_section(struct dashboard *dashboard, size_t rows, const char *refusal,
+                        const char *empty)
 {
     if (rows == 0)
-        draw_line(cursor, TONE_PLAIN, *refusal ? refusal : empty);
-    cursor->row++;
+        draw_line(dashboard, TONE_PLAIN, *refusal ? refusal : empty);
+    dashboard->row++;
 }
 
 void dashboard_draw(struct dashboard *dashboard, const struct watch *watch)
@@ -235,15 +199,15 @@ void dashboard_draw(struct dashboard *dashboard, const struct watch *watch)
     if (dashboard->first_pool < 0)
         dashboard->first_pool = 0;
 
-    struct cursor cursor = {.dashboard = dashboard};
+    dashboard->row = 0;
     erase();
-    draw_status(&cursor, watch);
-    cursor.row++;
-    draw_pools(&cursor, watch->pools, (size_t)dashboard->first_pool, rows[POOLS]);
-    end_section(&cursor, rows[POOLS], "", "No pools.");
-    draw_holders(&cursor, watch->holders.items, rows[HOLDERS]);
-    end_section(&cursor, rows[HOLDERS], watch->holders.refusal.text, "No client holds a slot.");
-    draw_events(&cursor, watch->events.items, rows[EVENTS]);
-    end_section(&cursor, rows[EVENTS], watch->events.refusal.text, "No events.");
+    draw_status(dashboard, watch);
+    dashboard->row++;
+    draw_pools(dashboard, watch->pools, (size_t)dashboard->first_pool, rows[POOLS]);
+    end_section(dashboard, rows[POOLS], "", "No pools.");
+    draw_holders(dashboard, watch->holders.items, rows[HOLDERS]);
+    end_section(dashboard, rows[HOLDERS], watch->holders.refusal.text, "No client holds a slot.");
+    draw_events(dashboard, watch->events.items, rows[EVENTS]);
+    end_section(dashboard, rows[EVENTS], watch->events.refusal.text, "No events.");
     refresh();
 }

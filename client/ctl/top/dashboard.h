@@ -5,6 +5,7 @@
 
 struct dashboard {
     bool has_colour;
+    int row;        /* x */
     int first_pool; /* how far the pools are scrolled; drawing brings it into range */
     int pool_rows;  /* how many were drawn */
 };

@@ -1,12 +1,10 @@
 #include "client/ctl/top/watch.h"
 
-#include <stdlib.h>
-
 #include "client/ctl/output/field.h"
-#include "client/ctl/output/units.h"
 #include "client/ctl/requests/daemon.h"
+#include "proto/base/clock.h"
 
-#define ITEMS_KEPT 200
+#define ITEMS_MAX 200
 #define PAGES_PER_UPDATE 16
 
 static void replace(json_t **place, json_t *value)
@@ -27,31 +25,22 @@ double watch_fullness(const json_t *pool)
     return most > 0 ? (double)field_int(pool, "in_use") / (double)most : 0;
 }
 
-struct ranking {
-    json_t *pool;
-    size_t place; /* in the daemon's order, which settles ties */
-};
-
-static int fullest_first(const void *left, const void *right)
-{
-    const struct ranking *a = left, *b = right;
-    double difference = watch_fullness(b->pool) - watch_fullness(a->pool);
-    if (difference != 0)
-        return difference < 0 ? -1 : 1;
-    return a->place < b->place ? -1 : 1;
-}
-
+/* Sorts the fullest pools first. Equally full ones stay in the daemon's order. */
 static json_t *rank_pools(const json_t *stats)
 {
-    size_t count = field_length(stats, "pools");
-    struct ranking *order = allocated(calloc(count + 1, sizeof *order));
-    for (size_t i = 0; i < count; i++)
-        order[i] = (struct ranking){json_array_get(json_object_get(stats, "pools"), i), i};
-    qsort(order, count, sizeof *order, fullest_first);
     json_t *pools = allocated(json_array());
-    for (size_t i = 0; i < count; i++)
-        json_array_append(pools, order[i].pool);
-    free(order);
+    field_for_each(pool, stats, "pools") {
+        double fullness = watch_fullness(pool);
+        size_t low = 0;
+        for (size_t high = json_array_size(pools); low < high;) {
+            size_t middle = (low + high) / 2;
+            if (watch_fullness(json_array_get(pools, middle)) >= fullness)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        json_array_insert(pools, low, pool);
+    }
     return pools;
 }
 
@@ -67,7 +56,7 @@ static void add_rate(json_t *pool, const json_t *before, const char *counter, co
 static void add_rates(json_t *stats, const json_t *earlier, int64_t elapsed_ms)
 {
     for (size_t i = 0; i < field_length(stats, "pools"); i++) {
-        json_t *pool = json_array_get(json_object_get(stats, "pools"), i);
+        json_t *pool = field_item(stats, "pools", i);
         const json_t *before = field_item(earlier, "pools", i);
         if (!field_is(before, "name", field_text(pool, "name")))
             before = field_find(earlier, "pools", "name", field_text(pool, "name"));
@@ -123,10 +112,9 @@ static int update_holders(struct watch *watch)
     if (error)
         return error;
     json_t *holders = allocated(json_array());
-    for (size_t i = 0; i < field_length(result, "leaks") && json_array_size(holders) < ITEMS_KEPT;
-         i++) {
-        json_t *holder = json_array_get(json_object_get(result, "leaks"), i);
-        if (field_is(holder, "reason", "held") || field_is(holder, "reason", "overdue"))
+    field_for_each(holder, result, "leaks") {
+        bool held = field_is(holder, "reason", "held") || field_is(holder, "reason", "overdue");
+        if (held && json_array_size(holders) < ITEMS_MAX)
             json_array_append(holders, holder);
     }
     replace(&watch->holders.items, holders);
@@ -147,7 +135,7 @@ static int update_events(struct watch *watch)
         if (!page)
             return error;
         json_array_extend(events, json_object_get(page, "events"));
-        while (json_array_size(events) > ITEMS_KEPT)
+        while (json_array_size(events) > ITEMS_MAX)
             json_array_remove(events, 0);
         watch->last_event = field_int(page, "next");
         more = field_true(page, "more");
@@ -158,7 +146,9 @@ static int update_events(struct watch *watch)
 int watch_update(struct watch *watch)
 {
     bool connects = !watch->client;
-    int error = connects ? daemon_try_connect(watch->socket, &watch->client) : 0;
+    int error = 0;
+    if (connects)
+        error = daemon_try_connect(watch->socket, 0, DAEMON_TRY_MS, &watch->client);
     if (!error)
         error = update_stats(watch, connects);
     if (!error)
