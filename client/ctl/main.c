@@ -54,7 +54,9 @@ static int dispatch(const struct invocation *call)
         help_command(stdout, call->command);
         return STATUS_OK;
     }
-    return call->command->run ? call->command->run(call) : command_report(call, 0);
+    if (call->command->run)
+        return call->command->run(call);
+    return command_report(call, 0);
 }
 
 int main(int argc, char **argv)

@@ -1,5 +1,6 @@
 #include "daemon/config/access.h"
 
+#include <assert.h>
 #include <grp.h>
 #include <pwd.h>
 #include <stdio.h>
@@ -20,6 +21,7 @@ bool access_list_has(const struct access_list *list, uint64_t entry)
 
 void access_list_add(struct access_list *list, uint64_t entry)
 {
+    assert(list->count < ACCESS_ENTRIES);
     list->entries[list->count++] = entry;
     list->hash += hash_add(1, entry); /* a sum, since the order means nothing */
 }
@@ -31,9 +33,16 @@ static bool look_up(const char *name, bool is_group, uint64_t *id, struct cause 
         *id = strtoull(name, NULL, 10);
         return *id < UINT32_MAX || refuse_with(cause, "has a %s id that is out of range", kind);
     }
-    const struct group *group = is_group ? getgrnam(name) : NULL;
-    const struct passwd *user = is_group ? NULL : getpwnam(name);
-    *id = group ? group->gr_gid : user ? user->pw_uid : 0;
+    const struct group *group = NULL;
+    const struct passwd *user = NULL;
+    if (is_group)
+        group = getgrnam(name);
+    else
+        user = getpwnam(name);
+    if (group)
+        *id = group->gr_gid;
+    if (user)
+        *id = user->pw_uid;
     if (group || user)
         return true;
     refuse_with(cause, "names the %s %s, which this machine does not have", kind,

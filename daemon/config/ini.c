@@ -107,5 +107,7 @@ bool ini_parse_line(char *text, struct ini_line *line, struct cause *cause)
     if (only_comment(text))
         return true;
     text = text_trim(text);
-    return *text == '[' ? parse_section(text, line, cause) : parse_setting(text, line, cause);
+    if (*text == '[')
+        return parse_section(text, line, cause);
+    return parse_setting(text, line, cause);
 }

@@ -1,5 +1,6 @@
 #include "daemon/config/key.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -102,14 +103,21 @@ static bool parse_quantity(const struct config_key *key, const char *text, uint6
     return true;
 }
 
-static bool parse_value(const struct config_key *key, const char *text, uint64_t *value,
+union key_value {
+    struct access_list list;
+    uint64_t number;
+};
+
+static bool parse_value(const struct config_key *key, const char *text, union key_value *value,
                         struct cause *cause)
 {
+    if (key->type == KEY_TYPE_ACCESS)
+        return access_list_parse(&value->list, text, key->groups_only, cause);
     if (key->type == KEY_TYPE_SWITCH)
-        return parse_switch(text, value, cause);
+        return parse_switch(text, &value->number, cause);
     if (key->type == KEY_TYPE_CHOICE)
-        return parse_choice(key, text, value, cause);
-    return parse_quantity(key, text, value, cause);
+        return parse_choice(key, text, &value->number, cause);
+    return parse_quantity(key, text, &value->number, cause);
 }
 
 static size_t size_of(const struct config_key *key)
@@ -122,17 +130,17 @@ static size_t size_of(const struct config_key *key)
 bool config_key_set(const struct config_key *key, void *object, const char *text,
                     struct cause *cause)
 {
+    assert(key->type != KEY_TYPE_TEXT);
     char copy[SETTING_TEXT_MAX];
     struct cause detail;
-    struct access_list value = {0}; /* or only its first field, a number */
+    union key_value value = {0};
 
     if ((size_t)snprintf(copy, sizeof copy, "%s", text) >= sizeof copy)
         return refuse_with(cause, "%s: %s is too long", key->name, short_text_quote(text).text);
     text = text_trim(copy);
     if (!*text)
         return refuse_with(cause, "%s has no value", key->name);
-    if (key->type == KEY_TYPE_ACCESS ? !access_list_parse(&value, text, key->groups_only, &detail)
-                                     : !parse_value(key, text, &value.hash, &detail))
+    if (!parse_value(key, text, &value, &detail))
         return refuse_with(cause, "%s: %s %s", key->name, short_text_quote(text).text, detail.text);
     memcpy((char *)object + key->offset, &value, size_of(key));
     return true;

@@ -1,5 +1,6 @@
 #include "daemon/config/reader.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -136,6 +137,7 @@ static bool open_section(struct config_reader *reader, const struct ini_line *li
         return refuse_section(reader, line->word);
     if (!check_section_name(*type, line->value, &reader->cause))
         return false;
+    assert((*type)->table->count <= SECTION_KEYS_MAX);
     reader->type = *type;
     reader->section_line = reader->line;
     snprintf(reader->name, sizeof reader->name, "%s", line->value);

@@ -171,8 +171,9 @@ static bool verify_size_class(struct config_reader *reader, const struct templat
 
 static bool verify_pool(struct config_reader *reader, const struct template_config *template)
 {
+    if (!*template->pool)
+        return verify_size_class(reader, template);
     const struct pool_config *pool = config_find_pool(reader->config, template->pool);
-
     if (!pool) {
         struct suggestion suggestion = {.typed = template->pool};
         for (size_t i = 0; i < reader->config->pool_count; i++)
@@ -215,7 +216,7 @@ static bool verify_templates(struct config_reader *reader)
 {
     for (size_t i = 0; i < reader->config->template_count; i++) {
         const struct template_config *template = &reader->config->templates[i];
-        if (!(*template->pool ? verify_pool : verify_size_class)(reader, template))
+        if (!verify_pool(reader, template))
             return false;
         for (size_t part = 0; part < template->part_count; part++)
             if (!verify_part(reader, template, template->parts[part]))

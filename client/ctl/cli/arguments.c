@@ -52,10 +52,10 @@ static const struct parameter *find_option(struct parser *parser, const char *na
     if (command)
         print_error("%s has no option \"%s\"%s", command->name, name,
                     suggestion_text(&suggestion).text);
+    else if (suggestion.best)
+        print_error("unknown option \"%s\"%s", name, suggestion_text(&suggestion).text);
     else
-        print_error("unknown option \"%s\"%s", name,
-                    suggestion.best ? suggestion_text(&suggestion).text
-                                    : "; a command's own options come after it");
+        print_error("unknown option \"%s\"; a command's own options come after it", name);
     return NULL;
 }
 
@@ -145,7 +145,9 @@ static bool take_word(struct parser *parser)
     }
     if (!parser->options_ended && word[0] == '-' && word[1])
         return take_option(parser, word);
-    return parser->call->command ? take_operand(parser, word) : take_command(parser, word);
+    if (!parser->call->command)
+        return take_command(parser, word);
+    return take_operand(parser, word);
 }
 
 static bool check_absent(const struct invocation *call, const struct parameter *parameter)
@@ -182,8 +184,9 @@ static bool finish(struct invocation *call)
     for (size_t i = 0; i < command_parameter_count(call->command); i++) {
         const struct parameter *parameter = &call->command->parameters[i];
         struct value *value = &call->values[i];
-        bool valid = value->given ? check_given(call, parameter) : check_absent(call, parameter);
-        if (!valid)
+        if (value->given && !check_given(call, parameter))
+            return false;
+        if (!value->given && !check_absent(call, parameter))
             return false;
         if (!value->given && parameter->preset)
             value_parse(parameter, parameter->preset, value);

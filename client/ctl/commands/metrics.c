@@ -110,8 +110,9 @@ static json_t *sample_value(const json_t *value, bool is_ms)
 
 static json_t *labels_of(const struct family *family, const json_t *subject)
 {
-    return family->label ? json_pack("{s:s}", family->label, field_text(subject, "name"))
-                         : json_object();
+    if (!family->label)
+        return json_object();
+    return json_pack("{s:s}", family->label, field_text(subject, "name"));
 }
 
 static void add_subject(json_t *samples, const json_t *subject, const struct family *family,
@@ -231,7 +232,8 @@ static bool write_file(const char *path, json_t *report, bool as_json)
     size_t length = 0;
     FILE *out = allocated(open_memstream(&text, &length));
     print_metrics(out, report, as_json);
-    allocated(fclose(out) == 0 ? text : NULL);
+    bool closed = fclose(out) == 0;
+    allocated(closed ? text : NULL);
     stream_catch_signals();
     bool written = stream_replace_file(path, text, length);
     free(text);
@@ -243,9 +245,10 @@ static int run(const struct invocation *call)
     json_auto_t *report = NULL;
     int status = gather(call, &report);
     const char *path = invocation_value(call, "--output")->text;
-    if (path && strcmp(path, "-") != 0)
-        return write_file(path, report, call->json) ? status : STATUS_FINDINGS;
-    print_metrics(stdout, report, call->json);
+    if (!path || strcmp(path, "-") == 0)
+        print_metrics(stdout, report, call->json);
+    else if (!write_file(path, report, call->json))
+        status = STATUS_FINDINGS;
     return status;
 }
 

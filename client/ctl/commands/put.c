@@ -48,7 +48,9 @@ static int read_input(struct upload *upload, const struct stream *input)
 {
     poold_pool_info info = {.size = sizeof info};
     int error = poold_open(upload->client, upload->pool_name, &upload->pool);
-    if (error || (error = poold_pool_get_info(upload->pool, &info)))
+    if (!error)
+        error = poold_pool_get_info(upload->pool, &info);
+    if (error)
         return daemon_report_error(error);
     upload->bytes = allocated(malloc(info.slot_size + 1));
     error = stream_read(input, upload->bytes, info.slot_size + 1, &upload->length);
@@ -69,7 +71,7 @@ static int take_slot(const struct upload *upload, poold_slot *slot)
 {
     int64_t timeout_ms = invocation_value(upload->call, "--timeout")->number;
     int error = poold_acquire(upload->pool, slot, timeout_ms > INT_MAX ? -1 : (int)timeout_ms);
-    int status = error ? daemon_report_error(error) : STATUS_OK;
+    int status = daemon_report_error(error);
     if (error == POOLD_E_EXHAUSTED)
         print_line(stderr, "To see who has the slots: %s",
                    invocation_hint(upload->call, "why %s", upload->pool_name).text);
@@ -104,7 +106,9 @@ static int offer(const struct upload *upload)
     int error = poold_offer_slot(upload->client, &slot, &ticket);
     if (!error && print_ticket(upload, ticket, slot.tag))
         return STATUS_OK;
-    status = error ? daemon_report_error(error) : STATUS_FINDINGS;
+    status = STATUS_FINDINGS;
+    if (error)
+        status = daemon_report_error(error);
     /* Nobody can claim a ticket that was never seen. */
     if (error || poold_withdraw(upload->client, ticket, &slot) == 0)
         poold_release(upload->client, slot.handle);

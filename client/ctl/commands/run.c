@@ -45,7 +45,9 @@ static int gather(struct process_tree *tree, json_t *report)
     int status = daemon_connect(tree->daemon.socket, 0, &client);
     if (status == STATUS_OK)
         status = await_no_clients(tree, client);
-    return status == STATUS_OK ? findings_gather(client, report) : status;
+    if (status == STATUS_OK)
+        status = findings_gather(client, report);
+    return status;
 }
 
 /* Returns the status that the findings call for. */

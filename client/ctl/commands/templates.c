@@ -16,10 +16,13 @@ static void *read_bytes(const char *path, size_t *length)
 {
     void *bytes = allocated(malloc(READ_AT_MOST));
     FILE *file = fopen(path, "re");
-    *length = file ? fread(bytes, 1, READ_AT_MOST, file) : 0;
-    const char *problem = *length ? NULL : "it is empty";
+    const char *problem = NULL;
+    if (file)
+        *length = fread(bytes, 1, READ_AT_MOST, file);
     if (!file || ferror(file))
         problem = strerror(errno);
+    else if (*length == 0)
+        problem = "it is empty";
     if (file)
         fclose(file);
     if (!problem)
@@ -57,7 +60,9 @@ static int define_with(const struct invocation *call, poold_client *client,
 {
     const char *path = invocation_value(call, "--file")->text;
     size_t length = 0;
-    void *bytes = path ? read_bytes(path, &length) : NULL;
+    void *bytes = NULL;
+    if (path)
+        bytes = read_bytes(path, &length);
     if (path && !bytes)
         return STATUS_FINDINGS;
     poold_template_definition definition = {.size = sizeof definition,
@@ -69,7 +74,7 @@ static int define_with(const struct invocation *call, poold_client *client,
     int error =
         poold_template_define(client, invocation_value(call, "--define")->text, &definition);
     free(bytes);
-    return error ? daemon_report_error(error) : STATUS_OK;
+    return daemon_report_error(error);
 }
 
 static int define(const struct invocation *call, poold_client *client)
@@ -81,7 +86,9 @@ static int define(const struct invocation *call, poold_client *client)
     const struct value *given = invocation_value(call, "--parts");
     char *list = allocated(strdup(given->given ? given->text : ""));
     const char *parts[POOLD_MAX_PARTS + 1];
-    int status = split_parts(list, parts) ? define_with(call, client, parts) : STATUS_USAGE;
+    int status = STATUS_USAGE;
+    if (split_parts(list, parts))
+        status = define_with(call, client, parts);
     free(list);
     return status;
 }
@@ -90,11 +97,12 @@ static int gather(const struct invocation *call, poold_client *client, json_t **
 {
     const char *defined = invocation_value(call, "--define")->text;
     const char *removed = invocation_value(call, "--remove")->text;
-    int error = removed ? poold_template_remove(client, removed) : 0;
-    if (error)
-        return daemon_report_error(error);
     json_auto_t *stats = NULL;
-    int status = defined ? define(call, client) : STATUS_OK;
+    int status = STATUS_OK;
+    if (removed)
+        status = daemon_report_error(poold_template_remove(client, removed));
+    else if (defined)
+        status = define(call, client);
     if (status == STATUS_OK)
         status = invocation_ask(call, client, &stats);
     if (status == STATUS_OK)

@@ -137,9 +137,10 @@ static int write_escaped(int fd, const unsigned char *bytes, size_t length)
 
 int stream_write(struct stream *stream, const void *bytes, size_t length)
 {
+    if (!stream->path && isatty(stream->fd))
+        return write_escaped(stream->fd, bytes, length);
     if (!stream->path)
-        return isatty(stream->fd) ? write_escaped(stream->fd, bytes, length)
-                                  : write_all(stream->fd, bytes, length);
+        return write_all(stream->fd, bytes, length);
     struct stat status;
     if (fstat(stream->fd, &status) != 0 ||
         (S_ISREG(status.st_mode) && ftruncate(stream->fd, 0) != 0))
@@ -166,7 +167,11 @@ static int write_and_rename(const char *path, mode_t mode, const void *bytes, si
     if (asprintf(&temporary, "%s.XXXXXX", path) < 0)
         return ENOMEM;
     int fd = mkostemp(temporary, O_CLOEXEC);
-    int error = fd < 0 || fchmod(fd, mode) != 0 ? errno : write_all(fd, bytes, length);
+    int error;
+    if (fd < 0 || fchmod(fd, mode) != 0)
+        error = errno;
+    else
+        error = write_all(fd, bytes, length);
     if (fd >= 0 && close(fd) != 0 && !error)
         error = errno;
     if (!error && rename(temporary, path) != 0)
@@ -185,7 +190,9 @@ bool stream_replace_file(const char *path, const void *bytes, size_t length)
     bool exists = lstat(target, &old) == 0;
     const char *problem = "it is not a regular file";
     if (!exists || S_ISREG(old.st_mode)) {
-        mode_t mode = exists ? old.st_mode & 0777 : mode_of_new_file();
+        mode_t mode = mode_of_new_file();
+        if (exists)
+            mode = old.st_mode & 0777;
         int error = write_and_rename(target, mode, bytes, length);
         problem = error ? strerror(error) : NULL;
     }

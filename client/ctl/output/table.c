@@ -1,5 +1,6 @@
 #include "client/ctl/output/table.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,8 +31,9 @@ struct table *table_new(FILE *out, int indent, const char *columns)
     table->out = out;
     table->indent = (size_t)indent;
     table->columns = 1;
-    for (const char *c = columns; *c && table->columns < TABLE_COLUMNS_MAX; c++)
+    for (const char *c = columns; *c; c++)
         table->columns += *c == '|';
+    assert(table->columns <= TABLE_COLUMNS_MAX);
 
     bool titled = columns[strspn(columns, "|>")] != '\0';
     table->heading_pending = titled;
@@ -117,6 +119,7 @@ static void end_row(struct table *table)
 
 void table_flush(struct table *table)
 {
+    assert(table->next_column == 0);
     size_t column = 0;
     size_t pending = table->indent;
     if (table->heading_pending)

@@ -12,6 +12,8 @@ bool daemon_is_gone(int error)
 
 int daemon_report_error(int error)
 {
+    if (error == 0)
+        return STATUS_OK;
     const char *cause = poold_last_error();
     print_error("%s", cause && *cause ? cause : poold_strerror(error));
     if (error == POOLD_E_UNKNOWN_METHOD)
@@ -45,8 +47,6 @@ int daemon_try_connect(const char *socket, int wait_ms, int timeout_ms, poold_cl
 int daemon_connect(const char *socket, int wait_ms, poold_client **client)
 {
     int error = daemon_try_connect(socket, wait_ms, 0, client);
-    if (error == 0)
-        return STATUS_OK;
     int status = daemon_report_error(error);
     if (error == POOLD_E_DISCONNECTED)
         explain_starting(socket);
@@ -87,7 +87,9 @@ int daemon_try_ask(poold_client *client, poold_request *request, json_t **result
 {
     char *text = NULL;
     int error = poold_request_run(client, request, 0, &text);
-    *result = error ? NULL : json_loads(text, 0, NULL);
+    if (error)
+        return error;
+    *result = json_loads(text, 0, NULL);
     free(text);
-    return error || *result ? error : POOLD_E_PROTOCOL;
+    return *result ? 0 : POOLD_E_PROTOCOL;
 }

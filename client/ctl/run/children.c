@@ -55,7 +55,9 @@ void children_list(struct pids *children)
 {
     children->count = 0;
     struct process_ids self;
-    DIR *proc = read_process_ids("self", &self) ? opendir("/proc") : NULL;
+    if (!read_process_ids("self", &self))
+        return;
+    DIR *proc = opendir("/proc");
     if (!proc)
         return;
     for (const struct dirent *entry; (entry = readdir(proc));) {

@@ -42,7 +42,9 @@ static bool make_folder(struct private_daemon *daemon)
 static void exec_beside_self(char **argv)
 {
     char path[PATH_MAX + sizeof "poold"] = "";
-    char *slash = readlink("/proc/self/exe", path, PATH_MAX - 1) > 0 ? strrchr(path, '/') : NULL;
+    if (readlink("/proc/self/exe", path, PATH_MAX - 1) <= 0)
+        return;
+    char *slash = strrchr(path, '/');
     if (slash) {
         memcpy(slash + 1, "poold", sizeof "poold");
         execv(path, argv);

@@ -34,7 +34,9 @@ static size_t next_evicted;
 /* O_PATH opens no device and waits for no FIFO, so the type is known before the real open. */
 static int open_regular(const char *path)
 {
-    int path_fd = path[0] == '/' ? open(path, O_PATH | O_CLOEXEC) : -1;
+    if (path[0] != '/')
+        return -1;
+    int path_fd = open(path, O_PATH | O_CLOEXEC);
     if (path_fd < 0)
         return -1;
     struct stat status;
@@ -71,7 +73,9 @@ static const char *image_open(struct image *image, const char *path, const char 
         return "file not readable";
     Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
     const void *bytes = NULL;
-    ssize_t length = elf ? dwelf_elf_gnu_build_id(elf, &bytes) : 0;
+    ssize_t length = 0;
+    if (elf)
+        length = dwelf_elf_gnu_build_id(elf, &bytes);
     if (length <= 0 || strcasecmp(hex_of(bytes, length).text, build_id) != 0) {
         elf_end(elf);
         close(fd);

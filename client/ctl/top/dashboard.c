@@ -2,6 +2,7 @@
 
 #include <curses.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/actor.h"
@@ -99,7 +100,8 @@ static void draw_pools(struct dashboard *dashboard, const json_t *pools, size_t 
     char *narrow = lay_out_pools(pools, first, count, BAR_CELLS_MIN);
     int cells = BAR_CELLS_MIN + COLS - (int)strcspn(narrow, "\n");
     free(narrow);
-    cells = cells < BAR_CELLS_MIN ? BAR_CELLS_MIN : cells > BAR_CELLS_MAX ? BAR_CELLS_MAX : cells;
+    cells = MAX(cells, BAR_CELLS_MIN);
+    cells = MIN(cells, BAR_CELLS_MAX);
     draw_table(dashboard, lay_out_pools(pools, first, count, (size_t)cells), pools, first,
                pool_tone);
 }
@@ -194,10 +196,8 @@ void dashboard_draw(struct dashboard *dashboard, const struct watch *watch)
                              [EVENTS] = json_array_size(watch->events.items)};
     allot_rows(wanted, rows);
     dashboard->pool_rows = (int)rows[POOLS];
-    if (dashboard->first_pool > (int)(wanted[POOLS] - rows[POOLS]))
-        dashboard->first_pool = (int)(wanted[POOLS] - rows[POOLS]);
-    if (dashboard->first_pool < 0)
-        dashboard->first_pool = 0;
+    dashboard->first_pool = MIN(dashboard->first_pool, (int)(wanted[POOLS] - rows[POOLS]));
+    dashboard->first_pool = MAX(dashboard->first_pool, 0);
 
     dashboard->row = 0;
     erase();
