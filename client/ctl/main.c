@@ -1,5 +1,5 @@
-/* poolctl: reports and administration, through libpoolclient's public interface alone.
- * command.h is the place to start reading. */
+/* poolctl reports on a daemon and manages it, through libpoolclient's public interface alone.
+ * cli/command.h is the place to start reading. */
 #include <errno.h>
 #include <string.h>
 
@@ -7,7 +7,7 @@
 #include "client/ctl/cli/help.h"
 #include "client/ctl/requests/daemon.h"
 
-/* In the order of --help. */
+/* The help lists the commands in this order. */
 #define COMMANDS(X) \
     X(stats)        \
     X(top)          \

@@ -23,7 +23,7 @@ void access_list_add(struct access_list *list, uint64_t entry)
 {
     assert(list->count < ACCESS_ENTRIES);
     list->entries[list->count++] = entry;
-    list->hash += hash_add(1, entry); /* a sum, since the order means nothing */
+    list->hash += hash_add(1, entry); /* A sum ignores the order of the entries. */
 }
 
 static bool look_up(const char *name, bool is_group, uint64_t *id, struct cause *cause)

@@ -1,5 +1,5 @@
-/* A list of users and groups, as in `writers = alice, @video, 1001`. Names are looked up when the
- * list is read. */
+/* Reads a list of users and groups, as in `writers = alice, @video, 1001`. Names are looked up when
+ * the list is read. */
 #pragma once
 
 #include "proto/base/quantity.h"
@@ -7,12 +7,12 @@
 #define ACCESS_ENTRIES 32
 #define SETTING_TEXT_MAX sizeof(struct short_text)
 
-/* An entry is a uid, or one of these. */
-#define ACCESS_GROUP (UINT64_C(1) << 32) /* with a gid */
+/* An entry is a uid, a gid with ACCESS_GROUP added, or ACCESS_ALL. */
+#define ACCESS_GROUP (UINT64_C(1) << 32)
 #define ACCESS_ALL (UINT64_C(2) << 32)
 
 struct access_list {
-    uint64_t hash; /* of the entries, and first, so that lists compare as numbers do; 0: none */
+    uint64_t hash; /* This comes first, so that lists compare as numbers do. It is 0 if empty. */
     size_t count;
     uint64_t entries[ACCESS_ENTRIES];
     char text[SETTING_TEXT_MAX];

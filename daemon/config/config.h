@@ -1,4 +1,4 @@
-/* A config file as plain data. */
+/* Holds a config file as plain data. */
 #pragma once
 
 #include <sys/types.h>
@@ -21,23 +21,23 @@ struct section_start {
 
 struct pool_config {
     SECTION_START;
-    struct pool_settings settings; /* finished */
+    struct pool_settings settings; /* These have been through pool_settings_finish(). */
 };
 
 struct template_config {
     SECTION_START;
-    char pool[LIMIT_NAME + 1]; /* empty: the smallest size class that fits */
-    uint8_t *bytes;            /* the contents of `file`; NULL without one */
+    char pool[LIMIT_NAME + 1]; /* If this is empty, the smallest size class that fits is used. */
+    uint8_t *bytes;            /* These are the contents of `file`, or NULL. */
     size_t size;
-    char (*parts)[LIMIT_NAME + 1]; /* other templates, which have no parts themselves */
+    char (*parts)[LIMIT_NAME + 1]; /* These name templates that have no parts themselves. */
     size_t part_count;
-    unsigned pool_line, file_line, parts_line; /* 0: not given */
+    unsigned pool_line, file_line, parts_line; /* Each is 0 if the key was not given. */
 };
 
 struct channel_settings {
     uint64_t depth;
-    uint64_t broadcast; /* mode = queue | broadcast */
-    uint64_t when_full; /* wait | fail | drop_oldest */
+    uint64_t broadcast; /* This is 1 for `mode = broadcast`. */
+    uint64_t when_full; /* This is an enum when_full. */
     struct access_list writers, readers;
 };
 
@@ -49,14 +49,14 @@ struct channel_config {
 };
 
 struct config {
-    char *path;             /* NULL for the built-in pools */
-    uint64_t memory_budget; /* bytes of slots in all pools; default SETTING_UNLIMITED */
-    uint64_t max_clients;   /* default 8192, at most LIMIT_CLIENTS */
-    uint64_t socket_mode;   /* octal; default 0600, or 0666 if the file lets other users in */
+    char *path;             /* This is NULL for the built-in pools. */
+    uint64_t memory_budget; /* This limits the bytes of slots in all pools. */
+    uint64_t max_clients;
+    uint64_t socket_mode; /* The default is 0600, or 0666 if the file lets other users in. */
     struct access_list admin_group;
-    /* For each user who is no administrator. */
+    /* These limit each user who is not an administrator. */
     uint64_t user_max_clients, user_max_fds, user_max_channels, user_max_pools, user_max_bytes;
-    char *audit_log; /* NULL: none */
+    char *audit_log; /* This is NULL if there is no audit log. */
 
     struct pool_config *pools;
     size_t pool_count;
@@ -72,7 +72,7 @@ void config_free(struct config *config);
 const void *config_find_section(const void *array, size_t count, size_t size, const char *name);
 const struct pool_config *config_find_pool(const struct config *config, const char *name);
 const struct template_config *config_find_template(const struct config *config, const char *name);
-/* A config that has only the defaults, or NULL if memory ran out. */
+/* Returns a config that has only the defaults, or NULL if memory ran out. */
 struct config *config_new(const char *path);
 /* Puts the file's name and a line before the failure's message, and returns its code. */
 int config_blame_line(const struct config *config, unsigned line, struct failure *failure);

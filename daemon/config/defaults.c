@@ -41,7 +41,7 @@ bool config_default_path(uid_t user, char *out, size_t size)
 
     if (user == 0)
         length = snprintf(out, size, "/etc/poold/poold.conf");
-    else if (config_home && config_home[0] == '/') /* XDG says to ignore a relative one */
+    else if (config_home && config_home[0] == '/') /* XDG says to ignore a relative path. */
         length = snprintf(out, size, "%s/poold/poold.conf", config_home);
     else if (home && home[0])
         length = snprintf(out, size, "%s/.config/poold/poold.conf", home);

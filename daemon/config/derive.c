@@ -8,11 +8,11 @@
 /* Each key is within its own range by now, so no product here overflows. */
 
 #define CACHE_LINE 64
-#define BLOCK 4096 /* not the page, or a 4K slot would take 64K on some machines */
+#define BLOCK 4096 /* The page size would make a 4K slot take 64K on some machines. */
 #define SLAB_BYTES (UINT64_C(1) << 20)
 #define SLAB_SLOTS_MAX 1024
 
-/* Room to raise max_slots later: this many times it, or the headroom below if that is more. */
+/* To let max_slots be raised, the reserve is this many times it, or the headroom if more. */
 #define RESERVE_FACTOR 4
 #define HEADROOM_BYTES (UINT64_C(1) << 30)
 #define HEADROOM_SLOTS_MIN 16

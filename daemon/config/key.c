@@ -18,7 +18,7 @@ static const struct {
     [KEY_TYPE_OCTAL] = {quantity_parse_octal, quantity_format_octal},
 };
 
-/* Pairs of off and on. */
+/* These come in pairs, for off and on. */
 static const char *const switch_words[] = {"no", "yes", "off", "on", "false", "true", "0", "1"};
 
 int config_key_find(const struct key_table *table, const char *name)
@@ -73,7 +73,7 @@ static bool parse_choice(const struct config_key *key, const char *text, uint64_
     return refuse_more(cause, "%s", suggestion_text(&suggestion).text);
 }
 
-/* The word that a quantity takes in place of a number, or NULL. */
+/* Returns the word that a quantity takes in place of a number, or NULL, and stores its value. */
 static const char *special_word(const struct config_key *key, uint64_t *value)
 {
     *value = key->unlimited ? SETTING_UNLIMITED : 0;

@@ -1,4 +1,4 @@
-/* What a key is: the rows of every section's table, and reading and writing a value by its row. */
+/* Describes a config key as a row of its section's table, and reads and writes values by it. */
 #pragma once
 
 #include "daemon/config/access.h"
@@ -8,25 +8,25 @@
 enum key_type {
     KEY_TYPE_COUNT,
     KEY_TYPE_SIZE,
-    KEY_TYPE_DURATION, /* `never` is 0 */
+    KEY_TYPE_DURATION, /* The word `never` is stored as 0. */
     KEY_TYPE_OCTAL,
     KEY_TYPE_SWITCH,
     KEY_TYPE_CHOICE,
-    KEY_TYPE_ACCESS, /* a struct access_list at `offset` */
-    KEY_TYPE_TEXT,   /* read by its section; every other type is a uint64_t there */
+    KEY_TYPE_ACCESS, /* The field is a struct access_list, where the others are uint64_t. */
+    KEY_TYPE_TEXT,   /* The section reads and stores it by itself. */
 };
 
 struct config_key {
     const char *name;
     size_t offset;
     enum key_type type;
-    bool unlimited; /* takes the word `unlimited` */
+    bool unlimited; /* It takes the word `unlimited`. */
     bool power_of_two;
     bool groups_only;
-    bool fixed; /* for a pool's life */
+    bool fixed; /* It cannot change during a pool's life. */
     uint64_t min;
     uint64_t max;
-    const char *choices[3]; /* two or three */
+    const char *choices[3]; /* The last may be NULL. The value is the index. */
 };
 
 struct key_table {
@@ -34,7 +34,7 @@ struct key_table {
     size_t count;
 };
 
-/* The key's index, in any letter case, or -1. */
+/* Returns the index of the key with this name in any letter case, or -1. */
 int config_key_find(const struct key_table *table, const char *name);
 /* Says that [word section_name] has no such key, and which is near. section_name may be empty. */
 bool config_key_refuse_unknown(const struct key_table *table, const char *name, const char *word,
@@ -43,9 +43,9 @@ bool config_key_refuse_unknown(const struct key_table *table, const char *name, 
 bool config_key_set(const struct config_key *key, void *object, const char *text,
                     struct cause *cause);
 struct short_text config_key_format(const struct config_key *key, const void *object);
-/* The value as a number, which is equal just for equal values. 0 for text. */
+/* Returns the value as a number, which is equal just for equal values. Text gives 0. */
 uint64_t config_key_get(const struct config_key *key, const void *object);
-/* No value is greater. */
+/* Returns the greatest number that config_key_get() may give for a key that is not a list. */
 uint64_t config_key_most(const struct config_key *key);
 void config_keys_get(const struct key_table *table, const void *object, uint64_t *values);
 /* Copies from `old` each key whose value in `object` is as in `values`. Returns a bit for each. */

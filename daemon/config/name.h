@@ -1,7 +1,7 @@
-/* The rule for names. */
+/* Checks the name of a pool, a template or a channel. */
 #pragma once
 
 #include "proto/base/refusal.h"
 
-/* Names of pools, templates and channels: 1 to 63 of A-Z a-z 0-9 _ . -, not starting with - or . */
+/* A name is 1 to 63 of A-Z a-z 0-9 _ . -, and does not start with - or a dot. */
 bool name_check(const char *name, struct cause *cause);

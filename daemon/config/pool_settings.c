@@ -1,4 +1,3 @@
-/* The table of pool keys, and access to the settings through it. */
 #include "daemon/config/pool_settings.h"
 
 #include <stdio.h>

@@ -1,9 +1,8 @@
-/* A pool's settings, and the one table of keys behind the config file, `poolctl set` and pools made
- * at run time.
+/* Holds a pool's settings, and the one table of keys behind the config file, `poolctl set` and
+ * pools made at run time.
  *
- * Settings are built in three steps: pool_settings_init(), pool_settings_set() for each key, and
- * pool_settings_finish(), which derives what was not given and checks the keys against each other.
- * Finishing again after further sets derives those values anew. */
+ * To build settings, call pool_settings_init(), then config_key_set() for each key, marking it in
+ * `given`, and then pool_settings_finish(). Finishing again derives the other keys anew. */
 #pragma once
 
 #include "daemon/config/key.h"
@@ -37,48 +36,48 @@ enum pool_key {
     POOL_KEY_COUNT
 };
 
-/* Every value starts with a uint64_t, so that the key table can treat them alike. A choice is 0 for
- * its first word and 1 for its second. A duration of 0 is `never`. */
+/* Every value starts with a uint64_t, so that the key table can treat them alike. The table gives
+ * each one's range and words. A duration of 0 is `never`. */
 struct pool_settings {
-    uint64_t slot_size;       /* required; 1 byte to 1 GiB */
-    uint64_t slots;           /* required unless max_slots is given (then 0); up to 16 Mi */
-    uint64_t max_slots;       /* default: slots; or SETTING_UNLIMITED */
-    uint64_t reserve;         /* slots of address space, fixed for the pool's life */
-    uint64_t align;           /* a power of two up to 2 MiB; default 64, or 4 KiB from that size */
-    uint64_t brokered;        /* mode = direct | brokered */
-    uint64_t strict;          /* audit = basic | strict */
-    uint64_t leak_after_ms;   /* default 5 minutes */
-    uint64_t grow_by;         /* slots in a slab */
-    uint64_t min_idle;        /* default 0 */
-    uint64_t max_idle;        /* default SETTING_UNLIMITED */
-    uint64_t idle_timeout_ms; /* default never */
-    uint64_t prefault;        /* default no */
-    uint64_t lock;            /* default no */
-    uint64_t huge_pages;      /* default no */
-    uint64_t fifo;            /* order = lifo | fifo */
-    uint64_t quarantine_ms;   /* default never */
-    uint64_t ttl_ms;          /* default never */
-    uint64_t reuse_on_expiry; /* on_expiry = wait | reuse */
-    uint64_t per_client_max;  /* default SETTING_UNLIMITED */
-    uint64_t zero;            /* reset = none | zero */
-    uint64_t size_class;      /* may acquire-by-size choose this pool? default yes */
-    uint64_t offer_ttl_ms;    /* default 60 seconds */
+    uint64_t slot_size;
+    uint64_t slots;
+    uint64_t max_slots;
+    uint64_t reserve; /* The pool has address space for this many slots. */
+    uint64_t align;
+    uint64_t brokered; /* This is 1 for `mode = brokered`. */
+    uint64_t strict;   /* This is 1 for `audit = strict`. */
+    uint64_t leak_after_ms;
+    uint64_t grow_by; /* A slab has this many slots. */
+    uint64_t min_idle;
+    uint64_t max_idle;
+    uint64_t idle_timeout_ms;
+    uint64_t prefault;
+    uint64_t lock;
+    uint64_t huge_pages;
+    uint64_t fifo; /* This is 1 for `order = fifo`. */
+    uint64_t quarantine_ms;
+    uint64_t ttl_ms;
+    uint64_t reuse_on_expiry; /* This is 1 for `on_expiry = reuse`. */
+    uint64_t per_client_max;
+    uint64_t zero;       /* This is 1 for `reset = zero`. */
+    uint64_t size_class; /* Acquire-by-size may choose this pool. */
+    uint64_t offer_ttl_ms;
     struct access_list writers, readers;
 
-    uint64_t stride; /* derived: slot_size, and the guard if strict, rounded up to align */
-    uint64_t given;  /* bit k: key k was set rather than derived */
+    uint64_t stride; /* This is slot_size, plus the guard if strict, rounded up to align. */
+    uint64_t given;  /* Bit k says that key k was set rather than derived. */
 };
 
-/* Indexed by enum pool_key. */
+/* This is indexed by enum pool_key. */
 extern const struct key_table pool_key_table;
 
 void pool_settings_init(struct pool_settings *settings);
 const char *pool_key_name(enum pool_key key);
-/* True for keys that shape the mapping: slot_size, reserve, align, mode, audit and huge_pages. */
+/* Returns true for the keys that shape the mapping. */
 bool pool_key_is_fixed(enum pool_key key);
 
 bool pool_settings_is_given(const struct pool_settings *settings, enum pool_key key);
 uint64_t pool_settings_get(const struct pool_settings *settings, enum pool_key key);
-/* The value as a config file would give it ("4M", "30s", "never"); it reads back the same. */
+/* Writes the value as a config file would give it, such as "4M", "30s" or "never". */
 const char *pool_settings_format(const struct pool_settings *settings, enum pool_key key,
                                  char out[SETTING_TEXT_MAX]);

@@ -1,4 +1,4 @@
-/* [channel NAME]. Every key has a default, so an empty section is a whole channel. */
+/* Reads [channel NAME]. Every key has a default, so an empty section is a whole channel. */
 #include "daemon/config/reader.h"
 #include "proto/ledger/ledger.h"
 

@@ -1,4 +1,4 @@
-/* [daemon]: what holds for all pools, and the check that they start within the budget. */
+/* Reads [daemon], and checks that the pools start within its memory budget. */
 #include "daemon/config/reader.h"
 #include "proto/ledger/ledger.h"
 

@@ -1,4 +1,4 @@
-/* [pool NAME]: the keys of settings.h, with a line for each refusal. */
+/* Reads [pool NAME], whose keys are in pool_settings.c. */
 #include "daemon/config/derive.h"
 #include "daemon/config/reader.h"
 
@@ -32,7 +32,7 @@ static bool close_pool(struct config_reader *reader)
     return refuse_with(&reader->cause, "in [pool %s], %s", reader->name, cause.text);
 }
 
-/* Blames the pool with which the sum passes the limit. */
+/* The error names the pool with which the sum passes the limit. */
 static bool verify_address_space(struct config_reader *reader)
 {
     uint64_t total = 0;

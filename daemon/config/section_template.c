@@ -1,5 +1,5 @@
-/* [template NAME]. Its file is read at once; its pool and parts may be defined further down, so
- * they are checked at the end. */
+/* Reads [template NAME]. Its file is read at once. Its pool and parts may be defined further down,
+ * so they are checked at the end. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,7 +66,7 @@ static bool set_file(struct config_reader *reader, const struct ini_line *line)
     return done;
 }
 
-/* Longer than any name, so that a word which had to be cut is still refused. */
+/* This is longer than any name, so that a word which had to be cut is still refused. */
 #define WORD_MAX (2 * LIMIT_NAME)
 
 static const char *skip_separators(const char *at)
@@ -85,7 +85,7 @@ static const char *take_word(const char *at, char word[WORD_MAX])
     return end + text_blanks_length(end);
 }
 
-/* Reads a `*N` if there is one. 0 if N is no count. */
+/* Reads a `*N` if there is one. Returns 0 if N is not a count. */
 static unsigned long take_repeat(const char **at)
 {
     char digits[WORD_MAX];

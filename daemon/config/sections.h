@@ -1,4 +1,4 @@
-/* The four kinds of section. Each is defined in section_NAME.c. */
+/* Declares the four types of section. Each is defined in section_NAME.c. */
 #pragma once
 
 #include "daemon/config/reader.h"

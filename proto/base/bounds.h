@@ -1,4 +1,4 @@
-/* Keeping a number within a bound. */
+/* Limits a number to a bound. */
 #pragma once
 
 #include <stdint.h>

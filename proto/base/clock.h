@@ -1,4 +1,4 @@
-/* Time. Deadlines are milliseconds of the daemon's CLOCK_MONOTONIC; ages are in ticks of it. */
+/* Reads the clock. Deadlines are milliseconds of CLOCK_MONOTONIC, and ages are ticks of it. */
 #pragma once
 
 #include <stdint.h>
@@ -24,7 +24,7 @@ static inline uint32_t clock_tick(void)
     return (uint32_t)(clock_ms() / TICK_MS);
 }
 
-/* Rounded up, so that a wait is never short. Negative: never. 0: passed already. */
+/* This rounds up, so that a wait is never short. A negative timeout is NEVER, and 0 has passed. */
 static inline int64_t deadline_after(int64_t timeout_ms)
 {
     if (timeout_ms <= 0)
@@ -32,7 +32,7 @@ static inline int64_t deadline_after(int64_t timeout_ms)
     return clock_ms() + timeout_ms + 1;
 }
 
-/* What is left until `deadline`, as a timeout: -1 for never. */
+/* Returns what is left until `deadline` as a timeout, which is -1 for NEVER. */
 static inline int deadline_left(int64_t deadline)
 {
     if (deadline == NEVER)

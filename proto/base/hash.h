@@ -1,4 +1,4 @@
-/* A small hash, for tables and for telling reports apart. Not for secrets. */
+/* Computes a small hash, for tables and for telling reports apart. It is not cryptographic. */
 #pragma once
 
 #include <stddef.h>

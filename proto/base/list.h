@@ -1,4 +1,4 @@
-/* An intrusive circular list. A node that is in no list points to itself. */
+/* Implements an intrusive circular list. A node that is in no list points to itself. */
 #pragma once
 
 #include <stdbool.h>

@@ -9,8 +9,8 @@ struct parser {
     const struct command *const *commands;
     struct invocation *call;
     struct value globals[GLOBAL_COUNT];
-    char **next;     /* the words not yet read */
-    char **settings; /* where the next KEY=VALUE is gathered, among the words already read */
+    char **next;     /* These words have not been read yet. */
+    char **settings; /* The next KEY=VALUE is stored here, over a word that has been read. */
     bool options_ended;
 };
 
@@ -59,7 +59,7 @@ static const struct parameter *find_option(struct parser *parser, const char *na
     return NULL;
 }
 
-/* The value of an option that was written without "=", or NULL if it lacks one. */
+/* Returns the value of an option that was written without "=", or NULL if it lacks one. */
 static const char *take_detached_value(struct parser *parser, const struct parameter *option)
 {
     const char *word = *parser->next;
@@ -120,7 +120,7 @@ static bool take_operand(struct parser *parser, char *word)
 {
     const struct command *command = parser->call->command;
     size_t count = command_parameter_count(command);
-    /* No name has an "=", so a setting never stands in for an operand before it. */
+    /* A name never contains "=", so a word that does is a setting, never an earlier operand. */
     size_t first = 0;
     for (size_t i = 0; i < count; i++) {
         if (command->parameters[i].kind == VALUE_SETTINGS && strchr(word, '='))

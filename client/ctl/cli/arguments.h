@@ -4,5 +4,5 @@
 
 #include "client/ctl/cli/command.h"
 
-/* Complains and returns false on a mistake. Rearranges argv, which `call` then points into. */
+/* Prints an error and returns false on a mistake. Rearranges argv, which `call` points into. */
 bool arguments_parse(const struct command *const *commands, char **argv, struct invocation *call);

@@ -12,7 +12,7 @@
 
 #define DURATION_MAX_MS (INT64_C(36500) * 24 * 60 * 60 * 1000)
 
-/* Reads a count or a duration as the config file does, but for its own meaning of `never`. */
+/* Reads a count or a duration as the config file does, except that `never` is not 0 here. */
 static bool parse_quantity(enum value_kind kind, const char *text, int64_t *number)
 {
     char *copy = allocated(strdup(text));

@@ -12,7 +12,7 @@
 #define BRIEF_UPTIME_MS 600000
 
 struct advice {
-    const char *basis; /* "unused", "exhausted", "full" or "measured" */
+    const char *basis; /* This is "unused", "exhausted", "full" or "measured". */
     int64_t slots;
     int64_t max_slots;
     json_t *reasons;

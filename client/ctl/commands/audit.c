@@ -8,14 +8,14 @@
 #include "client/ctl/reports/event.h"
 #include "client/ctl/requests/daemon.h"
 
-/* Bounded, so that a daemon that has stopped answering is noticed. */
+/* Each wait is bounded, so that a daemon that has stopped answering is noticed. */
 #define POLL_MS 10000
 
 static volatile sig_atomic_t printing;
 static volatile sig_atomic_t stopped;
 
-/* Between events everything has been flushed, and leaving at once cannot miss the start of a wait,
- * as a flag alone could. */
+/* Unless an event is being printed, all output is flushed and the handler exits at once. A flag
+ * alone would be missed if the signal came just before a wait. */
 static void stop_following(int signal)
 {
     (void)signal;
@@ -26,7 +26,7 @@ static void stop_following(int signal)
 
 static void catch_stop_signals(void)
 {
-    /* A second signal is fatal, for when the output is blocked. */
+    /* A second signal ends poolctl even if its output is blocked. */
     struct sigaction action = {.sa_handler = stop_following, .sa_flags = SA_RESTART | SA_RESETHAND};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);

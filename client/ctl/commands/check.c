@@ -1,3 +1,4 @@
+/* `check` has the daemon verify every pool's ledger, and prints what is wrong. */
 
 #include "client/ctl/cli/command.h"
 #include "client/ctl/output/units.h"

@@ -1,3 +1,4 @@
+/* `clients` lists the connected and the lingering clients. */
 #include "client/ctl/cli/command.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/actor.h"

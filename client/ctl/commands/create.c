@@ -1,3 +1,4 @@
+/* `create` makes a pool at run time. */
 #include "client/ctl/cli/command.h"
 #include "client/ctl/output/field.h"
 

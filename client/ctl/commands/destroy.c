@@ -1,3 +1,4 @@
+/* `destroy` removes a pool, and says what to do if it is in use. */
 #include "client/ctl/cli/command.h"
 #include "client/ctl/output/field.h"
 

@@ -1,5 +1,5 @@
-/* A ticket can be claimed once, so `get` opens its output first, and offers the slot again if it
- * cannot write all of it. */
+/* `get` claims a ticket and writes its bytes. A ticket can be claimed only once, so it opens the
+ * output first, and offers the slot again if it cannot write all of it. */
 #include <inttypes.h>
 #include <string.h>
 

@@ -1,3 +1,4 @@
+/* `inspect` explains what became of a handle or a ticket. */
 #include <inttypes.h>
 
 #include "client/ctl/cli/command.h"
@@ -33,7 +34,7 @@ static const char *explain_status(const json_t *result)
     return field_text(result, "status");
 }
 
-/* How the handle came to its end. */
+/* Names the step that ended the handle. */
 static const char *last_role(const json_t *result)
 {
     if (field_is(result, "status", "handed_on"))
@@ -79,7 +80,8 @@ static void show(const struct invocation *call, const json_t *result)
 
     struct table *table = actor_table_new(stdout);
     actor_provenance_rows(table, result);
-    /* The claimer's release overwrites a spent ticket's offer as a matter of course. */
+    /* A spent ticket's offer is normally overwritten by the claimer's release, so that is left
+     * out. */
     if (!field_has(result, "ticket") || !field_has(json_object_get(result, "released"), "missing"))
         actor_row_of(table, last_role(result), result, "released");
     if (!field_is(result, "status", "live") || !field_has(result, "acquired"))

@@ -1,3 +1,4 @@
+/* `leaks` lists leaked and overdue slots, or clears the history of leaks. */
 
 #include "client/ctl/cli/command.h"
 #include "client/ctl/output/units.h"

@@ -8,12 +8,12 @@
 #include "client/ctl/output/stream.h"
 #include "client/ctl/requests/daemon.h"
 
-/* One whose name ends in "_total" is a counter, and a key that ends in "_ms" becomes seconds. */
+/* A name that ends in "_total" makes a counter. A key that ends in "_ms" is shown in seconds. */
 struct metric {
     const char *name;
     const char *key;
     const char *help;
-    const char *map_label; /* the key holds a map, whose keys become this label */
+    const char *map_label; /* If this is set, the key holds a map whose keys fill this label. */
 };
 
 static const struct metric daemon_metrics[] = {
@@ -68,8 +68,8 @@ static const struct metric channel_metrics[] = {
 };
 
 static const struct family {
-    const char *subjects; /* an array in the report */
-    const char *label;    /* for a subject's name; also part of the metrics' names */
+    const char *subjects; /* This is the key of an array in the report. */
+    const char *label;    /* This labels a subject's name, and is part of the metrics' names. */
     const struct metric *metrics;
 } families[] = {
     {"daemons", NULL, daemon_metrics},
@@ -160,7 +160,7 @@ static json_t *list_metrics(json_t *report)
     add_sample(add_metric(list, "poold_build_info", "The daemon's version"),
                json_pack("{s:s}", "version", field_text(daemon, "version")), json_integer(1));
 
-    /* So that the daemon is a subject like any other. */
+    /* Reshape the report so that the daemon is a subject like any other. */
     json_object_set(daemon, "events", json_object_get(report, "events"));
     json_object_set_new(report, "daemons", json_pack("[O]", daemon));
     for (size_t i = 0; i < sizeof families / sizeof *families; i++) {

@@ -1,3 +1,4 @@
+/* `ping` shows whether the daemon answers, and can wait until it does. */
 #include <inttypes.h>
 #include <limits.h>
 

@@ -1,5 +1,5 @@
-/* `put` reads all of its input before it takes a slot, so input that is slow, too large or
- * interrupted holds none. */
+/* `put` copies a file into a slot and offers it. It reads all of its input before it takes the
+ * slot, so input that is slow, too large or interrupted holds none. */
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 #include "client/ctl/output/stream.h"
 #include "client/ctl/requests/daemon.h"
 
-/* How much more of a pipe is read, only to say how large it was. */
+/* This much more of a pipe is read, only to say how large it was. */
 #define MEASURED_BYTES (UINT64_C(64) << 20)
 
 struct upload {
@@ -23,7 +23,7 @@ struct upload {
     size_t length;
 };
 
-/* Adds the rest of the input to *size. False if there may be more still. */
+/* Adds the length of the rest of the input to *size. Returns false if there may be more still. */
 static bool measure_rest(const struct stream *input, uint64_t *size)
 {
     struct stat status;

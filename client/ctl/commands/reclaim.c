@@ -1,3 +1,4 @@
+/* `reclaim` takes slots back from living clients. */
 #include "client/ctl/cli/help.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/holders.h"

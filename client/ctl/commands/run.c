@@ -1,4 +1,4 @@
-/* `run` is a leak checker: a private daemon, the command, and then a verdict. */
+/* `run` checks for leaks: it starts a private daemon, runs a command and reports its findings. */
 #include "client/ctl/cli/command.h"
 #include "client/ctl/output/field.h"
 #include "client/ctl/requests/daemon.h"
@@ -9,7 +9,7 @@
 #define CLIENTS_WAIT_MS 5000
 #define CLIENTS_POLL_MS 5
 
-/* What the clients whose connection has ended still hold. */
+/* Counts the slots that disconnected clients still hold. */
 static int64_t left_to_reclaim(const json_t *result)
 {
     int64_t slots = 0;
@@ -81,7 +81,7 @@ static int run_and_report(const struct invocation *call, struct process_tree *tr
 
 static int run(const struct invocation *call)
 {
-    /* Whole lines, because the command's descendants may be writing there too. */
+    /* Write whole lines, because the command's descendants may be writing to stderr too. */
     setvbuf(stderr, NULL, _IOLBF, 0);
     if (call->socket)
         print_error("run has a daemon of its own, so --socket has no effect");

@@ -16,7 +16,7 @@ static struct strbuf remarks(const json_t *setting)
     return line;
 }
 
-/* Returns how many differ from the file. */
+/* Returns how many of its settings differ from the file. */
 static size_t print_section(const json_t *section, bool with_defaults)
 {
     size_t differing = 0;

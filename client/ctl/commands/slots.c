@@ -1,5 +1,5 @@
-/* `slots` prints each page as it arrives, so that a pool of millions needs no more memory than a
- * small one. */
+/* `slots` lists the slots in use. It prints each page as it arrives, so that a pool of millions
+ * needs no more memory than a small one. */
 #include "client/ctl/cli/command.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/actor.h"
@@ -8,8 +8,8 @@
 
 struct listing {
     size_t count;
-    bool handed_off;     /* on the first page, which decides the titles */
-    struct table *table; /* made for the first row of text */
+    bool handed_off;     /* The first page decides this, and with it the titles. */
+    struct table *table; /* It is made when the first row of text arrives. */
 };
 
 static void add_row(struct listing *listing, const json_t *slot)

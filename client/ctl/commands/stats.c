@@ -1,3 +1,4 @@
+/* `stats` shows each pool's size and use. */
 #include "client/ctl/cli/command.h"
 #include "client/ctl/output/table.h"
 #include "client/ctl/output/units.h"

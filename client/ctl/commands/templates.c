@@ -1,4 +1,4 @@
-/* `templates` lists them, after defining or removing one if it is asked to. */
+/* `templates` lists the templates, after defining or removing one if it is asked to. */
 
 #include <errno.h>
 #include <stdlib.h>
@@ -8,10 +8,10 @@
 #include "client/ctl/reports/pools.h"
 #include "client/ctl/requests/daemon.h"
 
-/* One byte more than all templates may have, so that the library refuses a longer file. */
+/* This is one byte more than all templates may have, so that the library refuses a longer file. */
 #define READ_AT_MOST (((size_t)64 << 20) + 1)
 
-/* Complains and returns NULL on failure. The caller frees the bytes. */
+/* Prints an error and returns NULL on failure. The caller frees the bytes. */
 static void *read_bytes(const char *path, size_t *length)
 {
     void *bytes = allocated(malloc(READ_AT_MOST));
@@ -32,7 +32,7 @@ static void *read_bytes(const char *path, size_t *length)
     return NULL;
 }
 
-/* Cuts up "flash,spark*3" in place, as the config file would. Complains of a mistake. */
+/* Splits a list such as "flash,spark*3" in place. Prints an error on a mistake. */
 static bool split_parts(char *list, const char *parts[POOLD_MAX_PARTS + 1])
 {
     size_t count = 0;

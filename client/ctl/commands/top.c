@@ -1,4 +1,4 @@
-/* `top`: the terminal, its keys and signals, and when to update. */
+/* `top` runs the live dashboard. This file handles the terminal, keys, signals and timing. */
 #include <curses.h>
 #include <poll.h>
 #include <signal.h>
@@ -10,7 +10,7 @@
 #include "client/ctl/requests/daemon.h"
 #include "client/ctl/top/dashboard.h"
 
-/* Last, since it makes macros of plain words such as `columns`. */
+/* This comes last, since it makes macros of plain words such as `columns`. */
 #include <term.h>
 
 #define RETRY_MS 1000
@@ -24,7 +24,7 @@ static void stop(int signal)
     stopped = 1;
 }
 
-/* Signals come only during the wait for a key, so that none slips in just before it. */
+/* Signals are unblocked only during the wait for a key, so that none is missed just before it. */
 static void block_signals(sigset_t *original_mask)
 {
     static const int stop_signals[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP};

@@ -1,3 +1,4 @@
+/* `why` explains why a pool has run out, and proposes the commands to run next. */
 #include <inttypes.h>
 
 #include "client/ctl/cli/command.h"
@@ -100,7 +101,7 @@ static void add_step(struct table *table, struct strbuf command, const char *pur
     table_cell(table, "# %s", purpose);
 }
 
-/* A round age that the biggest holder's oldest slot has passed. */
+/* Returns a round age that the biggest holder's oldest slot has passed. */
 static const char *round_age(const json_t *pool)
 {
     static const struct {
@@ -154,7 +155,7 @@ static void add_holder_steps(struct table *table, const struct invocation *call,
                  "what could be taken back");
 }
 
-/* Enough further slots to double the pool, or to serve the waiters, but no more than `ceiling`. */
+/* Returns how many more slots would double the pool or serve its waiters, up to `ceiling`. */
 static int64_t more_slots(const json_t *pool, const char *ceiling)
 {
     int64_t slots = field_int(pool, "slots");
@@ -261,7 +262,7 @@ static void print_steps(const struct invocation *call, const json_t *pool)
     table_finish(table);
 }
 
-/* The other pool with the most idle bytes, or NULL. */
+/* Returns the name of the other pool with the most idle bytes, or NULL. */
 static json_t *most_idle(const json_t *stats, const char *except)
 {
     json_t *name = NULL;
@@ -304,7 +305,7 @@ static int gather_channels(poold_client *client, json_t *pool)
     return status;
 }
 
-/* Memory is shared, so advice about it needs the other pools' figures. */
+/* All pools draw on the same memory, so advice about it needs the other pools' figures. */
 static int gather(const struct invocation *call, poold_client *client, json_t **result)
 {
     int status = invocation_ask(call, client, result);

@@ -1,4 +1,4 @@
-/* Reading the daemon's results. A key that is absent, or of another type, reads as empty. */
+/* Reads the daemon's JSON results. A key that is absent, or of another type, reads as empty. */
 #pragma once
 
 #include <jansson.h>
@@ -38,7 +38,7 @@ static inline bool field_true(const json_t *object, const char *key)
     return json_is_true(json_object_get(object, key));
 }
 
-/* The length of an array. */
+/* Returns the length of an array. */
 static inline size_t field_length(const json_t *object, const char *key)
 {
     return json_array_size(json_object_get(object, key));
@@ -49,8 +49,8 @@ static inline json_t *field_item(const json_t *object, const char *key, size_t i
     return json_array_get(json_object_get(object, key), index);
 }
 
-/* Runs the body for each `item` of an array. The inner loop is there only to declare `item`, and
- * clears `item##_broke` unless the body breaks. */
+/* Runs the body for each `item` of an array. The inner loop only declares `item`: it sets
+ * `item##_broke` before the body, and clears it again unless the body breaks. */
 // NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name
 #define for_each_item(item, array)                                               \
     for (size_t item##_index = 0, item##_broke = false;                          \
@@ -59,7 +59,7 @@ static inline json_t *field_item(const json_t *object, const char *key, size_t i
 #define field_for_each(item, object, key) for_each_item(item, json_object_get(object, key))
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* The element of an array that has `text` under `by`, or NULL. */
+/* Returns the element of an array that has `text` under `by`, or NULL. */
 static inline json_t *field_find(const json_t *object, const char *key, const char *by,
                                  const char *text)
 {

@@ -1,16 +1,15 @@
-/* Builds a line of text in a fixed buffer, which functions can return by value. */
+/* Builds text in a fixed buffer that functions return by value. What does not fit is cut. */
 #pragma once
 
 #include "proto/base/refusal.h"
 
-/* A phrase that is returned by value, and cut if it does not fit. */
 struct strbuf {
     char text[2048];
 };
 
 struct strbuf strbuf_of(const char *format, ...) PRINTF_LIKE(1, 2);
-/* Appends, after `separator` unless the phrase is still empty. */
+/* Appends text, with `separator` before it unless the buffer is still empty. */
 void strbuf_add(struct strbuf *strbuf, const char *separator, const char *format, ...)
     PRINTF_LIKE(3, 4);
-/* Quoted if need be, for a command that the reader may paste. */
+/* Quotes the word if a shell would need that, for a command that the user may paste. */
 struct strbuf shell_quote(const char *word);

@@ -81,7 +81,7 @@ void stream_close(struct stream *stream)
         unlink(stream->path);
 }
 
-/* After a failed call. A descriptor that was inherited may be non-blocking. */
+/* Waits after EAGAIN, since an inherited descriptor may be non-blocking. Returns 0 or an errno. */
 static int await_retry(int fd, short events)
 {
     if (errno != EAGAIN)
@@ -160,7 +160,7 @@ static mode_t mode_of_new_file(void)
     return 0666 & ~mask;
 }
 
-/* The draft's name does not end as the file's does, so a reader of "*.prom" passes it over. */
+/* The temporary name has another ending, so that a reader of "*.prom" ignores it. */
 static int write_and_rename(const char *path, mode_t mode, const void *bytes, size_t length)
 {
     char *temporary = NULL;

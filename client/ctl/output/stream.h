@@ -1,21 +1,21 @@
-/* Raw bytes in and out, for `put`, `get` and `metrics`. Open a stream before connecting, or the
- * connection could take the number of a standard one that is closed. */
+/* Reads and writes raw bytes, for `put`, `get` and `metrics`. Open a stream before connecting, or
+ * the connection could take the number of a standard one that is closed. */
 #pragma once
 
 #include "client/ctl/output/print.h"
 
 struct stream {
-    int fd;           /* -1 once closed */
-    const char *path; /* NULL for a standard stream */
-    const char *name; /* for messages */
+    int fd;           /* This is -1 once it is closed. */
+    const char *path; /* This is NULL for a standard stream. */
+    const char *name; /* Error messages use this. */
     bool created;
 };
 
-/* A `path` of NULL or "-" is the standard stream. Both complain and return false on failure. An
- * output file keeps its contents until stream_write(). */
+/* A `path` of NULL or "-" is the standard stream. Both print an error and return false on failure.
+ * An output file keeps its contents until stream_write(). */
 bool stream_open_input(struct stream *stream, const char *path);
 bool stream_open_output(struct stream *stream, const char *path);
-/* Also removes a file that was created, unless it has been written in full. */
+/* Closes the stream, and removes a file that it created but did not write in full. */
 void stream_close(struct stream *stream);
 
 /* These return 0 or an errno. A read is short only at the end of the input. */
@@ -23,8 +23,8 @@ int stream_read(const struct stream *stream, void *bytes, size_t capacity, size_
 /* Replaces a file's contents, and closes it. A terminal gets all but plain ASCII as \xNN. */
 int stream_write(struct stream *stream, const void *bytes, size_t length);
 
-/* Puts a new file in the place of `path`, so that a reader sees all of the old contents or all of
- * the new. A symbolic link is followed. Complains and returns false on failure. */
+/* Replaces the file at `path` atomically, following a symbolic link. Prints an error and returns
+ * false on failure. */
 bool stream_replace_file(const char *path, const void *bytes, size_t length);
 
 /* From now on, a signal that would end poolctl in the middle of a write fails the write instead. */

@@ -98,7 +98,7 @@ void table_note(struct table *table, const char *format, ...)
     va_end(arguments);
 }
 
-/* Spaces are owed until text follows them, so that no line ends in any. Returns those now owed. */
+/* Holds back spaces until text follows, so that no line ends in any. Returns those pending. */
 static size_t print_cell(const struct table *table, size_t column, const char *text, size_t pending)
 {
     size_t padding = table->widths[column] - display_width(text);

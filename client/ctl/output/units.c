@@ -85,7 +85,7 @@ static int take_fraction(const char **cursor)
     return ms;
 }
 
-/* Reads what the first fitting form can, over today's date. Returns the rest, or NULL. */
+/* Parses the first form that fits, with today as the default date. Returns the rest, or NULL. */
 static const char *take_calendar(const char *text, struct tm *out, bool *dated)
 {
     static const char *const forms[] = {

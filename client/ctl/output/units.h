@@ -1,4 +1,4 @@
-/* Sizes, durations and times as people write and read them. */
+/* Writes sizes, ages and counts for reports, and reads and writes calendar times. */
 #pragma once
 
 #include "client/ctl/output/field.h"
@@ -6,19 +6,19 @@
 #include "proto/base/clock.h"
 
 struct strbuf units_size(int64_t bytes);
-/* Up to two units, rounded down: "300ms", "4.2s", "5m03s", "2d04h". */
+/* Writes up to two units, rounded down, as in "300ms", "4.2s", "5m03s" or "2d04h". */
 struct strbuf units_age(int64_t ms);
-/* "0.5", "12345", "123.4k", "4.0M": at most six columns. */
+/* Writes at most six columns, as in "0.5", "12345", "123.4k" or "4.0M". */
 struct strbuf units_compact(double number);
-/* "[###--   ]", with `width` cells: '#' for `used` and '-' up to `ready`, out of `whole`. Only all
- * of it fills the bar, and only none leaves it empty. */
+/* Draws "[###--   ]" with `width` cells: '#' for `used` and '-' up to `ready`, out of `whole`. The
+ * bar is full or empty only if the number is. */
 struct strbuf units_bar(int64_t used, int64_t ready, int64_t whole, size_t width);
-/* "1 slot", "2 slots". */
+/* Writes "1 slot" or "2 slots". */
 struct strbuf units_count(int64_t count, const char *noun);
-/* An RFC 3339 time as local time, to the second. */
+/* Writes an RFC 3339 time as local time, to the second. */
 struct strbuf units_local_time(const char *time);
 
-/* A date, a time of day or both; local unless a zone follows. A time alone is the latest such. */
+/* Reads a date, a time or both, as local unless a zone follows. A time alone is the most recent. */
 bool units_parse_time(const char *text, int64_t *unix_ms);
 
 int64_t units_unix_ms(void);

@@ -28,7 +28,7 @@ struct strbuf actor_who(const json_t *actor)
     if (!names_client(actor))
         return strbuf_of("an unknown client");
     if (!field_has(actor, "pid") && !field_has(actor, "client_id"))
-        return strbuf_of("%s", field_text(actor, "client")); /* the daemon itself */
+        return strbuf_of("%s", field_text(actor, "client")); /* It is the daemon itself. */
     struct strbuf details = {""};
     if (field_int(actor, "pid") > 0)
         strbuf_add(&details, ", ", "pid %" PRId64, field_int(actor, "pid"));
@@ -87,7 +87,7 @@ static struct strbuf describe_frame(const json_t *frame)
     return line;
 }
 
-/* What lies beyond main() is only the C runtime. */
+/* This stops at main(), since the frames beyond it are only the C runtime's. */
 void actor_stack(struct table *table, const json_t *actor)
 {
     for (size_t i = 0; i < field_length(actor, "stack"); i++) {

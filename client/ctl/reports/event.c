@@ -10,10 +10,10 @@ struct kind {
     const char *name;
     const char *title;
     bool misuse;
-    bool counts_slots; /* `count` is of slots, not of repeats, and the site is their last step */
-    /* Completes the headline, after the title, pool and slot. */
+    bool counts_slots; /* `count` counts slots, not repeats, and the site is their last step. */
+    /* This completes the headline, after the title, pool and slot. */
     void (*headline)(struct strbuf *line, const json_t *event);
-    /* The roles of the `released` actor and of the event's own call. NULL leaves the latter out. */
+    /* These label the `released` actor and the event's own call, which is left out if NULL. */
     const char *released;
     const char *caller;
 };
@@ -227,7 +227,7 @@ void event_print(FILE *out, const json_t *event, bool with_time)
         holders_print(out, json_object_get(event, "holders"), HOLDERS_OF_POOL);
 }
 
-/* Counts that do not go by a kind's title. The last two are of `run`. */
+/* Misuse is counted by its title, unless it is listed here. The last two are counts of `run`. */
 static const struct {
     const char *name;
     const char *noun;

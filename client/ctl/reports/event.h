@@ -1,15 +1,15 @@
-/* Audit events as text: a headline that says what happened, then a line for each piece of evidence.
- * A kind of event that is not in the table here is still shown, with its plain keys. */
+/* Prints an audit event as a headline, and then a line for each piece of evidence. An event of an
+ * unknown kind is still shown, with those of its keys that hold text or numbers. */
 #pragma once
 
 #include "client/ctl/output/print.h"
 
-/* The known kinds, up to a NULL. */
+/* Returns the name of a known kind, or NULL past the last. */
 const char *event_name(size_t index);
-/* True for the kinds that show a client's bug, other than a leak. */
+/* Returns true for the kinds that show a client's bug, other than a leak. */
 bool event_is_misuse(const char *name);
 enum tone event_tone(const json_t *event);
 struct strbuf event_headline(const json_t *event);
 void event_print(FILE *out, const json_t *event, bool with_time);
-/* "2 leaked slots, 1 overrun" from an object of counts by name, without the zeros. */
+/* Writes "2 leaked slots, 1 overrun" from an object of counts by name, leaving out zeros. */
 struct strbuf event_counts(const json_t *counts);

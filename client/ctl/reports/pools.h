@@ -5,7 +5,7 @@
 
 /* Prints a line each for its slots by state, its memory, its use and its events. */
 void stats_describe_pool(const json_t *pool);
-/* One line on the daemon, from the whole result of `stats`. */
+/* Describes the daemon in one line, from the whole result of `stats`. */
 struct strbuf stats_describe_daemon(const json_t *result);
 /* Prints the templates in a result of the `stats` request. */
 void templates_print(const json_t *stats);

@@ -21,7 +21,7 @@ struct progress {
     bool shown;
 };
 
-/* `pool` is NULL if the daemon did not say. */
+/* `pool` is NULL if the daemon did not answer. */
 static struct strbuf describe(const struct progress *progress, const json_t *pool)
 {
     struct strbuf line =
@@ -37,7 +37,7 @@ static struct strbuf describe(const struct progress *progress, const json_t *poo
     return line;
 }
 
-/* A line that wrapped could not be written over, and a job in the background has no line. */
+/* The line is cut, since a wrapped one cannot be overwritten. A background job shows nothing. */
 static void show(struct progress *progress, const char *line)
 {
     pid_t foreground = tcgetpgrp(STDERR_FILENO);

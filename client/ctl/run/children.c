@@ -12,7 +12,7 @@
 #define NAMESPACES_MAX 33
 
 struct process_ids {
-    long parent; /* as /proc numbers it */
+    long parent; /* This is in /proc's namespace. */
     long pids[NAMESPACES_MAX];
     size_t depth;
 };

@@ -1,12 +1,12 @@
-/* This process's children, zombies included. A child's pid stays its own until we reap it, so these
- * are safe to signal, as other descendants are not. */
+/* Lists this process's children, zombies included. A child's pid is not reused until it is reaped,
+ * so these are safe to signal, as other descendants are not. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
 
 struct pids {
-    pid_t *items; /* the owner frees it */
+    pid_t *items; /* The owner frees this. */
     size_t count;
 };
 

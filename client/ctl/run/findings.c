@@ -23,12 +23,13 @@ static int gather_keys(poold_client *client, const char *method, const char *con
     return status;
 }
 
+/* No client holds an offered or a queued slot, so the daemon has not counted it as leaked. */
 static bool is_undelivered(const json_t *holder)
 {
     return field_is(holder, "state", "offered") || field_is(holder, "state", "queued");
 }
 
-/* Slot by slot, since the counts by state leave out the readers' references. */
+/* This goes slot by slot, since the counts by state leave out the readers' references. */
 static int count_undelivered(poold_client *client, const char *pool, json_t *counts)
 {
     for (int64_t start = 0;;) {
@@ -84,7 +85,7 @@ static int gather_undelivered(poold_client *client, json_t *report, json_t *coun
 
 static int gather_counts(poold_client *client, json_t *report)
 {
-    /* The stranded come first: an offer that expires in between is then counted as unclaimed. */
+    /* Undelivered slots come first: an offer that expires in between then counts as unclaimed. */
     json_auto_t *undelivered = allocated(json_object());
     json_auto_t *stats = NULL;
     int status = gather_undelivered(client, report, undelivered);

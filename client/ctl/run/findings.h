@@ -1,7 +1,6 @@
-/* The report of `poolctl run`, as one JSON object whose keys docs/reference/poolctl.md describes.
- *
- * The verdict rests on the daemon's exact counters. The lists beside them come from its bounded
- * history, and may be shorter. */
+/* Gathers and prints the findings of `poolctl run`, as one JSON object whose keys
+ * docs/reference/poolctl.md describes. Passing or failing rests on the daemon's exact counters. The
+ * lists beside them come from its bounded history, and may be shorter. */
 #pragma once
 
 #include <jansson.h>

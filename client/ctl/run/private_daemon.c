@@ -25,7 +25,7 @@ static bool make_folder_in(struct private_daemon *daemon, const char *parent)
     return false;
 }
 
-/* Passes over a folder that is too deep for a socket's path, or that a chdir() would lose. */
+/* Skips a folder that is too deep for a socket's path, or that is not an absolute path. */
 static bool make_folder(struct private_daemon *daemon)
 {
     const char *parents[] = {getenv("TMPDIR"), "/tmp", "/dev/shm"};

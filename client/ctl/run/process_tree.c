@@ -16,13 +16,13 @@
 #define STARTUP_MS 120000
 #define PROBE_MS 5
 #define RESCAN_MS 100
-#define QUIET_WAIT_MS 1000  /* before saying what the wait is for */
-#define SIGNAL_WAIT_MS 2000 /* for SIGTERM, and then SIGKILL, to take effect */
+#define QUIET_WAIT_MS 1000  /* A longer wait is announced. */
+#define SIGNAL_WAIT_MS 2000 /* SIGTERM and SIGKILL each get this long to take effect. */
 
 static const struct forwarding {
     int signal;
-    bool stops;     /* it asks poolctl itself to come to an end */
-    bool broadcast; /* a terminal sends it to the whole foreground group */
+    bool stops;     /* It also asks poolctl itself to end. */
+    bool broadcast; /* A terminal sends it to the whole foreground group. */
 } forwarded_signals[] = {
     {SIGINT, true, true},    {SIGQUIT, true, true},   {SIGTERM, true, false},
     {SIGHUP, false, false},  {SIGUSR1, false, false}, {SIGUSR2, false, false},
@@ -81,10 +81,10 @@ static bool become_subreaper(struct process_tree *tree)
     sigset_t handled;
     sigemptyset(&handled);
     sigaddset(&handled, SIGCHLD);
-    sigaddset(&handled, SIGPIPE); /* a closed stderr must not prevent the cleanup */
+    sigaddset(&handled, SIGPIPE); /* A closed stderr must not prevent the cleanup. */
     for (size_t i = 0; i < sizeof forwarded_signals / sizeof *forwarded_signals; i++)
         sigaddset(&handled, forwarded_signals[i].signal);
-    signal(SIGCHLD, SIG_DFL); /* if it is ignored, no child has a status */
+    signal(SIGCHLD, SIG_DFL); /* If it were ignored, no child would have an exit status. */
     sigprocmask(SIG_BLOCK, &handled, &tree->original_mask);
     tree->signal_fd = signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC);
     if (tree->signal_fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) {
@@ -132,7 +132,7 @@ static int spawn_command(struct process_tree *tree, char **argv)
     return error;
 }
 
-/* The children that came from the command. Every other descendant is below one of them. */
+/* Lists the children that the command left. Every other descendant is below one of them. */
 static size_t list_orphans(const struct process_tree *tree, struct pids *orphans)
 {
     children_list(orphans);
@@ -169,7 +169,7 @@ static void await_orphans(struct process_tree *tree, struct pids *orphans, int64
     }
 }
 
-/* Signals each straggler once, including those that are orphaned meanwhile. */
+/* Signals each orphan once, including those that are orphaned meanwhile. */
 static void signal_orphans(struct process_tree *tree, struct pids *orphans, int signal)
 {
     struct pids signalled = {0};

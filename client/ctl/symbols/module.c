@@ -14,7 +14,7 @@
 #define CACHED_MODULES 32
 
 struct image {
-    int fd; /* open while there is an `elf` */
+    int fd; /* This is open while there is an `elf`. */
     Elf *elf;
     Dwarf *dwarf;
 };
@@ -23,15 +23,15 @@ struct entry {
     char *path;
     char *build_id;
     struct image binary;
-    struct image debug;  /* separate debug information */
-    struct image shared; /* what dwz moved out of either */
+    struct image debug;  /* This is a separate file of debug information. */
+    struct image shared; /* This holds what dwz moved out of either. */
     struct module module;
 };
 
 static struct entry cache[CACHED_MODULES];
 static size_t next_evicted;
 
-/* O_PATH opens no device and waits for no FIFO, so the type is known before the real open. */
+/* The type is checked through O_PATH, which neither opens a device nor waits on a FIFO. */
 static int open_regular(const char *path)
 {
     if (path[0] != '/')

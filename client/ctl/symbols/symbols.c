@@ -13,7 +13,7 @@
 #define NESTING_MAX 128
 #define CACHED_FRAMES 4096
 
-/* The function at an address, then each call inlined there, outermost first. */
+/* This lists the function at an address, then each call inlined there, outermost first. */
 struct scopes {
     Dwarf_Die dies[NESTING_MAX];
     size_t count;
@@ -24,7 +24,7 @@ struct location {
     int64_t line;
 };
 
-/* Frames already resolved, since the slots of a pool mostly share their stacks. */
+/* Resolved frames are cached, since the slots of a pool mostly share their stacks. */
 static json_t *cache;
 
 /* Walks the units, because clang writes no .debug_aranges for dwarf_addrdie(). */
@@ -132,7 +132,7 @@ static json_t *resolve(json_t *raw)
 {
     const struct module *module =
         module_find(field_text(raw, "module"), field_text(raw, "build_id"));
-    /* A return address may belong to the next line, or the next function. */
+    /* Step back into the call, since its return address may be in the next line or function. */
     Dwarf_Addr address = (Dwarf_Addr)field_int(raw, "offset") - 1;
     json_t *frames = allocated(json_array());
 

@@ -13,7 +13,7 @@
 #define BAR_CELLS_MAX 60
 #define NEARLY_FULL 0.8
 #define STATUS_ROWS 2
-#define SECTION_OVERHEAD 2 /* a gap and a heading */
+#define SECTION_OVERHEAD 2 /* A section starts with a gap and a heading. */
 
 enum section {
     POOLS,
@@ -162,8 +162,8 @@ static void draw_status(struct dashboard *dashboard, const struct watch *watch)
     draw_line(dashboard, TONE_PLAIN, line.text);
 }
 
-/* Deals rows to the sections that want more, two to the pools for each one to the others. An empty
- * section has one, to say so. */
+/* Gives rows to the sections that want more, two to the pools for each one to the others. An empty
+ * section uses one row to say that it is empty. */
 static void allot_rows(const size_t wanted[SECTION_COUNT], size_t rows[SECTION_COUNT])
 {
     static const enum section turns[] = {POOLS, HOLDERS, EVENTS, POOLS};

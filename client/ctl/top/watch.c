@@ -44,7 +44,7 @@ static json_t *rank_pools(const json_t *stats)
     return pools;
 }
 
-/* A counter that went down is of a pool that was made again. */
+/* A counter that went down belongs to a pool that was made again, and gives no rate. */
 static void add_rate(json_t *pool, const json_t *before, const char *counter, const char *rate,
                      int64_t elapsed_ms)
 {
@@ -94,7 +94,7 @@ static int update_stats(struct watch *watch, bool reconnected)
     return 0;
 }
 
-/* A refusal is the list's own affair. Returns any other error. */
+/* Stores a refusal in the list, to be shown in its place. Returns any other error. */
 static int ask_for_list(struct watch *watch, struct watch_list *list, poold_request *request,
                         json_t **result)
 {
@@ -129,7 +129,7 @@ static int update_events(struct watch *watch)
         json_auto_t *page = NULL;
         poold_request *request = poold_request_new("audit");
         poold_request_set_int(request, "after", watch->last_event);
-        /* Without a wait, the daemon would stop folding identical events to answer. */
+        /* Without a wait, the daemon would stop coalescing identical events in order to answer. */
         poold_request_set_int(request, "wait_ms", 1);
         int error = ask_for_list(watch, &watch->events, request, &page);
         if (!page)

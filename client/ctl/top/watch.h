@@ -1,33 +1,33 @@
-/* What `top` knows of a daemon: its latest reports, from a connection that is made again whenever
- * the daemon has gone. The last figures stay meanwhile. */
+/* Fetches the reports that `top` shows, and connects again whenever the daemon has gone. The last
+ * figures stay meanwhile. */
 #pragma once
 
 #include <poolclient.h>
 
 #include "client/ctl/output/print.h"
 
-/* A list that the daemon may refuse to give, although it answers. */
+/* The daemon may refuse to give such a list, although it answers. */
 struct watch_list {
     json_t *items;
     struct strbuf refusal;
 };
 
-/* Starts as zeros, but for `socket`. */
+/* Start with zeros, and set `socket`. */
 struct watch {
     const char *socket;
     poold_client *client;
-    struct strbuf failure; /* why the last update failed, or empty */
-    int64_t updated_ms;    /* of the last that succeeded, on the monotonic clock */
+    struct strbuf failure; /* This says why the last update failed, if it did. */
+    int64_t updated_ms;    /* The last good update was at this clock_ms(). */
 
-    json_t *stats; /* its pools have `acquire_rate` and `failure_rate`, from the second update */
-    json_t *pools; /* those of `stats`, fullest first */
-    struct watch_list holders; /* biggest first */
-    struct watch_list events;  /* oldest first */
+    json_t *stats; /* Its pools gain `acquire_rate` and `failure_rate` at the second update. */
+    json_t *pools; /* These are the pools of `stats`, fullest first. */
+    struct watch_list holders; /* The biggest comes first. */
+    struct watch_list events;  /* The oldest comes first. */
     int64_t last_event;
 };
 
 /* Returns 0 or the library's error. */
 int watch_update(struct watch *watch);
 void watch_end(struct watch *watch);
-/* Slots in use, as a part of the most that the pool may have. */
+/* Returns the slots in use, as a fraction of the pool's max_slots. */
 double watch_fullness(const json_t *pool);
