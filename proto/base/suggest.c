@@ -1,6 +1,7 @@
 #include "proto/base/suggest.h"
 
 #include <ctype.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -14,17 +15,17 @@ static bool same_letter(char a, char b)
 /* Counts the insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`. */
 static size_t edit_distance(const char *a, size_t rows, const char *b, size_t columns)
 {
-    size_t cost[WORD_MAX + 1][WORD_MAX + 1] = {{0}};
-    for (size_t i = 0; i <= WORD_MAX; i++)
+    uint8_t cost[WORD_MAX + 1][WORD_MAX + 1] = {{0}};
+    for (uint8_t i = 0; i <= WORD_MAX; i++)
         cost[i][0] = cost[0][i] = i;
     for (size_t i = 1; i <= rows; i++) {
         for (size_t j = 1; j <= columns; j++) {
-            size_t best = MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
+            int best = MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
             best = MIN(best, cost[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]));
             if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) &&
                 same_letter(a[i - 2], b[j - 1]))
                 best = MIN(best, cost[i - 2][j - 2] + 1);
-            cost[i][j] = best;
+            cost[i][j] = (uint8_t)best;
         }
     }
     return cost[rows][columns];

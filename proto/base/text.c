@@ -83,7 +83,7 @@ char *text_clean(char *out, size_t size, const char *text)
 static size_t span(const char *text, bool blanks, const char *stops)
 {
     size_t length = 0;
-    while (text[length] && !strchr(stops, text[length])) {
+    while (text[length] && !(*stops && strchr(stops, text[length]))) {
         uint32_t code;
         size_t step = utf8_decode(text + length, &code);
         if (is_blank(code) != blanks)
