@@ -57,15 +57,6 @@ static bool read_bytes(struct config_reader *reader, const char *path)
     return contents.size > 0 || refuse_with(&reader->cause, "file: \"%s\" is empty", shown);
 }
 
-static bool set_file(struct config_reader *reader, const struct ini_line *line)
-{
-    char *path = config_reader_path(reader, KEY_FILE, line);
-    bool done = path && read_bytes(reader, path);
-
-    free(path);
-    return done;
-}
-
 /* This is longer than any name, so that a word which had to be cut is still refused. */
 #define WORD_MAX (2 * LIMIT_NAME)
 
@@ -132,8 +123,12 @@ static bool set_template(struct config_reader *reader, int key, const struct ini
     struct template_config *template = reader->object;
     struct cause detail;
 
-    if (key == KEY_FILE)
-        return set_file(reader, line);
+    if (key == KEY_FILE) {
+        char *path = config_reader_path(reader, key, line);
+        bool done = path && read_bytes(reader, path);
+        free(path);
+        return done;
+    }
     if (key == KEY_PARTS)
         return config_reader_check_uncut(reader, key, line) &&
                parse_parts(template, line->value, &reader->cause);

@@ -56,15 +56,10 @@ static void print_holders(const json_t *pool)
         print_line(stdout, "  and %s elsewhere", units_count(unlisted, "slot").text);
 }
 
-static bool has_no_receiver(const json_t *channel)
-{
-    return field_int(channel, "receivers") == 0;
-}
-
 static void print_channels_without_receiver(const json_t *pool)
 {
     field_for_each(channel, pool, "channels") {
-        if (!has_no_receiver(channel))
+        if (field_int(channel, "receivers") > 0)
             continue;
         print_newline(stdout);
         print_line(stdout, "Channel \"%s\" has no receiver, and keeps %s of this pool.",
@@ -121,9 +116,10 @@ static void add_channel_steps(struct table *table, const struct invocation *call
 {
     field_for_each(channel, pool, "channels") {
         struct strbuf name = shell_quote(field_text(channel, "name"));
+        bool received = field_int(channel, "receivers") > 0;
         add_step(table, invocation_hint(call, "channels %s", name.text),
-                 has_no_receiver(channel) ? "who sends to it" : "which receiver lags");
-        if (has_no_receiver(channel))
+                 received ? "which receiver lags" : "who sends to it");
+        if (!received)
             add_step(table, invocation_hint(call, "channels %s --purge", name.text),
                      "give up all that it holds");
     }

@@ -6,15 +6,6 @@
 
 #define NOT_RECORDED "not recorded"
 
-static const struct {
-    const char *missing;
-    const char *explanation;
-} missing_sites[] = {
-    {"overwritten", "overwritten by a later use of the slot"},
-    {"unrecorded", "no site was stored for the call"},
-    {"forgotten", "its client is long gone"},
-};
-
 static bool names_client(const json_t *actor)
 {
     return field_has(actor, "client") || field_has(actor, "client_id") ||
@@ -56,10 +47,12 @@ struct strbuf actor_where(const json_t *actor)
     const char *why = field_text(actor, "missing");
     if (field_is(actor, "missing", "hidden"))
         return strbuf_of("hidden");
-    for (size_t i = 0; i < sizeof missing_sites / sizeof *missing_sites; i++) {
-        if (field_is(actor, "missing", missing_sites[i].missing))
-            why = missing_sites[i].explanation;
-    }
+    if (field_is(actor, "missing", "overwritten"))
+        why = "overwritten by a later use of the slot";
+    else if (field_is(actor, "missing", "unrecorded"))
+        why = "no site was stored for the call";
+    else if (field_is(actor, "missing", "forgotten"))
+        why = "its client is long gone";
     return *why ? strbuf_of(NOT_RECORDED " (%s)", why) : strbuf_of(NOT_RECORDED);
 }
 
