@@ -3,12 +3,14 @@
 #include <iconv.h>
 #include <locale.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "proto/base/suggest.h"
 #include "proto/base/text.h"
-#include "tests/support/child.h"
 #include "tests/support/testing.h"
 
 static const char *escaped(const char *text, enum text_style style)
@@ -114,12 +116,20 @@ static void *open_converters_until_stopped(void *context)
     return context;
 }
 
-static void clean_in_child(struct child *parent, void *context)
+/* child_start() would allocate in the child, where a thread may have left ASan's heap locked. */
+static int status_of_cleaning_child(void)
 {
-    (void)context;
-    clean_once();
-    child_post(parent, miscleaned);
-    child_linger();
+    pid_t pid = fork();
+    require(pid >= 0);
+    if (pid == 0) {
+        signal(SIGALRM, SIG_DFL);
+        alarm(20);
+        clean_once();
+        _exit(miscleaned);
+    }
+    int status;
+    require(waitpid(pid, &status, 0) == pid);
+    return status;
 }
 
 static void threads_and_forked_children_clean_text(void **state)
@@ -130,14 +140,13 @@ static void threads_and_forked_children_clean_text(void **state)
     pthread_t threads[COUNT_OF(bodies)];
     for (size_t i = 0; i < COUNT_OF(bodies); i++)
         require(pthread_create(&threads[i], NULL, bodies[i], NULL) == 0);
-    for (int i = 0; i < 30; i++) {
-        struct child *child = child_start(clean_in_child, NULL);
-        assert_false(child_take(child));
-        child_kill(child);
-    }
+    int status = 0;
+    for (int i = 0; i < 30 && status == 0; i++)
+        status = status_of_cleaning_child();
     stopping = true;
     for (size_t i = 0; i < COUNT_OF(bodies); i++)
         pthread_join(threads[i], NULL);
+    assert_int_equal(status, 0);
     assert_false(miscleaned);
 }
 
