@@ -1,6 +1,5 @@
 /* For bindings to languages with a global lock, which must know beforehand whether a call waits. */
 #include "client/src/slots/acquire.h"
-#include "client/src/base/error.h"
 #include "client/src/model/context.h"
 #include "client/src/model/open.h"
 #include "proto/ledger/acquire.h"
@@ -10,7 +9,9 @@ int poold_acquire_with_at(poold_pool *pool, poold_slot *out, size_t count,
 {
     struct acquire_request request = {.pool = pool, .count = count};
     int error = request_read_options(&request, options);
-    return error ? error : acquire(&request, out, CALLER(site));
+    if (error)
+        return error;
+    return acquire(&request, out, CALLER(site));
 }
 
 int poold_acquire_size_at(poold_client *client, size_t size, poold_slot *out, int timeout_ms,
@@ -18,9 +19,9 @@ int poold_acquire_size_at(poold_client *client, size_t size, poold_slot *out, in
 {
     struct acquire_request request = {.count = 1, .timeout_ms = timeout_ms};
     int error = client_check(client);
-    if (!error)
-        error = pool_for_size(client, size ? size : 1, &request.pool);
-    return error ? error : acquire(&request, out, CALLER(site));
+    if (error || (error = pool_for_size(client, size ? size : 1, &request.pool)))
+        return error;
+    return acquire(&request, out, CALLER(site));
 }
 
 int poold_acquire_idle_at(poold_pool *pool, poold_slot *out, poold_site *site)

@@ -1,11 +1,8 @@
 /* Opening and closing channels. */
 #include <stdlib.h>
 
-#include "client/src/base/error.h"
-#include "client/src/base/sized_struct.h"
 #include "client/src/channel/wait.h"
 #include "client/src/connection/exchange.h"
-#include "client/src/connection/fork.h"
 
 #define DEFAULT_SPIN_US 10
 
@@ -58,7 +55,7 @@ void poold_channel_close(poold_channel *channel)
         struct exchange close;
         channel_begin_exchange(channel, &close, "channel_close");
         close.must_arrive = true;
-        exchange_finish(&close, 0);
+        exchange_finish(&close);
     }
     pthread_mutex_lock(&client->catalog_lock);
     forks_hold();
@@ -70,8 +67,10 @@ void poold_channel_close(poold_channel *channel)
 int poold_channel_fd(poold_channel *channel)
 {
     int error = channel_check(channel, false);
-    if (error || channel->epoll_fd >= 0)
-        return error ? error : channel->epoll_fd;
+    if (error)
+        return error;
+    if (channel->epoll_fd >= 0)
+        return channel->epoll_fd;
     int fd = connection_watch(&channel->client->connection, &channel->watcher);
     if (fd >= 0) {
         channel->epoll_fd = fd;

@@ -7,12 +7,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/src/base/error.h"
-#include "client/src/base/sized_struct.h"
 #include "client/src/channel/endpoint.h"
 #include "client/src/connection/daemon_socket.h"
 #include "client/src/connection/exchange.h"
-#include "client/src/connection/fork.h"
+#include "client/src/connection/output.h"
 #include "client/src/model/attach.h"
 #include "client/src/model/template.h"
 #include "proto/base/clock.h"
@@ -52,16 +50,16 @@ static int adopt_journal(poold_client *client, struct exchange *hello, int64_t a
 
 static int say_hello(poold_client *client, const char *name)
 {
-    char cut[LIMIT_NAME + 1];
+    char short_name[LIMIT_NAME + 1];
     struct exchange hello;
-    snprintf(cut, sizeof cut, "%s", name);
+    snprintf(short_name, sizeof short_name, "%s", name);
     exchange_begin(&hello, &client->connection, "hello");
     put_uint(&hello.request, "version", PROTOCOL_VERSION);
     put_uint(&hello.request, "journal", LAYOUT_VERSION);
-    put_text(&hello.request, "name", cut);
+    put_text(&hello.request, "name", short_name);
     put_bool(&hello.request, "resumable", true);
     int64_t asked_at = clock_ms();
-    int error = exchange_run(&hello, 0);
+    int error = exchange_run(&hello);
     uint64_t version = get_uint(hello.result, "version", 0, UINT32_MAX, 0);
     client->id = get_uint(hello.result, "client_id", 0, UINT64_MAX, 0);
     get_text(hello.result, "token", client->connection.token, sizeof client->connection.token);
@@ -93,7 +91,6 @@ static poold_client *client_new(int fd, int timeout_ms)
     list_init(&client->open_pools);
     list_init(&client->templates);
     list_init(&client->channels);
-    forks_add(&client->connection);
     return client;
 }
 
@@ -101,7 +98,8 @@ static poold_client *client_new(int fd, int timeout_ms)
 static void client_free(poold_client *client)
 {
     bool is_ours = client->is_ours; /* a child has none of the shared mappings */
-    channels_free(client);
+    list_for_each(poold_channel, channel, &client->channels, in_client)
+        channel_free(channel);
     templates_free(client);
     list_for_each(poold_pool, pool, &client->open_pools, in_client)
         pool_free(pool);
@@ -109,17 +107,13 @@ static void client_free(poold_client *client)
         client->journal->said_goodbye = true;
         munmap(client->journal, sizeof *client->journal);
     }
-    if (is_ours) {
-        struct writer goodbye;
-        notice_begin(&goodbye, "goodbye");
-        notice_send(&client->connection, &goodbye, 0);
-    }
-    forks_remove(&client->connection);
+    if (is_ours)
+        output_notify(&client->connection, "goodbye", NULL, 0);
     connection_destroy(&client->connection);
     mapping_free_zeroes(client, sizeof *client);
 }
 
-static int connect_once(const poold_connect_options *options, poold_client **out, bool *was_cut)
+static int connect_once(const poold_connect_options *options, poold_client **out, bool *was_hung_up)
 {
     struct failure failure;
     struct sockaddr_un address;
@@ -135,7 +129,7 @@ static int connect_once(const poold_connect_options *options, poold_client **out
 
     client->connection.address = address;
     int error = say_hello(client, choose_name(options->name));
-    *was_cut = error == E_DISCONNECTED;
+    *was_hung_up = error == E_DISCONNECTED;
     if (error)
         client_free(client);
     else
@@ -145,7 +139,6 @@ static int connect_once(const poold_connect_options *options, poold_client **out
 
 int poold_connect_with(const poold_connect_options *options, poold_client **out)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     poold_connect_options ours;
     int error = copy_sized(&ours, sizeof ours, options);
     if (error)
@@ -155,15 +148,14 @@ int poold_connect_with(const poold_connect_options *options, poold_client **out)
     if (!ours.request_timeout_ms)
         ours.request_timeout_ms = DEFAULT_TIMEOUT_MS;
     *out = NULL;
-    pthread_once(&once, forks_register_handlers);
 
-    int cuts = 0;
+    int hangups = 0;
     for (int64_t deadline = deadline_after(ours.wait_ms);;) {
-        bool was_cut = false;
+        bool was_hung_up = false;
         forks_hold();
-        error = connect_once(&ours, out, &was_cut);
+        error = connect_once(&ours, out, &was_hung_up);
         forks_allow();
-        if (was_cut && ++cuts < HELLO_TRIES) /* the daemon may be restarting */
+        if (was_hung_up && ++hangups < HELLO_TRIES) /* the daemon may be restarting */
             continue;
         if ((error != E_DISCONNECTED && error != E_TIMEOUT) || !deadline_left(deadline))
             return error;
@@ -195,9 +187,11 @@ uint64_t poold_client_id(const poold_client *client)
 int poold_on_wait(poold_client *client, poold_wait_fn *callback, void *context)
 {
     int error = client_check(client);
-    if (!error)
-        client->connection.wait_callback = (struct wait_callback){callback, context};
-    return error;
+    if (error)
+        return error;
+    client->connection.wait_callback = callback;
+    client->connection.wait_context = context;
+    return 0;
 }
 
 void poold_on_misuse(poold_client *client, poold_misuse_fn *callback, void *context)

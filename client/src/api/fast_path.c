@@ -2,7 +2,6 @@
  * and an acquire that a slot near the cursor serves. Anything else, and every error, goes to the
  * general path with nothing changed, and is judged there. */
 #define POOLD_IN_LIBRARY
-#include "client/src/base/error.h"
 #include "client/src/model/context.h"
 #include "client/src/slots/acquire.h"
 #include "client/src/slots/release.h"
@@ -102,8 +101,8 @@ OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, int timeout_ms
 {
     if (acquire_nearby(pool, out, site))
         return 0;
-    return acquire(&(struct acquire_request){.pool = pool, .count = 1, .timeout_ms = timeout_ms},
-                   out, (struct caller){site, return_address});
+    struct acquire_request request = {.pool = pool, .count = 1, .timeout_ms = timeout_ms};
+    return acquire(&request, out, (struct caller){site, return_address});
 }
 
 HOT int poold_acquire_at(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site)
@@ -118,8 +117,8 @@ OUT_OF_LINE int try_slowly(poold_pool *pool, poold_slot *out, poold_site *site,
 {
     if (acquire_nearby(pool, out, site))
         return 0;
-    return acquire(&(struct acquire_request){.pool = pool, .count = 1, .never_blocks = true}, out,
-                   (struct caller){site, return_address});
+    struct acquire_request request = {.pool = pool, .count = 1, .never_blocks = true};
+    return acquire(&request, out, (struct caller){site, return_address});
 }
 
 HOT int poold_try_acquire_at(poold_pool *pool, poold_slot *out, poold_site *site)
@@ -184,10 +183,12 @@ static bool acquire_all_hinted(poold_pool *pool, poold_slot *out, size_t count,
 static bool acquire_all_nearby(poold_pool *pool, poold_slot *out, size_t count,
                                const poold_site *site)
 {
-    struct hints *hints = count && count <= HINT_DEPTH ? unhinted_lane(pool, out, site) : NULL;
-    const struct ledger *ledger = hints ? &pool->ledger : NULL;
-    uint32_t end = hints ? ledger_frontier(ledger) : 0;
-    if (!hints || count > end || count > load_relaxed(&ledger->header->max_slots))
+    struct hints *hints = unhinted_lane(pool, out, site);
+    if (!hints || !count || count > HINT_DEPTH)
+        return false;
+    const struct ledger *ledger = &pool->ledger;
+    uint32_t end = ledger_frontier(ledger);
+    if (count > end || count > load_relaxed(&ledger->header->max_slots))
         return false;
     uint32_t first = load_relaxed(&hints->cursor) % end;
     /* The last is the likeliest to be out still, and then nothing need be disturbed. */
@@ -213,9 +214,8 @@ int poold_acquire_many_at(poold_pool *pool, poold_slot *out, size_t count, int t
 {
     if (acquire_all_hinted(pool, out, count, site) || acquire_all_nearby(pool, out, count, site))
         return 0;
-    return acquire(
-        &(struct acquire_request){.pool = pool, .count = count, .timeout_ms = timeout_ms}, out,
-        CALLER(site));
+    struct acquire_request request = {.pool = pool, .count = count, .timeout_ms = timeout_ms};
+    return acquire(&request, out, CALLER(site));
 }
 
 OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_site *site,
@@ -240,8 +240,9 @@ int poold_finish_release_v1(poold_pool *pool, poold_handle handle, poold_site *s
 HOT int poold_release_at(poold_client *client, poold_handle handle, poold_site *site)
 {
     int result = poold_release_fast_(client, handle, site);
-    return unlikely(result > 0) ? release_slowly(client, handle, site, __builtin_return_address(0))
-                                : result;
+    if (unlikely(result > 0))
+        return release_slowly(client, handle, site, __builtin_return_address(0));
+    return result;
 }
 
 /* Releases the first slots of a plain pool, while they need no other checks. Returns how many. The
@@ -285,29 +286,37 @@ OUT_OF_LINE size_t release_run(poold_pool *pool, const poold_slot *slots, size_t
     return (size_t)(slot - slots);
 }
 
+/* Releases one slot of a direct pool; or in one request, the leading slots that are in none. */
+static int release_some_slowly(poold_client *client, const poold_slot *slots, size_t count,
+                               struct caller caller, size_t *done)
+{
+    *done = 1;
+    if (handle_direct_pool(client, slots->handle))
+        return release(client, slots->handle, NO_DELAY, caller);
+    while (*done < count && *done < LIMIT_RELEASE_BATCH &&
+           !handle_direct_pool(client, slots[*done].handle))
+        ++*done;
+    struct release_options options = {site_for_handle(client, slots->handle, caller),
+                                      .runs_hooks = true};
+    return release_through_daemon(client, slots, *done, options);
+}
+
 int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t count,
                           poold_site *site)
 {
-    int first_error = client_check(client);
-    if (first_error || (count && !slots))
-        return first_error ? first_error : error_set(E_INVALID, "`slots` is NULL");
+    int first_error = client_check_args(client, slots || !count, "`slots` is NULL");
+    if (first_error)
+        return first_error;
     site = site ? site : &no_site;
-    for (size_t i = 0; i < count;) {
+    for (size_t i = 0, done = 0; i < count; i += done) {
         poold_pool *pool = client->pools[handle_pool(slots[i].handle)];
-        size_t done = pool_allows_fast_path(pool, site) && poold_lane_v1
-                          ? release_run(pool, slots + i, count - i, site_cached_id(site))
-                          : 0;
-        int error = 0;
-        if (!done && pool && pool->is_direct) {
-            error = release(client, slots[i].handle, NO_DELAY, CALLER(site));
-            done = 1;
-        } else if (!done) {
-            error = release_brokered_run(client, slots + i, count - i, CALLER(site), &done);
-        }
-        if (error && first_error)
+        if (pool_allows_fast_path(pool, site) && poold_lane_v1 &&
+            (done = release_run(pool, slots + i, count - i, site_cached_id(site))))
+            continue;
+        int error = release_some_slowly(client, slots + i, count - i, CALLER(site), &done);
+        if (error && first_error) /* the last error must describe the one that is returned */
             error_set_code(first_error);
         first_error = first_error ? first_error : error;
-        i += done;
     }
     return first_error;
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "client/src/base/error.h"
 #include "client/src/model/pool.h"
 
 static int advise(poold_client *client, const void *data, int advice, poold_mapping *out)

@@ -1,5 +1,4 @@
 /* Calls on a handle that stays held, and from a pointer to its handle. */
-#include "client/src/base/error.h"
 #include "client/src/connection/exchange.h"
 #include "client/src/model/context.h"
 #include "client/src/slots/release.h"
@@ -17,19 +16,19 @@ int poold_keep(poold_client *client, poold_handle handle)
     poold_pool *pool = handle_direct_pool(client, handle);
     if (pool) {
         struct ledger_context context = pool_context(pool, 0);
-        return release_if_revoked(client, handle,
-                                  error_set_code(slot_flag(&context, handle, FLAG_KEPT)));
+        error = error_set_code(slot_flag(&context, handle, FLAG_KEPT));
+        return release_if_revoked(client, handle, error);
     }
     struct exchange exchange;
     handle_begin_exchange(client, handle, &exchange, "keep");
-    return release_if_revoked(client, handle, exchange_finish(&exchange, 0));
+    return release_if_revoked(client, handle, exchange_finish(&exchange));
 }
 
 int poold_renew(poold_client *client, poold_handle handle, int ttl_ms)
 {
-    int error = client_check(client);
-    if (error || ttl_ms < 0)
-        return error ? error : error_set(E_INVALID, "ttl_ms is negative");
+    int error = client_check_args(client, ttl_ms >= 0, "ttl_ms is negative");
+    if (error)
+        return error;
     poold_pool *pool = handle_direct_pool(client, handle);
     if (pool) {
         struct ledger_context context = pool_context(pool, 0);
@@ -41,14 +40,14 @@ int poold_renew(poold_client *client, poold_handle handle, int ttl_ms)
     struct exchange exchange;
     handle_begin_exchange(client, handle, &exchange, "renew");
     put_int(&exchange.request, "ttl_ms", ttl_ms);
-    return release_if_revoked(client, handle, exchange_finish(&exchange, 0));
+    return release_if_revoked(client, handle, exchange_finish(&exchange));
 }
 
 int poold_resolve(poold_client *client, poold_handle handle, poold_slot *out)
 {
-    int error = client_check(client);
-    if (error || !out)
-        return error ? error : error_set(E_INVALID, "`out` is NULL");
+    int error = client_check_args(client, out, "`out` is NULL");
+    if (error)
+        return error;
     return release_if_revoked(client, handle, handle_resolve(client, handle, out, NULL, 0, NULL));
 }
 
@@ -56,9 +55,9 @@ int poold_parts(poold_client *client, poold_handle parent, poold_slot *out, size
                 size_t *count)
 {
     poold_slot slot;
-    int error = client_check(client);
-    if (error || !count || (capacity && !out))
-        return error ? error : error_set(E_INVALID, "`out` or `count` is NULL");
+    int error = client_check_args(client, count && (out || !capacity), "`out` or `count` is NULL");
+    if (error)
+        return error;
     *count = 0;
     return release_if_revoked(client, parent,
                               handle_resolve(client, parent, &slot, out, capacity, count));
@@ -84,67 +83,71 @@ int poold_index_of(poold_client *client, poold_handle handle, size_t *index)
 int poold_is_shared(poold_client *client, poold_handle handle)
 {
     int error = client_check(client);
-    const poold_pool *pool = error ? NULL : client->pools[handle_pool(handle)];
+    if (error)
+        return error;
+    const poold_pool *pool = client->pools[handle_pool(handle)];
     if (!pool)
-        return error ? error : error_set(E_INVALID, "not a handle of an open pool");
+        return error_set(E_INVALID, "not a handle of an open pool");
     uint32_t index = handle_index(&pool->ledger, handle);
     if (!ledger_is_reference(&pool->ledger, index))
         return 0;
-    return ledger_has_record(&pool->ledger, index) && pool_held_at(pool, index) == handle
-               ? 1
-               : error_set(E_INVALID, "not a handle that this client holds");
+    if (!ledger_has_record(&pool->ledger, index) || pool_held_at(pool, index) != handle)
+        return error_set(E_INVALID, "not a handle that this client holds");
+    return 1;
 }
 
-struct location {
-    poold_handle handle; /* the slot's present one, whoever holds it */
-    size_t offset;       /* into the slot */
-};
-
-static int locate(poold_client *client, const void *pointer, struct location *location)
+static int locate(poold_client *client, const void *pointer, poold_handle *handle,
+                  size_t *into_slot)
 {
     int error = client_check(client);
-    poold_pool *pool = error ? NULL : pool_by_pointer(client, pointer);
+    if (error)
+        return error;
+    poold_pool *pool = pool_by_pointer(client, pointer);
     if (!pool)
-        return error ? error : error_set_code(E_NOT_POOLED);
+        return error_set_code(E_NOT_POOLED);
     const struct ledger *ledger = &pool->ledger;
     size_t offset = (size_t)((const uint8_t *)pointer - ledger->data);
     size_t index = offset / ledger->geometry.stride;
-    location->offset = offset % ledger->geometry.stride;
-    if (index >= ledger->geometry.reserve || location->offset >= ledger->geometry.slot_size)
+    *into_slot = offset % ledger->geometry.stride;
+    if (index >= ledger->geometry.reserve || *into_slot >= ledger->geometry.slot_size)
         return error_set(E_INVALID, "the pointer is in a pool, but in none of its slots");
-    location->handle = pool->is_direct ? ledger_handle_at(ledger, (uint32_t)index, client->owner)
-                                       : pool_held_at(pool, (uint32_t)index);
-    if (location->handle)
+    *handle = pool->is_direct ? ledger_handle_at(ledger, (uint32_t)index, client->owner)
+                              : pool_held_at(pool, (uint32_t)index);
+    if (*handle)
         return 0;
 
     struct exchange exchange;
     pool_begin_exchange(pool, &exchange, "resolve");
     put_uint(&exchange.request, "offset", offset);
-    error = exchange_run(&exchange, 0);
-    location->handle = get_uint(exchange.result, "handle", 0, UINT64_MAX, 0);
+    error = exchange_run(&exchange);
+    *handle = get_uint(exchange.result, "handle", 0, UINT64_MAX, 0);
     exchange_end(&exchange);
     return error;
 }
 
 int poold_handle_of(poold_client *client, const void *pointer, poold_handle *out)
 {
-    struct location location = {0};
+    poold_handle handle = 0;
     poold_slot slot;
-    int error = out ? locate(client, pointer, &location) : error_set(E_INVALID, "`out` is NULL");
+    if (!out)
+        return error_set(E_INVALID, "`out` is NULL");
+    int error = locate(client, pointer, &handle, &(size_t){0});
     if (!error)
-        error = poold_resolve(client, location.handle, &slot);
-    if (out)
-        *out = error ? 0 : location.handle;
+        error = poold_resolve(client, handle, &slot);
+    *out = error ? 0 : handle;
     return error;
 }
 
 int poold_release_pointer_at(poold_client *client, const void *data, poold_site *site)
 {
-    struct location location = {0};
-    int error = locate(client, data, &location);
-    if (!error && location.offset)
-        error = error_set(E_INVALID, "the pointer is inside a slot, and not its start");
-    return error ? error : release(client, location.handle, NO_DELAY, CALLER(site));
+    poold_handle handle = 0;
+    size_t into_slot = 0;
+    int error = locate(client, data, &handle, &into_slot);
+    if (error)
+        return error;
+    if (into_slot)
+        return error_set(E_INVALID, "the pointer is inside a slot, and not its start");
+    return release(client, handle, NO_DELAY, CALLER(site));
 }
 
 int poold_pool_of(poold_client *client, poold_handle handle, poold_pool **out)

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "client/src/base/error.h"
 #include "client/src/connection/exchange.h"
 #include "client/src/slots/brokered.h"
 #include "client/src/slots/release.h"
@@ -12,7 +11,7 @@
 /* Runs and ends an exchange whose reply gives the pool's size. */
 static int finish_sizing(poold_pool *pool, struct exchange *exchange, size_t *committed)
 {
-    int error = exchange_run(exchange, 0);
+    int error = exchange_run(exchange);
     if (!error)
         pool_prefault(pool, get_uint(exchange->result, "prefault", 0, UINT64_MAX, 0));
     if (!error && committed)
@@ -21,35 +20,34 @@ static int finish_sizing(poold_pool *pool, struct exchange *exchange, size_t *co
     return error;
 }
 
-static int grow_to(poold_pool *pool, size_t slots, size_t *committed)
+/* Sends `prewarm` with a number of slots, or `pin` with none. */
+static int commit(poold_pool *pool, const char *method, const size_t *slots, size_t *committed)
 {
     struct exchange exchange;
     int error = pool_check(pool);
     if (error)
         return error;
-    pool_begin_exchange(pool, &exchange, "prewarm");
-    put_uint(&exchange.request, "slots", slots);
+    pool_begin_exchange(pool, &exchange, method);
+    if (slots)
+        put_uint(&exchange.request, "slots", *slots);
     return finish_sizing(pool, &exchange, committed);
 }
 
 int poold_prewarm(poold_pool *pool, size_t slots)
 {
-    return grow_to(pool, slots, NULL);
+    return commit(pool, "prewarm", &slots, NULL);
 }
 
 int poold_committed(poold_pool *pool, size_t *slots)
 {
-    return slots ? grow_to(pool, 0, slots) : error_set(E_INVALID, "`slots` is NULL");
+    if (!slots)
+        return error_set(E_INVALID, "`slots` is NULL");
+    return commit(pool, "prewarm", &(size_t){0}, slots);
 }
 
 int poold_pin(poold_pool *pool, size_t *slots)
 {
-    struct exchange exchange;
-    int error = pool_check(pool);
-    if (error)
-        return error;
-    pool_begin_exchange(pool, &exchange, "pin");
-    return finish_sizing(pool, &exchange, slots);
+    return commit(pool, "pin", NULL, slots);
 }
 
 int poold_unpin(poold_pool *pool)
@@ -60,7 +58,7 @@ int poold_unpin(poold_pool *pool)
         return error;
     pool_begin_exchange(pool, &exchange, "pin");
     put_bool(&exchange.request, "off", true);
-    return exchange_finish(&exchange, 0);
+    return exchange_finish(&exchange);
 }
 
 static void begin_shrinking(poold_pool *pool, struct exchange *exchange, const char *method,
@@ -76,7 +74,7 @@ static int destroy_some(poold_pool *pool, size_t target, poold_slot *slots, size
 {
     struct exchange exchange;
     begin_shrinking(pool, &exchange, "condemn", target);
-    int error = exchange_run(&exchange, 0);
+    int error = exchange_run(&exchange);
     if (error && !exchange.was_answered)
         brokered_cancel(&(struct acquire_request){.pool = pool}, &exchange, false);
     msgpack_object_array lent = get_array(exchange.result, "slots", LIMIT_RELEASE_BATCH);
@@ -88,15 +86,19 @@ static int destroy_some(poold_pool *pool, size_t target, poold_slot *slots, size
         pool->hooks.destroy(slot, pool->hooks.context);
     }
     exchange_end(&exchange);
-    return *count ? release_destroyed(pool->client, slots, *count) : error;
+    struct release_options options = {.destroyed = true};
+    if (*count)
+        error = release_through_daemon(pool->client, slots, *count, options);
+    return error;
 }
 
 static int destroy_surplus(poold_pool *pool, size_t target)
 {
     poold_slot *slots = calloc(LIMIT_RELEASE_BATCH, sizeof *slots);
-    size_t count = LIMIT_RELEASE_BATCH;
-    int error = slots ? 0 : error_set(E_SYSTEM, "out of memory");
-    while (!error && count == LIMIT_RELEASE_BATCH)
+    if (!slots)
+        return error_set(E_SYSTEM, "out of memory");
+    int error = 0;
+    for (size_t count = LIMIT_RELEASE_BATCH; !error && count == LIMIT_RELEASE_BATCH;)
         error = destroy_some(pool, target, slots, &count);
     free(slots);
     return error;
@@ -139,7 +141,7 @@ int poold_set(poold_client *client, const char *pool_name, const char *key, cons
         return error;
     put_map(&exchange.request, "settings");
     put_text(&exchange.request, key, value);
-    return exchange_finish(&exchange, 0);
+    return exchange_finish(&exchange);
 }
 
 static int find_setting(struct reader section, const char *key, char *value, size_t size)
@@ -152,9 +154,9 @@ static int find_setting(struct reader section, const char *key, char *value, siz
         get_text(setting, "value", text, sizeof text);
         if (strcasecmp(name, key) != 0)
             continue;
-        return (size_t)snprintf(value, size, "%s", text) < size
-                   ? 0
-                   : error_set(E_LIMIT, "the value does not fit the buffer");
+        if ((size_t)snprintf(value, size, "%s", text) >= size)
+            return error_set(E_LIMIT, "the value does not fit the buffer");
+        return 0;
     }
     return error_format(E_INVALID, "there is no setting \"%.64s\"", key);
 }
@@ -168,13 +170,13 @@ int poold_get(poold_client *client, const char *pool_name, const char *key, char
     int error = begin_by_name(client, pool_name, &exchange, "settings");
     if (error)
         return error;
-    error = exchange_run(&exchange, 0);
+    error = exchange_run(&exchange);
     msgpack_object_array pools = get_array(exchange.result, "pools", LIMIT_POOLS);
+    struct reader section = get_map(exchange.result, "daemon");
+    if (pool_name)
+        section = reader_of(pools.size ? pools.ptr : NULL, "pool", &exchange.failure);
     if (!error)
-        error = find_setting(
-            pool_name ? reader_of(pools.size ? pools.ptr : NULL, "pool", &exchange.failure)
-                      : get_map(exchange.result, "daemon"),
-            key, value, size);
+        error = find_setting(section, key, value, size);
     exchange_end(&exchange);
     return error;
 }

@@ -2,10 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "client/src/base/error.h"
-#include "client/src/base/sized_struct.h"
 #include "client/src/connection/exchange.h"
-#include "client/src/connection/fork.h"
 #include "client/src/model/attach.h"
 #include "client/src/model/open.h"
 #include "client/src/slots/brokered.h"
@@ -14,10 +11,8 @@ static int check_arguments(const poold_client *client, bool is_named, poold_pool
 {
     if (out)
         *out = NULL;
-    int error = client_check(client);
-    if (!error && (!is_named || !out))
-        return error_set(E_INVALID, "the pool's name, size or definition is missing, or `out` is");
-    return error;
+    return client_check_args(client, is_named && out,
+                             "the pool's name, size or definition is missing, or `out` is");
 }
 
 static int open_by_name(poold_client *client, const char *pool_name, bool read_only,
@@ -43,14 +38,15 @@ int poold_open_read_only(poold_client *client, const char *pool_name, poold_pool
     return open_by_name(client, pool_name, true, out);
 }
 
-static int put_setting(struct writer *request, const char *setting)
+static int put_setting(struct writer *request, const char *setting, size_t position)
 {
+    if (position >= LIMIT_KEYS / 2)
+        return error_set(E_INVALID, "more settings than a pool has keys");
     char key[128];
     const char *equals = strchr(setting, '=');
     if (!equals)
         return error_format(E_INVALID, "the setting \"%.64s\" is not key=value", setting);
-    while (*setting == ' ')
-        setting++;
+    setting += strspn(setting, " ");
     snprintf(key, sizeof key, "%.*s", (int)strcspn(setting, " ="), setting);
     put_text(request, key, equals + 1 + strspn(equals + 1, " "));
     return 0;
@@ -77,8 +73,7 @@ int poold_open_or_create(poold_client *client, const char *pool_name,
     else if (ours.max_slots)
         put_uint(&open.request, "max_slots", ours.max_slots);
     for (size_t i = 0; ours.settings && ours.settings[i] && !error; i++)
-        error = i < LIMIT_KEYS / 2 ? put_setting(&open.request, ours.settings[i])
-                                   : error_set(E_INVALID, "more settings than a pool has keys");
+        error = put_setting(&open.request, ours.settings[i], i);
     put_end(&open.request);
     if (!error)
         return pool_open_counted(client, &open, 0, out);
@@ -99,14 +94,16 @@ int poold_open_size(poold_client *client, size_t size, poold_pool **out)
 
 static int check_holds_nothing(const poold_pool *pool)
 {
-    uint32_t count =
-        pool->is_direct ? ledger_count_held(&pool->ledger, pool->client->owner, false) : 0;
-    for (uint32_t index = 0; !pool->is_direct && (index = pool_next_used(pool, index)) != NO_SLOT;
-         index++)
-        count += pool_held_at(pool, index) != 0;
-    return count ? error_format(E_BUSY, "this client still holds %u slots of pool \"%s\"", count,
-                                pool->name)
-                 : 0;
+    uint32_t count = 0;
+    if (pool->is_direct)
+        count = ledger_count_held(&pool->ledger, pool->client->owner, false);
+    else
+        for (uint32_t index = 0; (index = pool_next_used(pool, index)) != NO_SLOT; index++)
+            count += pool_held_at(pool, index) != 0;
+    if (!count)
+        return 0;
+    return error_format(E_BUSY, "this client still holds %u slots of pool \"%s\"", count,
+                        pool->name);
 }
 
 static int ask_to_close(poold_pool *pool, bool dry_run)
@@ -115,7 +112,7 @@ static int ask_to_close(poold_pool *pool, bool dry_run)
     pool_begin_exchange(pool, &close, "close");
     put_bool(&close.request, "dry_run", dry_run);
     close.must_arrive = !dry_run;
-    return exchange_finish(&close, 0);
+    return exchange_finish(&close);
 }
 
 static int close_last(poold_pool *pool)
@@ -125,8 +122,8 @@ static int close_last(poold_pool *pool)
     brokered_await_cancels(pool->client);
     int error = check_holds_nothing(pool);
     /* Only the daemon knows whether a brokered pool's slots have been revoked. */
-    if (error && !pool->is_direct)
-        error = ask_to_close(pool, true) ? check_holds_nothing(pool) : 0;
+    if (error && !pool->is_direct && (error = ask_to_close(pool, true)))
+        error = check_holds_nothing(pool);
     /* Another thread may meet its slots in a channel at any time. */
     pool->is_retained |= !error && !list_is_empty(&pool->client->channels);
     if (error || pool->is_retained)

@@ -7,11 +7,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "client/src/base/error.h"
 #include "client/src/connection/exchange.h"
 #include "client/src/slots/acquire.h"
 #include "client/src/slots/brokered.h"
-#include "client/src/slots/quota.h"
 #include "client/src/slots/take.h"
 
 struct poold_pending {
@@ -48,8 +46,9 @@ int poold_acquire_start_at(poold_pool *pool, size_t count, const poold_acquire_o
                            poold_pending **out, poold_site *site)
 {
     struct acquire_request request = {.pool = pool, .count = count, .timeout_ms = -1};
-    int error = options ? request_read_options(&request, options) : 0;
-    if (error || (error = request_prepare(&request, CALLER(site))))
+    int error = 0;
+    if ((options && (error = request_read_options(&request, options))) ||
+        (error = request_prepare(&request, CALLER(site))))
         return error;
     if (!out || !count)
         return error_set(E_INVALID, "`out` is NULL, or `count` is 0");
@@ -70,7 +69,9 @@ int poold_acquire_start_at(poold_pool *pool, size_t count, const poold_acquire_o
 
 int poold_pending_fd(const poold_pending *pending)
 {
-    return pending ? pending->watcher.fd : error_set(E_INVALID, "the pending acquire is NULL");
+    if (!pending)
+        return error_set(E_INVALID, "the pending acquire is NULL");
+    return pending->watcher.fd;
 }
 
 /* A direct pool's slots can be had without a daemon that is stopped or gone. */
@@ -104,7 +105,9 @@ int poold_pending_finish(poold_pending *pending, poold_slot *out)
     struct acquire_request request = pending->request;
     request.admitted[0] = request.admitted[1] = 0;
     pending_free(pending, !error);
-    return error ? error : acquire_run_hooks(&request, out);
+    if (error)
+        return error;
+    return acquire_run_hooks(&request, out);
 }
 
 void poold_pending_cancel(poold_pending *pending)

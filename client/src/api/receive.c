@@ -1,5 +1,4 @@
 /* Receiving from a channel. */
-#include "client/src/base/error.h"
 #include "client/src/channel/fast_path.h"
 #include "client/src/channel/wait.h"
 #include "client/src/connection/exchange.h"
@@ -27,9 +26,7 @@ static int receive_through_daemon(struct channel_call *call, uint64_t cell,
     struct exchange exchange;
     channel_begin_exchange(channel, &exchange, "recv");
     put_uint(&exchange.request, "count", room < LIMIT_TRANSFER_BATCH ? room : LIMIT_TRANSFER_BATCH);
-    put_site(&exchange.request, client, site_for_handle(client, cell, call->caller));
-    client_put_deadline(client, &exchange);
-    int error = exchange_run(&exchange, 0);
+    int error = handoff_run(client, &exchange, site_for_handle(client, cell, call->caller));
     if (!error)
         error = arrival_brokered(client, &exchange, batch->slots + batch->count, room, &count);
     else if (error == E_NOT_OPEN &&
@@ -47,8 +44,10 @@ static int take_next(struct channel_call *call, struct receive_batch *batch)
     const poold_channel *channel = call->channel;
     struct slot_message message;
     int error = channel_receive(&call->context, channel->ring, &message);
+    if (error == ASK_DAEMON)
+        return receive_through_daemon(call, message.handle, batch);
     if (error)
-        return error == ASK_DAEMON ? receive_through_daemon(call, message.handle, batch) : EMPTY;
+        return EMPTY;
     batch->slots[batch->count++] =
         arrival_direct(channel->client->pools[handle_pool(message.handle)], message);
     return 0;
@@ -66,7 +65,9 @@ static int take_available(struct channel_call *call, struct receive_batch *batch
         batch->count += count;
         if (count && burst_is_next(call->channel))
             break;
-        error = count ? 0 : take_next(call, batch);
+        error = 0;
+        if (!count)
+            error = take_next(call, batch);
         if (error == TRY_AGAIN && ++openings > POOL_IDS)
             error = error_set(E_PROTOCOL, "the daemon keeps asking for a pool that is open");
     }
@@ -80,8 +81,10 @@ static int receive(poold_channel *channel, struct receive_batch *batch, int time
                    struct caller caller)
 {
     int error = channel_check(channel, false);
-    if (error || !channel || !batch->slots || !batch->capacity)
-        return error ? error : error_set(E_INVALID, "`out` is NULL, or has no room");
+    if (error)
+        return error;
+    if (!channel || !batch->slots || !batch->capacity)
+        return error_set(E_INVALID, "`out` is NULL, or has no room");
     struct channel_call call = channel_call_begin(channel, caller);
     int64_t deadline = 0;
     do {
@@ -91,9 +94,10 @@ static int receive(poold_channel *channel, struct receive_batch *batch, int time
         if (error != EMPTY)
             break;
         /* The daemon may have come to a request too late, with the slot still there. */
-        error = is_over && !ring_length(&channel->view, channel->ring)
-                    ? error_set_code(E_NO_SENDER)
-                    : channel_wait(channel, timeout_ms, &deadline);
+        if (is_over && !ring_length(&channel->view, channel->ring))
+            error = error_set_code(E_NO_SENDER);
+        else
+            error = channel_wait(channel, timeout_ms, &deadline);
     } while (!error);
     channel_rearm_fd(channel);
     return error;
@@ -109,9 +113,9 @@ int poold_recv_at(poold_channel *channel, poold_slot *out, int timeout_ms, poold
             if (fast_receive_one(channel, out, site))
                 return 0;
         } else if (!timeout_ms && !channel->wants_no_sender) {
-            return channel_detect_restart(channel, false)
-                       ? E_RESTARTED
-                       : error_set(E_TIMEOUT, "the channel is empty");
+            if (channel_detect_restart(channel, false))
+                return E_RESTARTED;
+            return error_set(E_TIMEOUT, "the channel is empty");
         }
     }
     return receive(channel, &(struct receive_batch){out, 1, 0}, timeout_ms, CALLER(site));

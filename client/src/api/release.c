@@ -1,6 +1,5 @@
 /* Releases other than those of the fast path. */
 #include "client/src/slots/release.h"
-#include "client/src/base/error.h"
 #include "client/src/connection/exchange.h"
 #include "client/src/model/misuse.h"
 #include "client/src/slots/brokered.h"
@@ -17,8 +16,9 @@ int poold_release_leaked(poold_client *client, poold_handle handle)
     /* With a daemon that is gone for good, other clients can still use the slot. */
     bool is_lost =
         error == E_RESTARTED || (error == E_DISCONNECTED && !client->connection.is_resumable);
-    return is_lost && handle_direct_pool(client, handle) ? release_unhooked(client, handle, 0)
-                                                         : error;
+    if (is_lost && handle_direct_pool(client, handle))
+        return release_unhooked(client, handle, 0);
+    return error;
 }
 
 int poold_release_after_at(poold_client *client, poold_handle handle, int delay_ms,
@@ -29,37 +29,31 @@ int poold_release_after_at(poold_client *client, poold_handle handle, int delay_
     return release(client, handle, delay_ms, CALLER(site));
 }
 
-/* A revoked slot goes back too, but is neither counted nor an error. */
-static int release_counting(poold_client *client, poold_handle handle, uint16_t site,
-                            size_t *released)
-{
-    int error =
-        release_with(client, handle, (struct release_options){site, NO_DELAY, .runs_hooks = true});
-    *released += !error;
-    return error == E_REVOKED ? 0 : error;
-}
-
 static int release_pool(poold_pool *pool, struct caller caller, size_t *released)
 {
     if (pool->pendings) /* its slots may be this client's already */
         return error_format(E_BUSY, "an acquire is pending on pool \"%s\"", pool->name);
     uint16_t site = site_for_client(pool->client, caller, pool->is_strict);
-    int error = 0;
-    for (uint32_t index = 0; !error && (index = pool_next_used(pool, index)) != NO_SLOT; index++) {
+    struct release_options options = {site, NO_DELAY, .runs_hooks = true};
+    for (uint32_t index = 0; (index = pool_next_used(pool, index)) != NO_SLOT; index++) {
         poold_handle handle = pool_held_at(pool, index);
-        if (handle && !pool->is_direct)
+        if (handle && !pool->is_direct) {
             release_prepare_final(pool, handle, true);
-        else if (handle)
-            error = release_counting(pool->client, handle, site, released);
+        } else if (handle) {
+            int error = release_with(pool->client, handle, options);
+            if (error && error != E_REVOKED) /* a revoked slot goes back too, but is not counted */
+                return error;
+            *released += !error;
+        }
     }
     if (pool->is_direct)
-        return error;
+        return 0;
 
     struct exchange exchange;
     pool_begin_exchange(pool, &exchange, "release_all");
     exchange.must_arrive = true;
     put_site(&exchange.request, pool->client, site);
-    error = exchange_run(&exchange, 0);
+    int error = exchange_run(&exchange);
     *released += get_uint(exchange.result, "released", 0, LIMIT_SLOTS, 0);
     misuse_report_damage(pool->client, exchange.result, site);
     exchange_end(&exchange);

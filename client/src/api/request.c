@@ -1,8 +1,8 @@
 /* Any request, with its result as JSON. */
 #include <stdlib.h>
 
-#include "client/src/base/error.h"
 #include "client/src/connection/exchange.h"
+#include "client/src/connection/output.h"
 #include "client/src/model/client.h"
 #include "proto/wire/json.h"
 
@@ -74,8 +74,7 @@ static int check_shape(poold_request *request)
 {
     struct writer *message = &request->exchange.request;
     struct frame frame = {0};
-    while (message->depth)
-        put_end(message);
+    output_end_message(message);
     if (request->is_malformed)
         return error_set(E_INVALID, "the request has a NULL method or key, or ends too many maps");
     if (!message->failed &&

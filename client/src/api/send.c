@@ -1,5 +1,4 @@
 /* Sending to a channel. */
-#include "client/src/base/error.h"
 #include "client/src/channel/fast_path.h"
 #include "client/src/channel/wait.h"
 #include "client/src/connection/exchange.h"
@@ -8,17 +7,17 @@
 
 #define REQUEST_MESSAGES 256
 
-/* Slots from the caller; or where `slots` is NULL, the one parcel. */
 struct send_batch {
     const poold_slot *slots;
-    struct slot_message only;
     size_t count;
     size_t sent;
+    bool reuses_tag; /* each slot is sent with the tag that it arrived with */
 };
 
 static struct slot_message message_at(const struct send_batch *batch, size_t position)
 {
-    return batch->slots ? message_of_slot(&batch->slots[position]) : batch->only;
+    const poold_slot *slot = &batch->slots[position];
+    return (struct slot_message){slot->handle, slot->size, slot->tag, batch->reuses_tag};
 }
 
 /* The next parcel, and those after it that are in no direct pool either. Sets *is_full if it has to
@@ -41,13 +40,9 @@ static int send_through_daemon(struct channel_call *call, struct send_batch *bat
         put_end(&exchange.request);
     }
     put_end(&exchange.request);
-    put_site(&exchange.request, client, site);
-    client_put_deadline(client, &exchange);
-    int error = exchange_run(&exchange, 0);
+    int error = handoff_run(client, &exchange, site);
 
-    struct failure ignored;
-    ignored.code = 0;
-    struct reader keys = error ? exchange_error(&exchange, &ignored) : exchange.result;
+    struct reader keys = error ? exchange_error(&exchange) : exchange.result;
     size_t sent = error ? get_uint(keys, "sent", 0, count - 1, 0) : count;
     *is_full = error == E_TIMEOUT && get_object(keys, "sent");
     misuse_report_damage(client, keys, site);
@@ -63,11 +58,11 @@ static int send_through_daemon(struct channel_call *call, struct send_batch *bat
 
 static int send_next(struct channel_call *call, struct send_batch *batch, bool *is_full)
 {
-    size_t sent = batch->slots ? fast_send(call->channel, batch->slots + batch->sent,
-                                           batch->count - batch->sent, call->caller.site)
-                               : 0;
-    batch->sent += sent;
-    if (sent)
+    size_t before = batch->sent;
+    if (!batch->reuses_tag)
+        batch->sent += fast_send(call->channel, batch->slots + before, batch->count - before,
+                                 call->caller.site);
+    if (batch->sent > before)
         return 0;
     struct slot_message message = message_at(batch, batch->sent);
     struct ledger_context context;
@@ -85,6 +80,8 @@ static int send_next(struct channel_call *call, struct send_batch *batch, bool *
 static int send_all(poold_channel *channel, struct send_batch *batch, int timeout_ms,
                     struct caller caller)
 {
+    if (batch->count && !batch->slots)
+        return error_set(E_INVALID, "`slots` is NULL");
     int error = channel_check(channel, true);
     /* A broadcast, or a queue that drops or fails, never makes its sender wait. */
     if (error || (error = channel_detect_restart(channel, false)))
@@ -107,10 +104,10 @@ static int send_all(poold_channel *channel, struct send_batch *batch, int timeou
 int poold_send_at(poold_channel *channel, poold_handle handle, size_t length, int timeout_ms,
                   poold_site *site)
 {
-    if (channel &&
-        fast_send_one(channel, &(poold_slot){.handle = handle, .size = length}, true, site))
+    poold_slot slot = {.handle = handle, .size = length};
+    if (channel && fast_send_one(channel, &slot, true, site))
         return 0;
-    struct send_batch batch = {.only = {handle, length, .reuses_tag = true}, .count = 1};
+    struct send_batch batch = {&slot, 1, .reuses_tag = true};
     return send_all(channel, &batch, timeout_ms, CALLER(site));
 }
 
@@ -120,16 +117,16 @@ int poold_send_slot_at(poold_channel *channel, const poold_slot *slot, int timeo
     if (channel && slot && fast_send_one(channel, slot, false, site))
         return 0;
     struct send_batch batch = {.slots = slot, .count = 1};
-    return slot ? send_all(channel, &batch, timeout_ms, CALLER(site))
-                : error_set(E_INVALID, "the slot is NULL");
+    if (!batch.slots)
+        return error_set(E_INVALID, "the slot is NULL");
+    return send_all(channel, &batch, timeout_ms, CALLER(site));
 }
 
 int poold_send_many_at(poold_channel *channel, const poold_slot *slots, size_t count,
                        int timeout_ms, size_t *sent, poold_site *site)
 {
     struct send_batch batch = {.slots = slots, .count = count};
-    int error = slots || !count ? send_all(channel, &batch, timeout_ms, CALLER(site))
-                                : error_set(E_INVALID, "`slots` is NULL");
+    int error = send_all(channel, &batch, timeout_ms, CALLER(site));
     if (sent)
         *sent = batch.sent;
     return error;

@@ -1,8 +1,6 @@
 /* Templates and assemblies. */
 #include <string.h>
 
-#include "client/src/base/error.h"
-#include "client/src/base/sized_struct.h"
 #include "client/src/connection/exchange.h"
 #include "client/src/model/context.h"
 #include "client/src/slots/acquire.h"
@@ -18,17 +16,17 @@ static_assert(POOLD_MAX_PARTS == LIMIT_PARTS, "one limit");
 
 static int check_name(const poold_client *client, const char *name)
 {
-    int error = client_check(client);
-    if (!error && (!name || strlen(name) > LIMIT_NAME))
-        return error_set(E_INVALID, "a template's name has 1 to 63 characters");
-    return error;
+    return client_check_args(client, name && strlen(name) <= LIMIT_NAME,
+                             "a template's name has 1 to 63 characters");
 }
 
 int poold_template_open(poold_client *client, const char *name, poold_template **out)
 {
     int error = check_name(client, name);
-    if (error || !out)
-        return error ? error : error_set(E_INVALID, "`out` is NULL");
+    if (error)
+        return error;
+    if (!out)
+        return error_set(E_INVALID, "`out` is NULL");
     *out = NULL;
     pthread_mutex_lock(&client->catalog_lock);
     error = template_open_locked(client, name, out);
@@ -65,7 +63,7 @@ static int upload(poold_client *client, const char *name, const poold_template_d
             for (size_t i = 0; what->parts && what->parts[i] && i <= LIMIT_PARTS; i++)
                 put_text(request, NULL, what->parts[i]);
         }
-        int error = exchange_finish(&exchange, 0);
+        int error = exchange_finish(&exchange);
         if (error || is_last)
             return error;
     }
@@ -98,7 +96,7 @@ int poold_template_remove(poold_client *client, const char *name)
         return error;
     exchange_begin(&exchange, &client->connection, "template_remove");
     put_text(&exchange.request, "template", name);
-    return exchange_finish(&exchange, 0);
+    return exchange_finish(&exchange);
 }
 
 static int apply_directly(poold_pool *pool, const struct template_version *version,
@@ -115,7 +113,8 @@ static int apply_directly(poold_pool *pool, const struct template_version *versi
         return error_set(E_INVALID, "the template has more bytes than the slot");
     if (version->size)
         memcpy(pool_slot(pool, handle).data, version->bytes, version->size);
-    error = pool == version->pools[0] ? slot_set_attributes(&context, handle, version->id) : 0;
+    if (pool == version->pools[0])
+        error = slot_set_attributes(&context, handle, version->id);
     return error_set_code(error);
 }
 
@@ -131,7 +130,7 @@ int poold_template_apply(poold_template *from, poold_handle handle)
     struct exchange exchange;
     handle_begin_exchange(from->client, handle, &exchange, "apply");
     put_text(&exchange.request, "template", from->name);
-    return release_if_revoked(from->client, handle, exchange_finish(&exchange, 0));
+    return release_if_revoked(from->client, handle, exchange_finish(&exchange));
 }
 
 int poold_acquire_template_at(poold_template *from, poold_slot *out,
@@ -151,22 +150,23 @@ int poold_acquire_template_at(poold_template *from, poold_slot *out,
     return error;
 }
 
-/* Gives a source that is a template its pool as well. */
+/* Checks a source, and gives one that is a template its pool as well. */
 static int complete_source(const poold_client *client, poold_source *source)
 {
-    const struct template_version *version = NULL;
     if (!source->pool == !source->from)
         return error_set(E_INVALID, "a source is a pool or a template, and not both");
-    int error = source->from ? template_current_version(source->from, &version) : 0;
-    if (error)
-        return error;
-    if (version && version->slot_count > 1)
-        return error_set(E_INVALID, "a template that has parts is an assembly by itself");
-    if (version)
+    if (source->from) {
+        const struct template_version *version = NULL;
+        int error = template_current_version(source->from, &version);
+        if (error)
+            return error;
+        if (version->slot_count > 1)
+            return error_set(E_INVALID, "a template that has parts is an assembly by itself");
         source->pool = version->pools[0];
-    return source->pool && source->pool->client == client
-               ? 0
-               : error_set(E_INVALID, "a source was opened by another client");
+    }
+    if (source->pool->client != client)
+        return error_set(E_INVALID, "a source was opened by another client");
+    return 0;
 }
 
 int poold_acquire_assembly_at(poold_client *client, const poold_source *sources, size_t count,

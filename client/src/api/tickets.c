@@ -1,5 +1,4 @@
 /* Offering, claiming and sharing. */
-#include "client/src/base/error.h"
 #include "client/src/connection/exchange.h"
 #include "client/src/model/call_site.h"
 #include "client/src/model/context.h"
@@ -8,22 +7,24 @@
 #include "client/src/slots/handoff.h"
 #include "proto/ledger/share.h"
 
-/* A ticket of a pool that the daemon has lost would be no use to that daemon's clients. */
-static int check_not_restarted(const poold_pool *pool)
+/* A ticket of a pool that the daemon has lost would be no use to the new daemon's clients. */
+static bool was_lost(const poold_pool *pool)
 {
-    return pool ? client_detect_restart(pool->client, &pool->ledger.header->tick, false) : 0;
+    return client_detect_restart(pool->client, &pool->ledger.header->tick, false);
 }
 
 static int offer(poold_client *client, struct slot_message message, poold_handle *ticket,
                  struct caller caller)
 {
     int error = client_check_current(client);
-    if (error || !ticket)
-        return error ? error : error_set(E_INVALID, "`ticket` is NULL");
+    if (error)
+        return error;
+    if (!ticket)
+        return error_set(E_INVALID, "`ticket` is NULL");
     uint16_t site = site_for_handle(client, message.handle, caller);
     poold_pool *pool = handle_direct_pool(client, message.handle);
-    if ((error = check_not_restarted(pool)))
-        return error;
+    if (pool && was_lost(pool))
+        return E_RESTARTED;
     if (pool) {
         struct ledger_context context = pool_context(pool, site);
         if ((error = slot_offer(&context, &message, ticket)) != ASK_DAEMON)
@@ -32,9 +33,7 @@ static int offer(poold_client *client, struct slot_message message, poold_handle
     struct exchange exchange;
     exchange_begin(&exchange, &client->connection, "offer");
     unsigned held_as = handoff_begin_brokered(client, &exchange.request, &message);
-    put_site(&exchange.request, client, site);
-    client_put_deadline(client, &exchange);
-    error = exchange_run(&exchange, 0);
+    error = handoff_run(client, &exchange, site);
     *ticket = get_uint(exchange.result, "ticket", 0, UINT64_MAX, 0);
     misuse_report_damage(client, exchange.result, site);
     exchange_end(&exchange);
@@ -51,8 +50,9 @@ int poold_offer_at(poold_client *client, poold_handle handle, size_t length, poo
 int poold_offer_slot_at(poold_client *client, const poold_slot *slot, poold_handle *ticket,
                         poold_site *site)
 {
-    return slot ? offer(client, message_of_slot(slot), ticket, CALLER(site))
-                : error_set(E_INVALID, "the slot is NULL");
+    if (!slot)
+        return error_set(E_INVALID, "the slot is NULL");
+    return offer(client, message_of_slot(slot), ticket, CALLER(site));
 }
 
 /* E_NOT_OPEN once it has opened a pool that was lacking. */
@@ -65,34 +65,37 @@ static int claim_once(poold_client *client, poold_handle ticket, bool withdraws,
         struct ledger_context context = pool_context(pool, site);
         struct slot_message message;
         int error = slot_claim(&context, ticket, withdraws, &message);
-        if (!error)
+        if (!error) {
             *out = arrival_direct(pool, message);
+            return 0;
+        }
         if (error == E_INVALID && client_detect_restart(client, &pool->ledger.header->tick, true))
             return E_RESTARTED; /* it may be a ticket of the new daemon's */
         if (error != ASK_DAEMON)
-            return error ? error_set(error, ticket_error_text(error)) : 0;
+            return error_set(error, ticket_error_text(error));
     }
     struct exchange exchange;
     size_t count = 0;
     exchange_begin(&exchange, &client->connection, "claim");
     put_uint(&exchange.request, "ticket", ticket);
     put_bool(&exchange.request, "withdraw", withdraws);
-    put_site(&exchange.request, client, site);
-    client_put_deadline(client, &exchange);
-    int error = exchange_run(&exchange, 0);
-    int opening = error == E_NOT_OPEN ? pool_retain_named(client, &exchange, false) : 0;
+    int error = handoff_run(client, &exchange, site);
     if (!error)
         error = arrival_brokered(client, &exchange, out, 1, &count);
+    else if (error == E_NOT_OPEN && !(error = pool_retain_named(client, &exchange, false)))
+        error = E_NOT_OPEN;
     exchange_end(&exchange);
-    return opening ? opening : error;
+    return error;
 }
 
 static int claim(poold_client *client, poold_handle ticket, bool withdraws, poold_slot *out,
                  struct caller caller)
 {
     int error = client_check_current(client);
-    if (error || !out)
-        return error ? error : error_set(E_INVALID, "`out` is NULL");
+    if (error)
+        return error;
+    if (!out)
+        return error_set(E_INVALID, "`out` is NULL");
     error = E_NOT_OPEN;
     for (int pools = 0; error == E_NOT_OPEN && pools < LIMIT_PARTS + 2; pools++)
         error = claim_once(client, ticket, withdraws, out, caller);
@@ -119,9 +122,7 @@ static int share_through_daemon(poold_client *client, poold_slot *slot, poold_ha
     exchange_begin(&exchange, &client->connection, "share");
     unsigned held_as = handoff_begin_brokered(client, &exchange.request, &message);
     put_uint(&exchange.request, "count", count);
-    put_site(&exchange.request, client, site);
-    client_put_deadline(client, &exchange);
-    int error = exchange_run(&exchange, 0);
+    int error = handoff_run(client, &exchange, site);
     if (!error && !(error = arrival_brokered(client, &exchange, &own, 1, &arrived)))
         slot->handle = own.handle;
     msgpack_object_array made = get_array(exchange.result, "tickets", count);
@@ -138,14 +139,16 @@ int poold_share_at(poold_client *client, poold_slot *slot, poold_handle *tickets
                    poold_site *site)
 {
     int error = client_check_current(client);
-    if (error || !slot || (count && !tickets))
-        return error ? error : error_set(E_INVALID, "the slot or `tickets` is NULL");
+    if (error)
+        return error;
+    if (!slot || (count && !tickets))
+        return error_set(E_INVALID, "the slot or `tickets` is NULL");
     if (count > LIMIT_SHARES)
         return error_set(E_LIMIT, "one call can share a slot with 1,024 readers");
     uint16_t id = site_for_handle(client, slot->handle, CALLER(site));
     poold_pool *pool = handle_direct_pool(client, slot->handle);
-    if ((error = check_not_restarted(pool)))
-        return error;
+    if (pool && was_lost(pool))
+        return E_RESTARTED;
     if (!pool)
         return share_through_daemon(client, slot, tickets, count, id);
     struct ledger_context context = pool_context(pool, id);

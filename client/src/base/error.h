@@ -17,5 +17,7 @@ int error_format(int error, const char *format, ...) __attribute__((format(print
 /* With the error's fixed description; passes 0 through. */
 static inline int error_set_code(int error)
 {
-    return error ? error_set(error, error_text(error)) : 0;
+    if (error)
+        error_set(error, error_text(error));
+    return error;
 }

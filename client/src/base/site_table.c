@@ -8,7 +8,7 @@
 
 static _Alignas(8) char text[SITE_TEXT_BYTES];
 static uint32_t offsets[SITE_IDS];
-static poold_site handles[SITE_IDS];
+static poold_site entries[SITE_IDS];
 static _Atomic uint16_t buckets[BUCKETS];
 static _Atomic uint64_t used = UINT64_C(1) << 32; /* the next id:32 | bytes of text:32 */
 
@@ -28,9 +28,8 @@ static uint16_t store(const struct site *site)
 
     uint16_t id = (uint16_t)(before >> 32);
     offsets[id] = (uint32_t)before;
-    memcpy(text + offsets[id], site, size);
-    handles[id] =
-        (poold_site){site_file(stored_site(id)), site_function(stored_site(id)), site->line, id};
+    const struct site *stored = memcpy(text + offsets[id], site, size);
+    entries[id] = (poold_site){site_file(stored), site_function(stored), site->line, id};
     return id;
 }
 
@@ -41,7 +40,8 @@ uint16_t site_intern(const struct site *site)
     for (size_t at = hash_bytes(0, site, size) % BUCKETS;; at = (at + 1) % BUCKETS) {
         uint16_t id = atomic_load(&buckets[at]);
         if (!id) {
-            ours = ours ? ours : store(site);
+            if (!ours)
+                ours = store(site);
             /* The swap publishes what store() wrote to whoever finds the id here. */
             if (ours == SITE_UNRECORDED || atomic_compare_exchange_strong(&buckets[at], &id, ours))
                 return ours;
@@ -61,19 +61,19 @@ uint16_t site_intern_line(const char *file, uint32_t line, const char *function,
     return site_intern(&buffer.site);
 }
 
-const poold_site *site_by_id(uint16_t id)
+uint16_t site_intern_cached(poold_site *site)
 {
-    return id && id < SITE_IDS && *handles[id].file ? &handles[id] : NULL;
+    uint16_t id = site_cached_id(site);
+    if (id == SITE_UNRECORDED || (id && id < atomic_load(&used) >> 32))
+        return id;
+    id = site_intern_line(site->file, site->line, site->function, NULL, 0);
+    __atomic_store_n(&site->id, id, __ATOMIC_RELEASE); /* pairs with site_cached_id() */
+    return id;
 }
 
-poold_site *site_entry(uint16_t id)
+poold_site *site_by_id(uint16_t id)
 {
-    return &handles[id];
-}
-
-bool site_is_interned(uint16_t id)
-{
-    return id == SITE_UNRECORDED || (id && id < atomic_load(&used) >> 32);
+    return id && id < SITE_IDS ? &entries[id] : NULL;
 }
 
 bool site_table_has_room_for_stacks(void)

@@ -10,7 +10,6 @@
 #define LANES 64
 
 struct thread {
-
     uint32_t serial;
     const char *last_error;
     char *error_buffer;

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/src/base/error.h"
 #include "client/src/connection/exchange.h"
+#include "client/src/connection/output.h"
 #include "client/src/model/context.h"
 
 void channel_free(poold_channel *channel)
@@ -21,12 +21,6 @@ void channel_free(poold_channel *channel)
     free(channel);
 }
 
-void channels_free(poold_client *client)
-{
-    list_for_each(poold_channel, channel, &client->channels, in_client)
-        channel_free(channel);
-}
-
 int channel_check(const poold_channel *channel, bool to_send)
 {
     if (!channel)
@@ -34,7 +28,9 @@ int channel_check(const poold_channel *channel, bool to_send)
     if (channel->sends != to_send)
         return error_set(E_INVALID, to_send ? "the channel was opened to receive"
                                             : "the channel was opened to send");
-    return (to_send ? client_check_current : client_check)(channel->client);
+    if (to_send)
+        return client_check_current(channel->client);
+    return client_check(channel->client);
 }
 
 void channel_begin_exchange(const poold_channel *channel, struct exchange *exchange,
@@ -101,8 +97,8 @@ int channel_open(poold_channel *channel, const char *name, const poold_channel_o
     put_text(&open.request, "role", channel->sends ? "send" : "recv");
     int error = put_options(&open.request, options);
     pthread_mutex_lock(&client->catalog_lock);
-    client_put_deadline(client,
-                        &open); /* a subscriber that nobody knows of would stall the senders */
+    /* An open that succeeded unseen would leave a subscriber that stalls the senders. */
+    client_put_deadline(client, &open);
     if (!error && !(error = client_run_for_fds(client, &open)))
         error = adopt(channel, &open);
     if (!error)
@@ -117,8 +113,8 @@ static int context_for(struct channel_context *context, uint64_t handle, bool to
 {
     const struct channel_call *call = container_of(context, struct channel_call, context);
     poold_client *client = call->channel->client;
-    poold_pool *pool = client->pools[handle_pool(handle)];
-    if (!pool || !pool->is_direct)
+    poold_pool *pool = handle_direct_pool(client, handle);
+    if (!pool)
         return ASK_DAEMON;
     *out = pool_context(pool, site_for_client(client, call->caller, to_hold && pool->is_strict));
     return 0;
@@ -127,10 +123,7 @@ static int context_for(struct channel_context *context, uint64_t handle, bool to
 static bool notify_daemon(const struct channel_context *context)
 {
     const poold_channel *channel = container_of(context->view, poold_channel, view);
-    struct writer notice;
-    notice_begin(&notice, "ring");
-    put_uint(&notice, "endpoint", channel->endpoint);
-    return notice_send(&channel->client->connection, &notice, 0);
+    return output_notify(&channel->client->connection, "ring", "endpoint", channel->endpoint);
 }
 
 struct channel_call channel_call_begin(poold_channel *channel, struct caller caller)

@@ -35,6 +35,5 @@ struct channel_call channel_call_begin(poold_channel *channel, struct caller cal
 int channel_check(const poold_channel *channel, bool to_send);
 void channel_begin_exchange(const poold_channel *channel, struct exchange *exchange,
                             const char *method);
-void channels_free(poold_client *client);
 void channel_free(poold_channel *channel);
 int channel_open(poold_channel *channel, const char *name, const poold_channel_options *options);

@@ -136,7 +136,10 @@ ALWAYS_INLINE size_t receive_run(poold_channel *channel, poold_slot *out, size_t
 static __attribute__((noinline)) void wake_peers(poold_channel *channel)
 {
     struct channel_call call = channel_call_begin(channel, (struct caller){0});
-    (channel->sends ? channel_wake_receivers : channel_wake_senders)(&call.context);
+    if (channel->sends)
+        channel_wake_receivers(&call.context);
+    else
+        channel_wake_senders(&call.context);
 }
 
 bool fast_send_one(poold_channel *channel, const poold_slot *slot, bool reuses_tag,

@@ -2,13 +2,12 @@
 
 #include <sys/epoll.h>
 
-#include "client/src/base/error.h"
 #include "client/src/connection/input.h"
 #include "proto/base/clock.h"
 
 #define SPINS_PER_LOOK_AT_CLOCK 32
 
-bool channel_is_ready(poold_channel *channel)
+static bool channel_is_ready(poold_channel *channel)
 {
     uint64_t position = 0, cell = 0;
     if (channel->sends)
@@ -74,16 +73,14 @@ void channel_rearm_fd(poold_channel *channel)
 {
     struct epoll_event events[WATCH_SOURCES];
     int fd = channel->epoll_fd;
-    if (fd < 0)
+    if (fd < 0 || channel_is_ready(channel))
         return;
-    if (!channel_is_ready(channel)) {
-        for (int i = epoll_wait(fd, events, WATCH_SOURCES, 0); i-- > 0;)
-            if (events[i].data.u32 == WATCH_FROM_CONNECTION)
-                input_probe(&channel->client->connection, false);
-        doorbell_arm(doorbell_of(channel), WANTED_BY_POLLER);
-        /* Naming the eventfd again is an edge for this descriptor alone. */
-        struct epoll_event event = {.events = EPOLLIN | EPOLLET};
-        if (channel_is_ready(channel))
-            epoll_ctl(fd, EPOLL_CTL_MOD, channel->view.poll_fd, &event);
-    }
+    for (int i = epoll_wait(fd, events, WATCH_SOURCES, 0); i-- > 0;)
+        if (events[i].data.u32 == WATCH_SHARED)
+            input_probe(&channel->client->connection, false);
+    doorbell_arm(doorbell_of(channel), WANTED_BY_POLLER);
+    /* Modifying the shared eventfd's entry makes an edge for this descriptor alone. */
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+    if (channel_is_ready(channel))
+        epoll_ctl(fd, EPOLL_CTL_MOD, channel->view.poll_fd, &event);
 }

@@ -6,8 +6,6 @@
 
 #include "client/src/channel/endpoint.h"
 
-/* Is there room for a sender; or for a receiver, a slot or the end of its senders? */
-bool channel_is_ready(poold_channel *channel);
 /* See client_detect_restart(). */
 int channel_detect_restart(poold_channel *channel, bool was_not_woken);
 /* Until it is ready. *deadline is 0 at first, and kept between the calls for one timeout. */

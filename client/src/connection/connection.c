@@ -1,11 +1,50 @@
 #include "client/src/connection/connection.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "proto/ledger/wake.h"
+
+static pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_INITIALIZER;
+/* All of the process's connections. The list changes under its lock, while forks are held. */
+static struct list connections = LIST_INIT(connections);
+static pthread_mutex_t connections_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void before_fork(void)
+{
+    pthread_rwlock_wrlock(&fork_lock);
+}
+
+/* Closes the sockets, or a connection and its slots would outlive the parent. */
+static void in_child(void)
+{
+    pthread_rwlock_init(&fork_lock, NULL);
+    list_for_each(struct connection, connection, &connections, in_process) {
+        if (connection->fd >= 0)
+            close(connection->fd);
+        connection->fd = -1;
+    }
+}
+
+static void register_fork_handlers(void)
+{
+    pthread_atfork(before_fork, forks_allow, in_child);
+}
+
+void forks_hold(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_fork_handlers);
+    pthread_rwlock_rdlock(&fork_lock);
+}
+
+void forks_allow(void)
+{
+    pthread_rwlock_unlock(&fork_lock);
+}
 
 void connection_set_read_timeout(const struct connection *connection)
 {
@@ -22,24 +61,29 @@ void connection_init(struct connection *connection, int fd, int timeout_ms)
     list_init(&connection->exchanges);
     watch_init(&connection->watch, fd);
     connection_set_read_timeout(connection);
+    pthread_mutex_lock(&connections_lock);
+    list_append(&connections, &connection->in_process);
+    pthread_mutex_unlock(&connections_lock);
 }
 
 void connection_destroy(struct connection *connection)
 {
-    /* In a forked child, the list may be in the middle of a change. */
-    for (struct exchange *orphan;
-         connection->fd >= 0 &&
-         (orphan = list_first(struct exchange, &connection->exchanges, node)) && orphan->is_orphan;)
-        exchange_free_orphan(orphan);
-    watch_destroy(&connection->watch);
-    if (connection->fd >= 0)
+    pthread_mutex_lock(&connections_lock);
+    list_remove(&connection->in_process);
+    pthread_mutex_unlock(&connections_lock);
+    if (connection->fd >= 0) { /* in a forked child, the list may be in the middle of a change */
+        list_for_each(struct exchange, exchange, &connection->exchanges, node) {
+            if (!exchange->is_orphan)
+                break;
+            exchange_free_orphan(exchange);
+        }
         close(connection->fd);
+    }
+    watch_destroy(&connection->watch);
     descriptors_close(&connection->fds);
     free(connection->input);
     msgpack_zone_free(connection->spare_zone);
 }
-
-/* The functions from here to connection_break() are called under link->lock. */
 
 void exchange_wake(struct exchange *exchange)
 {
@@ -56,8 +100,8 @@ void connection_break_locked(struct connection *connection, int code, const char
         return;
     fail(&connection->broken, code, "%s", message);
     watch_socket(&connection->watch, -1);
-    watch_set_polling(&connection->watch,
-                      code == E_RESTARTED); /* and nobody silences it any more */
+    /* After a restart the watchers stay readable, since nobody drains the timer any more. */
+    watch_set_polling(&connection->watch, code == E_RESTARTED);
     if (code == E_RESTARTED && connection->on_restart)
         connection->on_restart(connection);
     shutdown(connection->fd, SHUT_RDWR);
@@ -84,7 +128,7 @@ void connection_unwatch(struct connection *connection, struct watcher *watcher)
 {
     if (watcher->fd < 0)
         return;
-    if (connection->fd >= 0) { /* a forked child leaves the link alone */
+    if (connection->fd >= 0) { /* a forked child must not touch the lock or the list */
         pthread_mutex_lock(&connection->lock);
         watch_leave(&connection->watch, watcher);
         pthread_mutex_unlock(&connection->lock);
@@ -94,6 +138,7 @@ void connection_unwatch(struct connection *connection, struct watcher *watcher)
 
 void exchange_free_orphan(struct exchange *orphan)
 {
+    assert(orphan->is_orphan);
     list_remove(&orphan->node);
     writer_free(&orphan->request);
     free(orphan);

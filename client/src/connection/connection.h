@@ -1,8 +1,8 @@
-/* The connection to the daemon, shared by a client's threads.
+/* The connection to the daemon, which a client's threads share, and the requests in flight on it.
  *
- * There is no reader thread. Whoever waits for a reply and finds nobody reading reads for all,
- * hands the replies to their exchanges, and wakes a successor when it leaves. So a thread that
- * waits for a slot never keeps another from releasing one. */
+ * The daemon is *absent* from the end of a socket until it answers on a new one; see resume.h. A
+ * *broken* connection has ended for good. In a forked child `fd` is -1, and nothing may be
+ * locked. */
 #pragma once
 
 #include <poolclient.h>
@@ -15,41 +15,37 @@
 #include "proto/wire/socket.h"
 #include "proto/wire/writer.h"
 
-/* A plain blocking read is the quickest way to a prompt reply; this bounds it. It is not for waits
- * that a signal ends, since it also fails with EINTR when the process is stopped and continued. */
+/* A blocking read is the quickest way to get a prompt reply, and this bounds it. Waits that a
+ * signal ends cannot use it, since it also fails with EINTR when the process is stopped and
+ * continued. */
 #define BLOCKING_READ_MS 50
-
-struct wait_callback {
-    poold_wait_fn *callback; /* or NULL */
-    void *context;
-};
 
 struct connection {
     int fd;
-    int timeout_ms;
+    int timeout_ms; /* the request timeout */
     struct list in_process;
-    struct wait_callback wait_callback;
-    /* For resuming; see resume.h. */
+    poold_wait_fn *wait_callback; /* or NULL */
+    void *wait_context;
     struct sockaddr_un address;
-    char token[LIMIT_TOKEN + 1]; /* empty until the greeting is done */
-    bool is_resumable; /* the daemon's state will outlast it, so it is worth waiting for */
-    void (*on_restart)(struct connection *connection); /* it has met a daemon without that state */
+    char token[LIMIT_TOKEN + 1]; /* for `resume`; empty until `hello` has been answered */
+    bool is_resumable; /* the daemon's state outlasts it, so a restart is worth waiting for */
+    void (*on_restart)(struct connection *); /* called on meeting a daemon without that state */
 
     pthread_mutex_t send_lock;
-    uint64_t messages; /* sent; under send_lock */
+    uint64_t messages; /* how many have been sent; under send_lock */
 
-    pthread_mutex_t lock;  /* for the rest */
+    pthread_mutex_t lock;  /* guards the rest */
     struct list exchanges; /* in the order of their ids, in which they are also sent */
     uint32_t last_id;
     bool has_reader;
-    bool is_down;
-    uint32_t epoch;          /* counts its sockets; changed under both locks */
-    uint32_t answered_epoch; /* the last on which a reply came */
+    bool is_down;            /* the socket has ended, and has not been replaced yet */
+    uint32_t epoch;          /* counts the sockets; changed under both locks */
+    uint32_t answered_epoch; /* the last one on which a reply came */
     struct watch watch;
     msgpack_zone *spare_zone; /* from the last reply, so that the next needs no allocation */
-    struct failure broken;    /* its code is 0 while the link works */
+    struct failure broken;    /* its code is 0 while the connection works */
 
-    /* The reader's. */
+    /* Only the thread that is reading uses these. */
     char *input;
     size_t input_size;
     size_t input_capacity;
@@ -63,52 +59,63 @@ enum send_state {
     SENT,
 };
 
-/* One request and its reply. */
+/* One request and its reply. exchange_begin() zeroes everything from `result` on. */
 struct exchange {
-    struct writer request; /* put the arguments here */
-    struct reader result;  /* after a wait that returned 0 */
+    struct writer request; /* the caller puts the arguments here */
     struct failure failure;
+    struct reader result; /* empty unless a wait has returned 0 */
     struct descriptors fds;
     uint32_t id;
-    /* With a `not_after`: it times out only if the daemon has not read it, and so will refuse it.
-     * Otherwise nobody can say whether a slot has moved, and the link is ended. */
+    /* The request has a `not_after`. It times out only if the daemon has not read it, and so will
+     * refuse it. Otherwise nobody can say whether a slot has moved, and the connection is
+     * broken. */
     bool needs_known_outcome;
-    /* If it ends with no reply, the link still sees to it that the daemon gets it. */
-    bool must_arrive;
-    bool yields;    /* while the daemon is absent, a wait ends now and then with E_PENDING */
-    bool is_orphan; /* the link's copy of such a one */
-    /* Under the link's lock. */
+    bool must_arrive;  /* if it ends unanswered, the connection goes on delivering a copy */
+    bool is_orphan;    /* it is such a copy */
+    bool yields;       /* while the daemon is absent, a wait ends now and then with E_PENDING */
+    bool was_answered; /* by the end of the last wait */
+    int notify_fd;     /* an eventfd to signal when the reply is in, or -1 */
+    struct connection *connection;
+
+    /* The connection's lock guards these. */
+    struct list node;
     enum send_state send_state;
     uint32_t first_epoch;       /* of the first socket that took it, or 0 */
-    int64_t reconnect_deadline; /* while the daemon is absent: until when to wait for it */
-    uint64_t message;           /* its number among the link's, or 0 if it went with others */
-    bool was_answered;          /* by the end of the wait */
-    int notify_fd;              /* an eventfd to signal when the reply is in, or -1 */
-
-    struct connection *connection;
-    struct list node;
-    _Atomic uint32_t wakeups;
+    int64_t reconnect_deadline; /* until when to wait for an absent daemon, or 0 */
+    uint64_t message;           /* its number in `messages`, or 0 if it was sent with others */
+    _Atomic uint32_t wakeups;   /* the futex that its thread sleeps on */
     bool sleeping;
     bool answered;
     msgpack_unpacked reply; /* its zone holds the bytes too */
 };
 
+/* No fork happens between these two, so that no child inherits a lease or a socket unnoticed. */
+void forks_hold(void);
+void forks_allow(void);
+
+/* Call these two while forks are held. */
 void connection_init(struct connection *connection, int fd, int timeout_ms);
 void connection_destroy(struct connection *connection);
+void connection_set_read_timeout(const struct connection *connection);
+/* Ends the connection for good. Every exchange, now or later, fails with the first such error. */
+void connection_break(struct connection *connection, int code, const char *message);
 /* Returns the watcher's descriptor, which the first call makes, or an error. */
 int connection_watch(struct connection *connection, struct watcher *watcher);
-/* Closes that, if it was made. */
+/* Closes that descriptor, if it was made. */
 void connection_unwatch(struct connection *connection, struct watcher *watcher);
 
-void connection_set_read_timeout(const struct connection *connection);
-void connection_break(struct connection *connection, int code, const char *message);
+/* A negative timeout never ends, and so is longer than any limit. */
+static inline int timeout_at_most(int timeout_ms, int limit_ms)
+{
+    return timeout_ms < 0 || timeout_ms > limit_ms ? limit_ms : timeout_ms;
+}
 
-/* Under the lock. */
+/* Call the rest under the connection's lock. */
+void connection_break_locked(struct connection *connection, int code, const char *message);
+void exchange_wake(struct exchange *exchange);
+void exchange_free_orphan(struct exchange *orphan);
+
 static inline bool connection_is_absent(const struct connection *connection)
 {
     return connection->is_down || connection->answered_epoch != connection->epoch;
 }
-
-void exchange_wake(struct exchange *exchange);
-void connection_break_locked(struct connection *connection, int code, const char *message);
-void exchange_free_orphan(struct exchange *orphan);

@@ -27,8 +27,10 @@ static int connect_to_path(const char *path, int timeout_ms, struct sockaddr_un 
         return fail(failure, E_SYSTEM, "cannot make a socket: %s", strerror(errno));
     struct timeval limit = {timeout_ms / 1000, timeout_ms % 1000 * 1000L};
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit); /* for a full backlog */
-    if (connect(fd, (void *)address, sizeof *address) == 0)
+    if (connect(fd, (void *)address, sizeof *address) == 0) {
+        make_absolute(address);
         return fd;
+    }
 
     int error = errno;
     close(fd);
@@ -41,28 +43,22 @@ static int connect_to_path(const char *path, int timeout_ms, struct sockaddr_un 
     return fail(failure, E_DISCONNECTED, "no daemon at %s: %s", path, strerror(error));
 }
 
-static int connect_to_default(int timeout_ms, struct sockaddr_un *address, struct failure *failure)
+int daemon_socket_connect(const char *path, int timeout_ms, struct sockaddr_un *address,
+                          struct failure *failure)
 {
     char buffer[SOCKET_PATH_SIZE];
-    const char *path = socket_path_from_environment();
+    if (!path)
+        path = socket_path_from_environment();
     if (path)
         return connect_to_path(path, timeout_ms, address, failure);
     path = socket_user_path(buffer);
-    int fd = path ? connect_to_path(path, timeout_ms, address, failure) : E_DISCONNECTED;
+    int fd = E_DISCONNECTED;
+    if (path)
+        fd = connect_to_path(path, timeout_ms, address, failure);
     if (fd >= 0 || fd == E_TIMEOUT || fd == E_INTERRUPTED)
         return fd;
     fd = connect_to_path(SOCKET_SYSTEM_PATH, timeout_ms, address, failure);
     if (fd == E_DISCONNECTED && path)
         fail(failure, fd, "no daemon at %s or at %s", path, SOCKET_SYSTEM_PATH);
-    return fd;
-}
-
-int daemon_socket_connect(const char *path, int timeout_ms, struct sockaddr_un *address,
-                          struct failure *failure)
-{
-    int fd = path ? connect_to_path(path, timeout_ms, address, failure)
-                  : connect_to_default(timeout_ms, address, failure);
-    if (fd >= 0)
-        make_absolute(address);
     return fd;
 }

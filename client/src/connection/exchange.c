@@ -1,62 +1,39 @@
 #include "client/src/connection/exchange.h"
 
+#include <assert.h>
 #include <linux/sockios.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 
 #include "client/src/base/error.h"
 #include "client/src/connection/input.h"
 #include "client/src/connection/output.h"
-#include "client/src/connection/resume.h"
 #include "client/src/connection/wait_callback.h"
 #include "proto/base/clock.h"
+#include "proto/ledger/ledger.h"
 
 #define GRACE_MS 100
 #define YIELD_MS 10
 #define ID_AT 3 /* in a request, after [0x94, 0, 0xce] */
 
-static void end_message(struct writer *message)
-{
-    while (message->depth)
-        put_end(message);
-}
-
-static void begin_arguments(struct writer *message, const char *method)
-{
-    put_text(message, NULL, method);
-    put_array(message, NULL);
-    put_map(message, NULL);
-}
-
 void exchange_begin(struct exchange *exchange, struct connection *connection, const char *method)
 {
+    memset(&exchange->result, 0, sizeof *exchange - offsetof(struct exchange, result));
     exchange->connection = connection;
     exchange->failure.code = 0;
-    exchange->fds.count = 0;
-    exchange->id = 0;
-    exchange->needs_known_outcome = exchange->must_arrive = exchange->yields = exchange->is_orphan =
-        false;
-    exchange->send_state = UNSENT;
-    exchange->first_epoch = 0;
-    exchange->message = 0;
-    exchange->reconnect_deadline = 0;
+    exchange->result.failure = &exchange->failure;
     exchange->notify_fd = -1;
-    exchange->wakeups = 0;
-    exchange->sleeping = exchange->answered = exchange->was_answered = false;
-    exchange->result = (struct reader){NULL, &exchange->failure};
     list_init(&exchange->node);
-    msgpack_unpacked_init(&exchange->reply);
-    writer_init(&exchange->request);
-    put_array(&exchange->request, NULL);
-    put_uint(&exchange->request, NULL, 0);
-    put_uint(&exchange->request, NULL, UINT32_MAX); /* room for the id */
-    begin_arguments(&exchange->request, method);
+    output_begin_message(&exchange->request, UINT32_MAX, method); /* leaves room for any id */
 }
 
 int exchange_send(struct exchange *exchange)
 {
     struct connection *connection = exchange->connection;
     struct writer *request = &exchange->request;
-    end_message(request);
+    assert(!exchange->id);
+    output_end_message(request);
     if (request->failed)
         return error_set(E_SYSTEM, "out of memory for a request");
     if (request->size > LIMIT_REQUEST_BYTES)
@@ -84,7 +61,9 @@ int exchange_send(struct exchange *exchange)
         return 0;
     if (error == E_TIMEOUT)
         return error_set(error, "the daemon is not reading requests");
-    return error == E_DISCONNECTED ? error_from(&connection->broken) : error_set_code(error);
+    if (error == E_DISCONNECTED)
+        return error_from(&connection->broken);
+    return error_set_code(error);
 }
 
 bool exchange_withdraw(struct exchange *exchange)
@@ -98,7 +77,7 @@ bool exchange_withdraw(struct exchange *exchange)
     return may_be_seen;
 }
 
-static int outcome(struct exchange *exchange)
+static int read_outcome(struct exchange *exchange)
 {
     const msgpack_object *items = exchange->reply.data.via.array.ptr;
     if (items[2].type != MSGPACK_OBJECT_NIL) {
@@ -109,12 +88,11 @@ static int outcome(struct exchange *exchange)
     return exchange_check(exchange);
 }
 
-static int wait_until(struct exchange *exchange, int64_t deadline, int first_timeout_ms,
+static int wait_until(struct exchange *exchange, int64_t deadline, int timeout_ms,
                       bool interruptible)
 {
     struct connection *connection = exchange->connection;
     int error = 0;
-    int timeout_ms = first_timeout_ms;
     int64_t due = 0;
     pthread_mutex_lock(&connection->lock);
     for (bool first = true; !exchange->answered && !connection->broken.code && !error;
@@ -123,11 +101,9 @@ static int wait_until(struct exchange *exchange, int64_t deadline, int first_tim
             timeout_ms = deadline_left(deadline);
         bool yields = exchange->yields && connection_is_absent(connection) &&
                       (timeout_ms < 0 || timeout_ms > YIELD_MS);
-        int turn_ms = interruptible ? wait_callback_sleep_ms(&connection->wait_callback, timeout_ms)
-                                    : timeout_ms;
+        int turn_ms = interruptible ? wait_callback_sleep_ms(connection, timeout_ms) : timeout_ms;
         error = input_wait(exchange, yields ? YIELD_MS : turn_ms, first && !interruptible);
-        if (interruptible && !exchange->answered &&
-            wait_callback_is_due(&connection->wait_callback, error, &due)) {
+        if (interruptible && !exchange->answered && wait_callback_is_due(connection, error, &due)) {
             input_wake_successor(connection);
             pthread_mutex_unlock(&connection->lock);
             if ((error = wait_callback_run(connection)))
@@ -152,7 +128,9 @@ static int wait_until(struct exchange *exchange, int64_t deadline, int first_tim
         error_set_code(error);
     input_wake_successor(connection);
     pthread_mutex_unlock(&connection->lock);
-    return answered ? outcome(exchange) : error;
+    if (!answered)
+        return error;
+    return read_outcome(exchange);
 }
 
 int exchange_wait(struct exchange *exchange, int wait_ms)
@@ -165,7 +143,9 @@ int exchange_wait(struct exchange *exchange, int wait_ms)
 int exchange_poll(struct exchange *exchange)
 {
     int error = wait_until(exchange, 0, 0, false);
-    return error == E_TIMEOUT ? error_set_code(E_PENDING) : error;
+    if (error == E_TIMEOUT)
+        return error_set_code(E_PENDING);
+    return error;
 }
 
 static bool is_unread(const struct exchange *exchange)
@@ -185,8 +165,7 @@ static bool is_unread(const struct exchange *exchange)
 static int classify_absence(struct exchange *exchange)
 {
     struct connection *connection = exchange->connection;
-    if (connection->is_resumable) { /* this process may have been stopped, with the answers in its
-                                       socket */
+    if (connection->is_resumable) { /* the reply may have come while this process was stopped */
         pthread_mutex_lock(&connection->lock);
         exchange->reconnect_deadline = 0;
         pthread_mutex_unlock(&connection->lock);
@@ -234,22 +213,25 @@ static int classify_cold_start(struct exchange *exchange)
     bool is_safe =
         exchange->send_state == UNSENT || connection->answered_epoch < exchange->first_epoch;
     pthread_mutex_unlock(&connection->lock);
-    return is_safe ? E_RESTARTED
-                   : error_set(E_DISCONNECTED,
-                               "the daemon was replaced meanwhile, and the slot may have moved");
+    if (is_safe)
+        return E_RESTARTED;
+    return error_set(E_DISCONNECTED,
+                     "the daemon was replaced meanwhile, and the slot may have moved");
 }
 
-int exchange_run(struct exchange *exchange, int wait_ms)
+int exchange_run(struct exchange *exchange)
 {
     int error = exchange_send(exchange);
     if (error)
         return error;
-    error = exchange_wait(exchange, wait_ms);
-    if (error == E_DISCONNECTED && exchange->needs_known_outcome && !exchange->was_answered)
+    error = exchange_wait(exchange, 0);
+    if (!exchange->needs_known_outcome || exchange->was_answered)
+        return error;
+    if (error == E_DISCONNECTED)
         error = classify_absence(exchange);
-    else if (error == E_TIMEOUT && exchange->needs_known_outcome && !exchange->was_answered)
+    else if (error == E_TIMEOUT)
         error = classify_timeout(exchange);
-    if (error == E_RESTARTED && exchange->needs_known_outcome && !exchange->was_answered)
+    if (error == E_RESTARTED && !exchange->was_answered)
         return classify_cold_start(exchange);
     return error;
 }
@@ -286,33 +268,55 @@ int exchange_check(struct exchange *exchange)
     return error_format(E_PROTOCOL, "in the daemon's reply, %s", exchange->failure.message);
 }
 
-struct reader exchange_error(const struct exchange *exchange, struct failure *failure)
+struct reader exchange_error(struct exchange *exchange)
 {
-    return reader_of(exchange->was_answered ? &exchange->reply.data.via.array.ptr[2] : NULL,
-                     "error", failure);
+    const msgpack_object *items = exchange->reply.data.via.array.ptr;
+    return reader_of(exchange->was_answered ? &items[2] : NULL, "error", &exchange->failure);
+}
+
+static void leave_orphan(struct exchange *exchange)
+{
+    struct connection *connection = exchange->connection;
+    /* A daemon whose state is not kept gets it on this socket, or never. */
+    bool is_owed = !connection->broken.code &&
+                   (connection->is_resumable ||
+                    (exchange->send_state != SENT && !connection_is_absent(connection)));
+    struct exchange *orphan = NULL;
+    if (!is_owed || !(orphan = calloc(1, sizeof *orphan)))
+        return;
+    writer_init(&orphan->request);
+    put_packed(&orphan->request, exchange->request.bytes, exchange->request.size);
+    orphan->id = exchange->id;
+    orphan->connection = connection;
+    orphan->send_state = exchange->send_state;
+    orphan->notify_fd = -1;
+    orphan->is_orphan = true;
+    list_append(&exchange->node, &orphan->node); /* in its place */
+    if (orphan->request.failed)
+        exchange_free_orphan(orphan);
 }
 
 void exchange_end(struct exchange *exchange)
 {
-    /* After a fork the link is not ours, and its lock may be held by a thread that is not here. */
-    if (exchange->id && exchange->connection->fd >= 0) {
-        pthread_mutex_lock(&exchange->connection->lock);
+    struct connection *connection = exchange->connection;
+    /* In a forked child, the lock may have been held by a thread that does not exist there. */
+    if (exchange->id && connection->fd >= 0) {
+        pthread_mutex_lock(&connection->lock);
         if (exchange->must_arrive && !list_is_empty(&exchange->node))
-            exchange_keep_orphan(exchange);
+            leave_orphan(exchange);
         list_remove(&exchange->node);
         if (exchange->reply.zone)
-            input_recycle_zone(exchange->connection,
-                               msgpack_unpacked_release_zone(&exchange->reply));
-        pthread_mutex_unlock(&exchange->connection->lock);
+            input_recycle_zone(connection, msgpack_unpacked_release_zone(&exchange->reply));
+        pthread_mutex_unlock(&connection->lock);
     }
     writer_free(&exchange->request);
     msgpack_unpacked_destroy(&exchange->reply);
     descriptors_close(&exchange->fds);
 }
 
-int exchange_finish(struct exchange *exchange, int wait_ms)
+int exchange_finish(struct exchange *exchange)
 {
-    int error = exchange_run(exchange, wait_ms);
+    int error = exchange_run(exchange);
     exchange_end(exchange);
     return error;
 }
@@ -324,24 +328,4 @@ void exchange_post(struct exchange *exchange)
     exchange_send(exchange);
     exchange_end(exchange);
     this_thread.last_error = last_error;
-}
-
-void notice_begin(struct writer *notice, const char *method)
-{
-    writer_init(notice);
-    put_array(notice, NULL);
-    put_uint(notice, NULL, 2);
-    begin_arguments(notice, method);
-}
-
-bool notice_send(struct connection *connection, struct writer *notice, int timeout_ms)
-{
-    end_message(notice);
-    bool sent = !notice->failed && output_lock(connection, timeout_ms ? timeout_ms : 1);
-    if (sent) {
-        sent = output_send(connection, notice, timeout_ms) >= 0;
-        pthread_mutex_unlock(&connection->send_lock);
-    }
-    writer_free(notice);
-    return sent;
 }

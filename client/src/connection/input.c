@@ -1,5 +1,6 @@
 #include "client/src/connection/input.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -46,8 +47,12 @@ static bool route(struct connection *connection, const msgpack_unpacked *reply)
             connection_break_locked(connection, failure.code, failure.message);
         return false;
     }
-    if (connection->answered_epoch != connection->epoch)
-        resume_mark_answered(connection);
+    if (connection->answered_epoch != connection->epoch) { /* the daemon is back */
+        connection->answered_epoch = connection->epoch;
+        watch_set_polling(&connection->watch, false);
+        list_for_each(struct exchange, exchange, &connection->exchanges, node)
+            exchange->reconnect_deadline = 0;
+    }
     struct descriptors fds = {0};
     if (connection->fds.count && get_object(reader_of(&array->ptr[3], "result", &failure), "fds")) {
         fds = connection->fds;
@@ -119,34 +124,18 @@ static void deliver_all(struct connection *connection)
         memmove(connection->input, connection->input + at, connection->input_size);
 }
 
-static bool make_room(struct connection *connection)
+/* Reads into the input buffer. Returns 0 or an errno, which is EPIPE at the end of the stream. */
+static int receive(struct connection *connection, bool blocks)
 {
-    if (connection->input_size < connection->input_capacity)
-        return true;
-    size_t capacity = connection->input_capacity ? 2 * connection->input_capacity : INPUT_BYTES;
-    char *input = realloc(connection->input, capacity);
-    if (input) {
+    if (connection->input_size == connection->input_capacity) {
+        size_t capacity = connection->input_capacity ? 2 * connection->input_capacity : INPUT_BYTES;
+        char *input = realloc(connection->input, capacity);
+        if (!input)
+            return ENOMEM;
         connection->input = input;
         connection->input_capacity = capacity;
     }
-    return input;
-}
-
-/* As the reader. These return 0 or an errno. */
-static int await_input(const struct connection *connection, int timeout_ms)
-{
-    return timeout_ms &&
-                   poll(&(struct pollfd){.fd = connection->fd, .events = POLLIN}, 1, timeout_ms) < 0
-               ? errno
-               : 0;
-}
-
-/* EPIPE at the end of the stream. */
-static int receive(struct connection *connection, bool blocks)
-{
-    bool dropped = false; /* whoever expects descriptors counts them */
-    if (!make_room(connection))
-        return ENOMEM;
+    bool dropped = false; /* unused, since whoever expects descriptors counts them */
     ssize_t received = socket_receive(connection->fd, connection->input + connection->input_size,
                                       connection->input_capacity - connection->input_size,
                                       blocks ? 0 : MSG_DONTWAIT, &connection->fds, &dropped);
@@ -163,39 +152,51 @@ static void handle_hangup(struct connection *connection)
                                 "the connection to the daemon has ended");
         return;
     }
-    resume_mark_down(connection);
+    watch_socket(&connection->watch, -1);
+    watch_set_polling(&connection->watch, true);
+    shutdown(connection->fd, SHUT_RDWR);
+    connection->is_down = true;
+    connection->input_size = 0; /* the rest of a partial reply will never come */
+    connection->frame = (struct frame){0};
+    descriptors_close(&connection->fds);
     list_for_each(struct exchange, exchange, &connection->exchanges, node)
         if (exchange->sleeping) /* so that it starts to count its patience */
             exchange_wake(exchange);
 }
 
-/* Without the lock. The pause also keeps it from spinning on a peer that only hangs up. */
+/* Tries once, without the lock, and returns EINTR after a signal, else EAGAIN. It pauses first if
+ * the last socket ended unanswered, so that it does not spin on a peer that only hangs up. */
 static int reconnect(struct connection *connection, int timeout_ms, bool has_failed)
 {
-    int pause_ms = timeout_ms < 0 || timeout_ms > RECONNECT_MS ? RECONNECT_MS : timeout_ms;
+    int pause_ms = timeout_at_most(timeout_ms, RECONNECT_MS);
     if (has_failed && pause_ms && poll(NULL, 0, pause_ms) < 0)
         return EINTR;
-    return resume_reconnect(connection) || !connection->is_resumable || has_failed || !pause_ms ||
-                   poll(NULL, 0, pause_ms) == 0
-               ? EAGAIN
-               : EINTR;
+    bool must_pause = !resume_reconnect(connection) && connection->is_resumable && !has_failed;
+    if (must_pause && pause_ms && poll(NULL, 0, pause_ms) < 0)
+        return EINTR;
+    return EAGAIN;
 }
 
-/* One turn as the reader. Returns E_INTERRUPTED after a signal, or 0. */
+/* Reads once on behalf of all threads, unlocking meanwhile. Returns 0 or E_INTERRUPTED. */
 static int read_replies(struct connection *connection, int timeout_ms, bool prompt)
 {
-    bool is_down = connection->is_down,
-         is_unanswered = connection->answered_epoch != connection->epoch;
+    bool is_down = connection->is_down;
+    bool is_unanswered = connection->answered_epoch != connection->epoch;
     bool blocks = prompt && !is_unanswered && (timeout_ms < 0 || timeout_ms > 2 * BLOCKING_READ_MS);
+    struct pollfd readable = {.fd = connection->fd, .events = POLLIN};
+    int error = 0;
+    assert(!connection->has_reader);
     connection->has_reader = true;
     pthread_mutex_unlock(&connection->lock);
-    int error = is_down  ? reconnect(connection, timeout_ms, is_unanswered)
-                : blocks ? 0
-                         : await_input(connection, timeout_ms);
+    if (is_down)
+        error = reconnect(connection, timeout_ms, is_unanswered);
+    else if (!blocks && timeout_ms && poll(&readable, 1, timeout_ms) < 0)
+        error = errno;
     if (!error && !is_unanswered)
         error = receive(connection, blocks);
     pthread_mutex_lock(&connection->lock);
-    /* Under the lock, so that the first answer is either noted or still in the socket. */
+    /* A new socket's first answer is read under the lock, so that classify_absence() finds it
+     * either in answered_epoch or still in the socket. */
     if (!error && is_unanswered)
         error = receive(connection, false);
     connection->has_reader = false;
@@ -208,42 +209,39 @@ static int read_replies(struct connection *connection, int timeout_ms, bool prom
     return error == EINTR ? E_INTERRUPTED : 0;
 }
 
-/* The same, or asleep if another thread is reading. */
 static int read_or_sleep(struct exchange *exchange, int timeout_ms, bool prompt)
 {
     struct connection *connection = exchange->connection;
     if (!connection->has_reader)
         return read_replies(connection, timeout_ms, prompt);
     uint32_t seen = exchange->wakeups;
+    int error = 0;
     exchange->sleeping = true;
     pthread_mutex_unlock(&connection->lock);
-    int error = timeout_ms ? futex_sleep(&exchange->wakeups, seen, timeout_ms) : 0;
+    if (timeout_ms)
+        error = futex_sleep(&exchange->wakeups, seen, timeout_ms);
     pthread_mutex_lock(&connection->lock);
     exchange->sleeping = false;
     return error;
 }
 
-/* A turn while the daemon is absent. One whose state was not kept is looked for once, so that a new
- * daemon can say so; any other is waited for, for the request timeout. */
-static int wait_while_absent(struct exchange *exchange, int timeout_ms)
+int input_wait(struct exchange *exchange, int timeout_ms, bool prompt)
 {
     struct connection *connection = exchange->connection;
+    watch_drain_timer(&connection->watch);
+    if (!connection_is_absent(connection))
+        return read_or_sleep(exchange, timeout_ms, prompt);
+
+    /* A daemon that stores its state is waited for, up to the request timeout. Any other is looked
+     * for once, so that a new daemon can say that the state is lost. */
     bool reconnects = connection->is_down && !connection->has_reader;
     if (!exchange->reconnect_deadline)
         exchange->reconnect_deadline = deadline_after(connection->timeout_ms);
     int left = deadline_left(exchange->reconnect_deadline);
-    int error =
-        read_or_sleep(exchange, timeout_ms < 0 || timeout_ms > left ? left : timeout_ms, false);
+    int error = read_or_sleep(exchange, timeout_at_most(timeout_ms, left), false);
     bool has_given_up = (!left && exchange->reconnect_deadline) ||
                         (reconnects && connection->is_down && !connection->is_resumable);
     return connection_is_absent(connection) && has_given_up ? E_DISCONNECTED : error;
-}
-
-int input_wait(struct exchange *exchange, int timeout_ms, bool prompt)
-{
-    watch_drain_timer(&exchange->connection->watch);
-    return connection_is_absent(exchange->connection) ? wait_while_absent(exchange, timeout_ms)
-                                                      : read_or_sleep(exchange, timeout_ms, prompt);
 }
 
 void input_wake_successor(struct connection *connection)

@@ -6,7 +6,18 @@
 
 #include "proto/base/clock.h"
 
-/* A stopped daemon must not hold up those who queue behind a blocked sender either. */
+void output_begin_message(struct writer *message, int64_t id, const char *method)
+{
+    writer_init(message);
+    put_array(message, NULL);
+    put_uint(message, NULL, id == NOTIFICATION ? 2 : 0); /* msgpack-RPC's types of message */
+    if (id != NOTIFICATION)
+        put_uint(message, NULL, (uint64_t)id);
+    put_text(message, NULL, method);
+    put_array(message, NULL);
+    put_map(message, NULL);
+}
+
 bool output_lock(struct connection *connection, int timeout_ms)
 {
     if (pthread_mutex_trylock(&connection->send_lock) == 0)
@@ -16,7 +27,7 @@ bool output_lock(struct connection *connection, int timeout_ms)
     return pthread_mutex_timedlock(&connection->send_lock, &deadline) == 0;
 }
 
-/* Counts in *done what has gone. */
+/* Counts the bytes that were sent in *done. Breaks the connection if it leaves half a message. */
 static int send_whole(struct connection *connection, const struct writer *message, int timeout_ms,
                       size_t *done)
 {
@@ -35,8 +46,7 @@ static int send_whole(struct connection *connection, const struct writer *messag
         if (!deadline)
             deadline = deadline_after(timeout_ms);
         if (full && deadline_left(deadline)) {
-            poll(&(struct pollfd){.fd = connection->fd, .events = POLLOUT}, 1,
-                 deadline_left(deadline));
+            poll(&(struct pollfd){connection->fd, POLLOUT, 0}, 1, deadline_left(deadline));
             continue;
         }
         struct failure failure;
@@ -49,10 +59,22 @@ static int send_whole(struct connection *connection, const struct writer *messag
     return 0;
 }
 
-int output_send(struct connection *connection, const struct writer *message, int timeout_ms)
+bool output_notify(struct connection *connection, const char *method, const char *key,
+                   uint64_t value)
 {
+    struct writer message;
     size_t done = 0;
-    return send_whole(connection, message, timeout_ms, &done);
+    output_begin_message(&message, NOTIFICATION, method);
+    if (key)
+        put_uint(&message, key, value);
+    output_end_message(&message);
+    bool is_sent = !message.failed && output_lock(connection, 1);
+    if (is_sent) {
+        is_sent = send_whole(connection, &message, 0, &done) >= 0;
+        pthread_mutex_unlock(&connection->send_lock);
+    }
+    writer_free(&message);
+    return is_sent;
 }
 
 void output_add(struct writer *batch, struct exchange *exchange)
@@ -67,9 +89,9 @@ void output_add(struct writer *batch, struct exchange *exchange)
 int output_send_batch(struct connection *connection, struct writer *batch)
 {
     size_t done = 0;
-    int result = batch->failed ? E_SYSTEM
-                 : batch->size ? send_whole(connection, batch, connection->timeout_ms, &done)
-                               : 0;
+    int result = batch->failed ? E_SYSTEM : 0;
+    if (!result && batch->size)
+        result = send_whole(connection, batch, connection->timeout_ms, &done);
     bool is_alone = batch->open[0].count == 1;
     writer_free(batch);
     pthread_mutex_lock(&connection->lock);
@@ -77,10 +99,9 @@ int output_send_batch(struct connection *connection, struct writer *batch)
         if (exchange->send_state != SENDING)
             continue;
         /* A daemon may have read the start of a batch that failed. */
-
         exchange->send_state = done ? SENT : UNSENT;
         exchange->first_epoch = done ? connection->epoch : 0;
-        exchange->message = connection->messages * is_alone;
+        exchange->message = is_alone ? connection->messages : 0;
     }
     pthread_mutex_unlock(&connection->lock);
     return result;

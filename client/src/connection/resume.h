@@ -7,12 +7,5 @@
 
 #include "client/src/connection/connection.h"
 
-/* Under the link's lock. */
-void resume_mark_down(struct connection *connection);
-void resume_mark_answered(struct connection *connection);
-
 /* As the reader, without the lock. False if no daemon listens. */
 bool resume_reconnect(struct connection *connection);
-
-/* Under the link's lock: keeps a copy of an exchange that is ending, until it is answered. */
-void exchange_keep_orphan(struct exchange *exchange);

@@ -1,4 +1,5 @@
-/* The program's say in a wait, from poold_on_wait(). */
+/* Calls the callback set with poold_on_wait() during a long wait: at intervals, and after a
+ * signal. */
 #pragma once
 
 #include <poolclient.h>
@@ -7,10 +8,10 @@
 
 #include "client/src/connection/connection.h"
 
-/* For how long a wait may sleep, of the `timeout_ms` that it has left. */
-int wait_callback_sleep_ms(const struct wait_callback *wait_callback, int timeout_ms);
-/* After a sleep that gave `error`. *due is 0 at first, and kept for the length of the wait. */
-bool wait_callback_is_due(const struct wait_callback *wait_callback, int error, int64_t *due);
-/* With no lock held. 0 to wait on, or E_INTERRUPTED; or E_FORKED in a child that the callback has
- * made, which must return without touching the link or shared memory. */
+/* Shortens a sleep of `timeout_ms` to the callback's interval, if there is a callback. */
+int wait_callback_sleep_ms(const struct connection *connection, int timeout_ms);
+/* Call after a sleep that returned `error`. *due starts as 0, and lasts for the whole wait. */
+bool wait_callback_is_due(const struct connection *connection, int error, int64_t *due);
+/* Call with no lock held. Returns 0 to go on waiting, or E_INTERRUPTED. If the callback forks, the
+ * child gets E_FORKED, and must return without touching the connection or shared memory. */
 int wait_callback_run(const struct connection *connection);

@@ -1,5 +1,6 @@
 #include "client/src/connection/watch.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -40,15 +41,6 @@ static void set_timer(const struct watch *watch)
         timerfd_settime(watch->timer, 0, &(struct itimerspec){{0, period}, {0, period}}, NULL);
 }
 
-static bool make_timer(struct watch *watch)
-{
-    if (watch->timer < 0) {
-        watch->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-        set_timer(watch);
-    }
-    return watch->timer >= 0;
-}
-
 int watch_join(struct watch *watch, struct watcher *watcher)
 {
     if (watcher->fd >= 0)
@@ -57,10 +49,15 @@ int watch_join(struct watch *watch, struct watcher *watcher)
         return error_format(E_LIMIT,
                             "a client may have %d descriptors of receivers and pending acquires",
                             WATCH_LIMIT);
-    int fd = make_timer(watch) ? epoll_create1(EPOLL_CLOEXEC) : -1;
-    if (fd < 0 || !add(fd, watcher->source, watcher->source_events, 0) ||
-        !add(fd, watch->timer, EPOLLIN, WATCH_FROM_CONNECTION) ||
-        !add(fd, watch->socket, watcher->socket_events, WATCH_FROM_CONNECTION)) {
+    if (watch->timer < 0) {
+        watch->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+        set_timer(watch);
+    }
+    int fd = -1;
+    if (watch->timer < 0 || (fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+        !add(fd, watcher->source, watcher->source_events, 0) ||
+        !add(fd, watch->timer, EPOLLIN, WATCH_SHARED) ||
+        !add(fd, watch->socket, watcher->socket_events, WATCH_SHARED)) {
         int error =
             error_format(E_SYSTEM, "cannot make a descriptor to wait on: %s", strerror(errno));
         if (fd >= 0)
@@ -74,6 +71,7 @@ int watch_join(struct watch *watch, struct watcher *watcher)
 
 void watch_leave(struct watch *watch, struct watcher *watcher)
 {
+    assert(watch->count > 0);
     list_remove(&watcher->in_watch);
     watch->count--;
 }
@@ -82,7 +80,7 @@ static void add_socket(struct watch *watch)
 {
     bool lacks = false;
     list_for_each(struct watcher, watcher, &watch->watchers, in_watch)
-        lacks |= !add(watcher->fd, watch->socket, watcher->socket_events, WATCH_FROM_CONNECTION) &&
+        lacks |= !add(watcher->fd, watch->socket, watcher->socket_events, WATCH_SHARED) &&
                  errno != EEXIST;
     if (watch->lacks_socket == lacks)
         return;

@@ -13,7 +13,7 @@
 
 #define WATCH_LIMIT 500
 /* The `data.u32` of an event that is the link's; the watcher's own source has 0. */
-#define WATCH_FROM_CONNECTION 1
+#define WATCH_SHARED 1
 #define WATCH_SOURCES 3
 
 struct watcher {

@@ -7,6 +7,9 @@
 
 #define ASAN_GRANULE 8
 
+WEAK void __asan_poison_memory_region(const volatile void *memory, size_t size);
+WEAK void __asan_unpoison_memory_region(const volatile void *memory, size_t size);
+
 struct tracked_slot {
     uint32_t round; /* how often the client has taken it whole */
     uint32_t references;
@@ -28,6 +31,11 @@ struct asan_tracker {
     struct tracked_reference references[];
 };
 
+bool asan_is_present(void)
+{
+    return __asan_poison_memory_region && __asan_unpoison_memory_region;
+}
+
 int asan_tracker_new(const struct ledger *ledger, bool is_strict, struct asan_tracker **out)
 {
     const struct geometry *geometry = &ledger->geometry;
@@ -37,7 +45,7 @@ int asan_tracker_new(const struct ledger *ledger, bool is_strict, struct asan_tr
     size_t size = sizeof(struct asan_tracker) +
                   ledger->reference_count * sizeof(struct tracked_reference) +
                   geometry->reserve * sizeof(struct tracked_slot);
-    size = (size + ANY_PAGE - 1) / ANY_PAGE * ANY_PAGE;
+    size = WHOLE_PAGES(size);
     struct asan_tracker *tracker = mapping_of_zeroes(size, 0, 0);
     if (!tracker)
         return E_SYSTEM;
@@ -56,7 +64,8 @@ void asan_tracker_free(struct asan_tracker *tracker)
     if (!tracker)
         return;
     /* Or whatever is mapped here next would be reported. */
-    asan_unpoison(tracker->ledger->data, tracker->touched * tracker->ledger->geometry.stride);
+    __asan_unpoison_memory_region(tracker->ledger->data,
+                                  tracker->touched * tracker->ledger->geometry.stride);
     mapping_free_zeroes(tracker, tracker->size);
 }
 
@@ -64,13 +73,14 @@ static void unpoison_slot(struct asan_tracker *tracker, uint32_t index)
 {
     if (index >= tracker->touched)
         tracker->touched = index + 1;
-    asan_unpoison(ledger_slot_data(tracker->ledger, index), tracker->reach);
+    __asan_unpoison_memory_region(ledger_slot_data(tracker->ledger, index), tracker->reach);
 }
 
 static void poison_unless_referenced(const struct asan_tracker *tracker, uint32_t index)
 {
     if (index < tracker->touched && !tracker->slots[index].references)
-        asan_poison(ledger_slot_data(tracker->ledger, index), tracker->ledger->geometry.stride);
+        __asan_poison_memory_region(ledger_slot_data(tracker->ledger, index),
+                                    tracker->ledger->geometry.stride);
 }
 
 void asan_enter_slot(struct asan_tracker *tracker, uint32_t index)

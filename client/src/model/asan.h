@@ -21,3 +21,5 @@ void asan_leave_slot(struct asan_tracker *tracker, uint32_t index);
 void asan_enter_reference(struct asan_tracker *tracker, uint64_t handle, uint32_t index);
 /* Takes any handle of the pool. */
 void asan_leave_reference(struct asan_tracker *tracker, uint64_t handle);
+/* These do nothing unless the program was built with ASan. */
+bool asan_is_present(void);

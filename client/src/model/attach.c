@@ -1,19 +1,17 @@
 #include "client/src/model/attach.h"
 
+#include <assert.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#include "client/src/base/error.h"
 #include "client/src/connection/exchange.h"
 #include "client/src/model/asan.h"
 
 static unsigned char no_site_is_open[UINT16_MAX + 1];
 
-static size_t held_size(const poold_pool *pool)
+static size_t held_size(const struct ledger *ledger)
 {
-    return ((pool->ledger.first_reference + pool->ledger.reference_count) * sizeof *pool->held +
-            ANY_PAGE - 1) /
-           ANY_PAGE * ANY_PAGE;
+    return WHOLE_PAGES((ledger->first_reference + ledger->reference_count) * sizeof(uint64_t));
 }
 
 void pool_free(poold_pool *pool)
@@ -32,7 +30,7 @@ void pool_free(poold_pool *pool)
     if (client->is_ours && ledger->header)
         munmap(ledger->header, ledger_size(ledger->geometry.reserve));
     if (pool->held)
-        mapping_free_zeroes((void *)pool->held, held_size(pool));
+        mapping_free_zeroes((void *)pool->held, held_size(ledger));
     mapping_free_zeroes(pool, sizeof *pool);
 }
 
@@ -95,16 +93,15 @@ static int map_pool(poold_pool *pool, struct exchange *open)
 
     void *data = mapping_of_file(open->fds.fds[0], pool->map_size, align,
                                  pool->is_read_only ? ACCESS_READ : ACCESS_WRITE);
-    void *ledger_memory =
-        data && pool->is_direct
-            ? mapping_of_file(open->fds.fds[1], ledger_size(geometry.reserve), 0, ACCESS_WRITE)
-            : NULL;
-    ledger_attach(&pool->ledger, &geometry, ledger_memory, data);
+    void *memory = NULL;
+    if (data && pool->is_direct)
+        memory = mapping_of_file(open->fds.fds[1], ledger_size(geometry.reserve), 0, ACCESS_WRITE);
+    ledger_attach(&pool->ledger, &geometry, memory, data);
     if (data && !pool->is_direct)
-        pool->held = mapping_of_zeroes(held_size(pool), 0, 0);
-    return ledger_memory || pool->held
-               ? asan_tracker_new(&pool->ledger, pool->is_strict, &pool->asan)
-               : E_SYSTEM;
+        pool->held = mapping_of_zeroes(held_size(&pool->ledger), 0, 0);
+    if (!memory && !pool->held)
+        return E_SYSTEM;
+    return asan_tracker_new(&pool->ledger, pool->is_strict, &pool->asan);
 }
 
 static void publish(poold_pool *pool)
@@ -128,6 +125,7 @@ static void publish(poold_pool *pool)
     pool->range->end = (uintptr_t)pool->ledger.data + pool->map_size;
     if (at == client->ranges_used)
         client->ranges_used++;
+    assert(!client->pools[pool->id]);
     list_append(&client->open_pools, &pool->in_client);
     client->pools[pool->id] = pool;
 }

@@ -20,7 +20,7 @@ static uint16_t intern_with_stack(poold_client *client, const poold_site *site, 
 {
     uint64_t frames[SITE_FRAMES];
     size_t count = stack_capture(frames, from);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) /* each frame's module is a site too */
         publish(client, (uint16_t)(frames[i] >> FRAME_MODULE_SHIFT));
     return site_intern_line(site->file, site->line, site->function, frames, count);
 }
@@ -28,13 +28,7 @@ static uint16_t intern_with_stack(poold_client *client, const poold_site *site, 
 uint16_t site_for_client(poold_client *client, struct caller caller, bool with_stack)
 {
     poold_site *site = caller.site ? caller.site : &no_site;
-    uint16_t id = site_cached_id(site);
-    if (!site_is_interned(id)) {
-        id = site_intern_line(site->file, site->line, site->function, NULL, 0);
-        __atomic_store_n(&site->id, id, __ATOMIC_RELEASE);
-    }
-    /* Stacks stop at three quarters of the table, so that they never cost a plain line its place.
-     */
+    uint16_t id = site_intern_cached(site);
     if (with_stack && site_table_has_room_for_stacks())
         id = intern_with_stack(client, site, caller.return_address);
     publish(client, id);
@@ -43,17 +37,16 @@ uint16_t site_for_client(poold_client *client, struct caller caller, bool with_s
 
 void put_site(struct writer *request, const poold_client *client, uint16_t id)
 {
-    if (id >= SITE_IDS || !id)
-        return;
-    if (client->journal) {
+    const poold_site *site = site_by_id(id);
+    if (site && client->journal) {
         put_uint(request, "site", id);
-        return;
+    } else if (site) {
+        put_map(request, "site");
+        put_text(request, "file", site->file);
+        put_uint(request, "line", site->line);
+        put_text(request, "function", site->function);
+        put_end(request);
     }
-    put_map(request, "site");
-    put_text(request, "file", site_entry(id)->file);
-    put_uint(request, "line", site_entry(id)->line);
-    put_text(request, "function", site_entry(id)->function);
-    put_end(request);
 }
 
 uint16_t site_for_handle(poold_client *client, poold_handle handle, struct caller caller)

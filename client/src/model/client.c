@@ -1,23 +1,19 @@
 #include "client/src/model/client.h"
 
-#include "client/src/base/error.h"
+#include <string.h>
+
 #include "client/src/connection/exchange.h"
 #include "client/src/connection/input.h"
 #include "proto/base/clock.h"
 
 #define STALE_TICKS 10
 
-int client_check(const poold_client *client)
-{
-    if (!client)
-        return error_set(E_INVALID, "the client is NULL");
-    return client->is_ours ? 0 : error_set_code(E_FORKED);
-}
-
 int client_check_current(const poold_client *client)
 {
     int error = client_check(client);
-    return error || !client->was_restarted ? error : error_set_code(E_RESTARTED);
+    if (!error && client->was_restarted)
+        return error_set_code(E_RESTARTED);
+    return error;
 }
 
 static int64_t daemon_time(const poold_client *client)
@@ -43,30 +39,43 @@ int client_detect_restart(poold_client *client, const _Atomic uint32_t *tick, bo
         store_relaxed(&client->probed_at, now);
         input_probe(&client->connection, was_not_woken);
     }
-    return client->was_restarted ? error_set_code(E_RESTARTED) : 0;
+    return error_set_code(client->was_restarted ? E_RESTARTED : 0);
 }
 
 uint64_t client_catalog_epoch(const poold_client *client)
 {
     static _Atomic uint64_t never_the_same;
-    return client->journal ? atomic_load(&client->journal->catalog_epoch) + UINT64_C(1)
-                           : ++never_the_same;
+    if (!client->journal)
+        return ++never_the_same;
+    return atomic_load(&client->journal->catalog_epoch) + UINT64_C(1);
 }
 
 int client_run_for_fds(poold_client *client, struct exchange *exchange)
 {
     put_uint(&exchange->request, "receipt", client->receipt);
-    int error = exchange_run(exchange, 0);
+    int error = exchange_run(exchange);
     client->receipt = get_uint(exchange->result, "receipt", 0, UINT64_MAX, client->receipt);
     return error;
 }
 
 void client_put_deadline(const poold_client *client, struct exchange *exchange)
 {
-    /* With time to spare for the reply. Without a journal, the daemon's clock is not known. */
-    if (client->journal)
-        put_int(&exchange->request, "not_after",
-                clock_ms() + client->clock_offset_ms +
-                    client->connection.timeout_ms * INT64_C(3) / 4);
+    int64_t allowed_ms = client->connection.timeout_ms * INT64_C(3) / 4; /* the rest: the reply */
+    if (client->journal) /* otherwise the daemon's clock is not known */
+        put_int(&exchange->request, "not_after", clock_ms() + client->clock_offset_ms + allowed_ms);
     exchange->needs_known_outcome = true;
+}
+
+int copy_sized(void *ours, size_t our_size, const void *theirs)
+{
+    size_t size = theirs ? *(const size_t *)theirs : 0;
+    memset(ours, 0, our_size);
+    if (theirs && (size < sizeof size || size > 4096))
+        return error_set(E_INVALID, "the struct's `size` must be set to its sizeof");
+    for (size_t at = our_size; at < size; at++)
+        if (((const char *)theirs)[at])
+            return error_set(E_VERSION, "the struct sets a field that this library does not know");
+    if (size)
+        memcpy(ours, theirs, size < our_size ? size : our_size);
+    return 0;
 }

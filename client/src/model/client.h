@@ -1,6 +1,7 @@
 /* One connection to a daemon, and what it has open. */
 #pragma once
 
+#include "client/src/base/error.h"
 #include "client/src/base/mapping.h"
 #include "client/src/connection/connection.h"
 #include "proto/ledger/journal.h"
@@ -41,8 +42,24 @@ struct poold_client {
     struct address_range ranges[POOL_IDS];
 };
 
-/* 0, or the error for calling with this client. */
-int client_check(const poold_client *client);
+/* Every public call begins with one of these checks. Each returns 0, or sets and returns an
+ * error. */
+static inline int client_check(const poold_client *client)
+{
+    if (!client)
+        return error_set(E_INVALID, "the client is NULL");
+    return error_set_code(client->is_ours ? 0 : E_FORKED);
+}
+
+/* Also fails with E_INVALID and `message`, unless the call's other arguments `are_valid`. */
+static inline int client_check_args(const poold_client *client, bool are_valid, const char *message)
+{
+    int error = client_check(client);
+    if (!error && !are_valid)
+        return error_set(E_INVALID, message);
+    return error;
+}
+
 /* The same for a call that takes a slot or hands one on, which a stranded client is refused. */
 int client_check_current(const poold_client *client);
 /* Has the daemon's `tick` stood still for a second? */
@@ -57,3 +74,5 @@ uint64_t client_catalog_epoch(const poold_client *client);
 int client_run_for_fds(poold_client *client, struct exchange *exchange);
 /* Has the daemon refuse a request that it comes to after this client has stopped waiting. */
 void client_put_deadline(const poold_client *client, struct exchange *exchange);
+/* Copies a caller's struct that begins with its size into ours, zeroing what it lacks. */
+int copy_sized(void *ours, size_t our_size, const void *theirs);

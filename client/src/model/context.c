@@ -1,6 +1,7 @@
 #include "client/src/model/context.h"
 
-#include "client/src/connection/exchange.h"
+#include "client/src/connection/output.h"
+#include "client/src/model/asan.h"
 #include "client/src/model/misuse.h"
 #include "proto/ledger/markers.h"
 
@@ -20,10 +21,7 @@ static void on_report(const struct ledger_context *context, const struct finding
 static bool on_notify_daemon(const struct ledger_context *context)
 {
     poold_pool *pool = pool_of_context(context);
-    struct writer notice;
-    notice_begin(&notice, "ring");
-    put_uint(&notice, "pool", pool->id);
-    return notice_send(&pool->client->connection, &notice, 0);
+    return output_notify(&pool->client->connection, "ring", "pool", pool->id);
 }
 
 static void on_entering(const struct ledger_context *context, uint32_t index)
@@ -33,7 +31,7 @@ static void on_entering(const struct ledger_context *context, uint32_t index)
 
 static void on_leaving(const struct ledger_context *context, uint32_t index)
 {
-    pool_leave_slot(pool_of_context(context), index);
+    asan_leave_slot(pool_of_context(context)->asan, index);
 }
 
 struct ledger_context pool_context(poold_pool *pool, uint16_t site)

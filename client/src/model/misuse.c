@@ -3,31 +3,28 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/src/connection/exchange.h"
 #include "client/src/model/pool.h"
 #include "proto/base/text.h"
 
-static int error_of_event(enum event event)
+void misuse_report(poold_client *client, enum event event, poold_handle handle, uint16_t site)
 {
     static const int errors[EVENT_COUNT] = {[EVENT_DOUBLE_RELEASE] = E_DOUBLE_RELEASE,
                                             [EVENT_STALE_RELEASE] = E_STALE,
                                             [EVENT_FOREIGN_RELEASE] = E_NOT_OWNER,
                                             [EVENT_INVALID_RELEASE] = E_INVALID};
-    return errors[event];
-}
-
-void misuse_report(poold_client *client, enum event event, poold_handle handle, uint16_t site)
-{
     const poold_pool *pool = client->pools[handle_pool(handle)];
-    poold_misuse misuse = {sizeof misuse, event_name(event),        error_of_event(event),
-                           handle,        pool ? pool->name : NULL, site_by_id(site)};
+    const poold_site *where = site_by_id(site);
+    if (where && !*where->file) /* it is only a stack */
+        where = NULL;
+    poold_misuse misuse = {sizeof misuse, event_name(event),        errors[event],
+                           handle,        pool ? pool->name : NULL, where};
     if (client->on_misuse) {
         client->on_misuse(&misuse, client->misuse_context);
     } else if (client->aborts_on_misuse) {
         char file[TEXT_CLEAN_SIZE(LIMIT_SITE_FILE)];
+        text_clean(file, sizeof file, where ? where->file : "?");
         dprintf(STDERR_FILENO, "libpoolclient: %s at %s:%u, and POOLD_ON_MISUSE=abort\n",
-                misuse.event, text_clean(file, sizeof file, misuse.site ? misuse.site->file : "?"),
-                misuse.site ? misuse.site->line : 0);
+                misuse.event, file, where ? where->line : 0);
         abort();
     }
 }
@@ -44,16 +41,13 @@ void misuse_report_damage(poold_client *client, struct reader reply, uint16_t si
     }
 }
 
-void misuse_report_refusals(poold_client *client, const struct exchange *exchange, uint16_t site)
+void misuse_report_refusals(poold_client *client, struct reader keys, uint16_t site)
 {
-    struct failure ignored;
-    ignored.code = 0;
-    struct reader keys = exchange_error(exchange, &ignored);
     msgpack_object_array refused = get_array(keys, "refused", LIMIT_RELEASE_BATCH);
     misuse_report_damage(client, keys, site);
     for (uint32_t i = 0; i < refused.size; i++) {
         char code[32] = "";
-        struct reader refusal = reader_of(&refused.ptr[i], "refused", &ignored);
+        struct reader refusal = reader_of(&refused.ptr[i], "refused", keys.failure);
         get_text(refusal, "code", code, sizeof code);
         int error = error_from_code(code);
         if (error == E_DOUBLE_RELEASE || error == E_STALE || error == E_NOT_OWNER ||

@@ -7,4 +7,4 @@
 void misuse_report(poold_client *client, enum event event, poold_handle handle, uint16_t site);
 /* Tells the program of the damage that a reply lists. */
 void misuse_report_damage(poold_client *client, struct reader reply, uint16_t site);
-void misuse_report_refusals(poold_client *client, const struct exchange *exchange, uint16_t site);
+void misuse_report_refusals(poold_client *client, struct reader keys, uint16_t site);

@@ -1,17 +1,7 @@
 #include "client/src/model/open.h"
 
-#include "client/src/base/error.h"
 #include "client/src/connection/exchange.h"
-#include "client/src/connection/fork.h"
 #include "client/src/model/attach.h"
-
-static void post_close(poold_client *client, unsigned id)
-{
-    struct exchange close;
-    exchange_begin(&close, &client->connection, "close");
-    put_uint(&close.request, "pool", id);
-    exchange_post(&close);
-}
 
 /* What the pool in an `open`'s reply must be. */
 struct expected_pool {
@@ -27,16 +17,21 @@ static int adopt(poold_client *client, struct exchange *open, struct expected_po
     if (!id)
         return error_set(E_PROTOCOL, "the daemon's reply names no pool");
     poold_pool *known = client->pools[id];
-    size_t slot_size = known ? known->ledger.geometry.slot_size
-                             : get_uint(open->result, "slot_size", 1, LIMIT_SLOT_SIZE, 0);
+    size_t slot_size = known ? known->ledger.geometry.slot_size : 0;
+    if (!known)
+        slot_size = get_uint(open->result, "slot_size", 1, LIMIT_SLOT_SIZE, 0);
     if ((expected.is_by_id && id != expected.id) || slot_size < expected.least_size)
         return error_set(E_PROTOCOL, "the daemon's reply names another pool than was asked for");
     *out = known;
     if (known)
         return 0;
     int error = pool_attach(client, id, open, out);
-    if (error)
-        post_close(client, id);
+    if (error) { /* the daemon counts the pool as open */
+        struct exchange close;
+        exchange_begin(&close, &client->connection, "close");
+        put_uint(&close.request, "pool", id);
+        exchange_post(&close);
+    }
     return error;
 }
 
@@ -114,20 +109,19 @@ int pool_for_size(poold_client *client, size_t size, poold_pool **out)
     return error;
 }
 
-int pool_retain(poold_client *client, unsigned id, bool read_only)
+int pool_retain(poold_client *client, unsigned id, bool read_only, poold_pool **out)
 {
-    poold_pool *pool = NULL;
     pthread_mutex_lock(&client->catalog_lock);
-    int error = pool_retain_locked(client, id, read_only, &pool);
+    int error = pool_retain_locked(client, id, read_only, out);
     pthread_mutex_unlock(&client->catalog_lock);
     return error;
 }
 
-int pool_retain_named(poold_client *client, const struct exchange *exchange, bool read_only)
+int pool_retain_named(poold_client *client, struct exchange *exchange, bool read_only)
 {
-    struct failure ignored;
-    ignored.code = 0;
-    uint64_t id = get_uint(exchange_error(exchange, &ignored), "pool_id", 1, POOL_IDS - 1, 0);
-    return id ? pool_retain(client, (unsigned)id, read_only)
-              : error_set(E_PROTOCOL, "the daemon's reply names no pool");
+    poold_pool *pool;
+    uint64_t id = get_uint(exchange_error(exchange), "pool_id", 1, POOL_IDS - 1, 0);
+    if (!id)
+        return error_set(E_PROTOCOL, "the daemon's reply names no pool");
+    return pool_retain(client, (unsigned)id, read_only, &pool);
 }

@@ -1,16 +1,18 @@
-/* Size classes, for acquiring by size. */
+/* Opens pools. The program's own opens are counted until it closes them. A pool that the library
+ * opens, as a size class, for a template or for an arriving slot, is *retained* until the
+ * disconnect. */
 #pragma once
 
 #include "client/src/model/client.h"
 
-/* Asks the daemon only for a size that it has not placed since the pools last changed. */
-int pool_for_size(poold_client *client, size_t size, poold_pool **out);
-/* Under the catalog lock: has the pool with this id open until the client disconnects. */
-int pool_retain_locked(poold_client *client, unsigned id, bool read_only, poold_pool **out);
-/* Ends the exchange. */
+/* Runs and ends an `open` whose arguments have been put, on behalf of the program. */
 int pool_open_counted(poold_client *client, struct exchange *open, size_t least_size,
                       poold_pool **out);
-/* Opens a pool whose slot is about to arrive. */
-int pool_retain(poold_client *client, unsigned id, bool read_only);
-/* After E_NOT_OPEN: opens the pool that the daemon named. */
-int pool_retain_named(poold_client *client, const struct exchange *exchange, bool read_only);
+/* Finds the size class for `size`. It asks the daemon only if no known class is for that size, or
+ * if the daemon's pools have changed. */
+int pool_for_size(poold_client *client, size_t size, poold_pool **out);
+/* These retain a pool by its id, and open it if need be. The second needs the catalog lock. */
+int pool_retain(poold_client *client, unsigned id, bool read_only, poold_pool **out);
+int pool_retain_locked(poold_client *client, unsigned id, bool read_only, poold_pool **out);
+/* Retains the pool that the daemon's E_NOT_OPEN error names. */
+int pool_retain_named(poold_client *client, struct exchange *exchange, bool read_only);

@@ -3,19 +3,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/src/base/error.h"
 #include "client/src/connection/exchange.h"
 #include "client/src/model/asan.h"
+#include "proto/ledger/attributes.h"
 #include "proto/ledger/reference.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
 #endif
-
-int pool_check(const poold_pool *pool)
-{
-    return pool ? client_check(pool->client) : error_set(E_INVALID, "the pool is NULL");
-}
 
 void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char *method)
 {
@@ -71,11 +66,6 @@ void pool_enter_slot(poold_pool *pool, uint32_t index)
     asan_enter_slot(pool->asan, index);
 }
 
-void pool_leave_slot(poold_pool *pool, uint32_t index)
-{
-    asan_leave_slot(pool->asan, index);
-}
-
 void pool_enter_reference(poold_pool *pool, poold_handle handle, uint32_t index)
 {
     prefault_slot(pool, index);
@@ -86,9 +76,20 @@ void pool_enter_reference(poold_pool *pool, poold_handle handle, uint32_t index)
 
 unsigned pool_held_as(const poold_pool *pool, poold_handle handle)
 {
-    uint32_t index = handle_index(&pool->ledger, handle);
-    uint64_t entry = ledger_has_record(&pool->ledger, index) ? atomic_load(&pool->held[index]) : 0;
-    return entry >> HANDLE_POOL_BITS == handle >> HANDLE_POOL_BITS ? handle_pool(entry) : 0;
+    const struct ledger *ledger = &pool->ledger;
+    uint32_t index = handle_index(ledger, handle);
+    if (!ledger_has_record(ledger, index))
+        return 0;
+    if (!pool->is_direct) {
+        uint64_t entry = atomic_load(&pool->held[index]);
+        return entry >> HANDLE_POOL_BITS == handle >> HANDLE_POOL_BITS ? handle_pool(entry) : 0;
+    }
+    if (pool_held_at(pool, index) != handle)
+        return 0;
+    if (ledger_is_reference(ledger, index))
+        return HELD_REFERENCE;
+    bool is_parent = slot_attributes(ledger, index, ledger_word(ledger, index)) & ATTRIBUTE_PARENT;
+    return is_parent ? HELD_PARENT : HELD_SLOT;
 }
 
 poold_handle pool_held_at(const poold_pool *pool, uint32_t index)
@@ -140,10 +141,4 @@ void pool_enter_granted(poold_pool *pool, const poold_slot *slot, unsigned held_
     }
     if (!pool->is_direct)
         atomic_store(&pool->held[index], held_as ? slot->handle - pool->id + held_as : 0);
-}
-
-poold_pool *handle_direct_pool(poold_client *client, poold_handle handle)
-{
-    poold_pool *pool = client->pools[handle_pool(handle)];
-    return pool && pool->is_direct ? pool : NULL;
 }

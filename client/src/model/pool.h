@@ -2,7 +2,6 @@
 #pragma once
 
 #include "client/src/base/site_table.h"
-#include "client/src/base/thread.h"
 #include "client/src/model/client.h"
 #include "proto/ledger/hints.h"
 #include "proto/ledger/quota.h"
@@ -69,8 +68,27 @@ static inline bool pool_allows_fast_path(const poold_pool *pool, const poold_sit
     return pool && site && poold_is_plain_(&pool->fast, site_cached_id(site));
 }
 
-/* 0, or the error for calling with this pool. */
-int pool_check(const poold_pool *pool);
+static inline int pool_check(const poold_pool *pool)
+{
+    if (!pool)
+        return error_set(E_INVALID, "the pool is NULL");
+    return client_check(pool->client);
+}
+
+/* Returns NULL unless the handle names a direct pool that the client has open. */
+static inline poold_pool *handle_direct_pool(poold_client *client, poold_handle handle)
+{
+    poold_pool *pool = client->pools[handle_pool(handle)];
+    return pool && pool->is_direct ? pool : NULL;
+}
+
+/* Says whether this client itself counts the handle against per_client_max. */
+static inline bool pool_quota_counts(const poold_pool *pool, poold_handle handle)
+{
+    return pool->is_direct && load_relaxed(&pool->ledger.header->features) & FEATURE_QUOTA &&
+           !ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle));
+}
+
 /* NULL if the pointer is in none of the client's pools. */
 poold_pool *pool_by_pointer(poold_client *client, const void *pointer);
 
@@ -83,7 +101,6 @@ poold_slot pool_slot(const poold_pool *pool, poold_handle handle);
 /* Call when a slot comes into this client's hands, before it is touched; and when it leaves them.
  */
 void pool_enter_slot(poold_pool *pool, uint32_t index);
-void pool_leave_slot(poold_pool *pool, uint32_t index);
 /* The same for a reference to the slot at `index`. */
 void pool_enter_reference(poold_pool *pool, poold_handle handle, uint32_t index);
 /* Of a brokered pool: HELD_* if this client was granted the handle and has not released it, or 0.
@@ -96,5 +113,3 @@ poold_handle pool_held_at(const poold_pool *pool, uint32_t index);
 uint32_t pool_next_used(const poold_pool *pool, uint32_t index);
 /* Notes that the slot has come into this client's hands. `held_as` is HELD_*, or 0 for a part. */
 void pool_enter_granted(poold_pool *pool, const poold_slot *slot, unsigned held_as);
-/* NULL unless the handle names a direct pool that the client has open. */
-poold_pool *handle_direct_pool(poold_client *client, poold_handle handle);

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "client/src/base/error.h"
 #include "client/src/connection/exchange.h"
 #include "client/src/model/open.h"
 #include "client/src/model/pool.h"
@@ -20,34 +19,30 @@ static void free_version(const poold_client *client, struct template_version *ve
 void templates_free(poold_client *client)
 {
     list_for_each(poold_template, template, &client->templates, in_client) {
-        for (struct template_version *version = template->version, *older; version;
-             version = older) {
-            older = version->older;
+        while (template->version) {
+            struct template_version *version = template->version;
+            template->version = version->older;
             free_version(client, version);
         }
         free(template);
     }
 }
 
-/* From here to refresh(): under the catalog lock. */
-
-static int retain_pool(poold_client *client, const msgpack_object *id, poold_pool **out)
-{
-    if (id->type != MSGPACK_OBJECT_POSITIVE_INTEGER || id->via.u64 >= POOL_IDS)
-        return error_set(E_PROTOCOL, "the daemon's template names no pool");
-    return pool_retain_locked(client, (unsigned)id->via.u64, false, out);
-}
-
 static int fill_version(struct template_version *version, struct exchange *exchange,
                         msgpack_object_array pools)
 {
+    poold_client *client = version->template->client;
     version->serial = get_uint(exchange->result, "serial", 0, UINT64_MAX, 0);
     version->id = (uint16_t)get_uint(exchange->result, "template_id", 1, LIMIT_TEMPLATES, 0);
     version->size = get_uint(exchange->result, "size", 0, LIMIT_TEMPLATE_BYTES, 0);
     version->slot_count = pools.size;
     int error = exchange_check(exchange);
-    for (size_t i = 0; i < pools.size && !error; i++)
-        error = retain_pool(version->template->client, &pools.ptr[i], &version->pools[i]);
+    for (size_t i = 0; i < pools.size && !error; i++) {
+        const msgpack_object *id = &pools.ptr[i];
+        if (id->type != MSGPACK_OBJECT_POSITIVE_INTEGER || id->via.u64 >= POOL_IDS)
+            return error_set(E_PROTOCOL, "the daemon's template names no pool");
+        error = pool_retain_locked(client, (unsigned)id->via.u64, false, &version->pools[i]);
+    }
     if (error)
         return error;
     if (!pools.size || version->size > version->pools[0]->ledger.geometry.slot_size)

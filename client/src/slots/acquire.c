@@ -1,6 +1,5 @@
 #include "client/src/slots/acquire.h"
 
-#include "client/src/base/error.h"
 #include "client/src/connection/exchange.h"
 #include "client/src/slots/release.h"
 #include "client/src/slots/resolve.h"
@@ -8,11 +7,6 @@
 
 /* Rejected slots are kept until the end, or the same one would come back. */
 #define REJECTS_MOST 256
-
-static poold_pool *pool_of(poold_client *client, const poold_slot *slot)
-{
-    return client->pools[handle_pool(slot->handle)];
-}
 
 static void mark_created(poold_pool *pool, poold_handle handle)
 {
@@ -43,7 +37,7 @@ static bool accept_unit(const struct acquire_request *unit, poold_slot *slots)
 {
     poold_client *client = unit->pool->client;
     for (size_t i = 0; i < unit->count; i++) {
-        if (!accept_slot(pool_of(client, &slots[i]), &slots[i], unit->argument)) {
+        if (!accept_slot(client->pools[handle_pool(slots[i].handle)], &slots[i], unit->argument)) {
             release_run_hooks(client, slots, i);
             return false;
         }
@@ -61,7 +55,9 @@ static int find_acceptable(struct acquire_request *unit, poold_slot *slots, stru
     int error = 0;
     while (!error && !accept_unit(unit, slots)) {
         rejects->handles[rejects->count++] = slots[0].handle;
-        error = rejects->count == REJECTS_MOST ? E_REJECTED : request_take(unit, slots);
+        if (rejects->count == REJECTS_MOST)
+            return E_REJECTED;
+        error = request_take(unit, slots);
     }
     return error == E_EXHAUSTED ? E_REJECTED : error;
 }
@@ -93,11 +89,10 @@ int acquire_run_hooks(const struct acquire_request *request, poold_slot *out)
             release_unhooked(client, out[i].handle, request->site);
         out[i] = (poold_slot){0};
     }
-    return error == E_QUOTA
-               ? error_set(
-                     error,
-                     "a hook rejected a slot, and per_client_max leaves no room to try another")
-               : error_set_code(error);
+    if (error != E_QUOTA)
+        return error_set_code(error);
+    return error_set(error,
+                     "a hook rejected a slot, and per_client_max leaves no room to try another");
 }
 
 int acquire(struct acquire_request *request, poold_slot *out, struct caller caller)
@@ -108,5 +103,7 @@ int acquire(struct acquire_request *request, poold_slot *out, struct caller call
     if (!out)
         return error_set(E_INVALID, "`out` is NULL");
     error = request_take(request, out);
-    return error ? error : acquire_run_hooks(request, out);
+    if (error)
+        return error;
+    return acquire_run_hooks(request, out);
 }

@@ -30,3 +30,6 @@ int request_read_options(struct acquire_request *request, const poold_acquire_op
 int request_prepare(struct acquire_request *request, struct caller caller);
 void request_report_failure(const struct acquire_request *request, poold_pool *pool,
                             uint64_t detail);
+void request_settle(struct acquire_request *request, bool granted);
+/* Counts the wish against the quotas of its direct pools, until it is settled. */
+int request_admit(struct acquire_request *request);

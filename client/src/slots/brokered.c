@@ -1,6 +1,5 @@
 #include "client/src/slots/brokered.h"
 
-#include "client/src/base/error.h"
 #include "client/src/connection/exchange.h"
 #include "client/src/model/context.h"
 #include "client/src/model/misuse.h"
@@ -67,14 +66,15 @@ int brokered_adopt(const struct acquire_request *request, struct exchange *excha
         is_whole = is_requested(request, i, reply_read_slot(client, &slots.ptr[i], &out[i]));
     if (!is_whole) {
         brokered_cancel(request, exchange, false);
-        return request->is_assembly
-                   ? error_set(E_CONFLICT, "a template was redefined during the acquire")
-                   : error_set(E_PROTOCOL, "the daemon's reply does not have the slots asked for");
+        if (request->is_assembly)
+            return error_set(E_CONFLICT, "a template was redefined during the acquire");
+        return error_set(E_PROTOCOL, "the daemon's reply does not have the slots asked for");
     }
     pool_prefault(request->pool, get_uint(exchange->result, "prefault", 0, UINT64_MAX, 0));
+    unsigned first = request->is_assembly ? HELD_PARENT : HELD_SLOT;
+    unsigned rest = request->is_assembly ? 0 : HELD_SLOT;
     for (size_t i = 0; i < request->count; i++)
-        pool_enter_granted(client->pools[handle_pool(out[i].handle)], &out[i],
-                           request->is_assembly ? (i ? 0 : HELD_PARENT) : HELD_SLOT);
+        pool_enter_granted(client->pools[handle_pool(out[i].handle)], &out[i], i ? rest : first);
     misuse_report_damage(client, exchange->result, request->site);
     return 0;
 }
@@ -90,7 +90,7 @@ void brokered_cancel(const struct acquire_request *request, struct exchange *exc
     put_uint(&cancel.request, "id", exchange->id);
     cancel.must_arrive = true;
     if (waits)
-        exchange_finish(&cancel, 0);
+        exchange_finish(&cancel);
     else
         exchange_post(&cancel);
     if (!cancel.was_answered)
@@ -103,7 +103,7 @@ void brokered_await_cancels(poold_client *client)
     if (!atomic_exchange(&client->has_cancelled, false))
         return;
     exchange_begin(&ping, &client->connection, "ping"); /* which is served after them */
-    if (exchange_finish(&ping, 0) && client->connection.is_resumable)
+    if (exchange_finish(&ping) && client->connection.is_resumable)
         client->has_cancelled = true;
 }
 

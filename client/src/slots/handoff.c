@@ -1,18 +1,26 @@
 #include "client/src/slots/handoff.h"
 
-#include "client/src/base/error.h"
+#include "client/src/connection/exchange.h"
 #include "client/src/model/asan.h"
 #include "client/src/model/misuse.h"
-#include "client/src/slots/quota.h"
 #include "client/src/slots/release.h"
 #include "client/src/slots/resolve.h"
+
+static void count_arrival(poold_pool *pool, poold_handle handle)
+{
+    if (!pool_quota_counts(pool, handle))
+        return;
+    pthread_mutex_lock(&pool->quota_lock);
+    quota_receive(&pool->quota);
+    pthread_mutex_unlock(&pool->quota_lock);
+}
 
 poold_slot arrival_direct(poold_pool *pool, struct slot_message message)
 {
     poold_slot slot = slot_of_message(pool, message);
     if (ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, message.handle)))
         pool_enter_reference(pool, message.handle, pool_index_of_bytes(pool, slot.data));
-    pool_count_arrival(pool, message.handle);
+    count_arrival(pool, message.handle);
     return slot;
 }
 
@@ -20,7 +28,12 @@ int handoff_finish_direct(poold_pool *pool, const struct slot_message *message, 
 {
     switch (error) {
     case 0:
-        pool_count_handoff(pool, message->handle);
+        if (pool_quota_counts(pool, message->handle)) {
+            /* The slot left outside the lock, so the quota must recount rather than subtract. */
+            pthread_mutex_lock(&pool->quota_lock);
+            quota_release(&pool->quota, E_REVOKED);
+            pthread_mutex_unlock(&pool->quota_lock);
+        }
         asan_leave_reference(pool->asan, message->handle);
         return 0;
     case E_LIMIT:
@@ -44,8 +57,10 @@ unsigned handoff_begin_brokered(poold_client *client, struct writer *request,
     put_uint(request, "length", message->length);
     if (!message->reuses_tag)
         put_uint(request, "tag", message->tag);
-    /* Before it goes, since it may come back to another thread before the reply does. */
-    return pool ? release_prepare(pool, message->handle, false) : 0;
+    if (!pool)
+        return 0;
+    /* This cannot wait for the reply: the slot may come back to another thread before that. */
+    return release_prepare(pool, message->handle, false);
 }
 
 /* Only ASan needs to know of the parts. */
@@ -95,9 +110,18 @@ int arrival_brokered(poold_client *client, struct exchange *exchange, poold_slot
         bool is_parent =
             get_bool(reader_of(&slots.ptr[*count], "slot", &exchange->failure), "parent");
         pool_enter_granted(pool, slot, is_parent ? HELD_PARENT : HELD_SLOT);
-        pool_count_arrival(pool, slot->handle);
+        count_arrival(pool, slot->handle);
         if (is_parent)
             enter_parts(client, slot->handle);
     }
-    return *count ? 0 : error_set(E_PROTOCOL, "the daemon's reply has no slot of an open pool");
+    if (!*count)
+        return error_set(E_PROTOCOL, "the daemon's reply has no slot of an open pool");
+    return 0;
+}
+
+int handoff_run(poold_client *client, struct exchange *exchange, uint16_t site)
+{
+    put_site(&exchange->request, client, site);
+    client_put_deadline(client, exchange);
+    return exchange_run(exchange);
 }

@@ -1,5 +1,5 @@
-/* What tickets and channels have in common: this client's side of a departure and of an arrival,
- * whether it makes them itself or asks the daemon. */
+/* This client's side of a hand-off and of an arrival, for tickets and channels alike. Either it
+ * makes the transition in a direct pool's ledger, or the daemon makes it (brokered). */
 #pragma once
 
 #include "client/src/model/pool.h"
@@ -10,19 +10,21 @@ static inline struct slot_message message_of_slot(const poold_slot *slot)
     return (struct slot_message){slot->handle, slot->size, .tag = slot->tag};
 }
 
-poold_slot arrival_direct(poold_pool *pool, struct slot_message message);
-/* Passes on what a transition on a direct pool returned, in words. */
+/* Call with the result of the ledger's transition. Sets the last error, and returns it. */
 int handoff_finish_direct(poold_pool *pool, const struct slot_message *message, int error);
+/* Call after the ledger's transition. Returns the slot as the program is to see it. */
+poold_slot arrival_direct(poold_pool *pool, struct slot_message message);
 
-/* Puts a parcel's keys, and takes leave of its slot. Returns what handoff_finish_brokered() needs.
- */
+/* Puts the message into a request, and stops holding its slot. Returns how that was held. */
 unsigned handoff_begin_brokered(poold_client *client, struct writer *request,
                                 const struct slot_message *message);
-/* Call for each parcel after the exchange, with the error if it was this one that failed, or with
- * E_PENDING if it was not tried. Passes that on. */
+/* Runs a request that moves slots, either way, so that the caller learns whether they have
+ * moved. */
+int handoff_run(poold_client *client, struct exchange *exchange, uint16_t site);
+/* Call for each message after the exchange: with 0, with the error if this one failed, or with
+ * E_PENDING if it was not tried. Holds the slot again if it has not moved, and returns `error`. */
 int handoff_finish_brokered(poold_client *client, const struct slot_message *message,
                             unsigned held_as, uint16_t site, int error);
-
-/* Takes the "slots" of a reply that hands some to this client. Sets *count. */
+/* Takes the "slots" of a reply that hands some to this client, and sets *count. */
 int arrival_brokered(poold_client *client, struct exchange *exchange, poold_slot *out,
                      size_t capacity, size_t *count);

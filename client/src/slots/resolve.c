@@ -1,6 +1,5 @@
 #include "client/src/slots/resolve.h"
 
-#include "client/src/base/error.h"
 #include "client/src/connection/exchange.h"
 #include "client/src/model/context.h"
 #include "client/src/model/open.h"
@@ -21,11 +20,8 @@ poold_pool *reply_read_slot(poold_client *client, const msgpack_object *element,
     struct reader slot = reader_of(element, "slot", &failure);
     poold_handle handle = get_uint(slot, "handle", 1, UINT64_MAX, 0);
     poold_pool *pool = client->pools[handle_pool(handle)];
-    if (!pool && handle) { /* another thread may be between opening it and mapping it */
-        pthread_mutex_lock(&client->catalog_lock);
-        pool_retain_locked(client, handle_pool(handle), false, &pool);
-        pthread_mutex_unlock(&client->catalog_lock);
-    }
+    if (!pool && handle) /* another thread may be between opening it and mapping it */
+        pool_retain(client, handle_pool(handle), false, &pool);
     if (!pool || !ledger_has_record(&pool->ledger, handle_index(&pool->ledger, handle)))
         return NULL;
     const struct geometry *geometry = &pool->ledger.geometry;
@@ -56,7 +52,7 @@ static int resolve_through_daemon(poold_client *client, poold_handle handle, poo
 {
     struct exchange exchange;
     handle_begin_exchange(client, handle, &exchange, "resolve");
-    int error = exchange_run(&exchange, 0);
+    int error = exchange_run(&exchange);
     msgpack_object_array slots = get_array(exchange.result, "slots", 1 + LIMIT_PARTS);
     bool is_whole = slots.size && reply_read_slot(client, &slots.ptr[0], slot);
     for (size_t i = 1; is_whole && i < slots.size && i <= capacity; i++)
@@ -80,10 +76,9 @@ int handle_resolve(poold_client *client, poold_handle handle, poold_slot *slot, 
     int error = slot_verify(&context, handle, &word);
     if (error)
         return error_set_code(error);
-    if (count && slot_attributes(&pool->ledger, handle_index(&pool->ledger, handle), word) &
-                     ATTRIBUTE_PARENT)
+    uint32_t index = handle_index(&pool->ledger, handle);
+    if (count && slot_attributes(&pool->ledger, index, word) & ATTRIBUTE_PARENT)
         return resolve_through_daemon(client, handle, slot, parts, capacity, count);
-    *slot = slot_of_message(pool,
-                            slot_message(&pool->ledger, handle_index(&pool->ledger, handle), word));
+    *slot = slot_of_message(pool, slot_message(&pool->ledger, index, word));
     return 0;
 }

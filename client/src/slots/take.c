@@ -1,21 +1,22 @@
 #include "client/src/slots/take.h"
 
-#include "client/src/base/error.h"
 #include "client/src/connection/wait_callback.h"
 #include "client/src/model/context.h"
 #include "client/src/slots/brokered.h"
-#include "client/src/slots/quota.h"
 #include "client/src/slots/resolve.h"
 #include "proto/base/clock.h"
 #include "proto/ledger/wake.h"
 
-static bool take_from_ledger(const struct acquire_request *request,
-                             const struct ledger_context *context, poold_slot *out)
+#define NONE_FREE "no slot is free; `poolctl why` says who has them"
+
+/* Returns 0 or E_EXHAUSTED, and sets no error. */
+static int take_from_ledger(const struct acquire_request *request,
+                            const struct ledger_context *context, poold_slot *out)
 {
     poold_pool *pool = request->pool;
     const struct ledger *ledger = &pool->ledger;
     if (!slots_take(context, (struct handle_array){&out->handle, sizeof *out, request->count}))
-        return false;
+        return E_EXHAUSTED;
 
     struct preparation how = {.ttl_ms = request->ttl_ms};
     if (request->from)
@@ -34,26 +35,24 @@ static bool take_from_ledger(const struct acquire_request *request,
             !(load_relaxed(&ledger->cold_records[index].marks) & MARK_CREATED))
             out[i].tag = TAG_NEEDS_CREATE;
     }
-    return true;
+    return 0;
 }
 
 bool request_take_idle(const struct acquire_request *request, poold_slot *out)
 {
     struct ledger_context context = pool_context(request->pool, request->site);
     return !(load_relaxed(&context.ledger->header->features) & FEATURE_CLOSED) &&
-           take_from_ledger(request, &context, out);
+           take_from_ledger(request, &context, out) == 0;
 }
 
 static int report_exhausted(const struct acquire_request *request, const char *message)
 {
     request_report_failure(request, request->pool, request->count);
     /* Naming the pool may allocate, which only a call that may wait can afford. */
-    return request->timeout_ms && !request->growth_failed && !request->is_quiet
-               ? error_format(E_EXHAUSTED, "pool \"%s\": %s", request->pool->name, message)
-               : error_set(E_EXHAUSTED, message);
+    if (request->timeout_ms && !request->growth_failed && !request->is_quiet)
+        return error_format(E_EXHAUSTED, "pool \"%s\": %s", request->pool->name, message);
+    return error_set(E_EXHAUSTED, message);
 }
-
-#define NONE_FREE "no slot is free; `poolctl why` says who has them"
 
 /* One look at the pool, and at the daemon if the pool may grow. E_EXHAUSTED means "wait". */
 static int try_once(struct acquire_request *request, const struct ledger_context *context,
@@ -62,13 +61,13 @@ static int try_once(struct acquire_request *request, const struct ledger_context
     const struct ledger_header *header = context->ledger->header;
     if (load_relaxed(&header->features) & FEATURE_CLOSED)
         return error_set(E_NOT_FOUND, "the pool is being destroyed, or has been");
-    if (take_from_ledger(request, context, out))
+    if (take_from_ledger(request, context, out) == 0)
         return 0;
     if (request->never_blocks)
         return E_EXHAUSTED;
     /* It may just have grown to its limit, so look again. */
     if (!atomic_load(&header->can_grow))
-        return take_from_ledger(request, context, out) ? 0 : E_EXHAUSTED;
+        return take_from_ledger(request, context, out);
     if (*ask_at && clock_ms() < *ask_at)
         return E_EXHAUSTED;
     if (!request->deadline)
@@ -76,7 +75,7 @@ static int try_once(struct acquire_request *request, const struct ledger_context
     int error = brokered_acquire(request, out, true);
     request->growth_failed = error == E_EXHAUSTED;
     if (error == E_PENDING)
-        error = take_from_ledger(request, context, out) ? 0 : E_EXHAUSTED;
+        error = take_from_ledger(request, context, out);
     if (error)
         *ask_at = clock_ms() + WAKE_RECHECK_MS;
     return error;
@@ -112,7 +111,7 @@ static int wait_for_slots(struct acquire_request *request, const struct ledger_c
         if (!is_worth_waiting(error) || !left)
             break;
         error = error_set_code(wake_sleep(ledger, sequence, deadline_left(deadline)));
-        if (wait_callback_is_due(&connection->wait_callback, error, &due) &&
+        if (wait_callback_is_due(connection, error, &due) &&
             (error = wait_callback_run(connection)) == E_FORKED)
             return error;
         if (error)
