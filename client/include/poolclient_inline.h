@@ -1,16 +1,16 @@
 /* The common case of an acquire and of a release, compiled into the caller: a slot that this thread
- * has released before, in a direct pool with nothing else to do. Every other case, and every error,
+ * has released before, in a direct pool with no feature or hook. Every other case, and every error,
  * goes to the library with nothing changed. poolclient.h includes this; nothing here is for
  * programs to use.
  *
- * It is part of the library's ABI only as far as the gate: a client starts with its pools by id,
+ * Only the first checks are part of the library's ABI: a client starts with its pools by id,
  * and a pool with `sites`. A later library with another layout keeps those and the two exported
  * names, and leaves `sites` all 0, so that programs built with this header call it instead. */
 #ifndef POOLCLIENT_INLINE_H
 #define POOLCLIENT_INLINE_H
 
 #ifndef POOLD_IN_LIBRARY
-#pragma GCC system_header /* a program's own warnings are not for this */
+#pragma GCC system_header /* keeps it clear of the program's warning flags */
 #endif
 
 #define POOLD_INLINE_ static __inline__ __attribute__((__always_inline__, __artificial__))
@@ -46,19 +46,20 @@ struct poold_lane_ {
 
 /* The start of a poold_pool. */
 struct poold_fast_ {
-    const unsigned char *sites; /* by id: may a call from there go this way? */
+    const unsigned char *sites; /* by site id: 1 if its calls may take this path */
     struct poold_header_ *header;
     char *records;
     uint64_t *markers;
     char *data;
     uint64_t index_field, index_limit, word_scale, generation_unit, stride, slot_size;
     uint64_t free_offset, held_offset; /* see poold_fits_() */
-    uint64_t issue_step, free_step;    /* from a free word to ours, and back */
+    uint64_t issue_step, free_step;    /* added to a word to acquire, and to release */
 };
 
 /* This thread's lane in every pool, in bytes from the first; 0 until it has one. */
 extern __thread uint32_t poold_lane_v1 __attribute__((__tls_model__("initial-exec")));
-/* The rest of a release that has lost its swap, or has won it and has others to tell. */
+/* Finishes a release that has lost its swap, or has won it and must set a marker or wake
+ * waiters. */
 int poold_finish_release_v1(poold_pool *pool, poold_handle handle, poold_site *site, int has_won);
 
 POOLD_INLINE_ struct poold_lane_ *poold_lane_of_(struct poold_fast_ *pool, uint32_t offset)
@@ -66,29 +67,30 @@ POOLD_INLINE_ struct poold_lane_ *poold_lane_of_(struct poold_fast_ *pool, uint3
     return (struct poold_lane_ *)(void *)((char *)pool + POOLD_LANES_AT_ + offset);
 }
 
-/* In a forked child no site is open, and the ledger is not mapped. */
+/* Does the fast path apply? `sites` is read first: in a forked child it is 0, and the ledger is
+ * gone. */
 POOLD_INLINE_ int poold_is_plain_(const struct poold_fast_ *pool, uint64_t site)
 {
     return !POOLD_RARELY_(!POOLD_LOAD_(&pool->sites[site], RELAXED)) &&
            !POOLD_RARELY_(POOLD_LOAD_(&pool->header->features, RELAXED));
 }
 
-/* `bits` are a handle's index, in their place. */
+/* `bits` are a handle's index, still shifted as in the handle. */
 POOLD_INLINE_ struct poold_record_ *poold_record_of_(const struct poold_fast_ *pool, uint64_t bits)
 {
     return (struct poold_record_ *)(void *)(pool->records +
                                             (bits >> (POOLD_POOL_BITS_ - POOLD_RECORD_BITS_)));
 }
 
-/* In one comparison: is `word` of the handle's generation, with the owner and state that `offset`
- * was made for? Any other leaves bits where the handle has its index and pool. */
+/* Checks in one comparison that `word` is of the handle's generation, with the owner and state that
+ * `offset` was made for. Any other word leaves bits where the handle has its index and pool. */
 POOLD_INLINE_ int poold_fits_(const struct poold_fast_ *pool, poold_handle handle, uint64_t bits,
                               uint64_t word, uint64_t offset)
 {
     return word * pool->word_scale + offset + bits == handle;
 }
 
-/* That the owner of a held word with no flags acted at `site`. */
+/* Makes the evidence that the owner of a held word with no flags acted at `site`. */
 POOLD_INLINE_ uint64_t poold_evidence_(uint64_t held, uint64_t site)
 {
     return (held << 8) + site - (POOLD_HELD_ << 8);
@@ -127,7 +129,7 @@ POOLD_INLINE_ int poold_acquire_fast_(poold_pool *opaque, poold_slot *out, const
     struct poold_fast_ *pool = (struct poold_fast_ *)(void *)opaque;
     if (POOLD_RARELY_(!pool) || POOLD_RARELY_(!out) || POOLD_RARELY_(!site))
         return 0;
-    uint64_t id = POOLD_LOAD_(&site->id, ACQUIRE); /* pairs with the library's naming of it */
+    uint64_t id = POOLD_LOAD_(&site->id, ACQUIRE); /* pairs with site_intern_cached() */
     if (!poold_is_plain_(pool, id))
         return 0;
     struct poold_lane_ *lane = poold_lane_of_(pool, poold_lane_v1);
@@ -147,7 +149,7 @@ POOLD_INLINE_ int poold_acquire_fast_(poold_pool *opaque, poold_slot *out, const
 
     POOLD_STORE_(&lane->top, top, RELAXED);
     poold_record_acquire_(record, held, id, POOLD_LOAD_(&pool->header->tick, RELAXED));
-    __asm__("" : "+r"(data), "+r"(size)); /* a release gets the handle sooner from no vector */
+    __asm__("" : "+r"(data), "+r"(size)); /* a vector store would delay a release's load */
     out->handle = handle;
     out->data = data;
     out->size = size;
@@ -155,7 +157,7 @@ POOLD_INLINE_ int poold_acquire_fast_(poold_pool *opaque, poold_slot *out, const
     return 1;
 }
 
-/* For a pool that is plain. 1 if it has done nothing; otherwise the release's result. */
+/* Call after poold_is_plain_(). Returns 1 if it has done nothing, and else the release's result. */
 POOLD_INLINE_ int poold_release_plain_(struct poold_fast_ *pool, poold_handle handle,
                                        poold_site *site, uint64_t id)
 {

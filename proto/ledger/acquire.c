@@ -53,7 +53,8 @@ uint64_t slot_take_unused(const struct ledger_context *context)
         uint32_t expected = index;
         if (!atomic_compare_exchange_strong(&ledger->header->frontier, &expected, index + 1))
             continue;
-        /* Killed here, the slot is free and unmarked, which the daemon repairs. */
+        /* A process that is killed here leaves the slot free and unmarked, which the daemon
+         * repairs. */
         uint64_t handle = slot_take_at(context, index);
         if (index + 1 == load_relaxed(&ledger->header->low_water))
             context->hooks->notify_daemon(context);

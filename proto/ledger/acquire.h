@@ -30,7 +30,7 @@ static inline void record_acquire(const struct ledger *ledger, struct record *re
     store_release(&record->acquired[word_generation(word) & 1], evidence_of_owner(word, site));
 }
 
-/* Takes one slot for the party, if it is free. Returns its handle, or 0. */
+/* Takes the slot at `index`, if it is free. Returns its handle, or 0. */
 uint64_t slot_take_at(const struct ledger_context *context, uint32_t index);
 
 /* Room for handles that are `step` bytes apart. */
@@ -45,7 +45,7 @@ static inline uint64_t *handle_at(struct handle_array handles, size_t position)
     return (uint64_t *)(void *)((char *)handles.first + position * handles.step);
 }
 
-/* How a slot is to be handed over. */
+/* What a slot is given between being taken and being handed to its holder. */
 struct preparation {
     int ttl_ms;           /* 0: the pool's; -1: none */
     uint16_t template_id; /* 0: none */
@@ -54,22 +54,23 @@ struct preparation {
     size_t size;
 };
 
-/* A hint, else a used slot, else one that was never used. Returns its handle, or 0. */
+/* Takes a hinted slot, else a used one, else one that was never used. Returns its handle, or 0. */
 uint64_t slot_take(const struct ledger_context *context);
-/* The next never-used slot's handle, or 0. */
+/* Takes the next slot that was never used. Returns its handle, or 0. */
 uint64_t slot_take_unused(const struct ledger_context *context);
 /* Takes all or none. */
 bool slots_take(const struct ledger_context *context, struct handle_array handles);
-/* Undoes the taking of slots whose handles nobody has seen, and zeroes those. */
+/* Undoes the taking of slots whose handles nobody has seen, and zeroes those handles. */
 void slots_put_back(const struct ledger_context *context, struct handle_array handles);
-/* How many slots are free, counting no further than `enough`. */
+/* Counts the free slots, and stops at `enough`. */
 uint32_t slots_count_free(const struct ledger_context *context, uint32_t enough);
 
 /* Records the acquire, and does what the pool's features ask, apart from filling the slot. */
 void slot_prepare(const struct ledger_context *context, uint64_t handle,
                   const struct preparation *how);
-/* How many of the slot's bytes slot_fill() has to write. */
+/* Returns how many of the slot's bytes slot_fill() has to write. */
 size_t slot_fill_size(const struct ledger *ledger, const struct preparation *how);
-/* Writes bytes [from, to) as the template and `reset` have them. */
+/* Writes bytes [from, to) of the slot: the template's, and then the zeroes that `reset` asks
+ * for. */
 void slot_fill(const struct ledger *ledger, uint32_t index, const struct preparation *how,
                size_t from, size_t to);

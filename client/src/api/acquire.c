@@ -1,4 +1,4 @@
-/* For bindings to languages with a global lock, which must know beforehand whether a call waits. */
+/* The acquires that have no fast path: with options, by size, and for bindings. */
 #include "client/src/slots/acquire.h"
 #include "client/src/model/context.h"
 #include "client/src/model/open.h"
@@ -24,6 +24,7 @@ int poold_acquire_size_at(poold_client *client, size_t size, poold_slot *out, in
     return acquire(&request, out, CALLER(site));
 }
 
+/* A binding to a language with a global lock must know beforehand whether a call will wait. */
 int poold_acquire_idle_at(poold_pool *pool, poold_slot *out, poold_site *site)
 {
     int error = pool_check(pool);

@@ -1,4 +1,4 @@
-/* Opening and closing channels. */
+/* Opening and closing channels, and a receiver's descriptor. */
 #include <stdlib.h>
 
 #include "client/src/channel/wait.h"

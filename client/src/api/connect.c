@@ -1,4 +1,4 @@
-/* Connecting and disconnecting. */
+/* Connecting, disconnecting, and setting a client's callbacks. */
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
@@ -23,7 +23,7 @@ static void on_restart(struct connection *connection)
 {
     poold_client *client = container_of(connection, poold_client, connection);
     client->was_restarted = true;
-    for (size_t id = 0; id <= UINT16_MAX; id++) /* which closes the fast paths */
+    for (size_t id = 0; id <= UINT16_MAX; id++) /* this closes the fast paths */
         if (client->site_is_published[id])
             client->site_is_published[id] = false;
 }
@@ -40,7 +40,8 @@ static int adopt_journal(poold_client *client, struct exchange *hello, int64_t a
 {
     client->owner = (uint16_t)get_uint(hello->result, "owner", 1, OWNER_DAEMON - 1, 0);
     int64_t theirs = get_int(hello->result, "clock_ms", 0, INT64_MAX, asked_at), now = clock_ms();
-    if (theirs < asked_at || theirs > now) /* another time namespace; err towards later deadlines */
+    if (theirs < asked_at ||
+        theirs > now) /* it is in another time namespace; err on the late side */
         client->clock_offset_ms = theirs - asked_at;
     if (hello->fds.count != 1)
         return error_set(E_SYSTEM, "this process has run out of file descriptors");
@@ -94,7 +95,7 @@ static poold_client *client_new(int fd, int timeout_ms)
     return client;
 }
 
-/* While forks are held. */
+/* Call while forks are held. */
 static void client_free(poold_client *client)
 {
     bool is_ours = client->is_ours; /* a child has none of the shared mappings */

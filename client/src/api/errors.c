@@ -1,4 +1,4 @@
-/* The calls that need no client. */
+/* Error texts, and the library's version. */
 #include "proto/wire/errors.h"
 #include "client/src/base/thread.h"
 #include "proto/wire/limits.h"

@@ -1,6 +1,6 @@
-/* The fast path: what poolclient_inline.h does, for callers that do not inline it and for batches;
- * and an acquire that a slot near the cursor serves. Anything else, and every error, goes to the
- * general path with nothing changed, and is judged there. */
+/* The fast paths of acquire and release: those of poolclient_inline.h, for callers that do not
+ * inline them and for batches, and an acquire of slots just after the thread's cursor. Any other
+ * case, and every error, goes to the general path in slots/ with nothing changed. */
 #define POOLD_IN_LIBRARY
 #include "client/src/model/context.h"
 #include "client/src/slots/acquire.h"
@@ -14,7 +14,7 @@
 
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define OUT_OF_LINE static __attribute__((noinline))
-/* Starts a cache line, so that its speed does not depend on what is linked before it. */
+/* Starts a function on a cache line, so that its speed does not depend on the link order. */
 #define HOT __attribute__((aligned(64)))
 
 #define SAME_FIELD(ours, theirs, field) \
@@ -45,7 +45,7 @@ ALWAYS_INLINE void write_slot(poold_slot *out, const struct poold_fast_ *fast, p
     out->tag = 0;
 }
 
-/* Even a slot that was ours may have been trimmed and committed again since. */
+/* Even a slot that this thread released may have been trimmed and committed again since. */
 static bool may_need_prefault(const poold_pool *pool)
 {
     uint64_t wanted = load_relaxed(&pool->ledger.header->prefault);
@@ -53,15 +53,14 @@ static bool may_need_prefault(const poold_pool *pool)
            (wanted && (uint32_t)wanted < ledger_frontier(&pool->ledger));
 }
 
-/* May this call skip the general path? */
 static bool allows_fast_acquire(const poold_pool *pool, const poold_slot *out,
                                 const poold_site *site)
 {
     return out && pool_allows_fast_path(pool, site) && !may_need_prefault(pool);
 }
 
-/* NULL unless this is a thread whose slots are released by others, and which so never has a hint.
- * They tend to come back in the order in which it took them, so it looks after its cursor first. */
+/* Returns the thread's lane if it has no hints, as when others release its slots; else NULL. Such
+ * slots tend to come back in the order in which they were taken, so the cursor predicts them. */
 static struct hints *unhinted_lane(poold_pool *pool, const poold_slot *out, const poold_site *site)
 {
     if (!allows_fast_acquire(pool, out, site) || !poold_lane_v1)
@@ -70,7 +69,7 @@ static struct hints *unhinted_lane(poold_pool *pool, const poold_slot *out, cons
     return load_relaxed(&hints->top) ? NULL : hints;
 }
 
-/* This takes the slot that slot_take() would. */
+/* Takes the slot that slot_take() would, if it is in the same group as the cursor. */
 static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *site)
 {
     struct hints *hints = unhinted_lane(pool, out, site);
@@ -80,7 +79,7 @@ static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *
     uint32_t end = ledger_frontier(ledger);
     uint32_t index = load_relaxed(&hints->cursor);
     index = index < end ? index : 0;
-    uint32_t group_end = ((index >> MARKER_SHIFT) + 1) << MARKER_SHIFT; /* markers lead further */
+    uint32_t group_end = ((index >> MARKER_SHIFT) + 1) << MARKER_SHIFT; /* one marker covers this */
     for (uint32_t first = index; index < group_end && index < end; index++) {
         uint64_t held = slot_issue(ledger, index, pool->client->owner);
         if (!held)
@@ -128,8 +127,8 @@ HOT int poold_try_acquire_at(poold_pool *pool, poold_slot *out, poold_site *site
     return 0;
 }
 
-/* A batch is all or none: nothing is recorded until every slot is taken, so that those can be put
- * back untouched. `words` are those that the slots in `out` now have. */
+/* A batch is all or none. Nothing is recorded until every slot is taken, so that a partial batch
+ * can be put back untouched. `words` are the new state words of the slots in `out`. */
 ALWAYS_INLINE bool finish_batch(poold_pool *pool, poold_slot *restrict out, const uint64_t *words,
                                 size_t taken, size_t count, const poold_site *site)
 {
@@ -138,7 +137,7 @@ ALWAYS_INLINE bool finish_batch(poold_pool *pool, poold_slot *restrict out, cons
         slots_put_back(&context, (struct handle_array){&out->handle, sizeof *out, taken});
         return false;
     }
-    const struct poold_fast_ fast = pool->fast; /* a copy, which no store makes it read again */
+    const struct poold_fast_ fast = pool->fast; /* a copy, so that stores force no reloads */
     uint16_t site_id = site_cached_id(site);
     uint32_t tick = load_relaxed(&pool->ledger.header->tick);
     for (size_t i = 0; i < count; i++) {
@@ -179,7 +178,7 @@ static bool acquire_all_hinted(poold_pool *pool, poold_slot *out, size_t count,
     return finish_batch(pool, out, words, taken, count, site);
 }
 
-/* The used slots after the cursor, if every one of them is free. */
+/* Takes the `count` used slots after the cursor, if every one of them is free. */
 static bool acquire_all_nearby(poold_pool *pool, poold_slot *out, size_t count,
                                const poold_site *site)
 {
@@ -191,7 +190,7 @@ static bool acquire_all_nearby(poold_pool *pool, poold_slot *out, size_t count,
     if (count > end || count > load_relaxed(&ledger->header->max_slots))
         return false;
     uint32_t first = load_relaxed(&hints->cursor) % end;
-    /* The last is the likeliest to be out still, and then nothing need be disturbed. */
+    /* The last is the likeliest to be still held, so check it before disturbing any. */
     if (word_state(ledger_word(ledger, (uint32_t)((first + count - 1) % end))) != SLOT_FREE)
         return false;
     for (uint32_t i = 0, index = first; i < count; i++, index = index + 1 < end ? index + 1 : 0)
@@ -228,7 +227,7 @@ int poold_finish_release_v1(poold_pool *pool, poold_handle handle, poold_site *s
 {
     struct ledger_context context = pool_context(pool, site_cached_id(site));
     uint64_t pushed = 0;
-    hints_pop(context.hints, &pushed); /* either way, the general path pushes it if that is right */
+    hints_pop(context.hints, &pushed); /* the calls below push the hint again if it is right */
     if (has_won) {
         slot_announce(&context, handle_index(&pool->ledger, handle));
         return 0;
@@ -245,8 +244,8 @@ HOT int poold_release_at(poold_client *client, poold_handle handle, poold_site *
     return result;
 }
 
-/* Releases the first slots of a plain pool, while they need no other checks. Returns how many. The
- * steps are those of poold_release_plain_(), but waiters are looked for once, at the end. */
+/* Releases the leading slots of one pool while they need no other checks, and returns how many. The
+ * steps are those of poold_release_plain_(), but it looks for waiters once, at the end. */
 OUT_OF_LINE size_t release_run(poold_pool *pool, const poold_slot *slots, size_t count,
                                uint16_t site)
 {
@@ -278,7 +277,7 @@ OUT_OF_LINE size_t release_run(poold_pool *pool, const poold_slot *slots, size_t
         }
     }
     bool must_announce = slot > slots && (!is_marked || wake_is_wanted(&pool->ledger));
-    store_relaxed(&hints->top, top - must_announce); /* which pushes its hint again */
+    store_relaxed(&hints->top, top - must_announce); /* slot_announce() pushes one again */
     if (must_announce) {
         struct ledger_context context = pool_context(pool, site);
         slot_announce(&context, handle_index(&pool->ledger, slot[-1].handle));

@@ -1,5 +1,5 @@
-/* Letting a forked child keep a pool's bytes. The ledger is never inherited, so such a child can
- * neither take nor give back a slot. It does share the mapping's lease with its parent. */
+/* Lets a forked child inherit a pool's bytes. The ledger is never inherited, so the child can
+ * neither acquire nor release a slot. It does share the mapping's lease with its parent. */
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>

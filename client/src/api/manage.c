@@ -1,4 +1,4 @@
-/* A pool's size and settings. */
+/* Resizing, configuring and destroying pools. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -69,7 +69,8 @@ static void begin_shrinking(poold_pool *pool, struct exchange *exchange, const c
         put_uint(&exchange->request, "to", slots < LIMIT_SLOTS ? slots : LIMIT_SLOTS);
 }
 
-/* Borrows some of the created slots that the shrink would take, and runs the hook on them. */
+/* Borrows some of the created slots that the shrink would take, and runs the destroy hook on
+ * them. */
 static int destroy_some(poold_pool *pool, size_t target, poold_slot *slots, size_t *count)
 {
     struct exchange exchange;
@@ -190,7 +191,7 @@ int poold_destroy(poold_client *client, const char *pool_name, int drain_ms)
     put_bool(&exchange.request, "all", !pool_name);
     put_bool(&exchange.request, "drain", drain_ms);
     put_int(&exchange.request, "timeout_ms", drain_ms < 0 ? -1 : drain_ms);
-    if (drain_ms >= 0) /* a daemon that was stopped might be done before it read the `cancel` */
+    if (drain_ms >= 0) /* a stopped daemon might otherwise destroy before it reads a `cancel` */
         client_put_deadline(client, &exchange);
     error = exchange_run_or_cancel(&exchange, drain_ms);
     exchange_end(&exchange);

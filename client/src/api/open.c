@@ -1,4 +1,4 @@
-/* Opening and closing pools. */
+/* Opening and closing pools, and an open pool's description and hooks. */
 #include <stdio.h>
 #include <string.h>
 
@@ -124,11 +124,11 @@ static int close_last(poold_pool *pool)
     /* Only the daemon knows whether a brokered pool's slots have been revoked. */
     if (error && !pool->is_direct && (error = ask_to_close(pool, true)))
         error = check_holds_nothing(pool);
-    /* Another thread may meet its slots in a channel at any time. */
+    /* With a channel open, another thread may receive one of the pool's slots at any time. */
     pool->is_retained |= !error && !list_is_empty(&pool->client->channels);
     if (error || pool->is_retained)
         return error;
-    /* Once this is sent, only a refusal can keep the pool open. */
+    /* Once this is sent, the pool is closed unless the daemon refuses. */
     error = ask_to_close(pool, false);
     return error == E_BUSY ? error : 0;
 }

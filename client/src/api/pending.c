@@ -1,5 +1,5 @@
-/* An acquire that is waited for in the caller's event loop. Its descriptor is an epoll of the
- * link's socket, and of an eventfd for when another thread has read the reply. */
+/* An acquire that the program waits for in its event loop. Its descriptor watches the connection's
+ * socket, and an eventfd that is signalled if another thread reads the reply. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -74,7 +74,7 @@ int poold_pending_fd(const poold_pending *pending)
     return pending->watcher.fd;
 }
 
-/* A direct pool's slots can be had without a daemon that is stopped or gone. */
+/* If the daemon is stopped or gone, a direct pool's idle slots can be taken without it. */
 static int take_without_daemon(poold_pending *pending, poold_slot *out)
 {
     const poold_pool *pool = pending->request.pool;

@@ -5,6 +5,7 @@
 #include "client/src/model/open.h"
 #include "client/src/slots/handoff.h"
 
+/* Results, beside the errors. TRY_AGAIN says that a pool has just been opened. */
 enum {
     EMPTY = ASK_DAEMON + 1,
     TRY_AGAIN,
@@ -53,7 +54,7 @@ static int take_next(struct channel_call *call, struct receive_batch *batch)
     return 0;
 }
 
-/* 0 if it got any. */
+/* Returns 0 if it took any slot. */
 static int take_available(struct channel_call *call, struct receive_batch *batch)
 {
     int error = 0, openings = 0;
@@ -93,7 +94,8 @@ static int receive(poold_channel *channel, struct receive_batch *batch, int time
         error = take_available(&call, batch);
         if (error != EMPTY)
             break;
-        /* The daemon may have come to a request too late, with the slot still there. */
+        /* The ring is checked again, since EMPTY may mean that the daemon read the request too
+         * late. */
         if (is_over && !ring_length(&channel->view, channel->ring))
             error = error_set_code(E_NO_SENDER);
         else
@@ -105,7 +107,7 @@ static int receive(poold_channel *channel, struct receive_batch *batch, int time
 
 int poold_recv_at(poold_channel *channel, poold_slot *out, int timeout_ms, poold_site *site)
 {
-    /* A descriptor has to be settled, and the end of the senders looked for. */
+    /* The general path rearms a descriptor, and looks for the end of the senders. */
     if (channel && out && !channel->sends && channel->client->is_ours &&
         load_relaxed(&channel->epoll_fd) < 0) {
         uint64_t position = 0, cell = 0;

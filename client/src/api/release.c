@@ -1,4 +1,4 @@
-/* Releases other than those of the fast path. */
+/* The releases that have no fast path: of a leaked slot, after a delay, and of everything. */
 #include "client/src/slots/release.h"
 #include "client/src/connection/exchange.h"
 #include "client/src/model/misuse.h"
@@ -13,7 +13,7 @@ int poold_release_leaked(poold_client *client, poold_handle handle)
         return error;
     error = release_through_daemon(client, &slot, 1,
                                    (struct release_options){.runs_hooks = true, .leaked = true});
-    /* With a daemon that is gone for good, other clients can still use the slot. */
+    /* If the daemon is gone for good, free the slot in the ledger, for the pool's other clients. */
     bool is_lost =
         error == E_RESTARTED || (error == E_DISCONNECTED && !client->connection.is_resumable);
     if (is_lost && handle_direct_pool(client, handle))

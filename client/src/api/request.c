@@ -1,4 +1,4 @@
-/* Any request, with its result as JSON. */
+/* Runs any request of the protocol for the program, and returns its result as JSON. */
 #include <stdlib.h>
 
 #include "client/src/connection/exchange.h"

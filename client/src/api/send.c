@@ -20,8 +20,8 @@ static struct slot_message message_at(const struct send_batch *batch, size_t pos
     return (struct slot_message){slot->handle, slot->size, slot->tag, batch->reuses_tag};
 }
 
-/* The next parcel, and those after it that are in no direct pool either. Sets *is_full if it has to
- * wait. */
+/* Sends the next message, and those after it that are in no direct pool. Sets *is_full if the
+ * sender has to wait for room. */
 static int send_through_daemon(struct channel_call *call, struct send_batch *batch, bool *is_full)
 {
     poold_client *client = call->channel->client;
@@ -83,7 +83,7 @@ static int send_all(poold_channel *channel, struct send_batch *batch, int timeou
     if (batch->count && !batch->slots)
         return error_set(E_INVALID, "`slots` is NULL");
     int error = channel_check(channel, true);
-    /* A broadcast, or a queue that drops or fails, never makes its sender wait. */
+    /* A wait would detect a restart, but a broadcast or a queue that drops or fails never waits. */
     if (error || (error = channel_detect_restart(channel, false)))
         return error;
     struct channel_call call = channel_call_begin(channel, caller);

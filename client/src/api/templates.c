@@ -1,4 +1,4 @@
-/* Templates and assemblies. */
+/* Defining, opening and applying templates, and acquiring from templates and assemblies. */
 #include <string.h>
 
 #include "client/src/connection/exchange.h"
@@ -41,7 +41,7 @@ poold_pool *poold_template_pool(poold_template *from)
     return version ? version->pools[0] : NULL;
 }
 
-/* Under the catalog lock, since the daemon keeps one upload for each connection. */
+/* Needs the catalog lock, since the daemon has room for one upload on each connection. */
 static int upload(poold_client *client, const char *name, const poold_template_definition *what)
 {
     for (size_t at = 0;; at += UPLOAD_BYTES) {
@@ -81,7 +81,7 @@ int poold_template_define(poold_client *client, const char *name,
     if (ours.length > LIMIT_TEMPLATE_BYTES)
         return error_set(E_LIMIT, "templates may have 64 MiB in all");
     pthread_mutex_lock(&client->catalog_lock);
-    error = E_INTERRUPTED; /* by a restart of the daemon, which keeps no half of a template */
+    error = E_INTERRUPTED; /* a restart of the daemon gives this, and drops a partial upload */
     for (int tries = 0; error == E_INTERRUPTED && tries < UPLOAD_TRIES; tries++)
         error = upload(client, name, &ours);
     pthread_mutex_unlock(&client->catalog_lock);

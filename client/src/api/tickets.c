@@ -55,7 +55,7 @@ int poold_offer_slot_at(poold_client *client, const poold_slot *slot, poold_hand
     return offer(client, message_of_slot(slot), ticket, CALLER(site));
 }
 
-/* E_NOT_OPEN once it has opened a pool that was lacking. */
+/* Returns E_NOT_OPEN after opening a pool that the ticket needs, so that the caller tries again. */
 static int claim_once(poold_client *client, poold_handle ticket, bool withdraws, poold_slot *out,
                       struct caller caller)
 {
@@ -130,7 +130,7 @@ static int share_through_daemon(poold_client *client, poold_slot *slot, poold_ha
         tickets[i] = as_handle(&made.ptr[i], "tickets", &exchange.failure);
     misuse_report_damage(client, exchange.result, site);
     exchange_end(&exchange);
-    if (!error && slot->handle == message.handle) /* a reference, which stays */
+    if (!error && slot->handle == message.handle) /* it was a reference, and stays held */
         return 0;
     return handoff_finish_brokered(client, &message, held_as, site, error);
 }
@@ -154,7 +154,7 @@ int poold_share_at(poold_client *client, poold_slot *slot, poold_handle *tickets
     struct ledger_context context = pool_context(pool, id);
     struct slot_message message = message_of_slot(slot);
     error = slot_share_by_tickets(&context, &message, &slot->handle, tickets, count);
-    if (!error && slot->handle == message.handle) /* a reference, which stays */
+    if (!error && slot->handle == message.handle) /* it was a reference, and stays held */
         return 0;
     if (!error)
         pool_enter_reference(pool, slot->handle, handle_index(&pool->ledger, message.handle));

@@ -23,7 +23,7 @@ static void *fail_to_map(void *reserved, size_t size)
     return NULL;
 }
 
-/* Inaccessible address space that starts at a multiple of `align`. */
+/* Reserves inaccessible address space that starts at a multiple of `align`. */
 static char *reserve_aligned(size_t size, size_t align)
 {
     char *room =

@@ -10,7 +10,7 @@ static _Alignas(8) char text[SITE_TEXT_BYTES];
 static uint32_t offsets[SITE_IDS];
 static poold_site entries[SITE_IDS];
 static _Atomic uint16_t buckets[BUCKETS];
-static _Atomic uint64_t used = UINT64_C(1) << 32; /* the next id:32 | bytes of text:32 */
+static _Atomic uint64_t used = UINT64_C(1) << 32; /* next id:32 | bytes of `text`:32 */
 
 static const struct site *stored_site(uint16_t id)
 {

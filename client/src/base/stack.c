@@ -10,6 +10,7 @@
 #include "client/src/base/site_table.h"
 #include "proto/base/hash.h"
 
+/* Room for the library's own frames, which are then left out. */
 #define OWN_FRAMES 16
 #define MODULE_CACHE 256
 #define OFFSET_MASK ((UINT64_C(1) << FRAME_MODULE_SHIFT) - 1)
@@ -46,6 +47,8 @@ static void read_build_id(const struct dl_phdr_info *module, char *out, size_t s
     }
 }
 
+/* Stores a loaded program or library as a site: its path as the file, its build id as the
+ * function. */
 static uint16_t intern_module(const struct dl_phdr_info *module)
 {
     char path[PATH_MAX], build_id[LIMIT_SITE_FUNCTION + 1];
@@ -58,7 +61,8 @@ static uint16_t intern_module(const struct dl_phdr_info *module)
 
 static uint16_t module_id(const struct dl_phdr_info *module)
 {
-    /* key:48 | id:16. Another module can come to be at an address only after an unload. */
+    /* Each entry is key:48 | id:16. An address gets another module only after an unload, so the key
+     * includes the count of unloads. */
     static _Atomic uint64_t cache[MODULE_CACHE];
     uint64_t key = hash_add(hash_add(0, (uintptr_t)module->dlpi_phdr), module->dlpi_subs);
     uint64_t entry = atomic_load(&cache[key % MODULE_CACHE]);
@@ -94,7 +98,7 @@ size_t stack_capture(uint64_t frames[SITE_FRAMES], const void *from)
     while (first < count && addresses[first] != from)
         first++;
     count = count - first < SITE_FRAMES ? count - first : SITE_FRAMES;
-    for (size_t i = 0; i < count; i++) /* as it stays for code that is in no module */
+    for (size_t i = 0; i < count; i++) /* this stays for code that is in no module */
         frames[i] = (uint64_t)SITE_UNRECORDED << FRAME_MODULE_SHIFT |
                     ((uintptr_t)addresses[first + i] & OFFSET_MASK);
     struct capture capture = {addresses + first, frames, count, count};

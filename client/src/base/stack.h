@@ -3,5 +3,5 @@
 
 #include "proto/ledger/site.h"
 
-/* From the frame that returns to `from`, outwards. Returns how many. */
+/* Captures from the frame that returns to `from`, outwards. Returns the number of frames. */
 size_t stack_capture(uint64_t frames[SITE_FRAMES], const void *from);

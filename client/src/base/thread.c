@@ -23,7 +23,7 @@ static void on_thread_exit(void *value)
     poold_lane_v1 = 0;
 }
 
-/* At load, since making a key on first use would take a lock there. */
+/* This runs at load, since making the key on first use would put a lock into that call. */
 __attribute__((constructor)) static void make_exit_key(void)
 {
     has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;

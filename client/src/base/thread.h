@@ -1,12 +1,12 @@
-/* What the library keeps for each thread: its lane of hints in every pool (poold_lane_v1), and its
- * last error. */
+/* The library's state for each thread: its last error, and its lane. A lane is a stack of hints
+ * (proto/ledger/hints.h) that the thread has in every pool, at the offset poold_lane_v1. */
 #pragma once
 
 #include <poolclient.h>
 #include <poolclient_inline.h>
 #include <stdint.h>
 
-/* Lane 0 is that of threads that have none yet, and stays empty. Further threads share lanes. */
+/* Lane 0 stays empty, for threads that have none yet. Once all are taken, threads share them. */
 #define LANES 64
 
 struct thread {
@@ -15,11 +15,12 @@ struct thread {
     char *error_buffer;
 };
 
-/* Initial-exec, so that reading it is one load; and small, so that dlopen finds room for it. */
+/* It is initial-exec so that reading it is one load, and small so that dlopen finds room for it. */
 extern _Thread_local struct thread this_thread
     __attribute__((tls_model("initial-exec"), visibility("hidden")));
 
 /* Gives the thread a lane, if it has none. */
 void thread_claim_lane(void);
 
+/* Has the lane and the error buffer freed when the thread ends. */
 void thread_watch_exit(void);

@@ -8,7 +8,7 @@
 #define BURST_POLLS 256 /* some microseconds */
 #define CELLS_IN_LINE 8
 
-/* NULL in a forked child too, where the table of pools reads as empty. */
+/* Returns NULL unless the fast path applies. In a forked child the table of pools is empty. */
 ALWAYS_INLINE poold_pool *fast_pool(const poold_channel *channel, uint64_t handle,
                                     const poold_site *site)
 {
@@ -22,6 +22,7 @@ ALWAYS_INLINE bool is_slot_of(const poold_pool *pool, uint64_t handle)
            (handle & pool->ledger.index_field) < pool->ledger.index_limit;
 }
 
+/* HELD -> SENDING, as slot_begin_handoff() does it for a slot without flags. */
 ALWAYS_INLINE bool begin_handoff(const poold_pool *pool, const struct slot_message *message,
                                  uint16_t site, struct handoff *handoff)
 {
@@ -39,7 +40,7 @@ ALWAYS_INLINE bool begin_handoff(const poold_pool *pool, const struct slot_messa
     return true;
 }
 
-/* Starts to take back the lines that a receiver has been reading, all at once. Returns the tail. */
+/* Prefetches, all at once, the cache lines that a receiver has been reading. Returns the tail. */
 ALWAYS_INLINE uint64_t fetch_for_run(const struct channel_view *view, const poold_pool *pool,
                                      const poold_slot *slots, size_t count)
 {
@@ -84,8 +85,8 @@ ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, s
     return sent;
 }
 
-/* Reads the cells from the head that are of one pool, and starts to fetch their slots: several at
- * once cost little more than one. Returns how many, or 0 if the head has moved meanwhile. */
+/* Reads cells from the head while they are of one pool, and prefetches their slots, since several
+ * at once cost little more than one. Returns how many, or 0 if the head has moved meanwhile. */
 ALWAYS_INLINE size_t look_ahead(const poold_channel *channel, const poold_pool *pool, uint64_t head,
                                 uint64_t *cells, size_t most)
 {
@@ -102,7 +103,7 @@ ALWAYS_INLINE size_t look_ahead(const poold_channel *channel, const poold_pool *
 }
 
 /* The head moves once for the whole run, since a sender that waits for room is polling it. `cells`
- * has room for one more than `capacity`: a receiver that is behind will be back for that. */
+ * has room for `capacity` + 1, to prefetch the slot that a lagging receiver will take next. */
 ALWAYS_INLINE size_t receive_run(poold_channel *channel, poold_slot *out, size_t capacity,
                                  const poold_site *site, uint64_t *cells)
 {
@@ -181,7 +182,7 @@ bool burst_is_next(const poold_channel *channel)
 void burst_wait(const poold_channel *channel)
 {
     for (int polls = 1; burst_is_next(channel); polls++) {
-        if (polls == BURST_POLLS) { /* its sender is stopped, or dead */
+        if (polls == BURST_POLLS) { /* the sender must be stopped or dead */
             store_relaxed(&channel_ring(&channel->view, channel->ring)->burst, 0);
             return;
         }

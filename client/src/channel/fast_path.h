@@ -1,6 +1,7 @@
-/* The fast path of channels: plain slots of a plain direct pool, through a queue that has room. It
- * makes the same transitions as the general path, and leaves everything else to that: it moves as
- * many of the leading slots as it can, which may be none, and reports nothing. */
+/* The fast path of channels: slots without flags, of a pool whose fast path is open, through a
+ * queue that has room. It makes the same transitions as the general path. It moves as many of the
+ * leading slots as it can, which may be none, reports nothing, and leaves the rest to the general
+ * path. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,19 +9,19 @@
 
 #include "client/src/channel/endpoint.h"
 
-/* These wake whoever waits. The first checks the channel itself. */
+/* These wake any waiting peers. The first also checks the channel's role. */
 bool fast_send_one(poold_channel *channel, const poold_slot *slot, bool reuses_tag,
                    const poold_site *site);
 bool fast_receive_one(poold_channel *channel, poold_slot *out, const poold_site *site);
 
-/* These leave that to the caller, who has checked the channel. */
+/* For these, the caller checks the channel and wakes the peers. */
 size_t fast_send(poold_channel *channel, const poold_slot *slots, size_t count,
                  const poold_site *site);
 size_t fast_receive(poold_channel *channel, poold_slot *out, size_t capacity,
                     const poold_site *site);
 
-/* A receiver that polls the cells which a sender is writing takes their cache line away for each of
- * them. So a sender announces a run as a burst, and a receiver of batches that has nothing older to
- * take lets it finish, for a few microseconds at most. Nothing but speed depends on this. */
+/* A receiver that polls cells while a sender writes them takes the cache line away at each cell. So
+ * a sender announces a run as a burst, and a batch receiver with nothing older to take lets it
+ * finish, for a few microseconds at most. Only speed depends on this. */
 bool burst_is_next(const poold_channel *channel);
 void burst_wait(const poold_channel *channel);

@@ -1,4 +1,5 @@
-/* Waiting for a channel. */
+/* Waiting until a channel is ready: for a sender when it has room, and for a receiver when it has a
+ * slot or has lost its last sender. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,14 +7,15 @@
 
 #include "client/src/channel/endpoint.h"
 
+/* Spins for a while, and then sleeps. *deadline starts as 0, and lasts for all waits of one
+ * call. */
+int channel_wait(poold_channel *channel, int timeout_ms, int64_t *deadline);
 /* See client_detect_restart(). */
 int channel_detect_restart(poold_channel *channel, bool was_not_woken);
-/* Until it is ready. *deadline is 0 at first, and kept between the calls for one timeout. */
-int channel_wait(poold_channel *channel, int timeout_ms, int64_t *deadline);
-/* Call when a receiver that has a descriptor is done: leaves that readable just if it is ready. */
+/* Call after a receive. It leaves the receiver's descriptor, if any, readable only if it is
+ * ready. */
 void channel_rearm_fd(poold_channel *channel);
 
-/* Between two polls. */
 static inline void cpu_relax(void)
 {
 #if defined(__x86_64__) || defined(__i386__)

@@ -7,7 +7,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-/* So that the link can be resumed after a chdir(). */
+/* An absolute path lets the connection be resumed after a chdir(). */
 static void make_absolute(struct sockaddr_un *address)
 {
     char folder[sizeof address->sun_path], path[2 * sizeof folder];
@@ -26,7 +26,7 @@ static int connect_to_path(const char *path, int timeout_ms, struct sockaddr_un 
     if (fd < 0)
         return fail(failure, E_SYSTEM, "cannot make a socket: %s", strerror(errno));
     struct timeval limit = {timeout_ms / 1000, timeout_ms % 1000 * 1000L};
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit); /* for a full backlog */
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit); /* the backlog may be full */
     if (connect(fd, (void *)address, sizeof *address) == 0) {
         make_absolute(address);
         return fd;

@@ -3,7 +3,7 @@
 
 #include "proto/wire/socket.h"
 
-/* A NULL `path` means the default ones. Returns the socket, with the absolute `address` that it is
- * connected to, or a negative error. */
+/* A NULL `path` tries the default paths. Returns the connected socket and fills in its absolute
+ * `address`, or returns a negative error. */
 int daemon_socket_connect(const char *path, int timeout_ms, struct sockaddr_un *address,
                           struct failure *failure);

@@ -15,7 +15,7 @@
 
 #define GRACE_MS 100
 #define YIELD_MS 10
-#define ID_AT 3 /* in a request, after [0x94, 0, 0xce] */
+#define ID_AT 3 /* the id's offset in a request, after the bytes 0x94 0x00 0xce */
 
 void exchange_begin(struct exchange *exchange, struct connection *connection, const char *method)
 {
@@ -54,7 +54,7 @@ int exchange_send(struct exchange *exchange)
         return 0;
     pthread_mutex_lock(&connection->lock);
     bool is_unsent = exchange->send_state == UNSENT;
-    if (is_unsent && !exchange->must_arrive) /* its caller is told so, and it must stay so */
+    if (is_unsent && !exchange->must_arrive) /* a request reported as unsent must stay unsent */
         list_remove(&exchange->node);
     pthread_mutex_unlock(&connection->lock);
     if (!is_unsent)
@@ -148,6 +148,7 @@ int exchange_poll(struct exchange *exchange)
     return error;
 }
 
+/* True if the request was the last message sent, and the daemon has not read it from the socket. */
 static bool is_unread(const struct exchange *exchange)
 {
     struct connection *connection = exchange->connection;
@@ -160,8 +161,9 @@ static bool is_unread(const struct exchange *exchange)
     return unread;
 }
 
-/* After waiting in vain for an absent daemon. A daemon answers `resume` before it comes to what
- * follows, so one that has not yet done so will find the request too late. */
+/* The classify functions decide whether an unanswered hand-off can have moved its slot. This one
+ * follows a wait for an absent daemon. A daemon answers `resume` before it reads what follows, so
+ * one that has not answered yet will find the request too late. */
 static int classify_absence(struct exchange *exchange)
 {
     struct connection *connection = exchange->connection;
@@ -190,12 +192,12 @@ static int classify_absence(struct exchange *exchange)
     return error_set(E_DISCONNECTED, "the daemon has gone, and the slot may have moved");
 }
 
-/* After waiting in vain for a daemon that is there. */
+/* This one follows a timeout with a daemon that is connected. */
 static int classify_timeout(struct exchange *exchange)
 {
     if (is_unread(exchange))
         return E_TIMEOUT;
-    /* It may just have been continued, and be refusing the request. */
+    /* The daemon may just have been continued after a stop, and be refusing the request. */
     int error = wait_until(exchange, deadline_after(GRACE_MS), GRACE_MS, false);
     if ((error != E_TIMEOUT && error != E_DISCONNECTED) || exchange->was_answered)
         return error;
@@ -204,8 +206,8 @@ static int classify_timeout(struct exchange *exchange)
     return error_set(E_DISCONNECTED, "the daemon stopped answering, and the slot may have moved");
 }
 
-/* After meeting a new daemon, which has done nothing. The old one may have, and its other clients
- * still have the memory. */
+/* This one follows a restart without state. The new daemon has moved nothing, but the old one may
+ * have, and its other clients still have the memory. */
 static int classify_cold_start(struct exchange *exchange)
 {
     struct connection *connection = exchange->connection;
@@ -241,7 +243,7 @@ static void post_cancel(const struct exchange *exchange)
     struct exchange cancel;
     exchange_begin(&cancel, exchange->connection, "cancel");
     put_uint(&cancel.request, "id", exchange->id);
-    put_bool(&cancel.request, "keep_grant", true); /* since its reply may yet be taken */
+    put_bool(&cancel.request, "keep_grant", true); /* the first reply may still be used */
     exchange_post(&cancel);
 }
 
@@ -255,7 +257,7 @@ int exchange_run_or_cancel(struct exchange *exchange, int wait_ms)
         post_cancel(exchange);
         error = exchange_wait(exchange, 0);
     }
-    /* Even after a first `cancel`, which a daemon may have answered and then died with. */
+    /* A second `cancel` is not wasted: a daemon may have answered the first, and then died. */
     if (!exchange->was_answered && exchange_withdraw(exchange))
         post_cancel(exchange);
     return error;
@@ -274,10 +276,11 @@ struct reader exchange_error(struct exchange *exchange)
     return reader_of(exchange->was_answered ? &items[2] : NULL, "error", &exchange->failure);
 }
 
+/* Under the lock: leaves a copy of an exchange that is ending in the list, until it is answered. */
 static void leave_orphan(struct exchange *exchange)
 {
     struct connection *connection = exchange->connection;
-    /* A daemon whose state is not kept gets it on this socket, or never. */
+    /* A daemon that does not store its state gets the request on this socket, or never. */
     bool is_owed = !connection->broken.code &&
                    (connection->is_resumable ||
                     (exchange->send_state != SENT && !connection_is_absent(connection)));
@@ -291,7 +294,7 @@ static void leave_orphan(struct exchange *exchange)
     orphan->send_state = exchange->send_state;
     orphan->notify_fd = -1;
     orphan->is_orphan = true;
-    list_append(&exchange->node, &orphan->node); /* in its place */
+    list_append(&exchange->node, &orphan->node); /* it takes the place of the original */
     if (orphan->request.failed)
         exchange_free_orphan(orphan);
 }
@@ -323,7 +326,7 @@ int exchange_finish(struct exchange *exchange)
 
 void exchange_post(struct exchange *exchange)
 {
-    const char *last_error = this_thread.last_error; /* which may be why this is being sent */
+    const char *last_error = this_thread.last_error; /* the caller may be reporting it */
     exchange->must_arrive = true;
     exchange_send(exchange);
     exchange_end(exchange);

@@ -27,7 +27,7 @@ int input_read_error(const msgpack_object *error, struct failure *failure)
     return fail(failure, number, "%s", *message ? message : error_text(number));
 }
 
-/* True if an exchange took over the reply. */
+/* Gives a reply to its exchange. Returns true if that now owns the reply. */
 static bool route(struct connection *connection, const msgpack_unpacked *reply)
 {
     const msgpack_object_array *array = &reply->data.via.array;
@@ -39,9 +39,10 @@ static bool route(struct connection *connection, const msgpack_unpacked *reply)
     }
     struct failure failure = {.code = 0};
     uint64_t id = array->ptr[1].via.u64;
-    if (id == UINT32_MAX) { /* the daemon's last word */
+    if (id == UINT32_MAX) { /* the daemon says why it is about to hang up */
         input_read_error(&array->ptr[2], &failure);
-        /* One that has no room just now can be asked again, once this socket has ended. */
+        /* A restarted daemon that has no room just now is tried again once this socket has
+         * ended. */
         if (!connection_is_absent(connection) ||
             (failure.code != E_LIMIT && failure.code != E_SYSTEM))
             connection_break_locked(connection, failure.code, failure.message);
@@ -160,7 +161,7 @@ static void handle_hangup(struct connection *connection)
     connection->frame = (struct frame){0};
     descriptors_close(&connection->fds);
     list_for_each(struct exchange, exchange, &connection->exchanges, node)
-        if (exchange->sleeping) /* so that it starts to count its patience */
+        if (exchange->sleeping) /* so that it starts its reconnect deadline */
             exchange_wake(exchange);
 }
 

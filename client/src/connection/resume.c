@@ -8,7 +8,7 @@
 
 #define NOT_RESUMED "the connection to the daemon could not be resumed"
 
-/* Under both locks. */
+/* Call under both locks. */
 static void put_resume_batch(struct connection *connection, struct writer *batch)
 {
     output_begin_message(batch, 0, "resume"); /* no exchange has the id 0 */
@@ -33,7 +33,8 @@ static int connect_again(const struct sockaddr_un *address)
     return -1;
 }
 
-/* Under send_lock. The number stays, since other threads and a forked child know the link by it. */
+/* Call under send_lock. The descriptor keeps its number, since other threads and a forked child
+ * know the connection by it. */
 static bool replace_socket(struct connection *connection, int fd)
 {
     struct writer batch;
@@ -50,7 +51,7 @@ static bool replace_socket(struct connection *connection, int fd)
     if (!is_replaced)
         return false;
     int error = output_send_batch(connection, &batch);
-    if (error < 0) /* a send that failed has broken the link already, with its own cause */
+    if (error < 0) /* if a failed send has broken it already, that cause stands */
         connection_break(connection, E_DISCONNECTED,
                          error == E_SYSTEM ? NOT_RESUMED ": out of memory"
                                            : NOT_RESUMED ": it is not reading");

@@ -111,5 +111,5 @@ void watch_drain_timer(struct watch *watch)
     if (watch->lacks_socket)
         add_socket(watch);
     if (runs_timer(watch) && watch->timer >= 0 && read(watch->timer, &ticks, sizeof ticks) < 0)
-        return; /* it was silent already */
+        return; /* the timer had not fired */
 }

@@ -11,14 +11,14 @@ WEAK void __asan_poison_memory_region(const volatile void *memory, size_t size);
 WEAK void __asan_unpoison_memory_region(const volatile void *memory, size_t size);
 
 struct tracked_slot {
-    uint32_t round; /* how often the client has taken it whole */
+    uint32_t round; /* how often the client has entered the slot itself */
     uint32_t references;
 };
 
 struct tracked_reference {
     uint64_t handle; /* 0: none */
     uint32_t slot;
-    uint32_t round; /* in which it counts */
+    uint32_t round; /* the slot's round in which it was counted */
 };
 
 struct asan_tracker {
@@ -52,7 +52,7 @@ int asan_tracker_new(const struct ledger *ledger, bool is_strict, struct asan_tr
     pthread_mutex_init(&tracker->lock, NULL);
     tracker->ledger = ledger;
     tracker->size = size;
-    /* The guard too, which the library itself must reach; strict auditing watches that. */
+    /* In a strict pool the library itself must reach the guard bytes, which auditing checks. */
     tracker->reach = is_strict ? geometry->stride : geometry->slot_size;
     tracker->slots = (void *)&tracker->references[ledger->reference_count];
     *out = tracker;
@@ -63,7 +63,7 @@ void asan_tracker_free(struct asan_tracker *tracker)
 {
     if (!tracker)
         return;
-    /* Or whatever is mapped here next would be reported. */
+    /* Otherwise ASan would report whatever is mapped at this address next. */
     __asan_unpoison_memory_region(tracker->ledger->data,
                                   tracker->touched * tracker->ledger->geometry.stride);
     mapping_free_zeroes(tracker, tracker->size);
@@ -102,7 +102,7 @@ void asan_leave_slot(struct asan_tracker *tracker, uint32_t index)
     pthread_mutex_unlock(&tracker->lock);
 }
 
-/* NULL unless the handle has a reference's index. */
+/* Returns NULL unless the handle is a reference's. */
 static struct tracked_reference *entry_for(struct asan_tracker *tracker, uint64_t handle)
 {
     if (!tracker)
@@ -127,7 +127,7 @@ void asan_enter_reference(struct asan_tracker *tracker, uint64_t handle, uint32_
     if (!reference)
         return;
     pthread_mutex_lock(&tracker->lock);
-    /* First, so that the bytes stay accessible if the record's last handle read them too. */
+    /* Count first, so that the bytes stay accessible if the record's last handle read them too. */
     tracker->slots[index].references++;
     uncount(tracker, reference);
     *reference = (struct tracked_reference){handle, index, tracker->slots[index].round};

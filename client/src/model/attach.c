@@ -43,6 +43,7 @@ void pool_choose_path(poold_pool *pool)
         is_fast ? (const unsigned char *)pool->client->site_is_published : no_site_is_open;
 }
 
+/* Works out what poolclient_inline.h needs to know of the ledger. */
 static struct poold_fast_ fast_view(const struct ledger *ledger, uint16_t owner)
 {
     uint64_t free = owner_and_state(OWNER_NONE, SLOT_FREE),
@@ -104,6 +105,7 @@ static int map_pool(poold_pool *pool, struct exchange *open)
     return asan_tracker_new(&pool->ledger, pool->is_strict, &pool->asan);
 }
 
+/* Adds the pool to the client. Other threads may use it once `pools` has it, so that comes last. */
 static void publish(poold_pool *pool)
 {
     poold_client *client = pool->client;

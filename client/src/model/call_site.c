@@ -12,7 +12,7 @@ static void publish(poold_client *client, uint16_t id)
     if (client->journal && id != SITE_UNRECORDED)
         site_copy_to_journal(client->journal, id);
     atomic_store(&client->site_is_published[id], true);
-    if (client->was_restarted) /* its fast paths stay closed */
+    if (client->was_restarted) /* the fast paths must stay closed */
         atomic_store(&client->site_is_published[id], false);
 }
 

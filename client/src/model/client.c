@@ -60,7 +60,8 @@ int client_run_for_fds(poold_client *client, struct exchange *exchange)
 
 void client_put_deadline(const poold_client *client, struct exchange *exchange)
 {
-    int64_t allowed_ms = client->connection.timeout_ms * INT64_C(3) / 4; /* the rest: the reply */
+    int64_t allowed_ms =
+        client->connection.timeout_ms * INT64_C(3) / 4; /* the rest is for replying */
     if (client->journal) /* otherwise the daemon's clock is not known */
         put_int(&exchange->request, "not_after", clock_ms() + client->clock_offset_ms + allowed_ms);
     exchange->needs_known_outcome = true;

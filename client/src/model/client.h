@@ -1,4 +1,4 @@
-/* One connection to a daemon, and what it has open. */
+/* A client: its connection, what it has open, and what it knows of the daemon. */
 #pragma once
 
 #include "client/src/base/error.h"
@@ -6,7 +6,7 @@
 #include "client/src/connection/connection.h"
 #include "proto/ledger/journal.h"
 
-/* Where a pool is mapped, for finding it by a pointer without a lock. */
+/* Where a pool's slots are mapped, so that a pointer's pool can be found without a lock. */
 struct address_range {
     _Atomic uintptr_t start;
     _Atomic uintptr_t end; /* 0: unused */
@@ -16,24 +16,24 @@ struct address_range {
 struct poold_client {
     /* The kernel zeroes this part in a forked child, which sends every call to its slow path. */
     _Atomic(poold_pool *) pools[POOL_IDS];
-    _Atomic bool site_is_published[UINT16_MAX + 1];
-    bool is_ours;
+    _Atomic bool site_is_published[UINT16_MAX + 1]; /* the fast paths require it */
+    bool is_ours;                                   /* false in a forked child */
 
     _Alignas(ANY_PAGE) struct connection connection;
     uint64_t id;
     uint16_t owner;
-    int64_t clock_offset_ms;
-    struct journal *journal; /* NULL if the daemon has another layout: then all is brokered */
+    int64_t clock_offset_ms; /* the daemon's clock less ours */
+    struct journal *journal; /* NULL if the layouts differ; then every pool is brokered */
     poold_misuse_fn *on_misuse;
     void *misuse_context;
     bool aborts_on_misuse;
     _Atomic bool has_hooks;
-    _Atomic bool has_cancelled; /* an acquire, without waiting for the daemon to undo it */
+    _Atomic bool has_cancelled; /* the daemon may not have undone a cancelled acquire yet */
     _Atomic bool was_restarted; /* the daemon has been restarted without its state */
     _Atomic int64_t probed_at;
 
-    pthread_mutex_t catalog_lock; /* for opening and closing; held across the exchange */
-    uint64_t receipt;             /* of the last descriptors */
+    pthread_mutex_t catalog_lock; /* held while opening or closing, across the exchange */
+    uint64_t receipt;             /* tells the daemon that its last descriptors came */
     struct list open_pools;
     struct list templates;
     struct list channels;
@@ -60,19 +60,20 @@ static inline int client_check_args(const poold_client *client, bool are_valid, 
     return error;
 }
 
-/* The same for a call that takes a slot or hands one on, which a stranded client is refused. */
+/* Also fails with E_RESTARTED after a restart without state. For calls that take or hand on
+ * slots. */
 int client_check_current(const poold_client *client);
-/* Has the daemon's `tick` stood still for a second? */
+/* True if the daemon's `tick` has stood still for a second. */
 bool client_tick_is_stale(const poold_client *client, const _Atomic uint32_t *tick);
-/* For a direct call that has come up empty, and so might be waiting for clients of another daemon:
- * 0 or E_RESTARTED. It makes a system call only if the daemon's `tick` has stood still for a
- * second, or if the call `was_not_woken` in vain. */
+/* Returns 0 or E_RESTARTED. A direct call that finds nothing asks this, since its peers may have
+ * moved on to a new daemon. It makes a system call only if `tick` is stale or the caller slept and
+ * `was_not_woken`. */
 int client_detect_restart(poold_client *client, const _Atomic uint32_t *tick, bool was_not_woken);
-/* Moves whenever the daemon's pools or templates have changed. Never 0. */
+/* Returns a number, never 0, that changes whenever the daemon's pools or templates have. */
 uint64_t client_catalog_epoch(const poold_client *client);
-/* Under the catalog lock: runs an exchange whose reply may bring descriptors. */
+/* Runs an exchange whose reply may bring descriptors. Needs the catalog lock. */
 int client_run_for_fds(poold_client *client, struct exchange *exchange);
-/* Has the daemon refuse a request that it comes to after this client has stopped waiting. */
+/* Tells the daemon to refuse the request if it reads it after this client has stopped waiting. */
 void client_put_deadline(const poold_client *client, struct exchange *exchange);
-/* Copies a caller's struct that begins with its size into ours, zeroing what it lacks. */
+/* Copies a caller's struct that begins with its size into ours, and zeroes the fields it lacks. */
 int copy_sized(void *ours, size_t our_size, const void *theirs);

@@ -1,8 +1,7 @@
-/* A client's ledger context. */
+/* The ledger context under which this thread makes transitions in a direct pool. */
 #pragma once
 
 #include "client/src/model/pool.h"
 #include "proto/ledger/context.h"
 
-/* This thread, as a party to a direct pool. */
 struct ledger_context pool_context(poold_pool *pool, uint16_t site);

@@ -3,7 +3,7 @@
 #include "client/src/connection/exchange.h"
 #include "client/src/model/attach.h"
 
-/* What the pool in an `open`'s reply must be. */
+/* What the reply to an `open` must match. */
 struct expected_pool {
     bool is_by_id;
     unsigned id;
@@ -35,8 +35,8 @@ static int adopt(poold_client *client, struct exchange *open, struct expected_po
     return error;
 }
 
-/* Under the catalog lock: runs an `open` whose arguments are put, and maps the pool if need be. The
- * caller then raises `opens` or sets `is_retained`. */
+/* Runs an `open` whose arguments have been put, and maps the pool if need be. The caller holds the
+ * catalog lock, and then raises `opens` or sets `is_retained`. */
 static int pool_open(poold_client *client, struct exchange *open, struct expected_pool expected,
                      poold_pool **out)
 {

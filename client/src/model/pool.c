@@ -25,7 +25,7 @@ static void populate_bytes(void *start, const void *end)
             MADV_POPULATE_WRITE);
 }
 
-/* A trim may be taking these slots. The daemon's sweep gives back what that commits again. */
+/* A trim may be taking these slots meanwhile. The daemon's sweep frees what this commits again. */
 static void populate(poold_pool *pool, uint32_t from, uint32_t to)
 {
     const struct ledger *ledger = &pool->ledger;
@@ -54,7 +54,7 @@ poold_slot pool_slot(const poold_pool *pool, poold_handle handle)
 static void prefault_slot(poold_pool *pool, uint32_t index)
 {
     uint64_t prefaulted = load_relaxed(&pool->prefaulted);
-    if (prefaulted && index >= (uint32_t)prefaulted) /* above a gap, or just grown */
+    if (prefaulted && index >= (uint32_t)prefaulted) /* it is above a gap, or has just been added */
         populate(pool, index, index + 1);
 }
 
@@ -120,7 +120,7 @@ poold_pool *pool_by_pointer(poold_client *client, const void *pointer)
     uintptr_t address = (uintptr_t)pointer;
     for (uint32_t i = 0, used = client->ranges_used; i < used; i++) {
         struct address_range *range = &client->ranges[i];
-        /* A span is filled in with its end last. Read twice, since it may be changing hands. */
+        /* A range's end is written last. It is read twice, since the entry may be being reused. */
         uintptr_t end = range->end;
         poold_pool *pool = range->pool;
         if (address < end && address >= range->start && range->end == end)

@@ -1,4 +1,5 @@
-/* A pool that a client has open. */
+/* A pool that a client has open, and which of its slots the client holds. The client updates the
+ * ledger of a *direct* pool itself, and asks the daemon for everything in a *brokered* one. */
 #pragma once
 
 #include "client/src/base/site_table.h"
@@ -6,10 +7,9 @@
 #include "proto/ledger/hints.h"
 #include "proto/ledger/quota.h"
 
-/* For the steps of the fast paths. */
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
-/* In `held`, a handle's pool id is replaced by these. */
+/* How a client holds a handle. In `held`, this takes the place of the handle's pool id. */
 enum {
     HELD_SLOT = 1,
     HELD_PARENT = 2,
@@ -17,15 +17,14 @@ enum {
 };
 
 struct poold_pool {
-    struct poold_fast_
-        fast; /* has no site open if the pool is brokered, or this process has more to do */
-    struct ledger ledger; /* of a brokered pool, only for handles and addresses */
+    struct poold_fast_ fast; /* what the inline header reads */
+    struct ledger ledger;    /* in a brokered pool it only computes handles and addresses */
 
     poold_client *client;
     struct list in_client;
-    unsigned opens; /* by the program */
+    unsigned opens; /* the program's, less its closes */
     _Atomic unsigned pendings;
-    bool is_retained; /* by a template or a size class, until the client disconnects */
+    bool is_retained; /* it stays open until the client disconnects; see open.h */
     bool is_direct;
     bool is_read_only;
     bool is_strict;
@@ -35,15 +34,15 @@ struct poold_pool {
     struct address_range *range;
     struct asan_tracker *asan; /* NULL without ASan */
     poold_hooks hooks;
-    _Atomic uint64_t prefaulted;         /* see ledger_header.prefault */
-    _Atomic uint32_t touched;            /* of a brokered pool: it has had no slot from here on */
-    _Atomic uint32_t touched_references; /* nor any reference */
-    _Atomic uint64_t *held; /* of a brokered pool: by index, what this client was granted */
+    _Atomic uint64_t prefaulted; /* see ledger_header.prefault */
+    _Atomic uint32_t touched;    /* brokered: the client has had no slot from this index on */
+    _Atomic uint32_t touched_references; /* the same for references */
+    _Atomic uint64_t *held;              /* brokered: the handles that the client holds, by index */
 
-    pthread_mutex_t quota_lock; /* only while the pool has a per_client_max */
+    pthread_mutex_t quota_lock; /* taken only while the pool has a per_client_max */
     struct quota quota;
 
-    /* As a size class. */
+    /* If it is a size class: the smallest size that it serves, as of a catalog epoch. */
     bool is_class;
     poold_pool *next_class;
     _Atomic uint64_t class_from;
@@ -89,27 +88,24 @@ static inline bool pool_quota_counts(const poold_pool *pool, poold_handle handle
            !ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, handle));
 }
 
-/* NULL if the pointer is in none of the client's pools. */
+/* Returns NULL if the pointer is in none of the client's pools. */
 poold_pool *pool_by_pointer(poold_client *client, const void *pointer);
 
-/* Starts a request about the pool. */
 void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char *method);
+/* Faults in the slots that `word`, the ledger's `prefault`, has added since the last call. */
 void pool_prefault(poold_pool *pool, uint64_t word);
 
-/* Not for a brokered pool's references, whose bytes only the daemon can name. */
+/* Does not work for a brokered pool's references, since only the daemon knows their slots. */
 poold_slot pool_slot(const poold_pool *pool, poold_handle handle);
-/* Call when a slot comes into this client's hands, before it is touched; and when it leaves them.
- */
+/* Call when the client gets a slot, before touching it. It prefaults the slot, and tells ASan. */
 void pool_enter_slot(poold_pool *pool, uint32_t index);
-/* The same for a reference to the slot at `index`. */
+/* Does the same for a reference to the slot at `index`. */
 void pool_enter_reference(poold_pool *pool, poold_handle handle, uint32_t index);
-/* Of a brokered pool: HELD_* if this client was granted the handle and has not released it, or 0.
- */
+/* Returns HELD_* if this client holds the handle, as far as it can tell; else 0. */
 unsigned pool_held_as(const poold_pool *pool, poold_handle handle);
-/* The handle under which this client holds a slot other than a part, or 0. */
+/* Returns the handle under which this client holds that record, or 0. Parts do not count. */
 poold_handle pool_held_at(const poold_pool *pool, uint32_t index);
-/* The first record from `index` on, a slot's or a reference's, that could be this client's; or
- * NO_SLOT. */
+/* Returns the first record from `index` on that could be this client's, or NO_SLOT. */
 uint32_t pool_next_used(const poold_pool *pool, uint32_t index);
-/* Notes that the slot has come into this client's hands. `held_as` is HELD_*, or 0 for a part. */
+/* Enters a slot or reference that the daemon has granted. `held_as` is HELD_*, or 0 for a part. */
 void pool_enter_granted(poold_pool *pool, const poold_slot *slot, unsigned held_as);

@@ -86,6 +86,7 @@ static int adopt_version(poold_template *template, struct exchange *exchange, ui
     return error;
 }
 
+/* Fetches the template's current version. Needs the catalog lock. */
 static int refresh(poold_template *template)
 {
     struct exchange exchange;

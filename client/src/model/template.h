@@ -1,5 +1,6 @@
-/* Templates that a client has open. What the daemon said of one is an edition, which never changes
- * and lasts until the client disconnects, so that threads use it with no lock. */
+/* The templates that a client has open. Each definition that the daemon sends is a version, which
+ * never changes and lasts until the client disconnects, so that threads can use it without a
+ * lock. */
 #pragma once
 
 #include "client/src/model/client.h"
@@ -13,7 +14,7 @@ struct template_version {
     const void *bytes;
     size_t size;
     size_t slot_count;
-    poold_pool *pools[]; /* its own, and each part's */
+    poold_pool *pools[]; /* the template's own pool, and then each part's */
 };
 
 struct poold_template {
@@ -24,5 +25,7 @@ struct poold_template {
 };
 
 void templates_free(poold_client *client);
+/* Asks the daemon again if its catalog has changed. If that fails, *out is the last version. */
 int template_current_version(poold_template *template, const struct template_version **out);
+/* Needs the catalog lock. */
 int template_open_locked(poold_client *client, const char *name, poold_template **out);

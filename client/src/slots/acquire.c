@@ -5,7 +5,7 @@
 #include "client/src/slots/resolve.h"
 #include "client/src/slots/take.h"
 
-/* Rejected slots are kept until the end, or the same one would come back. */
+/* Rejected slots stay held until the end, or the same one would be taken again. */
 #define REJECTS_MOST 256
 
 static void mark_created(poold_pool *pool, poold_handle handle)
@@ -27,12 +27,12 @@ static bool accept_slot(poold_pool *pool, poold_slot *slot, void *argument)
     slot->tag = 0;
     if (needs_create && hooks->create(slot, hooks->context))
         return false;
-    if (needs_create) /* only now: if the creator is killed, the next holder's hook runs again */
+    if (needs_create) /* marked last, so that the hook runs again if this client is killed */
         mark_created(pool, slot->handle);
     return !hooks->acquire || !hooks->acquire(slot, argument, hooks->context);
 }
 
-/* One slot, or the whole of an assembly. */
+/* A unit is one slot, or a whole assembly. */
 static bool accept_unit(const struct acquire_request *unit, poold_slot *slots)
 {
     poold_client *client = unit->pool->client;

@@ -48,6 +48,7 @@ void request_report_failure(const struct acquire_request *request, poold_pool *p
         atomic_fetch_add(&request->pool->ledger.template_counters[request->from->id].failures, 1);
 }
 
+/* An assembly charges each slot to its own pool. Any other request is one charge. */
 static size_t charge_count(const struct acquire_request *request)
 {
     return request->is_assembly ? request->count : 1;

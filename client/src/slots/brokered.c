@@ -35,7 +35,7 @@ void brokered_begin(const struct acquire_request *request, struct exchange *exch
         put_uint(arguments, "count", request->count);
     if (request->timeout_ms && !growth_only)
         put_int(arguments, "timeout_ms", request->timeout_ms);
-    if (request->timeout_ms > 0 && !growth_only && client->journal) /* in case it is asked again */
+    if (request->timeout_ms > 0 && !growth_only && client->journal) /* it may be sent again */
         put_int(arguments, "until", deadline_after(request->timeout_ms) + client->clock_offset_ms);
     if (request->ttl_ms)
         put_int(arguments, "ttl_ms", request->ttl_ms);
@@ -48,7 +48,7 @@ void brokered_begin(const struct acquire_request *request, struct exchange *exch
     put_site(arguments, client, request->site);
 }
 
-/* A template may have been redefined meanwhile, with any pool. */
+/* Any pool will do for a template, since that may have been redefined meanwhile. */
 static bool is_requested(const struct acquire_request *request, size_t position,
                          const poold_pool *pool)
 {
@@ -85,7 +85,7 @@ void brokered_cancel(const struct acquire_request *request, struct exchange *exc
     if (!exchange_withdraw(exchange))
         return;
     exchange_begin(&cancel, exchange->connection, "cancel");
-    if (!request->is_assembly) /* whose parts may be anywhere */
+    if (!request->is_assembly) /* an assembly's parts may be in any pools */
         put_uint(&cancel.request, "pool", request->pool->id);
     put_uint(&cancel.request, "id", exchange->id);
     cancel.must_arrive = true;
@@ -102,12 +102,12 @@ void brokered_await_cancels(poold_client *client)
     struct exchange ping;
     if (!atomic_exchange(&client->has_cancelled, false))
         return;
-    exchange_begin(&ping, &client->connection, "ping"); /* which is served after them */
+    exchange_begin(&ping, &client->connection, "ping"); /* the daemon serves it after the cancels */
     if (exchange_finish(&ping) && client->connection.is_resumable)
         client->has_cancelled = true;
 }
 
-/* Have slots come back meanwhile, or is the caller's time up? */
+/* True if enough slots have been released meanwhile, or the caller's time is up. */
 static bool growth_is_needless(const struct acquire_request *request)
 {
     struct ledger_context context = pool_context(request->pool, 0);

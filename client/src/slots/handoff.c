@@ -63,7 +63,7 @@ unsigned handoff_begin_brokered(poold_client *client, struct writer *request,
     return release_prepare(pool, message->handle, false);
 }
 
-/* Only ASan needs to know of the parts. */
+/* Only ASan needs to know of the parts, and asking costs a request. */
 static void enter_parts(poold_client *client, poold_handle parent)
 {
     poold_slot slot, parts[LIMIT_PARTS];

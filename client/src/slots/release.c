@@ -23,6 +23,7 @@ void release_run_hooks(poold_client *client, const poold_slot *slots, size_t cou
     }
 }
 
+/* Runs the release hooks of a slot and its parts, and tells ASan that they are inaccessible. */
 static void leave_bytes(poold_pool *pool, poold_handle handle, unsigned kind, bool runs_hooks)
 {
     poold_client *client = pool->client;
@@ -47,7 +48,7 @@ static void leave_bytes(poold_pool *pool, poold_handle handle, unsigned kind, bo
 unsigned release_prepare(poold_pool *pool, poold_handle handle, bool runs_hooks)
 {
     unsigned kind = pool_held_as(pool, handle);
-    if (kind && kind != HELD_REFERENCE) /* a reference's bytes go only once it has gone */
+    if (kind && kind != HELD_REFERENCE) /* a reference is left only once it has gone */
         leave_bytes(pool, handle, kind, runs_hooks);
     uint64_t entry = handle - pool->id + kind;
     if (kind && !pool->is_direct)
@@ -104,7 +105,7 @@ static int release_directly(poold_pool *pool, poold_handle handle, struct releas
     asan_leave_reference(pool->asan, handle);
     if (!pool_quota_counts(pool, handle))
         return slot_release(&context, handle, options.delay_ms);
-    /* Across both, or a recount in between would have this slot taken off twice. */
+    /* The lock covers both steps, or a recount between them would subtract this slot twice. */
     pthread_mutex_lock(&pool->quota_lock);
     int error = slot_release(&context, handle, options.delay_ms);
     quota_release(&pool->quota, error);
@@ -147,6 +148,6 @@ int release_if_revoked(poold_client *client, poold_handle handle, int error)
 {
     if (error != E_REVOKED)
         return error;
-    release_unhooked(client, handle, 0); /* the program is about to be told, so the slot can go */
+    release_unhooked(client, handle, 0);
     return error_set_code(error);
 }

@@ -1,22 +1,21 @@
-/* For calls that take a handle, and go to its pool's ledger or else to the daemon. */
+/* Finds the slot behind a handle, in its pool's ledger or in a reply from the daemon. */
 #pragma once
 
 #include "client/src/model/pool.h"
 #include "proto/ledger/handoff.h"
 
-void handle_begin_exchange(poold_client *client, poold_handle handle, struct exchange *exchange,
-                           const char *method);
-/* The slot, and if `count` is given, as many of its parts as `capacity` allows. Sets *count only
- * for a parent or on a brokered pool. */
-int handle_resolve(poold_client *client, poold_handle handle, poold_slot *slot, poold_slot *parts,
-                   size_t capacity, size_t *count);
-
-/* While a slot is on its way to the caller, its tag says this. */
+/* A slot has this tag between being taken and the run of its hooks, if the create hook is due. */
 enum {
     TAG_NEEDS_CREATE = 1
 };
 
-/* Reads one element of a reply's "slots", whose pool is returned; NULL if it makes no sense. */
+void handle_begin_exchange(poold_client *client, poold_handle handle, struct exchange *exchange,
+                           const char *method);
+/* Fills in the slot and, if `count` is given, as many of its parts as `capacity` allows. It sets
+ * *count only for a parent, or in a brokered pool. */
+int handle_resolve(poold_client *client, poold_handle handle, poold_slot *slot, poold_slot *parts,
+                   size_t capacity, size_t *count);
+/* Reads one element of a reply's "slots". Returns its pool, or NULL if the element is invalid. */
 poold_pool *reply_read_slot(poold_client *client, const msgpack_object *element, poold_slot *out);
-/* Of a direct pool. */
+/* The pool must be direct. */
 poold_slot slot_of_message(const poold_pool *pool, struct slot_message message);

@@ -54,7 +54,8 @@ static int report_exhausted(const struct acquire_request *request, const char *m
     return error_set(E_EXHAUSTED, message);
 }
 
-/* One look at the pool, and at the daemon if the pool may grow. E_EXHAUSTED means "wait". */
+/* Tries the ledger, and then the daemon if the pool may grow. E_EXHAUSTED means "wait and
+ * retry". */
 static int try_once(struct acquire_request *request, const struct ledger_context *context,
                     poold_slot *out, int64_t *ask_at)
 {
@@ -65,7 +66,7 @@ static int try_once(struct acquire_request *request, const struct ledger_context
         return 0;
     if (request->never_blocks)
         return E_EXHAUSTED;
-    /* It may just have grown to its limit, so look again. */
+    /* The pool may just have grown to its limit, so look again. */
     if (!atomic_load(&header->can_grow))
         return take_from_ledger(request, context, out);
     if (*ask_at && clock_ms() < *ask_at)
