@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Lent = TypeVar("Lent")
 
 _CO_OPTIMIZED = 1  # as in `inspect`, which is slow to import
-# No objects, whose items are pointers.
+# Object arrays are left out, since their items are pointers.
 _PLAIN_DTYPE = re.compile(rb"[<>|][biufcmMSUV][1-9]\d{0,8}(\[\w+\])?")
 
 
@@ -115,7 +115,7 @@ class Loan(Generic[Lent]):
 
     def __init__(self, lent: Lent) -> None:
         self._lent: Lent | None = lent
-        # The first is there to show how many references it takes to count them.
+        # The first object is a baseline: it has only the references that counting makes.
         self._objects: list[Any] = [object(), lent]
         if isinstance(lent, dict):
             self._objects += lent.values()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Coroutine, Literal, Mapping, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Callable, Coroutine, Literal, Mapping, NamedTuple, Self, TypeVar
 
 from . import _core, arrays, waiting
 from .slot import Slot
@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
 Mode = Literal["queue", "broadcast"]
 WhenFull = Literal["wait", "fail", "drop_oldest"]
+Result = TypeVar("Result")
 
-# In the order of the library's numbers.
+# Each value's position is the library's number for it.
 _MODES = (None, "queue", "broadcast")
 _POLICIES = (None, "wait", "fail", "drop_oldest")
 SEND, RECV = 1, 2
@@ -72,9 +73,27 @@ class Channel(_core._Channel):
     def __repr__(self) -> str:
         return f"<poolclient.{type(self).__name__} {self.name!r}>"
 
+    async def _retry(self, attempt: Callable[[], Result], timeout: float | None) -> Result:
+        """Repeats a send or receive that does not wait, once it is this task's turn."""
+        import asyncio
+        deadline, pause = waiting.Deadline(timeout), _FIRST_RETRY
+        with waiting.Waiter(self) as waiter:
+            await waiter.reach_front(deadline)
+            while True:
+                try:
+                    return attempt()
+                except _core.TimeoutError:
+                    if not deadline.left():
+                        raise
+                if self._role == RECV:
+                    await waiting.readable(self.fileno(), deadline.left())
+                else:  # the library has no descriptor for room in a channel
+                    await asyncio.sleep(min(pause, deadline.left()))
+                    pause = min(2 * pause, _LAST_RETRY)
+
 
 class Sender(Channel):
-    """From Client.sender()."""
+    """The sending end of a channel, from Client.sender()."""
 
     _role = SEND
 
@@ -91,35 +110,23 @@ class Sender(Channel):
     def _send_copy(self, source: ArrayLike | Mapping[str, ArrayLike], pool: Pool | None,
                    tag: int | None, timeout: float | None) -> None:
         deadline = waiting.Deadline(timeout)
-        with (pool.put(source, timeout) if pool else
-              arrays.put(source, lambda size: self.client.acquire(size, timeout))) as slot:
+        if pool:
+            slot = pool.put(source, timeout)
+        else:
+            slot = arrays.put(source, lambda size: self.client.acquire(size, timeout))
+        with slot:
             self.send(slot, None, tag, deadline.timeout())
 
     def send_async(self, slot: Slot, size: int | None = None, tag: int | None = None,
                    timeout: float | None = None,
                    site: _core._Site | None = None) -> Coroutine[Any, Any, None]:
         """send(), for `await`. If it is cancelled, the caller still holds the slot."""
-        return self._send_async(slot, size, tag, timeout, site or _core.here())
-
-    async def _send_async(self, slot: Slot, size: int | None, tag: int | None,
-                          timeout: float | None, site: _core._Site | None) -> None:
-        import asyncio
-        deadline, pause = waiting.Deadline(timeout), _FIRST_RETRY
-        with waiting.Waiter(self) as waiter:
-            await waiter.reach_front(deadline)
-            while True:
-                try:
-                    return self.send(slot, size, tag, 0, site)
-                except _core.TimeoutError:
-                    if not deadline.left():
-                        raise
-                # The library has no descriptor for room in a channel.
-                await asyncio.sleep(min(pause, deadline.left()))
-                pause = min(2 * pause, _LAST_RETRY)
+        site = site or _core.here()
+        return self._retry(lambda: self.send(slot, size, tag, 0, site), timeout)
 
 
 class Receiver(Channel):
-    """From Client.receiver(). Iterating gives its slots; with report_no_sender, that ends."""
+    """From Client.receiver(). Iterating gives slots, until report_no_sender ends it."""
 
     _role = RECV
 
@@ -136,19 +143,8 @@ class Receiver(Channel):
     def recv_async(self, timeout: float | None = None,
                    site: _core._Site | None = None) -> Coroutine[Any, Any, Slot]:
         """recv(), for `await`. If it is cancelled, it takes nothing."""
-        return self._recv_async(timeout, site or _core.here())
-
-    async def _recv_async(self, timeout: float | None, site: _core._Site | None) -> Slot:
-        deadline = waiting.Deadline(timeout)
-        with waiting.Waiter(self) as waiter:
-            await waiter.reach_front(deadline)
-            while True:
-                try:
-                    return self.recv(0, site)
-                except _core.TimeoutError:
-                    if not deadline.left():
-                        raise
-                await waiting.readable(self.fileno(), deadline.left())
+        site = site or _core.here()
+        return self._retry(lambda: self.recv(0, site), timeout)
 
     def __iter__(self) -> Self:
         return self

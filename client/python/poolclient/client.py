@@ -11,15 +11,15 @@ from typing import Any, Iterable, Self
 
 from . import _core
 from .channel import Mode, Options, Receiver, Sender, WhenFull
-from .pool import Pool, Template, setting_text
+from .pool import Pool, Template
 
 # A pool and a channel that came from one client must share one in a worker too, or its slots could
 # not be sent. So each client has a token, and a process has one client for each token.
 _by_token: weakref.WeakValueDictionary[bytes, Client] = weakref.WeakValueDictionary()
-# So that a worker does not connect again for each task.
+# Recently unpickled clients stay alive, so that a worker does not connect again for each task.
 _unpickled: collections.deque[Client] = collections.deque(maxlen=8)
 
-# The protocol's other requests could give up a slot behind the back of its views.
+# The protocol's other requests could release a slot that still has views.
 _REQUESTS = ("audit", "channels", "check", "clear_leaks", "clients", "create", "destroy", "inspect",
              "leaks", "ping", "purge", "reclaim", "reload", "set", "settings", "slots", "stats",
              "why")
@@ -40,7 +40,7 @@ def connect(socket: str | os.PathLike[str] | None = None, name: str | None = Non
 
 
 def _absolute(path: str) -> str:
-    """Proof against a later chdir, where a socket's address has room for that."""
+    """Makes the path absolute, to survive a chdir, if a socket's address has room for that."""
     whole = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
     return whole if len(os.fsencode(whole)) < 108 else path
 
@@ -88,15 +88,16 @@ class Client(_core._Client):
         """Opens a pool. With settings, as in the config file, it is made if there is none."""
         if read_only and (settings or ephemeral):
             raise _core.InvalidError("a pool that is opened read-only cannot be given settings")
-        pool = Pool(self, name, read_only, ephemeral,
-                    tuple(f"{key}={setting_text(value)}" for key, value in settings.items()))
+        lines = tuple(f"{key}={str(value).lower() if isinstance(value, bool) else value!s}"
+                      for key, value in settings.items())
+        pool = Pool(self, name, read_only, ephemeral, lines)
         pool._reopen()
         return pool
 
     def sender(self, name: str, *, mode: Mode | None = None, depth: int | None = None,
                when_full: WhenFull | None = None, ephemeral: bool = False,
                spin_us: int | None = None) -> Sender:
-        """Opens a channel to send, and makes it if there is none. None is "as it has it"."""
+        """Opens a channel to send, and makes it if there is none. None accepts its setting."""
         sender = Sender(self, name, Options(mode, when_full, depth, ephemeral, spin_us))
         sender._reopen()
         return sender
@@ -105,7 +106,7 @@ class Client(_core._Client):
                  when_full: WhenFull | None = None, ephemeral: bool = False,
                  spin_us: int | None = None, report_no_sender: bool = False,
                  read_only: bool = False) -> Receiver:
-        """The same, to receive."""
+        """Opens a channel to receive, as sender() does to send."""
         receiver = Receiver(self, name, Options(mode, when_full, depth, ephemeral, spin_us,
                                                 report_no_sender, read_only))
         receiver._reopen()

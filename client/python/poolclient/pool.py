@@ -13,11 +13,6 @@ if TYPE_CHECKING:
     from .client import Client
 
 
-def setting_text(value: object) -> str:
-    """As the config file spells it."""
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
 class Pool(_core._Pool):
     """From Client.pool(). It stays open until it or its client is closed."""
 

@@ -1,4 +1,4 @@
-"""Slots."""
+"""The slot class: arrays in a slot, on top of the extension's _Slot."""
 
 from __future__ import annotations
 
@@ -46,5 +46,7 @@ class Slot(_core._Slot):
         raise TypeError("a slot cannot be pickled or copied: pass on the ticket from slot.offer()")
 
     def __repr__(self) -> str:
-        state = "not held" if not self.held else "read-only" if self.read_only else "held"
+        state = "read-only" if self.read_only else "held"
+        if not self.held:
+            state = "not held"
         return f"<poolclient.Slot {self.handle}, {self.size} bytes, {state}>"

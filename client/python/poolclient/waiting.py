@@ -13,7 +13,7 @@ from . import _core
 if TYPE_CHECKING:
     import asyncio
 
-# How soon a wait notices that its channel or client has been closed.
+# A wait notices within this many seconds that its channel or client has been closed.
 _LONGEST_SLEEP = 0.2
 
 
@@ -35,12 +35,12 @@ def _wake(future: asyncio.Future[None]) -> None:
         future.set_result(None)
 
 
-# Those that are not empty, by loop and subject. Only its loop's thread touches a line.
+# The queues that are not empty, by loop and subject. Only its loop's thread touches a queue.
 _queues: dict[Hashable, OrderedDict[Waiter, None]] = {}
 
 
 class Waiter:
-    """For `with`: a task's place in the line of those that want the same of `subject`.
+    """For `with`: a task's place in the queue of those that wait for the same `subject`.
 
     Descriptors and requests in the daemon are limited, and a descriptor wakes all who watch it. So
     only the task at the front uses them, and each of the others costs a future.

@@ -4,12 +4,6 @@
 
 #include "client/python/src/errors.h"
 
-static bool refuse(const struct signature *signature, const char *problem, const char *name)
-{
-    PyErr_Format(PyExc_TypeError, "%s() %s%s", signature->function, problem, name);
-    return false;
-}
-
 static bool place_keyword(const struct signature *signature, PyObject *keyword, PyObject *value,
                           PyObject **out)
 {
@@ -17,19 +11,19 @@ static bool place_keyword(const struct signature *signature, PyObject *keyword, 
         if (PyUnicode_CompareWithASCIIString(keyword, signature->names[i]) != 0)
             continue;
         if (out[i])
-            return refuse(signature, "got two values for ", signature->names[i]);
+            return PyErr_Format(PyExc_TypeError, "%s() got two values for %s", signature->function,
+                                signature->names[i]);
         out[i] = value;
         return true;
     }
-    PyErr_Format(PyExc_TypeError, "%s() has no argument %R", signature->function, keyword);
-    return false;
+    return PyErr_Format(PyExc_TypeError, "%s() has no argument %R", signature->function, keyword);
 }
 
 bool arguments_sort(const struct signature *signature, FAST_PARAMETERS,
                     PyObject *out[MAX_ARGUMENTS])
 {
     if (count > MAX_ARGUMENTS || (count && !signature->names[count - 1]))
-        return refuse(signature, "got too many arguments", "");
+        return PyErr_Format(PyExc_TypeError, "%s() got too many arguments", signature->function);
     for (int i = 0; i < MAX_ARGUMENTS; i++)
         out[i] = i < count ? values[i] : NULL;
     for (Py_ssize_t i = 0; keywords && i < PyTuple_Size(keywords); i++)
@@ -38,7 +32,8 @@ bool arguments_sort(const struct signature *signature, FAST_PARAMETERS,
     for (int i = 0; i < MAX_ARGUMENTS; i++) {
         out[i] = out[i] == Py_None ? NULL : out[i];
         if (!out[i] && i < signature->required)
-            return refuse(signature, "needs its argument ", signature->names[i]);
+            return PyErr_Format(PyExc_TypeError, "%s() needs its argument %s", signature->function,
+                                signature->names[i]);
     }
     return true;
 }
@@ -88,4 +83,15 @@ bool argument_strings(PyObject *tuple, const char *name, const char *out[MAX_STR
             return false;
     out[count] = NULL;
     return true;
+}
+
+PyObject *list_of_numbers(const uint64_t *numbers, size_t count)
+{
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    for (size_t i = 0; list && i < count; i++) {
+        PyObject *number = PyLong_FromUnsignedLongLong(numbers[i]);
+        if (!number || PyList_SetItem(list, (Py_ssize_t)i, number) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
 }

@@ -1,6 +1,6 @@
-/* Arguments of METH_FASTCALL methods, for which the stable ABI has no parser. Converting one may
- * run Python code, so a method converts them all before it looks at any state. Each function
- * returns false with an exception set. An argument that is absent or None is NULL. */
+/* Parses the arguments of METH_FASTCALL methods, for which the stable ABI has no parser. Converting
+ * one may run Python code, so a method converts them all before it looks at any state. On failure
+ * these return false with an exception. An argument that is absent or None is NULL. */
 #pragma once
 
 #include <Python.h>
@@ -24,8 +24,11 @@ struct signature {
 
 bool arguments_sort(const struct signature *signature, FAST_PARAMETERS,
                     PyObject *out[MAX_ARGUMENTS]);
-/* Seconds as milliseconds, rounded up. These leave *out as it is for NULL. */
+/* Converts seconds to milliseconds, rounding up. For NULL, this and the next leave *out alone. */
 bool argument_ms(PyObject *seconds, const char *name, int *out);
 bool argument_uint64(PyObject *number, const char *name, uint64_t *out);
-/* A tuple of strings, as the library's list that ends with NULL. They last as long as the tuple. */
+/* Converts a tuple of strings to a list that ends with NULL, and lasts as long as the tuple. */
 bool argument_strings(PyObject *tuple, const char *name, const char *out[MAX_STRINGS + 1]);
+
+/* Converts the other way, for results. Returns NULL with an exception. */
+PyObject *list_of_numbers(const uint64_t *numbers, size_t count);

@@ -75,24 +75,14 @@ static PyObject *write_plan(struct slot *slot, const struct plan *plan)
 PyObject *arrays_write(struct slot *slot, PyObject *descriptions)
 {
     struct plan plan = {0};
-    PyObject *result = make_plan(descriptions, &plan) ? write_plan(slot, &plan) : NULL;
+    PyObject *result = NULL;
+    if (make_plan(descriptions, &plan))
+        result = write_plan(slot, &plan);
     PyMem_Free(plan.arrays);
     return result;
 }
 
-static PyObject *describe(const poold_array *array)
-{
-    PyObject *shape = PyTuple_New(array->dimensions);
-    for (uint32_t i = 0; shape && i < array->dimensions; i++) {
-        PyObject *extent = PyLong_FromUnsignedLongLong(array->shape[i]);
-        if (!extent || PyTuple_SetItem(shape, i, extent) < 0)
-            Py_CLEAR(shape);
-    }
-    return Py_BuildValue("(yyINK)", array->name, array->dtype, array->item_size, shape,
-                         (unsigned long long)array->offset);
-}
-
-/* False at the end, or with an exception. */
+/* Appends the next array's description. Returns false at the end, or with an exception. */
 static bool read_next(struct slot *slot, PyObject *list)
 {
     poold_array array;
@@ -104,7 +94,11 @@ static bool read_next(struct slot *slot, PyObject *list)
                         error == POOLD_E_VERSION
                             ? "the slot's array header has a version that this package cannot read"
                             : "the slot has no array header, or one that does not fit its size");
-    PyObject *description = error ? NULL : describe(&array);
+    if (error)
+        return false;
+    PyObject *description = Py_BuildValue("(yyINK)", array.name, array.dtype, array.item_size,
+                                          list_of_numbers(array.shape, array.dimensions),
+                                          (unsigned long long)array.offset);
     bool is_added = description && PyList_Append(list, description) == 0;
     Py_XDECREF(description);
     return is_added;

@@ -1,11 +1,11 @@
-/* poolclient_array.h, for the package's arrays.py. An array is described to it as
- * (name, dtype, item size, shape), and by it with the offset of its items added. */
+/* Exposes poolclient_array.h to arrays.py. That describes an array as (name, dtype, item size,
+ * shape); a description that is read also has the offset of the items. */
 #pragma once
 
 #include "client/python/src/slot.h"
 
-/* The bytes that a slot needs for a tuple of descriptions. */
+/* Returns the bytes that a slot needs for a tuple of descriptions. */
 PyObject *arrays_size(PyObject *module, PyObject *descriptions);
-/* Writes them, and sets the slot's size. */
+/* Writes their header, and sets the slot's size. */
 PyObject *arrays_write(struct slot *slot, PyObject *descriptions);
 PyObject *arrays_read(struct slot *slot, PyObject *unused);

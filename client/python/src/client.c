@@ -1,4 +1,4 @@
-/* The client: connecting, tickets, templates' definitions, and requests. */
+/* A client's methods: connecting, acquiring by size, tickets, templates and requests. */
 #include <stdlib.h>
 
 #include "client/python/src/arguments.h"
@@ -50,68 +50,57 @@ static PyObject *client_close(struct endpoint *self, PyObject *Py_UNUSED(unused)
     return endpoint_leave(self, Py_NewRef(Py_None));
 }
 
-struct sized_acquire {
-    poold_client *client;
-    uint64_t size;
-    poold_site *site;
-    poold_slot slot;
-};
-
 static int acquire_by_size(void *context, int timeout_ms)
 {
-    struct sized_acquire *call = context;
-    return poold_acquire_size_at(call->client, call->size, &call->slot, timeout_ms, call->site);
+    struct slot_call *call = context;
+    return poold_acquire_size_at(call->target, call->slot.size, &call->slot, timeout_ms,
+                                 call->site);
 }
 
 static PyObject *client_acquire(struct endpoint *self, FAST_PARAMETERS)
 {
     static const struct signature signature = {"acquire", 1, {"size", "timeout", "site"}};
     PyObject *given[MAX_ARGUMENTS];
-    struct sized_acquire call = {0};
+    struct slot_call call = {0};
+    uint64_t size = 0;
     int timeout_ms = -1;
     if (!arguments_sort(&signature, values, count, keywords, given) ||
-        !argument_uint64(given[0], "size", &call.size) ||
+        !argument_uint64(given[0], "size", &size) ||
         !argument_ms(given[1], "timeout", &timeout_ms) || !argument_site(given[2], &call.site) ||
         !endpoint_enter(self))
         return NULL;
-    call.client = self->target;
+    call.target = self->target;
+    call.slot.size = size;
     int error = endpoint_wait(self, acquire_by_size, &call, timeout_ms, false);
-    return endpoint_leave(self, error ? error_raise(error)
-                                      : slot_new(self->connection, &call.slot, call.site, false));
+    return endpoint_leave(self, slot_new(error, self->connection, &call.slot, call.site, false));
 }
 
 typedef int claim_fn(poold_client *client, poold_handle ticket, poold_slot *out, poold_site *site);
 
-static PyObject *take_ticket(struct endpoint *self, claim_fn *claim, PyObject *const *given)
+static PyObject *take_ticket(struct endpoint *self, const char *name, claim_fn *claim,
+                             FAST_PARAMETERS)
 {
+    const struct signature signature = {name, 1, {"ticket", "site"}};
+    PyObject *given[MAX_ARGUMENTS];
     poold_handle ticket = 0;
     poold_site *site;
     poold_slot slot;
-    int error = 0;
-    if (!argument_uint64(given[0], "a ticket", &ticket) || !argument_site(given[1], &site) ||
+    if (!arguments_sort(&signature, values, count, keywords, given) ||
+        !argument_uint64(given[0], "a ticket", &ticket) || !argument_site(given[1], &site) ||
         !endpoint_enter(self))
         return NULL;
-    WITHOUT_GIL(error = claim(self->target, ticket, &slot, site));
-    return endpoint_leave(self, error ? error_raise(error)
-                                      : slot_new(self->connection, &slot, site, true));
+    int error = WITHOUT_GIL(claim(self->target, ticket, &slot, site));
+    return endpoint_leave(self, slot_new(error, self->connection, &slot, site, true));
 }
 
 static PyObject *client_claim(struct endpoint *self, FAST_PARAMETERS)
 {
-    static const struct signature signature = {"claim", 1, {"ticket", "site"}};
-    PyObject *given[MAX_ARGUMENTS];
-    return arguments_sort(&signature, values, count, keywords, given)
-               ? take_ticket(self, poold_claim_at, given)
-               : NULL;
+    return take_ticket(self, "claim", poold_claim_at, values, count, keywords);
 }
 
 static PyObject *client_withdraw(struct endpoint *self, FAST_PARAMETERS)
 {
-    static const struct signature signature = {"withdraw", 1, {"ticket", "site"}};
-    PyObject *given[MAX_ARGUMENTS];
-    return arguments_sort(&signature, values, count, keywords, given)
-               ? take_ticket(self, poold_withdraw_at, given)
-               : NULL;
+    return take_ticket(self, "withdraw", poold_withdraw_at, values, count, keywords);
 }
 
 static PyObject *client_define_template(struct endpoint *self, PyObject *arguments)
@@ -119,7 +108,6 @@ static PyObject *client_define_template(struct endpoint *self, PyObject *argumen
     poold_template_definition definition = {.size = sizeof definition};
     const char *name, *parts[MAX_STRINGS + 1];
     PyObject *bytes, *names;
-    int error = 0;
     if (!PyArg_ParseTuple(arguments, "sSzOp", &name, &bytes, &definition.pool_name, &names,
                           &definition.replace) ||
         !argument_strings(names, "parts", parts) || !endpoint_enter(self))
@@ -127,42 +115,36 @@ static PyObject *client_define_template(struct endpoint *self, PyObject *argumen
     definition.bytes = PyBytes_AsString(bytes);
     definition.length = (size_t)PyBytes_Size(bytes);
     definition.parts = parts;
-    WITHOUT_GIL(error = poold_template_define(self->target, name, &definition));
+    int error = WITHOUT_GIL(poold_template_define(self->target, name, &definition));
     return endpoint_leave(self, none_or_raise(error));
 }
 
 static PyObject *client_remove_template(struct endpoint *self, PyObject *argument)
 {
     const char *name;
-    int error = 0;
     if (!PyArg_Parse(argument, "s", &name) || !endpoint_enter(self))
         return NULL;
-    WITHOUT_GIL(error = poold_template_remove(self->target, name));
+    int error = WITHOUT_GIL(poold_template_remove(self->target, name));
     return endpoint_leave(self, none_or_raise(error));
-}
-
-static bool put_number(poold_request *request, const char *key, PyObject *value)
-{
-    int overflow = 0;
-    long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
-    if (overflow)
-        poold_request_set_handle(request, key, PyLong_AsUnsignedLongLong(value));
-    else
-        poold_request_set_int(request, key, number);
-    return !PyErr_Occurred();
 }
 
 static bool put_scalar(poold_request *request, const char *key, PyObject *value)
 {
     const char *text;
-    if (PyBool_Check(value))
+    if (PyBool_Check(value)) {
         poold_request_set_bool(request, key, value == Py_True);
-    else if (PyLong_Check(value))
-        return put_number(request, key, value);
-    else if (PyUnicode_Check(value) && PyArg_Parse(value, "s", &text))
+    } else if (PyLong_Check(value)) {
+        int overflow = 0;
+        long long number = PyLong_AsLongLongAndOverflow(value, &overflow);
+        if (overflow)
+            poold_request_set_handle(request, key, PyLong_AsUnsignedLongLong(value));
+        else
+            poold_request_set_int(request, key, number);
+    } else if (PyUnicode_Check(value) && PyArg_Parse(value, "s", &text)) {
         poold_request_set_text(request, key, text);
-    else if (value != Py_None && !PyErr_Occurred())
+    } else if (value != Py_None && !PyErr_Occurred()) {
         PyErr_Format(PyExc_TypeError, "%s must be a str, an int, a bool or a dict of those", key);
+    }
     return !PyErr_Occurred();
 }
 
@@ -171,15 +153,16 @@ static bool put_keys(poold_request *request, PyObject *keys, bool may_nest)
     PyObject *name, *value;
     const char *key;
     for (Py_ssize_t position = 0; PyDict_Next(keys, &position, &name, &value);) {
-        bool is_map = may_nest && PyDict_Check(value);
         if (!PyArg_Parse(name, "s", &key))
             return false;
-        if (is_map)
+        if (may_nest && PyDict_Check(value)) {
             poold_request_begin_map(request, key);
-        if (!(is_map ? put_keys(request, value, false) : put_scalar(request, key, value)))
-            return false;
-        if (is_map)
+            if (!put_keys(request, value, false))
+                return false;
             poold_request_end_map(request);
+        } else if (!put_scalar(request, key, value)) {
+            return false;
+        }
     }
     return true;
 }
@@ -208,8 +191,10 @@ static PyObject *client_request(struct endpoint *self, PyObject *arguments)
     if (put_keys(query.request, keys, true))
         error = signals_run_attempt(run_query, &query, wait_ms);
     else
-        poold_request_run(NULL, query.request, 0, NULL); /* which only frees it */
-    PyObject *result = error ? error_raise(error) : PyBytes_FromString(query.json);
+        poold_request_run(NULL, query.request, 0, NULL); /* with no client, this only frees it */
+    if (error)
+        return endpoint_leave(self, error_raise(error));
+    PyObject *result = PyBytes_FromString(query.json);
     free(query.json);
     return endpoint_leave(self, result);
 }
@@ -244,9 +229,4 @@ static PyGetSetDef properties[] = {
     {0},
 };
 
-PyType_Spec client_spec = {
-    .name = "poolclient._core._Client",
-    .basicsize = ENDPOINT_KIND_SIZE,
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .slots = (PyType_Slot[]){{Py_tp_methods, methods}, {Py_tp_getset, properties}, {0}},
-};
+ENDPOINT_SPEC(client_spec, "_Client", {Py_tp_methods, methods}, {Py_tp_getset, properties});

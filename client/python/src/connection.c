@@ -36,16 +36,12 @@ void slots_release_finished(struct connection *connection)
     }
 }
 
-void slots_end_all(struct connection *connection)
+static void disconnect(struct connection *connection)
 {
+    assert(list_is_empty(&connection->views));
     slots_release_finished(connection);
     list_for_each(struct slot, slot, &connection->slots, in_connection)
         slot_mark_gone(slot);
-}
-
-static void disconnect(struct connection *connection)
-{
-    slots_end_all(connection);
     list_for_each(struct closed_pool, closed, &connection->closed_pools, in_connection)
         free(closed);
     list_init(&connection->closed_pools);
@@ -67,8 +63,7 @@ int connection_open(const poold_connect_options *options, struct connection **ou
     list_init(&connection->closed_pools);
     list_append(&connections, &connection->in_process);
 
-    int error = 0;
-    WITHOUT_GIL(error = poold_connect_with(options, &connection->client));
+    int error = WITHOUT_GIL(poold_connect_with(options, &connection->client));
     if (error || (error = poold_on_wait(connection->client, signals_check, NULL)))
         connection_drop(connection);
     else
@@ -88,7 +83,6 @@ void connection_drop(struct connection *connection)
         return;
     disconnect(connection);
     list_remove(&connection->in_process);
-
     free(connection);
 }
 

@@ -1,8 +1,9 @@
-/* A client of the library, shared by the Python objects that came from it.
+/* A client of the library, which the Python objects that came from it share; and the slots and
+ * views that keep its pools mapped.
  *
- * The GIL guards every field. The library's client is used only between connection_enter() and
- * connection_leave(), and a pool is unmapped only when no call is in progress and no view points
- * into it: until then a close is only noted. */
+ * The GIL guards every field. The library's client is used only in a *call*, between
+ * connection_enter() and connection_leave(). A pool is unmapped only when no call is in progress
+ * and no view points into it, so a close may take effect later. */
 #pragma once
 
 #include <Python.h>
@@ -10,13 +11,14 @@
 
 #include "proto/base/list.h"
 
-/* Runs a statement while other threads run Python. */
-#define WITHOUT_GIL(statement)                            \
-    do {                                                  \
+/* Makes a call of the library while other threads run Python, and yields its result. */
+#define WITHOUT_GIL(call)                                 \
+    __extension__({                                       \
         PyThreadState *saved_state = PyEval_SaveThread(); \
-        statement;                                        \
+        int call_result = (call);                         \
         PyEval_RestoreThread(saved_state);                \
-    } while (0)
+        call_result;                                      \
+    })
 
 struct connection {
     poold_client *client; /* NULL once disconnected */
@@ -24,12 +26,13 @@ struct connection {
     size_t calls;
     unsigned generation; /* of the process that made it */
     bool is_closed;
-    struct list slots; /* that are held */
+    struct list slots; /* those that are still held */
     struct list views;
     struct list closed_pools;
     struct list in_process;
 };
 
+/* slot.h has the transitions. */
 enum slot_state {
     SLOT_IS_HELD,
     SLOT_IS_MOVING,
@@ -48,8 +51,8 @@ struct slot {
     poold_site *released_at;
     enum slot_state state;
     bool release_is_due;
-    bool was_given_up; /* by the program, so that a further release is its mistake */
-    bool was_received; /* so being collected is no leak */
+    bool was_given_up; /* by the program, so a further release is a double one */
+    bool was_received; /* so it is no leak if the collector frees it */
     bool is_direct;
     bool is_read_only;
 };
@@ -68,16 +71,16 @@ extern struct list connections;
 /* Rises in each forked child. */
 extern unsigned process_generation;
 
-/* Each of these two gives a reference. The first returns 0, RAISED or the library's error. */
+/* These two each add a reference. The first returns 0, RAISED or the library's error. */
 int connection_open(const poold_connect_options *options, struct connection **out);
 struct connection *connection_hold(struct connection *connection);
-/* Takes NULL. The last one disconnects. */
+/* Takes NULL. Dropping the last reference disconnects. */
 void connection_drop(struct connection *connection);
 
 void connection_enter(struct connection *connection);
 /* Carries out the closes that have become possible, which may change poold_last_error(). */
 void connection_leave(struct connection *connection);
-/* Within a call. False with an exception. */
+/* Call within a call. Closes the pool once it is unused. Returns false with an exception. */
 bool connection_close_pool(struct connection *connection, poold_pool *pool);
 
 static inline bool connection_is_inherited(const struct connection *connection)
@@ -87,7 +90,5 @@ static inline bool connection_is_inherited(const struct connection *connection)
 
 void slot_mark_gone(struct slot *slot);
 bool slot_is_held_here(const struct slot *slot);
-/* Releases, as well as it can, each received slot and each whose release is due. */
+/* Releases each received slot and each whose release is due, and ignores errors. */
 void slots_release_finished(struct connection *connection);
-/* The same before a disconnect, which ends the rest. */
-void slots_end_all(struct connection *connection);

@@ -5,8 +5,8 @@
 
 PyTypeObject *client_type;
 
-/* This thread's calls in progress: a signal's handler can make one within another. Those that were
- * in progress when it forked are void in the child, like those of the threads that it lacks. */
+/* `depth` counts this thread's calls in progress, since a signal handler can make one within
+ * another. A forked child abandons the calls that it inherits, like those of the other threads. */
 static _Thread_local size_t depth, inherited_depth;
 
 void endpoints_after_fork(void)
@@ -40,8 +40,8 @@ static bool reopen(struct endpoint *endpoint)
     if (!result || refuse_if_closed(endpoint))
         return false;
     if (!is_open_here(endpoint))
-        PyErr_SetString(ClosedError, "_reopen() opened nothing");
-    return is_open_here(endpoint);
+        return PyErr_Format(ClosedError, "_reopen() opened nothing");
+    return true;
 }
 
 bool endpoint_enter(struct endpoint *endpoint)
@@ -57,8 +57,8 @@ bool endpoint_enter(struct endpoint *endpoint)
 static void detach(struct endpoint *endpoint)
 {
     struct connection *connection = endpoint->connection;
-    if (connection && connection->client && endpoint->close_target && !endpoint->calls)
-        endpoint->close_target(endpoint->target);
+    if (connection && connection->client && endpoint->is_channel && !endpoint->calls)
+        poold_channel_close(endpoint->target);
     endpoint->connection = NULL;
     connection_drop(connection);
 }
@@ -81,7 +81,7 @@ bool endpoint_adopt(struct endpoint *endpoint, struct connection *connection, vo
     if (endpoint->is_closed || is_open_here(endpoint))
         return false;
     detach(endpoint);
-    endpoint->calls = 0; /* any are void, and keep what they were using */
+    endpoint->calls = 0; /* inherited calls never end, and keep what they were using */
     endpoint->connection = connection_hold(connection);
     endpoint->target = target;
     return true;
@@ -102,7 +102,7 @@ int endpoint_wait(struct endpoint *endpoint, attempt_fn *attempt, void *context,
         bool is_slice = in_slices && (left < 0 || left > SLICE_MS);
         if (PyErr_CheckSignals() < 0 || refuse_if_closed(endpoint))
             return RAISED;
-        if (depth == inherited_depth) { /* a signal's handler has forked */
+        if (depth == inherited_depth) { /* a signal handler has forked */
             PyErr_SetString(error_class(POOLD_E_FORKED), poold_strerror(POOLD_E_FORKED));
             return RAISED;
         }

@@ -8,17 +8,7 @@
 
 #define PACKAGE "poolclient."
 
-static struct kind {
-    int number;
-    const char *code;
-    const char *text;
-    PyObject *class;
-} kinds[] = {
-#define X(name, value, code, text) {value, code, text, NULL},
-    ERROR_MAP(X)
-#undef X
-};
-
+static PyObject *classes[64]; /* by the negated error */
 static PyObject *Error;
 PyObject *ClosedError;
 PyObject *ViewError;
@@ -37,7 +27,8 @@ static PyObject *add_class(PyObject *module, const char *code, const char *text,
 {
     char name[96];
     name_class(name, sizeof name, code);
-    PyObject *bases = Error ? PyTuple_Pack(builtin ? 2 : 1, Error, builtin) : Py_NewRef(builtin);
+    Py_ssize_t count = builtin ? 2 : 1;
+    PyObject *bases = Error ? PyTuple_Pack(count, Error, builtin) : Py_NewRef(builtin);
     PyObject *members = bases ? Py_BuildValue("{ss}", "code", code) : NULL;
     PyObject *class = members ? PyErr_NewExceptionWithDoc(name, text, bases, members) : NULL;
     Py_XDECREF(bases);
@@ -71,26 +62,31 @@ int errors_add(PyObject *module)
         !(ClosedError = add_class(module, "closed", "closed, or given up", PyExc_ValueError)) ||
         !(ViewError = add_class(module, "view", "a view is in the way", PyExc_BufferError)))
         return -1;
-    for (struct kind *kind = kinds; kind < kinds + sizeof kinds / sizeof *kinds; kind++)
-        if (!(kind->class = add_class(module, kind->code, kind->text, builtin_for(kind->number))))
-            return -1;
+#define X(name, value, code, text)                                                    \
+    static_assert(-(value) < sizeof classes / sizeof *classes, "`classes` has room"); \
+    if (!(classes[-(value)] = add_class(module, code, text, builtin_for(value))))     \
+        return -1;
+    ERROR_MAP(X)
+#undef X
     return 0;
 }
 
 PyObject *error_class(int error)
 {
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
-        if (kinds[i].number == error)
-            return kinds[i].class;
-    return Error;
+    size_t index = -(size_t)error;
+    return index < sizeof classes / sizeof *classes && classes[index] ? classes[index] : Error;
 }
 
 PyObject *error_raise(int error)
 {
-    return error == RAISED ? NULL : PyErr_Format(error_class(error), "%s", poold_last_error());
+    if (error != RAISED)
+        PyErr_Format(error_class(error), "%s", poold_last_error());
+    return NULL;
 }
 
 PyObject *none_or_raise(int error)
 {
-    return error ? error_raise(error) : Py_NewRef(Py_None);
+    if (error)
+        return error_raise(error);
+    return Py_NewRef(Py_None);
 }

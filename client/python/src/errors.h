@@ -3,7 +3,7 @@
 
 #include <Python.h>
 
-/* Beside the library's errors, a result that says that an exception has been set. */
+/* A result, beside the library's errors, that says that an exception has been set. */
 #define RAISED 1
 
 extern PyObject *ClosedError; /* the object was closed, or the slot given up */
@@ -13,5 +13,5 @@ int errors_add(PyObject *module);
 PyObject *error_class(int error);
 /* Raises the thread's last failure, unless `error` is RAISED. Returns NULL. */
 PyObject *error_raise(int error);
-/* None for 0, and otherwise the same. */
+/* Returns None for 0, and otherwise raises in the same way. */
 PyObject *none_or_raise(int error);

@@ -2,17 +2,17 @@
 
 #include <stdlib.h>
 
-/* A pool that children are to keep, or that this process has kept. */
+/* A pool that children are to inherit, or that this process has inherited. */
 struct inherited_pool {
     struct list link;
-    struct connection *connection; /* before the fork it is in a call, so the pool stays mapped */
+    struct connection *connection; /* is in a call until the fork, so the pool stays mapped */
     poold_mapping mapping;
-    size_t views; /* after it */
+    size_t views; /* counted in the child */
 };
 
 static struct list to_inherit = LIST_INIT(to_inherit);
 static struct list inherited = LIST_INIT(inherited);
-/* Other hooks run between ours and the fork, and so may other threads. */
+/* Other hooks, and other threads, may make views between our first hook and the fork. */
 static unsigned forks_in_progress;
 
 static struct inherited_pool *find(struct list *list, const struct view *view)
@@ -32,7 +32,7 @@ void fork_add_view(const struct view *view)
     if (poold_fork_keep(connection->client, view->data, &mapping) != 0)
         return;
     struct inherited_pool *pool = malloc(sizeof *pool);
-    if (!pool) /* children then keep the pool for good, which is safe */
+    if (!pool) /* children then have the pool for good, which is safe */
         return;
     *pool = (struct inherited_pool){.connection = connection, .mapping = mapping};
     connection_enter(connection);

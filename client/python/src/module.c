@@ -22,10 +22,12 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyType_IsSubtype(class, slot_type))
         return PyErr_Format(PyExc_TypeError, "%R is not a class of slots", class);
     slot_class = (PyTypeObject *)Py_NewRef((PyObject *)class);
-    return site_configure(folder) < 0 ? NULL : Py_NewRef(Py_None);
+    if (site_configure(folder) < 0)
+        return NULL;
+    return Py_NewRef(Py_None);
 }
 
-/* Python does not promise to free what is alive at its end, but no view is used after this. */
+/* Python may not free the objects that are alive when it ends, but no view is used after this. */
 static void after_python(void)
 {
     list_for_each(struct connection, connection, &connections, in_process)

@@ -51,32 +51,28 @@ static PyObject *pending_finish(struct pending *pending, PyObject *Py_UNUSED(unu
     if (error == POOLD_E_PENDING)
         Py_RETURN_NONE;
     pending->raw = NULL;
-    PyObject *result =
-        error ? error_raise(error) : slot_new(pending->connection, &slot, pending->site, false);
+    PyObject *result = slot_new(error, pending->connection, &slot, pending->site, false);
     connection_leave(pending->connection);
     return result;
 }
 
-static void cancel(struct pending *pending)
+static PyObject *pending_cancel(struct pending *pending, PyObject *Py_UNUSED(unused))
 {
     poold_pending *raw = pending->raw;
     if (!raw)
-        return;
+        return Py_NewRef(Py_None);
     pending->raw = NULL;
-    WITHOUT_GIL(poold_pending_cancel(raw));
+    PyThreadState *state = PyEval_SaveThread();
+    poold_pending_cancel(raw);
+    PyEval_RestoreThread(state);
     connection_leave(pending->connection);
-}
-
-static PyObject *pending_cancel(struct pending *pending, PyObject *Py_UNUSED(unused))
-{
-    cancel(pending);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static void pending_dealloc(struct pending *pending)
 {
     PyTypeObject *type = Py_TYPE(&pending->ob_base);
-    cancel(pending);
+    Py_DECREF(pending_cancel(pending, NULL));
     PyObject_Free(pending);
     Py_DECREF(type);
 }

@@ -1,4 +1,4 @@
-/* An acquire that an event loop waits for. It is a call on its connection until it ends. */
+/* An acquire that an event loop waits for. It counts as a call on its connection until it ends. */
 #pragma once
 
 #include "client/python/src/connection.h"

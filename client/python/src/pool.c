@@ -6,68 +6,49 @@
 #include "client/python/src/site.h"
 #include "client/python/src/slot.h"
 
-struct acquire_call {
-    void *source;
-    int timeout_ms;
-    int ttl_ms;
-    poold_site *site;
-    poold_slot slot;
-};
-
-static bool acquire_parse(struct acquire_call *call, FAST_PARAMETERS)
+/* Parses the arguments, and begins a call. */
+static bool acquire_begin(struct endpoint *self, struct slot_call *call, FAST_PARAMETERS)
 {
     static const struct signature signature = {"acquire", 0, {"timeout", "ttl", "site"}};
     PyObject *given[MAX_ARGUMENTS];
-    *call = (struct acquire_call){.timeout_ms = -1};
-    return arguments_sort(&signature, values, count, keywords, given) &&
-           argument_ms(given[0], "timeout", &call->timeout_ms) &&
-           argument_ms(given[1], "ttl", &call->ttl_ms) && argument_site(given[2], &call->site);
+    *call = (struct slot_call){.options = {sizeof call->options, .timeout_ms = -1}};
+    if (!arguments_sort(&signature, values, count, keywords, given) ||
+        !argument_ms(given[0], "timeout", &call->options.timeout_ms) ||
+        !argument_ms(given[1], "ttl", &call->options.ttl_ms) ||
+        !argument_site(given[2], &call->site) || !endpoint_enter(self))
+        return false;
+    call->target = self->target;
+    return true;
 }
 
-static poold_acquire_options acquire_options(const struct acquire_call *call, int timeout_ms)
+static PyObject *acquire_finish(struct endpoint *self, const struct slot_call *call, int error)
 {
-    return (poold_acquire_options){sizeof(poold_acquire_options), timeout_ms, call->ttl_ms, NULL};
-}
-
-static PyObject *acquire_finish(struct endpoint *self, const struct acquire_call *call, int error)
-{
-    return endpoint_leave(self, error ? error_raise(error)
-                                      : slot_new(self->connection, &call->slot, call->site, false));
+    return endpoint_leave(self, slot_new(error, self->connection, &call->slot, call->site, false));
 }
 
 /* ---- Pools ---- */
 
-struct open_options {
-    const char *name;
-    int read_only;
-    bool may_create;
-    poold_pool_definition definition;
-};
-
-static int open_pool(poold_client *client, const struct open_options *how, poold_pool **out)
-{
-    if (how->may_create)
-        return poold_open_or_create(client, how->name, &how->definition, out);
-    return (how->read_only ? poold_open_read_only : poold_open)(client, how->name, out);
-}
-
 /* Returns (slot_size, direct). */
 static PyObject *pool_open(struct endpoint *self, PyObject *arguments)
 {
-    const char *strings[MAX_STRINGS + 1];
-    struct open_options how = {.definition = {sizeof how.definition, .settings = strings}};
+    const char *name, *strings[MAX_STRINGS + 1];
+    poold_pool_definition definition = {sizeof definition, .settings = strings};
     struct endpoint *client;
     PyObject *settings;
-    if (!PyArg_ParseTuple(arguments, "O!spOp", client_type, &client, &how.name, &how.read_only,
-                          &settings, &how.definition.ephemeral) ||
+    int read_only = 0, error = 0;
+    if (!PyArg_ParseTuple(arguments, "O!spOp", client_type, &client, &name, &read_only, &settings,
+                          &definition.ephemeral) ||
         !argument_strings(settings, "settings", strings) || !endpoint_enter(client))
         return NULL;
-    how.may_create = strings[0] || how.definition.ephemeral;
 
     poold_pool *pool = NULL;
     poold_pool_info info = {.size = sizeof info};
-    int error = 0;
-    WITHOUT_GIL(error = open_pool(client->target, &how, &pool));
+    if (strings[0] || definition.ephemeral)
+        error = WITHOUT_GIL(poold_open_or_create(client->target, name, &definition, &pool));
+    else if (read_only)
+        error = WITHOUT_GIL(poold_open_read_only(client->target, name, &pool));
+    else
+        error = WITHOUT_GIL(poold_open(client->target, name, &pool));
     if (error || (error = poold_pool_get_info(pool, &info)))
         return endpoint_leave(client, error_raise(error));
     if (endpoint_adopt(self, client->connection, pool))
@@ -88,51 +69,50 @@ static PyObject *pool_close(struct endpoint *self, PyObject *Py_UNUSED(unused))
 
 static int acquire_from_pool(void *context, int timeout_ms)
 {
-    struct acquire_call *call = context;
-    poold_acquire_options options = acquire_options(call, timeout_ms);
-    return poold_acquire_with_at(call->source, &call->slot, 1, &options, call->site);
+    struct slot_call *call = context;
+    call->options.timeout_ms = timeout_ms;
+    return poold_acquire_with_at(call->target, &call->slot, 1, &call->options, call->site);
 }
 
-static bool take_idle(struct acquire_call *call)
+static bool take_idle(struct slot_call *call)
 {
-    return !call->ttl_ms && poold_acquire_idle_at(call->source, &call->slot, call->site) == 0;
+    return !call->options.ttl_ms &&
+           poold_acquire_idle_at(call->target, &call->slot, call->site) == 0;
 }
 
 static PyObject *pool_acquire(struct endpoint *self, FAST_PARAMETERS)
 {
-    struct acquire_call call;
-    if (!acquire_parse(&call, values, count, keywords) || !endpoint_enter(self))
+    struct slot_call call;
+    if (!acquire_begin(self, &call, values, count, keywords))
         return NULL;
-    call.source = self->target;
     if (take_idle(&call))
         return acquire_finish(self, &call, 0);
-    return acquire_finish(self, &call,
-                          endpoint_wait(self, acquire_from_pool, &call, call.timeout_ms, false));
+    int error = endpoint_wait(self, acquire_from_pool, &call, call.options.timeout_ms, false);
+    return acquire_finish(self, &call, error);
 }
 
 /* Returns a slot, or a pending acquire. */
 static PyObject *pool_start(struct endpoint *self, FAST_PARAMETERS)
 {
-    struct acquire_call call;
-    if (!acquire_parse(&call, values, count, keywords) || !endpoint_enter(self))
+    struct slot_call call;
+    if (!acquire_begin(self, &call, values, count, keywords))
         return NULL;
-    call.source = self->target;
     if (take_idle(&call))
         return acquire_finish(self, &call, 0);
-    poold_acquire_options options = acquire_options(&call, call.timeout_ms);
-    return endpoint_leave(self, pending_start(self->connection, self->target, &options, call.site));
+    return endpoint_leave(self,
+                          pending_start(self->connection, self->target, &call.options, call.site));
 }
 
 static PyObject *pool_try_acquire(struct endpoint *self, PyObject *Py_UNUSED(unused))
 {
-    struct acquire_call call = {.site = site_of_caller()};
+    struct slot_call call = {.site = site_of_caller()};
     int error = 0;
     if (!endpoint_enter(self))
         return NULL;
     if (self->is_direct)
         error = poold_try_acquire_at(self->target, &call.slot, call.site);
     else
-        WITHOUT_GIL(error = poold_try_acquire_at(self->target, &call.slot, call.site));
+        error = WITHOUT_GIL(poold_try_acquire_at(self->target, &call.slot, call.site));
     if (error == POOLD_E_EXHAUSTED)
         return endpoint_leave(self, Py_NewRef(Py_None));
     return acquire_finish(self, &call, error);
@@ -141,10 +121,9 @@ static PyObject *pool_try_acquire(struct endpoint *self, PyObject *Py_UNUSED(unu
 static PyObject *resize(struct endpoint *self, int (*how)(poold_pool *, size_t), PyObject *number)
 {
     uint64_t slots = 0;
-    int error = 0;
     if (!argument_uint64(number, "slots", &slots) || !endpoint_enter(self))
         return NULL;
-    WITHOUT_GIL(error = how(self->target, slots));
+    int error = WITHOUT_GIL(how(self->target, slots));
     return endpoint_leave(self, none_or_raise(error));
 }
 
@@ -175,12 +154,7 @@ static PyMethodDef pool_methods[] = {
     {0},
 };
 
-PyType_Spec pool_spec = {
-    .name = "poolclient._core._Pool",
-    .basicsize = ENDPOINT_KIND_SIZE,
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .slots = (PyType_Slot[]){{Py_tp_methods, pool_methods}, {0}},
-};
+ENDPOINT_SPEC(pool_spec, "_Pool", {Py_tp_methods, pool_methods});
 
 /* ---- Templates ---- */
 
@@ -189,10 +163,9 @@ static PyObject *template_open(struct endpoint *self, PyObject *arguments)
     struct endpoint *client;
     const char *name;
     poold_template *template = NULL;
-    int error = 0;
     if (!PyArg_ParseTuple(arguments, "O!s", client_type, &client, &name) || !endpoint_enter(client))
         return NULL;
-    WITHOUT_GIL(error = poold_template_open(client->target, name, &template));
+    int error = WITHOUT_GIL(poold_template_open(client->target, name, &template));
     if (!error)
         endpoint_adopt(self, client->connection, template);
     return endpoint_leave(client, none_or_raise(error));
@@ -200,19 +173,18 @@ static PyObject *template_open(struct endpoint *self, PyObject *arguments)
 
 static int acquire_from_template(void *context, int timeout_ms)
 {
-    struct acquire_call *call = context;
-    poold_acquire_options options = acquire_options(call, timeout_ms);
-    return poold_acquire_template_at(call->source, &call->slot, &options, call->site);
+    struct slot_call *call = context;
+    call->options.timeout_ms = timeout_ms;
+    return poold_acquire_template_at(call->target, &call->slot, &call->options, call->site);
 }
 
 static PyObject *template_acquire(struct endpoint *self, FAST_PARAMETERS)
 {
-    struct acquire_call call;
-    if (!acquire_parse(&call, values, count, keywords) || !endpoint_enter(self))
+    struct slot_call call;
+    if (!acquire_begin(self, &call, values, count, keywords))
         return NULL;
-    call.source = self->target;
-    return acquire_finish(
-        self, &call, endpoint_wait(self, acquire_from_template, &call, call.timeout_ms, false));
+    int error = endpoint_wait(self, acquire_from_template, &call, call.options.timeout_ms, false);
+    return acquire_finish(self, &call, error);
 }
 
 static PyMethodDef template_methods[] = {
@@ -223,9 +195,4 @@ static PyMethodDef template_methods[] = {
     {0},
 };
 
-PyType_Spec template_spec = {
-    .name = "poolclient._core._Template",
-    .basicsize = ENDPOINT_KIND_SIZE,
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .slots = (PyType_Slot[]){{Py_tp_methods, template_methods}, {0}},
-};
+ENDPOINT_SPEC(template_spec, "_Template", {Py_tp_methods, template_methods});

@@ -4,10 +4,10 @@
 
 #include "client/python/src/errors.h"
 
-/* Only that one runs handlers. Any other must not take the GIL inside the library: while Python is
- * ending, that would end the thread there, with its stack still known to the link. */
+/* Only the main thread runs handlers. No other may take the GIL inside the library: while Python
+ * shuts down that ends the thread, and the connection would still point into its stack. */
 static _Thread_local bool is_main_thread;
-/* While this thread is in an attempt, and not in a handler within that. */
+/* This is set while the thread is in an attempt, but not in a handler within that. */
 static _Thread_local PyThreadState *suspended;
 
 static int note_main_thread(void *Py_UNUSED(unused))
@@ -18,7 +18,7 @@ static int note_main_thread(void *Py_UNUSED(unused))
 
 int signals_init(void)
 {
-    if (Py_AddPendingCall(note_main_thread, NULL) == 0) /* which the main thread makes */
+    if (Py_AddPendingCall(note_main_thread, NULL) == 0) /* the main thread runs these */
         return 0;
     PyErr_SetString(PyExc_ImportError, "Python's queue of pending calls is full");
     return -1;

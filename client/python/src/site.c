@@ -3,13 +3,13 @@
 #define CACHE_BITS 10
 #define CAPSULE "poolclient.Site"
 
-/* By instruction, since finding a line number takes a walk over the function's table. An entry
- * holds its code object, so that no other can take that address. */
+/* Sites are cached by instruction, since finding a line number walks the function's table. An entry
+ * holds a reference to its code object, so that no other can get that address. */
 static struct entry {
     PyObject *code;
     long instruction;
     poold_site *site;
-    bool is_ours;
+    bool is_in_package;
 } cache[1 << CACHE_BITS];
 
 static PyObject *package_folder;
@@ -29,8 +29,9 @@ static void describe(PyFrameObject *frame, struct entry *entry)
     PyObject *name = path ? PyObject_GetAttrString(entry->code, "co_qualname") : NULL;
     const char *function = name ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
     if (function)
-        entry->is_ours = PyUnicode_Tailmatch(file, package_folder, 0, PY_SSIZE_T_MAX, -1) == 1;
-    if (function && !entry->is_ours)
+        entry->is_in_package =
+            PyUnicode_Tailmatch(file, package_folder, 0, PY_SSIZE_T_MAX, -1) == 1;
+    if (function && !entry->is_in_package)
         entry->site = poold_site_of(PyBytes_AsString(path), PyFrame_GetLineNumber(frame), function);
     PyErr_Clear();
     Py_XDECREF(file);
@@ -66,7 +67,7 @@ poold_site *site_of_caller(void)
 {
     PyObject *frame = f_lasti ? Py_XNewRef((PyObject *)PyEval_GetFrame()) : NULL;
     struct entry entry = {0};
-    while (frame && frame != Py_None && (entry = look_up((PyFrameObject *)frame)).is_ours) {
+    while (frame && frame != Py_None && (entry = look_up((PyFrameObject *)frame)).is_in_package) {
         PyObject *outer = PyObject_GetAttrString(frame, "f_back");
         if (!outer)
             PyErr_Clear();

@@ -1,5 +1,4 @@
-/* The Python line that a call came from, as a site of the library. Frames of the package itself are
- * passed over. */
+/* Finds the call site of a Python call: the innermost line outside this package. */
 #pragma once
 
 #include <Python.h>
@@ -8,9 +7,8 @@
 
 /* `folder` is the package's, ending with a slash. */
 int site_configure(PyObject *folder);
-/* NULL, for "not recorded", if there is no Python caller. Never raises. */
+/* Returns NULL, for "not recorded", if there is no Python caller. Never raises. */
 poold_site *site_of_caller(void);
-/* A method's `site` argument: what here() gave, or NULL for the caller. False with an exception. */
+/* Converts a `site` argument: what here() gave, or NULL for the caller. False with an exception. */
 bool argument_site(PyObject *given, poold_site **out);
-/* here() */
 PyObject *site_here(PyObject *module, PyObject *unused);

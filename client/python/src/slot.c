@@ -1,4 +1,3 @@
-/* The life of a slot. */
 #include "client/python/src/slot.h"
 
 #include "client/python/src/arguments.h"
@@ -7,15 +6,19 @@
 
 PyTypeObject *slot_type, *slot_class;
 
-PyObject *slot_new(struct connection *connection, const poold_slot *raw, poold_site *site,
-                   bool was_received)
+PyObject *slot_new(int error, struct connection *connection, const poold_slot *raw,
+                   poold_site *site, bool was_received)
 {
+    if (error)
+        return error_raise(error);
+    struct slot *slot = NULL;
     poold_pool *pool = NULL;
     poold_pool_info info = {.size = sizeof info};
-    int error = poold_pool_of(connection->client, raw->handle, &pool);
-    if (error || (error = poold_pool_get_info(pool, &info)))
+    if ((error = poold_pool_of(connection->client, raw->handle, &pool)) ||
+        (error = poold_pool_get_info(pool, &info)))
         error_raise(error);
-    struct slot *slot = error ? NULL : (struct slot *)PyType_GenericAlloc(slot_class, 0);
+    else
+        slot = (struct slot *)PyType_GenericAlloc(slot_class, 0);
     if (!slot) {
         poold_release_at(connection->client, raw->handle, site);
         return NULL;
@@ -59,16 +62,13 @@ bool slot_check(const struct slot *slot)
     return false;
 }
 
-/* Within a call. */
 static int release_in_call(struct slot *slot, poold_site *site)
 {
     poold_client *client = slot->connection->client;
-    int error = 0;
     slot_mark_gone(slot);
     if (slot->is_direct)
         return poold_release_at(client, slot->raw.handle, site);
-    WITHOUT_GIL(error = poold_release_at(client, slot->raw.handle, site));
-    return error;
+    return WITHOUT_GIL(poold_release_at(client, slot->raw.handle, site));
 }
 
 static PyObject *release_now(struct slot *slot, poold_site *site)
@@ -96,9 +96,11 @@ PyObject *slot_release(struct slot *slot, PyObject *Py_UNUSED(unused))
         return NULL;
     if (slot->release_is_due || (slot->was_given_up && !slot->connection->client))
         return PyErr_Format(error_class(POOLD_E_DOUBLE_RELEASE), "the slot was released already");
-    if (slot->was_given_up) /* for the library to refuse, and the audit to see */
+    if (slot->was_given_up) /* the library refuses it, and the audit sees that */
         return release_now(slot, site);
-    return slot->state == SLOT_IS_GONE ? Py_NewRef(Py_None) : release_or_defer(slot, site);
+    if (slot->state == SLOT_IS_GONE)
+        return Py_NewRef(Py_None);
+    return release_or_defer(slot, site);
 }
 
 PyObject *slot_exit(struct slot *slot, PyObject *const *Py_UNUSED(values),
@@ -111,13 +113,7 @@ PyObject *slot_exit(struct slot *slot, PyObject *const *Py_UNUSED(values),
     return release_or_defer(slot, site);
 }
 
-static int warn_of_leak(const poold_site *site)
-{
-    return PyErr_ResourceWarning(NULL, 1, "the slot acquired at %s:%u was never released",
-                                 site ? site->file : "?", site ? site->line : 0);
-}
-
-/* Where nobody could catch an exception, and one may be on its way already. */
+/* Releases where nobody could catch an exception, and where one may be propagating already. */
 static void release_unraisable(struct slot *slot, bool is_leak)
 {
     PyObject *type, *value, *traceback;
@@ -126,7 +122,7 @@ static void release_unraisable(struct slot *slot, bool is_leak)
     connection_enter(slot->connection);
     if (is_leak) {
         slot_mark_gone(slot);
-        WITHOUT_GIL(error = poold_release_leaked(slot->connection->client, slot->raw.handle));
+        error = WITHOUT_GIL(poold_release_leaked(slot->connection->client, slot->raw.handle));
     } else {
         error = release_in_call(slot, slot->released_at);
     }
@@ -135,7 +131,9 @@ static void release_unraisable(struct slot *slot, bool is_leak)
         PyErr_WriteUnraisable((PyObject *)slot_class);
     }
     connection_leave(slot->connection);
-    if (is_leak && warn_of_leak(slot->taken_at) < 0)
+    const poold_site *site = slot->taken_at;
+    if (is_leak && PyErr_ResourceWarning(NULL, 1, "the slot acquired at %s:%u was never released",
+                                         site ? site->file : "?", site ? site->line : 0) < 0)
         PyErr_WriteUnraisable((PyObject *)slot_class);
     PyErr_Restore(type, value, traceback);
 }
@@ -190,8 +188,8 @@ void slot_end_move(struct slot *slot, int error, bool stays)
 {
     slot->state = SLOT_IS_HELD;
     slot->was_given_up |= !error && !stays;
-    /* Without the daemon's answer, another client may have it. RESTARTED says nothing has moved. */
-    if (error ? error == POOLD_E_DISCONNECTED : !stays)
+    /* After DISCONNECTED another client may have the slot. After RESTARTED nothing has moved. */
+    if (error == POOLD_E_DISCONNECTED || (!error && !stays))
         slot_mark_gone(slot);
     if (error)
         slot_fail(slot, error);

@@ -1,4 +1,4 @@
-/* A slot in Python's hands.
+/* The life of a slot that Python holds.
  *
  *   HELD -> GONE               released, or its client has disconnected
  *   HELD -> MOVING -> GONE     offered or sent; back to HELD if that fails, or if it was shared
@@ -9,19 +9,20 @@
 
 #include "client/python/src/connection.h"
 
-/* The extension's type, and the package's subclass of it, of which slots are made. */
+/* The extension's type, and the package's subclass of it, which slots are instances of. */
 extern PyTypeObject *slot_type, *slot_class;
 
-/* Within a call: wraps a slot that the client has just got. On failure it releases it. */
-PyObject *slot_new(struct connection *connection, const poold_slot *raw, poold_site *site,
-                   bool was_received);
-/* False with an exception, unless the program may use the slot. */
+/* Call within a call, with the result of an acquire, a claim or a receive. Raises `error`, or wraps
+ * the slot. If that fails, it releases the slot. */
+PyObject *slot_new(int error, struct connection *connection, const poold_slot *raw,
+                   poold_site *site, bool was_received);
+/* Returns false with an exception, unless the program may use the slot. */
 bool slot_check(const struct slot *slot);
 /* Call when a view has ended: carries out a release that was waiting for it. Never raises. */
 void slot_release_if_due(struct slot *slot);
 
-/* HELD -> MOVING, and begins a call. `parcel` is the slot with a `size` and `tag` argument applied;
- * either may be NULL. False with an exception. */
+/* HELD -> MOVING, and begins a call. `message` becomes the slot with the `size` and `tag` arguments
+ * applied, either of which may be NULL. Returns false with an exception. */
 bool slot_begin_move(struct slot *slot, const char *verb, PyObject *size, PyObject *tag,
                      poold_slot *message);
 /* Raises `error`, if any, and ends the call. With `stays`, success leaves the slot HELD. */
@@ -29,7 +30,6 @@ void slot_end_move(struct slot *slot, int error, bool stays);
 /* Raises `error`, and marks the slot as GONE if it says that the client no longer has it. */
 void slot_fail(struct slot *slot, int error);
 
-/* The methods of slot.c. */
 PyObject *slot_release(struct slot *slot, PyObject *unused);
 PyObject *slot_exit(struct slot *slot, PyObject *const *values, Py_ssize_t count);
 void slot_dealloc(struct slot *slot);

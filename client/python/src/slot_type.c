@@ -1,4 +1,7 @@
 /* The methods and properties of a slot. */
+#include <Python.h>
+#include <structmember.h>
+
 #include "client/python/src/arguments.h"
 #include "client/python/src/arrays.h"
 #include "client/python/src/errors.h"
@@ -18,25 +21,13 @@ static PyObject *slot_offer(struct slot *slot, FAST_PARAMETERS)
     poold_site *site;
     poold_slot message;
     poold_handle ticket = 0;
-    int error = 0;
     if (!arguments_sort(&signature, values, count, keywords, given) ||
         !argument_site(given[2], &site) ||
         !slot_begin_move(slot, "offer", given[0], given[1], &message))
         return NULL;
-    WITHOUT_GIL(error = poold_offer_slot_at(slot->connection->client, &message, &ticket, site));
+    int error = WITHOUT_GIL(poold_offer_slot_at(slot->connection->client, &message, &ticket, site));
     slot_end_move(slot, error, false);
     return error ? NULL : PyLong_FromUnsignedLongLong(ticket);
-}
-
-static PyObject *list_of_tickets(const poold_handle *tickets, size_t count)
-{
-    PyObject *list = PyList_New((Py_ssize_t)count);
-    for (size_t i = 0; list && i < count; i++) {
-        PyObject *ticket = PyLong_FromUnsignedLongLong(tickets[i]);
-        if (!ticket || PyList_SetItem(list, (Py_ssize_t)i, ticket) < 0)
-            Py_CLEAR(list);
-    }
-    return list;
 }
 
 static PyObject *slot_share(struct slot *slot, FAST_PARAMETERS)
@@ -47,58 +38,62 @@ static PyObject *slot_share(struct slot *slot, FAST_PARAMETERS)
     poold_slot message;
     poold_handle tickets[LIMIT_SHARES]; /* the library refuses more */
     uint64_t readers = 0;
-    int error = 0;
     if (!arguments_sort(&signature, values, count, keywords, given) ||
         !argument_uint64(given[0], "readers", &readers) || !argument_site(given[3], &site) ||
         !slot_begin_move(slot, "share", given[1], given[2], &message))
         return NULL;
-    WITHOUT_GIL(error = poold_share_at(slot->connection->client, &message, tickets, readers, site));
+    int error =
+        WITHOUT_GIL(poold_share_at(slot->connection->client, &message, tickets, readers, site));
     if (!error) {
         slot->raw = message;
         slot->is_read_only = true;
     }
     slot_end_move(slot, error, true);
-    return error ? NULL : list_of_tickets(tickets, readers);
+    if (error)
+        return NULL;
+    return list_of_numbers(tickets, readers);
 }
 
-/* For a call on a slot that stays. It counts as a view, so that no other thread ends the slot. */
-static PyObject *begin_use(struct slot *slot)
-{
-    return view_of_slot(slot, NULL);
-}
-
-static PyObject *end_use(struct slot *slot, PyObject *use, int error, PyObject *result)
+/* A call on a slot that stays held has a view, `use`, so that no other thread ends the slot. */
+static PyObject *end_use(struct slot *slot, PyObject *use, int error)
 {
     if (error)
         slot_fail(slot, error);
     Py_DECREF(use);
-    return result;
+    return error ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *slot_keep(struct slot *slot, PyObject *Py_UNUSED(unused))
 {
-    int error = 0;
-    PyObject *use = begin_use(slot);
+    PyObject *use = view_of_slot(slot, NULL);
     if (!use)
         return NULL;
-    WITHOUT_GIL(error = poold_keep(slot->connection->client, slot->raw.handle));
-    return end_use(slot, use, error, error ? NULL : Py_NewRef(Py_None));
+    return end_use(slot, use, WITHOUT_GIL(poold_keep(slot->connection->client, slot->raw.handle)));
 }
 
 static PyObject *slot_renew(struct slot *slot, FAST_PARAMETERS)
 {
     static const struct signature signature = {"renew", 0, {"ttl"}};
     PyObject *given[MAX_ARGUMENTS], *use;
-    int ttl_ms = 0, error = 0;
+    int ttl_ms = 0;
     if (!arguments_sort(&signature, values, count, keywords, given) ||
-        !argument_ms(given[0], "ttl", &ttl_ms) || !(use = begin_use(slot)))
+        !argument_ms(given[0], "ttl", &ttl_ms) || !(use = view_of_slot(slot, NULL)))
         return NULL;
-    WITHOUT_GIL(error = poold_renew(slot->connection->client, slot->raw.handle, ttl_ms));
-    return end_use(slot, use, error, error ? NULL : Py_NewRef(Py_None));
+    int error = WITHOUT_GIL(poold_renew(slot->connection->client, slot->raw.handle, ttl_ms));
+    return end_use(slot, use, error);
 }
 
-static PyObject *list_of_parts(struct slot *slot, const poold_slot *parts, size_t count)
+static PyObject *slot_parts(struct slot *slot, PyObject *Py_UNUSED(unused))
 {
+    poold_slot parts[POOLD_MAX_PARTS];
+    size_t count = 0;
+    PyObject *use = view_of_slot(slot, NULL);
+    if (!use)
+        return NULL;
+    poold_client *client = slot->connection->client;
+    int error = WITHOUT_GIL(poold_parts(client, slot->raw.handle, parts, POOLD_MAX_PARTS, &count));
+    if (error)
+        return end_use(slot, use, error);
     PyObject *list = PyList_New(0);
     for (size_t i = 0; list && i < count; i++) {
         PyObject *memory = view_as_memory(view_of_part(slot, &parts[i]));
@@ -106,20 +101,8 @@ static PyObject *list_of_parts(struct slot *slot, const poold_slot *parts, size_
             Py_CLEAR(list);
         Py_XDECREF(memory);
     }
+    Py_DECREF(use);
     return list;
-}
-
-static PyObject *slot_parts(struct slot *slot, PyObject *Py_UNUSED(unused))
-{
-    poold_slot parts[POOLD_MAX_PARTS];
-    size_t count = 0;
-    int error = 0;
-    PyObject *use = begin_use(slot);
-    if (!use)
-        return NULL;
-    poold_client *client = slot->connection->client;
-    WITHOUT_GIL(error = poold_parts(client, slot->raw.handle, parts, POOLD_MAX_PARTS, &count));
-    return end_use(slot, use, error, error ? NULL : list_of_parts(slot, parts, count));
 }
 
 static PyObject *get_buf(struct slot *slot, void *Py_UNUSED(closure))
@@ -132,21 +115,6 @@ static PyObject *get_held(struct slot *slot, void *Py_UNUSED(closure))
     bool is_held = slot_check(slot);
     PyErr_Clear();
     return PyBool_FromLong(is_held);
-}
-
-static PyObject *get_read_only(struct slot *slot, void *Py_UNUSED(closure))
-{
-    return PyBool_FromLong(slot->is_read_only);
-}
-
-static PyObject *get_handle(struct slot *slot, void *Py_UNUSED(closure))
-{
-    return PyLong_FromUnsignedLongLong(slot->raw.handle);
-}
-
-static PyObject *get_capacity(struct slot *slot, void *Py_UNUSED(closure))
-{
-    return PyLong_FromSize_t(slot->capacity);
 }
 
 static PyObject *get_size(struct slot *slot, void *Py_UNUSED(closure))
@@ -208,11 +176,17 @@ static PyMethodDef methods[] = {
 static PyGetSetDef properties[] = {
     {"buf", (getter)get_buf, NULL, "A new memoryview of the first `size` bytes.", NULL},
     {"held", (getter)get_held, NULL, "Whether the slot can still be used.", NULL},
-    {"read_only", (getter)get_read_only, NULL, "Whether its views are read-only.", NULL},
-    {"handle", (getter)get_handle, NULL, "The number that `poolctl inspect` takes.", NULL},
-    {"capacity", (getter)get_capacity, NULL, "Its pool's slot_size.", NULL},
     {"size", (getter)get_size, (setter)set_size, "The bytes that are viewed and sent.", NULL},
     {"tag", (getter)get_tag, (setter)set_tag, "64 bits that travel with the slot.", NULL},
+    {0},
+};
+
+static PyMemberDef members[] = {
+    {"read_only", T_BOOL, offsetof(struct slot, is_read_only), READONLY,
+     "Whether its views are read-only."},
+    {"handle", T_ULONGLONG, offsetof(struct slot, raw.handle), READONLY,
+     "The number that `poolctl inspect` takes."},
+    {"capacity", T_PYSSIZET, offsetof(struct slot, capacity), READONLY, "Its pool's slot_size."},
     {0},
 };
 
@@ -223,6 +197,7 @@ PyType_Spec slot_spec = {
     .slots = (PyType_Slot[]){{Py_tp_dealloc, slot_dealloc},
                              {Py_tp_methods, methods},
                              {Py_tp_getset, properties},
+                             {Py_tp_members, members},
                              {Py_bf_getbuffer, view_export_slot},
                              {Py_bf_releasebuffer, view_release_nothing},
                              {0}},

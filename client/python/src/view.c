@@ -62,7 +62,7 @@ static int view_export(struct view *view, Py_buffer *buffer, int flags)
 int view_export_slot(struct slot *slot, Py_buffer *buffer, int flags)
 {
     buffer->obj = NULL;
-    /* The flags of numpy.ndarray(buffer=...), which would keep the slot itself and no view. */
+    /* numpy.ndarray(buffer=...) passes these flags, and would keep the slot itself but no view. */
     if ((flags & ~PyBUF_WRITABLE) == PyBUF_ANY_CONTIGUOUS) {
         PyErr_SetString(ViewError, "pass slot.buf here: this call would not keep the slot held");
         return -1;
