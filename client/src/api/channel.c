@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "client/src/channel/wait.h"
-#include "client/src/connection/exchange.h"
 
 #define DEFAULT_SPIN_US 10
 

@@ -9,7 +9,6 @@
 
 #include "client/src/channel/endpoint.h"
 #include "client/src/connection/daemon_socket.h"
-#include "client/src/connection/exchange.h"
 #include "client/src/connection/output.h"
 #include "client/src/model/attach.h"
 #include "client/src/model/template.h"
@@ -40,8 +39,7 @@ static int adopt_journal(poold_client *client, struct exchange *hello, int64_t a
 {
     client->owner = (uint16_t)get_uint(hello->result, "owner", 1, OWNER_DAEMON - 1, 0);
     int64_t theirs = get_int(hello->result, "clock_ms", 0, INT64_MAX, asked_at), now = clock_ms();
-    if (theirs < asked_at ||
-        theirs > now) /* it is in another time namespace; err on the late side */
+    if (theirs < asked_at || theirs > now) /* another time namespace: err on the late side */
         client->clock_offset_ms = theirs - asked_at;
     if (hello->fds.count != 1)
         return error_set(E_SYSTEM, "this process has run out of file descriptors");

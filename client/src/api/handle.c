@@ -1,5 +1,4 @@
 /* Calls about a handle that the client holds, and calls that find a handle from a pointer. */
-#include "client/src/connection/exchange.h"
 #include "client/src/model/context.h"
 #include "client/src/slots/release.h"
 #include "client/src/slots/resolve.h"
@@ -96,8 +95,7 @@ int poold_is_shared(poold_client *client, poold_handle handle)
     return 1;
 }
 
-/* Finds the current handle of the slot that has `pointer`, whoever holds it, and the offset in
- * it. */
+/* Finds the handle of the slot that has `pointer`, whoever holds it, and the offset in it. */
 static int locate(poold_client *client, const void *pointer, poold_handle *handle,
                   size_t *into_slot)
 {

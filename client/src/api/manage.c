@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "client/src/connection/exchange.h"
 #include "client/src/slots/brokered.h"
 #include "client/src/slots/release.h"
 #include "client/src/slots/resolve.h"
@@ -69,8 +68,7 @@ static void begin_shrinking(poold_pool *pool, struct exchange *exchange, const c
         put_uint(&exchange->request, "to", slots < LIMIT_SLOTS ? slots : LIMIT_SLOTS);
 }
 
-/* Borrows some of the created slots that the shrink would take, and runs the destroy hook on
- * them. */
+/* Borrows some created slots that the shrink would take, and runs the destroy hook on them. */
 static int destroy_some(poold_pool *pool, size_t target, poold_slot *slots, size_t *count)
 {
     struct exchange exchange;

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "client/src/connection/exchange.h"
 #include "client/src/model/attach.h"
 #include "client/src/model/open.h"
 #include "client/src/slots/brokered.h"

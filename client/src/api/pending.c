@@ -7,7 +7,6 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "client/src/connection/exchange.h"
 #include "client/src/slots/acquire.h"
 #include "client/src/slots/brokered.h"
 #include "client/src/slots/take.h"

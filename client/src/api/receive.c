@@ -1,7 +1,6 @@
 /* Receiving from a channel. */
 #include "client/src/channel/fast_path.h"
 #include "client/src/channel/wait.h"
-#include "client/src/connection/exchange.h"
 #include "client/src/model/open.h"
 #include "client/src/slots/handoff.h"
 
@@ -94,8 +93,7 @@ static int receive(poold_channel *channel, struct receive_batch *batch, int time
         error = take_available(&call, batch);
         if (error != EMPTY)
             break;
-        /* The ring is checked again, since EMPTY may mean that the daemon read the request too
-         * late. */
+        /* Check the ring again: EMPTY may mean that the daemon read the request too late. */
         if (is_over && !ring_length(&channel->view, channel->ring))
             error = error_set_code(E_NO_SENDER);
         else

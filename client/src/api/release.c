@@ -1,6 +1,5 @@
 /* The releases that have no fast path: of a leaked slot, after a delay, and of everything. */
 #include "client/src/slots/release.h"
-#include "client/src/connection/exchange.h"
 #include "client/src/model/misuse.h"
 #include "client/src/slots/brokered.h"
 #include "proto/ledger/release.h"
@@ -38,7 +37,8 @@ static int release_pool(poold_pool *pool, struct caller caller, size_t *released
     for (uint32_t index = 0; (index = pool_next_used(pool, index)) != NO_SLOT; index++) {
         poold_handle handle = pool_held_at(pool, index);
         if (handle && !pool->is_direct) {
-            release_prepare_final(pool, handle, true);
+            release_prepare(pool, handle, true);
+            asan_leave_reference(pool->asan, handle);
         } else if (handle) {
             int error = release_with(pool->client, handle, options);
             if (error && error != E_REVOKED) /* a revoked slot goes back too, but is not counted */

@@ -1,7 +1,6 @@
 /* Runs any request of the protocol for the program, and returns its result as JSON. */
 #include <stdlib.h>
 
-#include "client/src/connection/exchange.h"
 #include "client/src/connection/output.h"
 #include "client/src/model/client.h"
 #include "proto/wire/json.h"

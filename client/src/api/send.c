@@ -1,7 +1,6 @@
 /* Sending to a channel. */
 #include "client/src/channel/fast_path.h"
 #include "client/src/channel/wait.h"
-#include "client/src/connection/exchange.h"
 #include "client/src/model/misuse.h"
 #include "client/src/slots/handoff.h"
 

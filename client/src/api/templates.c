@@ -1,7 +1,6 @@
 /* Defining, opening and applying templates, and acquiring from templates and assemblies. */
 #include <string.h>
 
-#include "client/src/connection/exchange.h"
 #include "client/src/model/context.h"
 #include "client/src/slots/acquire.h"
 #include "client/src/slots/release.h"

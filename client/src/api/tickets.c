@@ -1,5 +1,4 @@
 /* Offering, claiming and sharing. */
-#include "client/src/connection/exchange.h"
 #include "client/src/model/call_site.h"
 #include "client/src/model/context.h"
 #include "client/src/model/misuse.h"

@@ -47,8 +47,7 @@ static void read_build_id(const struct dl_phdr_info *module, char *out, size_t s
     }
 }
 
-/* Stores a loaded program or library as a site: its path as the file, its build id as the
- * function. */
+/* Stores a loaded module as a site, with its path as the file and its build id as the function. */
 static uint16_t intern_module(const struct dl_phdr_info *module)
 {
     char path[PATH_MAX], build_id[LIMIT_SITE_FUNCTION + 1];

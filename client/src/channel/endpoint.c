@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/src/connection/exchange.h"
 #include "client/src/connection/output.h"
 #include "client/src/model/context.h"
 

@@ -1,7 +1,6 @@
 /* The fast path of channels: slots without flags, of a pool whose fast path is open, through a
- * queue that has room. It makes the same transitions as the general path. It moves as many of the
- * leading slots as it can, which may be none, reports nothing, and leaves the rest to the general
- * path. */
+ * queue that has room. It makes the general path's transitions for as many of the leading slots as
+ * it can, which may be none. It reports nothing, and leaves the rest to the general path. */
 #pragma once
 
 #include <stdbool.h>

@@ -7,13 +7,11 @@
 
 #include "client/src/channel/endpoint.h"
 
-/* Spins for a while, and then sleeps. *deadline starts as 0, and lasts for all waits of one
- * call. */
+/* Spins, and then sleeps. *deadline starts as 0, and lasts for all the waits of one call. */
 int channel_wait(poold_channel *channel, int timeout_ms, int64_t *deadline);
 /* See client_detect_restart(). */
 int channel_detect_restart(poold_channel *channel, bool was_not_woken);
-/* Call after a receive. It leaves the receiver's descriptor, if any, readable only if it is
- * ready. */
+/* Call after a receive: leaves the descriptor, if any, readable only if the channel is ready. */
 void channel_rearm_fd(poold_channel *channel);
 
 static inline void cpu_relax(void)

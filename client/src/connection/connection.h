@@ -1,8 +1,7 @@
 /* The connection to the daemon, which a client's threads share, and the requests in flight on it.
  *
  * The daemon is *absent* from the end of a socket until it answers on a new one; see resume.h. A
- * *broken* connection has ended for good. In a forked child `fd` is -1, and nothing may be
- * locked. */
+ * *broken* connection has ended for good. A forked child has an `fd` of -1, and takes no lock. */
 #pragma once
 
 #include <poolclient.h>
@@ -15,9 +14,8 @@
 #include "proto/wire/socket.h"
 #include "proto/wire/writer.h"
 
-/* A blocking read is the quickest way to get a prompt reply, and this bounds it. Waits that a
- * signal ends cannot use it, since it also fails with EINTR when the process is stopped and
- * continued. */
+/* This bounds a blocking read, the quickest way to a prompt reply. A wait that a signal ends cannot
+ * use one, since it also fails with EINTR when the process is stopped and continued. */
 #define BLOCKING_READ_MS 50
 
 struct connection {
@@ -66,9 +64,8 @@ struct exchange {
     struct reader result; /* empty unless a wait has returned 0 */
     struct descriptors fds;
     uint32_t id;
-    /* The request has a `not_after`. It times out only if the daemon has not read it, and so will
-     * refuse it. Otherwise nobody can say whether a slot has moved, and the connection is
-     * broken. */
+    /* It has a `not_after`, and times out only if the daemon has not read it and so will refuse it.
+     * Otherwise nobody can say whether a slot has moved, and the connection is broken. */
     bool needs_known_outcome;
     bool must_arrive;  /* if it ends unanswered, the connection goes on delivering a copy */
     bool is_orphan;    /* it is such a copy */

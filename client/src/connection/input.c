@@ -41,8 +41,7 @@ static bool route(struct connection *connection, const msgpack_unpacked *reply)
     uint64_t id = array->ptr[1].via.u64;
     if (id == UINT32_MAX) { /* the daemon says why it is about to hang up */
         input_read_error(&array->ptr[2], &failure);
-        /* A restarted daemon that has no room just now is tried again once this socket has
-         * ended. */
+        /* A restarted daemon that has no room now is tried again once this socket ends. */
         if (!connection_is_absent(connection) ||
             (failure.code != E_LIMIT && failure.code != E_SYSTEM))
             connection_break_locked(connection, failure.code, failure.message);

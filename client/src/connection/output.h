@@ -24,8 +24,7 @@ bool output_notify(struct connection *connection, const char *method, const char
 bool output_lock(struct connection *connection, int timeout_ms);
 /* Copies a request into a batch, since its exchange may end meanwhile. Needs both locks. */
 void output_add(struct writer *batch, struct exchange *exchange);
-/* Sends and frees a batch. Returns 0, an error, or 1 if the daemon has gone, which is left for the
- * reader to find out. */
+/* Sends and frees it. Returns 0, an error, or 1 if the daemon has gone, which the reader finds. */
 int output_send_batch(struct connection *connection, struct writer *batch);
 /* Sends the unsent requests as one batch. */
 int output_flush(struct connection *connection);

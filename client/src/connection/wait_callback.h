@@ -1,5 +1,4 @@
-/* Calls the callback set with poold_on_wait() during a long wait: at intervals, and after a
- * signal. */
+/* Calls the poold_on_wait() callback during a long wait: at intervals, and after a signal. */
 #pragma once
 
 #include <poolclient.h>

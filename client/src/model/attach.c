@@ -4,9 +4,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "client/src/connection/exchange.h"
-#include "client/src/model/asan.h"
-
 static unsigned char no_site_is_open[UINT16_MAX + 1];
 
 static size_t held_size(const struct ledger *ledger)

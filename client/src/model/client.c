@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "client/src/connection/exchange.h"
 #include "client/src/connection/input.h"
 #include "proto/base/clock.h"
 
@@ -60,8 +59,7 @@ int client_run_for_fds(poold_client *client, struct exchange *exchange)
 
 void client_put_deadline(const poold_client *client, struct exchange *exchange)
 {
-    int64_t allowed_ms =
-        client->connection.timeout_ms * INT64_C(3) / 4; /* the rest is for replying */
+    int64_t allowed_ms = client->connection.timeout_ms * INT64_C(3) / 4; /* leaves time to reply */
     if (client->journal) /* otherwise the daemon's clock is not known */
         put_int(&exchange->request, "not_after", clock_ms() + client->clock_offset_ms + allowed_ms);
     exchange->needs_known_outcome = true;

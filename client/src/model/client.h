@@ -3,7 +3,7 @@
 
 #include "client/src/base/error.h"
 #include "client/src/base/mapping.h"
-#include "client/src/connection/connection.h"
+#include "client/src/connection/exchange.h"
 #include "proto/ledger/journal.h"
 
 /* Where a pool's slots are mapped, so that a pointer's pool can be found without a lock. */
@@ -42,8 +42,7 @@ struct poold_client {
     struct address_range ranges[POOL_IDS];
 };
 
-/* Every public call begins with one of these checks. Each returns 0, or sets and returns an
- * error. */
+/* Public calls begin with one of these checks. Each returns 0, or sets and returns an error. */
 static inline int client_check(const poold_client *client)
 {
     if (!client)
@@ -60,14 +59,12 @@ static inline int client_check_args(const poold_client *client, bool are_valid, 
     return error;
 }
 
-/* Also fails with E_RESTARTED after a restart without state. For calls that take or hand on
- * slots. */
+/* Calls that take or hand on slots also fail with E_RESTARTED after a restart without state. */
 int client_check_current(const poold_client *client);
 /* True if the daemon's `tick` has stood still for a second. */
 bool client_tick_is_stale(const poold_client *client, const _Atomic uint32_t *tick);
-/* Returns 0 or E_RESTARTED. A direct call that finds nothing asks this, since its peers may have
- * moved on to a new daemon. It makes a system call only if `tick` is stale or the caller slept and
- * `was_not_woken`. */
+/* Returns 0 or E_RESTARTED. A direct call that finds nothing asks this, since its peers may use a
+ * new daemon. It makes a system call only if `tick` is stale, or the caller slept in vain. */
 int client_detect_restart(poold_client *client, const _Atomic uint32_t *tick, bool was_not_woken);
 /* Returns a number, never 0, that changes whenever the daemon's pools or templates have. */
 uint64_t client_catalog_epoch(const poold_client *client);

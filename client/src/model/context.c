@@ -1,7 +1,6 @@
 #include "client/src/model/context.h"
 
 #include "client/src/connection/output.h"
-#include "client/src/model/asan.h"
 #include "client/src/model/misuse.h"
 #include "proto/ledger/markers.h"
 

@@ -1,5 +1,4 @@
-/* Tells the program of its own misuse, if it asked: by its poold_on_misuse() callback, or by
- * aborting. */
+/* Tells the program of its own misuse, if it asked: by its callback, or by aborting. */
 #pragma once
 
 #include "client/src/model/client.h"

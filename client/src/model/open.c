@@ -1,6 +1,5 @@
 #include "client/src/model/open.h"
 
-#include "client/src/connection/exchange.h"
 #include "client/src/model/attach.h"
 
 /* What the reply to an `open` must match. */

@@ -1,6 +1,5 @@
 /* Opens pools. The program's own opens are counted until it closes them. A pool that the library
- * opens, as a size class, for a template or for an arriving slot, is *retained* until the
- * disconnect. */
+ * opens (a size class, a template's, an arriving slot's) is *retained* until the disconnect. */
 #pragma once
 
 #include "client/src/model/client.h"

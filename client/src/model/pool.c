@@ -3,8 +3,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/src/connection/exchange.h"
-#include "client/src/model/asan.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/reference.h"
 

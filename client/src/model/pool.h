@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/src/base/site_table.h"
+#include "client/src/model/asan.h"
 #include "client/src/model/client.h"
 #include "proto/ledger/hints.h"
 #include "proto/ledger/quota.h"

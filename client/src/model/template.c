@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "client/src/connection/exchange.h"
 #include "client/src/model/open.h"
 #include "client/src/model/pool.h"
 

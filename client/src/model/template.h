@@ -1,6 +1,5 @@
-/* The templates that a client has open. Each definition that the daemon sends is a version, which
- * never changes and lasts until the client disconnects, so that threads can use it without a
- * lock. */
+/* The templates that a client has open. Each definition that the daemon sends is a version. That
+ * never changes and lasts until the disconnect, so threads can use it without a lock. */
 #pragma once
 
 #include "client/src/model/client.h"

@@ -1,6 +1,5 @@
 #include "client/src/slots/acquire.h"
 
-#include "client/src/connection/exchange.h"
 #include "client/src/slots/release.h"
 #include "client/src/slots/resolve.h"
 #include "client/src/slots/take.h"

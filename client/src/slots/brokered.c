@@ -1,6 +1,5 @@
 #include "client/src/slots/brokered.h"
 
-#include "client/src/connection/exchange.h"
 #include "client/src/model/context.h"
 #include "client/src/model/misuse.h"
 #include "client/src/slots/resolve.h"

@@ -1,5 +1,4 @@
-/* Acquires that the daemon makes: in a brokered pool, in a direct pool that must grow first, and
- * for an assembly. */
+/* Acquires that the daemon makes: in a brokered pool, in one that must grow, and of an assembly. */
 #pragma once
 
 #include "client/src/slots/acquire_request.h"

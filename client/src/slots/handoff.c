@@ -1,7 +1,5 @@
 #include "client/src/slots/handoff.h"
 
-#include "client/src/connection/exchange.h"
-#include "client/src/model/asan.h"
 #include "client/src/model/misuse.h"
 #include "client/src/slots/release.h"
 #include "client/src/slots/resolve.h"

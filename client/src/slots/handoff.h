@@ -18,8 +18,7 @@ poold_slot arrival_direct(poold_pool *pool, struct slot_message message);
 /* Puts the message into a request, and stops holding its slot. Returns how that was held. */
 unsigned handoff_begin_brokered(poold_client *client, struct writer *request,
                                 const struct slot_message *message);
-/* Runs a request that moves slots, either way, so that the caller learns whether they have
- * moved. */
+/* Runs a request that moves slots, in such a way that the caller learns whether they moved. */
 int handoff_run(poold_client *client, struct exchange *exchange, uint16_t site);
 /* Call for each message after the exchange: with 0, with the error if this one failed, or with
  * E_PENDING if it was not tried. Holds the slot again if it has not moved, and returns `error`. */

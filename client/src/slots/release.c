@@ -1,7 +1,5 @@
 #include "client/src/slots/release.h"
 
-#include "client/src/connection/exchange.h"
-#include "client/src/model/asan.h"
 #include "client/src/model/context.h"
 #include "client/src/model/misuse.h"
 #include "client/src/slots/resolve.h"
@@ -56,12 +54,6 @@ unsigned release_prepare(poold_pool *pool, poold_handle handle, bool runs_hooks)
     return kind;
 }
 
-void release_prepare_final(poold_pool *pool, poold_handle handle, bool runs_hooks)
-{
-    release_prepare(pool, handle, runs_hooks);
-    asan_leave_reference(pool->asan, handle);
-}
-
 int release_through_daemon(poold_client *client, const poold_slot *slots, size_t count,
                            struct release_options options)
 {
@@ -72,8 +64,10 @@ int release_through_daemon(poold_client *client, const poold_slot *slots, size_t
         put_array(&exchange.request, "handles");
     for (size_t i = 0; i < count; i++) {
         poold_pool *pool = client->pools[handle_pool(slots[i].handle)];
-        if (pool)
-            release_prepare_final(pool, slots[i].handle, options.runs_hooks);
+        if (pool) {
+            release_prepare(pool, slots[i].handle, options.runs_hooks);
+            asan_leave_reference(pool->asan, slots[i].handle);
+        }
         put_uint(&exchange.request, count > 1 ? NULL : "handle", slots[i].handle);
     }
     if (count > 1)

@@ -25,9 +25,7 @@ int release_through_daemon(poold_client *client, const poold_slot *slots, size_t
  * touches the slot, so this releases the slot in that case. */
 int release_if_revoked(poold_client *client, poold_handle handle, int error);
 
-/* Stops holding a slot that the daemon is about to be asked to take. Returns HELD_*, or 0 if it was
- * not held. The second is for a release, which unlike a hand-off cannot be undone. */
+/* Stops holding a slot before the daemon is asked to take it. Returns how it was held, or 0. */
 unsigned release_prepare(poold_pool *pool, poold_handle handle, bool runs_hooks);
-void release_prepare_final(poold_pool *pool, poold_handle handle, bool runs_hooks);
 /* Runs the release hooks of slots that are still held, last first. */
 void release_run_hooks(poold_client *client, const poold_slot *slots, size_t count);

@@ -1,6 +1,5 @@
 #include "client/src/slots/resolve.h"
 
-#include "client/src/connection/exchange.h"
 #include "client/src/model/context.h"
 #include "client/src/model/open.h"
 #include "proto/ledger/attributes.h"
@@ -41,10 +40,8 @@ poold_pool *reply_read_slot(poold_client *client, const msgpack_object *element,
 
 poold_slot slot_of_message(const poold_pool *pool, struct slot_message message)
 {
-    poold_slot slot = pool_slot(pool, message.handle);
-    slot.size = message.length;
-    slot.tag = message.tag;
-    return slot;
+    void *data = pool_slot(pool, message.handle).data;
+    return (poold_slot){message.handle, data, message.length, message.tag};
 }
 
 static int resolve_through_daemon(poold_client *client, poold_handle handle, poold_slot *slot,

@@ -54,8 +54,7 @@ static int report_exhausted(const struct acquire_request *request, const char *m
     return error_set(E_EXHAUSTED, message);
 }
 
-/* Tries the ledger, and then the daemon if the pool may grow. E_EXHAUSTED means "wait and
- * retry". */
+/* Tries the ledger, and then the daemon if the pool may grow. E_EXHAUSTED means "wait". */
 static int try_once(struct acquire_request *request, const struct ledger_context *context,
                     poold_slot *out, int64_t *ask_at)
 {
