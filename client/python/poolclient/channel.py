@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Callable, Coroutine, Literal, Mapping, NamedTuple, Self, TypeVar
+from typing import (TYPE_CHECKING, Any, Callable, Coroutine, Literal, Mapping, NamedTuple, Self,
+                    TypeVar)
 
 from . import _core, arrays, waiting
 from .slot import Slot

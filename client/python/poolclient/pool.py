@@ -62,7 +62,7 @@ class Pool(_core._Pool):
             return await self._request_slot(0, ttl, site)
 
     async def _request_slot(self, timeout: float | None, ttl: float | None,
-                   site: _core._Site | None) -> Slot:
+                            site: _core._Site | None) -> Slot:
         started = self._start(timeout, ttl, site)
         if isinstance(started, Slot):
             return started

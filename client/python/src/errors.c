@@ -7,8 +7,9 @@
 #include "proto/wire/errors.h"
 
 #define PACKAGE "poolclient."
+#define MAX_ERRORS 64
 
-static PyObject *classes[64]; /* by the negated error */
+static PyObject *classes[MAX_ERRORS]; /* by the negated error */
 static PyObject *Error;
 PyObject *ClosedError;
 PyObject *ViewError;
@@ -27,8 +28,7 @@ static PyObject *add_class(PyObject *module, const char *code, const char *text,
 {
     char name[96];
     name_class(name, sizeof name, code);
-    Py_ssize_t count = builtin ? 2 : 1;
-    PyObject *bases = Error ? PyTuple_Pack(count, Error, builtin) : Py_NewRef(builtin);
+    PyObject *bases = PyTuple_Pack(builtin ? 2 : 1, Error ? Error : PyExc_Exception, builtin);
     PyObject *members = bases ? Py_BuildValue("{ss}", "code", code) : NULL;
     PyObject *class = members ? PyErr_NewExceptionWithDoc(name, text, bases, members) : NULL;
     Py_XDECREF(bases);
@@ -58,13 +58,13 @@ static PyObject *builtin_for(int error)
 
 int errors_add(PyObject *module)
 {
-    if (!(Error = add_class(module, "", "The base of this package's errors.", PyExc_Exception)) ||
+    if (!(Error = add_class(module, "", "The base of this package's errors.", NULL)) ||
         !(ClosedError = add_class(module, "closed", "closed, or given up", PyExc_ValueError)) ||
         !(ViewError = add_class(module, "view", "a view is in the way", PyExc_BufferError)))
         return -1;
-#define X(name, value, code, text)                                                    \
-    static_assert(-(value) < sizeof classes / sizeof *classes, "`classes` has room"); \
-    if (!(classes[-(value)] = add_class(module, code, text, builtin_for(value))))     \
+#define X(name, value, code, text)                                                \
+    static_assert(-(value) < MAX_ERRORS, "`classes` has room");                   \
+    if (!(classes[-(value)] = add_class(module, code, text, builtin_for(value)))) \
         return -1;
     ERROR_MAP(X)
 #undef X
@@ -74,7 +74,7 @@ int errors_add(PyObject *module)
 PyObject *error_class(int error)
 {
     size_t index = -(size_t)error;
-    return index < sizeof classes / sizeof *classes && classes[index] ? classes[index] : Error;
+    return index < MAX_ERRORS && classes[index] ? classes[index] : Error;
 }
 
 PyObject *error_raise(int error)
