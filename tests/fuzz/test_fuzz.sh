@@ -26,7 +26,8 @@ requests_reach_every_method() {
 }
 
 altered_replies() {
-    fuzz replies 100 pool_open brokered_adopt arrive_from_daemon notice_refusals resume_dial
+    fuzz replies 100 pool_open brokered_adopt arrival_brokered misuse_report_refusals \
+        resume_reconnect
 }
 
 # Too slow for a seed.
