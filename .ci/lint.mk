@@ -11,13 +11,13 @@ LINT_TYPED_PYTHON = $(strip $(foreach file,$(LINT_PYTHON),$(if $(findstring /tes
 LINT_SCRIPTS = $(call lint_find,-name '*.sh') $(if $(LINT),,.ci/run tests/run)
 LINT_STAMPS = $(patsubst %,$(BUILD)/lint/%.ok,$(filter-out tests/bench/%,$(LINT_SOURCES)))
 
-.PHONY: lint lint-all lint-format lint-python lint-shell format
+.PHONY: lint lint-all lint-layers lint-format lint-python lint-shell format
 lint:
 	@$(DEPENDENCIES) check build test lint
 	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going lint-all
 	@echo "lint: no findings"
 
-lint-all: lint-format lint-python lint-shell $(LINT_STAMPS) $(BENCH_PEERS:%=lint-peer-%)
+lint-all: lint-layers lint-format lint-python lint-shell $(LINT_STAMPS) $(BENCH_PEERS:%=lint-peer-%)
 	$(if $(strip $(LINT_SOURCES) $(LINT_HEADERS) $(LINT_PYTHON) $(LINT_SCRIPTS)),, \
 		$(error No source's path starts with $(LINT)))
 
@@ -26,6 +26,10 @@ lint-peer-%: PEER = $(filter tests/bench/peers/$*.%,$(LINT_SOURCES))
 lint-peer-%:
 	@$(if $(PEER),if $(CC) $(ALL_CPPFLAGS) $(BENCH_CFLAGS_$*) -M $(PEER) >/dev/null 2>&1; \
 	then $(MAKE) -s $(BUILD)/lint/$(PEER).ok; else echo "  SKIP   $(PEER): no $* headers"; fi)
+
+# After the stamps, whose compiles leave the objects that show who calls whom.
+lint-layers: $(filter-out $(BUILD)/lint/tests/%,$(LINT_STAMPS))
+	@.ci/layers.py $(if $(LINT),,$(BUILD)/obj)
 
 lint-format:
 	@clang-format --dry-run --Werror $(LINT_SOURCES) $(LINT_HEADERS) </dev/null

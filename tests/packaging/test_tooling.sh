@@ -85,7 +85,25 @@ install_updates_and_picks_the_name() {
     [[ ! -e $scratch/calls ]]
 }
 
+# layers_say FILE HEADER: what the check of the layers says once FILE includes HEADER.
+layers_say() {
+    local check=$PWD/.ci/layers.py
+    rm -rf "$scratch/tree" && mkdir -p "$scratch/tree/client"
+    cp -r proto daemon "$scratch/tree" && cp -r client/{include,src,ctl} "$scratch/tree/client"
+    echo "#include \"$2\"" >>"$scratch/tree/$1"
+    (cd "$scratch/tree" && "$check" 2>&1 && echo passed)
+}
+
+lint_refuses_cycles_and_includes_that_point_up() {
+    assert_equal "$(layers_say daemon/engine/reaper.c daemon/base/log.h)" passed
+    assert_contains "$(layers_say daemon/model/user.c daemon/net/outbox.h)" \
+        "daemon/model/user uses daemon/net/outbox, which is not below it"
+    assert_contains "$(layers_say client/ctl/main.c client/src/base/thread.h)" "not below it"
+    assert_contains "$(layers_say proto/ledger/markers.c proto/ledger/release.h)" "a cycle: "
+}
+
 run_cases \
+    lint_refuses_cycles_and_includes_that_point_up \
     runner_counts_cases \
     runner_ends_a_hung_test \
     runner_sees_findings_in_any_process \
