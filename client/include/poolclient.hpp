@@ -112,15 +112,15 @@ class slot
      * POOLD_E_INVALID. */
     int offer(size_t length, poold_handle *ticket, poold_site *site = here()) noexcept
     {
-        poold_slot parcel = cut_to(length);
-        return let_go(poold_offer_slot_at(client_, *this ? &parcel : nullptr, ticket, site));
+        poold_slot message = cut_to(length);
+        return let_go(poold_offer_slot_at(client_, *this ? &message : nullptr, ticket, site));
     }
 
     int send(poold_channel *channel, size_t length, int timeout_ms,
              poold_site *site = here()) noexcept
     {
-        poold_slot parcel = cut_to(length);
-        return let_go(poold_send_slot_at(channel, *this ? &parcel : nullptr, timeout_ms, site));
+        poold_slot message = cut_to(length);
+        return let_go(poold_send_slot_at(channel, *this ? &message : nullptr, timeout_ms, site));
     }
 
     /* Releases the slot, if there is one. The object is then empty, even if the release failed. */
@@ -171,9 +171,9 @@ class slot
   private:
     poold_slot cut_to(size_t length) const noexcept
     {
-        poold_slot parcel = held_;
-        parcel.size = length;
-        return parcel;
+        poold_slot message = held_;
+        message.size = length;
+        return message;
     }
 
     int let_go(int error) noexcept

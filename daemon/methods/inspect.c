@@ -10,6 +10,7 @@
 #include "daemon/methods/query.h"
 #include "daemon/model/access.h"
 #include "daemon/model/handle.h"
+#include "daemon/model/template.h"
 #include "proto/base/clock.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/classify.h"

@@ -1,8 +1,6 @@
 /* The protocol's methods. docs/reference/protocol*.md describe them. */
 #pragma once
 
-#include "daemon/engine/template_define.h"
-
 struct call;
 
 enum {

@@ -4,6 +4,7 @@
 
 #include "daemon/audit/audit.h"
 #include "daemon/config/name.h"
+#include "daemon/engine/template_define.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/model/access.h"

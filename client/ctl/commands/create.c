@@ -11,7 +11,8 @@ static void show(const struct invocation *call, const json_t *result)
         print_line(stdout, "Created pool \"%s\". It goes with its last user.", name);
     else
         print_line(stdout,
-                   "Created pool \"%s\". It lasts until it is destroyed or the daemon ends.", name);
+                   "Created pool \"%s\". It lasts until it is destroyed or the service stops.",
+                   name);
 }
 
 const struct command create_command = {

@@ -33,6 +33,7 @@ const struct command leaks_command = {
     .summary = "List leaked slots by client and source line, biggest first",
     .details = "The reasons:\n"
                "  died, disconnected  held at the client's end; the slots are free again\n"
+               "  abandoned           lost by its program, as to Python's collector; free again\n"
                "  unclaimed           offered, and not claimed within offer_ttl; free again\n"
                "  overdue             held by a living client for longer than leak_after\n"
                "  held                held for at least the time given to --older-than",

@@ -96,7 +96,7 @@ const struct command set_command = {
     .summary = "Change settings of a pool or of the daemon",
     .details =
         "Keys and values are those of the config file. Either all are set, or none. The file\n"
-        "is not written, so a reload or a restart goes back to it.",
+        "is not written, so a reload or a cold start goes back to it.",
     .parameters = {{"POOL", VALUE_TEXT, .key = "pool", .unless = "--daemon",
                     .help = "the pool to change"},
                    {"--daemon", VALUE_FLAG, .help = "change the [daemon] section instead"},
