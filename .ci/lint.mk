@@ -58,7 +58,7 @@ $(BUILD)/lint/%.c.ok: %.c .clang-tidy $(BUILD)/flags
 	$(call say,LINT,$<) $(call lint_source,$(CC),$(ALL_CFLAGS))
 
 # For the products, that compile makes the very object that a build wants, and so is not done twice.
-LINT_PRODUCTS := $(sort $(LIBRARY_OBJECTS) $(DAEMON_OBJECTS) $(CTL_OBJECTS))
+LINT_PRODUCTS := $(sort $(LIBRARY_OBJECTS) $(DAEMON_OBJECTS) $(CTL_OBJECTS) $(PYTHON_OBJECTS))
 stamp_of = $(1:$(BUILD)/obj/%.o=$(BUILD)/lint/%.c.ok)
 $(call stamp_of,$(LINT_PRODUCTS)): private LINT_OBJECT = $(BUILD)/obj/$*.o
 $(call stamp_of,$(LIBRARY_OBJECTS)): private OBJECT_FLAGS := $(LIBRARY_FLAGS)
