@@ -244,6 +244,7 @@ test:
 	@$(MAKE) check
 
 check: have-check
+	$(if $(CHOSEN)$(CHOSEN_SCRIPTS),,$(error No suite matches ONLY=$(ONLY); leave out "test_" and the suffix))
 	@$(MAKE) $(SUBMAKE_FLAGS) check-programs
 	@$(MAKE) $(SUBMAKE_FLAGS) check-programs BUILD=$(BUILD)/asan SANITIZE=address,undefined \
 		CFLAGS='-O0 -g1' CXXFLAGS='-O0 -g1'

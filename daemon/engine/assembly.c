@@ -34,16 +34,16 @@ static bool pool_is_gone(uint64_t handle)
     return !pool || pool->removed;
 }
 
-size_t assembly_follow(uint64_t parent, uint64_t parts[LIMIT_PARTS], bool *is_cut)
+size_t assembly_follow(uint64_t parent, uint64_t parts[LIMIT_PARTS], bool *lost_a_part)
 {
     size_t count = 0;
     uint32_t index = 0;
     struct pool *pool = assembly_locate(parent, &index);
-    *is_cut = false;
+    *lost_a_part = false;
     while (pool && count < LIMIT_PARTS) {
         uint64_t part = load_relaxed(&pool->ledger.cold_records[index].next);
-        *is_cut = part && pool_is_gone(part);
-        pool = *is_cut ? NULL : assembly_locate(part, &index);
+        *lost_a_part = part && pool_is_gone(part);
+        pool = *lost_a_part ? NULL : assembly_locate(part, &index);
         if (!pool || load_relaxed(&pool->ledger.cold_records[index].parent) != parent)
             break;
         uint64_t word = ledger_word(&pool->ledger, index);
@@ -55,8 +55,8 @@ size_t assembly_follow(uint64_t parent, uint64_t parts[LIMIT_PARTS], bool *is_cu
 
 size_t assembly_parts(uint64_t parent, uint64_t parts[LIMIT_PARTS])
 {
-    bool is_cut = false;
-    return assembly_follow(parent, parts, &is_cut);
+    bool lost_a_part = false;
+    return assembly_follow(parent, parts, &lost_a_part);
 }
 
 void assembly_revoke(uint64_t parent)

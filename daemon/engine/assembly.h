@@ -11,8 +11,8 @@
 struct pool *assembly_locate(uint64_t handle, uint32_t *index);
 /* Lists the parts of a parent in order, and returns their number. */
 size_t assembly_parts(uint64_t parent, uint64_t parts[LIMIT_PARTS]);
-/* Works like assembly_parts(), and sets *is_cut if the chain leads into a destroyed pool. */
-size_t assembly_follow(uint64_t parent, uint64_t parts[LIMIT_PARTS], bool *is_cut);
+/* Works like assembly_parts(), and sets *lost_a_part if the chain leads into a destroyed pool. */
+size_t assembly_follow(uint64_t parent, uint64_t parts[LIMIT_PARTS], bool *lost_a_part);
 
 /* Links parts to their parent, handles[0]. One client holds all, and has not been told of them. */
 void assembly_link(const uint64_t *handles, size_t count);

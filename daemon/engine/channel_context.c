@@ -30,7 +30,7 @@ static int context_for(struct channel_context *context, uint64_t handle, bool to
         return 0;
     }
     uint32_t index = handle_index(&pool->ledger, handle);
-    assembly_drop_if_cut(pool, index);
+    assembly_drop_if_incomplete(pool, index);
     daemon->unopened = handoff_unopened_pool(daemon->client, pool, handle);
     if (!daemon->unopened && is_for_library(daemon->client, pool, index))
         daemon->unopened = pool;

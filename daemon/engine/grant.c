@@ -103,7 +103,7 @@ void grant_put_back(struct pool *pool, uint32_t index)
     uint32_t template_id = slot_drop_attributes(&pool->ledger, index, word) & ATTRIBUTE_TEMPLATE;
     if (template_id && atomic_load(&pool->ledger.template_counters[template_id].acquires))
         atomic_fetch_sub(&pool->ledger.template_counters[template_id].acquires, 1);
-    atomic_store(&pool->ledger.cold_records[index].request, 0); /* the generation will recur */
+    atomic_store(&pool->ledger.cold_records[index].request, 0); /* its generation is reused */
     slots_put_back(&daemon, (struct handle_array){&handle, sizeof handle, 1});
     pool->gauges_are_suspect = true;
     pool_schedule_sweep(pool);
@@ -162,7 +162,7 @@ static bool fill_step(struct job *job)
     return true;
 }
 
-void grant_put_slot(struct writer *reply, uint64_t handle, bool with_pool, bool with_marks)
+void put_granted_slot(struct writer *reply, uint64_t handle, bool with_pool, bool with_marks)
 {
     const struct pool *pool = pool_by_id(handle_pool(handle));
     put_map(reply, NULL);
@@ -194,7 +194,7 @@ void grant_put_slots(struct writer *reply, const uint64_t *handles, size_t count
 {
     put_array(reply, "slots");
     for (size_t i = 0; i < count; i++)
-        grant_put_slot(reply, handles[i], with_pool, with_marks);
+        put_granted_slot(reply, handles[i], with_pool, with_marks);
     put_end(reply);
 }
 

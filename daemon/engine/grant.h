@@ -59,7 +59,7 @@ void grant_undo(const struct call *call);
 /* Returns true if the slot, which has this word, was granted to the request with this key. */
 bool grant_was_for(const struct pool *pool, uint32_t index, uint64_t word, uint64_t request_key);
 /* Adds a slot to an array in a reply. */
-void grant_put_slot(struct writer *reply, uint64_t handle, bool with_pool, bool with_marks);
+void put_granted_slot(struct writer *reply, uint64_t handle, bool with_pool, bool with_marks);
 /* Writes the key "slots", with an element for each handle. */
 void grant_put_slots(struct writer *reply, const uint64_t *handles, size_t count, bool with_pool,
                      bool with_marks);

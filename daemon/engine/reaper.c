@@ -201,7 +201,7 @@ void reaper_connection_ended(struct client *client)
     client->connection = NULL;
     client_set_state(client, CLIENT_LINGERING);
     abandon_calls(client);
-    if (!client->left_evidence) {
+    if (!client->may_be_in_ledgers) {
         client_depart(client);
         return;
     }

@@ -19,7 +19,7 @@ void pool_repair_slot(struct pool *pool, uint32_t index, uint64_t word)
     if (word_state(word) == SLOT_SHARED)
         ledger_swap(ledger, index, word, word | FLAG_MISCOUNTED);
     if (word_has_deadline(word))
-        deadline_announce(ledger, index, 1);
+        deadline_announce(ledger, index, DUE_NOW);
 }
 
 void pool_finish_repair(struct pool *pool, bool has_shared)
@@ -43,20 +43,20 @@ static bool take_back(struct pool *pool, uint32_t index, uint64_t word, enum dae
     return is_done;
 }
 
-bool assembly_drop_if_cut(struct pool *pool, uint32_t index)
+bool assembly_drop_if_incomplete(struct pool *pool, uint32_t index)
 {
     uint64_t parts[LIMIT_PARTS], word = ledger_word(&pool->ledger, index);
-    bool is_cut = false;
+    bool lost_a_part = false;
     if ((word_state(word) == SLOT_OFFERED || word_state(word) == SLOT_QUEUED) &&
         slot_attributes(&pool->ledger, index, word) & ATTRIBUTE_PARENT)
-        assembly_follow(handle_make(&pool->ledger, index, word), parts, &is_cut);
-    return is_cut && take_back(pool, index, word, REASON_OPERATOR);
+        assembly_follow(handle_make(&pool->ledger, index, word), parts, &lost_a_part);
+    return lost_a_part && take_back(pool, index, word, REASON_OPERATOR);
 }
 
 void assembly_collect(struct pool *pool, uint32_t index, uint64_t word)
 {
     if (word_state(word) == SLOT_OFFERED || word_state(word) == SLOT_QUEUED)
-        assembly_drop_if_cut(pool, index);
+        assembly_drop_if_incomplete(pool, index);
     if (word_state(word) != SLOT_PART || word_owner(word) != OWNER_NONE)
         return;
     uint64_t parent = load_relaxed(&pool->ledger.cold_records[index].parent);
@@ -65,13 +65,13 @@ void assembly_collect(struct pool *pool, uint32_t index, uint64_t word)
     uint64_t theirs = home && !home->removed ? ledger_word(&home->ledger, at) : 0;
     /* The parent goes first, since its pool's sweep may come after this one. */
     if (word_state(theirs) <= SLOT_FREE || handle_make(&home->ledger, at, theirs) != parent ||
-        assembly_drop_if_cut(home, at))
+        assembly_drop_if_incomplete(home, at))
         take_back(pool, index, word, REASON_RECLAIMED);
 }
 
 struct candidate {
     uint32_t index;
-    bool is_read;
+    bool has_readers;
     uint64_t word;
     uint64_t readers;
 };
@@ -112,7 +112,7 @@ void share_collector_see(struct share_collector *collector, struct pool *pool, u
     struct candidate *found =
         bsearch(&wanted, collector->candidates, collector->count, sizeof wanted, by_index);
     if (found)
-        found->is_read = true;
+        found->has_readers = true;
 }
 
 void share_collector_finish(struct share_collector *collector, struct pool *pool)
@@ -120,7 +120,7 @@ void share_collector_finish(struct share_collector *collector, struct pool *pool
     struct ledger_context daemon = pool_context(pool, NULL, REASON_RECLAIMED);
     for (size_t i = 0; i < collector->count; i++) {
         const struct candidate *candidate = &collector->candidates[i];
-        if (!candidate->is_read)
+        if (!candidate->has_readers)
             share_collect(&daemon, candidate->index, candidate->word, candidate->readers);
         if (ledger_word(&pool->ledger, candidate->index) == (candidate->word | FLAG_MISCOUNTED))
             pool->shares_are_suspect = true;

@@ -10,9 +10,9 @@ void pool_finish_repair(struct pool *pool, bool has_shared);
 
 /* Frees a parent in transit if a part's pool was destroyed by force, since an assembly arrives
  * whole or not at all. Returns true if it did. Call it before a slot arrives. */
-bool assembly_drop_if_cut(struct pool *pool, uint32_t index);
-/* Calls assembly_drop_if_cut() for the sweep, and frees a part in transit whose parent has gone
- * without it, as when another of the assembly's pools was spoiled or destroyed by force. */
+bool assembly_drop_if_incomplete(struct pool *pool, uint32_t index);
+/* Calls assembly_drop_if_incomplete() for the sweep, and frees a part in transit whose parent has
+ * gone without it, as when another of the assembly's pools was spoiled or destroyed by force. */
 void assembly_collect(struct pool *pool, uint32_t index, uint64_t word);
 
 /* Collects the shared slots that have no references left, which a client's death can cause. It

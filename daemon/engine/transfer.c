@@ -34,7 +34,7 @@ static void finish(struct transfer *transfer, int error, const struct pool *unop
         put_uint(&keys, "dropped", endpoint_dropped(endpoint));
         put_array(&keys, "slots");
         for (size_t i = 0; i < transfer->done; i++)
-            grant_put_slot(&keys, transfer->messages[i].handle, true, false);
+            put_granted_slot(&keys, transfer->messages[i].handle, true, false);
         put_end(&keys);
     }
     struct failure failure;

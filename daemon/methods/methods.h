@@ -11,55 +11,55 @@ enum {
 };
 
 /* The table is searched in order, so the most frequent methods come first. */
-#define METHOD_MAP(X)                       \
-    X(acquire, AFTER_HELLO)                 \
-    X(release, AFTER_HELLO)                 \
-    X(ring, AFTER_HELLO)                    \
-    X(send, AFTER_HELLO)                    \
-    X(recv, AFTER_HELLO)                    \
-    X(offer, AFTER_HELLO)                   \
-    X(claim, AFTER_HELLO)                   \
-    X(share, AFTER_HELLO)                   \
-    X(assemble, AFTER_HELLO)                \
-    X(renew, AFTER_HELLO)                   \
-    X(keep, AFTER_HELLO)                    \
-    X(resolve, AFTER_HELLO)                 \
-    X(apply, AFTER_HELLO)                   \
-    X(created, AFTER_HELLO)                 \
-    X(cancel, AFTER_HELLO)                  \
-    X(release_all, AFTER_HELLO)             \
-    X(hello, 0)                             \
-    X(resume, 0)                            \
-    X(open, AFTER_HELLO)                    \
-    X(close, AFTER_HELLO | REMOVES)         \
-    X(pin, AFTER_HELLO)                     \
-    X(channel_open, AFTER_HELLO)            \
-    X(channel_close, AFTER_HELLO | REMOVES) \
-    X(channels, REPORT)                     \
-    X(purge, REMOVES)                       \
-    X(goodbye, 0)                           \
-    X(template_open, AFTER_HELLO)           \
-    X(template_data, AFTER_HELLO)           \
-    X(template_define, AFTER_HELLO)         \
-    X(template_remove, ADMIN | REMOVES)     \
-    X(ping, 0)                              \
-    X(stats, REPORT)                        \
-    X(clients, REPORT)                      \
-    X(leaks, REPORT)                        \
-    X(audit, REPORT)                        \
-    X(why, REPORT)                          \
-    X(slots, REPORT)                        \
-    X(inspect, REPORT)                      \
-    X(check, REPORT)                        \
-    X(settings, 0)                          \
-    X(prewarm, 0)                           \
-    X(shrink, 0)                            \
-    X(condemn, AFTER_HELLO)                 \
-    X(clear_leaks, ADMIN)                   \
-    X(create, 0)                            \
-    X(destroy, REMOVES)                     \
-    X(set, 0)                               \
-    X(reload, ADMIN)                        \
+#define METHOD_MAP(X)                                                  \
+    X(acquire, AFTER_HELLO)                                            \
+    X(release, AFTER_HELLO)                                            \
+    X(ring, AFTER_HELLO) /* a direct client asks the daemon to look */ \
+    X(send, AFTER_HELLO)                                               \
+    X(recv, AFTER_HELLO)                                               \
+    X(offer, AFTER_HELLO)                                              \
+    X(claim, AFTER_HELLO)                                              \
+    X(share, AFTER_HELLO)                                              \
+    X(assemble, AFTER_HELLO)                                           \
+    X(renew, AFTER_HELLO)                                              \
+    X(keep, AFTER_HELLO) /* marks a slot as deliberately long-lived */ \
+    X(resolve, AFTER_HELLO)                                            \
+    X(apply, AFTER_HELLO)   /* copies a template into a slot */        \
+    X(created, AFTER_HELLO) /* a create hook has run on a slot */      \
+    X(cancel, AFTER_HELLO)                                             \
+    X(release_all, AFTER_HELLO)                                        \
+    X(hello, 0)                                                        \
+    X(resume, 0)                                                       \
+    X(open, AFTER_HELLO)                                               \
+    X(close, AFTER_HELLO | REMOVES)                                    \
+    X(pin, AFTER_HELLO) /* keeps a pool from shrinking */              \
+    X(channel_open, AFTER_HELLO)                                       \
+    X(channel_close, AFTER_HELLO | REMOVES)                            \
+    X(channels, REPORT)                                                \
+    X(purge, REMOVES)                                                  \
+    X(goodbye, 0)                                                      \
+    X(template_open, AFTER_HELLO)                                      \
+    X(template_data, AFTER_HELLO)                                      \
+    X(template_define, AFTER_HELLO)                                    \
+    X(template_remove, ADMIN | REMOVES)                                \
+    X(ping, 0)                                                         \
+    X(stats, REPORT)                                                   \
+    X(clients, REPORT)                                                 \
+    X(leaks, REPORT)                                                   \
+    X(audit, REPORT)                                                   \
+    X(why, REPORT)                                                     \
+    X(slots, REPORT)                                                   \
+    X(inspect, REPORT)                                                 \
+    X(check, REPORT)                                                   \
+    X(settings, 0)                                                     \
+    X(prewarm, 0)                                                      \
+    X(shrink, 0)                                                       \
+    X(condemn, AFTER_HELLO) /* lends idle slots to a destroy hook */   \
+    X(clear_leaks, ADMIN)                                              \
+    X(create, 0)                                                       \
+    X(destroy, REMOVES)                                                \
+    X(set, 0)                                                          \
+    X(reload, ADMIN)                                                   \
     X(reclaim, ADMIN)
 
 #define X(name, traits) int method_##name(struct call *call);

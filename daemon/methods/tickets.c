@@ -46,7 +46,7 @@ static int claim(struct call *call, uint64_t ticket, bool withdraws, uint16_t si
 
     struct ledger_context context = pool_context(pool, call->client, site);
     struct slot_message message;
-    assembly_drop_if_cut(pool, handle_index(&pool->ledger, ticket));
+    assembly_drop_if_incomplete(pool, handle_index(&pool->ledger, ticket));
     const struct pool *unopened = handoff_unopened_pool(call->client, pool, ticket);
     int error = ticket_classify(&pool->ledger, ticket);
     if (!error && unopened) {

@@ -73,7 +73,7 @@ int attachment_open(struct client *client, struct pool *pool, bool direct, bool 
             attachment_close(attachment);
         return failure->code;
     }
-    client->left_evidence = true;
+    client->may_be_in_ledgers = true;
     store_relaxed(&pool->ledger.header->tick, clock_tick());
     return 0;
 }

@@ -27,8 +27,8 @@ struct client {
     uint64_t id;
     uint16_t owner;
     bool said_goodbye;
-    bool left_evidence; /* it has opened a pool or a channel */
-    bool reads_catalog; /* it caches size classes or templates */
+    bool may_be_in_ledgers; /* it has opened a pool or a channel */
+    bool reads_catalog;     /* it caches size classes or templates */
     pid_t pid;
     uid_t uid;
     gid_t *groups; /* its own first, and then the supplementary ones */

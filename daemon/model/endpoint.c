@@ -7,7 +7,7 @@ void endpoint_register(struct endpoint *endpoint)
         channel->senders++;
     else
         channel->open_rings |= UINT64_C(1) << endpoint->ring;
-    endpoint->client->left_evidence = true;
+    endpoint->client->may_be_in_ledgers = true;
     list_append(&endpoint->client->endpoints, &endpoint->in_client);
     list_append(&channel->endpoints, &endpoint->in_channel);
     channel->endpoint_count++;

@@ -37,7 +37,7 @@ struct intent {
     uint64_t length;
     uint64_t word, message, tag, provenance, released, deadline; /* its record before the step */
     uint64_t count;        /* before the step, the count that it adds to: hand-offs or broadcasts */
-    uint64_t last_refusal; /* 1 + its step:32 | refusals so far:32 */
+    uint64_t last_refusal; /* top half: 1 + the last refused step; bottom half: how many were */
     uint64_t spare[2];
 
     /* The next daemon ignores these two. */

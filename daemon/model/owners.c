@@ -42,7 +42,7 @@ static void forget(struct client *client)
 {
     assert(clients[client->owner] == client && client->state == CLIENT_DEPARTED);
     clients[client->owner] = NULL;
-    if (client->left_evidence) {
+    if (client->may_be_in_ledgers) {
         bit_set(totals->forgotten_owners, client->owner);
         forgotten_count++;
     }
@@ -84,7 +84,7 @@ void owners_resume(void)
 
 void owners_retire(struct client *client)
 {
-    if (!client->left_evidence) {
+    if (!client->may_be_in_ledgers) {
         forget(client);
         return;
     }

@@ -49,7 +49,7 @@ int client_restore(void *block, struct reader reader)
     client->id = get_uint(reader, "id", 1, UINT64_MAX, 0);
     client->name = get_copy(reader, "name");
     client->unit = get_copy(reader, "unit");
-    client->left_evidence = true;
+    client->may_be_in_ledgers = true;
     client->block = block;
     bool has_departed = get_bool(reader, "departed");
     if (has_departed)

@@ -6,8 +6,9 @@
 static inline bool ring_is_past(struct channel_view *view, uint32_t ring, uint64_t tail,
                                 uint32_t limit)
 {
-    /* The view's threads share this copy. It is ordered as the head is, so that ring_peek() finds
-     * the head moved if it has read a cell that was written on the strength of it. */
+    /* The view's threads share this cached head, and overwrite the cells behind it. It is ordered
+     * as the real head is, so that if ring_peek() reads such a cell, it then sees the head moved.
+     */
     if ((int64_t)(tail - atomic_load(&view->heads[ring])) < (int64_t)limit)
         return false;
     uint64_t head = atomic_load(&channel_ring(view, ring)->head);

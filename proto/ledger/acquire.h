@@ -21,7 +21,8 @@ static inline uint64_t slot_issue(const struct ledger *ledger, uint32_t index, u
 static inline void record_acquire(const struct ledger *ledger, struct record *record, uint64_t word,
                                   uint16_t site)
 {
-    /* A store costs the fast path more than a test, and a busy slot has the tick already. */
+    /* A store costs the fast path more than a test, and a slot in frequent use has the tick
+     * already. */
     uint64_t tick = load_relaxed(&ledger->header->tick);
     if (__builtin_expect(load_relaxed(&record->tick) != tick, 0))
         store_relaxed(&record->tick, tick);

@@ -11,6 +11,8 @@
 
 #include "proto/ledger/context.h"
 
+#define DUE_NOW 1 /* a time that has passed; 0 would mean that nothing is due */
+
 /* Moves a BUSY slot to DELAYED, QUARANTINED or OFFERED, for `delay_ms`. */
 void slot_set_aside(const struct ledger_context *context, uint32_t index, uint64_t busy,
                     unsigned state, uint32_t delay_ms);

@@ -57,7 +57,7 @@ void slot_undo_handoff(const struct ledger_context *context, const struct handof
     move_parts(context, handoff->index, held, held, context->owner);
     ledger_swap(ledger, handoff->index, handoff->word, held);
     /* The daemon's expiry scan may have skipped the slot meanwhile. */
-    if (held & FLAG_TIMED && deadline_announce(ledger, handoff->index, 1))
+    if (held & FLAG_TIMED && deadline_announce(ledger, handoff->index, DUE_NOW))
         context->hooks->notify_daemon(context);
 }
 

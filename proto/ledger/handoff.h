@@ -57,8 +57,8 @@ static inline void record_handoff(const struct ledger *ledger, const struct slot
         .sender = actor_make(word_owner(handoff->held), site)};
 
     store_relaxed(&record->message, handoff->length);
-    /* Release: share_further() must find the word swapped if it has read the new tag, and
-     * slot_provenance() and reports take the store before each of the others as done. */
+    /* Release, so that a reader of each of these sees everything before it: share_further() then
+     * finds the word swapped, slot_provenance() the new message, and a report the provenance. */
     if (!message->reuses_tag || !arrived)
         store_release(&record->tag, message->reuses_tag ? 0 : message->tag);
     store_release(&record->provenance, provenance_word(provenance));
@@ -108,7 +108,7 @@ const char *ticket_error_text(int error);
 int slot_claim(const struct ledger_context *context, uint64_t ticket, bool own_only,
                struct slot_message *out);
 
-/* A ticket is its handle half a window of generations away, so neither passes for the other. */
+/* A ticket is its handle with the top bit flipped, so that neither passes for the other. */
 static inline uint64_t ticket_flip(uint64_t handle_or_ticket)
 {
     return handle_or_ticket ^ UINT64_C(1) << 63;

@@ -29,7 +29,8 @@ void markers_set(const struct ledger *ledger, uint32_t index, uint64_t token)
 
 void markers_repair(const struct ledger *ledger, uint32_t index, uint64_t token)
 {
-    /* A token is not enough: its thread may have looked before the slot was free, and clear it. */
+    /* A marker that holds a token is set again too. That thread may have searched the group before
+     * this slot became free, and be about to clear the marker. */
     if (!markers_cover(ledger, index) || !markers_reach(ledger, index))
         set_layers(ledger, index, token, true);
 }

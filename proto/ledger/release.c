@@ -83,8 +83,8 @@ void slot_finish_release(const struct ledger_context *context, uint32_t index, u
         recycle(context, index, busy);
 }
 
-static bool give_up(const struct ledger_context *context, uint32_t index, uint64_t word,
-                    int delay_ms, unsigned flags)
+static bool end_ownership(const struct ledger_context *context, uint32_t index, uint64_t word,
+                          int delay_ms, unsigned flags)
 {
     const struct ledger *ledger = context->ledger;
     bool revoked = word_state(word) == SLOT_REVOKED;
@@ -138,7 +138,7 @@ static bool release_held(const struct ledger_context *context, uint32_t index, u
     if (delay_ms > 0 || ledger_is_reference(ledger, index) ||
         word & (FLAG_OVERDUE | FLAG_ATTRIBUTES | FLAG_TIMED) ||
         load_relaxed(&ledger->header->features) & FEATURES_AT_RELEASE)
-        return give_up(context, index, word, delay_ms, 0);
+        return end_ownership(context, index, word, delay_ms, 0);
     context_leave_slot(context, index);
     if (!record_free(&ledger->records[index], word, word_with(word, OWNER_NONE, SLOT_FREE),
                      context->site)) {
@@ -157,7 +157,7 @@ static int notice_revocation(const struct ledger_context *context, uint64_t hand
         return E_REVOKED;
     if (slot_needs_daemon(context, index, word))
         return ASK_DAEMON;
-    give_up(context, index, word, NO_DELAY, 0); /* if this loses, someone else freed it */
+    end_ownership(context, index, word, NO_DELAY, 0); /* if this loses, someone else freed it */
     return E_REVOKED;
 }
 
@@ -191,7 +191,7 @@ bool slot_take_back(const struct ledger_context *context, uint32_t index, uint64
     /* A shared slot's own handle ended with the share: it is a reference that is revoked. */
     bool revoking = context->owner == OWNER_DAEMON && word_state(word) != SLOT_SHARED &&
                     (context->site == REASON_EXPIRED || context->site == REASON_OPERATOR);
-    return give_up(context, index, word, delay_ms, revoking ? FLAG_TAKEN_BACK : 0);
+    return end_ownership(context, index, word, delay_ms, revoking ? FLAG_TAKEN_BACK : 0);
 }
 
 bool slot_revoke(const struct ledger_context *context, uint32_t index, uint64_t word)
@@ -261,7 +261,8 @@ static actor_id reference_ender(const struct ledger_context *context, uint32_t i
                       context->owner == OWNER_DAEMON ? context->site : REASON_DROPPED);
 }
 
-/* This swaps, since only a strict pool expects it, and the slot may have been freed already. */
+/* This replaces only the ACTOR_UNRECORDED that a strict pool wrote when the slot was shared. So it
+ * does nothing in other pools, or if the slot has been shared again since. */
 static void record_last_reader(const struct ledger *ledger, uint32_t index, uint64_t word,
                                actor_id who)
 {
@@ -292,7 +293,8 @@ void reference_drop(const struct ledger_context *context, uint32_t index, uint64
 void share_collect(const struct ledger_context *context, uint32_t index, uint64_t word,
                    uint64_t readers)
 {
-    if (ledger_word(context->ledger, index) >> 8 == word >> 8 &&
+    if (word_generation_and_owner(ledger_word(context->ledger, index)) ==
+            word_generation_and_owner(word) &&
         atomic_compare_exchange_strong(&context->ledger->cold_records[index].readers, &readers,
                                        readers_none(word)))
         free_parent(context, index, handle_make(context->ledger, index, word));

@@ -1,7 +1,7 @@
 /* Releases slots, and reports each release that classify.h refuses.
  *
  *   HELD -> FREE                                       when there is nothing else to do
- *   HELD -> BUSY -> [DELAYED ->] [QUARANTINED ->] FREE
+ *   HELD -> BUSY -> [DELAYED -> BUSY ->] [QUARANTINED -> BUSY ->] FREE
  *   HELD -> REVOKED -> BUSY -> ...                     taken back, and then noticed by its holder
  *
  * BUSY ends the handle and gives one thread the slot while it checks, poisons or sets a deadline,
@@ -20,7 +20,7 @@ static inline bool record_free(struct record *record, uint64_t word, uint64_t fr
     return atomic_compare_exchange_strong(&record->word, &word, free);
 }
 
-/* Call this when record_free() lost its swap: its evidence may be taken for the winner's. */
+/* Call this when record_free() lost its swap: its evidence may be mistaken for the winner's. */
 void slot_retract_evidence(const struct ledger *ledger, uint64_t handle, actor_id who);
 /* Lets searches, waiters and the context's next acquire find a slot that has just become free. */
 void slot_announce(const struct ledger_context *context, uint32_t index);

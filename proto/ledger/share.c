@@ -144,7 +144,8 @@ static int share_further(const struct ledger_context *context, const struct slot
         readers_add(ledger, parent, word, (int64_t)count) < 0)
         return E_REVOKED;
     attach(ledger, &fields, references, count);
-    /* This commits: a scan that missed these has either freed the parent already, or now won't. */
+    /* Adding 0 moves `changes`. A scan that missed these references has either freed the parent
+     * already, which fails this, or will find that the count has moved, and leave it. */
     return readers_add(ledger, parent, word, 0) < 0 ? E_REVOKED : 0;
 }
 

@@ -77,6 +77,11 @@ static inline uint64_t word_generation(uint64_t word)
     return word >> WORD_GENERATION_SHIFT;
 }
 
+static inline uint64_t word_generation_and_owner(uint64_t word)
+{
+    return word >> 8;
+}
+
 /* `state` may include flags. */
 static inline uint64_t owner_and_state(uint16_t owner, unsigned state)
 {
@@ -127,7 +132,7 @@ static inline uint64_t evidence_make(uint64_t word, uint32_t value)
 /* Returns evidence that the word's owner acted at `site`. */
 static inline uint64_t evidence_of_owner(uint64_t word, uint16_t site)
 {
-    return word >> 8 << 16 | site;
+    return word_generation_and_owner(word) << 16 | site;
 }
 
 static inline bool evidence_is_about(uint64_t evidence, uint64_t generation)

@@ -98,14 +98,14 @@ a_reload_reports_its_outcome() {
 
 # The client that woke it must not stay in the queue, and wake it for ever.
 a_daemon_that_cannot_start_is_not_retried() {
-    configure 'colour = red'
+    configure 'no_such_key = red'
     /usr/bin/python3 -c "import socket as s; c = s.socket(s.AF_UNIX); c.connect('$SOCKET'); c.recv(1)"
     await property_is ActiveState failed
     assert_equal "$(property ExecMainStatus) $(property NRestarts)" "1 0"
     assert_equal "$(systemctl show --value --property SubState poold.socket)" listening
-    await journal_has --priority err --grep 'poold.conf:4: unknown key "colour"'
-    assert_equal "$(journalctl --quiet --grep 'unknown key "colour"' | wc -l)" 1
-    sed -i /colour/d $CONFIG
+    await journal_has --priority err --grep 'poold.conf:4: unknown key "no_such_key"'
+    assert_equal "$(journalctl --quiet --grep 'unknown key "no_such_key"' | wc -l)" 1
+    sed -i /no_such_key/d $CONFIG
     poolctl ping
 }
 

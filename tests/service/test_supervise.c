@@ -148,10 +148,10 @@ static void a_bad_watchdog_period_is_named_and_replaced(void **period)
 static void a_first_start_that_fails_ends_it(void **state)
 {
     (void)state;
-    struct daemon *daemon = supervised("colour = red\n");
+    struct daemon *daemon = supervised("no_such_key = red\n");
     daemon_spawn(daemon, NULL, NULL);
     assert_status(program_finish(daemon->program), 1);
-    assert_contains(daemon->program->err, "unknown key \"colour\"");
+    assert_contains(daemon->program->err, "unknown key \"no_such_key\"");
     assert_lacks(daemon->program->err, "again");
     assert_int_equal(access(daemon->socket, F_OK), -1);
 }

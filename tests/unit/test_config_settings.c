@@ -295,8 +295,8 @@ static void unknown_keys_get_a_suggestion_where_one_is_near(void **state)
                             text_of("unknown key \"%s\" in [pool p]; did you mean \"%s\"?",
                                     cases[i][0], cases[i][1]));
     }
-    config_key_refuse_unknown(&pool_key_table, "colour", "pool", "a\nb", &cause);
-    assert_string_equal(cause.text, "unknown key \"colour\" in [pool a\\x0ab]");
+    config_key_refuse_unknown(&pool_key_table, "no_such_key", "pool", "a\nb", &cause);
+    assert_string_equal(cause.text, "unknown key \"no_such_key\" in [pool a\\x0ab]");
 }
 
 static void names_are_checked(void **state)

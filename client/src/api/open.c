@@ -116,7 +116,7 @@ static int ask_to_close(poold_pool *pool, bool dry_run)
 
 static int close_last(poold_pool *pool)
 {
-    if (pool->pendings)
+    if (pool->pending_acquires)
         return error_format(E_BUSY, "an acquire is pending on pool \"%s\"", pool->name);
     brokered_await_cancels(pool->client);
     int error = check_holds_nothing(pool);

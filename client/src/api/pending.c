@@ -26,7 +26,7 @@ static void pending_free(poold_pending *pending, bool granted)
     connection_unwatch(pending->exchange.connection, &pending->watcher);
     if (notify_fd >= 0)
         close(notify_fd);
-    pending->request.pool->pendings--;
+    pending->request.pool->pending_acquires--;
     free(pending);
 }
 
@@ -56,7 +56,7 @@ int poold_acquire_start_at(poold_pool *pool, size_t count, const poold_acquire_o
     if (!pending)
         return error_set(E_SYSTEM, "out of memory");
     pending->request = request;
-    pool->pendings++;
+    pool->pending_acquires++;
     brokered_begin(&pending->request, &pending->exchange, false);
     if ((error = make_descriptor(pending)) || (error = request_admit(&pending->request)) ||
         (error = exchange_send(&pending->exchange)))

@@ -30,7 +30,7 @@ int poold_release_after_at(poold_client *client, poold_handle handle, int delay_
 
 static int release_pool(poold_pool *pool, struct caller caller, size_t *released)
 {
-    if (pool->pendings) /* its slots may be this client's already */
+    if (pool->pending_acquires) /* its slots may be this client's already */
         return error_format(E_BUSY, "an acquire is pending on pool \"%s\"", pool->name);
     uint16_t site = site_for_client(pool->client, caller, pool->is_strict);
     struct release_options options = {site, NO_DELAY, .runs_hooks = true};

@@ -3,8 +3,8 @@
  * program calls the library and that tries to reconnect. Call all of this under the connection's
  * lock.
  *
- * Each descriptor is an epoll that holds the socket and the timer directly. Linux lets a file wake
- * the program's epoll through 500 others, but through only 100 if they are nested one deeper. */
+ * Each descriptor is an epoll that holds the socket and the timer directly, because Linux limits
+ * the wake-up paths from one file: to 500 at this depth of nesting, and to 100 at the next. */
 #pragma once
 
 #include <stdbool.h>

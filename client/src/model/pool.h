@@ -24,7 +24,7 @@ struct poold_pool {
     poold_client *client;
     struct list in_client;
     unsigned opens; /* the program's, less its closes */
-    _Atomic unsigned pendings;
+    _Atomic unsigned pending_acquires;
     bool is_retained; /* it stays open until the client disconnects; see open.h */
     bool is_direct;
     bool is_read_only;
@@ -36,7 +36,7 @@ struct poold_pool {
     struct asan_tracker *asan; /* NULL without ASan */
     poold_hooks hooks;
     _Atomic uint64_t prefaulted; /* see ledger_header.prefault */
-    _Atomic uint32_t touched;    /* brokered: the client has had no slot from this index on */
+    _Atomic uint32_t touched;    /* brokered: the high-water mark of the slots that it has had */
     _Atomic uint32_t touched_references; /* the same for references */
     _Atomic uint64_t *held;              /* brokered: the handles that the client holds, by index */
 

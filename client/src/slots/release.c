@@ -46,7 +46,8 @@ static void leave_bytes(poold_pool *pool, poold_handle handle, unsigned kind, bo
 unsigned release_prepare(poold_pool *pool, poold_handle handle, bool runs_hooks)
 {
     unsigned kind = pool_held_as(pool, handle);
-    if (kind && kind != HELD_REFERENCE) /* a reference is left only once it has gone */
+    /* A reference's bytes are closed to ASan only after the daemon has released it. */
+    if (kind && kind != HELD_REFERENCE)
         leave_bytes(pool, handle, kind, runs_hooks);
     uint64_t entry = handle - pool->id + kind;
     if (kind && !pool->is_direct)
