@@ -10,7 +10,9 @@
 #include "daemon/base/failure.h"
 #include "daemon/engine/channel_context.h"
 #include "daemon/engine/channel_depths.h"
+#include "daemon/engine/sizing.h"
 #include "daemon/engine/transfer.h"
+#include "daemon/model/access.h"
 #include "proto/base/clock.h"
 
 static int make_memory(struct channel *channel, struct failure *failure)
@@ -30,8 +32,15 @@ static int make_memory(struct channel *channel, struct failure *failure)
     return E_SYSTEM;
 }
 
+static void channel_free(struct channel *channel)
+{
+    close(channel->view.poll_fd);
+    memory_destroy(&channel->memory);
+    free(channel);
+}
+
 struct channel *channel_create(const struct channel *wanted, uint32_t depth,
-                               struct failure *failure)
+                               const struct client *by, struct failure *failure)
 {
     uint32_t id = channel_choose_id();
     if (!id)
@@ -47,8 +56,14 @@ struct channel *channel_create(const struct channel *wanted, uint32_t depth,
         free(channel);
         return NULL;
     }
+    if (by && (access_check_new_channel(by, channel_bytes(channel), failure) ||
+               sizing_check_new_channel(channel_bytes(channel), failure))) {
+        channel_free(channel);
+        return NULL;
+    }
     channel->created_at = clock_ms();
     channel_register(channel);
+    sizing_enforce_budget();
     channel_set_limits(channel, CONFIG_DEPTH_DEFAULT, WHEN_FULL_WAIT, failure);
     if (channel_store(channel, failure) == 0)
         return channel;
@@ -79,9 +94,7 @@ void channel_destroy(struct channel *channel)
         channel_empty_ring(channel, ring);
     channel_unstore(channel);
     channel_unregister(channel);
-    close(channel->view.poll_fd);
-    memory_destroy(&channel->memory);
-    free(channel);
+    channel_free(channel);
     depths_changed();
 }
 

@@ -9,6 +9,7 @@
 #include "daemon/config/live.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/resize.h"
+#include "daemon/model/channel.h"
 #include "daemon/model/publish.h"
 #include "proto/base/bounds.h"
 #include "proto/base/clock.h"
@@ -24,16 +25,21 @@ static uint64_t round_up(uint64_t value, uint64_t unit)
     return (value + unit - 1) / unit * unit;
 }
 
+static uint64_t budget_spent(void)
+{
+    return pools_committed_bytes() + channels_total_bytes();
+}
+
 static uint64_t budget_left(void)
 {
     uint64_t budget = live_config()->memory_budget;
-    return budget > pools_committed_bytes() ? budget - pools_committed_bytes() : 0;
+    return budget > budget_spent() ? budget - budget_spent() : 0;
 }
 
 /* Returns by how much the pools would be over the budget with `count` more slots in this one. */
 static uint64_t bytes_lacking(const struct pool *pool, uint64_t count)
 {
-    uint64_t total = pools_committed_bytes(), budget = live_config()->memory_budget;
+    uint64_t total = budget_spent(), budget = live_config()->memory_budget;
     uint64_t more = resize_cost(pool, (uint32_t)count, UINT64_MAX).bytes;
     return more && total + more > budget ? total + more - budget : 0;
 }
@@ -159,15 +165,15 @@ static void describe_budget(const struct pool *pool, uint64_t need,
     char sizes[3][TEXT_BYTES_SIZE];
     obstacle->limit = "memory_budget";
     snprintf(obstacle->cause, sizeof obstacle->cause,
-             "growing needs %s, but the pools have %s of a memory_budget of %s",
+             "growing needs %s, but the pools%s have %s of a memory_budget of %s",
              text_bytes(sizes[0], need * pool->settings.stride),
-             text_bytes(sizes[1], pools_committed_bytes()),
+             channels_total_bytes() ? " and channels" : "", text_bytes(sizes[1], budget_spent()),
              text_bytes(sizes[2], live_config()->memory_budget));
 }
 
-bool sizing_can_afford(const struct pool *pool, uint64_t need)
+/* Returns true if the pools other than this one, which may be NULL, could give up so many bytes. */
+static bool others_can_give(const struct pool *pool, uint64_t lacking)
 {
-    uint64_t lacking = bytes_lacking(pool, need);
     list_for_each(struct pool, other, &live_pools, link) {
         uint64_t stride = other->settings.stride;
         if (!lacking)
@@ -180,12 +186,30 @@ bool sizing_can_afford(const struct pool *pool, uint64_t need)
     return !lacking;
 }
 
+bool sizing_can_afford(const struct pool *pool, uint64_t need)
+{
+    return others_can_give(pool, bytes_lacking(pool, need));
+}
+
+int sizing_check_new_channel(uint64_t bytes, struct failure *failure)
+{
+    char sizes[3][TEXT_BYTES_SIZE];
+    uint64_t total = budget_spent() + bytes, budget = live_config()->memory_budget;
+    sizing_new_attempt();
+    if (total <= budget || others_can_give(NULL, total - budget))
+        return 0;
+    return fail(failure, E_LIMIT,
+                "the channel needs %s, but the pools and channels have %s of a memory_budget of %s",
+                text_bytes(sizes[0], bytes), text_bytes(sizes[1], budget_spent()),
+                text_bytes(sizes[2], budget));
+}
+
 void sizing_enforce_budget(void)
 {
     uint64_t budget = live_config()->memory_budget;
     sizing_new_attempt(); /* a pool that had nothing to give may have something now */
-    if (pools_committed_bytes() > budget && !trims_for_others)
-        trim_other_pools(NULL, pools_committed_bytes() - budget);
+    if (budget_spent() > budget && !trims_for_others)
+        trim_other_pools(NULL, budget_spent() - budget);
 }
 
 bool sizing_is_blocked(struct pool *pool, uint64_t need, struct growth_obstacle *obstacle)

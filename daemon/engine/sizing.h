@@ -47,7 +47,9 @@ bool sizing_is_blocked(struct pool *pool, uint64_t need, struct growth_obstacle 
 
 /* Returns true if `need` more slots would fit the budget once other pools gave all they can. */
 bool sizing_can_afford(const struct pool *pool, uint64_t need);
-/* Trims idle slots while the pools are over a budget that has been lowered. The tick calls it. */
+/* Fails unless a channel of that size would fit the budget once the pools gave all they can. */
+int sizing_check_new_channel(uint64_t bytes, struct failure *failure);
+/* Trims idle slots while the budget is exceeded, as when it was lowered. The tick calls it. */
 void sizing_enforce_budget(void);
 
 /* Returns false while a client has pinned the pool, and always with huge pages. */

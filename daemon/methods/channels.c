@@ -128,8 +128,7 @@ int method_channel_open(struct call *call)
                              .ephemeral = how.ephemeral};
     snprintf(wanted.name, sizeof wanted.name, "%.*s", LIMIT_NAME, how.name);
     intent_end_step(call->intent, true); /* records that this call created it */
-    if (access_check_new_channel(call->client, call->failure) ||
-        !(channel = channel_create(&wanted, how.depth, call->failure)))
+    if (!(channel = channel_create(&wanted, how.depth, call->client, call->failure)))
         return call->failure->code;
     if (open_endpoint(call, channel, &how, true))
         channel_destroy(channel);

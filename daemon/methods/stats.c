@@ -164,6 +164,7 @@ static void put_daemon(struct writer *writer)
     else
         put_uint(writer, "memory_budget", budget);
     put_uint(writer, "committed_bytes", pools_committed_bytes());
+    put_uint(writer, "channel_bytes", channels_total_bytes());
     put_uint(writer, "destroyed_acquires", totals->destroyed_acquires & INT64_MAX);
     put_uint(writer, "audit_log_dropped", audit_log_dropped());
     put_uint(writer, "log_dropped", log_dropped());

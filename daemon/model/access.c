@@ -73,6 +73,44 @@ static uint64_t charge_of(const struct pool_settings *settings)
            (settings->stride + sizeof(struct record) + sizeof(struct cold_record));
 }
 
+/* What one user has created. */
+struct usage {
+    uint64_t pools, channels, bytes;
+};
+
+static struct usage usage_of(uid_t uid)
+{
+    struct usage usage = {0};
+    /* This goes by id, since a destroyed pool has its memory for as long as anyone has it open. */
+    for (unsigned id = 1; id < POOL_IDS; id++) {
+        const struct pool *pool = pool_by_id(id);
+        if (pool && pool->creator == uid) {
+            usage.pools++;
+            usage.bytes += charge_of(&pool->settings);
+        }
+    }
+    list_for_each(struct channel, channel, &live_channels, link) {
+        if (channel->creator == uid) {
+            usage.channels++;
+            usage.bytes += channel_bytes(channel);
+        }
+    }
+    return usage;
+}
+
+static int check_share(const struct client *client, struct usage usage, const char *what,
+                       uint64_t more, struct failure *failure)
+{
+    char sizes[3][TEXT_BYTES_SIZE];
+    uint64_t share = live_config()->user_max_bytes;
+    if (usage.bytes + more <= share)
+        return 0;
+    return fail(failure, E_LIMIT,
+                "%s %s, and the pools and channels of uid %u have %s of a user_max_bytes of %s",
+                what, text_bytes(sizes[0], more), client->uid, text_bytes(sizes[1], usage.bytes),
+                text_bytes(sizes[2], share));
+}
+
 int access_check_creating(const struct client *client, struct failure *failure)
 {
     if (client_is_admin(client) || live_config()->user_max_pools)
@@ -87,8 +125,7 @@ int access_check_new_pool(const struct client *client, const struct pool_setting
                           struct failure *failure)
 {
     const struct config *limits = live_config();
-    char sizes[3][TEXT_BYTES_SIZE];
-    uint64_t count = 0, bytes = 0;
+    char size[TEXT_BYTES_SIZE];
     if (client_is_admin(client))
         return 0;
 
@@ -99,38 +136,23 @@ int access_check_new_pool(const struct client *client, const struct pool_setting
     if (settings->reserve > USER_ADDRESS_SPACE / settings->stride)
         return fail(failure, E_LIMIT,
                     "a user's pool may reserve %s; give it a smaller reserve or max_slots",
-                    text_bytes(sizes[0], USER_ADDRESS_SPACE));
-    /* This goes by id, since a destroyed pool has its memory for as long as anyone has it open. */
-    for (unsigned id = 1; id < POOL_IDS; id++) {
-        const struct pool *pool = pool_by_id(id);
-        if (pool && pool->creator == client->uid) {
-            count++;
-            bytes += charge_of(&pool->settings);
-        }
-    }
-    if (count >= limits->user_max_pools)
+                    text_bytes(size, USER_ADDRESS_SPACE));
+    struct usage usage = usage_of(client->uid);
+    if (usage.pools >= limits->user_max_pools)
         return fail(failure, E_LIMIT,
                     "uid %u has made %" PRIu64 " pools, which is the daemon's user_max_pools",
-                    client->uid, count);
-    if (bytes + charge_of(settings) > limits->user_max_bytes)
-        return fail(
-            failure, E_LIMIT,
-            "the pool could grow to %s, and the pools of uid %u have %s of a user_max_bytes of %s",
-            text_bytes(sizes[0], charge_of(settings)), client->uid, text_bytes(sizes[1], bytes),
-            text_bytes(sizes[2], limits->user_max_bytes));
-    return 0;
+                    client->uid, usage.pools);
+    return check_share(client, usage, "the pool could grow to", charge_of(settings), failure);
 }
 
-int access_check_new_channel(const struct client *client, struct failure *failure)
+int access_check_new_channel(const struct client *client, uint64_t bytes, struct failure *failure)
 {
-    uint64_t count = 0;
     if (client_is_admin(client))
         return 0;
-    list_for_each(struct channel, channel, &live_channels, link)
-        count += channel->creator == client->uid;
-    if (count < live_config()->user_max_channels)
-        return 0;
-    return fail(failure, count ? E_LIMIT : E_DENIED,
-                "uid %u has made %" PRIu64 " channels, which is the daemon's user_max_channels",
-                client->uid, count);
+    struct usage usage = usage_of(client->uid);
+    if (usage.channels >= live_config()->user_max_channels)
+        return fail(failure, usage.channels ? E_LIMIT : E_DENIED,
+                    "uid %u has made %" PRIu64 " channels, which is the daemon's user_max_channels",
+                    client->uid, usage.channels);
+    return check_share(client, usage, "the channel needs", bytes, failure);
 }

@@ -10,6 +10,7 @@ const char *const when_full_names[] = {"wait", "fail", "drop_oldest", NULL};
 struct list live_channels = LIST_INIT(live_channels);
 static struct channel *by_id[LIMIT_CHANNELS + 1];
 static struct list scheduled = LIST_INIT(scheduled);
+static uint64_t total_bytes;
 
 static bool is_taken(unsigned id)
 {
@@ -31,6 +32,7 @@ void channel_register(struct channel *channel)
     list_init(&channel->in_schedule);
     list_append(&live_channels, &channel->link);
     by_id[channel->view.id] = channel;
+    total_bytes += channel_bytes(channel);
 }
 
 void channel_unregister(struct channel *channel)
@@ -39,6 +41,13 @@ void channel_unregister(struct channel *channel)
     by_id[channel->view.id] = NULL;
     list_remove(&channel->link);
     list_remove(&channel->in_schedule);
+    total_bytes -= channel_bytes(channel);
+    pools_schedule_for_budget();
+}
+
+uint64_t channels_total_bytes(void)
+{
+    return total_bytes;
 }
 
 void channel_publish(struct channel *channel)

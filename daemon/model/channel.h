@@ -45,6 +45,16 @@ struct channel *channel_by_name(const char *name);
 struct channel *channel_by_id(uint32_t id);
 const char *channel_name_of(uint32_t id);
 
+/* Returns what a channel counts against the budget and its creator's share: all of its memory,
+ * since any endpoint can touch it. */
+static inline uint64_t channel_bytes(const struct channel *channel)
+{
+    return channel->memory.size;
+}
+
+/* Returns the sum of every channel's channel_bytes(). */
+uint64_t channels_total_bytes(void);
+
 /* Writes its senders, its open rings and the tick to its shared memory. */
 void channel_publish(struct channel *channel);
 int channel_check_depth(const struct channel *channel, uint32_t depth, struct failure *failure);

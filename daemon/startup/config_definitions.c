@@ -67,7 +67,7 @@ static struct channel *create_for_file(const struct channel_config *config, stru
 {
     struct channel wanted = {.settings = config->settings, .creator = NO_USER};
     memcpy(wanted.name, config->name, sizeof wanted.name);
-    return channel_create(&wanted, (uint32_t)config->settings.depth, failure);
+    return channel_create(&wanted, (uint32_t)config->settings.depth, NULL, failure);
 }
 
 /* Creates or changes a channel as the file says. A restart applies only the keys that changed. */

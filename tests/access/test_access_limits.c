@@ -161,6 +161,24 @@ static void pools_and_their_bytes_count_until_they_are_gone(void **state)
     daemon_stop(daemon);
 }
 
+static void channels_and_pools_share_a_user_s_bytes(void **state)
+{
+    (void)state;
+    struct daemon *daemon = users_daemon(config("user_max_pools = 2"));
+    struct wire *wire = account_hello(WRITER, daemon, "creator");
+    wire_call(wire, "channel_close", wire_call(wire, "channel_open", channel("one")));
+    int64_t each = value_int(report(daemon, "stats", NULL), "daemon.channel_bytes");
+    CTL_TEXT(daemon, "set", "--daemon", text_of("user_max_bytes=%ld", (long)(2 * each)));
+    wire_call(wire, "channel_open", channel("two"));
+    refusal_of(wire, "channel_open", channel("three"), "limit", "user_max_bytes");
+    refusal_of(wire, "create", pool("own", ""), "limit", "user_max_bytes");
+    wire_call(account_hello(READER, daemon, "other"), "channel_open", channel("four"));
+    wire_call(wire, "purge", channel("one"));
+    wire_call(wire, "create", pool("own", ""));
+    refusal_of(wire, "channel_open", channel("three"), "limit", "user_max_bytes");
+    daemon_stop(daemon);
+}
+
 static void lists_creators_and_events_outlast_a_restart(void **state)
 {
     (void)state;
@@ -259,6 +277,7 @@ int main(int argc, char **argv)
         TEST(unread_descriptors_count_across_connections),
         TEST(channels_count_until_they_are_removed),
         TEST(pools_and_their_bytes_count_until_they_are_gone),
+        TEST(channels_and_pools_share_a_user_s_bytes),
         TEST(lists_creators_and_events_outlast_a_restart),
         TEST(clients_keep_their_groups_and_their_count_across_a_restart),
         TEST_BOTH_MODES(a_client_that_dropped_its_privileges_resumes_as_it_connected),

@@ -1,5 +1,6 @@
 /* Tests the `memory_budget` that pools share. */
 #include "tests/support/sizing_fixture.h"
+#include "tests/support/users.h"
 
 #define BUDGET_SLOTS 32
 #define BUDGET (BUDGET_SLOTS * BIG)
@@ -212,6 +213,28 @@ static void two_waiting_batches_do_not_block_each_other(void **mode)
     sizing_finish(daemon, users[0]);
 }
 
+static void a_channel_takes_its_memory_from_the_budget(void **mode)
+{
+    struct daemon *daemon = start_pair(*mode);
+    struct user user = frames_open(daemon, "user");
+    struct wire *wire = frames_session(daemon, "creator").wire;
+    json_t *channel = args("{'channel':'c','role':'send','remove':true}");
+    assert_int_equal(take_all(user), BUDGET_SLOTS - 4);
+    assert_contains(value_text(wire_refused(wire, "channel_open", channel), "message"),
+                    "of a memory_budget of");
+    assert_ok(poold_release_all(user.client, NULL, NULL));
+
+    wire_call(wire, "channel_close", wire_call(wire, "channel_open", channel));
+    int64_t bytes = value_int(report(daemon, "stats", NULL), "daemon.channel_bytes");
+    assert_true(bytes > 0);
+    AWAIT(kernel_total(daemon) + bytes <= BUDGET);
+    assert_int_equal(take_all(user), (BUDGET - bytes) / BIG - 4);
+    wire_call(wire, "purge", channel);
+    assert_int_equal(take_all(user), (bytes + BIG - 1) / BIG);
+    assert_ok(poold_release_all(user.client, NULL, NULL));
+    sizing_finish(daemon, user);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -220,6 +243,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(a_waiter_is_served_by_a_release_elsewhere_or_a_larger_budget),
         TEST_BOTH_MODES(every_way_of_growing_draws_on_the_others),
         TEST_BOTH_MODES(a_lowered_budget_is_met_from_idle_slots),
+        TEST_BOTH_MODES(a_channel_takes_its_memory_from_the_budget),
         TEST_BOTH_MODES(small_slots_share_the_budget),
         TEST_BOTH_MODES(a_budget_that_is_not_whole_pages_is_not_exceeded),
         TEST_BOTH_MODES(scattered_small_slots_can_be_regrown_within_a_full_budget),
