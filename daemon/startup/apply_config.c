@@ -161,16 +161,21 @@ static int open_audit_log(const struct config *config, int *fd, struct failure *
     return config->audit_log && *fd < 0 ? failure->code : 0;
 }
 
-/* Failures are only logged, since this daemon has pools in use and must go on. */
+static void fall_short(const struct failure *failure, struct failure *shortfall)
+{
+    log_line("%s", failure->message);
+    if (shortfall)
+        *shortfall = *failure;
+}
+
+/* Failures are only reported, since this daemon has pools in use and must go on. */
 static void redefine_templates_and_channels(bool is_restart, struct failure *shortfall)
 {
     struct failure failure = {0};
     if (config_define_templates(live_config_as_loaded(), is_restart, &failure))
-        log_line("%s", failure.message);
-    if (failure.code && shortfall)
-        *shortfall = failure;
+        fall_short(&failure, shortfall);
     if (config_define_channels(live_config_as_loaded(), is_restart, &failure))
-        log_line("%s", failure.message);
+        fall_short(&failure, shortfall);
 }
 
 int config_apply_at_start(struct failure *failure)

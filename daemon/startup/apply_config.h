@@ -14,5 +14,6 @@ void config_adopt(struct config *config, const char *path);
  * merged with the file's instead; see store/settings.h. */
 int config_apply_at_start(struct failure *failure);
 /* Applies the file anew, reopens the audit log, and audits the outcome. Pools grow afterwards. A
- * lock or template that fails once the file is in force is logged, and put in any `shortfall`. */
+ * lock, template or channel that fails once the file is in force is logged, and put in any
+ * `shortfall`. */
 int config_reload(struct client *by, struct failure *shortfall, struct failure *failure);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "tests/support/channel_fixture.h"
+#include "tests/support/ctl_tool.h"
 #include "tests/support/procfs.h"
 #include "tests/support/scratch.h"
 
@@ -13,11 +14,16 @@ static json_t *removal(void)
     return value_of("{s:s,s:b}", "channel", "line", "remove", 1);
 }
 
-static void reload(struct channel_fixture fixture, const char *more)
+static struct program *try_reload(struct channel_fixture fixture, const char *more)
 {
     scratch_write(fixture.daemon->folder, strrchr(fixture.daemon->config_path, '/') + 1,
                   frames_config(fixture.route, 8, more));
-    report(fixture.daemon, "reload", NULL);
+    return CTL(fixture.daemon, "reload");
+}
+
+static void reload(struct channel_fixture fixture, const char *more)
+{
+    assert_status(try_reload(fixture, more), 0);
 }
 
 static void a_section_makes_a_channel_and_a_reload_changes_it(void **state)
@@ -32,7 +38,9 @@ static void a_section_makes_a_channel_and_a_reload_changes_it(void **state)
     assert_int_equal(count_channels(fixture), 2);
     endpoint_send_run(&sender, 2, 2);
     assert_error(endpoint_send(&sender, 4, 0), POOLD_E_TIMEOUT);
-    reload(fixture, "[channel line]\nmode = broadcast");
+    assert_contains(ctl_refusal(try_reload(fixture, "[channel line]\ndepth = 4000")), "\"line\"");
+    assert_contains(ctl_refusal(try_reload(fixture, "[channel line]\nmode = broadcast")),
+                    "keeps its mode");
     assert_text_at(channel_report(fixture), "mode", "queue");
     AWAIT(strstr(daemon_log(fixture.daemon), "keeps its mode"));
     reload(fixture, "[channel line]\ndepth = 1\nwhen_full = drop_oldest");
