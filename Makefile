@@ -264,7 +264,7 @@ bench:
 	@$(DEPENDENCIES) install build $(BENCH_PACKAGES)
 	@$(MAKE) run-bench
 
-include tests/model/model.mk tests/cross/cross.mk tests/crash/torture.mk
+include tests/model/model.mk tests/cross/cross.mk tests/crash/torture.mk tests/compat/compat.mk
 include client/python/python.mk tests/fuzz/fuzz.mk tests/faults/faults.mk
 -include .ci/lint.mk
 -include $(shell find $(BUILD)/obj $(BUILD)/lint -name '*.d' 2>/dev/null)
