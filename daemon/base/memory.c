@@ -64,14 +64,25 @@ static int reserve(const struct memory *memory, struct failure *failure)
     return 0;
 }
 
+static int fail_to_map(size_t size, int error, struct failure *failure)
+{
+    char sizes[2][TEXT_BYTES_SIZE];
+    struct rlimit limit;
+    text_bytes(sizes[0], size);
+    if (error == ENOMEM && getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        return fail(failure, E_SYSTEM,
+                    "cannot map %s within the daemon's address space limit (RLIMIT_AS) of %s; "
+                    "raise that, or give the pools a smaller reserve",
+                    sizes[0], text_bytes(sizes[1], limit.rlim_cur));
+    return fail(failure, E_SYSTEM, "cannot map %s of address space: %s", sizes[0], strerror(error));
+}
+
 static int map(struct memory *memory, struct failure *failure)
 {
-    char size[TEXT_BYTES_SIZE];
     void *base =
         mmap(NULL, memory->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, memory->fd, 0);
     if (base == MAP_FAILED)
-        return fail(failure, E_SYSTEM, "cannot map %s of address space: %s",
-                    text_bytes(size, memory->size), strerror(errno));
+        return fail_to_map(memory->size, errno, failure);
     madvise(base, memory->size, MADV_DONTDUMP);
     memory->base = base;
     return 0;
@@ -192,6 +203,14 @@ void memory_give_back(const struct memory *memory, size_t from, size_t to)
     memory_unlock(memory, from, to);
     fallocate(memory->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)from,
               (off_t)(to - from));
+}
+
+bool memory_has_pages(const struct memory *memory, size_t from, size_t to)
+{
+    from = (from + memory->page - 1) / memory->page * memory->page;
+    to = to / memory->page * memory->page;
+    off_t data = from < to ? lseek(memory->fd, (off_t)from, SEEK_DATA) : -1;
+    return data >= 0 && (size_t)data < to;
 }
 
 uint64_t memory_committed(const struct memory *memory)

@@ -33,6 +33,8 @@ int memory_check_lock(uint64_t bytes, struct failure *failure);
 void memory_unlock(const struct memory *memory, size_t from, size_t to);
 /* Gives the whole pages of the range back to the kernel. */
 void memory_give_back(const struct memory *memory, size_t from, size_t to);
+/* Says whether anyone has touched a whole page of the range since it was last given back. */
+bool memory_has_pages(const struct memory *memory, size_t from, size_t to);
 /* Returns the committed bytes, as the kernel counts them. */
 uint64_t memory_committed(const struct memory *memory);
 

@@ -10,6 +10,7 @@
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/trim_check.h"
 #include "daemon/model/publish.h"
+#include "proto/base/bounds.h"
 #include "proto/ledger/release.h"
 #include "proto/ledger/wake.h"
 
@@ -85,26 +86,66 @@ struct growth resize_cost(const struct pool *pool, uint32_t count, uint64_t byte
     return growth;
 }
 
-bool resize_has_stray_pages(const struct pool *pool)
+/* Returns the bytes of the pages that the committed slots are on, as far as the kernel has them. */
+static uint64_t slot_bytes(const struct pool *pool)
 {
     const struct extent *extent = &pool->extent;
-    uint64_t pages = 0, counted_to = 0;
-    if (!extent->trims || extent->resizing)
-        return false;
+    uint64_t pages = 0, counted_to = 0, committed = memory_committed(&pool->slots);
+    if (pool->slots.huge) /* none is ever given back */
+        return committed;
     for (uint32_t from = 0, to = 0; next_run(extent->present, true, extent->end, &from, &to);) {
         pages += page_after(pool, to) -
                  (page_of(pool, from) > counted_to ? page_of(pool, from) : counted_to);
         counted_to = page_after(pool, to);
     }
-    return memory_committed(&pool->slots) > pages * pool->slots.page;
+    return at_most(committed, pages * pool->slots.page);
 }
 
+uint64_t resize_stray_bytes(const struct pool *pool)
+{
+    uint64_t committed = memory_committed(&pool->slots);
+    return pool->slots.huge ? 0 : committed - at_most(committed, pool->extent.bytes);
+}
+
+/* A range of bytes in the ledger's file. */
+struct range {
+    size_t from, to;
+};
+
+/* Finds the records, or cold records, of slots that have never had memory. Nobody writes those.
+ * The first is left out, since a search for a free slot reads it. */
+static struct range unused_records(const struct pool *pool, bool cold)
+{
+    const struct ledger *ledger = &pool->ledger;
+    const char *first = cold ? (char *)ledger->cold_records : (char *)ledger->records;
+    size_t start = (size_t)(first - (char *)pool->ledger_memory.base);
+    size_t size = cold ? sizeof *ledger->cold_records : sizeof *ledger->records;
+    return (struct range){start + (pool->extent.high + 1) * size,
+                          start + ledger->first_reference * size};
+}
+
+bool resize_has_stray_records(const struct pool *pool)
+{
+    struct range hot = unused_records(pool, false), cold = unused_records(pool, true);
+    return memory_has_pages(&pool->ledger_memory, hot.from, hot.to) ||
+           memory_has_pages(&pool->ledger_memory, cold.from, cold.to);
+}
+
+static void punch_records(const struct pool *pool)
+{
+    struct range hot = unused_records(pool, false), cold = unused_records(pool, true);
+    memory_give_back(&pool->ledger_memory, hot.from, hot.to);
+    memory_give_back(&pool->ledger_memory, cold.from, cold.to);
+}
+
+/* The last gap goes on to the end of the reserve. */
 static void punch_gaps(const struct pool *pool, const uint64_t *present, uint32_t start)
 {
     size_t stride = pool->ledger.geometry.stride;
-    uint32_t high = pool->extent.high;
-    for (uint32_t from = 0, to = start; next_run(present, false, high, &from, &to);)
-        memory_give_back(&pool->slots, from * stride, to == high ? pool->slots.size : to * stride);
+    uint32_t high = pool->extent.high, from = 0;
+    for (uint32_t to = start; next_run(present, false, high, &from, &to) && to < high;)
+        memory_give_back(&pool->slots, from * stride, to * stride);
+    memory_give_back(&pool->slots, at_most(from, high) * stride, pool->slots.size);
 }
 
 static int commit_run(struct resize *resize, uint32_t from, uint32_t to)
@@ -187,6 +228,8 @@ static void trim(uv_work_t *work)
     }
     if (resize->changed || !resize->count)
         punch_gaps(pool, resize->present, 0);
+    if (!resize->count)
+        punch_records(pool);
 }
 
 static void add_to_extent(const struct resize *resize, struct extent *extent)
@@ -244,7 +287,7 @@ static void finish(struct resize *resize)
     save_resize_end(pool);
     pool->extent.resizing = false;
     pool->extent.changes++;
-    pool_set_committed_bytes(pool, memory_committed(&pool->slots));
+    pool_set_committed_bytes(pool, slot_bytes(pool));
     pool_publish(pool);
 }
 
@@ -336,13 +379,14 @@ int resize_trim(struct pool *pool, uint32_t count, unsigned flags, resize_done_f
 {
     size_t size = bitmap_size(pool->extent.high);
     struct resize *resize = malloc(sizeof *resize);
-    uint64_t *present = malloc(size);
+    uint64_t *present = calloc(1, size);
     if (!resize || !present) {
         free(resize);
         free(present);
         return fail_no_memory(failure);
     }
-    memcpy(present, pool->extent.present, size);
+    if (pool->extent.present) /* it may never have had a slot */
+        memcpy(present, pool->extent.present, size);
     *resize = (struct resize){.pool = pool,
                               .count = count,
                               .done = done,
@@ -380,7 +424,7 @@ void resize_resume(struct pool *pool)
     if (pool->totals->is_resizing)
         punch_gaps(pool, pool->extent.present, 0);
     save_resize_end(pool);
-    pool_set_committed_bytes(pool, memory_committed(&pool->slots));
+    pool_set_committed_bytes(pool, slot_bytes(pool));
 }
 
 int resize_lock(struct pool *pool, bool locked, struct failure *failure)

@@ -23,8 +23,10 @@ struct growth {
 
 /* Returns the largest growth of up to `count` slots that takes no more than `bytes`. */
 struct growth resize_cost(const struct pool *pool, uint32_t count, uint64_t bytes);
-/* Returns true if someone has touched a gap, and so committed it. A trim of 0 slots undoes that. */
-bool resize_has_stray_pages(const struct pool *pool);
+/* These measure stray pages (strays.h) among the slots, and find any among the records of slots.
+ * A trim of 0 slots gives both back. */
+uint64_t resize_stray_bytes(const struct pool *pool);
+bool resize_has_stray_records(const struct pool *pool);
 
 /* These two fail only if the work cannot start. Its outcome goes to `done`. */
 int resize_grow(struct pool *pool, struct growth growth, resize_done_fn *done,

@@ -8,6 +8,7 @@
 #include "daemon/engine/expiry.h"
 #include "daemon/engine/journals.h"
 #include "daemon/engine/sizing.h"
+#include "daemon/engine/strays.h"
 #include "daemon/engine/sweep.h"
 #include "daemon/engine/transfer.h"
 #include "daemon/engine/wait_queue.h"
@@ -95,6 +96,7 @@ static bool on_tick(void)
             journals_collect(pool);
         }
         in_use |= schedule_if_wanted(pool, now);
+        in_use |= strays_check_if_due(pool, now);
         in_use |= sweep_if_due(pool, now); /* last, since it may remove the pool */
     }
     sizing_enforce_budget();

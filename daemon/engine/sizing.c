@@ -310,13 +310,20 @@ void sizing_grow_ahead(struct pool *pool)
 void sizing_trim_surplus(struct pool *pool, uint32_t count)
 {
     struct failure failure;
-    bool takes_all = count && count + pool_in_use(pool) >= pool->extent.count;
+    bool takes_all = count + pool_in_use(pool) >= pool->extent.count;
     if (takes_all && pool->extent.count - count < pool_ceiling(pool) && is_still_spared(pool) &&
         --count == 0)
         return;
     if (sizing_can_trim(pool) && !pool->extent.resizing && !pool->queue.length &&
         list_is_empty(&pool->sizing.requests))
         resize_trim(pool, count, 0, on_trimmed, &failure);
+}
+
+bool sizing_give_back_strays(struct pool *pool)
+{
+    struct failure failure;
+    return !pool->extent.resizing && !pool->starting && list_is_empty(&pool->sizing.requests) &&
+           resize_trim(pool, 0, 0, on_trimmed, &failure) == 0;
 }
 
 /* These two return true while the request is under way, or false with the outcome in `failure`. */

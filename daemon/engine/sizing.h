@@ -57,3 +57,5 @@ bool sizing_can_trim(const struct pool *pool);
 /* Trims `count` idle slots, less one that is spared, unless the pool is busy. The pool's counters
  * must be fresh. */
 void sizing_trim_surplus(struct pool *pool, uint32_t count);
+/* Starts to give back stray pages, also in a pinned pool. Returns false if the pool is busy. */
+bool sizing_give_back_strays(struct pool *pool);

@@ -8,7 +8,6 @@
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/pool_lifecycle.h"
 #include "daemon/engine/repair.h"
-#include "daemon/engine/resize.h"
 #include "daemon/engine/scan.h"
 #include "daemon/engine/sizing.h"
 #include "daemon/model/publish.h"
@@ -125,8 +124,7 @@ static int64_t period_of(const struct pool *pool, uint64_t cost)
     uint64_t period = LONGEST_PERIOD_MS;
     if (settings->leak_after_ms)
         period = at_most(period, settings->leak_after_ms / 10);
-    if (settings->strict || pool->gauges_are_suspect ||
-        (pool->extent.trims && (settings->prefault || settings->lock)))
+    if (settings->strict || pool->gauges_are_suspect)
         period = at_most(period, 500);
     if (settings->idle_timeout_ms && has_surplus)
         period = at_most(period, settings->idle_timeout_ms / 4);
@@ -154,8 +152,6 @@ static void maintain(struct sweep *sweep, struct pool *pool)
     uint64_t target = target_size(pool, now);
     if (target < pool->extent.count && pool_in_use(pool) < pool->extent.count)
         sizing_trim_surplus(pool, (uint32_t)(pool->extent.count - target));
-    else if (resize_has_stray_pages(pool))
-        sizing_trim_surplus(pool, 0);
     if (pool->sweep.due)
         pool->sweep.due = now + period_of(pool, sweep->cost);
     if (is_abandoned(pool) && !sweep->has_skipped_poison) {

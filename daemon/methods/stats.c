@@ -8,6 +8,7 @@
 #include "daemon/config/live.h"
 #include "daemon/engine/exhaustion.h"
 #include "daemon/engine/grant.h"
+#include "daemon/engine/resize.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/methods/query.h"
@@ -108,6 +109,7 @@ static void put_pool(struct writer *writer, struct pool *pool)
     put_uint(writer, "committed_bytes", pool->extent.bytes);
     uint64_t there = pool->extent.resizing ? memory_committed(&pool->slots) : pool->extent.bytes;
     put_uint(writer, "pending_bytes", pool->extent.bytes > there ? pool->extent.bytes - there : 0);
+    put_uint(writer, "stray_bytes", resize_stray_bytes(pool));
     put_uint(writer, "ledger_bytes", memory_committed(&pool->ledger_memory));
     put_uint(writer, "template_bytes", template_bytes_of(pool));
     put_uint(writer, "clients", pool->attachment_count);

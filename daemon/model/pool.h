@@ -26,7 +26,7 @@ struct extent {
     uint32_t count;
     uint32_t trims;
     uint32_t changes;
-    uint64_t bytes; /* as the kernel counts them, and what a running growth will add */
+    uint64_t bytes; /* of the slots' pages, and what a running growth will add */
     bool resizing;  /* a worker is changing the pool; see engine/resize.h */
 };
 
@@ -73,6 +73,13 @@ struct sweep_state {
     int64_t active_at; /* when the pool was last seen in use */
     uint64_t acquires; /* the pool's count at that time */
     uint64_t opens;    /* the pool's when the running sweep began; 0 if it was open then */
+};
+
+/* This is the state of engine/strays.h. */
+struct stray_state {
+    int64_t due;
+    uint64_t opens;  /* the pool's, at the last check */
+    bool is_checked; /* that check came after the last client had gone */
 };
 
 /* These counts live in the store, and are changed in place. */
@@ -134,6 +141,7 @@ struct pool {
     struct wait_queue queue;
     struct fifo_queue fifo;
     struct sweep_state sweep;
+    struct stray_state strays;
     struct pool_counters counters;
     struct list in_schedule;
     uv_timer_t timer;
