@@ -12,10 +12,15 @@
  * poold_disconnect(), poold_channel_close() and a pool's last poold_close() must not overlap other
  * calls on the object that they end. The library starts no thread.
  *
+ * Cancellation: a call is a cancellation point only while it sleeps for a slot, for room, for a
+ * drain or for its `wait_ms`, and acts within 79 ms. It leaves the client as if the call had timed
+ * out. An ordinary exchange with the daemon runs to its end first, and so does a misuse callback.
+ * Asynchronous cancellation is not safe.
+ *
  * Signals: the library installs no handler, and no call is safe inside one. A handled signal ends a
  * wait with POOLD_E_INTERRUPTED, even under SA_RESTART, but only if it finds the thread asleep, as
- * with read(). A wait on a direct pool or on a channel wakes every 79 ms, and also whenever a slot
- * arrives that another thread takes first. It misses a signal that is handled at that moment,
+ * with read(). A wait wakes every 79 ms, and also whenever a slot or a reply arrives that another
+ * thread takes. It misses a signal that is handled at that moment,
  * because a futex cannot unblock signals as it goes to sleep. (The odd period avoids timers with
  * round values.) To miss no signal, have the handler set a flag, and check the flag between
  * timeouts or in a poold_on_wait() callback; or ppoll() the descriptor from poold_pending_fd() or
@@ -121,7 +126,10 @@ enum {
     POOLD_E_NO_SENDER = -26,
     /* An arriving slot's pool is not open. Only the protocol gives this error, since the library
      * opens such a pool itself. */
-    POOLD_E_NOT_OPEN = -27
+    POOLD_E_NOT_OPEN = -27,
+    /* poold_pool_interrupt() or poold_channel_interrupt() has ended the call. No slot has changed
+     * hands, except those that poold_send_many() counts as sent. */
+    POOLD_E_ABORTED = -28
 };
 
 /* Returns a fixed description of an error. */
@@ -571,6 +579,27 @@ int poold_recv_many_at(poold_channel *channel, poold_slot *out, size_t capacity,
 #define poold_recv(...) poold_recv_at(__VA_ARGS__, POOLD_HERE)
 #define poold_recv_many(...) poold_recv_many_at(__VA_ARGS__, POOLD_HERE)
 
+/* ---- Ending other threads' waits ----
+ *
+ * From an interrupt until the resume, each acquire, send or receive whose timeout is not 0 gives
+ * POOLD_E_ABORTED, whether or not it would have waited. So do those that are waiting, even if the
+ * resume follows at once. Calls with a timeout of 0 go on working, so a channel can be drained.
+ * Interrupts do not nest, and concern only this client's object. */
+
+/* Ends the acquires on a pool, including those by size, of its templates, and of assemblies whose
+ * parent is in it. Pending acquires go on. */
+int poold_pool_interrupt(poold_pool *pool);
+
+/* Allows a pool's acquires again. */
+int poold_pool_resume(poold_pool *pool);
+
+/* Ends the sends or receives on a channel. One that has asked the daemon to move a slot first waits
+ * for the answer, up to the request timeout. */
+int poold_channel_interrupt(poold_channel *channel);
+
+/* Allows a channel's sends or receives again. */
+int poold_channel_resume(poold_channel *channel);
+
 /* ---- Acquiring in an event loop ----
  *
  * Start an acquire, poll its descriptor for reading, and try to finish it whenever that is
@@ -748,9 +777,9 @@ int poold_release_leaked(poold_client *client, poold_handle handle);
 typedef int poold_wait_fn(void *context);
 
 /* Sets a wait callback, for a language that defers its signal handlers; NULL removes it. It applies
- * while an acquire waits for a release, and while a drain or another request waits for its
- * `wait_ms`. It is called at least every 200 ms and after each signal, and a signal then no longer
- * ends the wait. Set it before other threads use the client. */
+ * while an acquire waits for a release, a send for room or a receive for a slot, and while a drain
+ * or another request waits for its `wait_ms`. It is called at least every 200 ms and after each
+ * signal, and a signal then no longer ends the wait. Set it before other threads use the client. */
 int poold_on_wait(poold_client *client, poold_wait_fn *callback, void *context);
 
 /* ---- Misuse ---- */

@@ -1,5 +1,6 @@
 /* poold::slot is a move-only slot that releases itself, for C++11 and later (gcc 5, clang 9).
- * Nothing here throws: calls return 0 or a negative POOLD_E_* value, as in C.
+ * Nothing here throws: calls return 0 or a negative POOLD_E_* value, as in C. Those that can
+ * wait are not noexcept, since pthread_cancel() unwinds through them.
  *
  *     poold::slot frame;
  *     if (frame.acquire(client, pool, 1000) == 0)
@@ -77,8 +78,7 @@ class slot
 
     /* The next four calls release any slot that this object holds, and then take another. If they
      * fail, the object is empty. `client` must be the one that opened `pool` or `channel`. */
-    int acquire(poold_client *client, poold_pool *pool, int timeout_ms,
-                poold_site *site = here()) noexcept
+    int acquire(poold_client *client, poold_pool *pool, int timeout_ms, poold_site *site = here())
     {
         release(site);
         poold_slot got;
@@ -100,7 +100,7 @@ class slot
     }
 
     int receive(poold_client *client, poold_channel *channel, int timeout_ms,
-                poold_site *site = here()) noexcept
+                poold_site *site = here())
     {
         release(site);
         poold_slot got;
@@ -116,8 +116,7 @@ class slot
         return let_go(poold_offer_slot_at(client_, *this ? &message : nullptr, ticket, site));
     }
 
-    int send(poold_channel *channel, size_t length, int timeout_ms,
-             poold_site *site = here()) noexcept
+    int send(poold_channel *channel, size_t length, int timeout_ms, poold_site *site = here())
     {
         poold_slot message = cut_to(length);
         return let_go(poold_send_slot_at(channel, *this ? &message : nullptr, timeout_ms, site));

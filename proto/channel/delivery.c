@@ -2,6 +2,7 @@
 
 #include <sys/eventfd.h>
 
+#include "proto/base/cancel.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/release.h"
 #include "proto/ledger/share.h"
@@ -236,6 +237,7 @@ int channel_send(struct channel_context *channel, const struct ledger_context *c
 
 static bool wake_other(const void *data, uint32_t who)
 {
+    DEFER_CANCEL();
     const struct channel_context *channel = data;
     if (who == WANTED_BY_DAEMON)
         return channel->notify_daemon(channel);

@@ -40,15 +40,19 @@ int doorbell_sleep(struct doorbell doorbell, uint32_t sequence, int timeout_ms)
     return futex_sleep(doorbell.sequence, sequence, timeout_ms);
 }
 
+void doorbell_wake(struct doorbell doorbell)
+{
+    atomic_fetch_add(doorbell.sequence, 1);
+    futex_wake(doorbell.sequence);
+}
+
 void doorbell_signal(struct doorbell doorbell, bool (*wake_other)(const void *data, uint32_t who),
                      const void *data)
 {
     uint32_t wanted = atomic_load(doorbell.wanted);
     uint32_t left = wanted & ~(uint32_t)WANTED_BY_CLIENT;
-    if (wanted & WANTED_BY_CLIENT) {
-        atomic_fetch_add(doorbell.sequence, 1);
-        futex_wake(doorbell.sequence);
-    }
+    if (wanted & WANTED_BY_CLIENT)
+        doorbell_wake(doorbell);
     for (uint32_t who = WANTED_BY_DAEMON; who <= WANTED_BY_POLLER; who <<= 1)
         if (wanted & who && wake_other(data, who))
             left &= ~who;
@@ -69,6 +73,11 @@ uint32_t wake_arm(const struct ledger *ledger, uint32_t by)
 int wake_sleep(const struct ledger *ledger, uint32_t sequence, int timeout_ms)
 {
     return doorbell_sleep(doorbell_of(ledger), sequence, timeout_ms);
+}
+
+void wake_sleepers(const struct ledger *ledger)
+{
+    doorbell_wake(doorbell_of(ledger));
 }
 
 static bool wake_daemon(const void *data, uint32_t who)

@@ -34,15 +34,18 @@ static inline bool wake_is_wanted(const struct ledger *ledger)
 /* Returns the sequence for doorbell_sleep(). */
 uint32_t doorbell_arm(struct doorbell doorbell, uint32_t by);
 int doorbell_sleep(struct doorbell doorbell, uint32_t sequence, int timeout_ms);
+/* Wakes only the sleepers, and leaves the doorbell armed. */
+void doorbell_wake(struct doorbell doorbell);
 /* Wakes the sleepers, and calls `wake_other` for each other kind of waiter. That returns false if
  * it could not wake them, which leaves the doorbell armed. */
 void doorbell_signal(struct doorbell doorbell, bool (*wake_other)(const void *data, uint32_t who),
                      const void *data);
 
-/* These three arm, sleep on and signal a pool's doorbell. */
+/* These arm, sleep on, wake and signal a pool's doorbell. */
 uint32_t wake_arm(const struct ledger *ledger, uint32_t by);
 /* Returns 0, or E_INTERRUPTED after a signal. A negative timeout means the longest allowed. */
 int wake_sleep(const struct ledger *ledger, uint32_t sequence, int timeout_ms);
+void wake_sleepers(const struct ledger *ledger);
 void wake_waiters(const struct ledger_context *context);
 
 /* These are the plain futex calls, for any 32-bit word. */

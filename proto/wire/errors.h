@@ -29,7 +29,8 @@
     X(REJECTED, -24, "rejected", "the hooks rejected every slot that was tried")                  \
     X(FULL, -25, "full", "the channel is full")                                                   \
     X(NO_SENDER, -26, "no_sender", "the channel is empty, and no sender is left")                 \
-    X(NOT_OPEN, -27, "not_open", "the slot is in a pool that the client has not opened")
+    X(NOT_OPEN, -27, "not_open", "the slot is in a pool that the client has not opened")          \
+    X(ABORTED, -28, "aborted", "the pool or channel has been interrupted")
 
 enum error {
 #define X(name, value, code, text) E_##name = (value),

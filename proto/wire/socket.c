@@ -6,6 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "proto/base/cancel.h"
+
 union control {
     struct cmsghdr header;
     char bytes[CMSG_SPACE(MESSAGE_FDS * sizeof(int))];
@@ -91,6 +93,8 @@ ssize_t socket_receive(int socket, void *bytes, size_t size, int flags, struct d
 
 void descriptors_close(struct descriptors *fds)
 {
-    while (fds->count)
+    while (fds->count) {
+        DEFER_CANCEL();
         close(fds->fds[--fds->count]);
+    }
 }

@@ -12,6 +12,7 @@
 #include "client/src/connection/output.h"
 #include "client/src/model/attach.h"
 #include "client/src/model/template.h"
+#include "proto/base/cancel.h"
 #include "proto/base/clock.h"
 
 #define DEFAULT_TIMEOUT_MS 5000
@@ -96,6 +97,7 @@ static poold_client *client_new(int fd, int timeout_ms)
 /* Call while forks are held. */
 static void client_free(poold_client *client)
 {
+    DEFER_CANCEL();
     bool is_ours = client->is_ours; /* a child has none of the shared mappings */
     list_for_each(poold_channel, channel, &client->channels, in_client)
         channel_free(channel);
@@ -114,6 +116,7 @@ static void client_free(poold_client *client)
 
 static int connect_once(const poold_connect_options *options, poold_client **out, bool *was_hung_up)
 {
+    DEFER_CANCEL();
     struct failure failure;
     struct sockaddr_un address;
     int timeout_ms = options->request_timeout_ms;

@@ -191,7 +191,7 @@ int poold_destroy(poold_client *client, const char *pool_name, int drain_ms)
     put_int(&exchange.request, "timeout_ms", drain_ms < 0 ? -1 : drain_ms);
     if (drain_ms >= 0) /* a stopped daemon might otherwise destroy before it reads a `cancel` */
         client_put_deadline(client, &exchange);
-    error = exchange_run_or_cancel(&exchange, drain_ms);
+    error = exchange_run_or_cancel(&exchange, drain_ms, NULL);
     exchange_end(&exchange);
     return error;
 }

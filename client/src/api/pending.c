@@ -10,6 +10,7 @@
 #include "client/src/slots/acquire.h"
 #include "client/src/slots/brokered.h"
 #include "client/src/slots/take.h"
+#include "proto/base/cancel.h"
 
 struct poold_pending {
     struct acquire_request request;
@@ -19,6 +20,7 @@ struct poold_pending {
 
 static void pending_free(poold_pending *pending, bool granted)
 {
+    DEFER_CANCEL();
     int notify_fd = pending->exchange.notify_fd;
     if (pending->request.pool->client->is_ours)
         request_settle(&pending->request, granted);

@@ -86,7 +86,9 @@ static int receive(poold_channel *channel, struct receive_batch *batch, int time
     if (!channel || !batch->slots || !batch->capacity)
         return error_set(E_INVALID, "`out` is NULL, or has no room");
     struct channel_call call = channel_call_begin(channel, caller);
-    int64_t deadline = 0;
+    struct channel_wait waiting;
+    if ((error = channel_wait_begin(channel, timeout_ms, &waiting)))
+        return error;
     do {
         bool is_over =
             channel->wants_no_sender && senders_are_gone(&channel->view, channel->senders);
@@ -97,9 +99,10 @@ static int receive(poold_channel *channel, struct receive_batch *batch, int time
         if (is_over && !ring_length(&channel->view, channel->ring))
             error = error_set_code(E_NO_SENDER);
         else
-            error = channel_wait(channel, timeout_ms, &deadline);
+            error = channel_wait(channel, &waiting);
     } while (!error);
-    channel_rearm_fd(channel);
+    if (error != E_FORKED)
+        channel_rearm_fd(channel);
     return error;
 }
 
@@ -107,7 +110,7 @@ int poold_recv_at(poold_channel *channel, poold_slot *out, int timeout_ms, poold
 {
     /* The general path rearms a descriptor, and looks for the end of the senders. */
     if (channel && out && !channel->sends && channel->client->is_ours &&
-        load_relaxed(&channel->epoll_fd) < 0) {
+        load_relaxed(&channel->epoll_fd) < 0 && !channel_refuses(channel, timeout_ms)) {
         uint64_t position = 0, cell = 0;
         if (ring_peek(&channel->view, channel->ring, 0, &position, &cell)) {
             if (fast_receive_one(channel, out, site))

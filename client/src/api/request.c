@@ -92,7 +92,7 @@ int poold_request_run(poold_client *client, poold_request *request, int wait_ms,
     int error = client_check(client);
     if (!error && !(error = check_shape(request))) {
         exchange->connection = &client->connection;
-        error = exchange_run_or_cancel(exchange, wait_ms);
+        error = exchange_run_or_cancel(exchange, wait_ms, request);
     }
     if (!error && json && !(*json = json_from_msgpack(&exchange->reply.data.via.array.ptr[3])))
         error = error_set(E_SYSTEM, "out of memory for the reply");

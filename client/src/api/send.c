@@ -10,7 +10,8 @@ struct send_batch {
     const poold_slot *slots;
     size_t count;
     size_t sent;
-    bool reuses_tag; /* each slot is sent with the tag that it arrived with */
+    size_t *progress; /* the caller's copy of `sent`, which is right if the thread is cancelled */
+    bool reuses_tag;  /* each slot is sent with the tag that it arrived with */
 };
 
 static struct slot_message message_at(const struct send_batch *batch, size_t position)
@@ -85,8 +86,10 @@ static int send_all(poold_channel *channel, struct send_batch *batch, int timeou
     /* A wait would detect a restart, but a broadcast or a queue that drops or fails never waits. */
     if (error || (error = channel_detect_restart(channel, false)))
         return error;
+    assert(channel);
     struct channel_call call = channel_call_begin(channel, caller);
-    int64_t deadline = 0;
+    struct channel_wait waiting;
+    error = channel_wait_begin(channel, timeout_ms, &waiting);
     while (!error && batch->sent < batch->count) {
         size_t before = batch->sent;
         bool is_full = false;
@@ -94,8 +97,10 @@ static int send_all(poold_channel *channel, struct send_batch *batch, int timeou
             error = send_next(&call, batch, &is_full);
         if (batch->sent > before)
             channel_wake_receivers(&call.context);
+        if (batch->progress)
+            *batch->progress = batch->sent;
         if (is_full)
-            error = channel_wait(channel, timeout_ms, &deadline);
+            error = channel_wait(channel, &waiting);
     }
     return error;
 }
@@ -104,7 +109,8 @@ int poold_send_at(poold_channel *channel, poold_handle handle, size_t length, in
                   poold_site *site)
 {
     poold_slot slot = {.handle = handle, .size = length};
-    if (channel && fast_send_one(channel, &slot, true, site))
+    if (channel && !channel_refuses(channel, timeout_ms) &&
+        fast_send_one(channel, &slot, true, site))
         return 0;
     struct send_batch batch = {&slot, 1, .reuses_tag = true};
     return send_all(channel, &batch, timeout_ms, CALLER(site));
@@ -113,7 +119,8 @@ int poold_send_at(poold_channel *channel, poold_handle handle, size_t length, in
 int poold_send_slot_at(poold_channel *channel, const poold_slot *slot, int timeout_ms,
                        poold_site *site)
 {
-    if (channel && slot && fast_send_one(channel, slot, false, site))
+    if (channel && slot && !channel_refuses(channel, timeout_ms) &&
+        fast_send_one(channel, slot, false, site))
         return 0;
     struct send_batch batch = {.slots = slot, .count = 1};
     if (!batch.slots)
@@ -124,9 +131,8 @@ int poold_send_slot_at(poold_channel *channel, const poold_slot *slot, int timeo
 int poold_send_many_at(poold_channel *channel, const poold_slot *slots, size_t count,
                        int timeout_ms, size_t *sent, poold_site *site)
 {
-    struct send_batch batch = {.slots = slots, .count = count};
-    int error = send_all(channel, &batch, timeout_ms, CALLER(site));
+    struct send_batch batch = {.slots = slots, .count = count, .progress = sent};
     if (sent)
-        *sent = batch.sent;
-    return error;
+        *sent = 0;
+    return send_all(channel, &batch, timeout_ms, CALLER(site));
 }

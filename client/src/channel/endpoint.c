@@ -7,9 +7,11 @@
 
 #include "client/src/connection/output.h"
 #include "client/src/model/context.h"
+#include "proto/base/cancel.h"
 
 void channel_free(poold_channel *channel)
 {
+    DEFER_CANCEL();
     const struct channel_view *view = &channel->view;
     if (channel->client->is_ours && view->header)
         munmap(view->header, channel_size(view->cell_bits, view->is_broadcast));

@@ -11,6 +11,7 @@ struct poold_channel {
     struct list in_client;
     uint64_t endpoint;
     bool sends;
+    _Atomic uint32_t interrupts; /* see struct wait */
     int64_t spin_ns;
 
     /* Only a receiver uses these. */

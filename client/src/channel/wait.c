@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include "client/src/connection/input.h"
+#include "proto/base/cancel.h"
 #include "proto/base/clock.h"
 
 #define SPINS_PER_LOOK_AT_CLOCK 32
@@ -22,15 +23,18 @@ static struct doorbell doorbell_of(const poold_channel *channel)
                           : ring_doorbell(channel_ring(&channel->view, channel->ring));
 }
 
-static bool spin(poold_channel *channel, int64_t deadline)
+/* Returns true if there is no need to sleep. */
+static bool spin(poold_channel *channel, const struct channel_wait *waiting)
 {
-    int64_t until = 0;
+    int64_t until = 0, deadline = waiting->deadline;
     for (int64_t now = 0; channel->spin_ns > 0 && now <= until && now / 1000000 < deadline;) {
         for (int i = 0; i < SPINS_PER_LOOK_AT_CLOCK; i++) {
             if (channel_is_ready(channel))
                 return true;
             cpu_relax();
         }
+        if (wait_check(&waiting->wait))
+            return true;
         now = clock_ns(CLOCK_MONOTONIC);
         until = until ? until : now + channel->spin_ns;
     }
@@ -42,31 +46,36 @@ int channel_detect_restart(poold_channel *channel, bool was_not_woken)
     return client_detect_restart(channel->client, &channel->view.header->tick, was_not_woken);
 }
 
-int channel_wait(poold_channel *channel, int timeout_ms, int64_t *deadline)
+int channel_wait(poold_channel *channel, struct channel_wait *waiting)
 {
     const char *stayed = channel->sends ? "the channel stayed full" : "the channel stayed empty";
     if (channel_detect_restart(channel, false))
         return E_RESTARTED;
-    if (!timeout_ms || (*deadline && !deadline_left(*deadline)))
+    if (!waiting->timeout_ms || (waiting->deadline && !deadline_left(waiting->deadline)))
         return error_set(E_TIMEOUT, stayed);
-    if (!*deadline)
-        *deadline = deadline_after(timeout_ms);
-    if (spin(channel, *deadline))
-        return 0;
+    if (!waiting->deadline)
+        waiting->deadline = deadline_after(waiting->timeout_ms);
+    if (spin(channel, waiting))
+        return wait_check(&waiting->wait);
     for (;;) {
         uint32_t sequence = doorbell_arm(doorbell_of(channel), WANTED_BY_CLIENT);
-        if (channel_is_ready(channel))
-            return 0;
-        int left = deadline_left(*deadline);
+        int error = wait_check(&waiting->wait);
+        if (error || channel_is_ready(channel))
+            return error;
+        int left = deadline_left(waiting->deadline);
         if (!left)
             return error_set(E_TIMEOUT, stayed);
-        if (doorbell_sleep(doorbell_of(channel), sequence, left))
-            return error_set_code(E_INTERRUPTED);
-        if (channel_is_ready(channel))
-            return 0;
+        error = doorbell_sleep(doorbell_of(channel), sequence, left);
+        if ((error = wait_after_sleep(&waiting->wait, error)) || channel_is_ready(channel))
+            return error;
         if (channel_detect_restart(channel, atomic_load(doorbell_of(channel).sequence) == sequence))
             return E_RESTARTED;
     }
+}
+
+void channel_wake_sleepers(const poold_channel *channel)
+{
+    doorbell_wake(doorbell_of(channel));
 }
 
 void channel_rearm_fd(poold_channel *channel)
@@ -75,6 +84,7 @@ void channel_rearm_fd(poold_channel *channel)
     int fd = channel->epoll_fd;
     if (fd < 0 || channel_is_ready(channel))
         return;
+    DEFER_CANCEL();
     for (int i = epoll_wait(fd, events, WATCH_SOURCES, 0); i-- > 0;)
         if (events[i].data.u32 == WATCH_SHARED)
             input_probe(&channel->client->connection, false);

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "proto/base/cancel.h"
 #include "proto/ledger/wake.h"
 
 static pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_INITIALIZER;
@@ -21,6 +22,7 @@ static void before_fork(void)
 /* Closes the sockets, or a connection and its slots would outlive the parent. */
 static void in_child(void)
 {
+    DEFER_CANCEL();
     pthread_rwlock_init(&fork_lock, NULL);
     list_for_each(struct connection, connection, &connections, in_process) {
         if (connection->fd >= 0)
@@ -111,6 +113,7 @@ void connection_break_locked(struct connection *connection, int code, const char
 
 void connection_break(struct connection *connection, int code, const char *message)
 {
+    DEFER_CANCEL();
     pthread_mutex_lock(&connection->lock);
     connection_break_locked(connection, code, message);
     pthread_mutex_unlock(&connection->lock);
@@ -118,6 +121,7 @@ void connection_break(struct connection *connection, int code, const char *messa
 
 int connection_watch(struct connection *connection, struct watcher *watcher)
 {
+    DEFER_CANCEL();
     pthread_mutex_lock(&connection->lock);
     int fd = watch_join(&connection->watch, watcher);
     pthread_mutex_unlock(&connection->lock);
@@ -126,6 +130,7 @@ int connection_watch(struct connection *connection, struct watcher *watcher)
 
 void connection_unwatch(struct connection *connection, struct watcher *watcher)
 {
+    DEFER_CANCEL();
     if (watcher->fd < 0)
         return;
     if (connection->fd >= 0) { /* a forked child must not touch the lock or the list */

@@ -30,7 +30,8 @@ struct connection {
     void (*on_restart)(struct connection *); /* called on meeting a daemon without that state */
 
     pthread_mutex_t send_lock;
-    uint64_t messages; /* how many have been sent; under send_lock */
+    _Atomic uint32_t send_lock_wanted; /* the futex that threads wait for it on */
+    uint64_t messages;                 /* how many have been sent; under send_lock */
 
     pthread_mutex_t lock;  /* guards the rest */
     struct list exchanges; /* in the order of their ids, in which they are also sent */
@@ -72,6 +73,7 @@ struct exchange {
     bool yields;       /* while the daemon is absent, a wait ends now and then with E_PENDING */
     bool was_answered; /* by the end of the last wait */
     int notify_fd;     /* an eventfd to signal when the reply is in, or -1 */
+    struct wait *wait; /* what may end a wait for it early; needed unless `wait_ms` is 0 */
     struct connection *connection;
 
     /* The connection's lock guards these. */

@@ -9,9 +9,9 @@
 #include "client/src/base/error.h"
 #include "client/src/connection/input.h"
 #include "client/src/connection/output.h"
-#include "client/src/connection/wait_callback.h"
+#include "proto/base/cancel.h"
 #include "proto/base/clock.h"
-#include "proto/ledger/ledger.h"
+#include "proto/ledger/wake.h"
 
 #define GRACE_MS 100
 #define YIELD_MS 10
@@ -30,6 +30,7 @@ void exchange_begin(struct exchange *exchange, struct connection *connection, co
 
 int exchange_send(struct exchange *exchange)
 {
+    DEFER_CANCEL();
     struct connection *connection = exchange->connection;
     struct writer *request = &exchange->request;
     assert(!exchange->id);
@@ -48,7 +49,7 @@ int exchange_send(struct exchange *exchange)
     int error = E_TIMEOUT;
     if (output_lock(connection, connection->timeout_ms)) {
         error = output_flush(connection);
-        pthread_mutex_unlock(&connection->send_lock);
+        output_unlock(connection);
     }
     if (error >= 0)
         return 0;
@@ -88,29 +89,43 @@ static int read_outcome(struct exchange *exchange)
     return exchange_check(exchange);
 }
 
-static int wait_until(struct exchange *exchange, int64_t deadline, int timeout_ms,
-                      bool interruptible)
+/* Returns the longest that the next read or sleep may take. */
+static int turn_ms(const struct exchange *exchange, int timeout_ms, bool prompt)
+{
+    /* Shortening a prompt wait would cost it its blocking read, which is short anyway. */
+    if (!exchange->wait || (prompt && !connection_is_absent(exchange->connection)))
+        return timeout_ms;
+    return timeout_at_most(timeout_ms, WAKE_RECHECK_MS);
+}
+
+/* In a wait that `is_long`, the thread may be cancelled, and signals and the callback count. */
+static int wait_until(struct exchange *exchange, int64_t deadline, int timeout_ms, bool is_long)
 {
     struct connection *connection = exchange->connection;
-    int error = 0;
-    int64_t due = 0;
+    int cancel_state = cancel_defer();
     pthread_mutex_lock(&connection->lock);
+    int error = 0;
     for (bool first = true; !exchange->answered && !connection->broken.code && !error;
          first = false) {
+        if (exchange->wait && (error = wait_check(exchange->wait)))
+            break;
         if (!first)
             timeout_ms = deadline_left(deadline);
+        bool prompt = first && !is_long;
         bool yields = exchange->yields && connection_is_absent(connection) &&
                       (timeout_ms < 0 || timeout_ms > YIELD_MS);
-        int turn_ms = interruptible ? wait_callback_sleep_ms(connection, timeout_ms) : timeout_ms;
-        error = input_wait(exchange, yields ? YIELD_MS : turn_ms, first && !interruptible);
-        if (interruptible && !exchange->answered && wait_callback_is_due(connection, error, &due)) {
+        error =
+            input_wait(exchange, yields ? YIELD_MS : turn_ms(exchange, timeout_ms, prompt), prompt);
+        if (is_long && !exchange->answered && error != E_DISCONNECTED) {
             input_wake_successor(connection);
             pthread_mutex_unlock(&connection->lock);
-            if ((error = wait_callback_run(connection)))
+            cancel_restore(&cancel_state);
+            if ((error = wait_after_sleep(exchange->wait, error)))
                 return error;
+            cancel_state = cancel_defer();
             pthread_mutex_lock(&connection->lock);
         }
-        if (error == E_INTERRUPTED && !interruptible)
+        if (error == E_INTERRUPTED && !is_long)
             error = 0;
         if (!error && yields && connection_is_absent(connection))
             error = E_PENDING;
@@ -128,6 +143,7 @@ static int wait_until(struct exchange *exchange, int64_t deadline, int timeout_m
         error_set_code(error);
     input_wake_successor(connection);
     pthread_mutex_unlock(&connection->lock);
+    cancel_restore(&cancel_state);
     if (!answered)
         return error;
     return read_outcome(exchange);
@@ -157,7 +173,7 @@ static bool is_unread(const struct exchange *exchange)
         return false;
     bool unread = exchange->message == connection->messages &&
                   ioctl(connection->fd, SIOCOUTQ, &queued) == 0 && queued > 1;
-    pthread_mutex_unlock(&connection->send_lock);
+    output_unlock(connection);
     return unread;
 }
 
@@ -247,20 +263,61 @@ static void post_cancel(const struct exchange *exchange)
     exchange_post(&cancel);
 }
 
-int exchange_run_or_cancel(struct exchange *exchange, int wait_ms)
+struct cancellable {
+    struct exchange *exchange;
+    void *memory;
+};
+
+static void cancel_if_unanswered(struct exchange *exchange)
 {
+    if (!exchange->was_answered && exchange_withdraw(exchange))
+        post_cancel(exchange);
+}
+
+static void abandon(void *context)
+{
+    const struct cancellable *call = context;
+    cancel_if_unanswered(call->exchange);
+    exchange_end(call->exchange);
+    free(call->memory);
+}
+
+int exchange_run_or_cancel(struct exchange *exchange, int wait_ms, void *memory)
+{
+    struct wait wait = {.connection = exchange->connection,
+                        .abandon = abandon,
+                        .context = &(struct cancellable){exchange, memory}};
+    exchange->wait = &wait;
     int error = exchange_send(exchange);
-    if (error)
-        return error;
-    error = exchange_wait(exchange, wait_ms);
+    if (!error)
+        error = exchange_wait(exchange, wait_ms);
     if (error == E_INTERRUPTED && !exchange->was_answered) {
         post_cancel(exchange);
         error = exchange_wait(exchange, 0);
     }
     /* A second `cancel` is not wasted: a daemon may have answered the first, and then died. */
-    if (!exchange->was_answered && exchange_withdraw(exchange))
-        post_cancel(exchange);
+    cancel_if_unanswered(exchange);
+    exchange->wait = NULL; /* no other thread can find the exchange any more */
     return error;
+}
+
+void exchanges_interrupt(struct connection *connection, const _Atomic uint32_t *interrupts)
+{
+    DEFER_CANCEL();
+    bool may_be_reading = false;
+    pthread_mutex_lock(&connection->lock);
+    list_for_each(struct exchange, exchange, &connection->exchanges, node) {
+        if (!exchange->wait || exchange->wait->interrupts != interrupts)
+            continue;
+        exchange_wake(exchange);
+        may_be_reading |= !exchange->sleeping && connection->has_reader;
+    }
+    pthread_mutex_unlock(&connection->lock);
+    if (may_be_reading) { /* only a reply wakes it early */
+        struct exchange ping;
+        exchange_begin(&ping, connection, "ping");
+        exchange_post(&ping);
+    }
 }
 
 int exchange_check(struct exchange *exchange)

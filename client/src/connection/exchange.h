@@ -2,7 +2,7 @@
  * end it. The calls that return an int return 0 or an error, and set the thread's last error. */
 #pragma once
 
-#include "client/src/connection/connection.h"
+#include "client/src/connection/wait.h"
 
 void exchange_begin(struct exchange *exchange, struct connection *connection, const char *method);
 /* Sends the request, and waits up to the request timeout for the reply. */
@@ -19,8 +19,8 @@ int exchange_finish(struct exchange *exchange);
 void exchange_post(struct exchange *exchange);
 
 int exchange_send(struct exchange *exchange);
-/* Waits `wait_ms` (-1: for ever) longer than the request timeout. Unless `wait_ms` is 0, a signal
- * ends the wait; or if there is a wait callback, that decides. */
+/* Waits `wait_ms` (-1: for ever) longer than the request timeout. An interrupt of the exchange's
+ * `wait` ends it. Unless `wait_ms` is 0, so does all else in wait.h. */
 int exchange_wait(struct exchange *exchange, int wait_ms);
 /* Reads what has come, without waiting. Returns E_PENDING if the reply is not among it. */
 int exchange_poll(struct exchange *exchange);
@@ -28,5 +28,8 @@ int exchange_poll(struct exchange *exchange);
 bool exchange_withdraw(struct exchange *exchange);
 /* Sends and waits, for a request that must not go on once its caller has left. After a signal it
  * asks the daemon to cancel, and returns the daemon's answer: E_INTERRUPTED, or the outcome if it
- * was too late. A request that gets no answer is cancelled too. */
-int exchange_run_or_cancel(struct exchange *exchange, int wait_ms);
+ * was too late. A request that gets no answer is cancelled too. If the thread is cancelled, it
+ * also ends the exchange and frees `memory`, which may be NULL. */
+int exchange_run_or_cancel(struct exchange *exchange, int wait_ms, void *memory);
+/* Wakes the threads that wait for a reply, and whose wait has these `interrupts`. */
+void exchanges_interrupt(struct connection *connection, const _Atomic uint32_t *interrupts);

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #include "client/src/connection/resume.h"
+#include "proto/base/cancel.h"
 #include "proto/base/clock.h"
 #include "proto/ledger/wake.h"
 
@@ -256,6 +257,7 @@ void input_wake_successor(struct connection *connection)
 
 void input_probe(struct connection *connection, bool may_wait)
 {
+    DEFER_CANCEL();
     pthread_mutex_lock(&connection->lock);
     if (!connection->broken.code)
         watch_drain_timer(&connection->watch);

@@ -4,7 +4,9 @@
 #include <poll.h>
 #include <string.h>
 
+#include "proto/base/cancel.h"
 #include "proto/base/clock.h"
+#include "proto/ledger/wake.h"
 
 void output_begin_message(struct writer *message, int64_t id, const char *method)
 {
@@ -18,13 +20,27 @@ void output_begin_message(struct writer *message, int64_t id, const char *method
     put_map(message, NULL);
 }
 
+/* pthread_mutex_timedlock() follows the wall clock, and musl has no pthread_mutex_clocklock(). */
 bool output_lock(struct connection *connection, int timeout_ms)
 {
     if (pthread_mutex_trylock(&connection->send_lock) == 0)
         return true;
-    int64_t until = clock_ns(CLOCK_REALTIME) + (int64_t)timeout_ms * 1000000;
-    struct timespec deadline = {until / 1000000000, until % 1000000000};
-    return pthread_mutex_timedlock(&connection->send_lock, &deadline) == 0;
+    int64_t deadline = clock_ms() + timeout_ms;
+    for (int left = timeout_ms;; left = deadline_left(deadline)) {
+        atomic_exchange(&connection->send_lock_wanted, 1); /* pairs with output_unlock() */
+        if (pthread_mutex_trylock(&connection->send_lock) == 0)
+            return true;
+        if (!left)
+            return false;
+        futex_sleep(&connection->send_lock_wanted, 1, left);
+    }
+}
+
+void output_unlock(struct connection *connection)
+{
+    pthread_mutex_unlock(&connection->send_lock);
+    if (atomic_exchange(&connection->send_lock_wanted, 0))
+        futex_wake(&connection->send_lock_wanted);
 }
 
 /* Counts the bytes that were sent in *done. Breaks the connection if it leaves half a message. */
@@ -62,6 +78,7 @@ static int send_whole(struct connection *connection, const struct writer *messag
 bool output_notify(struct connection *connection, const char *method, const char *key,
                    uint64_t value)
 {
+    DEFER_CANCEL();
     struct writer message;
     size_t done = 0;
     output_begin_message(&message, NOTIFICATION, method);
@@ -71,7 +88,7 @@ bool output_notify(struct connection *connection, const char *method, const char
     bool is_sent = !message.failed && output_lock(connection, 1);
     if (is_sent) {
         is_sent = send_whole(connection, &message, 0, &done) >= 0;
-        pthread_mutex_unlock(&connection->send_lock);
+        output_unlock(connection);
     }
     writer_free(&message);
     return is_sent;

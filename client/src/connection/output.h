@@ -22,6 +22,7 @@ bool output_notify(struct connection *connection, const char *method, const char
 /* Takes send_lock, which the calls below need. It has a timeout, so that a stopped daemon cannot
  * hold up the threads that queue behind a blocked sender. */
 bool output_lock(struct connection *connection, int timeout_ms);
+void output_unlock(struct connection *connection);
 /* Copies a request into a batch, since its exchange may end meanwhile. Needs both locks. */
 void output_add(struct writer *batch, struct exchange *exchange);
 /* Sends and frees it. Returns 0, an error, or 1 if the daemon has gone, which the reader finds. */

@@ -65,7 +65,7 @@ bool resume_reconnect(struct connection *connection)
     bool is_resumed = fd >= 0 && output_lock(connection, connection->timeout_ms);
     if (is_resumed) {
         is_resumed = replace_socket(connection, fd);
-        pthread_mutex_unlock(&connection->send_lock);
+        output_unlock(connection);
     }
     if (fd >= 0)
         close(fd);

@@ -34,10 +34,11 @@ void pool_free(poold_pool *pool)
 void pool_choose_path(poold_pool *pool)
 {
     const poold_hooks *hooks = &pool->hooks;
-    bool is_fast =
-        pool->is_direct && !pool->asan && !hooks->create && !hooks->acquire && !hooks->release;
-    pool->fast.sites =
+    bool is_fast = pool->is_direct && !pool->asan && !hooks->create && !hooks->acquire &&
+                   !hooks->release && !is_interrupted(&pool->interrupts);
+    const unsigned char *sites =
         is_fast ? (const unsigned char *)pool->client->site_is_published : no_site_is_open;
+    __atomic_store_n(&pool->fast.sites, sites, __ATOMIC_RELAXED);
 }
 
 /* Works out what poolclient_inline.h needs to know of the ledger. */

@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include "client/src/model/pool.h"
+#include "proto/base/cancel.h"
 #include "proto/base/text.h"
 
 void misuse_report(poold_client *client, enum event event, poold_handle handle, uint16_t site)
 {
+    DEFER_CANCEL();
     static const int errors[EVENT_COUNT] = {[EVENT_DOUBLE_RELEASE] = E_DOUBLE_RELEASE,
                                             [EVENT_STALE_RELEASE] = E_STALE,
                                             [EVENT_FOREIGN_RELEASE] = E_NOT_OWNER,

@@ -25,7 +25,8 @@ struct poold_pool {
     struct list in_client;
     unsigned opens; /* the program's, less its closes */
     _Atomic unsigned pending_acquires;
-    bool is_retained; /* it stays open until the client disconnects; see open.h */
+    _Atomic uint32_t interrupts; /* see struct wait */
+    bool is_retained;            /* it stays open until the client disconnects; see open.h */
     bool is_direct;
     bool is_read_only;
     bool is_strict;

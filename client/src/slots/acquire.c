@@ -69,6 +69,7 @@ int acquire_run_hooks(const struct acquire_request *request, poold_slot *out)
     struct acquire_request unit = *request;
     unit.count = request->is_assembly ? request->count : 1;
     unit.timeout_ms = 0;
+    unit.wait.interrupts = NULL;
     unit.is_quiet = true;
 
     struct rejects rejects;
@@ -101,8 +102,9 @@ int acquire(struct acquire_request *request, poold_slot *out, struct caller call
         return error;
     if (!out)
         return error_set(E_INVALID, "`out` is NULL");
-    error = request_take(request, out);
-    if (error)
+    poold_pool *pool = request->pool;
+    request->wait = wait_begin(&pool->client->connection, &pool->interrupts, request->timeout_ms);
+    if ((error = wait_check(&request->wait)) || (error = request_take(request, out)))
         return error;
     return acquire_run_hooks(request, out);
 }

@@ -15,6 +15,7 @@ struct acquire_request {
     bool is_assembly;
     int timeout_ms;
     int64_t deadline; /* 0 until it first has to ask the daemon or wait */
+    struct wait wait;
     int ttl_ms;
     void *argument; /* for the acquire hook */
     bool never_blocks;

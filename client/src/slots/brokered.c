@@ -114,10 +114,27 @@ static bool growth_is_needless(const struct acquire_request *request)
            (request->timeout_ms && !deadline_left(request->deadline));
 }
 
-int brokered_acquire(const struct acquire_request *request, poold_slot *out, bool growth_only)
+struct waiting_acquire {
+    struct acquire_request *request;
+    struct exchange *exchange;
+};
+
+static void abandon(void *context)
+{
+    const struct waiting_acquire *waiting = context;
+    brokered_cancel(waiting->request, waiting->exchange, false);
+    exchange_end(waiting->exchange);
+    request_settle(waiting->request, false);
+}
+
+int brokered_acquire(struct acquire_request *request, poold_slot *out, bool growth_only)
 {
     struct exchange exchange;
     brokered_begin(request, &exchange, growth_only);
+    struct wait wait = request->wait;
+    wait.abandon = abandon;
+    wait.context = &(struct waiting_acquire){request, &exchange};
+    exchange.wait = &wait;
     int error = exchange_send(&exchange);
     if (!error) {
         exchange.yields = growth_only && request->pool->is_direct && !request->is_assembly;

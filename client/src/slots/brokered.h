@@ -5,7 +5,7 @@
 
 /* With `growth_only` it waits for no release, and a failure is not audited. In a direct pool it
  * then returns E_PENDING once an absent daemon is no longer worth waiting for. */
-int brokered_acquire(const struct acquire_request *request, poold_slot *out, bool growth_only);
+int brokered_acquire(struct acquire_request *request, poold_slot *out, bool growth_only);
 
 /* These are its steps, for callers that do the waiting themselves. */
 void brokered_begin(const struct acquire_request *request, struct exchange *exchange,

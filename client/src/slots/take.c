@@ -1,6 +1,5 @@
 #include "client/src/slots/take.h"
 
-#include "client/src/connection/wait_callback.h"
 #include "client/src/model/context.h"
 #include "client/src/slots/brokered.h"
 #include "client/src/slots/resolve.h"
@@ -87,19 +86,43 @@ static bool is_worth_waiting(int error)
     return error == E_EXHAUSTED || error == E_DISCONNECTED || error == E_TIMEOUT;
 }
 
+/* A thread's place among a direct pool's waiters. */
+struct sleeper {
+    struct acquire_request *request;
+    struct journal_wait *entry;
+    int64_t since;
+};
+
+static void sleeper_leave(const struct sleeper *sleeper)
+{
+    const struct ledger *ledger = &sleeper->request->pool->ledger;
+    atomic_fetch_sub(&ledger->header->sleepers, 1);
+    journal_end_wait(sleeper->entry);
+    ledger_count_wait(ledger, clock_ns(CLOCK_MONOTONIC) - sleeper->since);
+}
+
+static void sleeper_abandon(void *context)
+{
+    const struct sleeper *sleeper = context;
+    sleeper_leave(sleeper);
+    request_settle(sleeper->request, false);
+}
+
 static int wait_for_slots(struct acquire_request *request, const struct ledger_context *context,
                           poold_slot *out, int64_t ask_at)
 {
     const struct ledger *ledger = context->ledger;
     if (!request->deadline)
         request->deadline = deadline_after(request->timeout_ms);
-    int64_t since = clock_ns(CLOCK_MONOTONIC), deadline = request->deadline;
-    struct journal_wait *wait =
+    int64_t deadline = request->deadline;
+    struct sleeper sleeper = {.request = request, .since = clock_ns(CLOCK_MONOTONIC)};
+    sleeper.entry =
         journal_begin_wait(request->pool->client->journal, request->pool->id, request->site,
                            (uint32_t)request->count, load_relaxed(&ledger->header->tick));
     atomic_fetch_add(&ledger->header->sleepers, 1);
-    const struct connection *connection = &request->pool->client->connection;
-    int64_t due = 0;
+    struct wait wait = request->wait;
+    wait.abandon = sleeper_abandon;
+    wait.context = &sleeper;
     int error = 0;
     for (bool was_not_woken = false;;) {
         uint32_t sequence = wake_arm(ledger, WANTED_BY_CLIENT);
@@ -108,19 +131,16 @@ static int wait_for_slots(struct acquire_request *request, const struct ledger_c
         if (is_worth_waiting(error) &&
             client_detect_restart(request->pool->client, &ledger->header->tick, was_not_woken))
             error = E_RESTARTED;
-        if (!is_worth_waiting(error) || !left)
+        if (!is_worth_waiting(error) || !left || (error = wait_check(&wait)))
             break;
-        error = error_set_code(wake_sleep(ledger, sequence, deadline_left(deadline)));
-        if (wait_callback_is_due(connection, error, &due) &&
-            (error = wait_callback_run(connection)) == E_FORKED)
+        error = wait_after_sleep(&wait, wake_sleep(ledger, sequence, deadline_left(deadline)));
+        if (error == E_FORKED)
             return error;
         if (error)
             break;
         was_not_woken = atomic_load(&ledger->header->wake_sequence) == sequence;
     }
-    atomic_fetch_sub(&ledger->header->sleepers, 1);
-    journal_end_wait(wait);
-    ledger_count_wait(ledger, clock_ns(CLOCK_MONOTONIC) - since);
+    sleeper_leave(&sleeper);
     return error;
 }
 
