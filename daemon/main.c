@@ -44,7 +44,7 @@ static const char usage[] =
     "Serves pools of shared-memory slots, in the foreground, and logs to stderr.\n"
     "\n"
     "  -c, --config FILE   default: ~/.config/poold/poold.conf, or /etc/poold/poold.conf for\n"
-    "                      root, or without that file a small set of growing size classes\n"
+    "                      root, or without that file \"built-in\": growing classes for any size\n"
     "  -s, --socket PATH   default: $POOLD_SOCKET, else $XDG_RUNTIME_DIR/poold/poold.sock, or\n"
     "                      " SOCKET_SYSTEM_PATH " for root\n"
     "      --check-config  check the config, and exit\n"
@@ -209,8 +209,7 @@ static int serve(const struct options *options, struct failure *failure)
 static struct config *load_config(const struct options *options)
 {
     struct config_error error;
-    struct config *config =
-        options->config ? config_load(options->config, &error) : config_load_default(&error);
+    struct config *config = config_load_given(options->config, &error);
     if (!config && log_is_journald())
         log_with_fields("PRIORITY=3", "%s", error.text);
     else if (!config)

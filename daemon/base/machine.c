@@ -79,6 +79,15 @@ static bool cgroup_path(const char *text, const char *marker, char out[PATH_BYTE
     return true;
 }
 
+/* Makes `path` that of its parent cgroup. Returns false at the root. */
+static bool go_up(char *path)
+{
+    char *slash = strrchr(path, '/');
+    if (slash)
+        *slash = '\0';
+    return slash;
+}
+
 static int check_cgroup(const struct controller *controller, const char *path, uint64_t bytes,
                         const char *what, struct failure *failure)
 {
@@ -109,16 +118,29 @@ int machine_check_memory(uint64_t bytes, const char *what, struct failure *failu
 
     read_file(text, "/proc/self/cgroup");
     for (size_t i = 0; i < sizeof controllers / sizeof controllers[0]; i++) {
-        for (bool more = cgroup_path(text, controllers[i].line, path); more;) {
+        for (bool more = cgroup_path(text, controllers[i].line, path); more; more = go_up(path)) {
             if (check_cgroup(&controllers[i], path, bytes, what, failure))
                 return failure->code;
-            char *slash = strrchr(path, '/');
-            more = slash;
-            if (slash)
-                *slash = '\0';
         }
     }
     return 0;
+}
+
+uint64_t machine_memory_limit(void)
+{
+    char groups[FILE_BYTES], text[FILE_BYTES], path[PATH_BYTES];
+    uint64_t lowest = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    read_file(groups, "/proc/self/cgroup");
+    for (size_t i = 0; i < sizeof controllers / sizeof controllers[0]; i++) {
+        const struct controller *controller = &controllers[i];
+        for (bool more = cgroup_path(groups, controller->line, path); more; more = go_up(path)) {
+            read_file(text, "%s%s/%s", controller->root, path, controller->limit);
+            uint64_t limit = strtoull(text, NULL, 10);
+            if (limit && limit < lowest)
+                lowest = limit;
+        }
+    }
+    return lowest;
 }
 
 const char *machine_process_name(pid_t pid, char out[MACHINE_TEXT_SIZE])

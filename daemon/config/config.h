@@ -51,6 +51,7 @@ struct channel_config {
 struct config {
     char *path;             /* This is NULL for the built-in pools. */
     uint64_t memory_budget; /* This limits the bytes of slots in all pools. */
+    uint64_t auto_size_classes;
     uint64_t max_clients;
     uint64_t socket_mode; /* The default is 0600, or 0666 if the file lets other users in. */
     struct access_list admin_group;

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,7 +14,7 @@
 /* systemd/poold.conf spells out the same pools. */
 // clang-format off
 static const char builtin[] =
-    "[daemon]\nmemory_budget = 1G\n"
+    "[daemon]\nmemory_budget = 50%\nauto_size_classes = yes\n"
     SIZE_CLASS("64", 1024, 262144)
     SIZE_CLASS("1k", 256, 262144)
     SIZE_CLASS("4k", 64, 262144)
@@ -59,7 +60,9 @@ struct config *config_load_for_user(uid_t user, struct config_error *error)
     return config_builtin(error);
 }
 
-struct config *config_load_default(struct config_error *error)
+struct config *config_load_given(const char *given, struct config_error *error)
 {
-    return config_load_for_user(geteuid(), error);
+    if (!given)
+        return config_load_for_user(geteuid(), error);
+    return strcmp(given, "built-in") == 0 ? config_builtin(error) : config_load(given, error);
 }

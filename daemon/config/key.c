@@ -2,11 +2,15 @@
 
 #include <assert.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "daemon/base/machine.h"
+#include "proto/base/bounds.h"
 #include "proto/base/suggest.h"
 #include "proto/base/text.h"
+#include "proto/wire/limits.h"
 
 static const struct {
     bool (*parse)(const char *text, uint64_t *value, struct cause *cause);
@@ -103,6 +107,18 @@ static bool parse_quantity(const struct config_key *key, const char *text, uint6
     return true;
 }
 
+static bool parse_percentage(const char *text, uint64_t *bytes, struct cause *cause)
+{
+    char *end;
+    long percent = strtol(text, &end, 10);
+    if (strcmp(end, "%") != 0 || percent < 1 || percent > 100)
+        return refuse_with(cause, "is not a whole percentage from 1%% to 100%%");
+    uint64_t mib =
+        at_most(machine_memory_limit(), LIMIT_ADDRESS_SPACE) * (uint64_t)percent / 100 >> 20;
+    *bytes = (mib ? mib : 1) << 20;
+    return true;
+}
+
 union key_value {
     struct access_list list;
     uint64_t number;
@@ -117,6 +133,8 @@ static bool parse_value(const struct config_key *key, const char *text, union ke
         return parse_switch(text, &value->number, cause);
     if (key->type == KEY_TYPE_CHOICE)
         return parse_choice(key, text, &value->number, cause);
+    if (key->percent && strchr(text, '%'))
+        return parse_percentage(text, &value->number, cause);
     return parse_quantity(key, text, &value->number, cause);
 }
 

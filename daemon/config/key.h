@@ -21,6 +21,7 @@ struct config_key {
     size_t offset;
     enum key_type type;
     bool unlimited; /* It takes the word `unlimited`. */
+    bool percent;   /* It takes a percentage of the memory that the daemon may use. */
     bool power_of_two;
     bool groups_only;
     bool fixed; /* It cannot change during a pool's life. */

@@ -5,7 +5,8 @@
 #define FIELD(member) #member, offsetof(struct config, member)
 
 static const struct config_key keys[] = {
-    {FIELD(memory_budget), KEY_TYPE_SIZE, .unlimited = true, .min = 1, .max = LIMIT_ADDRESS_SPACE},
+    {FIELD(memory_budget), KEY_TYPE_SIZE, .unlimited = true, .percent = true, .min = 1,
+     .max = LIMIT_ADDRESS_SPACE},
     {FIELD(max_clients), KEY_TYPE_COUNT, .min = 1, .max = LIMIT_CLIENTS},
     {FIELD(socket_mode), KEY_TYPE_OCTAL, .max = 0777},
     {"audit_log", .type = KEY_TYPE_TEXT},
@@ -16,6 +17,7 @@ static const struct config_key keys[] = {
     {FIELD(user_max_channels), KEY_TYPE_COUNT, .max = LIMIT_CHANNELS},
     {FIELD(user_max_pools), KEY_TYPE_COUNT, .max = LIMIT_POOLS},
     {FIELD(user_max_bytes), KEY_TYPE_SIZE, .unlimited = true, .min = 1, .max = LIMIT_ADDRESS_SPACE},
+    {FIELD(auto_size_classes), .type = KEY_TYPE_SWITCH},
 };
 
 static bool open_daemon(struct config_reader *reader)

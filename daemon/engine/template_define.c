@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "daemon/base/failure.h"
-#include "daemon/model/size_class.h"
+#include "daemon/engine/size_class.h"
 
 static int choose_pool(struct template *template, struct pool *pool, struct failure *failure)
 {

@@ -6,12 +6,12 @@
 #include "daemon/config/derive.h"
 #include "daemon/config/name.h"
 #include "daemon/engine/pool_lifecycle.h"
+#include "daemon/engine/size_class.h"
 #include "daemon/engine/sizing.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/model/access.h"
 #include "daemon/model/publish.h"
-#include "daemon/model/size_class.h"
 
 #define DEFINITION_TEXT_SIZE 400
 

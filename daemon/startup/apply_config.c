@@ -268,8 +268,7 @@ static int apply(struct config *config, struct failure *shortfall, struct failur
 int config_reload(struct client *by, struct failure *shortfall, struct failure *failure)
 {
     struct config_error error;
-    struct config *config =
-        given_path ? config_load(given_path, &error) : config_load_default(&error);
+    struct config *config = config_load_given(given_path, &error);
     if (config && apply(config, shortfall, failure) == 0) {
         audit_admin(by, NULL, "reload", "%s", config->path ? config->path : "built-in pools");
         return 0;

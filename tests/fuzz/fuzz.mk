@@ -52,7 +52,7 @@ $(BUILD)/library.o: $(LIBRARY_OBJECTS) $(call harness,library)
 		$(OBJCOPY) --wildcard --keep-global-symbol='poold_*' $@
 
 FUZZ_DAEMON := $(BUILD)/daemon.o $(call harness,daemon_* script raw_client)
-$(BUILD)/fuzz-config: $(call objects,daemon/config/*.c)
+$(BUILD)/fuzz-config: $(call objects,daemon/config/*.c daemon/base/machine.c)
 $(BUILD)/fuzz-requests: $(FUZZ_DAEMON)
 $(BUILD)/fuzz-replies: $(FUZZ_DAEMON) $(BUILD)/library.o $(call harness,library mock_replies)
 $(BUILD)/fuzz-ledger: $(FUZZ_DAEMON) $(BUILD)/library.o $(call harness,library ledger_fixture)

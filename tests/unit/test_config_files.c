@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/base/machine.h"
 #include "daemon/config/defaults.h"
 #include "daemon/config/load.h"
 #include "tests/support/scratch.h"
@@ -184,7 +185,8 @@ static void the_builtin_pools_are_small_and_grow(void **state)
 
     (void)state;
     assert_null(config->path);
-    assert_int_equal(config->memory_budget, 1 << 30);
+    assert_int_equal(config->memory_budget >> 20, machine_memory_limit() / 2 >> 20);
+    assert_true(config->auto_size_classes);
     assert_int_equal(config->pool_count, COUNT_OF(names));
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const struct pool_settings *settings = &config->pools[i].settings;
@@ -207,6 +209,7 @@ static void the_shipped_file_equals_the_builtin_pools(void **state)
 
     (void)state;
     assert_int_equal(shipped->memory_budget, builtin->memory_budget);
+    assert_int_equal(shipped->auto_size_classes, builtin->auto_size_classes);
     assert_int_equal(shipped->pool_count, builtin->pool_count);
     for (size_t i = 0; i < builtin->pool_count; i++) {
         assert_string_equal(shipped->pools[i].name, builtin->pools[i].name);
