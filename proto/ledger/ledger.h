@@ -43,6 +43,12 @@ enum {
     FEATURE_COUNTED = 1 << 7, /* maintain `usage`; `fifo` makes the frontier no peak */
 };
 
+/* These say what the daemon could do for an acquire that finds no slot. */
+enum {
+    CAN_GROW = 1,
+    CAN_DROP = 2, /* only drop what is queued for lossy receivers */
+};
+
 /* A gauge is a count that a killed process can leave wrong. `level` is changes:32 | value:32, so
  * that the daemon can tell that it stood still during a scan, and correct it. */
 struct gauge {
@@ -54,8 +60,8 @@ struct ledger_header {
     /* Every acquire and release reads this cache line, which is rarely written. */
     _Atomic uint32_t features;
     _Atomic uint32_t tick;
-    _Atomic uint32_t wanted; /* see wake.h */
-    _Atomic uint32_t can_grow;
+    _Atomic uint32_t wanted;   /* see wake.h */
+    _Atomic uint32_t can_grow; /* 0, or CAN_* */
     _Atomic uint32_t ttl_ms;
     _Atomic uint32_t quarantine_ms;
     _Atomic uint32_t per_client_max;
@@ -85,7 +91,8 @@ struct ledger_header {
     _Atomic uint32_t reference_frontier; /* references from here on have never been used */
     _Atomic uint64_t waits;              /* acquires that had to wait, and have ended */
     _Atomic uint64_t waited_us;
-    uint64_t spare[5];
+    _Atomic uint64_t has_envelopes; /* see envelope.h */
+    uint64_t spare[4];
 
     /* These count the generations that were hand-offs, by owner id modulo MOVE_COUNTERS. */
     struct {
@@ -197,6 +204,7 @@ struct ledger {
     _Atomic int64_t *due;
     struct cold_record *cold_records;
     struct template_counters *template_counters;
+    _Atomic(struct envelope *) envelopes; /* NULL until they are mapped */
     _Atomic uint32_t bound;  /* searches stop here: the reserve, or the daemon's extent.high */
     int64_t clock_offset_ms; /* the daemon's clock less ours, across time namespaces */
 };

@@ -26,6 +26,20 @@ int64_t readers_add(const struct ledger *ledger, uint32_t index, uint64_t word, 
     return -1;
 }
 
+uint32_t readers_count(uint64_t readers)
+{
+    return readers & COUNT_MASK;
+}
+
+uint32_t record_readers(const struct ledger *ledger, uint32_t index)
+{
+    uint32_t slot = ledger_bytes_index(ledger, index);
+    if (slot == index || slot == NO_SLOT)
+        return 1;
+    uint32_t count = readers_count(atomic_load(&ledger->cold_records[slot].readers));
+    return count ? count : 1;
+}
+
 uint32_t ledger_bytes_index(const struct ledger *ledger, uint32_t index)
 {
     if (!ledger_is_reference(ledger, index))

@@ -17,6 +17,9 @@
 uint64_t readers_none(uint64_t word);
 /* Returns the new count, or -1 if the parent is no longer in this generation. */
 int64_t readers_add(const struct ledger *ledger, uint32_t index, uint64_t word, int64_t change);
+uint32_t readers_count(uint64_t readers);
+/* Returns how many records stand for the same bytes as this one, which is at least 1. */
+uint32_t record_readers(const struct ledger *ledger, uint32_t index);
 /* Returns the slot whose bytes a record stands for: itself, a reference's parent, or NO_SLOT. */
 uint32_t ledger_bytes_index(const struct ledger *ledger, uint32_t index);
 /* Returns true if the slot was shared in this word's generation, even if it is free by now. */

@@ -283,10 +283,13 @@ void reference_drop(const struct ledger_context *context, uint32_t index, uint64
     if (!parent || parent_index >= atomic_load(&ledger->bound))
         return;
     uint64_t word = ledger_word(ledger, parent_index);
-    if (handle_make(ledger, parent_index, word) == parent &&
-        readers_add(ledger, parent_index, word, -1) == 0) {
+    if (handle_make(ledger, parent_index, word) != parent)
+        return;
+    if (readers_add(ledger, parent_index, word, -1) == 0) {
         record_last_reader(ledger, parent_index, word, ender);
         free_parent(context, parent_index, parent);
+    } else if (wake_is_wanted(ledger)) {
+        wake_waiters(context); /* the references that are left may be ones that a waiter can drop */
     }
 }
 

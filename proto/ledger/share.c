@@ -121,6 +121,20 @@ static int share_first(const struct ledger_context *context, const struct slot_m
     return 0;
 }
 
+static int add_readers(const struct ledger *ledger, const struct reference_fields *fields,
+                       const uint64_t *references, size_t count)
+{
+    uint32_t parent = handle_index(ledger, fields->parent);
+    uint64_t word = parent < atomic_load(&ledger->bound) ? ledger_word(ledger, parent) : 0;
+    if (word_state(word) != SLOT_SHARED || handle_make(ledger, parent, word) != fields->parent ||
+        readers_add(ledger, parent, word, (int64_t)count) < 0)
+        return E_REVOKED;
+    attach(ledger, fields, references, count);
+    /* Adding 0 moves `changes`. A scan that missed these references has either freed the parent
+     * already, which fails this, or will find that the count has moved, and leave it. */
+    return readers_add(ledger, parent, word, 0) < 0 ? E_REVOKED : 0;
+}
+
 /* The caller's own reference is only read, so its other threads may use or release it meanwhile. */
 static int share_further(const struct ledger_context *context, const struct slot_message *message,
                          const uint64_t *references, size_t count)
@@ -138,15 +152,7 @@ static int share_further(const struct ledger_context *context, const struct slot
     if (error || message->length > ledger->geometry.slot_size)
         return error ? error : E_LIMIT;
 
-    uint32_t parent = handle_index(ledger, fields.parent);
-    word = parent < atomic_load(&ledger->bound) ? ledger_word(ledger, parent) : 0;
-    if (word_state(word) != SLOT_SHARED || handle_make(ledger, parent, word) != fields.parent ||
-        readers_add(ledger, parent, word, (int64_t)count) < 0)
-        return E_REVOKED;
-    attach(ledger, &fields, references, count);
-    /* Adding 0 moves `changes`. A scan that missed these references has either freed the parent
-     * already, which fails this, or will find that the count has moved, and leave it. */
-    return readers_add(ledger, parent, word, 0) < 0 ? E_REVOKED : 0;
+    return add_readers(ledger, &fields, references, count);
 }
 
 int slot_share(const struct ledger_context *context, const struct slot_message *message,
@@ -175,6 +181,24 @@ int slot_share(const struct ledger_context *context, const struct slot_message *
         put_back(context, references, taken);
     else
         give_references(context, references, count);
+    return error;
+}
+
+int reference_copy(const struct ledger_context *context, uint32_t index, uint64_t *copy)
+{
+    const struct ledger *ledger = context->ledger;
+    const struct record *record = &ledger->records[index];
+    struct reference_fields fields = {atomic_load(&ledger->cold_records[index].parent),
+                                      message_length(ledger, atomic_load(&record->message)),
+                                      atomic_load(&record->tag),
+                                      provenance_of(atomic_load(&record->provenance))};
+    if (!(*copy = take_reference(context)))
+        return E_EXHAUSTED;
+    int error = add_readers(ledger, &fields, copy, 1);
+    if (error)
+        put_back(context, copy, 1);
+    else
+        give_references(context, copy, 1);
     return error;
 }
 

@@ -8,6 +8,9 @@
  * E_EXHAUSTED if the pool has too few references left, and with E_DENIED for an assembly. */
 int slot_share(const struct ledger_context *context, const struct slot_message *message,
                uint64_t *references, size_t count);
+/* Gives the daemon a reference of its own to the slot that a queued reference reads, with the same
+ * length, tag and provenance. Fails with E_EXHAUSTED, or E_REVOKED if the slot has gone. */
+int reference_copy(const struct ledger_context *context, uint32_t index, uint64_t *copy);
 /* Calls slot_share(), and offers the new references. *own is the caller's handle from now on. */
 int slot_share_by_tickets(const struct ledger_context *context, const struct slot_message *message,
                           uint64_t *own, uint64_t *tickets, size_t count);

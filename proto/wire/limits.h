@@ -8,6 +8,10 @@
 /* This covers the ledger and the journal. A client of another layout must use the protocol. */
 #define LAYOUT_VERSION 1
 
+/* A library says this when it opens a channel, if it honours what that has gained since layout 1.
+ */
+#define CHANNEL_LAYOUT_VERSION 2
+
 #define LIMIT_NAME 63
 #define LIMIT_POOLS 2048 /* half of the ids, so that a freed id rests before its reuse */
 #define LIMIT_CLIENTS 16384
@@ -26,6 +30,9 @@
 #define LIMIT_SUBSCRIBERS 64
 #define LIMIT_ENDPOINTS 512 /* senders and receivers of one channel */
 #define LIMIT_CHANNEL_DEPTH 16384
+#define LIMIT_HEADER 256 /* bytes of the user's own, beside a message's slot */
+#define LIMIT_TYPE 127   /* bytes in the name of a channel's type */
+#define LIMIT_CALLS 256  /* in flight from one caller */
 #define LIMIT_TRANSFER_BATCH 1024
 #define LIMIT_SHARES 1024 /* tickets made by one call */
 #define LIMIT_REFERENCES 65536
