@@ -85,7 +85,8 @@ LIBRARY_OBJECTS := $(call objects,client/src/*.c client/src/*/*.c) \
 DAEMON_OBJECTS := $(call objects,daemon/*.c daemon/*/*.c) $(PROTO)
 CTL_OBJECTS := $(call objects,client/ctl/*.c client/ctl/*/*.c proto/base/*.c)
 SUPPORT_SOURCES := tests/support/*.c tests/*/support/*.c
-SUPPORT_OBJECTS := $(call objects,$(SUPPORT_SOURCES) daemon/config/*.c daemon/base/machine.c) $(PROTO)
+SUPPORT_OBJECTS := $(call objects,$(SUPPORT_SOURCES) daemon/config/*.c daemon/net/reply.c \
+	daemon/audit/privacy_filter.c daemon/base/machine.c) $(PROTO)
 
 LIBRARY := $(BUILD)/libpoolclient.so
 PRODUCTS := $(BUILD)/poold $(BUILD)/poolctl $(LIBRARY) $(BUILD)/libpoolclient.a
