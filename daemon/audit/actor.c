@@ -13,6 +13,8 @@
 
 #define NOT_RECORDED "not recorded"
 #define HOLDERS_IN_TEXT 5
+/* With this, the 350 stacks that `why` can have fit a reply. */
+#define STACK_BYTES (UINT32_C(32) << 10)
 
 static void put_clean(struct writer *writer, const char *key, const char *text)
 {
@@ -43,8 +45,9 @@ const char *site_text(const struct client *client, uint16_t site, char out[SITE_
 static void put_stack(struct writer *writer, const struct client *client, const struct site *site)
 {
     union site_buffer module;
+    size_t end = writer->size + STACK_BYTES;
     put_array(writer, "stack");
-    for (size_t i = 0; i < site->frame_count; i++) {
+    for (size_t i = 0; i < site->frame_count && writer->size < end; i++) {
         uint64_t frame = site->frames[i];
         put_map(writer, NULL);
         if (sites_read(&client->sites, (uint16_t)(frame >> FRAME_MODULE_SHIFT), &module)) {

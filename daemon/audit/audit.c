@@ -90,9 +90,10 @@ static void publish(struct event_body *body, uint64_t count)
     char fields[LOG_FIELDS_SIZE];
     snprintf(fields, sizeof fields,
              "PRIORITY=%d\tPOOLD_EVENT=%s\tPOOLD_SEQ=%" PRIu64 "\tPOOLD_COUNT=%" PRIu64 "%s",
-             body->event == event_name(EVENT_ADMIN) ? LOG_NOTICE : LOG_WARNING, body->event,
+             body->event == EVENT_ADMIN ? LOG_NOTICE : LOG_WARNING, event_name(body->event),
              entry->seq, count, body->log_fields ? body->log_fields : "");
-    log_with_fields(fields, "%s count=%" PRIu64 "%s", body->event, count, body->summary);
+    log_with_fields(fields, "%s count=%" PRIu64 "%s", event_name(body->event), count,
+                    body->summary);
     if (has_log_file)
         write_to_log_file(entry);
 }
@@ -218,7 +219,8 @@ void audit_emit(const struct event_draft *draft, struct writer *keys)
         return;
     }
     body->refs = 1;
-    body->event = event_name(draft->event == EVENT_OVERDUE ? EVENT_LEAK : draft->event);
+    body->event = draft->event == EVENT_OVERDUE ? EVENT_LEAK : draft->event;
+    body->slot_size = draft->slot_size;
     body->slot = draft->slot;
     body->fields = writer_take_fields(keys);
     body->summary = text_of(draft, write_summary);

@@ -14,6 +14,7 @@ struct event_draft {
     uint16_t site;
     uint32_t slot; /* or NO_SLOT */
     uint64_t count;
+    uint64_t slot_size;     /* if set, the event has `bytes`: this for each of its count */
     uint64_t key;           /* equal for events that coalesce; 0: this one never does */
     const char *log_detail; /* optional, for the daemon's log */
 };

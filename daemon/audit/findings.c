@@ -38,7 +38,8 @@ void findings_record(struct pool *pool, struct client *client, const struct find
         .site = client ? finding->site : 0,
         .slot = has_slot ? handle_shown_index(pool, finding->handle) : NO_SLOT,
         .count = count,
-        .key = hash_add(pool ? finding_key(finding) : finding->site, client ? client->id : 0),
+        .key = hash_add(pool ? finding_key(finding) : hash_add(0, finding->site),
+                        client ? client->id : 0),
     };
     audit_count(draft.event, pool, count);
     if (audit_coalesce(draft.key, count))

@@ -14,8 +14,9 @@
 #define HISTORY_BYTES (UINT32_C(1) << 20)
 
 static struct event_entry entries[HISTORY_EVENTS];
-static uint64_t first = 1, last;
-static size_t bytes;
+static size_t length, bytes;
+static size_t length_by_kind[EVENT_COUNT], bytes_by_kind[EVENT_COUNT];
+static uint64_t last;
 static struct list followers = LIST_INIT(followers);
 
 void event_body_unref(struct event_body *body)
@@ -34,27 +35,37 @@ static size_t size_of(const struct event_body *body)
     return sizeof *body + body->fields->size + (body->summary ? strlen(body->summary) : 0);
 }
 
-static void drop_oldest(void)
+static void drop_oldest_of_largest_kind(const size_t by_kind[EVENT_COUNT])
 {
-    struct event_entry *oldest = &entries[first++ % HISTORY_EVENTS];
+    enum event kind = 0;
+    for (enum event other = 1; other < EVENT_COUNT; other++)
+        kind = by_kind[other] > by_kind[kind] ? other : kind;
+    struct event_entry *oldest = entries;
+    while (oldest->body->event != kind)
+        oldest++;
+    length--;
+    length_by_kind[kind]--;
     bytes -= size_of(oldest->body);
+    bytes_by_kind[kind] -= size_of(oldest->body);
     event_body_unref(oldest->body);
     store_free(oldest->block);
-    *oldest = (struct event_entry){0};
+    memmove(oldest, oldest + 1, (size_t)(entries + length - oldest) * sizeof *oldest);
 }
 
 /* Takes over the entry's reference to its body. */
 static struct event_entry *append(struct event_entry entry)
 {
-    bytes += size_of(entry.body);
-    while (first <= last &&
-           (entry.seq != last + 1 || last - first + 1 == HISTORY_EVENTS || bytes > HISTORY_BYTES))
-        drop_oldest();
-    if (first > last)
-        first = entry.seq;
+    size_t size = size_of(entry.body);
+    while (length && bytes + size > HISTORY_BYTES)
+        drop_oldest_of_largest_kind(bytes_by_kind);
+    if (length == HISTORY_EVENTS)
+        drop_oldest_of_largest_kind(length_by_kind);
+    length_by_kind[entry.body->event]++;
+    bytes += size;
+    bytes_by_kind[entry.body->event] += size;
     last = entry.seq;
-    entries[last % HISTORY_EVENTS] = entry;
-    return &entries[last % HISTORY_EVENTS];
+    entries[length] = entry;
+    return &entries[length++];
 }
 
 static void save(struct event_entry *entry)
@@ -66,10 +77,11 @@ static void save(struct event_entry *entry)
     put_uint(&writer, "seq", entry->seq);
     put_int(&writer, "time_ms", entry->time_ms);
     put_uint(&writer, "count", entry->count);
-    put_text(&writer, "event", body->event);
+    put_text(&writer, "event", event_name(body->event));
     put_text(&writer, "pool", body->pool);
     put_uint(&writer, "pool_serial", body->pool_serial);
     put_uint(&writer, "slot", body->slot);
+    put_uint(&writer, "slot_size", body->slot_size);
     put_uint(&writer, "client_id", body->client_id);
     put_uint(&writer, "client_uid", body->client_uid);
     put_text(&writer, "client", body->client_name);
@@ -85,12 +97,12 @@ int history_restore(void *block, struct reader reader)
         return fail_no_memory(reader.failure);
     const msgpack_object *event = get_object(reader, "event");
     body->refs = 1;
-    for (enum event known = 0; event && known < EVENT_COUNT; known++)
-        if (object_is_text(event, event_name(known)))
-            body->event = event_name(known);
+    while (body->event < EVENT_COUNT && !(event && object_is_text(event, event_name(body->event))))
+        body->event++;
     get_text(reader, "pool", body->pool, sizeof body->pool);
     body->pool_serial = get_uint(reader, "pool_serial", 0, UINT64_MAX, 0);
     body->slot = (uint32_t)get_uint(reader, "slot", 0, UINT32_MAX, UINT32_MAX);
+    body->slot_size = get_uint(reader, "slot_size", 0, LIMIT_SLOT_SIZE, 0);
     body->client_id = get_uint(reader, "client_id", 0, UINT64_MAX, 0);
     body->client_uid = (uint32_t)get_uint(reader, "client_uid", 0, UINT32_MAX, UINT32_MAX);
     body->client_name = get_text(reader, "client", name, sizeof name) ? strdup(name) : NULL;
@@ -98,7 +110,7 @@ int history_restore(void *block, struct reader reader)
                                 get_int(reader, "time_ms", 0, INT64_MAX, 0),
                                 get_uint(reader, "count", 0, UINT64_MAX, 0), body, block};
     body->fields = get_stored_fields(reader);
-    if (body->fields && body->event)
+    if (body->fields && body->event < EVENT_COUNT && entry.seq > last)
         append(entry);
     else
         event_body_unref(body);
@@ -116,20 +128,28 @@ const struct event_entry *history_add(struct event_body *body, uint64_t count)
     return entry;
 }
 
-uint64_t history_first(void)
-{
-    return first;
-}
-
 uint64_t history_last(void)
 {
     return last;
 }
 
-const struct event_entry *history_at(uint64_t seq)
+size_t history_length(void)
 {
-    assert(seq >= first && seq <= last);
-    return &entries[seq % HISTORY_EVENTS];
+    return length;
+}
+
+const struct event_entry *history_at(size_t position)
+{
+    assert(position < length);
+    return &entries[position];
+}
+
+size_t history_position_after(uint64_t seq)
+{
+    size_t position = length;
+    while (position && entries[position - 1].seq > seq)
+        position--;
+    return position;
 }
 
 void history_follow(struct follower *follower)
@@ -143,15 +163,17 @@ void put_event(struct writer *writer, const struct event_entry *entry)
     char text[48];
     struct tm parts;
     time_t seconds = entry->time_ms / 1000;
-    size_t length = strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
-    snprintf(text + length, sizeof text - length, ".%03dZ", (int)(entry->time_ms % 1000));
+    size_t used = strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
+    snprintf(text + used, sizeof text - used, ".%03dZ", (int)(entry->time_ms % 1000));
 
     put_map(writer, NULL);
     put_uint(writer, "seq", entry->seq);
     put_text(writer, "time", text);
-    put_text(writer, "event", body->event);
+    put_text(writer, "event", event_name(body->event));
     put_text(writer, "pool", *body->pool ? body->pool : NULL);
     put_uint(writer, "count", entry->count);
     put_fields(writer, body->fields);
+    if (body->slot_size)
+        put_uint(writer, "bytes", entry->count * body->slot_size);
     put_end(writer);
 }

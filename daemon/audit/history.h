@@ -1,4 +1,7 @@
-/* Holds the latest audit events, bounded in number and in bytes, and saves them in the store. */
+/* Holds the latest audit events, bounded in number and in bytes, and saves them in the store.
+ *
+ * When it is full, the oldest event of the kind that takes the most room goes, so a flood pushes
+ * out only its own kind. The sequence numbers of what is kept therefore have gaps. */
 #pragma once
 
 #include "daemon/model/client.h"
@@ -7,10 +10,11 @@
 /* Holds all of an event but its place in the history. Coalesced events share one body. */
 struct event_body {
     unsigned refs;
-    const char *event;
+    enum event event;
     char pool[LIMIT_NAME + 1]; /* empty: none */
     uint64_t pool_serial;
-    uint32_t slot; /* or NO_SLOT */
+    uint32_t slot;      /* or NO_SLOT */
+    uint64_t slot_size; /* if set, the event has `bytes`: this for each of its count */
     uint64_t client_id;
     uint32_t client_uid;
     char *client_name; /* NULL: none */
@@ -35,10 +39,13 @@ struct follower {
 };
 
 const struct event_entry *history_add(struct event_body *body, uint64_t count);
-/* These return the sequence numbers of the oldest and the newest entry. With none, last < first. */
-uint64_t history_first(void);
+/* Returns the newest entry's sequence number, or 0. */
 uint64_t history_last(void);
-const struct event_entry *history_at(uint64_t seq);
+/* Entries have positions from 0 to history_length() - 1, oldest first, until the next is added. */
+size_t history_length(void);
+const struct event_entry *history_at(size_t position);
+/* Returns the position of the first entry with a greater sequence number, or the length. */
+size_t history_position_after(uint64_t seq);
 void history_follow(struct follower *follower);
 
 /* Writes the event as a map. */

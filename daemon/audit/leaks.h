@@ -1,4 +1,6 @@
-/* Emits the events about groups of slots, and holds a bounded list of past leaks. */
+/* Emits the events about groups of slots, and holds a bounded list of past leaks. Equal leaks
+ * share one entry. When the list is full, the oldest of the more numerous kind goes: unclaimed
+ * offers, or all the others. */
 #pragma once
 
 #include "daemon/model/tally.h"
@@ -8,6 +10,9 @@ struct leak {
     char pool[LIMIT_NAME + 1];
     uint64_t bytes;
     uint32_t count;
+    uint32_t oldest; /* in ticks */
+    uint64_t key;    /* equal for leaks that share an entry; 0 if it is from an earlier daemon */
+    bool is_unclaimed;
     struct fields *fields; /* all of its keys */
     void *block;           /* in the store */
 };

@@ -1,6 +1,6 @@
 /* Hides other users from a client that is no administrator. Every report passes through here, so
- * none can forget to. Other users' events, leaks and clients are left out. Anywhere else, another
- * user's identity and call site are removed. */
+ * none can forget to. Other users' events, leaks and clients are left out. Anywhere else, a map
+ * with another user's `uid` keeps only the keys that are listed as public. */
 #pragma once
 
 #include "daemon/model/client.h"

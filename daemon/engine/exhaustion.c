@@ -112,8 +112,8 @@ void exhaustion_record(struct pool *pool, struct client *client, uint16_t site,
                        struct shortage shortage, uint64_t count,
                        const struct snapshot_holder *holders)
 {
-    uint64_t key =
-        hash_add(hash_add(pool->serial, client->id), (uint64_t)shortage.is_over_quota << 16 | site);
+    uint64_t key = hash_add(hash_add(0, pool->serial), client->id);
+    key = hash_add(key, (uint64_t)shortage.is_over_quota << 16 | site);
     audit_count(EVENT_EXHAUSTED, pool, count);
     if (shortage.is_over_quota)
         pool->totals->over_quota += count;

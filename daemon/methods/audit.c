@@ -41,7 +41,7 @@ static bool matches(const struct filter *filter, const struct event_entry *entry
     return entry->seq > filter->after && entry->time_ms >= filter->since_ms &&
            (filter->uid == NO_USER || (body->client_name && body->client_uid == filter->uid)) &&
            (!*filter->pool || strcmp(filter->pool, body->pool) == 0) &&
-           (!*filter->event || strcmp(filter->event, body->event) == 0) &&
+           (!*filter->event || strcmp(filter->event, event_name(body->event)) == 0) &&
            (!*filter->client ||
             (body->client_name &&
              client_matches(body->client_id, body->client_name, filter->client)));
@@ -57,17 +57,18 @@ static void reading_free(struct reading *reading)
 static void answer(struct reading *reading)
 {
     const struct filter *filter = &reading->filter;
-    uint64_t seq = filter->after < history_first() ? history_first() : filter->after + 1;
+    size_t first = history_position_after(filter->after), at = first;
     struct writer reply;
     pending_begin_reply(&reading->pending, &reply);
-    put_uint(&reply, "missed", filter->has_after ? seq - filter->after - 1 : 0);
     put_array(&reply, "events");
-    for (; seq <= history_last() && reply.size < REPLY_BYTES; seq++)
-        if (matches(filter, history_at(seq)))
-            put_event(&reply, history_at(seq));
+    for (; at < history_length() && reply.size < REPLY_BYTES; at++)
+        if (matches(filter, history_at(at)))
+            put_event(&reply, history_at(at));
     put_end(&reply);
-    put_uint(&reply, "next", seq - 1);
-    put_bool(&reply, "more", seq <= history_last());
+    uint64_t next = at > first ? history_at(at - 1)->seq : filter->after;
+    put_uint(&reply, "missed", filter->has_after ? next - filter->after - (at - first) : 0);
+    put_uint(&reply, "next", next);
+    put_bool(&reply, "more", at < history_length());
     pending_reply(&reading->pending, &reply, NULL);
     reading_free(reading);
 }
@@ -109,10 +110,10 @@ static bool no_work(struct job *job)
 
 static bool has_matches(const struct filter *filter)
 {
-    bool found = filter->has_after && filter->after + 1 < history_first();
-    for (uint64_t seq = history_last(); !found && seq >= history_first() && seq > filter->after;
-         seq--)
-        found = matches(filter, history_at(seq));
+    size_t at = history_position_after(filter->after);
+    bool found = filter->has_after && filter->after + (history_length() - at) < history_last();
+    for (; !found && at < history_length(); at++)
+        found = matches(filter, history_at(at));
     return found;
 }
 

@@ -6,6 +6,8 @@
 #include "proto/base/clock.h"
 
 #define POOLS_LISTED 32
+#define CLIENT_BYTES 960 /* the most that one takes, without the names of its pools */
+static_assert(LIMIT_CLIENTS * CLIENT_BYTES < LIMIT_REPLY_BYTES - (512 << 10), "room for names");
 
 struct holding {
     uint64_t count;
@@ -28,7 +30,8 @@ static void count_held(struct scan *scan, struct pool *pool, uint32_t index, uin
     listing->by_owner[word_owner(word)].bytes += pool->settings.slot_size;
 }
 
-static void put_client(struct writer *writer, struct client *client, struct holding held)
+static void put_client(struct writer *writer, struct client *client, struct holding held,
+                       bool names_pools)
 {
     size_t pools = 0;
     client_identify(client, NULL);
@@ -40,7 +43,7 @@ static void put_client(struct writer *writer, struct client *client, struct hold
     put_uint(writer, "held_bytes", client->owner ? held.bytes : 0);
     put_array(writer, "pools");
     list_for_each(struct attachment, attachment, &client->attachments, in_client)
-        if (pools++ < POOLS_LISTED)
+        if (pools++ < POOLS_LISTED && names_pools)
             put_text(writer, NULL, attachment->pool->name);
     put_end(writer);
     put_uint(writer, "pool_count", pools);
@@ -55,10 +58,14 @@ static void done(struct scan *scan)
     struct listing *listing = query_of(scan);
     struct writer *reply = &listing->query.reply;
     put_array(reply, "clients");
-    list_for_each(struct client, client, &present_clients, link)
+    size_t left = client_count();
+    list_for_each(struct client, client, &present_clients, link) {
+        bool has_room = reply->size + left-- * CLIENT_BYTES <
+                        LIMIT_REPLY_BYTES - POOLS_LISTED * (LIMIT_NAME + 3);
         if (client->owner < listing->owner_count &&
             (client != listing->query.pending.client || !list_is_empty(&client->attachments)))
-            put_client(reply, client, listing->by_owner[client->owner]);
+            put_client(reply, client, listing->by_owner[client->owner], has_room);
+    }
     put_end(reply);
     query_reply(scan);
 }

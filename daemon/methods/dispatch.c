@@ -89,7 +89,7 @@ static void answer(struct call *call, const msgpack_object *name, const msgpack_
         reply_finish(&reply);
     }
     if (outcome != DEFERRED && call->wants_reply)
-        reply_send(call->client, &reply, call->is_report, &call->fds);
+        reply_send(call->client, call->id, &reply, call->is_report, &call->fds);
     call_end_intent(call->intent, call->client);
     descriptors_close(&call->fds);
     free(call->error_fields);

@@ -99,22 +99,22 @@ int method_slots(struct call *call)
     return query_start(&page->query, end_page, JOBS_ORDINARY);
 }
 
-static bool concerns(uint64_t seq, const struct pool *pool, uint32_t index)
+static bool concerns(size_t position, const struct pool *pool, uint32_t index)
 {
-    const struct event_body *body = history_at(seq)->body;
+    const struct event_body *body = history_at(position)->body;
     return index != NO_SLOT && body->pool_serial == pool->serial && body->slot == index;
 }
 
 static void put_slot_events(struct writer *writer, const struct pool *pool, uint32_t index)
 {
     audit_flush_coalesced();
-    uint64_t seq = history_last() + 1;
-    for (unsigned found = 0; seq > history_first() && found < EVENTS_LISTED;)
-        found += concerns(--seq, pool, index);
+    size_t at = history_length();
+    for (unsigned found = 0; at && found < EVENTS_LISTED;)
+        found += concerns(--at, pool, index);
     put_array(writer, "events");
-    for (; seq <= history_last(); seq++)
-        if (concerns(seq, pool, index))
-            put_event(writer, history_at(seq));
+    for (; at < history_length(); at++)
+        if (concerns(at, pool, index))
+            put_event(writer, history_at(at));
     put_end(writer);
 }
 

@@ -37,16 +37,25 @@ int call_pass_copies(struct call *call, const struct named_fd *fds, size_t count
     return 0;
 }
 
-void reply_send(struct client *client, struct writer *reply, bool is_report,
+static void send_fitted(struct client *client, uint32_t id, struct writer *reply,
+                        struct descriptors *fds)
+{
+    if (!reply_fit(reply, id) && fds)
+        descriptors_close(fds);
+    connection_send(client->connection, reply, fds);
+}
+
+void reply_send(struct client *client, uint32_t id, struct writer *reply, bool is_report,
                 struct descriptors *fds)
 {
     if (!is_report || client_is_admin(client)) {
-        connection_send(client->connection, reply, fds);
+        send_fitted(client, id, reply, fds);
         return;
     }
     struct writer shown;
+    reply_fit(reply, id); /* for the filter, which nests no deeper than any writer */
     privacy_filter(reply, client->uid, &shown);
-    connection_send(client->connection, &shown, fds);
+    send_fitted(client, id, &shown, fds);
     writer_free(&shown);
 }
 
@@ -140,7 +149,7 @@ void pending_begin_reply(const struct pending *pending, struct writer *reply)
 static void send_and_end(struct pending *pending, struct writer *reply, struct descriptors *fds)
 {
     if (pending->wants_reply && pending->client->connection)
-        reply_send(pending->client, reply, pending->is_report, fds);
+        reply_send(pending->client, pending->id, reply, pending->is_report, fds);
     else if (fds)
         descriptors_close(fds);
     writer_free(reply);

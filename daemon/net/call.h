@@ -69,8 +69,9 @@ void pending_ignore(struct pending *pending);
 /* Call this before passing `count` descriptors. Adds a "receipt", unless too many are unread. */
 int reply_admit_fds(struct writer *reply, struct client *client, size_t count, uint64_t receipt,
                     struct failure *failure);
-/* Sends a finished reply, filtered if it is a report. Takes over `fds`, which may be NULL. */
-void reply_send(struct client *client, struct writer *reply, bool is_report,
+/* Every reply to a request is sent here: filtered if it is a report, and through reply_fit(). Takes
+ * over `fds`, which may be NULL. */
+void reply_send(struct client *client, uint32_t id, struct writer *reply, bool is_report,
                 struct descriptors *fds);
 /* Admits copies of these descriptors, adds them to the result, and names them in its key "fds". */
 int call_pass_copies(struct call *call, const struct named_fd *fds, size_t count, uint64_t receipt);

@@ -1,5 +1,6 @@
 /* Tests the history of audit events: its filters, following it, its size limit, and event
  * storms. */
+#include <signal.h>
 #include <string.h>
 #include <time.h>
 
@@ -196,6 +197,103 @@ static void the_history_is_bounded_and_says_what_it_lost(void **state)
     daemon_stop(daemon);
 }
 
+static void a_flood_pushes_out_only_its_own_kind(void **state)
+{
+    (void)state;
+    struct daemon *daemon = daemon_start_supervised("%s", frames_config("direct", 2, ""));
+    struct wire *wire = frames_session(daemon, "quiet").wire;
+    wire_refused(wire, "release", handle_named(1));
+    for (int i = 0; i < 3; i++)
+        frames_misuse_variously(daemon, "noisy", 1000);
+    for (int round = 0; round < 2; round++) {
+        assert_int_at(value_only(report_events(daemon, "invalid_release")), "seq", 1);
+        int64_t seen = 0, missed = 0;
+        json_t *cursor = value_of("{s:i}", "after", 0), *page;
+        do {
+            page = report(daemon, "audit", cursor);
+            seen += (int64_t)value_length(page, "events");
+            missed += value_int(page, "missed");
+            json_object_set(cursor, "after", value_find(page, "next"));
+        } while (value_bool(page, "more"));
+        assert_true(missed > 0);
+        assert_int_equal(seen + missed, 3001);
+        daemon_restart(daemon, SIGKILL);
+    }
+    daemon_stop(daemon);
+}
+
+static void offer_in_vain(struct user user, int line)
+{
+    poold_slot slot;
+    poold_handle ticket;
+    assert_ok(poold_acquire(user.pool, &slot, AWAIT_MS));
+    assert_ok(
+        poold_offer_at(user.client, slot.handle, 1, &ticket, poold_site_of("a.c", line, "f")));
+}
+
+static void equal_unclaimed_offers_are_coalesced(void **mode)
+{
+    struct daemon *daemon = frames_start(*mode, 1, "offer_ttl = 1ms");
+    struct user user = frames_open(daemon, "offerer");
+    for (int i = 0; i < 100; i++)
+        offer_in_vain(user, 1);
+    AWAIT(report_count(daemon, "unclaimed") == 100);
+    json_t *coalesced = report_events(daemon, "unclaimed");
+    assert_int_equal(total_count(coalesced), 100);
+    assert_in_range(json_array_size(coalesced), 1, 50);
+    for (size_t i = 0; i < json_array_size(coalesced); i++) {
+        json_t *event = json_array_get(coalesced, i);
+        assert_int_at(event, "bytes", value_int(event, "count") * FRAME_SIZE);
+    }
+    json_t *leak = value_only(value_array(report(daemon, "leaks", NULL), "leaks"));
+    assert_int_at(leak, "count", 100);
+    assert_int_at(leak, "bytes", 100 * FRAME_SIZE);
+    poold_disconnect(user.client);
+    daemon_stop(daemon);
+}
+
+static void unclaimed_offers_do_not_push_out_a_leak(void **state)
+{
+    (void)state;
+    struct daemon *daemon = frames_start("direct", 64, "offer_ttl = 1ms");
+    child_kill(frames_holder(daemon, "victim", 1));
+    AWAIT(report_count(daemon, "leak") == 1);
+    struct user user = frames_open(daemon, "offerer");
+    for (int line = 1; line <= 3000; line++)
+        offer_in_vain(user, line);
+    AWAIT(report_count(daemon, "unclaimed") == 3000);
+    json_t *leaks = report(daemon, "leaks", NULL);
+    assert_true(value_int(leaks, "forgotten") > 0);
+    assert_length_at(value_select(value_array(leaks, "leaks"), "reason", "died"), "", 1);
+    assert_length_at(report_events(daemon, "leak"), "", 1);
+    poold_disconnect(user.client);
+    daemon_stop(daemon);
+}
+
+/* Pools and clients are both numbered from 1, so their numbers must not be mixed up in a key. */
+static void events_of_different_pools_and_clients_are_not_coalesced(void **state)
+{
+    (void)state;
+    char *config = "";
+    for (int i = 0; i < 8; i++)
+        config = text_of("%s[pool p%d]\nslot_size = 1\nslots = 1\nmode = brokered\n", config, i);
+    struct daemon *daemon = frames_start("brokered", 1, config);
+    for (int client = 0; client < 8; client++) {
+        struct wire *wire = frames_session(daemon, "late").wire;
+        for (int i = 0; i < 8; i++) {
+            json_t *pool = value_of("{s:s}", "pool", text_of("p%d", i));
+            wire_call(wire, "open", pool);
+            if (client == 0)
+                wire_call(wire, "acquire", pool);
+            wire_refused(wire, "acquire", pool);
+        }
+    }
+    json_t *all = report_events(daemon, "exhausted");
+    for (int i = 0; i < 8; i++)
+        assert_int_equal(total_count(value_select(all, "pool", text_of("p%d", i))), 8);
+    daemon_stop(daemon);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -207,6 +305,10 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(a_follower_of_a_storm_sees_every_count_once),
         TEST(counts_stay_exact_when_the_daemon_cannot_keep_up),
         TEST(the_history_is_bounded_and_says_what_it_lost),
+        TEST(a_flood_pushes_out_only_its_own_kind),
+        TEST_BOTH_MODES(equal_unclaimed_offers_are_coalesced),
+        TEST(unclaimed_offers_do_not_push_out_a_leak),
+        TEST(events_of_different_pools_and_clients_are_not_coalesced),
     };
     return RUN_TESTS(tests, argc, argv);
 }
