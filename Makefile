@@ -39,7 +39,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 pkg = $(shell $(PKG_CONFIG) $(1) 2>/dev/null)
 MSGPACK := $(if $(call pkg,--modversion msgpack-c),msgpack-c,msgpack)
 MSGPACK_LIBS := $(call pkg,--libs $(MSGPACK))
-DAEMON_LIBS := $(call pkg,--libs libuv libsystemd) $(MSGPACK_LIBS)
+DAEMON_LIBS := $(call pkg,--libs libuv) $(MSGPACK_LIBS)
 CTL_LIBS := $(call pkg,--libs jansson libdw ncursesw)
 TEST_LIBS := $(call pkg,--libs cmocka jansson vterm) $(MSGPACK_LIBS)
 
@@ -47,7 +47,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
 ALL_CPPFLAGS := -D_GNU_SOURCE -I. -Iclient/include \
-	$(call pkg,--cflags libuv libsystemd $(MSGPACK) jansson libdw) $(CPPFLAGS)
+	$(call pkg,--cflags libuv $(MSGPACK) jansson libdw) $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 $(ALL_CPPFLAGS) -fPIC -pthread $(WARNINGS) -Wstrict-prototypes \
 	-Wmissing-prototypes $(CFLAGS) $(SANITIZE_FLAGS) $(OBJECT_FLAGS)
 ALL_CXXFLAGS = -std=c++11 $(ALL_CPPFLAGS) -fPIC -pthread $(WARNINGS) $(CXXFLAGS) \

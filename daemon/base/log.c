@@ -1,32 +1,19 @@
 #include "daemon/base/log.h"
 
-#define SD_JOURNAL_SUPPRESS_LOCATION
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <systemd/sd-journal.h>
 #include <unistd.h>
 
 #include "daemon/base/sink.h"
+#include "daemon/base/systemd.h"
 #include "proto/base/text.h"
 
 #define MESSAGE_SIZE 2048
-#define JOURNALD_FIELDS 16
 
 static struct sink sink = SINK_INIT(STDERR_FILENO);
-
-/* This runs on the sink's thread, since journald may be slow too. */
-static bool send_to_journald(char *line)
-{
-    static char identifier[] = "SYSLOG_IDENTIFIER=poold";
-    struct iovec fields[JOURNALD_FIELDS] = {{identifier, sizeof identifier - 1}};
-    int count = 1;
-    for (char *field; count < JOURNALD_FIELDS && (field = strsep(&line, "\t"));)
-        fields[count++] = (struct iovec){field, strlen(field)};
-    return sd_journal_sendv(fields, count) == 0;
-}
 
 void log_start(void)
 {
@@ -37,7 +24,7 @@ void log_start(void)
         return;
     snprintf(ours, sizeof ours, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
     if (strcmp(stream, ours) == 0)
-        sink.deliver = send_to_journald;
+        sink.deliver = systemd_journal_send; /* on the sink's thread: journald may be slow */
 }
 
 bool log_is_journald(void)

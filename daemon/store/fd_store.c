@@ -1,17 +1,18 @@
 #include "daemon/store/fd_store.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 #include <uv.h>
 
 #include "daemon/base/failure.h"
 #include "daemon/base/log.h"
+#include "daemon/base/systemd.h"
 
-#define BARRIER_US 2000000
+#define BARRIER_MS 2000
 #define BASE 62
 #define NAME_SIZE 4
 
@@ -51,43 +52,62 @@ static unsigned number_of(const char *name)
     return number < STORED_FD_NUMBERS ? number : STORED_FD_NUMBERS;
 }
 
-static bool inherit(int fd, const char *name)
+/* Returns 1 or 0, or -1 if it cannot tell. */
+static int is_unix_listener(int fd)
+{
+    static const int wanted[][2] = {
+        {SO_DOMAIN, AF_UNIX}, {SO_TYPE, SOCK_STREAM}, {SO_ACCEPTCONN, 1}};
+    for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {
+        int value = 0;
+        if (getsockopt(fd, SOL_SOCKET, wanted[i][0], &value, &(socklen_t){sizeof value}) < 0)
+            return errno == ENOTSOCK ? 0 : -1;
+        if (value != wanted[i][1])
+            return 0;
+    }
+    return 1;
+}
+
+static int inherit(int fd, const char *name, struct failure *failure)
 {
     unsigned number = number_of(name);
     bool is_stored = strcmp(name, FD_STORE_LISTENER) == 0;
-    if (sd_is_socket(fd, AF_UNIX, SOCK_STREAM, 1) > 0) {
+    int listens = is_unix_listener(fd);
+    if (listens < 0)
+        return fail(failure, E_SYSTEM, "cannot examine descriptor %d: %s", fd, strerror(errno));
+    if (listens) {
         if (listener < 0 || listener_is_ours) { /* a socket unit's listener is preferred */
             listener = fd;
             listener_is_ours = is_stored;
         }
-        return true;
+        return 0;
     }
     if (number == STORED_FD_NUMBERS) {
         /* log_line() would start its thread before signals are blocked. */
         fprintf(stderr, "poold: descriptor %d is neither a Unix stream socket nor the daemon's\n",
                 fd);
-        return true;
+        return 0;
     }
     if (!inherited && !(inherited = calloc(STORED_FD_NUMBERS, sizeof *inherited)))
-        return false;
+        return fail_no_memory(failure);
     inherited[number] = fd;
-    return true;
+    return 0;
 }
 
 int fd_store_start(struct failure *failure)
 {
-    char **names = NULL;
+    const char *names;
     is_unread = getenv("LISTEN_FDS");
-    int count = sd_listen_fds_with_names(1, &names);
+    int count = systemd_take_fds(&names);
     if (count < 0)
         return fail(failure, E_SYSTEM, "cannot read $LISTEN_FDS: %s", strerror(-count));
     is_present = getenv("NOTIFY_SOCKET");
     for (int i = 0; i < count; i++) {
-        if (!inherit(SD_LISTEN_FDS_START + i, names[i]))
-            fail_no_memory(failure);
-        free(names[i]);
+        char name[sizeof FD_STORE_LISTENER + 1]; /* any longer name is unknown */
+        size_t length = strcspn(names, ":");
+        snprintf(name, sizeof name, "%.*s", (int)length, names);
+        names += length + (names[length] == ':');
+        inherit(SYSTEMD_FIRST_FD + i, name, failure);
     }
-    free(names);
     is_unread = failure->code;
     return failure->code;
 }
@@ -107,10 +127,7 @@ static int add_as(const char *name, int fd)
 {
     char state[64];
     snprintf(state, sizeof state, "FDSTORE=1\nFDPOLL=0\nFDNAME=%s", name);
-    if (!is_present)
-        return 0;
-    int result = sd_pid_notify_with_fds(0, 0, state, &fd, 1);
-    return result < 0 ? -result : 0;
+    return is_present ? systemd_notify(state, fd) : 0;
 }
 
 int fd_store_add(unsigned number, int fd, struct failure *failure)
@@ -130,17 +147,18 @@ void fd_store_add_listener(int fd)
 
 void fd_store_remove(unsigned number)
 {
-    char name[NAME_SIZE];
+    char name[NAME_SIZE], state[64];
+    snprintf(state, sizeof state, "FDSTOREREMOVE=1\nFDNAME=%s", name_of(number, name));
     if (is_present)
-        sd_notifyf(0, "FDSTOREREMOVE=1\nFDNAME=%s", name_of(number, name));
+        fd_store_notify(state);
 }
 
 void fd_store_wait(void)
 {
     /* Until the daemon is ready, no client sees anything, and READY=1 follows the descriptors. */
-    int result = is_present && is_ready ? sd_notify_barrier(0, BARRIER_US) : 0;
-    if (result < 0)
-        log_line("the fd store has not confirmed what it was sent: %s", strerror(-result));
+    int error = is_present && is_ready ? systemd_barrier(BARRIER_MS) : 0;
+    if (error)
+        log_line("the fd store has not confirmed what it was sent: %s", strerror(error));
 }
 
 int fd_store_take(unsigned number)
@@ -175,7 +193,7 @@ void fd_store_remove_untaken(void)
 
 void fd_store_notify(const char *state)
 {
-    sd_notify(0, state);
+    systemd_notify(state, -1);
 }
 
 static void on_watchdog(uv_timer_t *timer)
@@ -187,10 +205,12 @@ static void on_watchdog(uv_timer_t *timer)
 void fd_store_notify_ready(const char *status)
 {
     static uv_timer_t watchdog;
-    uint64_t limit_us = 0;
+    uint64_t limit_us = systemd_watchdog_us();
+    char state[320];
     is_ready = true;
-    sd_notifyf(0, "READY=1\nSTATUS=%s", status);
-    if (sd_watchdog_enabled(0, &limit_us) <= 0)
+    snprintf(state, sizeof state, "READY=1\nSTATUS=%s", status);
+    fd_store_notify(state);
+    if (!limit_us)
         return;
     uv_timer_init(uv_default_loop(), &watchdog);
     uv_timer_start(&watchdog, on_watchdog, 0, limit_us / 4000 + 1);

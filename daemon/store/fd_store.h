@@ -45,5 +45,5 @@ void fd_store_remove_untaken(void);
 
 /* Tells the service manager that the daemon is ready, and starts answering the watchdog. */
 void fd_store_notify_ready(const char *status);
-/* Sends a message with sd_notify(). */
+/* Sends the service manager a message. */
 void fd_store_notify(const char *state);

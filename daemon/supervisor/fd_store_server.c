@@ -8,9 +8,9 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "daemon/base/systemd.h"
 #include "daemon/store/fd_store.h"
 
 #define NAME_SIZE 12
@@ -136,24 +136,24 @@ static bool set_number(const char *variable, long value)
 bool fd_store_server_pass_on(void)
 {
     char *names = calloc(count + 1, NAME_SIZE), *at = names;
-    int end = SD_LISTEN_FDS_START + (int)count;
+    int end = SYSTEMD_FIRST_FD + (int)count;
     bool done = names;
     /* Descriptors that are in the range already stay where they are, so no more are ever open. */
     struct stored_fd **placed = calloc(count + 1, sizeof(struct stored_fd *));
     done &= placed != NULL;
     for (size_t i = 0; done && i < count; i++)
-        if (stored_fds[i].fd < end && stored_fds[i].fd >= SD_LISTEN_FDS_START)
-            placed[stored_fds[i].fd - SD_LISTEN_FDS_START] = &stored_fds[i];
+        if (stored_fds[i].fd < end && stored_fds[i].fd >= SYSTEMD_FIRST_FD)
+            placed[stored_fds[i].fd - SYSTEMD_FIRST_FD] = &stored_fds[i];
     for (size_t i = 0, next = 0; done && i < count; i++) {
-        if (stored_fds[i].fd < end && stored_fds[i].fd >= SD_LISTEN_FDS_START)
+        if (stored_fds[i].fd < end && stored_fds[i].fd >= SYSTEMD_FIRST_FD)
             continue;
         while (placed[next])
             next++;
         placed[next] = &stored_fds[i];
-        done = dup2(stored_fds[i].fd, SD_LISTEN_FDS_START + (int)next) >= 0;
+        done = dup2(stored_fds[i].fd, SYSTEMD_FIRST_FD + (int)next) >= 0;
     }
     for (size_t i = 0; done && i < count; i++) {
-        done = fcntl(SD_LISTEN_FDS_START + (int)i, F_SETFD, 0) == 0;
+        done = fcntl(SYSTEMD_FIRST_FD + (int)i, F_SETFD, 0) == 0;
         at += sprintf(at, "%s%s", i ? ":" : "", placed[i]->name);
     }
     done =

@@ -16,7 +16,6 @@ build  binutils                        runs objcopy
 build  pkg-config                      runs ${PKG_CONFIG:-pkg-config}
 build  libuv1-dev                      library uv.h libuv
 build  libmsgpack-c-dev|libmsgpack-dev library msgpack.h msgpack-c msgpack
-build  libsystemd-dev                  library systemd/sd-daemon.h libsystemd
 build  libjansson-dev                  library jansson.h jansson
 build  libdw-dev                       library elfutils/libdw.h libdw
 build  libncurses-dev                  library curses.h ncursesw

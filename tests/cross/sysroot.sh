@@ -39,7 +39,7 @@ libraries=$(awk '$3 == "library" { gsub(/\|/, " ", $2); print $2 }' systemd/debi
     done)
 # shellcheck disable=SC2086 # one argument for each name
 private apt-get -qq install --download-only --no-install-recommends \
-    libc6-dev libpython3-dev libsystemd-dev $libraries
+    libc6-dev libpython3-dev $libraries
 
 rm -rf "$folder/root"
 mkdir -p "$folder/root/usr/lib"

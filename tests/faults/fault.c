@@ -18,9 +18,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/timerfd.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 #include <uv.h>
+
+#include "daemon/base/systemd.h"
 
 #define MOCK(result, name)                         \
     __typeof__(name) __real_##name, __wrap_##name; \
@@ -44,11 +45,12 @@
 static struct fault_plan own_plan;
 struct fault_plan *fault_plan = &own_plan;
 static bool is_supervisor;
+static _Thread_local bool is_exempt;
 
 static bool should_fail(const char *call, int error)
 {
     struct fault_plan *plan = fault_plan;
-    if (!plan->is_armed || plan->for_supervisor != is_supervisor ||
+    if (!plan->is_armed || is_exempt || plan->for_supervisor != is_supervisor ||
         (plan->is_persistent && error != HEAP))
         return false;
     long left = --plan->countdown;
@@ -78,7 +80,6 @@ ALLOCATION(msgpack_unpack_return, msgpack_unpack,
 ALLOCATION(msgpack_unpack_return, msgpack_unpack_next,
            (msgpack_unpacked *out, const char *bytes, size_t size, size_t *at),
            (out, bytes, size, at), MSGPACK_UNPACK_NOMEM_ERROR)
-ALLOCATION(int, sd_listen_fds_with_names, (int unset, char ***names), (unset, names), -ENOMEM)
 
 SYSTEM_CALL(socket, (int domain, int type, int protocol), (domain, type, protocol), EMFILE)
 SYSTEM_CALL(accept4, (int fd, __SOCKADDR_ARG from, socklen_t *size, int flags),
@@ -127,11 +128,18 @@ FALLIBLE(int, pthread_create,
          (out, how, run, context), EAGAIN, EAGAIN)
 FALLIBLE(int, uv_poll_init, (uv_loop_t *loop, uv_poll_t *out, int fd), (loop, out, fd),
          ENOMEM, UV_ENOMEM)
-FALLIBLE(int, sd_notify_barrier, (int unset, uint64_t timeout), (unset, timeout), EMFILE, -EMFILE)
-FALLIBLE(int, sd_pid_notify_with_fds,
-         (pid_t pid, int unset, const char *state, const int *fds, unsigned count),
-         (pid, unset, state, fds, count), ENOBUFS, -ENOBUFS)
 // clang-format on
+
+/* A message with no descriptor, such as READY=1, is not failed: its loss cannot be made up for.
+ * The suites that have no daemon in them have no such function. */
+__attribute__((weak)) int __real_systemd_notify(const char *state, int fd);
+MOCK(int, systemd_notify)(const char *state, int fd)
+{
+    is_exempt = fd < 0;
+    int error = __real_systemd_notify(state, fd);
+    is_exempt = false;
+    return error;
+}
 
 MOCK(int, open)(const char *path, int flags, ...)
 {

@@ -1,12 +1,11 @@
 /* Mocks systemd's fd store for the fuzzed daemon. */
 #include <errno.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "daemon/base/systemd.h"
 #include "tests/fuzz/harness/daemon.h"
 
 static struct {
@@ -22,54 +21,42 @@ static const char *name_in(const char *state)
     return strrchr(state, '=') + 1;
 }
 
-MOCK(int, sd_pid_notify_with_fds)
-(pid_t pid, int unset, const char *state, const int *fds, unsigned fd_count)
+MOCK(int, systemd_notify)(const char *state, int fd)
 {
-    if (count == COUNT_OF(stored))
-        return -EMFILE;
-    snprintf(stored[count].name, sizeof stored[count].name, "%s", name_in(state));
-    stored[count++].fd = protect_fd(dup(fds[0]));
-    return 1;
-}
-
-MOCK(int, sd_notify)(int unset, const char *state)
-{
+    if (fd >= 0 && count == COUNT_OF(stored))
+        return EMFILE;
+    if (fd >= 0) {
+        snprintf(stored[count].name, sizeof stored[count].name, "%s", name_in(state));
+        stored[count++].fd = protect_fd(dup(fd));
+    }
     for (int i = count; strncmp(state, "FDSTOREREMOVE=", 14) == 0 && i--;) {
         if (strcmp(stored[i].name, name_in(state)) == 0) {
             close(stored[i].fd);
             stored[i] = stored[--count];
         }
     }
-    return 1;
+    return 0;
 }
 
-MOCK(__attribute__((format(printf, 2, 3))) int, sd_notifyf)(int unset, const char *format, ...)
+MOCK(int, systemd_barrier)(int timeout_ms)
 {
-    char state[512];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(state, sizeof state, format, arguments);
-    va_end(arguments);
-    return __wrap_sd_notify(unset, state);
+    return 0;
 }
 
-MOCK(int, sd_notify_barrier)(int unset, uint64_t timeout)
+MOCK(int, systemd_take_fds)(const char **names)
 {
-    return 1;
-}
-
-MOCK(int, sd_listen_fds_with_names)(int unset, char ***names)
-{
-    *names = calloc((size_t)count + 1, sizeof **names);
+    static char list[COUNT_OF(stored) * (sizeof stored->name + 1)];
+    char *end = list;
     for (int i = 0; i < count; i++)
-        (*names)[i] = strdup(stored[i].name);
+        end = stpcpy(stpcpy(end, stored[i].name), ":");
+    *names = list;
     return count;
 }
 
 void daemon_store_pass(void)
 {
     for (int i = 0; i < count; i++)
-        dup2(stored[i].fd, SD_LISTEN_FDS_START + i);
+        dup2(stored[i].fd, SYSTEMD_FIRST_FD + i);
 }
 
 void daemon_store_drop(void)
