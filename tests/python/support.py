@@ -1,6 +1,8 @@
 """The Python suites' fixture. Run as a program, it runs them and reports in cmocka's format."""
 
 import gc
+import importlib
+import importlib.util
 import os
 import subprocess
 import sys
@@ -52,6 +54,13 @@ def line(offset: int = 0) -> str:
     """Returns the caller's file and line, as reports show them."""
     frame = sys._getframe(1)
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno + offset}"
+
+
+def optional(name: str) -> Any:
+    """Imports a package, or skips the case."""
+    if importlib.util.find_spec(name) is None:
+        raise unittest.SkipTest(f"it needs {name}")
+    return importlib.import_module(name)
 
 
 def mapped_bytes() -> int:
@@ -132,6 +141,9 @@ def run(case: unittest.TestCase) -> bool:
     case.run(result)
     for _, trace in result.errors + result.failures:
         print(trace)
+    if result.skipped and result.wasSuccessful():
+        print(f"[  SKIPPED ] {case.id()}: {result.skipped[0][1]}", flush=True)
+        return True
     print("[       OK ]" if result.wasSuccessful() else "[  FAILED  ]", case.id(), flush=True)
     return result.wasSuccessful()
 

@@ -1,5 +1,7 @@
 """Tests passing arrays between Python processes, and between Python and C."""
 
+import ctypes
+import pickle
 import struct
 import subprocess
 import sys
@@ -7,7 +9,7 @@ import sys
 import numpy
 import poolclient
 from numpy.testing import assert_array_equal
-from support import DaemonTestCase, built, wait_until
+from support import DaemonTestCase, built, line, optional, wait_until
 
 FIRST = 64  # the offset of the first description
 
@@ -50,55 +52,142 @@ class Arrays(DaemonTestCase):
         self.assertEqual({name: a.tolist() for name, a in self.receiver.recv_arrays().items()},
                          {"x": [6, 6, 6], "y": [[True]]})
 
-    def test_what_escapes_the_block_stays_a_view(self):
-        for escape in (lambda a: a[:], memoryview, lambda a: a.flat, lambda a: [a][:] * 8,
-                       lambda a: a.view(numpy.recarray)):
-            for keeps_name in (True, False):
+    def test_what_is_made_from_the_array_is_a_view_of_its_own(self):
+        for escape in (lambda a: a[:], memoryview, lambda a: a.data, lambda a: a.flat,
+                       lambda a: a.view(numpy.recarray), lambda a: a.reshape(8, 1).T[0],
+                       numpy.asarray, numpy.ascontiguousarray, numpy.from_dlpack,
+                       lambda a: numpy.frombuffer(a, "u1"), (ctypes.c_uint8 * 8).from_buffer):
+            for keeps_name, is_late in ((True, False), (False, False), (True, True)):
                 with self.pool.acquire() as slot:
                     with slot.array(8, "u1") as array:
-                        array[:] = 3
-                        escaped = escape(array)
-                        if not keeps_name:
-                            del array
-                    self.assertRaises(poolclient.ViewError, self.sender.send, slot)
-                self.assertEqual(self.stat("in_use"), 1)
-                self.assertTrue((numpy.asarray(escaped[7]) == 3).all())
-                array = escaped = None
-                self.assert_clean()
+                        array[:], made_at = 3, line(-1)
+                        escaped = None if is_late else escape(array)
+                    escaped = escape(array) if is_late else escaped
+                    if not keeps_name:
+                        del array
+                    for _ in range(2):
+                        self.assertRaisesRegex(poolclient.ViewError, f"made at .*{made_at}:",
+                                               self.sender.send, slot)
+                    self.assertEqual(list(escaped), [3] * 8)
+                    del escaped
+                    self.sender.send(slot)
+                self.assertEqual(self.receiver.recv_array().tolist(), [3] * 8)
+        self.assert_clean()
 
-    def test_a_dict_that_escapes_the_block_stays_a_view(self):
-        kept = []
+    def test_an_array_is_unchanged_by_the_end_of_its_block_and_by_a_release(self):
+        def returned():
+            with self.pool.acquire() as slot, slot.array((4,), "f4") as array:
+                array[:] = 1
+                return array
+
+        def converted():
+            with self.pool.acquire() as slot, slot.array((4,), "f4") as array:
+                array[:] = 1
+                other = numpy.ascontiguousarray(array)
+            return other
+
+        def renamed():
+            with self.pool.acquire() as slot, slot.arrays({"x": (4, "f4")}) as arrays:
+                arrays["x"][:] = 1
+                other = arrays["x"]
+            return other
+
+        kept = [returned(), converted(), renamed()]
+        with self.pool.acquire() as last:
+            last.buf[:] = bytes(4096)
+            self.assertIsNone(self.pool.try_acquire())
+        self.client.close()
+        self.assertEqual([array.tolist() for array in kept], [[1] * 4] * 3)
+        del kept
+        wait_until(lambda: not self.is_connected("subject"))
+
+    def test_a_hand_off_that_fails_leaves_the_array_alone(self):
+        full = self.client.sender("full", depth=1)
+        full.send_array([0], self.pool)
         with self.pool.acquire() as slot:
-            with slot.arrays({"x": (2, "u1"), "y": (1, "u1")}) as arrays:
-                x = arrays["x"]
-                x[:], arrays["y"][:] = 7, 8
-                kept.append(arrays)
+            with slot.array(2, "u1") as array:
+                array[:] = 5
+            self.assertRaises(poolclient.TimeoutError, full.send, slot, timeout=0)
+            self.assertRaises(poolclient.InvalidError, full.send, slot, size=5000)
+            array += 1
+            self.sender.send(slot)
+        self.assertEqual(self.receiver.recv_array().tolist(), [6, 6])
+
+    def test_each_hand_off_ends_the_array_loudly(self):
+        for hand_on in (self.sender.send, poolclient.Slot.offer, lambda slot: slot.share(1),
+                        lambda slot: self.sender.send_many([slot])):
+            with self.pool.acquire() as slot:
+                with slot.array((), "u1") as array:
+                    array[...] = 5
+                hand_on(slot)
+            self.assertEqual((array.size, array.flags.writeable), (0, False))
+            for use in (array.sum, array.tolist, lambda: array + 1, lambda: numpy.mean(array),
+                        lambda: array[:], lambda: self.sender.send_array(array)):
+                self.assertRaises(ValueError, use)
+
+    def test_a_lent_array_computes_and_pickles_like_any_other(self):
+        with self.pool.acquire() as slot, slot.array((2, 2), "f4") as array:
+            array.flat = 2
+            array *= 2
+            self.assertIs(type(array.sum()), numpy.float32)
+            for result in (array + 0, array.max(0), pickle.loads(pickle.dumps(array))):
+                self.assertIs(type(result), numpy.ndarray)
+                self.assertTrue((result == 4).all())
+
+    def test_dlpack_gives_views(self):
+        with self.pool.put([1, 2]) as slot:
+            for source in (lambda: slot, slot.read_array):
+                other = numpy.from_dlpack(source())
+                self.assertEqual(other.ctypes.data, slot.read_array().ctypes.data)
+                self.assertRaises(poolclient.ViewError, slot.offer)
+        self.assertEqual((self.stat("in_use"), other.tolist()), (1, [1, 2]))
+        del other, source
+        self.assert_clean()
+
+    def test_torch_fills_an_array_through_dlpack(self):
+        torch = optional("torch")
+        with self.pool.acquire() as slot:
+            with slot.array(3, "f4") as array:
+                tensor = torch.from_dlpack(array).fill_(2)
             self.assertRaises(poolclient.ViewError, self.sender.send, slot)
-        self.assertEqual([array.tolist() for array in kept.pop().values()], [[7, 7], [8]])
-        del arrays, x
+            del tensor
+            self.sender.send(slot)
+        self.assertEqual(torch.from_dlpack(self.receiver.recv()).tolist(), [2, 2, 2])
+        self.sender.send_array(torch.ones(2, dtype=torch.bool))
+        self.assertEqual(self.receiver.recv_array().tolist(), [True, True])
+
+    def assert_refused(self, *sources):
+        for source in sources:
+            for call in (self.sender.send_array, self.pool.put,
+                         lambda source: self.sender.send_arrays({"x": source})):
+                self.assertRaisesRegex(poolclient.InvalidError, "not arrive equal", call, source)
         self.assert_clean()
 
-    def test_the_block_leaves_locals_alone(self):
-        def fill(slot, escapes):
-            mine = locals()
-            with slot.array(1, int) as array:
-                view = memoryview(array) if escapes else None
-            self.assertIs(mine["slot"], slot)
-            self.assertEqual(array.size, escapes)
-            slot.release()
-            return view
+    def test_what_would_not_arrive_equal_is_refused(self):
+        class Metres(numpy.ndarray):
+            pass
 
-        for escapes in (False, True):
-            fill(self.pool.acquire(), escapes)
-        self.assert_clean()
+        masked = numpy.ma.array([1, 2], mask=[0, 1])
+        self.assert_refused(masked, [masked, masked], numpy.ones(1).view(Metres),
+                            (numpy.ones(1, "f4"), numpy.array([2**53 + 1])), [2**53 + 1, 0.5],
+                            [[numpy.int64(2**53 + 1)], [0.5]], [-1, 2**63 + 1], [1, "a"], b"a\0",
+                            ["a\0"], [b"a", "a"], [[1], [2, 3]], {1, 2}, None)
 
-    def test_the_block_keeps_no_other_variable_alive(self):
-        self.sender.send_array([1], self.pool)
-        received = self.receiver.recv_array()
-        with self.pool.acquire() as slot, slot.array(1, int) as array:
-            array[:] = received
-        del received
-        self.assert_clean()
+    def test_a_pandas_frame_is_refused(self):
+        pandas = optional("pandas")
+        self.assert_refused(pandas.DataFrame({"a": [2**53 + 1], "b": [0.5]}),
+                            pandas.Series([1], index=["a"]))
+
+    def test_an_arrow_table_is_refused(self):
+        arrow = optional("pyarrow")
+        self.assert_refused(arrow.table({"a": [2**53 + 1], "b": [0.5]}), arrow.array([1, None]))
+
+    def test_what_converts_exactly_is_accepted(self):
+        for source in ([1, 2.5], [[1.0], [float("nan")]], (numpy.ones(2, "f4"),) * 2, range(3), 7,
+                       numpy.float16(2), ["a", "bc"], [], b"ab", bytearray(b"a\0"),
+                       memoryview(b"ab"), [numpy.datetime64(1, "s")], [numpy.longdouble(1) / 3]):
+            self.sender.send_array(source)
+            self.assert_same(self.receiver.recv_array(), numpy.asarray(source))
 
     def test_the_block_leaves_variables_alone_under_a_debugger(self):
         def trace(frame, event, argument):

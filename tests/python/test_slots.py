@@ -48,6 +48,15 @@ class Direct(DaemonTestCase):
             del view
             self.assert_clean()
 
+    def test_a_view_error_says_where_the_live_view_was_made(self):
+        with self.pool.put([1]) as slot:
+            first, first_line = slot.buf, line()
+            second, second_line = slot.read_array()[:1], line()
+            self.assertRaisesRegex(poolclient.ViewError, f"2 view.*{first_line}:", slot.offer)
+            del first
+            self.assertRaisesRegex(poolclient.ViewError, f"1 view.*{second_line}:", slot.offer)
+            del second
+
     def test_a_consumer_that_would_keep_no_view_is_refused(self):
         with self.pool.acquire() as slot, self.assertRaisesRegex(BufferError, r"pass slot\.buf"):
             numpy.ndarray((4,), "u1", buffer=slot)

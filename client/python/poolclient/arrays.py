@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import functools
 import re
-import sys
-from types import FrameType
 from typing import TYPE_CHECKING, Any, Callable, Generic, Iterable, Mapping, SupportsIndex, TypeVar
 
 from . import _core
@@ -21,7 +19,6 @@ if TYPE_CHECKING:
 
 Lent = TypeVar("Lent")
 
-_CO_OPTIMIZED = 1  # as in `inspect`, which is slow to import
 # Object arrays are left out, since their items are pointers.
 _PLAIN_DTYPE = re.compile(rb"[<>|][biufcmMSUV][1-9]\d{0,8}(\[\w+\])?")
 
@@ -53,10 +50,11 @@ def describe(name: str, shape: Shape, dtype: DTypeLike) -> _core._Description:
     return name, _text_of(given), given.itemsize, shape
 
 
-def read(slot: Slot) -> dict[str, Array]:
+def read(slot: Slot, site: _core._Site | None = None,
+         kind: type[Array] | None = None) -> dict[str, Array]:
     import numpy
     # NumPy makes this the base of every array below and of all their slices.
-    whole = numpy.frombuffer(slot._view(), numpy.uint8)
+    whole = numpy.frombuffer(slot._view(site), numpy.uint8)
     found: dict[str, Array] = {}
     for raw_name, text, item_size, shape, offset in slot._read_arrays():
         name, dtype = raw_name.decode(errors="backslashreplace"), _dtype_of(text)
@@ -65,15 +63,28 @@ def read(slot: Slot) -> dict[str, Array]:
                                      f"{text!r}, with items of {item_size} bytes")
         if name in found:
             raise _core.InvalidError(f"the slot has two arrays named {name!r}")
-        found[name] = numpy.ndarray(shape, dtype, whole, offset)
+        found[name] = (kind or numpy.ndarray)(shape, dtype, whole, offset)
     return found
+
+
+def only(found: dict[str, Array]) -> Array:
+    if len(found) != 1:
+        raise _core.InvalidError(f"the slot has {len(found)} arrays: ask for them as a dict")
+    return next(iter(found.values()))
+
+
+@functools.cache
+def _with_numpy() -> Any:
+    """The modules that import NumPy. A relative import is slow, even of what is loaded."""
+    from . import conversion, lent
+    return conversion, lent
 
 
 def put(sources: ArrayLike | Mapping[str, ArrayLike], acquire: Callable[[int], Slot]) -> Slot:
     """Copies arrays into a slot from `acquire`, which is told how many bytes they need."""
-    import numpy
+    conversion, _ = _with_numpy()
     named = sources if isinstance(sources, Mapping) else {"": sources}
-    originals = {name: numpy.asarray(source) for name, source in named.items()}
+    originals = {name: conversion.to_array(source) for name, source in named.items()}
     layout = tuple(describe(name, array.shape, array.dtype) for name, array in originals.items())
     slot = acquire(_core._arrays_size(layout))
     try:
@@ -86,54 +97,22 @@ def put(sources: ArrayLike | Mapping[str, ArrayLike], acquire: Callable[[int], S
     return slot
 
 
-def _variables_of(frame: FrameType) -> list[int]:
-    """An id for each reference that the frame's variables hold."""
-    variables = frame.f_locals
-    ids = list(map(id, variables.values()))
-    code = frame.f_code
-    if not (code.co_flags & _CO_OPTIMIZED and isinstance(variables, dict)):
-        return ids
-    # Up to Python 3.12 a function's are copied into the dict that locals() gives, where they would
-    # stay alive. They are taken out again, unless the program has that dict.
-    is_private = sys.getrefcount(variables) == 3  # the frame's, `variables`, and the argument
-    for name in variables.keys() & {*code.co_varnames, *code.co_cellvars, *code.co_freevars}:
-        if is_private or variables[name] is variables:
-            del variables[name]
-        else:
-            ids.append(id(variables[name]))
-    return ids
-
-
 class Loan(Generic[Lent]):
-    """Arrays for the length of a `with` block.
+    """Arrays for a `with` block. After it they are still views, but no longer keep the slot from
+    being handed on, which empties them."""
 
-    The name after `as` outlives the block, and would keep the slot from being sent. So at the end
-    each array is emptied, provided that only the block's own variables refer to it: anything else,
-    such as a memoryview, may have its address. The same goes for a dict of arrays, and what is in
-    it. An array that is not emptied stays a view, as slices always do.
-    """
-
-    def __init__(self, lent: Lent) -> None:
-        self._lent: Lent | None = lent
-        # The first object is a baseline: it has only the references that counting makes.
-        self._objects: list[Any] = [object(), lent]
-        if isinstance(lent, dict):
-            self._objects += lent.values()
+    def __init__(self, slot: Slot, pick: Callable[[dict[str, Array]], Lent]) -> None:
+        self._site = _core.here()
+        found = read(slot, self._site, _with_numpy()[1].SlotArray)
+        self._open: tuple[Slot, list[Array], Lent] | None = slot, list(found.values()), pick(found)
 
     def __enter__(self) -> Lent:
-        if self._lent is None:
+        if self._open is None:
             raise _core.ClosedError("this `with` block has ended: ask the slot again")
-        return self._lent
+        return self._open[2]
 
     def __exit__(self, *exception: object) -> None:
-        known = _variables_of(sys._getframe(1))
-        objects, self._objects, self._lent = self._objects, [], None
-        counts = list(map(sys.getrefcount, objects))
-        for lent, count in zip(objects[1:], counts[1:]):
-            if count - counts[0] != known.count(id(lent)):
-                continue
-            if isinstance(lent, dict):  # which comes before its arrays
-                known += map(id, lent.values())
-            else:
-                lent.__setstate__((1, (0,), lent.dtype, False, b""))  # which drops its base
-                lent.setflags(write=False)
+        if self._open is not None:
+            (slot, arrays, _), self._open = self._open, None
+            for array in arrays:
+                slot._lend(array, self._site, _with_numpy()[1].HandedOnArray)

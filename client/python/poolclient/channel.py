@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from typing import (TYPE_CHECKING, Any, Callable, Coroutine, Literal, Mapping, NamedTuple, Self,
                     TypeVar)
 
-from . import _core, arrays, waiting
+from . import _core, arrays, messages, waiting
 from .slot import Slot
 
 if TYPE_CHECKING:
@@ -118,6 +119,11 @@ class Sender(Channel):
         with slot:
             self.send(slot, None, tag, deadline.timeout())
 
+    def send_object(self, thing: object, pool: Pool | None = None, tag: int | None = None,
+                    timeout: float | None = None) -> None:
+        """Copies anything that pickles into slots of `pool`, or of size classes, and sends it."""
+        messages.send(self, thing, pool, tag, timeout)
+
     def send_async(self, slot: Slot, size: int | None = None, tag: int | None = None,
                    timeout: float | None = None,
                    site: _core._Site | None = None) -> Coroutine[Any, Any, None]:
@@ -131,15 +137,32 @@ class Receiver(Channel):
 
     _role = RECV
 
+    def __init__(self, client: Client, name: str, options: Options) -> None:
+        super().__init__(client, name, options)
+        self._collectors: dict[int, messages.Collector] = {}  # by pid
+
+    def close(self) -> None:
+        """Leaves the channel, and ends other threads' waits on this object."""
+        super().close()
+        self._collectors = {}
+
+    def recv_object(self, timeout: float | None = None) -> Any:
+        """The next object, whose arrays are views. Unpickling runs what the sender chooses."""
+        collector = (self._collectors.get(os.getpid())
+                     or self._collectors.setdefault(os.getpid(), messages.Collector()))
+        return collector.receive(self, timeout)
+
     def recv_array(self, timeout: float | None = None) -> Array:
         """The next slot's array. The slot is released when the last view of that dies."""
-        with self.recv(timeout) as slot:
-            return slot.read_array()
+        site = _core.here()
+        with self.recv(timeout, site) as slot:
+            return arrays.only(arrays.read(slot, site))
 
     def recv_arrays(self, timeout: float | None = None) -> dict[str, Array]:
         """The same for a dict of arrays."""
-        with self.recv(timeout) as slot:
-            return slot.read_arrays()
+        site = _core.here()
+        with self.recv(timeout, site) as slot:
+            return arrays.read(slot, site)
 
     def recv_async(self, timeout: float | None = None,
                    site: _core._Site | None = None) -> Coroutine[Any, Any, Slot]:

@@ -94,6 +94,10 @@ class Client(_core._Client):
         pool._reopen()
         return pool
 
+    def _size_class(self, size: int) -> Pool:
+        """The pool that acquire(size) uses. Like that call, it leaves the pool open."""
+        return self.pool(self._open_size(size))
+
     def sender(self, name: str, *, mode: Mode | None = None, depth: int | None = None,
                when_full: WhenFull | None = None, ephemeral: bool = False,
                spin_us: int | None = None) -> Sender:

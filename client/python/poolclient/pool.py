@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Coroutine, Mapping, Self
+from typing import TYPE_CHECKING, Any, Coroutine, Mapping, NamedTuple, Self
 
 from . import _core, arrays, waiting
 from .slot import Slot
@@ -11,6 +11,14 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from .client import Client
+
+
+class Pinned(NamedTuple):
+    """The range that had memory when a pool was pinned. A pinned pool can still grow."""
+
+    address: int
+    size: int
+    slots: int
 
 
 class Pool(_core._Pool):
@@ -77,6 +85,11 @@ class Pool(_core._Pool):
             timeout: float | None = None) -> Slot:
         """Acquires a slot, and copies an array or a dict of arrays into it."""
         return arrays.put(source, lambda size: self.acquire(timeout))
+
+    def pin(self) -> Pinned:
+        """Stops the pool from being trimmed, so that its memory can be registered with a device.
+        It lasts until unpin(), or until this client has closed the pool or ended."""
+        return Pinned(*self._pin())
 
     def stats(self) -> dict[str, Any]:
         """This pool's entry of Client.stats()."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Mapping, NoReturn
+from typing import TYPE_CHECKING, Any, Mapping, NoReturn
 
 from . import _core, arrays
 
@@ -21,7 +21,7 @@ class Slot(_core._Slot):
         """For `with`: a new array in the slot, or without a shape, the one that it has."""
         if shape is not None:
             self._write_arrays((arrays.describe("", shape, dtype),))
-        return arrays.Loan(self.read_array())
+        return arrays.Loan(self, arrays.only)
 
     def arrays(self, layout: Mapping[str, tuple[Shape, DTypeLike]] | None = None
                ) -> Loan[dict[str, Array]]:
@@ -29,18 +29,22 @@ class Slot(_core._Slot):
         if layout is not None:
             self._write_arrays(tuple(arrays.describe(name, shape, dtype)
                                      for name, (shape, dtype) in layout.items()))
-        return arrays.Loan(self.read_arrays())
+        return arrays.Loan(self, dict)
 
     def read_array(self) -> Array:
         """The slot's one array, as a view that keeps the slot held for as long as it lives."""
-        found = self.read_arrays()
-        if len(found) != 1:
-            raise _core.InvalidError(f"the slot has {len(found)} arrays: ask for them as a dict")
-        return found.popitem()[1]
+        return arrays.only(arrays.read(self))
 
     def read_arrays(self) -> dict[str, Array]:
         """The slot's arrays by name, as such views."""
         return arrays.read(self)
+
+    def __dlpack__(self, **keywords: Any) -> Any:
+        """The slot's one array, for any library's from_dlpack(). The result is a view."""
+        return self.read_array().__dlpack__(**keywords)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 1, 0  # the CPU
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a slot cannot be pickled or copied: pass on the ticket from slot.offer()")

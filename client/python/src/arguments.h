@@ -3,7 +3,8 @@
  * these return false with an exception. An argument that is absent or None is NULL. */
 #pragma once
 
-#include <Python.h>
+#include "client/python/src/interpreter.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 

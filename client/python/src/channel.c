@@ -1,9 +1,10 @@
 /* Channels. A send or receive that needs neither the daemon nor a wait keeps the GIL. */
 #include "client/python/src/arguments.h"
+#include "client/python/src/batch.h"
 #include "client/python/src/endpoint.h"
 #include "client/python/src/errors.h"
+#include "client/python/src/move.h"
 #include "client/python/src/site.h"
-#include "client/python/src/slot.h"
 
 static PyObject *channel_open(struct endpoint *self, PyObject *arguments)
 {
@@ -123,6 +124,12 @@ static PyMethodDef methods[] = {
     FAST_METHOD("recv", channel_recv,
                 "recv($self, timeout=None, site=None)\n--\n\n"
                 "Takes the next slot, waiting up to `timeout` seconds for one."),
+    FAST_METHOD("send_many", batch_send,
+                "send_many($self, slots, timeout=None, site=None)\n--\n\n"
+                "Sends slots in order. If one fails, those that have not gone are still `held`."),
+    FAST_METHOD("recv_many", batch_receive,
+                "recv_many($self, count, timeout=None, site=None)\n--\n\n"
+                "Waits for one slot, and takes as many as are there, up to `count`."),
     {"fileno", (PyCFunction)channel_fileno, METH_NOARGS,
      "fileno($self)\n--\n\nA descriptor that is readable when recv(0) is worth calling."},
     {"close", (PyCFunction)channel_close, METH_NOARGS,

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "client/python/src/arguments.h"
+#include "client/python/src/batch.h"
 #include "client/python/src/endpoint.h"
 #include "client/python/src/errors.h"
 #include "client/python/src/site.h"
@@ -73,6 +74,20 @@ static PyObject *client_acquire(struct endpoint *self, FAST_PARAMETERS)
     call.slot.size = size;
     int error = endpoint_wait(self, acquire_by_size, &call, timeout_ms, false);
     return endpoint_leave(self, slot_new(error, self->connection, &call.slot, call.site, false));
+}
+
+/* Returns the size class's name. */
+static PyObject *client_open_size(struct endpoint *self, PyObject *number)
+{
+    uint64_t size = 0;
+    poold_pool *pool = NULL;
+    poold_pool_info info = {.size = sizeof info};
+    if (!argument_uint64(number, "size", &size) || !endpoint_enter(self))
+        return NULL;
+    int error = WITHOUT_GIL(poold_open_size(self->target, size, &pool));
+    if (error || (error = poold_pool_get_info(pool, &info)))
+        return endpoint_leave(self, error_raise(error));
+    return endpoint_leave(self, PyUnicode_FromString(info.name));
 }
 
 typedef int claim_fn(poold_client *client, poold_handle ticket, poold_slot *out, poold_site *site);
@@ -216,6 +231,10 @@ static PyMethodDef methods[] = {
                 "claim($self, ticket, site=None)\n--\n\nTakes the slot that a ticket stands for."),
     FAST_METHOD("withdraw", client_withdraw,
                 "withdraw($self, ticket, site=None)\n--\n\nClaims this client's own offer."),
+    {"release_many", (PyCFunction)batch_release, METH_O,
+     "release_many($self, slots, /)\n--\n\nReleases each slot, in one exchange with the daemon."},
+    FAST_METHOD("_acquire_assembly", batch_acquire_assembly, NULL),
+    {"_open_size", (PyCFunction)client_open_size, METH_O, NULL},
     {"remove_template", (PyCFunction)client_remove_template, METH_O,
      "remove_template($self, name, /)\n--\n\nRemoves a template."},
     {"_open", (PyCFunction)client_open, METH_VARARGS, NULL},

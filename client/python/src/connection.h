@@ -6,9 +6,9 @@
  * and no view points into it, so a close may take effect later. */
 #pragma once
 
-#include <Python.h>
 #include <poolclient.h>
 
+#include "client/python/src/interpreter.h"
 #include "proto/base/list.h"
 
 /* Makes a call of the library while other threads run Python, and yields its result. */
@@ -47,6 +47,7 @@ struct slot {
     poold_pool *pool;
     size_t capacity;
     size_t views;
+    PyObject *loans; /* a list for loan.c, or NULL */
     poold_site *taken_at;
     poold_site *released_at;
     enum slot_state state;
@@ -62,6 +63,7 @@ struct view {
     struct slot *slot;
     struct list in_connection;
     poold_pool *pool;
+    poold_site *made_at;
     void *data;
     size_t size;
     bool is_read_only;

@@ -3,7 +3,7 @@
 #include "client/python/src/errors.h"
 #include "proto/base/clock.h"
 
-PyTypeObject *client_type;
+PyTypeObject *client_type, *pool_type;
 
 /* `depth` counts this thread's calls in progress, since a signal handler can make one within
  * another. A forked child abandons the calls that it inherits, like those of the other threads. */

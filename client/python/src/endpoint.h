@@ -35,7 +35,7 @@ struct slot_call {
 #define SLICE_MS 200
 
 extern PyType_Spec endpoint_spec;
-extern PyTypeObject *client_type;
+extern PyTypeObject *client_type, *pool_type;
 
 void endpoints_after_fork(void);
 /* Begins a call, and opens the endpoint if need be. Returns false with an exception. */

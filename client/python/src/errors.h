@@ -1,7 +1,7 @@
 /* The exception classes: one for each error of the library, and two of the binding's own. */
 #pragma once
 
-#include <Python.h>
+#include "client/python/src/interpreter.h"
 
 /* A result, beside the library's errors, that says that an exception has been set. */
 #define RAISED 1

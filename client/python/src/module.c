@@ -6,6 +6,7 @@
 #include "client/python/src/endpoint.h"
 #include "client/python/src/errors.h"
 #include "client/python/src/fork.h"
+#include "client/python/src/loan.h"
 #include "client/python/src/pending.h"
 #include "client/python/src/signals.h"
 #include "client/python/src/site.h"
@@ -52,7 +53,8 @@ static bool add_types(PyObject *module)
 {
     PyTypeObject *endpoint = add_type(module, &endpoint_spec, NULL);
     return endpoint && (client_type = add_type(module, &client_spec, endpoint)) &&
-           add_type(module, &pool_spec, endpoint) && add_type(module, &template_spec, endpoint) &&
+           (pool_type = add_type(module, &pool_spec, endpoint)) &&
+           add_type(module, &template_spec, endpoint) &&
            add_type(module, &channel_spec, endpoint) &&
            (pending_type = add_type(module, &pending_spec, NULL)) &&
            (view_type = add_type(module, &view_spec, NULL)) &&
@@ -64,6 +66,7 @@ static PyMethodDef functions[] = {
      "here()\n--\n\nThe line that is running, for the `site` argument of a later call."},
     {"_configure", configure, METH_VARARGS, NULL},
     {"_arrays_size", arrays_size, METH_O, NULL},
+    {"_lent_type", loan_make_type, METH_O, NULL},
     {"_before_fork", fork_before, METH_NOARGS, NULL},
     {"_after_fork_in_parent", fork_in_parent, METH_NOARGS, NULL},
     {"_after_fork_in_child", fork_in_child, METH_NOARGS, NULL},

@@ -1,5 +1,6 @@
 /* Pools and templates, which slots are acquired from. */
 #include "client/python/src/arguments.h"
+#include "client/python/src/batch.h"
 #include "client/python/src/endpoint.h"
 #include "client/python/src/errors.h"
 #include "client/python/src/pending.h"
@@ -137,10 +138,36 @@ static PyObject *pool_shrink(struct endpoint *self, PyObject *slots)
     return resize(self, poold_shrink, slots);
 }
 
+/* Returns (address, size, slots). */
+static PyObject *pool_pin(struct endpoint *self, PyObject *Py_UNUSED(unused))
+{
+    size_t slots = 0;
+    poold_pool_info info = {.size = sizeof info};
+    if (!endpoint_enter(self))
+        return NULL;
+    int error = WITHOUT_GIL(poold_pin(self->target, &slots));
+    if (error || (error = poold_pool_get_info(self->target, &info)))
+        return endpoint_leave(self, error_raise(error));
+    return endpoint_leave(
+        self, Py_BuildValue("(Nnn)", PyLong_FromVoidPtr(info.base), slots * info.stride, slots));
+}
+
+static PyObject *pool_unpin(struct endpoint *self, PyObject *Py_UNUSED(unused))
+{
+    if (!endpoint_enter(self))
+        return NULL;
+    return endpoint_leave(self, none_or_raise(WITHOUT_GIL(poold_unpin(self->target))));
+}
+
 static PyMethodDef pool_methods[] = {
     FAST_METHOD("acquire", pool_acquire,
                 "acquire($self, timeout=None, ttl=None, site=None)\n--\n\n"
                 "Takes a slot, waiting up to `timeout` seconds for one to be released."),
+    FAST_METHOD("acquire_many", batch_acquire,
+                "acquire_many($self, count, timeout=None, ttl=None, site=None)\n--\n\n"
+                "Takes `count` slots, or none."),
+    {"unpin", (PyCFunction)pool_unpin, METH_NOARGS, "unpin($self)\n--\n\nEnds this client's pin."},
+    {"_pin", (PyCFunction)pool_pin, METH_NOARGS, NULL},
     {"try_acquire", (PyCFunction)pool_try_acquire, METH_NOARGS,
      "try_acquire($self)\n--\n\nTakes an idle slot, or returns None."},
     {"prewarm", (PyCFunction)pool_prewarm, METH_O,

@@ -2,7 +2,7 @@
  * come between two sleeps, so the wait cannot rely on being interrupted, and has to poll. */
 #pragma once
 
-#include <Python.h>
+#include "client/python/src/interpreter.h"
 
 /* One call that may wait for `timeout_ms`. It runs without the GIL. */
 typedef int attempt_fn(void *context, int timeout_ms);

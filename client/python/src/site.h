@@ -1,7 +1,8 @@
 /* Finds the call site of a Python call: the innermost line outside this package. */
 #pragma once
 
-#include <Python.h>
+#include "client/python/src/interpreter.h"
+
 #include <poolclient.h>
 #include <stdbool.h>
 

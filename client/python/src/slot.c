@@ -1,6 +1,5 @@
 #include "client/python/src/slot.h"
 
-#include "client/python/src/arguments.h"
 #include "client/python/src/errors.h"
 #include "client/python/src/site.h"
 
@@ -79,14 +78,21 @@ static PyObject *release_now(struct slot *slot, poold_site *site)
     return result;
 }
 
-static PyObject *release_or_defer(struct slot *slot, poold_site *site)
+bool slot_give_up(struct slot *slot, poold_site *site)
 {
     slot->was_given_up = true;
-    if (!slot->views && slot->state == SLOT_IS_HELD)
-        return release_now(slot, site);
-    slot->release_is_due = true;
+    if (!slot->views && slot->state == SLOT_IS_HELD) {
+        slot_mark_gone(slot);
+        return true;
+    }
+    slot->release_is_due = slot->state != SLOT_IS_GONE;
     slot->released_at = site;
-    Py_RETURN_NONE;
+    return false;
+}
+
+static PyObject *release_or_defer(struct slot *slot, poold_site *site)
+{
+    return slot_give_up(slot, site) ? release_now(slot, site) : Py_NewRef(Py_None);
 }
 
 PyObject *slot_release(struct slot *slot, PyObject *Py_UNUSED(unused))
@@ -150,31 +156,10 @@ void slot_dealloc(struct slot *slot)
     if (slot_is_held_here(slot))
         release_unraisable(slot, !slot->was_received);
     list_remove(&slot->in_connection);
+    Py_XDECREF(slot->loans);
     connection_drop(slot->connection);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(slot);
     Py_DECREF(type);
-}
-
-bool slot_begin_move(struct slot *slot, const char *verb, PyObject *size, PyObject *tag,
-                     poold_slot *message)
-{
-    uint64_t new_size = 0, new_tag = 0;
-    if (!argument_uint64(size, "size", &new_size) || !argument_uint64(tag, "tag", &new_tag) ||
-        !slot_check(slot))
-        return false;
-    if (slot->views)
-        return PyErr_Format(ViewError,
-                            "cannot %s the slot while %zu view(s) of it are alive: delete each "
-                            "array and memoryview that was made from it, and their slices",
-                            verb, slot->views);
-    if (new_size > slot->capacity)
-        return PyErr_Format(error_class(POOLD_E_INVALID), "size is %R, but the slot has %zu bytes",
-                            size, slot->capacity);
-    *message = (poold_slot){slot->raw.handle, slot->raw.data, size ? new_size : slot->raw.size,
-                            tag ? new_tag : slot->raw.tag};
-    slot->state = SLOT_IS_MOVING;
-    connection_enter(slot->connection);
-    return true;
 }
 
 void slot_fail(struct slot *slot, int error)
@@ -182,17 +167,4 @@ void slot_fail(struct slot *slot, int error)
     if (error == POOLD_E_REVOKED || error == POOLD_E_STALE)
         slot_mark_gone(slot);
     error_raise(error);
-}
-
-void slot_end_move(struct slot *slot, int error, bool stays)
-{
-    slot->state = SLOT_IS_HELD;
-    slot->was_given_up |= !error && !stays;
-    /* After DISCONNECTED another client may have the slot. After RESTARTED nothing has moved. */
-    if (error == POOLD_E_DISCONNECTED || (!error && !stays))
-        slot_mark_gone(slot);
-    if (error)
-        slot_fail(slot, error);
-    slot_release_if_due(slot);
-    connection_leave(slot->connection);
 }

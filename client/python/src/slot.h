@@ -4,7 +4,7 @@
  *   HELD -> MOVING -> GONE     offered or sent; back to HELD if that fails, or if it was shared
  *
  * Its bytes are reached only through views. A view is made only of a HELD slot, and the slot leaves
- * that state only when it has none: a release waits for the last view, and a move is refused. */
+ * that state only when it has none: a release waits for the last view, and move.h refuses. */
 #pragma once
 
 #include "client/python/src/connection.h"
@@ -21,12 +21,10 @@ bool slot_check(const struct slot *slot);
 /* Call when a view has ended: carries out a release that was waiting for it. Never raises. */
 void slot_release_if_due(struct slot *slot);
 
-/* HELD -> MOVING, and begins a call. `message` becomes the slot with the `size` and `tag` arguments
- * applied, either of which may be NULL. Returns false with an exception. */
-bool slot_begin_move(struct slot *slot, const char *verb, PyObject *size, PyObject *tag,
-                     poold_slot *message);
-/* Raises `error`, if any, and ends the call. With `stays`, success leaves the slot HELD. */
-void slot_end_move(struct slot *slot, int error, bool stays);
+/* Takes a HELD slot from the program. True if it is now GONE, for the caller to release; false if
+ * its release has to wait. */
+bool slot_give_up(struct slot *slot, poold_site *site);
+
 /* Raises `error`, and marks the slot as GONE if it says that the client no longer has it. */
 void slot_fail(struct slot *slot, int error);
 

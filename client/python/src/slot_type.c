@@ -5,6 +5,8 @@
 #include "client/python/src/arguments.h"
 #include "client/python/src/arrays.h"
 #include "client/python/src/errors.h"
+#include "client/python/src/loan.h"
+#include "client/python/src/move.h"
 #include "client/python/src/site.h"
 #include "client/python/src/view.h"
 #include "proto/wire/limits.h"
@@ -167,7 +169,8 @@ static PyMethodDef methods[] = {
                 "renew($self, ttl=None)\n--\n\nStarts its lifetime afresh; None is the pool's."),
     {"parts", (PyCFunction)slot_parts, METH_NOARGS,
      "parts($self)\n--\n\nA memoryview of each part, if the slot is an assembly's parent."},
-    {"_view", (PyCFunction)view_of_slot, METH_NOARGS, NULL},
+    {"_view", (PyCFunction)view_made_at, METH_O, NULL},
+    {"_lend", (PyCFunction)loan_add, METH_VARARGS, NULL},
     {"_write_arrays", (PyCFunction)arrays_write, METH_O, NULL},
     {"_read_arrays", (PyCFunction)arrays_read, METH_NOARGS, NULL},
     {0},

@@ -2,11 +2,12 @@
 
 #include "client/python/src/errors.h"
 #include "client/python/src/fork.h"
+#include "client/python/src/site.h"
 
 PyTypeObject *view_type;
 
 static PyObject *view_new(struct slot *slot, poold_pool *pool, const poold_slot *bytes,
-                          bool is_read_only)
+                          bool is_read_only, poold_site *site)
 {
     if (!slot_check(slot))
         return NULL;
@@ -16,6 +17,7 @@ static PyObject *view_new(struct slot *slot, poold_pool *pool, const poold_slot 
         return NULL;
     view->slot = (struct slot *)Py_NewRef(&slot->ob_base);
     view->pool = pool;
+    view->made_at = site;
     view->data = bytes->data;
     view->size = bytes->size;
     view->is_read_only = is_read_only;
@@ -27,17 +29,26 @@ static PyObject *view_new(struct slot *slot, poold_pool *pool, const poold_slot 
 
 PyObject *view_of_slot(struct slot *slot, PyObject *Py_UNUSED(unused))
 {
-    return view_new(slot, slot->pool, &slot->raw, slot->is_read_only);
+    return view_new(slot, slot->pool, &slot->raw, slot->is_read_only, site_of_caller());
+}
+
+PyObject *view_made_at(struct slot *slot, PyObject *given)
+{
+    poold_site *site;
+    if (!argument_site(given == Py_None ? NULL : given, &site))
+        return NULL;
+    return view_new(slot, slot->pool, &slot->raw, slot->is_read_only, site);
 }
 
 PyObject *view_of_part(struct slot *parent, const poold_slot *part)
 {
+    poold_site *site = site_of_caller();
     poold_pool *pool = NULL;
     poold_pool_info info = {.size = sizeof info};
     int error = poold_pool_of(parent->connection->client, part->handle, &pool);
     if (error || (error = poold_pool_get_info(pool, &info)))
         return error_raise(error);
-    return view_new(parent, pool, part, parent->is_read_only || info.read_only);
+    return view_new(parent, pool, part, parent->is_read_only || info.read_only, site);
 }
 
 PyObject *view_as_memory(PyObject *view)

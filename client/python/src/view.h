@@ -10,6 +10,8 @@ extern PyType_Spec view_spec;
 extern PyTypeObject *view_type;
 
 PyObject *view_of_slot(struct slot *slot, PyObject *unused);
+/* `given` is what here() gave, or None for the caller. */
+PyObject *view_made_at(struct slot *slot, PyObject *given);
 PyObject *view_of_part(struct slot *parent, const poold_slot *part);
 /* Wraps `view`, which may be NULL, in a memoryview, and takes over the reference to it. */
 PyObject *view_as_memory(PyObject *view);
