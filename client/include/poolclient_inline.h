@@ -163,7 +163,7 @@ POOLD_INLINE_ int poold_release_plain_(struct poold_fast_ *pool, poold_handle ha
 {
     uint64_t bits = handle & pool->index_field;
     uint32_t offset = poold_lane_v1;
-    if (POOLD_RARELY_(bits >= pool->index_limit) || POOLD_RARELY_(!offset))
+    if (POOLD_RARELY_(bits >= POOLD_LOAD_(&pool->index_limit, RELAXED)) || POOLD_RARELY_(!offset))
         return 1;
     struct poold_record_ *record = poold_record_of_(pool, bits);
     uint64_t word = POOLD_LOAD_(&record->word, SEQ_CST), freed = word + pool->free_step;

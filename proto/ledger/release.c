@@ -25,10 +25,10 @@ void slot_announce(const struct ledger_context *context, uint32_t index)
         markers_set(context->ledger, index, context->token);
     if (wake_is_wanted(context->ledger))
         wake_waiters(context);
+    if (context->hooks->freed) /* first, since other threads may share the hints */
+        context->hooks->freed(context, index);
     hints_push(context->hints,
                handle_make(context->ledger, index, ledger_word(context->ledger, index)));
-    if (context->hooks->freed)
-        context->hooks->freed(context, index);
 }
 
 /* Here and below, `busy` is the word of a slot that the context has swapped to BUSY. */

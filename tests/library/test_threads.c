@@ -120,7 +120,7 @@ static void threads_may_come_and_go_and_open_the_same_pool(void **mode)
         run_threads(&shared, open_and_use);
     assert_int_equal(shared.successes, 100 * THREADS);
     assert_int_equal(frames_stat(daemon, "acquires"), 100 * THREADS);
-    assert_int_equal(procfs_count_mappings(getpid(), "memfd:poold-slots"), 1);
+    assert_int_equal(procfs_count_mappings(getpid(), "memfd:poold-slots"), 2); /* and its reserve */
     poold_disconnect(shared.user.client);
     daemon_stop(daemon);
 }

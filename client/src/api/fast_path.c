@@ -69,6 +69,13 @@ static struct hints *unhinted_lane(poold_pool *pool, const poold_slot *out, cons
     return load_relaxed(&hints->top) ? NULL : hints;
 }
 
+/* Returns the end of the used slots that can be handed out without being made writable first. */
+static uint32_t usable_end(const poold_pool *pool)
+{
+    uint32_t frontier = ledger_frontier(&pool->ledger), writable = pool->payload.writable;
+    return frontier < writable ? frontier : writable;
+}
+
 /* Takes the slot that slot_take() would, if it is in the same group as the cursor. */
 static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *site)
 {
@@ -76,7 +83,7 @@ static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *
     if (!hints)
         return false;
     const struct ledger *ledger = &pool->ledger;
-    uint32_t end = ledger_frontier(ledger);
+    uint32_t end = usable_end(pool);
     uint32_t index = load_relaxed(&hints->cursor);
     index = index < end ? index : 0;
     uint32_t group_end = ((index >> MARKER_SHIFT) + 1) << MARKER_SHIFT; /* one marker covers this */
@@ -186,7 +193,7 @@ static bool acquire_all_nearby(poold_pool *pool, poold_slot *out, size_t count,
     if (!hints || !count || count > HINT_DEPTH)
         return false;
     const struct ledger *ledger = &pool->ledger;
-    uint32_t end = ledger_frontier(ledger);
+    uint32_t end = usable_end(pool);
     if (count > end || count > load_relaxed(&ledger->header->max_slots))
         return false;
     uint32_t first = load_relaxed(&hints->cursor) % end;
@@ -252,12 +259,13 @@ OUT_OF_LINE size_t release_run(poold_pool *pool, const poold_slot *slots, size_t
     const struct poold_fast_ *fast = &pool->fast;
     struct hints *hints = pool_lane(pool, poold_lane_v1);
     uint32_t top = load_relaxed(&hints->top);
+    uint64_t limit = __atomic_load_n(&fast->index_limit, __ATOMIC_RELAXED);
     const poold_slot *slot = slots, *end = slots + (count < HINT_DEPTH ? count : HINT_DEPTH);
     bool is_marked = true;
     while (slot < end) {
         poold_handle handle = slot->handle;
         uint64_t bits = handle & fast->index_field;
-        if (unlikely(handle_pool(handle) != pool->id) || unlikely(bits >= fast->index_limit))
+        if (unlikely(handle_pool(handle) != pool->id) || unlikely(bits >= limit))
             break;
         struct poold_record_ *record = poold_record_of_(fast, bits);
         uint64_t word = __atomic_load_n(&record->word, __ATOMIC_SEQ_CST);

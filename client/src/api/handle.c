@@ -109,7 +109,7 @@ static int locate(poold_client *client, const void *pointer, poold_handle *handl
     size_t offset = (size_t)((const uint8_t *)pointer - ledger->data);
     size_t index = offset / ledger->geometry.stride;
     *into_slot = offset % ledger->geometry.stride;
-    if (index >= ledger->geometry.reserve || *into_slot >= ledger->geometry.slot_size)
+    if (index >= pool->payload.slots || *into_slot >= ledger->geometry.slot_size)
         return error_set(E_INVALID, "the pointer is in a pool, but in none of its slots");
     *handle = pool->is_direct ? ledger_handle_at(ledger, (uint32_t)index, client->owner)
                               : pool_held_at(pool, (uint32_t)index);

@@ -13,8 +13,12 @@ static int finish_sizing(poold_pool *pool, struct exchange *exchange, size_t *co
     int error = exchange_run(exchange);
     if (!error)
         pool_prefault(pool, get_uint(exchange->result, "prefault", 0, UINT64_MAX, 0));
+    uint64_t slots = get_uint(exchange->result, "committed", 0, pool->ledger.geometry.reserve, 0);
+    slots = slots < pool->payload.slots ? slots : pool->payload.slots;
+    if (!error && slots)
+        pool_reach_slot(pool, (uint32_t)slots - 1);
     if (!error && committed)
-        *committed = get_uint(exchange->result, "committed", 0, pool->ledger.geometry.reserve, 0);
+        *committed = slots;
     exchange_end(exchange);
     return error;
 }
@@ -46,7 +50,10 @@ int poold_committed(poold_pool *pool, size_t *slots)
 
 int poold_pin(poold_pool *pool, size_t *slots)
 {
-    return commit(pool, "pin", NULL, slots);
+    int error = commit(pool, "pin", NULL, slots);
+    if (!error) /* registering memory with a device needs that */
+        pool_allow_writing(pool);
+    return error;
 }
 
 int poold_unpin(poold_pool *pool)

@@ -160,8 +160,9 @@ int poold_pool_get_info(poold_pool *pool, poold_pool_info *info)
     if (!info || info->size < sizeof info->size)
         return error_set(E_INVALID, "the struct's `size` must be set to its sizeof");
     const struct geometry *geometry = &pool->ledger.geometry;
+    pool_reach_committed(pool); /* the caller may find any slot from `base` */
     poold_pool_info ours = {info->size,       pool->name,        geometry->slot_size,
-                            geometry->stride, pool->ledger.data, geometry->reserve,
+                            geometry->stride, pool->ledger.data, pool->payload.slots,
                             pool->is_direct,  pool->is_read_only};
     memcpy(info, &ours, info->size < sizeof ours ? info->size : sizeof ours);
     return 0;

@@ -124,7 +124,7 @@ int poold_template_apply(poold_template *from, poold_handle handle)
     if (error)
         return error;
     poold_pool *pool = handle_direct_pool(from->client, handle);
-    if (pool)
+    if (pool && !pool->is_read_only)
         return release_if_revoked(from->client, handle, apply_directly(pool, version, handle));
     struct exchange exchange;
     handle_begin_exchange(from->client, handle, &exchange, "apply");

@@ -1,9 +1,12 @@
 #include "client/src/base/mapping.h"
 
 #include <errno.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "client/src/base/error.h"
@@ -12,29 +15,149 @@
 WEAK void __lsan_register_root_region(const void *memory, size_t size);
 WEAK void __lsan_unregister_root_region(const void *memory, size_t size);
 
+/* In a program that locks its memory, this much of a mapping is locked at once. The rest of a large
+ * one is mostly unused, so it is locked as it is touched. The kernel charges even that in whole, so
+ * it is done only if it takes no more than this share of the program's allowance. */
+#define LOCKED_AT_ONCE ((size_t)256 << 10)
+#define ALLOWANCE_SHARE 16
+
+#define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
+
+static size_t page_size(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static rlim_t limit_of(int resource)
+{
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
+}
+
+int mapping_fail(uint64_t size)
+{
+    static const struct {
+        int error, resource;
+        const char *name;
+    } limits[] = {
+        {EAGAIN, RLIMIT_MEMLOCK, "memlock limit (RLIMIT_MEMLOCK, ulimit -l)"},
+        {ENOMEM, RLIMIT_AS, "address space limit (RLIMIT_AS, ulimit -v)"},
+        {ENOMEM, RLIMIT_DATA, "data limit (RLIMIT_DATA, ulimit -d)"},
+    };
+    char sizes[2][TEXT_BYTES_SIZE];
+    int error = errno;
+    text_bytes(sizes[0], size);
+    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++)
+        if (error == limits[i].error && limit_of(limits[i].resource) != RLIM_INFINITY)
+            return error_format(E_SYSTEM, "cannot map %s within this process's %s of %s", sizes[0],
+                                limits[i].name, text_bytes(sizes[1], limit_of(limits[i].resource)));
+    return error_format(E_SYSTEM, "cannot map %s of address space: %s%s", sizes[0], strerror(error),
+                        error == ENOMEM ? "; no free range is that large, or the process is at "
+                                          "vm.max_map_count"
+                                        : "");
+}
+
+/* Unmaps `memory` unless it is NULL, and leaves errno as it is. */
+static void *undo(void *memory, size_t size)
+{
+    int error = errno;
+    if (memory)
+        munmap(memory, size);
+    errno = error;
+    return NULL;
+}
+
 /* Sets the last error from errno, and unmaps `reserved` unless it is NULL. */
 static void *fail_to_map(void *reserved, size_t size)
 {
-    char text[TEXT_BYTES_SIZE];
-    const char *cause = strerror(errno);
-    error_format(E_SYSTEM, "cannot map %s of address space: %s", text_bytes(text, size), cause);
-    if (reserved)
-        munmap(reserved, size);
-    return NULL;
+    mapping_fail(size);
+    return undo(reserved, size);
+}
+
+/* Says whether mlockall(MCL_FUTURE) is in force, under which a new page cannot be discarded. */
+static bool program_locks_memory(void)
+{
+    void *probe = mmap(NULL, page_size(), PROT_NONE, ANONYMOUS, -1, 0);
+    if (probe == MAP_FAILED)
+        return errno == EAGAIN;
+    bool is_locked = madvise(probe, page_size(), MADV_DONTNEED) < 0 && errno == EINVAL;
+    munmap(probe, page_size());
+    return is_locked;
+}
+
+static bool lock(const void *start, size_t size)
+{
+    if (mlock(start, size) == 0)
+        return true;
+    errno = EAGAIN; /* as mmap() says it */
+    return false;
+}
+
+bool mapping_lock(const void *start, size_t size)
+{
+    return !program_locks_memory() || lock(start, size);
+}
+
+static bool lock_as_used(char *start, size_t size)
+{
+    if (!program_locks_memory())
+        return true;
+    if (size > LOCKED_AT_ONCE && size <= limit_of(RLIMIT_MEMLOCK) / ALLOWANCE_SHARE)
+        mlock2(start + LOCKED_AT_ONCE, size - LOCKED_AT_ONCE, MLOCK_ONFAULT);
+    return lock(start, size < LOCKED_AT_ONCE ? size : LOCKED_AT_ONCE);
+}
+
+/* Maps a range that is inaccessible and not locked, at `at` unless that is NULL. Under MCL_FUTURE
+ * mmap() would charge all of it to the memlock limit, but a mapping that grows keeps its flags. */
+static char *map_unlocked(char *at, size_t size, int flags, int fd)
+{
+    struct statfs system;
+    bool can_grow = fd < 0 || (fstatfs(fd, &system) == 0 && system.f_type != HUGETLBFS_MAGIC);
+    void *memory;
+    flags |= MAP_NORESERVE;
+    if (!program_locks_memory() || !can_grow) {
+        memory = mmap(at, size, PROT_NONE, flags | (at ? MAP_FIXED : 0), fd, 0);
+        return memory == MAP_FAILED ? NULL : memory;
+    }
+    void *first = mmap(NULL, page_size(), PROT_NONE, flags, fd, 0);
+    if (first == MAP_FAILED)
+        return NULL;
+    munlock(first, page_size());
+    memory = mremap(first, page_size(), size, MREMAP_MAYMOVE | (at ? MREMAP_FIXED : 0), at);
+    return memory == MAP_FAILED ? undo(first, page_size()) : memory;
 }
 
 /* Reserves inaccessible address space that starts at a multiple of `align`. */
 static char *reserve_aligned(size_t size, size_t align)
 {
-    char *room =
-        mmap(NULL, size + align, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (room == MAP_FAILED)
-        return MAP_FAILED;
+    char *room = map_unlocked(NULL, size + align, ANONYMOUS, -1);
+    if (!room)
+        return NULL;
     size_t before = -(uintptr_t)room & (align - 1);
     if (before)
         munmap(room, before);
     munmap(room + before + size, align - before);
     return room + before;
+}
+
+static void *reserve_file(int fd, size_t size, size_t align, int flags)
+{
+    char *at = NULL;
+    if (align > page_size() && !(at = reserve_aligned(size, align)))
+        return NULL;
+    void *memory = map_unlocked(at, size, flags, fd);
+    if (!memory)
+        return undo(at, size);
+    if (madvise(memory, size, MADV_DONTFORK) < 0) /* or a child would prolong the lease */
+        return undo(memory, size);
+    madvise(memory, size, MADV_DONTDUMP);
+    return memory;
+}
+
+void *mapping_reserve_file(int fd, uint64_t size, size_t align)
+{
+    errno = ENOMEM;
+    return size <= SIZE_MAX / 2 ? reserve_file(fd, (size_t)size, align, MAP_SHARED) : NULL;
 }
 
 void *mapping_of_file(int fd, size_t size, size_t align, enum access access)
@@ -46,27 +169,20 @@ void *mapping_of_file(int fd, size_t size, size_t align, enum access access)
         error_set(E_PROTOCOL, "the daemon passed less memory than it said");
         return NULL;
     }
-    char *at = NULL;
-    if (align > (size_t)sysconf(_SC_PAGESIZE) && (at = reserve_aligned(size, align)) == MAP_FAILED)
-        return fail_to_map(NULL, size);
-
-    int flags = (access == ACCESS_SEALED ? MAP_PRIVATE : MAP_SHARED) | (at ? MAP_FIXED : 0);
-    int protection = access == ACCESS_WRITE ? PROT_READ | PROT_WRITE : PROT_READ;
-    void *memory = mmap(at, size, protection, flags | MAP_NORESERVE, fd, 0);
-    if (memory == MAP_FAILED)
-        return fail_to_map(at, size);
-    if (madvise(memory, size, MADV_DONTFORK) < 0) /* or a child would prolong the lease */
+    bool is_sealed = access == ACCESS_SEALED;
+    char *memory = reserve_file(fd, size, align, is_sealed ? MAP_PRIVATE : MAP_SHARED);
+    if (!memory || mprotect(memory, size, is_sealed ? PROT_READ : PROT_READ | PROT_WRITE) < 0 ||
+        !(is_sealed ? mapping_lock(memory, size) : lock_as_used(memory, size)))
         return fail_to_map(memory, size);
-    madvise(memory, size, MADV_DONTDUMP);
     return memory;
 }
 
 void *mapping_of_zeroes(size_t size, size_t wipe_from, size_t wipe_to)
 {
     char *memory = reserve_aligned(size, ANY_PAGE);
-    if (memory == MAP_FAILED)
+    if (!memory)
         return fail_to_map(NULL, size);
-    if (mprotect(memory, size, PROT_READ | PROT_WRITE) < 0 ||
+    if (mprotect(memory, size, PROT_READ | PROT_WRITE) < 0 || !lock_as_used(memory, size) ||
         madvise(memory + wipe_from, wipe_to - wipe_from, MADV_WIPEONFORK) < 0)
         return fail_to_map(memory, size);
     madvise(memory, size, MADV_NOHUGEPAGE); /* little of it is ever touched */

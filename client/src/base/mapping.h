@@ -1,9 +1,10 @@
-/* Memory mappings, and what fork() and LeakSanitizer do with them. On failure these calls return
- * NULL, and set the thread's last error. */
+/* Memory mappings, and what fork(), mlockall() and LeakSanitizer do with them. On failure the
+ * mapping_of calls return NULL, and set the thread's last error. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* No machine has larger pages, so a multiple of this is a multiple of the page size. */
 #define ANY_PAGE 65536
@@ -14,12 +15,18 @@
 
 enum access {
     ACCESS_WRITE,
-    ACCESS_READ,
     ACCESS_SEALED, /* for a write-sealed file, which Linux before 6.7 maps only privately */
 };
 
 /* Maps shared memory, which forked children and core dumps do not get. `align` may be 0. */
 void *mapping_of_file(int fd, size_t size, size_t align, enum access access);
+/* Does the same, but the mapping is inaccessible and not locked. Returns NULL with errno. */
+void *mapping_reserve_file(int fd, uint64_t size, size_t align);
+/* Locks a range if the program has asked for its future mappings to be. Returns false with errno.
+ */
+bool mapping_lock(const void *start, size_t size);
+/* Sets the last error from errno, naming the limit that a mapping of `size` has hit. */
+int mapping_fail(uint64_t size);
 /* Maps private memory, of which a forked child sees [wipe_from, wipe_to) as zeroes. All three
  * numbers are multiples of ANY_PAGE. */
 void *mapping_of_zeroes(size_t size, size_t wipe_from, size_t wipe_to);

@@ -116,12 +116,14 @@ ALWAYS_INLINE size_t receive_run(poold_channel *channel, poold_slot *out, size_t
         return 0;
     const struct ledger *ledger = &pool->ledger;
     uint16_t owner = channel->client->owner;
+    uint32_t writable = pool->payload.writable;
     size_t there = look_ahead(channel, pool, head, cells, capacity + 1), count = 0;
     for (; count < capacity && count < there; count++) {
         uint32_t index = handle_index(ledger, cells[count]);
         uint64_t word = cell_word(view, 0, head + count, cells[count], ledger);
         uint64_t held = word_issued(word, owner_and_state(owner, SLOT_HELD));
-        if (!word || word & WORD_FLAGS || !ledger_swap(ledger, index, word, held))
+        if (!word || word & WORD_FLAGS || index >= writable ||
+            !ledger_swap(ledger, index, word, held))
             break;
         struct slot_message message = record_arrival(ledger, index, held, site_cached_id(site));
         out[count] = (poold_slot){message.handle, ledger_slot_data(ledger, index), message.length,

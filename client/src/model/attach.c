@@ -1,6 +1,7 @@
 #include "client/src/model/attach.h"
 
 #include <assert.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -22,8 +23,8 @@ void pool_free(poold_pool *pool)
     }
     asan_tracker_free(pool->asan);
     /* A forked child has no such mappings, and may have others in their place. */
-    if (client->is_ours && ledger->data)
-        munmap(ledger->data, pool->map_size);
+    if (client->is_ours)
+        payload_unmap(&pool->payload);
     if (client->is_ours && ledger->header)
         munmap(ledger->header, ledger_size(ledger->geometry.reserve));
     if (pool->held)
@@ -52,7 +53,7 @@ static struct poold_fast_ fast_view(const struct ledger *ledger, uint16_t owner)
         .markers = (void *)ledger->markers[0],
         .data = (char *)ledger->data,
         .index_field = ledger->index_field,
-        .index_limit = ledger->index_limit,
+        .index_limit = 0, /* see pool_allow_writing() */
         .word_scale = ledger->word_scale,
         .generation_unit = ledger->generation_unit,
         .stride = ledger->geometry.stride,
@@ -62,6 +63,14 @@ static struct poold_fast_ fast_view(const struct ledger *ledger, uint16_t owner)
         .issue_step = word_issued(free, held) - free,
         .free_step = free - held,
     };
+}
+
+static int blame_reserve(const poold_pool *pool, const struct geometry *geometry)
+{
+    char cause[sizeof(struct failure)];
+    snprintf(cause, sizeof cause, "%s", this_thread.last_error);
+    return error_format(E_SYSTEM, "pool \"%s\", with a reserve of %u slots: %s", pool->name,
+                        geometry->reserve, cause);
 }
 
 static int map_pool(poold_pool *pool, struct exchange *open)
@@ -75,7 +84,8 @@ static int map_pool(poold_pool *pool, struct exchange *open)
         .reserve = (uint32_t)get_uint(result, "reserve", 1, LIMIT_SLOTS, 0),
     };
     size_t align = get_uint(result, "align", 1, LIMIT_SLOT_SIZE, 1);
-    pool->map_size = get_uint(result, "map_size", 1, SIZE_MAX / 2, 0);
+    uint64_t map_size = get_uint(result, "map_size", 1, INT64_MAX, 0);
+    uint64_t committed = get_uint(result, "committed", 0, geometry.reserve, 0);
     pool->is_direct = get_object(result, "salt") && pool->client->journal;
     get_text(result, "pool", pool->name, sizeof pool->name);
     get_text(result, "audit", audit, sizeof audit);
@@ -84,22 +94,29 @@ static int map_pool(poold_pool *pool, struct exchange *open)
     if (exchange_check(open))
         return E_PROTOCOL;
     if (!geometry.reserve || !geometry.slot_size || geometry.slot_size > geometry.stride ||
-        geometry.reserve * geometry.stride > pool->map_size || align & (align - 1) ||
+        geometry.reserve * geometry.stride > map_size || align & (align - 1) ||
         handle_pool(geometry.salt) != pool->id)
         return error_set(E_PROTOCOL, "the daemon's description of the pool does not add up");
     if (open->fds.count != 1u + pool->is_direct)
         return error_set(E_SYSTEM, "this process has run out of file descriptors");
 
-    void *data = mapping_of_file(open->fds.fds[0], pool->map_size, align,
-                                 pool->is_read_only ? ACCESS_READ : ACCESS_WRITE);
+    struct payload_file file = {open->fds.fds[0], pool->is_read_only, map_size,           align,
+                                geometry.stride,  geometry.reserve,   (uint32_t)committed};
+    int error = payload_map(&pool->payload, &file);
+    if (error)
+        return error == E_SYSTEM ? blame_reserve(pool, &geometry) : error;
+    /* With a part mapped, every slot comes in a reply, where one that is beyond it is refused. */
+    pool->is_direct &= pool->payload.slots == geometry.reserve;
     void *memory = NULL;
-    if (data && pool->is_direct)
+    if (pool->is_direct)
         memory = mapping_of_file(open->fds.fds[1], ledger_size(geometry.reserve), 0, ACCESS_WRITE);
-    ledger_attach(&pool->ledger, &geometry, memory, data);
-    if (data && !pool->is_direct)
+    ledger_attach(&pool->ledger, &geometry, memory, pool->payload.start);
+    if (!pool->is_direct)
         pool->held = mapping_of_zeroes(held_size(&pool->ledger), 0, 0);
     if (!memory && !pool->held)
-        return E_SYSTEM;
+        return blame_reserve(pool, &geometry);
+    if (memory)
+        mapping_lock(pool->ledger.records, committed * sizeof(struct record));
     return asan_tracker_new(&pool->ledger, pool->is_strict, &pool->asan);
 }
 
@@ -115,6 +132,8 @@ static void publish(poold_pool *pool)
     pthread_mutex_init(&pool->quota_lock, &recursive);
     pthread_mutexattr_destroy(&recursive);
     pool_choose_path(pool);
+    if (pool->is_strict) /* it reports a reader's damage instead, and its last reader poisons */
+        pool_allow_writing(pool);
 
     uint32_t at = 0;
     while (client->ranges[at].end)
@@ -122,7 +141,7 @@ static void publish(poold_pool *pool)
     pool->range = &client->ranges[at];
     pool->range->pool = pool;
     pool->range->start = (uintptr_t)pool->ledger.data;
-    pool->range->end = (uintptr_t)pool->ledger.data + pool->map_size;
+    pool->range->end = (uintptr_t)pool->ledger.data + pool->payload.size;
     if (at == client->ranges_used)
         client->ranges_used++;
     assert(!client->pools[pool->id]);

@@ -25,7 +25,13 @@ static bool on_notify_daemon(const struct ledger_context *context)
 
 static void on_entering(const struct ledger_context *context, uint32_t index)
 {
-    pool_enter_slot(pool_of_context(context), index);
+    pool_make_writable(pool_of_context(context), index);
+}
+
+/* The fast paths may now take this slot, though the client may never have had it. */
+static void on_freed(const struct ledger_context *context, uint32_t index)
+{
+    pool_reach_slot(pool_of_context(context), index);
 }
 
 static void on_leaving(const struct ledger_context *context, uint32_t index)
@@ -38,12 +44,15 @@ struct ledger_context pool_context(poold_pool *pool, uint16_t site)
     static const struct ledger_hooks hooks = {.report = on_report,
                                               .notify_daemon = on_notify_daemon,
                                               .entering = on_entering,
-                                              .leaving = on_leaving};
+                                              .leaving = on_leaving,
+                                              .freed = on_freed};
     uint16_t owner = pool->client->owner;
     thread_claim_lane();
+    bool writes = pool->payload.use == PAYLOAD_WRITTEN;
     return (struct ledger_context){.ledger = &pool->ledger,
                                    .hooks = &hooks,
-                                   .hints = pool_lane(pool, poold_lane_v1),
+                                   .hints = writes ? pool_lane(pool, poold_lane_v1)
+                                                   : &pool->readers_hints,
                                    .token = marker_token(owner, this_thread.serial),
                                    .owner = owner,
                                    .site = site};

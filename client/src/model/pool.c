@@ -7,8 +7,12 @@
 #include "proto/ledger/reference.h"
 
 #ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_READ 22
 #define MADV_POPULATE_WRITE 23
 #endif
+
+/* After a growth, one system call makes up to this many slots accessible. */
+#define REACH_AHEAD 1024
 
 void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char *method)
 {
@@ -16,22 +20,64 @@ void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char
     put_uint(&exchange->request, "pool", pool->id);
 }
 
-static void populate_bytes(void *start, const void *end)
+static void reach(poold_pool *pool, uint32_t end)
 {
-    size_t before = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
-    madvise((char *)start - before, before + (size_t)((const char *)end - (char *)start),
-            MADV_POPULATE_WRITE);
+    uint32_t from = pool->payload.reached;
+    payload_reach(&pool->payload, end);
+    if (pool->is_direct && from < end)
+        mapping_lock(&pool->ledger.records[from], (end - from) * sizeof(struct record));
 }
 
-/* A trim may be taking these slots meanwhile. The daemon's sweep frees what this commits again. */
+static uint32_t next_absent(const poold_pool *pool, uint32_t index, uint32_t limit)
+{
+    while (pool->is_direct && index < limit && index < pool->payload.slots &&
+           word_state(ledger_word(&pool->ledger, index)) != SLOT_ABSENT)
+        index++;
+    return index;
+}
+
+void pool_reach_slot(poold_pool *pool, uint32_t index)
+{
+    if (index >= pool->payload.reached && index < pool->payload.slots)
+        reach(pool, next_absent(pool, index + 1, index + REACH_AHEAD));
+}
+
+void pool_reach_committed(poold_pool *pool)
+{
+    uint32_t from = pool->payload.reached, end = next_absent(pool, from, UINT32_MAX);
+    if (end > from)
+        reach(pool, end);
+}
+
+/* An inlined release leaves a hint, so it takes no slot until this has set its limit. */
+void pool_allow_writing(poold_pool *pool)
+{
+    if (__atomic_load_n(&pool->fast.index_limit, __ATOMIC_ACQUIRE) || pool->is_read_only)
+        return;
+    payload_write_all(&pool->payload);
+    /* Release: pairs with the load above, after which the caller writes. */
+    __atomic_store_n(&pool->fast.index_limit, pool->ledger.index_limit, __ATOMIC_RELEASE);
+}
+
+static void populate_bytes(void *start, const void *end, int advice)
+{
+    size_t before = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)start - before, before + (size_t)((const char *)end - (char *)start), advice);
+}
+
+/* A trim may be taking these slots meanwhile. The daemon frees what this commits again. */
 static void populate(poold_pool *pool, uint32_t from, uint32_t to)
 {
     const struct ledger *ledger = &pool->ledger;
-    if (from >= to || to > ledger->geometry.reserve)
+    to = to < pool->payload.slots ? to : pool->payload.slots;
+    if (from >= to)
         return;
-    populate_bytes(ledger_slot_data(ledger, from), ledger_slot_data(ledger, to));
+    pool_reach_slot(pool, to - 1);
+    bool only_reads = pool->is_read_only || pool->payload.use == PAYLOAD_READ;
+    populate_bytes(ledger_slot_data(ledger, from), ledger_slot_data(ledger, to),
+                   only_reads ? MADV_POPULATE_READ : MADV_POPULATE_WRITE);
     if (pool->is_direct)
-        populate_bytes(&ledger->records[from], &ledger->records[to]);
+        populate_bytes(&ledger->records[from], &ledger->records[to], MADV_POPULATE_WRITE);
 }
 
 void pool_prefault(poold_pool *pool, uint64_t word)
@@ -56,16 +102,39 @@ static void prefault_slot(poold_pool *pool, uint32_t index)
         populate(pool, index, index + 1);
 }
 
-void pool_enter_slot(poold_pool *pool, uint32_t index)
+bool pool_make_writable(poold_pool *pool, uint32_t index)
 {
+    if (index >= pool->payload.writable) {
+        pool_reach_slot(pool, index);
+        payload_write_slot(&pool->payload, index);
+    }
     prefault_slot(pool, index);
     if (!pool->is_direct)
         atomic_raise(&pool->touched, index + 1);
     asan_enter_slot(pool->asan, index);
+    return !pool->is_read_only;
+}
+
+void pool_enter_slot(poold_pool *pool, uint32_t index)
+{
+    pool_allow_writing(pool);
+    pool_make_writable(pool, index);
+}
+
+static bool owns_slot(const void *context, uint32_t index)
+{
+    const poold_pool *pool = context;
+    if (!pool->is_direct)
+        return atomic_load(&pool->held[index]) != 0;
+    return word_owner(ledger_word(&pool->ledger, index)) == pool->client->owner;
 }
 
 void pool_enter_reference(poold_pool *pool, poold_handle handle, uint32_t index)
 {
+    if (index >= pool->payload.writable) {
+        pool_reach_slot(pool, index);
+        payload_read_slot(&pool->payload, index, owns_slot, pool);
+    }
     prefault_slot(pool, index);
     if (!pool->is_direct)
         atomic_raise(&pool->touched_references, handle_index(&pool->ledger, handle) + 1);

@@ -5,6 +5,7 @@
 #include "client/src/base/site_table.h"
 #include "client/src/model/asan.h"
 #include "client/src/model/client.h"
+#include "client/src/model/payload.h"
 #include "proto/ledger/hints.h"
 #include "proto/ledger/quota.h"
 
@@ -32,7 +33,7 @@ struct poold_pool {
     bool is_strict;
     uint16_t id;
     char name[LIMIT_NAME + 1];
-    size_t map_size;
+    struct payload payload;
     struct address_range *range;
     struct asan_tracker *asan; /* NULL without ASan */
     poold_hooks hooks;
@@ -49,6 +50,10 @@ struct poold_pool {
     poold_pool *next_class;
     _Atomic uint64_t class_from;
     _Atomic uint64_t class_epoch;
+
+    /* Until the client writes the pool, its threads leave their hints here, where the fast paths do
+     * not look: those hand out a slot without making it writable. */
+    struct hints readers_hints;
 
     _Alignas(ANY_PAGE) struct hints lanes[LANES];
 };
@@ -97,11 +102,23 @@ void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char
 /* Faults in the slots that `word`, the ledger's `prefault`, has added since the last call. */
 void pool_prefault(poold_pool *pool, uint64_t word);
 
+/* Makes a slot accessible (payload.h), and the committed ones that follow it, up to a limit. */
+void pool_reach_slot(poold_pool *pool, uint32_t index);
+/* Makes a direct pool's committed slots accessible, from the reach up to the next gap. */
+void pool_reach_committed(poold_pool *pool);
+/* Makes the whole pool writable for good, unless it is open read-only. */
+void pool_allow_writing(poold_pool *pool);
+/* Like pool_enter_slot(), but a client that only reads the pool can then write just this slot, and
+ * only until it next gets a reference to it. The slot must be the client's already. Returns false
+ * if the pool is open read-only, so that it stays unwritable. */
+bool pool_make_writable(poold_pool *pool, uint32_t index);
+
 /* Does not work for a brokered pool's references, since only the daemon knows their slots. */
 poold_slot pool_slot(const poold_pool *pool, poold_handle handle);
-/* Call when the client gets a slot, before touching it. It prefaults the slot, and tells ASan. */
+/* Call when the client gets a slot, before touching it. It makes the pool writable, prefaults
+ * the slot, and tells ASan. */
 void pool_enter_slot(poold_pool *pool, uint32_t index);
-/* Does the same for a reference to the slot at `index`. */
+/* Does the same for a reference to the slot at `index`, but write-protects it where it can. */
 void pool_enter_reference(poold_pool *pool, poold_handle handle, uint32_t index);
 /* Returns HELD_* if this client holds the handle, as far as it can tell; else 0. */
 unsigned pool_held_as(const poold_pool *pool, poold_handle handle);

@@ -24,6 +24,8 @@ int request_prepare(struct acquire_request *request, struct caller caller)
     int error = pool_check(request->pool);
     if (error || (error = client_check_current(request->pool->client)))
         return error;
+    if (request->pool->is_read_only && request->pool->is_direct)
+        return error_set(E_DENIED, "this client has the pool open read-only");
     if (request->ttl_ms < -1)
         return error_set(E_INVALID, "ttl_ms is less than -1");
     if (request->count > LIMIT_SLOTS)

@@ -65,6 +65,8 @@ int brokered_adopt(const struct acquire_request *request, struct exchange *excha
         is_whole = is_requested(request, i, reply_read_slot(client, &slots.ptr[i], &out[i]));
     if (!is_whole) {
         brokered_cancel(request, exchange, false);
+        if (reply_check_mapped(client, slots))
+            return E_SYSTEM;
         if (request->is_assembly)
             return error_set(E_CONFLICT, "a template was redefined during the acquire");
         return error_set(E_PROTOCOL, "the daemon's reply does not have the slots asked for");

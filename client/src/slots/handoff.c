@@ -18,6 +18,8 @@ poold_slot arrival_direct(poold_pool *pool, struct slot_message message)
     poold_slot slot = slot_of_message(pool, message);
     if (ledger_is_reference(&pool->ledger, handle_index(&pool->ledger, message.handle)))
         pool_enter_reference(pool, message.handle, pool_index_of_bytes(pool, slot.data));
+    else
+        pool_allow_writing(pool);
     count_arrival(pool, message.handle);
     return slot;
 }
@@ -96,11 +98,26 @@ int handoff_finish_brokered(poold_client *client, const struct slot_message *mes
     return release_if_revoked(client, message->handle, error);
 }
 
+/* Leaves the last error as it is, unless a release fails. */
+static void give_back(poold_client *client, msgpack_object_array slots)
+{
+    struct failure failure = {0};
+    for (size_t i = 0; i < slots.size; i++) {
+        struct reader slot = reader_of(&slots.ptr[i], "slot", &failure);
+        release_unhooked(client, get_uint(slot, "handle", 1, UINT64_MAX, 0), 0);
+    }
+}
+
 int arrival_brokered(poold_client *client, struct exchange *exchange, poold_slot *out,
                      size_t capacity, size_t *count)
 {
     msgpack_object_array slots = get_array(exchange->result, "slots", capacity);
-    for (*count = 0; *count < slots.size; ++*count) {
+    *count = 0;
+    if (reply_check_mapped(client, slots)) {
+        give_back(client, slots);
+        return E_SYSTEM;
+    }
+    for (; *count < slots.size; ++*count) {
         poold_slot *slot = &out[*count];
         poold_pool *pool = reply_read_slot(client, &slots.ptr[*count], slot);
         if (!pool)

@@ -19,3 +19,5 @@ int handle_resolve(poold_client *client, poold_handle handle, poold_slot *slot, 
 poold_pool *reply_read_slot(poold_client *client, const msgpack_object *element, poold_slot *out);
 /* The pool must be direct. */
 poold_slot slot_of_message(const poold_pool *pool, struct slot_message message);
+/* Fails with E_SYSTEM if a reply's slot is beyond the part of its pool that could be mapped. */
+int reply_check_mapped(poold_client *client, msgpack_object_array slots);
