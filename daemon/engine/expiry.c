@@ -6,6 +6,8 @@
 #include "daemon/engine/assembly.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/scan.h"
+#include "daemon/model/attachment.h"
+#include "daemon/model/owners.h"
 #include "daemon/model/publish.h"
 #include "proto/base/clock.h"
 #include "proto/ledger/attributes.h"
@@ -23,6 +25,9 @@ bool expiry_revoke(struct pool *pool, uint32_t index, uint64_t word, enum daemon
                    bool reuse)
 {
     struct ledger_context daemon = pool_context(pool, NULL, reason);
+    if (reuse)
+        attachments_note_lost_slot(owners_find(word_owner(word)), pool,
+                                   slot_attributes(&pool->ledger, index, word) & ATTRIBUTE_PARENT);
     if (reuse && !slot_take_back(&daemon, index, word, NO_DELAY))
         return false;
     if (!reuse && !slot_revoke(&daemon, index, word))

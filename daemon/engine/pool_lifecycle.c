@@ -8,6 +8,7 @@
 #include "daemon/engine/fifo.h"
 #include "daemon/engine/sizing.h"
 #include "daemon/engine/wait_queue.h"
+#include "daemon/model/attachment.h"
 #include "daemon/model/publish.h"
 
 static int make_memory(struct pool *pool, struct failure *failure)
@@ -106,6 +107,8 @@ void pool_remove(struct pool *pool)
     wait_queue_fail_all(pool);
     sizing_cancel_requests(pool);
     templates_drop_pool(pool);
+    list_for_each(struct attachment, attachment, &pool->attachments, in_pool)
+        attachments_list_removed(attachment->client);
     clients_announce_catalog();
     pool_unref(pool);
 }

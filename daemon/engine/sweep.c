@@ -2,11 +2,10 @@
 
 #include <stdlib.h>
 
-#include "daemon/audit/audit.h"
 #include "daemon/audit/leaks.h"
 #include "daemon/engine/channel_context.h"
+#include "daemon/engine/ephemeral.h"
 #include "daemon/engine/pool_context.h"
-#include "daemon/engine/pool_lifecycle.h"
 #include "daemon/engine/repair.h"
 #include "daemon/engine/scan.h"
 #include "daemon/engine/sizing.h"
@@ -42,7 +41,7 @@ static struct sweep *sweep_of(struct scan *scan)
 static void enter(struct scan *scan, struct pool *pool)
 {
     struct sweep *sweep = sweep_of(scan);
-    pool->sweep.opens = pool->attachment_count ? 0 : pool->opens;
+    pool->sweep.opens = pool->user_count ? 0 : pool->opens;
     sweep->cost = scan->to;
     pool->shares_are_suspect = false;
     if (!pool->gauges_are_suspect)
@@ -129,15 +128,9 @@ static int64_t period_of(const struct pool *pool, uint64_t cost)
     if (settings->idle_timeout_ms && has_surplus)
         period = at_most(period, settings->idle_timeout_ms / 4);
     if ((settings->max_idle != SETTING_UNLIMITED && has_surplus) || pool->shares_are_suspect ||
-        pool->extent.count > pool_ceiling(pool) || (pool->ephemeral && !pool->attachment_count))
+        pool->extent.count > pool_ceiling(pool) || (pool->ephemeral && !pool->user_count))
         period = 0;
     return (int64_t)(period > cost / RECORDS_PER_MS ? period : cost / RECORDS_PER_MS);
-}
-
-static bool is_abandoned(const struct pool *pool)
-{
-    return pool->ephemeral && !pool->closing && pool->opens && pool->sweep.opens == pool->opens &&
-           !pool->attachment_count && !pool_in_use(pool);
 }
 
 static void maintain(struct sweep *sweep, struct pool *pool)
@@ -154,10 +147,8 @@ static void maintain(struct sweep *sweep, struct pool *pool)
         sizing_trim_surplus(pool, (uint32_t)(pool->extent.count - target));
     if (pool->sweep.due)
         pool->sweep.due = now + period_of(pool, sweep->cost);
-    if (is_abandoned(pool) && !sweep->has_skipped_poison) {
-        audit_admin(NULL, pool, "destroy", "the ephemeral pool's last user has gone");
-        pool_remove(pool);
-    }
+    if (!sweep->has_skipped_poison)
+        ephemeral_remove_if_abandoned(pool);
 }
 
 static void done(struct scan *scan)

@@ -70,6 +70,18 @@ struct attachment *argument_attachment(struct call *call)
     return require_attachment(call, argument_pool(call, call->args));
 }
 
+enum pool_use argument_pool_use(struct call *call)
+{
+    const msgpack_object *use = get_object(call->args, "retain_for");
+    if (use && object_is_text(use, "acquiring"))
+        return USE_FOR_ACQUIRING;
+    if (use && object_is_text(use, "receiving"))
+        return USE_FOR_RECEIVING;
+    if (use)
+        fail(call->failure, E_INVALID, "\"retain_for\" must be \"acquiring\" or \"receiving\"");
+    return USE_BY_PROGRAM;
+}
+
 struct endpoint *argument_endpoint(struct call *call)
 {
     get_required(call->args, "endpoint");

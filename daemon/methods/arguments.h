@@ -29,3 +29,5 @@ uint64_t definition_read(struct reader given, const struct key_table *table, voi
 /* Describes the settings' `keys` in the same form. Returns `text`. */
 const char *definition_text(const struct pool_settings *settings, uint64_t keys, char *text,
                             size_t size);
+/* Reads "retain_for". */
+enum pool_use argument_pool_use(struct call *call);

@@ -1,4 +1,5 @@
-/* Serves `close`, which detaches a client from a pool once a scan shows that it holds no slot. */
+/* Serves `close`, which detaches a client from a pool once a scan shows that it holds no slot.
+ * With `retain_for`, it only notes why the client still has the pool open. */
 #include "daemon/audit/actor.h"
 #include "daemon/base/failure.h"
 #include "daemon/engine/channel_context.h"
@@ -92,7 +93,12 @@ static void close_if_empty(struct scan *scan)
 int method_close(struct call *call)
 {
     bool dry_run = get_bool(call->args, "dry_run");
-    struct attachment *attachment = argument_attachment(call);
+    enum pool_use use = argument_pool_use(call);
+    struct attachment *attachment = call->failure->code ? NULL : argument_attachment(call);
+    if (attachment && use != USE_BY_PROGRAM) {
+        attachment_set_use(attachment, use);
+        return 0;
+    }
     if (attachment && attachment->waits)
         return fail(call->failure, E_BUSY, "this client is still waiting for slots of pool \"%s\"",
                     attachment->pool->name);

@@ -28,16 +28,37 @@ static int add_lease(const struct memory *memory, const struct client *client, b
     return 0;
 }
 
-struct attachment *attachment_new(struct client *client, struct pool *pool, bool read_only)
+static bool is_user(const struct attachment *attachment)
+{
+    return attachment->use != USE_FOR_RECEIVING;
+}
+
+void attachments_list_removed(struct client *client)
+{
+    struct journal *journal = client->sites.journal;
+    size_t count = 0;
+    if (!journal)
+        return;
+    list_for_each(struct attachment, attachment, &client->attachments, in_client)
+        if (attachment->pool->removed && attachment->use != USE_BY_PROGRAM &&
+            !attachment->may_touch_lost_slot && count < JOURNAL_REMOVED_POOLS)
+            atomic_store(&journal->removed_pools[count++], attachment->pool->id);
+    while (count < JOURNAL_REMOVED_POOLS)
+        atomic_store(&journal->removed_pools[count++], 0);
+}
+
+struct attachment *attachment_new(struct client *client, struct pool *pool, bool read_only,
+                                  enum pool_use use)
 {
     struct attachment *attachment = malloc(sizeof *attachment);
     if (!attachment)
         return NULL;
-    *attachment =
-        (struct attachment){.client = client, .pool = pool_ref(pool), .read_only = read_only};
+    *attachment = (struct attachment){
+        .client = client, .pool = pool_ref(pool), .use = use, .read_only = read_only};
     list_append(&client->attachments, &attachment->in_client);
     list_append(&pool->attachments, &attachment->in_pool);
     pool->attachment_count++;
+    pool->user_count += is_user(attachment);
     return attachment;
 }
 
@@ -51,22 +72,36 @@ static int attachment_save(struct attachment *attachment, struct failure *failur
     put_bool(&writer, "direct", attachment->direct);
     put_bool(&writer, "read_only", attachment->read_only);
     put_bool(&writer, "pinned", attachment->pinned);
+    put_uint(&writer, "use", attachment->use);
+    put_bool(&writer, "lost_slot", attachment->may_touch_lost_slot);
     return store_save(&attachment->block, STORED_ATTACHMENT, &writer, failure);
+}
+
+static void change_use(struct attachment *attachment, enum pool_use use)
+{
+    struct pool *pool = attachment->pool;
+    pool->user_count -= is_user(attachment);
+    attachment->use = use;
+    pool->user_count += is_user(attachment);
+    pool->opens += is_user(attachment);
 }
 
 int attachment_open(struct client *client, struct pool *pool, bool direct, bool read_only,
                     struct descriptors *fds, struct failure *failure)
 {
+    enum pool_use use = USE_BY_PROGRAM;
     if (add_lease(&pool->slots, client, read_only, fds, failure) ||
         (direct && add_lease(&pool->ledger_memory, client, read_only, fds, failure)))
         return failure->code;
 
     struct attachment *attachment = attachment_find(client, pool);
     bool is_new = !attachment;
-    if (is_new && !(attachment = attachment_new(client, pool, read_only)))
+    if (is_new && !(attachment = attachment_new(client, pool, read_only, use)))
         return fail_no_memory(failure);
     if (is_new && !pool->opens++)
         pool_save(pool);
+    if (use < attachment->use)
+        change_use(attachment, use);
     attachment->direct |= direct;
     if (attachment_save(attachment, failure)) {
         if (is_new)
@@ -86,17 +121,44 @@ void attachment_pin(struct attachment *attachment, bool pinned)
     attachment_save(attachment, NULL);
 }
 
+void attachment_set_use(struct attachment *attachment, enum pool_use use)
+{
+    struct pool *pool = attachment->pool;
+    change_use(attachment, use);
+    attachment_pin(attachment, attachment->pinned && is_user(attachment)); /* which saves it */
+    if (pool->removed)
+        attachments_list_removed(attachment->client);
+    else if (pool->ephemeral && !pool->user_count)
+        pool_schedule_sweep(pool);
+}
+
+void attachments_note_lost_slot(struct client *holder, const struct pool *pool, bool has_parts)
+{
+    if (!holder)
+        return;
+    list_for_each(struct attachment, attachment, &holder->attachments, in_client) {
+        if (attachment->may_touch_lost_slot || (attachment->pool != pool && !has_parts))
+            continue;
+        attachment->may_touch_lost_slot = true;
+        attachment_save(attachment, NULL);
+    }
+}
+
 void attachment_close(struct attachment *attachment)
 {
     struct pool *pool = attachment->pool;
     assert(!attachment->waits && pool->attachment_count > 0);
+    list_remove(&attachment->in_client);
+    list_remove(&attachment->in_pool);
+    /* This comes first, so that no kill leaves an id listed that the next daemon may reuse. */
+    if (pool->removed && attachment->client->state == CLIENT_CONNECTED)
+        attachments_list_removed(attachment->client);
     store_free(attachment->block);
     if (attachment->pinned)
         pool->pins--;
-    list_remove(&attachment->in_client);
-    list_remove(&attachment->in_pool);
+    pool->user_count -= is_user(attachment);
     free(attachment);
-    if (--pool->attachment_count == 0)
+    if (--pool->attachment_count == 0 || (pool->ephemeral && !pool->user_count))
         pool_schedule_sweep(pool);
     pool_unref(pool);
 }

@@ -69,10 +69,11 @@ struct fifo_queue {
 /* This is the state of engine/sweep.h. */
 struct sweep_state {
     bool running;
+    bool is_emptying; /* an ephemeral pool, before it is removed */
     int64_t due;
     int64_t active_at; /* when the pool was last seen in use */
     uint64_t acquires; /* the pool's count at that time */
-    uint64_t opens;    /* the pool's when the running sweep began; 0 if it was open then */
+    uint64_t opens;    /* the pool's when the running sweep began; 0 if it had a user then */
 };
 
 /* This is the state of engine/strays.h. */
@@ -133,6 +134,7 @@ struct pool {
     struct memory ledger_memory;
     struct list attachments;
     uint32_t attachment_count;
+    uint32_t user_count; /* of those, the ones that do more than receive its slots */
     uint64_t opens;
     unsigned pins;
 

@@ -93,11 +93,14 @@ int attachment_restore(void *block, struct reader reader)
     bool direct = get_bool(reader, "direct");
     if (!pool || (direct && !client->sites.journal))
         return fail(reader.failure, E_PROTOCOL, "the record of an open pool is damaged");
-    struct attachment *attachment = attachment_new(client, pool, get_bool(reader, "read_only"));
+    struct attachment *attachment = attachment_new(
+        client, pool, get_bool(reader, "read_only"),
+        (enum pool_use)get_uint(reader, "use", 0, USE_FOR_RECEIVING, USE_BY_PROGRAM));
     if (!attachment)
         return fail_no_memory(reader.failure);
     attachment->block = block;
     attachment->direct = direct;
+    attachment->may_touch_lost_slot = get_bool(reader, "lost_slot");
     attachment->pinned = get_bool(reader, "pinned");
     if (attachment->pinned)
         pool->pins++;

@@ -9,6 +9,7 @@
 
 #define JOURNAL_REPORTS 252
 #define JOURNAL_WAITS 64
+#define JOURNAL_REMOVED_POOLS 16
 
 /* `state` is  order:24 | count:40.  0 is an empty cell, and a count of 0 one being written. The
  * client adds to the count of an equal finding, and the daemon swaps the whole to 0. */
@@ -32,7 +33,10 @@ struct journal {
     _Atomic uint32_t sites_used;   /* no site id from here on has ever been written */
     struct snapshot snapshot;
     _Atomic uint64_t said_goodbye; /* tells a daemon that was away during the goodbye */
-    uint64_t spare[18];
+    /* The daemon lists ids of removed pools that the library retains, from the start, and then 0s.
+     * As the library closes them, any others move up. */
+    _Atomic uint16_t removed_pools[JOURNAL_REMOVED_POOLS];
+    uint64_t spare[14];
     struct journal_report reports[JOURNAL_REPORTS];
     struct journal_wait waits[JOURNAL_WAITS];
     _Atomic uint32_t site_places[SITE_IDS]; /* 1 + each site's offset in `text`; 0: none */
