@@ -28,10 +28,21 @@ __attribute__((constructor(101))) static void open_converter(void)
     errno = saved_errno;
 }
 
+/* For a plugin that is unloaded. At exit, another thread may still be using the converter. */
+__attribute__((destructor(101))) static void close_converter(void)
+{
+    if (pthread_mutex_trylock(&lock) != 0)
+        return;
+    if (converter != NO_CONVERTER)
+        iconv_close(converter);
+    converter = NO_CONVERTER;
+    pthread_mutex_unlock(&lock);
+}
+
 size_t utf8_decode(const char *text, uint32_t *code)
 {
     *code = (unsigned char)*text;
-    if (*code < 0x80 || converter == NO_CONVERTER)
+    if (*code < 0x80)
         return 1;
 
     wchar_t wide = 0;
@@ -39,7 +50,8 @@ size_t utf8_decode(const char *text, uint32_t *code)
     size_t in_left = strnlen(text, 4), out_left = sizeof wide;
     int saved_errno = errno;
     pthread_mutex_lock(&lock);
-    iconv(converter, &in, &in_left, &out, &out_left);
+    if (converter != NO_CONVERTER)
+        iconv(converter, &in, &in_left, &out, &out_left);
     pthread_mutex_unlock(&lock);
     errno = saved_errno;
 

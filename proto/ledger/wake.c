@@ -3,23 +3,30 @@
 #include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <linux/time_types.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
+
+/* Both of these take a __kernel_timespec, whatever the size of the program's time_t. */
+#ifdef SYS_futex_time64
+#define FUTEX_CALL SYS_futex_time64
+#else
+#define FUTEX_CALL SYS_futex
+#endif
 
 int futex_sleep(_Atomic uint32_t *word, uint32_t expected, int timeout_ms)
 {
     /* There is always a timeout, so that a handled signal ends the wait even under SA_RESTART. */
     if (timeout_ms < 0)
         timeout_ms = INT_MAX;
-    struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
-    long result = syscall(SYS_futex, word, FUTEX_WAIT, expected, &timeout, NULL, 0);
+    struct __kernel_timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
+    long result = syscall(FUTEX_CALL, word, FUTEX_WAIT, expected, &timeout, NULL, 0);
     return result < 0 && errno == EINTR ? E_INTERRUPTED : 0;
 }
 
 void futex_wake(_Atomic uint32_t *word)
 {
-    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    syscall(FUTEX_CALL, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
 uint32_t doorbell_arm(struct doorbell doorbell, uint32_t by)

@@ -28,6 +28,14 @@ static void on_restart(struct connection *connection)
             client->site_is_published[id] = false;
 }
 
+/* Does the work of MADV_WIPEONFORK where that is missing, as under gVisor. */
+static void on_fork(struct connection *connection)
+{
+    poold_client *client = container_of(connection, poold_client, connection);
+    if (client->is_ours)
+        memset(client, 0, offsetof(poold_client, connection));
+}
+
 static const char *choose_name(const char *given)
 {
     const char *name = secure_getenv("POOLD_CLIENT_NAME");
@@ -42,8 +50,9 @@ static int adopt_journal(poold_client *client, struct exchange *hello, int64_t a
     int64_t theirs = get_int(hello->result, "clock_ms", 0, INT64_MAX, asked_at), now = clock_ms();
     if (theirs < asked_at || theirs > now) /* another time namespace: err on the late side */
         client->clock_offset_ms = theirs - asked_at;
-    if (hello->fds.count != 1)
-        return error_set(E_SYSTEM, "this process has run out of file descriptors");
+    int error = exchange_check_fds(hello, 1);
+    if (error)
+        return error;
     client->journal = mapping_of_file(hello->fds.fds[0], sizeof *client->journal, 0, ACCESS_WRITE);
     return client->journal ? 0 : E_SYSTEM;
 }
@@ -87,6 +96,7 @@ static poold_client *client_new(int fd, int timeout_ms)
     client->site_is_published[SITE_UNRECORDED] = true;
     connection_init(&client->connection, fd, timeout_ms);
     client->connection.on_restart = on_restart;
+    client->connection.on_fork = on_fork;
     pthread_mutex_init(&client->catalog_lock, NULL);
     list_init(&client->open_pools);
     list_init(&client->templates);
@@ -108,7 +118,7 @@ static void client_free(poold_client *client)
         client->journal->said_goodbye = true;
         munmap(client->journal, sizeof *client->journal);
     }
-    if (is_ours)
+    if (is_ours && connection_has_descriptors(&client->connection))
         output_notify(&client->connection, "goodbye", NULL, 0);
     connection_destroy(&client->connection);
     mapping_free_zeroes(client, sizeof *client);

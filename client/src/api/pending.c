@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
+#include "client/src/base/descriptor.h"
 #include "client/src/slots/acquire.h"
 #include "client/src/slots/brokered.h"
 #include "client/src/slots/take.h"
@@ -20,25 +20,24 @@ struct poold_pending {
 
 static void pending_free(poold_pending *pending, bool granted)
 {
-    DEFER_CANCEL();
-    int notify_fd = pending->exchange.notify_fd;
     if (pending->request.pool->client->is_ours)
         request_settle(&pending->request, granted);
     exchange_end(&pending->exchange);
     connection_unwatch(pending->exchange.connection, &pending->watcher);
-    if (notify_fd >= 0)
-        close(notify_fd);
     pending->request.pool->pending_acquires--;
     free(pending);
 }
 
 static int make_descriptor(poold_pending *pending)
 {
-    int notify_fd = pending->exchange.notify_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    DEFER_CANCEL();
+    int notify_fd = pending->exchange.notify_fd =
+        descriptor_lift(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     pending->watcher = (struct watcher){
         .fd = -1, .socket_events = EPOLLIN, .source = notify_fd, .source_events = EPOLLIN};
     if (notify_fd < 0)
         return error_format(E_SYSTEM, "cannot make a descriptor to wait on: %s", strerror(errno));
+    connection_add_watcher(pending->exchange.connection, &pending->watcher);
     int fd = connection_watch(pending->exchange.connection, &pending->watcher);
     return fd < 0 ? fd : 0;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "client/src/base/tsan.h"
 #include "proto/base/hash.h"
 
 #define BUCKETS (2 * SITE_IDS)
@@ -19,6 +20,7 @@ static const struct site *stored_site(uint16_t id)
 
 static uint16_t store(const struct site *site)
 {
+    TSAN_HIDE();
     size_t size = site_size(site);
     uint64_t before = atomic_load(&used);
     do {
@@ -84,5 +86,6 @@ bool site_table_has_room_for_stacks(void)
 
 void site_copy_to_journal(struct journal *journal, uint16_t id)
 {
+    TSAN_HIDE();
     journal_publish_site(journal, id, offsets[id], stored_site(id));
 }

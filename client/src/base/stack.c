@@ -1,11 +1,13 @@
 #include "client/src/base/stack.h"
 
-#include <execinfo.h>
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __GLIBC__
+#include <execinfo.h>
+#endif
 
 #include "client/src/base/site_table.h"
 #include "proto/base/hash.h"
@@ -90,10 +92,21 @@ static int locate_frames(struct dl_phdr_info *module, size_t size, void *context
     return capture->unlocated == 0;
 }
 
+static size_t walk_stack(void **addresses, const void *from)
+{
+#ifdef __GLIBC__
+    (void)from;
+    return (size_t)backtrace(addresses, OWN_FRAMES + SITE_FRAMES);
+#else /* musl has no unwinder, so the stack is only the caller */
+    addresses[0] = (void *)from;
+    return from != NULL;
+#endif
+}
+
 size_t stack_capture(uint64_t frames[SITE_FRAMES], const void *from)
 {
     void *addresses[OWN_FRAMES + SITE_FRAMES];
-    size_t count = (size_t)backtrace(addresses, OWN_FRAMES + SITE_FRAMES), first = 0;
+    size_t count = walk_stack(addresses, from), first = 0;
     while (first < count && addresses[first] != from)
         first++;
     count = count - first < SITE_FRAMES ? count - first : SITE_FRAMES;

@@ -6,12 +6,12 @@
 #include "proto/ledger/hints.h"
 
 _Thread_local struct thread this_thread;
-__thread uint32_t poold_lane_v1 __attribute__((tls_model("initial-exec")));
+__thread uint32_t poold_lane_v1 THREAD_MODEL;
 
 static _Atomic uint32_t lane_users[LANES];
 static _Atomic uint32_t last_serial;
 static pthread_key_t exit_key;
-static bool has_exit_key;
+static _Atomic bool has_exit_key;
 
 static void on_thread_exit(void *value)
 {
@@ -27,6 +27,15 @@ static void on_thread_exit(void *value)
 __attribute__((constructor)) static void make_exit_key(void)
 {
     has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
+}
+
+/* A plugin that has the static library in it can be unloaded, and on_thread_exit() with it. This
+ * runs after the plugin's own destructors. The error buffers of other living threads are lost. */
+__attribute__((destructor(101))) static void delete_exit_key(void)
+{
+    if (atomic_exchange(&has_exit_key, false))
+        pthread_key_delete(exit_key);
+    on_thread_exit(NULL);
 }
 
 void thread_watch_exit(void)

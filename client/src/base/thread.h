@@ -15,9 +15,15 @@ struct thread {
     char *error_buffer;
 };
 
-/* It is initial-exec so that reading it is one load, and small so that dlopen finds room for it. */
-extern _Thread_local struct thread this_thread
-    __attribute__((tls_model("initial-exec"), visibility("hidden")));
+/* With this model a read is one load. Only glibc keeps room for it in what dlopen() loads, and
+ * only a little. */
+#ifdef __GLIBC__
+#define THREAD_MODEL __attribute__((tls_model("initial-exec")))
+#else
+#define THREAD_MODEL
+#endif
+
+extern _Thread_local struct thread this_thread THREAD_MODEL __attribute__((visibility("hidden")));
 
 /* Gives the thread a lane, if it has none. */
 void thread_claim_lane(void);

@@ -20,7 +20,8 @@
 
 struct connection {
     int fd;
-    int timeout_ms; /* the request timeout */
+    uint64_t socket_device, socket_inode; /* by which `fd` is recognized; 0 if unknown */
+    int timeout_ms;                       /* the request timeout */
     struct list in_process;
     poold_wait_fn *wait_callback; /* or NULL */
     void *wait_context;
@@ -28,6 +29,7 @@ struct connection {
     char token[LIMIT_TOKEN + 1]; /* for `resume`; empty until `hello` has been answered */
     bool is_resumable; /* the daemon's state outlasts it, so a restart is worth waiting for */
     void (*on_restart)(struct connection *); /* called on meeting a daemon without that state */
+    void (*on_fork)(struct connection *);    /* called in a forked child */
 
     pthread_mutex_t send_lock;
     _Atomic uint32_t send_lock_wanted; /* the futex that threads wait for it on */
@@ -40,6 +42,7 @@ struct connection {
     bool is_down;            /* the socket has ended, and has not been replaced yet */
     uint32_t epoch;          /* counts the sockets; changed under both locks */
     uint32_t answered_epoch; /* the last one on which a reply came */
+    struct list watchers; /* also those that have not joined the watch; changed with forks held */
     struct watch watch;
     msgpack_zone *spare_zone; /* from the last reply, so that the next needs no allocation */
     struct failure broken;    /* its code is 0 while the connection works */
@@ -95,12 +98,17 @@ void forks_allow(void);
 /* Call these two while forks are held. */
 void connection_init(struct connection *connection, int fd, int timeout_ms);
 void connection_destroy(struct connection *connection);
-void connection_set_read_timeout(const struct connection *connection);
+/* Call when `fd` has become a new socket. */
+void connection_adopt_socket(struct connection *connection);
+/* False in a forked child, and if the program has closed the socket. Then none may be closed. */
+bool connection_has_descriptors(const struct connection *connection);
 /* Ends the connection for good. Every exchange, now or later, fails with the first such error. */
 void connection_break(struct connection *connection, int code, const char *message);
+/* Takes over the watcher's source. */
+void connection_add_watcher(struct connection *connection, struct watcher *watcher);
 /* Returns the watcher's descriptor, which the first call makes, or an error. */
 int connection_watch(struct connection *connection, struct watcher *watcher);
-/* Closes that descriptor, if it was made. */
+/* Closes that descriptor, if it was made, and the source of a watcher that was added. */
 void connection_unwatch(struct connection *connection, struct watcher *watcher);
 
 /* A negative timeout never ends, and so is longer than any limit. */
@@ -111,6 +119,8 @@ static inline int timeout_at_most(int timeout_ms, int limit_ms)
 
 /* Call the rest under the connection's lock. */
 void connection_break_locked(struct connection *connection, int code, const char *message);
+/* Breaks the connection if the program has closed its socket. */
+void connection_check_descriptors(struct connection *connection);
 void exchange_wake(struct exchange *exchange);
 void exchange_free_orphan(struct exchange *orphan);
 

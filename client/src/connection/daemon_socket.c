@@ -7,6 +7,8 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "client/src/base/descriptor.h"
+
 /* An absolute path lets the connection be resumed after a chdir(). */
 static void make_absolute(struct sockaddr_un *address)
 {
@@ -22,7 +24,7 @@ static int connect_to_path(const char *path, int timeout_ms, struct sockaddr_un 
 {
     if (socket_address(address, path, failure))
         return failure->code;
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = descriptor_lift(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
     if (fd < 0)
         return fail(failure, E_SYSTEM, "cannot make a socket: %s", strerror(errno));
     struct timeval limit = {timeout_ms / 1000, timeout_ms % 1000 * 1000L};

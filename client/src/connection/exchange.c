@@ -1,12 +1,15 @@
 #include "client/src/connection/exchange.h"
 
 #include <assert.h>
+#include <fcntl.h>
 #include <linux/sockios.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "client/src/base/error.h"
+#include "client/src/base/tsan.h"
 #include "client/src/connection/input.h"
 #include "client/src/connection/output.h"
 #include "proto/base/cancel.h"
@@ -34,6 +37,7 @@ int exchange_send(struct exchange *exchange)
     struct connection *connection = exchange->connection;
     struct writer *request = &exchange->request;
     assert(!exchange->id);
+    tsan_give();
     output_end_message(request);
     if (request->failed)
         return error_set(E_SYSTEM, "out of memory for a request");
@@ -325,6 +329,23 @@ int exchange_check(struct exchange *exchange)
     if (!exchange->failure.code)
         return 0;
     return error_format(E_PROTOCOL, "in the daemon's reply, %s", exchange->failure.message);
+}
+
+int exchange_check_fds(const struct exchange *exchange, size_t count)
+{
+    if (exchange->fds.count == count)
+        return 0;
+    if (exchange->fds.count > count)
+        return error_set(E_PROTOCOL, "the daemon's reply has too many descriptors");
+    /* The kernel says only that it has dropped some, so see whether there is room for one. */
+    DEFER_CANCEL();
+    int spare = fcntl(exchange->connection->fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (spare < 0)
+        return error_set(E_SYSTEM, "this process has run out of file descriptors");
+    close(spare);
+    return error_set(E_DENIED,
+                     "a descriptor that the daemon sent was withheld from this process: "
+                     "look for a denial by SELinux or AppArmor, or a proxy on the socket");
 }
 
 struct reader exchange_error(struct exchange *exchange)

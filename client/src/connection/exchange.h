@@ -9,6 +9,8 @@ void exchange_begin(struct exchange *exchange, struct connection *connection, co
 int exchange_run(struct exchange *exchange);
 /* Call after reading the result. Fails with E_PROTOCOL if a value in it was missing or wrong. */
 int exchange_check(struct exchange *exchange);
+/* Fails, with the cause, unless the reply has brought this many descriptors. */
+int exchange_check_fds(const struct exchange *exchange, size_t count);
 /* Reads the keys of the daemon's error. It is empty unless the daemon answered with one. */
 struct reader exchange_error(struct exchange *exchange);
 /* Frees the exchange. A reply that comes later is dropped. */

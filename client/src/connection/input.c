@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "client/src/base/descriptor.h"
 #include "client/src/connection/resume.h"
 #include "proto/base/cancel.h"
 #include "proto/base/clock.h"
@@ -125,6 +126,15 @@ static void deliver_all(struct connection *connection)
         memmove(connection->input, connection->input + at, connection->input_size);
 }
 
+static void lift_all(struct descriptors *fds)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < fds->count; i++)
+        if ((fds->fds[kept] = descriptor_lift(fds->fds[i])) >= 0)
+            kept++;
+    fds->count = kept;
+}
+
 /* Reads into the input buffer. Returns 0 or an errno, which is EPIPE at the end of the stream. */
 static int receive(struct connection *connection, bool blocks)
 {
@@ -143,11 +153,15 @@ static int receive(struct connection *connection, bool blocks)
     if (received <= 0)
         return received ? errno : EPIPE;
     connection->input_size += (size_t)received;
+    lift_all(&connection->fds);
     return 0;
 }
 
 static void handle_hangup(struct connection *connection)
 {
+    connection_check_descriptors(connection);
+    if (connection->broken.code)
+        return;
     if (!*connection->token) {
         connection_break_locked(connection, E_DISCONNECTED,
                                 "the connection to the daemon has ended");
@@ -205,7 +219,7 @@ static int read_replies(struct connection *connection, int timeout_ms, bool prom
         deliver_all(connection);
     else if (error == ENOMEM)
         connection_break_locked(connection, E_SYSTEM, "out of memory for the daemon's reply");
-    else if (error != EAGAIN && error != EINTR && !connection->broken.code)
+    else if (error != EAGAIN && error != EINTR)
         handle_hangup(connection);
     return error == EINTR ? E_INTERRUPTED : 0;
 }

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "client/src/base/descriptor.h"
 #include "client/src/connection/output.h"
 
 #define NOT_RESUMED "the connection to the daemon could not be resumed"
@@ -25,7 +26,7 @@ static void put_resume_batch(struct connection *connection, struct writer *batch
 
 static int connect_again(const struct sockaddr_un *address)
 {
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int fd = descriptor_lift(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (fd < 0 ||
         (connect(fd, (const void *)address, sizeof *address) == 0 && fcntl(fd, F_SETFL, 0) == 0))
         return fd;
@@ -39,11 +40,12 @@ static bool replace_socket(struct connection *connection, int fd)
 {
     struct writer batch;
     pthread_mutex_lock(&connection->lock);
+    connection_check_descriptors(connection);
     bool is_replaced = !connection->broken.code && dup3(fd, connection->fd, O_CLOEXEC) >= 0;
     if (is_replaced) {
         connection->epoch++;
         connection->is_down = false;
-        connection_set_read_timeout(connection);
+        connection_adopt_socket(connection);
         watch_socket(&connection->watch, connection->fd);
         put_resume_batch(connection, &batch);
     }

@@ -7,6 +7,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "client/src/base/descriptor.h"
 #include "client/src/base/error.h"
 
 #define POLL_PERIOD_NS 50000000
@@ -50,11 +51,11 @@ int watch_join(struct watch *watch, struct watcher *watcher)
                             "a client may have %d descriptors of receivers and pending acquires",
                             WATCH_LIMIT);
     if (watch->timer < 0) {
-        watch->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+        watch->timer = descriptor_lift(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
         set_timer(watch);
     }
     int fd = -1;
-    if (watch->timer < 0 || (fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+    if (watch->timer < 0 || (fd = descriptor_lift(epoll_create1(EPOLL_CLOEXEC))) < 0 ||
         !add(fd, watcher->source, watcher->source_events, 0) ||
         !add(fd, watch->timer, EPOLLIN, WATCH_SHARED) ||
         !add(fd, watch->socket, watcher->socket_events, WATCH_SHARED)) {
@@ -74,6 +75,14 @@ void watch_leave(struct watch *watch, struct watcher *watcher)
     assert(watch->count > 0);
     list_remove(&watcher->in_watch);
     watch->count--;
+}
+
+void watcher_close(const struct watcher *watcher)
+{
+    if (watcher->fd >= 0)
+        close(watcher->fd);
+    if (watcher->source >= 0)
+        close(watcher->source);
 }
 
 static void add_socket(struct watch *watch)

@@ -20,9 +20,10 @@
 struct watcher {
     int fd; /* -1 until it has joined */
     uint32_t socket_events;
-    int source; /* a further descriptor to watch, which the caller closes */
+    int source; /* a further descriptor to watch */
     uint32_t source_events;
     struct list in_watch;
+    struct list in_connection;
 };
 
 struct watch {
@@ -38,8 +39,9 @@ void watch_init(struct watch *watch, int socket);
 void watch_destroy(struct watch *watch);
 /* Makes the watcher's descriptor, unless it has one. Returns that, or sets and returns an error. */
 int watch_join(struct watch *watch, struct watcher *watcher);
-/* The caller closes the watcher's descriptor. */
 void watch_leave(struct watch *watch, struct watcher *watcher);
+/* Closes its descriptor, if it has joined, and its source. */
+void watcher_close(const struct watcher *watcher);
 /* Call with -1 before the socket is replaced. */
 void watch_socket(struct watch *watch, int socket);
 /* Starts or stops the timer. */

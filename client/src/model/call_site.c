@@ -1,6 +1,7 @@
 #include "client/src/model/call_site.h"
 
 #include "client/src/base/stack.h"
+#include "client/src/base/tsan.h"
 #include "client/src/model/pool.h"
 
 poold_site no_site = {.id = SITE_UNRECORDED};
@@ -27,6 +28,7 @@ static uint16_t intern_with_stack(poold_client *client, const poold_site *site, 
 
 uint16_t site_for_client(poold_client *client, struct caller caller, bool with_stack)
 {
+    tsan_give(); /* every call that moves a slot comes here first */
     poold_site *site = caller.site ? caller.site : &no_site;
     uint16_t id = site_intern_cached(site);
     if (with_stack && site_table_has_room_for_stacks())

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "client/src/base/tsan.h"
 #include "client/src/model/open.h"
 #include "client/src/model/pool.h"
 
@@ -48,8 +49,8 @@ static int fill_version(struct template_version *version, struct exchange *excha
         return error_set(E_PROTOCOL, "the daemon's template does not fit its pool");
     if (!version->size)
         return 0;
-    if (exchange->fds.count != 1)
-        return error_set(E_SYSTEM, "this process has run out of file descriptors");
+    if ((error = exchange_check_fds(exchange, 1)))
+        return error;
     version->bytes = mapping_of_file(exchange->fds.fds[0], version->size, 0, ACCESS_SEALED);
     return version->bytes ? 0 : E_SYSTEM;
 }
@@ -71,6 +72,7 @@ static int adopt_version(poold_template *template, struct exchange *exchange, ui
         version->epoch = epoch;
         return 0;
     }
+    TSAN_HIDE();
     version = calloc(1, sizeof *version + pools.size * sizeof(poold_pool *));
     if (!version)
         return error_set(E_SYSTEM, "out of memory");
