@@ -228,10 +228,12 @@ typedef struct {
     size_t size;
     const char *name;
     size_t slot_size;
-    /* Slot i starts at base + i * stride. */
+    /* Slot i starts at base + i * stride. A slot that the pool has gained since the open may be
+     * inaccessible until the client gets it, or calls poold_committed() or poold_pin(). */
     size_t stride;
     void *base;
-    /* The number of slots that the mapping has room for. */
+    /* The number of slots that the mapping has room for. It is less than the pool's `reserve` if
+     * the process lacks the address space for that. */
     size_t reserve;
     /* This is 0 if every call goes through the daemon. */
     int direct;
@@ -384,6 +386,17 @@ int poold_handle_of(poold_client *client, const void *pointer, poold_handle *out
 /* Finds the slot behind a handle that the client holds. */
 int poold_resolve(poold_client *client, poold_handle handle, poold_slot *out);
 
+/* Finds a descriptor of a held slot's pool, and the offset of the slot's bytes in it, for V4L2,
+ * Wayland and the like. The offset is a multiple of the pool's `align`. The descriptor is read-only
+ * if the slot is shared or the pool is open read-only. It belongs to the library, and lasts while
+ * the client holds a slot of the pool; a forked child does not get it. The first call for a pool
+ * and a kind of descriptor asks the daemon.
+ *
+ * The descriptor reaches the whole pool: use only the slot's bytes, while the client holds it. If
+ * the client ends, its slots are not reissued until every copy and every mapping of the descriptor
+ * has gone, in any process. */
+int poold_slot_fd(poold_client *client, poold_handle handle, int *fd, uint64_t *offset);
+
 /* Finds a held slot's index in its pool. */
 int poold_index_of(poold_client *client, poold_handle handle, size_t *index);
 
@@ -453,7 +466,8 @@ int poold_withdraw(poold_client *client, poold_handle ticket, poold_slot *out);
 int poold_share(poold_client *client, poold_slot *slot, poold_handle *tickets, size_t count);
 
 /* Returns 1 if the handle is a reference to a shared slot, which must not be written; otherwise 0,
- * or an error. */
+ * or an error. Such a write raises SIGSEGV in a client that has had no slot of that pool to itself
+ * and has not pinned it, unless the pool is strict. */
 int poold_is_shared(poold_client *client, poold_handle handle);
 
 /* These are the same calls, with the call site as an argument. */
@@ -513,7 +527,8 @@ typedef struct {
      * one. */
     int report_no_sender;
     /* If this is set, the pools of received slots are opened read-only. A pool that is open already
-     * stays as it is. */
+     * stays as it is. Unlike poold_open_read_only(), this leaves a pool direct, unless it is strict
+     * or the client has no right to write it. */
     int read_only;
     /* How many microseconds a wait polls before it sleeps on a futex. 0 means 10, and -1 means that
      * it does not poll. */

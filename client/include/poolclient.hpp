@@ -156,6 +156,12 @@ class slot
         return held_.size;
     }
 
+    /* Finds the slot's descriptor and offset, as poold_slot_fd() does. */
+    int descriptor(int *fd, uint64_t *offset) const noexcept
+    {
+        return poold_slot_fd(client_, held_.handle, fd, offset);
+    }
+
     uint64_t tag() const noexcept
     {
         return held_.tag;

@@ -1,11 +1,14 @@
-/* This is the layout in which the Python package puts arrays in a slot, with their names, types and
- * shapes. The header has 64 bytes, and each description 192:
+/* ---- Arrays ----
+ *
+ * poolclient_array.h has the layout in which the Python package puts arrays in a slot, with their
+ * names, types and shapes. The header has 64 bytes, and each description 192:
  *
  *   poold_array_header | one poold_array for each array | the items, each array at a multiple of 64
  *
  * Numbers are in the machine's byte order, items are in C order, and spare bytes are 0. These
- * functions are inline, and return 0 or a negative POOLD_E_* value without setting
- * poold_last_error(). A receiver should check an array's type and shape before it uses the items:
+ * functions are inline, and the library also exports them, for other languages. They return 0 or a
+ * negative POOLD_E_* value without setting poold_last_error(), and no pointer may be NULL. A
+ * receiver should check an array's type and shape before it uses the items:
  *
  *     poold_array luma;
  *     if (poold_arrays_find(&slot, "luma", &luma) == 0 && strcmp(luma.dtype, "|u1") == 0 &&
@@ -18,11 +21,16 @@
 
 #include "poolclient.h"
 
+#ifndef POOLD_ARRAY_FUNCTION_
+#define POOLD_ARRAY_FUNCTION_ static inline
+#endif
+
 #define POOLD_ARRAY_MAGIC "POOLDARR"
 #define POOLD_ARRAY_VERSION 1
 #define POOLD_ARRAY_ALIGN 64
 #define POOLD_ARRAY_DIMENSIONS 8
 
+/* A slot with arrays starts with this. */
 typedef struct {
     char magic[8]; /* with no NUL */
     uint32_t version;
@@ -30,6 +38,7 @@ typedef struct {
     uint64_t spare[6];
 } poold_array_header;
 
+/* This describes one array. */
 typedef struct {
     char name[64];  /* UTF-8, ending with a NUL; empty for a lone array */
     char dtype[32]; /* as NumPy's dtype.str, such as "|u1" or "<f4", ending with a NUL */
@@ -45,7 +54,7 @@ typedef char
     poold_array_layout_[sizeof(poold_array_header) == 64 && sizeof(poold_array) == 192 ? 1 : -1];
 
 /* Counts the bytes of an array's items. It gives POOLD_E_INVALID for a malformed description. */
-static inline int poold_array_bytes(const poold_array *array, size_t *bytes)
+POOLD_ARRAY_FUNCTION_ int poold_array_bytes(const poold_array *array, size_t *bytes)
 {
     if (!array->item_size || array->dimensions > POOLD_ARRAY_DIMENSIONS ||
         !memchr(array->name, 0, sizeof array->name) ||
@@ -64,7 +73,7 @@ static inline int poold_array_bytes(const poold_array *array, size_t *bytes)
 }
 
 /* Sets each array's offset, and *size to the bytes that a slot needs for them all. */
-static inline int poold_arrays_plan(poold_array *arrays, uint32_t count, size_t *size)
+POOLD_ARRAY_FUNCTION_ int poold_arrays_plan(poold_array *arrays, uint32_t count, size_t *size)
 {
     uint64_t end = sizeof(poold_array_header) + (uint64_t)count * sizeof *arrays;
     for (uint32_t i = 0; i < count; i++) {
@@ -80,7 +89,7 @@ static inline int poold_arrays_plan(poold_array *arrays, uint32_t count, size_t 
 
 /* Plans the arrays, describes them in the slot, and cuts slot->size to what they take. The items
  * are left to the caller. It gives POOLD_E_LIMIT if they do not fit in slot->size. */
-static inline int poold_arrays_write(poold_slot *slot, poold_array *arrays, uint32_t count)
+POOLD_ARRAY_FUNCTION_ int poold_arrays_write(poold_slot *slot, poold_array *arrays, uint32_t count)
 {
     poold_array_header header = {{0}, POOLD_ARRAY_VERSION, count, {0}};
     size_t size = 0;
@@ -97,7 +106,7 @@ static inline int poold_arrays_write(poold_slot *slot, poold_array *arrays, uint
 
 /* Counts the arrays in a slot. It gives POOLD_E_INVALID if the slot has no array header, and
  * POOLD_E_VERSION if the header has another version. */
-static inline int poold_arrays_count(const poold_slot *slot, uint32_t *count)
+POOLD_ARRAY_FUNCTION_ int poold_arrays_count(const poold_slot *slot, uint32_t *count)
 {
     poold_array_header header;
     if (slot->size < sizeof header)
@@ -115,7 +124,8 @@ static inline int poold_arrays_count(const poold_slot *slot, uint32_t *count)
 
 /* Copies out a description, and checks that its items lie within the slot, whatever the sender
  * wrote. It gives POOLD_E_NOT_FOUND for an index past the last array. */
-static inline int poold_arrays_read(const poold_slot *slot, uint32_t index, poold_array *out)
+POOLD_ARRAY_FUNCTION_ int poold_arrays_read(const poold_slot *slot, uint32_t index,
+                                            poold_array *out)
 {
     uint32_t count = 0;
     size_t bytes = 0;
@@ -131,7 +141,8 @@ static inline int poold_arrays_read(const poold_slot *slot, uint32_t index, pool
 }
 
 /* Does the same for the array with this name. */
-static inline int poold_arrays_find(const poold_slot *slot, const char *name, poold_array *out)
+POOLD_ARRAY_FUNCTION_ int poold_arrays_find(const poold_slot *slot, const char *name,
+                                            poold_array *out)
 {
     for (uint32_t index = 0;; index++) {
         int error = poold_arrays_read(slot, index, out);
@@ -141,7 +152,7 @@ static inline int poold_arrays_find(const poold_slot *slot, const char *name, po
 }
 
 /* Returns the address of an array's first item. */
-static inline void *poold_array_items(const poold_slot *slot, const poold_array *array)
+POOLD_ARRAY_FUNCTION_ void *poold_array_items(const poold_slot *slot, const poold_array *array)
 {
     return (char *)slot->data + array->offset;
 }

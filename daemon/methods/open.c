@@ -23,6 +23,7 @@ struct opening {
     bool attaches;
     bool wants_ledger;
     bool read_only;
+    bool keeps_ledger; /* also if read-only */
     bool is_by_id;
     uint64_t receipt;
 };
@@ -36,7 +37,11 @@ static int attach(struct client *client, struct pool *pool, const struct opening
         how->read_only || (how->is_by_id && access_to_pool(client, pool) != RIGHT_WRITE);
     if (access_check_pool(client, pool, read_only ? RIGHT_READ : RIGHT_WRITE, failure))
         return failure->code;
-    bool direct = how->wants_ledger && !read_only && client->sites.journal && !settings->brokered;
+    /* The last reader of a strict pool's slot poisons it, which only the daemon could do here. */
+    bool may_have_ledger = !read_only || (how->keeps_ledger && !settings->strict &&
+                                          access_to_pool(client, pool) == RIGHT_WRITE);
+    bool direct =
+        how->wants_ledger && may_have_ledger && client->sites.journal && !settings->brokered;
     /* A closing pool may still be opened by id, so that offered and queued slots can drain. */
     if (pool->removed || (pool->closing && !how->is_by_id))
         return fail(failure, E_NOT_FOUND, "pool \"%s\" is being destroyed", pool->name);
@@ -208,13 +213,33 @@ static struct pool *find_by_size(struct call *call)
     return pool;
 }
 
+/* Gives one more descriptor of the slots of a pool that the client has open. */
+static int open_extra(struct call *call, const struct opening *how)
+{
+    bool drops_ledger = get_bool(call->args, "drops_ledger");
+    struct attachment *attachment = argument_attachment(call);
+    if (!attachment ||
+        reply_admit_fds(call->result, call->client, 1, how->receipt, call->failure) ||
+        attachment_add_lease(attachment, how->read_only, &call->fds, call->failure))
+        return call->failure->code;
+    if (drops_ledger)
+        attachment_drop_ledger(attachment);
+    put_array(call->result, "fds");
+    put_text(call->result, NULL, "slots");
+    put_end(call->result);
+    return 0;
+}
+
 int method_open(struct call *call)
 {
     struct opening how = {.attaches = true,
                           .read_only = get_bool(call->args, "read_only"),
+                          .keeps_ledger = get_bool(call->args, "keeps_ledger"),
                           .receipt = get_uint(call->args, "receipt", 0, UINT64_MAX, 0),
                           .wants_ledger =
                               get_uint(call->args, "direct", 0, UINT32_MAX, 0) == LAYOUT_VERSION};
+    if (get_bool(call->args, "extra"))
+        return open_extra(call, &how);
     const msgpack_object *named = get_object(call->args, "pool");
     how.is_by_id = named && named->type == MSGPACK_OBJECT_POSITIVE_INTEGER;
     struct pool *pool = NULL;

@@ -91,7 +91,7 @@ int attachment_open(struct client *client, struct pool *pool, bool direct, bool 
 {
     enum pool_use use = USE_BY_PROGRAM;
     if (add_lease(&pool->slots, client, read_only, fds, failure) ||
-        (direct && add_lease(&pool->ledger_memory, client, read_only, fds, failure)))
+        (direct && add_lease(&pool->ledger_memory, client, false, fds, failure)))
         return failure->code;
 
     struct attachment *attachment = attachment_find(client, pool);
@@ -111,6 +111,19 @@ int attachment_open(struct client *client, struct pool *pool, bool direct, bool 
     client->may_be_in_ledgers = true;
     store_relaxed(&pool->ledger.header->tick, clock_tick());
     return 0;
+}
+
+int attachment_add_lease(const struct attachment *attachment, bool read_only,
+                         struct descriptors *fds, struct failure *failure)
+{
+    return add_lease(&attachment->pool->slots, attachment->client,
+                     read_only || attachment->read_only, fds, failure);
+}
+
+void attachment_drop_ledger(struct attachment *attachment)
+{
+    attachment->direct = false;
+    attachment_save(attachment, NULL);
 }
 
 void attachment_pin(struct attachment *attachment, bool pinned)

@@ -40,6 +40,11 @@ struct attachment *attachment_new(struct client *client, struct pool *pool, bool
  * two uses, the stronger counts. */
 int attachment_open(struct client *client, struct pool *pool, bool direct, bool read_only,
                     struct descriptors *fds, struct failure *failure);
+/* Adds another leased descriptor of the slots, which allows no more than the attachment does. */
+int attachment_add_lease(const struct attachment *attachment, bool read_only,
+                         struct descriptors *fds, struct failure *failure);
+/* Serves the client as a brokered one from now on. */
+void attachment_drop_ledger(struct attachment *attachment);
 void attachment_close(struct attachment *attachment);
 void attachment_set_use(struct attachment *attachment, enum pool_use use);
 /* Call when a slot of the pool is freed under its holder, which may be NULL. */

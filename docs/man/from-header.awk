@@ -1,4 +1,4 @@
-# Turns poolclient.h into the man page libpoolclient(3).
+# Turns the C headers into the man page libpoolclient(3).
 #
 # The first comment gives the page's name and description, and "---- Title ----" starts a section.
 # Any other comment describes the declarations below it, up to the next comment or blank line.
@@ -76,6 +76,20 @@ BEGIN {
     next
 }
 
+# An inline function's body is not shown, nor a typedef that only checks a layout.
+/^\{/ {
+    while ($0 !~ /^}/ && getline > 0)
+        continue
+    next
+}
+
+/^typedef char/ {
+    while ($0 !~ /;$/ && getline > 0)
+        continue
+    comment_lines = 0
+    next
+}
+
 /^typedef struct \{/ {
     print_term(struct_name())
     end_entry()
@@ -111,10 +125,10 @@ $2 == "=" {
 
 {
     declaration = $0
-    while (declaration !~ /;$/ && getline > 0)
+    while (declaration !~ /;|\)$/ && getline > 0)
         declaration = declaration " " $0
     gsub(/  +/, " ", declaration)
-    sub(/^ /, "", declaration)
+    sub(/^ |^POOLD_ARRAY_FUNCTION_ /, "", declaration)
     print_term(declaration)
 }
 

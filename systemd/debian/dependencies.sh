@@ -37,6 +37,7 @@ test   python3-pip                     python pip
 test   python3-venv                    python ensurepip
 test   python3-wheel-whl               wheel_file wheel
 test   systemd                         runs systemd-analyze
+test   valgrind                        runs valgrind
 test   procps                          runs pgrep
 test   git                             runs git
 fuzz   clang                           runs clang

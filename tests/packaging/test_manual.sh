@@ -65,7 +65,8 @@ library_page_has_every_function_and_error() {
     functions=$(nm -D --defined-only "$build/libpoolclient.so" | grep -oE 'poold_\w+' |
         grep -v '_v1$') # the inline header's own
     errors=$(grep -oE 'POOLD_E_[A-Z_]+' $header | sort -u)
-    commented=$(awk 'is_below_comment; { is_below_comment = /\*\/$/ }' $header)
+    commented=$(awk 'is_below_comment; { is_below_comment = /\*\/$/ }' $header \
+        client/include/poolclient_array.h)
     # shellcheck disable=SC2046,SC2086 # one argument for each name
     {
         assert_named "$(described $page)" $page 100 $functions

@@ -85,6 +85,21 @@ static PyObject *slot_renew(struct slot *slot, FAST_PARAMETERS)
     return end_use(slot, use, error);
 }
 
+static PyObject *slot_descriptor(struct slot *slot, PyObject *Py_UNUSED(unused))
+{
+    int fd = -1;
+    uint64_t offset = 0;
+    PyObject *use = view_of_slot(slot, NULL);
+    if (!use)
+        return NULL;
+    int error =
+        WITHOUT_GIL(poold_slot_fd(slot->connection->client, slot->raw.handle, &fd, &offset));
+    if (error)
+        return end_use(slot, use, error);
+    Py_DECREF(use);
+    return Py_BuildValue("(iK)", fd, (unsigned long long)offset);
+}
+
 static PyObject *slot_parts(struct slot *slot, PyObject *Py_UNUSED(unused))
 {
     poold_slot parts[POOLD_MAX_PARTS];
@@ -167,6 +182,9 @@ static PyMethodDef methods[] = {
      "keep($self)\n--\n\nMarks the slot as long-lived, so that it is never overdue."},
     FAST_METHOD("renew", slot_renew,
                 "renew($self, ttl=None)\n--\n\nStarts its lifetime afresh; None is the pool's."),
+    {"descriptor", (PyCFunction)slot_descriptor, METH_NOARGS,
+     "descriptor($self)\n--\n\nIts pool's file descriptor, not to be closed, and its offset "
+     "there."},
     {"parts", (PyCFunction)slot_parts, METH_NOARGS,
      "parts($self)\n--\n\nA memoryview of each part, if the slot is an assembly's parent."},
     {"_view", (PyCFunction)view_made_at, METH_O, NULL},

@@ -22,6 +22,8 @@ void pool_free(poold_pool *pool)
         list_remove(&pool->in_client);
     }
     asan_tracker_free(pool->asan);
+    slot_descriptor_close(&pool->for_reading);
+    slot_descriptor_close(&pool->for_writing);
     /* A forked child has no such mappings, and may have others in their place. */
     if (client->is_ours)
         payload_unmap(&pool->payload);

@@ -34,6 +34,18 @@ static int adopt(poold_client *client, struct exchange *open, struct expected_po
     return error;
 }
 
+/* Tells the daemon that the client will not use the ledger that it was given. */
+static void drop_ledger(poold_pool *pool)
+{
+    struct exchange open;
+    pool_begin_exchange(pool, &open, "open");
+    put_bool(&open.request, "extra", true);
+    put_bool(&open.request, "read_only", pool->is_read_only);
+    put_bool(&open.request, "drops_ledger", true);
+    client_run_for_fds(pool->client, &open);
+    exchange_end(&open);
+}
+
 /* Runs an `open` whose arguments have been put, and maps the pool if need be. The caller holds the
  * catalog lock, and then raises `opens` or sets `is_retained`. */
 static int pool_open(poold_client *client, struct exchange *open, struct expected_pool expected,
@@ -45,6 +57,8 @@ static int pool_open(poold_client *client, struct exchange *open, struct expecte
     if (!error)
         error = adopt(client, open, expected, out);
     descriptors_close(&open->fds);
+    if (!error && !(*out)->is_direct && get_object(open->result, "salt"))
+        drop_ledger(*out);
     forks_allow();
     if (!error)
         pool_prefault(*out, get_uint(open->result, "prefault", 0, UINT64_MAX, 0));
@@ -60,6 +74,7 @@ int pool_retain_locked(poold_client *client, unsigned id, bool read_only, poold_
         exchange_begin(&open, &client->connection, "open");
         put_uint(&open.request, "pool", id);
         put_bool(&open.request, "read_only", read_only);
+        put_bool(&open.request, "keeps_ledger", read_only);
         error = pool_open(client, &open, (struct expected_pool){.is_by_id = true, .id = id}, out);
         exchange_end(&open);
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/src/base/site_table.h"
+#include "client/src/base/slot_descriptor.h"
 #include "client/src/model/asan.h"
 #include "client/src/model/client.h"
 #include "client/src/model/payload.h"
@@ -34,6 +35,7 @@ struct poold_pool {
     uint16_t id;
     char name[LIMIT_NAME + 1];
     struct payload payload;
+    struct slot_descriptor for_reading, for_writing;
     struct address_range *range;
     struct asan_tracker *asan; /* NULL without ASan */
     poold_hooks hooks;
