@@ -4,6 +4,8 @@
 #include <uv.h>
 
 #include "daemon/audit/leaks.h"
+#include "daemon/base/bitmap.h"
+#include "daemon/base/slice.h"
 #include "daemon/base/timer.h"
 #include "daemon/engine/channel_context.h"
 #include "daemon/engine/channel_lifecycle.h"
@@ -28,6 +30,7 @@ static struct list reaping = LIST_INIT(reaping);
 static uv_timer_t probe_timer;
 static int64_t probe_timer_at = NEVER;
 static struct scan reaping_scan;
+static size_t groups_recorded; /* of its tally */
 
 static void start_scan(void);
 static void probe_lingering(uv_timer_t *timer);
@@ -80,30 +83,46 @@ static void finish_pool(struct scan *scan, struct pool *pool)
     pool_finish_repair(pool, scan->counters.states[SLOT_SHARED]);
 }
 
-static void scan_done(struct scan *scan)
+static bool report_and_depart(struct scan *scan)
 {
-    for (size_t i = 0; i < scan->tally.count; i++) {
-        const struct slot_group *group = &scan->tally.groups[i];
+    struct slice slice = {0};
+    for (; groups_recorded < scan->tally.count; groups_recorded++) {
+        if (!slice_has_room(&slice))
+            return false;
+        const struct slot_group *group = &scan->tally.groups[groups_recorded];
         const struct client *client = owners_find(actor_owner(group->who));
         leaks_record(EVENT_LEAK, group, client && client->said_goodbye ? "disconnected" : "died");
     }
-    leaks_record_unlisted(scan->tally.left_out);
+    slice = (struct slice){0};
     list_for_each(struct client, client, &reaping, in_reaper) {
+        if (!slice_has_room(&slice))
+            return false;
         list_remove(&client->in_reaper);
         list_for_each(struct attachment, attachment, &client->attachments, in_client)
             attachment_close(attachment);
         endpoints_close_all(client);
         client_depart(client);
     }
+    return true;
+}
+
+static void scan_done(struct scan *scan)
+{
+    leaks_record_unlisted(scan->tally.left_out);
     start_scan();
 }
 
 static bool add_pools(void)
 {
-    list_for_each(struct client, client, &gone, in_reaper)
-        list_for_each(struct attachment, attachment, &client->attachments, in_client)
-            if (!scan_add(&reaping_scan, attachment->pool))
+    uint64_t added[POOL_IDS / 64] = {0};
+    list_for_each(struct client, client, &gone, in_reaper) {
+        list_for_each(struct attachment, attachment, &client->attachments, in_client) {
+            struct pool *pool = attachment->pool;
+            if (!bit_is_set(added, pool->id) && !scan_add(&reaping_scan, pool))
                 return false;
+            bit_set(added, pool->id);
+        }
+    }
     return true;
 }
 
@@ -111,8 +130,12 @@ static void start_scan(void)
 {
     if (!list_is_empty(&reaping) || list_is_empty(&gone))
         return;
-    reaping_scan =
-        (struct scan){.visit = repair, .select = reclaim, .leave = finish_pool, .done = scan_done};
+    reaping_scan = (struct scan){.visit = repair,
+                                 .select = reclaim,
+                                 .leave = finish_pool,
+                                 .finish = report_and_depart,
+                                 .done = scan_done};
+    groups_recorded = 0;
     if (!add_pools()) {
         scan_drop_pools(&reaping_scan);
         probe_no_later_than(clock_ms() + PROBE_MOST_MS);
@@ -166,11 +189,18 @@ static void probe_lingering(uv_timer_t *timer)
     (void)timer;
     int64_t now = clock_ms();
     probe_timer_at = NEVER;
+    struct slice slice = {0};
     list_for_each(struct client, client, &lingering, in_reaper) {
-        if (client->probe_at <= now)
-            probe(client, now);
-        else
+        if (client->probe_at > now) {
             probe_no_later_than(client->probe_at);
+        } else if (slice_has_room(&slice)) { /* the kernel walks all of a pool's leases for each */
+            list_remove(&client->in_reaper);
+            list_append(&lingering, &client->in_reaper);
+            probe(client, now);
+        } else {
+            probe_no_later_than(now);
+            break;
+        }
     }
     start_scan();
 }

@@ -157,13 +157,17 @@ static bool step(struct job *job)
         scan->entered = false;
         scan->position++;
     }
-    return scan->position == scan->pool_count;
+    if (scan->position < scan->pool_count)
+        return false;
+    if (!scan->is_sorted)
+        tally_sort(&scan->tally);
+    scan->is_sorted = true;
+    return !scan->finish || scan->finish(scan);
 }
 
 static void done(struct job *job)
 {
     struct scan *scan = container_of(job, struct scan, job);
-    tally_sort(&scan->tally);
     struct scan held = *scan;
     scan->done(scan);
     tally_free(&held.tally);
@@ -175,7 +179,7 @@ void scan_start(struct scan *scan, enum job_queue queue)
     assert(!scan->updates_counters || queue == JOBS_ORDINARY);
     scan->job = (struct job){.step = step, .done = done};
     scan->position = 0;
-    scan->entered = false;
+    scan->entered = scan->is_sorted = false;
     job_submit(&scan->job, queue);
 }
 

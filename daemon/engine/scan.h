@@ -16,6 +16,8 @@ struct scan {
     /* Sees the records in use, and may act on them. Returns true to tally one as it was before. */
     bool (*select)(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word);
     void (*leave)(struct scan *scan, struct pool *pool);
+    /* Runs after the last pool, with the tally sorted, in each step until it returns true. */
+    bool (*finish)(struct scan *scan);
     void (*done)(struct scan *scan); /* may free or restart the scan */
     bool selects_all;                /* in place of `select` */
     bool updates_counters;           /* only for ordinary jobs, which do not overlap */
@@ -38,6 +40,7 @@ struct scan {
     size_t position;
     bool entered;
     bool is_past_slots;
+    bool is_sorted;
 };
 
 bool scan_has(const struct scan *scan, const struct pool *pool);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/base/failure.h"
+#include "daemon/base/spare_fds.h"
 #include "daemon/base/timer.h"
 #include "daemon/engine/journals.h"
 #include "daemon/methods/methods.h"
@@ -61,6 +62,12 @@ static int serve(struct call *call, const msgpack_object *name, const msgpack_ob
         return fail(call->failure, E_INVALID, "\"hello\" must come before \"%s\"", method->name);
     if (method->traits & ADMIN && client_check_admin(call->client, method->name, call->failure))
         return call->failure->code;
+    /* A client that has gone may have left thousands of questions in its socket. */
+    if (method->traits & (REPORT | ASKS) &&
+        (!call->wants_reply || connection_is_unheard(call->client->connection)))
+        return fail(call->failure, E_DISCONNECTED, "nobody reads the reply");
+    if (call->client->is_tool)
+        spare_fds_lend(REQUEST_FDS);
     if (method->traits & (REPORT | ADMIN))
         journals_collect_all();
     tick_wake();
@@ -92,6 +99,7 @@ static void answer(struct call *call, const msgpack_object *name, const msgpack_
         reply_send(call->client, call->id, &reply, call->is_report, &call->fds);
     call_end_intent(call->intent, call->client);
     descriptors_close(&call->fds);
+    spare_fds_keep();
     free(call->error_fields);
     writer_free(&reply);
     call->failure = call->args.failure = NULL;

@@ -8,6 +8,7 @@ enum {
     REPORT = 2,  /* the journals are collected first, and the reply is filtered for privacy */
     ADMIN = 4,   /* the journals are collected first, and only administrators may call it */
     REMOVES = 8, /* a repeated request succeeds if the thing has gone already */
+    ASKS = 16,   /* like a report, it is skipped if nobody will read the reply */
 };
 
 /* The table is searched in order, so the most frequent methods come first. */
@@ -51,7 +52,7 @@ enum {
     X(slots, REPORT)                                                   \
     X(inspect, REPORT)                                                 \
     X(check, REPORT)                                                   \
-    X(settings, 0)                                                     \
+    X(settings, ASKS)                                                  \
     X(prewarm, 0)                                                      \
     X(shrink, 0)                                                       \
     X(condemn, AFTER_HELLO) /* lends idle slots to a destroy hook */   \

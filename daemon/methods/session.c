@@ -6,6 +6,7 @@
 
 #include "daemon/base/failure.h"
 #include "daemon/base/machine.h"
+#include "daemon/base/spare_fds.h"
 #include "daemon/base/timer.h"
 #include "daemon/engine/reaper.h"
 #include "daemon/methods/arguments.h"
@@ -56,8 +57,11 @@ int method_hello(struct call *call)
                     ", and poold %s speaks version %d",
                     oldest, newest, POOLD_VERSION, PROTOCOL_VERSION);
 
+    client->is_tool = name && strcmp(name, "poolctl") == 0 && client_is_admin(client);
     if (client_check_room(client, true, call->failure) || owners_assign(client, call->failure))
         return call->failure->code;
+    if (client->is_tool || client->has_spare_fd)
+        spare_fds_lend(REQUEST_FDS);
     if (admit(call, name, layout == LAYOUT_VERSION, wants_token)) {
         memset(client->token, 0, sizeof client->token);
         owners_unassign(client);
@@ -90,6 +94,8 @@ static struct client *find_detached(struct call *call, const char *token)
     if (call->client->owner || !list_is_empty(&call->client->calls))
         return fail_null(call->failure, E_INVALID,
                          "\"resume\" must be a connection's first request");
+    if (call->client->is_beyond_limit && client_check_room(call->client, false, call->failure))
+        return NULL;
     struct client *client = reaper_take_detached(token);
     if (!client && strncmp(token, instance, strlen(instance)) != 0)
         fail(call->failure, E_RESTARTED, "%s", error_text(E_RESTARTED));

@@ -10,15 +10,19 @@
 
 #include "daemon/base/failure.h"
 #include "daemon/base/machine.h"
+#include "daemon/base/spare_fds.h"
 #include "daemon/config/live.h"
 #include "daemon/store/store.h"
 #include "proto/base/clock.h"
 #include "proto/base/hash.h"
 #include "proto/base/text.h"
 
+#define EXTRA_CLIENTS 8 /* for administrators, beyond max_clients */
+
 struct list present_clients = LIST_INIT(present_clients);
 static size_t present_count;
 static size_t detached_count;
+static size_t users_count; /* of the present clients, those that are no administrators */
 
 bool client_is_listed(const struct client *client, const struct access_list *list)
 {
@@ -70,8 +74,10 @@ int client_register(struct client *client, struct failure *failure)
     assert(list_is_empty(&client->link));
     if (!client_is_admin(client) && !(client->user = user_ref(client->uid)))
         return fail_no_memory(failure);
-    if (client->user)
+    if (client->user) {
         client->user->clients++;
+        users_count++;
+    }
     list_append(&present_clients, &client->link);
     present_count++;
     return 0;
@@ -81,8 +87,10 @@ void client_unregister(struct client *client)
 {
     assert(client->state != CLIENT_DEPARTED && present_count > 0);
     client_set_state(client, CLIENT_DEPARTED);
-    if (client->user)
+    if (client->user) {
         client->user->clients--;
+        users_count--;
+    }
     user_unref(client->user);
     client->user = NULL;
     list_remove(&client->link);
@@ -91,13 +99,31 @@ void client_unregister(struct client *client)
         close(client->upload_fd);
 }
 
-int client_check_room(const struct client *client, bool counts_detached, struct failure *failure)
+int client_fail_for_room(const struct client *client, struct failure *failure)
+{
+    if (client->has_spare_fd)
+        return fail(failure, E_LIMIT,
+                    "the daemon has run out of file descriptors; raise its RLIMIT_NOFILE");
+    return fail(failure, E_LIMIT, "the daemon has %" PRIu64 " clients, which is its max_clients",
+                live_config()->max_clients);
+}
+
+/* Says how many halves of the administrators' room a client may use. */
+enum extra_room {
+    NO_EXTRA,
+    HALF_EXTRA,
+    ALL_EXTRA,
+};
+
+static int check_room(const struct client *client, bool counts_detached, enum extra_room extra,
+                      struct failure *failure)
 {
     const struct user *user = client->user;
     size_t count = counts_detached ? present_count : present_count - detached_count;
-    if (count > live_config()->max_clients)
-        return fail(failure, E_LIMIT, "the daemon has %zu clients, which is its max_clients",
-                    count - 1);
+    /* One spare descriptor always stays, with which to refuse a client. */
+    bool has_fd = !client->has_spare_fd || spare_fds_count() > SPARE_FDS - SPARE_FDS * extra / 2;
+    if (!has_fd || count > live_config()->max_clients + EXTRA_CLIENTS * extra / 2)
+        return client_fail_for_room(client, failure);
     if (!user)
         return 0;
     count = counts_detached ? user->clients : user->clients - user->detached;
@@ -106,6 +132,12 @@ int client_check_room(const struct client *client, bool counts_detached, struct 
                     "uid %u has %zu clients, which is the daemon's user_max_clients", client->uid,
                     count - 1);
     return 0;
+}
+
+int client_check_room(const struct client *client, bool counts_detached, struct failure *failure)
+{
+    enum extra_room extra = !client->user && users_count ? HALF_EXTRA : NO_EXTRA;
+    return check_room(client, counts_detached, client->is_tool ? ALL_EXTRA : extra, failure);
 }
 
 void client_set_state(struct client *client, enum client_state state)
@@ -145,7 +177,10 @@ struct client *client_new(int socket, struct failure *failure)
     if (!client)
         return fail_null(failure, E_SYSTEM, NO_MEMORY_TEXT);
     if (!read_groups(client, socket, peer.gid, failure) && !client_register(client, failure)) {
-        if (!client_check_room(client, false, failure))
+        client->has_spare_fd = spare_fds_count() < SPARE_FDS;
+        client->is_beyond_limit =
+            client->has_spare_fd || present_count - detached_count > live_config()->max_clients;
+        if (!check_room(client, false, client->user ? NO_EXTRA : ALL_EXTRA, failure))
             return client;
         client_unregister(client);
     }

@@ -29,6 +29,9 @@ struct client {
     bool said_goodbye;
     bool may_be_in_ledgers; /* it has opened a pool or a channel */
     bool reads_catalog;     /* it caches size classes or templates */
+    bool is_beyond_limit;   /* it connected at max_clients, or at the limit on descriptors */
+    bool has_spare_fd;      /* it was the latter */
+    bool is_tool;           /* it is an administrator's poolctl */
     pid_t pid;
     uid_t uid;
     gid_t *groups; /* its own first, and then the supplementary ones */
@@ -66,7 +69,8 @@ struct client {
 
 extern struct list present_clients;
 
-/* Makes and registers the client at the other end of a socket. Returns NULL on failure. */
+/* Makes and registers the client at the other end of a socket. Returns NULL on failure. A few
+ * administrators are let in beyond the limits, which is enough for them to ask for reports. */
 struct client *client_new(int socket, struct failure *failure);
 /* Makes an unregistered client for a process with no connection, such as the sender of a signal. */
 struct client *client_new_for_process(pid_t pid, uid_t uid);
@@ -78,9 +82,15 @@ void client_set_state(struct client *client, enum client_state state);
 int client_register(struct client *client, struct failure *failure);
 /* Undoes client_register(), and marks the client as departed. */
 void client_unregister(struct client *client);
-/* Fails if the clients, with this one, are more than the daemon's or its user's limit. A new
- * connection may be that of a detached client, so those count only once it has said `hello`. */
+/* Checks at `hello` or `resume` that a client may stay. It fails if the clients, with this one, are
+ * more than the daemon's or its user's limit. A new connection may be that of a detached client, so
+ * those count only at `hello`.
+ *
+ * poolctl may stay beyond the daemon's limits. So may an administrator's other programs, in half of
+ * the extra room, unless all clients are administrators': the limit is then meant for them. */
 int client_check_room(const struct client *client, bool counts_detached, struct failure *failure);
+/* Says which of the daemon's limits the client has met. */
+int client_fail_for_room(const struct client *client, struct failure *failure);
 size_t client_count(void);
 /* Tells libraries that what they know of pools and templates may be out of date. */
 void clients_announce_catalog(void);

@@ -9,22 +9,31 @@
 
 #include "daemon/base/failure.h"
 #include "daemon/base/log.h"
+#include "daemon/base/slice.h"
+#include "daemon/base/spare_fds.h"
+#include "daemon/base/timer.h"
 #include "daemon/model/intent.h"
 #include "daemon/net/reply.h"
 #include "proto/wire/frame.h"
 
-#define MESSAGES_PER_TURN 64
+/* A connection is served for this long, or for one request, before the next one is. */
+#define TURN_NS 100000
+#define SILENT_MOST 4
+#define SILENT_MS 1000
 
 struct connection {
     uv_poll_t watcher;
-    struct list link;
+    struct list link; /* in `connections`, and then in `closed` */
     struct list in_backlog;
+    struct list in_silent;
+    int64_t silent_until;
     struct client *client;
     int fd;
     int events; /* what the watcher asks for */
     bool held;
     bool ended;
     bool serving;
+    bool is_unheard; /* the peer reads no more */
     struct inflight inflight;
     struct frame frame;
     char *input; /* received and not yet served; it starts with the message that `frame` is in */
@@ -35,7 +44,11 @@ struct connection {
 
 static struct list connections = LIST_INIT(connections);
 static struct list backlog = LIST_INIT(backlog); /* those whose input may hold a whole message */
+static struct list closed = LIST_INIT(closed);   /* those that are yet to be freed */
 static uv_idle_t backlog_runner;
+/* These were let in beyond a limit, and have sent nothing yet. The oldest comes first. */
+static struct list silent = LIST_INIT(silent);
+static uv_timer_t silent_timer;
 static size_t buffered;
 static struct connection_callbacks callbacks;
 
@@ -45,11 +58,19 @@ static void run_backlog(uv_idle_t *idle);
 static void on_closed(uv_handle_t *handle)
 {
     struct connection *connection = handle->data;
+    list_append(&closed, &connection->link);
+    uv_idle_start(&backlog_runner, run_backlog);
+}
+
+static void connection_free(struct connection *connection)
+{
+    list_remove(&connection->link);
     free(connection->input);
     outbox_clear(&connection->outbox);
     inflight_end(&connection->inflight);
     callbacks.on_closed(connection->client);
     free(connection);
+    spare_fds_keep();
 }
 
 static void end(struct connection *connection)
@@ -61,6 +82,7 @@ static void end(struct connection *connection)
     buffered -= connection->charged;
     list_remove(&connection->link);
     list_remove(&connection->in_backlog);
+    list_remove(&connection->in_silent);
     uv_close((uv_handle_t *)&connection->watcher, on_closed);
 }
 
@@ -173,18 +195,24 @@ static void serve(struct connection *connection, const char *bytes, size_t size)
 {
     enum frame_status status = FRAME_COMPLETE;
     size_t at = 0;
+    int64_t until = 0;
     assert(!connection->serving);
     connection->serving = true;
-    for (int i = 0; i < MESSAGES_PER_TURN && at < size && can_serve(connection); i++) {
+    while (at < size && can_serve(connection)) {
         status = frame_scan(&connection->frame, bytes + at, size - at, LIMIT_REQUEST_BYTES);
         if (status != FRAME_COMPLETE) {
             refuse_frame(connection, status);
             break;
         }
         size_t length = connection->frame.size;
+        if (at + length < size && !at) /* a lone request does not pay for the clock */
+            until = clock_ns(CLOCK_MONOTONIC) + TURN_NS;
         connection->frame = (struct frame){0};
+        list_remove(&connection->in_silent);
         callbacks.on_message(connection->client, bytes + at, length);
         at += length;
+        if (at < size && clock_ns(CLOCK_MONOTONIC) >= until)
+            break;
     }
     connection->serving = false;
     save_input(connection, bytes + at, size - at);
@@ -196,18 +224,21 @@ static void serve(struct connection *connection, const char *bytes, size_t size)
 
 static void run_backlog(uv_idle_t *idle)
 {
-    struct list turn;
-    list_init(&turn);
-    list_for_each(struct connection, connection, &backlog, in_backlog) {
-        list_remove(&connection->in_backlog);
-        list_append(&turn, &connection->in_backlog);
-    }
-    uv_idle_stop(idle);
     struct connection *next;
-    while ((next = list_first(struct connection, &turn, in_backlog))) {
+    struct slice freeing = {0};
+    while ((next = list_first(struct connection, &closed, link)) && slice_has_room(&freeing))
+        connection_free(next);
+
+    /* One that has more to do goes to the back. */
+    int64_t until = clock_ns(CLOCK_MONOTONIC) + SLICE_NS;
+    while ((next = list_first(struct connection, &backlog, in_backlog))) {
         list_remove(&next->in_backlog);
         serve(next, next->input, next->input_size);
+        if (backlog.next == &next->in_backlog || clock_ns(CLOCK_MONOTONIC) >= until)
+            break;
     }
+    if (list_is_empty(&closed) && list_is_empty(&backlog))
+        uv_idle_stop(idle);
 }
 
 static void receive(struct connection *connection)
@@ -236,6 +267,7 @@ static void flush(struct connection *connection)
     int error = outbox_flush(&connection->outbox, connection->fd);
     if (error)
         outbox_clear(&connection->outbox);
+    connection->is_unheard |= error == EPIPE || error == ECONNRESET;
     if (outbox_is_empty(&connection->outbox))
         intents_end_answered(connection->client);
     if (error == ETOOMANYREFS)
@@ -305,6 +337,11 @@ bool connection_has_unsent(const struct connection *connection)
     return !outbox_is_empty(&connection->outbox);
 }
 
+bool connection_is_unheard(const struct connection *connection)
+{
+    return connection->is_unheard;
+}
+
 struct inflight *connection_inflight(struct connection *connection)
 {
     return &connection->inflight;
@@ -324,8 +361,28 @@ void connection_hold(struct connection *connection, bool held)
     resume(connection);
 }
 
-void connection_accept(int fd)
+static void dismiss_silent(uv_timer_t *timer)
 {
+    size_t count = 0;
+    list_for_each(struct connection, connection, &silent, in_silent)
+        count++;
+    list_for_each(struct connection, connection, &silent, in_silent) {
+        int left = deadline_left(connection->silent_until);
+        if (left && count <= SILENT_MOST) {
+            timer_start(timer, dismiss_silent, (uint64_t)left);
+            break;
+        }
+        struct failure failure;
+        client_fail_for_room(connection->client, &failure);
+        send_last_error(connection->fd, failure.code, failure.message);
+        end(connection);
+        count--;
+    }
+}
+
+bool connection_accept(int fd)
+{
+    spare_fds_keep();
     struct failure failure = {0};
     struct connection *connection = calloc(1, sizeof *connection);
     struct client *client = connection ? client_new(fd, &failure) : NULL;
@@ -336,7 +393,7 @@ void connection_accept(int fd)
             callbacks.on_closed(client);
         free(connection);
         connection_refuse(fd, failure.code, failure.message);
-        return;
+        return true;
     }
     connection->watcher.data = connection;
     connection->fd = fd;
@@ -345,12 +402,20 @@ void connection_accept(int fd)
     outbox_init(&connection->outbox);
     inflight_init(&connection->inflight, fd, &connection->outbox, client->user);
     list_init(&connection->in_backlog);
+    list_init(&connection->in_silent);
     list_append(&connections, &connection->link);
     update_watcher(connection);
+    if (!client->is_beyond_limit)
+        return true;
+    connection->silent_until = deadline_after(SILENT_MS);
+    list_append(&silent, &connection->in_silent);
+    dismiss_silent(&silent_timer);
+    return false;
 }
 
 void connections_start(struct connection_callbacks given)
 {
     callbacks = given;
+    spare_fds_keep();
     uv_idle_init(uv_default_loop(), &backlog_runner);
 }

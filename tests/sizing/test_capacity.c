@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "proto/wire/limits.h"
+#include "tests/support/ctl_tool.h"
 #include "tests/support/frames_fixture.h"
 
 /* Under ASan the tests use a tenth of each number, which takes the same paths. */
@@ -82,6 +83,7 @@ static void a_client_beyond_max_clients_is_told_so(void **state)
         AWAIT(connects(daemon, &clients[i]));
     assert_error(poold_connect(daemon->socket, "extra", &extra), POOLD_E_LIMIT);
     assert_contains(poold_last_error(), "max_clients");
+    assert_length_at(CTL_JSON(daemon, "clients"), "clients", 3);
 
     poold_disconnect(clients[0]);
     AWAIT(connects(daemon, &clients[0]));

@@ -183,6 +183,12 @@ const struct row rows[] = {
     {"idlers-direct", "one ping, beside 2,000 idle clients of a direct pool",
      "shape=ping ms=250", AGAINST_ONE_IDLE_CLIENT("probe"), .max_rounds = FEW_ROUNDS},
 
+    {"fair-flood", "the slowest ping, while a client floods 2,048 pools' settings and leaves",
+     "shape=ping-flood pools=2048 size=64 slots=1 ms=250", PROBE_UNDER(50 * MS),
+     .max_rounds = FEW_ROUNDS},
+    {"fair-kills", "the slowest ping, while 9,000 clients are killed at once",
+     "shape=ping-kills size=64 slots=9000", PROBE_UNDER(50 * MS), .max_rounds = 1},
+
     {"tenfold-direct-slots", "acquire + release, with ten times the slots",
      "hold=64 full=50", TENFOLD_SLOTS("poold", FLAT), .unit = UNIT_NS},
     {"tenfold-direct-pools", "acquire + release, with ten times the pools",

@@ -8,7 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -43,12 +45,37 @@ long daemon_ask(poold_client *client, const char *method, const char *key)
     return number;
 }
 
+long daemon_count_clients(poold_client *client)
+{
+    char *json;
+    poold_request *request = poold_request_new("stats");
+    poold_request_set_text(request, "pool", DAEMON_POOL);
+    daemon_check(poold_request_run(client, request, 0, &json), "stats");
+    const char *daemon = strstr(json, "\"daemon\":");
+    const char *found = daemon ? strstr(daemon, "\"clients\":") : NULL;
+    if (!found)
+        errx(1, "the result of stats does not count the clients");
+    long count = strtol(strchr(found, ':') + 1, NULL, 10);
+    free(json);
+    return count;
+}
+
+int daemon_dial(void)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    memcpy(address.sun_path, socket_path, sizeof(address.sun_path) - 1);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || connect(fd, (void *)&address, sizeof(address)) < 0)
+        err(1, "cannot connect to %s", socket_path);
+    return fd;
+}
+
 static void write_config(const struct params *params, const char *path)
 {
     FILE *file = fopen(path, "we");
     if (!file)
         err(1, "cannot create %s", path);
-    fprintf(file, "[daemon]\nmemory_budget = 1G\n");
+    fprintf(file, "[daemon]\nmemory_budget = 1G\nmax_clients = 16384\n");
     for (long pool = 0; pool < params->pools; pool++) {
         fprintf(file, "[pool bench%ld]\nslot_size = %ld\nslots = %ld\n", pool, params->size,
                 params->slots);

@@ -20,6 +20,10 @@ void daemon_take_down(void);
 void daemon_bring_back(void);
 /* Makes a request, and returns the first number under `key` in its result. */
 long daemon_ask(poold_client *client, const char *method, const char *key);
+/* Returns how many clients the daemon has, with those that it has yet to reclaim. */
+long daemon_count_clients(poold_client *client);
+/* Returns a socket that is connected to the daemon. */
+int daemon_dial(void);
 /* Connects a new client, and opens the first pool; with `open_all`, the others too. */
 void daemon_open(poold_client **client, poold_pool **pool);
 /* Ends the program, with the library's cause, unless `result` is 0. */

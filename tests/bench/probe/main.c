@@ -11,9 +11,16 @@ static const struct {
     const char *shape;
     probe_fn *measure;
 } probes[] = {
-    {"connect", probe_connect}, {"reclaim", probe_reclaim}, {"reclaim-worst", probe_reclaim_worst},
-    {"memory", probe_memory},   {"idle", probe_idle},       {"ping", probe_ping},
-    {"stats", probe_stats},     {"restart", probe_restart},
+    {"connect", probe_connect},
+    {"reclaim", probe_reclaim},
+    {"reclaim-worst", probe_reclaim_worst},
+    {"memory", probe_memory},
+    {"idle", probe_idle},
+    {"ping", probe_ping},
+    {"stats", probe_stats},
+    {"restart", probe_restart},
+    {"ping-flood", probe_ping_flood},
+    {"ping-kills", probe_ping_kills},
 };
 
 static probe_fn *probe_find(const char *shape)

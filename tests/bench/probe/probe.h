@@ -17,6 +17,11 @@ probe_fn probe_reclaim_worst;
 /* These return the mean nanoseconds for a request. */
 probe_fn probe_ping;
 probe_fn probe_stats;
+/* These return the nanoseconds of the slowest ping: while a client that sent thousands of
+ * `settings` reads nothing and then leaves, and while as many clients as the pool has slots are
+ * killed. */
+probe_fn probe_ping_flood;
+probe_fn probe_ping_kills;
 /* Returns the nanoseconds from killing a supervised daemon until an acquire that needs it has a
  * slot. */
 probe_fn probe_restart;

@@ -1,0 +1,25 @@
+/* Bounds by time how long one kind of work keeps the loop, where its items differ too much in cost
+ * to be counted. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "proto/base/clock.h"
+
+#define SLICE_NS 1000000
+/* So many items are done whatever the time, so that a little work is done in one piece. */
+#define SLICE_LEAST_ITEMS 8
+
+/* A slice starts zeroed. */
+struct slice {
+    unsigned items;
+    int64_t end;
+};
+
+/* Call this before each item. Returns false once the rest should wait for the loop's next turn. */
+static inline bool slice_has_room(struct slice *slice)
+{
+    if (!slice->items++)
+        slice->end = clock_ns(CLOCK_MONOTONIC) + SLICE_NS;
+    return slice->items <= SLICE_LEAST_ITEMS || clock_ns(CLOCK_MONOTONIC) < slice->end;
+}
