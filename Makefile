@@ -265,6 +265,7 @@ bench:
 	@$(DEPENDENCIES) install build $(BENCH_PACKAGES)
 	@$(MAKE) run-bench
 
+include tests/unit/unit.mk
 include tests/model/model.mk tests/cross/cross.mk tests/crash/torture.mk tests/compat/compat.mk
 include client/python/python.mk tests/python/matrix.mk tests/fuzz/fuzz.mk tests/faults/faults.mk
 -include .ci/lint.mk
