@@ -156,7 +156,7 @@ staged_install_names_only_the_prefix() {
         share/{man/man8/poold.8,bash-completion/completions/poold} \
         share/doc/poold/{alerts.yml,guides/runbook.md} \
         lib/systemd/system/poold-metrics.{service,timer} \
-        lib/{systemd/{system,user}/poold.{service,socket},sysusers.d/poold.conf}; do
+        lib/{systemd/{system,user}/poold{.service,.socket,-pause.service},sysusers.d/poold.conf}; do
         [[ -s $stage/usr/$file ]] || fail "$file is not installed"
     done
 

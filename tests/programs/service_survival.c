@@ -170,6 +170,44 @@ static void slots_survive_a_bad_start(void **fault)
     holder_verify(holder);
 }
 
+/* systemd fails these starts by itself: at the exec, in the sandbox, and before either. */
+static void slots_survive_starts_that_never_reach_the_daemon(void **lines)
+{
+    start_afresh("brokered", "");
+    struct holder holder = holder_connect();
+    override(*lines);
+    int64_t began = now_ms();
+    end_with(SIGKILL);
+    AWAIT(property("NRestarts") >= 3);
+    assert_true(now_ms() - began >= 1000); /* the third restart follows the second's pause */
+    override("");
+    holder_verify(holder);
+}
+
+static bool has_paused(void)
+{
+    return *program_run(WORDS("cat", "/run/paused"), NULL)->out;
+}
+
+static void only_a_failed_start_is_followed_by_a_pause(void **state)
+{
+    (void)state;
+    start_afresh("brokered", "");
+    SHELL("mkdir -p /usr/local/sbin; cd /usr/local/sbin; rm -f /run/paused\n"
+          "printf '#!/bin/sh\\necho >/run/paused' >sleep; chmod +x sleep");
+    for (int i = 0; i < 3; i++) {
+        end_with(SIGKILL);
+        assert_int_equal(frames_stat(&service, "in_use"), 0);
+    }
+    SYSTEMCTL("restart", "poold");
+    assert_false(has_paused());
+    override("ExecStart=\nExecStart=/nowhere");
+    end_with(SIGKILL);
+    AWAIT(has_paused());
+    override("");
+    SHELL("rm /usr/local/sbin/sleep");
+}
+
 static void a_stop_makes_the_next_start_cold(void **mode)
 {
     poold_pool *pool;
@@ -254,6 +292,10 @@ int main(int argc, char **argv)
         TEST(slots_survive_an_upgrade),
         TEST_WITH(slots_survive_a_bad_start, "config"),
         TEST_WITH(slots_survive_a_bad_start, "option"),
+        TEST_WITH(slots_survive_starts_that_never_reach_the_daemon, "NoExecPaths=/usr/bin/poold"),
+        TEST_WITH(slots_survive_starts_that_never_reach_the_daemon, "BindPaths=/nowhere"),
+        TEST_WITH(slots_survive_starts_that_never_reach_the_daemon, "User=nobody-at-all"),
+        TEST(only_a_failed_start_is_followed_by_a_pause),
         TEST_BOTH_MODES(a_stop_makes_the_next_start_cold),
         TEST(every_channel_keeps_its_own_doorbell),
         TEST(the_store_holds_many_clients_and_shrinks_when_they_leave),

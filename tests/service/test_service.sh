@@ -168,7 +168,7 @@ the_user_units_keep_a_users_pools() {
     systemctl stop poold.socket poold.service
     local own=(XDG_RUNTIME_DIR=/run/mine XDG_CONFIG_HOME=/run/mine/config) ticket pid
     systemd-run --quiet --unit mine --uid nobody --service-type notify --property Delegate=yes \
-        --property KillSignal=KILL --property RuntimeDirectory=mine \
+        --property LimitNOFILE=1024:4096 --property KillSignal=KILL --property RuntimeDirectory=mine \
         "${own[@]/#/--setenv=}" /lib/systemd/systemd --user
     export "${own[@]}"
     as nobody systemctl --user start poold.socket
@@ -178,9 +178,11 @@ the_user_units_keep_a_users_pools() {
     await test ! -e "/proc/$pid"
     as nobody systemctl --user restart poold
     as nobody mkdir -p /run/mine/config/poold
-    printf '[pool own]\nslot_size = 64\nslots = 1\n' >/run/mine/config/poold/poold.conf
+    # These have more descriptors than the default limit of 1,024.
+    printf '[pool own%d]\nslot_size = 64\nslots = 1\n' {1..520} >/run/mine/config/poold/poold.conf
     as nobody systemctl --user reload poold
-    as nobody poolctl stats own
+    as nobody systemctl --user restart poold
+    as nobody poolctl stats own520
     assert_equal "$(as nobody poolctl get "$ticket")" hello
     assert_equal "$(stat -c %a /run/mine/poold/poold.sock)" 600
     systemctl stop mine
