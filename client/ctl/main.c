@@ -6,6 +6,7 @@
 #include "client/ctl/cli/arguments.h"
 #include "client/ctl/cli/help.h"
 #include "client/ctl/requests/daemon.h"
+#include "proto/base/streams.h"
 
 /* The help lists the commands in this order. */
 #define COMMANDS(X) \
@@ -62,6 +63,10 @@ static int dispatch(const struct invocation *call)
 int main(int argc, char **argv)
 {
     (void)argc;
+    if (!streams_reserve()) {
+        perror("poolctl: cannot stand in for a closed standard stream");
+        return STATUS_FINDINGS;
+    }
     print_init();
     struct invocation call = {0};
     if (!arguments_parse(commands, argv, &call)) {

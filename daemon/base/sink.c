@@ -1,9 +1,12 @@
 #include "daemon/base/sink.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -44,6 +47,22 @@ static bool write_lines(struct sink *sink, char *lines, size_t size, bool torn)
     return torn;
 }
 
+/* An earlier writer may have been killed in the middle of a line, or have filled the disk. */
+static bool ends_torn(int fd)
+{
+    char path[32], last = '\n';
+    struct stat status;
+    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size)
+        return false;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    int readable = open(path, O_RDONLY | O_CLOEXEC);
+    if (readable < 0)
+        return false;
+    bool torn = pread(readable, &last, 1, status.st_size - 1) == 1 && last != '\n';
+    close(readable);
+    return torn;
+}
+
 static void *run(void *context)
 {
     struct sink *sink = context;
@@ -67,7 +86,9 @@ static void *run(void *context)
             if (sink->fd >= 0)
                 close(sink->fd);
             sink->fd = next_fd;
-            torn = size > before && write_lines(sink, lines + before, size - before, false);
+            torn = ends_torn(next_fd);
+            if (size > before)
+                torn = write_lines(sink, lines + before, size - before, torn);
         }
         free(lines);
 

@@ -1,5 +1,8 @@
 /* Serves `settings` and `set`, which show and change the daemon's and the pools' settings. */
 #include "daemon/store/settings.h"
+
+#include <limits.h>
+
 #include "daemon/audit/audit.h"
 #include "daemon/base/machine.h"
 #include "daemon/config/live.h"
@@ -19,8 +22,13 @@
 static void put_value(struct writer *writer, const char *name, const struct config_key *key,
                       const void *object)
 {
-    char clean[SETTING_TEXT_MAX];
-    put_text(writer, name, text_clean(clean, sizeof clean, config_key_format(key, object).text));
+    char clean[TEXT_CLEAN_SIZE(PATH_MAX)];
+    const char *log = live_config_as_loaded()->audit_log;
+    if (key->type == KEY_TYPE_TEXT) /* audit_log is the only such key in these tables */
+        text_clean(clean, sizeof clean, log ? log : "none");
+    else
+        text_clean(clean, sizeof clean, config_key_format(key, object).text);
+    put_text(writer, name, clean);
 }
 
 /* `in_file` is NULL for a pool that is not in the file. */
@@ -30,8 +38,6 @@ static void put_settings(struct writer *writer, const struct key_table *table, c
     put_array(writer, "settings");
     for (size_t i = 0; i < table->count; i++) {
         const struct config_key *key = &table->keys[i];
-        if (key->type == KEY_TYPE_TEXT)
-            continue;
         bool differs = in_file && config_key_get(key, live) != config_key_get(key, in_file);
         put_map(writer, NULL);
         put_text(writer, "key", key->name);

@@ -80,12 +80,14 @@ const char *listener_path(void)
 static int lock_folder(void)
 {
     char folder[sizeof address.sun_path + 1] = ".";
+    mode_t mask = umask(0); /* it is for socket_mode to say who may connect */
     for (const char *slash = address.sun_path; (slash = strchr(slash, '/')); slash++) {
         size_t length = (size_t)(slash - address.sun_path) + 1;
         memcpy(folder, address.sun_path, length);
         folder[length] = '\0';
         mkdir(folder, 0755);
     }
+    umask(mask);
     int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     for (int tries = 0; fd >= 0 && tries < LOCK_TRIES; tries++) {
         if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)

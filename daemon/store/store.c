@@ -13,6 +13,7 @@
 #include "daemon/base/machine.h"
 #include "daemon/base/memory.h"
 #include "daemon/store/fd_store.h"
+#include "proto/base/bounds.h"
 #include "proto/base/list.h"
 #include "proto/wire/frame.h"
 
@@ -73,8 +74,9 @@ static int map(bool is_shared, struct failure *failure)
                 (fd < 0 ? MAP_ANONYMOUS : 0) | (header ? MAP_FIXED : 0);
     /* Private memory is made writable as needed, or all of it would count as committed. */
     void *base =
-        mmap(header, STORE_BYTES, fd < 0 ? PROT_NONE : PROT_READ | PROT_WRITE, flags, fd, 0);
-    if (base == MAP_FAILED)
+        mmap(header, STORE_BYTES, is_shared ? PROT_READ | PROT_WRITE : PROT_NONE, flags, fd, 0);
+    if (base == MAP_FAILED ||
+        (!is_shared && mprotect(base, at_most(committed, STORE_BYTES), PROT_READ | PROT_WRITE)))
         return fail(failure, E_SYSTEM, "cannot map the daemon's state: %s", strerror(errno));
     madvise(base, STORE_BYTES, MADV_NOHUGEPAGE);
     madvise(base, STORE_BYTES, MADV_DONTDUMP);

@@ -38,7 +38,7 @@ static bool use_standard(struct stream *stream, int fd, const char *name, int wr
 {
     *stream = (struct stream){.fd = fd, .name = name};
     int flags = fcntl(fd, F_GETFL);
-    if (flags >= 0 && (flags & O_ACCMODE) != wrong_mode)
+    if (flags >= 0 && !(flags & O_PATH) && (flags & O_ACCMODE) != wrong_mode)
         return true;
     print_error("%s is not open", name);
     return false;
