@@ -34,6 +34,7 @@
     X(put)          \
     X(get)          \
     X(ping)         \
+    X(local)        \
     X(run)
 
 #define COMMAND_DECLARE(name) extern const struct command name##_command;

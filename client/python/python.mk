@@ -7,6 +7,7 @@ export PYTHON
 PYTHON_PACKAGE := $(BUILD)/python/poolclient
 PYTHON_FILES := $(patsubst client/python/%,$(BUILD)/python/%, \
 	$(wildcard $(addprefix client/python/poolclient/,*.py *.pyi py.typed)))
+PYTHON_PROGRAMS := $(PYTHON_PACKAGE)/bin/poold $(PYTHON_PACKAGE)/bin/poolctl
 PYTHON_OBJECTS := $(call objects,client/python/src/*.c)
 PYTHON_INCLUDE = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
@@ -15,7 +16,7 @@ $(BUILD)/obj/client/python/% $(BUILD)/lint/client/python/%: private OBJECT_FLAGS
 $(PYTHON_OBJECTS): | have-python
 
 .PHONY: python have-python
-python: $(PYTHON_PACKAGE)/_core.abi3.so $(PYTHON_FILES)
+python: $(PYTHON_PACKAGE)/_core.abi3.so $(PYTHON_FILES) $(PYTHON_PROGRAMS)
 have-python:
 	@$(DEPENDENCIES) check python
 
@@ -25,6 +26,9 @@ $(PYTHON_PACKAGE)/_core.abi3.so: $(PYTHON_OBJECTS) $(BUILD)/libpoolclient.a clie
 
 $(PYTHON_FILES): $(BUILD)/python/%: client/python/%
 	@mkdir -p $(@D) && cp $< $@
+
+$(PYTHON_PROGRAMS): $(PYTHON_PACKAGE)/bin/%: $(BUILD)/%
+	@mkdir -p $(@D) && ln -sf ../../../$* $@
 
 check-programs: $(if $(filter tests/python/%,$(CHOSEN_SCRIPTS)),python)
 test-programs: python

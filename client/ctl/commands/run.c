@@ -1,4 +1,7 @@
-/* `run` checks for leaks: it starts a private daemon, runs a command and reports its findings. */
+/* `run` and `local` start a private daemon, and report its findings at the end. One serves a
+ * command that it runs, and the other the program that ran it. */
+#include <unistd.h>
+
 #include "client/ctl/cli/command.h"
 #include "client/ctl/output/field.h"
 #include "client/ctl/requests/daemon.h"
@@ -18,6 +21,15 @@ static int64_t left_to_reclaim(const json_t *result)
     return slots;
 }
 
+/* With no command, nothing says that the clients which are still connected are about to end. */
+static bool has_client_to_await(const struct process_tree *tree, const json_t *result)
+{
+    field_for_each(client, result, "clients")
+        if (!tree->parent || !field_is(client, "state", "connected"))
+            return true;
+    return false;
+}
+
 /* The daemon counts a client's leaks a moment after its process has ended. The wait is bounded,
  * because a process outside the tree may have connected, but starts afresh while slots come back.
  */
@@ -31,7 +43,7 @@ static int await_no_clients(struct process_tree *tree, poold_client *client)
             fewest = left_to_reclaim(result);
             deadline = clock_ms() + CLIENTS_WAIT_MS;
         }
-        if (field_length(result, "clients") == 0 || clock_ms() > deadline)
+        if (!has_client_to_await(tree, result) || clock_ms() > deadline)
             return status;
         process_tree_poll(tree, CLIENTS_POLL_MS);
     }
@@ -57,7 +69,9 @@ static int report_findings(const struct invocation *call, struct process_tree *t
         allocated(json_pack("{s:b, s:i}", "ok", false, "command_status", tree->command_status));
     int status = gather(tree, report);
     if (status != STATUS_OK) {
-        print_error("no report could be made; the command's status was %d", tree->command_status);
+        if (!tree->parent)
+            print_error("no report could be made; the command's status was %d",
+                        tree->command_status);
         return status;
     }
     if (call->json) {
@@ -114,4 +128,41 @@ const struct command run_command = {
                  {"run --config pools.conf -- make check", "with your own pools"},
                  {"run --report-only -- ./server", "as a container's entry point"}},
     .run = run,
+};
+
+static int local(const struct invocation *call)
+{
+    pid_t parent = getppid();
+    struct process_tree tree;
+    int status = process_tree_start(&tree, invocation_value(call, "--config")->text);
+    if (status == STATUS_OK && !private_daemon_hide(&tree.daemon))
+        status = STATUS_NO_DAEMON;
+    if (status == STATUS_OK && call->json) {
+        json_auto_t *ready = allocated(json_pack("{s:s}", "socket", tree.daemon.socket));
+        print_json(stdout, ready, 0, "\n");
+    } else if (status == STATUS_OK) {
+        print_line(stdout, "%s", tree.daemon.socket);
+    }
+    /* If the parent had ended before getppid(), nobody reads the output, and this fails. */
+    if (status == STATUS_OK && fflush(stdout) == 0)
+        process_tree_serve(&tree, parent);
+    if (tree.daemon_failed)
+        status = STATUS_NO_DAEMON;
+    else if (status == STATUS_OK && tree.stop_signal && invocation_has(call, "--report"))
+        status = report_findings(call, &tree);
+    process_tree_finish(&tree);
+    return status;
+}
+
+const struct command local_command = {
+    .name = "local",
+    .summary = "Serve a private daemon until the calling program ends",
+    .details = "Prints the daemon's socket once it answers. It ends on SIGTERM or SIGINT, or when\n"
+               "its parent process has ended, and leaves no file behind however it ends. Python's\n"
+               "poolclient.local() is built on it.",
+    .parameters = {{"--config", VALUE_TEXT, "FILE", .help = "the private daemon's config file"},
+                   {"--report", VALUE_FLAG,
+                    .help = "on such a signal, report leaks and misuse, and exit as run does"}},
+    .examples = {{"local --config built-in", "size classes for any size, for this shell"}},
+    .run = local,
 };

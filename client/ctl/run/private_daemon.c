@@ -109,6 +109,20 @@ bool private_daemon_answers(const struct private_daemon *daemon)
     return daemon_try_connect(daemon->socket, 0, PROBE_TIMEOUT_MS, &client) == 0;
 }
 
+bool private_daemon_hide(struct private_daemon *daemon)
+{
+    char self[16] = ""; /* /proc may belong to an outer pid namespace, so getpid() will not do. */
+    int fd = open(daemon->socket, O_PATH | O_CLOEXEC);
+    if (fd < 0 || readlink("/proc/self", self, sizeof self - 1) < 0 ||
+        unlink(daemon->socket) != 0 || rmdir(daemon->folder) != 0) {
+        print_error("cannot take %s out of the file system: %s", daemon->socket, strerror(errno));
+        return false;
+    }
+    daemon->folder[0] = '\0';
+    snprintf(daemon->socket, sizeof daemon->socket, "/proc/%s/fd/%d", self, fd);
+    return true;
+}
+
 void private_daemon_read_log(struct private_daemon *daemon)
 {
     while (daemon->log_fd >= 0) {

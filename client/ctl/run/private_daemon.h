@@ -1,4 +1,4 @@
-/* Runs the daemon of `poolctl run`, on a socket in a temporary folder.
+/* Runs the daemon of `poolctl run` or `local`, on a socket in a temporary folder.
  *
  * It has a session of its own, out of reach of the terminal's signals, and the kernel kills it when
  * poolctl ends. The end of its log is saved, to be shown if it fails. */
@@ -22,6 +22,9 @@ struct private_daemon {
 /* Prints an error and returns false on failure. `config` may be NULL. */
 bool private_daemon_start(struct private_daemon *daemon, const char *config);
 bool private_daemon_answers(const struct private_daemon *daemon);
+/* Removes the folder of a daemon that answers, and changes `socket` to a path in /proc that leads
+ * to it for as long as poolctl lives. Prints an error and returns false on failure. */
+bool private_daemon_hide(struct private_daemon *daemon);
 /* Reads what it has logged, without waiting. */
 void private_daemon_read_log(struct private_daemon *daemon);
 /* Says how it ended, and prints its log. */

@@ -214,6 +214,15 @@ bool process_tree_run(struct process_tree *tree, char **argv, int64_t grace_ms)
     return true;
 }
 
+void process_tree_serve(struct process_tree *tree, pid_t parent)
+{
+    /* The signal only wakes the poll, since it also comes when just the parent's thread ends. */
+    prctl(PR_SET_PDEATHSIG, SIGCHLD);
+    tree->parent = parent;
+    while (getppid() == parent && !tree->stop_signal && !tree->daemon_failed)
+        process_tree_poll(tree, -1);
+}
+
 void process_tree_finish(struct process_tree *tree)
 {
     tree->finishing = true;

@@ -1,7 +1,7 @@
 """Slots of shared memory from a poold daemon, passed between processes without a copy.
 
-    with poolclient.connect() as client:
-        with client.pool("frames").acquire() as slot:
+    with poolclient.local() as client:      # or connect(), to a daemon that runs already
+        with client.acquire(5) as slot:
             slot.buf[:5] = b"hello"
             client.sender("video").send(slot, size=5)
 """
@@ -13,6 +13,8 @@ from ._core import *  # noqa: F401,F403 (the exception classes, which come from 
 from .channel import Channel as Channel, Receiver as Receiver, Sender as Sender  # noqa: F401
 from .client import Client as Client, connect as connect  # noqa: F401
 from .pool import Pool as Pool, Template as Template  # noqa: F401
+from .private import LeakError as LeakError, local as local  # noqa: F401
+from .private import connect_or_local as connect_or_local  # noqa: F401
 from .slot import Slot as Slot  # noqa: F401
 
 __version__ = _core._VERSION

@@ -24,6 +24,9 @@ _REQUESTS = ("audit", "channels", "check", "clear_leaks", "clients", "create", "
              "leaks", "ping", "purge", "reclaim", "reload", "set", "settings", "slots", "stats",
              "why")
 
+_NEXT_STEP = ("Use poolclient.local() for a private daemon, or run `poold` for one that programs "
+              "share. If one listens elsewhere, pass its socket or set $POOLD_SOCKET.")
+
 
 def connect(socket: str | os.PathLike[str] | None = None, name: str | None = None, *,
             wait: float | None = 0, request_timeout: float = 5) -> Client:
@@ -35,7 +38,12 @@ def connect(socket: str | os.PathLike[str] | None = None, name: str | None = Non
     path = socket or os.environ.get("POOLD_SOCKET")
     client = Client(_absolute(os.fspath(path)) if path else "", name or _script_name(),
                     request_timeout, os.urandom(16))
-    client._reopen(wait)
+    try:
+        client._reopen(wait)
+    except _core.DisconnectedError as error:
+        if str(error).startswith("no daemon at"):
+            error.args = (f"{error}. {_NEXT_STEP}",)
+        raise
     return client
 
 
