@@ -32,3 +32,8 @@ $(PYTHON_PROGRAMS): $(PYTHON_PACKAGE)/bin/%: $(BUILD)/%
 
 check-programs: $(if $(filter tests/python/%,$(CHOSEN_SCRIPTS)),python)
 test-programs: python
+
+.PHONY: torture-sdist
+torture: torture-sdist
+torture-sdist:
+	@POOLD_TORTURE=1 POOLD_BUILD=$(BUILD) tests/run tests/python/test_python_wheel.sh

@@ -1,5 +1,6 @@
 #!/bin/bash
-# The Python package installs into a clean virtual environment, with no package index.
+# The Python package installs into a clean virtual environment, with no package index, and is then
+# all that a user who is not root needs.
 # shellcheck source=tests/support/cases.sh
 . tests/support/cases.sh
 
@@ -11,20 +12,30 @@ unset PYTHONPATH PIP_NO_CACHE_DIR
 # A copy, since builds leave files beside their sources.
 copy_sources() {
     mkdir "$scratch/source"
-    cp -r client proto .gitignore "$scratch/source"
+    cp -r client daemon proto .gitignore "$scratch/source"
+    awk '/^```python/ { on = 1; next } on && /^```/ { exit } on' docs/guides/python.md \
+        >"$scratch/example.py"
+    chmod -R a+rX "$scratch"
     cd "$scratch" || return
+}
+
+# as_user VENV COMMAND...: runs it with nothing else on its PATH, and not as root.
+as_user() {
+    local drop=()
+    ((EUID != 0)) || drop=(setpriv --reuid 65534 --regid 65534 --clear-groups)
+    "${drop[@]}" env -i PATH="$PWD/$1/bin" "${@:2}"
 }
 
 # install_and_use VENV WHAT
 install_and_use() {
+    umask 022
     "$python" -m venv --without-pip "$1"
     "$python" -m pip --python "$1/bin/python" install -q "$2"
-    assert_equal "$("$POOLD_BUILD/poolctl" run -- "$1/bin/python" -I -c '
-import poolclient
-with poolclient.connect() as client, client.acquire(5) as slot:
-    slot.buf[:5] = b"hello"
-    print(bytes(client.claim(slot.offer(5))).decode(), poolclient.__version__)')" \
-        "hello $("$POOLD_BUILD/poold" --version | awk '{ print $2; exit }')"
+    rm -rf source
+    assert_equal "$(as_user "$1" python -I example.py)" hello
+    assert_equal "$(as_user "$1" poold --version)" \
+        "poold $(as_user "$1" python -c 'import poolclient; print(poolclient.__version__)')"
+    assert_contains "$(as_user "$1" poolctl run --config built-in -- poolctl stats)" size-16m
 }
 
 # pip keeps the wheel that it builds for a commit, which saves compiling twice.
@@ -36,25 +47,41 @@ a_git_url_installs_and_so_does_its_wheel() {
     git -C source -c user.name=test -c user.email=test@localhost commit -qm sources
     install_and_use first \
         "git+file://$scratch/source@$(git -C source rev-parse HEAD)#subdirectory=client/python"
-    rm -rf source first
+    rm -rf first
     install_and_use second "$(find cache -name 'poolclient-*-cp311-abi3-linux_*.whl')"
 
     cd second/lib/*/site-packages/poolclient || return
     [[ -e py.typed && -e _core.pyi ]]
     assert_equal "$(nm -D --defined-only _core.abi3.so | awk '{ print $3 }')" PyInit__core
-    assert_equal "$(objdump -p _core.abi3.so | awk '/NEEDED/ && $2 !~ /^(libc\.so|ld-linux)/')" ""
+    assert_equal "$(objdump -p _core.abi3.so bin/poold bin/poolctl |
+        awk '/NEEDED/ && $2 !~ /^ld-linux/ { print $2 }' | sort -u)" libc.so.6
 }
 
-the_sdist_has_the_library() {
+# Compiling it all again is left to `make torture`.
+the_sdist_has_the_sources() {
     copy_sources
     "$python" -m build --no-isolation --sdist --outdir . source/client/python
-    tar xf poolclient-*.tar.gz --strip-components=1
+    mkdir unpacked
+    tar xf poolclient-*.tar.gz -C unpacked --strip-components=1
     local path
-    for path in proto client/{src,include,python/src}; do
-        diff -r "source/$path" "library/$path"
+    for path in proto daemon client/{src,include,ctl,python/src}; do
+        diff -r "source/$path" "unpacked/library/$path"
     done
-    diff -r -x __pycache__ source/client/python/poolclient poolclient
-    cmp source/client/python/core.map core.map
+    diff -r -x __pycache__ source/client/python/poolclient unpacked/poolclient
+    cmp source/client/python/core.map unpacked/core.map
+    [[ -z ${POOLD_TORTURE-} ]] || install_and_use venv poolclient-*.tar.gz
 }
 
-run_cases a_git_url_installs_and_so_does_its_wheel the_sdist_has_the_library
+a_build_names_the_packages_that_it_lacks() {
+    copy_sources
+    cat >pkg-config <<'END'
+#!/bin/sh
+case "$*" in *libuv* | *jansson*) exit 1 ;; *) exec pkg-config "$@" ;; esac
+END
+    PKG_CONFIG="sh $scratch/pkg-config" "$python" -m build --no-isolation --wheel \
+        source/client/python >output 2>&1 && fail "it was built without libuv"
+    assert_contains "$(<output)" $'apt-get install libuv1-dev libjansson-dev\n'
+}
+
+run_cases a_git_url_installs_and_so_does_its_wheel the_sdist_has_the_sources \
+    a_build_names_the_packages_that_it_lacks
