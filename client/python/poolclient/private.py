@@ -31,9 +31,11 @@ class _Daemon:
     def __init__(self, config: str, on_leak: OnLeak) -> None:
         import multiprocessing.util
         import subprocess
+        import tempfile
 
         self._on_leak = on_leak
-        self._log = os.memfd_create("poolctl-local")
+        with tempfile.TemporaryFile() as log:  # conda's Python has no os.memfd_create()
+            self._log = os.dup(log.fileno())
         command = [os.path.join(PROGRAMS, "poolctl"), "local", "--config", config]
         environment = {key: value for key, value in os.environ.items() if key != "LD_PRELOAD"}
         try:
