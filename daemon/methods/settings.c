@@ -12,12 +12,14 @@
 #include "daemon/engine/sizing.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
+#include "daemon/methods/query.h"
 #include "daemon/methods/resize.h"
 #include "daemon/model/access.h"
 #include "daemon/net/listener.h"
 #include "proto/base/text.h"
 
 #define CHANGES_TEXT_SIZE 800
+#define POOL_COST 256 /* of listing one pool's settings, in the records of a scan */
 
 static void put_value(struct writer *writer, const char *name, const struct config_key *key,
                       const void *object)
@@ -64,25 +66,53 @@ static void put_pool_settings(struct writer *writer, const struct pool *pool)
     put_end(writer);
 }
 
-int method_settings(struct call *call)
+/* Leaves the list of pools open. */
+static void begin_result(struct writer *result)
 {
     char path[1024];
-    struct writer *result = call->result;
-    const struct pool *only =
-        get_object(call->args, "pool") ? argument_pool(call, call->args) : NULL;
-    if (call->failure->code)
-        return call->failure->code;
     const char *file = live_config_as_loaded()->path;
     put_text(result, "file", file ? text_clean(path, sizeof path, file) : NULL);
     put_map(result, "daemon");
     put_settings(result, daemon_section.table, live_config(), live_config_as_loaded(), UINT64_MAX);
     put_end(result);
     put_array(result, "pools");
-    list_for_each(struct pool, pool, &live_pools, link)
-        if (only ? pool == only : access_sees_pool(call->client, pool))
-            put_pool_settings(result, pool);
-    put_end(result);
-    return 0;
+}
+
+static void list_pool(struct scan *scan, struct pool *pool)
+{
+    struct query *query = query_of(scan);
+    if (!pool->removed)
+        put_pool_settings(&query->reply, pool);
+    scan->budget -= POOL_COST;
+    scan_skip_pool(scan);
+}
+
+static void end_list(struct scan *scan)
+{
+    struct query *query = query_of(scan);
+    put_end(&query->reply);
+    query_reply(scan);
+}
+
+/* All pools are listed in steps. One pool is listed at once, since programs ask for that. */
+int method_settings(struct call *call)
+{
+    if (get_object(call->args, "pool")) {
+        const struct pool *pool = argument_pool(call, call->args);
+        if (call->failure->code)
+            return call->failure->code;
+        begin_result(call->result);
+        if (!pool->removed)
+            put_pool_settings(call->result, pool);
+        put_end(call->result);
+        return 0;
+    }
+    struct query *query = query_new(call, sizeof *query, NULL);
+    if (!query)
+        return call->failure->code;
+    begin_result(&query->reply);
+    query->scan.enter = list_pool;
+    return query_start(query, end_list, JOBS_ORDINARY);
 }
 
 static int set_daemon(struct call *call, struct reader given)

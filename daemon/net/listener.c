@@ -10,6 +10,7 @@
 #include <uv.h>
 
 #include "daemon/base/log.h"
+#include "daemon/base/spare_fds.h"
 #include "daemon/base/timer.h"
 #include "daemon/net/connection.h"
 #include "daemon/store/fd_store.h"
@@ -22,7 +23,6 @@ static struct sockaddr_un address;
 static struct stat identity;
 static int listening = -1;
 static bool is_ours = true; /* false if it is a socket unit's */
-static int spare = -1; /* given up to accept and refuse a client when there are no descriptors */
 static uv_poll_t watcher;
 static uv_timer_t pause_timer;
 
@@ -115,23 +115,19 @@ static void on_readable(uv_poll_t *handle, int status, int events);
 static void resume(uv_timer_t *timer)
 {
     (void)timer;
-    if (spare < 0)
-        spare = open("/", O_PATH | O_CLOEXEC);
+    spare_fds_keep();
     uv_poll_start(&watcher, UV_READABLE, on_readable);
 }
 
 /* Returns false if the waiting client could not even be refused. */
-static bool refuse_for_lack_of_fds(void)
+static bool accept_with_spare_fd(void)
 {
-    if (spare < 0)
-        return false;
-    close(spare);
+    spare_fds_lend(1);
     int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     bool drained = fd >= 0 || errno == EAGAIN;
     if (fd >= 0)
-        connection_refuse(fd, E_LIMIT,
-                          "the daemon has run out of file descriptors; raise its RLIMIT_NOFILE");
-    spare = open("/", O_PATH | O_CLOEXEC);
+        connection_accept(fd);
+    spare_fds_keep();
     return drained;
 }
 
@@ -141,13 +137,11 @@ static void on_readable(uv_poll_t *handle, int status, int events)
     (void)events;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (fd >= 0) {
-            connection_accept(fd);
+        if (fd >= 0 && connection_accept(fd))
             continue;
-        }
-        if (errno == EAGAIN || errno == ECONNABORTED || errno == EINTR)
+        if (fd >= 0 || errno == EAGAIN || errno == ECONNABORTED || errno == EINTR)
             return;
-        if ((errno != EMFILE && errno != ENFILE) || !refuse_for_lack_of_fds()) {
+        if ((errno != EMFILE && errno != ENFILE) || !accept_with_spare_fd()) {
             uv_poll_stop(handle);
             timer_start(&pause_timer, resume, PAUSE_MS);
         }

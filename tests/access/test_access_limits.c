@@ -1,5 +1,7 @@
 /* Tests the limits for each user, and that access rules and counts survive a restart. */
 #include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -64,6 +66,40 @@ static void connections_count_until_they_are_reclaimed(void **state)
     assert_false(has_room(WRITER, daemon));
     close(lease);
     AWAIT(has_room(WRITER, daemon));
+    daemon_stop(daemon);
+}
+
+/* Returns the message with which a new connection is refused, or NULL if it is let in. */
+static const char *try_to_enter(struct account account, const struct daemon *daemon,
+                                const char *name)
+{
+    struct wire *wire = account_connect(account, daemon);
+    wire_request(wire, "hello", args("{'version':1,'name':'%s'}", name));
+    const char *refusal = json_string_value(value_find(wire_receive(wire), "2.message"));
+    if (refusal)
+        wire_close(wire);
+    return refusal;
+}
+
+static void an_administrator_gets_in_when_users_have_filled_the_daemon(void **limit)
+{
+    bool is_count = strcmp(*limit, "max_clients") == 0;
+    struct daemon *daemon = users_daemon_supervised(config(is_count ? "max_clients = 5" : ""));
+    if (!is_count)
+        require(prlimit(daemon->pid, RLIMIT_NOFILE, &(struct rlimit){64, 64}, NULL) == 0);
+    /* The second round shows that nobody else has got the room that the first one left. */
+    for (int round = 0; round < 2; round++) {
+        for (int count = 0; !try_to_enter(WRITER, daemon, "user"); count++)
+            assert_in_range(count, 0, 64);
+        assert_contains(try_to_enter(WRITER, daemon, "poolctl"), *limit);
+        for (int i = 0; i < 12; i++)
+            assert_contains(ctl_output(CTL_AS(OPERATOR, daemon, "clients")), "user");
+        CTL_TEXT(daemon, "reload");
+    }
+    poold_disconnect(daemon_connect(daemon, "program"));
+    for (int count = 0; !try_to_enter(OPERATOR, daemon, "program"); count++)
+        assert_in_range(count, 0, 16);
+    CTL_TEXT(daemon, "stats");
     daemon_stop(daemon);
 }
 
@@ -274,6 +310,8 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         TEST(connections_count_until_they_are_reclaimed),
+        TEST_WITH(an_administrator_gets_in_when_users_have_filled_the_daemon, "max_clients"),
+        TEST_WITH(an_administrator_gets_in_when_users_have_filled_the_daemon, "descriptors"),
         TEST(unread_descriptors_count_across_connections),
         TEST(channels_count_until_they_are_removed),
         TEST(pools_and_their_bytes_count_until_they_are_gone),

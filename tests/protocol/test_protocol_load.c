@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "proto/wire/limits.h"
+#include "tests/support/ctl_tool.h"
 #include "tests/support/frames_fixture.h"
 #include "tests/support/procfs.h"
 
@@ -65,6 +66,82 @@ static void a_client_may_vanish_with_replies_unread(void **state)
     daemon_stop(daemon);
 }
 
+static char *many_pools(int count)
+{
+    char *pools = "";
+    for (int i = 0; i < count; i++)
+        pools = text_of("%s[pool p%d]\nslot_size = 1\nslots = 1\n", pools, i);
+    return pools;
+}
+
+/* Had they been served, its `audit` requests would have flushed the coalesced events each time. */
+static void a_client_that_has_gone_gets_its_releases_but_no_reports(void **state)
+{
+    (void)state;
+    struct daemon *daemon = frames_start("brokered", 4, "");
+    struct session session = frames_session(daemon, "rude");
+    poold_handle handle = session_take(session);
+    child_pause(daemon->program->child);
+    for (int i = 0; i < 50; i++) {
+        wire_request(session.wire, "release", handle_named(1));
+        wire_request(session.wire, "audit", NULL);
+    }
+    wire_request(session.wire, "release", handle_named(handle));
+    wire_close(session.wire);
+    child_resume(daemon->program->child);
+    AWAIT(value_int(report(daemon, "stats", NULL), "pools.0.clients") == 0);
+    assert_int_equal(report_count(daemon, "leak"), 0);
+    assert_int_equal(report_count(daemon, "invalid_release"), 50);
+    assert_in_range(json_array_size(report_events(daemon, "invalid_release")), 1, 25);
+    daemon_stop(daemon);
+}
+
+/* Each request is an event, so the history shows in which order the requests were served. */
+static void a_lone_request_does_not_wait_behind_a_pipeline(void **state)
+{
+    (void)state;
+    struct daemon *daemon = frames_start("brokered", 4, many_pools(300));
+    struct wire *greedy = frames_session(daemon, "greedy").wire;
+    struct wire *modest = frames_session(daemon, "modest").wire;
+    child_pause(daemon->program->child);
+    for (int i = 0; i < 50; i++) {
+        wire_request(greedy, "clear_leaks", NULL);
+        wire_send(greedy, value_of("[i,s,[]]", 2, "reload"));
+    }
+    uint32_t id = wire_request(modest, "clear_leaks", NULL);
+    child_resume(daemon->program->child);
+    wire_result(modest, id);
+    json_t *event = value_only(value_select(report_events(daemon, "admin"), "client", "modest"));
+    assert_in_range(value_int(event, "seq"), 1, 20);
+    daemon_stop(daemon);
+}
+
+static void every_slot_of_a_crowd_that_dies_at_once_is_reported(void **mode)
+{
+    static struct wire *crowd[400];
+    testing_need_fds(2 * COUNT_OF(crowd) + 100);
+    struct daemon *daemon = frames_start(*mode, COUNT_OF(crowd), "");
+    for (size_t i = 0; i < COUNT_OF(crowd); i++) {
+        struct session session = frames_session(daemon, "victim");
+        session_take(session);
+        crowd[i] = session.wire;
+    }
+    /* The leases outlast the sockets, so that all are found free in one round. */
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        require(shutdown(crowd[i]->socket, SHUT_RDWR) == 0);
+    AWAIT(json_array_size(value_select(value_array(report(daemon, "clients", NULL), "clients"),
+                                       "state", "lingering")) == COUNT_OF(crowd));
+    child_pause(daemon->program->child);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        wire_close(crowd[i]);
+    child_resume(daemon->program->child);
+    AWAIT(frames_stat(daemon, "clients") == 0);
+    assert_int_equal(report_count(daemon, "leak"), COUNT_OF(crowd));
+    assert_length_at(report(daemon, "leaks", NULL), "leaks", COUNT_OF(crowd));
+    assert_frames_drain(daemon, COUNT_OF(crowd));
+    daemon_stop(daemon);
+}
+
 static size_t count_ended(struct wire **wires, size_t count)
 {
     size_t ended = 0;
@@ -96,10 +173,7 @@ static void unfinished_requests_are_bounded_in_total(void **state)
 static void unread_descriptors_are_bounded(void **state)
 {
     (void)state;
-    char *pools = "";
-    for (int i = 0; i < 40; i++)
-        pools = text_of("%s[pool p%d]\nslot_size = 1\nslots = 1\n", pools, i);
-    struct daemon *daemon = frames_start("brokered", 4, pools);
+    struct daemon *daemon = frames_start("brokered", 4, many_pools(40));
     struct wire *wire = wire_connect(daemon->socket);
     wire_call(wire, "hello", value_of("{s:i}", "version", 1));
     for (int i = 0; i < 40; i++)
@@ -183,6 +257,9 @@ static void running_out_of_descriptors_turns_away_only_newcomers(void **mode)
     struct wire *crowd[100];
     for (size_t i = 0; i < COUNT_OF(crowd); i++)
         crowd[i] = wire_connect(daemon->socket);
+    AWAIT(is_readable(crowd[95]->socket));
+    assert_contains(CTL_TEXT(daemon, "clients"), "bystander");
+    CTL_TEXT(daemon, "reload");
     json_t *error = wire_error(crowd[99], UINT32_MAX);
     assert_contains(value_text(error, "message"), "descriptors");
     assert_null(wire_receive(crowd[99]));
@@ -206,6 +283,9 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         TEST(a_client_that_reads_no_replies_is_only_held_back),
         TEST(a_client_may_vanish_with_replies_unread),
+        TEST(a_client_that_has_gone_gets_its_releases_but_no_reports),
+        TEST(a_lone_request_does_not_wait_behind_a_pipeline),
+        TEST_WITH(every_slot_of_a_crowd_that_dies_at_once_is_reported, "brokered"),
         TEST(unfinished_requests_are_bounded_in_total),
         TEST(unread_descriptors_are_bounded),
         TEST_BOTH_MODES(batches_and_waits_are_bounded),
