@@ -1,8 +1,12 @@
 /* Tests acquiring by size with no config, where the daemon makes size classes as they are needed.
  */
+#include <sched.h>
 #include <signal.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "tests/support/scratch.h"
 #include "tests/support/sizing_fixture.h"
 
 #define MIB ((size_t)1 << 20)
@@ -128,6 +132,39 @@ static void the_budget_can_be_a_share_of_the_memory(void **state)
     daemon_stop(daemon);
 }
 
+/* Shows this process, and no other, `folder` in place of the cgroups. */
+static bool mock_cgroups(const char *folder)
+{
+    return unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+           mount(folder, "/sys/fs/cgroup", NULL, MS_BIND, NULL) == 0;
+}
+
+static void try_mock_cgroups(struct child *parent, void *folder)
+{
+    child_post(parent, mock_cgroups(folder));
+}
+
+static void have_mock_cgroups(struct child *parent, void *folder)
+{
+    (void)parent;
+    require(mock_cgroups(folder));
+}
+
+static void the_default_budget_is_half_of_a_containers_limit(void **state)
+{
+    (void)state;
+    struct daemon *daemon = daemon_new(NULL);
+    void *folder = (void *)daemon->folder;
+    if (!child_take(child_start(try_mock_cgroups, folder)))
+        skip();
+    require(mkdir(text_of("%s/memory", daemon->folder), 0755) == 0);
+    scratch_write(folder, "memory.max", "209715200\n");
+    scratch_write(folder, "memory/memory.limit_in_bytes", "209715200\n");
+    daemon_launch(daemon, have_mock_cgroups, folder);
+    assert_int_at(report(daemon, "stats", NULL), "daemon.memory_budget", 100 * MIB);
+    daemon_stop(daemon);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -137,6 +174,7 @@ int main(int argc, char **argv)
         TEST(a_class_survives_a_restart),
         TEST(a_pool_that_has_the_name_is_left_alone),
         TEST(the_budget_can_be_a_share_of_the_memory),
+        TEST(the_default_budget_is_half_of_a_containers_limit),
     };
     return RUN_TESTS(tests, argc, argv);
 }

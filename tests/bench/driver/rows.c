@@ -226,6 +226,8 @@ const struct row rows[] = {
      "shape=cycle", PYTHON_UNDER(1000), .unit = UNIT_NS},
     {"python-with", "acquire + release from Python, by `with`",
      "shape=with", PYTHON_UNDER(1000), .unit = UNIT_NS},
+    {"python-local", "starting a private daemon from Python, and connecting",
+     "shape=local", PYTHON_UNDER(100 * MS), .unit = UNIT_NS},
     {"python-frame", "passing a 1080p array between Python processes",
      "shape=frames", AGAINST_MULTIPROCESSING, .two_cpus = true},
     {"python-filled", "the same, with every byte written and read",

@@ -172,7 +172,16 @@ def time_frames(there: Way, back: Way) -> float:
     return figure
 
 
+def time_local() -> float:
+    """Nanoseconds for the first in a process."""
+    start = time.perf_counter_ns()
+    with poolclient.local():
+        return time.perf_counter_ns() - start
+
+
 def measure() -> float:
+    if WORDS["shape"] == "local":
+        return time_local()
     if WORDS["shape"] in ("cycle", "with"):
         return time_cycle()
     if WORDS["shape"] != "frames":
