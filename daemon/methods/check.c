@@ -7,6 +7,7 @@
 
 #include "daemon/base/bitmap.h"
 #include "daemon/engine/pool_context.h"
+#include "daemon/engine/resize.h"
 #include "daemon/methods/methods.h"
 #include "daemon/methods/query.h"
 #include "daemon/model/attachment.h"
@@ -23,6 +24,7 @@ struct checking {
     struct query query;
     uint64_t problems;
     uint64_t slots;
+    uint64_t stray_bytes;
     uint32_t changes; /* the pool's extent.changes when its check began; `opens` is from then too */
     uint64_t opens;
     bool is_quiet;
@@ -67,6 +69,7 @@ static void check_header(struct scan *scan, struct pool *pool)
     list_for_each(struct attachment, attachment, &pool->attachments, in_pool)
         checking->is_quiet &= !attachment->direct;
     checking->slots += pool->extent.count;
+    checking->stray_bytes += resize_stray_bytes(pool);
 }
 
 static void check_owner(struct checking *checking, struct pool *pool, uint32_t index, uint64_t word)
@@ -147,6 +150,7 @@ static void done(struct scan *scan)
     put_uint(&checking->query.reply, "problem_count", checking->problems);
     put_uint(&checking->query.reply, "pools", scan->pool_count);
     put_uint(&checking->query.reply, "slots", checking->slots);
+    put_uint(&checking->query.reply, "stray_bytes", checking->stray_bytes);
     query_reply(scan);
 }
 

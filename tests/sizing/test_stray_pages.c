@@ -1,7 +1,9 @@
 /* Tests that the daemon gives back the pages that a client commits outside a pool's slots. */
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "tests/support/ctl_tool.h"
 #include "tests/support/sizing_fixture.h"
 
 #define RESERVE 256
@@ -62,6 +64,7 @@ static void strays_are_reported_and_spend_no_budget(void **state)
     struct user user = frames_open(daemon, "user");
     int fd = sizing_descriptor(daemon, "frames");
     AWAIT((read_every_page(fd), frames_stat(daemon, "stray_bytes") == 64 * BIG));
+    AWAIT((read_every_page(fd), strstr(CTL_TEXT(daemon, "check"), "4 MiB outside the slots")));
     for (size_t slots = 1; slots <= 8; slots++) {
         read_every_page(fd);
         assert_ok(poold_prewarm(user.pool, slots));

@@ -14,6 +14,9 @@ static void show(const struct invocation *call, const json_t *result)
 {
     struct strbuf checked = strbuf_of("%s in %s", field_count(result, "slots", "slot").text,
                                       field_count(result, "pools", "pool").text);
+    if (field_int(result, "stray_bytes"))
+        print_line(stdout, "Clients have touched %s outside the slots; the daemon will free it.",
+                   field_size(result, "stray_bytes").text);
     if (!has_findings(call, result)) {
         print_toned(stdout, TONE_GOOD, "Checked %s: no problems.", checked.text);
         return;
