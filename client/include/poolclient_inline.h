@@ -57,7 +57,11 @@ struct poold_fast_ {
 };
 
 /* This thread's lane in every pool, in bytes from the first; 0 until it has one. */
+#ifdef __GLIBC__
 extern __thread uint32_t poold_lane_v1 __attribute__((__tls_model__("initial-exec")));
+#else /* musl refuses that model in what dlopen() loads */
+extern __thread uint32_t poold_lane_v1;
+#endif
 /* Finishes a release that has lost its swap, or has won it and must set a marker or wake
  * waiters. */
 int poold_finish_release_v1(poold_pool *pool, poold_handle handle, poold_site *site, int has_won);

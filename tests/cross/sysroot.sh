@@ -1,20 +1,21 @@
 #!/bin/sh
-# usage: tests/cross/sysroot.sh FOLDER
+# usage: tests/cross/sysroot.sh FOLDER ARCHITECTURE
 #
-# Unpacks the arm64 builds of poold's libraries, and all that they depend on, into FOLDER/root.
+# Unpacks that architecture's builds of poold's libraries, and their dependencies, into FOLDER/root.
 # apt reads the machine's sources but keeps its state in FOLDER, so this needs no root, and
 # the machine learns of no new architecture.
 set -eu
 
 mkdir -p "$1/lists/partial" "$1/cache/archives/partial"
 folder=$(realpath "$1")
+architecture=$2
 : >"$folder/status"
 # Read after the machine's own files, whose hooks would act on the machine's cache.
 cat >"$folder/apt.conf" <<END
 #clear APT::Architectures;
 #clear APT::Update;
 #clear DPkg::Post-Invoke;
-APT::Architectures { "arm64"; };
+APT::Architectures { "$2"; };
 Acquire::Languages "none";
 Dir::State "$folder";
 Dir::State::lists "$folder/lists";
@@ -25,7 +26,7 @@ END
 private() {
     program=$1
     shift
-    LC_ALL=C "$program" -c "$folder/apt.conf" -o APT::Architecture=arm64 "$@"
+    LC_ALL=C "$program" -c "$folder/apt.conf" -o APT::Architecture="$architecture" "$@"
 }
 
 private apt-get -qq update

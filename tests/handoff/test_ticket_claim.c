@@ -127,7 +127,14 @@ static void a_refused_offer_leaves_the_slot_with_its_holder(void **mode)
     struct user user = frames_open(daemon, "user"), other = frames_open(daemon, "other");
     poold_slot slot = frames_take(user, 'a');
     poold_handle ticket;
-    static const size_t lengths[] = {FRAME_SIZE + 1, (size_t)1 << 31, (size_t)1 << 32, SIZE_MAX};
+    static const size_t lengths[] = {
+        FRAME_SIZE + 1,
+        (size_t)1 << 31,
+#if SIZE_MAX > UINT32_MAX
+        (size_t)1 << 32,
+#endif
+        SIZE_MAX,
+    };
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
         poold_slot longer = {slot.handle, slot.data, lengths[i], 0};
         assert_error(poold_offer(user.client, slot.handle, lengths[i], &ticket), POOLD_E_INVALID);

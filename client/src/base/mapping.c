@@ -182,9 +182,9 @@ void *mapping_of_zeroes(size_t size, size_t wipe_from, size_t wipe_to)
     char *memory = reserve_aligned(size, ANY_PAGE);
     if (!memory)
         return fail_to_map(NULL, size);
-    if (mprotect(memory, size, PROT_READ | PROT_WRITE) < 0 || !lock_as_used(memory, size) ||
-        madvise(memory + wipe_from, wipe_to - wipe_from, MADV_WIPEONFORK) < 0)
+    if (mprotect(memory, size, PROT_READ | PROT_WRITE) < 0 || !lock_as_used(memory, size))
         return fail_to_map(memory, size);
+    madvise(memory + wipe_from, wipe_to - wipe_from, MADV_WIPEONFORK); /* gVisor lacks it */
     madvise(memory, size, MADV_NOHUGEPAGE); /* little of it is ever touched */
     if (__lsan_register_root_region)        /* it points to the heap */
         __lsan_register_root_region(memory, size);

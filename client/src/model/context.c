@@ -1,5 +1,6 @@
 #include "client/src/model/context.h"
 
+#include "client/src/base/tsan.h"
 #include "client/src/connection/output.h"
 #include "client/src/model/misuse.h"
 #include "proto/ledger/markers.h"
@@ -25,6 +26,7 @@ static bool on_notify_daemon(const struct ledger_context *context)
 
 static void on_entering(const struct ledger_context *context, uint32_t index)
 {
+    tsan_take();
     pool_make_writable(pool_of_context(context), index);
 }
 
@@ -36,6 +38,7 @@ static void on_freed(const struct ledger_context *context, uint32_t index)
 
 static void on_leaving(const struct ledger_context *context, uint32_t index)
 {
+    tsan_give();
     asan_leave_slot(pool_of_context(context)->asan, index);
 }
 
