@@ -52,11 +52,11 @@ groups:
           runbook: docs/guides/runbook.md#pooldslowacquires
 
       - alert: PooldBudgetNearlySpent
-        expr: poold_committed_bytes / poold_memory_budget_bytes > 0.9
+        expr: (poold_committed_bytes + poold_channels_bytes) / poold_memory_budget_bytes > 0.9
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The pools have over 90% of memory_budget
+          summary: Pools and channels have over 90% of memory_budget
           runbook: docs/guides/runbook.md#pooldbudgetnearlyspent
 
       - alert: PooldLongHold

@@ -188,7 +188,7 @@ static void raise_budget(struct table *table, const struct invocation *call, con
 {
     const json_t *daemon = json_object_get(pool, "daemon");
     int64_t budget = field_int(daemon, "memory_budget");
-    int64_t committed = field_int(daemon, "committed_bytes");
+    int64_t committed = field_int(daemon, "committed_bytes") + field_int(daemon, "channel_bytes");
     int64_t slots = field_int(pool, "slots");
     int64_t stride =
         slots ? field_int(pool, "committed_bytes") / slots : field_int(pool, "slot_size");
