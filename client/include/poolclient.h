@@ -251,9 +251,13 @@ int poold_open(poold_client *client, const char *pool_name, poold_pool **out);
 int poold_open_read_only(poold_client *client, const char *pool_name, poold_pool **out);
 
 /* Undoes one open. The last close gives POOLD_E_BUSY while the client holds slots of the pool or
- * has an acquire pending there. If the client has a channel open, the pool stays mapped until the
- * client disconnects, since one of its slots may arrive at any time. */
+ * has an acquire pending there. If the client has a channel open, the pool stays mapped until it is
+ * destroyed, since one of its slots may arrive at any time. */
 int poold_close(poold_pool *pool);
+
+/* Undoes one open, and leaves the pool mapped until it is destroyed. So it may overlap other calls,
+ * and slots may be held. With `stays_a_user`, the client still keeps an ephemeral pool alive. */
+int poold_close_later(poold_pool *pool, int stays_a_user);
 
 /* Describes an open pool. */
 int poold_pool_get_info(poold_pool *pool, poold_pool_info *info);
@@ -270,7 +274,8 @@ typedef struct {
     size_t max_slots;
     /* Further settings, each "key=value" as in poold.conf(5). The list ends with NULL. */
     const char *const *settings;
-    /* If this is set, the pool is destroyed when its last user has gone. */
+    /* If this is set, the pool is destroyed when its last user has gone and no slot is in use. A
+     * client that has only received its slots is no user. */
     int ephemeral;
 } poold_pool_definition;
 
@@ -360,8 +365,8 @@ typedef struct {
 int poold_acquire_with(poold_pool *pool, poold_slot *out, size_t count,
                        const poold_acquire_options *options);
 
-/* Takes a slot from the smallest size class that fits. That pool then stays open until the client
- * disconnects. */
+/* Takes a slot from the smallest size class that fits. That pool then stays open until it is
+ * destroyed. */
 int poold_acquire_size(poold_client *client, size_t size, poold_slot *out, int timeout_ms);
 
 /* Ends the handle now, and frees the slot after the delay, even if the client has gone by then. Its
@@ -671,9 +676,12 @@ int poold_template_define(poold_client *client, const char *name,
 /* Removes a template. This is refused while it is a part of another. */
 int poold_template_remove(poold_client *client, const char *name);
 
-/* Opens a template and its pools. They stay open until the client disconnects, and the template
- * follows any redefinition. */
+/* Opens a template and its pools. The template follows any redefinition. */
 int poold_template_open(poold_client *client, const char *name, poold_template **out);
+
+/* Undoes one open, and takes NULL. The last close must not overlap other calls on the template. Its
+ * slots stay valid, and its pools mapped until they are destroyed. */
+void poold_template_close(poold_template *from);
 
 /* Returns the template's pool, for poold_set_hooks() and the like. Do not close it. */
 poold_pool *poold_template_pool(poold_template *from);
@@ -779,8 +787,16 @@ void poold_fork_unmap(poold_mapping *mapping);
 int poold_acquire_idle_at(poold_pool *pool, poold_slot *out, poold_site *site);
 
 /* Finds the open pool that a handle belongs to, for poold_pool_get_info() and the like. Do not
- * close it. */
+ * close it. Once it is destroyed, calls on it give POOLD_E_NOT_FOUND, which costs a page until the
+ * client disconnects. */
 int poold_pool_of(poold_client *client, poold_handle handle, poold_pool **out);
+
+/* Does the same for a handle that the client holds, with no lasting cost. The pool stays mapped,
+ * even if it is destroyed, until poold_pool_return(), which must come before the disconnect. */
+int poold_pool_borrow(poold_client *client, poold_handle handle, poold_pool **out);
+
+/* Undoes one poold_pool_borrow(), and takes NULL. */
+void poold_pool_return(poold_pool *pool);
 
 /* Releases a slot that a finalizer has found unreleased. The daemon reports a leak at the site that
  * acquired it. */

@@ -11,6 +11,7 @@
 #include "client/src/connection/daemon_socket.h"
 #include "client/src/connection/output.h"
 #include "client/src/model/attach.h"
+#include "client/src/model/retire.h"
 #include "client/src/model/template.h"
 #include "proto/base/cancel.h"
 #include "proto/base/clock.h"
@@ -99,6 +100,9 @@ static poold_client *client_new(int fd, int timeout_ms)
     client->connection.on_fork = on_fork;
     pthread_mutex_init(&client->catalog_lock, NULL);
     list_init(&client->open_pools);
+    list_init(&client->lent_pools);
+    list_init(&client->retired.pools);
+    list_init(&client->retired.versions);
     list_init(&client->templates);
     list_init(&client->channels);
     return client;
@@ -112,6 +116,7 @@ static void client_free(poold_client *client)
     list_for_each(poold_channel, channel, &client->channels, in_client)
         channel_free(channel);
     templates_free(client);
+    retired_free_all(client);
     list_for_each(poold_pool, pool, &client->open_pools, in_client)
         pool_free(pool);
     if (is_ours && client->journal) {

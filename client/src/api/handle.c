@@ -150,7 +150,7 @@ int poold_release_pointer_at(poold_client *client, const void *data, poold_site 
     return release(client, handle, NO_DELAY, CALLER(site));
 }
 
-int poold_pool_of(poold_client *client, poold_handle handle, poold_pool **out)
+static int find_pool(poold_client *client, poold_handle handle, poold_pool **out)
 {
     int error = client_check(client);
     if (error)
@@ -158,4 +158,26 @@ int poold_pool_of(poold_client *client, poold_handle handle, poold_pool **out)
     if (!out || !(*out = client->pools[handle_pool(handle)]))
         return error_set(E_INVALID, "not a handle of an open pool, or `out` is NULL");
     return 0;
+}
+
+int poold_pool_of(poold_client *client, poold_handle handle, poold_pool **out)
+{
+    int error = find_pool(client, handle, out);
+    if (!error && !(*out)->is_lent)
+        (*out)->is_lent = true;
+    return error;
+}
+
+int poold_pool_borrow(poold_client *client, poold_handle handle, poold_pool **out)
+{
+    int error = find_pool(client, handle, out);
+    if (!error)
+        retirement_pin(&(*out)->retirement);
+    return error;
+}
+
+void poold_pool_return(poold_pool *pool)
+{
+    if (pool)
+        retirement_unpin(&pool->retirement);
 }

@@ -124,7 +124,8 @@ static int close_last(poold_pool *pool)
     if (error && !pool->is_direct && (error = ask_to_close(pool, true)))
         error = check_holds_nothing(pool);
     /* With a channel open, another thread may receive one of the pool's slots at any time. */
-    pool->is_retained |= !error && !list_is_empty(&pool->client->channels);
+    pool->is_retained |=
+        !error && (!list_is_empty(&pool->client->channels) || pool->retirement.pins);
     if (error || pool->is_retained)
         return error;
     /* Once this is sent, the pool is closed unless the daemon refuses. */
@@ -147,6 +148,27 @@ int poold_close(poold_pool *pool)
         forks_hold();
         pool_free(pool);
         forks_allow();
+    } else if (!error) {
+        pool_report_use(pool);
+    }
+    pthread_mutex_unlock(&client->catalog_lock);
+    return error;
+}
+
+int poold_close_later(poold_pool *pool, int stays_a_user)
+{
+    int error = pool_check(pool);
+    if (error)
+        return error;
+    poold_client *client = pool->client;
+    pthread_mutex_lock(&client->catalog_lock);
+    if (pool->opens == 0) {
+        error = error_set(E_INVALID, "the pool was not opened by the program");
+    } else {
+        pool->opens--;
+        pool->is_retained = true;
+        pool->source_uses += stays_a_user != 0;
+        pool_report_use(pool);
     }
     pthread_mutex_unlock(&client->catalog_lock);
     return error;

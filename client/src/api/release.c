@@ -70,8 +70,13 @@ int poold_release_all_at(poold_client *client, poold_pool *pool, size_t *count, 
         brokered_await_cancels(client);
     for (unsigned id = 1; id < POOL_IDS && !error; id++) {
         poold_pool *each = client->pools[id];
-        if (each && (!pool || each == pool))
-            error = release_pool(each, CALLER(site), &released);
+        if (!each || (pool && each != pool))
+            continue;
+        retirement_pin(&each->retirement);
+        error = release_pool(each, CALLER(site), &released);
+        retirement_unpin(&each->retirement);
+        if (error == E_NOT_FOUND && each->is_retired)
+            error = 0;
     }
     if (count)
         *count = released;

@@ -33,11 +33,24 @@ int poold_template_open(poold_client *client, const char *name, poold_template *
     return error;
 }
 
+void poold_template_close(poold_template *from)
+{
+    if (!from || client_check(from->client))
+        return;
+    poold_client *client = from->client;
+    pthread_mutex_lock(&client->catalog_lock);
+    template_close_locked(from);
+    pthread_mutex_unlock(&client->catalog_lock);
+}
+
 poold_pool *poold_template_pool(poold_template *from)
 {
     const struct template_version *version = NULL;
     template_current_version(from, &version);
-    return version ? version->pools[0] : NULL;
+    if (!version)
+        return NULL;
+    version->pools[0]->is_lent = true;
+    return version->pools[0];
 }
 
 /* Needs the catalog lock, since the daemon has room for one upload on each connection. */
@@ -165,7 +178,7 @@ static int complete_source(const poold_client *client, poold_source *source)
     }
     if (source->pool->client != client)
         return error_set(E_INVALID, "a source was opened by another client");
-    return 0;
+    return pool_check(source->pool);
 }
 
 int poold_acquire_assembly_at(poold_client *client, const poold_source *sources, size_t count,
@@ -182,9 +195,13 @@ int poold_acquire_assembly_at(poold_client *client, const poold_source *sources,
     if (count > 1 + LIMIT_PARTS)
         return error_set(E_LIMIT, "an assembly may have 64 parts");
     memcpy(ours, sources, count * sizeof *sources);
-    for (size_t i = 0; i < count; i++)
-        if ((error = complete_source(client, &ours[i])))
-            return error;
+    size_t pinned = 0;
+    for (; pinned < count && !(error = complete_source(client, &ours[pinned])); pinned++)
+        retirement_pin(&ours[pinned].pool->retirement);
     request.pool = ours[0].pool;
-    return acquire(&request, out, CALLER(site));
+    if (!error)
+        error = acquire(&request, out, CALLER(site));
+    while (pinned)
+        retirement_unpin(&ours[--pinned].pool->retirement);
+    return error;
 }

@@ -64,3 +64,11 @@ void thread_claim_lane(void)
     poold_lane_v1 = choose_lane() * (uint32_t)sizeof(struct hints);
     thread_watch_exit();
 }
+
+bool thread_is_alone(void)
+{
+    uint32_t users = 0;
+    for (uint32_t lane = 1; lane < LANES; lane++)
+        users += lane_users[lane];
+    return poold_lane_v1 && users == 1;
+}

@@ -4,6 +4,7 @@
 
 #include <poolclient.h>
 #include <poolclient_inline.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Lane 0 stays empty, for threads that have none yet. Once all are taken, threads share them. */
@@ -27,6 +28,8 @@ extern _Thread_local struct thread this_thread THREAD_MODEL __attribute__((visib
 
 /* Gives the thread a lane, if it has none. */
 void thread_claim_lane(void);
+/* True if no other thread has a lane. A thread takes one before it looks for a pool. */
+bool thread_is_alone(void);
 
 /* Has the lane and the error buffer freed when the thread ends. */
 void thread_watch_exit(void);

@@ -12,15 +12,18 @@ static size_t held_size(const struct ledger *ledger)
     return WHOLE_PAGES((ledger->first_reference + ledger->reference_count) * sizeof(uint64_t));
 }
 
-void pool_free(poold_pool *pool)
+void pool_unpublish(poold_pool *pool)
 {
-    poold_client *client = pool->client;
+    pool->client->pools[pool->id] = NULL;
+    pool->range->end = 0;
+    pool->range = NULL;
+    list_remove(&pool->in_client);
+}
+
+void pool_unmap(poold_pool *pool)
+{
+    const poold_client *client = pool->client;
     const struct ledger *ledger = &pool->ledger;
-    if (pool->range) {
-        client->pools[pool->id] = NULL;
-        pool->range->end = 0;
-        list_remove(&pool->in_client);
-    }
     asan_tracker_free(pool->asan);
     slot_descriptor_close(&pool->for_reading);
     slot_descriptor_close(&pool->for_writing);
@@ -31,6 +34,18 @@ void pool_free(poold_pool *pool)
         munmap(ledger->header, ledger_size(ledger->geometry.reserve));
     if (pool->held)
         mapping_free_zeroes((void *)pool->held, held_size(ledger));
+    pool->asan = NULL;
+    pool->held = NULL;
+    pool->payload.start = NULL;
+    pool->ledger = (struct ledger){0};
+    madvise(pool->lanes, sizeof pool->lanes, MADV_DONTNEED);
+}
+
+void pool_free(poold_pool *pool)
+{
+    if (pool->range)
+        pool_unpublish(pool);
+    pool_unmap(pool);
     mapping_free_zeroes(pool, sizeof *pool);
 }
 
@@ -38,7 +53,7 @@ void pool_choose_path(poold_pool *pool)
 {
     const poold_hooks *hooks = &pool->hooks;
     bool is_fast = pool->is_direct && !pool->asan && !hooks->create && !hooks->acquire &&
-                   !hooks->release && !is_interrupted(&pool->interrupts);
+                   !hooks->release && !pool->is_retired && !is_interrupted(&pool->interrupts);
     const unsigned char *sites =
         is_fast ? (const unsigned char *)pool->client->site_is_published : no_site_is_open;
     __atomic_store_n(&pool->fast.sites, sites, __ATOMIC_RELAXED);

@@ -57,6 +57,13 @@ int client_run_for_fds(poold_client *client, struct exchange *exchange)
     return error;
 }
 
+void client_post(poold_client *client, struct exchange *exchange)
+{
+    exchange_post(exchange);
+    input_probe(&client->connection, false);
+    client->retired.has_any = true;
+}
+
 void client_put_deadline(const poold_client *client, struct exchange *exchange)
 {
     int64_t allowed_ms = client->connection.timeout_ms * INT64_C(3) / 4; /* leaves time to reply */

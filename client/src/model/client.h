@@ -3,6 +3,8 @@
 
 #include "client/src/base/error.h"
 #include "client/src/base/mapping.h"
+#include "client/src/base/retirement.h"
+#include "client/src/base/thread.h"
 #include "client/src/connection/exchange.h"
 #include "proto/ledger/journal.h"
 
@@ -35,7 +37,10 @@ struct poold_client {
     pthread_mutex_t catalog_lock; /* held while opening or closing, across the exchange */
     uint64_t receipt;             /* tells the daemon that its last descriptors came */
     struct list open_pools;
+    struct list lent_pools; /* unmapped, but the program may still point to them */
+    struct retired retired;
     struct list templates;
+    size_t templates_to_next_check; /* see template.c */
     struct list channels;
     _Atomic(poold_pool *) size_classes;
     _Atomic uint32_t ranges_used;
@@ -47,6 +52,8 @@ static inline int client_check(const poold_client *client)
 {
     if (!client)
         return error_set(E_INVALID, "the client is NULL");
+    if (!poold_lane_v1) /* for thread_is_alone() */
+        thread_claim_lane();
     return error_set_code(client->is_ours ? 0 : E_FORKED);
 }
 
@@ -70,6 +77,9 @@ int client_detect_restart(poold_client *client, const _Atomic uint32_t *tick, bo
 uint64_t client_catalog_epoch(const poold_client *client);
 /* Runs an exchange whose reply may bring descriptors. Needs the catalog lock. */
 int client_run_for_fds(poold_client *client, struct exchange *exchange);
+/* Like exchange_post(), for a client that may make no other request for long: it resumes if the
+ * daemon has restarted, and retire.h follows the request up. Needs the catalog lock. */
+void client_post(poold_client *client, struct exchange *exchange);
 /* Tells the daemon to refuse the request if it reads it after this client has stopped waiting. */
 void client_put_deadline(const poold_client *client, struct exchange *exchange);
 /* Copies a caller's struct that begins with its size into ours, and zeroes the fields it lacks. */

@@ -21,7 +21,11 @@ void misuse_report(poold_client *client, enum event event, poold_handle handle, 
     poold_misuse misuse = {sizeof misuse, event_name(event),        errors[event],
                            handle,        pool ? pool->name : NULL, where};
     if (client->on_misuse) {
+        if (pool) /* the client holds nothing there, maybe, and the callback may take long */
+            retirement_pin(&pool->retirement);
         client->on_misuse(&misuse, client->misuse_context);
+        if (pool)
+            retirement_unpin(&pool->retirement);
     } else if (client->aborts_on_misuse) {
         char file[TEXT_CLEAN_SIZE(LIMIT_SITE_FILE)];
         text_clean(file, sizeof file, where ? where->file : "?");

@@ -1,6 +1,7 @@
 #include "client/src/model/open.h"
 
 #include "client/src/model/attach.h"
+#include "client/src/model/retire.h"
 
 /* What the reply to an `open` must match. */
 struct expected_pool {
@@ -51,6 +52,7 @@ static void drop_ledger(poold_pool *pool)
 static int pool_open(poold_client *client, struct exchange *open, struct expected_pool expected,
                      poold_pool **out)
 {
+    retire_unused_locked(client);
     put_uint(&open->request, "direct", LAYOUT_VERSION);
     forks_hold();
     int error = client_run_for_fds(client, open);
@@ -65,22 +67,30 @@ static int pool_open(poold_client *client, struct exchange *open, struct expecte
     return error;
 }
 
-int pool_retain_locked(poold_client *client, unsigned id, bool read_only, poold_pool **out)
+static int retain_by_id(poold_client *client, unsigned id, bool read_only, bool is_source,
+                        poold_pool **out)
 {
     int error = 0;
     *out = client->pools[id];
-    if (!*out) {
+    if (!*out || (is_source && !(*out)->opens && !(*out)->source_uses)) {
         struct exchange open;
         exchange_begin(&open, &client->connection, "open");
         put_uint(&open.request, "pool", id);
-        put_bool(&open.request, "read_only", read_only);
+        put_bool(&open.request, "read_only", *out ? (*out)->is_read_only : read_only);
         put_bool(&open.request, "keeps_ledger", read_only);
+        put_text(&open.request, "retain_for", is_source ? "acquiring" : "receiving");
+        *out = NULL;
         error = pool_open(client, &open, (struct expected_pool){.is_by_id = true, .id = id}, out);
         exchange_end(&open);
     }
     if (!error)
         (*out)->is_retained = true;
     return error;
+}
+
+int pool_retain_source(poold_client *client, unsigned id, poold_pool **out)
+{
+    return retain_by_id(client, id, false, true, out);
 }
 
 int pool_open_counted(poold_client *client, struct exchange *open, size_t least_size,
@@ -106,6 +116,7 @@ int pool_for_size(poold_client *client, size_t size, poold_pool **out)
     struct exchange open;
     exchange_begin(&open, &client->connection, "open");
     put_uint(&open.request, "size", size);
+    put_text(&open.request, "retain_for", "acquiring");
     pthread_mutex_lock(&client->catalog_lock);
     int error = pool_open(client, &open, (struct expected_pool){.least_size = size}, out);
     if (!error) {
@@ -113,6 +124,7 @@ int pool_for_size(poold_client *client, size_t size, poold_pool **out)
         pool->class_from = get_uint(open.result, "size_from", 1, size, size);
         pool->class_epoch = epoch;
         if (!pool->is_class) {
+            pool->source_uses++;
             pool->next_class = client->size_classes;
             client->size_classes = pool;
         }
@@ -126,7 +138,7 @@ int pool_for_size(poold_client *client, size_t size, poold_pool **out)
 int pool_retain(poold_client *client, unsigned id, bool read_only, poold_pool **out)
 {
     pthread_mutex_lock(&client->catalog_lock);
-    int error = pool_retain_locked(client, id, read_only, out);
+    int error = retain_by_id(client, id, read_only, false, out);
     pthread_mutex_unlock(&client->catalog_lock);
     return error;
 }
@@ -137,5 +149,6 @@ int pool_retain_named(poold_client *client, struct exchange *exchange, bool read
     uint64_t id = get_uint(exchange_error(exchange), "pool_id", 1, POOL_IDS - 1, 0);
     if (!id)
         return error_set(E_PROTOCOL, "the daemon's reply names no pool");
-    return pool_retain(client, (unsigned)id, read_only, &pool);
+    int error = pool_retain(client, (unsigned)id, read_only, &pool);
+    return error == E_NOT_FOUND ? 0 : error; /* then another client has had the slot */
 }

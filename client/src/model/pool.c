@@ -59,6 +59,17 @@ void pool_allow_writing(poold_pool *pool)
     __atomic_store_n(&pool->fast.index_limit, pool->ledger.index_limit, __ATOMIC_RELEASE);
 }
 
+void pool_report_use(poold_pool *pool)
+{
+    struct exchange close;
+    if (pool->opens || pool->is_retired)
+        return;
+    pool_begin_exchange(pool, &close, "close");
+    put_text(&close.request, "retain_for", pool->source_uses ? "acquiring" : "receiving");
+    put_bool(&close.request, "dry_run", true); /* for a daemon that does not know that key */
+    client_post(pool->client, &close);
+}
+
 static void populate_bytes(void *start, const void *end, int advice)
 {
     size_t before = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);

@@ -28,7 +28,11 @@ struct poold_pool {
     unsigned opens; /* the program's, less its closes */
     _Atomic unsigned pending_acquires;
     _Atomic uint32_t interrupts; /* see struct wait */
-    bool is_retained;            /* it stays open until the client disconnects; see open.h */
+    bool is_retained;            /* it stays open until the daemon removes it; see open.h */
+    uint64_t source_uses; /* the library's reasons to acquire from it: templates, its size class */
+    struct retirement retirement;
+    _Atomic bool is_retired; /* see retire.h */
+    _Atomic bool is_lent;    /* the program has this pointer without an open, so it stays valid */
     bool is_direct;
     bool is_read_only;
     bool is_strict;
@@ -49,7 +53,7 @@ struct poold_pool {
 
     /* If it is a size class: the smallest size that it serves, as of a catalog epoch. */
     bool is_class;
-    poold_pool *next_class;
+    _Atomic(poold_pool *) next_class;
     _Atomic uint64_t class_from;
     _Atomic uint64_t class_epoch;
 
@@ -73,13 +77,15 @@ static inline uint32_t pool_index_of_bytes(const poold_pool *pool, const void *d
 
 static inline bool pool_allows_fast_path(const poold_pool *pool, const poold_site *site)
 {
-    return pool && site && poold_is_plain_(&pool->fast, site_cached_id(site));
+    return pool && site && poold_lane_v1 && poold_is_plain_(&pool->fast, site_cached_id(site));
 }
 
 static inline int pool_check(const poold_pool *pool)
 {
     if (!pool)
         return error_set(E_INVALID, "the pool is NULL");
+    if (load_relaxed(&pool->is_retired))
+        return error_format(E_NOT_FOUND, "pool \"%s\" has been destroyed", pool->name);
     return client_check(pool->client);
 }
 
@@ -101,6 +107,8 @@ static inline bool pool_quota_counts(const poold_pool *pool, poold_handle handle
 poold_pool *pool_by_pointer(poold_client *client, const void *pointer);
 
 void pool_begin_exchange(poold_pool *pool, struct exchange *exchange, const char *method);
+/* Tells the daemon that a retained pool is needed less than it was. Needs the catalog lock. */
+void pool_report_use(poold_pool *pool);
 /* Faults in the slots that `word`, the ledger's `prefault`, has added since the last call. */
 void pool_prefault(poold_pool *pool, uint64_t word);
 

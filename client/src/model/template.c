@@ -3,27 +3,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "client/src/base/tsan.h"
 #include "client/src/model/open.h"
-#include "client/src/model/pool.h"
+#include "client/src/model/retire.h"
 
-static void free_version(const poold_client *client, struct template_version *version)
-{
-    if (client->is_ours && version->bytes)
-        munmap((void *)version->bytes, version->size);
-    free(version);
-}
+#define LEAST_OPENS_BETWEEN_CHECKS 8
 
 void templates_free(poold_client *client)
 {
     list_for_each(poold_template, template, &client->templates, in_client) {
-        while (template->version) {
-            struct template_version *version = template->version;
-            template->version = version->older;
-            free_version(client, version);
-        }
+        if (template->version)
+            template_version_free(client, template->version);
         free(template);
     }
 }
@@ -41,7 +32,8 @@ static int fill_version(struct template_version *version, struct exchange *excha
         const msgpack_object *id = &pools.ptr[i];
         if (id->type != MSGPACK_OBJECT_POSITIVE_INTEGER || id->via.u64 >= POOL_IDS)
             return error_set(E_PROTOCOL, "the daemon's template names no pool");
-        error = pool_retain_locked(client, (unsigned)id->via.u64, false, &version->pools[i]);
+        if (!(error = pool_retain_source(client, (unsigned)id->via.u64, &version->pools[i])))
+            retirement_pin(&version->pools[i]->retirement);
     }
     if (error)
         return error;
@@ -77,13 +69,15 @@ static int adopt_version(poold_template *template, struct exchange *exchange, ui
     if (!version)
         return error_set(E_SYSTEM, "out of memory");
     version->template = template;
-    version->older = template->version;
     version->epoch = epoch;
     int error = fill_version(version, exchange, pools);
-    if (error)
-        free_version(template->client, version);
-    else
-        template->version = version;
+    if (!error) {
+        template_replace_version(template, version);
+        return 0;
+    }
+    for (size_t i = 0; i < version->slot_count && version->pools[i]; i++)
+        pool_report_use(version->pools[i]);
+    template_version_free(template->client, version);
     return error;
 }
 
@@ -92,12 +86,15 @@ static int refresh(poold_template *template)
 {
     struct exchange exchange;
     uint64_t epoch = client_catalog_epoch(template->client);
+    retire_unused_locked(template->client);
     exchange_begin(&exchange, &template->client->connection, "template_open");
     put_text(&exchange.request, "template", template->name);
     put_bool(&exchange.request, "bytes", true);
     int error = client_run_for_fds(template->client, &exchange);
     if (!error)
         error = adopt_version(template, &exchange, epoch);
+    else if (error == E_NOT_FOUND)
+        template_replace_version(template, NULL);
     exchange_end(&exchange);
     return error;
 }
@@ -109,13 +106,41 @@ int template_current_version(poold_template *template, const struct template_ver
     poold_client *client = template->client;
     int error = client_check(client);
     *out = template->version;
-    if (error || (*out)->epoch == client_catalog_epoch(client))
+    if (error || (*out && (*out)->epoch == client_catalog_epoch(client)))
         return error;
     pthread_mutex_lock(&client->catalog_lock);
     error = refresh(template);
-    pthread_mutex_unlock(&client->catalog_lock);
     *out = template->version;
+    pthread_mutex_unlock(&client->catalog_lock);
     return error;
+}
+
+/* Finds the templates that have been removed, which the program may never use or close again. Each
+ * check is a request, so they are made only after as many opens as there were templates. */
+static void check_templates_if_due(poold_client *client)
+{
+    if (client->templates_to_next_check--)
+        return;
+    client->templates_to_next_check = LEAST_OPENS_BETWEEN_CHECKS;
+    list_for_each(poold_template, template, &client->templates, in_client) {
+        const struct template_version *version = template->version;
+        int error =
+            version && version->epoch != client_catalog_epoch(client) ? refresh(template) : 0;
+        if (error && error != E_NOT_FOUND)
+            return;
+        client->templates_to_next_check += template->version != NULL;
+    }
+}
+
+void template_close_locked(poold_template *template)
+{
+    poold_client *client = template->client;
+    if (--template->opens)
+        return;
+    template_replace_version(template, NULL);
+    list_remove(&template->in_client);
+    free(template);
+    retire_unused_locked(client);
 }
 
 int template_open_locked(poold_client *client, const char *name, poold_template **out)
@@ -123,14 +148,17 @@ int template_open_locked(poold_client *client, const char *name, poold_template 
     list_for_each(poold_template, template, &client->templates, in_client) {
         if (strcmp(template->name, name) == 0) {
             int error = refresh(template);
+            template->opens += !error;
             *out = error ? NULL : template;
             return error;
         }
     }
+    check_templates_if_due(client);
     poold_template *template = calloc(1, sizeof *template);
     if (!template)
         return error_set(E_SYSTEM, "out of memory");
     template->client = client;
+    template->opens = 1;
     snprintf(template->name, sizeof template->name, "%s", name);
     int error = refresh(template);
     if (error) {

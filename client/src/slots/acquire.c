@@ -76,8 +76,12 @@ int acquire_run_hooks(const struct acquire_request *request, poold_slot *out)
     size_t accepted = 0;
     int error = 0;
     rejects.count = 0;
+    if (request->from) /* a hook may take long, and the slots that are held keep only pools */
+        retirement_pin(&request->from->retirement);
     while (accepted < request->count && !(error = find_acceptable(&unit, out + accepted, &rejects)))
         accepted += unit.count;
+    if (request->from)
+        retirement_unpin(&request->from->retirement);
     while (rejects.count)
         release_unhooked(client, rejects.handles[--rejects.count], request->site);
     if (accepted == request->count)

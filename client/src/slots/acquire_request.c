@@ -61,8 +61,23 @@ static uint32_t slots_per_charge(const struct acquire_request *request)
     return request->is_assembly ? 1 : (uint32_t)request->count;
 }
 
+static const struct retirement *source_of(const struct acquire_request *request)
+{
+    return request->from ? &request->from->retirement : &request->pool->retirement;
+}
+
+void request_pin(struct acquire_request *request)
+{
+    if (!request->is_pinned)
+        retirement_pin(source_of(request));
+    request->is_pinned = true;
+}
+
 void request_settle(struct acquire_request *request, bool granted)
 {
+    if (request->is_pinned)
+        retirement_unpin(source_of(request));
+    request->is_pinned = false;
     if (!request->admitted[0] && !request->admitted[1])
         return;
     for (size_t i = 0; i < charge_count(request); i++) {

@@ -19,6 +19,7 @@ struct acquire_request {
     int ttl_ms;
     void *argument; /* for the acquire hook */
     bool never_blocks;
+    bool is_pinned;
     bool is_quiet;      /* a failure is not audited */
     bool growth_failed; /* the thread's last error says why */
     uint16_t site;
@@ -35,4 +36,6 @@ void request_report_failure(const struct acquire_request *request, poold_pool *p
                             uint64_t detail);
 /* Counts the request against the quotas of its direct pools, until request_settle(). */
 int request_admit(struct acquire_request *request);
+/* Keeps its pool and its template from being freed while it waits, until request_settle(). */
+void request_pin(struct acquire_request *request);
 void request_settle(struct acquire_request *request, bool granted);

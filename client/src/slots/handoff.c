@@ -74,27 +74,27 @@ static void enter_parts(poold_client *client, poold_handle parent)
         pool_enter_granted(client->pools[handle_pool(parts[i].handle)], &parts[i], 0);
 }
 
-static void undo_handoff(poold_client *client, poold_handle handle, unsigned held_as)
+static void undo_handoff(poold_pool *pool, poold_handle handle, unsigned held_as)
 {
-    poold_pool *pool = client->pools[handle_pool(handle)];
     uint32_t index = handle_index(&pool->ledger, handle);
     if (held_as != HELD_REFERENCE)
         pool_enter_slot(pool, index);
     if (!pool->is_direct)
         atomic_store(&pool->held[index], handle - pool->id + held_as);
     if (held_as == HELD_PARENT)
-        enter_parts(client, handle);
+        enter_parts(pool->client, handle);
 }
 
 int handoff_finish_brokered(poold_client *client, const struct slot_message *message,
                             unsigned held_as, uint16_t site, int error)
 {
+    poold_pool *pool = client->pools[handle_pool(message->handle)]; /* it may be gone by now */
     if (error == E_DOUBLE_RELEASE || error == E_STALE || error == E_NOT_OWNER)
         misuse_report(client, event_of_error(error), message->handle, site);
-    else if (error && held_as)
-        undo_handoff(client, message->handle, held_as);
-    else if (held_as == HELD_REFERENCE)
-        asan_leave_reference(client->pools[handle_pool(message->handle)]->asan, message->handle);
+    else if (pool && error && held_as)
+        undo_handoff(pool, message->handle, held_as);
+    else if (pool && held_as == HELD_REFERENCE)
+        asan_leave_reference(pool->asan, message->handle);
     return release_if_revoked(client, message->handle, error);
 }
 

@@ -71,6 +71,7 @@ static int try_once(struct acquire_request *request, const struct ledger_context
         return E_EXHAUSTED;
     if (!request->deadline)
         request->deadline = deadline_after(request->timeout_ms);
+    request_pin(request);
     int error = brokered_acquire(request, out, true);
     request->growth_failed = error == E_EXHAUSTED;
     if (error == E_PENDING)
@@ -112,6 +113,7 @@ static int wait_for_slots(struct acquire_request *request, const struct ledger_c
                           poold_slot *out, int64_t ask_at)
 {
     const struct ledger *ledger = context->ledger;
+    request_pin(request);
     if (!request->deadline)
         request->deadline = deadline_after(request->timeout_ms);
     int64_t deadline = request->deadline;
@@ -170,10 +172,12 @@ int request_take(struct acquire_request *request, poold_slot *out)
     int error = request_admit(request);
     if (error)
         return error;
-    if (request->pool->is_direct && !request->is_assembly)
+    if (request->pool->is_direct && !request->is_assembly) {
         error = take_directly(request, out);
-    else
+    } else {
+        request_pin(request);
         error = brokered_acquire(request, out, request->is_quiet);
+    }
     if (error != E_FORKED)
         request_settle(request, !error);
     return error;
