@@ -27,7 +27,8 @@
  * poold_channel_fd().
  *
  * Fork: a child inherits neither the connection nor the mappings, so it must connect again and must
- * not touch its parent's slots. Descriptors are close-on-exec, and slots are left out of core
+ * not touch its parent's slots. The fork closes the child's copies of the library's descriptors.
+ * Those are close-on-exec and never 0, 1 or 2, and slots are left out of core
  * dumps.
  *
  * poolclient.hpp has a slot that releases itself, for C++. poolclient_array.h describes the arrays
@@ -613,12 +614,18 @@ int poold_pool_interrupt(poold_pool *pool);
 /* Allows a pool's acquires again. */
 int poold_pool_resume(poold_pool *pool);
 
+/* Returns 1 from an interrupt until the resume, and otherwise 0. */
+int poold_pool_is_interrupted(const poold_pool *pool);
+
 /* Ends the sends or receives on a channel. One that has asked the daemon to move a slot first waits
  * for the answer, up to the request timeout. */
 int poold_channel_interrupt(poold_channel *channel);
 
 /* Allows a channel's sends or receives again. */
 int poold_channel_resume(poold_channel *channel);
+
+/* Returns 1 from an interrupt until the resume, and otherwise 0. */
+int poold_channel_is_interrupted(const poold_channel *channel);
 
 /* ---- Acquiring in an event loop ----
  *

@@ -201,6 +201,37 @@ class slot
     poold_slot held_ = poold_slot();
 };
 
+/* While this exists, the waits on a pool or a channel end with POOLD_E_ABORTED; see
+ * poold_pool_interrupt(). Two of them on one object do not nest. */
+class interruption
+{
+  public:
+    explicit interruption(poold_pool *pool) noexcept : pool_(pool)
+    {
+        poold_pool_interrupt(pool);
+    }
+
+    explicit interruption(poold_channel *channel) noexcept : channel_(channel)
+    {
+        poold_channel_interrupt(channel);
+    }
+
+    interruption(const interruption &) = delete;
+    interruption &operator=(const interruption &) = delete;
+
+    ~interruption()
+    {
+        if (pool_)
+            poold_pool_resume(pool_);
+        if (channel_)
+            poold_channel_resume(channel_);
+    }
+
+  private:
+    poold_pool *pool_ = nullptr;
+    poold_channel *channel_ = nullptr;
+};
+
 } // namespace poold
 
 #endif

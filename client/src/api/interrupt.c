@@ -39,6 +39,11 @@ int poold_pool_resume(poold_pool *pool)
     return switch_pool(pool, false);
 }
 
+int poold_pool_is_interrupted(const poold_pool *pool)
+{
+    return pool && is_interrupted(&pool->interrupts);
+}
+
 static int switch_channel(poold_channel *channel, bool is_interrupt)
 {
     if (!channel)
@@ -60,4 +65,9 @@ int poold_channel_interrupt(poold_channel *channel)
 int poold_channel_resume(poold_channel *channel)
 {
     return switch_channel(channel, false);
+}
+
+int poold_channel_is_interrupted(const poold_channel *channel)
+{
+    return channel && is_interrupted(&channel->interrupts);
 }

@@ -112,7 +112,8 @@ static bool lock_as_used(char *start, size_t size)
 static char *map_unlocked(char *at, size_t size, int flags, int fd)
 {
     struct statfs system;
-    bool can_grow = fd < 0 || (fstatfs(fd, &system) == 0 && system.f_type != HUGETLBFS_MAGIC);
+    bool can_grow =
+        fd < 0 || (fstatfs(fd, &system) == 0 && (uint32_t)system.f_type != HUGETLBFS_MAGIC);
     void *memory;
     flags |= MAP_NORESERVE;
     if (!program_locks_memory() || !can_grow) {

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "client/src/base/tsan.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/reference.h"
 
@@ -128,6 +129,7 @@ bool pool_make_writable(poold_pool *pool, uint32_t index)
 
 void pool_enter_slot(poold_pool *pool, uint32_t index)
 {
+    tsan_take();
     pool_allow_writing(pool);
     pool_make_writable(pool, index);
 }
@@ -142,6 +144,7 @@ static bool owns_slot(const void *context, uint32_t index)
 
 void pool_enter_reference(poold_pool *pool, poold_handle handle, uint32_t index)
 {
+    tsan_take();
     if (index >= pool->payload.writable) {
         pool_reach_slot(pool, index);
         payload_read_slot(&pool->payload, index, owns_slot, pool);
