@@ -12,9 +12,7 @@ static int ask_daemon(poold_pool *pool, bool read_only, struct slot_descriptor *
     put_bool(&open.request, "read_only", read_only);
     forks_hold();
     int error = client_run_for_fds(pool->client, &open);
-    if (!error && open.fds.count != 1)
-        error = error_set(E_PROTOCOL, "the daemon's reply has no descriptor");
-    if (!error)
+    if (!error && !(error = exchange_check_fds(&open, 1)))
         slot_descriptor_adopt(descriptor, open.fds.fds[--open.fds.count]);
     exchange_end(&open);
     forks_allow();
