@@ -87,19 +87,23 @@ static void an_administrator_gets_in_when_users_have_filled_the_daemon(void **li
     struct daemon *daemon = users_daemon_supervised(config(is_count ? "max_clients = 5" : ""));
     if (!is_count)
         require(prlimit(daemon->pid, RLIMIT_NOFILE, &(struct rlimit){64, 64}, NULL) == 0);
+    void *mark = testing_mark();
     /* The second round shows that nobody else has got the room that the first one left. */
     for (int round = 0; round < 2; round++) {
-        for (int count = 0; !try_to_enter(WRITER, daemon, "user"); count++)
+        const char *refusal; /* the name gives a user no room */
+        for (int count = 0; !(refusal = try_to_enter(WRITER, daemon, "poolctl")); count++)
             assert_in_range(count, 0, 64);
-        assert_contains(try_to_enter(WRITER, daemon, "poolctl"), *limit);
-        for (int i = 0; i < 12; i++)
-            assert_contains(ctl_output(CTL_AS(OPERATOR, daemon, "clients")), "user");
+        assert_contains(refusal, *limit);
+        for (int i = 0; i < 10; i++)
+            assert_contains(ctl_output(CTL_AS(OPERATOR, daemon, "--json", "clients")), "61001");
         CTL_TEXT(daemon, "reload");
     }
     poold_disconnect(daemon_connect(daemon, "program"));
     for (int count = 0; !try_to_enter(OPERATOR, daemon, "program"); count++)
         assert_in_range(count, 0, 16);
     CTL_TEXT(daemon, "stats");
+    testing_rewind(mark); /* the sanitizers need descriptors at the daemon's exit */
+    AWAIT(value_int(CTL_JSON(daemon, "stats"), "daemon.clients") == 1);
     daemon_stop(daemon);
 }
 
