@@ -131,7 +131,7 @@ char *text_size(char *out, size_t size, uint64_t bytes, enum size_style style)
         snprintf(out, size, "1 byte");
     else if (bytes % scale == 0)
         snprintf(out, size, "%" PRIu64 "%s", bytes / scale, *unit);
-    else if (style == SIZE_EXACT)
+    else if (style != SIZE_ROUNDED)
         snprintf(out, size, "%" PRIu64 ".%" PRIu64 "%s (%" PRIu64 " bytes)", tenths / 10,
                  tenths % 10, *unit, bytes);
     else
@@ -141,5 +141,5 @@ char *text_size(char *out, size_t size, uint64_t bytes, enum size_style style)
 
 char *text_bytes(char out[TEXT_BYTES_SIZE], uint64_t bytes)
 {
-    return text_size(out, TEXT_BYTES_SIZE, bytes, SIZE_ROUNDED_DOWN);
+    return text_size(out, TEXT_BYTES_SIZE, bytes, SIZE_EXACT_IEC);
 }

@@ -6,7 +6,7 @@
 
 /* This is room for the escaped form of `length` bytes, in any style but TEXT_JSON. */
 #define TEXT_CLEAN_SIZE(length) (4 * (length) + 1)
-#define TEXT_BYTES_SIZE 24
+#define TEXT_BYTES_SIZE 48
 
 /* Every style escapes what is unsafe: invalid UTF-8, control characters, and characters that break
  * lines or reorder text. All but the first also escape those that are invisible or pass for a
@@ -32,11 +32,12 @@ size_t text_word_length(const char *text, const char *stops);
 char *text_trim(char *text);
 
 enum size_style {
-    SIZE_ROUNDED_DOWN, /* "100 B", "4 MiB", "2.9 MiB" */
+    SIZE_EXACT_IEC, /* "100 B", "4 MiB", "2.9 MiB (3110400 bytes)" */
     SIZE_ROUNDED,      /* "100 B", "4 MiB", "3.0 MiB" */
     SIZE_EXACT,        /* "100 bytes", "4M", "2.9M (3110400 bytes)" */
 };
 
-/* Writes a size in the largest unit that it fills. Both return `out`; the second rounds down. */
+/* Writes a size in the largest unit that it fills. Both return `out`. The second is for
+ * messages, which may compare two sizes, so its style is SIZE_EXACT_IEC. */
 char *text_size(char *out, size_t size, uint64_t bytes, enum size_style style);
 char *text_bytes(char out[TEXT_BYTES_SIZE], uint64_t bytes);

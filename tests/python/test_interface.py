@@ -85,6 +85,11 @@ class Interface(DaemonTestCase):
         self.assertRaises(poolclient.ClosedError, self.client.sender("out").send, slot, Closing())
         self.assert_clean()
 
+    def test_a_refusal_shows_sizes_that_differ_as_different(self):
+        self.client.pool("largest", slot_size="64M", slots=0, max_slots=1, size_class=True)
+        self.assertRaisesRegex(poolclient.NotFoundError, r"64.0 MiB \(67109120 bytes\).* 64 MiB",
+                               self.client.acquire, 2**26 + 256)
+
     def test_requests_take_maps(self):
         self.client.request("set", pool="frames", settings={"max_slots": "9"})
         self.assertEqual(self.pool.stats()["max_slots"], 9)

@@ -169,18 +169,18 @@ static void sizes_are_written_in_each_style(void **state)
         {0, {"0 B", "0 B", "0 bytes"}},
         {1, {"1 B", "1 B", "1 byte"}},
         {1023, {"1023 B", "1023 B", "1023 bytes"}},
-        {1280, {"1.2 KiB", "1.2 KiB", "1.2K (1280 bytes)"}},
-        {1792, {"1.7 KiB", "1.8 KiB", "1.7K (1792 bytes)"}},
-        {3110400, {"2.9 MiB", "3.0 MiB", "2.9M (3110400 bytes)"}},
+        {1280, {"1.2 KiB (1280 bytes)", "1.2 KiB", "1.2K (1280 bytes)"}},
+        {1792, {"1.7 KiB (1792 bytes)", "1.8 KiB", "1.7K (1792 bytes)"}},
+        {3110400, {"2.9 MiB (3110400 bytes)", "3.0 MiB", "2.9M (3110400 bytes)"}},
         {UINT64_C(1) << 50, {"1 PiB", "1 PiB", "1024T"}},
-        {UINT64_MAX, {"15.9 EiB", "16.0 EiB", "16777215.9T (18446744073709551615 bytes)"}},
+        {UINT64_MAX, {"15.9 EiB (18446744073709551615 bytes)", "16.0 EiB", "16777215.9T (18446744073709551615 bytes)"}},
     };
     char out[64];
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        for (enum size_style style = SIZE_ROUNDED_DOWN; style <= SIZE_EXACT; style++)
+        for (enum size_style style = SIZE_EXACT_IEC; style <= SIZE_EXACT; style++)
             assert_string_equal(text_size(out, sizeof out, cases[i].bytes, style),
                                 cases[i].by_style[style]);
-        assert_string_equal(text_bytes(out, cases[i].bytes), cases[i].by_style[SIZE_ROUNDED_DOWN]);
+        assert_string_equal(text_bytes(out, cases[i].bytes), cases[i].by_style[SIZE_EXACT_IEC]);
     }
 }
 

@@ -1,14 +1,14 @@
 /* A client of the library, which the Python objects that came from it share; and the slots and
  * views that keep its pools mapped.
  *
- * The GIL guards every field. The library's client is used only in a *call*, between
+ * The GIL, or lock.h, guards every field. The library's client is used only in a *call*, between
  * connection_enter() and connection_leave(). A pool is unmapped only when no call is in progress
  * and no view points into it, so a close may take effect later. */
 #pragma once
 
 #include <poolclient.h>
 
-#include "client/python/src/interpreter.h"
+#include "client/python/src/lock.h"
 #include "proto/base/list.h"
 
 /* Makes a call of the library while other threads run Python, and yields its result. */

@@ -114,6 +114,7 @@ int endpoint_wait(struct endpoint *endpoint, attempt_fn *attempt, void *context,
 
 static void endpoint_dealloc(struct endpoint *endpoint)
 {
+    LOCKED;
     PyTypeObject *type = Py_TYPE(&endpoint->ob_base);
     detach(endpoint);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(endpoint);

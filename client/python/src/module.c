@@ -38,6 +38,7 @@ static void after_python(void)
 static void after_fork(void)
 {
     process_generation++;
+    lock_after_fork();
     endpoints_after_fork();
     signals_after_fork();
 }
@@ -85,7 +86,8 @@ PyMODINIT_FUNC PyInit__core(void)
     Py_AtExit(after_python);
     PyObject *module = PyModule_Create(&definition);
     if (module && (signals_init() < 0 || errors_add(module) < 0 || !add_types(module) ||
-                   PyModule_AddStringConstant(module, "_VERSION", poold_version()) < 0))
+                   PyModule_AddStringConstant(module, "_VERSION", poold_version()) < 0 ||
+ lock_module(module) < 0))
         Py_CLEAR(module);
     return module;
 }

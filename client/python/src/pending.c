@@ -71,6 +71,7 @@ static PyObject *pending_cancel(struct pending *pending, PyObject *Py_UNUSED(unu
 
 static void pending_dealloc(struct pending *pending)
 {
+    LOCKED;
     PyTypeObject *type = Py_TYPE(&pending->ob_base);
     Py_DECREF(pending_cancel(pending, NULL));
     PyObject_Free(pending);

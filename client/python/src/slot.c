@@ -152,6 +152,7 @@ void slot_release_if_due(struct slot *slot)
 
 void slot_dealloc(struct slot *slot)
 {
+    LOCKED;
     PyTypeObject *type = Py_TYPE(&slot->ob_base);
     if (slot_is_held_here(slot))
         release_unraisable(slot, !slot->was_received);

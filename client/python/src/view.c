@@ -72,6 +72,7 @@ static int view_export(struct view *view, Py_buffer *buffer, int flags)
 
 int view_export_slot(struct slot *slot, Py_buffer *buffer, int flags)
 {
+    LOCKED;
     buffer->obj = NULL;
     /* numpy.ndarray(buffer=...) passes these flags, and would keep the slot itself but no view. */
     if ((flags & ~PyBUF_WRITABLE) == PyBUF_ANY_CONTIGUOUS) {
@@ -90,6 +91,7 @@ void view_release_nothing(PyObject *Py_UNUSED(slot), Py_buffer *Py_UNUSED(buffer
 
 static void view_dealloc(struct view *view)
 {
+    LOCKED;
     PyTypeObject *type = Py_TYPE(&view->ob_base);
     struct slot *slot = view->slot;
     struct connection *connection = slot->connection;
