@@ -17,6 +17,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.command.sdist import sdist
 
+HAS_STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 HERE = Path(__file__).resolve().parent
 ROOT = HERE / "library" if (HERE / "library").is_dir() else HERE.parent.parent
 FOLDERS = ("proto", "daemon", "client/include", "client/src", "client/ctl", "client/python/src")
@@ -163,12 +164,12 @@ setup(
         "poolclient._core",
         sources=files("client/python/src/*.c"),
         depends=files(*(f"{folder}/**/*.[ch]" for folder in FOLDERS)),
-        define_macros=[("Py_LIMITED_API", "0x030b0000")],
+        define_macros=[("Py_LIMITED_API", "0x030b0000")] if HAS_STABLE_ABI else [],
         extra_compile_args=["-std=c11", "-D_GNU_SOURCE", "-pthread", "-fvisibility=hidden",
                             f"-I{ROOT}", f"-I{ROOT}/client/include"],
         extra_link_args=["-pthread", f"-Wl,--version-script={HERE / 'core.map'}"],
-        py_limited_api=True,
+        py_limited_api=HAS_STABLE_ABI,
     )],
     cmdclass={"build_ext": BuildWithPrograms, "sdist": SdistWithLibrary},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"} if HAS_STABLE_ABI else {}},
 )

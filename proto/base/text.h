@@ -33,8 +33,8 @@ char *text_trim(char *text);
 
 enum size_style {
     SIZE_EXACT_IEC, /* "100 B", "4 MiB", "2.9 MiB (3110400 bytes)" */
-    SIZE_ROUNDED,      /* "100 B", "4 MiB", "3.0 MiB" */
-    SIZE_EXACT,        /* "100 bytes", "4M", "2.9M (3110400 bytes)" */
+    SIZE_ROUNDED,   /* "100 B", "4 MiB", "3.0 MiB" */
+    SIZE_EXACT,     /* "100 bytes", "4M", "2.9M (3110400 bytes)" */
 };
 
 /* Writes a size in the largest unit that it fills. Both return `out`. The second is for

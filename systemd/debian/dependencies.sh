@@ -40,6 +40,8 @@ test   systemd                         runs systemd-analyze
 test   valgrind                        runs valgrind
 test   procps                          runs pgrep
 test   git                             runs git
+optional python3-torch                 python torch
+optional python3-pandas                python pandas
 fuzz   clang                           runs clang
 fuzz   libclang-rt-dev                 libfuzzer
 lint   clang-format                    runs clang-format

@@ -173,7 +173,9 @@ static void sizes_are_written_in_each_style(void **state)
         {1792, {"1.7 KiB (1792 bytes)", "1.8 KiB", "1.7K (1792 bytes)"}},
         {3110400, {"2.9 MiB (3110400 bytes)", "3.0 MiB", "2.9M (3110400 bytes)"}},
         {UINT64_C(1) << 50, {"1 PiB", "1 PiB", "1024T"}},
-        {UINT64_MAX, {"15.9 EiB (18446744073709551615 bytes)", "16.0 EiB", "16777215.9T (18446744073709551615 bytes)"}},
+        {UINT64_MAX,
+         {"15.9 EiB (18446744073709551615 bytes)", "16.0 EiB",
+          "16777215.9T (18446744073709551615 bytes)"}},
     };
     char out[64];
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

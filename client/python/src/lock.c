@@ -52,8 +52,7 @@ static PyObject *locked_attribute(PyObject *self, PyObject *name)
 }
 
 static PyTypeObject locked_type = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "poolclient._core._Locked",
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "poolclient._core._Locked",
     .tp_basicsize = sizeof(struct locked),
     .tp_flags = Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR,
     .tp_vectorcall_offset = offsetof(struct locked, call),

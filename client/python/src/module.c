@@ -87,7 +87,7 @@ PyMODINIT_FUNC PyInit__core(void)
     PyObject *module = PyModule_Create(&definition);
     if (module && (signals_init() < 0 || errors_add(module) < 0 || !add_types(module) ||
                    PyModule_AddStringConstant(module, "_VERSION", poold_version()) < 0 ||
- lock_module(module) < 0))
+                   lock_module(module) < 0))
         Py_CLEAR(module);
     return module;
 }
