@@ -98,7 +98,7 @@ class Pool(_core._Pool):
 
 
 class Template(_core._Template):
-    """From Client.template(). It follows redefinitions, and lasts as long as its client."""
+    """From Client.template(). It follows redefinitions, and is closed when it is collected."""
 
     def __init__(self, client: Client, name: str) -> None:
         self.client = client

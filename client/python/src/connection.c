@@ -105,9 +105,10 @@ static bool pool_is_in_use(struct connection *connection, const poold_pool *pool
 static void close_pools(struct connection *connection)
 {
     list_for_each(struct closed_pool, closed, &connection->closed_pools, in_connection) {
-        if (pool_is_in_use(connection, closed->pool))
+        if (!connection->calls && pool_is_in_use(connection, closed->pool))
             continue;
-        poold_close(closed->pool); /* if it is refused, the pool goes with the client */
+        if (connection->calls || poold_close(closed->pool) == POOLD_E_BUSY)
+            poold_close_later(closed->pool, false);
         list_remove(&closed->in_connection);
         free(closed);
     }
@@ -120,6 +121,8 @@ void connection_leave(struct connection *connection)
             disconnect(connection);
         else if (!list_is_empty(&connection->closed_pools))
             close_pools(connection);
+    } else if (connection->channel_calls && !list_is_empty(&connection->closed_pools)) {
+        close_pools(connection);
     }
     connection_drop(connection);
 }

@@ -24,7 +24,8 @@ struct connection {
     poold_client *client; /* NULL once disconnected */
     size_t references;
     size_t calls;
-    unsigned generation; /* of the process that made it */
+    size_t channel_calls; /* of those, the sends and receives, which may never end */
+    unsigned generation;  /* of the process that made it */
     bool is_closed;
     struct list slots; /* those that are still held */
     struct list views;

@@ -50,15 +50,27 @@ bool endpoint_enter(struct endpoint *endpoint)
         return false;
     depth++;
     endpoint->calls++;
+    endpoint->connection->channel_calls += endpoint->is_channel;
     connection_enter(endpoint->connection);
     return true;
+}
+
+/* A pool that is collected unclosed stays in use, but not beyond its destruction. */
+static void close_target(struct endpoint *endpoint)
+{
+    if (endpoint->is_channel)
+        poold_channel_close(endpoint->target);
+    else if (endpoint->is_template)
+        poold_template_close(endpoint->target);
+    else if (!endpoint->is_closed && PyObject_TypeCheck(&endpoint->ob_base, pool_type))
+        poold_close_later(endpoint->target, true);
 }
 
 static void detach(struct endpoint *endpoint)
 {
     struct connection *connection = endpoint->connection;
-    if (connection && connection->client && endpoint->is_channel && !endpoint->calls)
-        poold_channel_close(endpoint->target);
+    if (connection && connection->client && !endpoint->calls)
+        close_target(endpoint);
     endpoint->connection = NULL;
     connection_drop(connection);
 }
@@ -70,6 +82,7 @@ PyObject *endpoint_leave(struct endpoint *endpoint, PyObject *result)
         inherited_depth = depth;
         return result;
     }
+    connection->channel_calls -= endpoint->is_channel;
     if (--endpoint->calls == 0 && endpoint->is_closed)
         detach(endpoint);
     connection_leave(connection);

@@ -11,7 +11,8 @@ struct endpoint {
     struct connection *connection; /* NULL until it is opened */
     void *target;
     size_t calls;
-    bool is_channel; /* then the target is closed with it, once no call is using that */
+    bool is_channel;  /* then the target is closed with it, once no call is using that */
+    bool is_template; /* the same */
     bool is_closed;
     bool is_direct; /* its pool is; or for a channel, its last slot's pool was */
 };

@@ -193,8 +193,9 @@ static PyObject *template_open(struct endpoint *self, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O!s", client_type, &client, &name) || !endpoint_enter(client))
         return NULL;
     int error = WITHOUT_GIL(poold_template_open(client->target, name, &template));
-    if (!error)
-        endpoint_adopt(self, client->connection, template);
+    self->is_template = true;
+    if (!error && !endpoint_adopt(self, client->connection, template))
+        poold_template_close(template);
     return endpoint_leave(client, none_or_raise(error));
 }
 

@@ -13,11 +13,12 @@ PyObject *slot_new(int error, struct connection *connection, const poold_slot *r
     struct slot *slot = NULL;
     poold_pool *pool = NULL;
     poold_pool_info info = {.size = sizeof info};
-    if ((error = poold_pool_of(connection->client, raw->handle, &pool)) ||
+    if ((error = poold_pool_borrow(connection->client, raw->handle, &pool)) ||
         (error = poold_pool_get_info(pool, &info)))
         error_raise(error);
     else
         slot = (struct slot *)PyType_GenericAlloc(slot_class, 0);
+    poold_pool_return(pool); /* it lasts while the slot is held, and each view borrows it again */
     if (!slot) {
         poold_release_at(connection->client, raw->handle, site);
         return NULL;

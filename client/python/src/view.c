@@ -6,15 +6,21 @@
 
 PyTypeObject *view_type;
 
-static PyObject *view_new(struct slot *slot, poold_pool *pool, const poold_slot *bytes,
-                          bool is_read_only, poold_site *site)
+static PyObject *view_new(struct slot *slot, const poold_slot *bytes, bool is_read_only,
+                          poold_site *site)
 {
+    poold_pool *pool = NULL;
     if (!slot_check(slot))
         return NULL;
+    int error = poold_pool_borrow(slot->connection->client, bytes->handle, &pool);
+    if (error)
+        return error_raise(error);
     /* The type is not one that the collector tracks, so no Python code runs in here. */
     struct view *view = (struct view *)PyType_GenericAlloc(view_type, 0);
-    if (!view)
+    if (!view) {
+        poold_pool_return(pool);
         return NULL;
+    }
     view->slot = (struct slot *)Py_NewRef(&slot->ob_base);
     view->pool = pool;
     view->made_at = site;
@@ -29,7 +35,7 @@ static PyObject *view_new(struct slot *slot, poold_pool *pool, const poold_slot 
 
 PyObject *view_of_slot(struct slot *slot, PyObject *Py_UNUSED(unused))
 {
-    return view_new(slot, slot->pool, &slot->raw, slot->is_read_only, site_of_caller());
+    return view_new(slot, &slot->raw, slot->is_read_only, site_of_caller());
 }
 
 PyObject *view_made_at(struct slot *slot, PyObject *given)
@@ -37,7 +43,7 @@ PyObject *view_made_at(struct slot *slot, PyObject *given)
     poold_site *site;
     if (!argument_site(given == Py_None ? NULL : given, &site))
         return NULL;
-    return view_new(slot, slot->pool, &slot->raw, slot->is_read_only, site);
+    return view_new(slot, &slot->raw, slot->is_read_only, site);
 }
 
 PyObject *view_of_part(struct slot *parent, const poold_slot *part)
@@ -45,10 +51,13 @@ PyObject *view_of_part(struct slot *parent, const poold_slot *part)
     poold_site *site = site_of_caller();
     poold_pool *pool = NULL;
     poold_pool_info info = {.size = sizeof info};
-    int error = poold_pool_of(parent->connection->client, part->handle, &pool);
-    if (error || (error = poold_pool_get_info(pool, &info)))
+    int error = poold_pool_borrow(parent->connection->client, part->handle, &pool);
+    if (!error)
+        error = poold_pool_get_info(pool, &info);
+    poold_pool_return(pool);
+    if (error)
         return error_raise(error);
-    return view_new(parent, pool, part, parent->is_read_only || info.read_only, site);
+    return view_new(parent, part, parent->is_read_only || info.read_only, site);
 }
 
 PyObject *view_as_memory(PyObject *view)
@@ -98,6 +107,7 @@ static void view_dealloc(struct view *view)
     connection_enter(connection);
     list_remove(&view->in_connection);
     fork_remove_view(view);
+    poold_pool_return(view->pool);
     slot->views--;
     slot_release_if_due(slot);
     Py_DECREF(slot);
