@@ -93,7 +93,8 @@ enum {
     POOLD_E_NOT_FOUND = -9,
     /* The client may not do this. The message names the access rule. */
     POOLD_E_DENIED = -10,
-    /* The client would hold more slots than the pool's `per_client_max`. */
+    /* The client would hold more slots than the pool's `per_client_max`, or a subscriber holds
+     * its `max_held`. */
     POOLD_E_QUOTA = -11,
     /* The daemon is gone, and has not come back within the request timeout. */
     POOLD_E_DISCONNECTED = -12,
@@ -130,7 +131,9 @@ enum {
     POOLD_E_NOT_OPEN = -27,
     /* poold_pool_interrupt() or poold_channel_interrupt() has ended the call. No slot has changed
      * hands, except those that poold_send_many() counts as sent. */
-    POOLD_E_ABORTED = -28
+    POOLD_E_ABORTED = -28,
+    /* The service has no server, or the call's server went before it replied. */
+    POOLD_E_NO_SERVER = -29
 };
 
 /* Returns a fixed description of an error. */
@@ -476,7 +479,13 @@ int poold_share(poold_client *client, poold_slot *slot, poold_handle *tickets, s
  * and has not pinned it, unless the pool is strict. */
 int poold_is_shared(poold_client *client, poold_handle handle);
 
+/* Makes the only reader of a shared slot its holder, who may write it: slot->handle is replaced.
+ * While there are other readers, queued or in a history too, it gives POOLD_E_BUSY and changes
+ * nothing. For a slot that is not shared, it just checks the handle. */
+int poold_take_over(poold_client *client, poold_slot *slot);
+
 /* These are the same calls, with the call site as an argument. */
+int poold_take_over_at(poold_client *client, poold_slot *slot, poold_site *site);
 int poold_offer_at(poold_client *client, poold_handle handle, size_t length, poold_handle *ticket,
                    poold_site *site);
 int poold_offer_slot_at(poold_client *client, const poold_slot *slot, poold_handle *ticket,
@@ -485,6 +494,7 @@ int poold_claim_at(poold_client *client, poold_handle ticket, poold_slot *out, p
 int poold_withdraw_at(poold_client *client, poold_handle ticket, poold_slot *out, poold_site *site);
 int poold_share_at(poold_client *client, poold_slot *slot, poold_handle *tickets, size_t count,
                    poold_site *site);
+#define poold_take_over(...) poold_take_over_at(__VA_ARGS__, POOLD_HERE)
 #define poold_offer(...) poold_offer_at(__VA_ARGS__, POOLD_HERE)
 #define poold_offer_slot(...) poold_offer_slot_at(__VA_ARGS__, POOLD_HERE)
 #define poold_claim(...) poold_claim_at(__VA_ARGS__, POOLD_HERE)
@@ -504,7 +514,9 @@ enum {
     /* In this mode, each slot goes to one receiver. */
     POOLD_QUEUE = 1,
     /* In this mode, each slot is shared with every subscriber. */
-    POOLD_BROADCAST = 2
+    POOLD_BROADCAST = 2,
+    /* In this mode, senders are callers, and each request goes to one receiver, which replies. */
+    POOLD_SERVICE = 3
 };
 
 enum {
@@ -520,7 +532,9 @@ enum {
  * the channel's present setting. */
 typedef struct {
     size_t size;
-    /* POOLD_QUEUE or POOLD_BROADCAST. */
+    /* POOLD_QUEUE, POOLD_BROADCAST or POOLD_SERVICE, which both ends of a service must give. A
+     * channel whose mode nobody has given is a queue, and can still become a broadcast until the
+     * first slot is received from it. */
     int mode;
     /* A subscriber sets these two for itself. For a queue they are the whole queue's, and the last
      * values that any of its writers gave are in force. */
@@ -539,6 +553,18 @@ typedef struct {
     /* How many microseconds a wait polls before it sleeps on a futex. 0 means 10, and -1 means that
      * it does not poll. */
     int spin_us;
+    /* The name of what the channel carries: up to 127 printable ASCII characters. The first that
+     * anyone gives stays, and another then gives POOLD_E_CONFLICT. NULL matches any. */
+    const char *type;
+    /* The broadcast keeps at least this many of its last messages, for subscribers that come later
+     * and for poold_latest(). The daemon then makes every send. */
+    size_t history;
+    /* The most messages that this subscriber may hold, if that is fewer than the channel's
+     * `max_held`. At that cap a receive gives POOLD_E_QUOTA at once, and the subscriber is treated
+     * as POOLD_FULL_DROP_OLDEST until a receive finds it below the cap again. */
+    size_t max_held;
+    /* While any user of the channel has this set, each message has its time of sending. */
+    int timestamps;
 } poold_channel_options;
 
 /* Opens a channel in a role, and creates it if there is none. Many threads may use the result. */
@@ -572,8 +598,14 @@ int poold_recv(poold_channel *channel, poold_slot *out, int timeout_ms);
 int poold_recv_many(poold_channel *channel, poold_slot *out, size_t capacity, int timeout_ms,
                     size_t *count);
 
-/* Returns a descriptor for an event loop, or a negative error. When it is readable, receive with a
- * timeout of 0. It belongs to the channel, which must be open for receiving.
+/* Returns a descriptor for an event loop, or a negative error. It belongs to the channel. When it
+ * is readable, make a call with a timeout of 0, which may still find nothing to do:
+ *
+ *     a receiver's     has a message, or its last sender has just gone
+ *     a sender's       has room; poll it only while there is something to send
+ *     a caller's       has a call for poold_call_finish()
+ *
+ * A subscriber at its `max_held` is not woken by its own release, so it should receive after that.
  *
  * Linux limits how many epolls may watch one file. So a client can have 500 of these descriptors
  * and pending acquires together, and a queue can have 500 receivers that use one. That holds if
@@ -626,6 +658,139 @@ int poold_channel_resume(poold_channel *channel);
 
 /* Returns 1 from an interrupt until the resume, and otherwise 0. */
 int poold_channel_is_interrupted(const poold_channel *channel);
+
+/* ---- Messages ----
+ *
+ * A message is a slot together with what can be said about it. These calls mix freely with those
+ * for slots: poold_recv() ignores a header, and gives an empty message as a slot of size 0, which
+ * must be released. */
+
+/* A header has at most this many bytes. */
+#define POOLD_MAX_HEADER 256
+
+/* To send one, zero it and set `slot`, the header, or both. A message that was received can be sent
+ * as it is. */
+typedef struct {
+    /* If its handle is 0, the message is empty: it has only a tag and a header. */
+    poold_slot slot;
+    /* How many bytes of `header` are used. */
+    size_t header_size;
+    /* If this is set, a send shares the slot, and slot.handle becomes the sender's own reference,
+     * even if the send then fails. */
+    int keep;
+    /* A receive sets the rest. This is the sender's number, for poold_sender_info(), or 0 if the
+     * daemon has forgotten that client. It passes to another client only after that. */
+    uint32_t sender;
+    /* This counts from 1 what was sent to this subscriber, or to the queue, so a gap shows how many
+     * messages were dropped, or went to the queue's other receivers. */
+    uint64_t sequence;
+    /* The time of sending by CLOCK_MONOTONIC, with the option `timestamps`; otherwise 0. */
+    int64_t sent_ns;
+    /* The call that a request or a reply belongs to. */
+    uint64_t call;
+    uint64_t reserved[2];
+    /* The user's own bytes, aligned to 8. */
+    unsigned char header[POOLD_MAX_HEADER];
+} poold_message;
+
+/* Sends a message. It fails like poold_send(). */
+int poold_send_message(poold_channel *channel, poold_message *message, int timeout_ms);
+
+/* Takes the next message. Release its slot, unless that has the handle 0. */
+int poold_recv_message(poold_channel *channel, poold_message *out, int timeout_ms);
+
+/* Asks the daemon for the newest message in a broadcast's history, which stays there. The caller
+ * gets a reference to release, and need not have the channel open. It gives POOLD_E_TIMEOUT if
+ * nothing has been sent, and POOLD_E_NOT_FOUND without such a channel or a history. The message's
+ * `sequence` is 0. */
+int poold_latest(poold_client *client, const char *name, poold_message *out);
+
+/* This describes the client that sent a message. Another user's has no id, pid or name, except for
+ * an administrator. */
+typedef struct {
+    uint64_t client_id;
+    int pid;
+    char name[256];
+} poold_sender;
+
+/* Asks the daemon who a message's `sender` is. */
+int poold_sender_info(poold_client *client, uint32_t sender, poold_sender *out);
+
+/* These are the same calls, with the call site as an argument. */
+int poold_send_message_at(poold_channel *channel, poold_message *message, int timeout_ms,
+                          poold_site *site);
+int poold_recv_message_at(poold_channel *channel, poold_message *out, int timeout_ms,
+                          poold_site *site);
+int poold_latest_at(poold_client *client, const char *name, poold_message *out, poold_site *site);
+#define poold_send_message(...) poold_send_message_at(__VA_ARGS__, POOLD_HERE)
+#define poold_recv_message(...) poold_recv_message_at(__VA_ARGS__, POOLD_HERE)
+#define poold_latest(...) poold_latest_at(__VA_ARGS__, POOLD_HERE)
+
+/* ---- Peers ---- */
+
+/* This counts a channel's senders and receivers: those that it has now, those that have closed it
+ * or disconnected, and those that have died. The last two wrap around at 16,777,216. */
+typedef struct {
+    uint32_t senders, senders_closed, senders_died;
+    uint32_t receivers, receivers_closed, receivers_died;
+} poold_peers;
+
+/* Reads the counts from shared memory. They include this end. */
+int poold_channel_peers(poold_channel *channel, poold_peers *out);
+
+/* Waits until a sender has a receiver, or a receiver has a sender. */
+int poold_channel_wait_for_peer(poold_channel *channel, int timeout_ms);
+
+/* Waits until the counts differ from *peers, and then updates that. */
+int poold_channel_wait_for_change(poold_channel *channel, poold_peers *peers, int timeout_ms);
+
+/* Returns a descriptor like poold_channel_fd(). It is readable when the counts differ from those
+ * that were last read, and now and then when they do not. Reading them clears it. */
+int poold_channel_peers_fd(poold_channel *channel);
+
+/* ---- Requests and replies ----
+ *
+ * Open a channel with the mode POOLD_SERVICE: a caller with POOLD_SEND, and a server with
+ * POOLD_RECV. A service has up to 63 callers, each with up to 256 calls in flight. A server takes
+ * requests with poold_recv_message(), and must reply to each, if only with an empty message. A
+ * request reaches at most one server, once.
+ *
+ * A call fails with POOLD_E_NO_SERVER as soon as its server has closed or died, or no server is
+ * left to take it. */
+
+/* Sends a request and waits for its reply. Once the request has gone, request->slot.handle is set
+ * to 0 unless it is kept, so after a failure the caller holds exactly what that names. `request`
+ * and `reply` may be the same. */
+int poold_call(poold_channel *channel, poold_message *request, poold_message *reply,
+               int timeout_ms);
+
+/* Sends a request, waiting only for room, and names its call. It fails like poold_send(). */
+int poold_call_start(poold_channel *channel, poold_message *request, int timeout_ms,
+                     uint64_t *call);
+
+/* Waits for the reply to `call`, or to any call if that is 0. Success and POOLD_E_NO_SERVER end a
+ * call, and reply->call says which. After any other error it is still in flight. */
+int poold_call_finish(poold_channel *channel, uint64_t call, poold_message *reply, int timeout_ms);
+
+/* Ends a call without its reply, which is released. A server may still get the request. */
+void poold_call_cancel(poold_channel *channel, uint64_t call);
+
+/* Sends a reply to the call that reply->call names, and never waits. To answer in the same slot,
+ * pass the request itself. If the caller has gone or cancelled, the slot is released. */
+int poold_reply(poold_channel *channel, poold_message *reply);
+
+/* These are the same calls, with the call site as an argument. */
+int poold_call_at(poold_channel *channel, poold_message *request, poold_message *reply,
+                  int timeout_ms, poold_site *site);
+int poold_call_start_at(poold_channel *channel, poold_message *request, int timeout_ms,
+                        uint64_t *call, poold_site *site);
+int poold_call_finish_at(poold_channel *channel, uint64_t call, poold_message *reply,
+                         int timeout_ms, poold_site *site);
+int poold_reply_at(poold_channel *channel, poold_message *reply, poold_site *site);
+#define poold_call(...) poold_call_at(__VA_ARGS__, POOLD_HERE)
+#define poold_call_start(...) poold_call_start_at(__VA_ARGS__, POOLD_HERE)
+#define poold_call_finish(...) poold_call_finish_at(__VA_ARGS__, POOLD_HERE)
+#define poold_reply(...) poold_reply_at(__VA_ARGS__, POOLD_HERE)
 
 /* ---- Acquiring in an event loop ----
  *

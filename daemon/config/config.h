@@ -36,12 +36,17 @@ struct template_config {
 
 struct channel_settings {
     uint64_t depth;
-    uint64_t broadcast; /* This is 1 for `mode = broadcast`. */
+    uint64_t mode;      /* This is an enum channel_mode. */
     uint64_t when_full; /* This is an enum when_full. */
     struct access_list writers, readers;
+    uint64_t history;
+    uint64_t max_held;
+    char type[LIMIT_TYPE + 1]; /* This is empty if the channel has none. */
 };
 
-#define CHANNEL_KEY_COUNT 5
+#define CHANNEL_SETTINGS_DEFAULT \
+    ((struct channel_settings){.depth = CONFIG_DEPTH_DEFAULT, .max_held = SETTING_UNLIMITED})
+#define CHANNEL_KEY_COUNT 8
 
 struct channel_config {
     SECTION_START;

@@ -121,7 +121,7 @@ static bool check_section_name(const struct section_type *type, const char *name
         return !*name || refuse_with(cause, "[%s] takes no name", type->word);
     if (!*name)
         return refuse_with(cause, "[%s] needs a name, as in [%s NAME]", type->word, type->word);
-    return name_check(name, cause);
+    return (type->check_name ? type->check_name : name_check)(name, cause);
 }
 
 static bool open_section(struct config_reader *reader, const struct ini_line *line)

@@ -15,6 +15,8 @@ struct section_type {
     const char *word;
     const struct key_table *table;
     size_t limit; /* A file may have this many. It is 0 for a type that takes no name. */
+    /* This is NULL for name_check(). */
+    bool (*check_name)(const char *name, struct cause *cause);
     /* This adds the section to the config, and points reader->object at its values. */
     bool (*open)(struct config_reader *reader);
     /* This reads a key of KEY_TYPE_TEXT. The reader stores the others in reader->object itself. */

@@ -37,6 +37,8 @@ static int context_for(struct channel_context *context, uint64_t handle, bool to
     if (daemon->unopened)
         return E_NOT_OPEN;
     *out = pool_context(pool, daemon->client, daemon->site);
+    if (daemon->position)
+        *daemon->position = context->position;
     intent_begin_taking(daemon->intent, out, index);
     return 0;
 }
@@ -50,8 +52,11 @@ static bool on_notify_daemon(const struct channel_context *context)
 struct daemon_channel_context channel_context_for(struct channel *channel, struct client *client,
                                                   uint16_t site)
 {
-    return (struct daemon_channel_context){
-        {&channel->view, context_for, on_notify_daemon}, client, site, NULL, NULL};
+    return (struct daemon_channel_context){.base = {.view = &channel->view,
+                                                    .context_for = context_for,
+                                                    .notify_daemon = on_notify_daemon},
+                                           .client = client,
+                                           .site = site};
 }
 
 uint32_t channel_empty_ring(struct channel *channel, uint32_t ring)
@@ -62,7 +67,8 @@ uint32_t channel_empty_ring(struct channel *channel, uint32_t ring)
     for (uint32_t most = ring_length(&channel->view, ring) + 1; count < most; count++)
         if (channel_drop(&daemon.base, ring))
             break;
-    channel->purged += count;
+    if (!(channel_history_rings(&channel->view) >> ring & 1))
+        channel->purged += count;
     if (count)
         channel_save(channel);
     return count;
@@ -73,8 +79,11 @@ void channel_wake_all(struct channel *channel)
     struct daemon_channel_context daemon = channel_context_for(channel, NULL, 0);
     for_each_ring(ring, channel->open_rings)
         channel_pass_taken(&daemon.base, ring);
-    channel_wake_receivers(&daemon.base);
+    /* The receivers of a queue that has become a broadcast may still wait on ring 0. */
+    for_each_ring(ring, channel->open_rings | 1)
+        channel_wake_ring(&daemon.base, ring);
     channel_wake_senders(&daemon.base);
+    channel_wake_peer_waiters(&daemon.base);
 }
 
 void channel_settle_slot(struct pool *pool, uint32_t index, uint64_t word)

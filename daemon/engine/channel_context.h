@@ -11,6 +11,7 @@ struct daemon_channel_context {
     struct client *client;
     uint16_t site;
     struct intent *intent; /* of a transfer */
+    uint64_t *position;    /* if set, a receive records its cell's position here */
     struct pool *unopened; /* the pool that caused an E_NOT_OPEN */
 };
 

@@ -16,14 +16,18 @@ void depths_changed(void)
 
 bool channel_carries(const struct channel *channel, const struct pool *pool)
 {
-    return atomic_load(&channel->view.header->carries[pool->id / 64]) >> pool->id % 64 & 1;
+    return channel_has_carried(&channel->view, pool->id);
 }
 
+/* What is queued for a lossy receiver is dropped when the pool runs out, so it does not count. */
 static uint64_t depth_of(const struct channel *channel)
 {
-    uint64_t depth = channel->view.is_broadcast ? 0 : channel->settings.depth;
+    const struct channel_settings *settings = &channel->settings;
+    if (!channel_is_broadcast(&channel->view))
+        return settings->when_full == WHEN_FULL_DROP_OLDEST ? 0 : settings->depth;
+    uint64_t depth = settings->history;
     list_for_each(struct endpoint, endpoint, &channel->endpoints, in_channel)
-        if (channel->view.is_broadcast && !endpoint->sends)
+        if (!endpoint->sends && endpoint->when_full != WHEN_FULL_DROP_OLDEST)
             depth += endpoint->depth;
     return depth;
 }
@@ -59,6 +63,37 @@ static void warn(struct pool *pool, uint64_t depth)
     audit_emit(&draft, &keys);
 }
 
+/* A subscriber with a max_held is lossy while it holds that many. */
+static bool may_be_lossy(const struct channel *channel)
+{
+    if (!channel_is_broadcast(&channel->view))
+        return channel->view.mode == MODE_QUEUE &&
+               channel->settings.when_full == WHEN_FULL_DROP_OLDEST;
+    list_for_each(struct endpoint, endpoint, &channel->endpoints, in_channel)
+        if (!endpoint->sends &&
+            (endpoint->when_full == WHEN_FULL_DROP_OLDEST || endpoint_max_held(endpoint)))
+            return true;
+    return false;
+}
+
+/* Tells each pool's direct clients whether it is worth asking the daemon to drop something. */
+static void publish_lossy(void)
+{
+    uint64_t carried[POOL_IDS / 64] = {0};
+    list_for_each(struct channel, channel, &live_channels, link)
+        if (may_be_lossy(channel))
+            for (size_t i = 0; i < POOL_IDS / 64; i++)
+                carried[i] |= atomic_load(&channel->view.header->carries[i]);
+    list_for_each(struct pool, pool, &live_pools, link) {
+        bool has_lossy_receivers = carried[pool->id / 64] >> pool->id % 64 & 1;
+        if (pool->has_lossy_receivers != has_lossy_receivers) {
+            pool->has_lossy_receivers = has_lossy_receivers;
+            pool_publish(pool);
+            pool_schedule(pool);
+        }
+    }
+}
+
 void depths_check(void)
 {
     list_for_each(struct channel, channel, &live_channels, link)
@@ -67,6 +102,7 @@ void depths_check(void)
     if (!has_changed)
         return;
     has_changed = false;
+    publish_lossy();
     uint64_t carried[POOL_IDS / 64] = {0};
     list_for_each(struct channel, channel, &live_channels, link)
         for (size_t i = 0; i < POOL_IDS / 64; i++)

@@ -6,7 +6,8 @@
 #include "daemon/model/channel.h"
 
 void depths_changed(void);
-/* Emits the warning for each pool that is newly at risk. It is cheap unless something changed. */
+/* Emits the warning for each pool that is newly at risk, and updates `has_lossy_receivers`. It is
+ * cheap unless something changed. */
 void depths_check(void);
 bool channel_carries(const struct channel *channel, const struct pool *pool);
 /* Returns the most slots of the pool that all channels together could hold. */

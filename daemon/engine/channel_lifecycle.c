@@ -11,7 +11,6 @@
 #include "daemon/engine/channel_context.h"
 #include "daemon/engine/channel_depths.h"
 #include "daemon/engine/sizing.h"
-#include "daemon/engine/transfer.h"
 #include "daemon/model/access.h"
 #include "proto/base/clock.h"
 
@@ -20,10 +19,10 @@ static int make_memory(struct channel *channel, struct failure *failure)
     struct channel_view *view = &channel->view;
     char label[LIMIT_NAME + 16];
     snprintf(label, sizeof label, "poold-channel:%s", channel->name);
-    if (memory_create(&channel->memory, label, channel_size(view->cell_bits, view->is_broadcast),
-                      false, failure))
+    if (memory_create(&channel->memory, label, channel_size(view), false, failure))
         return failure->code;
     view->header = channel->memory.base;
+    view->header->flags = view->is_undecided ? CHANNEL_UNDECIDED : 0;
     view->poll_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
     if (view->poll_fd >= 0)
         return 0;
@@ -50,7 +49,9 @@ struct channel *channel_create(const struct channel *wanted, uint32_t depth,
         return fail_null(failure, E_SYSTEM, NO_MEMORY_TEXT);
     memcpy(channel, wanted, sizeof *channel);
     channel->view.id = id;
-    channel->view.is_broadcast = channel->settings.broadcast;
+    channel->view.mode = (uint32_t)channel->settings.mode;
+    channel->view.has_all_rings = channel->view.mode != MODE_QUEUE || channel->view.is_undecided;
+    channel->settings.history = 0;
     channel->view.cell_bits = channel_cell_bits(depth);
     if (make_memory(channel, failure)) {
         free(channel);
@@ -79,7 +80,7 @@ int channel_set_limits(struct channel *channel, uint32_t depth, enum when_full w
     channel->settings.depth = depth;
     channel->settings.when_full = when_full;
     channel_save(channel);
-    if (!channel->view.is_broadcast) {
+    if (!channel_is_broadcast(&channel->view)) {
         atomic_store(&channel_ring(&channel->view, 0)->depth, depth);
         atomic_store(&channel_ring(&channel->view, 0)->when_full, when_full);
         channel_wake_all(channel);
@@ -96,91 +97,4 @@ void channel_destroy(struct channel *channel)
     channel_unregister(channel);
     channel_free(channel);
     depths_changed();
-}
-
-static int subscribe(struct endpoint *endpoint, struct failure *failure)
-{
-    struct channel *channel = endpoint->channel;
-    if (channel->open_rings == UINT64_MAX)
-        return fail(failure, E_LIMIT, "channel \"%s\" has %d subscribers already", channel->name,
-                    LIMIT_SUBSCRIBERS);
-    if (channel_check_depth(channel, endpoint->depth, failure))
-        return failure->code;
-    endpoint->ring = (uint32_t)__builtin_ctzll(~channel->open_rings);
-    struct ring_header *ring = channel_ring(&channel->view, endpoint->ring);
-    channel_empty_ring(channel, endpoint->ring);
-    atomic_store(&ring->depth, endpoint->depth);
-    atomic_store(&ring->when_full, endpoint->when_full);
-    channel->used_rings |= UINT64_C(1) << endpoint->ring;
-    channel_save(channel);
-    return 0;
-}
-
-static void start_receiving(struct endpoint *endpoint)
-{
-    const struct channel *channel = endpoint->channel;
-    const struct ring_header *ring = channel_ring(&channel->view, endpoint->ring);
-    endpoint->first_dropped = atomic_load(&ring->dropped);
-    endpoint->watch.joins = atomic_load(&channel->view.header->sender_joins);
-    endpoint->watch.saw_sender = channel->senders || ring_length(&channel->view, endpoint->ring);
-}
-
-struct endpoint *endpoint_open(const struct endpoint *wanted, struct failure *failure)
-{
-
-    struct channel *channel = wanted->channel;
-    if (channel->endpoint_count == LIMIT_ENDPOINTS)
-        return fail_null(failure, E_LIMIT, "channel \"%s\" has %d senders and receivers already",
-                         channel->name, LIMIT_ENDPOINTS);
-    struct endpoint *endpoint = malloc(sizeof *endpoint);
-    if (!endpoint)
-        return fail_null(failure, E_SYSTEM, NO_MEMORY_TEXT);
-    *endpoint = *wanted;
-    if (!endpoint->sends && channel->view.is_broadcast && subscribe(endpoint, failure)) {
-        free(endpoint);
-        return NULL;
-    }
-    if (!endpoint->sends)
-        start_receiving(endpoint);
-    endpoint->id = ++totals->endpoint_id;
-    if (endpoint_store(endpoint, failure)) {
-        free(endpoint);
-        return NULL;
-    }
-    endpoint_register(endpoint);
-    depths_changed();
-    channel_publish(channel);
-    if (endpoint->sends)
-        atomic_fetch_add(&channel->view.header->sender_joins, 1);
-    return endpoint;
-}
-
-void endpoint_close(struct endpoint *endpoint)
-{
-    struct channel *channel = endpoint->channel;
-    bool subscribes = !endpoint->sends && channel->view.is_broadcast;
-    transfers_interrupt(endpoint);
-    store_free(endpoint->block);
-    if (endpoint->sends)
-        channel->senders--;
-    if (subscribes)
-        channel->open_rings &= ~(UINT64_C(1) << endpoint->ring);
-    channel_publish(channel);
-    if (subscribes)
-        channel_empty_ring(channel, endpoint->ring);
-    list_remove(&endpoint->in_client);
-    list_remove(&endpoint->in_channel);
-    free(endpoint);
-
-    depths_check(); /* before the channel, and what it has carried, may be destroyed */
-    if (--channel->endpoint_count == 0 && channel->ephemeral)
-        channel_destroy(channel);
-    else
-        channel_wake_all(channel); /* also in case the client was killed before waking */
-}
-
-void endpoints_close_all(struct client *client)
-{
-    list_for_each(struct endpoint, endpoint, &client->endpoints, in_client)
-        endpoint_close(endpoint);
 }

@@ -8,7 +8,7 @@
 #include "daemon/base/slice.h"
 #include "daemon/base/timer.h"
 #include "daemon/engine/channel_context.h"
-#include "daemon/engine/channel_lifecycle.h"
+#include "daemon/engine/endpoint_lifecycle.h"
 #include "daemon/engine/journals.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/repair.h"

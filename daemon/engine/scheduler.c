@@ -7,6 +7,9 @@
 #include "daemon/engine/channel_depths.h"
 #include "daemon/engine/expiry.h"
 #include "daemon/engine/journals.h"
+#include "daemon/engine/lossy.h"
+#include "daemon/engine/pool_context.h"
+#include "daemon/engine/service.h"
 #include "daemon/engine/sizing.h"
 #include "daemon/engine/strays.h"
 #include "daemon/engine/sweep.h"
@@ -14,6 +17,17 @@
 #include "daemon/engine/wait_queue.h"
 #include "daemon/model/publish.h"
 #include "proto/base/clock.h"
+
+/* A poold_try_acquire() that found no slot cannot wait for this, but the next one succeeds. */
+static void drop_for_failed_try(struct pool *pool)
+{
+    const struct ledger_header *header = pool->ledger.header;
+    if (!atomic_load(&header->grow_wanted) || atomic_load(&header->can_grow) != CAN_DROP)
+        return;
+    for (int drops = 0; drops < LIMIT_REFERENCES && !pool_count_free(pool, 1); drops++)
+        if (!lossy_drop_one(pool))
+            return;
+}
 
 /* Channels go first, since serving one may free slots that a pool's waiters need. */
 static void before_sleep(uv_prepare_t *handle)
@@ -23,6 +37,7 @@ static void before_sleep(uv_prepare_t *handle)
         /* A sender may have published to a subscriber just as that closed. */
         for_each_ring(ring, channel->used_rings & ~channel->open_rings)
             channel_empty_ring(channel, ring);
+        service_fail_lost_calls(channel);
         transfers_serve(channel);
     }
     for (struct pool *pool; (pool = pool_take_scheduled());) {
@@ -30,6 +45,7 @@ static void before_sleep(uv_prepare_t *handle)
         expiry_run_if_due(pool);
         sizing_run_requests(pool);
         wait_queue_serve(pool);
+        drop_for_failed_try(pool);
         sizing_grow_ahead(pool);
         pool_unref(pool);
     }
@@ -62,10 +78,12 @@ static void wake_if_overlooked(struct channel *channel)
     for_each_ring(ring, channel->open_rings) {
         if (atomic_load(&channel_ring(&channel->view, ring)->wanted) & WANTED_BY_POLLER &&
             ring_peek(&channel->view, ring, 0, &position, &cell)) {
-            channel_wake_receivers(&daemon.base);
-            return;
+            channel_wake_ring(&daemon.base, ring);
         }
     }
+    if (atomic_load(&channel->view.header->wanted) & WANTED_BY_POLLER &&
+        channel_has_room(&channel->view))
+        channel_wake_senders(&daemon.base);
 }
 
 /* Returns true while any channel has endpoints. */
@@ -79,7 +97,8 @@ static bool channels_tick(void)
         store_relaxed(&channel->view.header->tick, clock_tick());
         wake_if_overlooked(channel);
         /* This makes up for notifications that never came. */
-        if (!list_is_empty(&channel->transfers) || channel->used_rings != channel->open_rings)
+        if (!list_is_empty(&channel->transfers) || channel->used_rings != channel->open_rings ||
+            channel->view.mode == MODE_SERVICE)
             channel_schedule(channel);
     }
     depths_check();

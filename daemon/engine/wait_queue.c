@@ -5,6 +5,7 @@
 
 #include "daemon/base/failure.h"
 #include "daemon/engine/exhaustion.h"
+#include "daemon/engine/lossy.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/sizing.h"
 #include "daemon/model/publish.h"
@@ -187,6 +188,10 @@ void wait_queue_submit(struct waiter *waiter)
     if (waiter->no_growth) {
         atomic_store(&lacking->ledger.header->grow_wanted, 1);
         pool_schedule(lacking);
+        for (int drops = 0;
+             drops < LIMIT_REFERENCES && !lacking->queue.length && lossy_drop_one(lacking); drops++)
+            if (!(lacking = attempt(waiter)))
+                return;
         refuse_exhausted(waiter, lacking, "no slot is free");
         return;
     }
@@ -261,12 +266,17 @@ static void refuse_late(struct pool *pool, const char *cause)
 void wait_queue_serve(struct pool *pool)
 {
     struct growth_obstacle obstacle;
-    serve_in_order(pool);
-    struct waiter *head = list_first(struct waiter, &pool->queue.waiters, in_queue);
-    if (!head)
-        pool->queue.deadline = NEVER;
-    else if (!grow_for_queue(pool, head, &obstacle))
-        refuse_late(pool, obstacle.cause);
+    for (int drops = 0;; drops++) {
+        serve_in_order(pool);
+        struct waiter *head = list_first(struct waiter, &pool->queue.waiters, in_queue);
+        if (!head)
+            pool->queue.deadline = NEVER;
+        if (!head || grow_for_queue(pool, head, &obstacle))
+            return;
+        if (drops == LIMIT_REFERENCES || !lossy_drop_one(pool))
+            break;
+    }
+    refuse_late(pool, obstacle.cause);
 }
 
 void wait_queue_fail_all(struct pool *pool)

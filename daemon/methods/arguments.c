@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "daemon/base/failure.h"
+#include "daemon/engine/handoff.h"
 #include "daemon/model/access.h"
 
 #define VALUE_SIZE SETTING_TEXT_MAX
@@ -80,6 +81,27 @@ enum pool_use argument_pool_use(struct call *call)
     if (use)
         fail(call->failure, E_INVALID, "\"retain_for\" must be \"acquiring\" or \"receiving\"");
     return USE_BY_PROGRAM;
+}
+
+int call_fail_for_unopened(struct call *call, const struct pool *pool)
+{
+    struct writer keys;
+    writer_init(&keys);
+    fail_for_unopened(call->failure, pool, &keys);
+    call->error_fields = writer_take_fields(&keys);
+    return E_NOT_OPEN;
+}
+
+struct channel *argument_channel(struct call *call)
+{
+    char name[NAME_ARGUMENT_SIZE];
+    if (!get_text(call->args, "channel", name, sizeof name) || call->failure->code)
+        return NULL;
+    struct channel *channel = channel_by_name(name);
+    if (!channel)
+        return fail_null(call->failure, E_NOT_FOUND, "there is no channel \"%s\"", name);
+    access_check_channel(call->client, channel, RIGHT_READ, call->failure);
+    return call->failure->code ? NULL : channel;
 }
 
 struct endpoint *argument_endpoint(struct call *call)

@@ -19,6 +19,11 @@ struct attachment *argument_attachment(struct call *call);
 struct attachment *require_attachment(struct call *call, struct pool *pool);
 /* Fails if the client has the pool open read-only. */
 int require_writer(struct call *call, struct pool *pool);
+/* Fails with E_NOT_OPEN, and the keys that name the pool. */
+int call_fail_for_unopened(struct call *call, const struct pool *pool);
+/* Returns the channel that the key "channel" names, if the client may read it. It returns NULL,
+ * without a failure, if the key is absent. */
+struct channel *argument_channel(struct call *call);
 /* Returns the client's endpoint that the key "endpoint" gives. */
 struct endpoint *argument_endpoint(struct call *call);
 

@@ -7,6 +7,7 @@
 #include "daemon/engine/channel_context.h"
 #include "daemon/engine/channel_depths.h"
 #include "daemon/engine/channel_lifecycle.h"
+#include "daemon/engine/service.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/model/access.h"
@@ -14,19 +15,6 @@
 #include "proto/base/clock.h"
 
 #define REPLY_BYTES (UINT32_C(8) << 20)
-
-/* Returns NULL, without a failure, if the key is absent. */
-static struct channel *argument_channel(struct call *call)
-{
-    char name[NAME_ARGUMENT_SIZE];
-    if (!get_text(call->args, "channel", name, sizeof name) || call->failure->code)
-        return NULL;
-    struct channel *channel = channel_by_name(name);
-    if (!channel)
-        return fail_null(call->failure, E_NOT_FOUND, "there is no channel \"%s\"", name);
-    access_check_channel(call->client, channel, RIGHT_READ, call->failure);
-    return call->failure->code ? NULL : channel;
-}
 
 /* A scribbled count must still be a number that JSON readers take. */
 static uint64_t count_of(const _Atomic uint64_t *counter)
@@ -42,12 +30,17 @@ static uint64_t less(uint64_t count, uint64_t taken)
 static void put_receiver(struct writer *writer, const struct endpoint *endpoint)
 {
     const struct channel *channel = endpoint->channel;
-    bool is_own = channel->view.is_broadcast;
+    bool is_own = channel_is_broadcast(&channel->view);
     put_uint(writer, "depth", is_own ? endpoint->depth : channel->settings.depth);
     put_text(writer, "when_full",
              when_full_names[is_own ? endpoint->when_full : channel->settings.when_full]);
-    put_uint(writer, "lag", ring_length(&channel->view, endpoint->ring));
+    put_uint(writer, "lag", ring_length(&channel->view, endpoint_ring(endpoint)));
     put_uint(writer, "dropped", endpoint_dropped(endpoint));
+    if (!is_own || !endpoint_max_held(endpoint))
+        return;
+    put_uint(writer, "max_held", endpoint_max_held(endpoint));
+    put_bool(writer, "at_cap",
+             atomic_load(&channel_ring(&channel->view, endpoint->ring)->is_at_cap));
 }
 
 static void put_endpoints(struct writer *writer, const struct channel *channel, bool senders)
@@ -71,17 +64,19 @@ static void put_counts(struct writer *writer, const struct channel *channel)
 {
     const struct channel_view *view = &channel->view;
     uint64_t queued = 0, passed = 0, dropped = 0;
-    for_each_ring(ring, channel->used_rings) {
+    for_each_ring(ring, channel->used_rings & ~channel_history_rings(view)) {
         queued += ring_length(view, ring);
         passed += count_of(&channel_ring(view, ring)->head);
         dropped += count_of(&channel_ring(view, ring)->dropped);
     }
     put_uint(writer, "queued", queued);
-    put_uint(writer, "sent",
-             count_of(view->is_broadcast ? &view->header->sent : &channel_ring(view, 0)->tail));
+    put_uint(
+        writer, "sent",
+        count_of(channel_is_broadcast(view) ? &view->header->sent : &channel_ring(view, 0)->tail));
     put_uint(writer, "received", less(passed, dropped + channel->purged));
     put_uint(writer, "dropped", dropped);
     put_uint(writer, "purged", channel->purged);
+    put_uint(writer, "kept", channel->settings.history ? ring_length(view, HISTORY_RING) : 0);
 }
 
 static void put_pools(struct writer *writer, const struct channel *channel, struct client *viewer)
@@ -112,7 +107,13 @@ int method_channels(struct call *call)
             continue;
         put_map(result, NULL);
         put_text(result, "name", channel->name);
-        put_text(result, "mode", channel->view.is_broadcast ? "broadcast" : "queue");
+        put_text(result, "mode", channel_mode_names[channel->view.mode]);
+        put_text(result, "type", *channel->settings.type ? channel->settings.type : NULL);
+        put_uint(result, "history", channel->settings.history);
+        if (channel->settings.max_held == SETTING_UNLIMITED)
+            put_nil(result, "max_held");
+        else
+            put_uint(result, "max_held", channel->settings.max_held);
         put_uint(result, "depth", channel->settings.depth);
         put_text(result, "when_full", when_full_names[channel->settings.when_full]);
         put_text(result, "origin", channel->from_file ? "file" : "runtime");
@@ -147,13 +148,15 @@ int method_purge(struct call *call)
     if (!intent)
         return call->failure->code;
     if (!intent->done) { /* a repeated purge must spare what has been sent since */
-        for_each_ring(ring, channel->open_rings)
+        /* A reply is spared, since its caller would wait for it in vain. */
+        for_each_ring(ring, channel->view.mode == MODE_SERVICE ? 1 : channel->open_rings)
             intent->value += channel_empty_ring(channel, ring);
         intent_end_step(intent, true);
         audit_admin(call->client, NULL, "purge", "%" PRIu64 " slots of channel %s%s", intent->value,
                     channel->name, removes ? ", which is removed" : "");
     }
     put_uint(call->result, "purged", intent->value);
+    service_fail_lost_calls(channel);
     if (removes)
         channel_destroy(channel);
     else

@@ -21,6 +21,10 @@ enum {
     X(offer, AFTER_HELLO)                                              \
     X(claim, AFTER_HELLO)                                              \
     X(share, AFTER_HELLO)                                              \
+    X(take_over, AFTER_HELLO)                                          \
+    X(latest, AFTER_HELLO)                                             \
+    X(call_cancel, AFTER_HELLO)                                        \
+    X(peers, AFTER_HELLO)                                              \
     X(assemble, AFTER_HELLO)                                           \
     X(renew, AFTER_HELLO)                                              \
     X(keep, AFTER_HELLO) /* marks a slot as deliberately long-lived */ \
@@ -36,6 +40,8 @@ enum {
     X(pin, AFTER_HELLO) /* keeps a pool from shrinking */              \
     X(channel_open, AFTER_HELLO)                                       \
     X(channel_close, AFTER_HELLO | REMOVES)                            \
+    X(envelopes, AFTER_HELLO) /* maps them into a direct client */     \
+    X(sender, REPORT)                                                  \
     X(channels, REPORT)                                                \
     X(purge, REMOVES)                                                  \
     X(goodbye, 0)                                                      \

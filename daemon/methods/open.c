@@ -5,6 +5,7 @@
 #include "daemon/base/failure.h"
 #include "daemon/config/derive.h"
 #include "daemon/config/name.h"
+#include "daemon/engine/empty_pool.h"
 #include "daemon/engine/pool_lifecycle.h"
 #include "daemon/engine/size_class.h"
 #include "daemon/engine/sizing.h"
@@ -230,6 +231,12 @@ static int open_extra(struct call *call, const struct opening *how)
     return 0;
 }
 
+static struct pool *find_empty_pool(struct call *call, bool *created)
+{
+    const struct endpoint *endpoint = argument_endpoint(call);
+    return endpoint ? empty_pool_of(endpoint->channel, created, call->failure) : NULL;
+}
+
 int method_open(struct call *call)
 {
     struct opening how = {.attaches = true,
@@ -245,6 +252,8 @@ int method_open(struct call *call)
     struct pool *pool = NULL;
     if (get_object(call->args, "create"))
         pool = find_or_create(call, "create", &how.creates);
+    else if (get_object(call->args, "endpoint") && !named)
+        pool = find_empty_pool(call, &how.creates);
     else if (get_object(call->args, "size") && !named)
         pool = find_by_size(call);
     else

@@ -6,6 +6,7 @@
 #include "daemon/engine/handoff.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/repair.h"
+#include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/model/handle.h"
 #include "proto/ledger/share.h"
@@ -49,13 +50,8 @@ static int claim(struct call *call, uint64_t ticket, bool withdraws, uint16_t si
     assembly_drop_if_incomplete(pool, handle_index(&pool->ledger, ticket));
     const struct pool *unopened = handoff_unopened_pool(call->client, pool, ticket);
     int error = ticket_classify(&pool->ledger, ticket);
-    if (!error && unopened) {
-        struct writer keys;
-        writer_init(&keys);
-        fail_for_unopened(call->failure, unopened, &keys);
-        call->error_fields = writer_take_fields(&keys);
-        return E_NOT_OPEN;
-    }
+    if (!error && unopened)
+        return call_fail_for_unopened(call, unopened);
     if (!error) {
         intent_begin_taking(call->intent, &context, handle_index(&pool->ledger, ticket));
         error = slot_claim(&context, ticket, withdraws, &message);
@@ -79,14 +75,18 @@ int method_claim(struct call *call)
     return 0;
 }
 
-static int share(struct call *call, const struct slot_message *message, uint16_t site)
+/* The intent's `value` says how many of the `count` references are for tickets: all or none. */
+static int share(struct call *call, const struct slot_message *message, size_t count, uint16_t site)
 {
     uint64_t tickets[LIMIT_SHARES], own = 0;
     struct ledger_context context;
     int error = handoff_context(call->client, message->handle, site, &context);
     if (!error) {
         intent_begin_giving(call->intent, STEP_SHARE, &context, message);
-        error = slot_share_by_tickets(&context, message, &own, tickets, call->intent->value);
+        if (call->intent->value)
+            error = slot_share_by_tickets(&context, message, &own, tickets, count);
+        else
+            error = slot_share_keeping(&context, message, &own, tickets, count);
     }
     if (handoff_finish(call->client, call->intent, message->handle, error))
         return fail_for_message(call->failure, error, message);
@@ -95,21 +95,25 @@ static int share(struct call *call, const struct slot_message *message, uint16_t
 
 int method_share(struct call *call)
 {
-
     struct slot_message message = message_from_request(call->args);
+    bool holds_copies = get_bool(call->args, "held");
     size_t count = get_uint(call->args, "count", 0, LIMIT_SHARES, 1);
     uint16_t site = sites_from_request(&call->client->sites, call->args);
     struct intent *intent = call_begin_intent(call, count + 1);
     if (!intent)
         return call->failure->code;
-    intent->value = count;
-    if (!intent->done && share(call, &message, site))
+    intent->value = holds_copies ? 0 : count;
+    if (!intent->done && share(call, &message, count, site))
         return call->failure->code;
     /* After the tickets' references comes the client's own, unless it was a reader already. */
     uint64_t own = intent->references > count ? intent->handles[count] : message.handle;
-    grant_put_slots(call->result, &own, 1, true, false);
+    put_array(call->result, "slots");
+    put_granted_slot(call->result, own, true, false);
+    for (size_t i = intent->value; i < count; i++)
+        put_granted_slot(call->result, intent->handles[i], true, false);
+    put_end(call->result);
     put_array(call->result, "tickets");
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < intent->value; i++)
         put_uint(call->result, NULL, ticket_flip(intent->handles[i]));
     put_end(call->result);
     put_damage(call->result, call->client);

@@ -7,6 +7,7 @@
 #include "proto/base/clock.h"
 
 const char *const when_full_names[] = {"wait", "fail", "drop_oldest", NULL};
+const char *const channel_mode_names[] = {"queue", "broadcast", "service", NULL};
 struct list live_channels = LIST_INIT(live_channels);
 static struct channel *by_id[LIMIT_CHANNELS + 1];
 static struct list scheduled = LIST_INIT(scheduled);
@@ -25,7 +26,9 @@ uint32_t channel_choose_id(void)
 void channel_register(struct channel *channel)
 {
     assert(channel->view.id && !by_id[channel->view.id]);
-    channel->open_rings = channel->view.is_broadcast ? 0 : 1; /* a queue always has ring 0 */
+    channel->open_rings = !channel_is_broadcast(&channel->view); /* the others always have ring 0 */
+    if (channel_is_broadcast(&channel->view) && channel->settings.history)
+        channel->open_rings = UINT64_C(1) << HISTORY_RING;
     channel->used_rings |= channel->open_rings;
     list_init(&channel->endpoints);
     list_init(&channel->transfers);
@@ -45,6 +48,24 @@ void channel_unregister(struct channel *channel)
     pools_schedule_for_budget();
 }
 
+uint64_t channel_bytes(const struct channel *channel)
+{
+    const struct channel_view *view = &channel->view;
+    size_t page = channel->memory.page;
+    size_t size = channel_size(&(struct channel_view){.cell_bits = view->cell_bits,
+                                                      .mode = view->mode,
+                                                      .has_all_rings = view->mode != MODE_QUEUE});
+    return (size + page - 1) / page * page;
+}
+
+void channel_become_broadcast(struct channel *channel)
+{
+    total_bytes -= channel_bytes(channel);
+    channel->settings.mode = channel->view.mode = MODE_BROADCAST;
+    channel->view.is_undecided = false;
+    total_bytes += channel_bytes(channel);
+}
+
 uint64_t channels_total_bytes(void)
 {
     return total_bytes;
@@ -52,9 +73,17 @@ uint64_t channels_total_bytes(void)
 
 void channel_publish(struct channel *channel)
 {
-    store_relaxed(&channel->view.header->tick, clock_tick());
-    atomic_store(&channel->view.header->senders, channel->senders);
-    atomic_store(&channel->view.header->open_rings, channel->open_rings);
+    struct channel_header *header = channel->view.header;
+    uint32_t flags = (channel->timestamp_users ? CHANNEL_TIMESTAMPS : 0) |
+                     (channel->settings.history ? CHANNEL_HISTORY : 0);
+    store_relaxed(&header->tick, clock_tick());
+    atomic_fetch_and(&header->flags, flags | CHANNEL_UNDECIDED | CHANNEL_CONVERTED);
+    atomic_fetch_or(&header->flags, flags);
+    atomic_store(&header->open_rings, channel->open_rings);
+    /* Last, so that whoever sees a new peer can reach it. */
+    atomic_store(&header->senders, channel->peers[true].present);
+    atomic_store(&header->peers[false], channel->peers[false]);
+    atomic_store(&header->peers[true], channel->peers[true]);
 }
 
 int channel_check_depth(const struct channel *channel, uint32_t depth, struct failure *failure)
@@ -81,6 +110,17 @@ static int write_channel(struct channel *channel, struct failure *failure)
     put_int(&writer, "created_at", channel->created_at);
     put_uint(&writer, "purged", channel->purged);
     put_uint(&writer, "used_rings", channel->used_rings);
+    put_text(&writer, "type", channel->settings.type);
+    put_bool(&writer, "all_rings", channel->view.has_all_rings);
+    put_bool(&writer, "undecided", channel->view.is_undecided);
+    put_bool(&writer, "sender_limits", channel->has_sender_limits);
+    put_uint(&writer, "last_closed", channel->last_closed);
+    for (int sends = 0; sends < 2; sends++) {
+        put_map(&writer, sends ? "senders" : "receivers");
+        put_uint(&writer, "closed", channel->peers[sends].closed);
+        put_uint(&writer, "died", channel->peers[sends].died);
+        put_end(&writer);
+    }
     return store_save(&channel->block, STORED_CHANNEL, &writer, failure);
 }
 

@@ -20,10 +20,14 @@ struct channel {
     int64_t created_at;
     uint64_t purged; /* slots dropped by the operator, or with a subscriber that closed */
 
+    bool has_sender_limits; /* a sender has given a broadcast's default limits */
+    uint64_t last_closed;   /* the last endpoint that `peers` counts as closed or dead */
+
     /* The daemon trusts these, and not the copies that it has written to the shared memory. */
     uint64_t open_rings;
     uint64_t used_rings;
-    uint32_t senders;
+    struct peer_counts peers[2]; /* indexed by an endpoint's `sends` */
+    uint32_t timestamp_users;
 
     struct list endpoints;
     uint32_t endpoint_count;
@@ -34,6 +38,8 @@ struct channel {
 extern struct list live_channels;
 /* The names are indexed by enum when_full, and end with NULL. */
 extern const char *const when_full_names[];
+/* These are indexed by enum channel_mode. */
+extern const char *const channel_mode_names[];
 
 /* Returns the id for a new channel, or 0 if there is none left. */
 uint32_t channel_choose_id(void);
@@ -45,17 +51,16 @@ struct channel *channel_by_name(const char *name);
 struct channel *channel_by_id(uint32_t id);
 const char *channel_name_of(uint32_t id);
 
-/* Returns what a channel counts against the budget and its creator's share: all of its memory,
- * since any endpoint can touch it. */
-static inline uint64_t channel_bytes(const struct channel *channel)
-{
-    return channel->memory.size;
-}
+/* Returns what a channel counts against the budget and its creator's share: all of the memory that
+ * its mode uses. */
+uint64_t channel_bytes(const struct channel *channel);
 
+/* Changes the mode of an undecided queue in the model alone; see engine/channel_mode.h. */
+void channel_become_broadcast(struct channel *channel);
 /* Returns the sum of every channel's channel_bytes(). */
 uint64_t channels_total_bytes(void);
 
-/* Writes its senders, its open rings and the tick to its shared memory. */
+/* Writes its peers, its flags, its open rings and the tick to its shared memory. */
 void channel_publish(struct channel *channel);
 int channel_check_depth(const struct channel *channel, uint32_t depth, struct failure *failure);
 /* Returns true if the slot, which has this word, is in the cell that its record names. */

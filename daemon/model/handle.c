@@ -11,6 +11,14 @@ struct pool *pool_of_handle(uint64_t handle)
     return has_record ? pool : NULL;
 }
 
+bool client_holds(const struct client *client, uint64_t handle)
+{
+    const struct pool *pool = pool_of_handle(handle);
+    return pool && handle_classify(&pool->ledger, handle,
+                                   ledger_word(&pool->ledger, handle_index(&pool->ledger, handle)),
+                                   client->owner) == 0;
+}
+
 uint32_t handle_shown_index(const struct pool *pool, uint64_t handle)
 {
     const struct ledger *ledger = &pool->ledger;

@@ -130,6 +130,18 @@ void intent_begin_taking(struct intent *intent, const struct ledger_context *con
         begin_step(intent, STEP_ARRIVAL, context);
 }
 
+void intent_keep_envelope(struct intent *intent, const struct envelope *envelope)
+{
+    intent->has_envelope = intent_capacity(intent) >= INTENT_HANDLES_WITH_ENVELOPE;
+    if (intent->has_envelope)
+        memcpy(intent->handles + LIMIT_SUBSCRIBERS, envelope, sizeof *envelope);
+}
+
+const struct envelope *intent_envelope(const struct intent *intent)
+{
+    return intent->has_envelope ? (const void *)(intent->handles + LIMIT_SUBSCRIBERS) : NULL;
+}
+
 void intent_refuse(struct intent *intent, uint64_t handle, int error)
 {
     uint64_t step = intent->done + UINT64_C(1);

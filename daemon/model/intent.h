@@ -7,6 +7,7 @@
 #pragma once
 
 #include "daemon/model/client.h"
+#include "proto/ledger/envelope.h"
 #include "proto/ledger/handoff.h"
 
 enum intent_step {
@@ -38,7 +39,8 @@ struct intent {
     uint64_t word, message, tag, provenance, released, deadline; /* its record before the step */
     uint64_t count;        /* before the step, the count that it adds to: hand-offs or broadcasts */
     uint64_t last_refusal; /* top half: 1 + the last refused step; bottom half: how many were */
-    uint64_t spare[2];
+    uint64_t has_envelope; /* a broadcast's follows its references in `handles` */
+    uint64_t spare;
 
     /* The next daemon ignores these two. */
     struct list link;
@@ -48,6 +50,9 @@ struct intent {
 };
 
 static_assert(offsetof(struct intent, handles) == 176, "stored format");
+
+#define INTENT_HANDLES_WITH_ENVELOPE \
+    (LIMIT_SUBSCRIBERS + sizeof(struct envelope) / sizeof(uint64_t))
 
 /* Stores a new intent for the client's request, with room for `handles`. May return NULL. */
 struct intent *intent_new(const struct client *client, uint32_t id, size_t handles);
@@ -67,6 +72,9 @@ void intent_begin_giving(struct intent *intent, enum intent_step step,
 /* Begins a step that takes the slot in transit at this index. Call it before the swap. */
 void intent_begin_taking(struct intent *intent, const struct ledger_context *context,
                          uint32_t index);
+/* Keeps the envelope of the broadcast that is about to begin. The second returns it, or NULL. */
+void intent_keep_envelope(struct intent *intent, const struct envelope *envelope);
+const struct envelope *intent_envelope(const struct intent *intent);
 /* This is the ledger context's `shared` hook. */
 void intent_on_shared(const struct ledger_context *context, const uint64_t *references,
                       size_t count);

@@ -170,6 +170,8 @@ static void dispose(uv_work_t *work)
     struct pool *pool = container_of(work, struct pool, disposal);
     memory_destroy(&pool->slots);
     memory_destroy(&pool->ledger_memory);
+    if (pool->ledger.envelopes)
+        memory_destroy(&pool->envelope_memory);
 }
 
 static void disposed(uv_work_t *work, int status)
@@ -206,6 +208,7 @@ static int write_pool(struct pool *pool, struct failure *failure)
     put_bool(&writer, "from_file", pool->from_file);
     put_bool(&writer, "ephemeral", pool->ephemeral);
     put_bool(&writer, "in_service", !pool->starting && !pool->removed);
+    put_bool(&writer, "envelopes", pool->ledger.envelopes);
     put_bool(&writer, "counted", pool->is_counted);
     put_bool(&writer, "used", pool->opens);
     return store_save(&pool->block, STORED_POOL, &writer, failure);
@@ -238,6 +241,8 @@ void pool_unref(struct pool *pool)
     store_free(pool->block);
     fd_store_remove(pool_fd_number(pool));
     fd_store_remove(pool_fd_number(pool) + 1);
+    if (pool->ledger.envelopes)
+        fd_store_remove(STORED_FD_ENVELOPES + pool->id);
     if (pool->hints->top) /* they would mean other slots to the next pool with this id */
         pool->hints->top = 0;
     by_id[pool->id] = NULL;

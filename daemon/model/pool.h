@@ -124,7 +124,8 @@ struct pool {
     bool starting; /* its first slots are being committed */
     bool closing;  /* being destroyed */
     bool removed;
-    bool is_counted; /* see FEATURE_COUNTED */
+    bool is_counted;          /* see FEATURE_COUNTED */
+    bool has_lossy_receivers; /* see engine/lossy.h */
     bool gauges_are_suspect;
     bool shares_are_suspect; /* see FLAG_MISCOUNTED */
 
@@ -132,6 +133,7 @@ struct pool {
     struct pool_totals *totals;
     struct memory slots;
     struct memory ledger_memory;
+    struct memory envelope_memory; /* only if ledger.envelopes is set */
     struct list attachments;
     uint32_t attachment_count;
     uint32_t user_count; /* of those, the ones that do more than receive its slots */

@@ -34,6 +34,7 @@ void pool_publish(struct pool *pool)
     const struct extent *extent = &pool->extent;
     struct ledger_header *header = pool->ledger.header;
     bool has_room = extent->count < pool_ceiling(pool);
+    uint32_t otherwise = pool->has_lossy_receivers ? CAN_DROP : 0;
     uint32_t spare = clamped(settings->min_idle);
 
     store_relaxed(&header->ttl_ms, clamped(settings->ttl_ms));
@@ -46,7 +47,8 @@ void pool_publish(struct pool *pool)
     store_relaxed(&header->low_water,
                   has_room && spare && spare <= extent->end ? extent->end - spare + 1 : 0);
     /* This precedes a trim, so that a client that then finds no slot asks the daemon. */
-    atomic_store(&header->can_grow, has_room || extent->resizing);
+    atomic_store(&header->can_grow, has_room || extent->resizing ? CAN_GROW : otherwise);
+    atomic_store(&header->has_envelopes, pool->ledger.envelopes != NULL);
     atomic_store(&header->features, pool_features(pool));
 }
 

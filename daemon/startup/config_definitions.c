@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include "daemon/config/sections.h"
+#include "daemon/engine/channel_history.h"
 #include "daemon/engine/channel_lifecycle.h"
+#include "daemon/engine/channel_mode.h"
 #include "daemon/engine/template_define.h"
 
 static int define_template(const struct template_config *given, struct failure *failure)
@@ -67,7 +69,45 @@ static struct channel *create_for_file(const struct channel_config *config, stru
 {
     struct channel wanted = {.settings = config->settings, .creator = NO_USER};
     memcpy(wanted.name, config->name, sizeof wanted.name);
-    return channel_create(&wanted, (uint32_t)config->settings.depth, NULL, failure);
+    uint64_t depth = wanted.settings.history > wanted.settings.depth ? wanted.settings.history
+                                                                     : wanted.settings.depth;
+    return channel_create(&wanted, (uint32_t)depth, NULL, failure);
+}
+
+static int set_max_held(struct channel *channel, uint64_t max_held, struct failure *failure)
+{
+    list_for_each(struct endpoint, endpoint, &channel->endpoints, in_channel)
+        if (max_held != SETTING_UNLIMITED && !endpoint->sends && endpoint->layout == 1)
+            return fail(
+                failure, E_VERSION,
+                "channel \"%s\" has a subscriber, %s, whose library is too old for max_held",
+                channel->name, client_name(endpoint->client));
+    channel->settings.max_held = max_held;
+    list_for_each(struct endpoint, endpoint, &channel->endpoints, in_channel)
+        if (endpoint_has_own_ring(endpoint))
+            endpoint_publish(endpoint);
+    return 0;
+}
+
+/* A type that the file does not name stays what a client has made it. */
+static int apply_channel_settings(struct channel *channel, const struct channel_settings *settings,
+                                  struct failure *failure)
+{
+    char *type = channel->settings.type;
+    if (channel_state_mode(channel, (enum channel_mode)settings->mode, false, failure))
+        return fail(failure, E_CONFLICT, "channel \"%s\" keeps its mode until it is removed",
+                    channel->name);
+    if (*settings->type && *type && strcmp(type, settings->type) != 0 && channel->endpoint_count)
+        return fail(failure, E_CONFLICT,
+                    "channel \"%s\" is in use with the type \"%s\", not \"%s\"", channel->name,
+                    type, settings->type);
+    if (*settings->type)
+        memcpy(type, settings->type, sizeof settings->type);
+    if (set_max_held(channel, settings->max_held, failure) ||
+        history_set_length(channel, (uint32_t)settings->history, failure))
+        return failure->code;
+    return channel_set_limits(channel, (uint32_t)settings->depth,
+                              (enum when_full)settings->when_full, failure);
 }
 
 /* Creates or changes a channel as the file says. A restart applies only the keys that changed. */
@@ -86,14 +126,8 @@ static int channel_configure(const struct channel_config *config, bool is_restar
     channel->creator = NO_USER;
     channel->settings.writers = settings.writers;
     channel->settings.readers = settings.readers;
-    int error = E_CONFLICT;
-    if (channel->view.is_broadcast == config->settings.broadcast)
-        error = channel_set_limits(channel, (uint32_t)settings.depth,
-                                   (enum when_full)settings.when_full, failure);
-    else
-        fail(failure, error, "channel \"%s\" keeps its mode until it is removed", channel->name);
-    if (error)
-        channel_save(channel);
+    int error = apply_channel_settings(channel, &settings, failure);
+    channel_save(channel);
     return error;
 }
 

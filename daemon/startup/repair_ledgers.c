@@ -62,6 +62,7 @@ static void undo_handoff(const struct step *step)
                               .released = intent->released};
     if (intent->word & FLAG_TIMED)
         atomic_store(&ledger->cold_records[handoff.index].deadline, intent->deadline);
+    envelope_erase(ledger, intent->handle);
     slot_undo_handoff(&step->context, &handoff);
 }
 
@@ -99,6 +100,7 @@ static void finish_broadcast(const struct step *step)
     const struct intent *intent = step->intent;
     struct daemon_channel_context daemon = channel_context_for(step->channel, NULL, 0);
     uint32_t next = 0;
+    daemon.base.envelope = intent_envelope(intent);
     if (is_held(step, intent->handle))
         slot_release(&step->context, intent->handle, NO_DELAY);
     for_each_ring(ring, step->channel->open_rings) {
@@ -123,7 +125,7 @@ static void finish_arrival(const struct step *step)
 static void count_send(const struct step *step)
 {
     struct channel_view *view = &step->channel->view;
-    if (view->is_broadcast && !intent_is_counted(step->intent, &step->context))
+    if (channel_is_broadcast(view) && !intent_is_counted(step->intent, &step->context))
         atomic_fetch_add(&view->header->sent, 1);
     channel_note_pool(view, step->pool->id);
 }
@@ -170,7 +172,9 @@ static void settle_daemon_slot(struct pool *pool, uint32_t index, uint64_t word,
             assembly_release_parts(&context, index, handle_make(&pool->ledger, index, word),
                                    delay_ms);
         slot_finish_release(&context, index, word, delay_ms);
-    } else if (word_state(word) == SLOT_HELD && !is_reference) {
+    } else if (word_state(word) == SLOT_HELD && is_reference) {
+        slot_take_back(&context, index, word, NO_DELAY); /* a copy from a history */
+    } else if (word_state(word) == SLOT_HELD) {
         grant_put_back(pool, index);
     }
 }

@@ -30,9 +30,11 @@ static int adopt_memory(struct channel *channel, struct failure *failure)
     if (!view->id || channel_by_id(view->id) || !view->cell_bits)
         return fail(failure, E_PROTOCOL, "the record of channel \"%s\" is damaged", channel->name);
     if (memory_adopt(&channel->memory, fd_store_take(channel_fd_number(channel)),
-                     channel_size(view->cell_bits, view->is_broadcast), false, &cause))
+                     channel_size(view), false, &cause))
         return fail(failure, cause.code, "channel \"%s\": %s", channel->name, cause.message);
     view->header = channel->memory.base;
+    channel_follow_mode(view, false); /* the last daemon may have died as it changed the mode */
+    channel->settings.mode = view->mode;
     return adopt_doorbell(channel, failure);
 }
 
@@ -42,18 +44,29 @@ int channel_restore(void *block, struct reader reader)
     if (!channel)
         return fail_no_memory(reader.failure);
     get_text(reader, "name", channel->name, sizeof channel->name);
+    channel->settings = CHANNEL_SETTINGS_DEFAULT;
+    get_text(reader, "type", channel->settings.type, sizeof channel->settings.type);
     get_stored_settings(reader, channel_section.table, &channel->settings, channel->in_file);
     channel->view.id = (uint32_t)get_uint(reader, "id", 1, LIMIT_CHANNELS, 0);
     channel->view.cell_bits =
         (uint32_t)get_uint(reader, "cell_bits", channel_cell_bits(1), RING_CELL_BITS, 0);
-    channel->view.is_broadcast = channel->settings.broadcast;
+    channel->view.mode = (uint32_t)channel->settings.mode;
+    channel->view.has_all_rings = channel->view.mode != MODE_QUEUE || get_bool(reader, "all_rings");
+    channel->view.is_undecided = channel->view.has_all_rings && get_bool(reader, "undecided");
+    channel->has_sender_limits = get_bool(reader, "sender_limits");
+    channel->last_closed = get_uint(reader, "last_closed", 0, UINT64_MAX, 0);
+    for (int sends = 0; sends < 2; sends++) {
+        struct reader counts = get_map(reader, sends ? "senders" : "receivers");
+        channel->peers[sends].closed = get_uint(counts, "closed", 0, UINT32_MAX, 0);
+        channel->peers[sends].died = get_uint(counts, "died", 0, UINT32_MAX, 0);
+    }
     channel->creator = (uid_t)get_uint(reader, "maker", 0, UINT32_MAX, NO_USER);
     channel->from_file = get_bool(reader, "from_file");
     channel->ephemeral = get_bool(reader, "ephemeral");
     channel->created_at = get_int(reader, "created_at", 0, INT64_MAX, 0);
     channel->purged = get_uint(reader, "purged", 0, UINT64_MAX, 0);
     channel->used_rings =
-        get_uint(reader, "used_rings", 0, channel->view.is_broadcast ? UINT64_MAX : 1, 0);
+        get_uint(reader, "used_rings", 0, channel->view.has_all_rings ? UINT64_MAX : 1, 0);
     channel->block = block;
     if (reader.failure->code || adopt_memory(channel, reader.failure))
         free(channel);
@@ -79,11 +92,16 @@ void channels_resume(void)
             channel_destroy(channel);
             continue;
         }
+        channel->used_rings |= channel->open_rings;
+        list_for_each(struct endpoint, endpoint, &channel->endpoints, in_channel)
+            if (endpoint_has_own_ring(endpoint))
+                endpoint_publish(endpoint);
         for_each_ring(ring, channel->used_rings)
             advance_tail(&channel->view, ring);
         channel_set_limits(channel, (uint32_t)channel->settings.depth,
                            (enum when_full)channel->settings.when_full, &ignored);
-        if (channel->senders) /* in case the daemon died before it counted the last sender */
+        if (channel->peers[true]
+                .present) /* in case the daemon died before it counted the last sender */
             atomic_fetch_add(&channel->view.header->sender_joins, 1);
         channel_wake_all(channel);
         channel_schedule(channel);

@@ -120,16 +120,23 @@ int endpoint_restore(void *block, struct reader reader)
         .block = block,
         .sends = get_bool(reader, "sends"),
         .ring = (uint32_t)get_uint(reader, "ring", 0,
-                                   channel->view.is_broadcast ? LIMIT_SUBSCRIBERS - 1 : 0, 0),
+                                   channel->view.has_all_rings ? LIMIT_SUBSCRIBERS - 1 : 0, 0),
         .depth = (uint32_t)get_uint(reader, "depth", 0, LIMIT_CHANNEL_DEPTH, 0),
         .when_full = (enum when_full)get_uint(reader, "when_full", 0, WHEN_FULL_DROP_OLDEST, 0),
         .first_dropped = get_uint(reader, "first_dropped", 0, UINT64_MAX, 0),
+        .first_position = get_uint(reader, "first_position", 0, UINT64_MAX, 0),
+        .max_held = (uint32_t)get_uint(reader, "max_held", 0, LIMIT_REFERENCES, 0),
+        .has_own_depth = get_bool(reader, "own_depth") || !get_object(reader, "layout"),
+        .has_own_when_full = get_bool(reader, "own_when_full") || !get_object(reader, "layout"),
+        .wants_timestamps = get_bool(reader, "timestamps"),
         .wants_no_sender = get_bool(reader, "report_no_sender"),
         .watch = {(uint32_t)get_uint(reader, "sender_joins", 0, UINT32_MAX, 0),
                   get_bool(reader, "saw_sender")},
     };
     if (reader.failure->code)
         return reader.failure->code;
+    stored.layout =
+        (uint32_t)get_uint(reader, "layout", 0, UINT32_MAX, stored.client->sites.journal != NULL);
     struct endpoint *endpoint = malloc(sizeof *endpoint);
     if (!endpoint)
         return fail_no_memory(reader.failure);

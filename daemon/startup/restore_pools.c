@@ -5,6 +5,7 @@
 #include "daemon/base/log.h"
 #include "daemon/engine/pool_lifecycle.h"
 #include "daemon/engine/resize.h"
+#include "daemon/model/envelopes.h"
 #include "daemon/model/template.h"
 #include "daemon/model/user.h"
 #include "daemon/startup/restore.h"
@@ -52,7 +53,7 @@ int pool_restore(void *block, struct reader reader)
         return reader.failure->code;
     }
     pool_register(pool, salt);
-    return 0;
+    return get_bool(reader, "envelopes") ? envelopes_adopt(pool, reader.failure) : 0;
 }
 
 int pool_restore_totals(void *block, struct failure *failure)

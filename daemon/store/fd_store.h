@@ -20,7 +20,8 @@ enum {
         STORED_FD_POOLS + 2 * POOL_IDS, /* + 2 * id: the memory, then the eventfd */
     STORED_FD_TEMPLATES = STORED_FD_CHANNELS + 2 * 2048, /* + 2 * id, + 1 if uses_second_fd */
     STORED_FD_JOURNALS = STORED_FD_TEMPLATES + 2 * 1024, /* + owner */
-    STORED_FD_NUMBERS = STORED_FD_JOURNALS + 65536,
+    STORED_FD_ENVELOPES = STORED_FD_JOURNALS + 65536,    /* + the pool's id */
+    STORED_FD_NUMBERS = STORED_FD_ENVELOPES + POOL_IDS,
 };
 
 /* Collects the descriptors that the process was started with. Call it before opening any. */

@@ -8,10 +8,24 @@ uint32_t channel_cell_bits(uint32_t depth)
     return bits;
 }
 
-size_t channel_size(uint32_t cell_bits, bool is_broadcast)
+size_t channel_size(const struct channel_view *view)
 {
-    size_t ring_size = sizeof(struct ring_header) + (sizeof(uint64_t) << cell_bits);
-    return sizeof(struct channel_header) + (is_broadcast ? LIMIT_SUBSCRIBERS : 1) * ring_size;
+    size_t ring_size = sizeof(struct ring_header) + (sizeof(uint64_t) << view->cell_bits);
+    if (view->mode == MODE_SERVICE)
+        ring_size += LIMIT_CALLS * sizeof(struct call_entry);
+    return sizeof(struct channel_header) +
+           (view->has_all_rings ? LIMIT_SUBSCRIBERS : 1) * ring_size;
+}
+
+void channel_follow_undecided(struct channel_view *view, bool settles)
+{
+    uint32_t flags = channel_flags(view);
+    if (settles)
+        flags = atomic_fetch_and(&view->header->flags, ~CHANNEL_UNDECIDED) & ~CHANNEL_UNDECIDED;
+    if (flags & CHANNEL_CONVERTED)
+        view->mode = MODE_BROADCAST;
+    if (!(flags & CHANNEL_UNDECIDED)) /* last, so that the mode is final for whoever sees this */
+        view->is_undecided = false;
 }
 
 uint32_t ring_length(const struct channel_view *view, uint32_t ring)

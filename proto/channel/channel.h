@@ -1,4 +1,5 @@
 /* A channel's shared memory has one ring for a queue, or one for each subscriber of a broadcast.
+ * A broadcast's last ring may hold its history, and calls.h describes a service.
  *
  * A cell holds a handle, whose top bit is replaced by the parity of the lap in which it was
  * written. To send, a client swaps its slot to SENDING, and then swaps the cell at the tail: that
@@ -21,6 +22,31 @@ enum when_full {
     WHEN_FULL_DROP_OLDEST,
 };
 
+enum channel_mode {
+    MODE_QUEUE,
+    MODE_BROADCAST,
+    MODE_SERVICE,
+};
+
+/* A channel whose mode nobody has stated is an undecided queue, with the memory of a broadcast. One
+ * swap of its flags decides: a receiver's, just before it takes its first slot, or the daemon's,
+ * when someone states a mode. */
+enum {
+    CHANNEL_UNDECIDED = 1 << 0,
+    CHANNEL_CONVERTED = 1 << 1, /* it was undecided, and has become a broadcast */
+    CHANNEL_TIMESTAMPS = 1 << 2,
+    CHANNEL_HISTORY = 1 << 3, /* the daemon makes every send, so that none races a new subscriber */
+};
+
+#define HISTORY_RING (LIMIT_SUBSCRIBERS - 1)
+
+/* Counts a channel's senders or its receivers. The last two wrap around. */
+struct peer_counts {
+    uint64_t present : 16;
+    uint64_t closed : 24;
+    uint64_t died : 24;
+};
+
 struct channel_header {
     /* The daemon writes these three. */
     _Atomic uint64_t open_rings; /* a bit for each */
@@ -29,6 +55,11 @@ struct channel_header {
     /* Senders wait for room on this doorbell. */
     _Atomic uint32_t wanted;
     _Atomic uint32_t wake_sequence;
+    _Atomic uint32_t flags;
+    _Atomic struct peer_counts peers[2]; /* the receivers', and the senders' */
+    /* Those who wait for a peer to come or go use this doorbell. */
+    _Atomic uint32_t peers_wanted;
+    _Atomic uint32_t peers_sequence;
     /* `carries` has a bit for each pool whose slots were sent, for the daemon's depth warning. */
     _Alignas(128) _Atomic uint32_t carries_more;
     _Atomic uint32_t tick; /* the daemon's, by which a client can tell that it is still there */
@@ -42,14 +73,25 @@ struct ring_header {
     /* Receivers wait for slots on this doorbell. */
     _Atomic uint32_t wanted;
     _Atomic uint32_t wake_sequence;
-    _Atomic uint32_t burst; /* a hint: 1 + where a sender is writing several cells; or 0 */
+    _Atomic uint32_t burst;    /* a hint: 1 + where a sender is writing several cells; or 0 */
+    _Atomic uint32_t max_held; /* of a subscriber; 0: no limit */
+    _Atomic uint32_t is_at_cap;
+    _Atomic uint32_t own_when_full; /* `when_full` is this, except at the cap */
+    _Atomic uint32_t failures;      /* of a caller's calls */
     _Alignas(128) _Atomic uint64_t tail;
     _Alignas(128) _Atomic uint64_t head;
     _Atomic uint64_t dropped;
     _Alignas(128) _Atomic uint64_t cells[];
 };
 
+struct call_entry {
+    _Atomic uint64_t state; /* call:44 | status:20 */
+    _Atomic uint64_t request;
+};
+
 static_assert(sizeof(struct channel_header) == 768, "shared layout");
+static_assert(offsetof(struct channel_header, peers) == 32 && sizeof(struct peer_counts) == 8,
+              "shared layout");
 static_assert(offsetof(struct ring_header, head) == 256, "shared layout");
 static_assert(offsetof(struct ring_header, cells) == 384, "shared layout");
 
@@ -65,7 +107,9 @@ struct channel_view {
     struct channel_header *header;
     uint32_t id; /* 1 to LIMIT_CHANNELS */
     uint32_t cell_bits;
-    bool is_broadcast;
+    _Atomic uint32_t mode;
+    _Atomic bool is_undecided; /* as last seen */
+    bool has_all_rings;        /* only a queue that was never undecided has just one */
     int poll_fd; /* an eventfd that nobody reads, and that stays at 1 so that no write can block */
     _Atomic uint32_t last_pool;
     _Atomic uint64_t heads[LIMIT_SUBSCRIBERS]; /* as last seen, which saves senders a read */
@@ -91,7 +135,42 @@ static inline uint32_t record_route(const struct record *record)
 
 /* Senders that race can each pass the depth by one, so a ring has cells to spare. */
 uint32_t channel_cell_bits(uint32_t depth);
-size_t channel_size(uint32_t cell_bits, bool is_broadcast);
+size_t channel_size(const struct channel_view *view);
+/* Brings an undecided view up to date. With `settles`, the channel is decided afterwards. */
+void channel_follow_undecided(struct channel_view *view, bool settles);
+
+static inline void channel_follow_mode(struct channel_view *view, bool settles)
+{
+    if (view->is_undecided)
+        channel_follow_undecided(view, settles);
+}
+
+static inline bool channel_is_broadcast(const struct channel_view *view)
+{
+    return view->mode == MODE_BROADCAST;
+}
+
+/* Returns the ring that an endpoint takes from. An undecided queue only reserves `own` for it. */
+static inline uint32_t channel_ring_for(const struct channel_view *view, uint32_t own)
+{
+    return view->mode == MODE_QUEUE ? 0 : own;
+}
+
+static inline uint32_t channel_flags(const struct channel_view *view)
+{
+    return atomic_load(&view->header->flags);
+}
+
+/* Returns the bit of the history's ring, or 0. */
+static inline uint64_t channel_history_rings(const struct channel_view *view)
+{
+    return channel_flags(view) & CHANNEL_HISTORY ? UINT64_C(1) << HISTORY_RING : 0;
+}
+
+static inline bool channel_has_carried(const struct channel_view *view, uint32_t pool)
+{
+    return atomic_load(&view->header->carries[pool / 64]) >> pool % 64 & 1;
+}
 
 static inline uint32_t channel_most_depth(const struct channel_view *view)
 {
@@ -107,7 +186,7 @@ static inline struct ring_header *channel_ring(const struct channel_view *view, 
 
 static inline uint64_t channel_open_rings(const struct channel_view *view)
 {
-    return view->is_broadcast ? atomic_load(&view->header->open_rings) : 1;
+    return view->mode == MODE_QUEUE ? 1 : atomic_load(&view->header->open_rings);
 }
 
 static inline struct doorbell ring_doorbell(struct ring_header *ring)
@@ -118,6 +197,22 @@ static inline struct doorbell ring_doorbell(struct ring_header *ring)
 static inline struct doorbell channel_room_doorbell(const struct channel_view *view)
 {
     return (struct doorbell){&view->header->wanted, &view->header->wake_sequence};
+}
+
+static inline struct doorbell channel_peers_doorbell(const struct channel_view *view)
+{
+    return (struct doorbell){&view->header->peers_wanted, &view->header->peers_sequence};
+}
+
+static inline struct peer_counts channel_count_peers(const struct channel_view *view, bool senders)
+{
+    return atomic_load(&view->header->peers[senders]);
+}
+
+/* Returns a number that goes up whenever one of them comes or goes. */
+static inline uint64_t peer_counts_changes(struct peer_counts counts)
+{
+    return counts.present + 2 * ((uint64_t)counts.closed + counts.died);
 }
 
 uint32_t ring_length(const struct channel_view *view, uint32_t ring);

@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "proto/base/cancel.h"
+#include "proto/channel/calls.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/release.h"
 #include "proto/ledger/share.h"
@@ -12,13 +13,19 @@
 #define BROADCAST_TRIES 4
 
 /* Receives the oldest slot into `out`, or drops it if `to_hold` is false. */
-static int take_oldest(struct channel_context *channel, uint32_t ring, bool to_hold,
+static int take_oldest(struct channel_context *channel, uint32_t own_ring, bool to_hold,
                        struct slot_message *out)
 {
-    const struct channel_view *view = channel->view;
+    struct channel_view *view = channel->view;
     uint64_t position = 0;
-    for (int tries = 0; tries < SWAP_TRIES && ring_peek(view, ring, 0, &position, &out->handle);
-         tries++) {
+    for (int tries = 0; tries < SWAP_TRIES; tries++) {
+        uint32_t ring = channel_ring_for(view, own_ring);
+        if (!ring_peek(view, ring, 0, &position, &out->handle))
+            break;
+        channel_follow_mode(view, to_hold);
+        if (ring != channel_ring_for(view, own_ring))
+            continue;
+        channel->position = position;
         struct ledger_context context;
         int error = channel->context_for(channel, out->handle, to_hold, &context);
         if (error && error != E_INVALID)
@@ -48,6 +55,7 @@ static int take_oldest(struct channel_context *channel, uint32_t ring, bool to_h
 
 int channel_receive(struct channel_context *channel, uint32_t ring, struct slot_message *out)
 {
+    channel_follow_mode(channel->view, false);
     return take_oldest(channel, ring, true, out);
 }
 
@@ -90,28 +98,40 @@ static int check_room(struct channel_view *view, uint64_t rings)
 
 bool channel_has_room(struct channel_view *view)
 {
-    return check_room(view, channel_open_rings(view)) != E_TIMEOUT;
+    return check_room(view, channel_is_broadcast(view) ? channel_open_rings(view) : 1) != E_TIMEOUT;
 }
 
-/* Returns 0 or ASK_DAEMON. */
-static int drop_and_count(struct channel_context *channel, uint32_t ring, bool *is_empty)
+void channel_set_at_cap(const struct channel_context *channel, uint32_t ring, bool is_at_cap)
+{
+    struct ring_header *header = channel_ring(channel->view, ring);
+    if (atomic_load(&header->is_at_cap) == is_at_cap)
+        return;
+    atomic_store(&header->when_full,
+                 is_at_cap ? WHEN_FULL_DROP_OLDEST : atomic_load(&header->own_when_full));
+    atomic_store(&header->is_at_cap, is_at_cap);
+    channel_wake_senders(channel);
+}
+
+int channel_drop_counted(struct channel_context *channel, uint32_t ring)
 {
     int error = channel_drop(channel, ring);
-    *is_empty = error == E_TIMEOUT;
     if (!error)
         atomic_fetch_add(&channel_ring(channel->view, ring)->dropped, 1);
-    return error && !*is_empty ? ASK_DAEMON : 0;
+    return error;
 }
 
 static int make_room(struct channel_context *channel, uint64_t rings)
 {
     int error = check_room(channel->view, rings);
     for_each_ring(ring, error ? 0 : rings) {
-        bool is_done = policy_of(channel->view, ring) != WHEN_FULL_DROP_OLDEST;
-        for (int tries = 0; !is_done && tries < SWAP_TRIES && ring_is_full(channel->view, ring);
+        if (policy_of(channel->view, ring) != WHEN_FULL_DROP_OLDEST)
+            continue;
+        int dropping = 0;
+        for (int tries = 0; !dropping && tries < SWAP_TRIES && ring_is_full(channel->view, ring);
              tries++)
-            if (drop_and_count(channel, ring, &is_done))
-                return ASK_DAEMON;
+            dropping = channel_drop_counted(channel, ring);
+        if (dropping && dropping != E_TIMEOUT)
+            return ASK_DAEMON;
     }
     return error;
 }
@@ -124,8 +144,11 @@ static int publish(struct channel_context *channel, const struct ledger_context 
     if (error)
         return error;
     context_leave_slot(context, handoff.index);
+    if (channel->envelope)
+        envelope_write(context->ledger, message->handle, channel->envelope);
     if (!ring_publish(channel->view, ring, &context->ledger->records[handoff.index],
                       message->handle, beyond_depth)) {
+        envelope_erase(context->ledger, message->handle);
         slot_undo_handoff(context, &handoff);
         return E_TIMEOUT;
     }
@@ -190,8 +213,8 @@ static int broadcast(struct channel_context *channel, const struct ledger_contex
         (!error && slot_attributes(context->ledger, index, ledger_word(context->ledger, index)) &
                        ATTRIBUTE_PARENT))
         return E_DENIED;
-    if (!error)
-        error = make_room(channel, rings);
+    if (!error) /* the history loses its oldest only once the send cannot fail */
+        error = make_room(channel, rings & ~channel_history_rings(channel->view));
     if (!error && rings)
         error = slot_share(context, message, references, (size_t)__builtin_popcountll(rings));
     if (error)
@@ -211,14 +234,38 @@ static int broadcast(struct channel_context *channel, const struct ledger_contex
     return 0;
 }
 
-void channel_note_pool(struct channel_view *view, uint32_t pool)
+/* A reply that nobody waits for any more is released. */
+static int reply(struct channel_context *channel, const struct ledger_context *context,
+                 const struct slot_message *message)
 {
-    _Atomic uint64_t *carries = &view->header->carries[pool / 64];
+    uint32_t ring = call_ring(channel->envelope->call);
+    int error = check_message(context, message);
+    if (error)
+        return error;
+    if (!ring || call_status(channel->view, channel->envelope->call) == CALL_FREE)
+        return slot_release(context, message->handle, NO_DELAY);
+    channel_deliver(channel, context, ring, message);
+    channel_wake_ring(channel, ring);
+    return 0;
+}
+
+bool channel_note_pool(struct channel_view *view, uint32_t pool)
+{
     store_relaxed(&view->last_pool, pool);
-    if (!(atomic_load(carries) >> pool % 64 & 1)) {
-        atomic_fetch_or(carries, UINT64_C(1) << pool % 64);
-        atomic_store(&view->header->carries_more, 1);
-    }
+    if (channel_has_carried(view, pool))
+        return false;
+    atomic_fetch_or(&view->header->carries[pool / 64], UINT64_C(1) << pool % 64);
+    atomic_store(&view->header->carries_more, 1);
+    return true;
+}
+
+/* Tells the pool's other clients at once what the daemon would tell them at its next tick. */
+static void hint_if_lossy(const struct channel_view *view, const struct ledger *ledger)
+{
+    uint32_t none = 0;
+    for_each_ring(ring, channel_open_rings(view) & ~channel_history_rings(view))
+        if (policy_of(view, ring) == WHEN_FULL_DROP_OLDEST)
+            atomic_compare_exchange_strong(&ledger->header->can_grow, &none, CAN_DROP);
 }
 
 int channel_send(struct channel_context *channel, const struct ledger_context *context,
@@ -226,12 +273,16 @@ int channel_send(struct channel_context *channel, const struct ledger_context *c
 {
     struct channel_view *view = channel->view;
     int error;
-    if (view->is_broadcast)
+    if (channel_is_broadcast(view))
         error = broadcast(channel, context, message);
+    else if (view->mode == MODE_SERVICE && channel->envelope &&
+             channel->envelope->flags & ENVELOPE_REPLY)
+        error = reply(channel, context, message);
     else
         error = send_to_queue(channel, context, message);
-    if (!error && handle_pool(message->handle) != load_relaxed(&view->last_pool))
-        channel_note_pool(view, handle_pool(message->handle));
+    if (!error && handle_pool(message->handle) != load_relaxed(&view->last_pool) &&
+        channel_note_pool(view, handle_pool(message->handle)))
+        hint_if_lossy(view, context->ledger);
     return error;
 }
 
@@ -251,13 +302,24 @@ static void signal_if_wanted(const struct channel_context *channel, struct doorb
         doorbell_signal(doorbell, wake_other, channel);
 }
 
+void channel_wake_ring(const struct channel_context *channel, uint32_t ring)
+{
+    signal_if_wanted(channel, ring_doorbell(channel_ring(channel->view, ring)));
+}
+
 void channel_wake_receivers(const struct channel_context *channel)
 {
-    for_each_ring(ring, channel_open_rings(channel->view))
-        signal_if_wanted(channel, ring_doorbell(channel_ring(channel->view, ring)));
+    const struct channel_view *view = channel->view;
+    for_each_ring(ring, channel_is_broadcast(view) ? channel_open_rings(view) : 1)
+        channel_wake_ring(channel, ring);
 }
 
 void channel_wake_senders(const struct channel_context *channel)
 {
     signal_if_wanted(channel, channel_room_doorbell(channel->view));
+}
+
+void channel_wake_peer_waiters(const struct channel_context *channel)
+{
+    signal_if_wanted(channel, channel_peers_doorbell(channel->view));
 }

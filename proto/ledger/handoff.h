@@ -84,6 +84,14 @@ static inline void ledger_count_moves(const struct ledger *ledger, uint16_t owne
                               memory_order_relaxed);
 }
 
+/* Returns the owner id of the client that sent a slot which has arrived, or 0 if it is forgotten.
+ */
+static inline uint16_t message_sender(const struct ledger *ledger, uint64_t handle)
+{
+    return actor_owner(
+        provenance_of(load_relaxed(&handle_record(ledger, handle)->provenance)).sender);
+}
+
 /* Moves a HELD slot to `state`, which is BUSY or SENDING. Fails like slot_verify_giving(), and with
  * E_LIMIT if the length exceeds the slot. */
 int slot_begin_handoff(const struct ledger_context *context, const struct slot_message *message,

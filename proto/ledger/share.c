@@ -1,5 +1,7 @@
 #include "proto/ledger/share.h"
 
+#include <string.h>
+
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/classify.h"
 #include "proto/ledger/deadline.h"
@@ -211,10 +213,11 @@ uint64_t reference_offer(const struct ledger_context *context, uint64_t referenc
     return ticket;
 }
 
-int slot_share_by_tickets(const struct ledger_context *context, const struct slot_message *message,
-                          uint64_t *own, uint64_t *tickets, size_t count)
+int slot_share_keeping(const struct ledger_context *context, const struct slot_message *message,
+                       uint64_t *own, uint64_t *copies, size_t count)
 {
-    uint64_t references[LIMIT_SHARES + 1] = {0};
+    uint64_t references[LIMIT_SHARES + 1];
+    memset(references, 0, (count + 1) * sizeof *references);
     bool keeps_handle =
         ledger_is_reference(context->ledger, handle_index(context->ledger, message->handle));
     int error = slot_share(context, message, references, keeps_handle ? count : count + 1);
@@ -224,6 +227,15 @@ int slot_share_by_tickets(const struct ledger_context *context, const struct slo
     if (!keeps_handle && load_relaxed(&context->ledger->header->features) & FEATURE_TTL)
         slot_set_lifetime(context, *own, 0);
     for (size_t i = 0; i < count; i++)
-        tickets[i] = reference_offer(context, references[i], message->length);
+        copies[i] = references[i];
     return 0;
+}
+
+int slot_share_by_tickets(const struct ledger_context *context, const struct slot_message *message,
+                          uint64_t *own, uint64_t *tickets, size_t count)
+{
+    int error = slot_share_keeping(context, message, own, tickets, count);
+    for (size_t i = 0; !error && i < count; i++)
+        tickets[i] = reference_offer(context, tickets[i], message->length);
+    return error;
 }

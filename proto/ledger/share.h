@@ -11,7 +11,10 @@ int slot_share(const struct ledger_context *context, const struct slot_message *
 /* Gives the daemon a reference of its own to the slot that a queued reference reads, with the same
  * length, tag and provenance. Fails with E_EXHAUSTED, or E_REVOKED if the slot has gone. */
 int reference_copy(const struct ledger_context *context, uint32_t index, uint64_t *copy);
-/* Calls slot_share(), and offers the new references. *own is the caller's handle from now on. */
+/* Calls slot_share() for `count` references besides the caller's own, which *own names from now. */
+int slot_share_keeping(const struct ledger_context *context, const struct slot_message *message,
+                       uint64_t *own, uint64_t *copies, size_t count);
+/* Calls slot_share_keeping(), and offers the copies. */
 int slot_share_by_tickets(const struct ledger_context *context, const struct slot_message *message,
                           uint64_t *own, uint64_t *tickets, size_t count);
 /* Offers one new reference, as the last step of slot_share_by_tickets(). Returns the ticket. */

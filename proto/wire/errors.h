@@ -30,7 +30,8 @@
     X(FULL, -25, "full", "the channel is full")                                                   \
     X(NO_SENDER, -26, "no_sender", "the channel is empty, and no sender is left")                 \
     X(NOT_OPEN, -27, "not_open", "the slot is in a pool that the client has not opened")          \
-    X(ABORTED, -28, "aborted", "the pool or channel has been interrupted")
+    X(ABORTED, -28, "aborted", "the pool or channel has been interrupted")                        \
+    X(NO_SERVER, -29, "no_server", "the service has no server, or its server has gone")
 
 enum error {
 #define X(name, value, code, text) E_##name = (value),

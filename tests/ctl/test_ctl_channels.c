@@ -34,7 +34,7 @@ static void lag_drops_and_depths_are_shown(void **state)
     poold_channel *out = join(camera, POOLD_SEND, (poold_channel_options){.mode = POOLD_BROADCAST});
     join(detector, POOLD_RECV,
          (poold_channel_options){.depth = 1, .when_full = POOLD_FULL_DROP_OLDEST});
-    join(recorder, POOLD_RECV, (poold_channel_options){.depth = 6});
+    join(recorder, POOLD_RECV, (poold_channel_options){.depth = 7});
     send_frames(camera, out, 3);
 
     const char *text = ctl_squeeze(CTL_TEXT(daemon, "channels", "video", "--interval=0"));
@@ -42,7 +42,7 @@ static void lag_drops_and_depths_are_shown(void **state)
     assert_contains(text, "video broadcast 16 wait 4 3 2 - - - 1 2\n");
     assert_contains(text, "video sender camera (pid ");
     assert_contains(text, "video receiver 1 1 2 drop_oldest detector (pid ");
-    assert_contains(text, "video receiver 3 6 0 wait rec\\x1border (pid ");
+    assert_contains(text, "video receiver 3 7 0 wait rec\\x1border (pid ");
     assert_lacks(text, "Warning");
     text = ctl_squeeze(CTL_TEXT(daemon, "why", "frames"));
     assert_contains(text, "3 shared");

@@ -158,7 +158,7 @@ static void bad_calls_are_refused_and_drop_nothing(void **state)
         {"", NULL, POOLD_E_INVALID},
         {"a\nb", NULL, POOLD_E_INVALID},
         {text_of("%064d", 0), NULL, POOLD_E_INVALID},
-        {"new", CHANNEL_OPTIONS(.mode = 3), POOLD_E_INVALID},
+        {"new", CHANNEL_OPTIONS(.mode = 4), POOLD_E_INVALID},
         {"new", CHANNEL_OPTIONS(.when_full = -1), POOLD_E_INVALID},
         {"new", CHANNEL_OPTIONS(.depth = 16385), POOLD_E_INVALID},
         {"line", CHANNEL_OPTIONS(.depth = 16384), POOLD_E_LIMIT},
@@ -181,7 +181,7 @@ static void bad_calls_are_refused_and_drop_nothing(void **state)
     assert_error(poold_recv(sender.channel, &own, 0), POOLD_E_INVALID);
     assert_error(poold_recv(receiver.channel, NULL, 0), POOLD_E_INVALID);
     assert_error(poold_recv(NULL, &own, 0), POOLD_E_INVALID);
-    assert_error(poold_channel_fd(sender.channel), POOLD_E_INVALID);
+    assert_error(poold_channel_fd(NULL), POOLD_E_INVALID);
     endpoint_release(&sender, &own);
     assert_error(poold_send_slot(sender.channel, &own, 0), POOLD_E_DOUBLE_RELEASE);
     endpoint_release(&receiver, &foreign);

@@ -196,14 +196,16 @@ static void depths_that_could_swallow_the_pool_are_warned_of_once(void **state)
     struct channel_fixture fixture = channel_fixture_start(*state, 8, "");
     struct endpoint sender = broadcaster(fixture);
     struct endpoint first = receiver_open(fixture, SUBSCRIBER(7, POOLD_FULL_WAIT));
+    struct endpoint lossy = receiver_open(fixture, SUBSCRIBER(16, POOLD_FULL_DROP_OLDEST));
     endpoint_send_run(&sender, 0, 1);
     await_deadlines(fixture.daemon, 150);
     assert_int_equal(report_count(fixture.daemon, "deep_channels"), 0);
-    struct endpoint second = receiver_open(fixture, SUBSCRIBER(2, POOLD_FULL_DROP_OLDEST));
+    struct endpoint second = receiver_open(fixture, SUBSCRIBER(2, POOLD_FULL_FAIL));
     AWAIT(report_count(fixture.daemon, "deep_channels") == 1);
     assert_int_equal(channel_stat(fixture, "pools.0.depths"), 9);
     endpoint_close(&second);
-    second = receiver_open(fixture, SUBSCRIBER(2, POOLD_FULL_DROP_OLDEST));
+    second = receiver_open(fixture, SUBSCRIBER(2, POOLD_FULL_FAIL));
+    endpoint_close(&lossy);
     endpoint_close(&sender);
     json_t *event = value_only(report_events(fixture.daemon, "deep_channels"));
     assert_text_at(event, "pool", "frames");

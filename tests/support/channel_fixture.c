@@ -42,12 +42,18 @@ void channel_fixture_finish(struct channel_fixture fixture)
 
 static json_t *opening(const char *role, const poold_channel_options *options)
 {
-    static const char *const modes[] = {NULL, "queue", "broadcast"};
+    static const char *const modes[] = {NULL, "queue", "broadcast", "service"};
     static const char *const policies[] = {NULL, "wait", "fail", "drop_oldest"};
-    return value_of("{s:s,s:s,s:s?,s:s?,s:o?,s:b,s:b}", "channel", "line", "role", role, "mode",
-                    modes[options->mode], "when_full", policies[options->when_full], "depth",
-                    options->depth ? json_integer((json_int_t)options->depth) : NULL, "ephemeral",
-                    options->ephemeral, "report_no_sender", options->report_no_sender);
+    json_t *arguments = value_of(
+        "{s:s,s:s,s:s?,s:s?,s:s?,s:b,s:b,s:b,s:i}", "channel", "line", "role", role, "mode",
+        modes[options->mode], "when_full", policies[options->when_full], "type", options->type,
+        "ephemeral", options->ephemeral, "report_no_sender", options->report_no_sender,
+        "timestamps", options->timestamps, "history", (int)options->history);
+    if (options->depth)
+        json_object_set_new(arguments, "depth", json_integer((json_int_t)options->depth));
+    if (options->max_held)
+        json_object_set_new(arguments, "max_held", json_integer((json_int_t)options->max_held));
+    return arguments;
 }
 
 static struct endpoint endpoint_open(struct channel_fixture fixture, int role,
@@ -130,8 +136,10 @@ static int ask(struct endpoint *end, const char *method, json_t *arguments, json
     static const struct {
         const char *code;
         int error;
-    } errors[] = {
-        {"timeout", POOLD_E_TIMEOUT}, {"full", POOLD_E_FULL}, {"no_sender", POOLD_E_NO_SENDER}};
+    } errors[] = {{"timeout", POOLD_E_TIMEOUT},
+                  {"full", POOLD_E_FULL},
+                  {"no_sender", POOLD_E_NO_SENDER},
+                  {"quota", POOLD_E_QUOTA}};
     wire_request(end->session.wire, method, endpoint_named(end, arguments));
     json_t *reply = wire_receive(end->session.wire);
     *result = json_array_get(reply, 3);

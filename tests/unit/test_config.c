@@ -83,9 +83,8 @@ static void every_section_is_read(void **state)
     assert_int_equal(config->pools[0].line, 6);
     assert_int_equal(config->channel_count, 2);
     assert_string_equal(config->channels[0].name, "video");
-    assert_true(config->channels[0].settings.depth == 8 && config->channels[0].settings.broadcast);
-    assert_true(config->channels[1].settings.depth == 16 &&
-                !config->channels[1].settings.broadcast);
+    assert_true(config->channels[0].settings.depth == 8 && config->channels[0].settings.mode);
+    assert_true(config->channels[1].settings.depth == 16 && !config->channels[1].settings.mode);
     assert_int_equal(config->channels[0].settings.when_full, WHEN_FULL_DROP_OLDEST);
     assert_int_equal(config->channels[1].settings.when_full, WHEN_FULL_WAIT);
 }

@@ -195,9 +195,10 @@ static struct ledger_fixture *fixture_with_channel(bool is_broadcast, enum when_
     struct ledger_fixture *fixture = fixture_with_shared(0);
     struct channel_view *view = &((struct shared *)fixture->shared)->view;
     view->id = 1;
-    view->is_broadcast = is_broadcast;
+    view->mode = is_broadcast ? MODE_BROADCAST : MODE_QUEUE;
+    view->has_all_rings = is_broadcast;
     view->cell_bits = channel_cell_bits(DEPTH);
-    view->header = fixture_memory(channel_size(view->cell_bits, is_broadcast));
+    view->header = fixture_memory(channel_size(view));
     view->header->open_rings = is_broadcast ? (1 << READERS) - 1 : 1;
     for_each_ring(ring, view->header->open_rings) {
         channel_ring(view, ring)->depth = DEPTH;
@@ -219,7 +220,7 @@ static void send_messages(struct worker *worker, struct channel_context *context
 
 static void receive_messages(struct worker *worker, struct channel_context *context)
 {
-    uint32_t ring = context->view->is_broadcast ? worker->number : 0;
+    uint32_t ring = channel_is_broadcast(context->view) ? worker->number : 0;
     uint64_t next[SENDERS] = {0};
     for (bool is_over = false; !is_over; sched_yield()) {
         struct slot_message message;
@@ -235,7 +236,9 @@ static void receive_messages(struct worker *worker, struct channel_context *cont
 static void send_or_receive(struct worker *worker)
 {
     struct shared *shared = worker->fixture->shared;
-    struct channel_user channel_user = {{&shared->view, context_for, notify_nobody}, worker};
+    struct channel_user channel_user = {
+        {.view = &shared->view, .context_for = context_for, .notify_daemon = notify_nobody},
+        worker};
     (worker->number < READERS ? receive_messages : send_messages)(worker, &channel_user.context);
 }
 

@@ -1,6 +1,7 @@
-/* Opening and closing channels, and a receiver's descriptor. */
+/* Opening and closing channels, and their descriptors. */
 #include <stdlib.h>
 
+#include "client/src/channel/replies.h"
 #include "client/src/channel/wait.h"
 
 #define DEFAULT_SPIN_US 10
@@ -25,8 +26,11 @@ int poold_channel_open_with(poold_client *client, const char *name, int role,
     channel->spin_ns = (ours.spin_us ? ours.spin_us : DEFAULT_SPIN_US) * INT64_C(1000);
     channel->read_only = ours.read_only;
     channel->wants_no_sender = ours.report_no_sender;
-    channel->epoll_fd = channel->watcher.fd = channel->view.poll_fd = -1;
+    channel->poller.fd = channel->poller.watcher.fd = channel->view.poll_fd = -1;
+    channel->peers_poller.fd = channel->peers_poller.watcher.fd = -1;
+    pthread_mutex_init(&channel->lock, NULL);
     list_init(&channel->in_client);
+    list_init(&channel->replies.set_aside);
 
     error = channel_open(channel, name, &ours);
     if (error)
@@ -50,6 +54,10 @@ void poold_channel_close(poold_channel *channel)
         channel_free(channel);
         return;
     }
+    list_for_each(struct reply_set_aside, reply, &channel->replies.set_aside, node)
+        reply_forgo(channel, reply->message.call);
+    if (channel->empty_pool)
+        poold_close(channel->empty_pool);
     if (channel->endpoint) {
         struct exchange close;
         channel_begin_exchange(channel, &close, "channel_close");
@@ -58,6 +66,9 @@ void poold_channel_close(poold_channel *channel)
     }
     pthread_mutex_lock(&client->catalog_lock);
     forks_hold();
+    pthread_mutex_lock(&client->channels_lock);
+    list_remove(&channel->in_client);
+    pthread_mutex_unlock(&client->channels_lock);
     channel_free(channel);
     forks_allow();
     pthread_mutex_unlock(&client->catalog_lock);
@@ -65,23 +76,15 @@ void poold_channel_close(poold_channel *channel)
 
 int poold_channel_fd(poold_channel *channel)
 {
-    int error = channel_check(channel, false);
-    if (error)
-        return error;
-    if (channel->epoll_fd >= 0)
-        return channel->epoll_fd;
-    int fd = connection_watch(&channel->client->connection, &channel->watcher);
-    if (fd >= 0) {
-        channel->epoll_fd = fd;
-        channel_rearm_fd(channel);
-    }
-    return fd;
+    int error = channel_check(channel, USE_DESCRIPTOR);
+    return error ? error : channel_poller_fd(channel, &channel->poller);
 }
 
 uint64_t poold_channel_dropped(const poold_channel *channel)
 {
     if (!channel || channel->sends || !channel->client->is_ours)
         return 0;
-    return atomic_load(&channel_ring(&channel->view, channel->ring)->dropped) -
+    channel_follow_mode((struct channel_view *)&channel->view, false);
+    return atomic_load(&channel_ring(&channel->view, channel_own_ring(channel))->dropped) -
            channel->first_dropped;
 }

@@ -104,6 +104,7 @@ static poold_client *client_new(int fd, int timeout_ms)
     list_init(&client->retired.pools);
     list_init(&client->retired.versions);
     list_init(&client->templates);
+    pthread_mutex_init(&client->channels_lock, NULL);
     list_init(&client->channels);
     return client;
 }

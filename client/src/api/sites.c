@@ -59,4 +59,18 @@ WITHOUT_SITE(poold_recv, (poold_channel *channel, poold_slot *out, int timeout_m
     channel, out, timeout_ms)
 WITHOUT_SITE(poold_recv_many, (poold_channel *channel, poold_slot *out, size_t capacity,
     int timeout_ms, size_t *count), channel, out, capacity, timeout_ms, count)
+WITHOUT_SITE(poold_send_message, (poold_channel *channel, poold_message *message, int timeout_ms),
+    channel, message, timeout_ms)
+WITHOUT_SITE(poold_recv_message, (poold_channel *channel, poold_message *out, int timeout_ms),
+    channel, out, timeout_ms)
+WITHOUT_SITE(poold_latest, (poold_client *client, const char *name, poold_message *out),
+    client, name, out)
+WITHOUT_SITE(poold_take_over, (poold_client *client, poold_slot *slot), client, slot)
+WITHOUT_SITE(poold_call, (poold_channel *channel, poold_message *request, poold_message *reply,
+    int timeout_ms), channel, request, reply, timeout_ms)
+WITHOUT_SITE(poold_call_start, (poold_channel *channel, poold_message *request, int timeout_ms,
+    uint64_t *call), channel, request, timeout_ms, call)
+WITHOUT_SITE(poold_call_finish, (poold_channel *channel, uint64_t call, poold_message *reply,
+    int timeout_ms), channel, call, reply, timeout_ms)
+WITHOUT_SITE(poold_reply, (poold_channel *channel, poold_message *reply), channel, reply)
 // clang-format on

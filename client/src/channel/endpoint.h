@@ -5,35 +5,89 @@
 #include "client/src/model/call_site.h"
 #include "proto/channel/delivery.h"
 
+/* A descriptor for the program's event loop. */
+struct channel_poller {
+    struct watcher watcher;
+    _Atomic int fd;         /* watcher.fd, readable without a lock; -1 until the program asks */
+    _Atomic bool is_raised; /* the library has made it readable, and not cleared that since */
+};
+
+/* See max_held.h. */
+struct received_handles {
+    poold_handle *handles;
+    size_t count;
+    size_t capacity;
+};
+
+/* See replies.h. */
+struct replies {
+    struct list set_aside;
+    _Atomic uint32_t count;         /* of those */
+    _Atomic uint32_t changes;       /* goes up with each that is set aside */
+    _Atomic uint32_t failures_seen; /* the ring's `failures`, when no call was left failed */
+};
+
+struct reply_set_aside {
+    struct list node;
+    poold_message message;
+};
+
 struct poold_channel {
     poold_client *client;
     struct channel_view view;
     struct list in_client;
     uint64_t endpoint;
     bool sends;
+    bool has_old_daemon;         /* which knows only channels of layout 1 */
     _Atomic uint32_t interrupts; /* see struct wait */
     int64_t spin_ns;
+    struct channel_poller poller;
+    struct channel_poller peers_poller;
+    _Atomic uint64_t peer_changes_seen;
+    _Atomic(poold_pool *) empty_pool; /* whose slots carry its empty messages, once it needs one */
 
-    /* Only a receiver uses these. */
-    uint32_t ring;
+    /* Only a receiver or a service's caller uses these. */
+    uint32_t ring; /* see channel_own_ring() */
     bool read_only;
     bool wants_no_sender;
     struct sender_watch senders;
+    _Atomic uint64_t told_no_sender; /* 1 + the channel's sender_joins when it last said so */
     uint64_t first_dropped;
-    struct watcher watcher;
-    _Atomic int epoll_fd; /* watcher.fd, readable without a lock; -1 until the program asks */
+    uint64_t first_position;
+    pthread_mutex_t lock; /* guards the next two */
+    struct received_handles received;
+    struct replies replies;
 };
+
+static inline uint32_t channel_own_ring(const poold_channel *channel)
+{
+    return channel_ring_for(&channel->view, channel->ring);
+}
 
 /* The channel context of one send or receive. */
 struct channel_call {
     struct channel_context context;
     poold_channel *channel;
     struct caller caller;
+    bool reads_envelopes; /* `context_for` then gives E_NOT_OPEN if they have yet to be mapped */
+};
+
+enum channel_use {
+    USE_SEND,
+    USE_SEND_MESSAGE,
+    USE_RECEIVE_SLOT,
+    USE_RECEIVE_MESSAGE,
+    USE_CALL,
+    USE_REPLY,
+    USE_PEERS,
+    USE_DESCRIPTOR,
 };
 
 struct channel_call channel_call_begin(poold_channel *channel, struct caller caller);
-/* Returns 0, or the error for using the channel in this role. */
-int channel_check(const poold_channel *channel, bool to_send);
+/* Returns 0, or the error for using the channel in this way. */
+int channel_check(const poold_channel *channel, enum channel_use use);
+/* Fails with E_NO_SERVER if the channel is a service without any. */
+int channel_check_servers(const poold_channel *channel);
 void channel_begin_exchange(const poold_channel *channel, struct exchange *exchange,
                             const char *method);
 void channel_free(poold_channel *channel);

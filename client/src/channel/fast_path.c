@@ -1,7 +1,8 @@
 #include "client/src/channel/fast_path.h"
 
-#include "client/src/channel/wait.h"
+#include "client/src/channel/message.h"
 #include "client/src/model/context.h"
+#include "proto/channel/calls.h"
 
 #define LONGEST_RUN 32
 #define LEAST_BURST 3
@@ -13,7 +14,20 @@ ALWAYS_INLINE poold_pool *fast_pool(const poold_channel *channel, uint64_t handl
                                     const poold_site *site)
 {
     poold_pool *pool = channel->client->pools[handle_pool(handle)];
-    return !channel->view.is_broadcast && pool_allows_fast_path(pool, site) ? pool : NULL;
+    return pool_allows_fast_path(pool, site) ? pool : NULL;
+}
+
+/* A sender with a descriptor has to rearm it, which the general path does. */
+ALWAYS_INLINE bool may_send(const poold_channel *channel, enum channel_mode mode)
+{
+    return channel->view.mode == mode && !(channel_flags(&channel->view) & ~CHANNEL_UNDECIDED) &&
+           (mode == MODE_SERVICE || load_relaxed(&channel->poller.fd) < 0);
+}
+
+/* The mode is read last, since it is final only once the view is decided. */
+ALWAYS_INLINE bool may_receive(const poold_channel *channel, enum channel_mode mode)
+{
+    return !channel->view.is_undecided && channel->view.mode == mode;
 }
 
 ALWAYS_INLINE bool is_slot_of(const poold_pool *pool, uint64_t handle)
@@ -58,7 +72,7 @@ ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, s
 {
     struct channel_view *view = &channel->view;
     poold_pool *pool = fast_pool(channel, slots->handle, site);
-    if (!pool)
+    if (!pool || !may_send(channel, MODE_QUEUE))
         return 0;
     size_t room = ring_room(view, 0, (uint32_t)count), begun = 0, sent = 0;
     bool is_burst = count >= LEAST_BURST && room >= LEAST_BURST;
@@ -87,11 +101,9 @@ ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, s
 
 /* Reads cells from the head while they are of one pool, and prefetches their slots, since several
  * at once cost little more than one. Returns how many, or 0 if the head has moved meanwhile. */
-ALWAYS_INLINE size_t look_ahead(const poold_channel *channel, const poold_pool *pool, uint64_t head,
-                                uint64_t *cells, size_t most)
+ALWAYS_INLINE size_t look_ahead(const struct channel_view *view, const struct ring_header *ring,
+                                const poold_pool *pool, uint64_t head, uint64_t *cells, size_t most)
 {
-    const struct channel_view *view = &channel->view;
-    const struct ring_header *ring = channel_ring(view, 0);
     size_t count = 0;
     for (; count < most; count++) {
         cells[count] = atomic_load(&ring->cells[ring_cell_index(view, head + count)]);
@@ -102,25 +114,42 @@ ALWAYS_INLINE size_t look_ahead(const poold_channel *channel, const poold_pool *
     return atomic_load(&ring->head) == head ? count : 0;
 }
 
+/* Returns false if the slot may have an envelope that is not mapped yet. */
+ALWAYS_INLINE bool fetch_envelope(const poold_pool *pool, uint64_t cell)
+{
+    const struct envelope *all = pool->ledger.envelopes;
+    if (!all)
+        return !atomic_load(&pool->ledger.header->has_envelopes);
+    const char *envelope = (const char *)&all[handle_index(&pool->ledger, cell)];
+    __builtin_prefetch(envelope);
+    __builtin_prefetch(envelope + 64);
+    return true;
+}
+
 /* The head moves once for the whole run, since a sender that waits for room is polling it. `cells`
- * has room for `capacity` + 1, to prefetch the slot that a lagging receiver will take next. */
-ALWAYS_INLINE size_t receive_run(poold_channel *channel, poold_slot *out, size_t capacity,
-                                 const poold_site *site, uint64_t *cells)
+ * has room for `capacity` + 1, to prefetch the slot that a lagging receiver will take next. A
+ * caller that wants the `position` is going to read the envelope. */
+ALWAYS_INLINE size_t receive_run(poold_channel *channel, uint32_t ring, poold_slot *out,
+                                 size_t capacity, const poold_site *site, uint64_t *cells,
+                                 uint64_t *position)
 {
     const struct channel_view *view = &channel->view;
     uint64_t head = 0;
-    if (view->is_broadcast || !ring_peek(view, 0, 0, &head, cells))
+    if (!ring_peek(view, ring, 0, &head, cells))
         return 0;
     const poold_pool *pool = fast_pool(channel, *cells, site);
-    if (!pool || load_relaxed(&pool->prefaulted))
+    if (!pool || load_relaxed(&pool->prefaulted) || (position && !fetch_envelope(pool, *cells)))
         return 0;
+    if (position)
+        *position = head;
     const struct ledger *ledger = &pool->ledger;
     uint16_t owner = channel->client->owner;
     uint32_t writable = pool->payload.writable;
-    size_t there = look_ahead(channel, pool, head, cells, capacity + 1), count = 0;
+    size_t there = look_ahead(view, channel_ring(view, ring), pool, head, cells, capacity + 1),
+           count = 0;
     for (; count < capacity && count < there; count++) {
         uint32_t index = handle_index(ledger, cells[count]);
-        uint64_t word = cell_word(view, 0, head + count, cells[count], ledger);
+        uint64_t word = cell_word(view, ring, head + count, cells[count], ledger);
         uint64_t held = word_issued(word, owner_and_state(owner, SLOT_HELD));
         if (!word || word & WORD_FLAGS || index >= writable ||
             !ledger_swap(ledger, index, word, held))
@@ -131,7 +160,7 @@ ALWAYS_INLINE size_t receive_run(poold_channel *channel, poold_slot *out, size_t
     }
     if (count) {
         ledger_count_moves(ledger, owner, count);
-        ring_pass(view, 0, head, (uint32_t)count);
+        ring_pass(view, ring, head, (uint32_t)count);
     }
     return count;
 }
@@ -159,9 +188,64 @@ bool fast_send_one(poold_channel *channel, const poold_slot *slot, bool reuses_t
 bool fast_receive_one(poold_channel *channel, poold_slot *out, const poold_site *site)
 {
     uint64_t cells[2];
-    if (!receive_run(channel, out, 1, site, cells))
+    if (!may_receive(channel, MODE_QUEUE) || !receive_run(channel, 0, out, 1, site, cells, NULL))
         return false;
     if (atomic_load(&channel->view.header->wanted) & WANTED_BY_ANY)
+        wake_peers(channel);
+    return true;
+}
+
+/* Wakes whoever takes from the ring, and has the daemon empty it if its caller has just closed. */
+static __attribute__((noinline)) void finish_message(poold_channel *channel, uint32_t ring)
+{
+    struct channel_call call = channel_call_begin(channel, (struct caller){0});
+    channel_wake_ring(&call.context, ring);
+    if (!(channel_open_rings(&channel->view) >> ring & 1))
+        call.context.notify_daemon(&call.context);
+}
+
+bool fast_send_message(poold_channel *channel, const poold_slot *slot,
+                       const struct envelope *envelope, const poold_site *site)
+{
+    if (!envelope)
+        return fast_send_one(channel, slot, false, site);
+    struct channel_view *view = &channel->view;
+    poold_pool *pool = fast_pool(channel, slot->handle, site);
+    uint32_t ring = envelope->flags & ENVELOPE_REPLY ? call_ring(envelope->call) : 0;
+    struct slot_message message = {slot->handle, slot->size, .tag = slot->tag};
+    struct handoff handoff;
+    if (!pool || !pool->ledger.envelopes || pool->id != load_relaxed(&view->last_pool) ||
+        !may_send(channel, envelope->call ? MODE_SERVICE : MODE_QUEUE) ||
+        (ring && call_status(view, envelope->call) == CALL_FREE) || !ring_room(view, ring, 1))
+        return false;
+    const struct ledger *ledger = &pool->ledger;
+    const char *lines = (const char *)&ledger->envelopes[handle_index(ledger, slot->handle)];
+    for (size_t at = 0; at < ENVELOPE_FIELDS_SIZE + envelope->header_size; at += 64)
+        prefetch_to_write(lines + at);
+    const struct ring_header *header = channel_ring(view, ring);
+    prefetch_to_write(&header->cells[ring_cell_index(view, load_relaxed(&header->tail))]);
+    if (!begin_handoff(pool, &message, site_cached_id(site), &handoff))
+        return false;
+    envelope_write(ledger, slot->handle, envelope);
+    if (!ring_publish(view, ring, &ledger->records[handoff.index], slot->handle, false)) {
+        struct ledger_context context = pool_context(pool, 0);
+        envelope_erase(ledger, slot->handle);
+        slot_undo_handoff(&context, &handoff);
+        return false;
+    }
+    if (atomic_load(&header->wanted) & WANTED_BY_ANY || !(channel_open_rings(view) >> ring & 1))
+        finish_message(channel, ring);
+    return true;
+}
+
+bool fast_receive_message(poold_channel *channel, poold_message *out, const poold_site *site)
+{
+    uint64_t cells[2], position = 0;
+    if ((!may_receive(channel, MODE_QUEUE) && !may_receive(channel, MODE_SERVICE)) ||
+        !receive_run(channel, channel_own_ring(channel), &out->slot, 1, site, cells, &position))
+        return false;
+    message_read_direct(channel, position, out);
+    if (!channel->sends && atomic_load(&channel->view.header->wanted) & WANTED_BY_ANY)
         wake_peers(channel);
     return true;
 }
@@ -176,7 +260,7 @@ size_t fast_send(poold_channel *channel, const poold_slot *slots, size_t count,
 
 bool burst_is_next(const poold_channel *channel)
 {
-    const struct ring_header *ring = channel_ring(&channel->view, channel->ring);
+    const struct ring_header *ring = channel_ring(&channel->view, channel_own_ring(channel));
     uint32_t burst = load_relaxed(&ring->burst);
     return burst && (int32_t)((uint32_t)load_relaxed(&ring->head) + 1 - burst) >= 0;
 }
@@ -185,7 +269,7 @@ void burst_wait(const poold_channel *channel)
 {
     for (int polls = 1; burst_is_next(channel); polls++) {
         if (polls == BURST_POLLS) { /* the sender must be stopped or dead */
-            store_relaxed(&channel_ring(&channel->view, channel->ring)->burst, 0);
+            store_relaxed(&channel_ring(&channel->view, channel_own_ring(channel))->burst, 0);
             return;
         }
         cpu_relax();
@@ -196,5 +280,8 @@ size_t fast_receive(poold_channel *channel, poold_slot *out, size_t capacity,
                     const poold_site *site)
 {
     uint64_t cells[LONGEST_RUN + 1];
-    return receive_run(channel, out, capacity < LONGEST_RUN ? capacity : LONGEST_RUN, site, cells);
+    if (!may_receive(channel, MODE_QUEUE))
+        return 0;
+    return receive_run(channel, 0, out, capacity < LONGEST_RUN ? capacity : LONGEST_RUN, site,
+                       cells, NULL);
 }

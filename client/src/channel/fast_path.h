@@ -6,12 +6,37 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "client/src/channel/endpoint.h"
+#include "client/src/channel/max_held.h"
+#include "client/src/channel/wait.h"
+
+/* The general path rearms a descriptor, and follows a change of mode. */
+static inline bool fast_receive_applies(const poold_channel *channel, int timeout_ms)
+{
+    return !channel->sends && channel->client->is_ours && load_relaxed(&channel->poller.fd) < 0 &&
+           !channel_refuses(channel, timeout_ms) && !channel->view.is_undecided;
+}
+
+/* Says whether an empty ring is all that a receive without a timeout has to report. */
+static inline bool fast_poll_applies(const poold_channel *channel)
+{
+    return !channel->wants_no_sender && !channel_max_held(channel);
+}
+
+static inline int channel_report_empty(poold_channel *channel)
+{
+    if (channel_detect_restart(channel, false))
+        return E_RESTARTED;
+    return error_set(E_TIMEOUT, "the channel is empty");
+}
 
 /* These wake any waiting peers. The first also checks the channel's role. */
 bool fast_send_one(poold_channel *channel, const poold_slot *slot, bool reuses_tag,
                    const poold_site *site);
 bool fast_receive_one(poold_channel *channel, poold_slot *out, const poold_site *site);
+/* These serve a service too, and the caller checks the channel. `envelope` may be NULL. */
+bool fast_send_message(poold_channel *channel, const poold_slot *slot,
+                       const struct envelope *envelope, const poold_site *site);
+bool fast_receive_message(poold_channel *channel, poold_message *out, const poold_site *site);
 
 /* For these, the caller checks the channel and wakes the peers. */
 size_t fast_send(poold_channel *channel, const poold_slot *slots, size_t count,

@@ -1,4 +1,5 @@
 #include "client/src/model/attach.h"
+#include "proto/ledger/envelope.h"
 
 #include <assert.h>
 #include <stdio.h>
@@ -30,6 +31,8 @@ void pool_unmap(poold_pool *pool)
     /* A forked child has no such mappings, and may have others in their place. */
     if (client->is_ours)
         payload_unmap(&pool->payload);
+    if (client->is_ours && ledger->envelopes)
+        munmap(ledger->envelopes, envelopes_size(ledger));
     if (client->is_ours && ledger->header)
         munmap(ledger->header, ledger_size(ledger->geometry.reserve));
     if (pool->held)

@@ -42,6 +42,10 @@ struct poold_client {
     struct list templates;
     size_t templates_to_next_check; /* see template.c */
     struct list channels;
+    pthread_mutex_t channels_lock; /* guards `channels`, and is never held across an exchange */
+    /* Drops a message that is queued for a lossy receiver, if that could free a slot of the pool.
+     * It is NULL until a channel is opened. */
+    _Atomic(bool (*)(poold_pool *pool)) drop_lossy;
     _Atomic(poold_pool *) size_classes;
     _Atomic uint32_t ranges_used;
     struct address_range ranges[POOL_IDS];

@@ -4,7 +4,7 @@
 #include "client/src/slots/release.h"
 #include "client/src/slots/resolve.h"
 
-static void count_arrival(poold_pool *pool, poold_handle handle)
+void arrival_count(poold_pool *pool, poold_handle handle)
 {
     if (!pool_quota_counts(pool, handle))
         return;
@@ -20,7 +20,7 @@ poold_slot arrival_direct(poold_pool *pool, struct slot_message message)
         pool_enter_reference(pool, message.handle, pool_index_of_bytes(pool, slot.data));
     else
         pool_allow_writing(pool);
-    count_arrival(pool, message.handle);
+    arrival_count(pool, message.handle);
     return slot;
 }
 
@@ -125,7 +125,7 @@ int arrival_brokered(poold_client *client, struct exchange *exchange, poold_slot
         bool is_parent =
             get_bool(reader_of(&slots.ptr[*count], "slot", &exchange->failure), "parent");
         pool_enter_granted(pool, slot, is_parent ? HELD_PARENT : HELD_SLOT);
-        count_arrival(pool, slot->handle);
+        arrival_count(pool, slot->handle);
         if (is_parent)
             enter_parts(client, slot->handle);
     }

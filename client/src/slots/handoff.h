@@ -12,6 +12,8 @@ static inline struct slot_message message_of_slot(const poold_slot *slot)
 
 /* Call with the result of the ledger's transition. Sets the last error, and returns it. */
 int handoff_finish_direct(poold_pool *pool, const struct slot_message *message, int error);
+/* Counts a slot that has arrived against per_client_max. */
+void arrival_count(poold_pool *pool, poold_handle handle);
 /* Call after the ledger's transition. Returns the slot as the program is to see it. */
 poold_slot arrival_direct(poold_pool *pool, struct slot_message message);
 

@@ -53,21 +53,34 @@ static int report_exhausted(const struct acquire_request *request, const char *m
     return error_set(E_EXHAUSTED, message);
 }
 
-/* Tries the ledger, and then the daemon if the pool may grow. E_EXHAUSTED means "wait". */
+/* Tries the ledger again after each message that this client can drop for a lossy receiver. */
+static int take_by_dropping(const struct acquire_request *request,
+                            const struct ledger_context *context, poold_slot *out)
+{
+    bool (*drop)(poold_pool *) = request->pool->client->drop_lossy;
+    int error = take_from_ledger(request, context, out);
+    for (int drops = 0; error && drop && drops < LIMIT_REFERENCES && drop(request->pool); drops++)
+        error = take_from_ledger(request, context, out);
+    return error;
+}
+
+/* Tries the ledger, and then the daemon if that could help. E_EXHAUSTED means "wait". */
 static int try_once(struct acquire_request *request, const struct ledger_context *context,
                     poold_slot *out, int64_t *ask_at)
 {
-    const struct ledger_header *header = context->ledger->header;
+    struct ledger_header *header = context->ledger->header;
     if (load_relaxed(&header->features) & FEATURE_CLOSED)
         return error_set(E_NOT_FOUND, "the pool is being destroyed, or has been");
     if (take_from_ledger(request, context, out) == 0)
         return 0;
-    if (request->never_blocks)
-        return E_EXHAUSTED;
-    /* The pool may just have grown to its limit, so look again. */
-    if (!atomic_load(&header->can_grow))
-        return take_from_ledger(request, context, out);
-    if (*ask_at && clock_ms() < *ask_at)
+    /* Growing comes before dropping. The pool may just have grown to its limit, so look again. */
+    uint32_t help = atomic_load(&header->can_grow);
+    bool may_ask = help && !request->never_blocks && (!*ask_at || clock_ms() >= *ask_at);
+    if (request->never_blocks && help && !atomic_exchange(&header->grow_wanted, 1))
+        context->hooks->notify_daemon(context);
+    if ((help != CAN_GROW || !may_ask) && take_by_dropping(request, context, out) == 0)
+        return 0;
+    if (!may_ask)
         return E_EXHAUSTED;
     if (!request->deadline)
         request->deadline = deadline_after(request->timeout_ms);
@@ -161,9 +174,6 @@ static int take_directly(struct acquire_request *request, poold_slot *out)
         return error;
     if (client_detect_restart(request->pool->client, &header->tick, false))
         return E_RESTARTED;
-    if (request->never_blocks && atomic_load(&header->can_grow) &&
-        !atomic_exchange(&header->grow_wanted, 1))
-        context.hooks->notify_daemon(&context);
     return report_exhausted(request, request->growth_failed ? this_thread.last_error : NONE_FREE);
 }
 
