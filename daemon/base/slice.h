@@ -7,11 +7,10 @@
 #include "proto/base/clock.h"
 
 #define SLICE_NS 1000000
-/* So many items are done whatever the time, so that a little work is done in one piece. */
-#define SLICE_LEAST_ITEMS 8
 
-/* A slice starts zeroed. */
+/* A slice starts zeroed, but for `least`. */
 struct slice {
+    unsigned least; /* so many items are done whatever the time; one always is */
     unsigned items;
     int64_t end;
 };
@@ -19,7 +18,8 @@ struct slice {
 /* Call this before each item. Returns false once the rest should wait for the loop's next turn. */
 static inline bool slice_has_room(struct slice *slice)
 {
-    if (!slice->items++)
-        slice->end = clock_ns(CLOCK_MONOTONIC) + SLICE_NS;
-    return slice->items <= SLICE_LEAST_ITEMS || clock_ns(CLOCK_MONOTONIC) < slice->end;
+    if (slice->items++)
+        return slice->items <= slice->least || clock_ns(CLOCK_MONOTONIC) < slice->end;
+    slice->end = clock_ns(CLOCK_MONOTONIC) + SLICE_NS;
+    return true;
 }

@@ -23,6 +23,8 @@
 #define PROBE_MOST_MS 250
 /* A detached client with no journal may have no lease to show that it lives. It gets this long. */
 #define GRACE_MS 5000
+/* The reports of a reclaim this small appear together with its free slots. */
+#define AT_ONCE 8
 
 static struct list lingering = LIST_INIT(lingering);
 static struct list gone = LIST_INIT(gone); /* waiting for the next scan */
@@ -85,7 +87,7 @@ static void finish_pool(struct scan *scan, struct pool *pool)
 
 static bool report_and_depart(struct scan *scan)
 {
-    struct slice slice = {0};
+    struct slice slice = {.least = AT_ONCE};
     for (; groups_recorded < scan->tally.count; groups_recorded++) {
         if (!slice_has_room(&slice))
             return false;
@@ -93,7 +95,7 @@ static bool report_and_depart(struct scan *scan)
         const struct client *client = owners_find(actor_owner(group->who));
         leaks_record(EVENT_LEAK, group, client && client->said_goodbye ? "disconnected" : "died");
     }
-    slice = (struct slice){0};
+    slice = (struct slice){.least = AT_ONCE};
     list_for_each(struct client, client, &reaping, in_reaper) {
         if (!slice_has_room(&slice))
             return false;

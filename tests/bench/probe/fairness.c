@@ -5,7 +5,6 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -31,10 +30,11 @@ struct bystander {
     struct pings *pings;
 };
 
+/* It runs on the daemon's CPU, since dying processes keep theirs busy in the kernel. */
 static struct bystander bystander_start(const struct params *params)
 {
     struct pings *pings = process_share(sizeof(*pings));
-    pid_t pid = process_fork(params_worker_cpu(params, 0));
+    pid_t pid = process_fork(params_server_cpu(params));
     if (pid == 0) {
         poold_client *client;
         poold_pool *pool;
@@ -102,10 +102,8 @@ double probe_ping_kills(const struct params *params, pid_t daemon_pid)
     poold_pool *pool;
     daemon_open(&observer, &pool);
 
-    for (size_t i = 0; i < VICTIM_PROCESSES; i++) {
-        setpriority(PRIO_PROCESS, (id_t)victims[i], PRIO_MAX); /* they share the bystander's CPU */
+    for (size_t i = 0; i < VICTIM_PROCESSES; i++)
         kill(victims[i], SIGKILL);
-    }
     for (size_t i = 0; i < VICTIM_PROCESSES; i++)
         waitpid(victims[i], NULL, 0);
     return bystander_finish(bystander, observer);
