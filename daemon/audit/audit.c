@@ -200,7 +200,12 @@ static char *text_of(const struct event_draft *draft,
         return NULL;
     describe(out, draft);
     fclose(out);
-    return text;
+    /* Keep a copy: the original would pin the start of an 8 KiB hole, too small for the next. */
+    char *copy = text ? malloc(size + 1) : NULL;
+    if (copy)
+        memcpy(copy, text, size + 1);
+    free(text);
+    return copy;
 }
 
 void audit_begin(const struct event_draft *draft, struct writer *keys)
