@@ -48,7 +48,9 @@ static struct scene scene_start(const char *route)
     poold_client *client = scene.user.client;
     assert_ok(poold_channel_open_with(client, "line", POOLD_SEND, CHANNEL_OPTIONS(.depth = 1),
                                       &scene.out));
-    assert_ok(poold_channel_open(client, "line", POOLD_RECV, &scene.in));
+    assert_ok(poold_channel_open_with(
+        client, "line", POOLD_RECV, CHANNEL_OPTIONS(.spin_us = is(&scene, "spin") ? INT32_MAX : 0),
+        &scene.in));
     while (scene.held_count < SLOTS)
         scene.held[scene.held_count++] = frames_take(scene.user, 0);
     if (is(&scene, "send"))
@@ -341,6 +343,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(a_call_that_does_not_wait_is_no_cancellation_point),
         TEST_CALL(the_callback_decides_what_ends_a_wait, "send"),
         TEST_CALL(the_callback_decides_what_ends_a_wait, "recv"),
+        TEST_WITH(the_callback_decides_what_ends_a_wait, "direct recv spin"),
     };
     return RUN_TESTS(tests, argc, argv);
 }

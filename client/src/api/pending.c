@@ -33,8 +33,11 @@ static int make_descriptor(poold_pending *pending)
     DEFER_CANCEL();
     int notify_fd = pending->exchange.notify_fd =
         descriptor_lift(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    pending->watcher = (struct watcher){
-        .fd = -1, .socket_events = EPOLLIN, .source = notify_fd, .source_events = EPOLLIN};
+    pending->watcher = (struct watcher){.fd = -1,
+                                        .owns_source = true,
+                                        .socket_events = EPOLLIN,
+                                        .source = notify_fd,
+                                        .source_events = EPOLLIN};
     if (notify_fd < 0)
         return error_format(E_SYSTEM, "cannot make a descriptor to wait on: %s", strerror(errno));
     connection_add_watcher(pending->exchange.connection, &pending->watcher);

@@ -4,16 +4,47 @@
  * it. */
 #pragma once
 
-#include <stdbool.h>
+#include "client/src/base/mapping.h"
 
-bool tsan_is_present(void);
+WEAK void __tsan_acquire(void *address);
+WEAK void __tsan_release(void *address);
+WEAK void AnnotateIgnoreWritesBegin(const char *file, int line);
+WEAK void AnnotateIgnoreWritesEnd(const char *file, int line);
+
+extern long tsan_order;
+
+static inline bool tsan_is_present(void)
+{
+    return __tsan_acquire && __tsan_release && AnnotateIgnoreWritesBegin && AnnotateIgnoreWritesEnd;
+}
+
 /* Call before giving anything up, and after the last access to it. */
-void tsan_give(void);
-/* Call after getting anything, and before the first access to it. */
-void tsan_take(void);
+static inline void tsan_give(void)
+{
+    if (tsan_is_present())
+        __tsan_release(&tsan_order);
+}
 
-bool tsan_begin_hiding(void);
-void tsan_end_hiding(const bool *is_present);
+/* Call after getting anything, and before the first access to it. */
+static inline void tsan_take(void)
+{
+    if (tsan_is_present())
+        __tsan_acquire(&tsan_order);
+}
+
+static inline bool tsan_begin_hiding(void)
+{
+    if (!tsan_is_present())
+        return false;
+    AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+    return true;
+}
+
+static inline void tsan_end_hiding(const bool *is_hiding)
+{
+    if (*is_hiding)
+        AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+}
 
 /* Hides the rest of the block, in which the library fills something that it publishes with an
  * atomic. ThreadSanitizer would see its calls of memcpy(), mmap() and the like, but not that. */

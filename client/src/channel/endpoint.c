@@ -3,21 +3,16 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "client/src/connection/output.h"
 #include "client/src/model/context.h"
-#include "proto/base/cancel.h"
 #include "proto/channel/lossy.h"
 
 void channel_free(poold_channel *channel)
 {
-    DEFER_CANCEL();
     const struct channel_view *view = &channel->view;
     if (channel->client->is_ours && view->header)
         munmap(view->header, channel_size(view));
-    if (view->poll_fd >= 0)
-        close(view->poll_fd);
     connection_unwatch(&channel->client->connection, &channel->poller.watcher);
     connection_unwatch(&channel->client->connection, &channel->peers_poller.watcher);
     if (channel->client->is_ours) { /* in a forked child, these may be in the middle of a change */
@@ -131,14 +126,18 @@ static int adopt(poold_channel *channel, struct exchange *open,
     if (channel->has_old_daemon &&
         (options->history || options->max_held || options->type || options->timestamps))
         return refuse_old_daemon();
-    if (exchange_check_fds(open, 2))
-        return E_SYSTEM;
+    int error = exchange_check_fds(open, 2);
+    if (error)
+        return error;
     view->poll_fd = open->fds.fds[--open->fds.count];
     channel->poller.watcher = channel->peers_poller.watcher =
         (struct watcher){.fd = -1,
                          .socket_events = EPOLLRDHUP,
                          .source = view->poll_fd,
                          .source_events = EPOLLIN | EPOLLET};
+    channel->poller.watcher.owns_source = true;
+    connection_add_watcher(open->connection, &channel->poller.watcher);
+    connection_add_watcher(open->connection, &channel->peers_poller.watcher);
     view->header = mapping_of_file(open->fds.fds[0], channel_size(view), 0, ACCESS_WRITE);
     return view->header ? 0 : E_SYSTEM;
 }

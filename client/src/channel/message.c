@@ -1,5 +1,6 @@
 #include "client/src/channel/message.h"
 
+#include "client/src/base/tsan.h"
 #include "client/src/slots/release.h"
 #include "proto/channel/calls.h"
 
@@ -38,6 +39,7 @@ static int ask_for_envelopes(poold_pool *pool)
 
 int envelopes_map(poold_client *client, unsigned pool_id)
 {
+    TSAN_HIDE();
     pthread_mutex_lock(&client->catalog_lock);
     poold_pool *pool = client->pools[pool_id];
     int error = pool && !pool->ledger.envelopes ? ask_for_envelopes(pool) : 0;

@@ -1,5 +1,6 @@
 #include "client/src/channel/receive.h"
 
+#include "client/src/base/tsan.h"
 #include "client/src/channel/fast_path.h"
 #include "client/src/channel/max_held.h"
 #include "client/src/channel/message.h"
@@ -116,6 +117,7 @@ int receive(poold_channel *channel, struct receive_batch *batch, int timeout_ms,
             break;
         /* Check the ring again: the daemon may only have read the request too late. */
         if (is_over && !ring_length(view, channel_own_ring(channel))) {
+            tsan_take();
             channel->told_no_sender = joins + UINT64_C(1);
             error = error_set_code(E_NO_SENDER);
         } else {

@@ -1,5 +1,6 @@
 #include "client/src/channel/send.h"
 
+#include "client/src/base/tsan.h"
 #include "client/src/channel/fast_path.h"
 #include "client/src/channel/message.h"
 #include "client/src/channel/wait.h"
@@ -64,6 +65,7 @@ static int send_through_daemon(struct channel_call *call, struct send_batch *bat
 static int send_directly(struct channel_call *call, struct send_batch *batch, poold_pool *pool,
                          bool *is_full)
 {
+    TSAN_HIDE();
     struct slot_message message = message_at(batch, batch->sent);
     struct envelope bare, *envelope = batch->envelope;
     struct ledger_context context;

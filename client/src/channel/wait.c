@@ -7,6 +7,8 @@
 #include "proto/base/clock.h"
 
 #define SPINS_PER_LOOK_AT_CLOCK 32
+#define LONG_SPIN_NS 1000000
+#define MUST_SLEEP 1
 
 uint64_t channel_reply_changes(const poold_channel *channel)
 {
@@ -57,22 +59,24 @@ static struct doorbell doorbell_of(const poold_channel *channel, enum awaited wh
     return ring_doorbell(channel_ring(&channel->view, channel_own_ring(channel)));
 }
 
-/* Returns true if there is no need to sleep. */
-static bool spin(poold_channel *channel, const struct channel_wait *waiting)
+/* Returns 0, an error or MUST_SLEEP. A long spin can be ended in the same ways as a sleep. */
+static int spin(poold_channel *channel, struct channel_wait *waiting)
 {
     int64_t until = 0, deadline = waiting->deadline;
     for (int64_t now = 0; channel->spin_ns > 0 && now <= until && now / 1000000 < deadline;) {
         for (int i = 0; i < SPINS_PER_LOOK_AT_CLOCK; i++) {
             if (is_ready(channel, waiting->what, waiting->seen))
-                return true;
+                return wait_check(&waiting->wait);
             cpu_relax();
         }
-        if (wait_check(&waiting->wait))
-            return true;
+        bool is_long = now - (until - channel->spin_ns) > LONG_SPIN_NS && until;
+        int error = is_long ? wait_after_sleep(&waiting->wait, 0) : wait_check(&waiting->wait);
+        if (error)
+            return error;
         now = clock_ns(CLOCK_MONOTONIC);
         until = until ? until : now + channel->spin_ns;
     }
-    return false;
+    return MUST_SLEEP;
 }
 
 int channel_detect_restart(poold_channel *channel, bool was_not_woken)
@@ -91,12 +95,13 @@ int channel_wait(poold_channel *channel, struct channel_wait *waiting)
         return error_set(E_TIMEOUT, stayed[what]);
     if (!waiting->deadline)
         waiting->deadline = deadline_after(waiting->timeout_ms);
-    if (spin(channel, waiting))
-        return wait_check(&waiting->wait);
+    int error = spin(channel, waiting);
+    if (error != MUST_SLEEP)
+        return error;
     for (;;) {
         struct doorbell doorbell = doorbell_of(channel, what);
         uint32_t sequence = doorbell_arm(doorbell, WANTED_BY_CLIENT);
-        int error = wait_check(&waiting->wait);
+        error = wait_check(&waiting->wait);
         if (error || is_ready(channel, what, waiting->seen))
             return error;
         if (doorbell.wanted != doorbell_of(channel, what).wanted) /* the mode has been decided */

@@ -191,14 +191,11 @@ int connection_watch(struct connection *connection, struct watcher *watcher)
 
 void connection_unwatch(struct connection *connection, struct watcher *watcher)
 {
-    if (connection->fd < 0) /* a fork has closed its descriptors */
+    if (!watcher->in_connection.next || connection->fd < 0) /* a fork has closed its descriptors */
         return;
     DEFER_CANCEL();
     lock_watchers(connection);
-    if (watcher->in_connection.next)
-        list_remove(&watcher->in_connection);
-    else
-        watcher->source = -1;
+    list_remove(&watcher->in_connection);
     if (watcher->fd >= 0)
         watch_leave(&connection->watch, watcher);
     if (connection_has_descriptors(connection))

@@ -104,11 +104,11 @@ void connection_adopt_socket(struct connection *connection);
 bool connection_has_descriptors(const struct connection *connection);
 /* Ends the connection for good. Every exchange, now or later, fails with the first such error. */
 void connection_break(struct connection *connection, int code, const char *message);
-/* Takes over the watcher's source. */
+/* From now on, a fork closes the child's copies of the watcher's descriptors. */
 void connection_add_watcher(struct connection *connection, struct watcher *watcher);
 /* Returns the watcher's descriptor, which the first call makes, or an error. */
 int connection_watch(struct connection *connection, struct watcher *watcher);
-/* Closes that descriptor, if it was made, and the source of a watcher that was added. */
+/* Closes the watcher's descriptors. It takes a zeroed watcher that was never added. */
 void connection_unwatch(struct connection *connection, struct watcher *watcher);
 
 /* A negative timeout never ends, and so is longer than any limit. */

@@ -81,7 +81,7 @@ void watcher_close(const struct watcher *watcher)
 {
     if (watcher->fd >= 0)
         close(watcher->fd);
-    if (watcher->source >= 0)
+    if (watcher->owns_source)
         close(watcher->source);
 }
 

@@ -22,6 +22,7 @@ struct watcher {
     uint32_t socket_events;
     int source; /* a further descriptor to watch */
     uint32_t source_events;
+    bool owns_source;
     struct list in_watch;
     struct list in_connection;
 };
@@ -40,7 +41,7 @@ void watch_destroy(struct watch *watch);
 /* Makes the watcher's descriptor, unless it has one. Returns that, or sets and returns an error. */
 int watch_join(struct watch *watch, struct watcher *watcher);
 void watch_leave(struct watch *watch, struct watcher *watcher);
-/* Closes its descriptor, if it has joined, and its source. */
+/* Closes its descriptor, if it has joined, and a source that it owns. */
 void watcher_close(const struct watcher *watcher);
 /* Call with -1 before the socket is replaced. */
 void watch_socket(struct watch *watch, int socket);

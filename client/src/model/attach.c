@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "client/src/base/tsan.h"
+
 static unsigned char no_site_is_open[UINT16_MAX + 1];
 
 static size_t held_size(const struct ledger *ledger)
@@ -55,8 +57,9 @@ void pool_free(poold_pool *pool)
 void pool_choose_path(poold_pool *pool)
 {
     const poold_hooks *hooks = &pool->hooks;
-    bool is_fast = pool->is_direct && !pool->asan && !hooks->create && !hooks->acquire &&
-                   !hooks->release && !pool->is_retired && !is_interrupted(&pool->interrupts);
+    bool is_fast = pool->is_direct && !pool->asan && !tsan_is_present() && !hooks->create &&
+                   !hooks->acquire && !hooks->release && !pool->is_retired &&
+                   !is_interrupted(&pool->interrupts);
     const unsigned char *sites =
         is_fast ? (const unsigned char *)pool->client->site_is_published : no_site_is_open;
     __atomic_store_n(&pool->fast.sites, sites, __ATOMIC_RELAXED);
@@ -117,12 +120,13 @@ static int map_pool(poold_pool *pool, struct exchange *open)
         geometry.reserve * geometry.stride > map_size || align & (align - 1) ||
         handle_pool(geometry.salt) != pool->id)
         return error_set(E_PROTOCOL, "the daemon's description of the pool does not add up");
-    if (open->fds.count != 1u + pool->is_direct)
-        return error_set(E_SYSTEM, "this process has run out of file descriptors");
+    int error = exchange_check_fds(open, 1u + pool->is_direct);
+    if (error)
+        return error;
 
     struct payload_file file = {open->fds.fds[0], pool->is_read_only, map_size,           align,
                                 geometry.stride,  geometry.reserve,   (uint32_t)committed};
-    int error = payload_map(&pool->payload, &file);
+    error = payload_map(&pool->payload, &file);
     if (error)
         return error == E_SYSTEM ? blame_reserve(pool, &geometry) : error;
     /* With a part mapped, every slot comes in a reply, where one that is beyond it is refused. */
@@ -171,6 +175,7 @@ static void publish(poold_pool *pool)
 
 int pool_attach(poold_client *client, unsigned id, struct exchange *open, poold_pool **out)
 {
+    TSAN_HIDE();
     poold_pool *pool = mapping_of_zeroes(sizeof *pool, 0, 0);
     if (!pool)
         return E_SYSTEM;

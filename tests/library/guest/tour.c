@@ -114,6 +114,45 @@ static void share_one_slot(const char *name, const char *setting)
     poold_disconnect(party.client);
 }
 
+static void *serve(void *argument)
+{
+    const struct party *party = argument;
+    for (int round = 0; round < ROUNDS; round++) {
+        poold_message message;
+        EXPECT(!poold_recv_message(party->channel, &message, -1));
+        notes[0] += message.header[0];
+        if (message.slot.handle)
+            ++*(long *)message.slot.data;
+        EXPECT(!poold_reply(party->channel, &message));
+    }
+    return NULL;
+}
+
+/* Every other request has only a header. */
+static void call_a_server(const char *name, const char *setting)
+{
+    struct party caller = join(name, setting, 8), server = caller;
+    poold_channel_options options = {sizeof options, POOLD_SERVICE, .ephemeral = 1};
+    EXPECT(!poold_channel_open_with(server.client, name, POOLD_RECV, &options, &server.channel));
+    EXPECT(!poold_channel_open_with(caller.client, name, POOLD_SEND, &options, &caller.channel));
+    EXPECT(!pthread_create(&server.thread, NULL, serve, &server));
+    for (long round = 0; round < ROUNDS; round++) {
+        poold_message request = {.header_size = POOLD_MAX_HEADER, .header = {1}}, reply;
+        if (round % 2) {
+            EXPECT(!poold_acquire(caller.pool, &request.slot, -1));
+            *(long *)request.slot.data = round;
+        }
+        notes[0] = round;
+        EXPECT(!poold_call(caller.channel, &request, &reply, -1) && notes[0] == round + 1);
+        if (round % 2) {
+            EXPECT(*(long *)reply.slot.data == round + 1);
+            EXPECT(!poold_release(caller.client, reply.slot.handle));
+        }
+    }
+    EXPECT(!pthread_join(server.thread, NULL));
+    poold_disconnect(caller.client);
+}
+
 static int count_call(void *calls)
 {
     return ++*(int *)calls == 3;
@@ -177,6 +216,8 @@ int tour(void)
         pass_slots(name, settings[i], POOLD_BROADCAST);
         name[0]++;
         share_one_slot(name, settings[i]);
+        name[0]++;
+        call_a_server(name, settings[i]);
         name[0]++;
         if (i < 2)
             wait_cancel_and_fork(name, settings[i]);
