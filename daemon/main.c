@@ -24,7 +24,10 @@
 #include "daemon/net/listener.h"
 #include "daemon/startup/apply_config.h"
 #include "daemon/startup/recover.h"
+#include "daemon/startup/reload.h"
+#include "daemon/store/manager.h"
 #include "daemon/supervisor/supervise.h"
+#include "proto/base/streams.h"
 #include "proto/base/text.h"
 
 enum {
@@ -115,14 +118,10 @@ static void on_signal(uv_poll_t *watcher, int status, int events)
     (void)events;
     struct signalfd_siginfo signal;
     while (read(*(int *)watcher->data, &signal, sizeof signal) == sizeof signal) {
-        if (signal.ssi_signo != SIGHUP) {
+        if (signal.ssi_signo == SIGHUP)
+            reload_for_signal((pid_t)signal.ssi_pid, signal.ssi_uid);
+        else
             uv_stop(uv_default_loop());
-            continue;
-        }
-        struct failure failure = {0};
-        struct client *sender = client_new_for_process((pid_t)signal.ssi_pid, signal.ssi_uid);
-        config_reload(sender, NULL, &failure);
-        client_unref(sender);
     }
 }
 
@@ -181,7 +180,7 @@ static void announce(void)
     if (fd_store_had_state())
         log_line("restarted with the stored state, and %zu of its clients", client_count());
     log_line("ready: %s", status);
-    fd_store_notify_ready(status);
+    manager_notify_ready(status);
 }
 
 static int serve(const struct options *options, struct failure *failure)
@@ -200,6 +199,7 @@ static int serve(const struct options *options, struct failure *failure)
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 
     listener_stop();
+    fd_store_finish();
     journals_collect_all();
     audit_finish();
     log_line("stopped");
@@ -236,7 +236,8 @@ static int run(const struct options *options, struct failure *failure)
     struct config *config = NULL;
     log_start();
     if (!failure->code && !watch_signals(failure) && (config = load_config(options))) {
-        config_adopt(config, options->config);
+        live_config_replace(config);
+        reload_use_path(options->config);
         serve(options, failure);
     }
     if (failure->code)
@@ -251,6 +252,8 @@ int main(int argc, char **argv)
 {
     struct failure failure = {0};
     fd_store_start(&failure); /* first, since any failure must know whether pools are stored */
+    if (!streams_reserve())
+        return give_up(EXIT_FAILURE);
     struct options options = parse_options(argc, argv);
     if (options.check_only)
         return check_config(&options);

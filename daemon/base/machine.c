@@ -18,13 +18,19 @@
 
 /* The two versions of cgroups spell the memory controller's files differently. */
 static const struct controller {
-    const char *line, *root, *limit, *usage, *cache[2];
+    const char *line, *root, *limit, *usage, *shared, *cache[2];
 } controllers[] = {
-    {"0::", "/sys/fs/cgroup", "memory.max", "memory.current", {"active_file ", "inactive_file "}},
+    {"0::",
+     "/sys/fs/cgroup",
+     "memory.max",
+     "memory.current",
+     "shmem ",
+     {"active_file ", "inactive_file "}},
     {":memory:",
      "/sys/fs/cgroup/memory",
      "memory.limit_in_bytes",
      "memory.usage_in_bytes",
+     "total_shmem ",
      {"total_active_file ", "total_inactive_file "}},
 };
 
@@ -89,7 +95,7 @@ static bool go_up(char *path)
 }
 
 static int check_cgroup(const struct controller *controller, const char *path, uint64_t bytes,
-                        const char *what, struct failure *failure)
+                        uint64_t held, const char *what, struct failure *failure)
 {
     char text[FILE_BYTES], sizes[3][TEXT_BYTES_SIZE];
     const char *root = controller->root;
@@ -100,6 +106,10 @@ static int check_cgroup(const struct controller *controller, const char *path, u
     read_file(text, "%s%s/memory.stat", root, path);
     uint64_t cache = figure(text, controller->cache[0]) + figure(text, controller->cache[1]);
     used -= cache < used ? cache : used;
+    /* Pages stay charged to the cgroup in which they were committed, and systemd makes a new one at
+     * each restart. What this one does not show of them counts against its limit all the same. */
+    uint64_t shown = figure(text, controller->shared);
+    used += held > shown ? held - shown : 0;
     uint64_t room = used < limit ? limit - used : 0;
     if (bytes <= room)
         return 0;
@@ -108,7 +118,7 @@ static int check_cgroup(const struct controller *controller, const char *path, u
                 text_bytes(sizes[2], limit));
 }
 
-int machine_check_memory(uint64_t bytes, const char *what, struct failure *failure)
+int machine_check_memory(uint64_t bytes, uint64_t held, const char *what, struct failure *failure)
 {
     char text[FILE_BYTES], path[PATH_BYTES], sizes[2][TEXT_BYTES_SIZE];
     uint64_t available = machine_meminfo("MemAvailable:") * 1024;
@@ -119,7 +129,7 @@ int machine_check_memory(uint64_t bytes, const char *what, struct failure *failu
     read_file(text, "/proc/self/cgroup");
     for (size_t i = 0; i < sizeof controllers / sizeof controllers[0]; i++) {
         for (bool more = cgroup_path(text, controllers[i].line, path); more; more = go_up(path)) {
-            if (check_cgroup(&controllers[i], path, bytes, what, failure))
+            if (check_cgroup(&controllers[i], path, bytes, held, what, failure))
                 return failure->code;
         }
     }

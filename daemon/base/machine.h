@@ -9,8 +9,9 @@
 #define MACHINE_TEXT_SIZE 128
 
 /* Fails if committing `bytes` more would end in an OOM kill rather than in an error. The message
- * says that `what` needs them. Any thread may call this. */
-int machine_check_memory(uint64_t bytes, const char *what, struct failure *failure);
+ * says that `what` needs them. `held` is the shared memory that the daemon has already. Any thread
+ * may call this. */
+int machine_check_memory(uint64_t bytes, uint64_t held, const char *what, struct failure *failure);
 /* Returns the machine's memory, or the lowest limit of this process's cgroups if that is less. */
 uint64_t machine_memory_limit(void);
 /* Returns a figure from /proc/meminfo, in the unit that it has there, or 0 if it is missing. */

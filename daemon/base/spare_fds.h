@@ -11,4 +11,6 @@
 void spare_fds_keep(void);
 /* Closes up to `count` of them, for what is opened next. */
 void spare_fds_lend(unsigned count);
+/* Leaves this many closed, for what a thread opens, until it is called with 0. */
+void spare_fds_set_aside(unsigned count);
 unsigned spare_fds_count(void);

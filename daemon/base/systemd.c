@@ -3,13 +3,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
+#include <linux/sockios.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+static int notifier = -1;
 
 /* Returns the variable's value, or -1 if it is unset or not a number. */
 static long long number_in(const char *variable)
@@ -94,27 +97,16 @@ int systemd_notify(const char *state, int fd)
         message.msg_control = &control;
         message.msg_controllen = sizeof control;
     }
-    int from = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (from < 0)
-        return errno;
-    int error = send_datagram(from, path, message);
-    close(from);
-    return error;
+    if (notifier < 0)
+        notifier = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return notifier < 0 ? errno : send_datagram(notifier, path, message);
 }
 
-/* The receiver closes the pipe's end that it is sent, which hangs up the other. */
-int systemd_barrier(int timeout_ms)
+int systemd_unread(void)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return errno;
-    int error = systemd_notify("BARRIER=1", ends[1]);
-    close(ends[1]);
-    int ready = error ? 1 : poll(&(struct pollfd){.fd = ends[0]}, 1, timeout_ms);
-    if (ready <= 0)
-        error = ready ? errno : ETIMEDOUT;
-    close(ends[0]);
-    return error;
+    int bytes = 0;
+    ioctl(notifier, SIOCOUTQ, &bytes);
+    return bytes;
 }
 
 bool systemd_journal_send(char *fields)

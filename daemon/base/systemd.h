@@ -14,11 +14,12 @@ int systemd_take_fds(const char **names);
 /* Returns the watchdog's limit, or 0 if this process has none. */
 uint64_t systemd_watchdog_us(void);
 
-/* Sends a message, with `fd` unless that is -1, if there is a $NOTIFY_SOCKET. Waits while its queue
- * is full. Returns 0 or an errno. */
+/* Sends a message, with `fd` unless that is -1, if there is a $NOTIFY_SOCKET. Returns 0, EAGAIN if
+ * that is full, or another errno. What is sent is as good as received: systemd and the supervisor
+ * both read all that the daemon has sent before they act on its end. */
 int systemd_notify(const char *state, int fd);
-/* Waits until the earlier messages have been handled. Returns 0 or an errno. */
-int systemd_barrier(int timeout_ms);
+/* Returns a measure of the messages that are yet to be read, which is 0 for none. */
+int systemd_unread(void);
 
 /* Sends one entry, whose KEY=value fields have tabs between them. Only one thread may call this. */
 bool systemd_journal_send(char *fields);

@@ -21,6 +21,8 @@ struct access_list {
 /* The cause continues a sentence whose subject is the value. With `groups_only`, @ is optional. */
 bool access_list_parse(struct access_list *list, const char *text, bool groups_only,
                        struct cause *cause);
+/* Returns true if reading this list could wait for a directory service. */
+bool access_list_has_names(const char *text, bool groups_only);
 void access_list_add(struct access_list *list, uint64_t entry);
 bool access_list_has(const struct access_list *list, uint64_t entry);
 

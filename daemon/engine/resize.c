@@ -26,6 +26,7 @@ struct resize {
     uint32_t end; /* a growth fills every gap below this */
     bool lock;
     uint64_t bytes; /* what it and the other running growths need of the machine */
+    uint64_t held;  /* what all pools had of it before */
 
     unsigned flags;
     uint64_t *present; /* a trim's new bitmap */
@@ -167,7 +168,7 @@ static void grow(uv_work_t *work)
     struct resize *resize = container_of(work, struct resize, work);
     const struct pool *pool = resize->pool;
     const struct extent *extent = &pool->extent;
-    if (resize->bytes && machine_check_memory(resize->bytes, "it", &resize->failure))
+    if (resize->bytes && machine_check_memory(resize->bytes, resize->held, "it", &resize->failure))
         return;
     uint32_t from = 0, to = extent->dense;
     while (next_run(extent->present, false, resize->end, &from, &to)) {
@@ -256,6 +257,16 @@ static void remove_from_extent(const struct resize *resize, struct extent *exten
 static uint64_t machine_bytes(const struct pool *pool, uint32_t count)
 {
     return count * ((pool->slots.huge ? 0 : pool->settings.stride) + sizeof(struct record));
+}
+
+uint64_t resize_machine_bytes(void)
+{
+    uint64_t bytes = 0;
+    for (unsigned id = 1; id < POOL_IDS; id++) {
+        const struct pool *pool = pool_by_id(id);
+        bytes += pool ? machine_bytes(pool, pool->extent.count) : 0;
+    }
+    return bytes;
 }
 
 static void save_resize_start(struct pool *pool)
@@ -355,6 +366,7 @@ int resize_grow(struct pool *pool, struct growth growth, resize_done_fn *done,
     }
     growing_bytes += machine_bytes(pool, growth.slots);
     resize->bytes = growing_bytes;
+    resize->held = resize_machine_bytes();
     pool_set_committed_bytes(pool, pool->extent.bytes + growth.bytes);
     start(resize, grow);
     return 0;

@@ -26,6 +26,8 @@ struct growth resize_cost(const struct pool *pool, uint32_t count, uint64_t byte
 /* These measure stray pages (strays.h) among the slots, and find any among the records of slots.
  * A trim of 0 slots gives both back. */
 uint64_t resize_stray_bytes(const struct pool *pool);
+/* Returns what the committed slots of all pools take, with their records and without huge pages. */
+uint64_t resize_machine_bytes(void);
 bool resize_has_stray_records(const struct pool *pool);
 
 /* These two fail only if the work cannot start. Its outcome goes to `done`. */

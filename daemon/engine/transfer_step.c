@@ -35,7 +35,7 @@ static int prepare_envelope(struct transfer *transfer, struct daemon_channel_con
 {
     const struct channel *channel = transfer->request.endpoint->channel;
     if (envelopes_create(pool, failure))
-        return E_SYSTEM;
+        return failure->code = E_SYSTEM;
     if (channel->timestamp_users)
         transfer->envelope.sent_ns = clock_ns(CLOCK_MONOTONIC);
     daemon->base.envelope = &transfer->envelope;

@@ -6,6 +6,7 @@
 
 #include "daemon/base/failure.h"
 #include "daemon/engine/handoff.h"
+#include "daemon/methods/postpone.h"
 #include "daemon/model/access.h"
 
 #define VALUE_SIZE SETTING_TEXT_MAX
@@ -157,9 +158,7 @@ uint64_t definition_read(struct reader given, const struct key_table *table, voi
         } else if (table->keys[key].type == KEY_TYPE_TEXT) {
             fail(given.failure, E_INVALID, "%s can be changed only in the file, with a reload",
                  table->keys[key].name);
-        } else if (!config_key_set(&table->keys[key], object, value, &cause)) {
-            fail(given.failure, E_INVALID, "%s", cause.text);
-        } else {
+        } else if (postponed_key_set(&table->keys[key], object, value, given.failure) == 0) {
             keys |= UINT64_C(1) << key;
             append(text, size, table->keys[key].name, value);
         }

@@ -8,6 +8,7 @@
 #include "daemon/base/timer.h"
 #include "daemon/engine/journals.h"
 #include "daemon/methods/methods.h"
+#include "daemon/methods/postpone.h"
 #include "daemon/net/call.h"
 #include "daemon/net/connection.h"
 #include "daemon/net/reply.h"
@@ -78,6 +79,8 @@ static int serve(struct call *call, const msgpack_object *name, const msgpack_ob
     return is_repeated && is_gone && method->traits & REMOVES ? 0 : outcome;
 }
 
+static postponed_fn serve_message;
+
 static void answer(struct call *call, const msgpack_object *name, const msgpack_object *params)
 {
     struct failure failure;
@@ -87,7 +90,15 @@ static void answer(struct call *call, const msgpack_object *name, const msgpack_
     call->failure = &failure;
     call->result = &reply;
 
+    const struct intent *inherited = call->intent;
     int outcome = serve(call, name, params);
+    if (outcome == E_LATER) {
+        if (call->intent != inherited) {
+            intent_free(call->intent);
+            call->intent = NULL;
+        }
+        outcome = call_postpone(call, serve_message);
+    }
     if (outcome < 0) {
         writer_free(&reply);
         descriptors_close(&call->fds);
@@ -112,15 +123,15 @@ static bool is_uint(const msgpack_object *object, uint64_t least, uint64_t most)
            object->via.u64 <= most;
 }
 
-static void route(struct client *client, const msgpack_object *message)
+static void route(struct call call, const msgpack_object *message)
 {
-    struct call call = {.client = client};
+    struct client *client = call.client;
     uint32_t size = message->type == MSGPACK_OBJECT_ARRAY ? message->via.array.size : 0;
     const msgpack_object *items = size ? message->via.array.ptr : NULL;
     if (size == 4 && is_uint(&items[0], 0, 0) && is_uint(&items[1], 0, UINT32_MAX)) {
         call.id = (uint32_t)items[1].via.u64;
         call.wants_reply = true;
-        if (*client->token) {
+        if (*client->token && !call.intent) {
             client_note_id(client, call.id);
             call.intent = intent_take_inherited(client, call.id);
         }
@@ -134,7 +145,8 @@ static void route(struct client *client, const msgpack_object *message)
 }
 
 /* The message has passed frame_scan(), so unpacking it can fail only for lack of memory. */
-void dispatch(struct client *client, const char *bytes, size_t size)
+static void serve_message(struct client *client, const char *bytes, size_t size,
+                          struct intent *intent)
 {
     static msgpack_zone *zone;
     if (!zone)
@@ -142,9 +154,15 @@ void dispatch(struct client *client, const char *bytes, size_t size)
     msgpack_object message;
     size_t offset = 0;
     if (zone && msgpack_unpack(bytes, size, &offset, zone, &message) == MSGPACK_UNPACK_SUCCESS)
-        route(client, &message);
+        route((struct call){.client = client, .intent = intent, .bytes = bytes, .size = size},
+              &message);
     else
         connection_abort(client->connection, E_SYSTEM, NO_MEMORY_TEXT);
     if (zone)
         msgpack_zone_clear(zone);
+}
+
+void dispatch(struct client *client, const char *bytes, size_t size)
+{
+    serve_message(client, bytes, size, NULL);
 }

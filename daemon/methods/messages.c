@@ -1,4 +1,5 @@
 /* Serves `send`, `recv`, `latest` and `call_cancel`, and `envelopes` for direct clients. */
+#include "daemon/base/failure.h"
 #include "daemon/engine/channel_history.h"
 #include "daemon/engine/grant.h"
 #include "daemon/engine/handoff.h"
@@ -41,6 +42,21 @@ static int check_call(struct call *call, const struct transfer_request *request,
     return 0;
 }
 
+/* A transfer cannot be started again, so it is here that a send waits for the fd store. */
+static int await_envelopes(struct call *call, msgpack_object_array slots)
+{
+    struct failure failure;
+    for (uint32_t i = 0; i < slots.size; i++) {
+        uint64_t handle =
+            message_from_request(reader_of(&slots.ptr[i], "slots", call->failure)).handle;
+        struct pool *pool = pool_of_handle(handle);
+        if (pool && !pool->ledger.envelopes && client_holds(call->client, handle) &&
+            envelopes_create(pool, &failure) == E_LATER)
+            return fail(call->failure, E_LATER, "%s", failure.message);
+    }
+    return 0;
+}
+
 int method_send(struct call *call)
 {
     struct envelope envelope;
@@ -53,9 +69,11 @@ int method_send(struct call *call)
     for (uint32_t i = 0; i < slots.size; i++)
         message_from_request(reader_of(slots.ptr ? &slots.ptr[i] : NULL, "slots", call->failure));
     struct transfer_request request = read_request(call, TRANSFER_SEND, slots.size);
-    if (call->failure->code || check_call(call, &request, envelope.call))
+    if (!request.endpoint || call->failure->code || check_call(call, &request, envelope.call))
         return call->failure->code;
     request.has_envelope |= has_envelope || request.endpoint->channel->timestamp_users;
+    if (request.has_envelope && await_envelopes(call, slots))
+        return call->failure->code;
     struct transfer *transfer = transfer_new(call, request);
     if (!transfer)
         return call->failure->code;

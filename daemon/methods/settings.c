@@ -9,6 +9,7 @@
 #include "daemon/config/sections.h"
 #include "daemon/engine/journals.h"
 #include "daemon/engine/reconfigure.h"
+#include "daemon/engine/resize.h"
 #include "daemon/engine/sizing.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
@@ -151,7 +152,7 @@ static int check_growth(const struct pool *pool, const struct pool_settings *set
                     text_bytes(sizes[0], need * settings->stride),
                     text_bytes(sizes[1], live_config()->memory_budget));
     uint64_t bytes = settings->huge_pages ? 0 : need * settings->stride;
-    return machine_check_memory(bytes, "that many slots", failure);
+    return machine_check_memory(bytes, resize_machine_bytes(), "that many slots", failure);
 }
 
 static int set_pool(struct call *call, struct reader given)

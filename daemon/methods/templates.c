@@ -1,12 +1,17 @@
 /* Serves `template_open`, `template_data`, `template_define` and `template_remove`. */
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "daemon/audit/audit.h"
+#include "daemon/base/failure.h"
 #include "daemon/config/name.h"
 #include "daemon/engine/template_define.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
+#include "daemon/methods/postpone.h"
 #include "daemon/model/access.h"
 
 static struct template *argument_template(struct call *call)
@@ -88,14 +93,24 @@ int method_template_define(struct call *call)
         definition.pool = argument_serving_pool(call);
     if (!call->failure->code && !name_check(name, &cause))
         fail(call->failure, E_INVALID, "%s", cause.text);
-    if (method_template_data(call))
+    if (!postponed_is_running()) /* or else the upload is whole already */
+        method_template_data(call);
+    if (call->failure->code) {
+        drop_upload(call->client);
         return call->failure->code;
+    }
 
     const struct template *old = template_find(name, NULL);
     uint64_t old_serial = old ? old->serial : 0;
-    definition.fd = call->client->upload_fd;
-    call->client->upload_fd = -1;
-    if (template_define(&definition, call->failure))
+    int upload = call->client->upload_fd;
+    definition.fd = upload < 0 ? -1 : fcntl(upload, F_DUPFD_CLOEXEC, 0);
+    if (upload >= 0 && definition.fd < 0)
+        fail(call->failure, E_SYSTEM, "cannot keep the template: %s", strerror(errno));
+    else
+        template_define(&definition, call->failure);
+    if (call->failure->code != E_LATER)
+        drop_upload(call->client);
+    if (call->failure->code)
         return call->failure->code;
     const struct template *template = template_find(name, NULL);
     if (template->serial != old_serial)

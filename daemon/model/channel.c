@@ -61,7 +61,8 @@ uint64_t channel_bytes(const struct channel *channel)
 void channel_become_broadcast(struct channel *channel)
 {
     total_bytes -= channel_bytes(channel);
-    channel->settings.mode = channel->view.mode = MODE_BROADCAST;
+    channel->view.mode = MODE_BROADCAST;
+    channel->settings.mode = MODE_BROADCAST;
     channel->view.is_undecided = false;
     total_bytes += channel_bytes(channel);
 }
@@ -129,7 +130,6 @@ int channel_store(struct channel *channel, struct failure *failure)
     if (fd_store_add(channel_fd_number(channel), channel->memory.fd, failure) ||
         fd_store_add(channel_fd_number(channel) + 1, channel->view.poll_fd, failure))
         return failure->code;
-    fd_store_wait();
     return write_channel(channel, failure);
 }
 

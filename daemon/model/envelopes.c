@@ -18,7 +18,6 @@ int envelopes_create(struct pool *pool, struct failure *failure)
         memory_destroy(memory);
         return failure->code;
     }
-    fd_store_wait();
     pool->ledger.envelopes = memory->base;
     pool_save(pool);
     pool_publish(pool);

@@ -223,7 +223,6 @@ int pool_store(struct pool *pool, struct failure *failure)
     if (fd_store_add(pool_fd_number(pool), pool->slots.fd, failure) ||
         fd_store_add(pool_fd_number(pool) + 1, pool->ledger_memory.fd, failure))
         return failure->code;
-    fd_store_wait();
     return write_pool(pool, failure);
 }
 

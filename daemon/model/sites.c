@@ -136,9 +136,12 @@ void sites_close_journal(struct sites *sites)
 {
     if (!sites->journal)
         return;
+    /* While the fd store keeps it, the next daemon could take it for that of the id's next owner.
+     */
+    if (fd_store_remove_now(STORED_FD_JOURNALS + sites->owner, &(struct failure){0}))
+        memory_give_back(&sites->memory, 0, sites->memory.size);
     memory_destroy(&sites->memory);
     sites->journal = NULL;
-    fd_store_remove(STORED_FD_JOURNALS + sites->owner);
 }
 
 void sites_copy_from_journal(struct sites *sites)

@@ -126,7 +126,6 @@ static int template_store(struct template *template, struct template *old, struc
     template->uses_second_fd = old && !old->uses_second_fd;
     if (template->size && fd_store_add(template_fd_number(template), template->fd, failure))
         return failure->code;
-    fd_store_wait();
     if (write_template(template, &block, failure)) {
         template_unstore(template);
         return failure->code;

@@ -1,8 +1,8 @@
 /* A call is a request that is being served, with its reply.
  *
  * A method reads `args`, and either returns an error, or writes its result's keys and returns 0, or
- * starts a pending call and returns DEFERRED. A pending call ends exactly once, whether or not its
- * client is still there. */
+ * starts a pending call and returns DEFERRED. For E_LATER, see methods/postpone.h. A pending call
+ * ends exactly once, whether or not its client is still there. */
 #pragma once
 
 #include "daemon/model/intent.h"
@@ -15,6 +15,8 @@ enum {
 
 struct call {
     struct client *client;
+    const char *bytes; /* the whole request */
+    size_t size;
     uint32_t id;
     bool wants_reply;
     bool is_report;        /* its reply goes through audit/privacy.h */

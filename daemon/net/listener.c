@@ -60,7 +60,7 @@ int listener_prepare(const char *path, struct failure *failure)
             return 0;
         }
         close(inherited);
-        fd_store_notify("FDSTOREREMOVE=1\nFDNAME=" FD_STORE_LISTENER);
+        fd_store_remove(STORED_FD_LISTENER);
     }
     is_ours = true;
     if (!path)
@@ -77,7 +77,7 @@ const char *listener_path(void)
 }
 
 /* Makes the socket's folder, and locks it so that two daemons cannot both find the path unused. */
-static int lock_folder(void)
+static int lock_folder(int most_pauses)
 {
     char folder[sizeof address.sun_path + 1] = ".";
     mode_t mask = umask(0); /* it is for socket_mode to say who may connect */
@@ -89,8 +89,8 @@ static int lock_folder(void)
     }
     umask(mask);
     int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    for (int tries = 0; fd >= 0 && tries < LOCK_TRIES; tries++) {
-        if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+    for (int pauses = 0; fd >= 0; pauses++) {
+        if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK || pauses == most_pauses)
             break;
         usleep(10000);
     }
@@ -151,14 +151,14 @@ static void on_readable(uv_poll_t *handle, int status, int events)
 
 static int take_path(mode_t mode, struct failure *failure)
 {
-    int folder = lock_folder();
+    int folder = lock_folder(LOCK_TRIES);
     int error = check_unused(failure);
     if (!error)
         error = bind_socket(mode, failure);
     if (folder >= 0)
         close(folder);
-    if (!error)
-        fd_store_add_listener(listening);
+    if (!error) /* without it, the next daemon binds anew */
+        fd_store_add(STORED_FD_LISTENER, listening, &(struct failure){0});
     return error;
 }
 
@@ -175,9 +175,49 @@ int listener_start(mode_t mode, struct failure *failure)
     return 0;
 }
 
+/* The new socket takes the old one's number, which the watcher and the fd store's queue know. */
+static int bind_anew(mode_t mode, struct failure *failure)
+{
+    int old = listening, folder = lock_folder(0);
+    bool failed = check_unused(failure) || bind_socket(mode, failure);
+    if (folder >= 0)
+        close(folder);
+    int bound = listening;
+    listening = old;
+    if (!failed) {
+        on_readable(&watcher, 0, UV_READABLE);
+        uv_poll_stop(&watcher);
+        dup3(bound, listening, O_CLOEXEC);
+        resume(NULL);
+    }
+    if (bound >= 0 && bound != old)
+        close(bound);
+    return failed ? failure->code : 0;
+}
+
+void listener_restore(mode_t mode, struct failure *shortfall)
+{
+    struct stat status;
+    struct failure failure = {0};
+    const char *path = address.sun_path;
+    if (!*path || lstat(path, &status) == 0 || errno != ENOENT)
+        return;
+    /* The old socket leaves the fd store first, or the next daemon would take it for the new. */
+    if (!is_ours) {
+        fail(&failure, E_NOT_FOUND, "the socket %s has been deleted; restart its socket unit",
+             path);
+    } else if (!fd_store_remove_now(STORED_FD_LISTENER, &failure) && !bind_anew(mode, &failure)) {
+        log_line("the socket %s had been deleted, and is back", path);
+        fd_store_add(STORED_FD_LISTENER, listening, &failure);
+        return;
+    }
+    log_line("%s", failure.message);
+    *shortfall = failure;
+}
+
 void listener_set_mode(mode_t mode)
 {
-    if (is_ours && chmod(address.sun_path, mode) < 0)
+    if (is_ours && chmod(address.sun_path, mode) < 0 && errno != ENOENT)
         log_line("cannot change the mode of %s: %s", address.sun_path, strerror(errno));
 }
 

@@ -11,6 +11,9 @@ int listener_prepare(const char *path, struct failure *failure);
 /* Replaces a dead daemon's socket, and starts accepting. */
 int listener_start(mode_t mode, struct failure *failure);
 const char *listener_path(void);
+/* Binds again if the socket's file has been deleted. A failure is logged, and put in `shortfall`.
+ */
+void listener_restore(mode_t mode, struct failure *shortfall);
 void listener_set_mode(mode_t mode);
 /* Hangs up on the clients that wait at a socket unit's socket. A daemon that cannot start calls
  * this, or systemd would start it again and again for them. */

@@ -3,10 +3,10 @@
 #include <stdio.h>
 
 #include "daemon/audit/audit.h"
+#include "daemon/base/failure.h"
 #include "daemon/base/log.h"
 #include "daemon/base/machine.h"
 #include "daemon/base/timer.h"
-#include "daemon/config/defaults.h"
 #include "daemon/config/live.h"
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/pool_lifecycle.h"
@@ -18,14 +18,6 @@
 #include "daemon/startup/config_definitions.h"
 #include "daemon/store/settings.h"
 
-static const char *given_path;
-
-void config_adopt(struct config *config, const char *path)
-{
-    live_config_replace(config);
-    given_path = path;
-}
-
 /* Marks the pool as coming from the file, and remembers what the file says of it. */
 static void tie_to_file(struct pool *pool, const struct pool_config *given)
 {
@@ -35,7 +27,7 @@ static void tie_to_file(struct pool *pool, const struct pool_config *given)
     config_keys_get(&pool_key_table, &given->settings, pool->in_file);
 }
 
-/* Ties the pool to the file, with these settings. `shortfall` is as for config_reload(). */
+/* Ties the pool to the file, with these settings. `shortfall` is as for config_apply_anew(). */
 static void follow_file(struct pool *pool, const struct pool_config *given,
                         const struct pool_settings *settings, struct failure *shortfall)
 {
@@ -150,21 +142,15 @@ static int check_memory(const struct config *config, struct failure *failure)
     char what[LIMIT_NAME + 64];
     snprintf(what, sizeof what, "pool \"%s\"%s", largest->name,
              total > most ? ", with the others," : "");
-    if (machine_check_memory(total, what, failure))
+    if (machine_check_memory(total, resize_machine_bytes(), what, failure))
         return config_blame_line(config, largest->line, failure);
     return 0;
-}
-
-static int open_audit_log(const struct config *config, int *fd, struct failure *failure)
-{
-    *fd = config->audit_log ? audit_open_log(config->audit_log, failure) : -1;
-    return config->audit_log && *fd < 0 ? failure->code : 0;
 }
 
 static void fall_short(const struct failure *failure, struct failure *shortfall)
 {
     log_line("%s", failure->message);
-    if (shortfall)
+    if (shortfall && shortfall->code != E_LATER)
         *shortfall = *failure;
 }
 
@@ -183,7 +169,7 @@ int config_apply_at_start(struct failure *failure)
     const struct config *file = live_config_as_loaded();
     int log_fd = -1;
     if ((!fd_store_had_state() && check_memory(file, failure)) ||
-        open_audit_log(file, &log_fd, failure))
+        (file->audit_log && (log_fd = audit_open_log(file->audit_log, failure)) < 0))
         return failure->code;
     audit_use_log(log_fd);
     settings_save();
@@ -243,17 +229,15 @@ static void remove_pools_after(const struct list *last)
         pool_remove(container_of(live_pools.previous, struct pool, link));
 }
 
-static int apply(struct config *config, struct failure *shortfall, struct failure *failure)
+int config_apply_anew(struct config *config, struct failure *shortfall, struct failure *failure)
 {
     const struct list *last_old = live_pools.previous;
-    int log_fd = -1;
     if (check_memory(config, failure) || prepare_pools(config, failure) ||
         pools_check_minimum_sizes(config->memory_budget, config, 0, failure) ||
-        preflight_pools(config, failure) || open_audit_log(config, &log_fd, failure)) {
+        preflight_pools(config, failure)) {
         remove_pools_after(last_old);
         return failure->code;
     }
-    audit_use_log(log_fd);
     if (config->socket_mode != live_config()->socket_mode)
         listener_set_mode((mode_t)config->socket_mode);
     live_config_replace(config);
@@ -263,26 +247,4 @@ static int apply(struct config *config, struct failure *shortfall, struct failur
     tick_wake();
     redefine_templates_and_channels(false, shortfall);
     return 0;
-}
-
-int config_reload(struct client *by, struct failure *shortfall, struct failure *failure)
-{
-    struct config_error error;
-    struct config *config = config_load_given(given_path, &error);
-    if (config && apply(config, shortfall, failure) == 0) {
-        audit_admin(by, NULL, "reload", "%s", config->path ? config->path : "built-in pools");
-        return 0;
-    }
-    if (!config)
-        fail(failure, E_INVALID, "%s", error.text);
-    config_free(config);
-
-    /* The same signal rotates the audit log, which must work even if the config is refused. */
-    struct failure reopening;
-    int log_fd = -1;
-    if (open_audit_log(live_config_as_loaded(), &log_fd, &reopening) == 0)
-        audit_use_log(log_fd);
-    log_line("reload refused, and nothing changed: %s", failure->message);
-    audit_admin(by, NULL, "reload", "refused: %s", failure->message);
-    return failure->code;
 }

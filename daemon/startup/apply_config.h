@@ -6,14 +6,11 @@
 #pragma once
 
 #include "daemon/config/config.h"
-#include "daemon/model/client.h"
+#include "proto/wire/errors.h"
 
-/* Takes over the config. `path` is what --config said, or NULL. */
-void config_adopt(struct config *config, const char *path);
 /* Commits the pools, and defines the templates and channels. With inherited state, the pools are
  * merged with the file's instead; see store/settings.h. */
 int config_apply_at_start(struct failure *failure);
-/* Applies the file anew, reopens the audit log, and audits the outcome. Pools grow afterwards. A
- * lock, template or channel that fails once the file is in force is logged, and put in any
- * `shortfall`. */
-int config_reload(struct client *by, struct failure *shortfall, struct failure *failure);
+/* Applies a file that was read again, and takes it over unless it fails. Pools grow afterwards. A
+ * lock, template or channel that fails once it is in force is logged, and put in `shortfall`. */
+int config_apply_anew(struct config *config, struct failure *shortfall, struct failure *failure);

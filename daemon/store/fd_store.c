@@ -6,13 +6,12 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
-#include <uv.h>
 
+#include "daemon/base/bitmap.h"
 #include "daemon/base/failure.h"
-#include "daemon/base/log.h"
 #include "daemon/base/systemd.h"
+#include "daemon/store/manager.h"
 
-#define BARRIER_MS 2000
 #define BASE 62
 #define NAME_SIZE 4
 
@@ -24,11 +23,14 @@ static_assert(2 * POOL_IDS + 2 * LIMIT_CHANNELS + LIMIT_TEMPLATES + LIMIT_CLIENT
               "room for all");
 
 static bool is_present;
-static bool is_ready;
 static bool is_unread; /* descriptors were passed, but could not be collected */
 static int *inherited; /* by number; 0: none */
 static int listener = -1;
 static bool listener_is_ours;
+/* By number: those that the fd store has been sent, and those of them that it is yet to be told to
+ * remove. */
+static uint64_t stored[STORED_FD_LISTENER / 64 + 1], unwanted[STORED_FD_LISTENER / 64 + 1];
+static int *unsent; /* by number, the descriptors that it is yet to be sent; 0: none */
 
 static const char *name_of(unsigned number, char out[NAME_SIZE])
 {
@@ -75,6 +77,8 @@ static int inherit(int fd, const char *name, struct failure *failure)
     if (listens < 0)
         return fail(failure, E_SYSTEM, "cannot examine descriptor %d: %s", fd, strerror(errno));
     if (listens) {
+        if (is_stored)
+            bit_set(stored, STORED_FD_LISTENER);
         if (listener < 0 || listener_is_ours) { /* a socket unit's listener is preferred */
             listener = fd;
             listener_is_ours = is_stored;
@@ -90,6 +94,7 @@ static int inherit(int fd, const char *name, struct failure *failure)
     if (!inherited && !(inherited = calloc(STORED_FD_NUMBERS, sizeof *inherited)))
         return fail_no_memory(failure);
     inherited[number] = fd;
+    bit_set(stored, number);
     return 0;
 }
 
@@ -123,42 +128,108 @@ void fd_store_disable(void)
 }
 
 /* Returns 0 or an errno. */
-static int add_as(const char *name, int fd)
+static int send_about(unsigned number, const char *action, int fd)
 {
-    char state[64];
-    snprintf(state, sizeof state, "FDSTORE=1\nFDPOLL=0\nFDNAME=%s", name);
-    return is_present ? systemd_notify(state, fd) : 0;
+    char name[NAME_SIZE], state[64];
+    snprintf(state, sizeof state, "%s\nFDNAME=%s", action,
+             number == STORED_FD_LISTENER ? FD_STORE_LISTENER : name_of(number, name));
+    return manager_send(state, fd);
+}
+
+/* Sends what is owed for this number, and returns 0 or an errno. A removal that fails for another
+ * reason than EAGAIN is left to the next daemon. */
+static int settle(unsigned number)
+{
+    if (bit_is_set(unwanted, number)) {
+        if (send_about(number, "FDSTOREREMOVE=1", -1) == EAGAIN)
+            return EAGAIN;
+        bit_clear(unwanted, number);
+        bit_clear(stored, number);
+    }
+    if (!unsent || !unsent[number])
+        return 0;
+    int error = send_about(number, "FDSTORE=1\nFDPOLL=0", unsent[number]);
+    if (error != EAGAIN)
+        unsent[number] = 0;
+    if (!error)
+        bit_set(stored, number);
+    return error;
+}
+
+static void settle_all(struct manager_waiter *waiter)
+{
+    list_remove(&waiter->link);
+    for (unsigned number = 0; number <= STORED_FD_LISTENER; number++) {
+        if (settle(number) == EAGAIN) {
+            manager_await(waiter);
+            return;
+        }
+    }
+}
+
+static struct manager_waiter settler = {LIST_INIT(settler.link), settle_all};
+
+static void settle_later(void)
+{
+    if (list_is_empty(&settler.link))
+        manager_await(&settler);
+}
+
+static int refuse(int error, struct failure *failure)
+{
+    if (error != EAGAIN)
+        return fail(failure, E_SYSTEM, "cannot put a descriptor in the fd store: %s",
+                    strerror(error));
+    if (!manager_is_silent_for(MANAGER_STUCK_MS))
+        return fail(failure, E_LATER, "the fd store is busy");
+    return fail(failure, E_BUSY,
+                "the fd store (systemd, or the supervisor) has read nothing for %d s",
+                MANAGER_STUCK_MS / 1000);
 }
 
 int fd_store_add(unsigned number, int fd, struct failure *failure)
 {
-    char name[NAME_SIZE];
-    int error = add_as(name_of(number, name), fd);
-    if (error)
-        return fail(failure, E_SYSTEM, "cannot put a descriptor in the fd store: %s",
-                    strerror(error));
+    if (!is_present)
+        return 0;
+    int error = settle(number);
+    if (!error && !(error = send_about(number, "FDSTORE=1\nFDPOLL=0", fd))) {
+        bit_set(stored, number);
+        return 0;
+    }
+    /* A client must be able to connect, and the next daemon can do without its journal. */
+    bool is_journal = number >= STORED_FD_JOURNALS && number <= STORED_FD_JOURNALS + UINT16_MAX;
+    if (error != EAGAIN || !(is_journal || number == STORED_FD_LISTENER) ||
+        !manager_is_silent_for(MANAGER_SLOW_MS))
+        return refuse(error, failure);
+    if (!unsent && !(unsent = calloc(STORED_FD_LISTENER + 1, sizeof *unsent)))
+        return fail_no_memory(failure);
+    unsent[number] = fd;
+    settle_later();
     return 0;
 }
 
-void fd_store_add_listener(int fd)
+int fd_store_remove_now(unsigned number, struct failure *failure)
 {
-    add_as(FD_STORE_LISTENER, fd); /* without it, the next daemon binds anew */
+    fd_store_remove(number);
+    return bit_is_set(unwanted, number) ? refuse(EAGAIN, failure) : 0;
 }
 
 void fd_store_remove(unsigned number)
 {
-    char name[NAME_SIZE], state[64];
-    snprintf(state, sizeof state, "FDSTOREREMOVE=1\nFDNAME=%s", name_of(number, name));
-    if (is_present)
-        fd_store_notify(state);
+    if (unsent)
+        unsent[number] = 0;
+    if (!is_present || !bit_is_set(stored, number))
+        return;
+    bit_set(unwanted, number);
+    if (settle(number) == EAGAIN)
+        settle_later();
 }
 
-void fd_store_wait(void)
+void fd_store_finish(void)
 {
-    /* Until the daemon is ready, no client sees anything, and READY=1 follows the descriptors. */
-    int error = is_present && is_ready ? systemd_barrier(BARRIER_MS) : 0;
-    if (error)
-        log_line("the fd store has not confirmed what it was sent: %s", strerror(error));
+    manager_set_patience(MANAGER_SLOW_MS);
+    if (!list_is_empty(&settler.link))
+        settle_all(&settler);
 }
 
 int fd_store_take(unsigned number)
@@ -189,29 +260,4 @@ void fd_store_remove_untaken(void)
         close(fd);
         fd_store_remove(number);
     }
-}
-
-void fd_store_notify(const char *state)
-{
-    systemd_notify(state, -1);
-}
-
-static void on_watchdog(uv_timer_t *timer)
-{
-    (void)timer;
-    fd_store_notify("WATCHDOG=1");
-}
-
-void fd_store_notify_ready(const char *status)
-{
-    static uv_timer_t watchdog;
-    uint64_t limit_us = systemd_watchdog_us();
-    char state[320];
-    is_ready = true;
-    snprintf(state, sizeof state, "READY=1\nSTATUS=%s", status);
-    fd_store_notify(state);
-    if (!limit_us)
-        return;
-    uv_timer_init(uv_default_loop(), &watchdog);
-    uv_timer_start(&watchdog, on_watchdog, 0, limit_us / 4000 + 1);
 }

@@ -22,6 +22,7 @@ enum {
     STORED_FD_JOURNALS = STORED_FD_TEMPLATES + 2 * 1024, /* + owner */
     STORED_FD_ENVELOPES = STORED_FD_JOURNALS + 65536,    /* + the pool's id */
     STORED_FD_NUMBERS = STORED_FD_ENVELOPES + POOL_IDS,
+    STORED_FD_LISTENER = STORED_FD_NUMBERS, /* it goes by the name FD_STORE_LISTENER */
 };
 
 /* Collects the descriptors that the process was started with. Call it before opening any. */
@@ -30,11 +31,14 @@ bool fd_store_is_present(void);
 /* Stops using an fd store that turns out not to work. */
 void fd_store_disable(void);
 
+/* Gives E_LATER while the fd store is behind, and E_BUSY once it is stuck. If it is slow, a journal
+ * or the listener is sent later instead, and so must stay open until it is removed. */
 int fd_store_add(unsigned number, int fd, struct failure *failure);
-void fd_store_add_listener(int fd);
 void fd_store_remove(unsigned number);
-/* Returns once the fd store has received everything that it was sent. */
-void fd_store_wait(void);
+/* The same, but it fails as fd_store_add() does if the fd store is yet to be told. */
+int fd_store_remove_now(unsigned number, struct failure *failure);
+/* Call this before exiting, to send what is still owed. */
+void fd_store_finish(void);
 
 /* Returns an inherited descriptor, which the caller then owns, or -1. */
 int fd_store_take(unsigned number);
@@ -43,8 +47,3 @@ int fd_store_take_listener(bool *is_ours);
 /* Returns true if the process was started with any of an earlier daemon's state. */
 bool fd_store_had_state(void);
 void fd_store_remove_untaken(void);
-
-/* Tells the service manager that the daemon is ready, and starts answering the watchdog. */
-void fd_store_notify_ready(const char *status);
-/* Sends the service manager a message. */
-void fd_store_notify(const char *state);

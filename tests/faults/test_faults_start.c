@@ -98,6 +98,7 @@ static void assert_all_survived(struct holder *holder, const struct daemon *daem
 static void restart_with_fault(struct daemon *daemon, struct trials *trials)
 {
     pid_t supervisor = daemon->program->child->pid;
+    AWAIT(procfs_state(supervisor) == 'S'); /* it has read all that it was sent */
     size_t stored = procfs_count_fds(supervisor);
     daemon_take_down(daemon);
     size_t logged = strlen(daemon_log(daemon));

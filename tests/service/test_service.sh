@@ -81,6 +81,17 @@ the_sockets_folder_outlives_a_stop() {
     as nobody poolctl --socket /run/mounted/poold.sock ping
 }
 
+a_deleted_socket_comes_back_with_its_unit_and_the_pools_stay() {
+    configure
+    local ticket
+    ticket=$(echo hello | poolctl put frames)
+    rm $SOCKET
+    systemctl kill --signal HUP poold
+    await journal_has -u poold --grep 'has been deleted; restart its socket unit'
+    systemctl restart poold.socket
+    assert_equal "$(poolctl get "$ticket")" hello
+}
+
 a_reload_reports_its_outcome() {
     configure
     systemctl start poold
@@ -177,6 +188,16 @@ the_user_units_keep_a_users_pools() {
     ((pid > 0)) && kill -KILL "$pid"
     await test ! -e "/proc/$pid"
     as nobody systemctl --user restart poold
+
+    # The manager reads what a killed daemon has sent before it acts on the kill.
+    pid=$(as nobody systemctl --user show --value --property MainPID poold)
+    systemctl kill --kill-whom main --signal STOP mine
+    as nobody poolctl create unread slot_size=64 slots=1
+    ((pid > 0)) && kill -KILL "$pid"
+    await grep -q '^State:.Z' "/proc/$pid/status"
+    systemctl kill --kill-whom main --signal CONT mine
+    as nobody poolctl stats unread
+
     as nobody mkdir -p /run/mine/config/poold
     # These have more descriptors than the default limit of 1,024.
     printf '[pool own%d]\nslot_size = 64\nslots = 1\n' {1..520} >/run/mine/config/poold/poold.conf
@@ -194,6 +215,7 @@ if [[ ${1-} == --inside && -e /run/with-systemd ]]; then
         the_units_verify_and_are_sandboxed \
         a_client_starts_it_with_the_shipped_config \
         the_sockets_folder_outlives_a_stop \
+        a_deleted_socket_comes_back_with_its_unit_and_the_pools_stay \
         a_reload_reports_its_outcome \
         a_daemon_that_cannot_start_is_not_retried \
         other_users_get_what_the_lists_give \

@@ -11,6 +11,7 @@
 #include <unistd.h>
 #include <uv.h>
 
+#include "daemon/base/background.h"
 #include "daemon/base/machine.h"
 #include "daemon/base/sink.h"
 #include "tests/fuzz/harness/daemon.h"
@@ -61,6 +62,26 @@ MOCK(int, uv_queue_work)
     return 0;
 }
 
+static void run_in_background(uv_work_t *work)
+{
+    struct background *background = work->data;
+    background->run(background);
+}
+
+static void end_in_background(uv_work_t *work, int status)
+{
+    struct background *background = work->data;
+    free(work);
+    background->done(background);
+}
+
+MOCK(int, background_start)(struct background *background, struct failure *failure)
+{
+    uv_work_t *work = malloc(sizeof *work);
+    work->data = background;
+    return __wrap_uv_queue_work(&loop, work, run_in_background, end_in_background);
+}
+
 /* The daemon blocks no signal here, so that the fuzzer can still be interrupted. */
 MOCK(int, sigprocmask)(int how, const sigset_t *set, sigset_t *old)
 {
@@ -72,7 +93,8 @@ MOCK(uint64_t, machine_random)(void)
     return random_state = random_state * 6364136223846793005u + 1442695040888963407u;
 }
 
-MOCK(int, machine_check_memory)(uint64_t bytes, const char *what, struct failure *failure)
+MOCK(int, machine_check_memory)
+(uint64_t bytes, uint64_t held, const char *what, struct failure *failure)
 {
     return bytes > MOST_COMMIT ? fail(failure, E_SYSTEM, "%s needs too much memory", what) : 0;
 }

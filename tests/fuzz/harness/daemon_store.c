@@ -38,11 +38,6 @@ MOCK(int, systemd_notify)(const char *state, int fd)
     return 0;
 }
 
-MOCK(int, systemd_barrier)(int timeout_ms)
-{
-    return 0;
-}
-
 MOCK(int, systemd_take_fds)(const char **names)
 {
     static char list[COUNT_OF(stored) * (sizeof stored->name + 1)];
