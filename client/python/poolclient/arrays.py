@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections import abc
 from typing import TYPE_CHECKING, Any, Callable, Generic, Iterable, Mapping, SupportsIndex, TypeVar
 
 from . import _core
@@ -46,7 +47,7 @@ def describe(name: str, shape: Shape, dtype: DTypeLike) -> _core._Description:
     import numpy
     given = numpy.dtype(dtype)
     if not isinstance(shape, tuple):
-        shape = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+        shape = tuple(shape) if isinstance(shape, abc.Iterable) else (shape,)
     return name, _text_of(given), given.itemsize, shape
 
 
@@ -80,16 +81,17 @@ def _with_numpy() -> Any:
     return conversion, lent
 
 
-def put(sources: ArrayLike | Mapping[str, ArrayLike], acquire: Callable[[int], Slot]) -> Slot:
+def put(sources: ArrayLike | Mapping[str, ArrayLike], acquire: Callable[[int], Slot],
+        site: _core._Site | None = None) -> Slot:
     """Copies arrays into a slot from `acquire`, which is told how many bytes they need."""
     conversion, _ = _with_numpy()
-    named = sources if isinstance(sources, Mapping) else {"": sources}
+    named = sources if isinstance(sources, abc.Mapping) else {"": sources}
     originals = {name: conversion.to_array(source) for name, source in named.items()}
     layout = tuple(describe(name, array.shape, array.dtype) for name, array in originals.items())
     slot = acquire(_core._arrays_size(layout))
     try:
         slot._write_arrays(layout)
-        for name, copy in read(slot).items():
+        for name, copy in read(slot, site).items():
             copy[...] = originals[name]
     except BaseException:
         slot.release()
@@ -101,9 +103,10 @@ class Loan(Generic[Lent]):
     """Arrays for a `with` block. After it they are still views, but no longer keep the slot from
     being handed on, which empties them."""
 
-    def __init__(self, slot: Slot, pick: Callable[[dict[str, Array]], Lent]) -> None:
-        self._site = _core.here()
-        found = read(slot, self._site, _with_numpy()[1].SlotArray)
+    def __init__(self, slot: Slot, pick: Callable[[dict[str, Array]], Lent],
+                 site: _core._Site | None) -> None:
+        self._site, self._classes = site, _with_numpy()[1]
+        found = read(slot, site, self._classes.SlotArray)
         self._open: tuple[Slot, list[Array], Lent] | None = slot, list(found.values()), pick(found)
 
     def __enter__(self) -> Lent:
@@ -115,4 +118,4 @@ class Loan(Generic[Lent]):
         if self._open is not None:
             (slot, arrays, _), self._open = self._open, None
             for array in arrays:
-                slot._lend(array, self._site, _with_numpy()[1].HandedOnArray)
+                slot._lend(array, self._site, self._classes.HandedOnArray)

@@ -111,13 +111,10 @@ class Sender(Channel):
 
     def _send_copy(self, source: ArrayLike | Mapping[str, ArrayLike], pool: Pool | None,
                    tag: int | None, timeout: float | None) -> None:
-        deadline = waiting.Deadline(timeout)
-        if pool:
-            slot = pool.put(source, timeout)
-        else:
-            slot = arrays.put(source, lambda size: self.client.acquire(size, timeout))
-        with slot:
-            self.send(slot, None, tag, deadline.timeout())
+        deadline, site = waiting.Deadline(timeout), _core.here()
+        with arrays.put(source, lambda size: pool.acquire(timeout, None, site) if pool
+                        else self.client.acquire(size, timeout, site), site) as slot:
+            self.send(slot, None, tag, deadline.timeout(), site)
 
     def send_object(self, thing: object, pool: Pool | None = None, tag: int | None = None,
                     timeout: float | None = None) -> None:

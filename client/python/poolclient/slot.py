@@ -21,7 +21,7 @@ class Slot(_core._Slot):
         """For `with`: a new array in the slot, or without a shape, the one that it has."""
         if shape is not None:
             self._write_arrays((arrays.describe("", shape, dtype),))
-        return arrays.Loan(self, arrays.only)
+        return arrays.Loan(self, arrays.only, _core.here())
 
     def arrays(self, layout: Mapping[str, tuple[Shape, DTypeLike]] | None = None
                ) -> Loan[dict[str, Array]]:
@@ -29,7 +29,7 @@ class Slot(_core._Slot):
         if layout is not None:
             self._write_arrays(tuple(arrays.describe(name, shape, dtype)
                                      for name, (shape, dtype) in layout.items()))
-        return arrays.Loan(self, dict)
+        return arrays.Loan(self, dict, _core.here())
 
     def read_array(self) -> Array:
         """The slot's one array, as a view that keeps the slot held for as long as it lives."""

@@ -20,6 +20,8 @@ enum {
 };
 
 static PyObject *ndarray, *lent_type;
+/* Making these at each hand-off would cost more than the send. */
+static PyObject *base_name, *dtype_name, *class_name, *setstate_name, *setflags_name, *no_items;
 
 /* A buffer would refer only to the loan, so it is taken from an array that has the loan's base. */
 static int lent_export(PyObject *lent, Py_buffer *buffer, int flags)
@@ -39,7 +41,13 @@ static PyType_Spec lent_spec = {
 
 PyObject *loan_make_type(PyObject *Py_UNUSED(module), PyObject *base)
 {
-    if (!lent_type && (lent_type = PyType_FromSpecWithBases(&lent_spec, base)))
+    if (!lent_type && (base_name = PyUnicode_InternFromString("base")) &&
+        (dtype_name = PyUnicode_InternFromString("dtype")) &&
+        (class_name = PyUnicode_InternFromString("__class__")) &&
+        (setstate_name = PyUnicode_InternFromString("__setstate__")) &&
+        (setflags_name = PyUnicode_InternFromString("setflags")) &&
+        (no_items = Py_BuildValue("(i)", 0)) &&
+        (lent_type = PyType_FromSpecWithBases(&lent_spec, base)))
         ndarray = Py_NewRef(base);
     return Py_XNewRef(lent_type);
 }
@@ -48,7 +56,7 @@ static bool is_lent(PyObject *array)
 {
     PyObject *base = NULL;
     if (lent_type && PyObject_TypeCheck(array, (PyTypeObject *)lent_type))
-        base = PyObject_GetAttrString(array, "base");
+        base = PyObject_GetAttr(array, base_name);
     bool is_as_expected = base && base == ((struct numpy_array *)array)->base;
     Py_XDECREF(base);
     return is_as_expected;
@@ -120,12 +128,14 @@ static bool succeeded(PyObject *result)
 /* No Python code runs in here, so no signal handler can leave it half done. */
 static bool empty(PyObject *array, PyObject *emptied_class)
 {
-    PyObject *dtype = PyObject_GetAttrString(array, "dtype");
-    return dtype &&
-           succeeded(PyObject_CallMethod(array, "__setstate__", "((i(i)NOy))", 1, 0, dtype,
-                                         Py_False, "")) &&
-           succeeded(PyObject_CallMethod(array, "setflags", "O", Py_False)) &&
-           PyObject_SetAttrString(array, "__class__", emptied_class) == 0;
+    PyObject *state =
+        Py_BuildValue("(iONOy)", 1, no_items, PyObject_GetAttr(array, dtype_name), Py_False, "");
+    bool is_done = state &&
+                   succeeded(PyObject_CallMethodObjArgs(array, setstate_name, state, NULL)) &&
+                   succeeded(PyObject_CallMethodObjArgs(array, setflags_name, Py_False, NULL)) &&
+                   PyObject_SetAttr(array, class_name, emptied_class) == 0;
+    Py_XDECREF(state);
+    return is_done;
 }
 
 void loans_end(struct slot *slot)
