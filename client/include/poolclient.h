@@ -462,6 +462,27 @@ int poold_offer(poold_client *client, poold_handle handle, size_t length, poold_
 /* Offers a slot, taking the length and the tag from `slot`. */
 int poold_offer_slot(poold_client *client, const poold_slot *slot, poold_handle *ticket);
 
+/* This names a client or a process that tickets can be tied to. It may be passed to any process. */
+typedef uint64_t poold_keeper;
+
+enum {
+    /* This keeper lasts until the client's slots would be reclaimed. */
+    POOLD_THIS_CLIENT = 0,
+    /* This one lasts until the process that connected ends, whether or not it is a client then. */
+    POOLD_THIS_PROCESS = 1,
+    /* This one lasts until that process's present parent ends. */
+    POOLD_PARENT_PROCESS = 2
+};
+
+/* Gives the keeper that `who` stands for. It gives POOLD_E_NOT_FOUND for a process that the daemon
+ * cannot see, as in another pid namespace. */
+int poold_get_keeper(poold_client *client, int who, poold_keeper *out);
+
+/* Offers a slot like poold_offer_slot(), but with no time limit: the ticket lasts for as long as
+ * its keeper does. If it is unclaimed by then, the slot is released, and that is no leak. */
+int poold_offer_tied(poold_client *client, const poold_slot *slot, poold_keeper keeper,
+                     poold_handle *ticket);
+
 /* Takes the slot behind a ticket. It gives POOLD_E_STALE if the ticket has been claimed, and
  * POOLD_E_REVOKED if it has expired. Neither is a misuse, since claimants may race. */
 int poold_claim(poold_client *client, poold_handle ticket, poold_slot *out);
@@ -473,6 +494,11 @@ int poold_withdraw(poold_client *client, poold_handle ticket, poold_slot *out);
  * readers, up to 1,024. slot->handle becomes this client's own reference. A reader may share, offer
  * or send its reference, and the slot is free once every reference has gone. */
 int poold_share(poold_client *client, poold_slot *slot, poold_handle *tickets, size_t count);
+
+/* Makes this client one more reader of a shared slot, with no ticket. `shared` is the handle that
+ * the slot had before its first poold_share(), which must have returned. It gives POOLD_E_STALE
+ * once every reference has gone, which is no misuse. */
+int poold_join(poold_client *client, poold_handle shared, poold_slot *out);
 
 /* Returns 1 if the handle is a reference to a shared slot, which must not be written; otherwise 0,
  * or an error. Such a write raises SIGSEGV in a client that has had no slot of that pool to itself
@@ -494,9 +520,14 @@ int poold_claim_at(poold_client *client, poold_handle ticket, poold_slot *out, p
 int poold_withdraw_at(poold_client *client, poold_handle ticket, poold_slot *out, poold_site *site);
 int poold_share_at(poold_client *client, poold_slot *slot, poold_handle *tickets, size_t count,
                    poold_site *site);
+int poold_offer_tied_at(poold_client *client, const poold_slot *slot, poold_keeper keeper,
+                        poold_handle *ticket, poold_site *site);
+int poold_join_at(poold_client *client, poold_handle shared, poold_slot *out, poold_site *site);
 #define poold_take_over(...) poold_take_over_at(__VA_ARGS__, POOLD_HERE)
 #define poold_offer(...) poold_offer_at(__VA_ARGS__, POOLD_HERE)
 #define poold_offer_slot(...) poold_offer_slot_at(__VA_ARGS__, POOLD_HERE)
+#define poold_offer_tied(...) poold_offer_tied_at(__VA_ARGS__, POOLD_HERE)
+#define poold_join(...) poold_join_at(__VA_ARGS__, POOLD_HERE)
 #define poold_claim(...) poold_claim_at(__VA_ARGS__, POOLD_HERE)
 #define poold_withdraw(...) poold_withdraw_at(__VA_ARGS__, POOLD_HERE)
 #define poold_share(...) poold_share_at(__VA_ARGS__, POOLD_HERE)

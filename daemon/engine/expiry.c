@@ -7,6 +7,7 @@
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/scan.h"
 #include "daemon/model/attachment.h"
+#include "daemon/model/keeper.h"
 #include "daemon/model/owners.h"
 #include "daemon/model/publish.h"
 #include "proto/base/clock.h"
@@ -15,10 +16,13 @@
 #include "proto/ledger/release.h"
 
 #define CHUNK (UINT32_C(1) << DUE_SHIFT)
+#define KEEPER_COST 1024 /* of looking for a keeper, in records */
 
 struct expiry {
     struct scan scan;
     int64_t now;
+    uint64_t keeper; /* the one that was looked for last */
+    bool keeper_has_gone;
 };
 
 bool expiry_revoke(struct pool *pool, uint32_t index, uint64_t word, enum daemon_reason reason,
@@ -79,11 +83,31 @@ static void visit(struct scan *scan, struct pool *pool, uint32_t index, uint64_t
         skip_to_due_chunk(scan, pool);
 }
 
+/* A ticket that ends with its keeper is no leak: that is what it was tied for. */
+static void check_keeper(struct expiry *expiry, struct pool *pool, uint32_t index, uint64_t word,
+                         uint64_t keeper)
+{
+    if (keeper != expiry->keeper) {
+        expiry->keeper = keeper;
+        expiry->keeper_has_gone = keeper_has_gone(keeper);
+        expiry->scan.budget -= KEEPER_COST;
+    }
+    struct ledger_context daemon = pool_context(pool, NULL, REASON_EXPIRED);
+    if (!expiry->keeper_has_gone || !slot_take_back(&daemon, index, word, NO_DELAY))
+        deadline_announce(&pool->ledger, index, expiry->now + KEEPER_CHECK_MS);
+}
+
 static bool expire(struct scan *scan, struct pool *pool, uint32_t index, uint64_t word)
 {
     if (!word_has_deadline(word))
         return false;
-    int64_t now = container_of(scan, struct expiry, scan)->now;
+    struct expiry *expiry = container_of(scan, struct expiry, scan);
+    uint64_t keeper = slot_keeper(&pool->ledger, index, word);
+    if (keeper) {
+        check_keeper(expiry, pool, index, word, keeper);
+        return false;
+    }
+    int64_t now = expiry->now;
     int64_t later = slot_claim_deadline(&pool->ledger, index, word, now);
     if (!later) {
         struct ledger_context daemon = pool_context(pool, NULL, REASON_EXPIRED);

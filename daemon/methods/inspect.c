@@ -14,6 +14,7 @@
 #include "proto/base/clock.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/classify.h"
+#include "proto/ledger/deadline.h"
 
 #define PAGE_SLOTS 1000
 #define PAGE_BYTES (UINT32_C(1) << 20)
@@ -41,6 +42,12 @@ static void put_state(struct writer *writer, const struct pool *pool, uint32_t i
     put_bool(writer, "kept", word_state(word) == SLOT_HELD && word & FLAG_KEPT);
     if (word_state(word) > SLOT_FREE)
         put_uint(writer, "age_ms", (uint64_t)slot_age(ledger, index, word, clock_tick()) * TICK_MS);
+    uint64_t keeper = slot_keeper(ledger, index, word);
+    if (keeper) {
+        put_map(writer, "keeper");
+        put_uint(writer, keeper & KEEPER_PROCESS ? "pid" : "client_id", keeper_number(keeper));
+        put_end(writer);
+    }
     if (word_state(word) == SLOT_PART)
         put_decimal(writer, "parent", load_relaxed(&ledger->cold_records[index].parent));
     if (!(attributes & ATTRIBUTE_TEMPLATE))

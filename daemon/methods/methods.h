@@ -21,6 +21,8 @@ enum {
     X(offer, AFTER_HELLO)                                              \
     X(claim, AFTER_HELLO)                                              \
     X(share, AFTER_HELLO)                                              \
+    X(join, AFTER_HELLO)                                               \
+    X(keeper, AFTER_HELLO)                                             \
     X(take_over, AFTER_HELLO)                                          \
     X(latest, AFTER_HELLO)                                             \
     X(call_cancel, AFTER_HELLO)                                        \

@@ -1,5 +1,6 @@
-/* Serves `offer`, `claim` and `share`, which hand slots off by tickets. */
+/* Serves `offer`, `keeper`, `claim`, `share` and `join`, which hand slots off by tickets. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "daemon/audit/findings.h"
 #include "daemon/engine/grant.h"
@@ -9,6 +10,8 @@
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/model/handle.h"
+#include "daemon/model/keeper.h"
+#include "proto/ledger/keeper.h"
 #include "proto/ledger/share.h"
 
 int method_offer(struct call *call)
@@ -17,6 +20,7 @@ int method_offer(struct call *call)
     uint16_t site = sites_from_request(&call->client->sites, call->args);
     struct ledger_context context;
     uint64_t ticket = ticket_flip(message.handle);
+    uint64_t keeper = get_uint(call->args, "keeper", KEEPER_MARK, 2 * KEEPER_MARK - 1, NO_KEEPER);
     struct intent *intent = call_begin_intent(call, 0);
     if (!intent)
         return call->failure->code;
@@ -24,7 +28,7 @@ int method_offer(struct call *call)
         int error = handoff_context(call->client, message.handle, site, &context);
         if (!error) {
             intent_begin_giving(intent, STEP_OFFER, &context, &message);
-            error = slot_offer(&context, &message, &ticket);
+            error = slot_offer_tied(&context, &message, keeper, &ticket);
         }
         if (handoff_finish(call->client, intent, message.handle, error))
             return fail_for_message(call->failure, error, &message);
@@ -32,6 +36,22 @@ int method_offer(struct call *call)
     put_uint(call->result, "ticket", ticket);
     put_damage(call->result, call->client);
     return 0;
+}
+
+int method_keeper(struct call *call)
+{
+    char who[16] = "client";
+    uint64_t keeper = keeper_of_client(call->client->id);
+    get_text(call->args, "who", who, sizeof who);
+    if (call->failure->code)
+        return call->failure->code;
+    bool of_parent = strcmp(who, "parent") == 0;
+    if (of_parent || strcmp(who, "process") == 0)
+        keeper_for_process(call->client, of_parent, &keeper, call->failure);
+    else if (strcmp(who, "client") != 0)
+        fail(call->failure, E_INVALID, "\"who\" must be client, process or parent");
+    put_uint(call->result, "keeper", keeper);
+    return call->failure->code;
 }
 
 static int fail_for_ticket(struct failure *failure, int error, uint64_t ticket)
@@ -117,5 +137,35 @@ int method_share(struct call *call)
         put_uint(call->result, NULL, ticket_flip(intent->handles[i]));
     put_end(call->result);
     put_damage(call->result, call->client);
+    return 0;
+}
+
+static int join(struct call *call, uint64_t shared, uint16_t site)
+{
+    struct pool *pool = pool_of_handle(shared);
+    if (!pool || pool->removed || !slot_is_shared_as(&pool->ledger, shared))
+        return fail(call->failure, E_STALE, NOT_SHARED_TEXT);
+    if (handoff_unopened_pool(call->client, pool, shared))
+        return call_fail_for_unopened(call, pool);
+
+    struct ledger_context context = pool_context(pool, call->client, site);
+    uint64_t sent = atomic_load(&handle_record(&pool->ledger, shared)->message);
+    struct slot_message message = {.handle = shared, .length = message_length(&pool->ledger, sent)};
+    intent_begin_joining(call->intent, &context, &message);
+    int error = slot_join(&context, shared, &message);
+    intent_end_step(call->intent, !error);
+    if (error == E_STALE)
+        return fail(call->failure, E_STALE, NOT_SHARED_TEXT);
+    return error ? fail_for_message(call->failure, error, &message) : 0;
+}
+
+int method_join(struct call *call)
+{
+    uint64_t shared = as_handle(get_object(call->args, "handle"), "handle", call->failure);
+    uint16_t site = sites_from_request(&call->client->sites, call->args);
+    const struct intent *intent = call_begin_intent(call, 1);
+    if (!intent || (!intent->done && join(call, shared, site)))
+        return call->failure->code;
+    grant_put_slots(call->result, intent->handles, 1, true, false);
     return 0;
 }

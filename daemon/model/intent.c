@@ -130,6 +130,14 @@ void intent_begin_taking(struct intent *intent, const struct ledger_context *con
         begin_step(intent, STEP_ARRIVAL, context);
 }
 
+void intent_begin_joining(struct intent *intent, const struct ledger_context *context,
+                          const struct slot_message *shared)
+{
+    intent->handle = shared->handle;
+    intent->length = shared->length;
+    begin_step(intent, STEP_JOIN, context);
+}
+
 void intent_keep_envelope(struct intent *intent, const struct envelope *envelope)
 {
     intent->has_envelope = intent_capacity(intent) >= INTENT_HANDLES_WITH_ENVELOPE;

@@ -17,6 +17,7 @@ enum intent_step {
     STEP_SHARE,
     STEP_SEND,
     STEP_ARRIVAL,
+    STEP_JOIN,
 };
 
 struct intent {
@@ -72,6 +73,9 @@ void intent_begin_giving(struct intent *intent, enum intent_step step,
 /* Begins a step that takes the slot in transit at this index. Call it before the swap. */
 void intent_begin_taking(struct intent *intent, const struct ledger_context *context,
                          uint32_t index);
+/* Begins a step that joins the readers of a shared slot. */
+void intent_begin_joining(struct intent *intent, const struct ledger_context *context,
+                          const struct slot_message *shared);
 /* Keeps the envelope of the broadcast that is about to begin. The second returns it, or NULL. */
 void intent_keep_envelope(struct intent *intent, const struct envelope *envelope);
 const struct envelope *intent_envelope(const struct intent *intent);

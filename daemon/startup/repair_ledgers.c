@@ -139,7 +139,9 @@ static void settle_step(const struct step *step)
     if (intent->step == STEP_ARRIVAL) {
         if (is_held(step, intent->handle))
             finish_arrival(step);
-    } else if (intent->references && intent->step == STEP_SHARE) {
+    } else if (intent->step == STEP_JOIN && !intent->references) {
+        return; /* a reference that it had taken still names the daemon, and is released */
+    } else if (intent->references && (intent->step == STEP_SHARE || intent->step == STEP_JOIN)) {
         finish_share(step);
     } else if (intent->references && step->channel) {
         finish_broadcast(step);

@@ -40,15 +40,35 @@ static void announce(const struct ledger_context *context, uint32_t index, int64
         context->hooks->notify_daemon(context);
 }
 
-void slot_set_aside(const struct ledger_context *context, uint32_t index, uint64_t busy,
-                    unsigned state, uint32_t delay_ms)
+static void set_aside(const struct ledger_context *context, uint32_t index, uint64_t busy,
+                      unsigned state, int64_t deadline)
 {
     const struct ledger *ledger = context->ledger;
-    int64_t deadline = time_after(ledger, delay_ms);
     atomic_store(&ledger->cold_records[index].deadline, stamp(busy, deadline));
     context_leave_slot(context, index);
     ledger_swap(ledger, index, busy, word_with(busy, OWNER_NONE, state | (busy & WORD_FLAGS)));
+}
+
+void slot_set_aside(const struct ledger_context *context, uint32_t index, uint64_t busy,
+                    unsigned state, uint32_t delay_ms)
+{
+    int64_t deadline = time_after(context->ledger, delay_ms);
+    set_aside(context, index, busy, state, deadline);
     announce(context, index, deadline);
+}
+
+void slot_tie(const struct ledger_context *context, uint32_t index, uint64_t busy, uint64_t keeper)
+{
+    set_aside(context, index, busy, SLOT_OFFERED, (int64_t)keeper);
+    announce(context, index, time_after(context->ledger, KEEPER_CHECK_MS));
+}
+
+uint64_t slot_keeper(const struct ledger *ledger, uint32_t index, uint64_t word)
+{
+    if (word_state(word) != SLOT_OFFERED)
+        return NO_KEEPER;
+    uint64_t keeper = atomic_load(&ledger->cold_records[index].deadline) & TIME_MASK;
+    return keeper_is_valid(keeper) && ledger_word(ledger, index) == word ? keeper : NO_KEEPER;
 }
 
 int slot_set_lifetime(const struct ledger_context *context, uint64_t handle, int ttl_ms)

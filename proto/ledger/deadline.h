@@ -10,12 +10,17 @@
 #pragma once
 
 #include "proto/ledger/context.h"
+#include "proto/ledger/keeper.h"
 
 #define DUE_NOW 1 /* a time that has passed; 0 would mean that nothing is due */
 
 /* Moves a BUSY slot to DELAYED, QUARANTINED or OFFERED, for `delay_ms`. */
 void slot_set_aside(const struct ledger_context *context, uint32_t index, uint64_t busy,
                     unsigned state, uint32_t delay_ms);
+/* Moves a BUSY slot to OFFERED, for as long as `keeper` is there. */
+void slot_tie(const struct ledger_context *context, uint32_t index, uint64_t busy, uint64_t keeper);
+/* Returns the keeper of a slot that is on offer, or NO_KEEPER. */
+uint64_t slot_keeper(const struct ledger *ledger, uint32_t index, uint64_t word);
 /* Restarts a held slot's lifetime, with the pool's if `ttl_ms` is 0. Fails like slot_verify(), and
  * with E_INVALID if there is no lifetime to give. */
 int slot_set_lifetime(const struct ledger_context *context, uint64_t handle, int ttl_ms);

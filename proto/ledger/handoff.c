@@ -102,18 +102,27 @@ struct slot_message slot_message(const struct ledger *ledger, uint32_t index, ui
                                  .tag = arrived ? load_relaxed(&record->tag) : 0};
 }
 
-int slot_offer(const struct ledger_context *context, const struct slot_message *message,
-               uint64_t *ticket)
+int slot_offer_tied(const struct ledger_context *context, const struct slot_message *message,
+                    uint64_t keeper, uint64_t *ticket)
 {
     struct handoff handoff;
     int error = slot_begin_handoff(context, message, SLOT_BUSY, &handoff);
     if (error)
         return error;
     uint32_t ttl_ms = load_relaxed(&context->ledger->header->offer_ttl_ms);
-    slot_set_aside(context, handoff.index, handoff.word, SLOT_OFFERED,
-                   ttl_ms ? ttl_ms : UINT32_MAX);
+    if (keeper)
+        slot_tie(context, handoff.index, handoff.word, keeper);
+    else
+        slot_set_aside(context, handoff.index, handoff.word, SLOT_OFFERED,
+                       ttl_ms ? ttl_ms : UINT32_MAX);
     *ticket = ticket_flip(message->handle);
     return 0;
+}
+
+int slot_offer(const struct ledger_context *context, const struct slot_message *message,
+               uint64_t *ticket)
+{
+    return slot_offer_tied(context, message, NO_KEEPER, ticket);
 }
 
 static int classify_offer(const struct ledger *ledger, uint64_t ticket, uint64_t *word)
@@ -141,7 +150,8 @@ const char *ticket_error_text(int error)
     case E_STALE:
         return "the ticket has been claimed or withdrawn already, or expired long ago";
     case E_REVOKED:
-        return "nobody claimed the ticket within the pool's offer_ttl, or an operator took it back";
+        return "nobody claimed the ticket within the pool's offer_ttl, or its keeper has gone, or "
+               "an operator took it back";
     case E_NOT_OWNER:
         return "only the client that made an offer can withdraw it";
     case E_INVALID:

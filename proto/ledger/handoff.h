@@ -108,6 +108,9 @@ struct slot_message slot_message(const struct ledger *ledger, uint32_t index, ui
 
 int slot_offer(const struct ledger_context *context, const struct slot_message *message,
                uint64_t *ticket);
+/* Offers a slot for as long as `keeper` is there, or with NO_KEEPER, for the pool's offer_ttl. */
+int slot_offer_tied(const struct ledger_context *context, const struct slot_message *message,
+                    uint64_t keeper, uint64_t *ticket);
 /* Returns 0 if the ticket is on offer, or else the reason why it cannot be claimed. */
 int ticket_classify(const struct ledger *ledger, uint64_t ticket);
 const char *ticket_error_text(int error);

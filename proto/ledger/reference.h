@@ -7,8 +7,8 @@
  *
  * The count goes up before a reference names the parent, and down after it has ceased to. So a
  * crash leaves it too high, never too low, and whoever brings it to 0 frees the parent. The daemon
- * frees a parent that it finds without references while this word stands still. Only a holder adds
- * references, and it moves `changes` once they name the parent. */
+ * frees a parent that it finds without references while this word stands still. Whoever adds
+ * references moves `changes` once they name the parent. */
 #pragma once
 
 #include "proto/ledger/ledger.h"

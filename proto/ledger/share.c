@@ -123,13 +123,20 @@ static int share_first(const struct ledger_context *context, const struct slot_m
     return 0;
 }
 
+/* Returns the word of the slot that was shared under this handle, or 0 if it no longer is. */
+static uint64_t shared_word(const struct ledger *ledger, uint64_t shared)
+{
+    uint32_t index = handle_index(ledger, shared);
+    uint64_t word = index < atomic_load(&ledger->bound) ? ledger_word(ledger, index) : 0;
+    return word_state(word) == SLOT_SHARED && handle_make(ledger, index, word) == shared ? word : 0;
+}
+
 static int add_readers(const struct ledger *ledger, const struct reference_fields *fields,
                        const uint64_t *references, size_t count)
 {
     uint32_t parent = handle_index(ledger, fields->parent);
-    uint64_t word = parent < atomic_load(&ledger->bound) ? ledger_word(ledger, parent) : 0;
-    if (word_state(word) != SLOT_SHARED || handle_make(ledger, parent, word) != fields->parent ||
-        readers_add(ledger, parent, word, (int64_t)count) < 0)
+    uint64_t word = shared_word(ledger, fields->parent);
+    if (!word || readers_add(ledger, parent, word, (int64_t)count) < 0)
         return E_REVOKED;
     attach(ledger, fields, references, count);
     /* Adding 0 moves `changes`. A scan that missed these references has either freed the parent
@@ -186,11 +193,12 @@ int slot_share(const struct ledger_context *context, const struct slot_message *
     return error;
 }
 
-int reference_copy(const struct ledger_context *context, uint32_t index, uint64_t *copy)
+/* Adds a reference to `parent`, with the length, tag and provenance that `record` has. */
+static int add_reader_like(const struct ledger_context *context, uint64_t parent,
+                           const struct record *record, uint64_t *copy)
 {
     const struct ledger *ledger = context->ledger;
-    const struct record *record = &ledger->records[index];
-    struct reference_fields fields = {atomic_load(&ledger->cold_records[index].parent),
+    struct reference_fields fields = {parent,
                                       message_length(ledger, atomic_load(&record->message)),
                                       atomic_load(&record->tag),
                                       provenance_of(atomic_load(&record->provenance))};
@@ -202,6 +210,36 @@ int reference_copy(const struct ledger_context *context, uint32_t index, uint64_
     else
         give_references(context, copy, 1);
     return error;
+}
+
+int reference_copy(const struct ledger_context *context, uint32_t index, uint64_t *copy)
+{
+    const struct ledger *ledger = context->ledger;
+    return add_reader_like(context, atomic_load(&ledger->cold_records[index].parent),
+                           &ledger->records[index], copy);
+}
+
+bool slot_is_shared_as(const struct ledger *ledger, uint64_t shared)
+{
+    return shared_word(ledger, shared);
+}
+
+int slot_join(const struct ledger_context *context, uint64_t shared, struct slot_message *out)
+{
+    const struct ledger *ledger = context->ledger;
+    uint64_t reference = 0;
+    if (!slot_is_shared_as(ledger, shared))
+        return E_STALE;
+    /* The slot's record stands still while it is shared, which add_readers() checks again. */
+    int error = add_reader_like(context, shared, handle_record(ledger, shared), &reference);
+    if (error)
+        return error == E_REVOKED ? E_STALE : error;
+    if (load_relaxed(&ledger->header->features) & FEATURE_TTL)
+        slot_set_lifetime(context, reference, 0);
+    uint32_t index = handle_index(ledger, reference);
+    *out = slot_message(ledger, index, ledger_word(ledger, index));
+    out->handle = reference; /* a dead one, if the operator has revoked it */
+    return 0;
 }
 
 uint64_t reference_offer(const struct ledger_context *context, uint64_t reference, uint64_t length)

@@ -19,3 +19,10 @@ int slot_share_by_tickets(const struct ledger_context *context, const struct slo
                           uint64_t *own, uint64_t *tickets, size_t count);
 /* Offers one new reference, as the last step of slot_share_by_tickets(). Returns the ticket. */
 uint64_t reference_offer(const struct ledger_context *context, uint64_t reference, uint64_t length);
+/* Gives the context's owner a new reference to the slot that was shared under the handle `shared`.
+ * Fails with E_STALE unless that is still shared, and with E_EXHAUSTED like slot_share(). */
+int slot_join(const struct ledger_context *context, uint64_t shared, struct slot_message *out);
+/* Returns true if the slot that was shared under this handle still is. */
+bool slot_is_shared_as(const struct ledger *ledger, uint64_t shared);
+
+#define NOT_SHARED_TEXT "no slot is shared under that handle: its last reader may have gone"

@@ -20,7 +20,7 @@ enum slot_state {
     SLOT_QUARANTINED, /* released, and out of use until the deadline */
     SLOT_REVOKED,     /* taken back, but the owner may still be touching it */
     SLOT_PART,        /* the owner's, through the parent of an assembly */
-    SLOT_OFFERED,     /* waits for a claim until the deadline */
+    SLOT_OFFERED,     /* waits for a claim until the deadline, or its keeper's end */
     SLOT_SENDING,     /* in a channel if its cell says so, and otherwise still the owner's */
     SLOT_QUEUED,      /* in a channel, and its sender has gone */
     SLOT_SHARED,      /* read through references, and free once there are none */

@@ -82,6 +82,8 @@ static const struct row {
     {"claim", .code = "not_open"},
     {"claim", "not_open", .more = "'withdraw':true"},
     {"share", .code = "not_owner"},
+    {"join", .code = "stale"},
+    {.method = "keeper"},
     {"assemble", "denied", .more = "'slots':[{'pool':'frames'}]"},
     {"renew", "not_owner", .more = "'ttl_ms':5"},
     {"keep", .code = "not_owner"},

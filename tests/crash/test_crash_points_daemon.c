@@ -119,6 +119,28 @@ static void become_reader(void)
     assert_ok(poold_share(subject->client, &subject->slots[0], tickets, 0));
 }
 
+static poold_handle shared;
+
+static void share_with_nobody(void)
+{
+    hold_one();
+    shared = subject->slots[0].handle;
+    assert_ok(poold_share(subject->client, &subject->slots[0], tickets, 0));
+}
+
+static void join(void)
+{
+    assert_ok(poold_join(peer->client, shared, client_next_slot(peer)));
+    accept_tagged(peer);
+}
+
+static void offer_tied(void)
+{
+    poold_keeper keeper = 0;
+    assert_ok(poold_get_keeper(peer->client, POOLD_THIS_CLIENT, &keeper));
+    assert_ok(poold_offer_tied(subject->client, client_give_up(subject, 1), keeper, &tickets[0]));
+}
+
 static poold_channel *open_channel(struct test_client *user, int role, int mode)
 {
     poold_channel *channel = NULL;
@@ -350,6 +372,8 @@ static const struct scenario scenarios[] = {
     {"claim", hold_and_offer, claim, .in_use = 1, .kills_successor = true},
     {"share", hold_one, share, claim_both, .in_use = 1, .kills_successor = true},
     {"a reader's share", become_reader, share, claim_both, .in_use = 1},
+    {"a tied offer", hold_one, offer_tied, claim, .in_use = 1, .setting = "offer_ttl = 1ms"},
+    {"join", share_with_nobody, join, .in_use = 1, .kills_successor = true},
     {"send", hold_for_queue, send_all, receive_batch, .in_use = BATCH, .kills_successor = true},
     {"receive", fill_queue, receive_batch, .in_use = BATCH, .kills_successor = true},
     {"a subscriber's receive", fill_broadcast, receive_copies, .in_use = 1},

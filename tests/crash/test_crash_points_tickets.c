@@ -1,5 +1,6 @@
-/* A client is halted at each point of an offer, a claim or a share. Beyond what client_harness.h
- * requires, a ticket is claimed at most once, and the bytes that a reader sees do not change. */
+/* A client is halted at each point of an offer, a claim, a share or a join. Beyond what
+ * client_harness.h requires, a ticket is claimed at most once, and the bytes that a reader sees do
+ * not change. */
 #include <sys/mman.h>
 
 #include "tests/crash/support/client_harness.h"
@@ -18,6 +19,8 @@ static struct results {
     int claims[TICKETS];
 } * results;
 
+static poold_handle shared; /* the handle under which the rival shared its slot */
+static poold_keeper keeper;
 static poold_slot reading;               /* the rival's own reference, if it has one */
 static poold_handle others[TICKETS + 1]; /* the rival's tickets for another slot */
 
@@ -54,6 +57,29 @@ static void offer(void)
         trial.subject.count = 0;
         results->is_published[0] = true;
     }
+}
+
+static void hold_as_keeper(void)
+{
+    hold();
+    assert_ok(poold_get_keeper(CLIENT, POOLD_THIS_CLIENT, &keeper));
+}
+
+/* The ticket ends with the subject, so it is not published as one that must be claimable. */
+static void offer_tied(void)
+{
+    if (subject_succeeds(poold_offer_tied(CLIENT, HELD, keeper, results->tickets)))
+        trial.subject.count = 0;
+}
+
+static void join(void)
+{
+    int error = poold_join(CLIENT, shared, HELD);
+    if (error == POOLD_E_STALE || !subject_succeeds(error))
+        return;
+    trial.subject.count = 1;
+    if (subject_is_unharmed())
+        assert_int_equal(number_read(HELD), NUMBER);
 }
 
 static void claim(void)
@@ -121,6 +147,14 @@ static void set_up_share(void)
     assert_ok(poold_share(RIVAL, &reading, results->tickets, 1));
     assert_ok(poold_set(RIVAL, "frames", "offer_ttl", ttl));
     results->is_published[0] = true;
+}
+
+static void set_up_join(void)
+{
+    set_up();
+    reading = take_numbered(trial.rival.user);
+    shared = reading.handle;
+    assert_ok(poold_share(RIVAL, &reading, NULL, 0));
 }
 
 static void stop_reading(void)
@@ -206,6 +240,8 @@ int main(int argc, char **argv)
          .makes_tickets = true},
         {SCENARIO("claim of an assembly", set_up_offered_assembly, NULL, claim),
          RACED(SCENARIO_BATCH)},
+        {SCENARIO("tied offer", set_up, hold_as_keeper, offer_tied), RACED(1)},
+        {SCENARIO("join", set_up_join, NULL, join), RACED(1)},
         {SCENARIO("brokered share", set_up, hold, share), RACED(1), .makes_tickets = true,
          .setting = "mode=brokered"},
     };

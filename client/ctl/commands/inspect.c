@@ -18,7 +18,7 @@ static const struct {
     {"released", "released", "not on offer"},
     {"stale", "stale: the slot has been issued again",
      "spent: it was claimed or withdrawn, or expired long ago"},
-    {"revoked", "revoked", "expired: nobody claimed it within offer_ttl"},
+    {"revoked", "revoked", "expired: nobody claimed it within offer_ttl, or its keeper has gone"},
 };
 
 static const char *explain_status(const json_t *result)
@@ -60,6 +60,11 @@ static struct strbuf describe_slot(const json_t *result)
         strbuf_add(&line, " ", "in channel \"%s\"", field_text(result, "channel"));
     if (field_has(result, "age_ms"))
         strbuf_add(&line, " ", "(for %s)", field_age(result, "age_ms").text);
+    const json_t *keeper = json_object_get(result, "keeper");
+    if (field_has(keeper, "pid"))
+        strbuf_add(&line, ", ", "tied to pid %" PRId64, field_int(keeper, "pid"));
+    else if (keeper)
+        strbuf_add(&line, ", ", "tied to client %" PRId64, field_int(keeper, "client_id"));
     if (field_true(result, "kept"))
         strbuf_add(&line, ", ", "marked long-lived");
     if (field_true(result, "overdue"))

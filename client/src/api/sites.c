@@ -43,6 +43,10 @@ WITHOUT_SITE(poold_offer, (poold_client *client, poold_handle handle, size_t len
     poold_handle *ticket), client, handle, length, ticket)
 WITHOUT_SITE(poold_offer_slot, (poold_client *client, const poold_slot *slot, poold_handle *ticket),
     client, slot, ticket)
+WITHOUT_SITE(poold_offer_tied, (poold_client *client, const poold_slot *slot, poold_keeper keeper,
+    poold_handle *ticket), client, slot, keeper, ticket)
+WITHOUT_SITE(poold_join, (poold_client *client, poold_handle shared, poold_slot *out),
+    client, shared, out)
 WITHOUT_SITE(poold_claim, (poold_client *client, poold_handle ticket, poold_slot *out),
     client, ticket, out)
 WITHOUT_SITE(poold_withdraw, (poold_client *client, poold_handle ticket, poold_slot *out),

@@ -1,9 +1,10 @@
-/* Offering, claiming and sharing. */
+/* Offering, claiming, sharing and joining. */
 #include "client/src/model/call_site.h"
 #include "client/src/model/context.h"
 #include "client/src/model/misuse.h"
 #include "client/src/model/open.h"
 #include "client/src/slots/handoff.h"
+#include "proto/ledger/keeper.h"
 #include "proto/ledger/share.h"
 
 /* A ticket of a pool that the daemon has lost would be no use to the new daemon's clients. */
@@ -12,8 +13,8 @@ static bool was_lost(const poold_pool *pool)
     return client_detect_restart(pool->client, &pool->ledger.header->tick, false);
 }
 
-static int offer(poold_client *client, struct slot_message message, poold_handle *ticket,
-                 struct caller caller)
+static int offer(poold_client *client, struct slot_message message, poold_keeper keeper,
+                 poold_handle *ticket, struct caller caller)
 {
     int error = client_check_current(client);
     if (error)
@@ -26,12 +27,14 @@ static int offer(poold_client *client, struct slot_message message, poold_handle
         return E_RESTARTED;
     if (pool) {
         struct ledger_context context = pool_context(pool, site);
-        if ((error = slot_offer(&context, &message, ticket)) != ASK_DAEMON)
+        if ((error = slot_offer_tied(&context, &message, keeper, ticket)) != ASK_DAEMON)
             return handoff_finish_direct(pool, &message, error);
     }
     struct exchange exchange;
     exchange_begin(&exchange, &client->connection, "offer");
     unsigned held_as = handoff_begin_brokered(client, &exchange.request, &message);
+    if (keeper)
+        put_uint(&exchange.request, "keeper", keeper);
     error = handoff_run(client, &exchange, site);
     *ticket = get_uint(exchange.result, "ticket", 0, UINT64_MAX, 0);
     misuse_report_damage(client, exchange.result, site);
@@ -42,8 +45,8 @@ static int offer(poold_client *client, struct slot_message message, poold_handle
 int poold_offer_at(poold_client *client, poold_handle handle, size_t length, poold_handle *ticket,
                    poold_site *site)
 {
-    return offer(client, (struct slot_message){handle, length, .reuses_tag = true}, ticket,
-                 CALLER(site));
+    return offer(client, (struct slot_message){handle, length, .reuses_tag = true}, NO_KEEPER,
+                 ticket, CALLER(site));
 }
 
 int poold_offer_slot_at(poold_client *client, const poold_slot *slot, poold_handle *ticket,
@@ -51,10 +54,51 @@ int poold_offer_slot_at(poold_client *client, const poold_slot *slot, poold_hand
 {
     if (!slot)
         return error_set(E_INVALID, "the slot is NULL");
-    return offer(client, message_of_slot(slot), ticket, CALLER(site));
+    return offer(client, message_of_slot(slot), NO_KEEPER, ticket, CALLER(site));
 }
 
-/* Returns E_NOT_OPEN after opening a pool that the ticket needs, so that the caller tries again. */
+/* Keepers come only from the daemon, so one that cannot end tied tickets never has any. */
+int poold_get_keeper(poold_client *client, int who, poold_keeper *out)
+{
+    static const char *const names[] = {"client", "process", "parent"};
+    int error = client_check_args(client, out && who >= 0 && who <= POOLD_PARENT_PROCESS,
+                                  "`who` is unknown, or `out` is NULL");
+    if (error)
+        return error;
+    struct exchange exchange;
+    exchange_begin(&exchange, &client->connection, "keeper");
+    put_text(&exchange.request, "who", names[who]);
+    error = exchange_run(&exchange);
+    *out = get_uint(exchange.result, "keeper", 0, UINT64_MAX, NO_KEEPER);
+    exchange_end(&exchange);
+    return error;
+}
+
+int poold_offer_tied_at(poold_client *client, const poold_slot *slot, poold_keeper keeper,
+                        poold_handle *ticket, poold_site *site)
+{
+    if (!slot)
+        return error_set(E_INVALID, "the slot is NULL");
+    if (!keeper_is_valid(keeper))
+        return error_set(E_INVALID, "not a keeper that poold_get_keeper() gave");
+    return offer(client, message_of_slot(slot), keeper, ticket, CALLER(site));
+}
+
+/* Runs and ends a request that brings one slot. Returns E_NOT_OPEN after opening a pool that the
+ * slot needs, so that the caller tries again. */
+static int take_through_daemon(poold_client *client, struct exchange *exchange, uint16_t site,
+                               poold_slot *out)
+{
+    size_t count = 0;
+    int error = handoff_run(client, exchange, site);
+    if (!error)
+        error = arrival_brokered(client, exchange, out, 1, &count);
+    else if (error == E_NOT_OPEN && !(error = pool_retain_named(client, exchange, false)))
+        error = E_NOT_OPEN;
+    exchange_end(exchange);
+    return error;
+}
+
 static int claim_once(poold_client *client, poold_handle ticket, bool withdraws, poold_slot *out,
                       struct caller caller)
 {
@@ -74,17 +118,10 @@ static int claim_once(poold_client *client, poold_handle ticket, bool withdraws,
             return error_set(error, ticket_error_text(error));
     }
     struct exchange exchange;
-    size_t count = 0;
     exchange_begin(&exchange, &client->connection, "claim");
     put_uint(&exchange.request, "ticket", ticket);
     put_bool(&exchange.request, "withdraw", withdraws);
-    int error = handoff_run(client, &exchange, site);
-    if (!error)
-        error = arrival_brokered(client, &exchange, out, 1, &count);
-    else if (error == E_NOT_OPEN && !(error = pool_retain_named(client, &exchange, false)))
-        error = E_NOT_OPEN;
-    exchange_end(&exchange);
-    return error;
+    return take_through_daemon(client, &exchange, site, out);
 }
 
 static int claim(poold_client *client, poold_handle ticket, bool withdraws, poold_slot *out,
@@ -158,4 +195,39 @@ int poold_share_at(poold_client *client, poold_slot *slot, poold_handle *tickets
     if (!error)
         pool_enter_reference(pool, slot->handle, handle_index(&pool->ledger, message.handle));
     return handoff_finish_direct(pool, &message, error);
+}
+
+static int join_once(poold_client *client, poold_handle shared, poold_slot *out,
+                     struct caller caller)
+{
+    uint16_t site = site_for_handle(client, shared, caller);
+    poold_pool *pool = handle_direct_pool(client, shared);
+    if (!pool) {
+        struct exchange exchange;
+        exchange_begin(&exchange, &client->connection, "join");
+        put_uint(&exchange.request, "handle", shared);
+        return take_through_daemon(client, &exchange, site, out);
+    }
+    struct ledger_context context = pool_context(pool, site);
+    struct slot_message message;
+    int error = slot_join(&context, shared, &message);
+    if (!error) {
+        *out = arrival_direct(pool, message);
+        return 0;
+    }
+    if (client_detect_restart(client, &pool->ledger.header->tick, true))
+        return E_RESTARTED; /* it may be a slot of the new daemon's */
+    return error_set(error,
+                     error == E_STALE ? NOT_SHARED_TEXT : "the pool has too few references left");
+}
+
+int poold_join_at(poold_client *client, poold_handle shared, poold_slot *out, poold_site *site)
+{
+    int error = client_check_current(client);
+    if (error)
+        return error;
+    if (!out)
+        return error_set(E_INVALID, "`out` is NULL");
+    error = join_once(client, shared, out, CALLER(site));
+    return error == E_NOT_OPEN ? join_once(client, shared, out, CALLER(site)) : error;
 }
