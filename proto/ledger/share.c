@@ -198,8 +198,7 @@ static int add_reader_like(const struct ledger_context *context, uint64_t parent
                            const struct record *record, uint64_t *copy)
 {
     const struct ledger *ledger = context->ledger;
-    struct reference_fields fields = {parent,
-                                      message_length(ledger, atomic_load(&record->message)),
+    struct reference_fields fields = {parent, message_length(ledger, atomic_load(&record->message)),
                                       atomic_load(&record->tag),
                                       provenance_of(atomic_load(&record->provenance))};
     if (!(*copy = take_reference(context)))

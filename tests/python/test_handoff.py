@@ -2,7 +2,7 @@
 
 import numpy
 import poolclient
-from support import DaemonTestCase, line
+from support import DaemonTestCase, line, wait_until
 
 
 class Direct(DaemonTestCase):
@@ -27,6 +27,29 @@ class Direct(DaemonTestCase):
             self.assertEqual(self.sites_held(), [line(-2)])
             self.assertRaises(poolclient.StaleError, self.client.claim, ticket)
         self.assertEqual(bytes(self.client.withdraw(self.filled(b"mine").offer())), b"mine")
+        self.assert_clean()
+
+    def test_a_tied_ticket_ends_with_its_keeper(self):
+        keeper = self.connect("keeper")
+        first, second = (self.filled(b"tied").offer(keeper=keeper.keeper()) for _ in range(2))
+        self.assertEqual(bytes(self.observer.claim(first)), b"tied")
+        keeper.close()
+        wait_until(lambda: not self.stat("in_use"))
+        self.assertRaises(poolclient.RevokedError, self.client.claim, second)
+        self.assertRaises(poolclient.InvalidError, self.client.keeper, "nobody")
+        with self.filled(b"x") as slot:
+            self.assertRaises(poolclient.InvalidError, slot.offer, keeper=self.client.id)
+        self.assert_clean()
+
+    def test_a_shared_slot_is_joined_by_its_first_handle(self):
+        with self.filled(b"news") as slot:
+            handle = slot.handle
+            slot.share(0, tag=5)
+            reader = self.observer.join(handle)
+        self.assertEqual((bytes(reader), reader.tag), (b"news", 5))
+        self.assert_read_only(reader)
+        reader.release()
+        self.assertRaises(poolclient.StaleError, self.observer.join, handle)
         self.assert_clean()
 
     def test_a_shared_slot_is_read_only_for_all(self):

@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import weakref
-from typing import Any, Iterable, Self
+from typing import Any, Iterable, Literal, Self
 
 from . import _core
 from .channel import Mode, Options, Receiver, Sender, WhenFull
@@ -23,6 +23,7 @@ _unpickled: collections.deque[Client] = collections.deque(maxlen=8)
 _REQUESTS = ("audit", "channels", "check", "clear_leaks", "clients", "create", "destroy", "inspect",
              "leaks", "ping", "purge", "reclaim", "reload", "set", "settings", "slots", "stats",
              "why")
+_KEEPERS = ("client", "process", "parent")  # in the order of the library's numbers
 
 _NEXT_STEP = ("Use poolclient.local() for a private daemon, or run `poold` for one that programs "
               "share. If one listens elsewhere, pass its socket or set $POOLD_SOCKET.")
@@ -136,6 +137,12 @@ class Client(_core._Client):
         """Defines and opens a template. Its pool defaults to the smallest size class."""
         self._define_template(name, memoryview(data).tobytes(), pool, tuple(parts), replace)
         return self.template(name)
+
+    def keeper(self, who: Literal["client", "process", "parent"] = "client") -> int:
+        """For Slot.offer(): a number that stands for this client, its process, or its parent."""
+        if who not in _KEEPERS:
+            raise _core.InvalidError(f"a keeper is one of {_KEEPERS}, not {who!r}")
+        return self._keeper(_KEEPERS.index(who))
 
     def stats(self) -> dict[str, Any]:
         """What `poolctl stats --json` prints."""

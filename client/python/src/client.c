@@ -92,17 +92,16 @@ static PyObject *client_open_size(struct endpoint *self, PyObject *number)
 
 typedef int claim_fn(poold_client *client, poold_handle ticket, poold_slot *out, poold_site *site);
 
-static PyObject *take_ticket(struct endpoint *self, const char *name, claim_fn *claim,
-                             FAST_PARAMETERS)
+static PyObject *take_by_number(struct endpoint *self, const struct signature *signature,
+                                claim_fn *claim, FAST_PARAMETERS)
 {
-    const struct signature signature = {name, 1, {"ticket", "site"}};
     PyObject *given[MAX_ARGUMENTS];
     poold_handle ticket = 0;
     poold_site *site;
     poold_slot slot;
-    if (!arguments_sort(&signature, values, count, keywords, given) ||
-        !argument_uint64(given[0], "a ticket", &ticket) || !argument_site(given[1], &site) ||
-        !endpoint_enter(self))
+    if (!arguments_sort(signature, values, count, keywords, given) ||
+        !argument_uint64(given[0], signature->names[0], &ticket) ||
+        !argument_site(given[1], &site) || !endpoint_enter(self))
         return NULL;
     int error = WITHOUT_GIL(claim(self->target, ticket, &slot, site));
     return endpoint_leave(self, slot_new(error, self->connection, &slot, site, true));
@@ -110,12 +109,30 @@ static PyObject *take_ticket(struct endpoint *self, const char *name, claim_fn *
 
 static PyObject *client_claim(struct endpoint *self, FAST_PARAMETERS)
 {
-    return take_ticket(self, "claim", poold_claim_at, values, count, keywords);
+    return take_by_number(self, &(struct signature){"claim", 1, {"ticket", "site"}}, poold_claim_at,
+                          values, count, keywords);
 }
 
 static PyObject *client_withdraw(struct endpoint *self, FAST_PARAMETERS)
 {
-    return take_ticket(self, "withdraw", poold_withdraw_at, values, count, keywords);
+    return take_by_number(self, &(struct signature){"withdraw", 1, {"ticket", "site"}},
+                          poold_withdraw_at, values, count, keywords);
+}
+
+static PyObject *client_join(struct endpoint *self, FAST_PARAMETERS)
+{
+    return take_by_number(self, &(struct signature){"join", 1, {"handle", "site"}}, poold_join_at,
+                          values, count, keywords);
+}
+
+static PyObject *client_keeper(struct endpoint *self, PyObject *argument)
+{
+    poold_keeper keeper = 0;
+    int who = 0;
+    if (!PyArg_Parse(argument, "i", &who) || !endpoint_enter(self))
+        return NULL;
+    int error = WITHOUT_GIL(poold_get_keeper(self->target, who, &keeper));
+    return endpoint_leave(self, error ? error_raise(error) : PyLong_FromUnsignedLongLong(keeper));
 }
 
 static PyObject *client_define_template(struct endpoint *self, PyObject *arguments)
@@ -235,6 +252,10 @@ static PyMethodDef methods[] = {
      "release_many($self, slots, /)\n--\n\nReleases each slot, in one exchange with the daemon."},
     FAST_METHOD("_acquire_assembly", batch_acquire_assembly, NULL),
     {"_open_size", (PyCFunction)client_open_size, METH_O, NULL},
+    FAST_METHOD("join", client_join,
+                "join($self, handle, site=None)\n--\n\n"
+                "Reads a shared slot, by the handle that it had before it was shared."),
+    {"_keeper", (PyCFunction)client_keeper, METH_O, NULL},
     {"remove_template", (PyCFunction)client_remove_template, METH_O,
      "remove_template($self, name, /)\n--\n\nRemoves a template."},
     {"_open", (PyCFunction)client_open, METH_VARARGS, NULL},

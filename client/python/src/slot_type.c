@@ -18,16 +18,19 @@ static PyObject *slot_enter(struct slot *slot, PyObject *Py_UNUSED(unused))
 
 static PyObject *slot_offer(struct slot *slot, FAST_PARAMETERS)
 {
-    static const struct signature signature = {"offer", 0, {"size", "tag", "site"}};
+    static const struct signature signature = {"offer", 0, {"size", "tag", "site", "keeper"}};
     PyObject *given[MAX_ARGUMENTS];
     poold_site *site;
     poold_slot message;
     poold_handle ticket = 0;
+    poold_keeper keeper = 0;
     if (!arguments_sort(&signature, values, count, keywords, given) ||
-        !argument_site(given[2], &site) ||
+        !argument_site(given[2], &site) || !argument_uint64(given[3], "keeper", &keeper) ||
         !slot_begin_move(slot, "offer", given[0], given[1], &message))
         return NULL;
-    int error = WITHOUT_GIL(poold_offer_slot_at(slot->connection->client, &message, &ticket, site));
+    poold_client *client = slot->connection->client;
+    int error = WITHOUT_GIL(given[3] ? poold_offer_tied_at(client, &message, keeper, &ticket, site)
+                                     : poold_offer_slot_at(client, &message, &ticket, site));
     slot_end_move(slot, error, false);
     return error ? NULL : PyLong_FromUnsignedLongLong(ticket);
 }
@@ -173,8 +176,9 @@ static PyMethodDef methods[] = {
     {"release", (PyCFunction)slot_release, METH_NOARGS,
      "release($self)\n--\n\nGives the slot back, now or when its last view dies."},
     FAST_METHOD("offer", slot_offer,
-                "offer($self, size=None, tag=None, site=None)\n--\n\n"
-                "Gives the slot up for a ticket, which any one client can claim."),
+                "offer($self, size=None, tag=None, site=None, keeper=None)\n--\n\n"
+                "Gives the slot up for a ticket, which any one client can claim: within the\n"
+                "pool's offer_ttl, or for as long as a keeper from Client.keeper() is there."),
     FAST_METHOD("share", slot_share,
                 "share($self, readers, size=None, tag=None, site=None)\n--\n\n"
                 "Makes the slot read-only, and returns a ticket for each further reader."),
