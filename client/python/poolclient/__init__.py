@@ -7,6 +7,7 @@
 """
 
 import os as _os
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from . import _core
 from ._core import *  # noqa: F401,F403 (the exception classes, which come from the library's list)
@@ -16,6 +17,16 @@ from .pool import Pool as Pool, Template as Template  # noqa: F401
 from .private import LeakError as LeakError, local as local  # noqa: F401
 from .private import connect_or_local as connect_or_local  # noqa: F401
 from .slot import Slot as Slot  # noqa: F401
+
+if _TYPE_CHECKING:
+    from .refs import Ref as Ref  # noqa: F401
+else:
+    def __getattr__(name: str) -> type:
+        """Refs need multiprocessing, which is slow to import."""
+        if name != "Ref":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import refs
+        return refs.Ref
 
 __version__ = _core._VERSION
 

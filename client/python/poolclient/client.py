@@ -7,11 +7,16 @@ import json
 import os
 import sys
 import weakref
-from typing import Any, Iterable, Literal, Self
+from typing import TYPE_CHECKING, Any, Iterable, Literal, Self, TypeVar
 
 from . import _core
 from .channel import Mode, Options, Receiver, Sender, WhenFull
 from .pool import Pool, Template
+
+if TYPE_CHECKING:
+    from .refs import Ref
+
+Thing = TypeVar("Thing")
 
 # A pool and a channel that came from one client must share one in a worker too, or its slots could
 # not be sent. So each client has a token, and a process has one client for each token.
@@ -64,6 +69,23 @@ def _unpickle(socket: str, name: str, request_timeout: float, token: bytes) -> C
     if client is None or client.closed:
         client = Client(socket, name, request_timeout, token)
         _unpickled.append(client)
+    return client
+
+
+def client_for_socket(socket: str, fresh: bool = False) -> Client:
+    """This process's newest client of that daemon, or a new one, which connects when it is used."""
+    found = [client for reference in _by_token.valuerefs()
+             if (client := reference()) and client._socket == socket and not client.closed]
+    if found and not fresh:
+        return found[-1]
+    return _unpickle(socket, _script_name(), 5, os.urandom(16))
+
+
+def connect_keeper(beside: Client) -> Client:
+    """A second client that nothing else finds, so that its tickets end when it is dropped."""
+    client = Client(beside._socket, beside.name, beside._request_timeout, os.urandom(16))
+    del _by_token[client._token]
+    client._reopen()
     return client
 
 
@@ -137,6 +159,12 @@ class Client(_core._Client):
         """Defines and opens a template. Its pool defaults to the smallest size class."""
         self._define_template(name, memoryview(data).tobytes(), pool, tuple(parts), replace)
         return self.template(name)
+
+    def put(self, thing: Thing, *, pool: Pool | None = None,
+            timeout: float | None = None) -> Ref[Thing]:
+        """Copies anything that pickles into shared memory, and gives a small ref to it."""
+        from . import refs
+        return refs.put(thing, self, pool, timeout)
 
     def keeper(self, who: Literal["client", "process", "parent"] = "client") -> int:
         """For Slot.offer(): a number that stands for this client, its process, or its parent."""
