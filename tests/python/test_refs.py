@@ -112,6 +112,14 @@ class Direct(DaemonTestCase):
         del echoed
         wait_until(lambda: not self.in_use())
 
+    def test_large_buffers_of_any_length_and_alignment_are_copied_whole(self):
+        pool = self.client.pool("large", slot_size="17M", max_slots=1)
+        source = numpy.random.default_rng(0).integers(0, 256, (16 << 20) + 9000, "u1")
+        for array in (source, source[3:-11], source[:2 << 20].reshape(2, -1).T):
+            self.assertTrue(numpy.array_equal(self.client.put(array, pool=pool).get(), array))
+        raw = memoryview(source)[1:]
+        self.assertEqual(self.client.put(bytes(raw), pool=pool).get(), raw)
+
     def test_an_argument_is_held_after_its_sender_has_dropped_it(self):
         for method in ("fork", "spawn") if self.mode == "direct" else ("fork",):
             ours, theirs = multiprocessing.Pipe()

@@ -31,6 +31,7 @@ _HEADER = struct.Struct("=8sIIIIQQQQ8x")
 _ENTRY = struct.Struct("=QQ")
 _ALIGN = 64
 _LARGEST_SLOT = 1 << 30
+_LARGE = 1 << 20  # bytes that are worth copying in C, without the GIL
 
 
 class Header(NamedTuple):
@@ -106,7 +107,8 @@ class _Pickler(pickle.Pickler):
             return NotImplemented
         stand_in = pickle.PickleBuffer(bytearray())
         self.arrays[stand_in] = numpy.asarray(thing)
-        return _make_array, (stand_in, thing.shape, thing.dtype, _order_of(thing), kind)
+        dtype = thing.dtype.char if thing.dtype.isbuiltin == 1 else thing.dtype  # which is slower
+        return _make_array, (stand_in, thing.shape, dtype, _order_of(thing), kind)
 
 
 # ---- Writing ----
@@ -197,12 +199,16 @@ class Encoded:
 def _copy(source: Any, targets: list[memoryview]) -> None:
     if not isinstance(source, memoryview):
         order = _order_of(source)
-        if len(targets) == 1:
+        if len(targets) == 1 and (source.nbytes < _LARGE or not source.flags.forc):
             _make_array(targets[0], source.shape, source.dtype, order, type(source))[...] = source
             return
         source = memoryview(source.ravel(order).view("u1"))
     for target in targets:
-        target[:], source = source[:len(target)], source[len(target):]
+        part, source = source[:len(target)], source[len(target):]
+        if len(part) < _LARGE:
+            target[:] = part
+        else:
+            _core._copy(target, part)
 
 
 def _largest_class(client: Client, size: int) -> Pool:

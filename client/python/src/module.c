@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "client/python/src/arrays.h"
+#include "client/python/src/copy.h"
 #include "client/python/src/endpoint.h"
 #include "client/python/src/errors.h"
 #include "client/python/src/fork.h"
@@ -67,6 +68,7 @@ static PyMethodDef functions[] = {
      "here()\n--\n\nThe line that is running, for the `site` argument of a later call."},
     {"_configure", configure, METH_VARARGS, NULL},
     {"_arrays_size", arrays_size, METH_O, NULL},
+    {"_copy", copy_buffer, METH_VARARGS, NULL},
     {"_lent_type", loan_make_type, METH_O, NULL},
     {"_before_fork", fork_before, METH_NOARGS, NULL},
     {"_after_fork_in_parent", fork_in_parent, METH_NOARGS, NULL},
