@@ -8,5 +8,5 @@ if ! "$python" -c 'import importlib.util, sys; sys.exit(not importlib.util.find_
     exit 0
 fi
 # The socket is one that nobody serves, so that no daemon of this machine is found.
-export PYTHONPATH="$build/python" POOLD_SOCKET="$build/no-daemon" OMP_NUM_THREADS=1
-exec "$python" -X faulthandler tests/python/loader_cases.py "$@"
+export PYTHONPATH="$build/python:tests/python" POOLD_SOCKET="$build/no-daemon" OMP_NUM_THREADS=1
+exec "$python" -X faulthandler tests/python/loader/test_loader.py "$@"

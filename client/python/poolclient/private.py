@@ -201,11 +201,14 @@ def connect_or_local(name: str | None = None, *, request_timeout: float = 5) -> 
     All such calls in a process share one private daemon, which lasts as long as the process.
     connect() does not find it, so pass the client to workers.
     """
-    global _shared
     try:
         return connect(name=name, request_timeout=request_timeout)
     except (_core.DisconnectedError, _core.DeniedError):
-        pass
+        return connect_private(name, request_timeout)
+
+
+def connect_private(name: str | None = None, request_timeout: float = 5) -> Client:
+    global _shared
     with _lock:
         if _shared and not _shared.is_running():
             _shared.abandon()

@@ -13,6 +13,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import io
+import mmap
 import os
 import pickle
 import sys
@@ -27,7 +28,7 @@ from torch.utils.data._utils import collate
 
 from . import _core, objects
 from .client import Client, connect_keeper
-from .private import connect_or_local
+from .private import connect_or_local, connect_private
 from .slot import Slot
 
 Sample = TypeVar("Sample", covariant=True)
@@ -36,7 +37,7 @@ Memory = Slot | bytearray
 _LEAST_FOR_A_SLOT = 16 << 10  # in bytes; less is quicker through the pipe
 
 
-class DataLoader(torch.utils.data.DataLoader[Sample]):
+class DataLoader(torch.utils.data.DataLoader[Sample]):  # type: ignore[misc]
     """torch.utils.data.DataLoader, with the same arguments and batches. It uses the daemon that
     connect() finds, or else a private one."""
 
@@ -82,7 +83,7 @@ def _packed_strides(shape: Sequence[int], fastest_first: Sequence[int]) -> list[
 
 def _strides_like(tensor: torch.Tensor) -> Sequence[int]:
     """Strides without gaps, in the tensor's own order, such as channels last."""
-    strides = tensor.stride()
+    strides: Sequence[int] = tensor.stride()
     if tensor.is_contiguous():
         return strides
     return _packed_strides(tensor.shape, sorted(
@@ -93,7 +94,7 @@ def _is_plain(thing: object) -> bool:
     """Whether it is a tensor that is nothing but its bytes. The others are left to torch."""
     return (type(thing) is torch.Tensor and thing.is_cpu and thing.layout is torch.strided
             and not (thing.requires_grad or thing.is_quantized or thing.is_nested
-                     or thing.has_names()))
+                     or any(getattr(thing, "names", ()))))
 
 
 # ---- In a worker ----
@@ -103,7 +104,7 @@ class _Packer(reduction.ForkingPickler):
 
     def __init__(self, client: Client) -> None:
         self._pickled = io.BytesIO()
-        super().__init__(self._pickled, 5, True, self._is_in_band)
+        super().__init__(self._pickled, 5, True, self._is_in_band)  # type: ignore[call-arg]
         self._client = client
         self._stacked: dict[int, Slot] = {}  # by address
         self._stand_ins: dict[pickle.PickleBuffer, Slot] = {}
@@ -114,11 +115,16 @@ class _Packer(reduction.ForkingPickler):
     def _allocate(self, size: int) -> Memory:
         if size >= _LEAST_FOR_A_SLOT:
             try:
-                self.slots.append(self._client.acquire(size, 0))
-                self.slots[-1].size = size
-                return self.slots[-1]
-            except _core.Error as error:  # waiting could be for batches that the trainer keeps
+                slot = self._client.acquire(size, 0)  # a wait could be for batches that are kept
+            except _core.Error as error:
                 self.trouble = str(error)
+            else:
+                self.slots.append(slot)
+                slot.size = size
+                # Each epoch's workers map the slots anew. A fault on reading maps 16 pages, and
+                # one on writing only 1.
+                slot.buf[::16 * mmap.PAGESIZE].tobytes()
+                return slot
         return bytearray(size)
 
     def stack(self, samples: Sequence[torch.Tensor], **options: Any) -> Any:
@@ -213,7 +219,8 @@ class _Parcel:
 class _Collate:
     def __init__(self, function: Callable[[Any], object], client: Client, keeper: int,
                  trainer: int) -> None:
-        self._function, self._client, self._keeper, self._trainer = function, client, keeper, trainer
+        self._function, self._client = function, client
+        self._keeper, self._trainer = keeper, trainer
         self._at_exit: util.Finalize | None = None
 
     def __call__(self, samples: Any) -> _Parcel:
@@ -235,11 +242,20 @@ def _leave_if_orphaned(parent: int) -> None:
 _trainers: weakref.WeakValueDictionary[int, _Trainer] = weakref.WeakValueDictionary()  # by id()
 
 
+def _connect() -> Client:
+    client = connect_or_local()
+    try:
+        client.keeper()
+    except _core.UnknownMethodError:  # a daemon that is too old to tie tickets
+        return connect_private()
+    return client
+
+
 class _Trainer:
     """A loader's own end. Its client lasts across epochs, so that the slots stay mapped."""
 
     def __init__(self) -> None:
-        self.client = connect_or_local()
+        self.client = _connect()
         self.has_warned = False
         _trainers[id(self)] = self
 
@@ -251,7 +267,7 @@ class _Trainer:
         try:
             self.client.keeper()
         except ConnectionError:  # its daemon has ended since the last epoch
-            self.client = connect_or_local()
+            self.client = _connect()
         keeping = connect_keeper(self.client)
         return _Collate(function, self.client, keeping.keeper(), id(self)), keeping
 

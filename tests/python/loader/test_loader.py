@@ -1,4 +1,4 @@
-"""Tests poolclient.torch.DataLoader against torch's own. test_torch.sh runs it."""
+"""Tests poolclient.torch.DataLoader against torch's own. ../test_torch.sh runs it."""
 
 import collections
 import gc
@@ -175,7 +175,8 @@ class WithDaemon(Case):
         self.compare(Samples(image), pin_memory=True, prefetch_factor=1)
 
     def test_workers_may_be_spawned(self):
-        batches = list(DataLoader(Samples(image), 4, num_workers=1, multiprocessing_context="spawn"))
+        loader = DataLoader(Samples(image), 4, num_workers=1, multiprocessing_context="spawn")
+        batches = list(loader)
         self.assertEqual(first_values(batches), list(range(10)))
         self.assertTrue(is_pooled(batches[0][0]))
 
@@ -200,7 +201,8 @@ class WithDaemon(Case):
 
     def test_epochs_that_end_early_strand_nothing(self):
         for persistent in (False, True):
-            loader = DataLoader(Samples(image, 100), 2, num_workers=2, persistent_workers=persistent)
+            loader = DataLoader(Samples(image, 100), 2, num_workers=2,
+                                persistent_workers=persistent)
             for _ in range(3):
                 for batch in loader:
                     self.assertEqual(first_values([batch]), [0, 1])
