@@ -2,7 +2,7 @@
 #   make bench BENCH_ARGS='--rounds 3 direct'   installs the peers first; run-bench installs nothing
 
 BENCH_PACKAGES := g++ libdpdk-dev libnuma-dev libbsd-dev iceoryx libiceoryx-binding-c-dev libboost-dev \
-	python3-dev python3-numpy
+	python3-dev python3-numpy python3-torch
 BENCH_ARGS ?=
 
 BENCH := $(BUILD)/bench
@@ -47,15 +47,17 @@ $(BENCH)/boost: $(call bench_objects,peers/boost.cpp) $(BENCH_LOOP)
 $(BENCH_OWN) $(BENCH_PEERS:%=$(BENCH)/%):
 	$(call say,LINK) $(LINK) $(call rpath,/..) $(BENCH_LIBS_$(@F))
 
-$(BENCH)/python: python
-	$(call say,WRITE) printf '#!/bin/sh\nPYTHONPATH="%s" OPENBLAS_NUM_THREADS=1 exec "%s" "%s" "$$@"\n' \
-		'$(abspath $(BUILD)/python)' '$(PYTHON)' '$(abspath tests/bench/peers/python.py)' >$@ && \
+BENCH_NEEDS_ml = $(PYTHON) -c 'import torch' &&
+$(BENCH)/python $(BENCH)/ml: python
+	$(call say,WRITE) $(BENCH_NEEDS_$(@F)) \
+		printf '#!/bin/sh\nPYTHONPATH="%s" OPENBLAS_NUM_THREADS=1 exec "%s" "%s" "$$@"\n' \
+		'$(abspath $(BUILD)/python)' '$(PYTHON)' '$(abspath tests/bench/peers/$(@F).py)' >$@ && \
 		chmod +x $@
 
 .PHONY: bench-programs run-bench
 # A peer that does not build is left out, and its rows say so.
 bench-programs: $(BUILD)/poold $(BENCH_OWN)
-	@for peer in $(BENCH_PEERS) python; do \
+	@for peer in $(BENCH_PEERS) python ml; do \
 		$(MAKE) $(BENCH)/$$peer >$(BENCH)/$$peer.log 2>&1 && continue; \
 		rm -f $(BENCH)/$$peer; \
 		echo "$$peer was not built: see $(BENCH)/$$peer.log. \`make bench\` installs the peers."; \

@@ -62,6 +62,13 @@
     {"poold", "python", TARGET_NONE, 0},          \
     {"Queue", "python by=queue", TARGET_NONE, 0}, \
     {"new block", "python by=block", TARGET_NONE, 0}}
+#define AGAINST_TORCH(target, bound) {      \
+    {"poold", "ml", TARGET_NONE, 0},        \
+    {"torch", "ml by=torch", target, bound}}
+#define AGAINST_OTHER_TASKS {                      \
+    {"poold", "ml", TARGET_NONE, 0},               \
+    {"pickle", "ml by=pickle", TARGET_FASTER, 20}, \
+    {"old block", "ml by=block", TARGET_AT_MOST, 1}}
 #define AGAINST_CACHED_POOL {           \
     {"poold", "poold", TARGET_NONE, 0}, \
     {"DPDK", "dpdk", TARGET_AT_MOST, 1}}
@@ -232,6 +239,21 @@ const struct row rows[] = {
      "shape=frames", AGAINST_MULTIPROCESSING, .two_cpus = true},
     {"python-filled", "the same, with every byte written and read",
      "shape=frames fill=1", BESIDE_MULTIPROCESSING, .two_cpus = true},
+
+    {"loader-cpu", "CPU for each 64x3x224x224 float32 batch, with 2 workers and the daemon",
+     "shape=images", AGAINST_TORCH(TARGET_FASTER, 5), .two_cpus = true, .max_rounds = FEW_ROUNDS},
+    {"loader-rate", "the time between such batches",
+     "shape=images figure=wall", AGAINST_TORCH(TARGET_FASTER, 4), .two_cpus = true,
+     .max_rounds = FEW_ROUNDS},
+    {"loader-epochs", "CPU for each such batch, with new workers for each epoch of 30",
+     "shape=images epoch=30", AGAINST_TORCH(TARGET_FASTER, 5), .two_cpus = true, .max_rounds = 3},
+    {"loader-augmented", "the time between batches that are cropped, flipped and normalized",
+     "shape=augmented figure=wall", AGAINST_TORCH(TARGET_FASTER, 1.4), .two_cpus = true,
+     .max_rounds = 3},
+    {"loader-tiny", "the time between 8x16 batches",
+     "shape=tiny figure=wall", AGAINST_TORCH(TARGET_AT_MOST, 1), .two_cpus = true, .max_rounds = 3},
+    {"ref-task", "CPU for each executor task on 32 MiB, with the workers and the daemon",
+     "shape=task", AGAINST_OTHER_TASKS, .two_cpus = true},
 
     {"reclaim", "from killing the holder of 4,096 slots until another has them",
      "shape=reclaim", PROBE_UNDER(10 * MS), .unit = UNIT_NS},

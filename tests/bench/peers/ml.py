@@ -8,8 +8,10 @@ import concurrent.futures
 import contextlib
 import ctypes
 import functools
+import itertools
 import multiprocessing
 import os
+import resource
 import sys
 import time
 from multiprocessing import shared_memory
@@ -20,7 +22,7 @@ import numpy
 import poolclient
 
 WORDS = {"daemon": "", "folder": "", "first_cpu": "0", "second_cpu": "1", "ms": "40",
-         "shape": "images", "by": "poold", "figure": "cpu"}
+         "shape": "images", "by": "poold", "figure": "cpu", "epoch": "100000"}
 BATCH = 64
 TASK_ITEMS = (32 << 20) // 8
 Step = Callable[[], None]
@@ -45,14 +47,20 @@ def cpu_clocks() -> list[int]:
     return clocks
 
 
+def cpu_ns() -> float:
+    """It includes the children that have ended."""
+    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return sum(map(time.clock_gettime_ns, cpu_clocks())) + (ended.ru_utime + ended.ru_stime) * 1e9
+
+
 def time_steps(step: Step, warm_up: int, count: int) -> float:
     for _ in range(warm_up):
         step()
-    clocks = cpu_clocks() if WORDS["figure"] == "cpu" else [time.CLOCK_MONOTONIC]
-    start = sum(map(time.clock_gettime_ns, clocks))
+    clock: Callable[[], float] = cpu_ns if WORDS["figure"] == "cpu" else time.monotonic_ns
+    start = clock()
     for _ in range(count):
         step()
-    return (sum(map(time.clock_gettime_ns, clocks)) - start) / count
+    return (clock() - start) / count
 
 
 # ---- Loaders ----
@@ -64,12 +72,12 @@ class Samples:
         import torch
         self.shape = shape
         self.mean, self.deviation = torch.full((3, 1, 1), 0.45), torch.full((3, 1, 1), 0.22)
-        self.samples = list({"images": lambda: torch.rand(BATCH, 3, 224, 224),
-                             "augmented": lambda: torch.rand(BATCH, 3, 256, 256).mul(255).byte(),
-                             "tiny": lambda: torch.rand(BATCH, 16)}[shape]())
+        sizes = {"images": (3, 224, 224), "augmented": (3, 256, 256), "tiny": (16,)}[shape]
+        samples = torch.rand(BATCH, *sizes)
+        self.samples = list(samples.mul(255).byte() if shape == "augmented" else samples)
 
     def __len__(self) -> int:
-        return 1 << 20
+        return BATCH * int(WORDS["epoch"])
 
     def __getitem__(self, index: int) -> tuple[Any, int]:
         sample = self.samples[index % BATCH]
@@ -84,6 +92,7 @@ class Samples:
 def time_loader() -> float:
     import torch
     from poolclient.torch import DataLoader
+    is_tiny, expected = WORDS["shape"] == "tiny", 0
 
     def step() -> None:
         nonlocal expected
@@ -91,14 +100,14 @@ def time_loader() -> float:
         # A word of every page is read, as a copy to a device would.
         if int(labels[0]) != expected or not samples.view(-1)[::1024].ne(0).any():
             sys.exit(f"batch {int(labels[0])} came instead of {expected}, or is empty")
-        expected += len(labels)
+        expected = (expected + len(labels)) % len(loader.dataset)
 
     torch.set_num_threads(1)
-    is_tiny, expected = WORDS["shape"] == "tiny", 0
     kind = {"poold": DataLoader, "torch": torch.utils.data.DataLoader}[WORDS["by"]]
-    batches = iter(kind(Samples(WORDS["shape"]), 8 if is_tiny else BATCH, num_workers=2,
-                        multiprocessing_context="fork"))
-    return time_steps(step, 100, 1000) if is_tiny else time_steps(step, 24, 40)
+    loader = kind(Samples(WORDS["shape"]), 8 if is_tiny else BATCH, num_workers=2,
+                  multiprocessing_context="fork")
+    batches = itertools.chain.from_iterable(itertools.repeat(loader))
+    return time_steps(step, 100, 1000) if is_tiny else time_steps(step, 30, 60)
 
 
 # ---- Executors ----
@@ -146,7 +155,8 @@ def time_tasks(stack: contextlib.ExitStack, client: Any) -> float:
 def measure() -> float:
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(poolclient.local()) if WORDS["by"] == "poold" else None
-        return time_tasks(stack, client) if WORDS["shape"] == "task" else time_loader()
+        figure = time_tasks(stack, client) if WORDS["shape"] == "task" else time_loader()
+    return figure
 
 
 if __name__ == "__main__":
