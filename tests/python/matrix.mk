@@ -27,7 +27,7 @@ matrix_python = $(MATRIX)/$(word $(1),$(subst -, ,$*))/bin/python
 matrix_header = $$($(call matrix_python,2) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
 python-matrix-%: $$(call matrix_python,1) $$(call matrix_python,2)
-	@rm -rf $(MATRIX)/$* && mkdir -p $(MATRIX)/$* && cp -a $(PYTHON_PACKAGE) $(MATRIX)/$*
+	@rm -rf $(MATRIX)/$* && mkdir -p $(MATRIX)/$* && cp -rL $(PYTHON_PACKAGE) $(MATRIX)/$*
 	@rm $(MATRIX)/$*/poolclient/_core.abi3.so
 	$(call say,CC,$(MATRIX)/$*) $(CC) $(ALL_CFLAGS) -Werror -shared -isystem $(matrix_header) \
 		$(if $(filter threaded-%,$*),,-DPy_LIMITED_API=0x030b0000) -fvisibility=hidden \
