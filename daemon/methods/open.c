@@ -26,6 +26,7 @@ struct opening {
     bool read_only;
     bool keeps_ledger; /* also if read-only */
     bool is_by_id;
+    enum pool_use use;
     uint64_t receipt;
 };
 
@@ -51,7 +52,7 @@ static int attach(struct client *client, struct pool *pool, const struct opening
         return fail(failure, E_CONFLICT, "this client has pool \"%s\" open %s already", pool->name,
                     attachment->read_only ? "read-only" : "for writing");
     if (reply_admit_fds(result, client, direct ? 2 : 1, how->receipt, failure) ||
-        attachment_open(client, pool, direct, read_only, fds, failure))
+        attachment_open(client, pool, direct, read_only, how->use, fds, failure))
         return failure->code;
 
     put_text(result, "pool", pool->name);
@@ -242,9 +243,12 @@ int method_open(struct call *call)
     struct opening how = {.attaches = true,
                           .read_only = get_bool(call->args, "read_only"),
                           .keeps_ledger = get_bool(call->args, "keeps_ledger"),
+                          .use = argument_pool_use(call),
                           .receipt = get_uint(call->args, "receipt", 0, UINT64_MAX, 0),
                           .wants_ledger =
                               get_uint(call->args, "direct", 0, UINT32_MAX, 0) == LAYOUT_VERSION};
+    if (call->failure->code)
+        return call->failure->code;
     if (get_bool(call->args, "extra"))
         return open_extra(call, &how);
     const msgpack_object *named = get_object(call->args, "pool");

@@ -87,9 +87,8 @@ static void change_use(struct attachment *attachment, enum pool_use use)
 }
 
 int attachment_open(struct client *client, struct pool *pool, bool direct, bool read_only,
-                    struct descriptors *fds, struct failure *failure)
+                    enum pool_use use, struct descriptors *fds, struct failure *failure)
 {
-    enum pool_use use = USE_BY_PROGRAM;
     if (add_lease(&pool->slots, client, read_only, fds, failure) ||
         (direct && add_lease(&pool->ledger_memory, client, false, fds, failure)))
         return failure->code;

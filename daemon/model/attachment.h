@@ -39,7 +39,7 @@ struct attachment *attachment_new(struct client *client, struct pool *pool, bool
 /* Attaches the client to the pool, unless it is attached, and adds leased descriptors to `fds`. Of
  * two uses, the stronger counts. */
 int attachment_open(struct client *client, struct pool *pool, bool direct, bool read_only,
-                    struct descriptors *fds, struct failure *failure);
+                    enum pool_use use, struct descriptors *fds, struct failure *failure);
 /* Adds another leased descriptor of the slots, which allows no more than the attachment does. */
 int attachment_add_lease(const struct attachment *attachment, bool read_only,
                          struct descriptors *fds, struct failure *failure);

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include "client/src/connection/input.h"
+#include "client/src/model/retire.h"
 #include "proto/base/cancel.h"
 #include "proto/base/clock.h"
 
@@ -81,6 +82,7 @@ static int spin(poold_channel *channel, struct channel_wait *waiting)
 
 int channel_detect_restart(poold_channel *channel, bool was_not_woken)
 {
+    retire_unused_if_any(channel->client);
     return client_detect_restart(channel->client, &channel->view.header->tick, was_not_woken);
 }
 
