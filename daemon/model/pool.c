@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "daemon/base/failure.h"
 #include "daemon/base/timer.h"
@@ -232,6 +234,23 @@ void pool_save(struct pool *pool)
         write_pool(pool, NULL);
 }
 
+/* Ids go round, so the pages that only free ids share are given back, or all would stay touched. */
+static void forget_hints(size_t id)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), reach = page / sizeof *hints + 1;
+    size_t first = id, end = id + 1;
+    if (hints[id].top) /* they would mean other slots to the next pool with this id */
+        hints[id].top = 0;
+    while (first > 0 && id - first < reach && !by_id[first - 1])
+        first--;
+    while (end < POOL_IDS && end - id <= reach && !by_id[end])
+        end++;
+    char *from = (char *)&hints[first] + (-(uintptr_t)&hints[first] & (page - 1));
+    char *to = (char *)&hints[end] - ((uintptr_t)&hints[end] & (page - 1));
+    if (from < to)
+        madvise(from, (size_t)(to - from), MADV_DONTNEED);
+}
+
 void pool_unref(struct pool *pool)
 {
     if (!pool || --pool->refs)
@@ -242,9 +261,8 @@ void pool_unref(struct pool *pool)
     fd_store_remove(pool_fd_number(pool) + 1);
     if (pool->ledger.envelopes)
         fd_store_remove(STORED_FD_ENVELOPES + pool->id);
-    if (pool->hints->top) /* they would mean other slots to the next pool with this id */
-        pool->hints->top = 0;
     by_id[pool->id] = NULL;
+    forget_hints(pool->id);
     address_space -= reserved_bytes(&pool->settings);
     list_remove(&pool->in_schedule);
     uv_close((uv_handle_t *)&pool->timer, on_timer_closed);
