@@ -44,6 +44,18 @@ class Direct(ReleasesTestCase):
                              "bytes")
         self.assertEqual(self.faults(), {})
 
+    def test_the_release_claims_tied_tickets_and_shares_with_those_who_join(self):
+        old, new = self.peer(OLD, "old"), self.peer(NEW, "new")
+        ticket = new.get("filled('frames', b'tied').offer(keeper=client.keeper())")
+        old.do("client.pool('frames')")
+        self.assertEqual(old.get(f"emptied(client.claim({ticket}))"), b"tied")
+        handle = old.do("slot = filled('frames', b'shared'); result = slot.handle; slot.share(0)")
+        new.do(f"slot = client.join({handle})")
+        old.do("slot.release()")
+        self.assertEqual(new.get("emptied(slot)"), b"shared")
+        self.assertEqual(new.get("client.pool('frames').stats()['in_use']"), 0)
+        self.assertEqual(self.faults(), {})
+
     def test_a_pipeline_of_both_releases_loses_no_frame(self):
         for first, second in (OLD, NEW), (NEW, OLD), (OLD_ON_NEW_LIBRARY, OLD):
             readers = [self.start(build, "examples/pipeline", stage)
