@@ -23,6 +23,8 @@ REPORTS = ("stats", "channels", "templates", "settings", "leaks", "audit", "slot
            "slots made")
 # These describe the daemon's process, or the passing of time.
 PASSING = {"daemon.pid", "daemon.version", "daemon.restarts", "rates", "ledger_bytes"}
+# This sum now leaves out the receivers that drop messages.
+PASSING |= {"depths"}
 
 
 class Direct(ReleasesTestCase):
