@@ -193,18 +193,20 @@ static void write_journald_fields(FILE *out, const struct event_draft *draft)
 static char *text_of(const struct event_draft *draft,
                      void (*describe)(FILE *out, const struct event_draft *draft))
 {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
+    /* One stream serves all events. Closing one leaves its text at the start of an 8 KiB hole that
+     * is too small for the next, so the history would spread over ever more of the heap. */
+    static FILE *out;
+    static char *text;
+    static size_t size;
+    if (!out && !(out = open_memstream(&text, &size)))
         return NULL;
+    rewind(out);
     describe(out, draft);
-    fclose(out);
-    /* Keep a copy: the original would pin the start of an 8 KiB hole, too small for the next. */
-    char *copy = text ? malloc(size + 1) : NULL;
-    if (copy)
-        memcpy(copy, text, size + 1);
-    free(text);
+    char *copy = fflush(out) == 0 ? malloc(size + 1) : NULL;
+    if (copy) {
+        memcpy(copy, text, size);
+        copy[size] = '\0';
+    }
     return copy;
 }
 
