@@ -32,6 +32,13 @@ def read_and_linger(ref, connection):
     signal.pause()
 
 
+class Pause:
+    """Whoever unpickles this gets no further."""
+
+    def __reduce__(self):
+        return signal.pause, ()
+
+
 class Direct(DaemonTestCase):
     def setUp(self):
         super().setUp()
@@ -198,6 +205,13 @@ class Direct(DaemonTestCase):
         self.assertEqual((ours.recv(), self.in_use()), (2000, 1))
         child.kill()
         wait_until(lambda: not self.in_use())
+
+    def test_a_process_that_is_killed_before_it_has_loaded_its_arguments_lets_go(self):
+        child = self.start(print, Pause(), self.put(), context=multiprocessing.get_context("spawn"))
+        self.assertEqual(self.in_use(), 1)
+        child.kill()
+        child.join()
+        self.assert_clean()
 
     def test_the_tasks_that_a_broken_executor_drops_let_go(self):
         with concurrent.futures.ProcessPoolExecutor(1, FORK) as executor:

@@ -8,12 +8,13 @@ object on the way. Those are tied to a keeper that outlasts the sender.
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing
 import os
 import sys
 import threading
 import weakref
-from multiprocessing import reduction, util
+from multiprocessing import context, reduction, util
 from typing import TYPE_CHECKING, Any, Callable, Generic, Iterator, NamedTuple, Sequence, TypeVar
 
 from . import _core, objects
@@ -200,7 +201,40 @@ def _keeper(client: Client) -> int | None:
     return _keepers[socket]
 
 
-reduction.register(Ref, lambda ref: (_load, (*ref._name, ref._offer())))
+class _Arguments:
+    """The tickets for a new Process's arguments. It may be killed before it claims them, so this
+    takes the place of its Popen's poll(), and claims those that are left once it has ended."""
+
+    def __init__(self, popen: Any) -> None:
+        self._popen = weakref.ref(popen)
+        self._pid = os.getpid()
+        self.offers: list[tuple[_Name, tuple[int, ...]]] = []
+
+    def __call__(self, *flags: int) -> Any:
+        popen: Any = self._popen()
+        status = type(popen).poll(popen, *flags)
+        if status is not None and self._pid == os.getpid():
+            offers, self.offers = self.offers, []
+            for name, tickets in offers:
+                for ticket in tickets:
+                    with contextlib.suppress(_core.Error):
+                        client_for_socket(name.socket).claim(ticket).release()
+        return status
+
+
+def _offer_through(popen: Any, ref: Ref[Any]) -> tuple[int, ...]:
+    """`popen` is that of the Process which is being started with the ref, or None."""
+    tickets = ref._offer()
+    if popen:
+        vars(popen).setdefault("poll", _Arguments(popen)).offers.append((ref._name, tickets))
+    return tickets
+
+
+def _reduce(ref: Ref[Any]) -> Any:
+    return _load, (*ref._name, _offer_through(context.get_spawning_popen(), ref))
+
+
+reduction.register(Ref, _reduce)
 
 
 # ---- Forks and exits ----
@@ -224,8 +258,9 @@ def _before_fork() -> None:
     worker would hold all that its parent had."""
     caller = sys._getframe().f_back
     if _holds and caller and caller.f_globals.get("__name__") == "multiprocessing.popen_fork":
-        process = caller.f_locals["process_obj"]
-        _this_thread.arguments = [(ref, ref._offer()) for ref in _refs_in(vars(process))]
+        popen, process = caller.f_locals["self"], caller.f_locals["process_obj"]
+        _this_thread.arguments = [(ref, _offer_through(popen, ref))
+                                  for ref in _refs_in(vars(process))]
 
 
 def _after_fork_in_parent() -> None:
