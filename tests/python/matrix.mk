@@ -27,8 +27,8 @@ matrix_python = $(MATRIX)/$(word $(1),$(subst -, ,$*))/bin/python
 matrix_header = $$($(call matrix_python,2) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
 python-matrix-%: $$(call matrix_python,1) $$(call matrix_python,2)
-	@rm -rf $(MATRIX)/$* && mkdir -p $(MATRIX)/$* && cp -rL $(PYTHON_PACKAGE) $(MATRIX)/$*
-	@rm $(MATRIX)/$*/poolclient/_core.abi3.so
+	@rm -rf $(MATRIX)/$* && mkdir -p $(MATRIX)/$* && cp -rs $(abspath $(PYTHON_PACKAGE)) $(MATRIX)/$*
+	@cd $(MATRIX)/$*/poolclient && rm -rf _core.abi3.so __pycache__
 	$(call say,CC,$(MATRIX)/$*) $(CC) $(ALL_CFLAGS) -Werror -shared -isystem $(matrix_header) \
 		$(if $(filter threaded-%,$*),,-DPy_LIMITED_API=0x030b0000) -fvisibility=hidden \
 		client/python/src/*.c $(BUILD)/libpoolclient.a $(MSGPACK_LIBS) \
