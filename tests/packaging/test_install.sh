@@ -129,7 +129,8 @@ shared_library_is_self_contained() {
 libraries_export_the_header() {
     install_to_prefix
     {
-        $CC -E -P "$prefix/include/poolclient.h" | grep -v typedef | grep -oE '\bpoold_\w+\('
+        cat "$prefix"/include/poolclient{,_array}.h | $CC -E -P -I"$prefix/include" - |
+            grep -v typedef | grep -oE '\bpoold_\w+\('
         grep -oE '\bpoold_\w+_v1\b' "$prefix/include/poolclient_inline.h"
     } | tr -d '(' | sort -u >declared
     grep -qx poold_acquire_at declared
