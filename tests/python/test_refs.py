@@ -1,9 +1,11 @@
 """Tests refs, in one process and through multiprocessing and concurrent.futures."""
 
 import concurrent.futures
+import gc
 import multiprocessing
 import pickle
 import signal
+import sysconfig
 
 import numpy
 import poolclient
@@ -53,7 +55,11 @@ class Direct(DaemonTestCase):
         return self.stat("in_use", "sized")
 
     def assert_all_back(self):
-        wait_until(lambda: not self.in_use())
+        def is_back():
+            if sysconfig.get_config_var("Py_GIL_DISABLED"):
+                gc.collect()  # which frees what a sleeping thread made, and another dropped
+            return not self.in_use()
+        wait_until(is_back)
         self.assert_clean()
 
     def start(self, target, *arguments, context=FORK):
