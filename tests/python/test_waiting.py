@@ -61,6 +61,24 @@ class Direct(DaemonTestCase):
         self.assertRaises(poolclient.ClosedError, receiving.result, TIMEOUT)
         wait_until(lambda: not self.is_connected("subject"))
 
+    def test_closing_ends_a_blocked_acquire_and_no_other(self):
+        sibling = self.client.pool("single")
+        with self.single.acquire():
+            doomed = self.threads.submit(sibling.acquire)
+            self.await_waiter()
+            spared = self.threads.submit(self.single.acquire)
+            wait_until(lambda: self.stat("waiters", "single") == 2)
+            sibling.close()
+            self.assertRaises(poolclient.ClosedError, doomed.result, TIMEOUT)
+        spared.result(TIMEOUT).release()
+        with self.observer.pool("single").acquire():
+            doomed = self.threads.submit(self.single.acquire)
+            self.await_waiter()
+            self.client.close()
+            self.assertRaises(poolclient.ClosedError, doomed.result, TIMEOUT)
+            wait_until(lambda: not self.is_connected("subject"))
+        self.assert_clean()
+
     def test_threads_share_everything(self):
         self.addCleanup(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(1e-5)

@@ -119,7 +119,8 @@ int endpoint_wait(struct endpoint *endpoint, attempt_fn *attempt, void *context,
             PyErr_SetString(error_class(POOLD_E_FORKED), poold_strerror(POOLD_E_FORKED));
             return RAISED;
         }
-        int error = signals_run_attempt(attempt, context, is_slice ? SLICE_MS : left);
+        struct closed_flags closed = {&endpoint->is_closed, &endpoint->connection->is_closed};
+        int error = signals_run_closable(attempt, context, is_slice ? SLICE_MS : left, &closed);
         if (error != POOLD_E_INTERRUPTED && !(is_slice && error == POOLD_E_TIMEOUT))
             return error;
     }
