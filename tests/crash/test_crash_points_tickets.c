@@ -19,7 +19,8 @@ static struct results {
     int claims[TICKETS];
 } * results;
 
-static poold_handle shared; /* the handle under which the rival shared its slot */
+static poold_handle shared;      /* the handle under which the rival shared its slot */
+static unsigned char first_byte; /* of that slot */
 static poold_keeper keeper;
 static poold_slot reading;               /* the rival's own reference, if it has one */
 static poold_handle others[TICKETS + 1]; /* the rival's tickets for another slot */
@@ -78,8 +79,8 @@ static void join(void)
     if (error == POOLD_E_STALE || !subject_succeeds(error))
         return;
     trial.subject.count = 1;
-    if (subject_is_unharmed())
-        assert_int_equal(number_read(HELD), NUMBER);
+    if (subject_is_unharmed()) /* one byte only, since a run that is too late skips this */
+        assert_true(HELD->tag == NUMBER && *(const unsigned char *)HELD->data == first_byte);
 }
 
 static void claim(void)
@@ -154,6 +155,7 @@ static void set_up_join(void)
     set_up();
     reading = take_numbered(trial.rival.user);
     shared = reading.handle;
+    first_byte = *(const unsigned char *)reading.data;
     assert_ok(poold_share(RIVAL, &reading, NULL, 0));
 }
 
