@@ -11,8 +11,12 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from . import _core
 from ._core import *  # noqa: F401,F403 (the exception classes, which come from the library's list)
+from .calls import Call as Call  # noqa: F401
+from .channel import Peers as Peers  # noqa: F401
 from .channel import Channel as Channel, Receiver as Receiver, Sender as Sender  # noqa: F401
 from .client import Client as Client, connect as connect  # noqa: F401
+from .messages import EmptyError as EmptyError, Message as Message  # noqa: F401
+from .messages import SenderInfo as SenderInfo  # noqa: F401
 from .pool import Pool as Pool, Template as Template  # noqa: F401
 from .private import LeakError as LeakError, local as local  # noqa: F401
 from .private import connect_or_local as connect_or_local  # noqa: F401

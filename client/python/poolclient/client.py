@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any, Iterable, Literal, Self, TypeVar
 
 from . import _core
 from .channel import Mode, Options, Receiver, Sender, WhenFull
+from .messages import Message, SenderInfo
 from .pool import Pool, Template
 
 if TYPE_CHECKING:
+    from .arrays import Array
     from .refs import Ref
 
 Thing = TypeVar("Thing")
@@ -131,21 +133,45 @@ class Client(_core._Client):
 
     def sender(self, name: str, *, mode: Mode | None = None, depth: int | None = None,
                when_full: WhenFull | None = None, ephemeral: bool = False,
-               spin_us: int | None = None) -> Sender:
+               spin_us: int | None = None, type: str | None = None, history: int = 0,
+               timestamps: bool = False) -> Sender:
         """Opens a channel to send, and makes it if there is none. None accepts its setting."""
-        sender = Sender(self, name, Options(mode, when_full, depth, ephemeral, spin_us))
+        sender = Sender(self, name, Options(mode, when_full, depth, ephemeral, spin_us, type=type,
+                                            history=history, timestamps=timestamps))
         sender._reopen()
         return sender
 
     def receiver(self, name: str, *, mode: Mode | None = None, depth: int | None = None,
                  when_full: WhenFull | None = None, ephemeral: bool = False,
                  spin_us: int | None = None, report_no_sender: bool = False,
-                 read_only: bool = False) -> Receiver:
+                 read_only: bool = False, type: str | None = None, history: int = 0,
+                 max_held: int | None = None, timestamps: bool = False) -> Receiver:
         """Opens a channel to receive, as sender() does to send."""
         receiver = Receiver(self, name, Options(mode, when_full, depth, ephemeral, spin_us,
-                                                report_no_sender, read_only))
+                                                report_no_sender, read_only, type, history,
+                                                max_held, timestamps))
         receiver._reopen()
         return receiver
+
+    def latest(self, name: str, site: _core._Site | None = None) -> Message:
+        """The newest message in a broadcast's history, which stays there. It raises TimeoutError,
+        at once, if nothing has been sent."""
+        return Message(*self._latest(name, site))
+
+    def latest_array(self, name: str) -> Array:
+        """That message's array, as a view."""
+        with self.latest(name) as message:
+            return message.read_array()
+
+    def latest_object(self, name: str) -> Any:
+        """That message's object. Unpickling runs what the sender chooses."""
+        with self.latest(name) as message:
+            return message.read_object()
+
+    def sender_info(self, sender: int) -> SenderInfo:
+        """Asks the daemon who a message's `sender` is."""
+        client_id, pid, name = self._sender_info(sender)
+        return SenderInfo(client_id, pid, name.decode(errors="backslashreplace"))
 
     def template(self, name: str) -> Template:
         """Opens a template, and its pools."""

@@ -47,8 +47,12 @@ class Header(NamedTuple):
     serial: int
 
 
+def is_piece(data: memoryview) -> bool:
+    return len(data) >= _HEADER.size and data[:len(_MAGIC)] == _MAGIC
+
+
 def header_of(piece: memoryview) -> Header:
-    if len(piece) < _HEADER.size or piece[:len(_MAGIC)] != _MAGIC:
+    if not is_piece(piece):
         raise _core.InvalidError("the slot holds no object: it was not sent by send_object()")
     header = Header(*_HEADER.unpack_from(piece))
     if header.version != _VERSION:

@@ -30,7 +30,7 @@ class Deadline:
         return None if self._end == math.inf else self.left()
 
 
-def _wake(future: asyncio.Future[None]) -> None:
+def wake(future: asyncio.Future[None]) -> None:
     if not future.done():
         future.set_result(None)
 
@@ -72,7 +72,7 @@ class Waiter:
 
     def _notify(self) -> None:
         if self._woken and not self._loop.is_closed():
-            _wake(self._woken)
+            wake(self._woken)
 
     def _is_first(self) -> bool:
         return next(iter(self._queue)) is self
@@ -100,9 +100,9 @@ async def readable(fd: int, longest: float = math.inf) -> None:
     woken = loop.create_future()
     # A loop has one reader for each descriptor, and the original may be closed meanwhile.
     own = os.dup(fd)
-    timer = loop.call_later(min(longest, _LONGEST_SLEEP), _wake, woken)
+    timer = loop.call_later(min(longest, _LONGEST_SLEEP), wake, woken)
     try:
-        loop.add_reader(own, _wake, woken)
+        loop.add_reader(own, wake, woken)
         await woken
     finally:
         timer.cancel()

@@ -3,7 +3,9 @@
 #include "client/python/src/batch.h"
 #include "client/python/src/endpoint.h"
 #include "client/python/src/errors.h"
+#include "client/python/src/message.h"
 #include "client/python/src/move.h"
+#include "client/python/src/peers.h"
 #include "client/python/src/site.h"
 
 static PyObject *channel_open(struct endpoint *self, PyObject *arguments)
@@ -13,14 +15,17 @@ static PyObject *channel_open(struct endpoint *self, PyObject *arguments)
     const char *name;
     poold_channel *channel = NULL;
     int role = 0;
-    if (!PyArg_ParseTuple(arguments, "O!siiinpppi", client_type, &client, &name, &role,
+    if (!PyArg_ParseTuple(arguments, "O!siiinpppiznnp", client_type, &client, &name, &role,
                           &options.mode, &options.when_full, &options.depth, &options.ephemeral,
-                          &options.report_no_sender, &options.read_only, &options.spin_us) ||
+                          &options.report_no_sender, &options.read_only, &options.spin_us,
+                          &options.type, &options.history, &options.max_held,
+                          &options.timestamps) ||
         !endpoint_enter(client))
         return NULL;
     int error =
         WITHOUT_GIL(poold_channel_open_with(client->target, name, role, &options, &channel));
     self->is_channel = true;
+    self->is_direct = role == POOLD_SEND && !options.history;
     if (!error && !endpoint_adopt(self, client->connection, channel))
         poold_channel_close(channel);
     return endpoint_leave(client, none_or_raise(error));
@@ -75,7 +80,7 @@ static PyObject *channel_send(struct endpoint *self, FAST_PARAMETERS)
     if (!slot_begin_move(slot, "send", given[1], given[2], &call.slot))
         return endpoint_leave(self, NULL);
     if (slot->connection == self->connection)
-        error = transfer(self, send_once, &call, timeout_ms, slot->is_direct);
+        error = transfer(self, send_once, &call, timeout_ms, self->is_direct && slot->is_direct);
     else
         PyErr_SetString(error_class(POOLD_E_INVALID),
                         "the slot and the channel belong to different clients");
@@ -131,9 +136,21 @@ static PyMethodDef methods[] = {
                 "recv_many($self, count, timeout=None, site=None)\n--\n\n"
                 "Waits for one slot, and takes as many as are there, up to `count`."),
     {"fileno", (PyCFunction)channel_fileno, METH_NOARGS,
-     "fileno($self)\n--\n\nA descriptor that is readable when recv(0) is worth calling."},
+     "fileno($self)\n--\n\nA descriptor that is readable when a call with a timeout of 0 is worth "
+     "making."},
+    {"peers_fileno", (PyCFunction)peers_fileno, METH_NOARGS,
+     "peers_fileno($self)\n--\n\nA descriptor that is readable from a change until `peers` is "
+     "read."},
     {"close", (PyCFunction)channel_close, METH_NOARGS,
      "close($self)\n--\n\nLeaves the channel, and ends other threads' waits on this object."},
+    {"_send_message", (PyCFunction)message_send, METH_VARARGS, NULL},
+    {"_recv_message", (PyCFunction)message_receive, METH_VARARGS, NULL},
+    {"_start_call", (PyCFunction)message_start_call, METH_VARARGS, NULL},
+    {"_finish_call", (PyCFunction)message_finish_call, METH_VARARGS, NULL},
+    {"_cancel_call", (PyCFunction)message_cancel_call, METH_O, NULL},
+    {"_reply", (PyCFunction)message_reply, METH_VARARGS, NULL},
+    {"_peers", (PyCFunction)peers_read, METH_NOARGS, NULL},
+    {"_wait_for_peers", (PyCFunction)peers_wait, METH_VARARGS, NULL},
     {"_open", (PyCFunction)channel_open, METH_VARARGS, NULL},
     {0},
 };

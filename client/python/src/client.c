@@ -5,6 +5,7 @@
 #include "client/python/src/batch.h"
 #include "client/python/src/endpoint.h"
 #include "client/python/src/errors.h"
+#include "client/python/src/message.h"
 #include "client/python/src/site.h"
 #include "client/python/src/slot.h"
 #include "proto/base/clock.h"
@@ -258,6 +259,8 @@ static PyMethodDef methods[] = {
     {"_keeper", (PyCFunction)client_keeper, METH_O, NULL},
     {"remove_template", (PyCFunction)client_remove_template, METH_O,
      "remove_template($self, name, /)\n--\n\nRemoves a template."},
+    {"_latest", (PyCFunction)message_latest, METH_VARARGS, NULL},
+    {"_sender_info", (PyCFunction)message_sender_info, METH_O, NULL},
     {"_open", (PyCFunction)client_open, METH_VARARGS, NULL},
     {"_define_template", (PyCFunction)client_define_template, METH_VARARGS, NULL},
     {"_request", (PyCFunction)client_request, METH_VARARGS, NULL},

@@ -59,6 +59,24 @@ static PyObject *slot_share(struct slot *slot, FAST_PARAMETERS)
     return list_of_numbers(tickets, readers);
 }
 
+static PyObject *slot_take_over(struct slot *slot, FAST_PARAMETERS)
+{
+    static const struct signature signature = {"take_over", 0, {"site"}};
+    PyObject *given[MAX_ARGUMENTS];
+    poold_site *site;
+    poold_slot own;
+    if (!arguments_sort(&signature, values, count, keywords, given) ||
+        !argument_site(given[0], &site) || !slot_begin_move(slot, "take over", NULL, NULL, &own))
+        return NULL;
+    int error = WITHOUT_GIL(poold_take_over_at(slot->connection->client, &own, site));
+    if (!error) {
+        slot->raw = own;
+        slot->is_read_only = false;
+    }
+    slot_end_move(slot, error, true);
+    return error ? NULL : Py_NewRef(Py_None);
+}
+
 /* A call on a slot that stays held has a view, `use`, so that no other thread ends the slot. */
 static PyObject *end_use(struct slot *slot, PyObject *use, int error)
 {
@@ -182,6 +200,9 @@ static PyMethodDef methods[] = {
     FAST_METHOD("share", slot_share,
                 "share($self, readers, size=None, tag=None, site=None)\n--\n\n"
                 "Makes the slot read-only, and returns a ticket for each further reader."),
+    FAST_METHOD("take_over", slot_take_over,
+                "take_over($self, site=None)\n--\n\n"
+                "Makes a shared slot writable, or raises BusyError while it has other readers."),
     {"keep", (PyCFunction)slot_keep, METH_NOARGS,
      "keep($self)\n--\n\nMarks the slot as long-lived, so that it is never overdue."},
     FAST_METHOD("renew", slot_renew,
