@@ -297,6 +297,19 @@ static void cxx_slot_is_handed_on_at_its_callers_lines(void **state)
     }
 }
 
+static void cxx_messages_and_calls_leave_nothing_behind(void **state)
+{
+    struct run run = {start_daemon(*state), NULL, NULL};
+    run.program = program_run(WORDS(build_path("tests/programs/cxx_messages")),
+                              WORDS(text_of("POOLD_SOCKET=%s", run.daemon->socket)));
+    assert_status(run.program, 0);
+    AWAIT(value_length(report(run.daemon, "clients", NULL), "clients") == 0);
+    assert_int_equal(json_array_size(report_events(run.daemon, NULL)),
+                     json_array_size(report_events(run.daemon, "admin")) +
+                         json_array_size(report_events(run.daemon, "deep_channels")));
+    finish(&run, "frames");
+}
+
 static void demo_shows_each_fault(void **state)
 {
     (void)state;
@@ -336,6 +349,7 @@ int main(int argc, char **argv)
         TEST_WITH(cxx_slot_records_its_caller, "through_wrapper"),
         TEST_WITH(cxx_slot_records_its_caller, "in_a_full_pool"),
         TEST(cxx_slot_records_its_implicit_releases),
+        TEST_BOTH_MODES(cxx_messages_and_calls_leave_nothing_behind),
         TEST_BOTH_MODES(cxx_slot_is_handed_on_at_its_callers_lines),
         TEST(demo_shows_each_fault),
     };

@@ -281,6 +281,25 @@ class ObjectsInPieces(ChannelTestCase):
         self.assertEqual(receiver.recv_object(0), large(2))
         self.assert_clean()
 
+    def test_a_history_begins_while_an_object_waits_in_the_queue(self):
+        sender = self.client.sender("c")
+        sender.send_object(large(1), self.pool)
+        receiver = self.observer.receiver("c", mode="broadcast", history=1)
+        self.assertEqual(receiver.recv_object(0), large(1))
+        sender.send_object(2)
+        self.assertEqual((receiver.recv_object(0), self.observer.latest_object("c")), (2, 2))
+
+    def test_the_queue_becomes_a_broadcast_while_a_send_waits_for_room(self):
+        sender = self.client.sender("c", depth=1)
+        sender.send_message()
+        thread = threading.Thread(target=sender.send_object, args=(large(1), self.pool))
+        thread.start()
+        self.addCleanup(thread.join)
+        wait_until(lambda: self.stat("in_use") == 3)
+        receiver = self.observer.receiver("c", mode="broadcast")
+        self.assertRaises(poolclient.EmptyError, receiver.recv_object, 0)
+        self.assertEqual(receiver.recv_object(TIMEOUT), large(1))
+
     def test_the_queue_becomes_a_broadcast_during_a_send(self):
         sender, receivers, report_of = self.client.sender("c"), [], pieces._report_of
 
@@ -311,8 +330,9 @@ class WriteProtection(ChannelTestCase):
             self.assertIsNone(child.poll())
             time.sleep(0.01)
         sender.send_array([1, 2, 3], self.pool)
-        self.assertEqual(child.communicate()[0], "[1, 2, 3]\n")
-        self.assertIn(child.returncode, (-signal.SIGSEGV, 1, -signal.SIGABRT))  # or by ASan
+        output, errors = child.communicate()
+        self.assertEqual(output, "[1, 2, 3]\n")
+        self.assertTrue(child.returncode == -signal.SIGSEGV or "Sanitizer: SEGV" in errors, errors)
         self.assertEqual(receiver.recv_array(0).tolist(), [1, 2, 3])
 
 
@@ -403,6 +423,20 @@ class Calls(ChannelTestCase):
         with self.pool.acquire() as slot:
             self.assertRaises(poolclient.NoServerError, self.caller.call, slot)
             self.assertTrue(slot.held)
+
+    def test_a_child_leaves_its_parents_call_alone(self):
+        call = self.caller.start_call(header=b"parent")
+        if not (child := os.fork()):
+            try:
+                call.cancel()
+                call.result(0)
+            except poolclient.ForkedError:
+                os._exit(0)
+            finally:
+                os._exit(1)
+        self.assertEqual(os.waitpid(child, 0)[1], 0)
+        self.serve(1)
+        self.assertEqual(call.result(TIMEOUT).header, b"parent")
 
     def test_a_close_ends_the_wait_for_a_reply(self):
         async def main():
