@@ -79,6 +79,45 @@ class Direct(DaemonTestCase):
             wait_until(lambda: not self.is_connected("subject"))
         self.assert_clean()
 
+    def test_an_interrupt_ends_waits_until_the_resume(self):
+        with self.single.acquire():
+            acquiring = self.threads.submit(self.single.acquire)
+            receiving = self.threads.submit(self.receiver.recv)
+            self.await_waiter()
+            for each in self.single, self.sender, self.receiver:
+                each.interrupt()
+            self.assertRaises(poolclient.AbortedError, acquiring.result, TIMEOUT)
+            self.assertRaises(poolclient.AbortedError, receiving.result, TIMEOUT)
+        self.assertRaises(poolclient.AbortedError, self.single.acquire)
+        self.assertRaises(poolclient.AbortedError, self.single.acquire_many, 1)
+        slot = self.single.acquire(0)
+        self.assertRaises(poolclient.AbortedError, self.sender.send, slot)
+        self.assertRaises(poolclient.AbortedError, self.sender.send_many, [slot])
+        self.sender.send(slot, timeout=0)
+        self.assertRaises(poolclient.AbortedError, self.receiver.recv_many, 1)
+        self.assertTrue(self.receiver.interrupted)
+        self.receiver.resume()
+        self.single.resume()
+        self.receiver.recv().release()
+        self.single.acquire().release()
+        self.assert_clean()
+
+    def test_an_interrupt_or_a_close_ends_a_task_that_waits(self):
+        async def end(wait, how, error):
+            task = asyncio.create_task(wait)
+            await asyncio.sleep(0)
+            how()
+            with self.assertRaises(error):
+                await asyncio.wait_for(task, TIMEOUT)
+
+        with self.single.acquire():
+            aborted = poolclient.AbortedError
+            asyncio.run(end(self.receiver.recv_async(), self.receiver.interrupt, aborted))
+            asyncio.run(end(self.single.acquire_async(), self.single.interrupt, aborted))
+            self.single.resume()
+            asyncio.run(end(self.single.acquire_async(), self.single.close, poolclient.ClosedError))
+        self.assert_clean()
+
     def test_threads_share_everything(self):
         self.addCleanup(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(1e-5)

@@ -94,6 +94,7 @@ class _Watcher:
         try:
             while True:
                 self._collect(sender)
+                waiting.check_usable(sender, None)
                 await waiting.readable(sender.fileno())
         except (_core.Error, OSError) as error:
             for future in self.awaited.values():

@@ -132,6 +132,7 @@ class Channel(_core._Channel):
         with waiting.Waiter(self, subject) as waiter:
             await waiter.reach_front(deadline)
             while True:
+                waiting.check_usable(self, timeout)
                 try:
                     return attempt()
                 except _core.TimeoutError:

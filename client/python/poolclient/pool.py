@@ -71,12 +71,14 @@ class Pool(_core._Pool):
 
     async def _request_slot(self, timeout: float | None, ttl: float | None,
                             site: _core._Site | None) -> Slot:
+        waiting.check_usable(self, timeout)
         started = self._start(timeout, ttl, site)
         if isinstance(started, Slot):
             return started
         try:
             while (slot := started.finish()) is None:
                 await waiting.readable(started.fileno())
+                waiting.check_usable(self, timeout)
             return slot
         finally:
             started.cancel()

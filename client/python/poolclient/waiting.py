@@ -13,7 +13,7 @@ from . import _core
 if TYPE_CHECKING:
     import asyncio
 
-# A wait notices within this many seconds that its channel or client has been closed.
+# A wait notices within this many seconds that its pool or channel is closed or interrupted.
 _LONGEST_SLEEP = 0.2
 
 
@@ -28,6 +28,12 @@ class Deadline:
 
     def timeout(self) -> float | None:
         return None if self._end == math.inf else self.left()
+
+
+def check_usable(subject: _core._Pool | _core._Channel, timeout: float | None) -> None:
+    """Raises what a blocking call would, if `subject` is closed or interrupted."""
+    if subject.interrupted and timeout != 0:
+        raise _core.AbortedError(f"{subject!r} has been interrupted")
 
 
 def wake(future: asyncio.Future[None]) -> None:

@@ -3,6 +3,7 @@
 #include "client/python/src/batch.h"
 #include "client/python/src/endpoint.h"
 #include "client/python/src/errors.h"
+#include "client/python/src/interrupt.h"
 #include "client/python/src/message.h"
 #include "client/python/src/move.h"
 #include "client/python/src/peers.h"
@@ -42,7 +43,7 @@ static int transfer(struct endpoint *self, attempt_fn *attempt, struct slot_call
                     int timeout_ms, bool is_direct)
 {
     call->target = self->target;
-    if (is_direct) {
+    if (is_direct && !poold_channel_is_interrupted(self->target)) {
         int error = attempt(call, 0);
         if (error != POOLD_E_TIMEOUT || !timeout_ms)
             return error;
@@ -151,12 +152,14 @@ static PyMethodDef methods[] = {
     {"_reply", (PyCFunction)message_reply, METH_VARARGS, NULL},
     {"_peers", (PyCFunction)peers_read, METH_NOARGS, NULL},
     {"_wait_for_peers", (PyCFunction)peers_wait, METH_VARARGS, NULL},
+    INTERRUPT_METHODS,
     {"_open", (PyCFunction)channel_open, METH_VARARGS, NULL},
     {0},
 };
 
 static PyGetSetDef properties[] = {
     {"dropped", (getter)get_dropped, NULL, "Slots that were dropped for this receiver.", NULL},
+    INTERRUPT_PROPERTY,
     {0},
 };
 

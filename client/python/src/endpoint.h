@@ -48,8 +48,8 @@ bool endpoint_adopt(struct endpoint *endpoint, struct connection *connection, vo
 /* Marks it closed. Returns true, having begun a call, if it was open in this process. */
 bool endpoint_begin_close(struct endpoint *endpoint);
 
-/* Waits until the attempt ends or a signal handler raises, and returns 0, RAISED or an error. A
- * channel waits `in_slices`, which also notices a close. Other waits rely on signals_check(), since
+/* Waits until the attempt ends, a signal handler raises or the endpoint is closed, and returns 0,
+ * RAISED or an error. A channel waits `in_slices`. Other waits rely on signals_check() alone, since
  * a slice's timeout would be audited, and lose the caller's place in the queue. */
 int endpoint_wait(struct endpoint *endpoint, attempt_fn *attempt, void *context, int timeout_ms,
                   bool in_slices);

@@ -3,6 +3,7 @@
 #include "client/python/src/batch.h"
 #include "client/python/src/endpoint.h"
 #include "client/python/src/errors.h"
+#include "client/python/src/interrupt.h"
 #include "client/python/src/pending.h"
 #include "client/python/src/site.h"
 #include "client/python/src/slot.h"
@@ -77,7 +78,7 @@ static int acquire_from_pool(void *context, int timeout_ms)
 
 static bool take_idle(struct slot_call *call)
 {
-    return !call->options.ttl_ms &&
+    return !call->options.ttl_ms && !poold_pool_is_interrupted(call->target) &&
            poold_acquire_idle_at(call->target, &call->slot, call->site) == 0;
 }
 
@@ -176,12 +177,15 @@ static PyMethodDef pool_methods[] = {
      "shrink($self, slots, /)\n--\n\nGives up idle slots until the pool has that many."},
     {"close", (PyCFunction)pool_close, METH_NOARGS,
      "close($self)\n--\n\nCloses the pool, once this client has given up its slots."},
+    INTERRUPT_METHODS,
     {"_open", (PyCFunction)pool_open, METH_VARARGS, NULL},
     FAST_METHOD("_start", pool_start, NULL),
     {0},
 };
 
-ENDPOINT_SPEC(pool_spec, "_Pool", {Py_tp_methods, pool_methods});
+static PyGetSetDef pool_properties[] = {INTERRUPT_PROPERTY, {0}};
+
+ENDPOINT_SPEC(pool_spec, "_Pool", {Py_tp_methods, pool_methods}, {Py_tp_getset, pool_properties});
 
 /* ---- Templates ---- */
 
