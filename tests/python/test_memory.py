@@ -46,7 +46,7 @@ class Direct(DaemonTestCase):
             scribbler.stdout.readline()
             self.client.sender("news").send_array(numpy.arange(8), self.pool)
             report = scribbler.communicate()[1]
-        self.assertTrue(scribbler.returncode == -signal.SIGSEGV or b"SEGV" in report, report)
+        self.assertEqual(scribbler.returncode, -signal.SIGSEGV, report)
         self.assertEqual(receiver.recv_array().tolist(), list(range(8)))
 
     def test_another_language_can_call_the_array_functions(self):

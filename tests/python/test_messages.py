@@ -332,7 +332,7 @@ class WriteProtection(ChannelTestCase):
         sender.send_array([1, 2, 3], self.pool)
         output, errors = child.communicate()
         self.assertEqual(output, "[1, 2, 3]\n")
-        self.assertTrue(child.returncode == -signal.SIGSEGV or "Sanitizer: SEGV" in errors, errors)
+        self.assertEqual(child.returncode, -signal.SIGSEGV, errors)
         self.assertEqual(receiver.recv_array(0).tolist(), [1, 2, 3])
 
 
