@@ -1,158 +1,132 @@
-/* The common case of an acquire and of a release, compiled into the caller: a slot that this thread
- * has released before, in a direct pool with no feature or hook. Every other case, and every error,
- * goes to the library with nothing changed. poolclient.h includes this; nothing here is for
- * programs to use.
+/* The common case of an acquire and of a release, compiled into the caller: a slot in this thread's
+ * cache, or else one that takes a single swap. Every other case, and every error, goes to the
+ * library. poolclient.h includes this; nothing here is for programs to use. proto/ledger/cache.h in
+ * poold's source has the protocol.
  *
- * Only the first checks are part of the library's ABI: a client starts with its pools by id,
- * and a pool with `sites`. A later library with another layout keeps those and the two exported
- * names, and leaves `sites` all 0, so that programs built with this header call it instead. */
+ * Only the first checks are part of the library's ABI: a client starts with its pools by id, and a
+ * pool with `sites`. A later library with another layout keeps those and the exported names, and
+ * leaves `sites` all 0, so that programs built with this header call it instead. */
 #ifndef POOLCLIENT_INLINE_H
 #define POOLCLIENT_INLINE_H
+
+#include "poolclient_inline_ledger.h"
 
 #ifndef POOLD_IN_LIBRARY
 #pragma GCC system_header /* keeps it clear of the program's warning flags */
 #endif
 
-#define POOLD_INLINE_ static __inline__ __attribute__((__always_inline__, __artificial__))
-#define POOLD_RARELY_(condition) __builtin_expect(!!(condition), 0)
-#define POOLD_LOAD_(object, order) __atomic_load_n(object, __ATOMIC_##order)
-#define POOLD_STORE_(object, value, order) __atomic_store_n(object, value, __ATOMIC_##order)
-
-/* client/src/api/fast_path.c asserts that these are the ledger's. */
+/* client/src/slots/thread_cache.c asserts that these are the ledger's. */
 enum {
-    POOLD_POOL_BITS_ = 12,
-    POOLD_RECORD_BITS_ = 6,
-    POOLD_MARKER_BITS_ = 4,
-    POOLD_GENERATION_SHIFT_ = 24,
-    POOLD_HELD_ = 2,
-    POOLD_MARKER_SET_ = 1,
-    POOLD_WANTED_ = 7,
-    POOLD_HINTS_ = 256,
-    POOLD_LANES_AT_ = 65536
+    POOLD_CELLS_ = 256,
+    POOLD_CELL_IDLE_ = 1,
+    POOLD_CACHES_AT_ = 262144
 };
 
-struct poold_header_ {
-    uint32_t features, tick, wanted;
+/* This is in shared memory, where anyone can evict the slot from. */
+struct poold_shared_cell_ {
+    uint64_t state __attribute__((__aligned__(8))), acquired, acquired_before, released;
 };
 
-struct poold_record_ {
-    uint64_t word, acquired[2], tick, released;
+/* The thread reads only this private copy, so that no other process can make it crash. */
+struct poold_cell_ {
+    uint64_t state; /* 0 if the cell is vacant */
+    void *data;
+    struct poold_cell_ *next; /* of those that are idle */
+    struct poold_shared_cell_ *shared;
 };
 
-struct poold_lane_ {
-    uint64_t hints[POOLD_HINTS_];
-    uint32_t top;
+struct poold_cache_ {
+    struct poold_cell_ cells[POOLD_CELLS_];
+    struct poold_cell_ *head;
+    const uint64_t *gate;
+    uint64_t release_step; /* makes a handle its cell's idle state */
+    size_t slot_size;
+    uint32_t state; /* 0 unless the library would put a released slot into the cache */
 };
 
-/* The start of a poold_pool. */
-struct poold_fast_ {
-    const unsigned char *sites; /* by site id: 1 if its calls may take this path */
-    struct poold_header_ *header;
-    char *records;
-    uint64_t *markers;
-    char *data;
-    uint64_t index_field, index_limit, word_scale, generation_unit, stride, slot_size;
-    uint64_t free_offset, held_offset; /* see poold_fits_() */
-    uint64_t issue_step, free_step;    /* added to a word to acquire, and to release */
-};
-
-/* This thread's lane in every pool, in bytes from the first; 0 until it has one. */
+/* This thread's cache in every pool, in bytes from the first, which stays empty. */
 #ifdef __GLIBC__
-extern __thread uint32_t poold_lane_v1 __attribute__((__tls_model__("initial-exec")));
+extern __thread uint32_t poold_cache_v2 __attribute__((__tls_model__("initial-exec")));
 #else /* musl refuses that model in what dlopen() loads */
-extern __thread uint32_t poold_lane_v1;
+extern __thread uint32_t poold_cache_v2;
 #endif
-/* Finishes a release that has lost its swap, or has won it and must set a marker or wake
- * waiters. */
-int poold_finish_release_v1(poold_pool *pool, poold_handle handle, poold_site *site, int has_won);
+/* These do the rest of a call. `stored` is the state that it stored before it found the gate
+ * closed, or 0. */
+int poold_acquire_v2(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site,
+                     uint64_t stored);
+int poold_try_acquire_v2(poold_pool *pool, poold_slot *out, poold_site *site, uint64_t stored);
+int poold_release_v2(poold_client *client, poold_handle handle, poold_site *site, uint64_t stored);
 
-POOLD_INLINE_ struct poold_lane_ *poold_lane_of_(struct poold_fast_ *pool, uint32_t offset)
+POOLD_INLINE_ struct poold_cache_ *poold_cache_of_(void *pool)
 {
-    return (struct poold_lane_ *)(void *)((char *)pool + POOLD_LANES_AT_ + offset);
+    return (struct poold_cache_ *)(void *)((char *)pool + POOLD_CACHES_AT_ + poold_cache_v2);
 }
 
-/* Does the fast path apply? `sites` is read first: in a forked child it is 0, and the ledger is
- * gone. */
-POOLD_INLINE_ int poold_is_plain_(const struct poold_fast_ *pool, uint64_t site)
+/* In a forked child no site is open, and the shared memory is gone. */
+POOLD_INLINE_ int poold_site_is_open_(const struct poold_fast_ *pool, uint64_t id)
 {
-    return !POOLD_RARELY_(!POOLD_LOAD_(&pool->sites[site], RELAXED)) &&
-           !POOLD_RARELY_(POOLD_LOAD_(&pool->header->features, RELAXED));
+    return POOLD_LOAD_(&pool->sites[id], RELAXED);
 }
 
-/* `bits` are a handle's index, still shifted as in the handle. */
-POOLD_INLINE_ struct poold_record_ *poold_record_of_(const struct poold_fast_ *pool, uint64_t bits)
+/* Returns the time while the gate is open, and 0 once it is closed. Only the compiler is kept from
+ * moving this before a store: an evictor's membarrier() does the rest. */
+POOLD_INLINE_ uint32_t poold_gate_(const uint64_t *gate)
 {
-    return (struct poold_record_ *)(void *)(pool->records +
-                                            (bits >> (POOLD_POOL_BITS_ - POOLD_RECORD_BITS_)));
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    return (uint32_t)POOLD_LOAD_(gate, RELAXED);
 }
 
-/* Checks in one comparison that `word` is of the handle's generation, with the owner and state that
- * `offset` was made for. Any other word leaves bits where the handle has its index and pool. */
-POOLD_INLINE_ int poold_fits_(const struct poold_fast_ *pool, poold_handle handle, uint64_t bits,
-                              uint64_t word, uint64_t offset)
+/* The state is stored last. Release: an evictor that sees it sees the evidence too, and the next
+ * holder the slot's bytes. */
+POOLD_INLINE_ void poold_cell_acquire_(struct poold_cell_ *cell, poold_handle handle,
+                                       uint64_t time_and_site)
 {
-    return word * pool->word_scale + offset + bits == handle;
+    struct poold_shared_cell_ *shared = cell->shared;
+    POOLD_STORE_(&shared->acquired_before, POOLD_LOAD_(&shared->acquired, RELAXED), RELAXED);
+    POOLD_STORE_(&shared->acquired, handle + time_and_site, RELAXED);
+    POOLD_STORE_(&shared->state, handle, RELEASE);
+    cell->state = handle;
 }
 
-/* Makes the evidence that the owner of a held word with no flags acted at `site`. */
-POOLD_INLINE_ uint64_t poold_evidence_(uint64_t held, uint64_t site)
+POOLD_INLINE_ void poold_cell_release_(struct poold_cell_ *cell, poold_handle handle, uint64_t idle,
+                                       uint64_t site)
 {
-    return (held << 8) + site - (POOLD_HELD_ << 8);
+    struct poold_shared_cell_ *shared = cell->shared;
+    POOLD_STORE_(&shared->released, handle + site, RELAXED);
+    POOLD_STORE_(&shared->state, idle, RELEASE);
+    cell->state = idle;
 }
 
-POOLD_INLINE_ int poold_swap_(struct poold_record_ *record, uint64_t from, uint64_t to)
+/* Its state is the handle only if this thread holds that from its cache. So one comparison checks
+ * the pool, the slot, the generation and the owner. */
+POOLD_INLINE_ struct poold_cell_ *poold_cell_of_(struct poold_cache_ *cache, poold_handle handle)
 {
-    return !POOLD_RARELY_(!__atomic_compare_exchange_n(&record->word, &from, to, 0,
-                                                       __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));
+    return &cache->cells[handle >> POOLD_POOL_BITS_ & (POOLD_CELLS_ - 1)];
 }
 
-/* The swap FREE -> HELD, for a slot that has not been issued since the handle `last`. Sets *held to
- * its new word. This is the public copy of slot_issue() in proto/ledger/acquire.h. */
-POOLD_INLINE_ int poold_issue_(const struct poold_fast_ *pool, struct poold_record_ *record,
-                               poold_handle last, uint64_t bits, uint64_t *held)
-{
-    uint64_t word = POOLD_LOAD_(&record->word, SEQ_CST);
-    *held = word + pool->issue_step;
-    return !POOLD_RARELY_(!poold_fits_(pool, last, bits, word, pool->free_offset)) &&
-           poold_swap_(record, word, *held);
-}
-
-POOLD_INLINE_ void poold_record_acquire_(struct poold_record_ *record, uint64_t held, uint64_t site,
-                                         uint32_t tick)
-{
-    char *evidence =
-        (char *)record->acquired + ((uint32_t)held >> (POOLD_GENERATION_SHIFT_ - 3) & 8);
-    POOLD_STORE_(&record->tick, tick, RELAXED);
-    /* Release: reports take this as proof that the tick is this holder's. */
-    POOLD_STORE_((uint64_t *)(void *)evidence, poold_evidence_(held, site), RELEASE);
-}
-
-/* What does not depend on the swap is worked out before it, since nothing overlaps with a swap. */
-POOLD_INLINE_ int poold_acquire_fast_(poold_pool *opaque, poold_slot *out, const poold_site *site)
+/* Returns 1 if the call is done. Otherwise it sets *stored. */
+POOLD_INLINE_ int poold_acquire_fast_(poold_pool *opaque, poold_slot *out, const poold_site *site,
+                                      uint64_t *stored)
 {
     struct poold_fast_ *pool = (struct poold_fast_ *)(void *)opaque;
+    *stored = 0;
     if (POOLD_RARELY_(!pool) || POOLD_RARELY_(!out) || POOLD_RARELY_(!site))
         return 0;
     uint64_t id = POOLD_LOAD_(&site->id, ACQUIRE); /* pairs with site_intern_cached() */
-    if (!poold_is_plain_(pool, id))
+    if (POOLD_RARELY_(!poold_site_is_open_(pool, id)))
         return 0;
-    struct poold_lane_ *lane = poold_lane_of_(pool, poold_lane_v1);
-    uint32_t top = POOLD_LOAD_(&lane->top, RELAXED);
-    if (POOLD_RARELY_(!top--))
+    struct poold_cache_ *cache = poold_cache_of_(pool);
+    struct poold_cell_ *cell = cache->head;
+    if (POOLD_RARELY_(!cell))
+        return poold_acquire_plain_(pool, out, id);
+    const uint64_t *gate = cache->gate;
+    poold_handle handle = *stored = cell->state ^ POOLD_CELL_IDLE_;
+    poold_cell_acquire_(cell, handle, (uint32_t)POOLD_LOAD_(gate, RELAXED) + id);
+    if (POOLD_RARELY_(!poold_gate_(gate)))
         return 0;
-
-    poold_handle last = POOLD_LOAD_(&lane->hints[top % POOLD_HINTS_], RELAXED);
-    uint64_t bits = last & pool->index_field;
-    struct poold_record_ *record = poold_record_of_(pool, bits);
-    uint64_t held;
-    poold_handle handle = last + pool->generation_unit;
-    void *data = pool->data + (bits >> POOLD_POOL_BITS_) * pool->stride;
-    size_t size = pool->slot_size;
-    if (!poold_issue_(pool, record, last, bits, &held))
-        return 0;
-
-    POOLD_STORE_(&lane->top, top, RELAXED);
-    poold_record_acquire_(record, held, id, POOLD_LOAD_(&pool->header->tick, RELAXED));
+    void *data = cell->data;
+    size_t size = cache->slot_size;
+    cache->head = cell->next;
     __asm__("" : "+r"(data), "+r"(size)); /* a vector store would delay a release's load */
     out->handle = handle;
     out->data = data;
@@ -161,66 +135,55 @@ POOLD_INLINE_ int poold_acquire_fast_(poold_pool *opaque, poold_slot *out, const
     return 1;
 }
 
-/* Call after poold_is_plain_(). Returns 1 if it has done nothing, and else the release's result. */
-POOLD_INLINE_ int poold_release_plain_(struct poold_fast_ *pool, poold_handle handle,
-                                       poold_site *site, uint64_t id)
+/* Returns the release's result. Or it returns 1, and sets *stored. */
+POOLD_INLINE_ int poold_release_fast_(poold_client *client, poold_handle handle, poold_site *site,
+                                      uint64_t *stored)
 {
-    uint64_t bits = handle & pool->index_field;
-    uint32_t offset = poold_lane_v1;
-    if (POOLD_RARELY_(bits >= POOLD_LOAD_(&pool->index_limit, RELAXED)) || POOLD_RARELY_(!offset))
-        return 1;
-    struct poold_record_ *record = poold_record_of_(pool, bits);
-    uint64_t word = POOLD_LOAD_(&record->word, SEQ_CST), freed = word + pool->free_step;
-    if (POOLD_RARELY_(!poold_fits_(pool, handle, bits, word, pool->held_offset)))
-        return 1;
-
-    struct poold_lane_ *lane = poold_lane_of_(pool, offset);
-    uint32_t top = POOLD_LOAD_(&lane->top, RELAXED);
-    const uint32_t *wanted = &pool->header->wanted;
-    const uint64_t *marker = &pool->markers[bits >> (POOLD_POOL_BITS_ + POOLD_MARKER_BITS_)];
-    /* The evidence goes first: after the swap the record is not ours. A hint may be wrong. */
-    POOLD_STORE_(&record->released, poold_evidence_(word, id), RELAXED);
-    POOLD_STORE_(&lane->hints[top % POOLD_HINTS_], handle, RELAXED);
-    POOLD_STORE_(&lane->top, top + 1, RELAXED);
-    if (!poold_swap_(record, word, freed))
-        return poold_finish_release_v1((poold_pool *)(void *)pool, handle, site, 0);
-    if (POOLD_RARELY_(POOLD_LOAD_(marker, SEQ_CST) != POOLD_MARKER_SET_) ||
-        POOLD_RARELY_(POOLD_LOAD_(wanted, SEQ_CST) & POOLD_WANTED_))
-        return poold_finish_release_v1((poold_pool *)(void *)pool, handle, site, 1);
-    return 0;
-}
-
-POOLD_INLINE_ int poold_release_fast_(poold_client *client, poold_handle handle, poold_site *site)
-{
+    *stored = 0;
     if (POOLD_RARELY_(!client) || POOLD_RARELY_(!site))
         return 1;
     /* Acquire: pairs with the store that ends an open. */
-    void *pool = POOLD_LOAD_((void **)(void *)client + handle % (1 << POOLD_POOL_BITS_), ACQUIRE);
+    struct poold_fast_ *pool = POOLD_LOAD_(
+        (struct poold_fast_ **)(void *)client + handle % (1 << POOLD_POOL_BITS_), ACQUIRE);
     uint64_t id = POOLD_LOAD_(&site->id, ACQUIRE);
-    if (POOLD_RARELY_(!pool) || !poold_is_plain_((struct poold_fast_ *)pool, id))
+    if (POOLD_RARELY_(!pool) || POOLD_RARELY_(!poold_site_is_open_(pool, id)))
         return 1;
-    return poold_release_plain_((struct poold_fast_ *)pool, handle, site, id);
+    struct poold_cache_ *cache = poold_cache_of_(pool);
+    struct poold_cell_ *cell = poold_cell_of_(cache, handle);
+    if (POOLD_RARELY_(cell->state != handle)) {
+        if (POOLD_RARELY_(cache->state | POOLD_LOAD_(&pool->header->features, RELAXED)))
+            return 1;
+        return poold_release_plain_(pool, handle, site, id);
+    }
+    const uint64_t *gate = cache->gate;
+    poold_cell_release_(cell, handle, *stored = handle + cache->release_step, id);
+    cell->next = cache->head;
+    cache->head = cell;
+    return POOLD_RARELY_(!poold_gate_(gate));
 }
 
 POOLD_INLINE_ int poold_acquire_inline_(poold_pool *pool, poold_slot *out, int timeout_ms,
                                         poold_site *site)
 {
-    return POOLD_RARELY_(!poold_acquire_fast_(pool, out, site))
-               ? poold_acquire_at(pool, out, timeout_ms, site)
+    uint64_t stored;
+    return POOLD_RARELY_(!poold_acquire_fast_(pool, out, site, &stored))
+               ? poold_acquire_v2(pool, out, timeout_ms, site, stored)
                : 0;
 }
 
 POOLD_INLINE_ int poold_try_acquire_inline_(poold_pool *pool, poold_slot *out, poold_site *site)
 {
-    return POOLD_RARELY_(!poold_acquire_fast_(pool, out, site))
-               ? poold_try_acquire_at(pool, out, site)
+    uint64_t stored;
+    return POOLD_RARELY_(!poold_acquire_fast_(pool, out, site, &stored))
+               ? poold_try_acquire_v2(pool, out, site, stored)
                : 0;
 }
 
 POOLD_INLINE_ int poold_release_inline_(poold_client *client, poold_handle handle, poold_site *site)
 {
-    int result = poold_release_fast_(client, handle, site);
-    return POOLD_RARELY_(result > 0) ? poold_release_at(client, handle, site) : result;
+    uint64_t stored;
+    int result = poold_release_fast_(client, handle, site, &stored);
+    return POOLD_RARELY_(result > 0) ? poold_release_v2(client, handle, site, stored) : result;
 }
 
 #endif

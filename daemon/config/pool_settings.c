@@ -40,6 +40,7 @@ static const struct config_key keys[POOL_KEY_COUNT] = {
     [POOL_KEY_OFFER_TTL] = {"offer_ttl", FIELD(offer_ttl_ms), DURATION},
     [POOL_KEY_WRITERS] = {"writers", FIELD(writers), .type = KEY_TYPE_ACCESS},
     [POOL_KEY_READERS] = {"readers", FIELD(readers), .type = KEY_TYPE_ACCESS},
+    [POOL_KEY_THREAD_CACHES] = {"thread_caches", FIELD(thread_caches), SWITCH},
 };
 
 const struct key_table pool_key_table = {keys, POOL_KEY_COUNT};
@@ -51,6 +52,7 @@ void pool_settings_init(struct pool_settings *settings)
         .max_idle = SETTING_UNLIMITED,
         .per_client_max = SETTING_UNLIMITED,
         .size_class = 1,
+        .thread_caches = 1,
         .offer_ttl_ms = UINT64_C(60) * 1000,
     };
 }

@@ -33,6 +33,7 @@ enum pool_key {
     POOL_KEY_OFFER_TTL,
     POOL_KEY_WRITERS,
     POOL_KEY_READERS,
+    POOL_KEY_THREAD_CACHES,
     POOL_KEY_COUNT
 };
 
@@ -63,6 +64,7 @@ struct pool_settings {
     uint64_t size_class; /* Acquire-by-size may choose this pool. */
     uint64_t offer_ttl_ms;
     struct access_list writers, readers;
+    uint64_t thread_caches;
 
     uint64_t stride; /* This is slot_size, plus the guard if strict, rounded up to align. */
     uint64_t given;  /* Bit k says that key k was set rather than derived. */

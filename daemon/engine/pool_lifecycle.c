@@ -9,7 +9,9 @@
 #include "daemon/engine/sizing.h"
 #include "daemon/engine/wait_queue.h"
 #include "daemon/model/attachment.h"
+#include "daemon/model/caches.h"
 #include "daemon/model/publish.h"
+#include "proto/ledger/cache.h"
 
 static int make_memory(struct pool *pool, struct failure *failure)
 {
@@ -19,11 +21,11 @@ static int make_memory(struct pool *pool, struct failure *failure)
     snprintf(label[0], sizeof label[0], "poold-slots:%s", pool->name);
     snprintf(label[1], sizeof label[1], "poold-ledger:%s", pool->name);
     struct failure cause;
+    pool->has_caches = !settings->brokered && !settings->strict && caches_can_evict();
 
     if (memory_create(&pool->slots, label[0], settings->reserve * settings->stride,
                       settings->huge_pages, &cause) ||
-        memory_create(&pool->ledger_memory, label[1], ledger_size((uint32_t)settings->reserve),
-                      false, &cause)) {
+        memory_create(&pool->ledger_memory, label[1], caches_ledger_size(pool), false, &cause)) {
         memory_destroy(&pool->slots);
         return fail(failure, cause.code, "pool \"%s\": %s", pool->name, cause.message);
     }
@@ -75,6 +77,7 @@ struct pool *pool_create(const char *name, const struct pool_settings *settings,
     pool->serial = ++totals->pool_serial;
     pool->starting = true;
     pool_register(pool, machine_random() << HANDLE_POOL_BITS | id);
+    caches_attach(pool);
     pool->ledger.header->magic = LEDGER_MAGIC;
     pool->ledger.header->version = LAYOUT_VERSION;
     pool->ledger.header->reserve = (uint32_t)settings->reserve;

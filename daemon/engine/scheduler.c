@@ -15,6 +15,7 @@
 #include "daemon/engine/sweep.h"
 #include "daemon/engine/transfer.h"
 #include "daemon/engine/wait_queue.h"
+#include "daemon/model/caches.h"
 #include "daemon/model/publish.h"
 #include "proto/base/clock.h"
 
@@ -112,6 +113,7 @@ static bool on_tick(void)
     list_for_each(struct pool, pool, &live_pools, link) {
         if (pool->attachment_count) {
             store_relaxed(&pool->ledger.header->tick, (uint32_t)(now / TICK_MS));
+            caches_on_tick(pool);
             journals_collect(pool);
         }
         in_use |= schedule_if_wanted(pool, now);

@@ -24,6 +24,7 @@ struct opening {
     bool attaches;
     bool wants_ledger;
     bool read_only;
+    bool evicts;       /* see proto/ledger/cache.h */
     bool keeps_ledger; /* also if read-only */
     bool is_by_id;
     enum pool_use use;
@@ -55,6 +56,12 @@ static int attach(struct client *client, struct pool *pool, const struct opening
         attachment_open(client, pool, direct, read_only, how->use, fds, failure))
         return failure->code;
 
+    if (direct && !how->evicts)
+        attachment_forbid_caches(attachment_find(client, pool));
+    if (direct && how->evicts && pool->has_caches) {
+        put_bool(result, "caches", true);
+        put_bool(result, "thread_caches", settings->thread_caches);
+    }
     put_text(result, "pool", pool->name);
     put_uint(result, "pool_id", pool->id);
     put_text(result, "mode", settings->brokered ? "brokered" : "direct");
@@ -242,6 +249,7 @@ int method_open(struct call *call)
 {
     struct opening how = {.attaches = true,
                           .read_only = get_bool(call->args, "read_only"),
+                          .evicts = get_bool(call->args, "evicts"),
                           .keeps_ledger = get_bool(call->args, "keeps_ledger"),
                           .use = argument_pool_use(call),
                           .receipt = get_uint(call->args, "receipt", 0, UINT64_MAX, 0),

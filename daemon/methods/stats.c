@@ -110,6 +110,7 @@ static void put_pool(struct writer *writer, struct pool *pool)
     uint64_t there = pool->extent.resizing ? memory_committed(&pool->slots) : pool->extent.bytes;
     put_uint(writer, "pending_bytes", pool->extent.bytes > there ? pool->extent.bytes - there : 0);
     put_uint(writer, "stray_bytes", resize_stray_bytes(pool));
+    put_uint(writer, "barriers", load_relaxed(&pool->ledger.header->barriers) & INT64_MAX);
     put_uint(writer, "ledger_bytes", memory_committed(&pool->ledger_memory));
     put_uint(writer, "template_bytes", template_bytes_of(pool));
     put_uint(writer, "clients", pool->attachment_count);

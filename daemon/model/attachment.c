@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/base/failure.h"
+#include "daemon/model/caches.h"
 #include "proto/base/clock.h"
 
 struct attachment *attachment_find(struct client *client, const struct pool *pool)
@@ -70,6 +71,7 @@ static int attachment_save(struct attachment *attachment, struct failure *failur
     put_uint(&writer, "client", attachment->client->owner);
     put_uint(&writer, "pool", attachment->pool->id);
     put_bool(&writer, "direct", attachment->direct);
+    put_bool(&writer, "evicts", !attachment->cannot_evict);
     put_bool(&writer, "read_only", attachment->read_only);
     put_bool(&writer, "pinned", attachment->pinned);
     put_uint(&writer, "use", attachment->use);
@@ -119,6 +121,14 @@ int attachment_add_lease(const struct attachment *attachment, bool read_only,
                      read_only || attachment->read_only, fds, failure);
 }
 
+void attachment_forbid_caches(struct attachment *attachment)
+{
+    attachment->pool->clients_that_cannot_evict += !attachment->cannot_evict;
+    attachment->cannot_evict = true;
+    attachment_save(attachment, NULL);
+    caches_publish(attachment->pool);
+}
+
 void attachment_drop_ledger(struct attachment *attachment)
 {
     attachment->direct = false;
@@ -165,7 +175,11 @@ void attachment_close(struct attachment *attachment)
     /* This comes first, so that no kill leaves an id listed that the next daemon may reuse. */
     if (pool->removed && attachment->client->state == CLIENT_CONNECTED)
         attachments_list_removed(attachment->client);
+    caches_forget_client(pool, attachment->client->owner);
     store_free(attachment->block);
+    pool->clients_that_cannot_evict -= attachment->cannot_evict;
+    if (attachment->cannot_evict)
+        caches_publish(pool);
     if (attachment->pinned)
         pool->pins--;
     pool->user_count -= is_user(attachment);

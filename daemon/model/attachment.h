@@ -23,6 +23,7 @@ struct attachment {
     enum pool_use use;
     bool may_touch_lost_slot; /* one was reissued while it held it, so the pool must stay mapped */
     bool direct;              /* it was given the ledger */
+    bool cannot_evict;        /* it is direct, and would take slots in thread caches for lost */
     bool read_only;
     bool is_closing; /* no slot may be handed off to it */
     bool pinned;
@@ -43,6 +44,8 @@ int attachment_open(struct client *client, struct pool *pool, bool direct, bool 
 /* Adds another leased descriptor of the slots, which allows no more than the attachment does. */
 int attachment_add_lease(const struct attachment *attachment, bool read_only,
                          struct descriptors *fds, struct failure *failure);
+/* Keeps the pool without thread caches while this direct client has it open. */
+void attachment_forbid_caches(struct attachment *attachment);
 /* Serves the client as a brokered one from now on. */
 void attachment_drop_ledger(struct attachment *attachment);
 void attachment_close(struct attachment *attachment);

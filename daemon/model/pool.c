@@ -210,6 +210,7 @@ static int write_pool(struct pool *pool, struct failure *failure)
     put_bool(&writer, "from_file", pool->from_file);
     put_bool(&writer, "ephemeral", pool->ephemeral);
     put_bool(&writer, "in_service", !pool->starting && !pool->removed);
+    put_bool(&writer, "caches", pool->has_caches);
     put_bool(&writer, "envelopes", pool->ledger.envelopes);
     put_bool(&writer, "counted", pool->is_counted);
     put_bool(&writer, "used", pool->opens);

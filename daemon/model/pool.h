@@ -125,6 +125,7 @@ struct pool {
     bool closing;  /* being destroyed */
     bool removed;
     bool is_counted;          /* see FEATURE_COUNTED */
+    bool has_caches;          /* its ledger has room for them; see caches.h */
     bool has_lossy_receivers; /* see engine/lossy.h */
     bool gauges_are_suspect;
     bool shares_are_suspect; /* see FLAG_MISCOUNTED */
@@ -136,7 +137,8 @@ struct pool {
     struct memory envelope_memory; /* only if ledger.envelopes is set */
     struct list attachments;
     uint32_t attachment_count;
-    uint32_t user_count; /* of those, the ones that do more than receive its slots */
+    uint32_t clients_that_cannot_evict; /* of those that are direct */
+    uint32_t user_count;                /* of those, the ones that do more than receive its slots */
     uint64_t opens;
     unsigned pins;
 

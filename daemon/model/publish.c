@@ -1,5 +1,6 @@
 #include "daemon/model/publish.h"
 
+#include "daemon/model/caches.h"
 #include "proto/base/bounds.h"
 
 static uint32_t clamped(uint64_t value)
@@ -50,6 +51,7 @@ void pool_publish(struct pool *pool)
     atomic_store(&header->can_grow, has_room || extent->resizing ? CAN_GROW : otherwise);
     atomic_store(&header->has_envelopes, pool->ledger.envelopes != NULL);
     atomic_store(&header->features, pool_features(pool));
+    caches_publish(pool);
 }
 
 uint32_t pool_peak(struct pool *pool)

@@ -100,6 +100,8 @@ int attachment_restore(void *block, struct reader reader)
         return fail_no_memory(reader.failure);
     attachment->block = block;
     attachment->direct = direct;
+    attachment->cannot_evict = direct && !get_bool(reader, "evicts");
+    pool->clients_that_cannot_evict += attachment->cannot_evict;
     attachment->may_touch_lost_slot = get_bool(reader, "lost_slot");
     attachment->pinned = get_bool(reader, "pinned");
     if (attachment->pinned)

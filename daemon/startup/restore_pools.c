@@ -5,6 +5,7 @@
 #include "daemon/base/log.h"
 #include "daemon/engine/pool_lifecycle.h"
 #include "daemon/engine/resize.h"
+#include "daemon/model/caches.h"
 #include "daemon/model/envelopes.h"
 #include "daemon/model/template.h"
 #include "daemon/model/user.h"
@@ -21,7 +22,7 @@ static int adopt_memory(struct pool *pool, struct failure *failure)
     if (memory_adopt(&pool->slots, fd_store_take(pool_fd_number(pool)),
                      settings->reserve * settings->stride, settings->huge_pages, &cause) ||
         memory_adopt(&pool->ledger_memory, fd_store_take(pool_fd_number(pool) + 1),
-                     ledger_size((uint32_t)settings->reserve), false, &cause))
+                     caches_ledger_size(pool), false, &cause))
         return fail(failure, cause.code, "pool \"%s\": %s", pool->name, cause.message);
     return 0;
 }
@@ -44,6 +45,7 @@ int pool_restore(void *block, struct reader reader)
     pool->from_file = get_bool(reader, "from_file");
     pool->ephemeral = get_bool(reader, "ephemeral");
     pool->starting = !get_bool(reader, "in_service");
+    pool->has_caches = get_bool(reader, "caches");
     pool->is_counted = get_bool(reader, "counted");
     pool->opens = get_bool(reader, "used");
     pool->block = block;
@@ -53,6 +55,7 @@ int pool_restore(void *block, struct reader reader)
         return reader.failure->code;
     }
     pool_register(pool, salt);
+    caches_attach(pool);
     return get_bool(reader, "envelopes") ? envelopes_adopt(pool, reader.failure) : 0;
 }
 

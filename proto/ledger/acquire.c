@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "proto/ledger/attributes.h"
+#include "proto/ledger/cache.h"
 #include "proto/ledger/deadline.h"
 #include "proto/ledger/guard.h"
 #include "proto/ledger/markers.h"
@@ -45,7 +46,7 @@ uint64_t slot_take_unused(const struct ledger_context *context)
         uint32_t index = ledger_frontier(ledger);
         if (index == ledger->bound)
             return 0;
-        if (word_state(ledger_word(ledger, index)) != SLOT_FREE) {
+        if (word_state(ledger_raw_word(ledger, index)) != SLOT_FREE) {
             if (ledger_frontier(ledger) == index)
                 return 0;
             continue;
@@ -79,6 +80,9 @@ uint64_t slot_take(const struct ledger_context *context)
         handle = slot_take_unused(context);
     if (!handle && from)
         handle = take_used(context, 0);
+    /* Idle slots in caches come before unused ones, or they would count towards the peak. */
+    if (!handle && caches_evict_all(context))
+        handle = take_used(context, 0);
     if (!handle)
         handle = slot_take_unused(context);
     if (handle)
@@ -86,7 +90,7 @@ uint64_t slot_take(const struct ledger_context *context)
     return handle;
 }
 
-uint32_t slots_count_free(const struct ledger_context *context, uint32_t enough)
+static uint32_t count_free(const struct ledger_context *context, uint32_t enough)
 {
     const struct ledger *ledger = context->ledger;
     uint32_t count = 0;
@@ -98,10 +102,16 @@ uint32_t slots_count_free(const struct ledger_context *context, uint32_t enough)
     }
     for (uint32_t index = ledger_frontier(ledger);
          count < enough && index < ledger->bound &&
-         word_state(ledger_word(ledger, index)) == SLOT_FREE;
+         word_state(ledger_raw_word(ledger, index)) == SLOT_FREE;
          index++)
         count++;
     return count;
+}
+
+uint32_t slots_count_free(const struct ledger_context *context, uint32_t enough)
+{
+    uint32_t count = count_free(context, enough);
+    return count < enough && caches_evict_all(context) ? count_free(context, enough) : count;
 }
 
 void slots_put_back(const struct ledger_context *context, struct handle_array handles)

@@ -8,10 +8,10 @@
 #include "proto/ledger/context.h"
 
 /* The swap FREE -> HELD. Returns the slot's new word, or 0 if the slot was not free. The only other
- * copy is poold_issue_() in poolclient_inline.h, which cannot include this header. */
+ * copy is poold_issue_() in poolclient_inline_ledger.h, which cannot include this header. */
 static inline uint64_t slot_issue(const struct ledger *ledger, uint32_t index, uint16_t owner)
 {
-    uint64_t word = ledger_word(ledger, index);
+    uint64_t word = ledger_raw_word(ledger, index);
     uint64_t held = word_issued(word, owner_and_state(owner, SLOT_HELD));
     if (word_state(word) != SLOT_FREE || !ledger_swap(ledger, index, word, held))
         return 0;

@@ -39,6 +39,7 @@ struct ledger_context {
     uint64_t token; /* see markers.h */
     uint16_t owner;
     uint16_t site;
+    uint8_t own_cache; /* 1 + the number of this thread's cache, or 0 */
     bool is_daemon;
 };
 

@@ -91,8 +91,11 @@ struct ledger_header {
     _Atomic uint32_t reference_frontier; /* references from here on have never been used */
     _Atomic uint64_t waits;              /* acquires that had to wait, and have ended */
     _Atomic uint64_t waited_us;
-    _Atomic uint64_t has_envelopes; /* see envelope.h */
-    uint64_t spare[4];
+    _Atomic uint64_t has_envelopes;  /* see envelope.h */
+    _Atomic uint32_t allows_caches;  /* see cache.h */
+    _Atomic uint32_t cache_frontier; /* caches from here on have never been used */
+    _Atomic uint64_t barriers;       /* that evictions have made */
+    uint64_t spare[2];
 
     /* These count the generations that were hand-offs, by owner id modulo MOVE_COUNTERS. */
     struct {
@@ -204,6 +207,9 @@ struct ledger {
     _Atomic int64_t *due;
     struct cold_record *cold_records;
     struct template_counters *template_counters;
+    struct cache *caches; /* NULL if the pool has none, and then so is the next */
+    uint64_t (*settle)(const struct ledger *ledger, uint32_t index,
+                       uint64_t word);    /* cache_settle() */
     _Atomic(struct envelope *) envelopes; /* NULL until they are mapped */
     _Atomic uint32_t bound;  /* searches stop here: the reserve, or the daemon's extent.high */
     int64_t clock_offset_ms; /* the daemon's clock less ours, across time namespaces */
@@ -249,9 +255,18 @@ static inline uint8_t *ledger_slot_data(const struct ledger *ledger, uint32_t in
 /* State words are read and swapped seq_cst throughout. That orders a slot's bytes from one holder
  * to the next, and lets a release and a search (markers.h) or a wait (wake.h) never both miss the
  * other's write. */
-static inline uint64_t ledger_word(const struct ledger *ledger, uint32_t index)
+static inline uint64_t ledger_raw_word(const struct ledger *ledger, uint32_t index)
 {
     return atomic_load(&ledger->records[index].word);
+}
+
+/* Reads a word, after evicting the slot if it is in a thread's cache. */
+static inline uint64_t ledger_word(const struct ledger *ledger, uint32_t index)
+{
+    uint64_t word = ledger_raw_word(ledger, index);
+    if (__builtin_expect(word_state(word) == SLOT_CACHED, 0) && ledger->settle)
+        return ledger->settle(ledger, index, word);
+    return word;
 }
 
 static inline bool ledger_swap(const struct ledger *ledger, uint32_t index, uint64_t from,

@@ -48,7 +48,7 @@ static uint32_t first_free_in_group(const struct ledger *ledger, uint32_t from)
     uint32_t end =
         (uint32_t)at_most(((from >> MARKER_SHIFT) + 1) << MARKER_SHIFT, ledger_frontier(ledger));
     for (uint32_t index = from; index < end; index++)
-        if (word_state(ledger_word(ledger, index)) == SLOT_FREE)
+        if (word_state(ledger_raw_word(ledger, index)) == SLOT_FREE)
             return index;
     return NO_SLOT;
 }

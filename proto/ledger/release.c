@@ -28,7 +28,7 @@ void slot_announce(const struct ledger_context *context, uint32_t index)
     if (context->hooks->freed) /* first, since other threads may share the hints */
         context->hooks->freed(context, index);
     hints_push(context->hints,
-               handle_make(context->ledger, index, ledger_word(context->ledger, index)));
+               handle_make(context->ledger, index, ledger_raw_word(context->ledger, index)));
 }
 
 /* Here and below, `busy` is the word of a slot that the context has swapped to BUSY. */

@@ -24,7 +24,8 @@ enum slot_state {
     SLOT_SENDING,     /* in a channel if its cell says so, and otherwise still the owner's */
     SLOT_QUEUED,      /* in a channel, and its sender has gone */
     SLOT_SHARED,      /* read through references, and free once there are none */
-    SLOT_STATE_COUNT
+    SLOT_STATE_COUNT,
+    SLOT_CACHED = SLOT_STATE_COUNT, /* see cache.h; nothing else sees it, unless it is damage */
 };
 
 enum {

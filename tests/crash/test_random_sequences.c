@@ -85,14 +85,22 @@ static void acquire(struct caller *caller)
 {
     poold_slot slots[MOST_AT_ONCE];
     size_t pool = below(MODEL_POOLS), count = below(4) ? 1 : 1 + below(MOST_AT_ONCE);
+    bool is_short = shortage(caller, pool, count) == POOLD_E_EXHAUSTED, only_tries = false;
     int error;
     if (count > 1)
         error = poold_acquire_many(caller->pools[pool], slots, count, 0);
-    else if (below(2))
-        error = poold_acquire(caller->pools[pool], slots, 0);
-    else
+    else if ((only_tries = below(2)))
         error = poold_try_acquire(caller->pools[pool], slots);
-    if (agrees(error, ONLY(shortage(caller, pool, count))))
+    else
+        error = poold_acquire(caller->pools[pool], slots, 0);
+    /* After a try, the daemon drops what the library could not. That is over by the second reply.
+     */
+    for (int i = 0; only_tries && error && i < 2; i++)
+        assert_ok(report_try(caller->client, "ping", NULL, NULL));
+    assert_true(!sequence_follow_drops() || is_short);
+    assert_false(error == POOLD_E_EXHAUSTED && sequence_could_drop(pool));
+    outcomes too_late = only_tries && is_short ? ONLY(POOLD_E_EXHAUSTED) : 0;
+    if (agrees(error, ONLY(shortage(caller, pool, count)) | too_late))
         for (size_t i = 0; i < count; i++)
             hold(caller, issue(caller, &slots[i], pool), slots[i].handle);
 }
@@ -102,8 +110,10 @@ static void assemble(struct caller *caller)
     poold_slot slots[2];
     size_t pool = below(MODEL_POOLS);
     poold_source sources[] = {{.pool = caller->pools[pool]}, {.pool = caller->pools[!pool]}};
+    int error = poold_acquire_assembly(caller->client, sources, 2, slots, NULL);
+    sequence_follow_drops();
     int expected = shortage(caller, 1, 1) ? shortage(caller, 1, 1) : shortage(caller, 0, 1);
-    if (!agrees(poold_acquire_assembly(caller->client, sources, 2, slots, NULL), ONLY(expected)))
+    if (!agrees(error, ONLY(expected)))
         return;
     struct model_slot *parent = issue(caller, &slots[0], pool);
     hold(caller, parent, slots[0].handle);

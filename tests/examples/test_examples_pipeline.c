@@ -107,6 +107,7 @@ static void a_reader_notices_a_damaged_frame(void **state)
     poold_channel_close(in);
 
     struct program *reader = start_reader(daemon, *state);
+    assert_ok(poold_take_over(client, &slot));
     ((unsigned char *)slot.data)[FRAME_BYTES / 2] ^= 1;
     assert_ok(poold_channel_open(client, "edited", POOLD_SEND, &out));
     assert_ok(poold_send_slot(out, &slot, 0));

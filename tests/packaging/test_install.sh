@@ -106,7 +106,7 @@ inlining_is_quiet_and_can_be_refused() {
     $CC $flags -o inlined.o
     $CC $flags -DPOOLD_NO_INLINE -o called.o
     assert_contains "$(nm inlined.o)" poold_lane_v1
-    assert_lacks "$(nm called.o)" _v1
+    assert_lacks "$(nm called.o)" _v
 }
 
 cxx_site_cache_is_private_to_a_shared_object() {
@@ -131,7 +131,7 @@ libraries_export_the_header() {
     {
         cat "$prefix"/include/poolclient{,_array}.h | $CC -E -P -I"$prefix/include" - |
             grep -v typedef | grep -oE '\bpoold_\w+\('
-        grep -oE '\bpoold_\w+_v1\b' "$prefix/include/poolclient_inline.h"
+        grep -oE '\bpoold_\w+_v[0-9]\b' -h "$prefix"/include/poolclient_inline*.h
     } | tr -d '(' | sort -u >declared
     grep -qx poold_acquire_at declared
     nm -D --defined-only "$prefix/lib/libpoolclient.so" | awk '$2 != "A" { print $3 }' >shared

@@ -146,7 +146,7 @@ static json_t *resolve(json_t *raw)
     for (; scopes.count > 1; scopes.count--) {
         Dwarf_Die *inlined = &scopes.dies[scopes.count - 1];
         /* The library's own frames are never shown, wherever its code ends up. */
-        if (!location.file || !strstr(location.file, "poolclient_inline.h"))
+        if (!location.file || !strstr(location.file, "poolclient_inline"))
             json_object_set_new(add_frame(frames, raw, dwarf_diename(inlined), location, NULL),
                                 "inlined", json_true());
         location = location_of_call(&unit, inlined);

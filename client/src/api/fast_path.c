@@ -1,10 +1,11 @@
 /* The fast paths of acquire and release: those of poolclient_inline.h, for callers that do not
  * inline them and for batches, and an acquire of slots just after the thread's cursor. Any other
- * case, and every error, goes to the general path in slots/ with nothing changed. */
+ * case, and every error, goes to the general path in slots/. */
 #define POOLD_IN_LIBRARY
 #include "client/src/model/context.h"
 #include "client/src/slots/acquire.h"
 #include "client/src/slots/release.h"
+#include "client/src/slots/thread_cache.h"
 #include "proto/ledger/acquire.h"
 #include "proto/ledger/markers.h"
 #include "proto/ledger/release.h"
@@ -102,36 +103,65 @@ static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *
     return false;
 }
 
-OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site,
-                               const void *return_address)
+/* Says how a call may wait, and where it came from. */
+struct single_acquire {
+    int timeout_ms;
+    bool never_blocks;
+    const void *return_address;
+};
+
+/* `stored` is as for poold_acquire_v2(). */
+OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, poold_site *site, uint64_t stored,
+                               struct single_acquire how)
 {
+    if (unlikely(stored)) {
+        thread_cache_give_up(pool);
+        if (thread_cache_has_counted(pool, stored)) {
+            write_slot(out, &pool->fast, stored);
+            return 0;
+        }
+    }
     if (acquire_nearby(pool, out, site))
         return 0;
-    struct acquire_request request = {.pool = pool, .count = 1, .timeout_ms = timeout_ms};
-    return acquire(&request, out, (struct caller){site, return_address});
+    struct acquire_request request = {
+        .pool = pool, .count = 1, .timeout_ms = how.timeout_ms, .never_blocks = how.never_blocks};
+    return acquire(&request, out, (struct caller){site, how.return_address});
+}
+
+#define WAITING(timeout_ms) \
+    ((struct single_acquire){timeout_ms, false, __builtin_return_address(0)})
+#define TRYING ((struct single_acquire){0, true, __builtin_return_address(0)})
+
+int poold_acquire_v2(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site,
+                     uint64_t stored)
+{
+    return acquire_slowly(pool, out, site, stored, WAITING(timeout_ms));
+}
+
+int poold_try_acquire_v2(poold_pool *pool, poold_slot *out, poold_site *site, uint64_t stored)
+{
+    return acquire_slowly(pool, out, site, stored, TRYING);
 }
 
 HOT int poold_acquire_at(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site)
 {
-    if (unlikely(!poold_acquire_fast_(pool, out, site)))
-        return acquire_slowly(pool, out, timeout_ms, site, __builtin_return_address(0));
+    uint64_t stored = 0;
+    if (unlikely(!poold_acquire_fast_(pool, out, site, &stored)))
+        return acquire_slowly(pool, out, site, stored, WAITING(timeout_ms));
     return 0;
-}
-
-OUT_OF_LINE int try_slowly(poold_pool *pool, poold_slot *out, poold_site *site,
-                           const void *return_address)
-{
-    if (acquire_nearby(pool, out, site))
-        return 0;
-    struct acquire_request request = {.pool = pool, .count = 1, .never_blocks = true};
-    return acquire(&request, out, (struct caller){site, return_address});
 }
 
 HOT int poold_try_acquire_at(poold_pool *pool, poold_slot *out, poold_site *site)
 {
-    if (unlikely(!poold_acquire_fast_(pool, out, site)))
-        return try_slowly(pool, out, site, __builtin_return_address(0));
+    uint64_t stored = 0;
+    if (unlikely(!poold_acquire_fast_(pool, out, site, &stored)))
+        return acquire_slowly(pool, out, site, stored, TRYING);
     return 0;
+}
+
+void poold_count_streak_v2(poold_pool *pool)
+{
+    thread_cache_count(pool, POOLD_STREAK_STEP_);
 }
 
 /* A batch is all or none. Nothing is recorded until every slot is taken, so that a partial batch
@@ -198,7 +228,7 @@ static bool acquire_all_nearby(poold_pool *pool, poold_slot *out, size_t count,
         return false;
     uint32_t first = load_relaxed(&hints->cursor) % end;
     /* The last is the likeliest to be still held, so check it before disturbing any. */
-    if (word_state(ledger_word(ledger, (uint32_t)((first + count - 1) % end))) != SLOT_FREE)
+    if (word_state(ledger_raw_word(ledger, (uint32_t)((first + count - 1) % end))) != SLOT_FREE)
         return false;
     for (uint32_t i = 0, index = first; i < count; i++, index = index + 1 < end ? index + 1 : 0)
         ledger_prefetch(ledger, index);
@@ -218,16 +248,25 @@ static bool acquire_all_nearby(poold_pool *pool, poold_slot *out, size_t count,
 int poold_acquire_many_at(poold_pool *pool, poold_slot *out, size_t count, int timeout_ms,
                           poold_site *site)
 {
-    if (acquire_all_hinted(pool, out, count, site) || acquire_all_nearby(pool, out, count, site))
+    size_t cached = 0;
+    if (out && pool_allows_fast_path(pool, site) &&
+        count <= load_relaxed(&pool->ledger.header->max_slots))
+        cached = thread_cache_acquire(pool, out, count, site_cached_id(site));
+    if (cached && cached == count)
         return 0;
+    poold_slot *rest = cached ? out + cached : out;
+    if (acquire_all_hinted(pool, rest, count - cached, site)) {
+        thread_cache_count(pool, count - cached);
+        return 0;
+    }
+    if (acquire_all_nearby(pool, rest, count - cached, site))
+        return 0;
+    if (cached) {
+        struct ledger_context context = pool_context(pool, 0);
+        slots_put_back(&context, (struct handle_array){&out->handle, sizeof *out, cached});
+    }
     struct acquire_request request = {.pool = pool, .count = count, .timeout_ms = timeout_ms};
     return acquire(&request, out, CALLER(site));
-}
-
-OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_site *site,
-                               const void *return_address)
-{
-    return release(client, handle, NO_DELAY, (struct caller){site, return_address});
 }
 
 int poold_finish_release_v1(poold_pool *pool, poold_handle handle, poold_site *site, int has_won)
@@ -243,11 +282,36 @@ int poold_finish_release_v1(poold_pool *pool, poold_handle handle, poold_site *s
     return release(pool->client, handle, NO_DELAY, CALLER(site));
 }
 
+/* `stored` is as for poold_release_v2(). */
+OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_site *site,
+                               uint64_t stored, const void *return_address)
+{
+    poold_pool *pool = client ? client->pools[handle_pool(handle)] : NULL;
+    int result = 1;
+    if (stored) {
+        thread_cache_give_up(pool);
+        result = !thread_cache_has_counted(pool, stored);
+    } else if (pool_allows_fast_path(pool, site) &&
+               poold_cache_of_(pool)->state != CACHE_UNEARNED &&
+               (result = !thread_cache_admit(pool, handle, site_cached_id(site)))) {
+        result = poold_release_plain_(&pool->fast, handle, site, site_cached_id(site));
+    }
+    if (result <= 0)
+        return result;
+    return release(client, handle, NO_DELAY, (struct caller){site, return_address});
+}
+
+int poold_release_v2(poold_client *client, poold_handle handle, poold_site *site, uint64_t stored)
+{
+    return release_slowly(client, handle, site, stored, __builtin_return_address(0));
+}
+
 HOT int poold_release_at(poold_client *client, poold_handle handle, poold_site *site)
 {
-    int result = poold_release_fast_(client, handle, site);
+    uint64_t stored = 0;
+    int result = poold_release_fast_(client, handle, site, &stored);
     if (unlikely(result > 0))
-        return release_slowly(client, handle, site, __builtin_return_address(0));
+        return release_slowly(client, handle, site, stored, __builtin_return_address(0));
     return result;
 }
 
@@ -293,6 +357,18 @@ OUT_OF_LINE size_t release_run(poold_pool *pool, const poold_slot *slots, size_t
     return (size_t)(slot - slots);
 }
 
+/* Returns how many of the leading slots it has dealt with. *error is that of the first refused. */
+static size_t release_some_quickly(poold_pool *pool, const poold_slot *slots, size_t count,
+                                   uint16_t site, int *error)
+{
+    if (poold_cache_of_(pool)->state == CACHE_UNEARNED)
+        return release_run(pool, slots, count, site);
+    size_t done = thread_cache_release(pool, slots, count, site, error);
+    if (done)
+        return done;
+    return thread_cache_admit(pool, slots->handle, site) ? 1 : release_run(pool, slots, 1, site);
+}
+
 /* Releases one slot of a direct pool; or in one request, the leading slots that are in none. */
 static int release_some_slowly(poold_client *client, const poold_slot *slots, size_t count,
                                struct caller caller, size_t *done)
@@ -317,10 +393,12 @@ int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t 
     site = site ? site : &no_site;
     for (size_t i = 0, done = 0; i < count; i += done) {
         poold_pool *pool = client->pools[handle_pool(slots[i].handle)];
-        if (pool_allows_fast_path(pool, site) && poold_lane_v1 &&
-            (done = release_run(pool, slots + i, count - i, site_cached_id(site))))
-            continue;
-        int error = release_some_slowly(client, slots + i, count - i, CALLER(site), &done);
+        int error = 0;
+        done = 0;
+        if (pool_allows_fast_path(pool, site))
+            done = release_some_quickly(pool, slots + i, count - i, site_cached_id(site), &error);
+        if (!done)
+            error = release_some_slowly(client, slots + i, count - i, CALLER(site), &done);
         if (error && first_error) /* the last error must describe the one that is returned */
             error_set_code(first_error);
         first_error = first_error ? first_error : error;

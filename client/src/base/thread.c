@@ -7,6 +7,7 @@
 
 _Thread_local struct thread this_thread;
 __thread uint32_t poold_lane_v1 THREAD_MODEL;
+__thread uint32_t poold_cache_v2 THREAD_MODEL;
 
 static _Atomic uint32_t lane_users[LANES];
 static _Atomic uint32_t last_serial;
@@ -20,7 +21,7 @@ static void on_thread_exit(void *value)
         lane_users[poold_lane_v1 / sizeof(struct hints)]--;
     free(this_thread.error_buffer);
     this_thread = (struct thread){0};
-    poold_lane_v1 = 0;
+    poold_lane_v1 = poold_cache_v2 = 0;
 }
 
 /* This runs at load, since making the key on first use would put a lock into that call. */
@@ -48,8 +49,10 @@ static uint32_t choose_lane(void)
 {
     for (uint32_t lane = 1; lane < LANES; lane++) {
         uint32_t unused = 0;
-        if (atomic_compare_exchange_strong(&lane_users[lane], &unused, 1))
+        if (atomic_compare_exchange_strong(&lane_users[lane], &unused, 1)) {
+            poold_cache_v2 = lane * (uint32_t)sizeof(struct thread_cache);
             return lane;
+        }
     }
     uint32_t shared = 1 + this_thread.serial % (LANES - 1);
     lane_users[shared]++;

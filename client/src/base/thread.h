@@ -1,5 +1,6 @@
 /* The library's state for each thread: its last error, and its lane. A lane is a stack of hints
- * (proto/ledger/hints.h) that the thread has in every pool, at the offset poold_lane_v1. */
+ * (proto/ledger/hints.h) that the thread has in every pool, at the offset poold_lane_v1. A thread
+ * that has a lane to itself also has a cache in every pool, at the offset poold_cache_v2. */
 #pragma once
 
 #include <poolclient.h>
@@ -9,6 +10,22 @@
 
 /* Lane 0 stays empty, for threads that have none yet. Once all are taken, threads share them. */
 #define LANES 64
+
+/* These are the values of a cache's `state`. */
+enum {
+    CACHE_UNEARNED,
+    CACHE_EARNED, /* it opens at the next release */
+    CACHE_OPEN,   /* as far as the thread knows */
+};
+
+/* The private part of a cache; see slots/thread_cache.h. It passes to the lane's next thread. */
+struct thread_cache {
+    _Alignas(64) struct poold_cache_ inlined;
+    uint32_t streak; /* acquires of its own released slots, since the tick `streak_since` */
+    uint32_t streak_since;
+    uint32_t threshold;
+    uint8_t number; /* 1 + that of its shared part, or 0 */
+};
 
 struct thread {
     uint32_t serial;

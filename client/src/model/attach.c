@@ -1,4 +1,6 @@
 #include "client/src/model/attach.h"
+#include "client/src/model/context.h"
+#include "proto/ledger/cache.h"
 #include "proto/ledger/envelope.h"
 
 #include <assert.h>
@@ -9,6 +11,11 @@
 #include "client/src/base/tsan.h"
 
 static unsigned char no_site_is_open[UINT16_MAX + 1];
+
+static size_t mapped_size(uint32_t reserve, bool has_caches)
+{
+    return has_caches ? ledger_size_with_caches(reserve) : ledger_size(reserve);
+}
 
 static size_t held_size(const struct ledger *ledger)
 {
@@ -36,7 +43,7 @@ void pool_unmap(poold_pool *pool)
     if (client->is_ours && ledger->envelopes)
         munmap(ledger->envelopes, envelopes_size(ledger));
     if (client->is_ours && ledger->header)
-        munmap(ledger->header, ledger_size(ledger->geometry.reserve));
+        munmap(ledger->header, mapped_size(ledger->geometry.reserve, ledger->caches));
     if (pool->held)
         mapping_free_zeroes((void *)pool->held, held_size(ledger));
     pool->asan = NULL;
@@ -65,7 +72,7 @@ void pool_choose_path(poold_pool *pool)
     __atomic_store_n(&pool->fast.sites, sites, __ATOMIC_RELAXED);
 }
 
-/* Works out what poolclient_inline.h needs to know of the ledger. */
+/* Works out what the inline headers need to know of the ledger. */
 static struct poold_fast_ fast_view(const struct ledger *ledger, uint16_t owner)
 {
     uint64_t free = owner_and_state(OWNER_NONE, SLOT_FREE),
@@ -132,13 +139,19 @@ static int map_pool(poold_pool *pool, struct exchange *open)
     /* With a part mapped, every slot comes in a reply, where one that is beyond it is refused. */
     pool->is_direct &= pool->payload.slots == geometry.reserve;
     void *memory = NULL;
+    bool has_caches = get_bool(result, "caches");
     if (pool->is_direct)
-        memory = mapping_of_file(open->fds.fds[1], ledger_size(geometry.reserve), 0, ACCESS_WRITE);
+        memory = mapping_of_file(open->fds.fds[1], mapped_size(geometry.reserve, has_caches), 0,
+                                 ACCESS_WRITE);
     ledger_attach(&pool->ledger, &geometry, memory, pool->payload.start);
     if (!pool->is_direct)
         pool->held = mapping_of_zeroes(held_size(&pool->ledger), 0, 0);
     if (!memory && !pool->held)
         return blame_reserve(pool, &geometry);
+    if (memory && has_caches) {
+        ledger_attach_caches(&pool->ledger);
+        pool->ledger.settle = pool_settle;
+    }
     if (memory)
         mapping_lock(pool->ledger.records, committed * sizeof(struct record));
     return asan_tracker_new(&pool->ledger, pool->is_strict, &pool->asan);

@@ -3,6 +3,7 @@
 #include "client/src/base/tsan.h"
 #include "client/src/connection/output.h"
 #include "client/src/model/misuse.h"
+#include "proto/ledger/cache.h"
 #include "proto/ledger/markers.h"
 
 static poold_pool *pool_of_context(const struct ledger_context *context)
@@ -57,6 +58,14 @@ struct ledger_context pool_context(poold_pool *pool, uint16_t site)
                                    .hints = writes ? pool_lane(pool, poold_lane_v1)
                                                    : &pool->readers_hints,
                                    .token = marker_token(owner, this_thread.serial),
+                                   .own_cache = pool->may_cache ? pool_own_cache(pool)->number : 0,
                                    .owner = owner,
                                    .site = site};
+}
+
+uint64_t pool_settle(const struct ledger *ledger, uint32_t index, uint64_t word)
+{
+    struct ledger_context context =
+        pool_context(container_of((struct ledger *)ledger, poold_pool, ledger), 0);
+    return cache_settle(&context, index, word);
 }

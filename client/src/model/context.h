@@ -5,3 +5,5 @@
 #include "proto/ledger/context.h"
 
 struct ledger_context pool_context(poold_pool *pool, uint16_t site);
+/* This is the ledger's `settle`. */
+uint64_t pool_settle(const struct ledger *ledger, uint32_t index, uint64_t word);

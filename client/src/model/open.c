@@ -2,6 +2,7 @@
 
 #include "client/src/model/attach.h"
 #include "client/src/model/retire.h"
+#include "proto/ledger/cache.h"
 
 /* What the reply to an `open` must match. */
 struct expected_pool {
@@ -54,6 +55,7 @@ static int pool_open(poold_client *client, struct exchange *open, struct expecte
 {
     retire_unused_locked(client);
     put_uint(&open->request, "direct", LAYOUT_VERSION);
+    put_bool(&open->request, "evicts", caches_can_evict());
     forks_hold();
     int error = client_run_for_fds(client, open);
     if (!error)
@@ -62,6 +64,11 @@ static int pool_open(poold_client *client, struct exchange *open, struct expecte
     if (!error && !(*out)->is_direct && get_object(open->result, "salt"))
         drop_ledger(*out);
     forks_allow();
+    /* Registering takes milliseconds once there are threads, and brings other processes' barriers.
+     * So it is done here, and not for a pool that is opened only because its slots arrive. */
+    if (!error && !expected.is_by_id && (*out)->ledger.caches && !(*out)->may_cache &&
+        get_bool(open->result, "thread_caches"))
+        (*out)->may_cache = caches_register();
     if (!error)
         pool_prefault(*out, get_uint(open->result, "prefault", 0, UINT64_MAX, 0));
     return error;

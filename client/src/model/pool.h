@@ -20,7 +20,7 @@ enum {
 };
 
 struct poold_pool {
-    struct poold_fast_ fast; /* what the inline header reads */
+    struct poold_fast_ fast; /* what the inline headers read */
     struct ledger ledger;    /* in a brokered pool it only computes handles and addresses */
 
     poold_client *client;
@@ -33,6 +33,7 @@ struct poold_pool {
     struct retirement retirement;
     _Atomic bool is_retired; /* see retire.h */
     _Atomic bool is_lent;    /* the program has this pointer without an open, so it stays valid */
+    _Atomic bool may_cache;  /* the process has registered for barriers */
     bool is_direct;
     bool is_read_only;
     bool is_strict;
@@ -62,11 +63,17 @@ struct poold_pool {
     struct hints readers_hints;
 
     _Alignas(ANY_PAGE) struct hints lanes[LANES];
+    _Alignas(ANY_PAGE) struct thread_cache caches[LANES];
 };
 
 static inline struct hints *pool_lane(poold_pool *pool, uint32_t offset)
 {
     return (struct hints *)(void *)((char *)pool->lanes + offset);
+}
+
+static inline struct thread_cache *pool_own_cache(poold_pool *pool)
+{
+    return (struct thread_cache *)(void *)poold_cache_of_(pool);
 }
 
 static inline uint32_t pool_index_of_bytes(const poold_pool *pool, const void *data)

@@ -76,16 +76,17 @@ static int try_once(struct acquire_request *request, const struct ledger_context
     /* Growing comes before dropping. The pool may just have grown to its limit, so look again. */
     uint32_t help = atomic_load(&header->can_grow);
     bool may_ask = help && !request->never_blocks && (!*ask_at || clock_ms() >= *ask_at);
-    if (request->never_blocks && help && !atomic_exchange(&header->grow_wanted, 1))
+    int error =
+        help != CAN_GROW || !may_ask ? take_by_dropping(request, context, out) : E_EXHAUSTED;
+    if (request->never_blocks && (error ? help : help == CAN_GROW) &&
+        !atomic_exchange(&header->grow_wanted, 1))
         context->hooks->notify_daemon(context);
-    if ((help != CAN_GROW || !may_ask) && take_by_dropping(request, context, out) == 0)
-        return 0;
-    if (!may_ask)
-        return E_EXHAUSTED;
+    if (!error || !may_ask)
+        return error;
     if (!request->deadline)
         request->deadline = deadline_after(request->timeout_ms);
     request_pin(request);
-    int error = brokered_acquire(request, out, true);
+    error = brokered_acquire(request, out, true);
     request->growth_failed = error == E_EXHAUSTED;
     if (error == E_PENDING)
         error = take_from_ledger(request, context, out);

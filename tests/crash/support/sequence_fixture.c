@@ -64,6 +64,38 @@ void sequence_reconnect(struct caller *caller)
     join(caller);
 }
 
+size_t sequence_follow_drops(void)
+{
+    size_t count = 0;
+    for (const struct caller *caller = sequence.callers; caller < sequence.callers + MODEL_CLIENTS;
+         caller++) {
+        for (int channel = DROPPING_QUEUE; channel < CHANNELS; channel++) {
+            struct model_queue *queue = sequence_queue(caller, channel);
+            uint64_t dropped = poold_channel_dropped(caller->receivers[channel]);
+            for (; queue->dropped - caller->dropped_before[channel] < dropped; count++) {
+                assert_true(queue->when_full == POOLD_FULL_DROP_OLDEST && queue->length);
+                model_end(model_pop(queue));
+                queue->dropped++;
+            }
+        }
+    }
+    return count;
+}
+
+bool sequence_could_drop(size_t pool)
+{
+    int lossy[COUNT_OF(model.slots)] = {0};
+    for (const struct model_queue *queue = sequence.queues;
+         queue < sequence.queues + COUNT_OF(sequence.queues); queue++) {
+        for (size_t i = 0; queue->when_full == POOLD_FULL_DROP_OLDEST && i < queue->length; i++) {
+            const struct model_slot *slot = queue->entries[i]->slot;
+            if (model_pool_of(slot) == pool && ++lossy[slot - model.slots] == slot->capabilities)
+                return true;
+        }
+    }
+    return false;
+}
+
 void sequence_finish(void)
 {
     for (size_t i = 0; i < MODEL_CLIENTS; i++)

@@ -35,6 +35,11 @@ void sequence_finish(void);
 /* Disconnects without releasing anything, and connects again as a new client. */
 void sequence_reconnect(struct caller *caller);
 struct model_queue *sequence_queue(const struct caller *caller, int channel);
+/* The model does not predict which lossy queue an acquire drops from. This drops from its queues
+ * what has been dropped from the real ones, and returns how much that is. */
+size_t sequence_follow_drops(void);
+/* Says whether the pool has a slot that only lossy queues keep from being free. */
+bool sequence_could_drop(size_t pool);
 
 /* Returns the model's slot for one that the library has returned. */
 struct model_slot *sequence_locate(const struct caller *caller, const poold_slot *slot);

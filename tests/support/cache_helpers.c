@@ -1,0 +1,66 @@
+#include "tests/support/cache_helpers.h"
+
+#include "proto/ledger/ledger.h"
+#include <poolclient.h>
+#include <poolclient_inline.h>
+
+#define ROUNDS_BETWEEN_LOOKS 2000
+
+static const struct poold_fast_ *fast_of(struct user user)
+{
+    return (const void *)user.pool;
+}
+
+static const struct ledger_header *header_of(struct user user)
+{
+    return (const void *)fast_of(user)->header;
+}
+
+size_t cache_count(struct user user)
+{
+    const struct record *records = (const void *)fast_of(user)->records;
+    size_t count = 0;
+    for (uint32_t index = 0; index < header_of(user)->frontier; index++)
+        count += word_state(records[index].word) == SLOT_CACHED;
+    return count;
+}
+
+uint64_t cache_barriers(struct user user)
+{
+    return header_of(user)->barriers;
+}
+
+uint32_t cache_tick(struct user user)
+{
+    return header_of(user)->tick;
+}
+
+uint64_t cache_fill(struct user user, size_t count)
+{
+    poold_slot slots[16];
+    uint64_t acquires = 0;
+    int64_t deadline = now_ms() + AWAIT_MS;
+    do {
+        if (now_ms() > deadline)
+            FAIL("the thread never got a cache");
+        for (int round = 0; round < ROUNDS_BETWEEN_LOOKS; round++, acquires += count) {
+            for (size_t i = 0; i < count; i++)
+                assert_ok(poold_acquire(user.pool, &slots[i], 0));
+            for (size_t i = 0; i < count; i++)
+                assert_ok(poold_release(user.client, slots[i].handle));
+        }
+    } while (cache_count(user) < count);
+    return acquires;
+}
+
+poold_slot cache_take(struct user user)
+{
+    const struct poold_fast_ *fast = fast_of(user);
+    for (poold_slot slot;; assert_ok(poold_release(user.client, slot.handle))) {
+        cache_fill(user, 1);
+        assert_ok(poold_acquire(user.pool, &slot, 0));
+        if (word_state(poold_record_of_(fast, slot.handle & fast->index_field)->word) ==
+            SLOT_CACHED)
+            return slot;
+    }
+}

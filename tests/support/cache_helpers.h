@@ -1,0 +1,15 @@
+/* These get a thread a cache, and look at a pool's caches without disturbing them, as any report
+ * would. The library takes no fast path under ASan, so they are of no use there. */
+#pragma once
+
+#include "tests/support/frames_fixture.h"
+
+/* Returns how many of the pool's slots are in caches. */
+size_t cache_count(struct user user);
+uint64_t cache_barriers(struct user user);
+uint32_t cache_tick(struct user user);
+/* Acquires and releases `count` slots at a time, up to 16, until they are idle in this thread's
+ * cache. Returns how many acquires that took. */
+uint64_t cache_fill(struct user user, size_t count);
+/* Returns a slot that this thread holds from its cache. */
+poold_slot cache_take(struct user user);
