@@ -304,9 +304,10 @@ static void cxx_messages_and_calls_leave_nothing_behind(void **state)
                               WORDS(text_of("POOLD_SOCKET=%s", run.daemon->socket)));
     assert_status(run.program, 0);
     AWAIT(value_length(report(run.daemon, "clients", NULL), "clients") == 0);
-    assert_int_equal(json_array_size(report_events(run.daemon, NULL)),
-                     json_array_size(report_events(run.daemon, "admin")) +
-                         json_array_size(report_events(run.daemon, "deep_channels")));
+    json_t *events = report_events(run.daemon, NULL);
+    for (size_t i = 0; i < json_array_size(events); i++)
+        if (strcmp(value_text(json_array_get(events, i), "event"), "admin") != 0)
+            assert_text_at(json_array_get(events, i), "event", "deep_channels");
     finish(&run, "frames");
 }
 
