@@ -10,18 +10,34 @@
 #endif
 
 #include "client/src/base/site_table.h"
+#include "client/src/base/thread.h"
+#include "client/src/base/unwind_rule.h"
 #include "proto/base/hash.h"
+
+#if defined(__GLIBC__) && defined(__x86_64__) && defined(__LP64__)
+#define WALKS_BY_RULES
+#endif
 
 /* Room for the library's own frames, which are then left out. */
 #define OWN_FRAMES 16
 #define MODULE_CACHE 256
 #define OFFSET_MASK ((UINT64_C(1) << FRAME_MODULE_SHIFT) - 1)
 
-struct capture {
-    void *const *addresses;
-    uint64_t *frames;
+#define PLACE_BITS 11
+#define PLACES (1 << PLACE_BITS)
+
+/* Holds what is known of a return address. None of it changes until a module is unloaded. */
+struct place {
+    uintptr_t address;
+    uint64_t frame;
+    struct unwind_rule rule;
+};
+
+/* One thread's hash table. It is emptied when it is three quarters full. */
+struct places {
+    unsigned long long unloads;
     size_t count;
-    size_t unlocated;
+    struct place table[PLACES];
 };
 
 static size_t padded(size_t size, size_t align)
@@ -74,47 +90,132 @@ static uint16_t module_id(const struct dl_phdr_info *module)
     return (uint16_t)entry;
 }
 
-static int locate_frames(struct dl_phdr_info *module, size_t size, void *context)
+static int describe_place(struct dl_phdr_info *module, size_t size, void *context)
 {
     (void)size;
-    struct capture *capture = context;
+    struct place *place = context;
+    uint64_t offset = place->address - module->dlpi_addr;
     for (const ElfW(Phdr) *segment = module->dlpi_phdr;
          segment < module->dlpi_phdr + module->dlpi_phnum; segment++) {
-        for (size_t i = 0;
-             segment->p_type == PT_LOAD && segment->p_flags & PF_X && i < capture->count; i++) {
-            uint64_t offset = (uintptr_t)capture->addresses[i] - module->dlpi_addr;
-            if (offset - segment->p_vaddr < segment->p_memsz) {
-                capture->frames[i] = (uint64_t)module_id(module) << FRAME_MODULE_SHIFT | offset;
-                capture->unlocated--;
-            }
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
+            offset - segment->p_vaddr < segment->p_memsz) {
+            place->frame = (uint64_t)module_id(module) << FRAME_MODULE_SHIFT | offset;
+#ifdef WALKS_BY_RULES
+            place->rule = unwind_rule_find(module, place->address);
+#endif
+            return 1;
         }
     }
-    return capture->unlocated == 0;
+    return 0;
 }
 
-static size_t walk_stack(void **addresses, const void *from)
+static size_t first_position(uintptr_t address)
 {
-#ifdef __GLIBC__
-    (void)from;
-    return (size_t)backtrace(addresses, OWN_FRAMES + SITE_FRAMES);
-#else /* musl has no unwinder, so the stack is only the caller */
-    addresses[0] = (void *)from;
-    return from != NULL;
+    return (size_t)(address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - PLACE_BITS));
+}
+
+/* Code that is in no module is not kept, since a module may yet be loaded there. */
+__attribute__((noinline)) static struct place add_place(struct places *places, size_t position,
+                                                        uintptr_t address)
+{
+    struct place place = {.address = address,
+                          .frame = (uint64_t)SITE_UNRECORDED << FRAME_MODULE_SHIFT |
+                                   (address & OFFSET_MASK)};
+    if (!dl_iterate_phdr(describe_place, &place))
+        return place;
+    if (++places->count > PLACES / 4 * 3) {
+        memset(places->table, 0, sizeof places->table);
+        places->count = 1;
+        position = first_position(address);
+    }
+    return places->table[position] = place;
+}
+
+static inline struct place find_place(struct places *places, uintptr_t address)
+{
+    size_t position = first_position(address);
+    for (; places->table[position].address; position = (position + 1) % PLACES)
+        if (places->table[position].address == address)
+            return places->table[position];
+    return add_place(places, position, address);
+}
+
+static int forget_if_unloaded(struct dl_phdr_info *module, size_t size, void *context)
+{
+    (void)size;
+    struct places *places = context;
+    if (places->unloads != module->dlpi_subs) {
+        memset(places, 0, sizeof *places);
+        places->unloads = module->dlpi_subs;
+    }
+    return 1;
+}
+
+#ifdef WALKS_BY_RULES
+/* Returns false at a frame that has no rule, such as a signal's or one of generated code. */
+__attribute__((noinline, no_sanitize("address", "thread"))) static bool
+walk_by_rules(struct places *places, uint64_t *frames, const void *from, size_t *out)
+{
+    uintptr_t address;
+    const char *stack_pointer, *frame_pointer;
+    /* The builtin makes this function keep a frame pointer, so that no output is in its register.
+     */
+    __asm__ volatile("lea 0(%%rip), %0; mov %%rsp, %1; mov %%rbp, %2"
+                     : "=&r"(address), "=&r"(stack_pointer), "=&r"(frame_pointer)
+                     : "r"(__builtin_frame_address(0)));
+    size_t count = 0;
+    while (address && count < SITE_FRAMES) {
+        struct place place = find_place(places, address);
+        if (count || address == (uintptr_t)from)
+            frames[count++] = place.frame;
+        if (place.rule.kind == UNWIND_OUTERMOST)
+            break;
+        if (place.rule.kind == UNWIND_UNKNOWN)
+            return false;
+        const char *base =
+            place.rule.kind == UNWIND_FROM_STACK_POINTER ? stack_pointer : frame_pointer;
+        if ((uintptr_t)base + (uintptr_t)place.rule.offset <= (uintptr_t)stack_pointer)
+            return false;
+        stack_pointer = base + place.rule.offset;
+        address = ((const uintptr_t *)(const void *)stack_pointer)[-1];
+        if (place.rule.frame_pointer_at)
+            frame_pointer =
+                *(const char *const *)(const void *)(stack_pointer + place.rule.frame_pointer_at);
+    }
+    *out = count;
+    return true;
+}
 #endif
+
+static size_t walk_by_unwinder(struct places *places, uint64_t *frames, const void *from)
+{
+    void *addresses[OWN_FRAMES + SITE_FRAMES];
+#ifdef __GLIBC__
+    size_t found = (size_t)backtrace(addresses, OWN_FRAMES + SITE_FRAMES);
+#else /* musl has no unwinder, so the stack is only the caller */
+    size_t found = from != NULL;
+    addresses[0] = (void *)from;
+#endif
+    size_t count = 0;
+    for (size_t i = 0; i < found && count < SITE_FRAMES; i++)
+        if (count || addresses[i] == from)
+            frames[count++] = find_place(places, (uintptr_t)addresses[i]).frame;
+    return count;
 }
 
 size_t stack_capture(uint64_t frames[SITE_FRAMES], const void *from)
 {
-    void *addresses[OWN_FRAMES + SITE_FRAMES];
-    size_t count = walk_stack(addresses, from), first = 0;
-    while (first < count && addresses[first] != from)
-        first++;
-    count = count - first < SITE_FRAMES ? count - first : SITE_FRAMES;
-    for (size_t i = 0; i < count; i++) /* this stays for code that is in no module */
-        frames[i] = (uint64_t)SITE_UNRECORDED << FRAME_MODULE_SHIFT |
-                    ((uintptr_t)addresses[first + i] & OFFSET_MASK);
-    struct capture capture = {addresses + first, frames, count, count};
-    if (count)
-        dl_iterate_phdr(locate_frames, &capture);
-    return count;
+    struct places *places = this_thread.places;
+    if (!places) {
+        if (!(places = this_thread.places = calloc(1, sizeof *places)))
+            return 0;
+        thread_watch_exit();
+    }
+    dl_iterate_phdr(forget_if_unloaded, places);
+#ifdef WALKS_BY_RULES
+    size_t count = 0;
+    if (walk_by_rules(places, frames, from, &count))
+        return count;
+#endif
+    return walk_by_unwinder(places, frames, from);
 }

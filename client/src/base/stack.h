@@ -1,4 +1,7 @@
-/* The calling thread's stack, as frames that can be symbolised after this process has gone. */
+/* The calling thread's stack, as frames that can be symbolised after this process has gone.
+ *
+ * The system's unwinder reads its tables anew for each frame, which takes microseconds. So a thread
+ * keeps the rule for each return address, and asks the unwinder only if a frame has none. */
 #pragma once
 
 #include "proto/ledger/site.h"

@@ -20,6 +20,7 @@ static void on_thread_exit(void *value)
     if (poold_lane_v1)
         lane_users[poold_lane_v1 / sizeof(struct hints)]--;
     free(this_thread.error_buffer);
+    free(this_thread.places);
     this_thread = (struct thread){0};
     poold_lane_v1 = poold_cache_v2 = 0;
 }
@@ -31,7 +32,7 @@ __attribute__((constructor)) static void make_exit_key(void)
 }
 
 /* A plugin that has the static library in it can be unloaded, and on_thread_exit() with it. This
- * runs after the plugin's own destructors. The error buffers of other living threads are lost. */
+ * runs after the plugin's own destructors. The buffers of other living threads are lost. */
 __attribute__((destructor(101))) static void delete_exit_key(void)
 {
     if (atomic_exchange(&has_exit_key, false))

@@ -31,6 +31,7 @@ struct thread {
     uint32_t serial;
     const char *last_error;
     char *error_buffer;
+    struct places *places; /* see stack.c */
 };
 
 /* With this model a read is one load. Only glibc keeps room for it in what dlopen() loads, and
@@ -48,5 +49,5 @@ void thread_claim_lane(void);
 /* True if no other thread has a lane. A thread takes one before it looks for a pool. */
 bool thread_is_alone(void);
 
-/* Has the lane and the error buffer freed when the thread ends. */
+/* Has the lane and the buffers freed when the thread ends. */
 void thread_watch_exit(void);
