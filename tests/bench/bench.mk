@@ -1,9 +1,13 @@
 # The benchmark; docs/reference/performance.md describes it.
 #   make bench BENCH_ARGS='--rounds 3 direct'   installs the peers first; run-bench installs nothing
+#   make run-bench AGAINST=../old/build         also compares each row with that build
+#   make bench-plot                             draws the last run's headline rows for the docs
 
 BENCH_PACKAGES := g++ libdpdk-dev libnuma-dev libbsd-dev iceoryx libiceoryx-binding-c-dev libboost-dev \
 	python3-dev python3-numpy python3-torch
 BENCH_ARGS ?=
+AGAINST ?=
+AGAINST_INCLUDE ?= $(AGAINST)/../client/include
 
 BENCH := $(BUILD)/bench
 BENCH_OWN := $(addprefix $(BENCH)/,bench probe poold echo futex malloc)
@@ -20,6 +24,7 @@ BENCH_LIBS_dpdk = $(call pkg,--libs-only-L libdpdk) -Wl,--whole-archive \
 BENCH_CFLAGS_iceoryx = $(addprefix -isystem ,$(lastword $(wildcard /usr/include/iceoryx/v*)))
 BENCH_LIBS_iceoryx = -liceoryx_binding_c
 BENCH_LIBS_boost = -lrt
+BENCH_LIBS_bench = -lm
 
 # -fPIE, as in any program: -fPIC would slow the thread-local lookup in DPDK's inlined calls.
 $(BUILD)/obj/tests/bench/% $(BUILD)/lint/tests/bench/%: private OBJECT_FLAGS = -fPIE \
@@ -29,10 +34,10 @@ $(BUILD)/obj/tests/bench/% $(BUILD)/lint/tests/bench/%: private OBJECT_FLAGS = -
 
 bench_objects = $(call objects,$(addprefix tests/bench/,$(1)))
 BENCH_HARNESS := $(call bench_objects,harness/clock.c harness/params.c harness/process.c)
-BENCH_LOOP := $(call bench_objects,peers/peer.c peers/handoff.c peers/contention.c peers/tail.c) \
-	$(BENCH_HARNESS)
-BENCH_DAEMON := $(call bench_objects,harness/daemon.c harness/idle_clients.c harness/other_pools.c) \
-	$(LIBRARY)
+BENCH_LOOP_SOURCES := peers/peer.c peers/handoff.c peers/contention.c peers/tail.c peers/eviction.c
+BENCH_LOOP := $(call bench_objects,$(BENCH_LOOP_SOURCES)) $(BENCH_HARNESS)
+BENCH_DAEMON := $(call bench_objects,harness/daemon.c harness/idle_clients.c harness/other_pools.c \
+	harness/top.c) $(LIBRARY)
 
 $(BENCH)/bench: $(call bench_objects,driver/*.c) $(BENCH_HARNESS)
 $(BENCH)/probe: $(call bench_objects,probe/*.c) $(BENCH_HARNESS) $(BENCH_DAEMON)
@@ -54,17 +59,31 @@ $(BENCH)/python $(BENCH)/ml: python
 		'$(abspath $(BUILD)/python)' '$(PYTHON)' '$(abspath tests/bench/peers/$(@F).py)' >$@ && \
 		chmod +x $@
 
-.PHONY: bench-programs run-bench
+# Another build's fast paths are in its headers, so these two programs are compiled again for it.
+BENCH_OTHER := $(BUILD)/against
+BENCH_OTHER_poold := peers/poold.c peers/exported.c $(BENCH_LOOP_SOURCES)
+BENCH_OTHER_probe := probe/*.c
+$(BENCH_OTHER)/bench/%: FORCE
+	$(call say,CC) ln -sf $(abspath $(AGAINST)/poold $(AGAINST)/poolctl) $(BENCH_OTHER) && \
+		$(CC) -I$(AGAINST_INCLUDE) $(ALL_CFLAGS) -fPIE $(ALL_LDFLAGS) -o $@ \
+		$(wildcard $(addprefix tests/bench/,$(BENCH_OTHER_$*) harness/*.c)) \
+		$(AGAINST)/libpoolclient.so -Wl,-rpath,$(abspath $(AGAINST))
+
+.PHONY: bench-programs run-bench bench-plot
 # A peer that does not build is left out, and its rows say so.
-bench-programs: $(BUILD)/poold $(BENCH_OWN)
+bench-programs: $(BUILD)/poold $(BUILD)/poolctl $(BENCH_OWN)
 	@for peer in $(BENCH_PEERS) python ml; do \
 		$(MAKE) $(BENCH)/$$peer >$(BENCH)/$$peer.log 2>&1 && continue; \
 		rm -f $(BENCH)/$$peer; \
 		echo "$$peer was not built: see $(BENCH)/$$peer.log. \`make bench\` installs the peers."; \
 	done
 
-run-bench: bench-programs
-	@$(BENCH)/bench $(BENCH_ARGS)
+run-bench: bench-programs $(if $(AGAINST),$(BENCH_OTHER)/bench/poold $(BENCH_OTHER)/bench/probe)
+	@$(BENCH)/bench --results $(BENCH)/results.tsv $(if $(AGAINST),--against $(BENCH_OTHER)) \
+		$(BENCH_ARGS)
+
+bench-plot:
+	$(PYTHON) tests/bench/plot.py $(BENCH)/results.tsv docs/reference/performance.svg
 
 # ---- Linting ----
 

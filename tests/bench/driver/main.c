@@ -11,6 +11,13 @@
 
 #include "tests/bench/driver/options.h"
 #include "tests/bench/driver/report.h"
+#include "tests/bench/driver/results.h"
+#include "tests/bench/harness/clock.h"
+
+/* A peer that is only shown, and has no target, gets no more than this part of the rounds. */
+#define SHOWN_PART 2
+/* A run spends no more than this many rows' allowances on further rounds. */
+#define ALLOWANCES 40
 
 static volatile sig_atomic_t stop_signal;
 
@@ -34,6 +41,9 @@ static void setting_init(struct setting *setting, const struct options *options)
     if (!slash || !(slash = strrchr(slash, '/')))
         err(1, "cannot find this program's folder");
     *slash = '\0';
+    if (options->against)
+        snprintf(setting->other_programs, sizeof(setting->other_programs), "%s/bench",
+                 options->against);
 
     const char *parent = getenv("TMPDIR");
     snprintf(setting->folder, sizeof(setting->folder), "%s/poold-bench-XXXXXX",
@@ -52,32 +62,83 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return 0;
 }
 
-/* Every other round runs backwards, so that no contender always follows the same one. */
-static void run_round(const struct setting *setting, const struct row *row, int round,
-                      struct series *series)
+struct run {
+    const struct options *options;
+    struct setting setting;
+    struct score score;
+    FILE *results;
+    int64_t extra_ns; /* that is left for further rounds */
+};
+
+/* Every other round runs backwards, so that no contender always follows the same one. Bit i of
+ * `chosen` stands for contender i. */
+static void run_round(const struct run *run, const struct row *row, struct series *series,
+                      unsigned chosen, int round)
 {
     size_t count = row_contender_count(row);
     for (size_t turn = 0; turn < count && !stop_signal; turn++) {
         size_t i = round % 2 ? count - 1 - turn : turn;
-        if (round > 0 && series[i].last.status != SAMPLE_TAKEN)
+        struct sample sample;
+        if (!(chosen & 1u << i) || !series_is_whole(&series[i]))
             continue;
-        sample_take(setting, row, &row->contenders[i], &series[i].last);
-        series[i].figures[round] = series[i].last.figure;
-        for (size_t part = 0; part < TAIL_PARTS; part++)
-            series[i].tails[part][round] = series[i].last.tail[part];
+        sample_take(&run->setting, row, &row->contenders[i], &sample);
+        series_add(&series[i], &sample);
     }
 }
 
-static void run_row(const struct setting *setting, const struct row *row, int rounds,
-                    struct score *score)
+/* A row that has a target is run for that, and the rest are beside it. */
+static unsigned needed_contenders(const struct row *row)
+{
+    unsigned judged = 0;
+    for (size_t i = 0; i < row_contender_count(row); i++)
+        judged |= (unsigned)(row->contenders[i].target != TARGET_NONE) << i;
+    return judged ? judged | 1 : ~0u;
+}
+
+static unsigned close_contenders(const struct row *row, const struct series *series)
+{
+    unsigned close = 0;
+    for (size_t i = 0; i < row_contender_count(row); i++)
+        close |= (unsigned)(verdict_of(row, series, i) == VERDICT_CLOSE) << i;
+    return close;
+}
+
+static void run_further_rounds(struct run *run, const struct row *row, struct series *series)
+{
+    int64_t start = clock_ns(), allowed = run->options->extra_ms * NS_PER_MS;
+    allowed = allowed < run->extra_ns ? allowed : run->extra_ns;
+    unsigned close;
+    while (!stop_signal && series->rounds < MAX_ROUNDS && clock_ns() - start < allowed &&
+           (close = close_contenders(row, series)))
+        run_round(run, row, series, close | 1, series->rounds);
+    run->extra_ns -= clock_ns() - start;
+}
+
+static void add_other_build(const struct setting *setting, struct row *row)
+{
+    const struct contender other = {other_build, row->contenders[0].command, TARGET_AT_MOST, FLAT};
+    if (row->unit != UNIT_COUNT && *setting->other_programs && sample_can_run(setting, &other))
+        row->contenders[row_contender_count(row)] = other;
+}
+
+static void run_row(struct run *run, struct row row)
 {
     static struct series series[ROW_CONTENDERS];
-    if (row->max_rounds > 0 && rounds > row->max_rounds)
-        rounds = row->max_rounds;
+    memset(series, 0, sizeof(series));
+    unsigned needed = needed_contenders(&row) | 1u << row_contender_count(&row);
+    add_other_build(&run->setting, &row);
+    int rounds = run->options->rounds;
+    if (row.few_rounds > 0 && rounds > row.few_rounds)
+        rounds = row.few_rounds;
     for (int round = 0; round < rounds; round++)
-        run_round(setting, row, round, series);
-    if (!stop_signal)
-        report_row(row, series, rounds, score);
+        run_round(run, &row, series, round == 0 || round < rounds / SHOWN_PART ? ~0u : needed,
+                  round);
+    run_further_rounds(run, &row, series);
+    if (stop_signal)
+        return;
+    report_row(&row, series, &run->score);
+    if (run->results)
+        results_add(run->results, &row, series);
 }
 
 static void list_rows(const struct options *options)
@@ -97,18 +158,19 @@ int main(int argc, char **argv)
         return 0;
     }
 
-    struct setting setting;
-    struct score score = {0};
+    struct run run = {.options = &options,
+                      .results = options.results ? results_open(options.results) : NULL,
+                      .extra_ns = options.extra_ms * NS_PER_MS * ALLOWANCES};
     catch_stop_signals();
-    setting_init(&setting, &options);
-    report_head(&setting, options.rounds);
+    setting_init(&run.setting, &options);
+    report_head(&run.setting, options.rounds);
     for (size_t i = 0; i < row_count; i++) {
         if (options_select(&options, &rows[i]))
-            run_row(&setting, &rows[i], options.rounds, &score);
+            run_row(&run, rows[i]);
     }
-    nftw(setting.folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    nftw(run.setting.folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     if (stop_signal)
         errx(128 + stop_signal, "stopped: %s", strsignal(stop_signal));
-    report_score(&score);
-    return score.failed > 0;
+    report_score(&run.score);
+    return run.score.failed > 0;
 }

@@ -2,23 +2,30 @@
 
 #include <err.h>
 #include <getopt.h>
+#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "tests/bench/driver/report.h"
+#include "tests/bench/driver/series.h"
 
 #define MAX_MS 10000
+#define MAX_EXTRA_MS 600000
 
 static const char usage[] =
     "usage: bench [OPTION]... [ROW]...\n"
     "Measures poold beside its peers. A ROW is a name, or a group: `direct` is every `direct-*`.\n"
+    "`headline` is the rows of the plot.\n"
     "\n"
-    "  --rounds N   interleaved rounds for each row (default 9)\n"
-    "  --ms N       milliseconds that each loop is timed in a round (default 40)\n"
-    "  --cpus A,B   the CPUs to pin to (default: the first two that are separate cores)\n"
-    "  --list       name the rows, and measure nothing\n"
+    "  --rounds N      interleaved rounds for each row (default 7)\n"
+    "  --extra-ms N    time for further rounds of a row that is too close to call (default 3000)\n"
+    "  --ms N          milliseconds that each loop is timed in a round (default 40)\n"
+    "  --cpus A,B      the CPUs to pin to (default: the first two that are separate cores)\n"
+    "  --against DIR   also compare each row with the poold and bench/ of that build\n"
+    "  --results FILE  also write the figures there, with tabs between them\n"
+    "  --list          name the rows, and measure nothing\n"
     "\n"
     "Exits with 1 if a measurement failed. A missed target or an absent peer is only reported.\n";
 
@@ -85,6 +92,8 @@ static bool is_row_name(const char *pattern)
 /* A row's name is never a group, so that each row can be run alone. */
 static bool pattern_matches(const char *pattern, const struct row *row)
 {
+    if (strcmp(pattern, "headline") == 0)
+        return row->headline;
     size_t length = strlen(pattern);
     return strncmp(row->name, pattern, length) == 0 &&
            row->name[length] == (is_row_name(pattern) ? '\0' : '-');
@@ -108,6 +117,16 @@ bool options_select(const struct options *options, const struct row *row)
     return options->pattern_count == 0;
 }
 
+static const char *check_build(const char *folder)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s/bench/poold", folder);
+    if (access(path, X_OK) < 0)
+        err(2, "--against: `make run-bench AGAINST=%s` builds what is needed in place of %s",
+            folder, path);
+    return folder;
+}
+
 static void apply_option(int option, const cpu_set_t *allowed, struct options *out)
 {
     switch (option) {
@@ -116,6 +135,15 @@ static void apply_option(int option, const cpu_set_t *allowed, struct options *o
         break;
     case 'm':
         out->ms = parse_count("--ms", optarg, MAX_MS);
+        break;
+    case 'e':
+        out->extra_ms = parse_count("--extra-ms", optarg, MAX_EXTRA_MS);
+        break;
+    case 'a':
+        out->against = check_build(optarg);
+        break;
+    case 'o':
+        out->results = optarg;
         break;
     case 'c':
         parse_cpus(optarg, allowed, out->cpus);
@@ -133,14 +161,19 @@ static void apply_option(int option, const cpu_set_t *allowed, struct options *o
 
 void options_parse(int argc, char **argv, struct options *out)
 {
-    static const struct option known[] = {
-        {"rounds", required_argument, NULL, 'r'}, {"ms", required_argument, NULL, 'm'},
-        {"cpus", required_argument, NULL, 'c'},   {"list", no_argument, NULL, 'l'},
-        {"help", no_argument, NULL, 'h'},         {NULL, 0, NULL, 0}};
+    static const struct option known[] = {{"rounds", required_argument, NULL, 'r'},
+                                          {"ms", required_argument, NULL, 'm'},
+                                          {"cpus", required_argument, NULL, 'c'},
+                                          {"list", no_argument, NULL, 'l'},
+                                          {"extra-ms", required_argument, NULL, 'e'},
+                                          {"against", required_argument, NULL, 'a'},
+                                          {"results", required_argument, NULL, 'o'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {NULL, 0, NULL, 0}};
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
         err(1, "cannot learn which CPUs to use");
-    *out = (struct options){.rounds = 9, .ms = 40};
+    *out = (struct options){.rounds = 7, .ms = 40, .extra_ms = 3000};
     choose_cpus(&allowed, out->cpus);
 
     int option;

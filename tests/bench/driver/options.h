@@ -8,7 +8,10 @@
 struct options {
     int rounds;
     int ms;
-    int cpus[2]; /* the second is -1 if there is only one */
+    int extra_ms;        /* for further rounds of a row that is too close to call */
+    const char *against; /* another build, or NULL */
+    const char *results; /* a file, or NULL */
+    int cpus[2];         /* the second is -1 if there is only one */
     bool list;
     char **patterns; /* of the rows to run; all if there are none */
     int pattern_count;

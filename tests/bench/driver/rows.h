@@ -5,12 +5,14 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define ROW_CONTENDERS 6
+#define ROW_CONTENDERS 7 /* with room for another build */
+#define FLAT 1.1         /* the same cost, within the noise between two samples */
 
 enum unit {
     UNIT_NS, /* the default */
     UNIT_BYTES,
-    UNIT_PERCENT
+    UNIT_PERCENT,
+    UNIT_COUNT
 };
 
 enum target {
@@ -33,13 +35,16 @@ struct row {
     const char *words;
     struct contender contenders[ROW_CONTENDERS];
     enum unit unit;
-    bool two_cpus;   /* means nothing on one */
-    int parts;       /* if set: a sample's figure covers this many of what the row reports */
-    int max_rounds;  /* if set: for a figure that is slow to take and steady */
-    double at_worst; /* if set: a second, looser bound beside each TARGET_AT_MOST */
+    bool two_cpus;        /* means nothing on one */
+    int parts;            /* if set: a sample's figure covers this many of what the row reports */
+    int few_rounds;       /* if set: for a figure that is slow to take and steady */
+    const char *headline; /* if set: it is in the group `headline`, and the plot calls it this */
 };
 
 extern const struct row rows[];
 extern const size_t row_count;
+
+/* Labels the subject's own command, run with the programs of another build. */
+extern const char other_build[];
 
 size_t row_contender_count(const struct row *row);

@@ -50,12 +50,26 @@ static void command_add_words(struct command *command, const char *text)
     }
 }
 
+static const char *programs_of(const struct setting *setting, const struct contender *contender)
+{
+    return contender->label == other_build ? setting->other_programs : setting->programs;
+}
+
+bool sample_can_run(const struct setting *setting, const struct contender *contender)
+{
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof(path), "%s/%.*s", programs_of(setting, contender),
+             (int)strcspn(contender->command, " "), contender->command);
+    return access(path, F_OK) == 0;
+}
+
 static void command_build(struct command *command, const struct setting *setting,
                           const struct row *row, const struct contender *contender)
 {
     int name_length = (int)strcspn(contender->command, " ");
-    command_add(command, "%s/%.*s", setting->programs, name_length, contender->command);
-    command_add(command, "daemon=%s/../poold", setting->programs);
+    command_add(command, "%s/%.*s", programs_of(setting, contender), name_length,
+                contender->command);
+    command_add(command, "daemon=%s/../poold", programs_of(setting, contender));
     command_add(command, "folder=%s", setting->folder);
     command_add(command, "first_cpu=%d", setting->cpus[0]);
     command_add(command, "second_cpu=%d", setting->cpus[1]);
@@ -184,7 +198,7 @@ void sample_take(const struct setting *setting, const struct row *row,
     *out = (struct sample){.status = SAMPLE_MISSING};
     if (row->two_cpus && setting->cpus[1] < 0)
         *out = (struct sample){.status = SAMPLE_SKIPPED, .text = "needs two CPUs"};
-    else if (access(command.words[0], F_OK) == 0)
+    else if (sample_can_run(setting, contender))
         sample_run(&command, SAMPLE_LIMIT_MS + setting->ms, out);
     if (row->parts > 0)
         out->figure /= row->parts;

@@ -13,8 +13,9 @@
 /* These settings are the same for every sample of a run. */
 struct setting {
     char programs[PATH_MAX]; /* the folder of the sample programs; poold is in the one above */
-    char folder[PATH_MAX];   /* for sockets, configs and output */
-    int cpus[2];             /* the second is -1 if there is only one */
+    char other_programs[PATH_MAX]; /* the same for another build, or empty */
+    char folder[PATH_MAX];         /* for sockets, configs and output */
+    int cpus[2];                   /* the second is -1 if there is only one */
     int ms;
 };
 
@@ -41,5 +42,6 @@ struct sample {
     char text[SAMPLE_TEXT];  /* the note, or the cause of a failure */
 };
 
+bool sample_can_run(const struct setting *setting, const struct contender *contender);
 void sample_take(const struct setting *setting, const struct row *row,
                  const struct contender *contender, struct sample *out);

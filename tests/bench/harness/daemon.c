@@ -60,6 +60,26 @@ long daemon_count_clients(poold_client *client)
     return count;
 }
 
+long daemon_count_barriers(void)
+{
+    char *json;
+    poold_client *client;
+    poold_request *request = poold_request_new("stats");
+    poold_request_set_text(request, "pool", DAEMON_POOL);
+    daemon_check(poold_connect(socket_path, NULL, &client), "connect");
+    daemon_check(poold_request_run(client, request, 0, &json), "stats");
+    const char *found = strstr(json, "\"barriers\":");
+    long count = found ? strtol(strchr(found, ':') + 1, NULL, 10) : -1;
+    free(json);
+    poold_disconnect(client);
+    return count;
+}
+
+const char *daemon_socket(void)
+{
+    return socket_path;
+}
+
 int daemon_dial(void)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};

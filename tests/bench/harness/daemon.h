@@ -22,6 +22,9 @@ void daemon_bring_back(void);
 long daemon_ask(poold_client *client, const char *method, const char *key);
 /* Returns how many clients the daemon has, with those that it has yet to reclaim. */
 long daemon_count_clients(poold_client *client);
+/* Returns how many barriers the first pool has caused, or -1 if this daemon does not count. */
+long daemon_count_barriers(void);
+const char *daemon_socket(void);
 /* Returns a socket that is connected to the daemon. */
 int daemon_dial(void);
 /* Connects a new client, and opens the first pool; with `open_all`, the others too. */

@@ -38,6 +38,12 @@ static bool params_set(struct params *params, const char *word)
         {"daemon", &params->daemon, NULL, 0, 0},
         {"folder", &params->folder, NULL, 0, 0},
         {"shape", &params->shape, NULL, 0, 0},
+        {"figure", &params->figure, NULL, 0, 0},
+        {"barriers", NULL, &params->barriers, 0, 1},
+        {"every", NULL, &params->every, 1, INT_MAX},
+        {"burst", NULL, &params->burst, 1, LIMIT_RELEASE_BATCH},
+        {"top", NULL, &params->top, 0, 1},
+        {"rate", NULL, &params->rate, 1, 1000},
         {"first_cpu", NULL, &params->first_cpu, 0, CPU_SETSIZE - 1},
         {"second_cpu", NULL, &params->second_cpu, -1, CPU_SETSIZE - 1},
         {"same_cpu", NULL, &params->same_cpu, 0, 1},
@@ -79,6 +85,7 @@ void params_parse(int argc, char **argv, struct params *out)
     *out = (struct params){.second_cpu = 1,
                            .ms = 40,
                            .shape = "cycle",
+                           .figure = "time",
                            .processes = 1,
                            .threads = 1,
                            .held = 1,
@@ -96,6 +103,8 @@ void params_parse(int argc, char **argv, struct params *out)
             errx(2, "unknown parameter \"%s\"", argv[i]);
         }
     }
+    if (strcmp(out->figure, "time") != 0 && strcmp(out->figure, "barriers") != 0)
+        errx(2, "figure must be time or barriers, not \"%s\"", out->figure);
     if (!out->daemon || !out->folder)
         errx(2, "daemon=PATH and folder=PATH are required; `bench` passes them");
 }

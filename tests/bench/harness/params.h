@@ -17,13 +17,17 @@ struct params {
     long same_cpu;      /* 1: the server shares the first CPU; 0: it has the second */
     long ms;            /* how long to measure */
 
-    const char *shape; /* which loop or probe */
+    const char *shape;  /* which loop or probe */
+    const char *figure; /* "time", or "barriers" */
+    long barriers;      /* 1: count those of the first pool */
     long processes;
     long threads;  /* in each process, for shape=crowd */
     long tail;     /* 1: time each iteration or round trip by itself */
     long exported; /* 1: poold is called through its `_at` functions */
     long hold;     /* slots that a worker has at once */
     long write;    /* 1: store a word in each slot */
+    long every;    /* if set: after this many pairs, a thread of a crowd gives another a slot */
+    long burst;    /* if set: it holds this many once instead, and one thread at a time does */
     long size;
     long slots;
     long full; /* percent of the pool that a bystander holds */
@@ -34,9 +38,11 @@ struct params {
     long separate;   /* 1: each is a process */
     long supervise;  /* 1: the daemon runs under --supervise */
     long away;       /* 1: that daemon is down while the worker runs */
+    long top;        /* 1: `poolctl top` watches it */
     long neighbours; /* 1: the daemon also has the pools of other_pools.h */
 
     long depth;   /* of a hand-off's queues */
+    long rate;    /* if set: a stream has only this many messages a second */
     long sleep;   /* 1: a receiver sleeps at once; 0: it polls */
     long spin_us; /* if set: poold polls inside a blocking call, and not by repeating one */
     long many;    /* 1: DPDK's rings allow many senders and receivers */

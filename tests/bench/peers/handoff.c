@@ -3,6 +3,7 @@
 #include "tests/bench/peers/handoff.h"
 
 #include <err.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -111,10 +112,31 @@ static void lead_measure(struct leader *leader, const struct params *params, str
     }
 }
 
+/* Times each message of a slow stream, with no warm-up, which would make the stream a busy one. */
+static void lead_slowly(struct leader *leader, const struct params *params, struct totals *totals)
+{
+    size_t count = params->ms * params->rate / 1000 + 1;
+    double *times = calloc(count, sizeof(*times));
+    if (!times)
+        err(1, "cannot allocate %zu times", count);
+    for (size_t i = 0; i < count; i++) {
+        clock_sleep_ms(1000 / params->rate);
+        int64_t start = clock_ns();
+        lead_one(leader, HANDOFF_STREAM);
+        times[i] = (double)(clock_ns() - start);
+    }
+    totals->ns = (long long)median_of(times, count);
+    totals->slots = 1;
+    free(times);
+}
+
 static void lead(struct leader *leader, const struct params *params, struct totals *totals)
 {
-    lead_warm_up(leader, params);
-    if (params->tail)
+    if (!params->rate)
+        lead_warm_up(leader, params);
+    if (params->rate)
+        lead_slowly(leader, params, totals);
+    else if (params->tail)
         totals->tail = tail_measure(time_round_trips, leader, params->ms);
     else
         lead_measure(leader, params, totals);

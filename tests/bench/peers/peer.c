@@ -15,6 +15,7 @@
 #include "tests/bench/harness/clock.h"
 #include "tests/bench/harness/process.h"
 #include "tests/bench/peers/contention.h"
+#include "tests/bench/peers/eviction.h"
 #include "tests/bench/peers/handoff.h"
 
 struct worker {
@@ -199,6 +200,8 @@ static _Noreturn void worker_main(const struct peer *peer, const struct params *
         handoff_work(peer, params, index, totals);
     else if (strcmp(params->shape, "crowd") == 0)
         contention_work(peer, params, index, totals);
+    else if (strcmp(params->shape, "evicted") == 0)
+        eviction_work(peer, params, totals);
     else
         worker_cycle(peer, params, totals);
     if (peer->detach)
@@ -221,7 +224,7 @@ static void workers_join(const pid_t *workers, long count)
         process_join(workers[(first + i) % count], "a worker");
 }
 
-static void totals_print(const struct totals *totals, const char *note)
+static void totals_print(const struct totals *totals, const char *note, long barriers)
 {
     const struct tail *tail = &totals->tail;
     if (tail->maximum > 0)
@@ -233,6 +236,9 @@ static void totals_print(const struct totals *totals, const char *note)
     if (totals->waits > 0)
         printf("%sslept in %.0f%% of waits", note ? "; " : "",
                100 * (double)totals->sleeps / (double)totals->waits);
+    if (barriers >= 0)
+        printf("%sbarriers in the last round: %ld", note || totals->waits > 0 ? "; " : "",
+               barriers);
     putchar('\n');
 }
 
@@ -251,8 +257,14 @@ int peer_main(const struct peer *peer, int argc, char **argv)
     }
     workers_join(workers, params.processes);
 
+    long barriers = params.barriers && peer->count_barriers ? peer->count_barriers() : -1;
     if (peer->tear_down)
         peer->tear_down();
-    totals_print(totals, note);
+    if (strcmp(params.figure, "time") == 0)
+        totals_print(totals, note, barriers);
+    else if (barriers >= 0)
+        printf("%ld\n", barriers);
+    else
+        errx(1, "the barriers were not counted");
     return 0;
 }

@@ -63,6 +63,8 @@ struct peer {
     /* This runs HANDOFF_STREAM and HANDOFF_FOLLOW through the peer's batch calls. */
     void (*hand_off_batch)(const struct handoff_job *job);
     void (*detach)(void);
+    /* This runs in the parent after the workers, and returns -1 if it cannot count. */
+    long (*count_barriers)(void);
     void (*tear_down)(void);
 };
 

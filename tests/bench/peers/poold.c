@@ -2,26 +2,38 @@
  * macros. */
 #include <err.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "proto/wire/limits.h"
 #include "tests/bench/harness/daemon.h"
 #include "tests/bench/harness/idle_clients.h"
 #include "tests/bench/harness/other_pools.h"
+#include "tests/bench/harness/top.h"
 #include "tests/bench/peers/exported.h"
 #include "tests/bench/peers/handoff_loops.h"
+
+#define WAIT_MS 5000
 
 static poold_client *client;
 static poold_pool *pool;
 static poold_client *bystander;
 static poold_channel *outbox, *inbox;
 static int timeout_ms; /* of a send or a receive */
-static bool is_exported, is_away;
+static bool is_exported, is_away, is_crowd;
+
+/* In a pool with nothing to spare, a search can miss a slot that is being freed behind it. */
+__attribute__((noinline, cold)) static void acquire_again(poold_slot *slot, int error)
+{
+    if (!is_crowd || error != POOLD_E_EXHAUSTED || poold_acquire(pool, slot, WAIT_MS) != 0)
+        errx(1, "acquire: %s", poold_last_error());
+}
 
 LOOP_INLINE void peer_acquire(poold_slot *slot, size_t index)
 {
     (void)index;
-    if (poold_acquire(pool, slot, 0) != 0)
-        errx(1, "acquire: %s", poold_last_error());
+    int error = poold_acquire(pool, slot, 0);
+    if (error)
+        acquire_again(slot, error);
 }
 
 LOOP_INLINE void peer_release(poold_slot *slot, size_t index)
@@ -171,6 +183,8 @@ static const char *set_up(const struct params *params)
     idle_clients_start(params);
     if (params->full > 0)
         fill_pool(params);
+    if (params->top)
+        top_start(params);
     return NULL;
 }
 
@@ -180,6 +194,7 @@ static void attach(const struct params *params)
     if (params->neighbours)
         other_pools_visit(client);
     is_exported = params->exported;
+    is_crowd = strcmp(params->shape, "crowd") == 0;
     is_away = params->away;
     if (is_away)
         daemon_take_down();
@@ -194,6 +209,7 @@ static void detach(void)
 
 static void tear_down(void)
 {
+    top_stop();
     daemon_stop();
     poold_disconnect(bystander);
 }
@@ -208,6 +224,7 @@ int main(int argc, char **argv)
                                      .hand_off = hand_off,
                                      .hand_off_batch = hand_off_batch,
                                      .detach = detach,
+                                     .count_barriers = daemon_count_barriers,
                                      .tear_down = tear_down};
     return peer_main(&peer, argc, argv);
 }
