@@ -186,7 +186,8 @@ void wait_queue_submit(struct waiter *waiter)
         return;
 
     if (waiter->no_growth) {
-        atomic_store(&lacking->ledger.header->grow_wanted, 1);
+        if (atomic_load(&lacking->ledger.header->can_grow) == CAN_GROW)
+            atomic_store(&lacking->ledger.header->grow_wanted, 1);
         pool_schedule(lacking);
         for (int drops = 0;
              drops < LIMIT_REFERENCES && !lacking->queue.length && lossy_drop_one(lacking); drops++)

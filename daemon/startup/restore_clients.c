@@ -135,7 +135,7 @@ int endpoint_restore(void *block, struct reader reader)
         .watch = {(uint32_t)get_uint(reader, "sender_joins", 0, UINT32_MAX, 0),
                   get_bool(reader, "saw_sender")},
     };
-    if (reader.failure->code)
+    if (!stored.client || reader.failure->code)
         return reader.failure->code;
     stored.layout =
         (uint32_t)get_uint(reader, "layout", 0, UINT32_MAX, stored.client->sites.journal != NULL);

@@ -98,7 +98,8 @@ static void acquire(struct caller *caller)
     for (int i = 0; only_tries && error && i < 2; i++)
         assert_ok(report_try(caller->client, "ping", NULL, NULL));
     assert_true(!sequence_follow_drops() || is_short);
-    assert_false(error == POOLD_E_EXHAUSTED && sequence_could_drop(pool));
+    assert_false(error == POOLD_E_EXHAUSTED && model_count_free(pool) < count &&
+                 sequence_could_drop(pool));
     outcomes too_late = only_tries && is_short ? ONLY(POOLD_E_EXHAUSTED) : 0;
     if (agrees(error, ONLY(shortage(caller, pool, count)) | too_late))
         for (size_t i = 0; i < count; i++)
