@@ -26,8 +26,8 @@ PARTS = [
      "client/src/slots", "client/src/channel", "client/src/api"],
     [*BASE, "proto/wire", "client/include", "client/python/src"],
     [*BASE, "client/include", "client/ctl/output", "client/ctl/symbols", "client/ctl/requests",
-     "client/ctl/reports", "client/ctl/cli", "client/ctl/run", "client/ctl/top",
-     "client/ctl/commands", "client/ctl"],
+     "client/ctl/reports", "client/ctl/cli", "client/ctl/messages", "client/ctl/run",
+     "client/ctl/top", "client/ctl/commands", "client/ctl"],
 ]
 
 Graph = dict[Path, set[Path]]

@@ -6,7 +6,7 @@
 _poolctl_offer() {
     local choice
     while IFS= read -r choice; do
-        [[ $choice == "$1"* && $choice =~ ^[A-Za-z0-9_.=-]+$ ]] && COMPREPLY+=("$choice")
+        [[ $choice == "$1"* && $choice =~ ^[A-Za-z0-9_./=-]+$ ]] && COMPREPLY+=("$choice")
     done
 }
 
@@ -42,7 +42,7 @@ _poolctl_value() {
     create:POOL) ;;
     *:POOL) _poolctl_offer "$3" < <(_poolctl_column POOL stats) ;;
     *:CLIENT) _poolctl_offer "$3" < <(_poolctl_column NAME clients) ;;
-    channels:NAME) _poolctl_offer "$3" < <(_poolctl_column CHANNEL channels --interval 0) ;;
+    channels:NAME | *:CHANNEL) _poolctl_offer "$3" < <(_poolctl_column CHANNEL channels --interval 0) ;;
     templates:NAME) _poolctl_offer "$3" < <(_poolctl_column TEMPLATE templates) ;;
     *:EVENT)
         _poolctl_offer "$3" < <("$tool" audit --event '?' 2>&1 |

@@ -33,6 +33,12 @@
     X(templates)    \
     X(put)          \
     X(get)          \
+    X(send)         \
+    X(recv)         \
+    X(call)         \
+    X(watch)        \
+    X(record)       \
+    X(replay)       \
     X(ping)         \
     X(local)        \
     X(run)

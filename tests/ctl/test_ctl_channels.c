@@ -121,6 +121,92 @@ static void a_queue_without_a_receiver_is_explained_and_purged(void **state)
     daemon_stop(daemon);
 }
 
+static void why_does_not_blame_a_lossy_queue(void **state)
+{
+    for (int mode = POOLD_QUEUE; mode <= POOLD_BROADCAST; mode++) {
+        struct daemon *daemon = frames_start(*state, 4, "");
+        struct user camera = frames_open(daemon, "camera");
+        poold_channel_options lossy = {.mode = mode, .when_full = POOLD_FULL_DROP_OLDEST};
+        if (mode == POOLD_BROADCAST)
+            join(camera, POOLD_RECV, lossy);
+        send_frames(camera, join(camera, POOLD_SEND, lossy), 6);
+        const char *text = CTL_TEXT(daemon, "why", "frames");
+        assert_contains(text, "an acquire can take one from a lossy queue");
+        assert_contains(text, "has 4 messages queued for lossy receivers");
+        assert_lacks(text, "is exhausted");
+        assert_lacks(text, "poolctl channels");
+        assert_lacks(text, "max_slots=");
+        assert_int_at(CTL_JSON(daemon, "why", "frames"), "channels.0.lossy", 4);
+        poold_disconnect(camera.client);
+        daemon_stop(daemon);
+    }
+}
+
+static void why_names_a_subscriber_that_keeps_what_it_receives(void **state)
+{
+    struct daemon *daemon = frames_start(*state, 8, "[channel video]\nmode = broadcast\n");
+    struct user camera = frames_open(daemon, "camera"), healthy = frames_open(daemon, "healthy");
+    struct user hoarder = frames_open(daemon, "hoarder"), capped = frames_open(daemon, "capped");
+    poold_channel *out = join(camera, POOLD_SEND, (poold_channel_options){0});
+    poold_channel *to_healthy = join(healthy, POOLD_RECV, (poold_channel_options){0});
+    poold_channel *to_hoarder = join(hoarder, POOLD_RECV, (poold_channel_options){0});
+    poold_channel *to_capped = join(capped, POOLD_RECV, (poold_channel_options){.max_held = 1});
+    poold_slot slot;
+    send_frames(camera, out, 8);
+    for (int i = 0; i < 8; i++) {
+        assert_ok(poold_recv(to_hoarder, &slot, 0));
+        assert_error(poold_recv(to_capped, &slot, 0), i ? POOLD_E_QUOTA : 0);
+        assert_ok(poold_recv(to_healthy, &slot, 0));
+        if (i < 7)
+            assert_ok(poold_release(healthy.client, slot.handle));
+    }
+    const char *text = CTL_TEXT(daemon, "why", "frames");
+    assert_contains(text, "is exhausted");
+    assert_contains(text, "Subscriber hoarder (");
+    assert_contains(text, "of channel \"video\" keeps what it receives: 8 slots");
+    assert_contains(text, "set max_held under [channel video]");
+    assert_contains(text, "Subscriber capped (");
+    assert_contains(text, "Its max_held is 1, and it gets no more");
+    assert_lacks(text, "Subscriber healthy");
+    json_t *result = CTL_JSON(daemon, "why", "frames");
+    assert_int_at(result, "subscribers.0.count", 8);
+    assert_bool_at(result, "subscribers.1.at_cap", true);
+    assert_contains(CTL_TEXT(daemon, "channels", "--interval=0"), "), at its max_held of 1\n");
+    assert_contains(CTL_TEXT(daemon, "metrics"), "_receivers_at_cap{channel=\"video\"} 1\n");
+    poold_disconnect(camera.client);
+    poold_disconnect(healthy.client);
+    poold_disconnect(hoarder.client);
+    poold_disconnect(capped.client);
+    daemon_stop(daemon);
+}
+
+static void histories_types_and_services_are_shown(void **state)
+{
+    struct daemon *daemon = frames_start(
+        *state, 8, "[channel video]\nmode = broadcast\nhistory = 3\nmax_held = 4\ntype = a\"b\n");
+    struct user camera = frames_open(daemon, "camera");
+    poold_channel_options service = {.size = sizeof service, .mode = POOLD_SERVICE};
+    poold_channel *plan;
+    assert_ok(poold_channel_open_with(camera.client, "plan", POOLD_RECV, &service, &plan));
+    assert_ok(poold_channel_open_with(camera.client, "plan", POOLD_SEND, &service, &plan));
+    send_frames(camera, join(camera, POOLD_SEND, (poold_channel_options){0}), 2);
+    const char *text = ctl_squeeze(CTL_TEXT(daemon, "channels", "--interval=0"));
+    assert_contains(text, "HISTORY KEPT MAX HELD TYPE\nvideo 3 2 4 a\"b\n\n");
+    assert_contains(text, "plan caller camera (");
+    assert_contains(text, "plan server 0 ");
+    text = CTL_TEXT(daemon, "metrics");
+    assert_contains(text, "_info{channel=\"video\",mode=\"broadcast\",type=\"a\\\"b\"} 1\n");
+    assert_contains(text, "_info{channel=\"plan\",mode=\"service\",type=\"\"} 1\n");
+    assert_contains(text, "poold_channel_history_slots{channel=\"video\"} 3\n");
+    assert_contains(text, "poold_channel_kept_slots{channel=\"video\"} 2\n");
+    assert_contains(text, "poold_channel_max_held_slots{channel=\"video\"} 4\n");
+    text = CTL_TEXT(daemon, "why", "frames");
+    assert_contains(text, "Channel \"video\" keeps 2 slots as its history");
+    assert_lacks(text, "no receiver");
+    poold_disconnect(camera.client);
+    daemon_stop(daemon);
+}
+
 static void assert_journey(const char *text)
 {
     text = ctl_squeeze(text);
@@ -167,6 +253,9 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(lag_drops_and_depths_are_shown),
         TEST_BOTH_MODES(rates_are_of_the_interval_alone),
         TEST_BOTH_MODES(a_queue_without_a_receiver_is_explained_and_purged),
+        TEST_BOTH_MODES(why_does_not_blame_a_lossy_queue),
+        TEST_BOTH_MODES(why_names_a_subscriber_that_keeps_what_it_receives),
+        TEST_BOTH_MODES(histories_types_and_services_are_shown),
         TEST_BOTH_MODES(reports_follow_the_slot),
     };
     return RUN_TESTS(tests, argc, argv);

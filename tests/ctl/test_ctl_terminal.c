@@ -71,6 +71,27 @@ static void top_shows_usage_rates_holders_and_events(void **state)
     daemon_stop(daemon);
 }
 
+static void top_shows_channels_with_a_capped_subscriber_first(void **state)
+{
+    (void)state;
+    struct daemon *daemon = daemon_start(CONFIG "[channel plan]\nmode = service\n[channel map]\n"
+                                                "mode = broadcast\nhistory = 2\nmax_held = 1\n"
+                                                "type = Grid\n");
+    struct terminal *top = start_top(daemon, NULL);
+    terminal_await(top, "^plan +service +0 +- +0 +0 +- +0 +-\nmap +broadcast +0 +0/2 +0 +0 +1 +0 ");
+    struct ctl_holder user = ctl_hold(daemon, "viewer", "frames", 1);
+    poold_channel *in, *out;
+    assert_ok(poold_channel_open(user.client, "map", POOLD_RECV, &in));
+    assert_ok(poold_channel_open(user.client, "map", POOLD_SEND, &out));
+    assert_ok(poold_send_slot(out, &user.slots[0], 0));
+    assert_ok(poold_recv(in, &user.slots[0], 0));
+    assert_error(poold_recv(in, &user.slots[1], 0), POOLD_E_QUOTA);
+    terminal_await(top, "^map +broadcast +0 +1/2 +0 +0 +1 +1 +Grid\nplan (.*\n)+viewer ");
+    quit(top);
+    poold_disconnect(user.client);
+    daemon_stop(daemon);
+}
+
 static void top_follows_a_resize_and_scrolls(void **state)
 {
     (void)state;
@@ -241,6 +262,7 @@ int main(int argc, char **argv)
         TEST(top_shows_usage_rates_holders_and_events),
         TEST(top_follows_a_resize_and_scrolls),
         TEST(top_outlives_the_daemon),
+        TEST(top_shows_channels_with_a_capped_subscriber_first),
         TEST(top_keeps_its_holders_and_events_across_a_restart),
         TEST(top_ends_on_a_signal_or_a_hangup),
         TEST(top_says_why_it_cannot_start),

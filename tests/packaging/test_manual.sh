@@ -88,7 +88,7 @@ offered() {
 
 completion_knows_the_command_line() {
     export POOLD_SOCKET=$scratch/absent
-    assert_equal "$(offered 'poolctl s')" "stats slots settings set shrink"
+    assert_equal "$(offered 'poolctl s')" "stats slots settings set shrink send"
     assert_equal "$(offered 'poolctl --socket s --json me')" metrics
     assert_equal "$(offered 'poolctl leaks --')" "--older-than --fail --clear --socket --json --help"
     assert_equal "$(offered 'poolctl audit --event d')" "double_release deep_channels"
@@ -99,7 +99,8 @@ completion_knows_the_command_line() {
 
 completion_asks_the_daemon() {
     printf '[pool %s]\nslot_size = 64\nslots = 1\n' frames fx tiles >"$scratch/conf"
-    printf '[channel video]\n[template blank]\npool = fx\n' >>"$scratch/conf"
+    printf '[channel video]\n[channel /robot/map]\ntype = Grid\n' >>"$scratch/conf"
+    printf '[template blank]\npool = fx\n' >>"$scratch/conf"
     export POOLD_SOCKET=$scratch/sock
     poold --config "$scratch/conf" &
     poolctl ping --wait
@@ -107,7 +108,8 @@ completion_asks_the_daemon() {
     assert_equal "$(offered 'poolctl why frames ')" ""
     assert_equal "$(offered 'poolctl leaks --older-than 1s f')" "frames fx"
     assert_equal "$(offered 'poolctl audit --pool t')" tiles
-    assert_equal "$(offered 'poolctl channels ')" video
+    assert_equal "$(offered 'poolctl channels ')" "video /robot/map"
+    assert_equal "$(offered 'poolctl watch /r')" /robot/map
     assert_equal "$(offered 'poolctl templates --remove ')" blank
     assert_equal "$(offered 'poolctl set fx slot')" "slots="
     assert_equal "$(offered 'poolctl create new slots=1 slot_')" "slot_size="

@@ -99,15 +99,46 @@ static void print_channels(const json_t *result)
     table_finish(table);
 }
 
+/* Most channels have none of these, so they have a table of their own. */
+static void print_features(const json_t *result)
+{
+    struct table *table = NULL;
+    field_for_each(channel, result, "channels") {
+        bool has_cap = field_has(channel, "max_held");
+        if (!has_cap && !field_has(channel, "type") && field_int(channel, "history") == 0)
+            continue;
+        if (!table) {
+            print_newline(stdout);
+            table = table_new(stdout, 0, "CHANNEL|>HISTORY|>KEPT|>MAX HELD|TYPE");
+        }
+        table_text(table, field_text(channel, "name"));
+        table_numbers(table, channel, "history", "kept", NULL);
+        if (has_cap)
+            table_number(table, field_int(channel, "max_held"));
+        else
+            table_text(table, "-");
+        table_text(table, field_text_or(channel, "type", "-"));
+    }
+    if (table)
+        table_finish(table);
+}
+
 static void add_user(struct table *table, const json_t *channel, const json_t *user, bool receives)
 {
     table_text(table, field_text(channel, "name"));
-    table_text(table, receives ? "receiver" : "sender");
+    if (field_is(channel, "mode", "service"))
+        table_text(table, receives ? "server" : "caller");
+    else
+        table_text(table, receives ? "receiver" : "sender");
     static const char *const numbers[] = {"lag", "depth", "dropped"};
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
         table_text(table, receives ? strbuf_of("%" PRId64, field_int(user, numbers[i])).text : "");
     table_text(table, field_text(user, "when_full"));
-    table_text(table, actor_who(user).text);
+    struct strbuf who = actor_who(user);
+    if (field_has(user, "max_held"))
+        strbuf_add(&who, ", ", "%s max_held of %" PRId64,
+                   field_true(user, "at_cap") ? "at its" : "with a", field_int(user, "max_held"));
+    table_text(table, who.text);
 }
 
 static void print_users(const json_t *result)
@@ -178,6 +209,7 @@ static void show(const struct invocation *call, const json_t *result)
         print_line(stdout, "No channels.");
     } else {
         print_channels(result);
+        print_features(result);
         print_users(result);
         if (invocation_has(call, "NAME"))
             print_totals(field_item(result, "channels", 0));

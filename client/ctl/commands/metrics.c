@@ -63,6 +63,10 @@ static const struct metric channel_metrics[] = {
     {"queued_slots", "queued", .help = "Slots that are queued"},
     {"senders", "senders", .help = "Senders that have the channel open"},
     {"receivers", "receivers", .help = "Receivers that have the channel open"},
+    {"history_slots", "history", .help = "Messages that it may keep for later subscribers"},
+    {"kept_slots", "kept", .help = "Messages that it keeps for later subscribers"},
+    {"max_held_slots", "max_held", .help = "Messages that one subscriber may hold"},
+    {"receivers_at_cap", "at_cap", .help = "Subscribers that were refused at their max_held"},
     {"sent_total", "sent", .help = "Slots sent"},
     {"received_total", "received", .help = "Slots received"},
     {"dropped_total", "dropped", .help = "Slots dropped to make room"},
@@ -150,6 +154,18 @@ static void add_subjects(json_t *list, const json_t *report, const struct family
     }
 }
 
+static void add_channel_info(json_t *list, const json_t *report)
+{
+    if (field_length(report, "channels") == 0)
+        return;
+    json_t *samples = add_metric(list, "poold_channel_info", "The channel's mode and type");
+    field_for_each(channel, report, "channels")
+        add_sample(samples,
+                   json_pack("{s:s, s:s, s:s}", "channel", field_text(channel, "name"), "mode",
+                             field_text(channel, "mode"), "type", field_text(channel, "type")),
+                   json_integer(1));
+}
+
 /* `report` is NULL if the daemon gave none. */
 static json_t *list_metrics(json_t *report)
 {
@@ -165,10 +181,14 @@ static json_t *list_metrics(json_t *report)
     /* Reshape the report so that the daemon is a subject like any other. */
     json_object_set(daemon, "events", json_object_get(report, "events"));
     json_object_set_new(report, "daemons", json_pack("[O]", daemon));
+    field_for_each(channel, report, "channels")
+        json_object_set_new(channel, "at_cap",
+                            json_integer(field_count_true(channel, "receivers", "at_cap")));
     for (size_t i = 0; i < sizeof families / sizeof *families; i++) {
         for (const struct metric *metric = families[i].metrics; metric->name; metric++)
             add_subjects(list, report, &families[i], metric);
     }
+    add_channel_info(list, report);
     return list;
 }
 

@@ -4,6 +4,7 @@
 #include "client/ctl/cli/command.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/reports/actor.h"
+#include "client/ctl/reports/channel_holders.h"
 #include "client/ctl/reports/holders.h"
 #include "client/ctl/reports/pools.h"
 #include "client/ctl/requests/daemon.h"
@@ -24,13 +25,22 @@ static void print_quota(const json_t *pool)
                    field_count(client, "count", "slot").text);
 }
 
+static bool is_exhausted(const json_t *pool)
+{
+    return field_true(pool, "exhausted") && !channel_holders_give_way(pool);
+}
+
 static void print_summary(const json_t *pool)
 {
     const char *name = field_text(pool, "name");
     const char *cause = field_text_or(pool, "cause", field_text(pool, "limit"));
     struct strbuf idle = field_count(pool, "idle", "idle slot");
-    if (field_true(pool, "exhausted"))
+    if (is_exhausted(pool))
         print_toned(stdout, TONE_BAD, "Pool \"%s\" is exhausted: %s.", name, cause);
+    else if (field_true(pool, "exhausted"))
+        print_toned(stdout, TONE_WARNING,
+                    "Pool \"%s\" has no idle slot, but an acquire can take one from a lossy queue.",
+                    name);
     else if (field_has(pool, "limit"))
         print_toned(stdout, TONE_WARNING, "Pool \"%s\" has %s, and cannot grow: %s.", name,
                     idle.text, cause);
@@ -54,18 +64,6 @@ static void print_holders(const json_t *pool)
         unlisted -= field_true(holder, "reference") ? 0 : field_int(holder, "count");
     if (unlisted > 0)
         print_line(stdout, "  and %s elsewhere", units_count(unlisted, "slot").text);
-}
-
-static void print_channels_without_receiver(const json_t *pool)
-{
-    field_for_each(channel, pool, "channels") {
-        if (field_int(channel, "receivers") > 0)
-            continue;
-        print_newline(stdout);
-        print_line(stdout, "Channel \"%s\" has no receiver, and keeps %s of this pool.",
-                   field_text(channel, "name"), field_count(channel, "count", "slot").text);
-        print_line(stdout, "What is queued has no timer: start a receiver, or purge the channel.");
-    }
 }
 
 static void print_waiters(const json_t *pool)
@@ -115,6 +113,8 @@ static void add_channel_steps(struct table *table, const struct invocation *call
                               const json_t *pool)
 {
     field_for_each(channel, pool, "channels") {
+        if (channel_holder_backlog(channel) == 0)
+            continue;
         struct strbuf name = shell_quote(field_text(channel, "name"));
         bool received = field_int(channel, "receivers") > 0;
         add_step(table, invocation_hint(call, "channels %s", name.text),
@@ -236,7 +236,7 @@ static void raise_quota(struct table *table, const struct invocation *call, cons
 
 static void print_steps(const struct invocation *call, const json_t *pool)
 {
-    bool starved = field_true(pool, "exhausted") || field_length(pool, "waiting") > 0;
+    bool starved = is_exhausted(pool) || field_length(pool, "waiting") > 0;
     bool failed = field_has(pool, "last_exhausted_ms");
     if (!starved && !failed && field_int(pool, "in_use") == 0)
         return;
@@ -273,31 +273,16 @@ static json_t *most_idle(const json_t *stats, const char *except)
     return name;
 }
 
-static int64_t queued_in(const json_t *pool, const char *channel)
-{
-    int64_t count = 0;
-    field_for_each(holder, pool, "holders")
-        count += field_is(holder, "channel", channel) ? field_int(holder, "count") : 0;
-    return count;
-}
-
-/* Adds the channels that are among the pool's holders. */
 static int gather_channels(poold_client *client, json_t *pool)
 {
-    if (!field_find(pool, "holders", "state", "queued"))
+    bool is_involved = false;
+    field_for_each(holder, pool, "holders")
+        is_involved |= field_is(holder, "state", "queued") || field_true(holder, "reference");
+    if (!is_involved)
         return STATUS_OK;
-    json_auto_t *all = NULL;
-    int status = daemon_ask_about(client, "channels", NULL, &all);
-    json_t *holding = allocated(json_array());
-    field_for_each(channel, all, "channels") {
-        const char *name = field_text(channel, "name");
-        json_int_t count = queued_in(pool, name);
-        if (count > 0)
-            json_array_append_new(
-                holding, json_pack("{s:s, s:I, s:I}", "name", name, "count", count, "receivers",
-                                   (json_int_t)field_length(channel, "receivers")));
-    }
-    json_object_set_new(pool, "channels", holding);
+    json_auto_t *report = NULL;
+    int status = daemon_ask_about(client, "channels", NULL, &report);
+    channel_holders_add(pool, report);
     return status;
 }
 
@@ -322,7 +307,7 @@ static void show(const struct invocation *call, const json_t *pool)
     print_summary(pool);
     stats_describe_pool(pool);
     print_holders(pool);
-    print_channels_without_receiver(pool);
+    channel_holders_print(pool);
     print_waiters(pool);
     print_steps(call, pool);
 }

@@ -68,3 +68,12 @@ static inline json_t *field_find(const json_t *object, const char *key, const ch
             return item;
     return NULL;
 }
+
+/* Counts the elements of an array whose `flag` is true. */
+static inline int64_t field_count_true(const json_t *object, const char *key, const char *flag)
+{
+    int64_t count = 0;
+    field_for_each(item, object, key)
+        count += field_true(item, flag);
+    return count;
+}

@@ -1,4 +1,4 @@
-/* Reads and writes raw bytes, for `put`, `get` and `metrics`. Open a stream before connecting, or
+/* Reads and writes raw bytes, for the commands that move them. Open a stream before connecting, or
  * the connection could take the number of a standard one that is closed. */
 #pragma once
 

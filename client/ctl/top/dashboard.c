@@ -1,6 +1,7 @@
 #include "client/ctl/top/dashboard.h"
 
 #include <curses.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -17,6 +18,7 @@
 
 enum section {
     POOLS,
+    CHANNELS, /* This one is left out if it is empty, or the screen is too small. */
     HOLDERS,
     EVENTS,
     SECTION_COUNT
@@ -106,6 +108,36 @@ static void draw_pools(struct dashboard *dashboard, const json_t *pools, size_t 
                pool_tone);
 }
 
+static enum tone channel_tone(const json_t *channel)
+{
+    return watch_is_held_up(channel) ? TONE_WARNING : TONE_PLAIN;
+}
+
+static void draw_channels(struct dashboard *dashboard, const json_t *channels, size_t count)
+{
+    struct table *table =
+        table_new(NULL, 0, "CHANNEL|MODE|>QUEUED|>KEPT|>SENT/S|>DROP/S|>CAP|>AT CAP|TYPE");
+    for (size_t i = 0; i < count; i++) {
+        const json_t *channel = json_array_get(channels, i);
+        struct strbuf kept = strbuf_of("%" PRId64 "/%" PRId64, field_int(channel, "kept"),
+                                       field_int(channel, "history"));
+        table_text(table, display_cut(field_text(channel, "name"), name_columns()).text);
+        table_text(table, field_text(channel, "mode"));
+        add_number(table, channel, "queued");
+        table_text(table, field_int(channel, "history") ? kept.text : "-");
+        add_number(table, channel, "send_rate");
+        add_number(table, channel, "drop_rate");
+        if (field_has(channel, "max_held"))
+            add_number(table, channel, "max_held");
+        else
+            table_text(table, "-");
+        table_number(table, field_count_true(channel, "receivers", "at_cap"));
+        table_text(table, field_text_or(channel, "type", "-"));
+    }
+    draw_table(dashboard, table_render(table), channels, 0, channel_tone);
+    dashboard->row++;
+}
+
 static enum tone holder_tone(const json_t *holder)
 {
     return field_is(holder, "reason", "overdue") ? TONE_WARNING : TONE_PLAIN;
@@ -166,12 +198,15 @@ static void draw_status(struct dashboard *dashboard, const struct watch *watch)
  * section uses one row to say that it is empty. */
 static void allot_rows(const size_t wanted[SECTION_COUNT], size_t rows[SECTION_COUNT])
 {
-    static const enum section turns[] = {POOLS, HOLDERS, EVENTS, POOLS};
-    int left = LINES - STATUS_ROWS - SECTION_COUNT * (SECTION_OVERHEAD + 1);
+    static const enum section turns[] = {POOLS, HOLDERS, EVENTS, POOLS, CHANNELS};
+    const int turn_count = sizeof turns / sizeof *turns;
+    int left = LINES - STATUS_ROWS - (SECTION_COUNT - 1) * (SECTION_OVERHEAD + 1);
     rows[POOLS] = rows[HOLDERS] = rows[EVENTS] = 1;
-    for (int turn = 0; left > 0 && turn < 4 * LINES; turn++) {
-        enum section section = turns[turn % 4];
-        if (rows[section] < wanted[section]) {
+    rows[CHANNELS] = wanted[CHANNELS] && left > SECTION_OVERHEAD;
+    left -= rows[CHANNELS] ? SECTION_OVERHEAD + 1 : 0;
+    for (int turn = 0; left > 0 && turn < turn_count * LINES; turn++) {
+        enum section section = turns[turn % turn_count];
+        if (rows[section] && rows[section] < wanted[section]) {
             rows[section]++;
             left--;
         }
@@ -192,6 +227,7 @@ void dashboard_draw(struct dashboard *dashboard, const struct watch *watch)
 {
     size_t rows[SECTION_COUNT];
     const size_t wanted[] = {[POOLS] = json_array_size(watch->pools),
+                             [CHANNELS] = json_array_size(watch->channels),
                              [HOLDERS] = json_array_size(watch->holders.items),
                              [EVENTS] = json_array_size(watch->events.items)};
     allot_rows(wanted, rows);
@@ -205,6 +241,8 @@ void dashboard_draw(struct dashboard *dashboard, const struct watch *watch)
     dashboard->row++;
     draw_pools(dashboard, watch->pools, (size_t)dashboard->first_pool, rows[POOLS]);
     end_section(dashboard, rows[POOLS], "", "No pools.");
+    if (rows[CHANNELS])
+        draw_channels(dashboard, watch->channels, rows[CHANNELS]);
     draw_holders(dashboard, watch->holders.items, rows[HOLDERS]);
     end_section(dashboard, rows[HOLDERS], watch->holders.refusal.text, "No client holds a slot.");
     draw_events(dashboard, watch->events.items, rows[EVENTS]);

@@ -94,6 +94,40 @@ static int update_stats(struct watch *watch, bool reconnected)
     return 0;
 }
 
+bool watch_is_held_up(const json_t *channel)
+{
+    field_for_each(receiver, channel, "receivers") {
+        if (field_true(receiver, "at_cap") ||
+            (field_int(receiver, "lag") >= field_int(receiver, "depth") &&
+             !field_is(receiver, "when_full", "drop_oldest")))
+            return true;
+    }
+    return false;
+}
+
+static int update_channels(struct watch *watch)
+{
+    json_auto_t *result = NULL;
+    int error = daemon_try_ask(watch->client, poold_request_new("channels"), &result);
+    if (error)
+        return error;
+    json_auto_t *earlier = allocated(json_object());
+    for_each_item(channel, watch->channels)
+        json_object_set(earlier, field_text(channel, "name"), channel);
+    json_t *channels = allocated(json_array());
+    size_t held_up = 0;
+    field_for_each(channel, result, "channels") {
+        const json_t *before = json_object_get(earlier, field_text(channel, "name"));
+        int64_t elapsed_ms = field_int(channel, "age_ms") - field_int(before, "age_ms");
+        add_rate(channel, before, "sent", "send_rate", elapsed_ms);
+        add_rate(channel, before, "dropped", "drop_rate", elapsed_ms);
+        json_array_insert(
+            channels, watch_is_held_up(channel) ? held_up++ : json_array_size(channels), channel);
+    }
+    replace(&watch->channels, channels);
+    return 0;
+}
+
 /* Stores a refusal in the list, to be shown in its place. Returns any other error. */
 static int ask_for_list(struct watch *watch, struct watch_list *list, poold_request *request,
                         json_t **result)
@@ -152,6 +186,8 @@ int watch_update(struct watch *watch)
     if (!error)
         error = update_stats(watch, connects);
     if (!error)
+        error = update_channels(watch);
+    if (!error)
         error = update_holders(watch);
     if (!error)
         error = update_events(watch);
@@ -168,6 +204,7 @@ void watch_end(struct watch *watch)
     poold_disconnect(watch->client);
     json_decref(watch->stats);
     json_decref(watch->pools);
+    json_decref(watch->channels);
     json_decref(watch->holders.items);
     json_decref(watch->events.items);
 }

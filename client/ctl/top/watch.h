@@ -21,6 +21,8 @@ struct watch {
 
     json_t *stats; /* Its pools gain `acquire_rate` and `failure_rate` at the second update. */
     json_t *pools; /* These are the pools of `stats`, fullest first. */
+    json_t *
+        channels; /* Those that need attention come first. They gain `send_rate` and `drop_rate`. */
     struct watch_list holders; /* The biggest comes first. */
     struct watch_list events;  /* The oldest comes first. */
     int64_t last_event;
@@ -29,5 +31,7 @@ struct watch {
 /* Returns 0 or the library's error. */
 int watch_update(struct watch *watch);
 void watch_end(struct watch *watch);
+/* Returns true if a subscriber is at its max_held, or a lossless receiver is full. */
+bool watch_is_held_up(const json_t *channel);
 /* Returns the slots in use, as a fraction of the pool's max_slots. */
 double watch_fullness(const json_t *pool);
