@@ -63,6 +63,8 @@ uint32_t channel_empty_ring(struct channel *channel, uint32_t ring)
 {
     struct daemon_channel_context daemon = channel_context_for(channel, NULL, 0);
     uint32_t count = 0;
+    if (!ring && channel->keeps_backlog)
+        return 0;
     /* Drop no more than is there now, or a busy sender could hold the daemon in this loop. */
     for (uint32_t most = ring_length(&channel->view, ring) + 1; count < most; count++)
         if (channel_drop(&daemon.base, ring))

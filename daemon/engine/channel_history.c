@@ -77,6 +77,8 @@ int history_copy(struct pool *pool, uint64_t handle, uint64_t *copy, struct fail
     envelope_read(ledger, handle, &envelope);
     if (envelope.handle)
         envelope_write(ledger, handle_as_sent(ledger, *copy), &envelope);
+    else /* its record may last have been sent with one, and dropped */
+        envelope_erase(ledger, *copy);
     return 0;
 }
 

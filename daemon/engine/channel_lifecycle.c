@@ -91,6 +91,7 @@ int channel_set_limits(struct channel *channel, uint32_t depth, enum when_full w
 
 void channel_destroy(struct channel *channel)
 {
+    channel->keeps_backlog = false;
     for_each_ring(ring, channel->used_rings)
         channel_empty_ring(channel, ring);
     channel_unstore(channel);

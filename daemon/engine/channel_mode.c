@@ -32,7 +32,7 @@ uint32_t channel_reserve_ring(struct channel *channel)
 
 /* The swap is the commit. If the daemon is killed after it, the next one reads it from the flags.
  */
-static void convert(struct channel *channel)
+static void convert(struct channel *channel, bool for_subscriber)
 {
     struct channel_header *header = channel->view.header;
     uint64_t rings = reserved_rings(channel);
@@ -46,8 +46,11 @@ static void convert(struct channel *channel)
                      endpoint->first_dropped);
     }
     atomic_store(&header->open_rings, rings); /* which a queue's clients do not read */
+    channel->keeps_backlog = for_subscriber;
+    channel_save(channel);
     if (!atomic_compare_exchange_strong(&header->flags, &flags,
-                                        flags - CHANNEL_UNDECIDED + CHANNEL_CONVERTED)) {
+                                        (flags & ~CHANNEL_UNDECIDED) | CHANNEL_CONVERTED)) {
+        channel->keeps_backlog = false;
         stay_a_queue(channel);
         return;
     }
@@ -72,7 +75,7 @@ int channel_state_mode(struct channel *channel, enum channel_mode mode, bool for
     if (view->is_undecided && mode == MODE_QUEUE)
         stay_a_queue(channel);
     if (view->is_undecided && mode == MODE_BROADCAST && (for_subscriber || !ring_length(view, 0)))
-        convert(channel);
+        convert(channel, for_subscriber);
     if (view->mode == mode)
         return 0;
     return fail(failure, E_CONFLICT, "channel \"%s\" exists as a %s", channel->name,

@@ -6,6 +6,7 @@
 #include "daemon/base/failure.h"
 #include "daemon/config/derive.h"
 #include "daemon/engine/pool_lifecycle.h"
+#include "daemon/model/access.h"
 
 static void give(struct pool_settings *settings, enum pool_key key, uint64_t *field, uint64_t value)
 {
@@ -13,17 +14,42 @@ static void give(struct pool_settings *settings, enum pool_key key, uint64_t *fi
     settings->given |= UINT64_C(1) << key;
 }
 
-struct pool *empty_pool_of(const struct channel *channel, bool *created, struct failure *failure)
+/* No client can create a pool whose name starts with a dot. */
+static struct pool *find(const struct channel *channel, char name[LIMIT_NAME + 1])
+{
+    snprintf(name, LIMIT_NAME + 1, ".empty-%" PRIu32 "-%" PRId64, channel->view.id,
+             channel->created_at);
+    return pool_by_name(name);
+}
+
+static void copy_access(struct pool_settings *settings, const struct channel *channel)
 {
     const struct access_list *readers = &channel->settings.readers;
+    settings->writers = channel->settings.writers;
+    settings->readers = *readers;
+    for (size_t i = 0; channel->view.mode == MODE_SERVICE && i < readers->count; i++)
+        if (settings->writers.count < ACCESS_ENTRIES) /* servers send too */
+            access_list_add(&settings->writers, readers->entries[i]);
+}
+
+void empty_pool_follow_access(const struct channel *channel)
+{
+    char name[LIMIT_NAME + 1];
+    struct pool *pool = find(channel, name);
+    if (!pool)
+        return;
+    copy_access(&pool->settings, channel);
+    pool->creator = channel->creator;
+    pool_save(pool);
+}
+
+struct pool *empty_pool_of(const struct channel *channel, bool *created, struct failure *failure)
+{
     char name[LIMIT_NAME + 1];
     struct pool_settings settings;
     struct cause cause;
     enum pool_key blame;
-    /* No client can create a pool whose name starts with a dot. */
-    snprintf(name, sizeof name, ".empty-%" PRIu32 "-%" PRId64, channel->view.id,
-             channel->created_at);
-    struct pool *pool = pool_by_name(name);
+    struct pool *pool = find(channel, name);
     if (pool)
         return pool;
 
@@ -34,14 +60,11 @@ struct pool *empty_pool_of(const struct channel *channel, bool *created, struct 
     give(&settings, POOL_KEY_MAX_SLOTS, &settings.max_slots, settings.slots);
     give(&settings, POOL_KEY_RESERVE, &settings.reserve, settings.slots);
     give(&settings, POOL_KEY_SIZE_CLASS, &settings.size_class, false);
-    settings.writers = channel->settings.writers;
-    settings.readers = *readers;
-    for (size_t i = 0; channel->view.mode == MODE_SERVICE && i < readers->count; i++)
-        if (settings.writers.count < ACCESS_ENTRIES) /* servers send too */
-            access_list_add(&settings.writers, readers->entries[i]);
+    copy_access(&settings, channel);
     if (!pool_settings_finish(&settings, &blame, &cause))
         return fail_null(failure, E_SYSTEM, "pool \"%s\": %s", name, cause.text);
-    if (!(pool = pool_create(name, &settings, failure)))
+    if (access_check_new_empty_pool(channel, failure) ||
+        !(pool = pool_create(name, &settings, failure)))
         return NULL;
     pool->ephemeral = *created = true;
     pool->creator = channel->creator;

@@ -6,3 +6,5 @@
 
 /* Returns that pool. If it sets *created, the pool is still `starting`. */
 struct pool *empty_pool_of(const struct channel *channel, bool *created, struct failure *failure);
+/* Gives the pool, if there is one, the channel's new writers and readers. */
+void empty_pool_follow_access(const struct channel *channel);

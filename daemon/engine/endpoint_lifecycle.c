@@ -10,9 +10,10 @@
 #include "daemon/engine/channel_mode.h"
 #include "daemon/engine/service.h"
 #include "daemon/engine/transfer.h"
+#include "proto/channel/calls.h"
 
 /* Gives a subscriber or a caller a ring, which stays closed until the endpoint is published. */
-static int take_ring(struct endpoint *endpoint, bool takes_backlog, struct failure *failure)
+static int take_ring(struct endpoint *endpoint, struct failure *failure)
 {
     struct channel *channel = endpoint->channel;
     if (channel->open_rings == UINT64_MAX)
@@ -22,10 +23,9 @@ static int take_ring(struct endpoint *endpoint, bool takes_backlog, struct failu
     if (channel_check_depth(channel, endpoint->depth, failure))
         return failure->code;
     endpoint->ring = (uint32_t)__builtin_ctzll(~channel->open_rings);
-    if (!takes_backlog)
-        channel_empty_ring(channel, endpoint->ring);
+    channel_empty_ring(channel, endpoint->ring);
     if (endpoint->sends)
-        service_end_calls(channel, endpoint->ring);
+        calls_end_all(&channel->view, endpoint->ring);
     atomic_store(&channel_ring(&channel->view, endpoint->ring)->is_at_cap, false);
     endpoint_publish(endpoint);
     channel->used_rings |= UINT64_C(1) << endpoint->ring;
@@ -48,8 +48,7 @@ static int start_receiving(struct endpoint *endpoint, struct failure *failure)
     return 0;
 }
 
-struct endpoint *endpoint_open(const struct endpoint *wanted, bool takes_backlog,
-                               struct failure *failure)
+struct endpoint *endpoint_open(const struct endpoint *wanted, struct failure *failure)
 {
     struct channel *channel = wanted->channel;
     if (channel->endpoint_count == LIMIT_ENDPOINTS)
@@ -63,13 +62,17 @@ struct endpoint *endpoint_open(const struct endpoint *wanted, bool takes_backlog
     channel_schedule(channel); /* which empties a ring that stays closed after all */
     if (!endpoint->sends && channel->view.is_undecided)
         endpoint->ring = channel_reserve_ring(channel);
-    if ((endpoint_has_own_ring(endpoint) && take_ring(endpoint, takes_backlog, failure)) ||
+    if ((endpoint_has_own_ring(endpoint) && take_ring(endpoint, failure)) ||
         (!endpoint->sends && start_receiving(endpoint, failure)) ||
         endpoint_store(endpoint, failure)) {
         free(endpoint);
         return NULL;
     }
     endpoint_register(endpoint);
+    if (channel->keeps_backlog && channel->open_rings & 1) {
+        channel->keeps_backlog = false;
+        channel_save(channel);
+    }
     depths_changed();
     channel_publish(channel);
     if (endpoint->sends)
@@ -99,7 +102,7 @@ void endpoint_close(struct endpoint *endpoint, bool has_died)
     endpoint_unregister(endpoint);
     channel_publish(channel);
     if (endpoint_has_own_ring(endpoint) && endpoint->sends)
-        service_end_calls(channel, endpoint->ring);
+        calls_end_all(&channel->view, endpoint->ring);
     if (endpoint_has_own_ring(endpoint))
         channel_empty_ring(channel, endpoint->ring);
     free(endpoint);

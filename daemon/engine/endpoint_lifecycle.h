@@ -3,10 +3,8 @@
 
 #include "daemon/model/endpoint.h"
 
-/* Opens a copy of `wanted`, which has the client, the channel and what the client asked for. With
- * `takes_backlog`, a subscriber gets what was queued before the channel became a broadcast. */
-struct endpoint *endpoint_open(const struct endpoint *wanted, bool takes_backlog,
-                               struct failure *failure);
+/* Opens a copy of `wanted`, which has the client, the channel and what the client asked for. */
+struct endpoint *endpoint_open(const struct endpoint *wanted, struct failure *failure);
 /* Closing the last endpoint of an ephemeral channel destroys the channel. */
 void endpoint_close(struct endpoint *endpoint, bool has_died);
 /* The client counts as dead unless it has said goodbye. */

@@ -1,8 +1,10 @@
 #include "daemon/engine/service.h"
 
 #include "daemon/engine/channel_context.h"
+#include "daemon/engine/pool_context.h"
 #include "daemon/model/handle.h"
 #include "proto/channel/calls.h"
+#include "proto/ledger/release.h"
 
 static bool is_server(const struct channel *channel, uint32_t owner)
 {
@@ -35,6 +37,37 @@ static bool is_lost(const struct channel *channel, struct call_state state)
            !is_server(channel, state.status);
 }
 
+static bool drop_if_unwanted(const struct channel_view *view, uint32_t ring, uint64_t position,
+                             uint64_t cell)
+{
+    struct pool *pool = pool_of_handle(cell);
+    uint64_t word =
+        pool && !pool->removed ? cell_word(view, ring, position, cell, &pool->ledger) : 0;
+    if (!word)
+        return false;
+    struct ledger_context daemon = pool_context(pool, NULL, REASON_DROPPED);
+    uint32_t index = handle_index(&pool->ledger, cell);
+    struct envelope envelope;
+    envelope_read(&pool->ledger, handle_make(&pool->ledger, index, word), &envelope);
+    return (call_ring(envelope.call) != ring || call_status(view, envelope.call) == CALL_FREE) &&
+           slot_take_back(&daemon, index, word, NO_DELAY);
+}
+
+void service_drop_unwanted_replies(struct channel *channel, uint32_t ring)
+{
+    const struct channel_view *view = &channel->view;
+    uint64_t position = 0, cell = 0, dropped = 0;
+    for (uint32_t ahead = ring_length(view, ring) + 1; ahead-- > 0;)
+        if (ring_peek(view, ring, ahead, &position, &cell))
+            dropped += drop_if_unwanted(view, ring, position, cell);
+    if (!dropped)
+        return;
+    struct daemon_channel_context daemon = channel_context_for(channel, NULL, 0);
+    channel_pass_taken(&daemon.base, ring);
+    channel->purged += dropped;
+    channel_save(channel);
+}
+
 void service_fail_lost_calls(struct channel *channel)
 {
     const struct channel_view *view = &channel->view;
@@ -45,6 +78,7 @@ void service_fail_lost_calls(struct channel *channel)
         channel_wake_senders(&daemon.base);
     for_each_ring(ring, channel->open_rings & ~UINT64_C(1)) {
         bool has_failed = false;
+        service_drop_unwanted_replies(channel, ring);
         for (uint32_t index = 0; index < LIMIT_CALLS; index++) {
             struct call_state state = call_at(view, ring, index);
             if (is_lost(channel, state))
@@ -58,16 +92,11 @@ void service_fail_lost_calls(struct channel *channel)
     }
 }
 
-void service_end_calls(struct channel *channel, uint32_t ring)
-{
-    for (uint32_t index = 0; index < LIMIT_CALLS; index++)
-        call_end(&channel->view, call_at(&channel->view, ring, index).call);
-}
-
 uint64_t service_begin_call(const struct endpoint *caller, uint64_t request)
 {
     const struct channel_view *view = &caller->channel->view;
-    for (uint32_t index = 0; index < LIMIT_CALLS; index++) {
+    bool is_unsent = client_holds(caller->client, request);
+    for (uint32_t index = 0; is_unsent && index < LIMIT_CALLS; index++) {
         struct call_state state = call_at(view, caller->ring, index);
         if (state.status != CALL_FREE && state.request == request)
             return state.call;

@@ -81,6 +81,8 @@ int transfer_receive_next(struct transfer *transfer, struct daemon_channel_conte
         return E_NO_SERVER;
     if (!max_held_room(endpoint))
         return E_QUOTA;
+    if (is_protocol_caller(endpoint) && !transfer->done)
+        service_drop_unwanted_replies(endpoint->channel, endpoint->ring);
     int empty_error = error_if_empty(endpoint, &failed_call);
     if (transfer->request.has_envelope)
         daemon->position = &intent->handles[transfer->request.count + transfer->done];

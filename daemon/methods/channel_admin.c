@@ -60,11 +60,20 @@ static void put_endpoints(struct writer *writer, const struct channel *channel, 
     put_end(writer);
 }
 
+/* Returns the history's ring, also after the history has ended, which leaves its depth at 0. */
+static uint64_t history_rings(const struct channel *channel)
+{
+    const struct channel_view *view = &channel->view;
+    bool has_ended = channel_is_broadcast(view) && channel->used_rings >> HISTORY_RING &&
+                     !atomic_load(&channel_ring(view, HISTORY_RING)->depth);
+    return channel->settings.history || has_ended ? UINT64_C(1) << HISTORY_RING : 0;
+}
+
 static void put_counts(struct writer *writer, const struct channel *channel)
 {
     const struct channel_view *view = &channel->view;
     uint64_t queued = 0, passed = 0, dropped = 0;
-    for_each_ring(ring, channel->used_rings & ~channel_history_rings(view)) {
+    for_each_ring(ring, channel->used_rings & ~history_rings(channel)) {
         queued += ring_length(view, ring);
         passed += count_of(&channel_ring(view, ring)->head);
         dropped += count_of(&channel_ring(view, ring)->dropped);
@@ -148,8 +157,9 @@ int method_purge(struct call *call)
     if (!intent)
         return call->failure->code;
     if (!intent->done) { /* a repeated purge must spare what has been sent since */
+        channel->keeps_backlog = false;
         /* A reply is spared, since its caller would wait for it in vain. */
-        for_each_ring(ring, channel->view.mode == MODE_SERVICE ? 1 : channel->open_rings)
+        for_each_ring(ring, channel->view.mode == MODE_SERVICE ? 1 : channel->used_rings)
             intent->value += channel_empty_ring(channel, ring);
         intent_end_step(intent, true);
         audit_admin(call->client, NULL, "purge", "%" PRIu64 " slots of channel %s%s", intent->value,

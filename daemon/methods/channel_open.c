@@ -163,18 +163,21 @@ static bool sets_limits(const struct channel *channel, const struct endpoint *wa
 static void apply_limits(struct channel *channel, const struct endpoint *by,
                          struct failure *failure)
 {
-    channel->has_sender_limits |= by->sends;
-    channel_set_limits(channel, by->depth, by->when_full, failure);
-    if (!by->sends || (!channel_is_broadcast(&channel->view) && !channel->view.is_undecided))
-        return;
+    bool gives_defaults =
+        by->sends && (channel_is_broadcast(&channel->view) || channel->view.is_undecided);
+    channel->settings.depth = by->depth;
+    channel->settings.when_full = by->when_full;
     list_for_each(struct endpoint, endpoint, &channel->endpoints, in_channel) {
-        if (endpoint->sends)
+        if (endpoint->sends || !gives_defaults)
             continue;
         *endpoint = with_defaults(*endpoint, channel, channel->settings.history);
         endpoint_store(endpoint, NULL);
         if (endpoint_has_own_ring(endpoint))
             endpoint_publish(endpoint);
     }
+    /* This is saved last, so that a repeated request does it all again. */
+    channel->has_sender_limits |= by->sends;
+    channel_set_limits(channel, by->depth, by->when_full, failure);
 }
 
 /* Gives the channel the mode, the history and the type that the client has stated. */
@@ -203,7 +206,6 @@ static int open_endpoint(struct call *call, struct channel *channel, const struc
     struct endpoint wanted = with_defaults(how->wanted, channel, 0);
     bool writes =
         wanted.sends || sets_limits(channel, &wanted) || how->history > channel->settings.history;
-    bool was_undecided = channel->view.is_undecided;
     if (access_check_channel(call->client, channel, writes ? RIGHT_WRITE : RIGHT_READ,
                              call->failure) ||
         check_compatible(channel, how, call->failure) ||
@@ -219,7 +221,7 @@ static int open_endpoint(struct call *call, struct channel *channel, const struc
     const struct endpoint *endpoint = endpoint_find(call->client, call->intent->value);
     if (!endpoint) {
         call->intent->value = totals->endpoint_id + 1;
-        endpoint = endpoint_open(&wanted, was_undecided, call->failure);
+        endpoint = endpoint_open(&wanted, call->failure);
     }
     if (!endpoint)
         return call->failure->code;

@@ -4,6 +4,7 @@
 
 #include "daemon/config/live.h"
 #include "daemon/model/attachment.h"
+#include "daemon/model/endpoint.h"
 #include "proto/base/bounds.h"
 #include "proto/base/text.h"
 
@@ -75,7 +76,7 @@ static uint64_t charge_of(const struct pool_settings *settings)
 
 /* What one user has created. */
 struct usage {
-    uint64_t pools, channels, bytes;
+    uint64_t pools, empty_pools, channels, bytes;
 };
 
 static struct usage usage_of(uid_t uid)
@@ -85,7 +86,7 @@ static struct usage usage_of(uid_t uid)
     for (unsigned id = 1; id < POOL_IDS; id++) {
         const struct pool *pool = pool_by_id(id);
         if (pool && pool->creator == uid) {
-            usage.pools++;
+            ++*(*pool->name == '.' ? &usage.empty_pools : &usage.pools);
             usage.bytes += charge_of(&pool->settings);
         }
     }
@@ -155,4 +156,20 @@ int access_check_new_channel(const struct client *client, uint64_t bytes, struct
                     "uid %u has made %" PRIu64 " channels, which is the daemon's user_max_channels",
                     client->uid, usage.channels);
     return check_share(client, usage, "the channel needs", bytes, failure);
+}
+
+/* The limit leaves room for the pools of channels that have only just gone. */
+int access_check_new_empty_pool(const struct channel *channel, struct failure *failure)
+{
+    const struct endpoint *own = NULL;
+    list_for_each(struct endpoint, endpoint, &channel->endpoints, in_channel)
+        if (endpoint->client->uid == channel->creator && !client_is_admin(endpoint->client))
+            own = endpoint;
+    uint64_t pools = own ? usage_of(channel->creator).empty_pools : 0;
+    if (!own || pools < 2 * live_config()->user_max_channels)
+        return 0;
+    return fail(failure, E_LIMIT,
+                "uid %u has %" PRIu64 " pools for empty messages, which is twice the daemon's "
+                "user_max_channels; close those of channels that have gone",
+                channel->creator, pools);
 }

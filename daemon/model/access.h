@@ -29,4 +29,6 @@ int access_check_channel(const struct client *client, const struct channel *chan
 int access_check_creating(const struct client *client, struct failure *failure);
 int access_check_new_pool(const struct client *client, const struct pool_settings *settings,
                           struct failure *failure);
+/* Checks the limit of a channel's creator, if that is a user who has it open. */
+int access_check_new_empty_pool(const struct channel *channel, struct failure *failure);
 int access_check_new_channel(const struct client *client, uint64_t bytes, struct failure *failure);

@@ -26,6 +26,7 @@ uint32_t channel_choose_id(void)
 void channel_register(struct channel *channel)
 {
     assert(channel->view.id && !by_id[channel->view.id]);
+    channel->view.is_daemons = true;
     channel->open_rings = !channel_is_broadcast(&channel->view); /* the others always have ring 0 */
     if (channel_is_broadcast(&channel->view) && channel->settings.history)
         channel->open_rings = UINT64_C(1) << HISTORY_RING;
@@ -114,6 +115,7 @@ static int write_channel(struct channel *channel, struct failure *failure)
     put_text(&writer, "type", channel->settings.type);
     put_bool(&writer, "all_rings", channel->view.has_all_rings);
     put_bool(&writer, "undecided", channel->view.is_undecided);
+    put_bool(&writer, "backlog", channel->keeps_backlog);
     put_bool(&writer, "sender_limits", channel->has_sender_limits);
     put_uint(&writer, "last_closed", channel->last_closed);
     for (int sends = 0; sends < 2; sends++) {

@@ -21,6 +21,8 @@ struct channel {
     uint64_t purged; /* slots dropped by the operator, or with a subscriber that closed */
 
     bool has_sender_limits; /* a sender has given a broadcast's default limits */
+    bool keeps_backlog;     /* ring 0 has what was queued before it became a broadcast, for the
+                               subscriber that is opening it */
     uint64_t last_closed;   /* the last endpoint that `peers` counts as closed or dead */
 
     /* The daemon trusts these, and not the copies that it has written to the shared memory. */

@@ -7,6 +7,7 @@
 #include "daemon/engine/channel_history.h"
 #include "daemon/engine/channel_lifecycle.h"
 #include "daemon/engine/channel_mode.h"
+#include "daemon/engine/empty_pool.h"
 #include "daemon/engine/template_define.h"
 
 static int define_template(const struct template_config *given, struct failure *failure)
@@ -126,6 +127,7 @@ static int channel_configure(const struct channel_config *config, bool is_restar
     channel->creator = NO_USER;
     channel->settings.writers = settings.writers;
     channel->settings.readers = settings.readers;
+    empty_pool_follow_access(channel);
     int error = apply_channel_settings(channel, &settings, failure);
     channel_save(channel);
     return error;

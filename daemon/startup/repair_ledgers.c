@@ -107,6 +107,7 @@ static void finish_broadcast(const struct step *step)
         if (next == intent->references)
             break;
         struct slot_message copy = {intent->handles[next++], intent->length, .reuses_tag = true};
+        channel_pass_taken(&daemon.base, ring); /* or a drop that is half done would be repeated */
         if (take_reference_back(step, copy.handle))
             channel_deliver(&daemon.base, &step->context, ring, &copy);
     }

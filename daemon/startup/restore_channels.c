@@ -34,6 +34,10 @@ static int adopt_memory(struct channel *channel, struct failure *failure)
         return fail(failure, cause.code, "channel \"%s\": %s", channel->name, cause.message);
     view->header = channel->memory.base;
     channel_follow_mode(view, false); /* the last daemon may have died as it changed the mode */
+    if (channel->settings.mode != view->mode && !channel->has_sender_limits) {
+        channel->settings.depth = CONFIG_DEPTH_DEFAULT;
+        channel->settings.when_full = WHEN_FULL_WAIT;
+    }
     channel->settings.mode = view->mode;
     return adopt_doorbell(channel, failure);
 }
@@ -53,6 +57,7 @@ int channel_restore(void *block, struct reader reader)
     channel->view.mode = (uint32_t)channel->settings.mode;
     channel->view.has_all_rings = channel->view.mode != MODE_QUEUE || get_bool(reader, "all_rings");
     channel->view.is_undecided = channel->view.has_all_rings && get_bool(reader, "undecided");
+    channel->keeps_backlog = get_bool(reader, "backlog");
     channel->has_sender_limits = get_bool(reader, "sender_limits");
     channel->last_closed = get_uint(reader, "last_closed", 0, UINT64_MAX, 0);
     for (int sends = 0; sends < 2; sends++) {
@@ -93,6 +98,7 @@ void channels_resume(void)
             continue;
         }
         channel->used_rings |= channel->open_rings;
+        channel->keeps_backlog &= !(channel->open_rings & 1);
         list_for_each(struct endpoint, endpoint, &channel->endpoints, in_channel)
             if (endpoint_has_own_ring(endpoint))
                 endpoint_publish(endpoint);

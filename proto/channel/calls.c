@@ -77,6 +77,15 @@ bool call_end(const struct channel_view *view, uint64_t call)
     return false;
 }
 
+void calls_end_all(const struct channel_view *view, uint32_t ring)
+{
+    for (uint32_t index = 0; index < LIMIT_CALLS; index++) {
+        struct call_state state = call_at(view, ring, index);
+        if (state.status != CALL_FREE)
+            atomic_store(&entry_at(view, ring, index)->state, state.call << CALL_STATUS_BITS);
+    }
+}
+
 uint64_t call_find_failed(const struct channel_view *view, uint32_t ring)
 {
     for (uint32_t index = 0; index < LIMIT_CALLS; index++) {

@@ -9,6 +9,8 @@
  * The daemon fails a call whose server has gone, or whose request is neither queued nor held by a
  * server. A reply may still be in the ring by then, so the caller looks there before it gives up.
  *
+ * The daemon also drops a reply whose call has ended, since the caller may never look again.
+ *
  * A call's id is  count:30 | entry:8 | ring:6.  An entry's count outlasts its caller, so a late
  * reply cannot pass for one to the ring's next caller. */
 #pragma once
@@ -54,5 +56,7 @@ void call_mark_taken(const struct channel_view *view, uint64_t call, uint16_t se
 bool call_fail(const struct channel_view *view, uint64_t call, uint32_t status);
 /* Returns false if the call had ended already. */
 bool call_end(const struct channel_view *view, uint64_t call);
+/* Ends all calls of a ring that has no caller, whatever their entries hold. */
+void calls_end_all(const struct channel_view *view, uint32_t ring);
 /* Returns one of a caller's calls that has failed, or 0. */
 uint64_t call_find_failed(const struct channel_view *view, uint32_t ring);

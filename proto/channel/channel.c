@@ -22,7 +22,7 @@ void channel_follow_undecided(struct channel_view *view, bool settles)
     uint32_t flags = channel_flags(view);
     if (settles)
         flags = atomic_fetch_and(&view->header->flags, ~CHANNEL_UNDECIDED) & ~CHANNEL_UNDECIDED;
-    if (flags & CHANNEL_CONVERTED)
+    if (flags & CHANNEL_CONVERTED && !view->is_daemons)
         view->mode = MODE_BROADCAST;
     if (!(flags & CHANNEL_UNDECIDED)) /* last, so that the mode is final for whoever sees this */
         view->is_undecided = false;

@@ -110,6 +110,7 @@ struct channel_view {
     _Atomic uint32_t mode;
     _Atomic bool is_undecided; /* as last seen */
     bool has_all_rings;        /* only a queue that was never undecided has just one */
+    bool is_daemons;           /* the daemon changes the mode, and so takes none from the flags */
     int poll_fd; /* an eventfd that nobody reads, and that stays at 1 so that no write can block */
     _Atomic uint32_t last_pool;
     _Atomic uint64_t heads[LIMIT_SUBSCRIBERS]; /* as last seen, which saves senders a read */

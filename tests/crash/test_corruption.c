@@ -12,7 +12,8 @@
 #define CONFIG                                                                                 \
     "[pool corrupted]\nslot_size = 200\nslots = 8\nmax_slots = 64\naudit = strict\nttl = 1h\n" \
     "[template blank]\npool = corrupted\n[channel queue]\n[channel all]\nmode = broadcast\n"   \
-    "[channel line]\ndepth = 1\n"
+    "[channel line]\ndepth = 1\n[channel map]\nmode = broadcast\nhistory = 2\nmax_held = 2\n"  \
+    "[channel plan]\nmode = service\n"
 
 enum pattern {
     ZEROES,
@@ -41,6 +42,30 @@ static void overwrite(const struct corrupter *corrupter, uint64_t round)
     }
 }
 
+/* Leaves messages with headers in a history, in a channel with no mode, and at each stage of a
+ * call. */
+static void leave_messages(poold_client *client)
+{
+    static const char *const names[] = {"map", "loose", "plan"};
+    poold_pool *pool = open_pool(client, "corrupted");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        poold_channel_options how = {.size = sizeof how, .mode = i == 2 ? POOLD_SERVICE : 0};
+        poold_channel *in, *out;
+        poold_message message = {.header_size = 9};
+        assert_ok(poold_channel_open_with(client, names[i], POOLD_RECV, &how, &in));
+        assert_ok(poold_channel_open_with(client, names[i], POOLD_SEND, &how, &out));
+        for (int j = 0; j < 3; j++) {
+            assert_ok(poold_acquire(pool, &message.slot, AWAIT_MS));
+            assert_ok(how.mode ? poold_call_start(out, &message, 0, &message.call)
+                               : poold_send_message(out, &message, 0));
+        }
+        for (int j = 0; how.mode && j < 2; j++)
+            assert_ok(poold_recv_message(in, &message, 0));
+        if (how.mode)
+            assert_ok(poold_reply(in, &message));
+    }
+}
+
 /* Leaves slots in every state, and then scribbles each time that it is told to. */
 static void scribble(struct child *parent, void *context)
 {
@@ -48,6 +73,7 @@ static void scribble(struct child *parent, void *context)
     struct ctl_holder own = ctl_hold(corrupter->daemon, "corrupter", "corrupted", 8);
     poold_channel *queue, *all, *subscriber;
     poold_handle tickets[2];
+    leave_messages(own.client);
     assert_ok(poold_channel_open(own.client, "queue", POOLD_SEND, &queue));
     assert_ok(poold_channel_open(own.client, "all", POOLD_RECV, &subscriber));
     assert_ok(poold_channel_open(own.client, "all", POOLD_SEND, &all));
@@ -74,25 +100,39 @@ static json_t *ask(struct wire *wire, const char *method, const json_t *argument
     return reply;
 }
 
+static void use_channel(struct wire *wire, const char *keys, bool sends)
+{
+    json_t *end = value_find(
+        ask(wire, "channel_open", args("{%s,'role':'%s'}", keys, sends ? "send" : "recv")), "3");
+    json_t *got = ask(wire, "acquire", args("{'template':'blank'}"));
+    json_int_t handle = json_integer_value(value_find(got, "3.slots.0.handle"));
+    json_t *arguments = args("{'endpoint':%d,'details':true}", (int)value_int(end, "endpoint"));
+    json_object_set_new(arguments, "handle", wire_handle((uint64_t)handle));
+    ask(wire, sends ? "send" : "recv", arguments);
+    ask(wire, "peers", arguments);
+    got = ask(wire, "recv", arguments);
+    json_object_set(arguments, "call", value_find(got, "3.details.0.call"));
+    ask(wire, "send", arguments);
+}
+
 /* Has the daemon read and use all of the memory that may have been corrupted. */
 static void use_the_corrupted(const struct daemon *daemon)
 {
     static const char *const methods[] = {"open",    "acquire", "stats",      "why",      "slots",
                                           "leaks",   "audit",   "clients",    "channels", "check",
                                           "prewarm", "shrink",  "release_all"};
+    static const char *const channels[] = {"'channel':'queue'", "'channel':'all'",
+                                           "'channel':'map'", "'channel':'loose'",
+                                           "'channel':'plan','mode':'service'"};
     struct wire *wire = wire_connect(daemon->socket);
     wire_call(wire, "hello", args("{'version':1}"));
     for (size_t i = 0; i < COUNT_OF(methods); i++)
         ask(wire, methods[i], args("{'pool':'corrupted','slots':12,'older_than_ms':0}"));
-    for (int i = 0; i < 4; i++) {
-        json_t *end = wire_call(
-            wire, "channel_open",
-            args("{'channel':'%s','role':'%s'}", i / 2 ? "all" : "queue", i % 2 ? "send" : "recv"));
-        json_t *got = ask(wire, "acquire", args("{'template':'blank'}"));
-        json_int_t handle = json_integer_value(value_find(got, "3.slots.0.handle"));
-        json_object_set_new(end, "handle", wire_handle((uint64_t)handle));
-        ask(wire, i % 2 ? "send" : "recv", end);
-    }
+    for (size_t i = 0; i < 2 * COUNT_OF(channels); i++)
+        use_channel(wire, channels[i / 2], i % 2);
+    json_t *latest = ask(wire, "latest", args("{'channel':'map'}"));
+    ask(wire, "take_over",
+        handle_named((poold_handle)json_integer_value(value_find(latest, "3.slots.0.handle"))));
     wire_close(wire);
 }
 
@@ -151,8 +191,8 @@ static void survive(const char *target, enum pattern pattern, uint64_t seed)
     child_kill(corrupter);
     AWAIT(!has_client(daemon, "corrupter"));
     struct wire *wire = wire_connect(daemon->socket);
-    wire_call(wire, "purge", args("{'channel':'queue'}"));
-    wire_call(wire, "purge", args("{'channel':'all'}"));
+    for (const char *const *name = WORDS("queue", "all", "map", "loose", "plan"); *name; name++)
+        wire_call(wire, "purge", args("{'channel':'%s'}", *name));
     ask(wire, "destroy", args("{'pool':'corrupted'}"));
     AWAIT(is_gone_by_force(wire));
     wire_call(wire, "reload", NULL);
@@ -182,6 +222,21 @@ static void the_damage_stays_where_it_was_done(void **target)
     }
 }
 
+/* A channel's flags say when it has become a broadcast, whose memory counts for more. */
+static void only_the_daemon_changes_a_mode(void **state)
+{
+    (void)state;
+    struct daemon *daemon = daemon_start("%s", frames_config("direct", 4, CONFIG));
+    struct child *corrupter =
+        child_start(scribble, &(struct corrupter){daemon, "poold-channel:loose", ONES, 1});
+    child_post(corrupter, 0);
+    child_take(corrupter);
+    use_the_corrupted(daemon);
+    assert_text_at(report(daemon, "channels", args("{'channel':'loose'}")), "channels.0.mode",
+                   "queue");
+    daemon_stop(daemon);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -189,6 +244,11 @@ int main(int argc, char **argv)
         TEST_WITH(the_damage_stays_where_it_was_done, "poold-journal"),
         TEST_WITH(the_damage_stays_where_it_was_done, "poold-channel:queue"),
         TEST_WITH(the_damage_stays_where_it_was_done, "poold-channel:all"),
+        TEST_WITH(the_damage_stays_where_it_was_done, "poold-channel:map"),
+        TEST_WITH(the_damage_stays_where_it_was_done, "poold-channel:loose"),
+        TEST_WITH(the_damage_stays_where_it_was_done, "poold-channel:plan"),
+        TEST_WITH(the_damage_stays_where_it_was_done, "poold-envelopes:corrupted"),
+        TEST(only_the_daemon_changes_a_mode),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -17,13 +17,43 @@ static json_t *removal(void)
 static struct program *try_reload(struct channel_fixture fixture, const char *more)
 {
     scratch_write(fixture.daemon->folder, strrchr(fixture.daemon->config_path, '/') + 1,
-                  frames_config(fixture.route, 8, more));
+                  frames_config(route_mode(fixture.route), 8, more));
     return CTL(fixture.daemon, "reload");
 }
 
 static void reload(struct channel_fixture fixture, const char *more)
 {
     assert_status(try_reload(fixture, more), 0);
+}
+
+static void a_reload_changes_the_history_the_cap_and_the_type(void **state)
+{
+#define BROADCAST "[channel line]\nmode = broadcast\n"
+    struct channel_fixture fixture = channel_fixture_start(*state, 8, BROADCAST "type = Map");
+    struct endpoint sender = sender_open(fixture, NULL);
+    endpoint_send_run(&sender, 0, 1);
+    reload(fixture, BROADCAST "history = 3");
+    endpoint_send_run(&sender, 1, 3);
+    reload(fixture, BROADCAST "history = 2");
+    assert_int_equal(frames_stat(fixture.daemon, "in_use"), 2);
+    struct endpoint receiver = receiver_open(fixture, CHANNEL_OPTIONS(.type = "Map"));
+    reload(fixture, BROADCAST "max_held = 1");
+    poold_slot slots[2];
+    assert_ok(endpoint_recv(&receiver, &slots[0], 0));
+    assert_int_equal(number_read(&slots[0]), 2);
+    assert_error(endpoint_recv(&receiver, &slots[1], 0), POOLD_E_QUOTA);
+    reload(fixture, BROADCAST);
+    endpoint_expect_run(&receiver, 3, 1);
+    endpoint_release(&receiver, &slots[0]);
+    assert_int_equal(channel_stat(fixture, "received"), 2);
+    assert_int_equal(channel_stat(fixture, "dropped"), 0);
+
+    assert_contains(try_reload(fixture, BROADCAST "type = Pose")->err, "\"Map\", not \"Pose\"");
+    endpoint_close(&sender);
+    endpoint_close(&receiver);
+    reload(fixture, BROADCAST "type = Pose");
+    assert_text_at(channel_report(fixture), "type", "Pose");
+    channel_fixture_finish(fixture);
 }
 
 static void a_section_makes_a_channel_and_a_reload_changes_it(void **state)
@@ -268,6 +298,7 @@ static void a_scribbled_channel_leaves_the_daemon_unharmed(void **state)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
+        TEST_ALL_ROUTES(a_reload_changes_the_history_the_cap_and_the_type),
         TEST_BOTH_MODES(a_section_makes_a_channel_and_a_reload_changes_it),
         TEST_ALL_ROUTES(purging_gives_up_what_is_queued),
         TEST_BOTH_MODES(an_ephemeral_channel_goes_with_its_last_user_and_leaves_nothing),

@@ -1,5 +1,6 @@
 /* Requests and replies on a service. */
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "tests/support/channel_fixture.h"
 
@@ -142,6 +143,24 @@ static void a_reply_that_nobody_awaits_is_released(void **state)
     channel_fixture_finish(fixture);
 }
 
+static void cancelling_releases_a_reply_that_has_come(void **state)
+{
+    struct channel_fixture fixture = channel_fixture_start(*state, 2, "");
+    struct endpoint server = receiver_open(fixture, SERVICE),
+                    caller = sender_open(fixture, SERVICE);
+    uint64_t calls[] = {start(&caller, 1), start(&caller, 2)};
+    for (int i = 0; i < 2; i++) {
+        poold_message request = take(&server);
+        answer(&server, &request);
+    }
+    poold_call_cancel(caller.channel, calls[1]);
+    AWAIT(frames_stat(fixture.daemon, "in_use") == 1);
+    finish(&caller, 0, 1);
+    endpoint_close(&caller);
+    endpoint_close(&server);
+    channel_fixture_finish(fixture);
+}
+
 static void the_limit_on_calls_in_flight_is_stated(void **state)
 {
     struct channel_fixture fixture = channel_fixture_start(*state, 1, "");
@@ -179,7 +198,7 @@ static void *call_often(void *caller)
     static _Atomic uint64_t numbers;
     struct endpoint *end = caller;
     for (int i = 0; i < CALLS_PER_THREAD; i++) {
-        uint64_t number = numbers += 2;
+        uint64_t number = atomic_fetch_add(&numbers, 2);
         poold_message message = {.slot = frames_await_slot(end->user)};
         number_write(&message.slot, number);
         assert_ok(poold_call(end->channel, &message, &message, AWAIT_MS));
@@ -212,6 +231,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(without_a_server_a_call_fails_at_once),
         TEST_BOTH_MODES(a_servers_death_fails_just_the_calls_that_it_had),
         TEST_BOTH_MODES(a_reply_that_nobody_awaits_is_released),
+        TEST_BOTH_MODES(cancelling_releases_a_reply_that_has_come),
         TEST_WITH(the_limit_on_calls_in_flight_is_stated, "direct"),
         TEST_BOTH_MODES(threads_share_a_caller),
     };

@@ -11,11 +11,17 @@
 #include "tests/support/await.h"
 
 #define UNSIGNED_KEY "$unsigned"
+#define BYTES_KEY "$bytes"
 #define READ_BYTES 4096
 
 json_t *wire_handle(uint64_t handle)
 {
     return json_pack("{s:I}", UNSIGNED_KEY, (json_int_t)handle);
+}
+
+json_t *wire_bytes(const char *text)
+{
+    return json_pack("{s:s}", BYTES_KEY, text);
 }
 
 static void encode_text(msgpack_packer *packer, const char *text, size_t size)
@@ -29,6 +35,9 @@ static void encode(msgpack_packer *packer, json_t *value)
 {
     if (json_object_get(value, UNSIGNED_KEY)) {
         msgpack_pack_uint64(packer, (uint64_t)value_int(value, UNSIGNED_KEY));
+    } else if (json_object_get(value, BYTES_KEY)) {
+        const char *text = value_text(value, BYTES_KEY);
+        msgpack_pack_bin_with_body(packer, text, strlen(text));
     } else if (json_is_object(value)) {
         msgpack_pack_map(packer, json_object_size(value));
         for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at)) {
@@ -77,6 +86,9 @@ static json_t *decode(const msgpack_object *object)
     case MSGPACK_OBJECT_FLOAT32:
     case MSGPACK_OBJECT_FLOAT64:
         return json_real(object->via.f64);
+    case MSGPACK_OBJECT_BIN:
+        return json_pack("{s:o?}", BYTES_KEY,
+                         json_stringn_nocheck(object->via.bin.ptr, object->via.bin.size));
     case MSGPACK_OBJECT_ARRAY:
         value = json_array();
         for (size_t i = 0; i < object->via.array.size; i++)

@@ -44,3 +44,5 @@ json_t *wire_refused(struct wire *wire, const char *method, const json_t *argume
 
 /* Wraps an unsigned 64-bit integer. Pass the result to value_of() as "o". */
 json_t *wire_handle(uint64_t handle);
+/* Wraps text that is to be sent as binary. Binary that arrives has its text under "$bytes". */
+json_t *wire_bytes(const char *text);

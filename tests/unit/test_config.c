@@ -89,6 +89,24 @@ static void every_section_is_read(void **state)
     assert_int_equal(config->channels[1].settings.when_full, WHEN_FULL_WAIT);
 }
 
+static void a_channel_has_a_history_a_cap_and_a_type(void **state)
+{
+    const struct config *config =
+        accepted("[channel /robot1/map]\nhistory = 3\nmax_held = 4\nmode = broadcast\n"
+                 "type = nav_msgs/Grid<u8, 2>\n[channel plan]\nmode = service\n");
+    const struct channel_settings *map = &config->channels[0].settings;
+    const struct channel_settings *plan = &config->channels[1].settings;
+
+    (void)state;
+    assert_string_equal(config->channels[0].name, "/robot1/map");
+    assert_string_equal(map->type, "nav_msgs/Grid<u8, 2>");
+    assert_true(map->history == 3 && map->max_held == 4 && plan->mode == MODE_SERVICE);
+    assert_true(!plan->history && plan->max_held == SETTING_UNLIMITED && !*plan->type);
+    assert_int_equal(
+        strlen(accepted(text_of("[channel c]\ntype = %0127d", 0))->channels->settings.type), 127);
+    assert_contains(refused(text_of("[channel c]\ntype = %0128d", 0)), "longer than 127");
+}
+
 static void an_empty_file_has_the_defaults_and_no_pools(void **state)
 {
     const struct config *config = accepted("");
@@ -230,6 +248,14 @@ static void bad_sections_and_keys_are_refused(void **state)
         {"[daemon]\nmax_clients = 0", "f:2: max_clients: \"0\" is out of range; use 1 to 16384"},
         {"[channel c]\ndepth = 0", "f:2: depth: \"0\" is out of range; use 1 to 16384"},
         {"[channel c]\ndepth = 16385", "f:2: depth: \"16385\" is out of range; use 1 to 16384"},
+        {"[channel c]\nhistory = 1", "f:2: history is for subscribers, and needs mode = broadcast"},
+        {"[channel c]\nmode = service\nmax_held = 1",
+         "f:3: max_held is for subscribers, and needs mode = broadcast"},
+        {"[channel c]\nhistory = 16385", "f:2: history: \"16385\" is out of range; use 0 to 16384"},
+        {"[channel c]\nmax_held = 0",
+         "f:2: max_held: \"0\" is out of range; use 1 to 65536, or unlimited"},
+        {"[channel c]\ntype = \u00e9", "f:2: the type \"\u00e9\" may have only printable ASCII"},
+        {"[pool a/b]", "f:1: the name \"a/b\" may have only A-Z, a-z, 0-9, _, . and -"},
         {"[channel c]\nwhen_full = drop", "f:2: when_full: \"drop\" is not wait, fail or "
                                           "drop_oldest; did you mean \"drop_oldest\"?"},
     };
@@ -289,6 +315,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         TEST(every_section_is_read),
+        TEST(a_channel_has_a_history_a_cap_and_a_type),
         TEST(an_empty_file_has_the_defaults_and_no_pools),
         TEST(files_as_people_save_them_mean_the_same),
         TEST(utf16_is_read_if_it_has_a_byte_order_mark),

@@ -146,6 +146,12 @@ int poold_latest_at(poold_client *client, const char *name, poold_message *out, 
     return error;
 }
 
+static void notify_daemon(poold_channel *channel)
+{
+    struct channel_call notifier = channel_call_begin(channel, (struct caller){0});
+    notifier.context.notify_daemon(&notifier.context);
+}
+
 static int start_call(poold_channel *channel, poold_message *request, int timeout_ms,
                       uint64_t *call, struct caller caller)
 {
@@ -163,10 +169,8 @@ static int start_call(poold_channel *channel, poold_message *request, int timeou
     if ((error = outgoing_send(&out, timeout_ms, caller)))
         return error;
     /* The last server has just gone, and the daemon may have emptied the ring before this. */
-    if (!channel_count_peers(&channel->view, false).present) {
-        struct channel_call notifier = channel_call_begin(channel, caller);
-        notifier.context.notify_daemon(&notifier.context);
-    }
+    if (!channel_count_peers(&channel->view, false).present)
+        notify_daemon(channel);
     return 0;
 }
 
@@ -192,8 +196,12 @@ int poold_call_finish_at(poold_channel *channel, uint64_t call, poold_message *r
 
 void poold_call_cancel(poold_channel *channel, uint64_t call)
 {
-    if (channel && channel->client->is_ours && channel->sends && channel->view.mode == MODE_SERVICE)
-        reply_forgo(channel, call);
+    if (!channel || !channel->client->is_ours || !channel->sends ||
+        channel->view.mode != MODE_SERVICE)
+        return;
+    reply_forgo(channel, call);
+    if (ring_length(&channel->view, channel->ring)) /* the reply may have come */
+        notify_daemon(channel);
 }
 
 struct started_call {
@@ -232,7 +240,7 @@ int poold_reply_at(poold_channel *channel, poold_message *reply, poold_site *sit
     int error = channel_check(channel, USE_REPLY);
     if (error)
         return error;
-    if (reply && (!call_ring(reply->call) || reply->call > CALL_ID_MAX))
+    if (!reply || !call_ring(reply->call) || reply->call > CALL_ID_MAX)
         return error_set(E_INVALID, "a reply needs its request's `call`");
     if ((error = outgoing_begin(&out, channel, reply, CALLER(site))))
         return error;

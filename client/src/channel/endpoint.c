@@ -42,7 +42,8 @@ static const char *misuse_of(const poold_channel *channel, enum channel_use use)
 
 static int refuse_old_daemon(void)
 {
-    return error_set(E_VERSION, "the daemon is too old for this use of a channel; upgrade poold");
+    return error_set(E_VERSION, "the daemon is too old for this use of a channel; upgrade poold, "
+                                "and open the channel again");
 }
 
 int channel_check(const poold_channel *channel, enum channel_use use)
@@ -172,6 +173,9 @@ int channel_open(poold_channel *channel, const char *name, const poold_channel_o
     client_put_deadline(client, &open);
     if (!error && !(error = client_run_for_fds(client, &open)))
         error = adopt(channel, &open, options);
+    else if (error == E_INVALID && options->mode == POOLD_SERVICE &&
+             strstr(this_thread.last_error, "must be queue or broadcast")) /* as 0.1.0 puts it */
+        error = refuse_old_daemon();
     if (!error) {
         pthread_mutex_lock(&client->channels_lock);
         list_append(&client->channels, &channel->in_client);

@@ -108,6 +108,11 @@ static void count_by_values(json_t *summary, const json_t *array, const char *co
 static json_t *summarize(void)
 {
     json_t *summary = value_keep(json_object()), *stats = ask("stats", NULL);
+    for (size_t i = 0; i < value_length(stats, "pools"); i++) {
+        json_t *pool = json_array_get(value_array(stats, "pools"), i);
+        if (*value_text(pool, "name") == '.') /* a channel's own, whose name has the time in it */
+            json_object_del(pool, "name");
+    }
     count_by_values(summary, value_array(stats, "pools"),
                     WORDS("name", "slots", "max_slots", "states", "references", "acquires",
                           "clients", "pins", "waiters", "committed_bytes", "draining"));
