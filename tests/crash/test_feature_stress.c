@@ -16,6 +16,7 @@ struct worker {
     struct user user;
     poold_pool *other;
     poold_template *spark, *blast;
+    poold_channel *news, *listener, *caller, *server;
     poold_slot held[HELD];
 };
 
@@ -82,11 +83,73 @@ static void take(struct worker *worker, poold_slot *slot, int fill)
     memset(slot->data, fill, slot->size);
 }
 
+static bool was_taken_back(int error)
+{
+    if (error != POOLD_E_REVOKED)
+        assert_ok(error);
+    return error;
+}
+
+/* The slot is shared with every worker's lossy subscription, and with the history. */
+static int publish(struct worker *worker, poold_slot *slot)
+{
+    poold_message message = {.slot = *slot, .header_size = 1, .keep = roll(worker, 2)};
+    message.header[0] = *(unsigned char *)slot->data;
+    int error = poold_send_message(worker->news, &message, 0);
+    if (error == POOLD_E_INVALID) /* an assembly cannot be shared */
+        return poold_release(worker->user.client, slot->handle);
+    if (error || !message.keep)
+        return error;
+    error = poold_take_over(worker->user.client, &message.slot);
+    if (error != POOLD_E_BUSY && was_taken_back(error))
+        return error;
+    return poold_release(worker->user.client, message.slot.handle);
+}
+
+static int call(struct worker *worker, poold_slot *slot)
+{
+    poold_message message = {.slot = *slot, .header_size = 1};
+    message.header[0] = *(unsigned char *)slot->data;
+    int error = poold_call(worker->caller, &message, &message, roll(worker, 2));
+    if (error != POOLD_E_TIMEOUT && error != POOLD_E_NO_SERVER && was_taken_back(error))
+        return error;
+    return message.slot.handle ? poold_release(worker->user.client, message.slot.handle) : 0;
+}
+
+static void listen_and_serve(struct worker *worker)
+{
+    poold_message message;
+    int way = roll(worker, 3);
+    int error = way ? poold_recv_message(way == 1 ? worker->listener : worker->server, &message, 0)
+                    : poold_latest(worker->user.client, "news", &message);
+    if (error == POOLD_E_TIMEOUT)
+        return;
+    assert_ok(error);
+    assert_int_equal(message.header_size, 1);
+    assert_filled(&message.slot, message.header[0]);
+    was_taken_back(way == 2 ? poold_reply(worker->server, &message)
+                            : poold_release(worker->user.client, message.slot.handle));
+}
+
+static poold_channel *open_channel(struct worker *worker, int role, int mode)
+{
+    poold_channel *channel = NULL;
+    poold_channel_options options = {.size = sizeof options,
+                                     .mode = mode,
+                                     .depth = 4,
+                                     .when_full = POOLD_FULL_DROP_OLDEST,
+                                     .spin_us = -1};
+    options.history = mode == POOLD_BROADCAST;
+    assert_ok(poold_channel_open_with(worker->user.client, options.history ? "news" : "echo", role,
+                                      &options, &channel));
+    return channel;
+}
+
 static void give_back(struct worker *worker, poold_slot *slot, int fill)
 {
     poold_client *client = worker->user.client;
     assert_filled(slot, fill);
-    int way = roll(worker, 4);
+    int way = roll(worker, 6);
     int error;
     if (way == 0)
         error = poold_release_after(client, slot->handle, roll(worker, 3));
@@ -94,11 +157,11 @@ static void give_back(struct worker *worker, poold_slot *slot, int fill)
         error = poold_release_pointer(client, slot->data);
     else if (way == 2)
         error = poold_release(client, slot->handle);
-    else
+    else if (way == 3)
         error = poold_renew(client, slot->handle, 1);
-    if (error != POOLD_E_REVOKED)
-        assert_ok(error);
-    if (error || way != 3)
+    else
+        error = way == 4 ? publish(worker, slot) : call(worker, slot);
+    if (was_taken_back(error) || way != 3)
         slot->handle = 0;
 }
 
@@ -116,6 +179,10 @@ static void work(struct child *parent, void *context)
     worker->other = open_pool(worker->user.client, "other");
     assert_ok(poold_template_open(worker->user.client, "spark", &worker->spark));
     assert_ok(poold_template_open(worker->user.client, "blast", &worker->blast));
+    worker->listener = open_channel(worker, POOLD_RECV, POOLD_BROADCAST);
+    worker->news = open_channel(worker, POOLD_SEND, POOLD_BROADCAST);
+    worker->server = open_channel(worker, POOLD_RECV, POOLD_SERVICE);
+    worker->caller = open_channel(worker, POOLD_SEND, POOLD_SERVICE);
     if (roll(worker, 2))
         assert_ok(poold_set_hooks(
             worker->user.pool, &(poold_hooks){.size = sizeof(poold_hooks), .create = accept_slot}));
@@ -123,6 +190,8 @@ static void work(struct child *parent, void *context)
         poold_slot *slot = &worker->held[roll(worker, HELD)];
         if (step == steps)
             child_post(parent, 0);
+        if (!roll(worker, 4))
+            listen_and_serve(worker);
         if (slot->handle)
             give_back(worker, slot, fill);
         else
@@ -168,6 +237,8 @@ static void random_kills_lose_no_slot(void **state)
     for (size_t i = 0; i < WORKERS; i++)
         child_kill(workers[i]);
 
+    AWAIT(value_length(report(daemon, "clients", NULL), "clients") == 1);
+    report(daemon, "purge", value_of("{s:s}", "channel", "news"));
     AWAIT(frames_stat(daemon, "in_use") == 0);
     AWAIT(value_int(report_template(daemon, "spark"), "in_use") == 0);
     assert_true(value_int(report_template(daemon, "blast"), "peak") <= SLOTS);

@@ -19,6 +19,7 @@ static struct session {
     poold_channel *sender, *receiver;
     poold_slot slots[BATCH]; /* the latest that it was given */
     poold_handle tickets[BATCH];
+    poold_message message; /* the latest that it was given */
 } now;
 
 static bool succeeds(int error)
@@ -192,7 +193,14 @@ static void do_claim(struct line *line)
 static void do_channel(struct line *line)
 {
     const char *name = line_word(line);
-    int mode = (int)(line_number(line) % 3);
+    int mode = (int)(line_number(line) % 5);
+    if (mode > POOLD_SERVICE) { /* a broadcast with a history */
+        poold_channel_options options = {sizeof options, .history = 2};
+        poold_channel *maker = NULL;
+        succeeds(poold_channel_open_with(now.client, name, POOLD_SEND, &options, &maker));
+        poold_channel_close(maker);
+        mode = 0;
+    }
     poold_channel_close(now.sender);
     poold_channel_close(now.receiver);
     now.receiver = library_open_channel(now.client, name, POOLD_RECV, mode);
@@ -212,6 +220,69 @@ static void do_recv(struct line *line)
     size_t most = batch_of(line), count = 0;
     use_slots(poold_recv_many(now.receiver, now.slots, most, WAIT_MS, &count), &count);
     expect(count <= most, "more was received than there was room for");
+}
+
+/* Reads a header's size, and then 0 to send the slot, 1 to keep it too, or 2 to send none. */
+static poold_message *message_of(struct line *line)
+{
+    now.message.header_size = line_number(line) % (POOLD_MAX_HEADER + 2);
+    uint64_t kind = line_number(line) % 3;
+    now.message.slot = kind == 2 ? (poold_slot){0} : now.slots[0];
+    now.message.keep = kind == 1;
+    return &now.message;
+}
+
+static void use_message(int error)
+{
+    poold_sender sender;
+    if (!succeeds(error))
+        return;
+    expect(now.message.header_size <= POOLD_MAX_HEADER, "a header is too long");
+    now.slots[0] = now.message.slot;
+    use_slots(0, &(size_t){now.slots->handle != 0});
+    if (succeeds(poold_sender_info(now.client, now.message.sender, &sender)))
+        expect(memchr(sender.name, 0, sizeof sender.name), "a sender's name has no end");
+}
+
+static void do_message(struct line *line)
+{
+    succeeds(poold_send_message(now.sender, message_of(line), WAIT_MS));
+}
+
+static void do_listen(struct line *line)
+{
+    use_message(poold_recv_message(now.receiver, &now.message, WAIT_MS));
+}
+
+static void do_latest(struct line *line)
+{
+    use_message(poold_latest(now.client, line_word(line), &now.message));
+}
+
+static void do_call(struct line *line)
+{
+    succeeds(poold_call_start(now.sender, message_of(line), WAIT_MS, &(uint64_t){0}));
+}
+
+static void do_reply(struct line *line)
+{
+    succeeds(poold_reply(now.receiver, message_of(line)));
+}
+
+static void do_finish(struct line *line)
+{
+    use_message(poold_call_finish(now.sender, 0, &now.message, WAIT_MS));
+}
+
+static void do_take_over(struct line *line)
+{
+    succeeds(poold_take_over(now.client, now.slots));
+}
+
+static void do_peers(struct line *line)
+{
+    succeeds(poold_channel_wait_for_peer(now.sender, WAIT_MS));
+    succeeds(poold_channel_peers_fd(now.receiver));
 }
 
 static void do_resize(struct line *line)
@@ -279,12 +350,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 #name, do_##name \
     }
     static const struct command commands[] = {
-        COMMAND(connect),  COMMAND(open),           COMMAND(view),  COMMAND(create),
-        COMMAND(close),    COMMAND(acquire),        COMMAND(size),  COMMAND(await),
-        COMMAND(release),  COMMAND(release_all),    COMMAND(hold),  COMMAND(define),
-        COMMAND(template), COMMAND(assemble),       COMMAND(offer), COMMAND(share),
-        COMMAND(claim),    COMMAND(channel),        COMMAND(send),  COMMAND(recv),
-        COMMAND(resize),   COMMAND(hooks),          COMMAND(get),   COMMAND(report),
+        COMMAND(connect),  COMMAND(open),           COMMAND(view),      COMMAND(create),
+        COMMAND(close),    COMMAND(acquire),        COMMAND(size),      COMMAND(await),
+        COMMAND(release),  COMMAND(release_all),    COMMAND(hold),      COMMAND(define),
+        COMMAND(template), COMMAND(assemble),       COMMAND(offer),     COMMAND(share),
+        COMMAND(claim),    COMMAND(channel),        COMMAND(send),      COMMAND(recv),
+        COMMAND(resize),   COMMAND(hooks),          COMMAND(get),       COMMAND(report),
+        COMMAND(message),  COMMAND(listen),         COMMAND(latest),    COMMAND(call),
+        COMMAND(reply),    COMMAND(finish),         COMMAND(take_over), COMMAND(peers),
         COMMAND(restart),  {NULL, mock_replies_add}};
     daemon_begin(FUZZ_CONFIG);
     mock_replies_clear();

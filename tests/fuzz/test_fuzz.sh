@@ -22,12 +22,14 @@ requests_reach_every_method() {
     local methods
     mapfile -t methods < <(sed -n 's/^ *X(\([a-z_]*\),.*/method_\1/p' daemon/methods/methods.h)
     ((${#methods[@]} > 40)) || fail "the table of methods was not found"
-    fuzz requests 100 "${methods[@]}" refuse_frame
+    fuzz requests 100 "${methods[@]}" refuse_frame history_replay take_over_finish call_fail \
+        call_mark_taken drop_if_unwanted channel_become_broadcast channel_drop_counted
 }
 
 altered_replies() {
     fuzz replies 100 pool_open brokered_adopt arrival_brokered misuse_report_refusals \
-        resume_reconnect
+        resume_reconnect message_read_brokered ask_for_envelopes take_over_through_daemon \
+        take_over_directly reply_await
 }
 
 # Too slow for a seed.

@@ -1,6 +1,6 @@
-/* Models sharing and tickets (proto/ledger/share.c, reference.c, release.c and handoff.c), with the
- * daemon's reclaim (daemon/engine/reaper.c) and its search for shared slots that have no reader
- * (daemon/engine/repair.c).
+/* Models sharing and tickets (proto/ledger/share.c, reference.c, release.c, handoff.c and
+ * take_over.c), with the daemon's reclaim (daemon/engine/reaper.c) and its search for shared slots
+ * that have no reader (daemon/engine/repair.c).
  *
  * Record 0 is the slot, and the others are references. With one slot, a parent's handle is its
  * generation. Client N starts with reference N + 1, if it is one of the READERS. */
@@ -21,6 +21,11 @@
 #define READERS 1
 #define FIRST release(mine)
 #define SECOND acquire(); share_first(); release(extra)
+#elif defined(TAKE_OVER) /* the only reader takes the slot over, while another client joins */
+#define REFERENCES 2
+#define READERS 1
+#define FIRST take_over(); release(mine); release(extra)
+#define SECOND join(); release(extra)
 #endif
 
 #include "common.pml"
@@ -189,6 +194,39 @@ inline share_further() {
 #endif
     atomic { check(readers_keep_the_slot, ok); forget() }
     hand_to_context(extra)
+}
+
+inline join() {
+    take_reference(extra);
+    handle = 1;
+    readers_add(1);
+    if :: ok -> parent[extra] = handle; readers_add(0) :: else fi;
+    if :: ok -> hand_to_context(extra) :: else -> release(extra) fi;
+    atomic { forget() }
+}
+
+/* The slot becomes `extra`. */
+inline take_over() {
+    seen = readers;
+    atomic {
+#ifdef TAKE_OVER_KEEPS_COUNT
+        ok = count_of(seen) <= 1;
+#else
+        ok = count_of(seen) <= 1 && readers == seen;
+        if :: ok -> readers = seen - count_of(seen) :: else fi
+#endif
+    }
+    if
+    :: ok ->
+       d_step {
+           check(readers_keep_the_slot, state(word[SLOT]) == SHARED);
+           word[SLOT] = issued(word[SLOT], me, HELD); user[SLOT] = me; extra = SLOT;
+           reading = reading & ~(1 << mine);
+           check(readers_keep_the_slot, !reading)
+       }
+    :: else
+    fi;
+    atomic { forget() }
 }
 
 inline offer() {

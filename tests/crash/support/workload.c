@@ -2,12 +2,14 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "proto/base/hash.h"
 #include "tests/support/await.h"
+#include "tests/support/report.h"
 
 #define MOST_HELD 6
 #define BATCH 3
@@ -18,7 +20,9 @@ struct worker {
     size_t number;
     poold_client *client;
     poold_pool *pools[2];
-    poold_channel *queues[WORKLOAD_WORKERS], *inbox, *broadcaster, *subscriber;
+    poold_channel *queues[WORKLOAD_WORKERS], *inbox, *broadcaster, *subscriber, *publisher, *caller,
+        *server;
+    uint64_t call, call_stamp; /* of the call that it has in flight, or 0 */
     size_t count;
     poold_slot held[MOST_HELD + BATCH];
 };
@@ -128,15 +132,46 @@ static void share(struct worker *self)
     claim(self, ticket, slot.tag);
 }
 
-static bool try_to_send(struct worker *self, poold_channel *channel, uint64_t tag)
+static void take_over(struct worker *self)
 {
     poold_slot slot = take_held(self);
-    slot.tag = tag;
-    int error = poold_send_slot(channel, &slot, 0);
-    if (error == POOLD_E_TIMEOUT || error == POOLD_E_EXHAUSTED)
-        hold(self, slot);
-    else
+    int error = poold_take_over(self->client, &slot);
+    if (error != POOLD_E_BUSY) {
         assert_ok(error);
+        workload_fill(self->workload, &slot); /* which any other reader would notice */
+    }
+    hold(self, slot);
+}
+
+/* Half of the messages have a header, which is the stamp. The tag says which. */
+static poold_message message_of(poold_slot slot, uint64_t tag)
+{
+    bool has_header = below(2);
+    poold_message message = {.slot = slot, .header_size = has_header * sizeof(uint64_t)};
+    memcpy(message.header, slot.data, message.header_size);
+    message.slot.tag = tag * 2 + has_header;
+    return message;
+}
+
+/* Returns the tag that message_of() was given. */
+static uint64_t hold_message(struct worker *self, const poold_message *message)
+{
+    assert_int_equal(message->header_size, message->slot.tag % 2 * sizeof(uint64_t));
+    assert_memory_equal(message->header, message->slot.data, message->header_size);
+    hold(self, message->slot);
+    return message->slot.tag / 2;
+}
+
+static bool try_to_send(struct worker *self, poold_channel *channel, uint64_t tag)
+{
+    poold_message message = message_of(take_held(self), tag);
+    message.keep = !below(8);
+    int error = message.header_size || message.keep ? poold_send_message(channel, &message, 0)
+                                                    : poold_send_slot(channel, &message.slot, 0);
+    if (error != POOLD_E_TIMEOUT && error != POOLD_E_EXHAUSTED)
+        assert_ok(error);
+    if (error || message.keep)
+        hold(self, message.slot);
     return !error;
 }
 
@@ -157,16 +192,20 @@ static void send_to_all(struct worker *self)
 
 static bool try_to_receive(struct worker *self, poold_channel *channel, int timeout_ms)
 {
-    poold_slot slot;
-    int error = poold_recv(channel, &slot, timeout_ms);
-    if (error == POOLD_E_TIMEOUT)
+    poold_message message;
+    bool is_plain = below(2);
+    int error = is_plain ? poold_recv(channel, &message.slot, timeout_ms)
+                         : poold_recv_message(channel, &message, timeout_ms);
+    if (error == POOLD_E_TIMEOUT || (error == POOLD_E_QUOTA && channel == self->subscriber))
         return false;
     assert_ok(error);
-    hold(self, slot);
+    if (is_plain)
+        hold(self, message.slot);
+    uint64_t tag = is_plain ? message.slot.tag / 2 : hold_message(self, &message);
     if (channel != self->inbox)
         return true;
-    uint64_t *last = &self->workload->received[slot.tag % WORKLOAD_WORKERS][self->number];
-    uint64_t number = slot.tag / WORKLOAD_WORKERS;
+    uint64_t *last = &self->workload->received[tag % WORKLOAD_WORKERS][self->number];
+    uint64_t number = tag / WORKLOAD_WORKERS;
     if (self->workload->has_kills ? number <= *last : number != *last + 1)
         FAIL("message %" PRIu64 " has come after message %" PRIu64, number, *last);
     *last = number;
@@ -178,6 +217,66 @@ static void receive(struct worker *self)
     try_to_receive(self, below(2) ? self->inbox : self->subscriber, !below(16));
 }
 
+static void publish(struct worker *self)
+{
+    try_to_send(self, self->publisher, 0);
+}
+
+static void read_latest(struct worker *self)
+{
+    poold_message message;
+    int error = poold_latest(self->client, "latest", &message);
+    if (error == POOLD_E_TIMEOUT || error == POOLD_E_EXHAUSTED)
+        return;
+    assert_ok(error);
+    hold_message(self, &message);
+}
+
+static void start_call(struct worker *self)
+{
+    if (self->call && !below(4)) {
+        poold_call_cancel(self->caller, self->call);
+        self->call = 0;
+    }
+    if (self->call)
+        return;
+    poold_slot slot = take_held(self);
+    poold_message request = message_of(slot, self->call_stamp = slot.tag);
+    int error = poold_call_start(self->caller, &request, 0, &self->call);
+    if (error != POOLD_E_TIMEOUT) {
+        assert_ok(error);
+        return;
+    }
+    self->call = 0;
+    hold(self, slot);
+}
+
+/* Only a server that is killed, or that leaves at the end, may fail a call. */
+static void finish_call(struct worker *self)
+{
+    poold_message reply;
+    int error =
+        self->call ? poold_call_finish(self->caller, self->call, &reply, 0) : POOLD_E_TIMEOUT;
+    if (error == POOLD_E_TIMEOUT)
+        return;
+    self->call = 0;
+    if (error == POOLD_E_NO_SERVER && (self->workload->has_kills || self->workload->is_ending))
+        return;
+    assert_ok(error);
+    assert_int_equal(hold_message(self, &reply), self->call_stamp);
+}
+
+static void serve(struct worker *self)
+{
+    poold_message request;
+    int error = poold_recv_message(self->server, &request, 0);
+    if (error == POOLD_E_TIMEOUT)
+        return;
+    assert_ok(error);
+    workload_verify(&request.slot);
+    assert_ok(poold_reply(self->server, &request));
+}
+
 static void open_channels(struct worker *self)
 {
     poold_channel_options options = {.size = sizeof options, .depth = 4, .spin_us = -1};
@@ -186,10 +285,15 @@ static void open_channels(struct worker *self)
                                           &options, &self->queues[i]));
     assert_ok(poold_channel_open_with(self->client, text_of("queue%zu", self->number), POOLD_RECV,
                                       &options, &self->inbox));
+    options.mode = POOLD_SERVICE;
+    assert_ok(poold_channel_open_with(self->client, "echo", POOLD_RECV, &options, &self->server));
+    assert_ok(poold_channel_open_with(self->client, "echo", POOLD_SEND, &options, &self->caller));
+    assert_ok(poold_channel_open(self->client, "latest", POOLD_SEND, &self->publisher));
     options.mode = POOLD_BROADCAST;
     options.when_full = POOLD_FULL_DROP_OLDEST;
     assert_ok(
         poold_channel_open_with(self->client, "all", POOLD_SEND, &options, &self->broadcaster));
+    options.max_held = self->number;
     assert_ok(
         poold_channel_open_with(self->client, "all", POOLD_RECV, &options, &self->subscriber));
 }
@@ -206,10 +310,11 @@ static void connect_worker(struct worker *self)
 
 static void work(struct child *parent, void *context)
 {
-    static void (*const taking[])(struct worker *) = {acquire, receive, receive,
-                                                      receive, receive, use_assembly};
+    static void (*const taking[])(struct worker *) = {
+        acquire, receive, receive, receive, receive, use_assembly, read_latest, serve, finish_call};
     static void (*const giving[])(struct worker *) = {
-        release, release, release, offer, share, send_to_one, send_to_one, send_to_all};
+        release,     release,     release, offer,     share,      send_to_one,
+        send_to_one, send_to_all, publish, take_over, start_call, release};
     struct worker *self = context;
     (void)parent;
     srandom((unsigned)getpid());
@@ -247,8 +352,10 @@ struct workload *workload_start(bool has_kills)
     const char *shape = text_of("slot_size = %d\nslots = %d\noffer_ttl = %s\n", WORKLOAD_BYTES,
                                 WORKLOAD_SLOTS, has_kills ? "300ms" : "never");
     workload->has_kills = has_kills;
-    workload->daemon = daemon_start_supervised(
-        "[pool direct]\n%s[pool brokered]\nmode = brokered\n%s", shape, shape);
+    workload->daemon =
+        daemon_start_supervised("[pool direct]\n%s[pool brokered]\nmode = brokered\n%s"
+                                "[channel latest]\nmode = broadcast\nhistory = 2\n",
+                                shape, shape);
     for (size_t i = 0; i < WORKLOAD_WORKERS; i++)
         start_worker(workload, i);
     return workload;
@@ -290,6 +397,7 @@ void workload_finish(struct workload *workload)
             release(&last);
         poold_disconnect(last.client);
     }
+    report(workload->daemon, "purge", value_of("{s:s}", "channel", "latest"));
     if (!workload->has_kills)
         assert_memory_equal(workload->received, workload->sent, sizeof workload->sent);
 }

@@ -1,10 +1,10 @@
 /* A random workload: worker processes use a direct and a brokered pool, and check every byte.
  *
- * Each worker acquires, releases, offers, shares, sends to the others' queues, broadcasts and
- * receives at random. A slot's bytes are computed from a stamp that no other slot has had, and are
- * verified when the slot arrives and before it is given up. So a slot that is issued twice is
- * noticed. A worker aborts on a changed byte, on an unexpected error, and on a message that comes
- * twice or out of order. */
+ * Each worker acquires, releases, offers, shares, sends to the others' queues, broadcasts,
+ * receives, publishes and reads a latest value, takes over, calls and serves at random. A slot's
+ * bytes are computed from a stamp that no other slot has had, and are verified when the slot
+ * arrives and before it is given up. So a slot that is issued twice is noticed. A worker aborts on
+ * a changed byte, on an unexpected error, and on a message that comes twice or out of order. */
 #pragma once
 
 #include <stdatomic.h>

@@ -146,6 +146,8 @@ void daemon_memory_save(void)
 
 void daemon_memory_reset(void)
 {
+    while (stream_count)
+        __wrap_fclose(streams[0].file);
     while (count) {
         struct allocation last = allocations[--count];
         void *memory = (void *)~last.hidden; // NOLINT(performance-no-int-to-ptr)

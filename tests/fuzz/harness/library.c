@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <linux/membarrier.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <sys/epoll.h>
@@ -45,12 +46,19 @@ MOCK(int, poll)(struct pollfd *fds, nfds_t count, int timeout_ms)
     return ready ? ready : poll(fds, count, 0);
 }
 
-/* There is only one thread, so a futex wait just moves the clock, and a wake does nothing. */
+/* There is only one thread, so a futex wait just moves the clock, and a wake or a barrier does
+ * nothing. */
 MOCK(long, syscall)(long number, ...)
 {
     va_list arguments;
-    expect(number == SYS_futex, "the library makes system call %ld, which has no mock", number);
+    expect(number == SYS_futex || number == SYS_membarrier,
+           "the library makes system call %ld, which has no mock", number);
     va_start(arguments, number);
+    if (number == SYS_membarrier) {
+        bool is_query = va_arg(arguments, int) == MEMBARRIER_CMD_QUERY;
+        va_end(arguments);
+        return is_query ? MEMBARRIER_CMD_GLOBAL_EXPEDITED : 0;
+    }
     (void)va_arg(arguments, void *);
     bool sleeps = va_arg(arguments, int) == FUTEX_WAIT;
     va_end(arguments);

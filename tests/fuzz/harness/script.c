@@ -15,11 +15,10 @@ static struct memory {
         uint64_t number;
         char text[LIMIT_TOKEN + 1];
     } values[REMEMBERED];
-} memories[] = {{.key = "handle", .plural = "handles"},
-                {.key = "ticket", .plural = "tickets"},
-                {.key = "endpoint", .plural = "endpoints"},
-                {.key = "token", .plural = "tokens"},
-                {.key = "receipt", .plural = "receipts"}};
+} memories[] = {
+    {.key = "handle", .plural = "handles"},     {.key = "ticket", .plural = "tickets"},
+    {.key = "endpoint", .plural = "endpoints"}, {.key = "call", .plural = "calls"},
+    {.key = "token", .plural = "tokens"},       {.key = "receipt", .plural = "receipts"}};
 
 static void run_line(struct line *line, const struct command *command)
 {

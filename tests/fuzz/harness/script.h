@@ -34,5 +34,5 @@ void line_put_value(struct line *line, struct writer *writer, const char *key, c
 /* Writes `key=value` words into the open map, until a `}` or the line's end. */
 void line_put_pairs(struct line *line, struct writer *writer);
 
-/* Makes a reply's handles, tickets, endpoints and tokens available as `$keyN`. */
+/* Makes a reply's handles, tickets, endpoints, calls and tokens available as `$keyN`. */
 void script_remember(const msgpack_object *reply);
