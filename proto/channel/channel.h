@@ -56,7 +56,7 @@ struct channel_header {
     _Atomic uint32_t wanted;
     _Atomic uint32_t wake_sequence;
     _Atomic uint32_t flags;
-    _Atomic struct peer_counts peers[2]; /* the receivers', and the senders' */
+    _Alignas(8) _Atomic struct peer_counts peers[2]; /* the receivers', and the senders' */
     /* Those who wait for a peer to come or go use this doorbell. */
     _Atomic uint32_t peers_wanted;
     _Atomic uint32_t peers_sequence;
