@@ -2,6 +2,10 @@
 
 #include "proto/base/bounds.h"
 
+#define PREFETCH_LEAST 4096 /* used slots: fewer records than that stay in a cache */
+#define PREFETCH_AHEAD 2  /* marked groups */
+#define PREFETCH_REACH 64 /* markers */
+
 static _Atomic uint64_t *marker_above(const struct ledger *ledger, uint32_t layer, uint32_t index)
 {
     return &ledger->markers[layer][index >> (MARKER_SHIFT * (layer + 1))];
@@ -96,6 +100,20 @@ static uint32_t search(const struct ledger *ledger, uint32_t layer, uint32_t fro
             try_clear(ledger, layer, position, token);
     }
     return NO_SLOT;
+}
+
+void markers_prefetch(const struct ledger *ledger, uint32_t index)
+{
+    const _Atomic uint64_t *markers = ledger->markers[0];
+    uint32_t position = index >> MARKER_SHIFT, used = ledger_frontier(ledger);
+    if (used < PREFETCH_LEAST)
+        return;
+    uint32_t end = (uint32_t)at_most(position + PREFETCH_REACH, used >> MARKER_SHIFT);
+    for (int marked = 0; marked < PREFETCH_AHEAD; marked += load_relaxed(&markers[position]) != MARKER_CLEAR)
+        if (++position >= end)
+            return;
+    for (uint32_t i = 0; i < 1 << MARKER_SHIFT; i++)
+        __builtin_prefetch(&ledger->records[(position << MARKER_SHIFT) + i]);
 }
 
 uint32_t markers_find(const struct ledger *ledger, uint32_t from, uint64_t token)

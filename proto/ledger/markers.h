@@ -37,5 +37,8 @@ void markers_set(const struct ledger *ledger, uint32_t index, uint64_t token);
 void markers_repair(const struct ledger *ledger, uint32_t index, uint64_t token);
 /* Returns true if a search can find this slot. */
 bool markers_reach(const struct ledger *ledger, uint32_t index);
+/* In a large pool that is nearly full, a search mostly waits for records. This fetches those that
+ * it will soon need if it goes on from `index`. */
+void markers_prefetch(const struct ledger *ledger, uint32_t index);
 /* Returns the first free used slot from `from` on, or NO_SLOT. Clears markers on the way. */
 uint32_t markers_find(const struct ledger *ledger, uint32_t from, uint64_t token);

@@ -1,5 +1,5 @@
 /* The fast paths of acquire and release: those of poolclient_inline.h, for callers that do not
- * inline them and for batches, and an acquire of slots just after the thread's cursor. Any other
+ * inline them and for batches, and an acquire of slots after the thread's cursor. Any other
  * case, and every error, goes to the general path in slots/. */
 #define POOLD_IN_LIBRARY
 #include "client/src/model/context.h"
@@ -77,30 +77,50 @@ static uint32_t usable_end(const poold_pool *pool)
     return frontier < writable ? frontier : writable;
 }
 
-/* Takes the slot that slot_take() would, if it is in the same group as the cursor. */
+ALWAYS_INLINE bool acquire_at_index(poold_pool *pool, struct hints *hints, uint32_t index,
+                                    poold_slot *out, const poold_site *site)
+{
+    const struct ledger *ledger = &pool->ledger;
+    uint64_t held = slot_issue(ledger, index, pool->client->owner);
+    if (!held)
+        return false;
+    store_relaxed(&hints->cursor, index + 1);
+    record_acquire(ledger, &ledger->records[index], held, site_cached_id(site));
+    write_slot(out, &pool->fast, handle_make(ledger, index, held));
+    return true;
+}
+
+/* Takes the first free slot from `from` on: in its group, or else wherever the markers lead. */
+OUT_OF_LINE bool acquire_further(poold_pool *pool, struct hints *hints, uint32_t from,
+                                 poold_slot *out, const poold_site *site)
+{
+    const struct ledger *ledger = &pool->ledger;
+    uint32_t end = usable_end(pool), group_end = ((from >> MARKER_SHIFT) + 1) << MARKER_SHIFT;
+    for (uint32_t index = from; index < group_end && index < end; index++)
+        if (acquire_at_index(pool, hints, index, out, site))
+            return true;
+    uint32_t index = markers_find(ledger, from, marker_token(pool->client->owner, this_thread.serial));
+    if (index >= end || !acquire_at_index(pool, hints, index, out, site))
+        return false;
+    markers_prefetch(ledger, index);
+    return true;
+}
+
+/* Takes the slot that slot_take() would, if it is a used one after the cursor. */
 static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *site)
 {
     struct hints *hints = unhinted_lane(pool, out, site);
-    if (!hints)
+    uint32_t end = hints ? usable_end(pool) : 0;
+    if (!end)
         return false;
-    const struct ledger *ledger = &pool->ledger;
-    uint32_t end = usable_end(pool);
     uint32_t index = load_relaxed(&hints->cursor);
     index = index < end ? index : 0;
-    uint32_t group_end = ((index >> MARKER_SHIFT) + 1) << MARKER_SHIFT; /* one marker covers this */
-    for (uint32_t first = index; index < group_end && index < end; index++) {
-        uint64_t held = slot_issue(ledger, index, pool->client->owner);
-        if (!held)
-            continue;
-        /* The guess was right, so the next one probably is too. */
-        if (index == first && index + NEARBY_AHEAD < end)
-            ledger_prefetch(ledger, index + NEARBY_AHEAD);
-        store_relaxed(&hints->cursor, index + 1);
-        record_acquire(ledger, &ledger->records[index], held, site_cached_id(site));
-        write_slot(out, &pool->fast, handle_make(ledger, index, held));
-        return true;
-    }
-    return false;
+    if (unlikely(!acquire_at_index(pool, hints, index, out, site)))
+        return acquire_further(pool, hints, index, out, site);
+    /* The guess was right, so the next one probably is too. */
+    if (index + NEARBY_AHEAD < end)
+        ledger_prefetch(&pool->ledger, index + NEARBY_AHEAD);
+    return true;
 }
 
 /* Says how a call may wait, and where it came from. */
