@@ -219,14 +219,20 @@ uint64_t memory_committed(const struct memory *memory)
     return fstat(memory->fd, &status) == 0 ? (uint64_t)status.st_blocks * 512 : 0;
 }
 
-int memory_lease(const struct memory *memory, uint64_t holder, bool read_only,
-                 struct failure *failure)
+int memory_reopen(const struct memory *memory, bool read_only, struct failure *failure)
 {
     char path[40];
     snprintf(path, sizeof path, "/proc/self/fd/%d", memory->fd);
     int fd = open(path, (read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC | O_NONBLOCK);
+    return fd < 0 ? fail_for_fd(failure, "reopen the pool through /proc/self/fd") : fd;
+}
+
+int memory_lease(const struct memory *memory, uint64_t holder, bool read_only,
+                 struct failure *failure)
+{
+    int fd = memory_reopen(memory, read_only, failure);
     if (fd < 0)
-        return fail_for_fd(failure, "reopen the pool through /proc/self/fd");
+        return fd;
     struct flock lock = {.l_type = F_RDLCK, .l_start = (off_t)holder, .l_len = 1};
     if (fcntl(fd, F_OFD_SETLK, &lock) == 0)
         return fd;

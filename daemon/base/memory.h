@@ -38,7 +38,9 @@ bool memory_has_pages(const struct memory *memory, size_t from, size_t to);
 /* Returns the committed bytes, as the kernel counts them. */
 uint64_t memory_committed(const struct memory *memory);
 
-/* Returns a new descriptor, or a negative error. It has a lease: a lock on the byte at offset
+/* Returns a new descriptor, or a negative error. */
+int memory_reopen(const struct memory *memory, bool read_only, struct failure *failure);
+/* The same, with a lease: a lock on the byte at offset
  * `holder`, which lasts as long as the descriptor is open or mapped anywhere. */
 int memory_lease(const struct memory *memory, uint64_t holder, bool read_only,
                  struct failure *failure);

@@ -19,10 +19,9 @@ struct attachment *attachment_find(struct client *client, const struct pool *poo
     return NULL;
 }
 
-static int add_lease(const struct memory *memory, const struct client *client, bool read_only,
-                     struct descriptors *fds, struct failure *failure)
+/* Passes on an error in place of `fd`. */
+static int add_descriptor(struct descriptors *fds, int fd)
 {
-    int fd = memory_lease(memory, client->id, read_only, failure);
     if (fd < 0)
         return fd;
     fds->fds[fds->count++] = fd;
@@ -91,8 +90,10 @@ static void change_use(struct attachment *attachment, enum pool_use use)
 int attachment_open(struct client *client, struct pool *pool, bool direct, bool read_only,
                     enum pool_use use, struct descriptors *fds, struct failure *failure)
 {
-    if (add_lease(&pool->slots, client, read_only, fds, failure) ||
-        (direct && add_lease(&pool->ledger_memory, client, false, fds, failure)))
+    /* The ledger needs no lease, since a library uses it only while it maps the slots. That matters
+     * because the kernel walks all of a file's leases to add one, and at every close(). */
+    if (add_descriptor(fds, memory_lease(&pool->slots, client->id, read_only, failure)) ||
+        (direct && add_descriptor(fds, memory_reopen(&pool->ledger_memory, false, failure))))
         return failure->code;
 
     struct attachment *attachment = attachment_find(client, pool);
@@ -117,8 +118,8 @@ int attachment_open(struct client *client, struct pool *pool, bool direct, bool 
 int attachment_add_lease(const struct attachment *attachment, bool read_only,
                          struct descriptors *fds, struct failure *failure)
 {
-    return add_lease(&attachment->pool->slots, attachment->client,
-                     read_only || attachment->read_only, fds, failure);
+    return add_descriptor(fds, memory_lease(&attachment->pool->slots, attachment->client->id,
+                                            read_only || attachment->read_only, failure));
 }
 
 void attachment_forbid_caches(struct attachment *attachment)
@@ -193,8 +194,6 @@ bool attachment_lease_is_free(struct attachment *attachment)
 {
     uint64_t id = attachment->client->id;
     if (!attachment->lease_is_free)
-        attachment->lease_is_free =
-            !memory_is_leased(&attachment->pool->slots, id) &&
-            !(attachment->direct && memory_is_leased(&attachment->pool->ledger_memory, id));
+        attachment->lease_is_free = !memory_is_leased(&attachment->pool->slots, id);
     return attachment->lease_is_free;
 }

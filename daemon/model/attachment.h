@@ -37,7 +37,7 @@ struct attachment *attachment_find(struct client *client, const struct pool *poo
 /* Returns NULL if memory ran out. */
 struct attachment *attachment_new(struct client *client, struct pool *pool, bool read_only,
                                   enum pool_use use);
-/* Attaches the client to the pool, unless it is attached, and adds leased descriptors to `fds`. Of
+/* Attaches the client to the pool, unless it is attached, and adds its descriptors to `fds`. Of
  * two uses, the stronger counts. */
 int attachment_open(struct client *client, struct pool *pool, bool direct, bool read_only,
                     enum pool_use use, struct descriptors *fds, struct failure *failure);

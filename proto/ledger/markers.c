@@ -3,8 +3,8 @@
 #include "proto/base/bounds.h"
 
 #define PREFETCH_LEAST 4096 /* used slots: fewer records than that stay in a cache */
-#define PREFETCH_AHEAD 2  /* marked groups */
-#define PREFETCH_REACH 64 /* markers */
+#define PREFETCH_AHEAD 2    /* marked groups */
+#define PREFETCH_REACH 64   /* markers */
 
 static _Atomic uint64_t *marker_above(const struct ledger *ledger, uint32_t layer, uint32_t index)
 {
@@ -109,7 +109,8 @@ void markers_prefetch(const struct ledger *ledger, uint32_t index)
     if (used < PREFETCH_LEAST)
         return;
     uint32_t end = (uint32_t)at_most(position + PREFETCH_REACH, used >> MARKER_SHIFT);
-    for (int marked = 0; marked < PREFETCH_AHEAD; marked += load_relaxed(&markers[position]) != MARKER_CLEAR)
+    for (int marked = 0; marked < PREFETCH_AHEAD;
+         marked += load_relaxed(&markers[position]) != MARKER_CLEAR)
         if (++position >= end)
             return;
     for (uint32_t i = 0; i < 1 << MARKER_SHIFT; i++)

@@ -99,7 +99,8 @@ OUT_OF_LINE bool acquire_further(poold_pool *pool, struct hints *hints, uint32_t
     for (uint32_t index = from; index < group_end && index < end; index++)
         if (acquire_at_index(pool, hints, index, out, site))
             return true;
-    uint32_t index = markers_find(ledger, from, marker_token(pool->client->owner, this_thread.serial));
+    uint32_t index =
+        markers_find(ledger, from, marker_token(pool->client->owner, this_thread.serial));
     if (index >= end || !acquire_at_index(pool, hints, index, out, site))
         return false;
     markers_prefetch(ledger, index);
