@@ -57,8 +57,9 @@ struct pool *empty_pool_of(const struct channel *channel, bool *created, struct 
     give(&settings, POOL_KEY_SLOT_SIZE, &settings.slot_size, 8);
     give(&settings, POOL_KEY_ALIGN, &settings.align, 8);
     give(&settings, POOL_KEY_SLOTS, &settings.slots, UINT64_C(1) << channel->view.cell_bits);
-    give(&settings, POOL_KEY_MAX_SLOTS, &settings.max_slots, settings.slots);
-    give(&settings, POOL_KEY_RESERVE, &settings.reserve, settings.slots);
+    uint64_t replies = channel->view.mode == MODE_SERVICE ? LIMIT_SUBSCRIBERS * LIMIT_CALLS : 0;
+    give(&settings, POOL_KEY_MAX_SLOTS, &settings.max_slots, settings.slots + replies);
+    give(&settings, POOL_KEY_RESERVE, &settings.reserve, settings.max_slots);
     give(&settings, POOL_KEY_SIZE_CLASS, &settings.size_class, false);
     copy_access(&settings, channel);
     if (!pool_settings_finish(&settings, &blame, &cause))

@@ -14,14 +14,17 @@ int take_over_begin(const struct ledger_context *context, uint64_t reference, ui
     if (*index == NO_SLOT)
         return E_REVOKED;
     _Atomic uint64_t *readers = &ledger->cold_records[*index].readers;
-    uint64_t seen = atomic_load(readers);
-    /* If the reference is still held after that read, it is the one that was counted. */
-    if ((error = slot_verify_giving(context, reference, &word)))
-        return error;
-    if (readers_count(seen) > 1 ||
-        !atomic_compare_exchange_strong(readers, &seen, seen - readers_count(seen)))
-        return E_BUSY;
-    return 0;
+    for (int tries = 0; tries < SWAP_TRIES; tries++) {
+        uint64_t seen = atomic_load(readers);
+        /* If the reference is still held after that read, it is the one that was counted. */
+        if ((error = slot_verify_giving(context, reference, &word)))
+            return error;
+        if (readers_count(seen) > 1)
+            break;
+        if (atomic_compare_exchange_strong(readers, &seen, seen - readers_count(seen)))
+            return 0;
+    }
+    return E_BUSY;
 }
 
 int take_over_finish(const struct ledger_context *context, uint32_t index,

@@ -113,8 +113,7 @@ static void subject_finishes(void)
     if (error == POOLD_E_TIMEOUT && trial.disruption == EVICTED_AND_RESUMED)
         return; /* the reply was taken from it before it had read the envelope */
     assert_ok(error);
-    if (subject_is_unharmed())
-        assert_int_equal(number_read(&message.slot), NUMBER + 1);
+    assert_true(message.slot.tag == NUMBER + 1 || trial.disruption == EVICTED_AND_RESUMED);
     SUBJECT.slots[SUBJECT.count++] = message.slot;
 }
 

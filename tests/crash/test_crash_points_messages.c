@@ -59,7 +59,7 @@ static poold_message numbered(struct user user, uint64_t number)
 
 static uint64_t number_of(const poold_message *message)
 {
-    uint64_t number = DETAILS->is_empty ? message->slot.tag : number_read(&message->slot);
+    uint64_t number = message->slot.tag;
     assert_in_range(number, 0, NUMBERS - 1);
     assert_int_equal(message->header_size, 40 + number);
     for (size_t at = 0; at < message->header_size; at++)
@@ -86,8 +86,8 @@ static void subject_accepts(int error, const poold_message *message)
 {
     if (error == POOLD_E_TIMEOUT || !subject_succeeds(error))
         return;
-    if (trial.disruption != EVICTED_AND_RESUMED)
-        results->by_subject[number_of(message)]++;
+    bool is_evicted = trial.disruption == EVICTED_AND_RESUMED;
+    results->by_subject[is_evicted ? 0 : number_of(message)] += !is_evicted;
     release(SUBJECT.user, message);
 }
 
@@ -156,6 +156,8 @@ static void drain(void)
     poold_message message;
     while (poold_recv_message(receiver, &message, 0) == 0) {
         results->by_rival[number_of(&message)]++;
+        if (!DETAILS->is_empty)
+            number_read(&message.slot);
         release(trial.rival.user, &message);
     }
 }
@@ -204,9 +206,9 @@ static void become_reader(void)
 
 static void take_over(void)
 {
-    if (subject_succeeds(poold_take_over(SUBJECT.user.client, SUBJECT.slots)) &&
-        subject_is_unharmed())
-        assert_int_equal(poold_is_shared(SUBJECT.user.client, SUBJECT.slots->handle), 0);
+    poold_handle reference = SUBJECT.slots->handle;
+    if (subject_succeeds(poold_take_over(SUBJECT.user.client, SUBJECT.slots)))
+        assert_int_not_equal(SUBJECT.slots->handle, reference);
 }
 
 /* ---- An acquire that drops what a lossy receiver has not taken ---- */

@@ -182,6 +182,24 @@ static void the_limit_on_calls_in_flight_is_stated(void **state)
     channel_fixture_finish(fixture);
 }
 
+static void callers_that_leave_their_empty_replies_hold_up_nobody(void **state)
+{
+    struct channel_fixture fixture = channel_fixture_start(*state, 1, "");
+    struct endpoint server = receiver_open(fixture, SERVICE), callers[9];
+    for (size_t i = 0; i < COUNT_OF(callers); i++) {
+        callers[i] = sender_open(fixture, SERVICE);
+        for (int j = 0; j < 256; j++) {
+            assert_ok(poold_call_start(callers[i].channel, &(poold_message){0}, 0, &(uint64_t){0}));
+            poold_message request = take(&server);
+            assert_ok(poold_reply(server.channel, &request));
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(callers); i++)
+        endpoint_close(&callers[i]);
+    endpoint_close(&server);
+    channel_fixture_finish(fixture);
+}
+
 static void serve_all(struct child *parent, void *fixture)
 {
     struct endpoint server = receiver_open(*(struct channel_fixture *)fixture, SERVICE);
@@ -233,6 +251,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(a_reply_that_nobody_awaits_is_released),
         TEST_BOTH_MODES(cancelling_releases_a_reply_that_has_come),
         TEST_WITH(the_limit_on_calls_in_flight_is_stated, "direct"),
+        TEST_WITH(callers_that_leave_their_empty_replies_hold_up_nobody, "direct"),
         TEST_BOTH_MODES(threads_share_a_caller),
     };
     return RUN_TESTS(tests, argc, argv);

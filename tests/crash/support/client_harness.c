@@ -189,7 +189,7 @@ static void trial_end(struct tracee *tracee)
 
     /* `check` verifies most in a pool that nobody has open. */
     json_t *stats = NULL;
-    AWAIT(value_int(stats = ask("stats", NULL), "pools.0.clients") == 0 &&
+    AWAIT(value_int(stats = ask("stats", frames_named()), "pools.0.clients") == 0 &&
           value_int(stats, "pools.0.references") == 0);
     assert_sound();
     assert_no_false_report(stats);

@@ -338,6 +338,19 @@ static void start_worker(struct workload *workload, size_t number)
         child_start(work, &(struct worker){.workload = workload, .number = number});
 }
 
+/* A pool's first header adds a descriptor, which must not pass for a leak. */
+static void send_first_headers(struct workload *workload)
+{
+    struct worker first = {.workload = workload};
+    connect_worker(&first);
+    for (size_t i = 0; i < COUNT_OF(first.pools); i++) {
+        poold_message message = {.header_size = 1};
+        assert_ok(poold_acquire(first.pools[i], &message.slot, 0));
+        assert_ok(poold_send_message(first.broadcaster, &message, 0));
+    }
+    poold_disconnect(first.client);
+}
+
 static void destroy(void *workload)
 {
     munmap(workload, sizeof(struct workload));
@@ -356,6 +369,7 @@ struct workload *workload_start(bool has_kills)
         daemon_start_supervised("[pool direct]\n%s[pool brokered]\nmode = brokered\n%s"
                                 "[channel latest]\nmode = broadcast\nhistory = 2\n",
                                 shape, shape);
+    send_first_headers(workload);
     for (size_t i = 0; i < WORKLOAD_WORKERS; i++)
         start_worker(workload, i);
     return workload;
