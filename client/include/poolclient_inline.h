@@ -41,7 +41,8 @@ struct poold_cache_ {
     const uint64_t *gate;
     uint64_t release_step; /* makes a handle its cell's idle state */
     size_t slot_size;
-    uint32_t state; /* 0 unless the library would put a released slot into the cache */
+    /* Both are 0 unless the library would put a released slot into the cache, or a circuit. */
+    uint32_t state, receives;
 };
 
 /* This thread's cache in every pool, in bytes from the first, which stays empty. */
@@ -151,7 +152,8 @@ POOLD_INLINE_ int poold_release_fast_(poold_client *client, poold_handle handle,
     struct poold_cache_ *cache = poold_cache_of_(pool);
     struct poold_cell_ *cell = poold_cell_of_(cache, handle);
     if (POOLD_RARELY_(cell->state != handle)) {
-        if (POOLD_RARELY_(cache->state | POOLD_LOAD_(&pool->header->features, RELAXED)))
+        if (POOLD_RARELY_(cache->state | cache->receives |
+                          POOLD_LOAD_(&pool->header->features, RELAXED)))
             return 1;
         return poold_release_plain_(pool, handle, site, id);
     }

@@ -4,6 +4,7 @@
 #include "daemon/engine/pool_context.h"
 #include "daemon/engine/repair.h"
 #include "daemon/model/attachment.h"
+#include "daemon/model/caches.h"
 #include "daemon/model/handle.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/release.h"
@@ -63,6 +64,7 @@ uint32_t channel_empty_ring(struct channel *channel, uint32_t ring)
 {
     struct daemon_channel_context daemon = channel_context_for(channel, NULL, 0);
     uint32_t count = 0;
+    caches_end_circuit(&channel->view);
     if (!ring && channel->keeps_backlog)
         return 0;
     /* Drop no more than is there now, or a busy sender could hold the daemon in this loop. */
@@ -79,10 +81,10 @@ uint32_t channel_empty_ring(struct channel *channel, uint32_t ring)
 void channel_wake_all(struct channel *channel)
 {
     struct daemon_channel_context daemon = channel_context_for(channel, NULL, 0);
-    for_each_ring(ring, channel->open_rings)
+    for_each_bit(ring, channel->open_rings)
         channel_pass_taken(&daemon.base, ring);
     /* The receivers of a queue that has become a broadcast may still wait on ring 0. */
-    for_each_ring(ring, channel->open_rings | 1)
+    for_each_bit(ring, channel->open_rings | 1)
         channel_wake_ring(&daemon.base, ring);
     channel_wake_senders(&daemon.base);
     channel_wake_peer_waiters(&daemon.base);

@@ -83,6 +83,7 @@ int channel_set_limits(struct channel *channel, uint32_t depth, enum when_full w
     if (!channel_is_broadcast(&channel->view)) {
         atomic_store(&channel_ring(&channel->view, 0)->depth, depth);
         atomic_store(&channel_ring(&channel->view, 0)->when_full, when_full);
+        channel_publish(channel);
         channel_wake_all(channel);
     }
     depths_changed();
@@ -92,7 +93,7 @@ int channel_set_limits(struct channel *channel, uint32_t depth, enum when_full w
 void channel_destroy(struct channel *channel)
 {
     channel->keeps_backlog = false;
-    for_each_ring(ring, channel->used_rings)
+    for_each_bit(ring, channel->used_rings)
         channel_empty_ring(channel, ring);
     channel_unstore(channel);
     channel_unregister(channel);

@@ -21,7 +21,7 @@ static int make_memory(struct pool *pool, struct failure *failure)
     snprintf(label[0], sizeof label[0], "poold-slots:%s", pool->name);
     snprintf(label[1], sizeof label[1], "poold-ledger:%s", pool->name);
     struct failure cause;
-    pool->has_caches = !settings->brokered && !settings->strict && caches_can_evict();
+    pool->has_caches = !settings->brokered && !settings->strict && barrier_is_available();
 
     if (memory_create(&pool->slots, label[0], settings->reserve * settings->stride,
                       settings->huge_pages, &cause) ||

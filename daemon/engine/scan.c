@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "proto/base/clock.h"
+#include "proto/ledger/circuit.h"
 #include "proto/ledger/classify.h"
 
 #define POOL_COST 64    /* of entering a pool, in records */
@@ -119,7 +120,7 @@ static void update_counters(const struct scan *scan, struct pool *pool)
 {
     /* The change is signed, since a generation wraps, and goes back when a batch is undone. */
     unsigned unused = 64 - GENERATION_BITS;
-    uint64_t acquired = scan->generations;
+    uint64_t acquired = scan->generations - circuits_count_moves(&pool->ledger);
     for (size_t i = 0; i < MOVE_COUNTERS; i++)
         acquired -= load_relaxed(&pool->ledger.header->moves[i].count);
     int64_t change = (int64_t)((acquired - pool->totals->acquires) << unused) >> unused;

@@ -36,7 +36,7 @@ static void before_sleep(uv_prepare_t *handle)
     (void)handle;
     for (struct channel *channel; (channel = channel_take_scheduled());) {
         /* A sender may have published to a subscriber just as that closed. */
-        for_each_ring(ring, channel->used_rings & ~channel->open_rings)
+        for_each_bit(ring, channel->used_rings & ~channel->open_rings)
             channel_empty_ring(channel, ring);
         service_fail_lost_calls(channel);
         transfers_serve(channel);
@@ -73,10 +73,10 @@ static void wake_if_overlooked(struct channel *channel)
 {
     uint64_t position = 0, cell = 0;
     struct daemon_channel_context daemon = channel_context_for(channel, NULL, 0);
-    for_each_ring(ring, channel->open_rings)
+    for_each_bit(ring, channel->open_rings)
         if (channel_pass_taken(&daemon.base, ring))
             channel_wake_senders(&daemon.base);
-    for_each_ring(ring, channel->open_rings) {
+    for_each_bit(ring, channel->open_rings) {
         if (atomic_load(&channel_ring(&channel->view, ring)->wanted) & WANTED_BY_POLLER &&
             ring_peek(&channel->view, ring, 0, &position, &cell)) {
             channel_wake_ring(&daemon.base, ring);

@@ -76,7 +76,7 @@ void service_fail_lost_calls(struct channel *channel)
     struct daemon_channel_context daemon = channel_context_for(channel, NULL, 0);
     if (!channel->peers[false].present && channel_empty_ring(channel, 0))
         channel_wake_senders(&daemon.base);
-    for_each_ring(ring, channel->open_rings & ~UINT64_C(1)) {
+    for_each_bit(ring, channel->open_rings & ~UINT64_C(1)) {
         bool has_failed = false;
         service_drop_unwanted_replies(channel, ring);
         for (uint32_t index = 0; index < LIMIT_CALLS; index++) {

@@ -7,6 +7,7 @@
 #include "daemon/engine/grant.h"
 #include "daemon/engine/handoff.h"
 #include "daemon/engine/message_keys.h"
+#include "daemon/model/caches.h"
 
 static void describe(const struct transfer *transfer, int error, struct failure *failure)
 {
@@ -42,8 +43,10 @@ static void put_received(struct writer *keys, const struct transfer *transfer)
         return;
     put_array(keys, "details");
     for (size_t i = 0; i < transfer->done; i++)
-        put_message_details(keys, transfer->messages[i].handle,
-                            positions[i] - endpoint->first_position + 1);
+        put_message_details(
+            keys, transfer->messages[i].handle,
+            ring_number(&endpoint->channel->view, endpoint_ring(endpoint), positions[i]) -
+                endpoint->first_position);
     put_end(keys);
 }
 
@@ -209,6 +212,7 @@ void transfer_submit(struct transfer *transfer, int64_t timeout_ms)
         finish(transfer, 0); /* the previous daemon did all but reply */
         return;
     }
+    caches_end_circuit(&channel->view);
     if (is_behind_another(transfer))
         transfers_serve(channel);
     if (!is_behind_another(transfer) && advance(transfer))

@@ -11,6 +11,7 @@
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
 #include "daemon/model/access.h"
+#include "daemon/model/caches.h"
 #include "daemon/model/publish.h"
 #include "proto/base/clock.h"
 
@@ -72,8 +73,10 @@ static uint64_t history_rings(const struct channel *channel)
 static void put_counts(struct writer *writer, const struct channel *channel)
 {
     const struct channel_view *view = &channel->view;
-    uint64_t queued = 0, passed = 0, dropped = 0;
-    for_each_ring(ring, channel->used_rings & ~history_rings(channel)) {
+    caches_end_circuit(view);
+    uint64_t skipped = count_of(&channel_ring(view, 0)->skipped);
+    uint64_t queued = 0, passed = skipped, dropped = 0;
+    for_each_bit(ring, channel->used_rings & ~history_rings(channel)) {
         queued += ring_length(view, ring);
         passed += count_of(&channel_ring(view, ring)->head);
         dropped += count_of(&channel_ring(view, ring)->dropped);
@@ -81,7 +84,8 @@ static void put_counts(struct writer *writer, const struct channel *channel)
     put_uint(writer, "queued", queued);
     put_uint(
         writer, "sent",
-        count_of(channel_is_broadcast(view) ? &view->header->sent : &channel_ring(view, 0)->tail));
+        count_of(channel_is_broadcast(view) ? &view->header->sent : &channel_ring(view, 0)->tail) +
+            skipped);
     put_uint(writer, "received", less(passed, dropped + channel->purged));
     put_uint(writer, "dropped", dropped);
     put_uint(writer, "purged", channel->purged);
@@ -159,7 +163,7 @@ int method_purge(struct call *call)
     if (!intent->done) { /* a repeated purge must spare what has been sent since */
         channel->keeps_backlog = false;
         /* A reply is spared, since its caller would wait for it in vain. */
-        for_each_ring(ring, channel->view.mode == MODE_SERVICE ? 1 : channel->used_rings)
+        for_each_bit(ring, channel->view.mode == MODE_SERVICE ? 1 : channel->used_rings)
             intent->value += channel_empty_ring(channel, ring);
         intent_end_step(intent, true);
         audit_admin(call->client, NULL, "purge", "%" PRIu64 " slots of channel %s%s", intent->value,

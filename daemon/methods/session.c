@@ -11,6 +11,7 @@
 #include "daemon/engine/reaper.h"
 #include "daemon/methods/arguments.h"
 #include "daemon/methods/methods.h"
+#include "daemon/model/caches.h"
 #include "daemon/model/owners.h"
 #include "daemon/net/connection.h"
 #include "proto/base/clock.h"
@@ -148,9 +149,11 @@ int method_ring(struct call *call)
 {
     if (get_object(call->args, "endpoint")) {
         struct endpoint *endpoint = argument_endpoint(call);
-        if (endpoint)
-            channel_schedule(endpoint->channel);
-        return call->failure->code;
+        if (!endpoint)
+            return call->failure->code;
+        caches_end_circuit(&endpoint->channel->view);
+        channel_schedule(endpoint->channel);
+        return 0;
     }
     struct attachment *attachment = argument_attachment(call);
     if (!attachment)

@@ -1,5 +1,6 @@
 #include "daemon/model/caches.h"
 
+#include "proto/channel/circuit_delivery.h"
 #include "proto/ledger/cache.h"
 
 static bool on_notify_daemon(const struct ledger_context *context)
@@ -49,7 +50,7 @@ void caches_publish(struct pool *pool)
                   !pool->clients_that_cannot_evict && !atomic_load(&header->features);
     atomic_store(&header->allows_caches, allows);
     if (!allows)
-        caches_evict_all(&context);
+        caches_evict_all(&context, false);
 }
 
 void caches_on_tick(struct pool *pool)
@@ -62,4 +63,15 @@ void caches_forget_client(struct pool *pool, uint16_t owner)
 {
     struct ledger_context context = evicting_context(pool);
     caches_free(&context, owner);
+}
+
+void caches_end_circuit(const struct channel_view *view)
+{
+    uint64_t name = channel_circuit(view);
+    struct pool *pool = pool_by_id(circuit_name_pool(name));
+    struct ledger_context context = {0};
+    if (pool)
+        context = evicting_context(pool);
+    if (name)
+        circuit_end(view, pool ? &context : NULL, name);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/config/sections.h"
+#include "daemon/model/caches.h"
 #include "daemon/store/settings.h"
 #include "proto/base/clock.h"
 
@@ -73,14 +74,23 @@ uint64_t channels_total_bytes(void)
     return total_bytes;
 }
 
+static bool allows_circuit(const struct channel *channel)
+{
+    return channel->view.mode == MODE_QUEUE && channel->settings.when_full == WHEN_FULL_WAIT &&
+           channel->peers[false].present == 1 && channel->peers[true].present == 1 &&
+           channel->circuit_users == 2;
+}
+
 void channel_publish(struct channel *channel)
 {
     struct channel_header *header = channel->view.header;
     uint32_t flags = (channel->timestamp_users ? CHANNEL_TIMESTAMPS : 0) |
-                     (channel->settings.history ? CHANNEL_HISTORY : 0);
+                     (channel->settings.history ? CHANNEL_HISTORY : 0) |
+                     (allows_circuit(channel) ? CHANNEL_ALLOWS_CIRCUIT : 0);
     store_relaxed(&header->tick, clock_tick());
     atomic_fetch_and(&header->flags, flags | CHANNEL_UNDECIDED | CHANNEL_CONVERTED);
     atomic_fetch_or(&header->flags, flags);
+    caches_end_circuit(&channel->view);
     atomic_store(&header->open_rings, channel->open_rings);
     /* Last, so that whoever sees a new peer can reach it. */
     atomic_store(&header->senders, channel->peers[true].present);
@@ -170,6 +180,8 @@ bool channel_has_slot(const struct pool *pool, uint32_t index, uint64_t word)
 {
     uint32_t route = record_route(&pool->ledger.records[index]);
     uint32_t id = route_channel(route);
+    if (channel_by_id(id))
+        caches_end_circuit(&by_id[id]->view);
     return channel_name_of(id) &&
            channel_has(&by_id[id]->view, route, handle_make(&pool->ledger, index, word));
 }

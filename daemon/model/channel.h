@@ -30,6 +30,7 @@ struct channel {
     uint64_t used_rings;
     struct peer_counts peers[2]; /* indexed by an endpoint's `sends` */
     uint32_t timestamp_users;
+    uint32_t circuit_users; /* endpoints whose library knows of circuits */
 
     struct list endpoints;
     uint32_t endpoint_count;

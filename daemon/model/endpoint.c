@@ -5,6 +5,7 @@ void endpoint_register(struct endpoint *endpoint)
     struct channel *channel = endpoint->channel;
     channel->peers[endpoint->sends].present++;
     channel->timestamp_users += endpoint->wants_timestamps;
+    channel->circuit_users += endpoint->layout > 1;
     if (endpoint_has_own_ring(endpoint))
         channel->open_rings |= UINT64_C(1) << endpoint->ring;
     endpoint->client->may_be_in_ledgers = true;
@@ -18,6 +19,7 @@ void endpoint_unregister(struct endpoint *endpoint)
     struct channel *channel = endpoint->channel;
     channel->peers[endpoint->sends].present--;
     channel->timestamp_users -= endpoint->wants_timestamps;
+    channel->circuit_users -= endpoint->layout > 1;
     if (endpoint_has_own_ring(endpoint))
         channel->open_rings &= ~(UINT64_C(1) << endpoint->ring);
     list_remove(&endpoint->in_client);

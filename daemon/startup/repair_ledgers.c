@@ -103,7 +103,7 @@ static void finish_broadcast(const struct step *step)
     daemon.base.envelope = intent_envelope(intent);
     if (is_held(step, intent->handle))
         slot_release(&step->context, intent->handle, NO_DELAY);
-    for_each_ring(ring, step->channel->open_rings) {
+    for_each_bit(ring, step->channel->open_rings) {
         if (next == intent->references)
             break;
         struct slot_message copy = {intent->handles[next++], intent->length, .reuses_tag = true};

@@ -102,7 +102,7 @@ void channels_resume(void)
         list_for_each(struct endpoint, endpoint, &channel->endpoints, in_channel)
             if (endpoint_has_own_ring(endpoint))
                 endpoint_publish(endpoint);
-        for_each_ring(ring, channel->used_rings)
+        for_each_bit(ring, channel->used_rings)
             advance_tail(&channel->view, ring);
         channel_set_limits(channel, (uint32_t)channel->settings.depth,
                            (enum when_full)channel->settings.when_full, &ignored);

@@ -11,6 +11,7 @@
  * committed, and why a cell that has been scribbled on cannot take another channel's slot. */
 #pragma once
 
+#include "proto/base/bits.h"
 #include "proto/ledger/wake.h"
 
 #define RING_CELL_BITS 15
@@ -36,6 +37,7 @@ enum {
     CHANNEL_CONVERTED = 1 << 1, /* it was undecided, and has become a broadcast */
     CHANNEL_TIMESTAMPS = 1 << 2,
     CHANNEL_HISTORY = 1 << 3, /* the daemon makes every send, so that none races a new subscriber */
+    CHANNEL_ALLOWS_CIRCUIT = 1 << 4,
 };
 
 #define HISTORY_RING (LIMIT_SUBSCRIBERS - 1)
@@ -60,6 +62,7 @@ struct channel_header {
     /* Those who wait for a peer to come or go use this doorbell. */
     _Atomic uint32_t peers_wanted;
     _Atomic uint32_t peers_sequence;
+    _Alignas(8) _Atomic uint64_t circuit; /* see circuit_delivery.h */
     /* `carries` has a bit for each pool whose slots were sent, for the daemon's depth warning. */
     _Alignas(128) _Atomic uint32_t carries_more;
     _Atomic uint32_t tick; /* the daemon's, by which a client can tell that it is still there */
@@ -76,8 +79,9 @@ struct ring_header {
     _Atomic uint32_t burst;    /* a hint: 1 + where a sender is writing several cells; or 0 */
     _Atomic uint32_t max_held; /* of a subscriber; 0: no limit */
     _Atomic uint32_t is_at_cap;
-    _Atomic uint32_t own_when_full; /* `when_full` is this, except at the cap */
-    _Atomic uint32_t failures;      /* of a caller's calls */
+    _Atomic uint32_t own_when_full;       /* `when_full` is this, except at the cap */
+    _Atomic uint32_t failures;            /* of a caller's calls */
+    _Alignas(8) _Atomic uint64_t skipped; /* messages that went by circuits, and had no cell */
     _Alignas(128) _Atomic uint64_t tail;
     _Alignas(128) _Atomic uint64_t head;
     _Atomic uint64_t dropped;
@@ -94,13 +98,6 @@ static_assert(offsetof(struct channel_header, peers) == 32 && sizeof(struct peer
               "shared layout");
 static_assert(offsetof(struct ring_header, head) == 256, "shared layout");
 static_assert(offsetof(struct ring_header, cells) == 384, "shared layout");
-
-/* Loops over the set bits of `rings`. */
-// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
-#define for_each_ring(ring, rings)                                                        \
-    for (uint64_t left_ = (rings), ring = 0; left_ && (ring = __builtin_ctzll(left_), 1); \
-         left_ &= left_ - 1)
-// NOLINTEND(bugprone-macro-parentheses)
 
 /* This is one process's private view of a channel. */
 struct channel_view {
@@ -214,6 +211,13 @@ static inline struct peer_counts channel_count_peers(const struct channel_view *
 static inline uint64_t peer_counts_changes(struct peer_counts counts)
 {
     return counts.present + 2 * ((uint64_t)counts.closed + counts.died);
+}
+
+/* Returns how many messages the ring has had, up to the one that has just been taken there. */
+static inline uint64_t ring_number(const struct channel_view *view, uint32_t ring,
+                                   uint64_t position)
+{
+    return position + atomic_load(&channel_ring(view, ring)->skipped) + 1;
 }
 
 uint32_t ring_length(const struct channel_view *view, uint32_t ring);

@@ -88,7 +88,7 @@ static uint32_t policy_of(const struct channel_view *view, uint32_t ring)
 static int check_room(struct channel_view *view, uint64_t rings)
 {
     int error = 0;
-    for_each_ring(ring, rings) {
+    for_each_bit(ring, rings) {
         uint32_t policy = policy_of(view, ring);
         if (policy != WHEN_FULL_DROP_OLDEST && error != E_FULL && ring_is_full(view, ring))
             error = policy == WHEN_FULL_FAIL ? E_FULL : E_TIMEOUT;
@@ -123,7 +123,7 @@ int channel_drop_counted(struct channel_context *channel, uint32_t ring)
 static int make_room(struct channel_context *channel, uint64_t rings)
 {
     int error = check_room(channel->view, rings);
-    for_each_ring(ring, error ? 0 : rings) {
+    for_each_bit(ring, error ? 0 : rings) {
         if (policy_of(channel->view, ring) != WHEN_FULL_DROP_OLDEST)
             continue;
         int dropping = 0;
@@ -226,7 +226,7 @@ static int broadcast(struct channel_context *channel, const struct ledger_contex
         context_leave_slot(context, index);
     struct slot_message copy = {.length = message->length, .reuses_tag = true};
     size_t next = 0;
-    for_each_ring(ring, rings) {
+    for_each_bit(ring, rings) {
         copy.handle = references[next++];
         channel_deliver(channel, context, ring, &copy);
     }
@@ -263,7 +263,7 @@ bool channel_note_pool(struct channel_view *view, uint32_t pool)
 static void hint_if_lossy(const struct channel_view *view, const struct ledger *ledger)
 {
     uint32_t none = 0;
-    for_each_ring(ring, channel_open_rings(view) & ~channel_history_rings(view))
+    for_each_bit(ring, channel_open_rings(view) & ~channel_history_rings(view))
         if (policy_of(view, ring) == WHEN_FULL_DROP_OLDEST)
             atomic_compare_exchange_strong(&ledger->header->can_grow, &none, CAN_DROP);
 }
@@ -310,7 +310,7 @@ void channel_wake_ring(const struct channel_context *channel, uint32_t ring)
 void channel_wake_receivers(const struct channel_context *channel)
 {
     const struct channel_view *view = channel->view;
-    for_each_ring(ring, channel_is_broadcast(view) ? channel_open_rings(view) : 1)
+    for_each_bit(ring, channel_is_broadcast(view) ? channel_open_rings(view) : 1)
         channel_wake_ring(channel, ring);
 }
 

@@ -27,7 +27,7 @@ void lossy_survey_add(struct lossy_survey *survey, struct channel_view *view,
     if (view->mode == MODE_SERVICE ||
         !channel_has_carried(view, handle_pool(ledger->geometry.salt)))
         return;
-    for_each_ring(ring, channel_open_rings(view) & ~channel_history_rings(view)) {
+    for_each_bit(ring, channel_open_rings(view) & ~channel_history_rings(view)) {
         if (atomic_load(&channel_ring(view, ring)->when_full) != WHEN_FULL_DROP_OLDEST)
             continue;
         uint32_t length = ring_length(view, ring);

@@ -81,10 +81,12 @@ uint64_t slot_take(const struct ledger_context *context)
     if (!handle && from)
         handle = take_used(context, 0);
     /* Idle slots in caches come before unused ones, or they would count towards the peak. */
-    if (!handle && caches_evict_all(context))
+    if (!handle && caches_evict_all(context, true))
         handle = take_used(context, 0);
     if (!handle)
         handle = slot_take_unused(context);
+    if (!handle && caches_evict_all(context, false))
+        handle = take_used(context, 0);
     if (handle)
         store_relaxed(cursor, handle_index(context->ledger, handle) + 1);
     return handle;
@@ -111,7 +113,7 @@ static uint32_t count_free(const struct ledger_context *context, uint32_t enough
 uint32_t slots_count_free(const struct ledger_context *context, uint32_t enough)
 {
     uint32_t count = count_free(context, enough);
-    return count < enough && caches_evict_all(context) ? count_free(context, enough) : count;
+    return count < enough && caches_evict_all(context, false) ? count_free(context, enough) : count;
 }
 
 void slots_put_back(const struct ledger_context *context, struct handle_array handles)

@@ -4,30 +4,21 @@
  *   CACHED -> HELD or FREE    anyone evicts it, in whatever generation it has come to
  *
  * While a slot's word is CACHED, it names a cache, and the slot's cell there is the truth. Only
- * the cache's thread writes a cell. It stores the cell's state, and then loads the cache's gate.
- * If that is open, the step has happened.
+ * the cache's thread writes a cell, and the store of its state commits a step (eviction.h).
  *
- * To evict, anyone closes the gate and calls membarrier(). After that, the thread's last store is
- * visible, or it will find the gate closed. The evictor then swaps each cell's verdict from
- * undecided to the cell's state, and the slot's word to what the verdict says. Anyone can finish
- * what another began, so nobody waits. The thread learns from the verdict whether its last store
- * counted, and opens the gate again only once it has seen every cell evicted.
+ * After its barrier, an evictor swaps each cell's verdict from undecided to the cell's state, and
+ * the slot's word to what the verdict says. Anyone can finish what another began, so nobody waits.
+ * The thread learns from the verdict whether its last store counted, and opens the gate again only
+ * once it has seen every cell evicted.
  *
  * ledger_word() evicts a cached slot that it meets, so that no other code needs to know of them.
  * Only a search for free slots passes them by, and evicts before it gives up. */
 #pragma once
 
-#include "proto/ledger/context.h"
+#include "proto/ledger/eviction.h"
 
 #define CACHES 64
 #define CACHE_CELLS 256
-
-/* A gate is  undrained:1 | epoch:31 | 0:8 | age:8 | 0:16.  The age is 0 while it is closed, and
- * otherwise 1 + the ticks since it opened, so that one load also gives the time. */
-#define GATE_AGE_SHIFT 16
-#define GATE_MOST_AGE 255
-#define GATE_EPOCH_ONE (UINT64_C(1) << 32)
-#define GATE_UNDRAINED (UINT64_C(1) << 63)
 
 /* These are flipped in a handle's pool id, so that none passes for a handle. */
 enum {
@@ -44,9 +35,7 @@ struct cache_cell {
 };
 
 struct cache {
-    _Alignas(128) _Atomic uint64_t gate;
-    _Atomic uint32_t owner; /* 0: nobody has the cache */
-    _Atomic uint32_t opened_at;
+    _Alignas(128) struct gate gate;
     _Alignas(128) struct cache_cell cells[CACHE_CELLS]; /* by the slot's index */
     _Atomic uint64_t verdicts[CACHE_CELLS];
 };
@@ -54,14 +43,9 @@ struct cache {
 static_assert(sizeof(struct cache) == 10368 && offsetof(struct cache, cells) == 128,
               "shared layout");
 
-/* The caches follow the ledger in its memory, unless a daemon without them made that. */
+/* The caches and the circuits follow the ledger in its memory, if the pool has any. */
 size_t ledger_size_with_caches(uint32_t reserve);
 void ledger_attach_caches(struct ledger *ledger);
-
-/* Says whether this process can evict. */
-bool caches_can_evict(void);
-/* A process must do this before its threads have caches. Returns false if it cannot. */
-bool caches_register(void);
 
 /* ---- For a cache's own thread ---- */
 
@@ -73,22 +57,18 @@ bool cache_open(const struct ledger_context *context);
  * slot's word has changed. The caller then looks at the gate, as after any store. */
 bool cache_admit(const struct ledger_context *context, uint32_t index, uint64_t word);
 
-static inline bool cache_is_open(const struct cache *cache)
-{
-    return (uint32_t)atomic_load(&cache->gate) != 0;
-}
-
 /* ---- For anyone ---- */
 
 /* Empties the caches with these bits. It makes no barrier for the context's own. */
 void caches_evict(const struct ledger_context *context, uint64_t caches);
-/* Empties all that may have slots. Returns false if the pool has never had any. */
-bool caches_evict_all(const struct ledger_context *context);
+/* Empties all that may have slots, and the circuits. With `spares_busy`, it leaves those circuits
+ * that seem to have no idle slot. Returns false if the pool has never had either. */
+bool caches_evict_all(const struct ledger_context *context, bool spares_busy);
 /* Evicts the slot whose word was found CACHED, and returns its word, which is still that only if
  * the ledger is damaged. */
 uint64_t cache_settle(const struct ledger_context *context, uint32_t index, uint64_t word);
 
-/* ---- For the daemon ---- */
+/* ---- For the daemon; these deal with the circuits too ---- */
 
 /* Tells the open caches the time. It empties those that are too old, or were left half evicted. */
 void caches_tick(const struct ledger_context *context);

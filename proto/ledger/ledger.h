@@ -95,7 +95,8 @@ struct ledger_header {
     _Atomic uint32_t allows_caches;  /* see cache.h */
     _Atomic uint32_t cache_frontier; /* caches from here on have never been used */
     _Atomic uint64_t barriers;       /* that evictions have made */
-    uint64_t spare[2];
+    _Atomic uint32_t circuit_frontier;
+    uint32_t spare[3];
 
     /* These count the generations that were hand-offs, by owner id modulo MOVE_COUNTERS. */
     struct {
@@ -207,7 +208,8 @@ struct ledger {
     _Atomic int64_t *due;
     struct cold_record *cold_records;
     struct template_counters *template_counters;
-    struct cache *caches; /* NULL if the pool has none, and then so is the next */
+    struct cache *caches; /* NULL if the pool has none, and then so are the next two */
+    struct circuit *circuits;
     uint64_t (*settle)(const struct ledger *ledger, uint32_t index,
                        uint64_t word);    /* cache_settle() */
     _Atomic(struct envelope *) envelopes; /* NULL until they are mapped */

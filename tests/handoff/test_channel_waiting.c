@@ -277,7 +277,7 @@ static void stream_under_filter(struct child *parent, void *fixture)
 static void no_system_call_is_made_while_neither_side_sleeps(void **state)
 {
     struct channel_fixture fixture = channel_fixture_start(
-        "direct", 8, text_of("[channel line]\ndepth = 4\n%s", (char *)*state));
+        "direct", 8, text_of("thread_caches = no\n[channel line]\ndepth = 4\n%s", (char *)*state));
     int status = child_wait(child_start(stream_under_filter, &fixture));
     channel_fixture_finish(fixture);
     if (status == NO_FILTER)

@@ -14,6 +14,7 @@ static void a_hot_thread_gets_a_cache_and_makes_no_barrier(void **state)
     (void)state;
     struct daemon *daemon = frames_start("direct", SLOTS, "");
     struct user user = frames_open(daemon, "hot");
+    cache_await_first_sweep(user);
     uint64_t acquires = cache_fill(user, 3);
     poold_slot slots[3];
     for (int round = 0; round < 1000; round++, acquires += 3) {
@@ -143,6 +144,7 @@ static void a_cached_slot_can_be_sent(void **state)
 {
     struct channel_fixture fixture = channel_fixture_start(*state, SLOTS, "");
     struct endpoint sender = sender_open(fixture, NULL), receiver = receiver_open(fixture, NULL);
+    cache_await_first_sweep(sender.user);
     poold_slot slot = cache_take(sender.user);
     number_write(&slot, 5);
     assert_ok(poold_send_slot(sender.channel, &slot, 0));

@@ -35,6 +35,14 @@ uint32_t cache_tick(struct user user)
     return header_of(user)->tick;
 }
 
+void cache_await_first_sweep(struct user user)
+{
+    for (int ticks = 0; ticks < 2; ticks++) {
+        uint32_t tick = cache_tick(user);
+        AWAIT(cache_tick(user) != tick);
+    }
+}
+
 uint64_t cache_fill(struct user user, size_t count)
 {
     poold_slot slots[16];

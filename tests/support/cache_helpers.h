@@ -8,6 +8,8 @@
 size_t cache_count(struct user user);
 uint64_t cache_barriers(struct user user);
 uint32_t cache_tick(struct user user);
+/* A new pool is swept at the daemon's next tick, which evicts. */
+void cache_await_first_sweep(struct user user);
 /* Acquires and releases `count` slots at a time, up to 16, until they are idle in this thread's
  * cache. Returns how many acquires that took. */
 uint64_t cache_fill(struct user user, size_t count);

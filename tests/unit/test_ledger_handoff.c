@@ -200,7 +200,7 @@ static struct ledger_fixture *fixture_with_channel(bool is_broadcast, enum when_
     view->cell_bits = channel_cell_bits(DEPTH);
     view->header = fixture_memory(channel_size(view));
     view->header->open_rings = is_broadcast ? (1 << READERS) - 1 : 1;
-    for_each_ring(ring, view->header->open_rings) {
+    for_each_bit(ring, view->header->open_rings) {
         channel_ring(view, ring)->depth = DEPTH;
         channel_ring(view, ring)->when_full = when_full;
     }

@@ -4,6 +4,7 @@
 #define POOLD_IN_LIBRARY
 #include "client/src/model/context.h"
 #include "client/src/slots/acquire.h"
+#include "client/src/slots/circuit_end.h"
 #include "client/src/slots/release.h"
 #include "client/src/slots/thread_cache.h"
 #include "proto/ledger/acquire.h"
@@ -124,6 +125,13 @@ static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *
     return true;
 }
 
+ALWAYS_INLINE bool acquire_from_circuit(poold_pool *pool, poold_slot *out, size_t count,
+                                        const poold_site *site)
+{
+    return out && pool_allows_fast_path(pool, site) && pool_own_cache(pool)->sending.name &&
+           circuit_acquire(pool, out, count, site_cached_id(site));
+}
+
 /* Says how a call may wait, and where it came from. */
 struct single_acquire {
     int timeout_ms;
@@ -142,7 +150,7 @@ OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, poold_site *si
             return 0;
         }
     }
-    if (acquire_nearby(pool, out, site))
+    if (acquire_from_circuit(pool, out, 1, site) || acquire_nearby(pool, out, site))
         return 0;
     struct acquire_request request = {
         .pool = pool, .count = 1, .timeout_ms = how.timeout_ms, .never_blocks = how.never_blocks};
@@ -270,6 +278,8 @@ int poold_acquire_many_at(poold_pool *pool, poold_slot *out, size_t count, int t
                           poold_site *site)
 {
     size_t cached = 0;
+    if (acquire_from_circuit(pool, out, count, site))
+        return 0;
     if (out && pool_allows_fast_path(pool, site) &&
         count <= load_relaxed(&pool->ledger.header->max_slots))
         cached = thread_cache_acquire(pool, out, count, site_cached_id(site));
@@ -312,10 +322,14 @@ OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_
     if (stored) {
         thread_cache_give_up(pool);
         result = !thread_cache_has_counted(pool, stored);
-    } else if (pool_allows_fast_path(pool, site) &&
-               poold_cache_of_(pool)->state != CACHE_UNEARNED &&
-               (result = !thread_cache_admit(pool, handle, site_cached_id(site)))) {
-        result = poold_release_plain_(&pool->fast, handle, site, site_cached_id(site));
+    } else if (pool_allows_fast_path(pool, site)) {
+        const struct poold_cache_ *cache = poold_cache_of_(pool);
+        uint16_t id = site_cached_id(site);
+        if (cache->receives && circuit_release(pool, &(poold_slot){.handle = handle}, 1, id))
+            return 0;
+        if (cache->state != CACHE_UNEARNED && thread_cache_admit(pool, handle, id))
+            return 0;
+        result = poold_release_plain_(&pool->fast, handle, site, id);
     }
     if (result <= 0)
         return result;
@@ -382,10 +396,12 @@ OUT_OF_LINE size_t release_run(poold_pool *pool, const poold_slot *slots, size_t
 static size_t release_some_quickly(poold_pool *pool, const poold_slot *slots, size_t count,
                                    uint16_t site, int *error)
 {
+    size_t done = poold_cache_of_(pool)->receives ? circuit_release(pool, slots, count, site) : 0;
+    if (done)
+        return done;
     if (poold_cache_of_(pool)->state == CACHE_UNEARNED)
         return release_run(pool, slots, count, site);
-    size_t done = thread_cache_release(pool, slots, count, site, error);
-    if (done)
+    if ((done = thread_cache_release(pool, slots, count, site, error)))
         return done;
     return thread_cache_admit(pool, slots->handle, site) ? 1 : release_run(pool, slots, 1, site);
 }

@@ -114,7 +114,7 @@ int poold_recv_message_at(poold_channel *channel, poold_message *out, int timeou
         if (ring_peek(&channel->view, channel_own_ring(channel), 0, &position, &cell)) {
             if (fast_receive_message(channel, out, site))
                 return 0;
-        } else if (!timeout_ms && fast_poll_applies(channel)) {
+        } else if (!timeout_ms && fast_poll_applies(channel) && !channel_circuit(&channel->view)) {
             return channel_report_empty(channel);
         }
     }

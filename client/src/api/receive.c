@@ -23,8 +23,13 @@ int poold_recv_at(poold_channel *channel, poold_slot *out, int timeout_ms, poold
         if (ring_peek(&channel->view, channel_own_ring(channel), 0, &position, &cell)) {
             if (fast_receive_one(channel, out, site))
                 return 0;
-        } else if (!timeout_ms && fast_poll_applies(channel)) {
-            return channel_report_empty(channel);
+        } else {
+            size_t count =
+                channel_circuit(&channel->view) ? circuit_receive(channel, out, 1, site) : 0;
+            if (count == 1)
+                return 0;
+            if (!count && !timeout_ms && fast_poll_applies(channel))
+                return channel_report_empty(channel);
         }
     }
     return check_and_receive(channel, &(struct receive_batch){.slots = out, .capacity = 1},

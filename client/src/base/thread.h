@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "proto/ledger/circuit.h"
+
 /* Lane 0 stays empty, for threads that have none yet. Once all are taken, threads share them. */
 #define LANES 64
 
@@ -18,6 +20,16 @@ enum {
     CACHE_OPEN,   /* as far as the thread knows */
 };
 
+/* The private part of one end of a circuit; see slots/circuit_end.h. */
+struct circuit_end {
+    uint64_t name; /* 0 if the end is not in use */
+    struct circuit *shared;
+    struct circuit_counts counts; /* its own, and the other end's as it last read them */
+    uint32_t send_limit;
+    uint8_t number; /* 1 + the circuit's */
+    bool may_grow;
+};
+
 /* The private part of a cache; see slots/thread_cache.h. It passes to the lane's next thread. */
 struct thread_cache {
     _Alignas(64) struct poold_cache_ inlined;
@@ -25,6 +37,7 @@ struct thread_cache {
     uint32_t streak_since;
     uint32_t threshold;
     uint8_t number; /* 1 + that of its shared part, or 0 */
+    struct circuit_end sending, receiving;
 };
 
 struct thread {

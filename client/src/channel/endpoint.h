@@ -32,6 +32,15 @@ struct reply_set_aside {
     poold_message message;
 };
 
+/* See circuit.h. Only the one sending thread uses it. */
+struct circuit_policy {
+    uint32_t looked_at; /* a tick */
+    uint32_t sleeps;    /* of both ends, by then */
+    uint32_t looks, looks_to_wait;
+};
+
+#define MANY_THREADS UINT32_MAX
+
 struct poold_channel {
     poold_client *client;
     struct channel_view view;
@@ -41,6 +50,8 @@ struct poold_channel {
     bool has_old_daemon;         /* which knows only channels of layout 1 */
     _Atomic uint32_t interrupts; /* see struct wait */
     int64_t spin_ns;
+    _Atomic uint32_t sending_thread; /* its poold_cache_v2; 0 until there is one; or MANY_THREADS */
+    struct circuit_policy circuit_policy;
     struct channel_poller poller;
     struct channel_poller peers_poller;
     _Atomic uint64_t peer_changes_seen;

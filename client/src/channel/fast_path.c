@@ -18,9 +18,11 @@ ALWAYS_INLINE poold_pool *fast_pool(const poold_channel *channel, uint64_t handl
 }
 
 /* A sender with a descriptor has to rearm it, which the general path does. */
-ALWAYS_INLINE bool may_send(const poold_channel *channel, enum channel_mode mode)
+ALWAYS_INLINE bool may_send(poold_channel *channel, enum channel_mode mode)
 {
-    return channel->view.mode == mode && !(channel_flags(&channel->view) & ~CHANNEL_UNDECIDED) &&
+    circuit_note_sender(channel);
+    return channel->view.mode == mode && !channel_circuit(&channel->view) &&
+           !(channel_flags(&channel->view) & ~(CHANNEL_UNDECIDED | CHANNEL_ALLOWS_CIRCUIT)) &&
            (mode == MODE_SERVICE || load_relaxed(&channel->poller.fd) < 0);
 }
 
@@ -96,6 +98,8 @@ ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, s
     }
     if (sent && pool->id != load_relaxed(&view->last_pool))
         channel_note_pool(view, pool->id);
+    if (tail % CIRCUIT_SENDS_BETWEEN_LOOKS + sent >= CIRCUIT_SENDS_BETWEEN_LOOKS)
+        circuit_consider(channel, pool);
     return sent;
 }
 

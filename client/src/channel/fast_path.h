@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "client/src/channel/circuit.h"
 #include "client/src/channel/max_held.h"
 #include "client/src/channel/wait.h"
 

@@ -72,7 +72,8 @@ void message_read_direct(const poold_channel *channel, uint64_t position, poold_
     if (channel->view.mode == MODE_SERVICE && !channel->sends)
         call_mark_taken(&channel->view, envelope.call, client->owner);
     message->sender = message_sender(ledger, message->slot.handle);
-    message->sequence = position - channel->first_position + 1;
+    message->sequence =
+        ring_number(&channel->view, channel_own_ring(channel), position) - channel->first_position;
     finish_reading(client, &envelope, message);
 }
 

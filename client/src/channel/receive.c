@@ -63,6 +63,14 @@ static int take_next(struct channel_call *call, struct receive_batch *batch)
 static int take_available(struct channel_call *call, struct receive_batch *batch)
 {
     int error = 0, openings = 0;
+    if (channel_circuit(call->context.view) && !ring_length(call->context.view, 0)) {
+        size_t count = batch->message ? CIRCUIT_UNFIT
+                                      : circuit_receive(call->channel, batch->slots,
+                                                        batch->capacity, call->caller.site);
+        if (count != CIRCUIT_UNFIT)
+            return (batch->count = count) ? 0 : RECEIVE_EMPTY;
+        channel_end_circuit(call->channel);
+    }
     if (batch->capacity > 1)
         burst_wait(call->channel);
     while (batch->count < batch->capacity && (!error || error == TRY_AGAIN)) {

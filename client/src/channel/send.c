@@ -91,6 +91,19 @@ static int send_directly(struct channel_call *call, struct send_batch *batch, po
 static int send_next(struct channel_call *call, struct send_batch *batch, bool *is_full)
 {
     size_t before = batch->sent;
+    circuit_note_sender(call->channel);
+    if (channel_circuit(call->context.view)) {
+        size_t sent = batch->envelope ? CIRCUIT_UNFIT
+                                      : circuit_send(call->channel, batch->slots + before,
+                                                     batch->count - before, batch->reuses_tag,
+                                                     call->caller.site);
+        if (sent != CIRCUIT_UNFIT) {
+            batch->sent += sent;
+            *is_full = !sent;
+            return sent ? 0 : E_TIMEOUT;
+        }
+        channel_end_circuit(call->channel);
+    }
     if (!batch->reuses_tag && !batch->envelope)
         batch->sent += fast_send(call->channel, batch->slots + before, batch->count - before,
                                  call->caller.site);

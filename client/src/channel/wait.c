@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include "client/src/channel/circuit.h"
 #include "client/src/connection/input.h"
 #include "client/src/model/retire.h"
 #include "proto/base/cancel.h"
@@ -37,6 +38,8 @@ static bool has_lost_senders(const poold_channel *channel)
 static bool is_ready(poold_channel *channel, enum awaited what, uint64_t seen)
 {
     channel_follow_mode(&channel->view, false);
+    if ((what == AWAIT_ROOM || what == AWAIT_MESSAGE) && channel_circuit(&channel->view))
+        return circuit_is_ready(channel);
     switch (what) {
     case AWAIT_ROOM:
         return channel_has_room(&channel->view) ||
@@ -103,6 +106,8 @@ int channel_wait(poold_channel *channel, struct channel_wait *waiting)
     for (;;) {
         struct doorbell doorbell = doorbell_of(channel, what);
         uint32_t sequence = doorbell_arm(doorbell, WANTED_BY_CLIENT);
+        if (what != AWAIT_PEERS) /* nobody rings for a step on a circuit */
+            channel_end_circuit(channel);
         error = wait_check(&waiting->wait);
         if (error || is_ready(channel, what, waiting->seen))
             return error;
@@ -164,6 +169,8 @@ void channel_rearm_poller(poold_channel *channel, struct channel_poller *poller)
             input_probe(&channel->client->connection, false);
     struct doorbell doorbell = doorbell_of(channel, what);
     doorbell_arm(doorbell, WANTED_BY_POLLER);
+    if (what != AWAIT_PEERS)
+        channel_end_circuit(channel);
     if (!should_be_readable(channel, what) && doorbell.wanted == doorbell_of(channel, what).wanted)
         return;
     /* Modifying the shared eventfd's entry makes an edge for this descriptor alone. */

@@ -55,7 +55,7 @@ static int pool_open(poold_client *client, struct exchange *open, struct expecte
 {
     retire_unused_locked(client);
     put_uint(&open->request, "direct", LAYOUT_VERSION);
-    put_bool(&open->request, "evicts", caches_can_evict());
+    put_bool(&open->request, "evicts", barrier_is_available());
     forks_hold();
     int error = client_run_for_fds(client, open);
     if (!error)
@@ -68,7 +68,7 @@ static int pool_open(poold_client *client, struct exchange *open, struct expecte
      * So it is done here, and not for a pool that is opened only because its slots arrive. */
     if (!error && !expected.is_by_id && (*out)->ledger.caches && !(*out)->may_cache &&
         get_bool(open->result, "thread_caches"))
-        (*out)->may_cache = caches_register();
+        (*out)->may_cache = barrier_register();
     if (!error)
         pool_prefault(*out, get_uint(open->result, "prefault", 0, UINT64_MAX, 0));
     return error;

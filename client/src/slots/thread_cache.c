@@ -60,7 +60,7 @@ static bool open_cache(poold_pool *pool, struct thread_cache *cache)
     if (!cache->number || !cache_open(&context))
         return false;
     uint64_t id = handle_pool(ledger->geometry.salt);
-    cache->inlined.gate = (const uint64_t *)&shared_part(pool, cache)->gate;
+    cache->inlined.gate = (const uint64_t *)&shared_part(pool, cache)->gate.word;
     cache->inlined.release_step = ledger->generation_unit + (id ^ CELL_IDLE) - id;
     cache->inlined.slot_size = ledger->geometry.slot_size;
     cache->inlined.state = CACHE_OPEN;
@@ -90,7 +90,7 @@ bool thread_cache_admit(poold_pool *pool, poold_handle handle, uint16_t site)
     struct thread_cache *cache = pool_own_cache(pool);
     struct poold_cell_ *cell = poold_cell_of_(&cache->inlined, handle);
     uint64_t bits = handle & ledger->index_field;
-    if (cache->inlined.state == CACHE_OPEN && !cache_is_open(shared_part(pool, cache))) {
+    if (cache->inlined.state == CACHE_OPEN && !gate_is_open(&shared_part(pool, cache)->gate)) {
         thread_cache_give_up(pool);
         return false;
     }
@@ -117,7 +117,7 @@ bool thread_cache_admit(poold_pool *pool, poold_handle handle, uint16_t site)
         (struct poold_cell_){handle + cache->inlined.release_step, ledger_slot_data(ledger, index),
                              cache->inlined.head, (void *)&shared->cells[index % CACHE_CELLS]};
     cache->inlined.head = cell;
-    if (!cache_is_open(shared)) /* an evictor may have passed the cell already */
+    if (!gate_is_open(&shared->gate)) /* an evictor may have passed the cell already */
         thread_cache_give_up(pool);
     return true;
 }

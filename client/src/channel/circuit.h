@@ -1,0 +1,44 @@
+/* Sending and receiving on a circuit, and deciding when a queue gets one.
+ *
+ * A sender opens one after a run of sends during which neither end slept, if the daemon says that
+ * the queue has just these two ends. Each opening doubles the run that the next one needs. */
+#pragma once
+
+#include "client/src/channel/endpoint.h"
+#include "proto/channel/circuit_delivery.h"
+
+#define CIRCUIT_SENDS_BETWEEN_LOOKS 1024
+
+/* This is returned in place of a count if the circuit cannot take the step, and has to be ended. */
+#define CIRCUIT_UNFIT SIZE_MAX
+
+void circuit_note_new_sender(poold_channel *channel);
+
+/* Call before looking for a circuit, at any send. A sender that has several threads gets none. */
+static inline void circuit_note_sender(poold_channel *channel)
+{
+    uint32_t known = channel->sending_thread;
+    if (!known || (known != poold_cache_v2 && known != MANY_THREADS))
+        circuit_note_new_sender(channel);
+}
+
+/* Call after that many sends on the fast path, of the pool's slots. */
+void circuit_consider(poold_channel *channel, poold_pool *pool);
+
+/* These return how many slots have moved, which is 0 if the queue is full, or empty. The caller has
+ * checked the channel's role, and a receiver has found the ring empty. */
+size_t circuit_send(poold_channel *channel, const poold_slot *slots, size_t count, bool reuses_tag,
+                    const poold_site *site);
+size_t circuit_receive(poold_channel *channel, poold_slot *out, size_t capacity,
+                       const poold_site *site);
+/* Says whether one of those two would now do anything but return 0. */
+bool circuit_is_ready(poold_channel *channel);
+
+void channel_end_named_circuit(poold_channel *channel, uint64_t name);
+
+static inline void channel_end_circuit(poold_channel *channel)
+{
+    uint64_t name = channel_circuit(&channel->view);
+    if (name)
+        channel_end_named_circuit(channel, name);
+}

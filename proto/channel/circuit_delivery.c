@@ -1,0 +1,55 @@
+#include "proto/channel/circuit_delivery.h"
+
+struct circuit_ring channel_ring_for_circuit(const struct channel_view *view)
+{
+    const struct ring_header *ring = channel_ring(view, 0);
+    return (struct circuit_ring){route_make(view->id, 0, 0), ring_cell_index(view, UINT32_MAX),
+                                 atomic_load(&ring->tail), atomic_load(&ring->skipped)};
+}
+
+/* What was read before this is of the epoch if it returns true. */
+static bool is_undelivered(const struct circuit *circuit, uint32_t epoch)
+{
+    uint64_t gate = atomic_load(&circuit->gate.word);
+    return gate_epoch(gate) == epoch && gate & GATE_UNDELIVERED;
+}
+
+static void deliver(const struct channel_view *view, const struct ledger *ledger,
+                    struct circuit *circuit, uint32_t epoch)
+{
+    struct ring_header *ring = channel_ring(view, 0);
+    struct circuit_counts counts = circuit_verdict(circuit);
+    uint64_t tail = atomic_load(&circuit->ring_tail), skipped = atomic_load(&circuit->ring_skipped);
+    uint32_t queued = counts.sent - counts.received;
+    if (!is_undelivered(circuit, epoch))
+        return;
+    atomic_compare_exchange_strong(&ring->skipped, &skipped, skipped + counts.received);
+    for (uint32_t i = 0; i < queued; i++) {
+        _Atomic uint64_t *cell = &ring->cells[ring_cell_index(view, tail + i)];
+        uint64_t seen = atomic_load(cell);
+        uint64_t slot =
+            atomic_load(&circuit->entries[(counts.received + i) % CIRCUIT_ENTRIES].slot);
+        if (!is_undelivered(circuit, epoch))
+            return;
+        if (!cell_is_written(view, tail + i, seen))
+            atomic_compare_exchange_strong(cell, &seen,
+                                           (circuit_slot_handle(ledger, slot) & ~LAP_BIT) |
+                                               cell_lap(view, tail + i));
+    }
+    atomic_compare_exchange_strong(&ring->tail, &tail, tail + queued);
+    gate_clear(&circuit->gate, (uint64_t)epoch << 32, GATE_UNDELIVERED);
+}
+
+bool circuit_end(const struct channel_view *view, const struct ledger_context *context,
+                 uint64_t name)
+{
+    uint32_t number = circuit_name_number(name), epoch = (uint32_t)(name >> 32);
+    if (context && number < circuits_used(context->ledger)) {
+        struct circuit *circuit = &context->ledger->circuits[number];
+        if (is_undelivered(circuit, epoch) && !circuit_evict(context, number))
+            return false;
+        deliver(view, context->ledger, circuit, epoch);
+    }
+    atomic_compare_exchange_strong(&view->header->circuit, &name, 0);
+    return true;
+}

@@ -1,0 +1,36 @@
+/* Ties a circuit (proto/ledger/circuit.h) to its queue. While the channel's header names one, the
+ * ring's tail stands still, and the circuit's messages follow whatever is in the ring. So whoever
+ * would send, sleep or count there ends the circuit first, which puts its messages into the ring.
+ */
+#pragma once
+
+#include "proto/channel/channel.h"
+#include "proto/ledger/circuit.h"
+
+/* A circuit's name is  epoch:32 | number:16 | pool:16,  and never 0. */
+static inline uint64_t circuit_name(uint32_t pool, uint32_t number, uint32_t epoch)
+{
+    return (uint64_t)epoch << 32 | number << 16 | pool;
+}
+
+static inline uint32_t circuit_name_pool(uint64_t name)
+{
+    return name % POOL_IDS;
+}
+
+static inline uint32_t circuit_name_number(uint64_t name)
+{
+    return (uint32_t)(name >> 16) % CIRCUITS;
+}
+
+/* Returns the name of the channel's circuit, or 0. */
+static inline uint64_t channel_circuit(const struct channel_view *view)
+{
+    return atomic_load(&view->header->circuit);
+}
+
+struct circuit_ring channel_ring_for_circuit(const struct channel_view *view);
+/* Evicts and delivers the named circuit. `context` is its pool's, or NULL if that has gone. Returns
+ * false if the kernel refused the barrier. */
+bool circuit_end(const struct channel_view *view, const struct ledger_context *context,
+                 uint64_t name);
