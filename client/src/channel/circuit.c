@@ -205,9 +205,11 @@ static __attribute__((noinline)) struct circuit_end *join(const poold_channel *c
     struct thread_cache *own = pool_own_cache(pool);
     struct circuit_end *end = &own->receiving;
     if (!poold_cache_v2 || number >= circuits_used(&pool->ledger) ||
-        load_relaxed(&channel->poller.fd) >= 0 || load_relaxed(&pool->prefaulted) ||
-        (!pool->may_cache && !(pool->may_cache = barrier_register())))
+        load_relaxed(&channel->poller.fd) >= 0 || load_relaxed(&pool->prefaulted))
         return NULL;
+    if (!pool->may_cache && !barrier_register())
+        return NULL;
+    pool->may_cache = true;
     if (end->name && !gate_is_open(&end->shared->gate))
         circuit_give_up(pool, end);
     struct ledger_context context = pool_context(pool, 0);
