@@ -47,7 +47,8 @@ struct plan {
 /* Both ends state a channel in the same words, so it does not matter which comes first. */
 static const poold_channel_options pictures = {.mode = POOLD_BROADCAST, .type = "robot/Picture"};
 static const poold_channel_options poses = {.history = 1, .type = "robot/Pose"};
-static const poold_channel_options plans = {.mode = POOLD_SERVICE, .type = "robot/Plan"};
+static const poold_channel_options plans = {
+    .mode = POOLD_SERVICE, .depth = 4, .type = "robot/Plan"};
 
 static volatile sig_atomic_t is_stopping;
 

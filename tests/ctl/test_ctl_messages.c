@@ -147,6 +147,23 @@ static void a_stopped_watch_holds_up_nobody_and_counts_what_it_missed(void **sta
     channel_fixture_finish(fixture);
 }
 
+static void waits_outlast_a_restart_but_not_the_daemons_end(void **state)
+{
+    struct channel_fixture fixture = {
+        daemon_start_supervised("%s", frames_config(*state, 4, BROADCAST)), *state};
+    struct program *receiver = ctl_start(fixture.daemon, WORDS("recv", "line", "--follow"));
+    struct program *sender = ctl_start(fixture.daemon, WORDS("send", "unread", "--wait"));
+    AWAIT(count_channels(fixture) == 2);
+    CTL_TEXT(fixture.daemon, "send", "line", file_of("a"), "--wait");
+    daemon_restart(fixture.daemon, SIGKILL);
+    CTL_TEXT(fixture.daemon, "send", "line", file_of("b"));
+    AWAIT(strcmp(scratch_read(receiver->out_path), "ab") == 0);
+    daemon_stop(fixture.daemon);
+    assert_status(program_finish(receiver), 3);
+    assert_status(program_finish(sender), 3);
+    assert_contains(receiver->err, "daemon");
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -157,6 +174,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(a_call_writes_the_reply_or_learns_that_the_server_went),
         TEST_WITH(watch_shows_what_passes_as_plain_text, "direct"),
         TEST_BOTH_MODES(a_stopped_watch_holds_up_nobody_and_counts_what_it_missed),
+        TEST_WITH(waits_outlast_a_restart_but_not_the_daemons_end, "direct"),
     };
     return RUN_TESTS(tests, argc, argv);
 }

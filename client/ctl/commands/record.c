@@ -75,10 +75,11 @@ static int record_to(struct inbox *inbox, const struct recording_origin *origin,
     int error = ferror(out) || fflush(out) != 0 ? errno : 0;
     if (path && fclose(out) != 0 && !error)
         error = errno;
-    if (error && path) /* main() reports on standard output */
-        print_error("cannot write %s: %s", path, strerror(error));
-    if (error)
+    if (error) {
+        print_error("cannot write %s: %s", path ? path : "standard output", strerror(error));
+        clearerr(stdout);
         return STATUS_FINDINGS;
+    }
     print_outcome(inbox, path ? stdout : stderr);
     return status == STATUS_OK && inbox->dropped ? STATUS_FINDINGS : status;
 }

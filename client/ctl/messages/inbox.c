@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/param.h>
 
+#include "client/ctl/messages/heartbeat.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/requests/daemon.h"
 
@@ -15,10 +16,9 @@ static void note_stop(int number)
     stopped = 1;
 }
 
-static int is_stopped(void *unused)
+static int ends_wait(void *client)
 {
-    (void)unused;
-    return stopped;
+    return stopped || heartbeat_is_lost(client);
 }
 
 static void catch_stop_signals(void)
@@ -51,7 +51,7 @@ int inbox_open(struct inbox *inbox, poold_channel_options options)
     options.size = sizeof options;
     options.read_only = 1;
     catch_stop_signals();
-    poold_on_wait(inbox->client, is_stopped, NULL);
+    poold_on_wait(inbox->client, ends_wait, inbox->client);
     int error = poold_channel_open_with(inbox->client, name_of(inbox), POOLD_RECV, &options,
                                         &inbox->channel);
     inbox->ends_at = time_after(inbox->duration_ms);
@@ -84,7 +84,8 @@ static int wait_for_message(struct inbox *inbox, poold_message *arrived, int64_t
         int64_t due = clock_ms() + timeout_ms;
         int error = poold_recv_message(inbox->channel, arrived, timeout_ms);
         /* A timeout that comes early is the daemon's. */
-        if (error != POOLD_E_INTERRUPTED && (error != POOLD_E_TIMEOUT || clock_ms() + 1 < due))
+        bool has_elapsed = error == POOLD_E_TIMEOUT && clock_ms() + 1 >= due;
+        if (!has_elapsed && (error != POOLD_E_INTERRUPTED || !stopped))
             return error;
     }
     return POOLD_E_PENDING;
@@ -134,7 +135,7 @@ bool inbox_next(struct inbox *inbox, struct message *message, int *status)
                     units_age(inbox->timeout_ms).text);
         *status = STATUS_FINDINGS;
     }
-    if (error == POOLD_E_PENDING || (*status = daemon_report_error(error)) != STATUS_OK)
+    if (error == POOLD_E_PENDING || (*status = heartbeat_report_error(error)) != STATUS_OK)
         return false;
     message->dropped = inbox_take_dropped(inbox);
     *status = message_take(message, inbox->client, &arrived, inbox->bytes);

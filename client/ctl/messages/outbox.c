@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <sys/param.h>
 
+#include "client/ctl/messages/heartbeat.h"
 #include "client/ctl/output/units.h"
 #include "client/ctl/requests/daemon.h"
 
@@ -65,7 +66,7 @@ static int timeout_of(const struct outbox *outbox)
 static int report_wait(const struct outbox *outbox, int error, const char *missing)
 {
     if (error != POOLD_E_TIMEOUT || timeout_of(outbox) < 0)
-        return daemon_report_error(error);
+        return heartbeat_report_error(error);
     print_error("channel \"%s\" had no %s within %s",
                 invocation_value(outbox->call, "CHANNEL")->text, missing,
                 units_age(timeout_of(outbox)).text);
@@ -75,6 +76,7 @@ static int report_wait(const struct outbox *outbox, int error, const char *missi
 int outbox_open(struct outbox *outbox, int mode, const char *type)
 {
     poold_channel_options options = {.size = sizeof options, .mode = mode, .type = type};
+    poold_on_wait(outbox->client, heartbeat_is_lost, outbox->client);
     int error =
         poold_channel_open_with(outbox->client, invocation_value(outbox->call, "CHANNEL")->text,
                                 POOLD_SEND, &options, &outbox->channel);
@@ -92,10 +94,10 @@ static int fill(const struct outbox *outbox, const struct message *message, pool
         int error = poold_acquire_size(outbox->client, MAX(message->length, 1), &out->slot,
                                        timeout_of(outbox));
         if (error)
-            return daemon_report_error(error);
+            return heartbeat_report_error(error);
+        if (message->length)
+            memcpy(out->slot.data, message->bytes, message->length);
     }
-    if (message->length)
-        memcpy(out->slot.data, message->bytes, message->length);
     out->slot.size = message->length;
     out->slot.tag = message->tag;
     return STATUS_OK;
