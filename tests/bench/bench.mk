@@ -41,7 +41,8 @@ BENCH_DAEMON := $(call bench_objects,harness/daemon.c harness/idle_clients.c har
 
 $(BENCH)/bench: $(call bench_objects,driver/*.c) $(BENCH_HARNESS)
 $(BENCH)/probe: $(call bench_objects,probe/*.c) $(BENCH_HARNESS) $(BENCH_DAEMON)
-$(BENCH)/poold: $(call bench_objects,peers/poold.c peers/exported.c) $(BENCH_LOOP) $(BENCH_DAEMON)
+$(BENCH)/poold: $(call bench_objects,peers/poold.c peers/exported.c peers/messages.c) $(BENCH_LOOP) \
+	$(BENCH_DAEMON)
 $(BENCH)/echo: $(call bench_objects,peers/echo.c) $(BENCH_LOOP)
 $(BENCH)/futex: $(call bench_objects,peers/futex.c) $(BENCH_LOOP)
 $(BENCH)/malloc: $(call bench_objects,peers/malloc.c) $(BENCH_LOOP)

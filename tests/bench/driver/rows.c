@@ -45,6 +45,9 @@
     {"iceoryx", "iceoryx", TARGET_NONE, 0},       \
     {"DPDK MPMC", "dpdk many=1", TARGET_NONE, 0}, \
     {"poold spin", "poold spin_us=1000000", TARGET_NONE, 0}}
+#define AGAINST_ONE_WAY(label, words, bound) { \
+    {label, "poold " words, TARGET_NONE, 0},   \
+    {"one way", "poold", TARGET_AT_MOST, bound}}
 #define AGAINST_FUTEX {                 \
     {"poold", "poold", TARGET_NONE, 0}, \
     {"futex", "futex", TARGET_AT_MOST, 1.2}}
@@ -192,6 +195,12 @@ const struct row rows[] = {
      .headline = "one-way latency, polling"},
     {"polling-4m", "one-way latency, polling, 4 MiB slots",
      PING_PONG "size=4194304", AGAINST_POLLERS, .two_cpus = true},
+    {"call-polling", "a request and its reply in the same slot, polling, against one hand-off",
+     PING_PONG "size=64", AGAINST_ONE_WAY("call", "calls=1", 2.5), .two_cpus = true},
+    {"header-32b", "one-way latency, polling, with a header of 32 B",
+     PING_PONG "size=64", AGAINST_ONE_WAY("header", "header=32", 1.25), .two_cpus = true},
+    {"header-256b", "one-way latency, polling, with a header of 256 B",
+     PING_PONG "size=64", AGAINST_ONE_WAY("header", "header=256", 1.25), .two_cpus = true},
     {"asleep-64b", "one-way latency, receiver asleep, 64 B slots",
      PING_PONG "sleep=1 size=64", AGAINST_FUTEX, .two_cpus = true},
     {"asleep-4m", "one-way latency, receiver asleep, 4 MiB slots",

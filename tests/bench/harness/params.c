@@ -68,6 +68,8 @@ static bool params_set(struct params *params, const char *word)
         {"depth", NULL, &params->depth, 1, LIMIT_CHANNEL_DEPTH},
         {"sleep", NULL, &params->sleep, 0, 1},
         {"spin_us", NULL, &params->spin_us, 0, INT_MAX},
+        {"header", NULL, &params->header, 8, LIMIT_HEADER},
+        {"calls", NULL, &params->calls, 0, 1},
         {"many", NULL, &params->many, 0, 1},
     };
     for (size_t i = 0; i < sizeof(keys) / sizeof(*keys); i++) {

@@ -45,6 +45,8 @@ struct params {
     long rate;    /* if set: a stream has only this many messages a second */
     long sleep;   /* 1: a receiver sleeps at once; 0: it polls */
     long spin_us; /* if set: poold polls inside a blocking call, and not by repeating one */
+    long header;  /* if set: the bytes of header that poold sends with each slot */
+    long calls;   /* 1: poold makes requests, and the figure is for one with its reply */
     long many;    /* 1: DPDK's rings allow many senders and receivers */
 
     /* The words pool.KEY=VALUE give these further lines for poold's [pool] sections. */

@@ -30,6 +30,8 @@ bool handoff_is_wanted(const struct peer *peer, const struct params *params)
         errx(2, "this peer hands nothing off");
     if (params->hold > 1 && (is_ping(params) || !peer->hand_off_batch))
         errx(2, "this peer has no batches for shape=%s", params->shape);
+    if (params->calls && !is_ping(params))
+        errx(2, "calls=1 takes shape=ping-pong");
     if (params->tail && !is_ping(params))
         errx(2, "a stream has no tail");
     return true;
@@ -105,7 +107,7 @@ static void lead_measure(struct leader *leader, const struct params *params, str
     int64_t start = clock_ns();
     long long sent = (long long)lead_span(leader, params->ms);
     totals->ns = clock_ns() - start;
-    totals->slots = is_ping(params) ? 2 * sent : sent;
+    totals->slots = is_ping(params) && !params->calls ? 2 * sent : sent;
     if (is_ping(params) && params->sleep) {
         totals->waits = sent;
         totals->sleeps = count_sleeps() - sleeps;

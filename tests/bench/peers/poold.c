@@ -11,6 +11,7 @@
 #include "tests/bench/harness/top.h"
 #include "tests/bench/peers/exported.h"
 #include "tests/bench/peers/handoff_loops.h"
+#include "tests/bench/peers/messages.h"
 
 #define WAIT_MS 5000
 
@@ -19,6 +20,7 @@ static poold_pool *pool;
 static poold_client *bystander;
 static poold_channel *outbox, *inbox;
 static int timeout_ms; /* of a send or a receive */
+static struct message_link messages;
 static bool is_exported, is_away, is_crowd;
 
 /* In a pool with nothing to spare, a search can miss a slot that is being freed behind it. */
@@ -90,7 +92,10 @@ LOOP_INLINE void peer_release_received(poold_slot *slot)
 
 static void hand_off(const struct handoff_job *job)
 {
-    handoff_run(job);
+    if (messages.calls || messages.header_size)
+        messages_hand_off(&messages, job);
+    else
+        handoff_run(job);
 }
 
 static void stream_batches(const struct handoff_job *job, poold_slot *slots)
@@ -140,7 +145,7 @@ static void link_workers(const struct params *params, int worker)
 {
     static const char *const names[] = {"there", "back"};
     const poold_channel_options options = {.size = sizeof(options),
-                                           .mode = POOLD_QUEUE,
+                                           .mode = params->calls ? POOLD_SERVICE : POOLD_QUEUE,
                                            .when_full = POOLD_FULL_WAIT,
                                            .depth = params->depth,
                                            .spin_us = params->sleep ? -1 : (int)params->spin_us};
@@ -149,6 +154,8 @@ static void link_workers(const struct params *params, int worker)
     daemon_check(poold_channel_open_with(client, names[1 - worker], POOLD_RECV, &options, &inbox),
                  "opening a channel to receive");
     timeout_ms = options.spin_us ? -1 : 0;
+    messages = (struct message_link){
+        client, pool, outbox, inbox, timeout_ms, (size_t)params->header, params->calls};
 }
 
 /* Takes every slot and gives back a random few, the same ones each time. This is another process
