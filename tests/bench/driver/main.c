@@ -17,7 +17,7 @@
 /* A peer that is only shown, and has no target, gets no more than this part of the rounds. */
 #define SHOWN_PART 2
 /* A run spends no more than this many rows' allowances on further rounds. */
-#define ALLOWANCES 40
+#define ALLOWANCES 30
 
 static volatile sig_atomic_t stop_signal;
 
@@ -103,12 +103,14 @@ static unsigned close_contenders(const struct row *row, const struct series *ser
     return close;
 }
 
-static void run_further_rounds(struct run *run, const struct row *row, struct series *series)
+/* Begins none that would not fit, if it took `round_ns`. */
+static void run_further_rounds(struct run *run, const struct row *row, struct series *series,
+                               int64_t round_ns)
 {
     int64_t start = clock_ns(), allowed = run->options->extra_ms * NS_PER_MS;
     allowed = allowed < run->extra_ns ? allowed : run->extra_ns;
     unsigned close;
-    while (!stop_signal && series->rounds < MAX_ROUNDS && clock_ns() - start < allowed &&
+    while (!stop_signal && series->rounds < MAX_ROUNDS && clock_ns() - start + round_ns < allowed &&
            (close = close_contenders(row, series)))
         run_round(run, row, series, close | 1, series->rounds);
     run->extra_ns -= clock_ns() - start;
@@ -130,10 +132,13 @@ static void run_row(struct run *run, struct row row)
     int rounds = run->options->rounds;
     if (row.few_rounds > 0 && rounds > row.few_rounds)
         rounds = row.few_rounds;
-    for (int round = 0; round < rounds; round++)
+    int64_t start = 0;
+    for (int round = 0; round < rounds; round++) {
+        start = clock_ns();
         run_round(run, &row, series, round == 0 || round < rounds / SHOWN_PART ? ~0u : needed,
                   round);
-    run_further_rounds(run, &row, series);
+    }
+    run_further_rounds(run, &row, series, clock_ns() - start);
     if (stop_signal)
         return;
     report_row(&row, series, &run->score);
