@@ -61,12 +61,13 @@ $(BENCH)/python $(BENCH)/ml: python
 		chmod +x $@
 
 # Another build's fast paths are in its headers, so these two programs are compiled again for it.
+# OTHER_BUILD leaves out what the first release lacks.
 BENCH_OTHER := $(BUILD)/against
 BENCH_OTHER_poold := peers/poold.c peers/exported.c $(BENCH_LOOP_SOURCES)
 BENCH_OTHER_probe := probe/*.c
 $(BENCH_OTHER)/bench/%: FORCE
 	$(call say,CC) ln -sf $(abspath $(AGAINST)/poold $(AGAINST)/poolctl) $(BENCH_OTHER) && \
-		$(CC) -I$(AGAINST_INCLUDE) $(ALL_CFLAGS) -fPIE $(ALL_LDFLAGS) -o $@ \
+		$(CC) -DOTHER_BUILD -I$(AGAINST_INCLUDE) $(ALL_CFLAGS) -fPIE $(ALL_LDFLAGS) -o $@ \
 		$(wildcard $(addprefix tests/bench/,$(BENCH_OTHER_$*) harness/*.c)) \
 		$(AGAINST)/libpoolclient.so -Wl,-rpath,$(abspath $(AGAINST))
 

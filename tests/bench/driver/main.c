@@ -119,7 +119,7 @@ static void run_further_rounds(struct run *run, const struct row *row, struct se
 static void add_other_build(const struct setting *setting, struct row *row)
 {
     const struct contender other = {other_build, row->contenders[0].command, TARGET_AT_MOST, FLAT};
-    if (row->unit != UNIT_COUNT && *setting->other_programs && sample_can_run(setting, &other))
+    if (!row->own_build_only && *setting->other_programs && sample_can_run(setting, &other))
         row->contenders[row_contender_count(row)] = other;
 }
 

@@ -36,6 +36,7 @@ struct row {
     struct contender contenders[ROW_CONTENDERS];
     enum unit unit;
     bool two_cpus;        /* means nothing on one */
+    bool own_build_only;  /* it needs calls that another build may lack */
     int parts;            /* if set: a sample's figure covers this many of what the row reports */
     int few_rounds;       /* if set: for a figure that is slow to take and steady */
     const char *headline; /* if set: it is in the group `headline`, and the plot calls it this */

@@ -92,10 +92,13 @@ LOOP_INLINE void peer_release_received(poold_slot *slot)
 
 static void hand_off(const struct handoff_job *job)
 {
-    if (messages.calls || messages.header_size)
+#ifndef OTHER_BUILD
+    if (messages.calls || messages.header_size) {
         messages_hand_off(&messages, job);
-    else
-        handoff_run(job);
+        return;
+    }
+#endif
+    handoff_run(job);
 }
 
 static void stream_batches(const struct handoff_job *job, poold_slot *slots)
@@ -144,11 +147,15 @@ static void hand_off_batch(const struct handoff_job *job)
 static void link_workers(const struct params *params, int worker)
 {
     static const char *const names[] = {"there", "back"};
-    const poold_channel_options options = {.size = sizeof(options),
-                                           .mode = params->calls ? POOLD_SERVICE : POOLD_QUEUE,
-                                           .when_full = POOLD_FULL_WAIT,
-                                           .depth = params->depth,
-                                           .spin_us = params->sleep ? -1 : (int)params->spin_us};
+    poold_channel_options options = {.size = sizeof(options),
+                                     .mode = POOLD_QUEUE,
+                                     .when_full = POOLD_FULL_WAIT,
+                                     .depth = params->depth,
+                                     .spin_us = params->sleep ? -1 : (int)params->spin_us};
+#ifndef OTHER_BUILD
+    if (params->calls)
+        options.mode = POOLD_SERVICE;
+#endif
     daemon_check(poold_channel_open_with(client, names[worker], POOLD_SEND, &options, &outbox),
                  "opening a channel to send");
     daemon_check(poold_channel_open_with(client, names[1 - worker], POOLD_RECV, &options, &inbox),
