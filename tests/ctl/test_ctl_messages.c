@@ -118,6 +118,7 @@ static void watch_shows_what_passes_as_plain_text(void **state)
     struct channel_fixture fixture = channel_fixture_start(*state, 4, "");
     struct daemon *daemon = fixture.daemon;
     struct program *ctl = ctl_start(daemon, WORDS("watch", "line", "--create", "--count=3"));
+    AWAIT(count_channels(fixture) == 1);
     CTL_TEXT(daemon, "send", "line", file_of("0123456789abcdefg"), "--wait", "--header=v2");
     CTL_TEXT(daemon, "send", "line", file_of("\033[2J"), "--tag=5");
     CTL_TEXT(daemon, "send", "line", "--empty");

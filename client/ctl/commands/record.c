@@ -31,11 +31,11 @@ static int open_channel(struct inbox *inbox, struct recording_origin *origin)
 }
 
 /* A failure of the channel still leaves a whole file. */
-static int write_messages(struct inbox *inbox, FILE *out)
+static int write_messages(struct inbox *inbox, FILE *out, int64_t start)
 {
     SCOPED_MESSAGE message = {0};
     int status = STATUS_OK;
-    int64_t start = clock_ns(CLOCK_MONOTONIC), time_ns = 0;
+    int64_t time_ns = 0;
     while (!ferror(out) && inbox_next(inbox, &message, &status)) {
         int64_t sent = (message.sent_ns ? message.sent_ns : clock_ns(CLOCK_MONOTONIC)) - start;
         time_ns = MAX(time_ns, sent);
@@ -63,7 +63,8 @@ static void print_outcome(const struct inbox *inbox, FILE *to)
                     units_count((int64_t)inbox->dropped, "dropped message").text);
 }
 
-static int record_to(struct inbox *inbox, const struct recording_origin *origin, const char *path)
+static int record_to(struct inbox *inbox, const struct recording_origin *origin, const char *path,
+                     int64_t start)
 {
     FILE *out = inbox->buffered = path ? fopen(path, "we") : stdout;
     if (!out) {
@@ -71,7 +72,7 @@ static int record_to(struct inbox *inbox, const struct recording_origin *origin,
         return STATUS_FINDINGS;
     }
     recording_write_start(out, origin);
-    int status = fflush(out) == 0 ? write_messages(inbox, out) : STATUS_FINDINGS;
+    int status = fflush(out) == 0 ? write_messages(inbox, out, start) : STATUS_FINDINGS;
     int error = ferror(out) || fflush(out) != 0 ? errno : 0;
     if (path && fclose(out) != 0 && !error)
         error = errno;
@@ -103,9 +104,10 @@ static int run(const struct invocation *call)
                           .duration_ms = inbox_limit(call, "--for"),
                           .timeout_ms = INBOX_UNLIMITED,
                           .bytes = SIZE_MAX};
+    int64_t start = clock_ns(CLOCK_MONOTONIC); /* Messages can come as soon as it is open. */
     if (status != STATUS_OK || (status = open_channel(&inbox, &origin)))
         return status;
-    return record_to(&inbox, &origin, to_stdout ? NULL : path);
+    return record_to(&inbox, &origin, to_stdout ? NULL : path, start);
 }
 
 const struct command record_command = {
