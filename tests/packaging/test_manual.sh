@@ -63,7 +63,7 @@ config_page_has_every_key() {
 library_page_has_every_function_and_error() {
     local page=libpoolclient.3 header=client/include/poolclient.h functions errors commented
     functions=$(nm -D --defined-only "$build/libpoolclient.so" | grep -oE 'poold_\w+' |
-        grep -v '_v1$') # the inline header's own
+        grep -v '_v[0-9]$') # the inline header's own
     errors=$(grep -oE 'POOLD_E_[A-Z_]+' $header | sort -u)
     commented=$(awk 'is_below_comment; { is_below_comment = /\*\/$/ }' $header \
         client/include/poolclient_array.h)
