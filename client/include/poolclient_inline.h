@@ -18,7 +18,7 @@
 /* client/src/slots/thread_cache.c asserts that these are the ledger's. */
 enum {
     POOLD_CELLS_ = 256,
-    POOLD_CELL_IDLE_ = 1,
+    POOLD_CELL_IDLE_ = 1 << POOLD_POOL_BITS_,
     POOLD_CACHES_AT_ = 262144
 };
 
@@ -121,7 +121,7 @@ POOLD_INLINE_ int poold_acquire_fast_(poold_pool *opaque, poold_slot *out, const
     if (POOLD_RARELY_(!cell))
         return poold_acquire_plain_(pool, out, id);
     const uint64_t *gate = cache->gate;
-    poold_handle handle = *stored = cell->state ^ POOLD_CELL_IDLE_;
+    poold_handle handle = *stored = cell->state - POOLD_CELL_IDLE_;
     poold_cell_acquire_(cell, handle, (uint32_t)POOLD_LOAD_(gate, RELAXED) + id);
     if (POOLD_RARELY_(!poold_gate_(gate)))
         return 0;

@@ -15,6 +15,7 @@
 #include "daemon/engine/scan.h"
 #include "daemon/engine/scrub.h"
 #include "daemon/model/attachment.h"
+#include "daemon/model/caches.h"
 #include "daemon/model/owners.h"
 #include "daemon/net/call.h"
 #include "proto/base/clock.h"
@@ -148,6 +149,8 @@ static void start_scan(void)
         list_remove(&client->in_reaper);
         list_append(&reaping, &client->in_reaper);
         client->state = CLIENT_REAPING;
+        list_for_each(struct attachment, attachment, &client->attachments, in_client)
+            caches_forget_client(attachment->pool, client->owner); /* which needs no barrier */
     }
     scan_start(&reaping_scan, JOBS_URGENT);
 }

@@ -7,6 +7,13 @@ struct circuit_ring channel_ring_for_circuit(const struct channel_view *view)
                                  atomic_load(&ring->tail), atomic_load(&ring->skipped)};
 }
 
+bool channel_ring_is_still(const struct channel_view *view, const struct circuit_ring *ring)
+{
+    const struct ring_header *header = channel_ring(view, 0);
+    uint64_t cell = atomic_load(&header->cells[ring_cell_index(view, ring->tail)]);
+    return !cell_is_written(view, ring->tail, cell) && atomic_load(&header->tail) == ring->tail;
+}
+
 /* What was read before this is of the epoch if it returns true. */
 static bool is_undelivered(const struct circuit *circuit, uint32_t epoch)
 {
@@ -21,8 +28,12 @@ static void deliver(const struct channel_view *view, const struct ledger *ledger
     struct circuit_counts counts = circuit_verdict(circuit);
     uint64_t tail = atomic_load(&circuit->ring_tail), skipped = atomic_load(&circuit->ring_skipped);
     uint32_t queued = counts.sent - counts.received;
+    uint64_t now = atomic_load(&ring->tail), head = atomic_load(&ring->head);
     if (!is_undelivered(circuit, epoch))
         return;
+    /* A damaged circuit must not overwrite what the ring has of other pools. */
+    if (now - tail > queued || (int64_t)(tail + queued - head) > INT64_C(1) << view->cell_bits)
+        queued = 0;
     atomic_compare_exchange_strong(&ring->skipped, &skipped, skipped + counts.received);
     for (uint32_t i = 0; i < queued; i++) {
         _Atomic uint64_t *cell = &ring->cells[ring_cell_index(view, tail + i)];
@@ -36,7 +47,10 @@ static void deliver(const struct channel_view *view, const struct ledger *ledger
                                            (circuit_slot_handle(ledger, slot) & ~LAP_BIT) |
                                                cell_lap(view, tail + i));
     }
-    atomic_compare_exchange_strong(&ring->tail, &tail, tail + queued);
+    /* A daemon that starts may have moved the tail past one of the cells. */
+    for (int tries = 0; tries < SWAP_TRIES && now - tail < queued; tries++)
+        if (atomic_compare_exchange_strong(&ring->tail, &now, tail + queued))
+            break;
     gate_clear(&circuit->gate, (uint64_t)epoch << 32, GATE_UNDELIVERED);
 }
 
@@ -44,7 +58,8 @@ bool circuit_end(const struct channel_view *view, const struct ledger_context *c
                  uint64_t name)
 {
     uint32_t number = circuit_name_number(name), epoch = (uint32_t)(name >> 32);
-    if (context && number < circuits_used(context->ledger)) {
+    if (context && number < circuits_used(context->ledger) &&
+        circuit_serves(&context->ledger->circuits[number], view)) {
         struct circuit *circuit = &context->ledger->circuits[number];
         if (is_undelivered(circuit, epoch) && !circuit_evict(context, number))
             return false;

@@ -29,7 +29,16 @@ static inline uint64_t channel_circuit(const struct channel_view *view)
     return atomic_load(&view->header->circuit);
 }
 
+/* Any of the channel's clients can write the name, so it may be that of another channel's circuit.
+ */
+static inline bool circuit_serves(const struct circuit *circuit, const struct channel_view *view)
+{
+    return atomic_load(&circuit->first_route) == route_make(view->id, 0, 0);
+}
+
 struct circuit_ring channel_ring_for_circuit(const struct channel_view *view);
+/* Says whether nobody has sent, or begun to, since that. */
+bool channel_ring_is_still(const struct channel_view *view, const struct circuit_ring *ring);
 /* Evicts and delivers the named circuit. `context` is its pool's, or NULL if that has gone. Returns
  * false if the kernel refused the barrier. */
 bool circuit_end(const struct channel_view *view, const struct ledger_context *context,

@@ -59,14 +59,28 @@ bool cache_admit(const struct ledger_context *context, uint32_t index, uint64_t 
     struct cache *cache = &ledger->caches[context->own_cache - 1];
     struct cache_cell *cell = &cache->cells[index % CACHE_CELLS];
     uint64_t handle = handle_make(ledger, index, word);
+    uint64_t no_evidence = handle - 2 * ledger->generation_unit; /* too old for any evictor */
     /* The swap below publishes these. */
-    store_relaxed(&cell->acquired, 0);
-    store_relaxed(&cell->acquired_before, 0);
-    store_relaxed(&cell->released, 0);
-    store_relaxed(&cell->state, (handle + ledger->generation_unit) ^ CELL_IDLE);
-    store_release(&cache->verdicts[index % CACHE_CELLS], handle ^ CELL_UNDECIDED);
+    store_relaxed(&cell->acquired, no_evidence);
+    store_relaxed(&cell->acquired_before, no_evidence);
+    store_relaxed(&cell->released, no_evidence);
+    store_relaxed(&cell->state, handle + ledger->generation_unit + CELL_IDLE);
+    store_release(&cache->verdicts[index % CACHE_CELLS], handle + CELL_UNDECIDED);
     return record_free(&ledger->records[index], word,
                        word_with(word, (uint16_t)context->own_cache, SLOT_CACHED), context->site);
+}
+
+/* Returns what has been added to the handle in a verdict of the cell of slot `index`. */
+static uint64_t verdict_kind(uint64_t verdict, uint32_t index)
+{
+    return ((verdict >> HANDLE_POOL_BITS) - index) % CACHE_CELLS << HANDLE_POOL_BITS;
+}
+
+/* Returns the slot that a cell has had last in this epoch, or NO_SLOT. */
+static uint32_t slot_of_cell(const struct ledger *ledger, const struct cache *cache, uint32_t at)
+{
+    uint64_t verdict = atomic_load(&cache->verdicts[at]);
+    return verdict ? handle_index(ledger, verdict - verdict_kind(verdict, at)) : NO_SLOT;
 }
 
 /* Holds what an evictor has read of a cell. */
@@ -94,8 +108,8 @@ static void apply_verdict(const struct eviction *slot, const struct cell_copy *c
 {
     const struct ledger *ledger = slot->ledger;
     uint64_t admitted = handle_make(ledger, slot->index, slot->cached);
-    bool is_idle = (verdict ^ admitted) & CELL_IDLE;
-    uint64_t handle = is_idle ? (verdict ^ CELL_IDLE) - ledger->generation_unit : verdict;
+    bool is_idle = verdict_kind(verdict, slot->index) == CELL_IDLE;
+    uint64_t handle = is_idle ? verdict - CELL_IDLE - ledger->generation_unit : verdict;
     uint64_t issues = (handle - admitted) >> __builtin_ctzll(ledger->generation_unit);
     uint64_t held = word_with(slot->cached + issues * WORD_GENERATION_ONE, cell->owner, SLOT_HELD);
     copy_generation(slot, cell, held - WORD_GENERATION_ONE, false);
@@ -116,21 +130,20 @@ static bool evict_cell(const struct ledger_context *context, uint32_t number, ui
     const struct ledger *ledger = context->ledger;
     struct cache *cache = &ledger->caches[number];
     struct cache_cell *cell = &cache->cells[at];
-    uint64_t verdict = atomic_load(&cache->verdicts[at]);
-    struct eviction slot = {.ledger = ledger, .index = handle_index(ledger, verdict)};
-    if (!verdict || slot.index % CACHE_CELLS != at || slot.index >= atomic_load(&ledger->bound))
+    struct eviction slot = {.ledger = ledger, .index = slot_of_cell(ledger, cache, at)};
+    if (slot.index >= atomic_load(&ledger->bound))
         return true;
     slot.cached = ledger_raw_word(ledger, slot.index);
     bool is_cached = is_cached_in(slot.cached, number);
     if (is_cached) {
         /* Read after the word and before the gate, all of these are of this one admission. */
-        verdict = atomic_load(&cache->verdicts[at]);
+        uint64_t verdict = atomic_load(&cache->verdicts[at]);
         uint64_t state = atomic_load(&cell->state);
         struct cell_copy copy = {.owner = (uint16_t)atomic_load(&cache->gate.owner)};
         slot.opened_at = atomic_load(&cache->gate.opened_at);
         if (!gate_is_still(&cache->gate, gate))
             return false;
-        if (verdict == (handle_make(ledger, slot.index, slot.cached) ^ CELL_UNDECIDED) &&
+        if (verdict == handle_make(ledger, slot.index, slot.cached) + CELL_UNDECIDED &&
             atomic_compare_exchange_strong(&cache->verdicts[at], &verdict, state))
             verdict = state;
         /* These follow the verdict, so that they are no older. Each says which handle it is about.
@@ -140,8 +153,9 @@ static bool evict_cell(const struct ledger_context *context, uint32_t number, ui
         copy.released = atomic_load(&cell->released);
         apply_verdict(&slot, &copy, verdict);
     }
-    /* Whoever freed the slot may have been stopped before it could say so. */
-    if ((is_cached || gate & GATE_UNDRAINED) &&
+    /* Whoever freed the slot may have been stopped before it could say so. Only the cache's own
+     * thread knows of a slot that it admitted after the drain. */
+    if ((is_cached || gate & GATE_UNDRAINED || context->own_cache == number + 1) &&
         word_state(ledger_raw_word(ledger, slot.index)) == SLOT_FREE)
         slot_announce(context, slot.index);
     return true;
@@ -158,13 +172,15 @@ static void drain(const struct ledger_context *context, uint32_t number, uint64_
 void caches_evict(const struct ledger_context *context, uint64_t caches)
 {
     const struct ledger *ledger = context->ledger;
-    uint64_t gates[CACHES], own = context->own_cache ? UINT64_C(1) << (context->own_cache - 1) : 0;
+    uint64_t gates[CACHES];
+    bool has_barrier = false;
     for_each_bit(number, caches)
         gates[number] = gate_close(&ledger->caches[number].gate);
-    if (caches & ~own && !barrier_make(ledger))
-        caches &= own;
-    for_each_bit(number, caches)
-        drain(context, (uint32_t)number, gates[number]);
+    for_each_bit(number, caches) {
+        if (number + 1 == context->own_cache ||
+            gate_make_barrier(context, &ledger->caches[number].gate, gates[number], &has_barrier))
+            drain(context, (uint32_t)number, gates[number]);
+    }
 }
 
 bool caches_evict_all(const struct ledger_context *context, bool spares_busy)
@@ -192,9 +208,7 @@ uint64_t cache_settle(const struct ledger_context *context, uint32_t index, uint
         uint32_t number = word_owner(word) - 1u;
         /* The check keeps a ledger full of damaged words from costing a barrier for each. */
         if (number < caches_used(ledger) &&
-            handle_index(ledger,
-                         atomic_load(&ledger->caches[number].verdicts[index % CACHE_CELLS])) ==
-                index)
+            slot_of_cell(ledger, &ledger->caches[number], index % CACHE_CELLS) == index)
             caches_evict(context, UINT64_C(1) << number);
         if ((number = word_owner(word) - CIRCUIT_FIRST_OWNER) < circuits_used(ledger))
             circuit_evict(context, number);

@@ -20,10 +20,10 @@
 #define CACHES 64
 #define CACHE_CELLS 256
 
-/* These are flipped in a handle's pool id, so that none passes for a handle. */
+/* These are added to a handle's index, so that none passes for a handle of its cell, or is 0. */
 enum {
-    CELL_IDLE = 1,      /* in the slot's next handle */
-    CELL_UNDECIDED = 2, /* in the handle that was admitted, which makes it unique */
+    CELL_IDLE = 1 << HANDLE_POOL_BITS,      /* to the slot's next handle */
+    CELL_UNDECIDED = 2 << HANDLE_POOL_BITS, /* to the admitted handle, which makes it unique */
 };
 
 /* Evidence is the handle that it is about, plus the site, plus the gate's age for an acquire. */

@@ -91,7 +91,11 @@ bool circuit_admit(const struct ledger_context *context, uint32_t number, uint32
     uint64_t busy = word_with(word, context->owner, SLOT_BUSY);
     struct eviction slot = {ledger, index,
                             .cached = word_with(word, CIRCUIT_FIRST_OWNER + number, SLOT_CACHED)};
-    if (!ledger_swap(ledger, index, word, busy))
+    /* A slow evictor must not mistake this admission for an earlier one. So a slot may not join the
+     * epoch that it was evicted from, nor join twice in one generation. */
+    if (!gate_is_open(&ledger->circuits[number].gate) ||
+        load_relaxed(&record->message) == message_placeholder(&slot) ||
+        !ledger_swap(ledger, index, word, busy))
         return false;
     store_relaxed(&record->message, message_placeholder(&slot));
     store_relaxed(&record->tag, placeholder(&slot));
@@ -284,11 +288,11 @@ static void drain_circuit(const struct ledger_context *context, uint32_t number,
 
 bool circuit_evict(const struct ledger_context *context, uint32_t number)
 {
-    uint64_t gate = gate_close(&context->ledger->circuits[number].gate);
-    /* Once it is drained, the verdicts stand, whatever its ends go on to store. */
-    if (gate & GATE_UNDRAINED && !barrier_make(context->ledger))
+    struct gate *gate = &context->ledger->circuits[number].gate;
+    uint64_t closed = gate_close(gate);
+    if (!gate_make_barrier(context, gate, closed, &(bool){false}))
         return false;
-    drain_circuit(context, number, gate);
+    drain_circuit(context, number, closed);
     return true;
 }
 

@@ -117,8 +117,8 @@ uint32_t circuits_used(const struct ledger *ledger);
  * 0, and is updated. Returns false if none can be had now. */
 bool circuit_open(const struct ledger_context *context, const struct circuit_ring *ring,
                   uint8_t *number);
-/* Has a held slot without flags join, once its entry is written. Returns false if its word has
- * changed. */
+/* Has a held slot without flags join, once its entry is written. Returns false if it has to be
+ * sent in the ordinary way. */
 bool circuit_admit(const struct ledger_context *context, uint32_t number, uint32_t index,
                    uint64_t word);
 /* Makes the context's owner the receiver, unless the epoch is over or has had one. */

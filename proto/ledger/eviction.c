@@ -8,6 +8,7 @@
 #include "proto/ledger/wake.h"
 
 #define GATE_MOST_AGE 255
+#define MOST_WAIT_FOR_DAEMON_MS 5000
 #define MOST_GENERATIONS_IN_TICK (UINT64_C(1) << 27)
 
 static long membarrier(int command)
@@ -24,12 +25,6 @@ bool barrier_is_available(void)
 bool barrier_register(void)
 {
     return membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED) == 0;
-}
-
-bool barrier_make(const struct ledger *ledger)
-{
-    atomic_fetch_add_explicit(&ledger->header->barriers, 1, memory_order_relaxed);
-    return membarrier(MEMBARRIER_CMD_GLOBAL_EXPEDITED) == 0;
 }
 
 static bool pool_allows(const struct ledger *ledger)
@@ -55,6 +50,30 @@ bool gate_open(const struct ledger *ledger, struct gate *gate, uint64_t flags)
 uint64_t gate_close(struct gate *gate)
 {
     return atomic_fetch_and(&gate->word, ~(uint64_t)UINT32_MAX) & ~(uint64_t)UINT32_MAX;
+}
+
+static bool is_drained(const struct gate *gate, uint64_t word)
+{
+    uint64_t now = atomic_load(&gate->word);
+    return gate_epoch(now) != gate_epoch(word) || !(now & GATE_UNDRAINED);
+}
+
+bool gate_make_barrier(const struct ledger_context *context, struct gate *gate, uint64_t word,
+                       bool *has_barrier)
+{
+    /* Once it is drained, the verdicts stand, whatever its threads go on to store. */
+    if (*has_barrier || !(word & GATE_UNDRAINED))
+        return true;
+    atomic_fetch_add_explicit(&context->ledger->header->barriers, 1, memory_order_relaxed);
+    if ((*has_barrier = membarrier(MEMBARRIER_CMD_GLOBAL_EXPEDITED) == 0))
+        return true;
+    _Atomic uint32_t never_changes = 0; /* a futex, since other sleeps can be cancelled */
+    for (int ms = 0; !context->is_daemon && ms < MOST_WAIT_FOR_DAEMON_MS; ms++) {
+        if (is_drained(gate, word))
+            return true;
+        futex_sleep(&never_changes, 0, 1);
+    }
+    return false;
 }
 
 void gate_clear(struct gate *gate, uint64_t word, uint64_t flag)
@@ -95,8 +114,10 @@ void eviction_record_acquire(const struct eviction *slot, uint64_t held, uint32_
                              bool is_latest)
 {
     struct record *record = &slot->ledger->records[slot->index];
+    uint32_t age = stamp >> GATE_AGE_SHIFT; /* 0 if the gate had closed, as this eviction began */
     if (is_latest)
-        copy_evidence(slot, &record->tick, slot->opened_at + (stamp >> GATE_AGE_SHIFT) - 1);
+        copy_evidence(slot, &record->tick,
+                      age ? slot->opened_at + age - 1 : load_relaxed(&slot->ledger->header->tick));
     copy_evidence(slot, &record->acquired[word_generation(held) & 1],
                   evidence_of_owner(held, (uint16_t)stamp));
 }

@@ -39,13 +39,16 @@ bool barrier_is_available(void);
 /* A process must do this before its threads commit with plain stores. Returns false if it cannot.
  */
 bool barrier_register(void);
-/* Returns false if the kernel refuses. The daemon's next tick then finishes the eviction. */
-bool barrier_make(const struct ledger *ledger);
 
 /* Opens the next epoch, with these flags. Returns false if the pool allows that to nobody now. */
 bool gate_open(const struct ledger *ledger, struct gate *gate, uint64_t flags);
 /* Returns its word once it is closed. */
 uint64_t gate_close(struct gate *gate);
+/* Makes the barrier for a gate that was closed as `word`, unless it is drained, or *has_barrier
+ * says that one has been made since. A client that the kernel refuses waits for the daemon's next
+ * tick to drain it instead. Returns false if neither has happened. */
+bool gate_make_barrier(const struct ledger_context *context, struct gate *gate, uint64_t word,
+                       bool *has_barrier);
 /* Clears a flag, unless the gate has opened again since it was `word`. */
 void gate_clear(struct gate *gate, uint64_t word, uint64_t flag);
 /* The daemon tells an open gate the time. Returns true if an eviction is due instead: the gate is

@@ -5,8 +5,10 @@
 #include <signal.h>
 #include <string.h>
 
+#include "proto/channel/channel.h"
 #include "tests/support/cache_helpers.h"
 #include "tests/support/channel_fixture.h"
+#include "tests/support/procfs.h"
 
 #define SLOTS 16
 #define DEPTH 8
@@ -94,6 +96,48 @@ static void a_circuit_keeps_the_depth_and_every_count(void **state)
     assert_int_equal(message.sequence, ++stream.received);
     endpoint_release(&stream.receiver, &message.slot);
     receive_all(&stream);
+    stream_finish(&stream);
+}
+
+/* The slot has an entry still, which says that the receiver has it. */
+static void a_slot_cannot_join_the_circuit_that_it_was_evicted_from(void **state)
+{
+    (void)state;
+    struct stream stream = stream_start();
+    poold_slot slots[DEPTH];
+    send_some(&stream, DEPTH);
+    for (size_t i = 0; i < DEPTH; i++, stream.received++)
+        assert_ok(endpoint_recv(&stream.receiver, &slots[i], 0));
+    endpoint_release(&stream.receiver, &slots[DEPTH - 1]); /* out of turn, which evicts */
+    send_some(&stream, 1);
+    receive_all(&stream);
+    assert_ok(poold_release_many(stream.receiver.user.client, slots, DEPTH - 1));
+    stream_finish(&stream);
+}
+
+static struct channel_header *header_of(const char *channel)
+{
+    return (void *)procfs_find_mapping(text_of("poold-channel:%s", channel)).start;
+}
+
+static void a_scribbled_channel_cannot_take_anothers_circuit(void **how)
+{
+    struct stream stream = stream_start();
+    poold_channel *other = NULL;
+    poold_slot slot;
+    struct user user = frames_open(stream.fixture.daemon, "scribbler");
+    assert_ok(poold_channel_open(user.client, "other", POOLD_RECV, &other));
+    assert_ok(poold_release(user.client, frames_take(user, 's').handle));
+    for (int round = 0; round < 2; round++) {
+        run_until_circuit(&stream, DEPTH);
+        send_some(&stream, 3);
+        header_of("other")->circuit = header_of("line")->circuit;
+        if (strcmp(*how, "by the daemon") == 0)
+            report(stream.fixture.daemon, "purge", value_of("{s:s}", "channel", "other"));
+        assert_error(poold_recv(other, &slot, 0), POOLD_E_TIMEOUT);
+        receive_all(&stream);
+    }
+    poold_disconnect(user.client);
     stream_finish(&stream);
 }
 
@@ -262,6 +306,9 @@ int main(int argc, char **argv)
         TEST_WITH(every_slot_keeps_its_state_when_the_circuit_ends, "another sender"),
         TEST_WITH(every_slot_keeps_its_state_when_the_circuit_ends, "a descriptor"),
         TEST_WITH(every_slot_keeps_its_state_when_the_circuit_ends, "a client that needs the idle"),
+        TEST(a_slot_cannot_join_the_circuit_that_it_was_evicted_from),
+        TEST_WITH(a_scribbled_channel_cannot_take_anothers_circuit, "by the daemon"),
+        TEST_WITH(a_scribbled_channel_cannot_take_anothers_circuit, "by a receiver"),
         TEST(misuse_on_a_circuit_is_reported_with_its_lines),
         TEST_WITH(a_stream_between_processes_survives_evictions_sleeps_and_a_kill, "direct"),
         TEST(a_receiver_that_goes_to_sleep_ends_the_circuit),

@@ -145,7 +145,7 @@ OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, poold_site *si
 {
     if (unlikely(stored)) {
         thread_cache_give_up(pool);
-        if (thread_cache_has_counted(pool, stored)) {
+        if (thread_cache_has_counted(pool, stored, stored)) {
             write_slot(out, &pool->fast, stored);
             return 0;
         }
@@ -321,7 +321,7 @@ OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_
     int result = 1;
     if (stored) {
         thread_cache_give_up(pool);
-        result = !thread_cache_has_counted(pool, stored);
+        result = !thread_cache_has_counted(pool, handle, stored);
     } else if (pool_allows_fast_path(pool, site)) {
         const struct poold_cache_ *cache = poold_cache_of_(pool);
         uint16_t id = site_cached_id(site);

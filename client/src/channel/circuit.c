@@ -77,8 +77,7 @@ static void open_circuit(poold_channel *channel, poold_pool *pool, struct circui
         .shared = shared, .name = name, .number = end->number, .may_grow = true};
     atomic_store(&channel->view.header->circuit, name);
     /* A sleeper, another thread or the daemon says so, and then looks for a circuit. */
-    if (!allows_circuit(channel) ||
-        atomic_load(&channel_ring(&channel->view, 0)->tail) != ring.tail)
+    if (!allows_circuit(channel) || !channel_ring_is_still(&channel->view, &ring))
         channel_end_named_circuit(channel, name);
 }
 
@@ -205,6 +204,7 @@ static __attribute__((noinline)) struct circuit_end *join(const poold_channel *c
     struct thread_cache *own = pool_own_cache(pool);
     struct circuit_end *end = &own->receiving;
     if (!poold_cache_v2 || number >= circuits_used(&pool->ledger) ||
+        !circuit_serves(&pool->ledger.circuits[number], &channel->view) ||
         load_relaxed(&channel->poller.fd) >= 0 || load_relaxed(&pool->prefaulted))
         return NULL;
     if (!pool->may_cache && !barrier_register())
@@ -235,10 +235,10 @@ size_t circuit_receive(poold_channel *channel, poold_slot *out, size_t capacity,
     struct circuit_end *end = end_of(channel, name, &pool);
     if (!pool || !site || !poold_site_is_open_(&pool->fast, site_cached_id(site)))
         return CIRCUIT_UNFIT;
-    /* The sender may have put more into the ring just before it opened the circuit. */
-    if (!end && ring_peek(&channel->view, 0, 0, &position, &cell))
-        return 0;
-    if (!end && !(end = join(channel, pool, name)))
+    /* The sender may have put more into the ring just before it opened the circuit, or someone may
+     * have begun to deliver it. */
+    if (!end &&
+        (ring_peek(&channel->view, 0, 0, &position, &cell) || !(end = join(channel, pool, name))))
         return CIRCUIT_UNFIT;
     struct circuit *shared = end->shared;
     const struct ledger *ledger = &pool->ledger;

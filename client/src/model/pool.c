@@ -29,10 +29,11 @@ static void reach(poold_pool *pool, uint32_t end)
         mapping_lock(&pool->ledger.records[from], (end - from) * sizeof(struct record));
 }
 
+/* An eviction calls this, so it must not evict. */
 static uint32_t next_absent(const poold_pool *pool, uint32_t index, uint32_t limit)
 {
     while (pool->is_direct && index < limit && index < pool->payload.slots &&
-           word_state(ledger_word(&pool->ledger, index)) != SLOT_ABSENT)
+           word_state(ledger_raw_word(&pool->ledger, index)) != SLOT_ABSENT)
         index++;
     return index;
 }
@@ -134,12 +135,15 @@ void pool_enter_slot(poold_pool *pool, uint32_t index)
     pool_make_writable(pool, index);
 }
 
+/* This runs under the payload's lock, which an eviction may need. It is asked only of a client that
+ * cannot write every slot, and such a client has none in a cache or a circuit. */
 static bool owns_slot(const void *context, uint32_t index)
 {
     const poold_pool *pool = context;
     if (!pool->is_direct)
         return atomic_load(&pool->held[index]) != 0;
-    return word_owner(ledger_word(&pool->ledger, index)) == pool->client->owner;
+    uint64_t word = ledger_raw_word(&pool->ledger, index);
+    return word_state(word) != SLOT_CACHED && word_owner(word) == pool->client->owner;
 }
 
 void pool_enter_reference(poold_pool *pool, poold_handle handle, uint32_t index)

@@ -59,9 +59,8 @@ static bool open_cache(poold_pool *pool, struct thread_cache *cache)
         context.own_cache = cache->number = (uint8_t)(cache_claim(&context) + 1);
     if (!cache->number || !cache_open(&context))
         return false;
-    uint64_t id = handle_pool(ledger->geometry.salt);
     cache->inlined.gate = (const uint64_t *)&shared_part(pool, cache)->gate.word;
-    cache->inlined.release_step = ledger->generation_unit + (id ^ CELL_IDLE) - id;
+    cache->inlined.release_step = ledger->generation_unit + CELL_IDLE;
     cache->inlined.slot_size = ledger->geometry.slot_size;
     cache->inlined.state = CACHE_OPEN;
     return true;
@@ -78,10 +77,10 @@ void thread_cache_give_up(poold_pool *pool)
     back_off(pool, cache);
 }
 
-bool thread_cache_has_counted(poold_pool *pool, uint64_t stored)
+bool thread_cache_has_counted(poold_pool *pool, poold_handle handle, uint64_t stored)
 {
     const struct cache *shared = shared_part(pool, pool_own_cache(pool));
-    return atomic_load(&shared->verdicts[(stored >> HANDLE_POOL_BITS) % CACHE_CELLS]) == stored;
+    return atomic_load(&shared->verdicts[(handle >> HANDLE_POOL_BITS) % CACHE_CELLS]) == stored;
 }
 
 bool thread_cache_admit(poold_pool *pool, poold_handle handle, uint16_t site)
@@ -131,7 +130,7 @@ size_t thread_cache_acquire(poold_pool *pool, poold_slot *restrict out, size_t c
     uint64_t time_and_site = poold_gate_(cache->gate) + (uint64_t)site;
     size_t taken = 0, size = cache->slot_size;
     for (; cell && taken < count; cell = cell->next, taken++) {
-        poold_handle handle = cell->state ^ CELL_IDLE;
+        poold_handle handle = cell->state - CELL_IDLE;
         out[taken] = (poold_slot){handle, cell->data, size, 0};
         poold_cell_acquire_(cell, handle, time_and_site);
     }
@@ -141,7 +140,7 @@ size_t thread_cache_acquire(poold_pool *pool, poold_slot *restrict out, size_t c
     thread_cache_give_up(pool);
     size_t counted = 0;
     for (size_t i = 0; i < taken; i++)
-        if (thread_cache_has_counted(pool, out[i].handle))
+        if (thread_cache_has_counted(pool, out[i].handle, out[i].handle))
             out[counted++] = out[i];
     return counted;
 }
@@ -154,7 +153,7 @@ static __attribute__((noinline)) int finish_release(poold_pool *pool, const pool
     int first_error = 0;
     thread_cache_give_up(pool);
     for (size_t i = 0; i < count; i++) {
-        if (thread_cache_has_counted(pool, slots[i].handle + step))
+        if (thread_cache_has_counted(pool, slots[i].handle, slots[i].handle + step))
             continue;
         int error = release_unhooked(pool->client, slots[i].handle, site);
         first_error = first_error ? first_error : error;

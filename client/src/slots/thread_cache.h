@@ -14,8 +14,8 @@ void thread_cache_count(poold_pool *pool, size_t count);
 bool thread_cache_admit(poold_pool *pool, poold_handle handle, uint16_t site);
 /* Call on finding the gate closed. It empties the cache. */
 void thread_cache_give_up(poold_pool *pool);
-/* Says whether a state that the thread stored just before that has taken effect. */
-bool thread_cache_has_counted(poold_pool *pool, uint64_t stored);
+/* Says whether a state that the thread stored in a slot's cell just before that has counted. */
+bool thread_cache_has_counted(poold_pool *pool, poold_handle handle, uint64_t stored);
 
 /* These serve the leading part of a batch from the cache, and return its length. */
 size_t thread_cache_acquire(poold_pool *pool, poold_slot *out, size_t count, uint16_t site);

@@ -126,8 +126,10 @@ static void while_halted(void)
     rival_take_up_to(trial.slots - trial.scenario->most_in_use);
     rival_take_the_rest();
     assert_sound();
-    if (trial.disruption == OVERTAKEN_AND_RESUMED)
-        rival_release_down_to(0);
+    if (trial.disruption != OVERTAKEN_AND_RESUMED)
+        return;
+    rival_release_down_to(0);
+    call(trial.scenario->before_resume);
 }
 
 static struct tracee trial_begin(enum disruption disruption)
@@ -254,6 +256,9 @@ static void try_some_points(void)
     size_t commits = 0, seen = 0, tried = 0;
     for (size_t position = 0; position < recording.count; position++)
         commits += recording.points[position].is_commit;
+    if (!commits) /* it commits with a plain store */
+        for (; commits + 1 < recording.count; commits++)
+            recording.points[commits].is_commit = true;
     assert_true(commits > 0);
     for (size_t position = 0; position < recording.count; position++) {
         if (!recording.points[position].is_commit || seen++ * QUICK_COMMITS < tried * commits)

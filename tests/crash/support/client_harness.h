@@ -7,8 +7,8 @@
  * pass, the audit must have found no misuse, and the rival must get all slots, each once.
  *
  * With POOLD_TORTURE set, every disruption is tried at every breakpoint. Otherwise a few are tried,
- * on both sides of the scenario's atomic exchanges and system calls, and under ASan only every
- * fourth scenario is run. */
+ * on both sides of the scenario's atomic exchanges and system calls, or of any point if it has
+ * none. Under ASan only every fourth scenario is run. */
 #pragma once
 
 #include "tests/support/channel_fixture.h"
@@ -42,8 +42,9 @@ struct scenario {
     void (*before_run)(void); /* after `prepare` */
     void (*on_sleep)(void);   /* whenever the subject is about to sleep */
     void (*while_halted)(void);
-    void (*after_run)(void); /* before an unharmed subject disconnects */
-    void (*verify)(void);    /* at the end; releases what these functions took */
+    void (*before_resume)(void); /* once the rival has overtaken, and released its slots */
+    void (*after_run)(void);     /* before an unharmed subject disconnects */
+    void (*verify)(void);        /* at the end; releases what these functions took */
     const void *details;
 };
 
