@@ -11,7 +11,7 @@ manual_path = $(MANDIR)/man$(subst .,,$(suffix $(1)))/$(1)
 products check-programs: $(MANUALS:%=$(BUILD)/man/%)
 
 $(BUILD)/man/libpoolclient.3: client/include/poolclient.h client/include/poolclient_array.h \
-		docs/man/from-header.awk | have-build
+		client/include/poolclient_media.h docs/man/from-header.awk | have-build
 	$(call say,MAN) awk -f docs/man/from-header.awk $(filter %.h,$^) >$@
 
 # The last step turns off hyphenation, which would split names, and justification.
