@@ -268,6 +268,6 @@ bench:
 include tests/unit/unit.mk
 include tests/model/model.mk tests/cross/cross.mk tests/crash/torture.mk tests/compat/compat.mk
 include client/python/python.mk tests/python/matrix.mk tests/python/torch.mk
-include tests/fuzz/fuzz.mk tests/faults/faults.mk
+include client/gstreamer/gstreamer.mk tests/fuzz/fuzz.mk tests/faults/faults.mk
 -include .ci/lint.mk
 -include $(shell find $(BUILD)/obj $(BUILD)/lint -name '*.d' 2>/dev/null)

@@ -9,7 +9,7 @@ LINT_HEADERS = $(call lint_find,-name '*.h' -o -name '*.hpp')
 LINT_PYTHON = $(call lint_find,-name '*.py' -o -name '*.pyi')
 LINT_TYPED_PYTHON = $(strip $(foreach file,$(LINT_PYTHON),$(if $(findstring /test_,$(file)),,$(file))))
 LINT_SCRIPTS = $(call lint_find,-name '*.sh') $(if $(LINT),,.ci/run tests/run)
-LINT_STAMPS = $(patsubst %,$(BUILD)/lint/%.ok,$(filter-out tests/bench/%,$(LINT_SOURCES)))
+LINT_STAMPS = $(patsubst %,$(BUILD)/lint/%.ok,$(filter-out tests/bench/% $(GST_UNBUILT),$(LINT_SOURCES)))
 
 .PHONY: lint lint-all lint-layers lint-format lint-python lint-shell format
 lint:
@@ -20,6 +20,7 @@ lint:
 lint-all: lint-layers lint-format lint-python lint-shell $(LINT_STAMPS) $(BENCH_PEERS:%=lint-peer-%)
 	$(if $(strip $(LINT_SOURCES) $(LINT_HEADERS) $(LINT_PYTHON) $(LINT_SCRIPTS)),, \
 		$(error No source's path starts with $(LINT)))
+	@$(if $(filter $(GST_UNBUILT),$(LINT_SOURCES)),echo "  SKIP   the GStreamer plugin: no GStreamer headers")
 
 # bench.mk adds the benchmark's own stamps. Its peers are checked where their headers are present.
 lint-peer-%: PEER = $(filter tests/bench/peers/$*.%,$(LINT_SOURCES))

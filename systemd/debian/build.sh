@@ -1,8 +1,8 @@
 #!/bin/bash
 # usage: build.sh FOLDER VERSION MAINTAINER
 #
-# Makes the packages in FOLDER from FOLDER/work/poold, a staged install. What the library's two
-# packages do not take from there stays in poold.
+# Makes the packages in FOLDER from FOLDER/work/poold, a staged install. What the packages of the
+# library and the GStreamer plugin do not take from there stays in poold.
 set -euo pipefail
 shopt -s nullglob
 umask 022
@@ -35,6 +35,7 @@ split() {
     move libpoolclient1 poold/usr/lib/*/libpoolclient.so.1
     move libpoolclient-dev poold/usr/{include,share/man/man3} \
         poold/usr/lib/*/{libpoolclient.*,pkgconfig*,cmake*}
+    move gstreamer1.0-poold poold/usr/lib/*/gstreamer-1.0/*.so
     find poold -type d -empty -delete
     mkdir {poold,libpoolclient1,libpoolclient-dev}/DEBIAN
     strip --strip-unneeded poold/usr/bin/* libpoolclient1/usr/lib/*/*
@@ -95,4 +96,10 @@ program_needs=$(needs_of poold/usr/bin/*)
 pack libpoolclient1 "$library_needs"
 pack libpoolclient-dev
 pack poold "$program_needs"
+for plugin in gstreamer1.0-poold/usr/lib/*/*/*.so; do
+    mkdir gstreamer1.0-poold/DEBIAN
+    strip --strip-unneeded "$plugin"
+    plugin_needs=$(needs_of "$plugin")
+    pack gstreamer1.0-poold "$plugin_needs"
+done
 cd .. && rm -r work

@@ -42,6 +42,9 @@ test   procps                          runs pgrep
 test   git                             runs git
 optional python3-torch                 python torch
 optional python3-pandas                python pandas
+optional libgstreamer-plugins-base1.0-dev library gstreamer-1.0/gst/video/video.h gstreamer-video-1.0
+optional gstreamer1.0-tools            runs gst-launch-1.0
+optional gstreamer1.0-plugins-base     runs_element theoraenc
 fuzz   clang                           runs clang
 fuzz   libclang-rt-dev                 libfuzzer
 lint   clang-format                    runs clang-format
@@ -74,6 +77,10 @@ library() {
 
 python() {
     /usr/bin/python3 -c "import $1"
+}
+
+runs_element() {
+    gst-inspect-1.0 --exists "$1"
 }
 
 python_headers() {

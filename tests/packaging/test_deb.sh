@@ -39,6 +39,10 @@ use_the_packages() {
     cc /run/hello.c $(pkg-config --cflags --libs poolclient) -o /run/hello
     poold --check-config --config /etc/poold/poold.conf
     assert_contains "$(poolctl run --config /run/examples.conf -- /run/hello)" "hello from a slot"
+    if command -v gst-launch-1.0 && compgen -G '/run/gstreamer1.0-poold_*.deb'; then
+        GST_REGISTRY=/run/registry poolctl run -- \
+            gst-launch-1.0 fakesrc num-buffers=3 sizetype=fixed ! pooldsink
+    fi
 }
 
 install_upgrade_and_purge() {
@@ -61,7 +65,7 @@ install_upgrade_and_purge() {
     jobs=$(jobs_of --remove poold)
     [[ $jobs == stop*poold.service* && $jobs == *poold.socket* ]] || fail "not stopped: $jobs"
     grep -qx "# mine" /etc/poold/poold.conf
-    dpkg --purge poold libpoolclient-dev libpoolclient1
+    dpkg --purge gstreamer1.0-poold poold libpoolclient-dev libpoolclient1
     assert_equal "$(leftovers)" ""
 }
 
@@ -107,6 +111,10 @@ packages_install_run_upgrade_and_purge() {
     make -s -o products BUILD="${POOLD_BUILD:-build}" DEB_FOLDER="$scratch" deb
     assert_contains "$(dpkg-deb --field "$scratch"/poold_*.deb Depends)" libuv1
     assert_contains "$(dpkg-deb --field "$scratch"/libpoolclient1_*.deb Depends)" libmsgpack
+    if [[ -e ${POOLD_BUILD:-build}/gstreamer/libgstpoold.so ]]; then
+        assert_contains "$(dpkg-deb --field "$scratch"/gstreamer1.0-poold_*.deb Depends)" libgstreamer
+        assert_lacks "$(dpkg-deb --contents "$scratch"/poold_*.deb)" libgst
+    fi
 
     local private=(unshare --mount --propagation private --pid --fork --kill-child --net --ipc)
     command -v systemd-sysusers || skip "built, but installing needs systemd-sysusers"

@@ -165,6 +165,17 @@ staged_install_names_only_the_prefix() {
     assert_equal "$(files_under "$stage")" ""
 }
 
+gstreamer_plugin_goes_where_gstreamer_looks() {
+    [[ -e $build/gstreamer/libgstpoold.so ]] || skip "needs GStreamer's headers"
+    local plugin
+    plugin=$(pkg-config --variable=pluginsdir gstreamer-1.0)/libgstpoold.so
+    run_make install DESTDIR="$scratch/stage"
+    assert_equal "$(ldd "$scratch/stage$plugin" | awk '/libpoolclient/ { print $3 }' | xargs realpath)" \
+        "$(realpath "$scratch/stage/usr/local/lib/libpoolclient.so.1")"
+    run_make install-gstreamer PREFIX="$scratch/prefix"
+    assert_equal "$(files_under "$scratch/prefix")" ./lib/gstreamer-1.0/libgstpoold.so
+}
+
 edited_config_is_kept() {
     install_to_prefix
     local config=$prefix/etc/poold/poold.conf
@@ -189,4 +200,5 @@ run_cases \
     shared_library_is_self_contained \
     libraries_export_the_header \
     staged_install_names_only_the_prefix \
+    gstreamer_plugin_goes_where_gstreamer_looks \
     edited_config_is_kept
