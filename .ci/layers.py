@@ -25,6 +25,7 @@ PARTS = [
     [*PROTO, "client/include", "client/src/base", "client/src/connection", "client/src/model",
      "client/src/slots", "client/src/channel", "client/src/api"],
     [*BASE, "proto/wire", "client/include", "client/python/src"],
+    ["client/include", "client/gstreamer"],
     [*BASE, "client/include", "client/ctl/output", "client/ctl/symbols", "client/ctl/requests",
      "client/ctl/reports", "client/ctl/cli", "client/ctl/messages", "client/ctl/run",
      "client/ctl/top", "client/ctl/commands", "client/ctl"],
