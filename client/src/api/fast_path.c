@@ -136,6 +136,7 @@ ALWAYS_INLINE bool acquire_from_circuit(poold_pool *pool, poold_slot *out, size_
 struct single_acquire {
     int timeout_ms;
     bool never_blocks;
+    bool is_in_doubt; /* after circuit_acquire_one() */
     const void *return_address;
 };
 
@@ -150,6 +151,8 @@ OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, poold_site *si
             return 0;
         }
     }
+    if (unlikely(how.is_in_doubt) && circuit_give_up(pool, &pool_own_cache(pool)->sending))
+        return 0;
     if (acquire_from_circuit(pool, out, 1, site) || acquire_nearby(pool, out, site))
         return 0;
     struct acquire_request request = {
@@ -157,19 +160,29 @@ OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, poold_site *si
     return acquire(&request, out, (struct caller){site, how.return_address});
 }
 
+ALWAYS_INLINE int acquire_uncached(poold_pool *pool, poold_slot *out, poold_site *site,
+                                   uint64_t stored, struct single_acquire how)
+{
+    enum circuit_step step = !stored && out && pool && circuit_allows_site(pool, site)
+                                 ? circuit_acquire_one(pool, out, site_cached_id(site))
+                                 : STEP_NOT_MADE;
+    how.is_in_doubt = step == STEP_IN_DOUBT;
+    return step == STEP_MADE ? 0 : acquire_slowly(pool, out, site, stored, how);
+}
+
 #define WAITING(timeout_ms) \
-    ((struct single_acquire){timeout_ms, false, __builtin_return_address(0)})
-#define TRYING ((struct single_acquire){0, true, __builtin_return_address(0)})
+    ((struct single_acquire){timeout_ms, .return_address = __builtin_return_address(0)})
+#define TRYING ((struct single_acquire){0, true, .return_address = __builtin_return_address(0)})
 
 int poold_acquire_v2(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site,
                      uint64_t stored)
 {
-    return acquire_slowly(pool, out, site, stored, WAITING(timeout_ms));
+    return acquire_uncached(pool, out, site, stored, WAITING(timeout_ms));
 }
 
 int poold_try_acquire_v2(poold_pool *pool, poold_slot *out, poold_site *site, uint64_t stored)
 {
-    return acquire_slowly(pool, out, site, stored, TRYING);
+    return acquire_uncached(pool, out, site, stored, TRYING);
 }
 
 HOT int poold_acquire_at(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site)
@@ -313,15 +326,17 @@ int poold_finish_release_v1(poold_pool *pool, poold_handle handle, poold_site *s
     return release(pool->client, handle, NO_DELAY, CALLER(site));
 }
 
-/* `stored` is as for poold_release_v2(). */
+/* `stored` is as for poold_release_v2(), and `step` is what circuit_release_one() has done. */
 OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_site *site,
-                               uint64_t stored, const void *return_address)
+                               uint64_t stored, enum circuit_step step, const void *return_address)
 {
     poold_pool *pool = client ? client->pools[handle_pool(handle)] : NULL;
     int result = 1;
     if (stored) {
         thread_cache_give_up(pool);
         result = !thread_cache_has_counted(pool, handle, stored);
+    } else if (step == STEP_IN_DOUBT) {
+        result = !circuit_give_up(pool, &pool_own_cache(pool)->receiving);
     } else if (pool_allows_fast_path(pool, site)) {
         const struct poold_cache_ *cache = poold_cache_of_(pool);
         uint16_t id = site_cached_id(site);
@@ -338,7 +353,13 @@ OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_
 
 int poold_release_v2(poold_client *client, poold_handle handle, poold_site *site, uint64_t stored)
 {
-    return release_slowly(client, handle, site, stored, __builtin_return_address(0));
+    poold_pool *pool = client ? client->pools[handle_pool(handle)] : NULL;
+    enum circuit_step step = !stored && pool && circuit_allows_site(pool, site)
+                                 ? circuit_release_one(pool, handle, site_cached_id(site))
+                                 : STEP_NOT_MADE;
+    if (step == STEP_MADE)
+        return 0;
+    return release_slowly(client, handle, site, stored, step, __builtin_return_address(0));
 }
 
 HOT int poold_release_at(poold_client *client, poold_handle handle, poold_site *site)
@@ -346,7 +367,8 @@ HOT int poold_release_at(poold_client *client, poold_handle handle, poold_site *
     uint64_t stored = 0;
     int result = poold_release_fast_(client, handle, site, &stored);
     if (unlikely(result > 0))
-        return release_slowly(client, handle, site, stored, __builtin_return_address(0));
+        return release_slowly(client, handle, site, stored, STEP_NOT_MADE,
+                              __builtin_return_address(0));
     return result;
 }
 

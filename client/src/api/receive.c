@@ -1,6 +1,7 @@
 /* Receiving slots from a channel. */
 #include "client/src/channel/receive.h"
 
+#include "client/src/channel/circuit_step.h"
 #include "client/src/channel/fast_path.h"
 #include "client/src/channel/wait.h"
 
@@ -15,8 +16,14 @@ static int check_and_receive(poold_channel *channel, struct receive_batch *batch
     return receive(channel, batch, timeout_ms, caller);
 }
 
-int poold_recv_at(poold_channel *channel, poold_slot *out, int timeout_ms, poold_site *site)
+/* `step` is what circuit_receive_one() has done. */
+static __attribute__((noinline)) int receive_one(poold_channel *channel, poold_slot *out,
+                                                 int timeout_ms, enum circuit_step step,
+                                                 struct caller caller)
 {
+    const poold_site *site = caller.site;
+    if (step == STEP_IN_DOUBT && circuit_settle_step(channel, out->handle))
+        return 0;
     if (channel && out && fast_receive_applies(channel, timeout_ms) &&
         channel->view.mode != MODE_SERVICE) {
         uint64_t position = 0, cell = 0;
@@ -33,7 +40,15 @@ int poold_recv_at(poold_channel *channel, poold_slot *out, int timeout_ms, poold
         }
     }
     return check_and_receive(channel, &(struct receive_batch){.slots = out, .capacity = 1},
-                             timeout_ms, CALLER(site));
+                             timeout_ms, caller);
+}
+
+int poold_recv_at(poold_channel *channel, poold_slot *out, int timeout_ms, poold_site *site)
+{
+    enum circuit_step step = channel && out && fast_receive_applies(channel, timeout_ms)
+                                 ? circuit_receive_one(channel, out, site)
+                                 : STEP_NOT_MADE;
+    return step == STEP_MADE ? 0 : receive_one(channel, out, timeout_ms, step, CALLER(site));
 }
 
 int poold_recv_many_at(poold_channel *channel, poold_slot *out, size_t capacity, int timeout_ms,

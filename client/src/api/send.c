@@ -1,6 +1,7 @@
 /* Sending slots to a channel. */
 #include "client/src/channel/send.h"
 
+#include "client/src/channel/circuit_step.h"
 #include "client/src/channel/fast_path.h"
 #include "client/src/channel/wait.h"
 
@@ -13,12 +14,20 @@ static int check_and_send(poold_channel *channel, struct send_batch *batch, int 
     return error ? error : send_all(channel, batch, timeout_ms, caller);
 }
 
-/* Returns true, with *error, if the call is over. */
-static inline bool send_quickly(poold_channel *channel, const poold_slot *slot, bool reuses_tag,
-                                int timeout_ms, const poold_site *site, int *error)
+static inline bool may_send_quickly(const poold_channel *channel, int timeout_ms)
 {
-    if (!channel || !slot || !channel->sends || !channel->client->is_ours ||
-        channel_refuses(channel, timeout_ms))
+    return channel && channel->sends && channel->client->is_ours &&
+           !channel_refuses(channel, timeout_ms);
+}
+
+/* Returns true, with *error, if the call is over. `step` is what circuit_send_one() has done. */
+static inline bool send_quickly(poold_channel *channel, const poold_slot *slot, bool reuses_tag,
+                                int timeout_ms, const poold_site *site, enum circuit_step step,
+                                int *error)
+{
+    if (step == STEP_IN_DOUBT)
+        return circuit_settle_step(channel, slot->handle);
+    if (!may_send_quickly(channel, timeout_ms))
         return false;
     if (!channel_circuit(&channel->view))
         return fast_send_one(channel, slot, reuses_tag, site);
@@ -28,27 +37,39 @@ static inline bool send_quickly(poold_channel *channel, const poold_slot *slot, 
     return sent == 1 || *error;
 }
 
+static __attribute__((noinline)) int send_one(poold_channel *channel, const poold_slot *slot,
+                                              bool reuses_tag, int timeout_ms,
+                                              enum circuit_step step, struct caller caller)
+{
+    int error = 0;
+    if (!slot)
+        return error_set(E_INVALID, "the slot is NULL");
+    if (send_quickly(channel, slot, reuses_tag, timeout_ms, caller.site, step, &error))
+        return error;
+    struct send_batch batch = {slot, 1, .reuses_tag = reuses_tag};
+    return check_and_send(channel, &batch, timeout_ms, caller);
+}
+
 int poold_send_at(poold_channel *channel, poold_handle handle, size_t length, int timeout_ms,
                   poold_site *site)
 {
-    poold_slot slot = {.handle = handle, .size = length};
-    int error = 0;
-    if (send_quickly(channel, &slot, true, timeout_ms, site, &error))
-        return error;
-    struct send_batch batch = {&slot, 1, .reuses_tag = true};
-    return check_and_send(channel, &batch, timeout_ms, CALLER(site));
+    enum circuit_step step = may_send_quickly(channel, timeout_ms)
+                                 ? circuit_send_one(channel, handle, length, 0, site)
+                                 : STEP_NOT_MADE;
+    if (step == STEP_MADE)
+        return 0;
+    return send_one(channel, &(poold_slot){.handle = handle, .size = length}, true, timeout_ms,
+                    step, CALLER(site));
 }
 
 int poold_send_slot_at(poold_channel *channel, const poold_slot *slot, int timeout_ms,
                        poold_site *site)
 {
-    int error = 0;
-    if (send_quickly(channel, slot, false, timeout_ms, site, &error))
-        return error;
-    struct send_batch batch = {.slots = slot, .count = 1};
-    if (!batch.slots)
-        return error_set(E_INVALID, "the slot is NULL");
-    return check_and_send(channel, &batch, timeout_ms, CALLER(site));
+    enum circuit_step step =
+        slot && may_send_quickly(channel, timeout_ms)
+            ? circuit_send_one(channel, slot->handle, slot->size, slot->tag, site)
+            : STEP_NOT_MADE;
+    return step == STEP_MADE ? 0 : send_one(channel, slot, false, timeout_ms, step, CALLER(site));
 }
 
 int poold_send_many_at(poold_channel *channel, const poold_slot *slots, size_t count,

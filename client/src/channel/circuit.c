@@ -2,29 +2,16 @@
 
 #include <sched.h>
 
+#include "client/src/channel/circuit_step.h"
 #include "client/src/model/context.h"
-#include "client/src/slots/circuit_end.h"
 #include "proto/ledger/handoff.h"
 
 #define MOST_LOOKS_TO_WAIT 1024
-#define PREFETCH_AHEAD 8
-
-/* Returns this thread's end if it is in use for the channel's circuit, and sets *pool; else NULL.
- */
-ALWAYS_INLINE struct circuit_end *end_of(const poold_channel *channel, uint64_t name,
-                                         poold_pool **pool)
-{
-    if (!(*pool = channel->client->pools[circuit_name_pool(name)]))
-        return NULL;
-    struct thread_cache *own = pool_own_cache(*pool);
-    struct circuit_end *end = channel->sends ? &own->sending : &own->receiving;
-    return name && end->name == name ? end : NULL;
-}
 
 void channel_end_named_circuit(poold_channel *channel, uint64_t name)
 {
     poold_pool *pool = NULL;
-    struct circuit_end *end = end_of(channel, name, &pool);
+    struct circuit_end *end = circuit_own_end(channel, name, &pool);
     if (end)
         circuit_give_up(pool, end);
     if (!pool || !pool->is_direct) {
@@ -107,92 +94,68 @@ void circuit_consider(poold_channel *channel, poold_pool *pool)
         open_circuit(channel, pool, end);
 }
 
-/* Has a slot that was acquired outside the circuit join it. Returns it as an entry has it, or 0. */
-static __attribute__((noinline)) uint64_t admit(poold_pool *pool, struct circuit_end *end,
-                                                poold_handle handle, struct circuit_entry *entry)
+/* Begins the next entry with a slot that was acquired outside the circuit, if that can join it. */
+static bool admit(poold_pool *pool, struct circuit_end *end, poold_handle handle)
 {
     const struct ledger *ledger = &pool->ledger;
     uint64_t bits = handle & ledger->index_field;
     if (bits >= ledger->index_limit || end->counts.sent - end->counts.resent >= CIRCUIT_MOST_SLOTS)
-        return 0;
+        return false;
     uint32_t index = handle_index(ledger, handle);
-    uint64_t word = ledger_raw_word(ledger, index), slot = word_with(word, 0, 0) | index;
+    uint64_t word = ledger_raw_word(ledger, index);
     /* One that was handed to this client has a tag and an origin, which an entry has no room for.
      */
     if (!poold_fits_(&pool->fast, handle, bits, word, pool->fast.held_offset) ||
         message_has_arrived(load_relaxed(&ledger->records[index].message), word))
-        return 0;
+        return false;
     struct ledger_context context = pool_context(pool, 0);
-    store_relaxed(&entry->slot, slot);
+    struct circuit_entry *entry = &end->shared->entries[end->counts.sent % CIRCUIT_ENTRIES];
+    store_relaxed(&entry->slot, word_with(word, 0, 0) | index);
     store_relaxed(&entry->acquired, 0);
-    return circuit_admit(&context, end->number - 1u, index, word) ? slot : 0;
+    return circuit_admit(&context, end->number - 1u, index, word);
 }
 
-/* Writes the next entry, and counts it in private. Returns false if the slot cannot go this way. */
-ALWAYS_INLINE bool write_entry(poold_pool *pool, struct circuit_end *end, const poold_slot *slot,
-                               bool reuses_tag, uint16_t site)
+static bool has_room(const poold_channel *channel, struct circuit_end *end)
 {
-    struct circuit_counts *counts = &end->counts;
-    struct circuit *shared = end->shared;
-    struct circuit_entry *entry = &shared->entries[counts->sent % CIRCUIT_ENTRIES];
-    uint32_t oldest = counts->resent % CIRCUIT_ENTRIES;
-    uint64_t again = load_relaxed(&shared->entries[oldest].slot) + 2 * WORD_GENERATION_ONE;
-    if (slot->size > pool->fast.slot_size)
-        return false;
-    if (counts->resent != counts->retaken &&
-        slot->handle == circuit_slot_handle(&pool->ledger, again)) {
-        store_relaxed(&entry->slot, again);
-        store_relaxed(&entry->acquired, load_relaxed(&shared->retaken[oldest]));
-        counts->resent++;
-    } else if (!admit(pool, end, slot->handle, entry)) {
-        return false;
-    }
-    store_relaxed(&entry->length, (uint32_t)slot->size);
-    store_relaxed(&entry->tag, reuses_tag ? 0 : slot->tag);
-    store_relaxed(&entry->sent_at, site);
-    counts->sent++;
-    return true;
-}
-
-static __attribute__((noinline)) void look_for_room(const poold_channel *channel,
-                                                    struct circuit_end *end)
-{
+    if (circuit_knows_of_room(end))
+        return true;
     circuit_refresh(end);
     update_limit(channel, end);
+    return circuit_knows_of_room(end);
 }
 
-ALWAYS_INLINE bool has_room(const poold_channel *channel, struct circuit_end *end)
+bool circuit_settle_step(poold_channel *channel, poold_handle handle)
 {
-    if ((int32_t)(end->send_limit - end->counts.sent) <= 0)
-        look_for_room(channel, end);
-    return (int32_t)(end->send_limit - end->counts.sent) > 0;
+    poold_pool *pool = channel->client->pools[handle_pool(handle)];
+    struct thread_cache *own = pool_own_cache(pool);
+    struct circuit_end *end = channel->sends ? &own->sending : &own->receiving;
+    uint64_t name = end->name;
+    bool has_counted = circuit_give_up(pool, end);
+    if (channel->sends)
+        channel_end_named_circuit(channel, name);
+    return has_counted;
 }
 
 size_t circuit_send(poold_channel *channel, const poold_slot *slots, size_t count, bool reuses_tag,
                     const poold_site *site)
 {
     poold_pool *pool = NULL;
-    uint64_t name = channel_circuit(&channel->view);
-    struct circuit_end *end = end_of(channel, name, &pool);
-    if (!end || !site || !poold_site_is_open_(&pool->fast, site_cached_id(site)) ||
-        end->counts.sent > CIRCUIT_MOST_SENT || load_relaxed(&channel->poller.fd) >= 0)
+    struct circuit_end *end = circuit_own_end(channel, channel_circuit(&channel->view), &pool);
+    if (!circuit_may_send(channel, pool, end, site))
         return CIRCUIT_UNFIT;
-    struct circuit *shared = end->shared;
     size_t done = 0;
     for (; done < count; done++) {
+        const poold_slot *slot = &slots[done];
         if (!has_room(channel, end))
-            return done || gate_is_open(&shared->gate) ? done : CIRCUIT_UNFIT;
-        uint32_t number = end->counts.sent;
-        if (!write_entry(pool, end, &slots[done], reuses_tag, site_cached_id(site)))
+            return done || gate_is_open(&end->shared->gate) ? done : CIRCUIT_UNFIT;
+        if (slot->size > pool->fast.slot_size ||
+            !(circuit_resend(pool, end, slot->handle) || admit(pool, end, slot->handle)))
             break;
-        if (!circuit_commit(end, &shared->sender_word, circuit_sender_word(&end->counts))) {
-            done += circuit_give_up(pool, end);
-            channel_end_named_circuit(channel, name);
+        if (circuit_publish(end, (uint32_t)slot->size, reuses_tag ? 0 : slot->tag,
+                            site_cached_id(site)) == STEP_IN_DOUBT) {
+            done += circuit_settle_step(channel, slot->handle);
             break;
         }
-        /* Release: pairs with circuit_receive(). */
-        store_release(&shared->entries[number % CIRCUIT_ENTRIES].stamp, number + 1);
-        prefetch_to_write(&shared->entries[(number + PREFETCH_AHEAD) % CIRCUIT_ENTRIES]);
     }
     return done ? done : CIRCUIT_UNFIT;
 }
@@ -221,19 +184,13 @@ static __attribute__((noinline)) struct circuit_end *join(const poold_channel *c
     return end;
 }
 
-ALWAYS_INLINE bool is_stamped(const struct circuit *shared, uint32_t number)
-{
-    return atomic_load_explicit(&shared->entries[number % CIRCUIT_ENTRIES].stamp,
-                                memory_order_acquire) == number + 1;
-}
-
 size_t circuit_receive(poold_channel *channel, poold_slot *out, size_t capacity,
                        const poold_site *site)
 {
     poold_pool *pool = NULL;
     uint64_t name = channel_circuit(&channel->view), position = 0, cell = 0;
-    struct circuit_end *end = end_of(channel, name, &pool);
-    if (!pool || !site || !poold_site_is_open_(&pool->fast, site_cached_id(site)))
+    struct circuit_end *end = circuit_own_end(channel, name, &pool);
+    if (!pool || !circuit_allows_site(pool, site))
         return CIRCUIT_UNFIT;
     /* The sender may have put more into the ring just before it opened the circuit, or someone may
      * have begun to deliver it. */
@@ -241,35 +198,24 @@ size_t circuit_receive(poold_channel *channel, poold_slot *out, size_t capacity,
         (ring_peek(&channel->view, 0, 0, &position, &cell) || !(end = join(channel, pool, name))))
         return CIRCUIT_UNFIT;
     struct circuit *shared = end->shared;
-    const struct ledger *ledger = &pool->ledger;
-    uint32_t next = end->counts.received, stamp = circuit_stamp(end, site_cached_id(site));
-    uint32_t writable = load_relaxed(&pool->payload.writable);
-    size_t count = 0;
-    for (; count < capacity && is_stamped(shared, next); count++, next++) {
-        const struct circuit_entry *entry = &shared->entries[next % CIRCUIT_ENTRIES];
-        uint64_t slot = load_relaxed(&entry->slot);
-        if (circuit_slot_index(slot) >= writable)
+    uint32_t first = end->counts.received, count = 0;
+    for (; count < capacity && circuit_is_stamped(shared, first + count); count++)
+        if (!circuit_take(pool, shared, first + count, site_cached_id(site), &out[count]))
             return CIRCUIT_UNFIT;
-        out[count] = (poold_slot){circuit_slot_handle(ledger, slot + WORD_GENERATION_ONE),
-                                  ledger_slot_data(ledger, circuit_slot_index(slot)),
-                                  message_length(ledger, load_relaxed(&entry->length)),
-                                  load_relaxed(&entry->tag)};
-        __builtin_prefetch(out[count].data);
-        store_relaxed(&shared->receipts[next % CIRCUIT_ENTRIES].received, stamp);
-    }
     if (!count)
         return gate_is_open(&shared->gate) ? 0 : CIRCUIT_UNFIT;
-    end->counts.received = next;
-    if (circuit_commit(end, &shared->receiver_word, circuit_receiver_word(&end->counts)))
+    end->counts.received = first + count;
+    if (circuit_commit_receiver(end) == STEP_MADE || circuit_give_up(pool, end))
         return count;
-    return circuit_give_up(pool, end) ? count : CIRCUIT_UNFIT;
+    return CIRCUIT_UNFIT;
 }
 
 bool circuit_is_ready(poold_channel *channel)
 {
     poold_pool *pool = NULL;
-    struct circuit_end *end = end_of(channel, channel_circuit(&channel->view), &pool);
+    struct circuit_end *end = circuit_own_end(channel, channel_circuit(&channel->view), &pool);
     if (!end || !gate_is_open(&end->shared->gate))
         return true;
-    return channel->sends ? has_room(channel, end) : is_stamped(end->shared, end->counts.received);
+    return channel->sends ? has_room(channel, end)
+                          : circuit_is_stamped(end->shared, end->counts.received);
 }

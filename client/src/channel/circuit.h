@@ -31,7 +31,9 @@ size_t circuit_send(poold_channel *channel, const poold_slot *slots, size_t coun
                     const poold_site *site);
 size_t circuit_receive(poold_channel *channel, poold_slot *out, size_t capacity,
                        const poold_site *site);
-/* Says whether one of those two would now do anything but return 0. */
+/* Call after a step of circuit_step.h that is in doubt. Returns true if it counts. */
+bool circuit_settle_step(poold_channel *channel, poold_handle handle);
+/* Says whether a send or a receive would now do anything but return 0. */
 bool circuit_is_ready(poold_channel *channel);
 
 void channel_end_named_circuit(poold_channel *channel, uint64_t name);

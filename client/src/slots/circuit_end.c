@@ -7,7 +7,6 @@
 
 /* With fewer idle slots than this, a sender would read the receiver's word too often. */
 #define WANTED_IDLE 64
-#define PREFETCH_AHEAD 4
 
 void circuit_refresh(struct circuit_end *end)
 {
@@ -51,63 +50,34 @@ static bool should_grow(poold_pool *pool, struct circuit_end *end)
     return end->may_grow = markers_find(&pool->ledger, 0, context.token) != NO_SLOT;
 }
 
-/* Returns the slot of an entry, or NULL if the entry is damaged. */
-ALWAYS_INLINE uint8_t *data_of(const poold_pool *pool, uint64_t slot)
-{
-    uint32_t index = circuit_slot_index(slot);
-    return index < load_relaxed(&pool->payload.writable) ? ledger_slot_data(&pool->ledger, index)
-                                                         : NULL;
-}
-
 bool circuit_acquire(poold_pool *pool, poold_slot *out, size_t count, uint16_t site)
 {
     struct circuit_end *end = &pool_own_cache(pool)->sending;
     struct circuit_counts *counts = &end->counts;
-    struct circuit *shared = end->shared;
     if (counts->freed - counts->retaken < count) {
         circuit_refresh(end);
         if (counts->freed - counts->retaken < count || (count == 1 && should_grow(pool, end)))
             return false;
     }
-    uint32_t stamp = circuit_stamp(end, site), next = counts->retaken;
-    for (size_t i = 0; i < count; i++, next++) {
-        uint64_t slot = load_relaxed(&shared->entries[next % CIRCUIT_ENTRIES].slot);
-        out[i] = (poold_slot){circuit_slot_handle(&pool->ledger, slot + 2 * WORD_GENERATION_ONE),
-                              data_of(pool, slot), pool->fast.slot_size, 0};
-        if (!out[i].data)
+    uint32_t number = counts->retaken;
+    for (size_t i = 0; i < count; i++)
+        if (!circuit_retake(pool, end, number++, site, &out[i]))
             return false;
-        store_relaxed(&shared->retaken[next % CIRCUIT_ENTRIES], stamp);
-        /* The receiver has been reading the slots, and the entries that will be written next. */
-        if (counts->freed - next > PREFETCH_AHEAD)
-            prefetch_to_write(data_of(
-                pool,
-                load_relaxed(&shared->entries[(next + PREFETCH_AHEAD) % CIRCUIT_ENTRIES].slot)));
-    }
-    counts->retaken = next;
-    return circuit_commit(end, &shared->sender_word, circuit_sender_word(counts)) ||
-           circuit_give_up(pool, end);
+    counts->retaken = number;
+    return circuit_commit_sender(end) == STEP_MADE || circuit_give_up(pool, end);
 }
 
 size_t circuit_release(poold_pool *pool, const poold_slot *slots, size_t count, uint16_t site)
 {
     struct circuit_end *end = &pool_own_cache(pool)->receiving;
-    struct circuit_counts *counts = &end->counts;
-    struct circuit *shared = end->shared;
-    uint32_t next = counts->freed;
-    size_t done = 0;
-    for (; done < count && next != counts->received; done++, next++) {
-        uint64_t slot = load_relaxed(&shared->entries[next % CIRCUIT_ENTRIES].slot);
-        if (slots[done].handle != circuit_slot_handle(&pool->ledger, slot + WORD_GENERATION_ONE))
-            break;
-        store_relaxed(&shared->receipts[next % CIRCUIT_ENTRIES].released, site);
-    }
+    uint32_t first = end->counts.freed, done = 0;
+    while (done < count && circuit_free(pool, end, first + done, slots[done].handle, site))
+        done++;
     if (!done) {
-        if (!gate_is_open(&shared->gate))
+        if (!gate_is_open(&end->shared->gate))
             circuit_give_up(pool, end);
         return 0;
     }
-    counts->freed = next;
-    if (circuit_commit(end, &shared->receiver_word, circuit_receiver_word(counts)))
-        return done;
-    return circuit_give_up(pool, end) ? done : 0;
+    end->counts.freed = first + done;
+    return circuit_commit_receiver(end) == STEP_MADE || circuit_give_up(pool, end) ? done : 0;
 }
