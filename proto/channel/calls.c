@@ -55,6 +55,11 @@ uint64_t call_begin(const struct channel_view *view, uint32_t ring, uint64_t req
     return 0;
 }
 
+void call_prefetch(const struct channel_view *view, uint64_t call)
+{
+    prefetch_to_write(entry_of(view, call));
+}
+
 void call_mark_taken(const struct channel_view *view, uint64_t call, uint16_t server)
 {
     change_status(view, call, CALL_WAITING, server);

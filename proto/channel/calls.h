@@ -50,6 +50,7 @@ struct call_state call_at(const struct channel_view *view, uint32_t ring, uint32
 uint32_t call_status(const struct channel_view *view, uint64_t call);
 /* Returns the id of a new call, whose request is yet to be sent, or 0 if the table is full. */
 uint64_t call_begin(const struct channel_view *view, uint32_t ring, uint64_t request);
+void call_prefetch(const struct channel_view *view, uint64_t call);
 void call_mark_taken(const struct channel_view *view, uint64_t call, uint16_t server);
 /* Returns false if the call's status is no longer `status`. The caller's ring is still to be woken.
  */

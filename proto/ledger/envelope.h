@@ -57,8 +57,10 @@ static inline void envelope_erase(const struct ledger *ledger, uint64_t handle)
         all[handle_index(ledger, handle)].handle = 0;
 }
 
-/* Copies the envelope of the message that was sent as `handle`. If it has none, `out` is empty. */
-static inline void envelope_read(const struct ledger *ledger, uint64_t handle, struct envelope *out)
+/* Copies the envelope of the message that was sent as `handle`, with its header going to `header`.
+ * If it has none, `out` is empty. */
+static inline void envelope_read_apart(const struct ledger *ledger, uint64_t handle,
+                                       struct envelope *out, uint8_t *header)
 {
     const struct envelope *all = atomic_load(&ledger->envelopes);
     const struct envelope *shared = all ? &all[handle_index(ledger, handle)] : NULL;
@@ -68,8 +70,13 @@ static inline void envelope_read(const struct ledger *ledger, uint64_t handle, s
     atomic_signal_fence(memory_order_seq_cst);
     if (!shared || out->handle != handle || out->header_size > LIMIT_HEADER)
         envelope_init(out);
-    else if (out->header_size)
-        memcpy(out->header, shared->header, out->header_size);
+    else if (out->header_size) /* gcc would turn a memcpy() into a slow `rep movs` */
+        memmove(header, shared->header, out->header_size);
+}
+
+static inline void envelope_read(const struct ledger *ledger, uint64_t handle, struct envelope *out)
+{
+    envelope_read_apart(ledger, handle, out, out->header);
 }
 
 /* Returns the handle that was sent, given the one that its receiver got. */

@@ -25,6 +25,8 @@ struct replies {
     _Atomic uint32_t count;         /* of those */
     _Atomic uint32_t changes;       /* goes up with each that is set aside */
     _Atomic uint32_t failures_seen; /* the ring's `failures`, when no call was left failed */
+    uint64_t polled;                /* a call that was in flight at the tick `polled_at` */
+    uint32_t polled_at;
 };
 
 struct reply_set_aside {
@@ -65,7 +67,8 @@ struct poold_channel {
     _Atomic uint64_t told_no_sender; /* 1 + the channel's sender_joins when it last said so */
     uint64_t first_dropped;
     uint64_t first_position;
-    pthread_mutex_t lock; /* guards the next two */
+    _Atomic uint32_t last_header_size, last_call; /* which only guide prefetches */
+    pthread_mutex_t lock;                         /* guards the next two */
     struct received_handles received;
     struct replies replies;
 };

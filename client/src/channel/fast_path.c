@@ -118,15 +118,24 @@ ALWAYS_INLINE size_t look_ahead(const struct channel_view *view, const struct ri
     return atomic_load(&ring->head) == head ? count : 0;
 }
 
-/* Returns false if the slot may have an envelope that is not mapped yet. */
-ALWAYS_INLINE bool fetch_envelope(const poold_pool *pool, uint64_t cell)
+ALWAYS_INLINE void prefetch_envelope(const struct envelope *envelope, size_t header_size)
+{
+    for (size_t at = 0; at < ENVELOPE_FIELDS_SIZE + header_size; at += 64)
+        prefetch_to_write((const char *)envelope + at);
+}
+
+/* Prefetches what the message will need if it is like the last. Returns false if the slot may have
+ * an envelope that is not mapped yet. */
+ALWAYS_INLINE bool fetch_envelope(const poold_channel *channel, const poold_pool *pool,
+                                  uint64_t cell)
 {
     const struct envelope *all = pool->ledger.envelopes;
     if (!all)
         return !atomic_load(&pool->ledger.header->has_envelopes);
-    const char *envelope = (const char *)&all[handle_index(&pool->ledger, cell)];
-    __builtin_prefetch(envelope);
-    __builtin_prefetch(envelope + 64);
+    prefetch_envelope(&all[handle_index(&pool->ledger, cell)],
+                      load_relaxed(&channel->last_header_size));
+    if (channel->view.mode == MODE_SERVICE)
+        call_prefetch(&channel->view, load_relaxed(&channel->last_call));
     return true;
 }
 
@@ -142,7 +151,8 @@ ALWAYS_INLINE size_t receive_run(poold_channel *channel, uint32_t ring, poold_sl
     if (!ring_peek(view, ring, 0, &head, cells))
         return 0;
     const poold_pool *pool = fast_pool(channel, *cells, site);
-    if (!pool || load_relaxed(&pool->prefaulted) || (position && !fetch_envelope(pool, *cells)))
+    if (!pool || load_relaxed(&pool->prefaulted) ||
+        (position && !fetch_envelope(channel, pool, *cells)))
         return 0;
     if (position)
         *position = head;
@@ -223,9 +233,8 @@ bool fast_send_message(poold_channel *channel, const poold_slot *slot,
         (ring && call_status(view, envelope->call) == CALL_FREE) || !ring_room(view, ring, 1))
         return false;
     const struct ledger *ledger = &pool->ledger;
-    const char *lines = (const char *)&ledger->envelopes[handle_index(ledger, slot->handle)];
-    for (size_t at = 0; at < ENVELOPE_FIELDS_SIZE + envelope->header_size; at += 64)
-        prefetch_to_write(lines + at);
+    prefetch_envelope(&ledger->envelopes[handle_index(ledger, slot->handle)],
+                      envelope->header_size);
     const struct ring_header *header = channel_ring(view, ring);
     prefetch_to_write(&header->cells[ring_cell_index(view, load_relaxed(&header->tail))]);
     if (!begin_handoff(pool, &message, site_cached_id(site), &handoff))
@@ -249,6 +258,8 @@ bool fast_receive_message(poold_channel *channel, poold_message *out, const pool
         !receive_run(channel, channel_own_ring(channel), &out->slot, 1, site, cells, &position))
         return false;
     message_read_direct(channel, position, out);
+    store_relaxed(&channel->last_header_size, (uint32_t)out->header_size);
+    store_relaxed(&channel->last_call, (uint32_t)out->call);
     if (!channel->sends && atomic_load(&channel->view.header->wanted) & WANTED_BY_ANY)
         wake_peers(channel);
     return true;

@@ -47,6 +47,7 @@ int envelopes_map(poold_client *client, unsigned pool_id)
     return error;
 }
 
+/* The header has been copied already. */
 static void finish_reading(poold_client *client, const struct envelope *envelope,
                            poold_message *message)
 {
@@ -55,7 +56,6 @@ static void finish_reading(poold_client *client, const struct envelope *envelope
     message->sent_ns =
         envelope->sent_ns ? envelope->sent_ns - client->clock_offset_ms * 1000000 : 0;
     message->header_size = envelope->header_size;
-    memcpy(message->header, envelope->header, envelope->header_size);
     if (!(envelope->flags & ENVELOPE_EMPTY))
         return;
     release_unhooked(client, message->slot.handle, 0);
@@ -67,7 +67,8 @@ void message_read_direct(const poold_channel *channel, uint64_t position, poold_
     poold_client *client = channel->client;
     const struct ledger *ledger = &client->pools[handle_pool(message->slot.handle)]->ledger;
     struct envelope envelope;
-    envelope_read(ledger, handle_as_sent(ledger, message->slot.handle), &envelope);
+    envelope_read_apart(ledger, handle_as_sent(ledger, message->slot.handle), &envelope,
+                        message->header);
     /* This comes before any release, which would make the request look lost. */
     if (channel->view.mode == MODE_SERVICE && !channel->sends)
         call_mark_taken(&channel->view, envelope.call, client->owner);
@@ -90,7 +91,7 @@ void message_read_brokered(poold_client *client, struct exchange *exchange, pool
     envelope.sent_ns = get_int(details, "sent_ns", 0, INT64_MAX, 0);
     envelope.header_size = header.size <= LIMIT_HEADER ? header.size : 0;
     if (envelope.header_size)
-        memcpy(envelope.header, header.ptr, header.size);
+        memcpy(message->header, header.ptr, header.size);
     message->sender = (uint32_t)get_uint(details, "sender", 0, UINT16_MAX, 0);
     message->sequence = get_uint(details, "sequence", 0, UINT64_MAX, 0);
     finish_reading(client, &envelope, message);

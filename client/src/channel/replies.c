@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "client/src/channel/fast_path.h"
 #include "client/src/channel/receive.h"
 #include "client/src/channel/wait.h"
 #include "client/src/slots/release.h"
@@ -74,6 +75,17 @@ static uint64_t find_failed(poold_channel *channel, uint64_t call)
     return call_status(view, call) == CALL_FAILED ? call : 0;
 }
 
+/* A caller that polls mostly finds the ring empty, so that is checked first. */
+static int receive_reply(poold_channel *channel, poold_message *reply, struct caller caller)
+{
+    uint64_t position = 0, cell = 0;
+    if (!ring_peek(&channel->view, channel->ring, 0, &position, &cell))
+        return RECEIVE_EMPTY;
+    if (fast_receive_message(channel, reply, caller.site))
+        return 0;
+    return receive_available(channel, &(struct receive_batch){&reply->slot, 1, 0, reply}, caller);
+}
+
 /* Returns RECEIVE_EMPTY if the call has not ended yet. */
 static int look(poold_channel *channel, uint64_t call, poold_message *reply, struct caller caller)
 {
@@ -81,8 +93,7 @@ static int look(poold_channel *channel, uint64_t call, poold_message *reply, str
         return 0;
     uint64_t failed = find_failed(channel, call);
     int error = 0;
-    while (!(error = receive_available(channel, &(struct receive_batch){&reply->slot, 1, 0, reply},
-                                       caller))) {
+    while (!(error = receive_reply(channel, reply, caller))) {
         if (!is_in_flight(channel, reply->call) || has_set_aside(channel, reply->call))
             release_reply(channel, reply);
         else if (call && reply->call != call)
@@ -96,9 +107,26 @@ static int look(poold_channel *channel, uint64_t call, poold_message *reply, str
     if (reply->call)
         return error_set(E_NO_SERVER,
                          "the server went, or the request was dropped, before a reply");
-    if (error == RECEIVE_EMPTY && call && !is_in_flight(channel, call))
-        return error_set(E_INVALID, "no such call is in flight");
     return error;
+}
+
+/* Reading the entry takes its cache line from the server, so a poll reads it once in a tick. */
+static int check_in_flight(poold_channel *channel, const struct reply_wait *how)
+{
+    struct replies *replies = &channel->replies;
+    uint32_t tick = load_relaxed(&channel->view.header->tick);
+    bool is_known = !how->timeout_ms && how->call == replies->polled && tick == replies->polled_at;
+    if (how->call && !is_known && !is_in_flight(channel, how->call))
+        return error_set(E_INVALID, "no such call is in flight");
+    replies->polled = how->call;
+    replies->polled_at = tick;
+    return RECEIVE_EMPTY;
+}
+
+static bool end_call(poold_channel *channel, uint64_t call)
+{
+    channel->replies.polled = 0;
+    return call_end(&channel->view, call);
 }
 
 int reply_await(poold_channel *channel, const struct reply_wait *how, poold_message *reply,
@@ -112,8 +140,10 @@ int reply_await(poold_channel *channel, const struct reply_wait *how, poold_mess
         waiting.seen = channel_reply_changes(channel);
         pthread_mutex_lock(&channel->lock);
         error = look(channel, how->call, reply, caller);
+        if (error == RECEIVE_EMPTY)
+            error = check_in_flight(channel, how);
         if (!error || error == E_NO_SERVER)
-            call_end(&channel->view, reply->call);
+            end_call(channel, reply->call);
         if (error == E_NO_SERVER)
             find_failed(channel, 0); /* so that the descriptor knows if that was the last */
         pthread_mutex_unlock(&channel->lock);
@@ -130,7 +160,7 @@ void reply_forgo(poold_channel *channel, uint64_t call)
 {
     poold_message reply;
     pthread_mutex_lock(&channel->lock);
-    if (call_ring(call) == channel->ring && call_end(&channel->view, call) &&
+    if (call_ring(call) == channel->ring && end_call(channel, call) &&
         take_set_aside(channel, call, &reply))
         release_reply(channel, &reply);
     pthread_mutex_unlock(&channel->lock);
