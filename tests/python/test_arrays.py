@@ -1,10 +1,14 @@
 """Tests passing arrays between Python processes, and between Python and C."""
 
+import asyncio
+import contextlib
 import ctypes
 import pickle
 import struct
 import subprocess
 import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy
 import poolclient
@@ -23,6 +27,11 @@ class Arrays(DaemonTestCase):
     def assert_same(self, got, expected):
         self.assertEqual((got.dtype, got.shape), (expected.dtype, expected.shape))
         assert_array_equal(got, expected)
+
+    def overwrite_idle_slots(self):
+        for slot in [self.pool.acquire() for _ in range(self.stat("idle"))]:
+            with slot:
+                slot.buf[:] = bytes(4096)
 
     def test_an_array_that_was_filled_in_place_can_be_sent(self):
         with self.pool.acquire() as slot:
@@ -56,6 +65,7 @@ class Arrays(DaemonTestCase):
         for escape in (lambda a: a[:], memoryview, lambda a: a.data, lambda a: a.flat,
                        lambda a: a.view(numpy.recarray), lambda a: a.reshape(8, 1).T[0],
                        numpy.asarray, numpy.ascontiguousarray, numpy.from_dlpack,
+                       numpy.ma.array, numpy.nditer,
                        lambda a: numpy.frombuffer(a, "u1"), (ctypes.c_uint8 * 8).from_buffer):
             for keeps_name, is_late in ((True, False), (False, False), (True, True)):
                 with self.pool.acquire() as slot:
@@ -93,13 +103,149 @@ class Arrays(DaemonTestCase):
             return other
 
         kept = [returned(), converted(), renamed()]
-        with self.pool.acquire() as last:
-            last.buf[:] = bytes(4096)
-            self.assertIsNone(self.pool.try_acquire())
+        self.overwrite_idle_slots()
         self.client.close()
         self.assertEqual([array.tolist() for array in kept], [[1] * 4] * 3)
         del kept
         wait_until(lambda: not self.is_connected("subject"))
+
+    def test_a_name_does_not_hold_a_slot_that_is_released(self):
+        for release in (poolclient.Slot.release, poolclient.Slot.__exit__,
+                        lambda slot: self.client.release_many([slot])):
+            slot = self.pool.acquire()
+            with slot.arrays({"x": ((2, 3), ">u2"), "y": ((), "f8")}) as arrays:
+                x = arrays["x"]
+                x[:], arrays["y"][...] = [1, 2, 3], 4
+            release(slot)
+            self.assert_clean()
+            self.overwrite_idle_slots()
+            self.assert_same(x, numpy.array([[1, 2, 3]] * 2, ">u2"))
+            self.assertEqual(arrays["y"], 4)
+
+    def test_a_long_loop_needs_only_one_slot(self):
+        single = self.client.pool("single")
+        for number in range(5000):  # enough for the library's caches to come and go
+            with single.acquire(0) as slot:
+                with slot.array(1, int) as sent:
+                    sent[0] = number
+                self.sender.send(slot)
+            with self.receiver.recv(0) as slot, slot.array() as received:
+                self.assertEqual(received[0], number)
+        self.assert_clean()
+
+    def test_only_the_other_views_delay_a_release(self):
+        with self.pool.acquire() as slot, slot.array(2, "u1") as array:
+            array[:] = 1
+            tail = array[1:]
+        self.assertEqual((self.stat("in_use"), tail[0]), (1, 1))
+        del tail
+        self.assert_clean()
+        slot = self.pool.acquire()
+        with slot.array(2, "u1") as array:
+            array[:] = 2
+            slot.release()
+        self.assert_clean()
+        self.sender.send_array(array, self.pool)
+        with self.receiver.recv().array() as array:
+            self.assertEqual(self.stat("in_use"), 1)
+        self.assert_clean()
+        self.overwrite_idle_slots()
+        self.assertEqual(array.tolist(), [2, 2])
+
+    def check_wrapper(self, wrap, items):
+        """`wrap` keeps the array's address, and tells nobody."""
+        def inside(slot, end):
+            with slot.array(2, "i8") as array:
+                array[:] = 7
+                wrapped = wrap(array)
+            end(slot)
+            return wrapped
+
+        def in_its_place(slot, end):
+            with slot.array(2, "i8") as array:
+                array[:] = 7
+            array = wrap(array)
+            end(slot)
+            return array
+
+        def returned(slot, end):
+            def fill():
+                with slot.array(2, "i8") as array:
+                    array[:] = 7
+                return wrap(array)
+            wrapped = fill()
+            end(slot)
+            return wrapped
+
+        def passed_on(slot, end):
+            with slot.array(2, "i8") as array:
+                array[:] = 7
+            wrapped = wrap(array)
+            (lambda borrowed: end(slot))(array)
+            return wrapped
+
+        def in_another_thread(slot, end):
+            return inside(slot, lambda slot: executor.submit(end, slot).result())
+
+        def in_a_notebook(slot, end):
+            names = {"slot": slot, "wrap": wrap, "end": end}
+            for cell in ("with slot.array(2, 'i8') as a: a[:] = 7", "a = wrap(a)", "end(slot)"):
+                exec(cell, names)
+            return names["a"]
+
+        def refused(slot):
+            self.assertRaisesRegex(poolclient.ViewError, "made at", self.sender.send, slot)
+
+        executor = self.enterContext(ThreadPoolExecutor(1))
+        for use in (inside, in_its_place, returned, passed_on, in_another_thread, in_a_notebook):
+            slot = self.pool.acquire()
+            use(slot, refused)
+            self.sender.send(slot)
+            self.assertEqual(self.receiver.recv_array().tolist(), [7, 7])
+            wrapped = use(self.pool.acquire(), poolclient.Slot.release)
+            self.overwrite_idle_slots()
+            self.assertEqual(items(wrapped), [7, 7], use)
+            del wrapped
+            self.assert_clean()
+
+    def test_a_masked_array_of_the_array_is_a_view(self):
+        self.check_wrapper(numpy.ma.array, lambda masked: masked.tolist())
+
+    def test_a_tensor_from_the_array_is_a_view(self):
+        self.check_wrapper(optional("torch").from_numpy, lambda tensor: tensor.tolist())
+
+    def test_an_arrow_array_of_the_array_is_a_view(self):
+        self.check_wrapper(optional("pyarrow").array, lambda column: column.to_pylist())
+
+    def test_the_name_may_be_in_a_generator_a_thread_a_task_or_a_caller(self):
+        def generate():
+            with self.pool.acquire() as slot:
+                with slot.array(1, "u1") as array:
+                    array[:] = 1
+                yield slot
+
+        @contextlib.contextmanager
+        def sending():
+            with self.pool.acquire() as slot:
+                with slot.array(1, "u1") as array:
+                    yield array
+                self.sender.send(slot)
+
+        async def through(send):
+            with self.pool.acquire() as slot:
+                with slot.array(1, "u1") as array:
+                    array[:] = 1
+                await asyncio.gather(send(slot))
+
+        for slot in generate():
+            self.sender.send(slot)
+        with sending() as array:
+            array[:] = 1
+        asyncio.run(through(self.sender.send_async))
+        self.assertEqual([self.receiver.recv_array(0)[0] for _ in range(3)], [1] * 3)
+        if not sysconfig.get_config_var("Py_GIL_DISABLED"):  # there, its own thread frees a view
+            asyncio.run(through(lambda slot: asyncio.to_thread(self.sender.send, slot)))
+            self.assertEqual(self.receiver.recv_array(0)[0], 1)
 
     def test_a_hand_off_that_fails_leaves_the_array_alone(self):
         full = self.client.sender("full", depth=1)

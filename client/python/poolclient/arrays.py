@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 import re
+import sys
+import weakref
 from collections import abc
 from typing import TYPE_CHECKING, Any, Callable, Generic, Iterable, Mapping, SupportsIndex, TypeVar
 
 from . import _core
+from .names import Names
 
 if TYPE_CHECKING:
     import numpy
@@ -100,22 +103,28 @@ def put(sources: ArrayLike | Mapping[str, ArrayLike], acquire: Callable[[int], S
 
 
 class Loan(Generic[Lent]):
-    """Arrays for a `with` block. After it they are still views, but no longer keep the slot from
-    being handed on, which empties them."""
+    """Arrays for a `with` block. After it, their names do not hold the slot: a hand-off empties
+    them, and a release leaves them a copy of their items."""
 
     def __init__(self, slot: Slot, pick: Callable[[dict[str, Array]], Lent],
                  site: _core._Site | None) -> None:
         self._site, self._classes = site, _with_numpy()[1]
         found = read(slot, site, self._classes.SlotArray)
-        self._open: tuple[Slot, list[Array], Lent] | None = slot, list(found.values()), pick(found)
+        self._slot = slot
+        self._arrays = [weakref.ref(array) for array in found.values()]
+        self._lent: Lent | None = pick(found)
 
     def __enter__(self) -> Lent:
-        if self._open is None:
+        if self._lent is None:
             raise _core.ClosedError("this `with` block has ended: ask the slot again")
-        return self._open[2]
+        return self._lent
 
     def __exit__(self, *exception: object) -> None:
-        if self._open is not None:
-            (slot, arrays, _), self._open = self._open, None
-            for array in arrays:
-                slot._lend(array, self._site, self._classes.HandedOnArray)
+        if self._lent is None:
+            return
+        given, self._lent = id(self._lent), None
+        frame = sys._getframe(1)
+        self._slot._lend([(array, Names(frame, array, given).are_all, self._site,
+                           self._classes.HandedOnArray)
+                          for array in self._arrays if array() is not None])
+        del self._slot

@@ -24,12 +24,8 @@ def _from_plain(name: str) -> Any:
 
 
 class SlotArray(_Base):
-    __slots__ = ("_keeps",)
+    __slots__ = ()
     __array_priority__ = -1.0
-
-    def __array_finalize__(self, parent: object) -> None:
-        if isinstance(self.base, SlotArray):
-            self._keeps = self.base.base
 
     def __array_wrap__(self, result: Any, context: Any = None, return_scalar: Any = None) -> Any:
         """Results are ordinary arrays."""

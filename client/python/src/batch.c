@@ -1,6 +1,7 @@
 #include "client/python/src/batch.h"
 
 #include "client/python/src/errors.h"
+#include "client/python/src/loan.h"
 #include "client/python/src/move.h"
 #include "client/python/src/site.h"
 #include "proto/wire/limits.h"
@@ -198,6 +199,9 @@ PyObject *batch_send(struct endpoint *self, FAST_PARAMETERS)
 
 static PyObject *release_slots(struct endpoint *self, struct batch *batch, PyObject *slots)
 {
+    for (size_t i = 0; i < batch->count; i++)
+        if (!loans_copy_out(slot_at(slots, i)))
+            return NULL;
     if (!are_all_of(self, slots, batch->count))
         return NULL;
     for (size_t i = 0; i < batch->count; i++)

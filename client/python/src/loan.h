@@ -1,5 +1,6 @@
-/* A loan is an array whose `with` block has ended. Its name may still be in scope, so it must not
- * keep the slot from being handed on: it stays a view until then, and is emptied at that moment.
+/* A loan is an array whose `with` block has ended. Its name may still be in scope, and that must
+ * not hold the slot. So it is a view only until a hand-off, which empties it, or a release, which
+ * leaves it a copy of its items. Neither touches one that poolclient/names.py finds in other hands.
  *
  * Whatever was made from it must keep the slot. NumPy gives such arrays the loan's own base, so
  * before a hand-off the loan gets a new base, on a new view. The old view lives on only if
@@ -10,8 +11,12 @@
 
 /* Given numpy.ndarray, returns the subclass that lent arrays must derive from. */
 PyObject *loan_make_type(PyObject *module, PyObject *base);
-/* Takes (array, site, the class that it gets when it is emptied). */
-PyObject *loan_add(struct slot *slot, PyObject *arguments);
+/* Takes a list of (weak reference to the array, a function that says whether only variables refer
+ * to it, site, the class that it gets when it is emptied). */
+PyObject *loans_add(struct slot *slot, PyObject *added);
+/* Moves each loan to memory of its own. May run Python code, and returns false with an exception.
+ */
+bool loans_copy_out(struct slot *slot);
 /* Gives each loan a view of its own, and returns a list of those. May run Python code. */
 PyObject *loans_set_aside(struct slot *slot);
 /* Empties each loan. Never raises, and an exception may be set. */

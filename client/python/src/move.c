@@ -23,7 +23,7 @@ static bool refuse_views(struct slot *slot, const char *verb, PyObject *allowed)
             site = view->made_at;
     PyErr_Format(ViewError,
                  "cannot %s the slot while %zu view(s) of it are alive. %s made at %s:%u: end its "
-                 "`with` block, or delete each array, slice and memoryview that came from there",
+                 "`with` block, or delete each array, tensor and memoryview that came from there",
                  verb, count, count == 1 ? "It was" : "The first was", site ? site->file : "?",
                  site ? site->line : 0);
     return true;

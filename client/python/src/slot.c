@@ -96,9 +96,8 @@ static PyObject *release_or_defer(struct slot *slot, poold_site *site)
     return slot_give_up(slot, site) ? release_now(slot, site) : Py_NewRef(Py_None);
 }
 
-PyObject *slot_release(struct slot *slot, PyObject *Py_UNUSED(unused))
+PyObject *slot_release(struct slot *slot, poold_site *site)
 {
-    poold_site *site = site_of_caller();
     if (refuse_inherited(slot))
         return NULL;
     if (slot->release_is_due || (slot->was_given_up && !slot->connection->client))
@@ -110,10 +109,8 @@ PyObject *slot_release(struct slot *slot, PyObject *Py_UNUSED(unused))
     return release_or_defer(slot, site);
 }
 
-PyObject *slot_exit(struct slot *slot, PyObject *const *Py_UNUSED(values),
-                    Py_ssize_t Py_UNUSED(count))
+PyObject *slot_release_if_held(struct slot *slot, poold_site *site)
 {
-    poold_site *site = site_of_caller();
     if (slot->was_given_up || slot->state == SLOT_IS_GONE ||
         connection_is_inherited(slot->connection))
         Py_RETURN_NONE;

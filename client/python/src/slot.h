@@ -28,6 +28,6 @@ bool slot_give_up(struct slot *slot, poold_site *site);
 /* Raises `error`, and marks the slot as GONE if it says that the client no longer has it. */
 void slot_fail(struct slot *slot, int error);
 
-PyObject *slot_release(struct slot *slot, PyObject *unused);
-PyObject *slot_exit(struct slot *slot, PyObject *const *values, Py_ssize_t count);
+PyObject *slot_release(struct slot *slot, poold_site *site);
+PyObject *slot_release_if_held(struct slot *slot, poold_site *site);
 void slot_dealloc(struct slot *slot);

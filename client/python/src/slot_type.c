@@ -16,6 +16,31 @@ static PyObject *slot_enter(struct slot *slot, PyObject *Py_UNUSED(unused))
     return slot_check(slot) ? Py_NewRef(&slot->ob_base) : NULL;
 }
 
+/* The release happens even if the loans could not be ended, as after a Ctrl-C. */
+static PyObject *release_after_loans(struct slot *slot,
+                                     PyObject *(*release)(struct slot *, poold_site *))
+{
+    poold_site *site = site_of_caller();
+    if (!slot->loans || loans_copy_out(slot))
+        return release(slot, site);
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    Py_XDECREF(release(slot, site));
+    PyErr_Restore(type, value, traceback);
+    return NULL;
+}
+
+static PyObject *slot_release_method(struct slot *slot, PyObject *Py_UNUSED(unused))
+{
+    return release_after_loans(slot, slot_release);
+}
+
+static PyObject *slot_exit(struct slot *slot, PyObject *const *Py_UNUSED(values),
+                           Py_ssize_t Py_UNUSED(count))
+{
+    return release_after_loans(slot, slot_release_if_held);
+}
+
 static PyObject *slot_offer(struct slot *slot, FAST_PARAMETERS)
 {
     static const struct signature signature = {"offer", 0, {"size", "tag", "site", "keeper"}};
@@ -191,7 +216,7 @@ static int set_tag(struct slot *slot, PyObject *value, void *Py_UNUSED(closure))
 static PyMethodDef methods[] = {
     {"__enter__", (PyCFunction)slot_enter, METH_NOARGS, NULL},
     {"__exit__", (PyCFunction)(void (*)(void))slot_exit, METH_FASTCALL, NULL},
-    {"release", (PyCFunction)slot_release, METH_NOARGS,
+    {"release", (PyCFunction)slot_release_method, METH_NOARGS,
      "release($self)\n--\n\nGives the slot back, now or when its last view dies."},
     FAST_METHOD("offer", slot_offer,
                 "offer($self, size=None, tag=None, site=None, keeper=None)\n--\n\n"
@@ -213,7 +238,7 @@ static PyMethodDef methods[] = {
     {"parts", (PyCFunction)slot_parts, METH_NOARGS,
      "parts($self)\n--\n\nA memoryview of each part, if the slot is an assembly's parent."},
     {"_view", (PyCFunction)view_made_at, METH_O, NULL},
-    {"_lend", (PyCFunction)loan_add, METH_VARARGS, NULL},
+    {"_lend", (PyCFunction)loans_add, METH_O, NULL},
     {"_write_arrays", (PyCFunction)arrays_write, METH_O, NULL},
     {"_read_arrays", (PyCFunction)arrays_read, METH_NOARGS, NULL},
     {0},
@@ -233,6 +258,7 @@ static PyMemberDef members[] = {
     {"handle", T_ULONGLONG, offsetof(struct slot, raw.handle), READONLY,
      "The number that `poolctl inspect` takes."},
     {"capacity", T_PYSSIZET, offsetof(struct slot, capacity), READONLY, "Its pool's slot_size."},
+    {"_views", T_PYSSIZET, offsetof(struct slot, views), READONLY, NULL},
     {0},
 };
 
