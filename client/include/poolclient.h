@@ -989,6 +989,9 @@ void poold_fork_unmap(poold_mapping *mapping);
  * POOLD_E_EXHAUSTED without an audit event: follow it with a call that may wait. */
 int poold_acquire_idle_at(poold_pool *pool, poold_slot *out, poold_site *site);
 
+/* Returns 1 if the channel keeps a history, so that every send asks the daemon, and otherwise 0. */
+int poold_channel_has_history(const poold_channel *channel);
+
 /* Finds the open pool that a handle belongs to, for poold_pool_get_info() and the like. Do not
  * close it. Once it is destroyed, calls on it give POOLD_E_NOT_FOUND, which costs a page until the
  * client disconnects. */

@@ -6,6 +6,7 @@ import fcntl
 import os
 import signal
 import termios
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -36,6 +37,23 @@ class Direct(DaemonTestCase):
         pid = self.observer.request("ping")["pid"]
         os.kill(pid, signal.SIGKILL)
         wait_until(lambda: self.observer.request("ping")["pid"] != pid)
+
+    def test_other_threads_run_while_a_send_to_a_history_waits_for_the_daemon(self):
+        creator = self.observer.sender("kept", mode="broadcast", history=1)
+        sender, slot = self.client.sender(creator.name, mode="broadcast"), self.pool.acquire()
+        pid = self.observer.request("ping")["pid"]
+        os.kill(pid, signal.SIGSTOP)
+        with ThreadPoolExecutor(1) as threads:
+            try:
+                wait_until(lambda: state_of(pid) == "T")
+                gives_up_at = time.monotonic() + TIMEOUT  # the request, which frees the GIL too
+                sending = threads.submit(sender.send, slot, tag=7)
+                wait_until(has_unread_request)
+                self.assertLess(time.monotonic(), gives_up_at)
+            finally:
+                os.kill(pid, signal.SIGCONT)
+            sending.result()
+        self.assertEqual(self.client.latest("kept").tag, 7)
 
     def test_slots_views_tickets_and_queues_survive(self):
         slot, site = self.pool.acquire(), line()

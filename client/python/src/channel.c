@@ -26,7 +26,6 @@ static PyObject *channel_open(struct endpoint *self, PyObject *arguments)
     int error =
         WITHOUT_GIL(poold_channel_open_with(client->target, name, role, &options, &channel));
     self->is_channel = true;
-    self->is_direct = role == POOLD_SEND && !options.history;
     if (!error && !endpoint_adopt(self, client->connection, channel))
         poold_channel_close(channel);
     return endpoint_leave(client, none_or_raise(error));
@@ -81,7 +80,8 @@ static PyObject *channel_send(struct endpoint *self, FAST_PARAMETERS)
     if (!slot_begin_move(slot, "send", given[1], given[2], &call.slot))
         return endpoint_leave(self, NULL);
     if (slot->connection == self->connection)
-        error = transfer(self, send_once, &call, timeout_ms, self->is_direct && slot->is_direct);
+        error = transfer(self, send_once, &call, timeout_ms,
+                         slot->is_direct && !poold_channel_has_history(self->target));
     else
         PyErr_SetString(error_class(POOLD_E_INVALID),
                         "the slot and the channel belong to different clients");

@@ -14,7 +14,7 @@ struct endpoint {
     bool is_channel;  /* then the target is closed with it, once no call is using that */
     bool is_template; /* the same */
     bool is_closed;
-    bool is_direct; /* its pool is, a receiver's last slot's pool was, or a sender may be */
+    bool is_direct; /* its pool is, or a receiver's last slot's pool was */
 };
 
 /* What an acquire, a send or a receive works on while it runs without the GIL. */

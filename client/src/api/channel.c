@@ -80,6 +80,11 @@ int poold_channel_fd(poold_channel *channel)
     return error ? error : channel_poller_fd(channel, &channel->poller);
 }
 
+int poold_channel_has_history(const poold_channel *channel)
+{
+    return channel && channel->client->is_ours && channel_flags(&channel->view) & CHANNEL_HISTORY;
+}
+
 uint64_t poold_channel_dropped(const poold_channel *channel)
 {
     if (!channel || channel->sends || !channel->client->is_ours)
