@@ -48,6 +48,13 @@ class Local(unittest.TestCase):
         self.addCleanup(child.kill)
         return child
 
+    def test_a_forked_worker_does_not_warn_of_its_parents_daemon(self):
+        child = self.python("import gc, multiprocessing\n"
+                            "forking = multiprocessing.get_context('fork')\n"
+                            "poolclient.connect_or_local().close()\n"
+                            "forking.Process(target=gc.collect).start()")
+        self.assertEqual(child.communicate(), ("", ""))
+
     def test_it_passes_an_array_of_any_size_and_leaves_nothing(self):
         descriptors = os.listdir("/proc/self/fd")
         with poolclient.local(on_leak="raise") as client:

@@ -50,6 +50,7 @@ class _Daemon:
         # Unlike atexit, this waits for multiprocessing's children, and runs in those too. It runs
         # once, and never in a forked child.
         self._end = multiprocessing.util.Finalize(None, self._stop, exitpriority=-100)
+        multiprocessing.util.register_after_fork(self, _Daemon._disown)
         self._raises = False
         assert self._process.stdout
         try:
@@ -72,6 +73,10 @@ class _Daemon:
     def abandon(self) -> None:
         self._on_leak = "ignore"
         self._end()
+
+    def _disown(self) -> None:
+        """Or else a forked worker warns that it has left the process running."""
+        self._process.returncode = 0
 
     def _read_log(self) -> str:
         return os.pread(self._log, os.fstat(self._log).st_size, 0).decode(errors="replace").rstrip()

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Slot(_core._Slot):
     """Bytes of a pool that this client holds. `with` releases it, unless it was handed on."""
 
-    __slots__ = ()
+    __slots__ = ("__weakref__",)
 
     def array(self, shape: Shape | None = None, dtype: DTypeLike = None) -> Loan[Array]:
         """For `with`: a new array in the slot, or without a shape, the one that it has."""

@@ -12,11 +12,14 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import io
 import mmap
+import multiprocessing
 import os
 import pickle
 import sys
+import threading
 import warnings
 import weakref
 from multiprocessing import reduction, util
@@ -50,6 +53,7 @@ class DataLoader(torch.utils.data.DataLoader[Sample]):  # type: ignore[misc]
         # The loader's own collate_fn stays the program's, since frameworks read and rebuild it.
         twin = copy.copy(self)
         twin.collate_fn, keeping = self._trainer.wrap(self.collate_fn)
+        twin.worker_init_fn = functools.partial(_start_worker, self.worker_init_fn)
         iterator = super(DataLoader, twin)._get_iterator()
         iterator._poolclient = self._trainer, keeping
         return iterator
@@ -221,14 +225,27 @@ class _Collate:
                  trainer: int) -> None:
         self._function, self._client = function, client
         self._keeper, self._trainer = keeper, trainer
-        self._at_exit: util.Finalize | None = None
 
     def __call__(self, samples: Any) -> _Parcel:
-        self._at_exit = self._at_exit or util.Finalize(None, _leave_if_orphaned, (os.getppid(),),
-                                                       exitpriority=0)
         packer = _Packer(self._client)
         pickled, parts = packer.pack(lambda: self._function(samples), self._keeper)
         return _Parcel(self._trainer, pickled, parts, packer.trouble)
+
+
+def _start_worker(programs_own: Callable[[int], object] | None, number: int) -> None:
+    trainer = multiprocessing.parent_process()
+    assert trainer
+    util.Finalize(None, _leave_if_orphaned, (os.getppid(),), exitpriority=0)
+    if trainer.pid != os.getppid():
+        threading.Thread(target=_leave_with, args=(trainer,), daemon=True).start()
+    if programs_own is not None:
+        programs_own(number)
+
+
+def _leave_with(trainer: multiprocessing.process.BaseProcess) -> None:
+    """torch watches a worker's parent. If that is a fork server, each waits for the other."""
+    trainer.join()
+    os._exit(0)
 
 
 def _leave_if_orphaned(parent: int) -> None:
@@ -240,6 +257,7 @@ def _leave_if_orphaned(parent: int) -> None:
 # ---- In the trainer ----
 
 _trainers: weakref.WeakValueDictionary[int, _Trainer] = weakref.WeakValueDictionary()  # by id()
+_claimed: set[weakref.ref[Slot]] = set()
 
 
 def _connect() -> Client:
@@ -272,12 +290,55 @@ class _Trainer:
         return _Collate(function, self.client, keeping.keeper(), id(self)), keeping
 
 
+def _claim(client: Client, ticket: int) -> memoryview:
+    slot = client.claim(ticket)
+    _claimed.add(weakref.ref(slot, _claimed.discard))
+    return slot.buf
+
+
 def _unpack(trainer_id: int, pickled: bytes, parts: list[int | bytearray],
             trouble: str | None) -> Any:
     trainer = _trainers[trainer_id]
-    buffers = [trainer.client.claim(part).buf if isinstance(part, int) else part for part in parts]
+    buffers = [_claim(trainer.client, part) if isinstance(part, int) else part for part in parts]
     if trouble and not trainer.has_warned:
         trainer.has_warned = True
         warnings.warn("poolclient's DataLoader has no slot for a batch, so such batches are copied "
                       f"into ordinary memory, which is slower: {trouble}", RuntimeWarning)
     return pickle.loads(pickled, buffers=buffers)
+
+
+# ---- Forks ----
+
+class _Forking(threading.local):
+    """A child that inherits a batch may use it after the trainer has dropped it. So the trainer
+    holds those slots until the child, and its own children, have closed a pipe by ending."""
+
+    pending: tuple[list[Slot], int, int] | None = None
+
+    def before(self) -> None:
+        slots = [slot for weak in _claimed.copy() if (slot := weak()) is not None and slot._views]
+        if slots:
+            self.pending = slots, *os.pipe()
+
+    def in_parent(self) -> None:
+        if self.pending:
+            (slots, reader, writer), self.pending = self.pending, None
+            os.close(writer)
+            threading.Thread(target=_hold_until_closed, args=(slots, reader), daemon=True).start()
+
+    def in_child(self) -> None:
+        _claimed.clear()
+        if self.pending:
+            (_, reader, _), self.pending = self.pending, None
+            os.close(reader)
+
+
+def _hold_until_closed(slots: list[Slot], reader: int) -> None:
+    os.read(reader, 1)
+    os.close(reader)
+    slots.clear()
+
+
+_forking = _Forking()
+os.register_at_fork(before=_forking.before, after_in_parent=_forking.in_parent,
+                    after_in_child=_forking.in_child)

@@ -6,7 +6,9 @@ import multiprocessing
 import os
 import pickle
 import signal
+import subprocess
 import sys
+import tempfile
 import unittest
 import warnings
 from pathlib import Path
@@ -208,7 +210,8 @@ class WithDaemon(Case):
                     self.assertEqual(first_values([batch]), [0, 1])
                     wait_until(lambda: self.in_use() == 5)  # with the four that are fetched ahead
                     break
-            del loader, batch
+                del batch
+            del loader
             wait_until(lambda: not self.in_use())
         self.assert_no_faults()
 
@@ -244,6 +247,51 @@ class WithDaemon(Case):
         with open(reader, "rb", 0) as pipe:  # it ends when the workers have
             os.set_blocking(reader, False)
             wait_until(lambda: pipe.read() == b"")
+
+    def test_a_killed_trainer_leaves_no_worker_of_a_fork_server(self):
+        program = """if True:
+            import multiprocessing, signal
+            from poolclient.torch import DataLoader
+            multiprocessing.set_forkserver_preload(["poolclient.torch"])
+            batches = iter(DataLoader([0], num_workers=1, multiprocessing_context="forkserver"))
+            print(int(next(batches)), flush=True)
+            signal.pause()"""
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        with subprocess.Popen([sys.executable, "-c", program], 0, stdout=subprocess.PIPE,
+                              stderr=subprocess.DEVNULL, start_new_session=True,
+                              env={**os.environ, "TMPDIR": folder}) as trainer:
+            try:
+                self.assertEqual(trainer.stdout.readline(), b"0\n")
+                trainer.kill()
+                os.set_blocking(trainer.stdout.fileno(), False)
+                wait_until(lambda: trainer.stdout.read() == b"")
+            finally:
+                os.killpg(trainer.pid, signal.SIGKILL)
+
+    def test_a_batch_that_a_child_inherits_is_not_used_again_while_that_lives(self):
+        def report(batch):
+            go.wait(TIMEOUT)
+            sys.exit(batch[0].ne(0).any().item())
+
+        forking = multiprocessing.get_context("fork")
+        go, loader = forking.Event(), DataLoader(Samples(image, 20), num_workers=1)
+        child = forking.Process(target=report, args=(next(iter(loader)),))
+        child.start()
+        kept = list(DataLoader(Samples(lambda index: image(1), 8), num_workers=1))
+        del kept
+        wait_until(lambda: self.in_use() <= 1)
+        self.assertEqual(self.in_use(), 1)
+        go.set()
+        child.join()
+        self.assertEqual(child.exitcode, 0)
+
+    def test_batches_that_workers_inherit_do_not_pile_up(self):
+        loader = DataLoader(Samples(image, 1), num_workers=1)
+        for _ in range(4):
+            batches = iter(loader)
+            batch = next(batches)
+        wait_until(lambda: self.in_use() == 2)  # this one, and the one that its worker inherited
+        self.assertEqual(first_values([batch]), [0])
 
     def test_at_the_budget_batches_are_in_ordinary_memory_with_one_warning(self):
         with poolclient.local("24M", request_timeout=TIMEOUT):
