@@ -131,6 +131,9 @@ class Objects(DaemonTestCase):
             self.assertEqual((type(got), got.dtype, got.requires_grad, got.tolist()),
                              (type(tensor), tensor.dtype, tensor.requires_grad, tensor.tolist()))
             self.assert_in_a_pool(got.data_ptr())
+        last = torch.rand(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+        got = self.passed(last)
+        self.assertEqual((got.stride(), got.tolist()), (last.stride(), last.tolist()))
         sparse, empty = self.passed((grid.to_sparse(), torch.zeros(0, 2)))
         self.assertEqual((sparse.to_dense().tolist(), empty.shape), (grid.tolist(), (0, 2)))
         del got

@@ -72,7 +72,9 @@ def _make_array(buffer: memoryview, shape: tuple[int, ...], dtype: Any, order: L
     return numpy.ndarray.__new__(kind, shape, dtype, buffer, order=order)
 
 
-def _make_tensor(items: Array, dtype: Any, requires_grad: bool) -> Any:
+def _make_tensor(items: Array, axes: list[int], dtype: Any, requires_grad: bool) -> Any:
+    if axes:
+        items = items.transpose(sorted(range(len(axes)), key=axes.__getitem__))
     return sys.modules["torch"].from_numpy(items).view(dtype).requires_grad_(requires_grad)
 
 
@@ -86,7 +88,11 @@ def _reduce_tensor(torch: Any, tensor: Any) -> Any:
     carrier = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64,
                16: torch.complex128}[tensor.element_size()]
     items = tensor.detach().resolve_conj().resolve_neg().view(carrier).numpy()
-    return _make_tensor, (items, tensor.dtype, tensor.requires_grad)
+    axes = []
+    if not items.flags.forc and all(items.strides):  # it keeps its order, such as channels last
+        axes = sorted(range(items.ndim), key=items.strides.__getitem__, reverse=True)
+        items = items.transpose(axes)
+    return _make_tensor, (items, axes, tensor.dtype, tensor.requires_grad)
 
 
 class _Pickler(pickle.Pickler):
