@@ -132,17 +132,23 @@ ALWAYS_INLINE bool acquire_from_circuit(poold_pool *pool, poold_slot *out, size_
            circuit_acquire(pool, out, count, site_cached_id(site));
 }
 
-/* Says how a call may wait, and where it came from. */
-struct single_acquire {
-    int timeout_ms;
-    bool never_blocks;
-    bool is_in_doubt; /* after circuit_acquire_one() */
-    const void *return_address;
-};
+/* This stands for the timeout of a poold_try_acquire(), so that all arguments fit in registers. */
+#define NEVER_BLOCKS INT64_MIN
+
+OUT_OF_LINE int acquire_generally(poold_pool *pool, poold_slot *out, int64_t timeout_ms,
+                                  struct caller caller)
+{
+    bool never_blocks = timeout_ms == NEVER_BLOCKS;
+    struct acquire_request request = {.pool = pool,
+                                      .count = 1,
+                                      .timeout_ms = never_blocks ? 0 : (int)timeout_ms,
+                                      .never_blocks = never_blocks};
+    return acquire(&request, out, caller);
+}
 
 /* `stored` is as for poold_acquire_v2(). */
-OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, poold_site *site, uint64_t stored,
-                               struct single_acquire how)
+OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, int64_t timeout_ms,
+                               poold_site *site, uint64_t stored, const void *return_address)
 {
     if (unlikely(stored)) {
         thread_cache_give_up(pool);
@@ -151,45 +157,49 @@ OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, poold_site *si
             return 0;
         }
     }
-    if (unlikely(how.is_in_doubt) && circuit_give_up(pool, &pool_own_cache(pool)->sending))
+    if (acquire_nearby(pool, out, site))
         return 0;
-    if (acquire_from_circuit(pool, out, 1, site) || acquire_nearby(pool, out, site))
-        return 0;
-    struct acquire_request request = {
-        .pool = pool, .count = 1, .timeout_ms = how.timeout_ms, .never_blocks = how.never_blocks};
-    return acquire(&request, out, (struct caller){site, how.return_address});
+    return acquire_generally(pool, out, timeout_ms, (struct caller){site, return_address});
 }
 
-ALWAYS_INLINE int acquire_uncached(poold_pool *pool, poold_slot *out, poold_site *site,
-                                   uint64_t stored, struct single_acquire how)
+OUT_OF_LINE int acquire_for_circuit(poold_pool *pool, poold_slot *out, int64_t timeout_ms,
+                                    poold_site *site, const void *return_address)
 {
-    enum circuit_step step = !stored && out && pool && circuit_allows_site(pool, site)
+    enum circuit_step step = out && circuit_allows_site(pool, site)
                                  ? circuit_acquire_one(pool, out, site_cached_id(site))
                                  : STEP_NOT_MADE;
-    how.is_in_doubt = step == STEP_IN_DOUBT;
-    return step == STEP_MADE ? 0 : acquire_slowly(pool, out, site, stored, how);
+    if (step == STEP_MADE)
+        return 0;
+    if (step == STEP_IN_DOUBT ? circuit_give_up(pool, &pool_own_cache(pool)->sending)
+                              : acquire_from_circuit(pool, out, 1, site))
+        return 0;
+    return acquire_slowly(pool, out, timeout_ms, site, 0, return_address);
 }
 
-#define WAITING(timeout_ms) \
-    ((struct single_acquire){timeout_ms, .return_address = __builtin_return_address(0)})
-#define TRYING ((struct single_acquire){0, true, .return_address = __builtin_return_address(0)})
+ALWAYS_INLINE int acquire_uncached(poold_pool *pool, poold_slot *out, int64_t timeout_ms,
+                                   poold_site *site, uint64_t stored, const void *return_address)
+{
+    if (!stored && pool && pool_own_cache(pool)->sending.name)
+        return acquire_for_circuit(pool, out, timeout_ms, site, return_address);
+    return acquire_slowly(pool, out, timeout_ms, site, stored, return_address);
+}
 
 int poold_acquire_v2(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site,
                      uint64_t stored)
 {
-    return acquire_uncached(pool, out, site, stored, WAITING(timeout_ms));
+    return acquire_uncached(pool, out, timeout_ms, site, stored, __builtin_return_address(0));
 }
 
 int poold_try_acquire_v2(poold_pool *pool, poold_slot *out, poold_site *site, uint64_t stored)
 {
-    return acquire_uncached(pool, out, site, stored, TRYING);
+    return acquire_uncached(pool, out, NEVER_BLOCKS, site, stored, __builtin_return_address(0));
 }
 
 HOT int poold_acquire_at(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site)
 {
     uint64_t stored = 0;
     if (unlikely(!poold_acquire_fast_(pool, out, site, &stored)))
-        return acquire_slowly(pool, out, site, stored, WAITING(timeout_ms));
+        return acquire_uncached(pool, out, timeout_ms, site, stored, __builtin_return_address(0));
     return 0;
 }
 
@@ -197,7 +207,7 @@ HOT int poold_try_acquire_at(poold_pool *pool, poold_slot *out, poold_site *site
 {
     uint64_t stored = 0;
     if (unlikely(!poold_acquire_fast_(pool, out, site, &stored)))
-        return acquire_slowly(pool, out, site, stored, TRYING);
+        return acquire_uncached(pool, out, NEVER_BLOCKS, site, stored, __builtin_return_address(0));
     return 0;
 }
 
