@@ -13,7 +13,7 @@
 #define POOLD_LOAD_(object, order) __atomic_load_n(object, __ATOMIC_##order)
 #define POOLD_STORE_(object, value, order) __atomic_store_n(object, value, __ATOMIC_##order)
 
-/* client/src/api/fast_path.c asserts that these are the ledger's. */
+/* client/src/api/fast_path.h asserts that these are the ledger's. */
 enum {
     POOLD_POOL_BITS_ = 12,
     POOLD_RECORD_BITS_ = 6,

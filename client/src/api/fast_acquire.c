@@ -1,43 +1,10 @@
-/* The fast paths of acquire and release: those of poolclient_inline.h, for callers that do not
- * inline them and for batches, and an acquire of slots after the thread's cursor. Any other
- * case, and every error, goes to the general path in slots/. */
-#define POOLD_IN_LIBRARY
-#include "client/src/model/context.h"
+/* The fast paths of an acquire: from the thread's cache, its circuit or its hints, or of the slots
+ * after its cursor. */
+#include "client/src/api/fast_path.h"
 #include "client/src/slots/acquire.h"
-#include "client/src/slots/circuit_end.h"
-#include "client/src/slots/release.h"
-#include "client/src/slots/thread_cache.h"
 #include "proto/ledger/acquire.h"
-#include "proto/ledger/markers.h"
-#include "proto/ledger/release.h"
-#include "proto/ledger/wake.h"
 
 #define NEARBY_AHEAD 2
-
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
-#define OUT_OF_LINE static __attribute__((noinline))
-/* Starts a function on a cache line, so that its speed does not depend on the link order. */
-#define HOT __attribute__((aligned(64)))
-
-#define SAME_FIELD(ours, theirs, field) \
-    (offsetof(struct ours, field) == offsetof(struct theirs, field))
-static_assert(POOLD_POOL_BITS_ == HANDLE_POOL_BITS &&
-                  1 << POOLD_RECORD_BITS_ == sizeof(struct record) &&
-                  POOLD_MARKER_BITS_ == MARKER_SHIFT &&
-                  POOLD_GENERATION_SHIFT_ == WORD_GENERATION_SHIFT && +POOLD_HELD_ == +SLOT_HELD &&
-                  +POOLD_MARKER_SET_ == +MARKER_SET && +POOLD_WANTED_ == +WANTED_BY_ANY &&
-                  POOLD_HINTS_ == HINT_DEPTH,
-              "what programs have inlined");
-static_assert(SAME_FIELD(ledger_header, poold_header_, features) &&
-                  SAME_FIELD(ledger_header, poold_header_, tick) &&
-                  SAME_FIELD(ledger_header, poold_header_, wanted) &&
-                  SAME_FIELD(record, poold_record_, acquired) &&
-                  SAME_FIELD(record, poold_record_, tick) &&
-                  SAME_FIELD(record, poold_record_, released) &&
-                  SAME_FIELD(hints, poold_lane_, top) &&
-                  offsetof(poold_pool, lanes) == POOLD_LANES_AT_ &&
-                  offsetof(poold_pool, fast) == 0 && offsetof(poold_client, pools) == 0,
-              "what programs have inlined");
 
 ALWAYS_INLINE void write_slot(poold_slot *out, const struct poold_fast_ *fast, poold_handle handle)
 {
@@ -55,17 +22,16 @@ static bool may_need_prefault(const poold_pool *pool)
            (wanted && (uint32_t)wanted < ledger_frontier(&pool->ledger));
 }
 
-static bool allows_fast_acquire(const poold_pool *pool, const poold_slot *out,
-                                const poold_site *site)
+static bool allows_fast_acquire(const poold_pool *pool, const poold_site *site)
 {
-    return out && pool_allows_fast_path(pool, site) && !may_need_prefault(pool);
+    return pool_allows_fast_path(pool, site) && !may_need_prefault(pool);
 }
 
 /* Returns the thread's lane if it has no hints, as when others release its slots; else NULL. Such
  * slots tend to come back in the order in which they were taken, so the cursor predicts them. */
-static struct hints *unhinted_lane(poold_pool *pool, const poold_slot *out, const poold_site *site)
+static struct hints *unhinted_lane(poold_pool *pool, const poold_site *site)
 {
-    if (!allows_fast_acquire(pool, out, site) || !poold_lane_v1)
+    if (!allows_fast_acquire(pool, site) || !poold_lane_v1)
         return NULL;
     struct hints *hints = pool_lane(pool, poold_lane_v1);
     return load_relaxed(&hints->top) ? NULL : hints;
@@ -111,7 +77,7 @@ OUT_OF_LINE bool acquire_further(poold_pool *pool, struct hints *hints, uint32_t
 /* Takes the slot that slot_take() would, if it is a used one after the cursor. */
 static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *site)
 {
-    struct hints *hints = unhinted_lane(pool, out, site);
+    struct hints *hints = unhinted_lane(pool, site);
     uint32_t end = hints ? usable_end(pool) : 0;
     if (!end)
         return false;
@@ -157,7 +123,7 @@ OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, int64_t timeou
             return 0;
         }
     }
-    if (acquire_nearby(pool, out, site))
+    if (out && acquire_nearby(pool, out, site))
         return 0;
     return acquire_generally(pool, out, timeout_ms, (struct caller){site, return_address});
 }
@@ -241,7 +207,7 @@ ALWAYS_INLINE bool finish_batch(poold_pool *pool, poold_slot *restrict out, cons
 static bool acquire_all_hinted(poold_pool *pool, poold_slot *out, size_t count,
                                const poold_site *site)
 {
-    if (!allows_fast_acquire(pool, out, site))
+    if (!allows_fast_acquire(pool, site))
         return false;
     const struct ledger *ledger = &pool->ledger;
     struct hints *hints = pool_lane(pool, poold_lane_v1);
@@ -271,7 +237,7 @@ static bool acquire_all_hinted(poold_pool *pool, poold_slot *out, size_t count,
 static bool acquire_all_nearby(poold_pool *pool, poold_slot *out, size_t count,
                                const poold_site *site)
 {
-    struct hints *hints = unhinted_lane(pool, out, site);
+    struct hints *hints = unhinted_lane(pool, site);
     if (!hints || !count || count > HINT_DEPTH)
         return false;
     const struct ledger *ledger = &pool->ledger;
@@ -309,11 +275,11 @@ int poold_acquire_many_at(poold_pool *pool, poold_slot *out, size_t count, int t
     if (cached && cached == count)
         return 0;
     poold_slot *rest = cached ? out + cached : out;
-    if (acquire_all_hinted(pool, rest, count - cached, site)) {
+    if (out && acquire_all_hinted(pool, rest, count - cached, site)) {
         thread_cache_count(pool, count - cached);
         return 0;
     }
-    if (acquire_all_nearby(pool, rest, count - cached, site))
+    if (out && acquire_all_nearby(pool, rest, count - cached, site))
         return 0;
     if (cached) {
         struct ledger_context context = pool_context(pool, 0);
@@ -321,156 +287,4 @@ int poold_acquire_many_at(poold_pool *pool, poold_slot *out, size_t count, int t
     }
     struct acquire_request request = {.pool = pool, .count = count, .timeout_ms = timeout_ms};
     return acquire(&request, out, CALLER(site));
-}
-
-int poold_finish_release_v1(poold_pool *pool, poold_handle handle, poold_site *site, int has_won)
-{
-    struct ledger_context context = pool_context(pool, site_cached_id(site));
-    uint64_t pushed = 0;
-    hints_pop(context.hints, &pushed); /* the calls below push the hint again if it is right */
-    if (has_won) {
-        slot_announce(&context, handle_index(&pool->ledger, handle));
-        return 0;
-    }
-    slot_retract_evidence(&pool->ledger, handle, actor_make(context.owner, context.site));
-    return release(pool->client, handle, NO_DELAY, CALLER(site));
-}
-
-/* `stored` is as for poold_release_v2(), and `step` is what circuit_release_one() has done. */
-OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_site *site,
-                               uint64_t stored, enum circuit_step step, const void *return_address)
-{
-    poold_pool *pool = client ? client->pools[handle_pool(handle)] : NULL;
-    int result = 1;
-    if (stored) {
-        thread_cache_give_up(pool);
-        result = !thread_cache_has_counted(pool, handle, stored);
-    } else if (step == STEP_IN_DOUBT) {
-        result = !circuit_give_up(pool, &pool_own_cache(pool)->receiving);
-    } else if (pool_allows_fast_path(pool, site)) {
-        const struct poold_cache_ *cache = poold_cache_of_(pool);
-        uint16_t id = site_cached_id(site);
-        if (cache->receives && circuit_release(pool, &(poold_slot){.handle = handle}, 1, id))
-            return 0;
-        if (cache->state != CACHE_UNEARNED && thread_cache_admit(pool, handle, id))
-            return 0;
-        result = poold_release_plain_(&pool->fast, handle, site, id);
-    }
-    if (result <= 0)
-        return result;
-    return release(client, handle, NO_DELAY, (struct caller){site, return_address});
-}
-
-int poold_release_v2(poold_client *client, poold_handle handle, poold_site *site, uint64_t stored)
-{
-    poold_pool *pool = client ? client->pools[handle_pool(handle)] : NULL;
-    enum circuit_step step = !stored && pool && circuit_allows_site(pool, site)
-                                 ? circuit_release_one(pool, handle, site_cached_id(site))
-                                 : STEP_NOT_MADE;
-    if (step == STEP_MADE)
-        return 0;
-    return release_slowly(client, handle, site, stored, step, __builtin_return_address(0));
-}
-
-HOT int poold_release_at(poold_client *client, poold_handle handle, poold_site *site)
-{
-    uint64_t stored = 0;
-    int result = poold_release_fast_(client, handle, site, &stored);
-    if (unlikely(result > 0))
-        return release_slowly(client, handle, site, stored, STEP_NOT_MADE,
-                              __builtin_return_address(0));
-    return result;
-}
-
-/* Releases the leading slots of one pool while they need no other checks, and returns how many. The
- * steps are those of poold_release_plain_(), but it looks for waiters once, at the end. */
-OUT_OF_LINE size_t release_run(poold_pool *pool, const poold_slot *slots, size_t count,
-                               uint16_t site)
-{
-    const struct poold_fast_ *fast = &pool->fast;
-    struct hints *hints = pool_lane(pool, poold_lane_v1);
-    uint32_t top = load_relaxed(&hints->top);
-    uint64_t limit = __atomic_load_n(&fast->index_limit, __ATOMIC_RELAXED);
-    const poold_slot *slot = slots, *end = slots + (count < HINT_DEPTH ? count : HINT_DEPTH);
-    bool is_marked = true;
-    while (slot < end) {
-        poold_handle handle = slot->handle;
-        uint64_t bits = handle & fast->index_field;
-        if (unlikely(handle_pool(handle) != pool->id) || unlikely(bits >= limit))
-            break;
-        struct poold_record_ *record = poold_record_of_(fast, bits);
-        uint64_t word = __atomic_load_n(&record->word, __ATOMIC_SEQ_CST);
-        if (unlikely(!poold_fits_(fast, handle, bits, word, fast->held_offset)))
-            break;
-        const uint64_t *marker = &fast->markers[bits >> (HANDLE_POOL_BITS + MARKER_SHIFT)];
-        __atomic_store_n(&record->released, poold_evidence_(word, site), __ATOMIC_RELAXED);
-        if (!poold_swap_(record, word, word + fast->free_step)) {
-            slot_retract_evidence(&pool->ledger, handle, actor_make(pool->client->owner, site));
-            break;
-        }
-        store_relaxed(&hints->handles[top++ % HINT_DEPTH], handle);
-        slot++;
-        if (unlikely(__atomic_load_n(marker, __ATOMIC_SEQ_CST) != MARKER_SET)) {
-            is_marked = false;
-            break;
-        }
-    }
-    bool must_announce = slot > slots && (!is_marked || wake_is_wanted(&pool->ledger));
-    store_relaxed(&hints->top, top - must_announce); /* slot_announce() pushes one again */
-    if (must_announce) {
-        struct ledger_context context = pool_context(pool, site);
-        slot_announce(&context, handle_index(&pool->ledger, slot[-1].handle));
-    }
-    return (size_t)(slot - slots);
-}
-
-/* Returns how many of the leading slots it has dealt with. *error is that of the first refused. */
-static size_t release_some_quickly(poold_pool *pool, const poold_slot *slots, size_t count,
-                                   uint16_t site, int *error)
-{
-    size_t done = poold_cache_of_(pool)->receives ? circuit_release(pool, slots, count, site) : 0;
-    if (done)
-        return done;
-    if (poold_cache_of_(pool)->state == CACHE_UNEARNED)
-        return release_run(pool, slots, count, site);
-    if ((done = thread_cache_release(pool, slots, count, site, error)))
-        return done;
-    return thread_cache_admit(pool, slots->handle, site) ? 1 : release_run(pool, slots, 1, site);
-}
-
-/* Releases one slot of a direct pool; or in one request, the leading slots that are in none. */
-static int release_some_slowly(poold_client *client, const poold_slot *slots, size_t count,
-                               struct caller caller, size_t *done)
-{
-    *done = 1;
-    if (handle_direct_pool(client, slots->handle))
-        return release(client, slots->handle, NO_DELAY, caller);
-    while (*done < count && *done < LIMIT_RELEASE_BATCH &&
-           !handle_direct_pool(client, slots[*done].handle))
-        ++*done;
-    struct release_options options = {site_for_handle(client, slots->handle, caller),
-                                      .runs_hooks = true};
-    return release_through_daemon(client, slots, *done, options);
-}
-
-int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t count,
-                          poold_site *site)
-{
-    int first_error = client_check_args(client, slots || !count, "`slots` is NULL");
-    if (first_error)
-        return first_error;
-    site = site ? site : &no_site;
-    for (size_t i = 0, done = 0; i < count; i += done) {
-        poold_pool *pool = client->pools[handle_pool(slots[i].handle)];
-        int error = 0;
-        done = 0;
-        if (pool_allows_fast_path(pool, site))
-            done = release_some_quickly(pool, slots + i, count - i, site_cached_id(site), &error);
-        if (!done)
-            error = release_some_slowly(client, slots + i, count - i, CALLER(site), &done);
-        if (error && first_error) /* the last error must describe the one that is returned */
-            error_set_code(first_error);
-        first_error = first_error ? first_error : error;
-    }
-    return first_error;
 }
