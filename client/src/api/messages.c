@@ -110,11 +110,12 @@ int poold_recv_message_at(poold_channel *channel, poold_message *out, int timeou
     if (!out)
         return error_set(E_INVALID, "`out` is NULL");
     if (fast_receive_applies(channel, timeout_ms)) {
-        uint64_t position = 0, cell = 0;
+        /* This is read first, as in poold_recv(). */
+        uint64_t circuit = channel_circuit(&channel->view), position = 0, cell = 0;
         if (ring_peek(&channel->view, channel_own_ring(channel), 0, &position, &cell)) {
             if (fast_receive_message(channel, out, site))
                 return 0;
-        } else if (!timeout_ms && fast_poll_applies(channel) && !channel_circuit(&channel->view)) {
+        } else if (!timeout_ms && !circuit && fast_poll_applies(channel)) {
             return channel_report_empty(channel);
         }
     }

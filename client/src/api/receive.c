@@ -26,13 +26,13 @@ static __attribute__((noinline)) int receive_one(poold_channel *channel, poold_s
         return 0;
     if (channel && out && fast_receive_applies(channel, timeout_ms) &&
         channel->view.mode != MODE_SERVICE) {
-        uint64_t position = 0, cell = 0;
+        /* This is read first, or a circuit's messages could move to the ring between the looks. */
+        uint64_t circuit = channel_circuit(&channel->view), position = 0, cell = 0;
         if (ring_peek(&channel->view, channel_own_ring(channel), 0, &position, &cell)) {
             if (fast_receive_one(channel, out, site))
                 return 0;
         } else {
-            size_t count =
-                channel_circuit(&channel->view) ? circuit_receive(channel, out, 1, site) : 0;
+            size_t count = circuit ? circuit_receive(channel, out, 1, site) : 0;
             if (count == 1)
                 return 0;
             if (!count && !timeout_ms && fast_poll_applies(channel))
