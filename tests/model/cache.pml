@@ -131,7 +131,9 @@ inline evict() {
 inline read_word() {
     do
     :: atomic { state(word) != CACHED -> w = word; break }
-    :: state(word) == CACHED -> evict()
+    :: d_step { state(word) == CACHED -> cached = word }
+       evict();
+       d_step { check(idle_is_found, word != cached); cached = 0 }
     od
 }
 
@@ -263,8 +265,7 @@ inline own_acquire() {
     d_step { bytes_are_buffered = handle != 0; owners_handle = handle; is_in_call = false }
 }
 
-#define LOCALS byte g, v, s, handle; short w
-#define SUBJECT_HALTS (me == HALTS && HALTED)
+#define LOCALS byte g, v, s, handle; short w, cached
 
 proctype owning() {
     byte me = OWNER, mine, round;
@@ -274,7 +275,10 @@ proctype owning() {
         handle = 1;
         own_release();
         for (round : 2 .. ROUNDS) { own_acquire(); if :: handle -> own_release() :: else fi }
-    } unless { SUBJECT_HALTS }
+    }
+#if HALTS == OWNER
+    unless { HALTED }
+#endif
 }
 
 /* ---- The others ---- */
@@ -296,7 +300,14 @@ proctype acquiring() {
     if :: handle -> use_slot() :: else fi
 }
 
-proctype reporting() { byte me = REPORTER; LOCALS; { read_word() } unless { SUBJECT_HALTS } }
+proctype reporting() {
+    byte me = REPORTER;
+    LOCALS;
+    { read_word() }
+#if HALTS == REPORTER
+    unless { HALTED }
+#endif
+}
 
 proctype misusing() {
     byte me = RIVAL;
