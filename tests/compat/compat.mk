@@ -22,10 +22,13 @@ $(RELEASE_TREE)/build/contender: tests/compat/contender.c $(RELEASE_TREE)/built
 	$(call say,LINK) $(call contender,$(RELEASE_TREE),$(RELEASE_TREE)/build)
 $(BUILD)/contender: tests/compat/contender.c $(LIBRARY)
 	$(call say,LINK) $(call contender,.,$(BUILD))
+$(BUILD)/hot: tests/compat/hot.c $(LIBRARY)
+	$(call say,LINK) $(CC) -O2 -I. -Iclient/include $< -o $@ -L$(BUILD) -lpoolclient
 
 .PHONY: compat
 compat:
 	@$(DEPENDENCIES) install build test
-	@$(MAKE) $(SUBMAKE_FLAGS) all python $(BUILD)/contender $(RELEASE_TREE)/build/contender
+	@$(MAKE) $(SUBMAKE_FLAGS) all python $(BUILD)/hot $(BUILD)/contender \
+		$(RELEASE_TREE)/build/contender
 	@POOLD_BUILD=$(BUILD) POOLD_RELEASE=$(RELEASE_TREE) $(PYTHON) -B -m unittest discover -v \
 		-s tests/compat $(if $(CASES),-k '$(CASES)')

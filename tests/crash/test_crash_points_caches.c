@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "tests/crash/support/client_harness.h"
-#include "tests/support/gate_helpers.h"
+#include "tests/support/cache_helpers.h"
 
 #define SUBJECT (trial.subject)
 #define RIVAL (trial.rival)
@@ -159,9 +159,10 @@ static void leaks_have_no_wrong_line(void)
     }
 }
 
-#define OWNER(name, prepare, run, most)                                               \
-    {                                                                                 \
-        name, prepare, run, .most_in_use = (most), .verify = leaks_have_no_wrong_line \
+#define OWNER(name, prepare, run, most)                                 \
+    {                                                                   \
+        name, prepare, run, .most_in_use = (most), .uses_caches = true, \
+                            .verify = leaks_have_no_wrong_line          \
     }
 
 int main(int argc, char **argv)
@@ -181,7 +182,7 @@ int main(int argc, char **argv)
               SCENARIO_BATCH),
         OWNER("eviction by its own thread", hold_one, release_later, 1),
         OWNER("eviction by another thread", hold_one_of_another_thread, release, 1),
-        {"eviction by an acquirer", call_every_line, acquire, .most_in_use = 1,
+        {"eviction by an acquirer", call_every_line, acquire, .most_in_use = 1, .uses_caches = true,
          .before_run = rival_fill_with_all, .before_resume = rival_fill_again},
     };
     /* Under ASan the library takes no fast path. */

@@ -102,6 +102,14 @@ static uint64_t calls_of(const struct workload *workload)
     return calls;
 }
 
+/* A short run on a busy machine may have had none, so the workers go on until they have. */
+static void await_hot_bursts(const struct workload *workload)
+{
+    AWAIT(TESTING_ASAN || (workload->hot_bursts[0] && workload->hot_bursts[1]));
+    print_message("%" PRIu64 " bursts ended in a cache, and %" PRIu64 " on a circuit\n",
+                  workload->hot_bursts[0], workload->hot_bursts[1]);
+}
+
 static void daemon_kills_under_load_lose_nothing(void **state)
 {
     (void)state;
@@ -114,6 +122,7 @@ static void daemon_kills_under_load_lose_nothing(void **state)
         pause_at_random(3000);
         kills += kill_daemon(workload->daemon);
     }
+    await_hot_bursts(workload);
     workload_finish(workload);
     bystander_drain(&bystander, workload);
     assert_int_equal(report_count(workload->daemon, "leak"), 0);
@@ -225,6 +234,7 @@ static void kills_and_stops_of_all_lose_nothing(void **state)
             before = measure(workload, "once warm");
     }
     assert_flat(workload, before, is_warm);
+    await_hot_bursts(workload);
     workload_finish(workload);
     bystander_drain(&bystander, workload);
     print_message("%u kills of clients, %u of the daemon and %u stops, in %" PRIu64 " calls\n",

@@ -1,7 +1,7 @@
 # The long forms of the suites. Each reads POOLD_TORTURE, or its own variables.
 
 TORTURED := $(call programs,$(patsubst %,tests/crash/test_%.c, \
-	crash_points_* slow_holders random_sequences soak uptime),tests)
+	crash_points_* corruption_caches eviction_stress slow_holders random_sequences soak uptime),tests)
 
 .PHONY: torture torture-suites
 torture: torture-suites

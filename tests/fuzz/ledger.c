@@ -6,6 +6,9 @@
  *   counters POOL INDEX FIELD VALUE          64 bits of a template's counters
  *   header POOL FIELD VALUE                  32 bits of the header, the markers or the due times
  *   fill POOL OFFSET SIZE BYTE               any range of the ledger
+ *   cache FIELD VALUE                        64 bits of pool 0's cache, before the cells
+ *   cell INDEX FIELD VALUE                   64 bits of a slot's cell there; field 4 is its verdict
+ *   circuit FIELD VALUE                      64 bits of its circuit; the entries start at 48
  *   channel CHANNEL FIELD VALUE              32 bits of its header
  *   ring CHANNEL RING FIELD VALUE            64 bits of a ring; the cells start at 48
  *   restart, leave, wait MS, work            steps of the recovery, to put damage in between
@@ -14,6 +17,8 @@
  * sweep, serve and report, and leave the bystander's pool as it was. */
 #include <string.h>
 
+#include "proto/ledger/cache.h"
+#include "proto/ledger/circuit.h"
 #include "proto/wire/reader.h"
 #include "tests/fuzz/harness/ledger_fixture.h"
 #include "tests/fuzz/harness/raw_client.h"
@@ -83,6 +88,29 @@ static void do_fill(struct line *line)
     size_t size = line_number(line);
     memset((char *)ledger->header + from, (uint8_t)line_number(line),
            size < whole - from ? size : whole - from);
+}
+
+static void do_cache(struct line *line)
+{
+    overwrite(line, fixture.ledgers[0].caches, sizeof(struct gate), 8);
+}
+
+static void do_cell(struct line *line)
+{
+    struct cache *cache = fixture.ledgers[0].caches;
+    size_t at = line_number(line) % FIXTURE_RESERVE;
+    struct {
+        struct cache_cell cell;
+        uint64_t verdict;
+    } copy = {cache->cells[at], cache->verdicts[at]};
+    overwrite(line, &copy, sizeof copy, 8);
+    cache->cells[at] = copy.cell;
+    cache->verdicts[at] = copy.verdict;
+}
+
+static void do_circuit(struct line *line)
+{
+    overwrite(line, fixture.ledgers[0].circuits, offsetof(struct circuit, entries[8]), 8);
 }
 
 static void do_channel(struct line *line)
@@ -189,9 +217,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 #name, do_##name \
     }
     static const struct command commands[] = {
-        COMMAND(word), COMMAND(record),  COMMAND(cold_record), COMMAND(counters), COMMAND(header),
-        COMMAND(fill), COMMAND(channel), COMMAND(ring),        COMMAND(restart),  COMMAND(leave),
-        COMMAND(wait), COMMAND(work),    {NULL, NULL}};
+        COMMAND(word),    COMMAND(record), COMMAND(cold_record), COMMAND(counters),
+        COMMAND(header),  COMMAND(fill),   COMMAND(channel),     COMMAND(ring),
+        COMMAND(restart), COMMAND(leave),  COMMAND(wait),        COMMAND(work),
+        COMMAND(cache),   COMMAND(cell),   COMMAND(circuit),     {NULL, NULL}};
     fixture_start();
     daemon_kill();
     is_down = true;

@@ -44,7 +44,8 @@ config_files() {
 }
 
 damaged_ledgers() {
-    fuzz ledger 60 repair_ledgers reclaim flag_overdue problem channel_settle_slot
+    fuzz ledger 60 repair_ledgers reclaim flag_overdue problem channel_settle_slot apply_verdict \
+        write_back deliver
 }
 
 run_cases requests_reach_every_method altered_replies config_files damaged_ledgers \

@@ -5,10 +5,9 @@
 #include <signal.h>
 #include <string.h>
 
-#include "proto/channel/channel.h"
 #include "tests/support/cache_helpers.h"
 #include "tests/support/channel_fixture.h"
-#include "tests/support/procfs.h"
+#include "tests/support/circuit_helpers.h"
 
 #define SLOTS 16
 #define DEPTH 8
@@ -115,11 +114,6 @@ static void a_slot_cannot_join_the_circuit_that_it_was_evicted_from(void **state
     stream_finish(&stream);
 }
 
-static struct channel_header *header_of(const char *channel)
-{
-    return (void *)procfs_find_mapping(text_of("poold-channel:%s", channel)).start;
-}
-
 static void a_scribbled_channel_cannot_take_anothers_circuit(void **how)
 {
     struct stream stream = stream_start();
@@ -131,7 +125,7 @@ static void a_scribbled_channel_cannot_take_anothers_circuit(void **how)
     for (int round = 0; round < 2; round++) {
         run_until_circuit(&stream, DEPTH);
         send_some(&stream, 3);
-        header_of("other")->circuit = header_of("line")->circuit;
+        *circuit_word("other") = *circuit_word("line");
         if (strcmp(*how, "by the daemon") == 0)
             report(stream.fixture.daemon, "purge", value_of("{s:s}", "channel", "other"));
         assert_error(poold_recv(other, &slot, 0), POOLD_E_TIMEOUT);

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 
 #include "proto/ledger/word.h"
-#include "tests/support/gate_helpers.h"
+#include "tests/support/cache_helpers.h"
 #include "tests/support/pool_helpers.h"
 #include <poolclient_inline.h>
 

@@ -63,12 +63,34 @@ uint64_t cache_fill(struct user user, size_t count)
 
 poold_slot cache_take(struct user user)
 {
-    const struct poold_fast_ *fast = fast_of(user);
     for (poold_slot slot;; assert_ok(poold_release(user.client, slot.handle))) {
         cache_fill(user, 1);
         assert_ok(poold_acquire(user.pool, &slot, 0));
-        if (word_state(poold_record_of_(fast, slot.handle & fast->index_field)->word) ==
-            SLOT_CACHED)
+        if (cache_has(user, slot.handle))
             return slot;
     }
+}
+
+bool cache_has(struct user user, poold_handle handle)
+{
+    const struct poold_fast_ *fast = fast_of(user);
+    return word_state(poold_record_of_(fast, handle & fast->index_field)->word) == SLOT_CACHED;
+}
+
+poold_slot cache_earn(struct user user)
+{
+    int64_t deadline = now_ms() + AWAIT_MS;
+    for (poold_slot slot;; assert_ok(poold_release(user.client, slot.handle))) {
+        assert_ok(poold_acquire(user.pool, &slot, 0));
+        if (poold_cache_of_(user.pool)->state)
+            return slot;
+        if (now_ms() > deadline)
+            FAIL("the thread never earned a cache");
+    }
+}
+
+void cache_close_gate(struct user user)
+{
+    __atomic_fetch_and((uint64_t *)poold_cache_of_(user.pool)->gate, ~(uint64_t)UINT32_MAX,
+                       __ATOMIC_SEQ_CST);
 }

@@ -6,6 +6,7 @@
 
 /* Returns how many of the pool's slots are in caches. */
 size_t cache_count(struct user user);
+bool cache_has(struct user user, poold_handle handle);
 uint64_t cache_barriers(struct user user);
 uint32_t cache_tick(struct user user);
 /* A new pool is swept at the daemon's next tick, which evicts. */
@@ -15,3 +16,7 @@ void cache_await_first_sweep(struct user user);
 uint64_t cache_fill(struct user user, size_t count);
 /* Returns a slot that this thread holds from its cache. */
 poold_slot cache_take(struct user user);
+/* Returns a held slot, whose release will open the cache. */
+poold_slot cache_earn(struct user user);
+/* Does to this thread's cache what an evictor does first, as if that were stopped right after. */
+void cache_close_gate(struct user user);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "tests/crash/support/tracer.h"
+#include "tests/support/cache_helpers.h"
 
 #define QUICK_COMMITS (TESTING_ASAN ? 1 : 5)
 #define MOST_SCENARIOS 64
@@ -56,6 +57,7 @@ bool subject_succeeds(int error)
 static void run_subject(struct child *parent, void *context)
 {
     struct test_client *subject = context;
+    trial.other = parent;
     subject->user = frames_open(trial.daemon, "subject");
     call(trial.scenario->prepare);
     tracer_run_traced(parent, trial.scenario->run);
@@ -132,7 +134,7 @@ static void while_halted(void)
     call(trial.scenario->before_resume);
 }
 
-static struct tracee trial_begin(enum disruption disruption)
+static struct tracee trial_begin(enum disruption disruption, bool is_slow)
 {
     const struct scenario *scenario = trial.scenario;
     trial.disruption = disruption;
@@ -147,9 +149,13 @@ static struct tracee trial_begin(enum disruption disruption)
     };
     assert_ok(poold_open_or_create(trial.rival.user.client, "frames", &definition,
                                    &trial.rival.user.pool));
+    if (scenario->uses_caches && is_slow)
+        cache_await_first_sweep(trial.rival.user);
     call(scenario->set_up);
     struct tracee tracee = {child_start(run_subject, &trial.subject),
                             .on_sleep = scenario->on_sleep};
+    trial.other = tracee.child;
+    call(scenario->meanwhile);
     tracer_attach(&tracee);
     call(scenario->before_run);
     return tracee;
@@ -201,7 +207,7 @@ static void trial_end(struct tracee *tracee)
 static void record(void)
 {
     void *mark = testing_mark();
-    struct tracee tracee = trial_begin(OVERTAKEN_AND_RESUMED);
+    struct tracee tracee = trial_begin(OVERTAKEN_AND_RESUMED, true);
     tracer_record(&tracee, &recording);
     trial_end(&tracee);
     testing_rewind(mark);
@@ -215,8 +221,8 @@ static bool halt_at(size_t position, enum disruption disruption, bool is_slow)
     struct breakpoint point = recording.points[position];
     snprintf(trial_description, sizeof trial_description, "%s at point %zu, %s", names[disruption],
              position, tracer_describe(point));
-    struct tracee tracee = trial_begin(disruption);
-    if (is_slow)
+    struct tracee tracee = trial_begin(disruption, is_slow);
+    if (is_slow && !trial.scenario->uses_caches)
         usleep(PAST_A_TICK_US);
     bool is_reached = tracer_run_to(&tracee, point);
     if (disruption != KILLED)

@@ -38,7 +38,9 @@ struct scenario {
     const char *setting, *other_setting;
     size_t slots;             /* 0 means SCENARIO_SLOTS */
     bool makes_tickets;       /* that must expire soon if the subject is killed */
+    bool uses_caches;         /* or circuits, which a new pool's first sweep would evict */
     void (*set_up)(void);     /* before the subject starts */
+    void (*meanwhile)(void);  /* during `prepare`, which it can talk to */
     void (*before_run)(void); /* after `prepare` */
     void (*on_sleep)(void);   /* whenever the subject is about to sleep */
     void (*while_halted)(void);
@@ -59,6 +61,7 @@ extern struct trial {
     enum disruption disruption;
     size_t slots;
     struct daemon *daemon;
+    struct child *other; /* the subject's process to the test's, and the other way round */
     struct test_client rival;
     struct test_client subject; /* used in its own process, which releases the slots at its end */
 } trial;

@@ -9,10 +9,13 @@
 
 #include "proto/base/hash.h"
 #include "tests/support/await.h"
+#include "tests/support/cache_helpers.h"
 #include "tests/support/report.h"
 
 #define MOST_HELD 6
 #define BATCH 3
+#define BURST 1500 /* rounds, which are enough to earn a cache or a circuit */
+#define CALLS_PER_BURST 256
 #define WORDS_IN_SLOT (WORKLOAD_BYTES / sizeof(uint64_t))
 
 struct worker {
@@ -21,7 +24,7 @@ struct worker {
     poold_client *client;
     poold_pool *pools[2];
     poold_channel *queues[WORKLOAD_WORKERS], *inbox, *broadcaster, *subscriber, *publisher, *caller,
-        *server;
+        *server, *loop_in, *loop_out;
     uint64_t call, call_stamp; /* of the call that it has in flight, or 0 */
     size_t count;
     poold_slot held[MOST_HELD + BATCH];
@@ -277,6 +280,43 @@ static void serve(struct worker *self)
     assert_ok(poold_reply(self->server, &request));
 }
 
+/* Receives what a killed worker had left in its loop. */
+static void empty_loop(struct worker *self)
+{
+    for (poold_slot slot; poold_recv(self->loop_in, &slot, 0) == 0;) {
+        workload_verify(&slot);
+        assert_ok(poold_release(self->client, slot.handle));
+    }
+}
+
+/* Goes round fast enough to get a thread cache, or a circuit on the queue that only it uses. */
+static void burst(struct worker *self)
+{
+    bool is_stream = below(2);
+    poold_slot slots[2];
+    uint64_t stamps[2];
+    for (int round = 0; round < BURST; round++) {
+        int error = poold_acquire_many(self->pools[0], slots, 2, 0);
+        if (error == POOLD_E_EXHAUSTED)
+            return;
+        assert_ok(error);
+        for (size_t i = 0; i < 2; i++) {
+            workload_fill(self->workload, &slots[i]);
+            stamps[i] = *(const uint64_t *)slots[i].data;
+        }
+        if (is_stream)
+            assert_ok(poold_send_many(self->loop_out, slots, 2, 0, NULL));
+        for (size_t i = 0; i < 2; i++) {
+            if (is_stream)
+                assert_ok(poold_recv(self->loop_in, &slots[i], 0));
+            assert_int_equal(*(const uint64_t *)slots[i].data, stamps[i]);
+            assert_ok(poold_release(self->client, slots[i].handle));
+        }
+    }
+    self->workload->hot_bursts[is_stream] +=
+        cache_has((struct user){self->client, self->pools[0]}, slots[0].handle);
+}
+
 static void open_channels(struct worker *self)
 {
     poold_channel_options options = {.size = sizeof options, .depth = 4, .spin_us = -1};
@@ -285,6 +325,9 @@ static void open_channels(struct worker *self)
                                           &options, &self->queues[i]));
     assert_ok(poold_channel_open_with(self->client, text_of("queue%zu", self->number), POOLD_RECV,
                                       &options, &self->inbox));
+    const char *loop = text_of("loop%zu", self->number);
+    assert_ok(poold_channel_open_with(self->client, loop, POOLD_RECV, &options, &self->loop_in));
+    assert_ok(poold_channel_open_with(self->client, loop, POOLD_SEND, &options, &self->loop_out));
     options.mode = POOLD_SERVICE;
     assert_ok(poold_channel_open_with(self->client, "echo", POOLD_RECV, &options, &self->server));
     assert_ok(poold_channel_open_with(self->client, "echo", POOLD_SEND, &options, &self->caller));
@@ -306,6 +349,7 @@ static void connect_worker(struct worker *self)
     assert_ok(poold_open(self->client, "direct", &self->pools[0]));
     assert_ok(poold_open(self->client, "brokered", &self->pools[1]));
     open_channels(self);
+    empty_loop(self);
 }
 
 static void work(struct child *parent, void *context)
@@ -322,6 +366,8 @@ static void work(struct child *parent, void *context)
     for (; !self->workload->is_ending; self->workload->calls[self->number]++) {
         if (self->count > MOST_HELD) /* a share turns one slot into two references */
             release(self);
+        else if (!TESTING_ASAN && !below(CALLS_PER_BURST))
+            burst(self);
         else if (below(MOST_HELD) >= self->count)
             taking[below(COUNT_OF(taking))](self);
         else

@@ -1,7 +1,8 @@
 /* A random workload: worker processes use a direct and a brokered pool, and check every byte.
  *
  * Each worker acquires, releases, offers, shares, sends to the others' queues, broadcasts,
- * receives, publishes and reads a latest value, takes over, calls and serves at random. A slot's
+ * receives, publishes and reads a latest value, takes over, calls and serves at random. Now and
+ * then it has a burst, in which it gets a thread cache or a circuit, except under ASan. A slot's
  * bytes are computed from a stamp that no other slot has had, and are verified when the slot
  * arrives and before it is given up. So a slot that is issued twice is noticed. A worker aborts on
  * a changed byte, on an unexpected error, and on a message that comes twice or out of order. */
@@ -23,6 +24,7 @@ struct workload {
     _Atomic bool is_ending;
     _Atomic uint64_t stamps;
     _Atomic uint64_t calls[WORKLOAD_WORKERS];
+    _Atomic uint64_t hot_bursts[2]; /* that ended in a cache, and on a circuit */
     uint64_t sent[WORKLOAD_WORKERS][WORKLOAD_WORKERS],
         received[WORKLOAD_WORKERS][WORKLOAD_WORKERS]; /* by sender, receiver */
 };

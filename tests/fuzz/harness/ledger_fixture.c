@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "proto/channel/circuit_delivery.h"
+#include "proto/ledger/cache.h"
+#include "proto/ledger/handoff.h"
 #include "tests/fuzz/harness/config.h"
 
 #define must(call) expect((call) == 0, "%s: %s", #call, poold_last_error())
@@ -41,6 +44,64 @@ static void use_every_state(poold_client *client, poold_client *reader, const ch
     must(poold_send(fixture.channels[1], take(pool, 0).handle, 1, 0));
     slot = take(pool, 0);
     must(poold_release(client, slot.handle));
+}
+
+/* Under ASan the library opens no cache or circuit, so these do what it would. */
+
+static void fill_cache(struct ledger_context *context)
+{
+    const struct ledger *ledger = context->ledger;
+    uint32_t idle = handle_index(ledger, fixture.handles[fixture.handle_count - 6]);
+    uint32_t held = handle_index(ledger, fixture.handles[fixture.handle_count - 5]);
+    context->own_cache = (uint8_t)(cache_claim(context) + 1);
+    expect(cache_open(context) && cache_admit(context, idle, ledger_raw_word(ledger, idle)) &&
+               cache_admit(context, held, ledger_raw_word(ledger, held)),
+           "the cache cannot be filled");
+    ledger->caches->cells[held].state -= CELL_IDLE;
+}
+
+/* It has a slot that is the sender's again, an idle one, one that the receiver has, and a queued.
+ */
+static void fill_circuit(const struct ledger_context *context, uint16_t receiver)
+{
+    const struct ledger *ledger = context->ledger;
+    struct circuit *circuit = ledger->circuits;
+    struct circuit_ring ring = channel_ring_for_circuit(&fixture.views[0]);
+    struct circuit_counts counts = {.retaken = 1, .freed = 2, .received = 3, .sent = 4};
+    expect(circuit_open(context, &ring, &(uint8_t){0}), "the circuit cannot be opened");
+    uint32_t epoch = gate_epoch(circuit->gate.word);
+    for (uint32_t number = 0; number < counts.sent; number++) {
+        uint32_t index = handle_index(ledger, fixture.handles[fixture.handle_count - 1 - number]);
+        uint64_t word = ledger_raw_word(ledger, index);
+        circuit->entries[number].slot = word_with(word, 0, 0) | index;
+        expect(circuit_admit(context, 0, index, word), "a slot cannot join the circuit");
+    }
+    circuit_join(&(struct ledger_context){ledger, .owner = receiver}, 0, epoch);
+    circuit->sender_word = circuit_sender_word(&counts);
+    circuit->receiver_word = circuit_receiver_word(&counts);
+    fixture.views[0].header->circuit = circuit_name(handle_pool(ledger->geometry.salt), 0, epoch);
+}
+
+static void cache_some_slots(void)
+{
+    struct ledger *ledger = &fixture.ledgers[0];
+    poold_pool *pool, *readers_pool;
+    must(poold_open(fixture.clients[0], "d", &pool));
+    must(poold_open(fixture.clients[1], "d", &readers_pool));
+    uint64_t readers = ledger_raw_word(ledger, handle_index(ledger, take(readers_pool, 0).handle));
+    poold_handle handle = 0;
+    for (int i = 0; i < 6; i++)
+        handle = take(pool, 0).handle;
+    uint32_t index = handle_index(ledger, handle);
+    uint64_t word = ledger_raw_word(ledger, index);
+    ledger->geometry.salt = handle - handle_make(ledger, index, word);
+    ledger_attach_caches(ledger);
+    for (index = 0; !word_is_queued(ledger_raw_word(ledger, index));)
+        index++;
+    fixture.views[0].id = route_channel(record_route(&ledger->records[index]));
+    struct ledger_context context = {ledger, .owner = word_owner(word), .site = 1};
+    fill_cache(&context);
+    fill_circuit(&context, word_owner(readers));
 }
 
 static void set_bystander(void)
@@ -85,6 +146,7 @@ void fixture_start(void)
     fixture.handles[fixture.handle_count++] = slot.handle;
     view_ledger(&fixture.ledgers[0], "poold-ledger:d");
     view_ledger(&fixture.ledgers[1], "poold-ledger:s");
+    cache_some_slots();
     memcpy(fixture.records, fixture.bystander_ledger.records, sizeof fixture.records);
 }
 

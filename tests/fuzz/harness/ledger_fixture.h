@@ -1,6 +1,6 @@
 /* This fixture is the state that the ledger fuzzer damages. Two library clients have slots of the
- * pools d and s in every state, some of them in a queue and a broadcast. A bystander has a pool and
- * a channel to itself. */
+ * pools d and s in every state, some of them in a queue and a broadcast. Pool d also has a thread
+ * cache, and a circuit on that queue. A bystander has a pool and a channel to itself. */
 #pragma once
 
 #include "proto/channel/channel.h"

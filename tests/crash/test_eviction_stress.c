@@ -1,0 +1,190 @@
+/* A stream on a circuit and a thread with a cache share a pool at full speed. At random moments
+ * they and the daemon are killed or stopped, or a report or an acquirer evicts them. Each round
+ * first waits until the circuit and the cache are in use again. POOLD_TORTURE makes it 600 rounds.
+ */
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/support/cache_helpers.h"
+#include "tests/support/channel_fixture.h"
+#include "tests/support/circuit_helpers.h"
+#include <poolclient_inline.h>
+
+#define SLOTS 400
+#define BATCH 3
+
+enum role {
+    SENDER,
+    RECEIVER,
+    CYCLER,
+    ROLES
+};
+
+static struct shared {
+    struct channel_fixture fixture;
+    atomic_bool is_over;
+    _Atomic uint64_t begun, arrived; /* the numbers of the last messages that have */
+    _Atomic uint64_t kills, missing; /* of the stream's ends, each of which may lose a message */
+    _Atomic uint64_t hot[ROLES];     /* steps that were taken on a circuit, or in a cache */
+} * shared;
+
+static void keep_sending(struct child *parent, void *unused)
+{
+    (void)parent;
+    (void)unused;
+    struct endpoint end = sender_open(shared->fixture, NULL);
+    const _Atomic uint64_t *circuit = circuit_word("line");
+    while (!shared->is_over) {
+        poold_slot slot;
+        int error = 0;
+        assert_ok(poold_acquire(end.user.pool, &slot, AWAIT_MS));
+        number_write(&slot, ++shared->begun);
+        while ((error = poold_send_slot(end.channel, &slot, 0)) == POOLD_E_TIMEOUT)
+            sched_yield();
+        assert_ok(error);
+        shared->hot[SENDER] += *circuit != 0;
+    }
+    endpoint_close(&end);
+}
+
+static void keep_receiving(struct child *parent, void *unused)
+{
+    (void)unused;
+    struct endpoint end = receiver_open(shared->fixture, NULL);
+    for (bool is_last = false;; sched_yield()) {
+        poold_slot slot;
+        int error = 0;
+        while (!(error = endpoint_recv(&end, &slot, 0))) {
+            uint64_t number = number_read(&slot);
+            assert_true(number > shared->arrived);
+            shared->missing += number - atomic_exchange(&shared->arrived, number) - 1;
+            endpoint_release(&end, &slot);
+            shared->hot[RECEIVER] += poold_cache_of_(end.user.pool)->receives;
+        }
+        assert_error(error, POOLD_E_TIMEOUT);
+        if (is_last)
+            break;
+        is_last = is_readable(parent->in);
+    }
+    endpoint_close(&end);
+}
+
+static void keep_cycling(struct child *parent, void *unused)
+{
+    (void)parent;
+    (void)unused;
+    struct user user = frames_open(shared->fixture.daemon, "cycler");
+    for (uint64_t round = 0; !shared->is_over; round++) {
+        poold_slot slots[BATCH];
+        assert_ok(poold_acquire(user.pool, slots, AWAIT_MS));
+        assert_ok(poold_acquire_many(user.pool, slots + 1, BATCH - 1, AWAIT_MS));
+        for (size_t i = 0; i < BATCH; i++)
+            number_write(&slots[i], round + i);
+        for (size_t i = 0; i < BATCH; i++)
+            assert_int_equal(number_read(&slots[i]), round + i);
+        assert_ok(poold_release_many(user.client, slots + 1, BATCH - 1));
+        assert_ok(poold_release(user.client, slots[0].handle));
+        shared->hot[CYCLER] += poold_cache_of_(user.pool)->head != NULL;
+        if (round % 1024 == 0)
+            sched_yield();
+    }
+    poold_disconnect(user.client);
+}
+
+static child_fn *const bodies[ROLES] = {keep_sending, keep_receiving, keep_cycling};
+
+static bool has_passed(const struct child *process, enum role role, uint64_t steps)
+{
+    siginfo_t end = {0};
+    waitid(P_PID, (id_t)process->pid, &end, WEXITED | WNOHANG | WNOWAIT);
+    if (end.si_pid)
+        FAIL("process %d has failed", role);
+    return shared->hot[role] > steps;
+}
+
+/* No more than the queue's depth can be in use, besides what the processes have in their hands. */
+static void take_the_idle(struct user user)
+{
+    poold_slot slots[SLOTS / 2];
+    assert_ok(poold_acquire_many(user.pool, slots, COUNT_OF(slots), AWAIT_MS));
+    for (size_t i = 0; i < COUNT_OF(slots); i++)
+        number_write(&slots[i], 0);
+    assert_ok(poold_release_many(user.client, slots, COUNT_OF(slots)));
+}
+
+static void disturb(struct child **processes, struct user rival, unsigned round)
+{
+    enum role role = round % ROLES;
+    switch (round / ROLES % 4) {
+    case 0:
+        shared->kills += role != CYCLER;
+        child_kill(processes[role]);
+        processes[role] = child_start(bodies[role], NULL);
+        break;
+    case 1:
+        child_pause(processes[role]);
+        take_the_idle(rival);
+        assert_ledgers_sound(shared->fixture.daemon);
+        child_resume(processes[role]);
+        break;
+    case 2:
+        if (role == SENDER)
+            daemon_restart(shared->fixture.daemon, SIGKILL);
+        else
+            assert_ledgers_sound(shared->fixture.daemon);
+        break;
+    default:
+        take_the_idle(rival);
+    }
+}
+
+static void kills_stops_and_evictions_at_full_speed_lose_nothing(void **state)
+{
+    (void)state;
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(shared != MAP_FAILED);
+    struct daemon *daemon = daemon_start_supervised(
+        "%s", frames_config("direct", SLOTS, "[channel line]\ndepth = 192"));
+    shared->fixture = (struct channel_fixture){daemon, "direct"};
+    struct user rival = frames_open(daemon, "rival");
+    struct child *processes[ROLES];
+    for (enum role role = 0; role < ROLES; role++)
+        processes[role] = child_start(bodies[role], NULL);
+    for (unsigned round = 0; round < (getenv("POOLD_TORTURE") ? 600 : 4 * ROLES); round++) {
+        for (enum role role = 0; role < ROLES; role++) {
+            uint64_t steps = shared->hot[role];
+            AWAIT(has_passed(processes[role], role, steps));
+        }
+        usleep((unsigned)random() % 1000);
+        disturb(processes, rival, round);
+    }
+    shared->is_over = true;
+    child_join(processes[SENDER]);
+    child_join(processes[CYCLER]);
+    child_post(processes[RECEIVER], 0);
+    child_join(processes[RECEIVER]);
+    assert_int_equal(shared->arrived, shared->begun);
+    assert_in_range(shared->missing, 0, shared->kills);
+    for (const char *const *event =
+             WORDS("double_release", "stale_release", "foreign_release", "invalid_release");
+         *event; event++)
+        assert_int_equal(report_count(daemon, *event), 0);
+    poold_disconnect(rival.client);
+    AWAIT(frames_stat(daemon, "in_use") == 0);
+    assert_frames_drain(daemon, SLOTS);
+    daemon_stop(daemon);
+    munmap(shared, sizeof *shared);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {TEST(kills_stops_and_evictions_at_full_speed_lose_nothing)};
+    srandom((unsigned)getpid());
+    /* Under ASan the library takes no fast path. */
+    return TESTING_ASAN ? 0 : RUN_TESTS(tests, argc, argv);
+}
