@@ -4,6 +4,7 @@
 
 #define MAX_HEADER_BYTES (4 << 20)
 #define MAX_HEADERS 256
+#define MAX_NESTING 2048
 
 void description_clear_headers(struct description *description)
 {
@@ -78,6 +79,15 @@ static gboolean read_headers(struct description *description, const char *at, co
     return TRUE;
 }
 
+/* GStreamer's parser recurses at each bracket, with no limit, and an escape may stand for one. */
+static gboolean may_nest_too_deeply(const char *text)
+{
+    guint count = 0;
+    for (const char *at = text; (at = strpbrk(at, "<{[\\")); at++)
+        count++;
+    return count > MAX_NESTING;
+}
+
 static gboolean read_all(struct description *description, const char *start, size_t size)
 {
     const char *end = size ? memchr(start, 0, size) : NULL;
@@ -85,7 +95,7 @@ static gboolean read_all(struct description *description, const char *start, siz
         return FALSE;
     if (end > start) {
         g_autofree char *text = g_strndup(start, (gsize)(end - start));
-        description->caps = gst_caps_from_string(text);
+        description->caps = may_nest_too_deeply(text) ? NULL : gst_caps_from_string(text);
         if (!description->caps || !gst_caps_is_fixed(description->caps))
             return FALSE;
     }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #define MAX_SIDE 32768
+#define MAX_CHANNELS 32768
 #define PALETTE_BYTES 1024
 
 G_STATIC_ASSERT(POOLD_MEDIA_PLANES == GST_VIDEO_MAX_PLANES);
@@ -43,16 +44,18 @@ gboolean layout_init(struct layout *layout, const GstCaps *caps)
     const GstStructure *structure = gst_caps_get_structure(caps, 0);
     if (gst_structure_has_name(structure, "video/x-raw")) {
         layout->is_raw = layout->is_video = gst_video_info_from_caps(&layout->video, caps);
-        if (layout->is_video)
-            describe_usual(&layout->video, &layout->usual);
-        return layout->is_video;
+        if (!layout->is_video || layout->video.width <= 0 || layout->video.height <= 0)
+            return FALSE;
+        describe_usual(&layout->video, &layout->usual);
+        return TRUE;
     }
     layout->is_raw = gst_structure_has_name(structure, "audio/x-raw");
     if (g_strcmp0(gst_structure_get_string(structure, "layout"), "non-interleaved") ||
         !layout->is_raw)
         return TRUE;
     layout->is_planar_audio = gst_audio_info_from_caps(&layout->audio, caps);
-    return layout->is_planar_audio;
+    return layout->is_planar_audio && layout->audio.bpf > 0 &&
+           layout->audio.channels <= MAX_CHANNELS;
 }
 
 void layout_describe(const struct layout *layout, GstBuffer *buffer, poold_media *header)
@@ -63,6 +66,11 @@ void layout_describe(const struct layout *layout, GstBuffer *buffer, poold_media
     for (guint i = 0; meta && i < header->planes; i++) {
         header->offsets[i] = (uint32_t)meta->offset[i];
         header->strides[i] = meta->stride[i];
+    }
+    const GstAudioClippingMeta *clip = gst_buffer_get_audio_clipping_meta(buffer);
+    if (clip && clip->format == GST_FORMAT_DEFAULT) {
+        header->clip_start = (uint32_t)MIN(clip->start, G_MAXUINT32);
+        header->clip_end = (uint32_t)MIN(clip->end, G_MAXUINT32);
     }
 }
 

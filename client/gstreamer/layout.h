@@ -18,7 +18,7 @@ struct layout {
 /* The caps may be NULL. It fails if they are malformed, or name another kind of memory. */
 gboolean layout_init(struct layout *layout, const GstCaps *caps);
 
-/* Fills in the part of a header that is about raw video. */
+/* Fills in the parts of a header that are about raw video, and about clipping. */
 void layout_describe(const struct layout *layout, GstBuffer *buffer, poold_media *header);
 
 /* Returns planar audio with no space between its planes, or NULL if the buffer needs no change. */

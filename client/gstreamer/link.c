@@ -3,6 +3,7 @@
 #include <string.h>
 
 #define MAX_CHANNEL_NAME (63 - (int)strlen(POOLD_MEDIA_CAPS_SUFFIX))
+#define PATIENCE_WITH_CLOSE G_TIME_SPAN_SECOND
 
 GST_DEBUG_CATEGORY(link_debug);
 #define GST_CAT_DEFAULT link_debug
@@ -110,10 +111,29 @@ int ends_open_descriptions(struct ends *ends, const char *channel, int role,
     return open_broadcast(ends, name, role, options, &ends->descriptions);
 }
 
+struct closing {
+    struct ends ends;
+    GAsyncQueue *done;
+};
+
+static void *close_ends(void *data)
+{
+    g_autofree struct closing *closing = data;
+    poold_channel_close(closing->ends.frames);
+    poold_channel_close(closing->ends.descriptions);
+    link_unref(closing->ends.link);
+    g_async_queue_push(closing->done, closing->done);
+    g_async_queue_unref(closing->done);
+    return NULL;
+}
+
 void ends_close(struct ends *ends)
 {
-    poold_channel_close(ends->frames);
-    poold_channel_close(ends->descriptions);
-    link_unref(ends->link);
+    if (!ends->link)
+        return;
+    g_autoptr(GAsyncQueue) done = g_async_queue_new();
+    struct closing closing = {*ends, g_async_queue_ref(done)};
+    g_thread_unref(g_thread_new("poold-close", close_ends, g_memdup2(&closing, sizeof closing)));
+    g_async_queue_timeout_pop(done, PATIENCE_WITH_CLOSE);
     *ends = (struct ends){0};
 }

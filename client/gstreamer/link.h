@@ -40,6 +40,8 @@ int ends_open_frames(struct ends *ends, const char *channel, int role,
                      poold_channel_options options);
 int ends_open_descriptions(struct ends *ends, const char *channel, int role,
                            poold_channel_options options);
+
+/* If the daemon is slow to answer, this returns after a second, and a thread finishes the work. */
 void ends_close(struct ends *ends);
 
 #endif

@@ -384,8 +384,10 @@ static gboolean set_caps(GstBaseSink *base, GstCaps *caps)
                           ("These caps are malformed, or not for system memory: %s", text), (NULL));
         return FALSE;
     }
-    description_clear(&self->description);
-    self->description.caps = gst_caps_ref(caps);
+    if (!self->is_in_headers) /* matroskamux gives its final caps just after its headers */
+        description_clear_headers(&self->description);
+    self->is_in_headers = FALSE;
+    gst_caps_replace(&self->description.caps, caps);
     self->has_new_description = TRUE;
     /* A decoder may need the frames before a seek's target. */
     gst_base_sink_set_drop_out_of_segment(base, self->layout.is_raw);

@@ -229,6 +229,8 @@ static GstFlowReturn take_frame(GstPooldSrc *self, poold_message *message)
     if (fault || self->stale ||
         (fault = stream_describe(&self->stream, &self->ends, self->channel, &header)))
         return skip(self, fault);
+    if (self->caps && !self->stream.description.caps) /* and caps cannot be taken back */
+        return skip(self, "it has no caps, unlike those before it");
     GstFlowReturn flow = use_caps(self, self->stream.description.caps);
     if (flow != GST_FLOW_OK || !stream_admits(&self->stream, &header)) {
         skip(self, NULL);
@@ -240,7 +242,12 @@ static GstFlowReturn take_frame(GstPooldSrc *self, poold_message *message)
     GST_BUFFER_FLAG_SET(buffer, header.flags & CARRIED_FLAGS);
     GST_BUFFER_OFFSET(buffer) = header.offset;
     GST_BUFFER_OFFSET_END(buffer) = header.offset_end;
+    if (header.clip_start || header.clip_end)
+        gst_buffer_add_audio_clipping_meta(buffer, GST_FORMAT_DEFAULT, header.clip_start,
+                                           header.clip_end);
     gint64 base = timing_base(GST_ELEMENT_CAST(self), g_atomic_int_get(&self->has_monotonic_clock));
+    if (!self->keep_timestamps)
+        timeline_follow(&self->timeline, base);
     timeline_stamp(&self->timeline, &header, self->keep_timestamps ? 0 : header.base - base,
                    buffer);
     stream_pass(&self->stream, &header, buffer, &self->ready);

@@ -3,6 +3,9 @@
 /* An audio clock moves in steps. A base that moves by less than this leaves the spacing exact. */
 #define TOLERANCE (20 * GST_MSECOND)
 
+/* A pause can also set the running time back, by as long as it took to reach the element. */
+#define LEAST_RESET (500 * GST_MSECOND)
+
 gboolean timing_has_monotonic_clock(GstElement *element)
 {
     g_autoptr(GstClock) clock = gst_element_get_clock(element);
@@ -60,6 +63,14 @@ gboolean timing_is_valid(const poold_media *header)
 static GstClockTime shifted(gint64 time, gint64 offset)
 {
     return time == POOLD_MEDIA_NONE ? GST_CLOCK_TIME_NONE : (GstClockTime)MAX(time + offset, 0);
+}
+
+void timeline_follow(struct timeline *timeline, gint64 base)
+{
+    gint64 running = g_get_monotonic_time() * 1000 - base;
+    if (running < timeline->running - (gint64)LEAST_RESET)
+        *timeline = (struct timeline){0};
+    timeline->running = running;
 }
 
 void timeline_stamp(struct timeline *timeline, const poold_media *header, gint64 wanted,

@@ -20,10 +20,14 @@ gboolean timing_is_valid(const poold_media *header);
 struct timeline {
     gboolean is_set;
     guint64 stream;
-    gint64 wanted; /* the offset at which frames would play just when they are due */
-    gint64 offset; /* that, or more where time would otherwise go backwards */
-    gint64 end;    /* of the last frame */
+    gint64 wanted;  /* the offset at which frames would play just when they are due */
+    gint64 offset;  /* that, or more where time would otherwise go backwards */
+    gint64 end;     /* of the last frame */
+    gint64 running; /* the source's running time when that came */
 };
+
+/* Starts afresh if the source's running time has, as after a seek elsewhere in its pipeline. */
+void timeline_follow(struct timeline *timeline, gint64 base);
 
 /* Stamps a buffer. `wanted` is the offset that its sender's and its source's bases now imply. */
 void timeline_stamp(struct timeline *timeline, const poold_media *header, gint64 wanted,

@@ -63,7 +63,8 @@ typedef struct {
     int64_t base, pts, dts, duration;
     /* These are a GstBuffer's, such as the numbers of this frame and the next. */
     uint64_t offset, offset_end;
-    /* The rest is 0 unless this is raw video. The format has GStreamer's name, and a NUL. */
+    /* From here to `strides`, all is 0 unless this is raw video. The format has GStreamer's name,
+     * and a NUL. */
     char format[24];
     uint32_t width, height;
     /* Frames a second, as a fraction. 0 means that the rate varies. */
@@ -71,9 +72,11 @@ typedef struct {
     uint32_t planes, spare;
     /* Row y of plane p is at `start + offsets[p] + y * strides[p]`. */
     uint32_t offsets[POOLD_MEDIA_PLANES], strides[POOLD_MEDIA_PLANES];
+    /* For compressed audio, the samples to discard from each end once it is decoded. */
+    uint32_t clip_start, clip_end;
 } poold_media;
 
 /* This fails to compile if the size changes. */
-typedef char poold_media_layout_[sizeof(poold_media) == 160 ? 1 : -1];
+typedef char poold_media_layout_[sizeof(poold_media) == 168 ? 1 : -1];
 
 #endif

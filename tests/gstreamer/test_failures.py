@@ -181,6 +181,30 @@ class States(PipelineTestCase):
         sent = self.play(f"videotestsrc num-buffers=5 ! {IN}").to_the_end("in")
         self.assertEqual(sums(consumer.to_the_end()), sums(sent))
 
+    def test_a_consumer_follows_when_a_seek_starts_its_pipelines_time_again(self):
+        consumer = self.consume(f"{LOSSY} {VIDEO} ! fakesink sync=true")
+        self.play(f"{LIVE} ! {IN}")
+        wait_until(lambda: consumer.goes_on()[-1]["pts"] > 10**9)
+        consumer.ask("seek 0")
+        before = len(consumer.seen("out"))
+        wait_until(lambda: any(each["pts"] < 10**9 for each in consumer.seen("out")[before:]))
+
+    def test_stopping_does_not_wait_for_a_stopped_daemon_to_answer(self):
+        players = self.consume(LOSSY), self.play(f"{LIVE} ! {IN}")
+        players[0].goes_on()
+        self.daemon.send_signal(signal.SIGSTOP)
+        try:
+            for player in players:
+                player.do("pause", "play", "null")
+                threads = subprocess.run(f"cat /proc/{player.process.pid}/task/*/comm", shell=True,
+                                         capture_output=True, text=True).stdout
+                self.assertIn("poold-close", threads)  # which is still waiting
+        finally:
+            self.daemon.send_signal(signal.SIGCONT)
+        for player in players:
+            player.do("play")
+        players[0].goes_on()
+
     def test_a_consumer_that_waits_can_flush_stop_and_change_channel(self):
         consumer = self.consume(LOSSY)
         consumer.do("flush source", "pause", "play", "ready", "set source channel b", "play")

@@ -18,7 +18,7 @@ plugins=$(mktemp -d)
 chmod 755 "$plugins"
 trap 'rm -rf "$plugins"' EXIT
 installed=$("${PKG_CONFIG:-pkg-config}" --variable=pluginsdir gstreamer-1.0)
-for name in core{elements,tracers} {audio,video}testsrc audioconvert rawparse theora ogg videoconvert; do
+for name in core{elements,tracers} {audio,video}testsrc audioconvert rawparse theora ogg opus videoconvert; do
     files=("$installed/libgst$name"*.so)
     [[ -e ${files[0]} ]] || skip "GStreamer's plugin $name"
     ln -s "${files[@]}" "$plugins"

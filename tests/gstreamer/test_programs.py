@@ -7,9 +7,9 @@ import unittest
 import numpy
 
 import poolclient
-from pipelines import OUT, PLUGIN_BUILD, WHOLE, PipelineTestCase, sums
+from pipelines import HEADER, OUT, PLUGIN_BUILD, WHOLE, PipelineTestCase, sums
 from poolclient import video
-from support import BUILD, TIMEOUT
+from support import BUILD, TIMEOUT, wait_until
 
 
 def md5(data):
@@ -70,6 +70,15 @@ class Python(PipelineTestCase):
             "framerate=(fraction)25/1"
             for name, width, height in (("BGR", 12, 8), ("GRAY8", 16, 4))])
 
+    def test_a_plane_that_is_in_other_hands_holds_its_frame_back(self):
+        with video.Writer(self.client, "v") as writer:
+            with writer.frame("I420", 4, 4) as planes:
+                planes[1][...] = 1
+            self.assertRaises(poolclient.ClosedError, planes[1].sum)
+            with self.assertRaises(BufferError), writer.frame("I420", 4, 4) as planes:
+                kept = {"luma": planes[0]}
+            del kept, planes
+
     def test_a_slow_reader_learns_what_it_missed(self):
         with video.Reader(self.client, "v", depth=2) as reader, \
                 video.Writer(self.client, "v") as writer:
@@ -77,6 +86,48 @@ class Python(PipelineTestCase):
                 writer.write(numpy.full((2, 2), shade, "u1"), "GRAY8")
             self.assertEqual([(frame.array[0, 0], frame.dropped)
                               for frame in (reader.read(0), reader.read(0))], [(3, 3), (4, 0)])
+
+    def send(self, channel, data, header=b"", tag=0):
+        with self.client.pool("checked").acquire() as slot:
+            slot.buf[:len(data)] = data
+            channel.send_message(slot, header, size=len(data), tag=tag)
+
+    def send_described(self, *frames):
+        """Each has its caps, its bytes and its flags."""
+        with self.client.sender("gstreamer") as channel, \
+                self.client.sender("gstreamer/caps", history=1) as descriptions:
+            for tag, (caps, data, flags) in enumerate(frames, 1):
+                self.send(descriptions, caps.encode() + b"\0", tag=tag)
+                header = video._Header(caps_id=tag, flags=flags)
+                self.send(channel, data, video._LAYOUT.pack(*header))
+
+    def test_frames_with_impossible_caps_are_skipped(self):
+        consumer = self.consume()
+        planar = "audio/x-raw,layout=non-interleaved,rate=1,channel-mask=(bitmask)0,format="
+        cases = [planar + "ENCODED", planar + "S16LE,channels=268435456", "",
+                 "a/b,c=" + "<" * 4000 + ">" * 4000, "video/x-raw,format=ENCODED,width=0,height=0"]
+        self.send_described(*(frame for caps in cases
+                              for frame in (("a/b", b"good", 0), (caps, b"bad", 0))))
+        self.assertEqual(["caps" in each["text"] for each in consumer.wait("warning", len(cases))],
+                         [True] * len(cases))
+        self.assertEqual(sums(consumer.seen("out")), [md5(b"good")] * len(cases))
+
+    def test_a_late_joiner_gets_headers_that_came_before_their_caps(self):
+        """That is matroskamux's order."""
+        relay = self.consume(f"{WHOLE} ! pooldsink name=in channel=b sync=false")
+        self.send_described(("a/b", b"header", HEADER), ("a/b,c=1", b"missed", 0))
+        wait_until(lambda: relay.count("in", "sent") == 2)
+        late = self.consume(f"{WHOLE} channel=b ! {OUT}", "b")
+        self.send_described(("a/b,c=1", b"frame", 0))
+        self.assertEqual(late.wait("out")[0]["sum"], md5(b"header"))
+        self.assertEqual(late.wait("out", 2)[1]["sum"], md5(b"frame"))
+
+    def test_a_rate_or_time_that_is_not_whole_is_refused(self):
+        self.assertRaisesRegex(poolclient.InvalidError, "numerator", video.Writer, self.client, "v",
+                               rate=29.97)
+        with video.Writer(self.client, "v", rate=numpy.int64(30)) as writer:
+            self.assertRaisesRegex(poolclient.InvalidError, "whole", writer.write,
+                                   numpy.zeros((2, 2), "u1"), "GRAY8", pts=0.5)
 
     def test_malformed_messages_are_skipped_with_the_cause(self):
         consumer = self.consume()
@@ -91,17 +142,11 @@ class Python(PipelineTestCase):
                  ("do not fit", good._replace(strides=wide)),
                  ("caps are malformed", good._replace(caps_id=6)),
                  ("do not fit", good._replace(offsets=wide))]
-
-        def send(channel, data, header=b"", tag=0):
-            with self.client.acquire(len(data)) as slot:
-                slot.buf[:len(data)] = data
-                channel.send_message(slot, header, size=len(data), tag=tag)
-
         with self.client.sender("gstreamer") as frames, \
                 self.client.sender("gstreamer/caps", history=1) as caps:
-            send(caps, b"a/b\0\xff\xff\xff\xff", tag=6)
+            self.send(caps, b"a/b\0\xff\xff\xff\xff", tag=6)
             for _, header in [*cases, ("", good)]:
-                send(frames, bytes(64 * 48), video._LAYOUT.pack(*header))
+                self.send(frames, bytes(64 * 48), video._LAYOUT.pack(*header))
             self.assertEqual(sums(consumer.wait("out")), [md5(bytes(64 * 48))])
         self.assertEqual(len(consumer.seen("warning")), len(cases))
         for (cause, _), warning in zip(cases, consumer.texts("warning")):

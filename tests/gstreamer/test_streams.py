@@ -67,14 +67,20 @@ class Streams(PipelineTestCase):
             while self.players:
                 self.players.pop().quit()
 
-    def test_planar_audio(self):
-        audio = ("audiotestsrc wave=saw num-buffers=10 ! "
-                 "audio/x-raw,format=S16LE,channels=2,layout=non-interleaved")
-        mix = f"audioconvert ! audio/x-raw,layout=interleaved ! {OUT}"
-        consumer = self.consume(f"{WHOLE} ! {mix}")
-        self.play(f"{audio} ! {IN}")
-        expected = self.play(f"{audio} ! {mix}").to_the_end()
+    def assert_makes_no_difference(self, upstream, downstream):
+        consumer = self.consume(f"{WHOLE} ! {downstream} ! {OUT}")
+        self.play(f"{upstream} ! {IN}")
+        expected = self.play(f"{upstream} ! {downstream} ! {OUT}").to_the_end()
         self.assertEqual(sums(consumer.to_the_end()), sums(expected))
+
+    def test_planar_audio(self):
+        self.assert_makes_no_difference(
+            "audiotestsrc wave=saw num-buffers=10 ! "
+            "audio/x-raw,format=S16LE,channels=2,layout=non-interleaved",
+            "audioconvert ! audio/x-raw,layout=interleaved")
+
+    def test_an_encoders_padding_is_clipped(self):
+        self.assert_makes_no_difference("audiotestsrc num-buffers=5 ! opusenc", "opusdec")
 
     def test_caps_change_with_the_frame_and_the_old_pool_goes(self):
         consumer = self.consume(f"{WHOLE} depth=1000 ! {OUT}")

@@ -45,7 +45,7 @@ class Names:
     """Made as a block ends. It has only ids, so that it keeps nothing alive."""
 
     def __init__(self, frame: FrameType, array: Callable[[], object], given: int) -> None:
-        """`array` is a weak reference. `given` is the id of what `as` got: that, or its dict."""
+        """`array` is a weak reference. `given` is the id of what `as` got: that, or its holder."""
         self._array, self._given = array, given
         self._scope, self._thread = _scope(frame), threading.get_ident()
         flags = frame.f_code.co_flags
@@ -63,6 +63,8 @@ class Names:
             seen.append(self._given)
             if type(given := values[ids.index(self._given)]) is dict:
                 ids += map(id, list(given.values()))
+            elif type(given) is list:
+                ids += map(id, list(given))
         return ids.count(array)
 
     def are_all(self) -> bool:

@@ -13,12 +13,15 @@ from __future__ import annotations
 import contextlib
 import os
 import struct
+import sys
 import time
+import weakref
 from typing import TYPE_CHECKING, Any, Iterator, NamedTuple, Self, Sequence
 
 import numpy
 
 from . import _core, lent
+from .names import Names
 
 if TYPE_CHECKING:
     from .arrays import Array
@@ -33,7 +36,7 @@ _FIRST, _END = 1, 2
 _DISCONT, _DELTA = 64, 8192
 _MAX_SIDE = 32768
 _PATIENCE_WITH_SENDER = 2.0
-_LAYOUT = struct.Struct("=4I2Q4q2Q24s6I16s16s")
+_LAYOUT = struct.Struct("=4I2Q4q2Q24s6I16s16s2I")
 _PER_PLANE = struct.Struct("=4I")
 
 
@@ -59,6 +62,8 @@ class _Header(NamedTuple):
     spare: int = 0
     offsets: bytes = b""
     strides: bytes = b""
+    clip_start: int = 0
+    clip_end: int = 0
 
 
 class _Plane(NamedTuple):
@@ -133,6 +138,10 @@ def _lay_out(format: str, width: int, height: int) -> tuple[_Header, int]:
         raise _core.LimitError(f"the frame has {size} bytes, and a slot at most 1 GiB")
     return _Header(format=format.encode(), width=width, height=height, planes=len(planes),
                    offsets=_PER_PLANE.pack(*offsets), strides=_PER_PLANE.pack(*strides)), size
+
+
+def _is_whole(number: object, least: int, most: int) -> bool:
+    return isinstance(number, (int, numpy.integer)) and least <= int(number) <= most
 
 
 def _known(time: int) -> int | None:
@@ -245,8 +254,9 @@ class Writer:
     def __init__(self, client: Client, channel: str, *, rate: int | tuple[int, int] = 0,
                  pool: Pool | None = None) -> None:
         self._rate = rate if isinstance(rate, tuple) else (rate, 1)
-        if not (0 <= self._rate[0] < 2**31 and 0 < self._rate[1] < 2**31):
-            raise _core.InvalidError(f"{rate} is not a frame rate")
+        if not (_is_whole(self._rate[0], 0, 2**31 - 1) and _is_whole(self._rate[1], 1, 2**31 - 1)):
+            raise _core.InvalidError(f"{rate} is not a frame rate, which is a whole number or "
+                                     "(numerator, denominator)")
         self.channel = client.sender(channel, mode="broadcast", ephemeral=True, spin_us=0,
                                      type=_TYPE)
         self._given_pool = pool
@@ -301,18 +311,21 @@ class Writer:
     def frame(self, format: str, width: int, height: int, *, pts: int | None = None,
               like: Frame | None = None, timeout: float | None = None) -> Iterator[list[Array]]:
         """For `with`: the planes of a new frame to draw in, which is sent at the block's end."""
-        if pts is not None and (like or not 0 <= pts <= _MAX_TIME):
-            raise _core.InvalidError(f"pts must be from 0 to {_MAX_TIME}, and not come with `like`")
+        if pts is not None and (like or not _is_whole(pts, 0, _MAX_TIME)):
+            raise _core.InvalidError(f"pts must be a whole number from 0 to {_MAX_TIME}, and not "
+                                     "come with `like`")
         header, size = _lay_out(format, width, height)
         with self._pool_for(size).acquire(timeout) as slot:
             if slot.size < size:
                 raise _core.InvalidError(f"the frame has {size} bytes, and a slot only {slot.size}")
-            planes = self._planes_in(slot, header)
+            lists = [self._planes_in(slot, header)]  # so that no reference stays here
+            planes, given = list(map(weakref.ref, lists[0])), id(lists[0])
             try:
-                yield list(planes)
+                yield lists.pop()
             finally:
-                for plane in planes:
-                    slot._lend(plane, None, lent.HandedOnArray)
+                block = sys._getframe(2)  # behind contextlib's
+                slot._lend([(plane, Names(block, plane, given).are_all, None, lent.HandedOnArray)
+                            for plane in planes if plane() is not None])
             self.channel.send_message(slot, _LAYOUT.pack(*self._stamp(header, pts, like)),
                                       size=size, timeout=timeout)
         self._count += 1
