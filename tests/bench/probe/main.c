@@ -14,6 +14,8 @@ static const struct {
     {"connect", probe_connect},
     {"reclaim", probe_reclaim},
     {"reclaim-worst", probe_reclaim_worst},
+    {"no-server", probe_no_server},
+    {"no-server-worst", probe_no_server_worst},
     {"memory", probe_memory},
     {"idle", probe_idle},
     {"ping", probe_ping},

@@ -14,6 +14,9 @@ probe_fn probe_connect;
  * every slot: the median of several kills, and the slowest. */
 probe_fn probe_reclaim;
 probe_fn probe_reclaim_worst;
+/* These do the same from killing a server that holds a request until its caller is told. */
+probe_fn probe_no_server;
+probe_fn probe_no_server_worst;
 /* These return the mean nanoseconds for a request. */
 probe_fn probe_ping;
 probe_fn probe_stats;
