@@ -3,13 +3,20 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-static int spares[SPARE_FDS];
-static unsigned held, aside;
+static int spares[SPARE_FDS + LOAD_FDS];
+static unsigned held;
+static bool are_aside;
+
+static void hold(unsigned count)
+{
+    while (held < count && (spares[held] = open("/", O_PATH | O_CLOEXEC)) >= 0)
+        held++;
+}
 
 void spare_fds_keep(void)
 {
-    while (held + aside < SPARE_FDS && (spares[held] = open("/", O_PATH | O_CLOEXEC)) >= 0)
-        held++;
+    if (!are_aside)
+        hold(SPARE_FDS);
 }
 
 void spare_fds_lend(unsigned count)
@@ -18,15 +25,25 @@ void spare_fds_lend(unsigned count)
         close(spares[--held]);
 }
 
-void spare_fds_set_aside(unsigned count)
+void spare_fds_begin_load(void)
 {
-    aside = count;
-    if (held + aside > SPARE_FDS)
-        spare_fds_lend(held + aside - SPARE_FDS);
+    hold(SPARE_FDS + LOAD_FDS);
+    are_aside = held < SPARE_FDS + LOAD_FDS;
+    spare_fds_lend(LOAD_FDS);
+}
+
+void spare_fds_end_load(void)
+{
+    are_aside = false;
     spare_fds_keep();
+}
+
+bool spare_fds_are_aside(void)
+{
+    return are_aside;
 }
 
 unsigned spare_fds_count(void)
 {
-    return held + aside;
+    return held;
 }

@@ -61,7 +61,7 @@ int method_hello(struct call *call)
     client->is_tool = name && strcmp(name, "poolctl") == 0 && client_is_admin(client);
     if (client_check_room(client, true, call->failure) || owners_assign(client, call->failure))
         return call->failure->code;
-    if (client->is_tool || client->has_spare_fd)
+    if (!client->user) /* an administrator, whose connection may have taken the last free one */
         spare_fds_lend(REQUEST_FDS);
     if (admit(call, name, layout == LAYOUT_VERSION, wants_token)) {
         memset(client->token, 0, sizeof client->token);

@@ -119,9 +119,24 @@ static void resume(uv_timer_t *timer)
     uv_poll_start(&watcher, UV_READABLE, on_readable);
 }
 
+/* Returns false if the daemon lacks what it takes to accept a client. */
+static bool accept_with_free_fds(void)
+{
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0)
+            return errno == EAGAIN || errno == ECONNABORTED || errno == EINTR;
+        if (!connection_accept(fd))
+            break;
+    }
+    return true;
+}
+
 /* Returns false if the waiting client could not even be refused. */
 static bool accept_with_spare_fd(void)
 {
+    if (!spare_fds_count())
+        return false;
     spare_fds_lend(1);
     int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     bool drained = fd >= 0 || errno == EAGAIN;
@@ -135,17 +150,9 @@ static void on_readable(uv_poll_t *handle, int status, int events)
 {
     (void)status;
     (void)events;
-    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (fd >= 0 && connection_accept(fd))
-            continue;
-        if (fd >= 0 || errno == EAGAIN || errno == ECONNABORTED || errno == EINTR)
-            return;
-        if ((errno != EMFILE && errno != ENFILE) || !accept_with_spare_fd()) {
-            uv_poll_stop(handle);
-            timer_start(&pause_timer, resume, PAUSE_MS);
-        }
-        return;
+    if ((spare_fds_are_aside() || !accept_with_free_fds()) && !accept_with_spare_fd()) {
+        uv_poll_stop(handle);
+        timer_start(&pause_timer, resume, PAUSE_MS);
     }
 }
 

@@ -18,7 +18,6 @@
  * holds. So it waits for a manager that keeps reading. If that pauses for this long, the reload is
  * tried again once it has caught up, and then waits twice as long. */
 #define FIRST_PATIENCE_MS 20
-#define LOAD_FDS 3 /* two audit logs, and a file that is read */
 
 static const char *given_path;
 static struct list running = LIST_INIT(running);
@@ -95,7 +94,7 @@ static void on_loaded(struct background *work)
         close(unused_fd);
     if (!is_applied)
         config_free(loaded.config);
-    spare_fds_set_aside(0);
+    spare_fds_end_load();
 
     if (failure.code == E_LATER || shortfall.code == E_LATER) {
         patience_ms *= patience_ms < MANAGER_SLOW_MS ? 2 : 1;
@@ -111,10 +110,10 @@ static void begin(struct manager_waiter *waiter)
     (void)waiter;
     static struct background work = {.run = load, .done = on_loaded};
     struct failure failure;
-    spare_fds_set_aside(LOAD_FDS);
+    spare_fds_begin_load();
     if (background_start(&work, &failure) == 0)
         return;
-    spare_fds_set_aside(0);
+    spare_fds_end_load();
     list_for_each(struct reload_request, request, &queued, link) {
         list_remove(&request->link);
         list_append(&running, &request->link);

@@ -278,6 +278,66 @@ static void running_out_of_descriptors_turns_away_only_newcomers(void **mode)
     daemon_stop(daemon);
 }
 
+static json_t *hello_from(const char *name)
+{
+    return value_of("{s:i,s:s}", "version", 1, "name", name);
+}
+
+/* Returns the last connection that was let in. */
+static struct wire *use_up_descriptors(const struct daemon *daemon)
+{
+    for (struct wire *last = NULL, *wire;; last = wire) {
+        wire = wire_connect(daemon->socket);
+        wire_request(wire, "hello", hello_from("program"));
+        if (value_find(wire_receive(wire), "2.message")) {
+            wire_close(wire);
+            return last;
+        }
+    }
+}
+
+static void an_administrator_who_gets_the_last_descriptor_is_served(void **state)
+{
+    (void)state;
+    struct daemon *daemon = daemon_new(frames_config("direct", 4, ""));
+    daemon_launch(daemon, allow_few_descriptors, NULL);
+    const void *mark = testing_mark();
+    wire_close(use_up_descriptors(daemon));
+    poold_client *client = NULL;
+    AWAIT(poold_connect(daemon->socket, "program", &client) == 0);
+    poold_disconnect(client);
+    testing_rewind(mark); /* the sanitizers need descriptors at the daemon's exit */
+    AWAIT(can_open(daemon));
+    daemon_stop(daemon);
+}
+
+static void a_reload_has_descriptors_whoever_comes_and_goes(void **state)
+{
+    (void)state;
+    struct daemon *daemon = daemon_new(frames_config("direct", 4, ""));
+    daemon_launch(daemon, allow_few_descriptors, NULL);
+    const void *mark = testing_mark();
+    use_up_descriptors(daemon);
+    struct wire *tools[5];
+    for (size_t i = 0; i < COUNT_OF(tools); i++) {
+        tools[i] = wire_connect(daemon->socket);
+        wire_call(tools[i], "hello", hello_from("poolctl"));
+    }
+    for (int round = 0; round < 20; round++) {
+        struct wire *newcomers[8];
+        wire_request(tools[0], "reload", NULL);
+        for (size_t i = 0; i < COUNT_OF(newcomers); i++)
+            newcomers[i] = wire_connect(daemon->socket);
+        const char *refusal = json_string_value(value_find(wire_receive(tools[0]), "2.message"));
+        assert_string_equal(refusal ? refusal : "", "");
+        for (size_t i = 0; i < COUNT_OF(newcomers); i++)
+            wire_close(newcomers[i]);
+    }
+    testing_rewind(mark); /* the sanitizers need descriptors at the daemon's exit */
+    AWAIT(can_open(daemon));
+    daemon_stop(daemon);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -291,6 +351,8 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(batches_and_waits_are_bounded),
         TEST(followers_are_bounded_too),
         TEST_BOTH_MODES(running_out_of_descriptors_turns_away_only_newcomers),
+        TEST(an_administrator_who_gets_the_last_descriptor_is_served),
+        TEST(a_reload_has_descriptors_whoever_comes_and_goes),
     };
     return RUN_TESTS(tests, argc, argv);
 }
