@@ -81,12 +81,10 @@ struct endpoint *endpoint_open(const struct endpoint *wanted, struct failure *fa
     return endpoint;
 }
 
-/* If the daemon is killed after this, the next one closes the endpoint again. */
+/* If the daemon is killed after this, the next one does not restore the endpoint. */
 static void count_departure(const struct endpoint *endpoint, bool has_died)
 {
     struct channel *channel = endpoint->channel;
-    if (channel->last_closed == endpoint->id)
-        return;
     channel->last_closed = endpoint->id;
     channel->peers[endpoint->sends].died += has_died;
     channel->peers[endpoint->sends].closed += !has_died;

@@ -137,6 +137,10 @@ int endpoint_restore(void *block, struct reader reader)
     };
     if (!stored.client || reader.failure->code)
         return reader.failure->code;
+    if (stored.id == channel->last_closed) { /* the last daemon died while it was closing it */
+        store_free(block);
+        return 0;
+    }
     stored.layout =
         (uint32_t)get_uint(reader, "layout", 0, UINT32_MAX, stored.client->sites.journal != NULL);
     struct endpoint *endpoint = malloc(sizeof *endpoint);

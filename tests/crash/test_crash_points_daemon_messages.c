@@ -1,6 +1,10 @@
 /* The daemon is killed at each point of the requests for headers, histories, services and taking
  * over, and of a change of mode: see daemon_harness.h. */
+#include <poll.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "tests/crash/support/daemon_harness.h"
 
@@ -221,6 +225,40 @@ static void expect_one_close(void)
     assert_true(peers.senders == 0 && peers.senders_closed == 1 && peers.senders_died == 0);
 }
 
+static struct child *other_sender;
+
+/* So the next daemon sees this sender go before it gets the subject's close again. */
+static void die_with_the_daemon(struct child *parent, void *unused)
+{
+    (void)unused;
+    struct test_client other = {.client = daemon_connect(fixture.daemon, "other")};
+    struct pollfd daemon = {(int)syscall(SYS_pidfd_open, fixture.daemon->pid, 0), POLLIN, 0};
+    require(daemon.fd >= 0);
+    open_end(&other, POOLD_SEND, NULL);
+    child_post(parent, 0);
+    poll(&daemon, 1, -1);
+    raise(SIGKILL);
+}
+
+static void open_two_senders(void)
+{
+    open_queue();
+    child_take(other_sender = child_start(die_with_the_daemon, NULL));
+}
+
+static void close_one_and_kill_the_other(void)
+{
+    close_sender();
+    child_kill(other_sender);
+}
+
+static void expect_a_close_and_a_death(void)
+{
+    poold_peers peers;
+    assert_ok(poold_channel_peers(receiver, &peers));
+    assert_true(peers.senders == 0 && peers.senders_closed == 1 && peers.senders_died == 1);
+}
+
 /* ---- Lossy subscribers, and taking over ---- */
 
 static void exhaust_the_pool(void)
@@ -356,6 +394,8 @@ static struct scenario scenarios[] = {
      .is_direct = true},
     {"a subscriber that decides the mode", fill_undecided, subscribe, expect_first, .in_use = 1},
     {"a sender's close", open_queue, close_sender, expect_one_close, .in_use = 0},
+    {"a close beside a death", open_two_senders, close_one_and_kill_the_other,
+     expect_a_close_and_a_death, .in_use = 0},
     {"take_over", become_reader, take_over, .in_use = 1, .kills_successor = true},
     {"an acquire that drops", exhaust_the_pool, acquire_and_unsubscribe,
      .in_use = SCENARIO_SLOTS - 1},
