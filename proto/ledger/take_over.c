@@ -3,6 +3,23 @@
 #include "proto/ledger/reference.h"
 #include "proto/ledger/release.h"
 
+/* A client that died in mid-release may have left the count too high. Then the references are
+ * looked for, which is sound while `readers` stands still, as it is for the daemon. */
+static bool has_other_readers(const struct ledger *ledger, uint32_t own, uint32_t index,
+                              uint64_t readers)
+{
+    if (readers_count(readers) <= 1)
+        return false;
+    if (!(ledger_word(ledger, index) & FLAG_MISCOUNTED))
+        return true;
+    uint64_t parent = atomic_load(&ledger->cold_records[own].parent);
+    uint32_t end = ledger_references_end(ledger);
+    for (uint32_t other = ledger->first_reference; other < end; other++)
+        if (other != own && atomic_load(&ledger->cold_records[other].parent) == parent)
+            return true;
+    return false;
+}
+
 int take_over_begin(const struct ledger_context *context, uint64_t reference, uint32_t *index)
 {
     const struct ledger *ledger = context->ledger;
@@ -16,10 +33,11 @@ int take_over_begin(const struct ledger_context *context, uint64_t reference, ui
     _Atomic uint64_t *readers = &ledger->cold_records[*index].readers;
     for (int tries = 0; tries < SWAP_TRIES; tries++) {
         uint64_t seen = atomic_load(readers);
-        /* If the reference is still held after that read, it is the one that was counted. */
+        bool is_busy = has_other_readers(ledger, handle_index(ledger, reference), *index, seen);
+        /* If the reference is still held after those reads, it is the one that was counted. */
         if ((error = slot_verify_giving(context, reference, &word)))
             return error;
-        if (readers_count(seen) > 1)
+        if (is_busy)
             break;
         if (atomic_compare_exchange_strong(readers, &seen, seen - readers_count(seen)))
             return 0;

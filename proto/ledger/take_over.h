@@ -1,6 +1,6 @@
 /* The last reader of a shared slot takes the slot over:  SHARED -> HELD.
  *
- * It first swaps the count of readers from 1 to 0, after which nobody can add a reference. Then it
+ * It first swaps the count of readers to 0, after which nobody can add a reference. Then it
  * takes the slot as any arrival does, and last it releases its reference. If it is killed after the
  * first step, the daemon finds a shared slot without references, and frees it. */
 #pragma once
