@@ -71,7 +71,8 @@ uint32_t channel_empty_ring(struct channel *channel, uint32_t ring)
     for (uint32_t most = ring_length(&channel->view, ring) + 1; count < most; count++)
         if (channel_drop(&daemon.base, ring))
             break;
-    if (!(channel_history_rings(&channel->view) >> ring & 1))
+    bool has_replies = ring && channel->view.mode == MODE_SERVICE;
+    if (!has_replies && !(channel_history_rings(&channel->view) >> ring & 1))
         channel->purged += count;
     if (count)
         channel_save(channel);

@@ -22,7 +22,7 @@ static int make_memory(struct channel *channel, struct failure *failure)
     if (memory_create(&channel->memory, label, channel_size(view), false, failure))
         return failure->code;
     view->header = channel->memory.base;
-    view->header->flags = view->is_undecided ? CHANNEL_UNDECIDED : 0;
+    view->header->flags = view->is_undecided ? CHANNEL_UNDECIDED | CHANNEL_UNUSED : 0;
     view->poll_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
     if (view->poll_fd >= 0)
         return 0;

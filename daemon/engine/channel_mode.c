@@ -16,8 +16,7 @@ static uint64_t reserved_rings(const struct channel *channel)
 
 static void stay_a_queue(struct channel *channel)
 {
-    atomic_fetch_and(&channel->view.header->flags, ~CHANNEL_UNDECIDED);
-    channel->view.is_undecided = false;
+    channel_follow_mode(&channel->view, true);
     channel_save(channel);
 }
 
@@ -30,13 +29,24 @@ uint32_t channel_reserve_ring(struct channel *channel)
     return 0;
 }
 
-/* The swap is the commit. If the daemon is killed after it, the next one reads it from the flags.
- */
+/* This is the commit. If the daemon is killed after it, the next one reads it from the flags. */
+static bool swap_to_converted(struct channel_header *header, uint32_t required)
+{
+    uint32_t flags = atomic_load(&header->flags);
+    for (int tries = 0; tries < SWAP_TRIES && (flags & required) == required; tries++)
+        if (atomic_compare_exchange_strong(&header->flags, &flags,
+                                           (flags & ~(CHANNEL_UNDECIDED | CHANNEL_UNUSED)) |
+                                               CHANNEL_CONVERTED))
+            return true;
+    return false;
+}
+
 static void convert(struct channel *channel, bool for_subscriber)
 {
     struct channel_header *header = channel->view.header;
     uint64_t rings = reserved_rings(channel);
-    uint32_t flags = channel_flags(&channel->view) | CHANNEL_UNDECIDED;
+    /* Without a new subscriber, nobody would read a message that is on its way to ring 0. */
+    bool may_lose_a_send = !for_subscriber && channel->peers[true].present;
     list_for_each(struct endpoint, endpoint, &channel->endpoints, in_channel) {
         if (endpoint->sends)
             continue;
@@ -46,12 +56,12 @@ static void convert(struct channel *channel, bool for_subscriber)
                      endpoint->first_dropped);
     }
     atomic_store(&header->open_rings, rings); /* which a queue's clients do not read */
+    atomic_store(&header->sent, atomic_load(&channel_ring(&channel->view, 0)->tail));
     channel->keeps_backlog = for_subscriber;
     channel_save(channel);
-    if (!atomic_compare_exchange_strong(&header->flags, &flags,
-                                        (flags & ~CHANNEL_UNDECIDED) | CHANNEL_CONVERTED)) {
+    if (!swap_to_converted(header, CHANNEL_UNDECIDED | (may_lose_a_send ? CHANNEL_UNUSED : 0))) {
         channel->keeps_backlog = false;
-        stay_a_queue(channel);
+        channel_save(channel);
         return;
     }
     channel_become_broadcast(channel);

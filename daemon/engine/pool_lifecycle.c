@@ -6,6 +6,7 @@
 #include "daemon/base/machine.h"
 #include "daemon/engine/channel_depths.h"
 #include "daemon/engine/fifo.h"
+#include "daemon/engine/service.h"
 #include "daemon/engine/sizing.h"
 #include "daemon/engine/wait_queue.h"
 #include "daemon/model/attachment.h"
@@ -103,6 +104,8 @@ static void move_acquires_to_totals(struct pool *pool)
 void pool_remove(struct pool *pool)
 {
     pool->removed = pool->closing = true;
+    list_for_each(struct channel, channel, &live_channels, link)
+        service_fail_lost_calls(channel); /* while the pool can still say whose replies it had */
     pool_save(pool);
     move_acquires_to_totals(pool);
     pool_unregister(pool);

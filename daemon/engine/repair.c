@@ -4,9 +4,12 @@
 
 #include "daemon/engine/assembly.h"
 #include "daemon/engine/pool_context.h"
+#include "daemon/model/channel.h"
 #include "daemon/model/publish.h"
+#include "proto/channel/calls.h"
 #include "proto/ledger/attributes.h"
 #include "proto/ledger/deadline.h"
+#include "proto/ledger/envelope.h"
 #include "proto/ledger/reference.h"
 #include "proto/ledger/release.h"
 #include "proto/ledger/wake.h"
@@ -43,6 +46,22 @@ static bool take_back(struct pool *pool, uint32_t index, uint64_t word, enum dae
     return is_done;
 }
 
+void reply_give_up(struct pool *pool, uint32_t index)
+{
+    const struct ledger *ledger = &pool->ledger;
+    uint64_t word = ledger_word(ledger, index);
+    struct channel *channel = channel_by_id(route_channel(record_route(&ledger->records[index])));
+    if (!word_is_queued(word) || !channel || channel->view.mode != MODE_SERVICE ||
+        !channel_has_slot(pool, index, word))
+        return;
+    struct envelope envelope;
+    envelope_read(ledger, handle_make(ledger, index, word), &envelope);
+    uint32_t status = call_status(&channel->view, envelope.call);
+    if (envelope.flags & ENVELOPE_REPLY && status != CALL_FREE && status != CALL_FAILED &&
+        call_fail(&channel->view, envelope.call, status))
+        channel_schedule(channel); /* which wakes the caller */
+}
+
 bool assembly_drop_if_incomplete(struct pool *pool, uint32_t index)
 {
     uint64_t parts[LIMIT_PARTS], word = ledger_word(&pool->ledger, index);
@@ -50,6 +69,8 @@ bool assembly_drop_if_incomplete(struct pool *pool, uint32_t index)
     if ((word_state(word) == SLOT_OFFERED || word_state(word) == SLOT_QUEUED) &&
         slot_attributes(&pool->ledger, index, word) & ATTRIBUTE_PARENT)
         assembly_follow(handle_make(&pool->ledger, index, word), parts, &lost_a_part);
+    if (lost_a_part)
+        reply_give_up(pool, index);
     return lost_a_part && take_back(pool, index, word, REASON_OPERATOR);
 }
 

@@ -8,6 +8,8 @@
 void pool_repair_slot(struct pool *pool, uint32_t index, uint64_t word);
 void pool_finish_repair(struct pool *pool, bool has_shared);
 
+/* Call this for a slot that can no longer arrive. If it is a queued reply, its call fails. */
+void reply_give_up(struct pool *pool, uint32_t index);
 /* Frees a parent in transit if a part's pool was destroyed by force, since an assembly arrives
  * whole or not at all. Returns true if it did. Call it before a slot arrives. */
 bool assembly_drop_if_incomplete(struct pool *pool, uint32_t index);

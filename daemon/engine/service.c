@@ -2,6 +2,7 @@
 
 #include "daemon/engine/channel_context.h"
 #include "daemon/engine/pool_context.h"
+#include "daemon/engine/repair.h"
 #include "daemon/model/handle.h"
 #include "proto/channel/calls.h"
 #include "proto/ledger/release.h"
@@ -41,6 +42,8 @@ static bool drop_if_unwanted(const struct channel_view *view, uint32_t ring, uin
                              uint64_t cell)
 {
     struct pool *pool = pool_of_handle(cell);
+    if (pool && pool->removed)
+        reply_give_up(pool, handle_index(&pool->ledger, cell));
     uint64_t word =
         pool && !pool->removed ? cell_word(view, ring, position, cell, &pool->ledger) : 0;
     if (!word)
@@ -64,8 +67,6 @@ void service_drop_unwanted_replies(struct channel *channel, uint32_t ring)
         return;
     struct daemon_channel_context daemon = channel_context_for(channel, NULL, 0);
     channel_pass_taken(&daemon.base, ring);
-    channel->purged += dropped;
-    channel_save(channel);
 }
 
 void service_fail_lost_calls(struct channel *channel)

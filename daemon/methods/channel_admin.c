@@ -78,6 +78,8 @@ static void put_counts(struct writer *writer, const struct channel *channel)
     uint64_t queued = 0, passed = skipped, dropped = 0;
     for_each_bit(ring, channel->used_rings & ~history_rings(channel)) {
         queued += ring_length(view, ring);
+        if (ring && view->mode == MODE_SERVICE) /* its other counts are of requests */
+            continue;
         passed += count_of(&channel_ring(view, ring)->head);
         dropped += count_of(&channel_ring(view, ring)->dropped);
     }
@@ -121,6 +123,7 @@ int method_channels(struct call *call)
         put_map(result, NULL);
         put_text(result, "name", channel->name);
         put_text(result, "mode", channel_mode_names[channel->view.mode]);
+        put_bool(result, "undecided", channel_flags(&channel->view) & CHANNEL_UNDECIDED);
         put_text(result, "type", *channel->settings.type ? channel->settings.type : NULL);
         put_uint(result, "history", channel->settings.history);
         if (channel->settings.max_held == SETTING_UNLIMITED)

@@ -88,7 +88,8 @@ void channel_publish(struct channel *channel)
                      (channel->settings.history ? CHANNEL_HISTORY : 0) |
                      (allows_circuit(channel) ? CHANNEL_ALLOWS_CIRCUIT : 0);
     store_relaxed(&header->tick, clock_tick());
-    atomic_fetch_and(&header->flags, flags | CHANNEL_UNDECIDED | CHANNEL_CONVERTED);
+    atomic_fetch_and(&header->flags,
+                     flags | CHANNEL_UNDECIDED | CHANNEL_UNUSED | CHANNEL_CONVERTED);
     atomic_fetch_or(&header->flags, flags);
     caches_end_circuit(&channel->view);
     atomic_store(&header->open_rings, channel->open_rings);

@@ -19,9 +19,9 @@ size_t channel_size(const struct channel_view *view)
 
 void channel_follow_undecided(struct channel_view *view, bool settles)
 {
-    uint32_t flags = channel_flags(view);
+    uint32_t flags = channel_flags(view), decided = ~(uint32_t)(CHANNEL_UNDECIDED | CHANNEL_UNUSED);
     if (settles)
-        flags = atomic_fetch_and(&view->header->flags, ~CHANNEL_UNDECIDED) & ~CHANNEL_UNDECIDED;
+        flags = atomic_fetch_and(&view->header->flags, decided) & decided;
     if (flags & CHANNEL_CONVERTED && !view->is_daemons)
         view->mode = MODE_BROADCAST;
     if (!(flags & CHANNEL_UNDECIDED)) /* last, so that the mode is final for whoever sees this */

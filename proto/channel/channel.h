@@ -38,6 +38,8 @@ enum {
     CHANNEL_TIMESTAMPS = 1 << 2,
     CHANNEL_HISTORY = 1 << 3, /* the daemon makes every send, so that none races a new subscriber */
     CHANNEL_ALLOWS_CIRCUIT = 1 << 4,
+    /* It is undecided, and no library has begun a send that may yet reach the queue's ring. */
+    CHANNEL_UNUSED = 1 << 5,
 };
 
 #define HISTORY_RING (LIMIT_SUBSCRIBERS - 1)
@@ -141,6 +143,14 @@ static inline void channel_follow_mode(struct channel_view *view, bool settles)
 {
     if (view->is_undecided)
         channel_follow_undecided(view, settles);
+}
+
+/* Does the same for a library that is about to send. */
+static inline void channel_begin_send(struct channel_view *view)
+{
+    if (view->is_undecided && atomic_load(&view->header->flags) & CHANNEL_UNUSED)
+        atomic_fetch_and(&view->header->flags, ~CHANNEL_UNUSED);
+    channel_follow_mode(view, false);
 }
 
 static inline bool channel_is_broadcast(const struct channel_view *view)

@@ -211,6 +211,39 @@ static void take_over(void)
         assert_int_not_equal(SUBJECT.slots->handle, reference);
 }
 
+/* ---- Taking over from a reader that is halted in its release ---- */
+
+static poold_slot shared;
+static poold_handle tickets[2];
+
+static void share_with_subject(void)
+{
+    shared = frames_take(trial.rival.user, 't');
+    assert_ok(poold_share(trial.rival.user.client, &shared, tickets, COUNT_OF(tickets)));
+}
+
+static void claim_reference(void)
+{
+    assert_ok(poold_claim(SUBJECT.user.client, tickets[0], SUBJECT.slots));
+}
+
+static void release_reference(void)
+{
+    subject_succeeds(poold_release(SUBJECT.user.client, SUBJECT.slots->handle));
+}
+
+static void verify_take_over(void)
+{
+    poold_client *client = trial.rival.user.client;
+    poold_slot other;
+    assert_error(poold_take_over(client, &shared), POOLD_E_BUSY);
+    assert_ok(poold_claim(client, tickets[1], &other));
+    assert_ok(poold_release(client, other.handle));
+    AWAIT(poold_take_over(client, &shared) == 0);
+    assert_filled(&shared, 't');
+    assert_ok(poold_release(client, shared.handle));
+}
+
 /* ---- An acquire that drops what a lossy receiver has not taken ---- */
 
 static void fill_the_pool(void)
@@ -239,7 +272,7 @@ static void verify_drops(void)
     poold_channel_close(receiver);
 }
 
-/* ---- A receive that races a change of mode ---- */
+/* ---- A receive or a send that races a change of mode ---- */
 
 static int conversion;
 static poold_channel *subscriber;
@@ -267,6 +300,28 @@ static void verify_mode(void)
     subscriber = NULL;
     conversion = 0;
     poold_channel_close(first);
+    poold_channel_close(sender);
+}
+
+static poold_channel *publisher;
+
+static void publish(void)
+{
+    conversion = poold_channel_open_with(trial.rival.user.client, "line", POOLD_SEND,
+                                         CHANNEL_OPTIONS(.mode = POOLD_BROADCAST), &publisher);
+    if (conversion)
+        assert_error(conversion, POOLD_E_CONFLICT);
+}
+
+/* Whatever the mode is now, the receiver must get what was sent. */
+static void verify_sent(void)
+{
+    drain();
+    assert_in_range(results->by_rival[SUBJECT_NUMBER], subject_is_unharmed(), 1);
+    poold_channel_close(publisher);
+    publisher = NULL;
+    conversion = 0;
+    poold_channel_close(receiver);
     poold_channel_close(sender);
 }
 
@@ -307,6 +362,10 @@ static const struct scenario scenarios[] = {
     {"recv that decides the mode", prepare, subject_receives, .most_in_use = 1,
      .before_run = before_run, .while_halted = subscribe, .verify = verify_mode,
      WITH(POOLD_RECV, .queued = 1)},
+    {"send while the mode is decided", prepare, subject_sends, .most_in_use = 1,
+     .while_halted = publish, .verify = verify_sent, WITH(.role = POOLD_SEND)},
+    {"release before a take_over", claim_reference, release_reference, .most_in_use = 1,
+     .set_up = share_with_subject, .verify = verify_take_over},
 };
 
 int main(int argc, char **argv)

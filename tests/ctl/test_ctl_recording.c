@@ -134,7 +134,7 @@ static void a_queue_is_neither_changed_nor_read_unless_that_is_asked_for(void **
     assert_contains(CTL_REFUSAL(daemon, "watch", "line"), "no channel \"line\"");
     assert_contains(CTL_REFUSAL(daemon, "record", "line", path), "--create");
     assert_int_equal(count_channels(fixture), 0);
-    struct endpoint sender = sender_open(fixture, CHANNEL_OPTIONS(.depth = 5));
+    struct endpoint sender = sender_open(fixture, CHANNEL_OPTIONS(.mode = POOLD_QUEUE, .depth = 5));
     endpoint_send_run(&sender, 0, 3);
     assert_contains(CTL_REFUSAL(daemon, "watch", "line", "--create"), "is a queue");
     assert_contains(CTL_REFUSAL(daemon, "record", "line", path), "--take");
@@ -150,6 +150,35 @@ static void a_queue_is_neither_changed_nor_read_unless_that_is_asked_for(void **
     endpoint_expect_run(&receiver, 0, 2);
     endpoint_close(&sender);
     endpoint_close(&receiver);
+    channel_fixture_finish(fixture);
+}
+
+static void a_receiver_that_states_no_mode_may_start_before_a_recording(void **state)
+{
+    struct channel_fixture fixture = channel_fixture_start(*state, 8, "");
+    struct endpoint sender = sender_open(fixture, NULL), receiver = receiver_open(fixture, NULL);
+    assert_true(json_is_true(value_find(channel_report(fixture), "undecided")));
+    struct program *ctl =
+        ctl_start(fixture.daemon, WORDS("record", "line", new_path(), "--count=2"));
+    AWAIT(value_length(channel_report(fixture), "receivers") == 2);
+    assert_true(json_is_false(value_find(channel_report(fixture), "undecided")));
+    endpoint_send_run(&sender, 0, 2);
+    ctl_output(program_finish(ctl));
+    endpoint_expect_run(&receiver, 0, 2);
+    endpoint_close(&sender);
+    endpoint_close(&receiver);
+    channel_fixture_finish(fixture);
+}
+
+static void an_undecided_channels_backlog_is_taken_only_when_asked(void **state)
+{
+    struct channel_fixture fixture = channel_fixture_start(*state, 8, "");
+    struct endpoint sender = sender_open(fixture, NULL);
+    endpoint_send_run(&sender, 0, 2);
+    assert_contains(CTL_REFUSAL(fixture.daemon, "watch", "line"), "--create");
+    assert_contains(CTL_TEXT(fixture.daemon, "watch", "line", "--create", "--count=2"), "tag 1");
+    assert_int_equal(channel_stat(fixture, "sent"), 2);
+    endpoint_close(&sender);
     channel_fixture_finish(fixture);
 }
 
@@ -203,6 +232,8 @@ static void a_bad_file_is_explained_and_no_part_of_a_message_is_sent(void **stat
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
+        TEST_WITH(a_receiver_that_states_no_mode_may_start_before_a_recording, "direct"),
+        TEST_WITH(an_undecided_channels_backlog_is_taken_only_when_asked, "direct"),
         TEST_BOTH_MODES(a_replay_has_the_messages_and_the_gaps_of_the_original),
         TEST_BOTH_MODES(drops_are_reported_by_both),
         TEST_BOTH_MODES(a_queue_is_neither_changed_nor_read_unless_that_is_asked_for),

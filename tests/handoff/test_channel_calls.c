@@ -155,7 +155,38 @@ static void cancelling_releases_a_reply_that_has_come(void **state)
     }
     poold_call_cancel(caller.channel, calls[1]);
     AWAIT(frames_stat(fixture.daemon, "in_use") == 1);
+    assert_int_equal(channel_stat(fixture, "received"), 2);
     finish(&caller, 0, 1);
+    assert_int_equal(channel_stat(fixture, "received"), 2);
+    assert_int_equal(channel_stat(fixture, "sent"), 2);
+    endpoint_close(&caller);
+    endpoint_close(&server);
+    channel_fixture_finish(fixture);
+}
+
+/* The server speaks the protocol, since a library would keep the pool open. */
+static void a_reply_that_goes_with_its_pool_fails_its_call(void **state)
+{
+    struct channel_fixture fixture =
+        channel_fixture_start(*state, 4, "[pool doomed]\nslot_size = 64\nslots = 1\n");
+    struct endpoint caller = sender_open(fixture, SERVICE);
+    struct endpoint server = receiver_open(fixture, SERVICE);
+    struct wire *wire = server.session.wire;
+    uint64_t call = start(&caller, 1), other = start(&caller, 2);
+    poold_message message;
+    assert_ok(endpoint_recv(&server, &message.slot, 0));
+    endpoint_release(&server, &message.slot);
+    json_t *doomed = value_of("{s:s}", "pool", "doomed");
+    wire_call(wire, "open", doomed);
+    json_t *handle =
+        wire_handle((uint64_t)value_int(wire_call(wire, "acquire", doomed), "slots.0.handle"));
+    wire_call(wire, "send",
+              endpoint_named(&server, value_of("{s:I,s:[{s:o,s:i}]}", "call", (json_int_t)call,
+                                               "slots", "handle", handle, "length", 1)));
+    wire_call(wire, "close", doomed);
+    report(fixture.daemon, "destroy", value_of("{s:s,s:b}", "pool", "doomed", "force", true));
+    assert_error(poold_call_finish(caller.channel, call, &message, 0), POOLD_E_NO_SERVER);
+    assert_error(poold_call_finish(caller.channel, other, &message, 0), POOLD_E_TIMEOUT);
     endpoint_close(&caller);
     endpoint_close(&server);
     channel_fixture_finish(fixture);
@@ -250,6 +281,7 @@ int main(int argc, char **argv)
         TEST_BOTH_MODES(a_servers_death_fails_just_the_calls_that_it_had),
         TEST_BOTH_MODES(a_reply_that_nobody_awaits_is_released),
         TEST_BOTH_MODES(cancelling_releases_a_reply_that_has_come),
+        TEST_WITH(a_reply_that_goes_with_its_pool_fails_its_call, "direct, plain receiver"),
         TEST_WITH(the_limit_on_calls_in_flight_is_stated, "direct"),
         TEST_WITH(callers_that_leave_their_empty_replies_hold_up_nobody, "direct"),
         TEST_BOTH_MODES(threads_share_a_caller),

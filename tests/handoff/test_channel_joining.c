@@ -55,6 +55,22 @@ static void a_queue_that_has_been_received_from_stays_one(void **state)
     channel_fixture_finish(fixture);
 }
 
+static void a_sender_may_decide_once_nothing_can_be_on_its_way(void **state)
+{
+    struct channel_fixture fixture = channel_fixture_start(*state, 8, "");
+    struct endpoint first = sender_open(fixture, NULL);
+    poold_client *late = daemon_connect(fixture.daemon, "late");
+    poold_channel *channel = NULL;
+    endpoint_send_run(&first, 0, 1);
+    channel_purge(fixture);
+    assert_error(poold_channel_open_with(late, "line", POOLD_SEND, BROADCAST, &channel),
+                 POOLD_E_CONFLICT);
+    endpoint_close(&first);
+    AWAIT(poold_channel_open_with(late, "line", POOLD_SEND, BROADCAST, &channel) == 0);
+    poold_disconnect(late);
+    channel_fixture_finish(fixture);
+}
+
 static void receive_one(struct child *parent, void *fixture)
 {
     struct endpoint receiver = receiver_open(*(struct channel_fixture *)fixture, NULL);
@@ -232,6 +248,7 @@ int main(int argc, char **argv)
         TEST_ALL_ROUTES(subscribers_that_state_no_mode_may_start_first),
         TEST_ALL_ROUTES(a_sender_that_states_no_mode_may_start_first),
         TEST_ALL_ROUTES(a_queue_that_has_been_received_from_stays_one),
+        TEST_WITH(a_sender_may_decide_once_nothing_can_be_on_its_way, "direct"),
         TEST_ALL_ROUTES(a_waiting_receiver_follows_the_change_of_mode),
         TEST_WITH(another_type_is_refused_and_both_are_named, "direct"),
         TEST_ALL_ROUTES(a_late_subscriber_gets_the_history_and_then_what_follows),

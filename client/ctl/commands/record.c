@@ -128,7 +128,7 @@ const struct command record_command = {
                     .help = "make senders wait instead of dropping"},
                    {"--take", VALUE_FLAG, .help = "take a queue's messages from its receivers"},
                    {"--create", VALUE_FLAG, .excludes = "--take",
-                    .help = "if there is no such channel, make it a broadcast"}},
+                    .help = "make a missing or undecided channel a broadcast"}},
     .examples = {{"record /robot1/camera run.rec", "save it for \"poolctl replay\""},
                  {"record imu imu.rec --for 10s --lossless", "ten seconds, with nothing missing"}},
     .run = run,

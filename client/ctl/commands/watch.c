@@ -118,7 +118,7 @@ const struct command watch_command = {
                    {"--bytes", VALUE_COUNT, "N", .preset = "16",
                     .help = "show this much of each payload; default 16, at most 512"},
                    {"--create", VALUE_FLAG,
-                    .help = "if there is no such channel, make it a broadcast"}},
+                    .help = "make a missing or undecided channel a broadcast"}},
     .examples = {{"watch /robot1/camera", "is anything being sent, and by whom?"},
                  {"watch log --bytes 200 --count 10", "the next ten, with more of their text"}},
     .run = run,

@@ -65,7 +65,15 @@ int inbox_subscribe(struct inbox *inbox, const json_t *channel, poold_channel_op
         print_line(stderr, "To start before its sender, make it a broadcast with --create.");
         return STATUS_FINDINGS;
     }
-    if (channel && !field_is(channel, "mode", "broadcast")) {
+    bool is_undecided = field_true(channel, "undecided");
+    if (is_undecided && field_int(channel, "queued") && !invocation_has(inbox->call, "--create")) {
+        print_error(
+            "channel \"%s\" has no mode yet, and %s would take the messages that wait in it",
+            name_of(inbox), inbox->call->command->name);
+        print_line(stderr, "To take them and make it a broadcast, use --create.");
+        return STATUS_FINDINGS;
+    }
+    if (channel && !is_undecided && !field_is(channel, "mode", "broadcast")) {
         print_error("channel \"%s\" is a queue, so %s would take messages from its receivers",
                     name_of(inbox), inbox->call->command->name);
         print_line(stderr, "To take them, use \"poolctl recv\" or \"poolctl record --take\".");

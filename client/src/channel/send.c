@@ -113,7 +113,7 @@ static int send_next(struct channel_call *call, struct send_batch *batch, bool *
     int error = channel_check_servers(call->channel);
     if (error)
         return error;
-    channel_follow_mode(call->context.view, false);
+    channel_begin_send(call->context.view);
     if (pool && !(channel_flags(call->context.view) & CHANNEL_HISTORY) &&
         (error = send_directly(call, batch, pool, is_full)) != ASK_DAEMON)
         return error;
