@@ -319,7 +319,7 @@ class Writer:
             if slot.size < size:
                 raise _core.InvalidError(f"the frame has {size} bytes, and a slot only {slot.size}")
             lists = [self._planes_in(slot, header)]  # so that no reference stays here
-            planes, given = list(map(weakref.ref, lists[0])), id(lists[0])
+            planes, given = [weakref.ref(plane) for plane in lists[0]], id(lists[0])
             try:
                 yield lists.pop()
             finally:
