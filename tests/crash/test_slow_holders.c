@@ -66,12 +66,12 @@ static void what_a_slow_reader_reads_does_not_change(void **mode)
     assert_ok(endpoint_recv(&reader, &slot, 0));
     for (size_t at = 0; at < slot.size; at++) {
         endpoint_send_run(&writer, at, 1);
-        churn(writer.user, SLOTS - 2, (int)at);
+        churn(writer.user, SLOTS - 1, (int)at); /* the queued message gives way */
         assert_int_equal(((const char *)slot.data)[at], 'r');
     }
     assert_filled(&slot, 'r');
     endpoint_release(&reader, &slot);
-    endpoint_expect_run(&reader, FRAME_SIZE - 1, 1);
+    assert_int_equal(poold_channel_dropped(reader.channel), FRAME_SIZE);
     endpoint_close(&reader);
     endpoint_close(&writer);
     channel_fixture_finish(fixture);
