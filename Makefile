@@ -237,6 +237,8 @@ include client/packaging/install.mk systemd/install.mk docs/manual.mk systemd/de
 ONLY ?= *
 CHOSEN_STEMS := $(foreach name,$(ONLY),tests/$(if $(filter %/,$(name)),$(name)test_*,*/test_$(name)))
 CHOSEN := $(sort $(call programs,$(CHOSEN_STEMS:=.c),tests))
+# These test fast paths, which the library never takes under ASan.
+PLAIN_ONLY := %_cache %_caches %_circuit %_circuits %_eviction %_eviction_stress
 CHOSEN_SCRIPTS := $(sort $(wildcard $(CHOSEN_STEMS:=.sh)))
 
 .PHONY: test check check-programs demo bench
@@ -250,7 +252,7 @@ check: have-check
 	@$(MAKE) $(SUBMAKE_FLAGS) check-programs BUILD=$(BUILD)/asan SANITIZE=address,undefined \
 		CFLAGS='-O0 -g1' CXXFLAGS='-O0 -g1'
 	@POOLD_BUILD=$(BUILD) tests/run -j $(TEST_JOBS) $(CHOSEN_SCRIPTS) $(CHOSEN) \
-		$(patsubst $(BUILD)/%,$(BUILD)/asan/%,$(CHOSEN))
+		$(patsubst $(BUILD)/%,$(BUILD)/asan/%,$(filter-out $(PLAIN_ONLY),$(CHOSEN)))
 
 check-programs: $(PRODUCTS) $(EXAMPLES) $(HELPER_PROGRAMS) $(CHOSEN)
 

@@ -188,6 +188,5 @@ int main(int argc, char **argv)
         TEST_WITH(the_damage_stays_in_its_pool, "a cache"),
         TEST_WITH(the_damage_stays_in_its_pool, "a circuit"),
     };
-    /* Under ASan the library takes no fast path. The ledger's fuzzer damages them there. */
-    return TESTING_ASAN ? 0 : RUN_TESTS(tests, argc, argv);
+    return RUN_TESTS(tests, argc, argv);
 }

@@ -185,6 +185,5 @@ int main(int argc, char **argv)
         {"eviction by an acquirer", call_every_line, acquire, .most_in_use = 1, .uses_caches = true,
          .before_run = rival_fill_with_all, .before_resume = rival_fill_again},
     };
-    /* Under ASan the library takes no fast path. */
-    return TESTING_ASAN ? 0 : client_harness_main(scenarios, COUNT_OF(scenarios), argc, argv);
+    return client_harness_main(scenarios, COUNT_OF(scenarios), argc, argv);
 }

@@ -316,6 +316,5 @@ int main(int argc, char **argv)
 {
     stream = mmap(NULL, sizeof *stream, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     require(stream != MAP_FAILED);
-    /* Under ASan the library takes no fast path. */
-    return TESTING_ASAN ? 0 : client_harness_main(scenarios, COUNT_OF(scenarios), argc, argv);
+    return client_harness_main(scenarios, COUNT_OF(scenarios), argc, argv);
 }

@@ -146,6 +146,5 @@ static const struct scenario scenarios[] = {
 
 int main(int argc, char **argv)
 {
-    /* Under ASan the library takes no fast path. */
-    return TESTING_ASAN ? 0 : daemon_harness_main(scenarios, COUNT_OF(scenarios), argc, argv);
+    return daemon_harness_main(scenarios, COUNT_OF(scenarios), argc, argv);
 }

@@ -185,6 +185,5 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {TEST(kills_stops_and_evictions_at_full_speed_lose_nothing)};
     srandom((unsigned)getpid());
-    /* Under ASan the library takes no fast path. */
-    return TESTING_ASAN ? 0 : RUN_TESTS(tests, argc, argv);
+    return RUN_TESTS(tests, argc, argv);
 }

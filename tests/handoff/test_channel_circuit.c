@@ -307,6 +307,5 @@ int main(int argc, char **argv)
         TEST_WITH(a_stream_between_processes_survives_evictions_sleeps_and_a_kill, "direct"),
         TEST(a_receiver_that_goes_to_sleep_ends_the_circuit),
     };
-    /* Under ASan the library takes no fast path. */
-    return TESTING_ASAN ? 0 : RUN_TESTS(tests, argc, argv);
+    return RUN_TESTS(tests, argc, argv);
 }

@@ -266,6 +266,5 @@ int main(int argc, char **argv)
         TEST(closing_a_pool_frees_its_caches_unless_a_slot_is_held),
         TEST(a_client_can_evict_slots_that_were_added_since_it_opened),
     };
-    /* Under ASan the library takes no fast path. */
-    return TESTING_ASAN ? 0 : RUN_TESTS(tests, argc, argv);
+    return RUN_TESTS(tests, argc, argv);
 }

@@ -316,6 +316,5 @@ int main(int argc, char **argv)
         TEST(a_cached_slots_age_counts_from_its_acquire),
         TEST(evictions_race_with_hot_threads_and_nothing_is_lost),
     };
-    /* Under ASan the library takes no fast path. */
-    return TESTING_ASAN ? 0 : RUN_TESTS(tests, argc, argv);
+    return RUN_TESTS(tests, argc, argv);
 }
