@@ -133,8 +133,13 @@ static void hold_one_of_another_thread(void)
 /* Leaves the rival holding a slot from its cache, which has `idle` more. */
 static void rival_fill(size_t idle)
 {
-    cache_fill(RIVAL.user, idle + 1);
-    rival_take_up_to(1);
+    /* A site's first call is a slow one. After a forced reclaim the rival hands its slots on. */
+    for (int round = 0; round < 2; round++) {
+        rival_release_down_to(0);
+        cache_fill(RIVAL.user, idle + 1);
+        if (trial.disruption != EVICTED_AND_RESUMED)
+            rival_take_up_to(1);
+    }
 }
 
 static void rival_fill_with_all(void)

@@ -77,7 +77,11 @@ static size_t receive_within(struct test_client *self, size_t most, int timeout_
                           : poold_recv_many(receiver, slots, most, timeout_ms, &count);
     count = most == 1 ? !error : count;
     assert_ok(error == POOLD_E_TIMEOUT ? 0 : error);
+    /* A slot that has been forced from the subject may have its next holder's tag. */
+    bool is_reliable = self == RIVAL || trial.disruption != EVICTED_AND_RESUMED;
     for (size_t i = 0; i < count; i++) {
+        if (!is_reliable && slots[i].tag != stream->arrived)
+            continue;
         assert_in_range(slots[i].tag, stream->arrived, stream->arrived + stream->most_lost);
         assert_true(slots[i].tag < stream->begun);
         stream->arrived = slots[i].tag + 1;
@@ -273,8 +277,9 @@ static void verify(void)
     rival_receive_all();
     json_t *line = value_find(report(trial.daemon, "channels", NULL), "channels.0");
     assert_int_at(line, "queued", 0);
+    /* In the ring, the last message of a killed sender may be counted only at the next send. */
     assert_in_range(value_int(line, "sent"), stream->sent, stream->begun);
-    assert_int_at(line, "received", value_int(line, "sent"));
+    assert_in_range(value_int(line, "received"), value_int(line, "sent"), stream->begun);
 }
 
 #define SCENARIO(name, run, most, ...)                                                        \

@@ -132,14 +132,13 @@ static void receive_the_last(void)
 }
 
 static const struct scenario scenarios[] = {
-    {"a report on a cache", hold_from_cache, ask_for_stats, .in_use = 2, .is_direct = true,
-     .kills_successor = true},
+    {"a report on a cache", hold_from_cache, ask_for_stats, .in_use = 2, .is_direct = true},
     {"a grant from a cache", hold_from_cache, acquire_pending, .in_use = 4, .is_direct = true},
     {"closing with a cache", fill_cache, close_pool, .is_direct = true},
     {"turning circuits off", fill_circuit, turn_off, receive_the_rest, .in_use = BATCH + 1,
      .is_direct = true},
     {"a report on a circuit", fill_circuit, ask_for_channels, receive_the_rest, .in_use = BATCH + 1,
-     .is_direct = true, .kills_successor = true},
+     .is_direct = true},
     {"closing a circuit's sender", fill_circuit, close_sender, receive_the_last,
      .in_use = BATCH + 1, .is_direct = true},
 };

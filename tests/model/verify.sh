@@ -15,7 +15,7 @@ search() {
     rm -f ./*
     cp "$models"/*.pml .
     spin -a "${@:2}" &&
-        ${CC:-cc} "$1" -w -DSAFETY -DNOFAIR -DMEMLIM=2048 pan.c -o pan &&
+        ${CC:-cc} "$1" -w -DSAFETY -DNOFAIR -DCOLLAPSE -DMEMLIM=2048 pan.c -o pan &&
         ./pan -E -n -m10000 -w22
 }
 
