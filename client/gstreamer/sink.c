@@ -24,6 +24,12 @@ enum {
     CANNOT_READ
 };
 
+/* The bits of `is_unlocked`. */
+enum {
+    BY_BASE_CLASS = 1,
+    TO_PLAY = 2
+};
+
 enum {
     PROP_CHANNEL = 1,
     PROP_SOCKET,
@@ -278,8 +284,10 @@ static GstFlowReturn send_frame(GstPooldSink *self, GstBuffer *buffer, poold_med
     header->stream = self->stream;
     do {
         error = try_to_send(self, buffer, header, &message);
-        if (error == POOLD_E_ABORTED)
-            flow = gst_base_sink_wait_preroll(GST_BASE_SINK(self));
+        /* By the time that this thread wakes, the element may have been paused again. */
+        if (error == POOLD_E_ABORTED &&
+            (flow = gst_base_sink_wait_preroll(&self->parent)) == GST_FLOW_OK)
+            flow = gst_base_sink_do_preroll(&self->parent, NULL);
     } while (flow == GST_FLOW_OK && (error == POOLD_E_ABORTED || error == POOLD_E_INTERRUPTED));
 
     /* With no limit on the wait, only a daemon that does not answer can cause a timeout. */
@@ -417,11 +425,12 @@ static gboolean propose_allocation(GstBaseSink *base, GstQuery *query)
 
 /* ---- States ---- */
 
-static gboolean set_unlocked(GstBaseSink *base, gboolean is_unlocked)
+static gboolean set_unlocked(GstBaseSink *base, int reason, gboolean is_unlocked)
 {
     GstPooldSink *self = (GstPooldSink *)base;
     GST_OBJECT_LOCK(self);
-    g_atomic_int_set(&self->is_unlocked, is_unlocked);
+    g_atomic_int_set(&self->is_unlocked,
+                     (self->is_unlocked & ~reason) | (is_unlocked ? reason : 0));
     interrupt_if_unlocked(self);
     GST_OBJECT_UNLOCK(self);
     return TRUE;
@@ -429,12 +438,12 @@ static gboolean set_unlocked(GstBaseSink *base, gboolean is_unlocked)
 
 static gboolean unlock(GstBaseSink *base)
 {
-    return set_unlocked(base, TRUE);
+    return set_unlocked(base, BY_BASE_CLASS, TRUE);
 }
 
 static gboolean unlock_stop(GstBaseSink *base)
 {
-    return set_unlocked(base, FALSE);
+    return set_unlocked(base, BY_BASE_CLASS, FALSE);
 }
 
 static gboolean begin(GstPooldSink *self)
@@ -459,6 +468,22 @@ static void end(GstPooldSink *self)
     self->has_waited = self->is_in_headers = FALSE;
 }
 
+/* GstBaseSink takes the preroll lock for this without calling unlock(). But a buffer that has just
+ * prerolled may have gone on to render(), and be waiting there with that lock. */
+static GstStateChangeReturn play(GstPooldSink *self)
+{
+    GstBaseSink *base = &self->parent;
+    g_atomic_int_set(&self->has_monotonic_clock, timing_has_monotonic_clock(&base->element));
+    set_unlocked(base, TO_PLAY, TRUE);
+    GstStateChangeReturn result =
+        GST_ELEMENT_CLASS(PARENT)->change_state(&base->element, GST_STATE_CHANGE_PAUSED_TO_PLAYING);
+    GST_BASE_SINK_PREROLL_LOCK(base);
+    set_unlocked(base, TO_PLAY, FALSE);
+    GST_BASE_SINK_PREROLL_SIGNAL(base);
+    GST_BASE_SINK_PREROLL_UNLOCK(base);
+    return result;
+}
+
 /* GstBaseSink's start and stop belong to NULL, but a stream and its settings last from READY. */
 static GstStateChangeReturn change_state(GstElement *element, GstStateChange change)
 {
@@ -466,7 +491,7 @@ static GstStateChangeReturn change_state(GstElement *element, GstStateChange cha
     gboolean begins = change == GST_STATE_CHANGE_READY_TO_PAUSED;
     GstStateChangeReturn result = GST_STATE_CHANGE_FAILURE;
     if (change == GST_STATE_CHANGE_PAUSED_TO_PLAYING)
-        g_atomic_int_set(&self->has_monotonic_clock, timing_has_monotonic_clock(element));
+        return play(self);
     if (!begins || begin(self))
         result = GST_ELEMENT_CLASS(PARENT)->change_state(element, change);
     if (change == GST_STATE_CHANGE_PAUSED_TO_READY || (begins && !result))

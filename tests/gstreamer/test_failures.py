@@ -170,6 +170,13 @@ class States(PipelineTestCase):
             producer.quit()
             consumer.quit()
 
+    def test_a_producer_that_waits_can_pause_and_play_in_quick_succession(self):
+        producer = self.play(f"{VIDEO} ! {IN} wait-for-consumers=1")
+        commands = ["settle", *["pause", "play"] * 20] * 50
+        print(*commands, sep="\n", file=producer.process.stdin, flush=True)
+        producer.wait("answer", 1 + len(commands))
+        self.consume().goes_on()
+
     def test_a_producer_with_no_consumer_yet_can_stop(self):
         producer = self.play(f"{VIDEO} ! {IN} wait-for-consumers=1")
         producer.do("settle", "pause", "settle", "play", "seek 5", "null")
