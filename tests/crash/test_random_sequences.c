@@ -7,7 +7,7 @@
 
 #include "tests/crash/support/sequence_fixture.h"
 
-#define DEFAULT_CALLS (TESTING_ASAN ? 2000 : 10000)
+#define DEFAULT_CALLS (TESTING_ASAN ? 4000 : 10000)
 #define AUDIT_EVERY 100
 #define MOST_AT_ONCE 3
 #define MOST_REFERENCES 24 /* in a pool; above this, nobody shares */

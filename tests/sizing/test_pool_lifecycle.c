@@ -240,6 +240,8 @@ static void pools_that_came_and_went_leave_nothing_behind(void **mode)
 {
     struct daemon *daemon = daemon_start("[daemon]\n");
     struct user user = {.client = daemon_connect(daemon, "user")};
+    /* The daemon takes back the spare descriptors that it lent for the hello. */
+    assert_ok(report_try(user.client, "ping", NULL, NULL));
     size_t fds = procfs_count_fds(daemon->pid), ours = procfs_count_mappings(getpid(), "memfd:");
     size_t mappings = procfs_count_mappings(daemon->pid, "memfd:");
     for (int i = 0; i < 200; i++) {
