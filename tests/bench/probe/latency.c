@@ -83,6 +83,7 @@ double probe_reclaim_worst(const struct params *params, pid_t daemon_pid)
     return worst_of(times);
 }
 
+#ifndef OTHER_BUILD
 static poold_channel *open_service(poold_client *client, int role)
 {
     poold_channel_options options = {.size = sizeof(options), .mode = POOLD_SERVICE};
@@ -161,3 +162,4 @@ double probe_no_server_worst(const struct params *params, pid_t daemon_pid)
     time_server_kills(params, times);
     return worst_of(times);
 }
+#endif

@@ -14,8 +14,10 @@ static const struct {
     {"connect", probe_connect},
     {"reclaim", probe_reclaim},
     {"reclaim-worst", probe_reclaim_worst},
+#ifndef OTHER_BUILD
     {"no-server", probe_no_server},
     {"no-server-worst", probe_no_server_worst},
+#endif
     {"memory", probe_memory},
     {"idle", probe_idle},
     {"ping", probe_ping},
