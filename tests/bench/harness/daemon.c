@@ -95,7 +95,7 @@ static void write_config(const struct params *params, const char *path)
     FILE *file = fopen(path, "we");
     if (!file)
         err(1, "cannot create %s", path);
-    fprintf(file, "[daemon]\nmemory_budget = 1G\nmax_clients = 16384\n");
+    fprintf(file, "[daemon]\nmemory_budget = 1025M\nmax_clients = 16384\n");
     for (long pool = 0; pool < params->pools; pool++) {
         fprintf(file, "[pool bench%ld]\nslot_size = %ld\nslots = %ld\n", pool, params->size,
                 params->slots);
