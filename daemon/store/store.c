@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -123,10 +124,10 @@ static int check_header(struct failure *failure)
 {
     if (committed < offsetof(struct header, end) || header->magic != STORE_MAGIC)
         return fail(failure, E_PROTOCOL, "it is not a poold's");
-    if (header->version != STORE_VERSION || header->layout != LAYOUT_VERSION)
+    if (!header->version || header->version > STORE_VERSION || header->layout != LAYOUT_VERSION)
         return fail(failure, E_VERSION,
                     "poold %.16s wrote it in format %" PRIu32 " with layout %" PRIu32
-                    ", and poold %s reads format %d with layout %d",
+                    ", and poold %s reads formats up to %d with layout %d",
                     header->release, header->version, header->layout, POOLD_VERSION, STORE_VERSION,
                     LAYOUT_VERSION);
     if (committed > STORE_BYTES || committed < sizeof *header || header->end > committed ||
@@ -170,6 +171,8 @@ static int adopt(struct failure *failure)
     committed = (size_t)status.st_size;
     if (map(false, failure) || check_header(failure) || check_blocks(failure))
         return failure->code;
+    header->version = STORE_VERSION;
+    snprintf(header->release, sizeof header->release, "%s", POOLD_VERSION);
     for_each_block(block)
         if (block->kind && block->replaces >= sizeof *header)
             end_replaced(block);
@@ -189,8 +192,9 @@ int store_open(struct failure *failure)
     return adopt(failure);
 }
 
-/* Copies what restoring changed, which is only to end blocks and to set fields that the next daemon
- * ignores. A block must end before its replacement forgets it. The rest goes in any order. */
+/* Copies what restoring changed, which is only the version, blocks that have ended, and fields that
+ * the next daemon ignores. A block must end before its replacement forgets it. The rest goes in any
+ * order. */
 static void write_back(const uint64_t *copy, size_t size)
 {
     for_each_block(block) {

@@ -16,7 +16,8 @@
 #include "proto/wire/reader.h"
 #include "proto/wire/writer.h"
 
-#define STORE_VERSION 1
+/* Version 2 only adds to 1. It keeps poold 0.1 from misreading cached slots and newer channels. */
+#define STORE_VERSION 2
 
 /* The kinds are restored in this order. */
 enum stored_kind {

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#define POOLD_VERSION "0.1.0"
+#define POOLD_VERSION "0.2.0"
 #define PROTOCOL_VERSION 1
 /* This covers the ledger and the journal. A client of another layout must use the protocol. */
 #define LAYOUT_VERSION 1

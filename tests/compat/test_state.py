@@ -1,5 +1,6 @@
 """Today's daemon takes over from the release's, while the release's clients are at work."""
 
+import os
 import signal
 
 from releases import NEW, OLD, ReleasesTestCase, wait_until
@@ -110,6 +111,17 @@ class Direct(ReleasesTestCase):
 
     def test_the_state_of_a_daemon_that_was_killed_is_adopted_whole(self):
         self.upgrade(signal.SIGKILL)
+
+    def test_the_release_leaves_alone_what_todays_daemon_has_adopted(self):
+        self.make_state()
+        self.replace_daemon(NEW, signal.SIGTERM)
+        daemon = self.ctl(OLD, "ping")["pid"]
+        self.install(OLD)
+        os.kill(daemon, signal.SIGTERM)
+        wait_until(lambda: "wrote it in format 2" in (self.folder / "log").read_text())
+        self.install(NEW)
+        self.finish(self.start(OLD, "poolctl", "ping", "--wait"))
+        self.use_state()
 
     def test_the_slots_of_a_client_from_before_come_back_at_its_death(self):
         self.start_daemon(OLD)
