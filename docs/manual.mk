@@ -1,7 +1,7 @@
 # Builds the man pages, and installs them with the rest of the manual.
 
 MANDIR ?= $(PREFIX)/share/man
-DOCUMENTS := $(patsubst docs/%,%,$(wildcard docs/*.md docs/*.yml docs/*/*.md))
+DOCUMENTS := $(patsubst docs/%,%,$(wildcard docs/*.md docs/*.yml docs/*/*.md docs/*/*.svg))
 DOCUMENT_FOLDERS := $(filter-out ./,$(sort $(dir $(DOCUMENTS))))
 MANUALS := poolctl.1 libpoolclient.3 poold.conf.5 poold.8
 # Each of these gets a link to the library's page.
