@@ -68,6 +68,36 @@ static void locking_before_an_open_takes_only_the_committed_slots(void **mode)
     in_child(lock_then_open, sizing_start(*mode, FOUR_MIB));
 }
 
+static _Atomic int discards;
+
+/* Takes the place of libc's. The library discards a new page to see whether it is locked. */
+__attribute__((visibility("default"))) int madvise(void *addr, size_t len, int advice)
+{
+    discards += advice == MADV_DONTNEED;
+    return (int)syscall(SYS_madvise, addr, len, advice);
+}
+
+static void connect_lock_open(struct child *parent, void *argument)
+{
+    (void)parent;
+    struct daemon *daemon = argument;
+    poold_client *client;
+    poold_pool *pool;
+    discards = 0;
+    assert_ok(poold_connect(daemon->socket, "locked", &client));
+    assert_int_equal(discards, 1);
+    require(mlockall(MCL_FUTURE) == 0);
+    assert_ok(poold_open(client, "frames", &pool));
+    assert_int_equal(discards, 2);
+    assert_in_range(own_status("VmLck"), 4 * MIB, 64 * MIB);
+}
+
+static void a_connect_and_an_open_each_look_once_whether_memory_is_locked(void **mode)
+{
+    need_to_lock();
+    in_child(connect_lock_open, sizing_start(*mode, FOUR_MIB));
+}
+
 static void open_then_lock(struct child *parent, void *argument)
 {
     (void)parent;
@@ -180,6 +210,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         TEST_BOTH_MODES(locking_before_an_open_takes_only_the_committed_slots),
+        TEST_BOTH_MODES(a_connect_and_an_open_each_look_once_whether_memory_is_locked),
         TEST_BOTH_MODES(locking_after_an_open_leaves_the_reserve_and_the_ledger_goes_back),
         TEST_BOTH_MODES(the_memlock_limit_is_charged_for_committed_slots_and_named),
         TEST_BOTH_MODES(a_reserve_that_does_not_fit_is_mapped_in_part),

@@ -1,7 +1,6 @@
 /* Connecting, disconnecting, and setting a client's callbacks. */
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -60,9 +59,9 @@ static int adopt_journal(poold_client *client, struct exchange *hello, int64_t a
 
 static int say_hello(poold_client *client, const char *name)
 {
-    char short_name[LIMIT_NAME + 1];
+    char short_name[LIMIT_NAME + 1] = "";
     struct exchange hello;
-    snprintf(short_name, sizeof short_name, "%s", name);
+    memcpy(short_name, name, strnlen(name, LIMIT_NAME));
     exchange_begin(&hello, &client->connection, "hello");
     put_uint(&hello.request, "version", PROTOCOL_VERSION);
     put_uint(&hello.request, "journal", LAYOUT_VERSION);
@@ -139,6 +138,7 @@ static int connect_once(const poold_connect_options *options, poold_client **out
     int fd = daemon_socket_connect(options->socket_path, timeout_ms, &address, &failure);
     if (fd < 0)
         return error_from(&failure);
+    MAPPING_GROUP();
     poold_client *client = client_new(fd, timeout_ms);
     if (!client) {
         close(fd);

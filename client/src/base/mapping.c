@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "client/src/base/error.h"
+#include "client/src/base/thread.h"
 #include "proto/base/text.h"
 
 WEAK void __lsan_register_root_region(const void *memory, size_t size);
@@ -22,6 +23,11 @@ WEAK void __lsan_unregister_root_region(const void *memory, size_t size);
 #define ALLOWANCE_SHARE 16
 
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
+
+static _Thread_local struct {
+    bool is_open;
+    bool program_locks_memory;
+} group THREAD_MODEL;
 
 static size_t page_size(void)
 {
@@ -75,7 +81,7 @@ static void *fail_to_map(void *reserved, size_t size)
 }
 
 /* Says whether mlockall(MCL_FUTURE) is in force, under which a new page cannot be discarded. */
-static bool program_locks_memory(void)
+static bool new_pages_are_locked(void)
 {
     void *probe = mmap(NULL, page_size(), PROT_NONE, ANONYMOUS, -1, 0);
     if (probe == MAP_FAILED)
@@ -83,6 +89,19 @@ static bool program_locks_memory(void)
     bool is_locked = madvise(probe, page_size(), MADV_DONTNEED) < 0 && errno == EINVAL;
     munmap(probe, page_size());
     return is_locked;
+}
+
+bool mapping_group_begin(void)
+{
+    if (group.is_open)
+        return false;
+    group.program_locks_memory = new_pages_are_locked();
+    return group.is_open = true;
+}
+
+void mapping_group_end(const bool *is_outermost)
+{
+    group.is_open &= !*is_outermost;
 }
 
 static bool lock(const void *start, size_t size)
@@ -95,29 +114,33 @@ static bool lock(const void *start, size_t size)
 
 bool mapping_lock(const void *start, size_t size)
 {
-    return !program_locks_memory() || lock(start, size);
+    MAPPING_GROUP();
+    return !group.program_locks_memory || lock(start, size);
 }
 
 static bool lock_as_used(char *start, size_t size)
 {
-    if (!program_locks_memory())
+    if (!group.program_locks_memory)
         return true;
     if (size > LOCKED_AT_ONCE && size <= limit_of(RLIMIT_MEMLOCK) / ALLOWANCE_SHARE)
         mlock2(start + LOCKED_AT_ONCE, size - LOCKED_AT_ONCE, MLOCK_ONFAULT);
     return lock(start, size < LOCKED_AT_ONCE ? size : LOCKED_AT_ONCE);
 }
 
-/* Maps a range that is inaccessible and not locked, at `at` unless that is NULL. Under MCL_FUTURE
- * mmap() would charge all of it to the memlock limit, but a mapping that grows keeps its flags. */
-static char *map_unlocked(char *at, size_t size, int flags, int fd)
+static bool can_grow(int fd)
 {
     struct statfs system;
-    bool can_grow =
-        fd < 0 || (fstatfs(fd, &system) == 0 && (uint32_t)system.f_type != HUGETLBFS_MAGIC);
+    return fd < 0 || (fstatfs(fd, &system) == 0 && (uint32_t)system.f_type != HUGETLBFS_MAGIC);
+}
+
+/* Maps a range that is not locked, at `at` unless that is NULL. Under MCL_FUTURE mmap() would
+ * charge all of it to the memlock limit, but a mapping that grows keeps its flags. */
+static char *map_unlocked(char *at, size_t size, int protection, int flags, int fd)
+{
     void *memory;
     flags |= MAP_NORESERVE;
-    if (!program_locks_memory() || !can_grow) {
-        memory = mmap(at, size, PROT_NONE, flags | (at ? MAP_FIXED : 0), fd, 0);
+    if (!group.program_locks_memory || !can_grow(fd)) {
+        memory = mmap(at, size, protection, flags | (at ? MAP_FIXED : 0), fd, 0);
         return memory == MAP_FAILED ? NULL : memory;
     }
     void *first = mmap(NULL, page_size(), PROT_NONE, flags, fd, 0);
@@ -125,13 +148,15 @@ static char *map_unlocked(char *at, size_t size, int flags, int fd)
         return NULL;
     munlock(first, page_size());
     memory = mremap(first, page_size(), size, MREMAP_MAYMOVE | (at ? MREMAP_FIXED : 0), at);
-    return memory == MAP_FAILED ? undo(first, page_size()) : memory;
+    if (memory == MAP_FAILED)
+        return undo(first, page_size());
+    return mprotect(memory, size, protection) < 0 ? undo(at ? NULL : memory, size) : memory;
 }
 
-/* Reserves inaccessible address space that starts at a multiple of `align`. */
-static char *reserve_aligned(size_t size, size_t align)
+/* Maps private memory that starts at a multiple of `align`. */
+static char *map_aligned(size_t size, size_t align, int protection)
 {
-    char *room = map_unlocked(NULL, size + align, ANONYMOUS, -1);
+    char *room = map_unlocked(NULL, size + align, protection, ANONYMOUS, -1);
     if (!room)
         return NULL;
     size_t before = -(uintptr_t)room & (align - 1);
@@ -141,12 +166,12 @@ static char *reserve_aligned(size_t size, size_t align)
     return room + before;
 }
 
-static void *reserve_file(int fd, size_t size, size_t align, int flags)
+static void *map_file(int fd, size_t size, size_t align, int protection, int flags)
 {
     char *at = NULL;
-    if (align > page_size() && !(at = reserve_aligned(size, align)))
+    if (align > page_size() && !(at = map_aligned(size, align, PROT_NONE)))
         return NULL;
-    void *memory = map_unlocked(at, size, flags, fd);
+    void *memory = map_unlocked(at, size, protection, flags, fd);
     if (!memory)
         return undo(at, size);
     if (madvise(memory, size, MADV_DONTFORK) < 0) /* or a child would prolong the lease */
@@ -157,12 +182,14 @@ static void *reserve_file(int fd, size_t size, size_t align, int flags)
 
 void *mapping_reserve_file(int fd, uint64_t size, size_t align)
 {
+    MAPPING_GROUP();
     errno = ENOMEM;
-    return size <= SIZE_MAX / 2 ? reserve_file(fd, (size_t)size, align, MAP_SHARED) : NULL;
+    return size <= SIZE_MAX / 2 ? map_file(fd, (size_t)size, align, PROT_NONE, MAP_SHARED) : NULL;
 }
 
 void *mapping_of_file(int fd, size_t size, size_t align, enum access access)
 {
+    MAPPING_GROUP();
     struct stat status;
     if (fstat(fd, &status) < 0)
         return fail_to_map(NULL, size);
@@ -171,21 +198,21 @@ void *mapping_of_file(int fd, size_t size, size_t align, enum access access)
         return NULL;
     }
     bool is_sealed = access == ACCESS_SEALED;
-    char *memory = reserve_file(fd, size, align, is_sealed ? MAP_PRIVATE : MAP_SHARED);
-    if (!memory || mprotect(memory, size, is_sealed ? PROT_READ : PROT_READ | PROT_WRITE) < 0 ||
-        !(is_sealed ? mapping_lock(memory, size) : lock_as_used(memory, size)))
+    char *memory = is_sealed ? map_file(fd, size, align, PROT_READ, MAP_PRIVATE)
+                             : map_file(fd, size, align, PROT_READ | PROT_WRITE, MAP_SHARED);
+    if (!memory || !(is_sealed ? mapping_lock(memory, size) : lock_as_used(memory, size)))
         return fail_to_map(memory, size);
     return memory;
 }
 
 void *mapping_of_zeroes(size_t size, size_t wipe_from, size_t wipe_to)
 {
-    char *memory = reserve_aligned(size, ANY_PAGE);
-    if (!memory)
-        return fail_to_map(NULL, size);
-    if (mprotect(memory, size, PROT_READ | PROT_WRITE) < 0 || !lock_as_used(memory, size))
+    MAPPING_GROUP();
+    char *memory = map_aligned(size, ANY_PAGE, PROT_READ | PROT_WRITE);
+    if (!memory || !lock_as_used(memory, size))
         return fail_to_map(memory, size);
-    madvise(memory + wipe_from, wipe_to - wipe_from, MADV_WIPEONFORK); /* gVisor lacks it */
+    if (wipe_from < wipe_to)
+        madvise(memory + wipe_from, wipe_to - wipe_from, MADV_WIPEONFORK); /* gVisor lacks it */
     madvise(memory, size, MADV_NOHUGEPAGE); /* little of it is ever touched */
     if (__lsan_register_root_region)        /* it points to the heap */
         __lsan_register_root_region(memory, size);

@@ -18,6 +18,13 @@ enum access {
     ACCESS_SEALED, /* for a write-sealed file, which Linux before 6.7 maps only privately */
 };
 
+/* Finding out whether the program locks its memory takes three system calls. Until the end of the
+ * block, the calls below do that only once. The block must not run the program's code. */
+#define MAPPING_GROUP() \
+    __attribute__((cleanup(mapping_group_end), unused)) bool is_outermost_ = mapping_group_begin()
+bool mapping_group_begin(void);
+void mapping_group_end(const bool *is_outermost);
+
 /* Maps shared memory, which forked children and core dumps do not get. `align` may be 0. */
 void *mapping_of_file(int fd, size_t size, size_t align, enum access access);
 /* Does the same, but the mapping is inaccessible and not locked. Returns NULL with errno. */

@@ -189,6 +189,7 @@ static void publish(poold_pool *pool)
 int pool_attach(poold_client *client, unsigned id, struct exchange *open, poold_pool **out)
 {
     TSAN_HIDE();
+    MAPPING_GROUP();
     poold_pool *pool = mapping_of_zeroes(sizeof *pool, 0, 0);
     if (!pool)
         return E_SYSTEM;

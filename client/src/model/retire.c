@@ -74,8 +74,10 @@ void retire_unused_locked(poold_client *client)
 {
     struct retired *retired = &client->retired;
     retired_advance_clock(retired, coarse_ms());
+    /* A first open does not look, which spares it two page faults. */
+    bool may_be_listed = client->journal && !list_is_empty(&client->open_pools);
     /* A listed id is not another pool's yet: the daemon unlists it before it can be used again. */
-    for (size_t i = 0; client->journal && i < JOURNAL_REMOVED_POOLS; i++) {
+    for (size_t i = 0; may_be_listed && i < JOURNAL_REMOVED_POOLS; i++) {
         poold_pool *pool = client->pools[client->journal->removed_pools[i] % POOL_IDS];
         if (pool && !is_in_use(pool))
             retire_pool(pool);
