@@ -1,5 +1,6 @@
 /* The daemon reads its arguments and config, starts each layer, and runs the loop until stopped. */
 #include <errno.h>
+#include <fcntl.h>
 #include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
@@ -27,8 +28,11 @@
 #include "daemon/startup/reload.h"
 #include "daemon/store/manager.h"
 #include "daemon/supervisor/supervise.h"
+#include "proto/base/bounds.h"
 #include "proto/base/streams.h"
 #include "proto/base/text.h"
+
+#define FD_TABLE 16384 /* two for each of the default max_clients */
 
 enum {
     EXIT_USAGE = 2,
@@ -156,6 +160,18 @@ static void raise_fd_limit(void)
     }
 }
 
+/* Once a process has threads, each doubling of its table of descriptors stops it for 10 to 20 ms.
+ * So this runs before the first thread, and costs the kernel 8 bytes for each. */
+static void grow_fd_table(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return;
+    int last = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)at_most(limit.rlim_cur, FD_TABLE) - 1);
+    if (last >= 0)
+        close(last);
+}
+
 static int take_state(struct failure *failure)
 {
     if (store_open(failure) == 0 && (!fd_store_had_state() || recover_state(failure) == 0))
@@ -234,6 +250,7 @@ static int check_config(const struct options *options)
 static int run(const struct options *options, struct failure *failure)
 {
     struct config *config = NULL;
+    grow_fd_table();
     log_start();
     if (!failure->code && !watch_signals(failure) && (config = load_config(options))) {
         live_config_replace(config);
