@@ -16,6 +16,7 @@
 #include "daemon/engine/transfer.h"
 #include "daemon/engine/wait_queue.h"
 #include "daemon/model/caches.h"
+#include "daemon/model/leases.h"
 #include "daemon/model/publish.h"
 #include "proto/base/clock.h"
 
@@ -48,6 +49,7 @@ static void before_sleep(uv_prepare_t *handle)
         wait_queue_serve(pool);
         drop_for_failed_try(pool);
         sizing_grow_ahead(pool);
+        leases_prepare(pool);
         pool_unref(pool);
     }
 }

@@ -4,6 +4,7 @@
 
 #include "daemon/base/failure.h"
 #include "daemon/model/caches.h"
+#include "daemon/model/leases.h"
 #include "proto/base/clock.h"
 
 struct attachment *attachment_find(struct client *client, const struct pool *pool)
@@ -92,7 +93,7 @@ int attachment_open(struct client *client, struct pool *pool, bool direct, bool 
 {
     /* The ledger needs no lease, since a library uses it only while it maps the slots. That matters
      * because the kernel walks all of a file's leases to add one, and at every close(). */
-    if (add_descriptor(fds, memory_lease(&pool->slots, client->id, read_only, failure)) ||
+    if (add_descriptor(fds, lease_take(client, pool, read_only, failure)) ||
         (direct && add_descriptor(fds, memory_reopen(&pool->ledger_memory, false, failure))))
         return failure->code;
 
@@ -118,8 +119,8 @@ int attachment_open(struct client *client, struct pool *pool, bool direct, bool 
 int attachment_add_lease(const struct attachment *attachment, bool read_only,
                          struct descriptors *fds, struct failure *failure)
 {
-    return add_descriptor(fds, memory_lease(&attachment->pool->slots, attachment->client->id,
-                                            read_only || attachment->read_only, failure));
+    return add_descriptor(fds, lease_take(attachment->client, attachment->pool,
+                                          read_only || attachment->read_only, failure));
 }
 
 void attachment_forbid_caches(struct attachment *attachment)
@@ -187,13 +188,13 @@ void attachment_close(struct attachment *attachment)
     free(attachment);
     if (--pool->attachment_count == 0 || (pool->ephemeral && !pool->user_count))
         pool_schedule_sweep(pool);
+    leases_drop_unless_crowded(pool);
     pool_unref(pool);
 }
 
 bool attachment_lease_is_free(struct attachment *attachment)
 {
-    uint64_t id = attachment->client->id;
     if (!attachment->lease_is_free)
-        attachment->lease_is_free = !memory_is_leased(&attachment->pool->slots, id);
+        attachment->lease_is_free = !lease_is_held(attachment->client, attachment->pool);
     return attachment->lease_is_free;
 }

@@ -254,6 +254,8 @@ int client_store(struct client *client, struct failure *failure)
         put_text(&writer, "token", client->state <= CLIENT_DETACHED ? client->token : "");
         put_uint(&writer, "last_id", client->last_id);
         put_uint(&writer, "id_round", client->id_round);
+        if (client->lease_number)
+            put_uint(&writer, "lease", client->lease_number);
         put_bool(&writer, "journal", client->sites.journal);
         put_bool(&writer, "goodbye", client->said_goodbye);
     }

@@ -25,6 +25,7 @@ struct client {
     unsigned refs;
     enum client_state state;
     uint64_t id;
+    uint64_t lease_number; /* see leases.h; 0 until it opens a pool */
     uint16_t owner;
     bool said_goodbye;
     bool may_be_in_ledgers; /* it has opened a pool or a channel */

@@ -7,6 +7,7 @@
 #define DEPARTED_BYTES (UINT32_C(2) << 20)
 
 static struct client *clients[OWNER_IDS];
+static uint64_t assigned[OWNER_IDS / 64]; /* which of those are set */
 static struct list departed = LIST_INIT(departed);
 static size_t departed_count;
 static size_t departed_bytes;
@@ -17,6 +18,7 @@ static void assign(struct client *client, uint16_t owner)
 {
     assert(owner != OWNER_NONE && !clients[owner]);
     clients[owner] = client_ref(client);
+    bit_set(assigned, owner);
     client->owner = client->sites.owner = owner;
     client->sites.client_id = client->id;
 }
@@ -25,7 +27,9 @@ int owners_assign(struct client *client, struct failure *failure)
 {
     /* Take the lowest id, so that little of the table is ever touched. */
     for (unsigned owner = 1; owner < OWNER_DAEMON; owner++) {
-        if (!clients[owner] && !bit_is_set(totals->forgotten_owners, owner)) {
+        if ((assigned[owner / 64] | totals->forgotten_owners[owner / 64]) == UINT64_MAX) {
+            owner |= 63;
+        } else if (!clients[owner] && !bit_is_set(totals->forgotten_owners, owner)) {
             assign(client, (uint16_t)owner);
             return 0;
         }
@@ -42,6 +46,7 @@ static void forget(struct client *client)
 {
     assert(clients[client->owner] == client && client->state == CLIENT_DEPARTED);
     clients[client->owner] = NULL;
+    bit_clear(assigned, client->owner);
     if (client->may_be_in_ledgers) {
         bit_set(totals->forgotten_owners, client->owner);
         forgotten_count++;
@@ -55,6 +60,7 @@ void owners_unassign(struct client *client)
 {
     sites_close_journal(&client->sites);
     clients[client->owner] = NULL;
+    bit_clear(assigned, client->owner);
     client->owner = OWNER_NONE;
     client_unref(client);
 }

@@ -83,6 +83,13 @@ struct stray_state {
     bool is_checked; /* that check came after the last client had gone */
 };
 
+/* This is the state of leases.h. */
+struct ready_lease {
+    uint64_t number; /* 0 if there is none */
+    int fd;
+    bool is_wanted;
+};
+
 /* These counts live in the store, and are changed in place. */
 struct pool_totals {
     uint64_t serial;
@@ -141,6 +148,7 @@ struct pool {
     uint32_t user_count;                /* of those, the ones that do more than receive its slots */
     uint64_t opens;
     unsigned pins;
+    struct ready_lease ready_leases[2]; /* for writing, and read-only */
 
     struct extent extent;
     struct sizing sizing;

@@ -29,6 +29,7 @@ static int restore_present(struct client *client, struct reader reader)
     get_text(reader, "token", client->token, sizeof client->token);
     client->last_id = (uint32_t)get_uint(reader, "last_id", 0, UINT32_MAX, 0);
     client->id_round = get_uint(reader, "id_round", 0, UINT64_MAX, 0);
+    client->lease_number = get_uint(reader, "lease", 1, INT64_MAX, client->id);
     client->said_goodbye = get_bool(reader, "goodbye");
     client->reads_catalog = true;
     if (reader.failure->code ||
