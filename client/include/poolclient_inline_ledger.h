@@ -69,11 +69,17 @@ POOLD_INLINE_ struct poold_lane_ *poold_lane_of_(struct poold_fast_ *pool, uint3
     return (struct poold_lane_ *)(void *)((char *)pool + POOLD_LANES_AT_ + offset);
 }
 
-/* Does the fast path apply? `sites` is read first: in a forked child it is 0, and the ledger is
- * gone. */
+/* Every fast path asks this first: in a forked child no site is open, and the shared memory is
+ * gone. gcc would not fold an atomic load of the byte into the comparison. */
+POOLD_INLINE_ int poold_site_is_open_(const struct poold_fast_ *pool, uint64_t site)
+{
+    return POOLD_LOAD_(&pool->sites, RELAXED)[site];
+}
+
+/* Does the path with one swap apply? */
 POOLD_INLINE_ int poold_is_plain_(const struct poold_fast_ *pool, uint64_t site)
 {
-    return !POOLD_RARELY_(!POOLD_LOAD_(&pool->sites[site], RELAXED)) &&
+    return !POOLD_RARELY_(!poold_site_is_open_(pool, site)) &&
            !POOLD_RARELY_(POOLD_LOAD_(&pool->header->features, RELAXED));
 }
 

@@ -7,10 +7,11 @@
 #include "proto/channel/channel.h"
 #include "proto/ledger/circuit.h"
 
-/* A circuit's name is  epoch:32 | number:16 | pool:16,  and never 0. */
-static inline uint64_t circuit_name(uint32_t pool, uint32_t number, uint32_t epoch)
+/* A channel names a way of a circuit as  epoch:32 | way:8 | number:8 | pool:16,  which is never 0.
+ */
+static inline uint64_t circuit_name(uint32_t pool, uint32_t number, unsigned way, uint32_t epoch)
 {
-    return (uint64_t)epoch << 32 | number << 16 | pool;
+    return (uint64_t)epoch << 32 | way << 24 | number << 16 | pool;
 }
 
 static inline uint32_t circuit_name_pool(uint64_t name)
@@ -23,6 +24,16 @@ static inline uint32_t circuit_name_number(uint64_t name)
     return (uint32_t)(name >> 16) % CIRCUITS;
 }
 
+static inline unsigned circuit_name_way(uint64_t name)
+{
+    return (unsigned)(name >> 24) % WAYS;
+}
+
+static inline uint32_t circuit_name_epoch(uint64_t name)
+{
+    return (uint32_t)(name >> 32);
+}
+
 /* Returns the name of the channel's circuit, or 0. */
 static inline uint64_t channel_circuit(const struct channel_view *view)
 {
@@ -31,15 +42,15 @@ static inline uint64_t channel_circuit(const struct channel_view *view)
 
 /* Any of the channel's clients can write the name, so it may be that of another channel's circuit.
  */
-static inline bool circuit_serves(const struct circuit *circuit, const struct channel_view *view)
+static inline bool circuit_serves(const struct circuit_way *way, const struct channel_view *view)
 {
-    return atomic_load(&circuit->first_route) == route_make(view->id, 0, 0);
+    return atomic_load(&way->first_route) == route_make(view->id, 0, 0);
 }
 
 struct circuit_ring channel_ring_for_circuit(const struct channel_view *view);
 /* Says whether nobody has sent, or begun to, since that. */
 bool channel_ring_is_still(const struct channel_view *view, const struct circuit_ring *ring);
-/* Evicts and delivers the named circuit. `context` is its pool's, or NULL if that has gone. Returns
- * false if the kernel refused the barrier. */
+/* Evicts the named circuit, and delivers that way. `context` is its pool's, or NULL if that has
+ * gone. Returns false if the kernel refused the barrier. */
 bool circuit_end(const struct channel_view *view, const struct ledger_context *context,
                  uint64_t name);

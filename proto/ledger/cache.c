@@ -48,8 +48,13 @@ int cache_claim(const struct ledger_context *context)
 bool cache_open(const struct ledger_context *context)
 {
     struct cache *cache = &context->ledger->caches[context->own_cache - 1];
-    for (uint32_t at = 0; at < CACHE_CELLS; at++)
+    for (uint32_t at = 0; at < CACHE_CELLS; at++) {
         store_relaxed(&cache->verdicts[at], 0);
+        store_relaxed(&cache->is_in_batch[at], false);
+    }
+    store_relaxed(&cache->batch_acquired, 0);
+    store_relaxed(&cache->batch_acquired_before, 0);
+    store_relaxed(&cache->batch_released, 0);
     return gate_open(context->ledger, &cache->gate, GATE_UNDRAINED);
 }
 
@@ -57,15 +62,13 @@ bool cache_admit(const struct ledger_context *context, uint32_t index, uint64_t 
 {
     const struct ledger *ledger = context->ledger;
     struct cache *cache = &ledger->caches[context->own_cache - 1];
-    struct cache_cell *cell = &cache->cells[index % CACHE_CELLS];
+    uint32_t at = index % CACHE_CELLS;
     uint64_t handle = handle_make(ledger, index, word);
-    uint64_t no_evidence = handle - 2 * ledger->generation_unit; /* too old for any evictor */
     /* The swap below publishes these. */
-    store_relaxed(&cell->acquired, no_evidence);
-    store_relaxed(&cell->acquired_before, no_evidence);
-    store_relaxed(&cell->released, no_evidence);
-    store_relaxed(&cell->state, handle + ledger->generation_unit + CELL_IDLE);
-    store_release(&cache->verdicts[index % CACHE_CELLS], handle + CELL_UNDECIDED);
+    store_relaxed(&cache->acquired[at], handle);
+    store_relaxed(&cache->acquired_before[at], handle);
+    store_relaxed(&cache->released[at], handle);
+    store_release(&cache->verdicts[at], handle + CELL_UNDECIDED);
     return record_free(&ledger->records[index], word,
                        word_with(word, (uint16_t)context->own_cache, SLOT_CACHED), context->site);
 }
@@ -84,34 +87,66 @@ static uint32_t slot_of_cell(const struct ledger *ledger, const struct cache *ca
 }
 
 /* Holds what an evictor has read of a cell. */
-struct cell_copy {
-    uint16_t owner;
+struct cell {
     uint64_t acquired, acquired_before, released;
 };
 
+/* Returns the handle in a word of the slot's cell. */
+static uint64_t handle_in(const struct eviction *slot, uint64_t word)
+{
+    return word - ((word - eviction_admitted(slot)) & (slot->ledger->generation_unit - 1));
+}
+
+/* The thread may make one more step meanwhile. That changes one of `acquired` and `released`, so
+ * the two give the state before the step or after it. */
+static struct cell read_cell(const struct cache *cache, const struct eviction *slot)
+{
+    uint32_t at = slot->index % CACHE_CELLS;
+    /* This is read first: a slot's own cell no longer changes once it is in the batch. */
+    bool is_in_batch = atomic_load(&cache->is_in_batch[at]);
+    struct cell own, batch;
+    own.acquired = atomic_load(&cache->acquired[at]);
+    own.acquired_before = atomic_load(&cache->acquired_before[at]);
+    own.released = atomic_load(&cache->released[at]);
+    batch.acquired = atomic_load(&cache->batch_acquired);
+    batch.acquired_before = atomic_load(&cache->batch_acquired_before);
+    batch.released = atomic_load(&cache->batch_released);
+    if (!is_in_batch || !batch.acquired)
+        return own;
+    uint64_t joined = handle_in(slot, own.released);
+    return (struct cell){joined + batch.acquired,
+                         batch.acquired_before ? joined + batch.acquired_before : own.acquired,
+                         batch.released ? joined + batch.released : own.released};
+}
+
+static uint64_t verdict_on(const struct eviction *slot, struct cell cell)
+{
+    uint64_t handle = handle_in(slot, cell.acquired);
+    bool is_idle = handle == handle_in(slot, cell.released);
+    return is_idle ? handle + slot->ledger->generation_unit + CELL_IDLE : handle;
+}
+
 /* Copies what the cell says of the generation of `held` to the slot's record. */
-static void copy_generation(const struct eviction *slot, const struct cell_copy *cell,
-                            uint64_t held, bool is_latest)
+static void copy_generation(const struct eviction *slot, struct cell cell, uint64_t held,
+                            bool is_latest)
 {
     uint64_t handle = handle_make(slot->ledger, slot->index, held);
-    uint64_t acquired = cell->acquired - handle, released = cell->released - handle;
+    uint64_t acquired = cell.acquired - handle, released = cell.released - handle;
     if (acquired >= EVIDENCE_RANGE)
-        acquired = cell->acquired_before - handle;
-    if (acquired < EVIDENCE_RANGE)
+        acquired = cell.acquired_before - handle;
+    if (acquired && acquired < EVIDENCE_RANGE)
         eviction_record_acquire(slot, held, (uint32_t)acquired, is_latest);
-    if (released <= UINT16_MAX)
+    if (released && released <= UINT16_MAX)
         eviction_record_release(slot, held, (uint16_t)released);
 }
 
-static void apply_verdict(const struct eviction *slot, const struct cell_copy *cell,
+static void apply_verdict(const struct eviction *slot, struct cell cell, uint16_t owner,
                           uint64_t verdict)
 {
     const struct ledger *ledger = slot->ledger;
-    uint64_t admitted = handle_make(ledger, slot->index, slot->cached);
     bool is_idle = verdict_kind(verdict, slot->index) == CELL_IDLE;
     uint64_t handle = is_idle ? verdict - CELL_IDLE - ledger->generation_unit : verdict;
-    uint64_t issues = (handle - admitted) >> __builtin_ctzll(ledger->generation_unit);
-    uint64_t held = word_with(slot->cached + issues * WORD_GENERATION_ONE, cell->owner, SLOT_HELD);
+    uint64_t held = eviction_held(slot, handle, owner);
     copy_generation(slot, cell, held - WORD_GENERATION_ONE, false);
     copy_generation(slot, cell, held, true);
     ledger_swap(ledger, slot->index, slot->cached,
@@ -129,7 +164,6 @@ static bool evict_cell(const struct ledger_context *context, uint32_t number, ui
 {
     const struct ledger *ledger = context->ledger;
     struct cache *cache = &ledger->caches[number];
-    struct cache_cell *cell = &cache->cells[at];
     struct eviction slot = {.ledger = ledger, .index = slot_of_cell(ledger, cache, at)};
     if (slot.index >= atomic_load(&ledger->bound))
         return true;
@@ -138,20 +172,16 @@ static bool evict_cell(const struct ledger_context *context, uint32_t number, ui
     if (is_cached) {
         /* Read after the word and before the gate, all of these are of this one admission. */
         uint64_t verdict = atomic_load(&cache->verdicts[at]);
-        uint64_t state = atomic_load(&cell->state);
-        struct cell_copy copy = {.owner = (uint16_t)atomic_load(&cache->gate.owner)};
+        uint64_t state = verdict_on(&slot, read_cell(cache, &slot));
+        uint16_t owner = (uint16_t)atomic_load(&cache->gate.owner);
         slot.opened_at = atomic_load(&cache->gate.opened_at);
         if (!gate_is_still(&cache->gate, gate))
             return false;
-        if (verdict == handle_make(ledger, slot.index, slot.cached) + CELL_UNDECIDED &&
+        if (verdict == eviction_admitted(&slot) + CELL_UNDECIDED &&
             atomic_compare_exchange_strong(&cache->verdicts[at], &verdict, state))
             verdict = state;
-        /* These follow the verdict, so that they are no older. Each says which handle it is about.
-         */
-        copy.acquired = atomic_load(&cell->acquired);
-        copy.acquired_before = atomic_load(&cell->acquired_before);
-        copy.released = atomic_load(&cell->released);
-        apply_verdict(&slot, &copy, verdict);
+        /* The evidence is read again, so that it is no older than the verdict. */
+        apply_verdict(&slot, read_cell(cache, &slot), owner, verdict);
     }
     /* Whoever freed the slot may have been stopped before it could say so. Only the cache's own
      * thread knows of a slot that it admitted after the drain. */

@@ -4,9 +4,13 @@
  *   CACHED -> HELD or FREE    anyone evicts it, in whatever generation it has come to
  *
  * While a slot's word is CACHED, it names a cache, and the slot's cell there is the truth. Only
- * the cache's thread writes a cell, and the store of its state commits a step (eviction.h).
+ * the cache's thread writes a cell. One store both commits a step (eviction.h) and is its evidence:
+ * the slot is held if its last acquire is of a later generation than its last release.
  *
- * After its barrier, an evictor swaps each cell's verdict from undecided to the cell's state, and
+ * Idle slots may also join the cache's *batch*, once in an epoch. Their own cells then stand still,
+ * and the batch's cell acquires and releases all of them in one step.
+ *
+ * After its barrier, an evictor swaps each cell's verdict from undecided to the slot's state, and
  * the slot's word to what the verdict says. Anyone can finish what another began, so nobody waits.
  * The thread learns from the verdict whether its last store counted, and opens the gate again only
  * once it has seen every cell evicted.
@@ -20,28 +24,35 @@
 #define CACHES 64
 #define CACHE_CELLS 256
 
-/* These are added to a handle's index, so that none passes for a handle of its cell, or is 0. */
+/* A verdict is the handle if the slot is held. These are added to a handle's index, so that no
+ * other verdict passes for a handle of its cell, or is 0. */
 enum {
     CELL_IDLE = 1 << HANDLE_POOL_BITS,      /* to the slot's next handle */
     CELL_UNDECIDED = 2 << HANDLE_POOL_BITS, /* to the admitted handle, which makes it unique */
 };
 
-/* Evidence is the handle that it is about, plus the site, plus the gate's age for an acquire. */
-struct cache_cell {
-    _Atomic uint64_t state; /* the handle, while the slot is held */
-    _Atomic uint64_t acquired;
-    _Atomic uint64_t acquired_before;
-    _Atomic uint64_t released;
-};
-
+/* Each word of a cell is a handle, plus the site, plus the gate's age for an acquire. With no site,
+ * it is no evidence. In the batch's cell, the handle's place is taken by what has been added to
+ * each slot's handle since it joined. The arrays go by the slot's index. */
 struct cache {
-    _Alignas(128) struct gate gate;
-    _Alignas(128) struct cache_cell cells[CACHE_CELLS]; /* by the slot's index */
+    _Alignas(4096) struct gate gate;
+    _Alignas(128) _Atomic uint64_t batch_acquired;
+    _Atomic uint64_t batch_acquired_before;
+    _Atomic uint64_t batch_released;
+    _Alignas(128) _Atomic uint8_t is_in_batch[CACHE_CELLS];
+    _Atomic uint64_t acquired[CACHE_CELLS];
+    _Atomic uint64_t acquired_before[CACHE_CELLS];
     _Atomic uint64_t verdicts[CACHE_CELLS];
+    _Atomic uint64_t released[CACHE_CELLS];
 };
 
-static_assert(sizeof(struct cache) == 10368 && offsetof(struct cache, cells) == 128,
+static_assert(sizeof(struct cache) == 12288 && offsetof(struct cache, acquired) == 512,
               "shared layout");
+
+static inline uint32_t cache_cell_of(uint64_t handle)
+{
+    return (handle >> HANDLE_POOL_BITS) % CACHE_CELLS;
+}
 
 /* The caches and the circuits follow the ledger in its memory, if the pool has any. */
 size_t ledger_size_with_caches(uint32_t reserve);

@@ -6,10 +6,10 @@
 
 #include "proto/ledger/context.h"
 
-/* A gate is  undrained:1 | undelivered:1 | epoch:30 | 0:8 | age:8 | 0:16.  The age is 0 while it is
+/* A gate is  undrained:1 | undelivered:2 | epoch:29 | 0:8 | age:8 | 0:16.  The age is 0 while it is
  * closed, and otherwise 1 + the ticks since it opened, so that one load also gives the time. */
 #define GATE_AGE_SHIFT 16
-#define GATE_UNDELIVERED (UINT64_C(1) << 62)
+#define GATE_UNDELIVERED(way) (UINT64_C(1) << 61 << (way))
 #define GATE_UNDRAINED (UINT64_C(1) << 63)
 
 struct gate {
@@ -20,7 +20,7 @@ struct gate {
 
 static inline uint32_t gate_epoch(uint64_t word)
 {
-    return (uint32_t)(word >> 32) & (UINT32_MAX >> 2);
+    return (uint32_t)(word >> 32) & (UINT32_MAX >> 3);
 }
 
 static inline bool gate_is_open(const struct gate *gate)
@@ -62,6 +62,20 @@ struct eviction {
     uint64_t cached; /* its word */
     uint32_t opened_at;
 };
+
+static inline uint64_t eviction_admitted(const struct eviction *slot)
+{
+    return handle_make(slot->ledger, slot->index, slot->cached);
+}
+
+/* Returns the slot's word when `owner` holds it as `handle`, which it has got since its admission.
+ */
+static inline uint64_t eviction_held(const struct eviction *slot, uint64_t handle, uint16_t owner)
+{
+    uint64_t issues =
+        (handle - eviction_admitted(slot)) >> __builtin_ctzll(slot->ledger->generation_unit);
+    return word_with(slot->cached + issues * WORD_GENERATION_ONE, owner, SLOT_HELD);
+}
 
 /* These write evidence about the generation and owner of `held` to the slot's record, but never
  * over that of a later holder. `stamp` is the site, plus the gate's age. */

@@ -91,9 +91,11 @@ static void fill_cache(struct targets *targets)
     release_held();
     cache_fill(victim.user, BATCH);
     acquire(2);
-    assert_ptr_equal(&cache->gate, poold_cache_of_(victim.user.pool)->gate);
+    assert_ptr_equal(&cache->gate, cache_gate(victim.user));
     add(targets, &cache->gate, sizeof cache->gate);
-    add(targets, cache->cells, BATCH * sizeof *cache->cells);
+    add(targets, cache->acquired, BATCH * sizeof *cache->acquired);
+    add(targets, cache->acquired_before, BATCH * sizeof *cache->acquired_before);
+    add(targets, cache->released, BATCH * sizeof *cache->released);
     add(targets, cache->verdicts, BATCH * sizeof *cache->verdicts);
 }
 
@@ -106,14 +108,16 @@ static void fill_circuit(struct targets *targets)
     acquire(BATCH - 1);
     send_held();
     receive(1);
-    add(targets, circuit, offsetof(struct circuit, receiver_owner) + sizeof(uint64_t));
+    struct circuit_way *way = &circuit->ways[WAY_OUT];
+    add(targets, circuit, offsetof(struct circuit, moves) + sizeof(uint64_t));
+    add(targets, &way->sender_verdict, 6 * sizeof(uint64_t));
     for (int weight = 0; weight < 4; weight++) {
-        add(targets, &circuit->sender_word, sizeof(uint64_t));
-        add(targets, &circuit->receiver_word, sizeof(uint64_t));
+        add(targets, &way->sender_word, sizeof(uint64_t));
+        add(targets, &way->receiver_word, sizeof(uint64_t));
     }
-    size_t sent = circuit->sender_word >> 32;
+    size_t sent = sender_sent(way->sender_word);
     for (size_t number = sent - BATCH; number != sent + 1; number++)
-        add(targets, &circuit->entries[number % CIRCUIT_ENTRIES], sizeof *circuit->entries);
+        add(targets, &way->entries[number % CIRCUIT_ENTRIES], sizeof *way->entries);
 }
 
 static void scribble(const struct targets *targets)

@@ -64,7 +64,7 @@ static void keep_receiving(struct child *parent, void *unused)
             assert_true(number > shared->arrived);
             shared->missing += number - atomic_exchange(&shared->arrived, number) - 1;
             endpoint_release(&end, &slot);
-            shared->hot[RECEIVER] += poold_cache_of_(end.user.pool)->receives;
+            shared->hot[RECEIVER] += poold_thread_of_(end.user.pool)->circuit.receiving.way != NULL;
         }
         assert_error(error, POOLD_E_TIMEOUT);
         if (is_last)
@@ -89,7 +89,7 @@ static void keep_cycling(struct child *parent, void *unused)
             assert_int_equal(number_read(&slots[i]), round + i);
         assert_ok(poold_release_many(user.client, slots + 1, BATCH - 1));
         assert_ok(poold_release(user.client, slots[0].handle));
-        shared->hot[CYCLER] += poold_cache_of_(user.pool)->head != NULL;
+        shared->hot[CYCLER] += poold_thread_of_(user.pool)->cache.head != NULL;
         if (round % 1024 == 0)
             sched_yield();
     }

@@ -99,18 +99,15 @@ static void do_cell(struct line *line)
 {
     struct cache *cache = fixture.ledgers[0].caches;
     size_t at = line_number(line) % FIXTURE_RESERVE;
-    struct {
-        struct cache_cell cell;
-        uint64_t verdict;
-    } copy = {cache->cells[at], cache->verdicts[at]};
-    overwrite(line, &copy, sizeof copy, 8);
-    cache->cells[at] = copy.cell;
-    cache->verdicts[at] = copy.verdict;
+    _Atomic uint64_t *words[] = {&cache->acquired[at], &cache->acquired_before[at],
+                                 &cache->released[at], &cache->verdicts[at]};
+    overwrite(line, words[line_number(line) % 4], sizeof(uint64_t), 8);
 }
 
 static void do_circuit(struct line *line)
 {
-    overwrite(line, fixture.ledgers[0].circuits, offsetof(struct circuit, entries[8]), 8);
+    overwrite(line, fixture.ledgers[0].circuits, offsetof(struct circuit, ways[WAY_OUT].entries[8]),
+              8);
 }
 
 static void do_channel(struct line *line)

@@ -18,5 +18,7 @@ uint64_t cache_fill(struct user user, size_t count);
 poold_slot cache_take(struct user user);
 /* Returns a held slot, whose release will open the cache. */
 poold_slot cache_earn(struct user user);
+/* Returns the gate of the cache that this thread has, or has had. */
+uint64_t *cache_gate(struct user user);
 /* Does to this thread's cache what an evictor does first, as if that were stopped right after. */
 void cache_close_gate(struct user user);

@@ -83,7 +83,7 @@ static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *
         return false;
     uint32_t index = load_relaxed(&hints->cursor);
     index = index < end ? index : 0;
-    if (unlikely(!acquire_at_index(pool, hints, index, out, site)))
+    if (POOLD_RARELY_(!acquire_at_index(pool, hints, index, out, site)))
         return acquire_further(pool, hints, index, out, site);
     /* The guess was right, so the next one probably is too. */
     if (index + NEARBY_AHEAD < end)
@@ -94,7 +94,7 @@ static bool acquire_nearby(poold_pool *pool, poold_slot *out, const poold_site *
 ALWAYS_INLINE bool acquire_from_circuit(poold_pool *pool, poold_slot *out, size_t count,
                                         const poold_site *site)
 {
-    return out && pool_allows_fast_path(pool, site) && pool_own_cache(pool)->sending.name &&
+    return out && pool_allows_site(pool, site) && pool_own(pool)->inlined.circuit.sending.way &&
            circuit_acquire(pool, out, count, site_cached_id(site));
 }
 
@@ -112,68 +112,56 @@ OUT_OF_LINE int acquire_generally(poold_pool *pool, poold_slot *out, int64_t tim
     return acquire(&request, out, caller);
 }
 
-/* `stored` is as for poold_acquire_v2(). */
-OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, int64_t timeout_ms,
-                               poold_site *site, uint64_t stored, const void *return_address)
+/* Returns true, with the slot, if an acquire that is in doubt counts. */
+OUT_OF_LINE bool settle_acquire(poold_pool *pool, poold_slot *out, int step)
 {
-    if (unlikely(stored)) {
-        thread_cache_give_up(pool);
-        if (thread_cache_has_counted(pool, stored, stored)) {
-            write_slot(out, &pool->fast, stored);
-            return 0;
-        }
-    }
-    if (out && acquire_nearby(pool, out, site))
+    if (step == POOLD_CIRCUIT_IN_DOUBT_)
+        return circuit_settle_acquire(pool, out);
+    poold_handle handle = pool_own(pool)->inlined.cache.head->state - CELL_IDLE;
+    thread_cache_give_up(pool);
+    if (!thread_cache_has_acquired(pool, handle))
+        return false;
+    write_slot(out, &pool->fast, handle);
+    return true;
+}
+
+/* `step` is what has become of the inlined step. */
+OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, int64_t timeout_ms,
+                               poold_site *site, int step, const void *return_address)
+{
+    if (step == POOLD_NOT_MADE_ ? acquire_from_circuit(pool, out, 1, site)
+                                : settle_acquire(pool, out, step))
+        return 0;
+    if (out && pool_allows_site(pool, site) &&
+        (poold_acquire_plain_(&pool->fast, out, site_cached_id(site)) ||
+         acquire_nearby(pool, out, site)))
         return 0;
     return acquire_generally(pool, out, timeout_ms, (struct caller){site, return_address});
 }
 
-OUT_OF_LINE int acquire_for_circuit(poold_pool *pool, poold_slot *out, int64_t timeout_ms,
-                                    poold_site *site, const void *return_address)
+int poold_acquire_v2(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site, int step)
 {
-    enum circuit_step step = out && circuit_allows_site(pool, site)
-                                 ? circuit_acquire_one(pool, out, site_cached_id(site))
-                                 : STEP_NOT_MADE;
-    if (step == STEP_MADE)
-        return 0;
-    if (step == STEP_IN_DOUBT ? circuit_give_up(pool, &pool_own_cache(pool)->sending)
-                              : acquire_from_circuit(pool, out, 1, site))
-        return 0;
-    return acquire_slowly(pool, out, timeout_ms, site, 0, return_address);
+    return acquire_slowly(pool, out, timeout_ms, site, step, __builtin_return_address(0));
 }
 
-ALWAYS_INLINE int acquire_uncached(poold_pool *pool, poold_slot *out, int64_t timeout_ms,
-                                   poold_site *site, uint64_t stored, const void *return_address)
+int poold_try_acquire_v2(poold_pool *pool, poold_slot *out, poold_site *site, int step)
 {
-    if (!stored && pool && pool_own_cache(pool)->sending.name)
-        return acquire_for_circuit(pool, out, timeout_ms, site, return_address);
-    return acquire_slowly(pool, out, timeout_ms, site, stored, return_address);
-}
-
-int poold_acquire_v2(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site,
-                     uint64_t stored)
-{
-    return acquire_uncached(pool, out, timeout_ms, site, stored, __builtin_return_address(0));
-}
-
-int poold_try_acquire_v2(poold_pool *pool, poold_slot *out, poold_site *site, uint64_t stored)
-{
-    return acquire_uncached(pool, out, NEVER_BLOCKS, site, stored, __builtin_return_address(0));
+    return acquire_slowly(pool, out, NEVER_BLOCKS, site, step, __builtin_return_address(0));
 }
 
 HOT int poold_acquire_at(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site)
 {
-    uint64_t stored = 0;
-    if (unlikely(!poold_acquire_fast_(pool, out, site, &stored)))
-        return acquire_uncached(pool, out, timeout_ms, site, stored, __builtin_return_address(0));
+    int step = poold_acquire_fast_(pool, out, site, false);
+    if (POOLD_RARELY_(step))
+        return acquire_slowly(pool, out, timeout_ms, site, step, __builtin_return_address(0));
     return 0;
 }
 
 HOT int poold_try_acquire_at(poold_pool *pool, poold_slot *out, poold_site *site)
 {
-    uint64_t stored = 0;
-    if (unlikely(!poold_acquire_fast_(pool, out, site, &stored)))
-        return acquire_uncached(pool, out, NEVER_BLOCKS, site, stored, __builtin_return_address(0));
+    int step = poold_acquire_fast_(pool, out, site, false);
+    if (POOLD_RARELY_(step))
+        return acquire_slowly(pool, out, NEVER_BLOCKS, site, step, __builtin_return_address(0));
     return 0;
 }
 
@@ -187,7 +175,7 @@ void poold_count_streak_v2(poold_pool *pool)
 ALWAYS_INLINE bool finish_batch(poold_pool *pool, poold_slot *restrict out, const uint64_t *words,
                                 size_t taken, size_t count, const poold_site *site)
 {
-    if (unlikely(taken < count)) {
+    if (POOLD_RARELY_(taken < count)) {
         struct ledger_context context = pool_context(pool, 0);
         slots_put_back(&context, (struct handle_array){&out->handle, sizeof *out, taken});
         return false;
@@ -263,15 +251,25 @@ static bool acquire_all_nearby(poold_pool *pool, poold_slot *out, size_t count,
     return finish_batch(pool, out, words, taken, count, site);
 }
 
-int poold_acquire_many_at(poold_pool *pool, poold_slot *out, size_t count, int timeout_ms,
-                          poold_site *site)
+ALWAYS_INLINE bool may_acquire_cached(const poold_pool *pool, const poold_slot *out, size_t count,
+                                      const poold_site *site)
 {
+    return out && pool_allows_site(pool, site) &&
+           count <= load_relaxed(&pool->ledger.header->max_slots);
+}
+
+/* `step` is what has become of acquiring the cache's batch. */
+OUT_OF_LINE int acquire_many_slowly(poold_pool *pool, poold_slot *out, size_t count, int timeout_ms,
+                                    struct caller caller, int step)
+{
+    const poold_site *site = caller.site;
     size_t cached = 0;
-    if (acquire_from_circuit(pool, out, count, site))
+    if (step == POOLD_CACHE_IN_DOUBT_)
+        cached = cached_settle_acquires(pool, out, count);
+    else if (acquire_from_circuit(pool, out, count, site))
         return 0;
-    if (out && pool_allows_fast_path(pool, site) &&
-        count <= load_relaxed(&pool->ledger.header->max_slots))
-        cached = thread_cache_acquire(pool, out, count, site_cached_id(site));
+    else if (may_acquire_cached(pool, out, count, site))
+        cached = cached_acquire_many(pool, out, count, site_cached_id(site));
     if (cached && cached == count)
         return 0;
     poold_slot *rest = cached ? out + cached : out;
@@ -286,5 +284,14 @@ int poold_acquire_many_at(poold_pool *pool, poold_slot *out, size_t count, int t
         slots_put_back(&context, (struct handle_array){&out->handle, sizeof *out, cached});
     }
     struct acquire_request request = {.pool = pool, .count = count, .timeout_ms = timeout_ms};
-    return acquire(&request, out, CALLER(site));
+    return acquire(&request, out, caller);
+}
+
+HOT int poold_acquire_many_at(poold_pool *pool, poold_slot *out, size_t count, int timeout_ms,
+                              poold_site *site)
+{
+    int step = may_acquire_cached(pool, out, count, site)
+                   ? cached_acquire_whole(pool, out, count, site_cached_id(site))
+                   : POOLD_NOT_MADE_;
+    return step ? acquire_many_slowly(pool, out, count, timeout_ms, CALLER(site), step) : 0;
 }

@@ -5,12 +5,11 @@
 
 #define POOLD_IN_LIBRARY
 #include "client/src/model/context.h"
+#include "client/src/slots/cached_batch.h"
 #include "client/src/slots/circuit_end.h"
-#include "client/src/slots/thread_cache.h"
 #include "proto/ledger/markers.h"
 #include "proto/ledger/wake.h"
 
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define OUT_OF_LINE static __attribute__((noinline))
 /* Starts a function on a cache line, so that its speed does not depend on the link order. */
 #define HOT __attribute__((aligned(64)))

@@ -16,23 +16,29 @@ int poold_finish_release_v1(poold_pool *pool, poold_handle handle, poold_site *s
     return release(pool->client, handle, NO_DELAY, CALLER(site));
 }
 
-/* `stored` is as for poold_release_v2(), and `step` is what circuit_release_one() has done. */
+/* Returns true if a release that is in doubt counts. */
+OUT_OF_LINE bool settle_release(poold_pool *pool, poold_handle handle, int step)
+{
+    if (step == POOLD_CIRCUIT_IN_DOUBT_)
+        return circuit_give_up(pool, &pool_own(pool)->inlined.circuit.receiving);
+    thread_cache_give_up(pool);
+    return thread_cache_has_released(pool, handle);
+}
+
+/* `step` is what has become of the inlined step. */
 OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_site *site,
-                               uint64_t stored, enum circuit_step step, const void *return_address)
+                               int step, const void *return_address)
 {
     poold_pool *pool = client ? client->pools[handle_pool(handle)] : NULL;
     int result = 1;
-    if (stored) {
-        thread_cache_give_up(pool);
-        result = !thread_cache_has_counted(pool, handle, stored);
-    } else if (step == STEP_IN_DOUBT) {
-        result = !circuit_give_up(pool, &pool_own_cache(pool)->receiving);
+    if (step != POOLD_NOT_MADE_) {
+        result = !settle_release(pool, handle, step);
     } else if (pool_allows_fast_path(pool, site)) {
-        const struct poold_cache_ *cache = poold_cache_of_(pool);
+        struct poold_thread_ *own = poold_thread_of_(pool);
         uint16_t id = site_cached_id(site);
-        if (cache->receives && circuit_release(pool, &(poold_slot){.handle = handle}, 1, id))
-            return 0;
-        if (cache->state != CACHE_UNEARNED && thread_cache_admit(pool, handle, id))
+        if (own->circuit.receiving.way)
+            circuit_end_is_free(pool, &own->circuit.receiving);
+        if (own->cache.state != CACHE_UNEARNED && thread_cache_admit(pool, handle, id))
             return 0;
         result = poold_release_plain_(&pool->fast, handle, site, id);
     }
@@ -41,25 +47,17 @@ OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_
     return release(client, handle, NO_DELAY, (struct caller){site, return_address});
 }
 
-int poold_release_v2(poold_client *client, poold_handle handle, poold_site *site, uint64_t stored)
+int poold_release_v2(poold_client *client, poold_handle handle, poold_site *site, int step)
 {
-    poold_pool *pool = client ? client->pools[handle_pool(handle)] : NULL;
-    enum circuit_step step = !stored && pool && circuit_allows_site(pool, site)
-                                 ? circuit_release_one(pool, handle, site_cached_id(site))
-                                 : STEP_NOT_MADE;
-    if (step == STEP_MADE)
-        return 0;
-    return release_slowly(client, handle, site, stored, step, __builtin_return_address(0));
+    return release_slowly(client, handle, site, step, __builtin_return_address(0));
 }
 
 HOT int poold_release_at(poold_client *client, poold_handle handle, poold_site *site)
 {
-    uint64_t stored = 0;
-    int result = poold_release_fast_(client, handle, site, &stored);
-    if (unlikely(result > 0))
-        return release_slowly(client, handle, site, stored, STEP_NOT_MADE,
-                              __builtin_return_address(0));
-    return result;
+    int step = poold_release_fast_(client, handle, site, false);
+    if (POOLD_RARELY_(step))
+        return release_slowly(client, handle, site, step, __builtin_return_address(0));
+    return 0;
 }
 
 /* Releases the leading slots of one pool while they need no other checks, and returns how many. The
@@ -76,11 +74,11 @@ OUT_OF_LINE size_t release_run(poold_pool *pool, const poold_slot *slots, size_t
     while (slot < end) {
         poold_handle handle = slot->handle;
         uint64_t bits = handle & fast->index_field;
-        if (unlikely(handle_pool(handle) != pool->id) || unlikely(bits >= limit))
+        if (POOLD_RARELY_(handle_pool(handle) != pool->id) || POOLD_RARELY_(bits >= limit))
             break;
         struct poold_record_ *record = poold_record_of_(fast, bits);
         uint64_t word = __atomic_load_n(&record->word, __ATOMIC_SEQ_CST);
-        if (unlikely(!poold_fits_(fast, handle, bits, word, fast->held_offset)))
+        if (POOLD_RARELY_(!poold_fits_(fast, handle, bits, word, fast->held_offset)))
             break;
         const uint64_t *marker = &fast->markers[bits >> (HANDLE_POOL_BITS + MARKER_SHIFT)];
         __atomic_store_n(&record->released, poold_evidence_(word, site), __ATOMIC_RELAXED);
@@ -90,7 +88,7 @@ OUT_OF_LINE size_t release_run(poold_pool *pool, const poold_slot *slots, size_t
         }
         store_relaxed(&hints->handles[top++ % HINT_DEPTH], handle);
         slot++;
-        if (unlikely(__atomic_load_n(marker, __ATOMIC_SEQ_CST) != MARKER_SET)) {
+        if (POOLD_RARELY_(__atomic_load_n(marker, __ATOMIC_SEQ_CST) != MARKER_SET)) {
             is_marked = false;
             break;
         }
@@ -108,12 +106,13 @@ OUT_OF_LINE size_t release_run(poold_pool *pool, const poold_slot *slots, size_t
 static size_t release_some_quickly(poold_pool *pool, const poold_slot *slots, size_t count,
                                    uint16_t site, int *error)
 {
-    size_t done = poold_cache_of_(pool)->receives ? circuit_release(pool, slots, count, site) : 0;
+    const struct poold_thread_ *own = poold_thread_of_(pool);
+    size_t done = own->circuit.receiving.way ? circuit_release(pool, slots, count, site) : 0;
     if (done)
         return done;
-    if (poold_cache_of_(pool)->state == CACHE_UNEARNED)
+    if (own->cache.state == CACHE_UNEARNED)
         return release_run(pool, slots, count, site);
-    if ((done = thread_cache_release(pool, slots, count, site, error)))
+    if ((done = cached_release_many(pool, slots, count, site, error)))
         return done;
     return thread_cache_admit(pool, slots->handle, site) ? 1 : release_run(pool, slots, 1, site);
 }
@@ -133,13 +132,13 @@ static int release_some_slowly(poold_client *client, const poold_slot *slots, si
     return release_through_daemon(client, slots, *done, options);
 }
 
-int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t count,
-                          poold_site *site)
+OUT_OF_LINE int release_in_parts(poold_client *client, const poold_slot *slots, size_t count,
+                                 struct caller caller)
 {
     int first_error = client_check_args(client, slots || !count, "`slots` is NULL");
     if (first_error)
         return first_error;
-    site = site ? site : &no_site;
+    poold_site *site = caller.site = caller.site ? caller.site : &no_site;
     for (size_t i = 0, done = 0; i < count; i += done) {
         poold_pool *pool = client->pools[handle_pool(slots[i].handle)];
         int error = 0;
@@ -147,10 +146,22 @@ int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t 
         if (pool_allows_fast_path(pool, site))
             done = release_some_quickly(pool, slots + i, count - i, site_cached_id(site), &error);
         if (!done)
-            error = release_some_slowly(client, slots + i, count - i, CALLER(site), &done);
+            error = release_some_slowly(client, slots + i, count - i, caller, &done);
         if (error && first_error) /* the last error must describe the one that is returned */
             error_set_code(first_error);
         first_error = first_error ? first_error : error;
     }
     return first_error;
+}
+
+HOT int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t count,
+                              poold_site *site)
+{
+    poold_pool *pool = client && slots && count ? client->pools[handle_pool(slots->handle)] : NULL;
+    int step = pool_allows_site(pool, site)
+                   ? cached_release_whole(pool, slots, count, site_cached_id(site))
+                   : POOLD_NOT_MADE_;
+    if (POOLD_RARELY_(step == POOLD_CACHE_IN_DOUBT_))
+        return cached_settle_releases(pool, slots, count, site_cached_id(site));
+    return step ? release_in_parts(client, slots, count, CALLER(site)) : 0;
 }

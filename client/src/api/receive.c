@@ -18,11 +18,10 @@ static int check_and_receive(poold_channel *channel, struct receive_batch *batch
 
 /* `step` is what circuit_receive_one() has done. */
 static __attribute__((noinline)) int receive_one(poold_channel *channel, poold_slot *out,
-                                                 int timeout_ms, enum circuit_step step,
-                                                 struct caller caller)
+                                                 int timeout_ms, int step, struct caller caller)
 {
     const poold_site *site = caller.site;
-    if (step == STEP_IN_DOUBT && circuit_settle_step(channel, out->handle))
+    if (step == POOLD_CIRCUIT_IN_DOUBT_ && circuit_settle_step(channel, out->handle))
         return 0;
     if (channel && out && fast_receive_applies(channel, timeout_ms) &&
         channel->view.mode != MODE_SERVICE) {
@@ -45,10 +44,13 @@ static __attribute__((noinline)) int receive_one(poold_channel *channel, poold_s
 
 int poold_recv_at(poold_channel *channel, poold_slot *out, int timeout_ms, poold_site *site)
 {
-    enum circuit_step step = channel && out && fast_receive_applies(channel, timeout_ms)
-                                 ? circuit_receive_one(channel, out, site)
-                                 : STEP_NOT_MADE;
-    return step == STEP_MADE ? 0 : receive_one(channel, out, timeout_ms, step, CALLER(site));
+    /* A receiver with a descriptor has joined no circuit, and nor has one of an undecided channel.
+     */
+    int step = channel && out && !channel->sends && channel->client->is_ours &&
+                       !channel_refuses(channel, timeout_ms)
+                   ? circuit_receive_one(channel, out, site)
+                   : POOLD_NOT_MADE_;
+    return step ? receive_one(channel, out, timeout_ms, step, CALLER(site)) : 0;
 }
 
 int poold_recv_many_at(poold_channel *channel, poold_slot *out, size_t capacity, int timeout_ms,

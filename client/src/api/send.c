@@ -22,10 +22,9 @@ static inline bool may_send_quickly(const poold_channel *channel, int timeout_ms
 
 /* Returns true, with *error, if the call is over. `step` is what circuit_send_one() has done. */
 static inline bool send_quickly(poold_channel *channel, const poold_slot *slot, bool reuses_tag,
-                                int timeout_ms, const poold_site *site, enum circuit_step step,
-                                int *error)
+                                int timeout_ms, const poold_site *site, int step, int *error)
 {
-    if (step == STEP_IN_DOUBT)
+    if (step == POOLD_CIRCUIT_IN_DOUBT_)
         return circuit_settle_step(channel, slot->handle);
     if (!may_send_quickly(channel, timeout_ms))
         return false;
@@ -38,8 +37,8 @@ static inline bool send_quickly(poold_channel *channel, const poold_slot *slot, 
 }
 
 static __attribute__((noinline)) int send_one(poold_channel *channel, const poold_slot *slot,
-                                              bool reuses_tag, int timeout_ms,
-                                              enum circuit_step step, struct caller caller)
+                                              bool reuses_tag, int timeout_ms, int step,
+                                              struct caller caller)
 {
     int error = 0;
     if (!slot)
@@ -50,26 +49,36 @@ static __attribute__((noinline)) int send_one(poold_channel *channel, const pool
     return check_and_send(channel, &batch, timeout_ms, caller);
 }
 
+ALWAYS_INLINE int send_on_circuit(const poold_channel *channel, poold_slot slot, int timeout_ms,
+                                  const poold_site *site)
+{
+    if (POOLD_RARELY_(!channel) || POOLD_RARELY_(!channel->sends) ||
+        POOLD_RARELY_(channel_refuses(channel, timeout_ms)))
+        return POOLD_NOT_MADE_;
+    return circuit_send_one(channel, slot, site);
+}
+
+static __attribute__((noinline)) int send_handle(poold_channel *channel, poold_handle handle,
+                                                 size_t length, int timeout_ms, int step,
+                                                 struct caller caller)
+{
+    return send_one(channel, &(poold_slot){.handle = handle, .size = length}, true, timeout_ms,
+                    step, caller);
+}
+
 int poold_send_at(poold_channel *channel, poold_handle handle, size_t length, int timeout_ms,
                   poold_site *site)
 {
-    enum circuit_step step = may_send_quickly(channel, timeout_ms)
-                                 ? circuit_send_one(channel, handle, length, 0, site)
-                                 : STEP_NOT_MADE;
-    if (step == STEP_MADE)
-        return 0;
-    return send_one(channel, &(poold_slot){.handle = handle, .size = length}, true, timeout_ms,
-                    step, CALLER(site));
+    int step =
+        send_on_circuit(channel, (poold_slot){.handle = handle, .size = length}, timeout_ms, site);
+    return step ? send_handle(channel, handle, length, timeout_ms, step, CALLER(site)) : 0;
 }
 
 int poold_send_slot_at(poold_channel *channel, const poold_slot *slot, int timeout_ms,
                        poold_site *site)
 {
-    enum circuit_step step =
-        slot && may_send_quickly(channel, timeout_ms)
-            ? circuit_send_one(channel, slot->handle, slot->size, slot->tag, site)
-            : STEP_NOT_MADE;
-    return step == STEP_MADE ? 0 : send_one(channel, slot, false, timeout_ms, step, CALLER(site));
+    int step = slot ? send_on_circuit(channel, *slot, timeout_ms, site) : POOLD_NOT_MADE_;
+    return step ? send_one(channel, slot, false, timeout_ms, step, CALLER(site)) : 0;
 }
 
 int poold_send_many_at(poold_channel *channel, const poold_slot *slots, size_t count,

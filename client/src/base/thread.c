@@ -7,7 +7,7 @@
 
 _Thread_local struct thread this_thread;
 __thread uint32_t poold_lane_v1 THREAD_MODEL;
-__thread uint32_t poold_cache_v2 THREAD_MODEL;
+__thread uint32_t poold_thread_v2 THREAD_MODEL;
 
 static _Atomic uint32_t lane_users[LANES];
 static _Atomic uint32_t last_serial;
@@ -22,7 +22,7 @@ static void on_thread_exit(void *value)
     free(this_thread.error_buffer);
     free(this_thread.places);
     this_thread = (struct thread){0};
-    poold_lane_v1 = poold_cache_v2 = 0;
+    poold_lane_v1 = poold_thread_v2 = 0;
 }
 
 /* This runs at load, since making the key on first use would put a lock into that call. */
@@ -51,7 +51,7 @@ static uint32_t choose_lane(void)
     for (uint32_t lane = 1; lane < LANES; lane++) {
         uint32_t unused = 0;
         if (atomic_compare_exchange_strong(&lane_users[lane], &unused, 1)) {
-            poold_cache_v2 = lane * (uint32_t)sizeof(struct thread_cache);
+            poold_thread_v2 = lane * (uint32_t)sizeof(struct pool_thread);
             return lane;
         }
     }

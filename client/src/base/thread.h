@@ -1,14 +1,12 @@
 /* The library's state for each thread: its last error, and its lane. A lane is a stack of hints
  * (proto/ledger/hints.h) that the thread has in every pool, at the offset poold_lane_v1. A thread
- * that has a lane to itself also has a cache in every pool, at the offset poold_cache_v2. */
+ * that has a lane to itself also has a pool_thread there, at the offset poold_thread_v2. */
 #pragma once
 
 #include <poolclient.h>
 #include <poolclient_inline.h>
 #include <stdbool.h>
 #include <stdint.h>
-
-#include "proto/ledger/circuit.h"
 
 /* Lane 0 stays empty, for threads that have none yet. Once all are taken, threads share them. */
 #define LANES 64
@@ -20,24 +18,40 @@ enum {
     CACHE_OPEN,   /* as far as the thread knows */
 };
 
-/* The private part of one end of a circuit; see slots/circuit_end.h. */
-struct circuit_end {
-    uint64_t name; /* 0 if the end is not in use */
-    struct circuit *shared;
-    struct circuit_counts counts; /* its own, and the other end's as it last read them */
-    uint32_t send_limit;
-    uint8_t number; /* 1 + the circuit's */
-    bool may_grow;
+/* Counts what a thread does in a row, to earn a faster path that is costly to lose. */
+struct streak {
+    uint32_t length;
+    uint32_t since; /* a tick */
+    uint32_t threshold;
 };
 
-/* The private part of a cache; see slots/thread_cache.h. It passes to the lane's next thread. */
-struct thread_cache {
-    _Alignas(64) struct poold_cache_ inlined;
-    uint32_t streak; /* acquires of its own released slots, since the tick `streak_since` */
-    uint32_t streak_since;
-    uint32_t threshold;
-    uint8_t number; /* 1 + that of its shared part, or 0 */
-    struct circuit_end sending, receiving;
+/* See slots/cached_batch.h. */
+struct cached_batch {
+    uint32_t idle, held; /* one of them is its size, or both are 0 */
+    uint64_t added;      /* to each of its handles, since they joined */
+    poold_handle last_first;
+    size_t last_count; /* these two are of the last batch that was acquired from the cells */
+    struct streak streak;
+    _Alignas(16) char slots[POOLD_CELLS_][16]; /* the start of each poold_slot */
+};
+
+/* The private part of a thread's cache and of its ends of circuits, in one pool. It passes to the
+ * lane's next thread. */
+struct pool_thread {
+    _Alignas(64) struct poold_thread_ inlined;
+
+    /* See slots/circuit_end.h. */
+    uint32_t received; /* by its receiver, as far as the sender knows */
+    uint32_t send_limit;
+    uint8_t circuit_number; /* 1 + that of the circuit that it has opened last, or 0 */
+    bool is_two_way;
+    bool may_grow;
+
+    /* See slots/thread_cache.h. */
+    uint8_t cache_number; /* 1 + that of its shared part, or 0 */
+    struct cache *cache;
+    struct streak streak; /* of acquires of slots that it had released */
+    struct cached_batch batch;
 };
 
 struct thread {

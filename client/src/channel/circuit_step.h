@@ -1,121 +1,148 @@
-/* The send and the receive of one slot on a circuit. They are inlined, as in slots/circuit_end.h.
- */
+/* The parts of a send and of a receive on a circuit, and those steps for one slot. They are inlined
+ * and call nothing, since saving registers would double their stores. Whatever they leave undone,
+ * circuit.h can do. */
 #pragma once
 
 #include "client/src/channel/endpoint.h"
 #include "client/src/slots/circuit_end.h"
+#include "proto/base/bounds.h"
 #include "proto/channel/circuit_delivery.h"
 
-#define CIRCUIT_ENTRIES_AHEAD 8
+#define CIRCUIT_ENTRIES_AHEAD 16
+#define CIRCUIT_SLOTS_AHEAD 4
 
-/* Returns this thread's end if it is in use for the named circuit, and else NULL. Sets *pool. */
-ALWAYS_INLINE struct circuit_end *circuit_own_end(const poold_channel *channel, uint64_t name,
-                                                  poold_pool **pool)
+ALWAYS_INLINE bool circuit_knows_of_room(const struct pool_thread *own, uint64_t word)
 {
-    if (!name || !(*pool = channel->client->pools[circuit_name_pool(name)]))
-        return NULL;
-    struct thread_cache *own = pool_own_cache(*pool);
-    struct circuit_end *end = channel->sends ? &own->sending : &own->receiving;
-    return end->name == name ? end : NULL;
+    return (int32_t)(own->send_limit - sender_sent(word)) > 0;
 }
 
-/* A sender with a descriptor has to rearm it, which the general path does. */
-ALWAYS_INLINE bool circuit_may_send(const poold_channel *channel, const poold_pool *pool,
-                                    const struct circuit_end *end, const poold_site *site)
+/* Writes the entry that comes after the sender's `word`. The slot's `data` need not be set. */
+ALWAYS_INLINE void circuit_write_entry(struct circuit_way *way, uint64_t word, poold_slot slot,
+                                       uint32_t acquired, uint16_t site)
 {
-    return end && circuit_allows_site(pool, site) && end->counts.sent <= CIRCUIT_MOST_SENT &&
-           load_relaxed(&channel->poller.fd) < 0;
+    uint32_t at = sender_sent(word) % CIRCUIT_ENTRIES, length = (uint32_t)slot.size;
+    store_relaxed(&way->acquired[at], acquired);
+    store_relaxed(&way->sent[at], site);
+    if (POOLD_RARELY_(slot.tag)) {
+        store_relaxed(&way->tags[at], slot.tag);
+        length |= ENTRY_HAS_TAG;
+    }
+    store_relaxed(&way->entries[at].handle, slot.handle);
+    store_relaxed(&way->entries[at].length, length);
 }
 
-ALWAYS_INLINE bool circuit_knows_of_room(const struct circuit_end *end)
+/* Writes that entry, if the slot is the oldest that the sender has retaken. */
+ALWAYS_INLINE bool circuit_resend(const poold_pool *pool, struct pool_thread *own, uint64_t word,
+                                  poold_slot slot, uint16_t site)
 {
-    return (int32_t)(end->send_limit - end->counts.sent) > 0;
-}
-
-/* Begins the next entry, if the slot is the oldest that the sender has acquired from the circuit.
- */
-ALWAYS_INLINE bool circuit_resend(const poold_pool *pool, struct circuit_end *end,
-                                  poold_handle handle)
-{
-    struct circuit *shared = end->shared;
-    uint32_t oldest = end->counts.resent;
-    uint64_t slot = circuit_slot_at(shared, oldest) + 2 * WORD_GENERATION_ONE;
-    if (oldest == end->counts.retaken || handle != circuit_slot_handle(&pool->ledger, slot))
+    struct poold_circuit_ *circuit = &own->inlined.circuit;
+    struct circuit_way *way = end_way(&circuit->sending);
+    uint32_t oldest = sender_resent(word) % CIRCUIT_ENTRIES;
+    uint64_t unit = pool->fast.generation_unit;
+    if (POOLD_RARELY_(!sender_holds(word)) ||
+        POOLD_RARELY_(slot.handle != circuit->returning[oldest].handle + unit) ||
+        POOLD_RARELY_(slot.size > pool->fast.slot_size))
         return false;
-    struct circuit_entry *entry = &shared->entries[end->counts.sent % CIRCUIT_ENTRIES];
-    store_relaxed(&entry->slot, slot);
-    store_relaxed(&entry->acquired, load_relaxed(&shared->retaken[oldest % CIRCUIT_ENTRIES]));
-    end->counts.resent = oldest + 1;
+    slot.handle += unit;
+    if (!own->is_two_way)
+        circuit->returning[sender_sent(word) % CIRCUIT_ENTRIES] =
+            (struct poold_returning_){slot.handle, circuit->returning[oldest].data};
+    circuit_write_entry(way, word, slot, load_relaxed(&way->retaken[oldest]), site);
     return true;
 }
 
-/* Completes the entry that has been begun, and commits it. */
-ALWAYS_INLINE enum circuit_step circuit_publish(struct circuit_end *end, uint32_t length,
-                                                uint64_t tag, uint16_t site)
+/* Call once the entry's commit has found the gate open. */
+ALWAYS_INLINE void circuit_stamp(struct circuit_way *way, uint32_t number)
 {
-    struct circuit *shared = end->shared;
-    uint32_t number = end->counts.sent++;
-    struct circuit_entry *entry = &shared->entries[number % CIRCUIT_ENTRIES];
-    store_relaxed(&entry->length, length);
-    store_relaxed(&entry->tag, tag);
-    store_relaxed(&entry->sent_at, site);
-    if (circuit_commit_sender(end) == STEP_IN_DOUBT)
-        return STEP_IN_DOUBT;
-    store_release(&entry->stamp, number + 1); /* pairs with circuit_is_stamped() */
-    prefetch_to_write(&shared->entries[(number + CIRCUIT_ENTRIES_AHEAD) % CIRCUIT_ENTRIES]);
-    return STEP_MADE;
+    /* Release: pairs with circuit_is_stamped(). */
+    store_release(&way->entries[number % CIRCUIT_ENTRIES].stamp, number + 1);
 }
 
-ALWAYS_INLINE bool circuit_is_stamped(const struct circuit *shared, uint32_t number)
+ALWAYS_INLINE bool circuit_is_stamped(const struct circuit_way *way, uint32_t number)
 {
-    return atomic_load_explicit(&shared->entries[number % CIRCUIT_ENTRIES].stamp,
+    return atomic_load_explicit(&way->entries[number % CIRCUIT_ENTRIES].stamp,
                                 memory_order_acquire) == number + 1;
 }
 
 /* Prepares the receive of a stamped entry's slot. Returns false if the entry is damaged. */
-ALWAYS_INLINE bool circuit_take(const poold_pool *pool, struct circuit *shared, uint32_t number,
-                                uint16_t site, poold_slot *out)
+ALWAYS_INLINE bool circuit_take(const poold_pool *pool, struct pool_thread *own, uint32_t number,
+                                uint32_t evidence, poold_slot *out)
 {
-    const struct ledger *ledger = &pool->ledger;
-    const struct circuit_entry *entry = &shared->entries[number % CIRCUIT_ENTRIES];
-    uint64_t slot = load_relaxed(&entry->slot);
-    if (POOLD_RARELY_(!circuit_slot_is_usable(pool, slot)))
+    struct poold_circuit_ *circuit = &own->inlined.circuit;
+    struct circuit_way *way = end_way(&circuit->receiving);
+    uint32_t at = number % CIRCUIT_ENTRIES;
+    poold_handle handle = load_relaxed(&way->entries[at].handle);
+    uint64_t length = load_relaxed(&way->entries[at].length), tag = 0;
+    uint32_t index = handle_index(&pool->ledger, handle);
+    if (POOLD_RARELY_(length & ENTRY_HAS_TAG)) {
+        tag = load_relaxed(&way->tags[at]);
+        length -= ENTRY_HAS_TAG;
+    }
+    if (POOLD_RARELY_(index >= load_relaxed(&pool->payload.writable)) ||
+        POOLD_RARELY_(handle_pool(handle) != pool->id) ||
+        POOLD_RARELY_(length > pool->fast.slot_size))
         return false;
-    void *data = ledger_slot_data(ledger, circuit_slot_index(slot));
-    __builtin_prefetch(data);
-    store_relaxed(&shared->receipts[number % CIRCUIT_ENTRIES].received,
-                  circuit_stamp(shared, site));
-    *out = (poold_slot){circuit_slot_handle(ledger, slot + WORD_GENERATION_ONE), data,
-                        message_length(ledger, load_relaxed(&entry->length)),
-                        load_relaxed(&entry->tag)};
+    void *data = ledger_slot_data(&pool->ledger, index);
+    if (own->is_two_way) {
+        prefetch_to_write(data);
+        circuit->returning[at] = (struct poold_returning_){handle, data};
+    }
+    store_relaxed(&way->received[at], evidence);
+    __asm__("" : "+r"(data), "+r"(length)); /* a vector store would delay a release's load */
+    *out = (poold_slot){handle, data, (size_t)length, tag};
     return true;
 }
 
-/* For these two, the caller has checked the channel. */
+/* These two return what has become of the step. The caller has checked the channel's role. */
 
-ALWAYS_INLINE enum circuit_step circuit_send_one(const poold_channel *channel, poold_handle handle,
-                                                 size_t length, uint64_t tag,
-                                                 const poold_site *site)
+ALWAYS_INLINE int circuit_send_one(const poold_channel *channel, poold_slot slot,
+                                   const poold_site *site)
 {
-    poold_pool *pool = NULL;
-    struct circuit_end *end = circuit_own_end(channel, channel_circuit(&channel->view), &pool);
-    if (!circuit_may_send(channel, pool, end, site) || length > pool->fast.slot_size ||
-        !circuit_knows_of_room(end) || !circuit_resend(pool, end, handle))
-        return STEP_NOT_MADE;
-    return circuit_publish(end, (uint32_t)length, tag, site_cached_id(site));
+    poold_pool *pool = channel->client->pools[handle_pool(slot.handle)];
+    if (POOLD_RARELY_(!pool))
+        return POOLD_NOT_MADE_;
+    struct pool_thread *own = pool_own(pool);
+    struct poold_circuit_ *circuit = &own->inlined.circuit;
+    struct poold_end_ *end = &circuit->sending;
+    uint64_t word = end->word;
+    /* An end that has no channel knows of no room. */
+    if (!circuit_knows_of_room(own, word) ||
+        POOLD_RARELY_(end->name != channel_circuit(&channel->view)) || POOLD_RARELY_(!site))
+        return POOLD_NOT_MADE_;
+    uint16_t id = site_cached_id(site);
+    if (POOLD_RARELY_(!poold_site_is_open_(&pool->fast, id)) ||
+        !circuit_resend(pool, own, word, slot, id))
+        return POOLD_NOT_MADE_;
+    struct circuit_way *way = end_way(end);
+    if (poold_commit_end_(end, end->way->sender_word, word + SENT_ONE))
+        return POOLD_CIRCUIT_IN_DOUBT_;
+    circuit_stamp(way, sender_sent(word));
+#ifndef NO_P1
+    prefetch_to_write(&way->entries[(word + CIRCUIT_ENTRIES_AHEAD) % CIRCUIT_ENTRIES]);
+#endif
+#ifndef NO_P2
+    /* The receiver has been reading the slots that will be written next. */
+    uint16_t later = sender_retaken(word) + CIRCUIT_SLOTS_AHEAD;
+    if ((int16_t)(circuit->freed - later) > 0)
+        prefetch_to_write(circuit->returning[later % CIRCUIT_ENTRIES].data);
+#endif
+    return POOLD_MADE_;
 }
 
-ALWAYS_INLINE enum circuit_step circuit_receive_one(const poold_channel *channel, poold_slot *out,
-                                                    const poold_site *site)
+ALWAYS_INLINE int circuit_receive_one(const poold_channel *channel, poold_slot *out,
+                                      const poold_site *site)
 {
-    poold_pool *pool = NULL;
-    struct circuit_end *end = circuit_own_end(channel, channel_circuit(&channel->view), &pool);
-    if (!end || !circuit_allows_site(pool, site))
-        return STEP_NOT_MADE;
-    uint32_t number = end->counts.received;
-    if (!circuit_is_stamped(end->shared, number) ||
-        !circuit_take(pool, end->shared, number, site_cached_id(site), out))
-        return STEP_NOT_MADE;
-    end->counts.received = number + 1;
-    return circuit_commit_receiver(end);
+    uint64_t name = channel_circuit(&channel->view);
+    poold_pool *pool = channel->client->pools[circuit_name_pool(name)];
+    if (!pool || POOLD_RARELY_(!site))
+        return POOLD_NOT_MADE_;
+    struct pool_thread *own = pool_own(pool);
+    struct poold_end_ *end = &own->inlined.circuit.receiving;
+    uint16_t id = site_cached_id(site);
+    uint64_t word = end->word;
+    if (POOLD_RARELY_(end->name != name) || POOLD_RARELY_(!poold_site_is_open_(&pool->fast, id)) ||
+        !circuit_is_stamped(end_way(end), receiver_received(word)) ||
+        !circuit_take(pool, own, receiver_received(word), poold_gate_(end->gate) + id, out))
+        return POOLD_NOT_MADE_;
+    return poold_commit_end_(end, end->way->receiver_word, word + RECEIVED_ONE);
 }

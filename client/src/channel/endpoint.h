@@ -39,6 +39,9 @@ struct circuit_policy {
     uint32_t looked_at; /* a tick */
     uint32_t sleeps;    /* of both ends, by then */
     uint32_t looks, looks_to_wait;
+    _Atomic bool is_due;     /* for a look; any sending thread sets this */
+    bool was_two_way;        /* its last circuit */
+    uint32_t carried_before; /* by its circuits, when that one opened */
 };
 
 #define MANY_THREADS UINT32_MAX
@@ -52,7 +55,8 @@ struct poold_channel {
     bool has_old_daemon;         /* which knows only channels of layout 1 */
     _Atomic uint32_t interrupts; /* see struct wait */
     int64_t spin_ns;
-    _Atomic uint32_t sending_thread; /* its poold_cache_v2; 0 until there is one; or MANY_THREADS */
+    _Atomic uint32_t
+        sending_thread; /* its poold_thread_v2; 0 until there is one; or MANY_THREADS */
     struct circuit_policy circuit_policy;
     struct channel_poller poller;
     struct channel_poller peers_poller;

@@ -76,6 +76,11 @@ ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, s
     poold_pool *pool = fast_pool(channel, slots->handle, site);
     if (!pool || !may_send(channel, MODE_QUEUE))
         return 0;
+    if (circuit_is_due(channel, pool)) {
+        circuit_consider(channel, pool, slots->handle);
+        if (channel_circuit(view))
+            return 0;
+    }
     size_t room = ring_room(view, 0, (uint32_t)count), begun = 0, sent = 0;
     bool is_burst = count >= LEAST_BURST && room >= LEAST_BURST;
     uint64_t tail = fetch_for_run(view, pool, slots, room);
@@ -99,7 +104,7 @@ ALWAYS_INLINE size_t send_run(poold_channel *channel, const poold_slot *slots, s
     if (sent && pool->id != load_relaxed(&view->last_pool))
         channel_note_pool(view, pool->id);
     if (tail % CIRCUIT_SENDS_BETWEEN_LOOKS + sent >= CIRCUIT_SENDS_BETWEEN_LOOKS)
-        circuit_consider(channel, pool);
+        store_relaxed(&channel->circuit_policy.is_due, true);
     return sent;
 }
 

@@ -92,7 +92,8 @@ static int send_next(struct channel_call *call, struct send_batch *batch, bool *
 {
     size_t before = batch->sent;
     circuit_note_sender(call->channel);
-    if (channel_circuit(call->context.view)) {
+    bool had_circuit = channel_circuit(call->context.view);
+    if (had_circuit) {
         size_t sent = batch->envelope ? CIRCUIT_UNFIT
                                       : circuit_send(call->channel, batch->slots + before,
                                                      batch->count - before, batch->reuses_tag,
@@ -107,7 +108,7 @@ static int send_next(struct channel_call *call, struct send_batch *batch, bool *
     if (!batch->reuses_tag && !batch->envelope)
         batch->sent += fast_send(call->channel, batch->slots + before, batch->count - before,
                                  call->caller.site);
-    if (batch->sent > before)
+    if (batch->sent > before || (!had_circuit && channel_circuit(call->context.view)))
         return 0;
     poold_pool *pool = handle_direct_pool(call->channel->client, batch->slots[before].handle);
     int error = channel_check_servers(call->channel);

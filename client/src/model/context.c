@@ -58,7 +58,7 @@ struct ledger_context pool_context(poold_pool *pool, uint16_t site)
                                    .hints = writes ? pool_lane(pool, poold_lane_v1)
                                                    : &pool->readers_hints,
                                    .token = marker_token(owner, this_thread.serial),
-                                   .own_cache = pool->may_cache ? pool_own_cache(pool)->number : 0,
+                                   .own_cache = pool->may_cache ? pool_own(pool)->cache_number : 0,
                                    .owner = owner,
                                    .site = site};
 }

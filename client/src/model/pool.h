@@ -63,7 +63,7 @@ struct poold_pool {
     struct hints readers_hints;
 
     _Alignas(ANY_PAGE) struct hints lanes[LANES];
-    _Alignas(ANY_PAGE) struct thread_cache caches[LANES];
+    _Alignas(ANY_PAGE) struct pool_thread threads[LANES];
 };
 
 static inline struct hints *pool_lane(poold_pool *pool, uint32_t offset)
@@ -71,9 +71,9 @@ static inline struct hints *pool_lane(poold_pool *pool, uint32_t offset)
     return (struct hints *)(void *)((char *)pool->lanes + offset);
 }
 
-static inline struct thread_cache *pool_own_cache(poold_pool *pool)
+static inline struct pool_thread *pool_own(poold_pool *pool)
 {
-    return (struct thread_cache *)(void *)poold_cache_of_(pool);
+    return (struct pool_thread *)(void *)poold_thread_of_(pool);
 }
 
 static inline uint32_t pool_index_of_bytes(const poold_pool *pool, const void *data)
@@ -85,6 +85,13 @@ static inline uint32_t pool_index_of_bytes(const poold_pool *pool, const void *d
 static inline bool pool_allows_fast_path(const poold_pool *pool, const poold_site *site)
 {
     return pool && site && poold_lane_v1 && poold_is_plain_(&pool->fast, site_cached_id(site));
+}
+
+/* This is enough for a step in a cache or a circuit, whose gate is closed if the pool has features.
+ */
+static inline bool pool_allows_site(const poold_pool *pool, const poold_site *site)
+{
+    return pool && site && poold_site_is_open_(&pool->fast, site_cached_id(site));
 }
 
 static inline int pool_check(const poold_pool *pool)

@@ -5,6 +5,12 @@
 #pragma once
 
 #include "client/src/model/pool.h"
+#include "proto/ledger/cache.h"
+
+/* Adds to a streak. Returns true if that has reached its threshold, at least `least`, quickly. */
+bool streak_add(struct streak *streak, const poold_pool *pool, size_t count, uint32_t least);
+/* Starts it again, with twice the threshold. */
+void streak_back_off(struct streak *streak, const poold_pool *pool, uint32_t least);
 
 /* Call after acquiring `count` slots that this thread had released. */
 void thread_cache_count(poold_pool *pool, size_t count);
@@ -14,11 +20,6 @@ void thread_cache_count(poold_pool *pool, size_t count);
 bool thread_cache_admit(poold_pool *pool, poold_handle handle, uint16_t site);
 /* Call on finding the gate closed. It empties the cache. */
 void thread_cache_give_up(poold_pool *pool);
-/* Says whether a state that the thread stored in a slot's cell just before that has counted. */
-bool thread_cache_has_counted(poold_pool *pool, poold_handle handle, uint64_t stored);
-
-/* These serve the leading part of a batch from the cache, and return its length. */
-size_t thread_cache_acquire(poold_pool *pool, poold_slot *out, size_t count, uint16_t site);
-/* If another thread has released one of them meanwhile, this sets *error. */
-size_t thread_cache_release(poold_pool *pool, const poold_slot *slots, size_t count, uint16_t site,
-                            int *error);
+/* These say whether the step that the thread stored just before that has counted. */
+bool thread_cache_has_acquired(poold_pool *pool, poold_handle handle);
+bool thread_cache_has_released(poold_pool *pool, poold_handle handle);

@@ -57,7 +57,7 @@ static void fill_cache(struct ledger_context *context)
     expect(cache_open(context) && cache_admit(context, idle, ledger_raw_word(ledger, idle)) &&
                cache_admit(context, held, ledger_raw_word(ledger, held)),
            "the cache cannot be filled");
-    ledger->caches->cells[held].state -= CELL_IDLE;
+    ledger->caches->acquired[held] += ledger->generation_unit + context->site;
 }
 
 /* It has a slot that is the sender's again, an idle one, one that the receiver has, and a queued.
@@ -67,19 +67,22 @@ static void fill_circuit(const struct ledger_context *context, uint16_t receiver
     const struct ledger *ledger = context->ledger;
     struct circuit *circuit = ledger->circuits;
     struct circuit_ring ring = channel_ring_for_circuit(&fixture.views[0]);
+    struct circuit_way *way = &circuit->ways[WAY_OUT];
     struct circuit_counts counts = {.retaken = 1, .freed = 2, .received = 3, .sent = 4};
-    expect(circuit_open(context, &ring, &(uint8_t){0}), "the circuit cannot be opened");
+    expect(circuit_open(context, false, &(uint8_t){0}), "the circuit cannot be opened");
+    circuit_set_ring(way, &ring);
     uint32_t epoch = gate_epoch(circuit->gate.word);
     for (uint32_t number = 0; number < counts.sent; number++) {
         uint32_t index = handle_index(ledger, fixture.handles[fixture.handle_count - 1 - number]);
         uint64_t word = ledger_raw_word(ledger, index);
-        circuit->entries[number].slot = word_with(word, 0, 0) | index;
+        way->entries[number].handle = handle_make(ledger, index, word) + ledger->generation_unit;
         expect(circuit_admit(context, 0, index, word), "a slot cannot join the circuit");
     }
     circuit_join(&(struct ledger_context){ledger, .owner = receiver}, 0, epoch);
-    circuit->sender_word = circuit_sender_word(&counts);
-    circuit->receiver_word = circuit_receiver_word(&counts);
-    fixture.views[0].header->circuit = circuit_name(handle_pool(ledger->geometry.salt), 0, epoch);
+    way->sender_word = counts.retaken * RETAKEN_ONE + counts.sent * (ADMITTED_ONE + SENT_ONE);
+    way->receiver_word = counts.freed * FREED_ONE + counts.received * RECEIVED_ONE;
+    fixture.views[0].header->circuit =
+        circuit_name(handle_pool(ledger->geometry.salt), 0, WAY_OUT, epoch);
 }
 
 static void cache_some_slots(void)
