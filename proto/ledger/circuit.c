@@ -47,8 +47,10 @@ static bool claim(const struct ledger_context *context, uint8_t *number)
 
 static void clear_way(struct circuit_way *way, uint32_t epoch)
 {
-    for (size_t i = 0; i < CIRCUIT_ENTRIES; i++)
+    for (size_t i = 0; i < CIRCUIT_ENTRIES; i++) {
+        store_relaxed(&way->entries[i].handle, 0); /* or it might pass for a joining slot's */
         store_relaxed(&way->entries[i].stamp, 0);
+    }
     atomic_store(&way->sender_word, 0);
     atomic_store(&way->receiver_word, 0);
     atomic_store(&way->sender_verdict, (uint64_t)epoch << 32 | UNDECIDED);
@@ -328,9 +330,13 @@ static void drain_circuit(const struct ledger_context *context, uint32_t number,
     if (gate & GATE_UNDRAINED)
         replace(&circuit->moves, moves, moves + received);
     for (const struct drain *drain = drains; drain < drains + count; drain++)
-        for (uint32_t at = 0; at <= drain->counts.sent - drain->counts.resent; at++)
+        for (uint32_t at = 0; at < drain->counts.sent - drain->counts.resent; at++)
             if (!evict_entry(drain, at))
                 return;
+    /* These come last: one may be a lap old, and that of a slot which is now on the other way. */
+    for (const struct drain *drain = drains; drain < drains + count; drain++)
+        if (!evict_entry(drain, drain->counts.sent - drain->counts.resent))
+            return;
     gate_clear(&circuit->gate, gate, done);
 }
 
