@@ -40,7 +40,8 @@ void circuit_refresh(struct pool_thread *own)
     if (more > sender_sent(ours) - own->received) /* any client can write that word */
         return;
     own->received += more;
-    own->send_limit += more;
+    if (own->received <= CIRCUIT_MOST_SENT) /* else it is left to run out of room, and to end it */
+        own->send_limit += more;
     if (!own->is_two_way && (uint16_t)(receiver_freed(theirs) - circuit->freed) <=
                                 (uint16_t)(own->received - circuit->freed))
         circuit->freed = (uint16_t)receiver_freed(theirs);
