@@ -98,6 +98,33 @@ static void a_circuit_keeps_the_depth_and_every_count(void **state)
     stream_finish(&stream);
 }
 
+static void a_run_of_sends_stops_at_the_first_that_cannot_go(void **why)
+{
+    struct stream stream = stream_start();
+    poold_slot slots[4], run[4];
+    size_t sent = 0;
+    int error = POOLD_E_TIMEOUT;
+    if (strcmp(*why, "no room") == 0)
+        send_some(&stream, DEPTH - 2);
+    for (size_t i = 0; i < COUNT_OF(slots); i++) {
+        slots[i] = frames_await_slot(stream.sender.user);
+        number_write(&slots[i], stream.sent + i);
+        run[i] = slots[i];
+    }
+    if (strcmp(*why, "a slot that comes twice") == 0)
+        run[2] = run[1], error = POOLD_E_DOUBLE_RELEASE;
+    if (strcmp(*why, "too great a length") == 0)
+        run[2].size = FRAME_SIZE + 1, error = POOLD_E_INVALID;
+    assert_ok(poold_send_many(stream.sender.channel, run, 0, 0, NULL));
+    assert_true(*circuit_word("line") && cache_has(stream.sender.user, run[1].handle));
+    assert_error(poold_send_many(stream.sender.channel, run, COUNT_OF(run), 0, &sent), error);
+    assert_int_equal(sent, 2);
+    stream.sent += sent;
+    receive_all(&stream);
+    assert_ok(poold_release_many(stream.sender.user.client, slots + sent, 2));
+    stream_finish(&stream);
+}
+
 /* The slot has an entry still, which says that the receiver has it. */
 static void a_slot_cannot_join_the_circuit_that_it_was_evicted_from(void **state)
 {
@@ -300,6 +327,9 @@ int main(int argc, char **argv)
         TEST_WITH(every_slot_keeps_its_state_when_the_circuit_ends, "another sender"),
         TEST_WITH(every_slot_keeps_its_state_when_the_circuit_ends, "a descriptor"),
         TEST_WITH(every_slot_keeps_its_state_when_the_circuit_ends, "a client that needs the idle"),
+        TEST_WITH(a_run_of_sends_stops_at_the_first_that_cannot_go, "no room"),
+        TEST_WITH(a_run_of_sends_stops_at_the_first_that_cannot_go, "a slot that comes twice"),
+        TEST_WITH(a_run_of_sends_stops_at_the_first_that_cannot_go, "too great a length"),
         TEST(a_slot_cannot_join_the_circuit_that_it_was_evicted_from),
         TEST_WITH(a_scribbled_channel_cannot_take_anothers_circuit, "by the daemon"),
         TEST_WITH(a_scribbled_channel_cannot_take_anothers_circuit, "by a receiver"),

@@ -1,8 +1,7 @@
 #include "tests/support/cache_helpers.h"
 
+#include "client/src/base/thread.h"
 #include "proto/ledger/ledger.h"
-#include <poolclient.h>
-#include <poolclient_inline.h>
 
 #define ROUNDS_BETWEEN_LOOKS 2000
 
@@ -100,4 +99,45 @@ uint64_t *cache_gate(struct user user)
 void cache_close_gate(struct user user)
 {
     __atomic_fetch_and(cache_gate(user), ~(uint64_t)UINT32_MAX, __ATOMIC_SEQ_CST);
+}
+
+static struct pool_thread *own_of(struct user user)
+{
+    return (struct pool_thread *)(void *)poold_thread_of_(user.pool);
+}
+
+static bool is_open(struct user user)
+{
+    return poold_gate_(cache_gate(user));
+}
+
+size_t cache_batch_idle(struct user user)
+{
+    const struct pool_thread *own = own_of(user);
+    return own->batch.idle && is_open(user) ? own->batch.idle : 0;
+}
+
+size_t cache_batch_held(struct user user)
+{
+    const struct pool_thread *own = own_of(user);
+    return own->batch.held && is_open(user) ? own->batch.held : 0;
+}
+
+bool cache_batch_is_due(struct user user)
+{
+    const struct streak *streak = &own_of(user)->batch.streak;
+    return streak->length + 1 == streak->threshold;
+}
+
+uint64_t cache_fill_batch(struct user user, poold_slot *slots, size_t count)
+{
+    uint64_t rounds = 0;
+    int64_t deadline = now_ms() + AWAIT_MS;
+    do {
+        if (++rounds % ROUNDS_BETWEEN_LOOKS == 0 && now_ms() > deadline)
+            FAIL("the thread never got a batch");
+        assert_ok(poold_acquire_many(user.pool, slots, count, 0));
+        assert_ok(poold_release_many(user.client, slots, count));
+    } while (cache_batch_idle(user) != count);
+    return rounds * count;
 }

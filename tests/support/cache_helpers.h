@@ -22,3 +22,12 @@ poold_slot cache_earn(struct user user);
 uint64_t *cache_gate(struct user user);
 /* Does to this thread's cache what an evictor does first, as if that were stopped right after. */
 void cache_close_gate(struct user user);
+
+/* These return the size of this thread's batch if it is in that state, and else 0. */
+size_t cache_batch_idle(struct user user);
+size_t cache_batch_held(struct user user);
+/* Says whether one more round of poold_acquire_many() and poold_release_many() ends the streak. */
+bool cache_batch_is_due(struct user user);
+/* Acquires and releases `slots` until they are this thread's batch, and no longer. Returns how many
+ * acquires that took. */
+uint64_t cache_fill_batch(struct user user, poold_slot *slots, size_t count);

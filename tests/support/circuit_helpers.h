@@ -1,7 +1,12 @@
-/* This looks at a queue's circuit without disturbing it, as any report would. */
+/* These look at a queue's circuit without disturbing it, as any report would. This process must
+ * have the channel open. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
-/* Returns the word that names the circuit, or is 0, in a channel that this process has open. */
+struct channel_header *circuit_channel(const char *channel);
+/* Returns the word that names the circuit, or is 0. */
 _Atomic uint64_t *circuit_word(const char *channel);
+/* Says whether the queues "line" and "back" name the two ways of one circuit. */
+bool circuit_goes_both_ways(void);
