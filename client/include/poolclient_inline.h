@@ -27,9 +27,9 @@ struct poold_thread_ {
 
 /* Where that is in every pool, in bytes from the first, which stays empty. */
 #ifdef __GLIBC__
-extern __thread uint32_t poold_thread_v2 __attribute__((__tls_model__("initial-exec")));
+extern __thread size_t poold_thread_v2 __attribute__((__tls_model__("initial-exec")));
 #else /* musl refuses that model in what dlopen() loads */
-extern __thread uint32_t poold_thread_v2;
+extern __thread size_t poold_thread_v2;
 #endif
 /* These do the rest of a call. `step` is what has become of its inlined step. */
 int poold_acquire_v2(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site, int step);
@@ -38,9 +38,16 @@ int poold_release_v2(poold_client *client, poold_handle handle, poold_site *site
 
 POOLD_INLINE_ struct poold_thread_ *poold_thread_of_(void *pool)
 {
-    char *own = (char *)pool + POOLD_THREADS_AT_ + poold_thread_v2;
-    __asm__("" : "+r"(own)); /* or gcc would add the parts up again for each field */
-    return (struct poold_thread_ *)(void *)own;
+    char *moved = (char *)pool + poold_thread_v2;
+    __asm__("" : "+r"(moved)); /* or gcc would add the parts up again for each field */
+    return (struct poold_thread_ *)(void *)(moved + POOLD_THREADS_AT_);
+}
+
+POOLD_INLINE_ uint64_t poold_site_id_(const poold_site *site)
+{
+    uint64_t id = POOLD_LOAD_(&site->id, ACQUIRE); /* pairs with site_intern_cached() */
+    __asm__("" : "+r"(id));                        /* or gcc would keep it in two widths */
+    return id;
 }
 
 /* `may_swap` is 0 in the library's own functions, which would have to save registers for that. */
@@ -49,10 +56,11 @@ POOLD_INLINE_ int poold_acquire_fast_(poold_pool *opaque, poold_slot *out, const
                                       int may_swap)
 {
     struct poold_fast_ *pool = (struct poold_fast_ *)(void *)opaque;
-    if (POOLD_RARELY_(!pool) || POOLD_RARELY_(!out) || POOLD_RARELY_(!site))
+    if (POOLD_RARELY_(!site))
         return POOLD_NOT_MADE_;
-    uint64_t id = POOLD_LOAD_(&site->id, ACQUIRE); /* pairs with site_intern_cached() */
-    if (POOLD_RARELY_(!poold_site_is_open_(pool, id)))
+    uint64_t id = poold_site_id_(site);
+    if (POOLD_RARELY_(!pool) || POOLD_RARELY_(!poold_site_is_open_(pool, id)) ||
+        POOLD_RARELY_(!out))
         return POOLD_NOT_MADE_;
     struct poold_thread_ *own = poold_thread_of_(pool);
     struct poold_cell_ *cell = own->cache.head;
@@ -72,7 +80,7 @@ POOLD_INLINE_ int poold_release_fast_(poold_client *client, poold_handle handle,
     /* Acquire: pairs with the store that ends an open. */
     struct poold_fast_ *pool = POOLD_LOAD_(
         (struct poold_fast_ **)(void *)client + handle % (1 << POOLD_POOL_BITS_), ACQUIRE);
-    uint64_t id = POOLD_LOAD_(&site->id, ACQUIRE);
+    uint64_t id = poold_site_id_(site);
     if (POOLD_RARELY_(!pool) || POOLD_RARELY_(!poold_site_is_open_(pool, id)))
         return POOLD_NOT_MADE_;
     struct poold_thread_ *own = poold_thread_of_(pool);

@@ -44,15 +44,13 @@ struct poold_cache_ {
 };
 
 /* Returns the time while the gate is open, and 0 once it is closed. Only the compiler is kept from
- * moving this past a store: an evictor's membarrier() does the rest. The fences make it as good as
- * an atomic load, which gcc would not fold into the comparison. */
+ * moving this before a store: an evictor's membarrier() does the rest. The fence also forces a new
+ * load, which gcc would not fold into its use if it were atomic. */
 POOLD_INLINE_ uint32_t poold_gate_(const uint64_t *gate)
 {
     typedef uint32_t __attribute__((__may_alias__)) half;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    uint32_t time = ((const half *)(const void *)gate)[__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__];
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    return time;
+    return ((const half *)(const void *)gate)[__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__];
 }
 
 /* The gate starts the page that has `acquired`, which saves a load. */
@@ -62,10 +60,14 @@ POOLD_INLINE_ const uint64_t *poold_gate_of_(const uint64_t *acquired)
                                             (uintptr_t)acquired % POOLD_CACHE_ALIGN_);
 }
 
-/* Release: an evictor that sees this store sees what it has replaced, too. */
-POOLD_INLINE_ void poold_commit_acquire_(uint64_t *acquired, uint64_t word)
+POOLD_INLINE_ void poold_keep_last_acquire_(uint64_t *acquired)
 {
     POOLD_STORE_(acquired + POOLD_ACQUIRED_BEFORE_, POOLD_LOAD_(acquired, RELAXED), RELAXED);
+}
+
+/* Release: an evictor that sees this store sees the last acquire kept, too. */
+POOLD_INLINE_ void poold_commit_acquire_(uint64_t *acquired, uint64_t word)
+{
     POOLD_STORE_(acquired, word, RELEASE);
 }
 
@@ -87,9 +89,11 @@ POOLD_INLINE_ int poold_acquire_cached_(struct poold_cache_ *cache, struct poold
                                         poold_slot *out, uint64_t site)
 {
     uint64_t *acquired = cell->acquired;
+    poold_keep_last_acquire_(acquired);
     const uint64_t *gate = poold_gate_of_(acquired);
+    uint32_t evidence = poold_gate_(gate) + (uint32_t)site;
     poold_handle handle = cell->state - POOLD_CELL_IDLE_;
-    poold_commit_acquire_(acquired, handle + (poold_gate_(gate) + (uint32_t)site));
+    poold_commit_acquire_(acquired, handle + evidence);
     if (POOLD_RARELY_(!poold_gate_(gate)))
         return POOLD_CACHE_IN_DOUBT_;
     void *data = cell->data;

@@ -42,6 +42,7 @@ struct poold_returning_ {
 
 struct poold_circuit_ {
     struct poold_end_ sending, receiving;
+    uint16_t is_two_way;
     /* The sender may acquire these, in order, up to the count that it knows to have been freed. */
     uint16_t freed;
     struct poold_returning_ returning[POOLD_ENTRIES_];
@@ -79,8 +80,12 @@ POOLD_INLINE_ int poold_acquire_circuit_(const struct poold_fast_ *pool,
     struct poold_end_ *end = &circuit->sending;
     struct poold_way_ *way = end->way;
     uint64_t word = end->word, number = word >> POOLD_RETAKEN_SHIFT_;
-    if (POOLD_RARELY_(number == circuit->freed))
-        return POOLD_NOT_MADE_;
+    if (POOLD_RARELY_(number == circuit->freed)) {
+        if (circuit->is_two_way)
+            circuit->freed = (uint16_t)(circuit->receiving.word >> POOLD_FREED_SHIFT_);
+        if (number == circuit->freed)
+            return POOLD_NOT_MADE_;
+    }
     POOLD_STORE_(&way->retaken[number % POOLD_ENTRIES_], poold_gate_(end->gate) + (uint32_t)site,
                  RELAXED);
     if (poold_commit_end_(end, way->sender_word, word + ((uint64_t)1 << POOLD_RETAKEN_SHIFT_)))

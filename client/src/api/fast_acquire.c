@@ -151,9 +151,12 @@ int poold_try_acquire_v2(poold_pool *pool, poold_slot *out, poold_site *site, in
 
 HOT int poold_acquire_at(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site)
 {
+    SET_ASIDE(timeout_ms);
+    SET_ASIDE(site);
     int step = poold_acquire_fast_(pool, out, site, false);
     if (POOLD_RARELY_(step))
-        return acquire_slowly(pool, out, timeout_ms, site, step, __builtin_return_address(0));
+        return acquire_slowly(pool, out, aside_timeout_ms, aside_site, step,
+                              __builtin_return_address(0));
     return 0;
 }
 

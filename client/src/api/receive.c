@@ -44,13 +44,19 @@ static __attribute__((noinline)) int receive_one(poold_channel *channel, poold_s
 
 int poold_recv_at(poold_channel *channel, poold_slot *out, int timeout_ms, poold_site *site)
 {
-    /* A receiver with a descriptor has joined no circuit, and nor has one of an undecided channel.
-     */
-    int step = channel && out && !channel->sends && channel->client->is_ours &&
-                       !channel_refuses(channel, timeout_ms)
-                   ? circuit_receive_one(channel, out, site)
-                   : POOLD_NOT_MADE_;
-    return step ? receive_one(channel, out, timeout_ms, step, CALLER(site)) : 0;
+    SET_ASIDE(channel);
+    SET_ASIDE(timeout_ms);
+    SET_ASIDE(site);
+    int step = POOLD_NOT_MADE_;
+    if (!POOLD_RARELY_(!channel) && !POOLD_RARELY_(channel->sends) &&
+        !POOLD_RARELY_(channel_refuses(channel, timeout_ms)) && !POOLD_RARELY_(!out))
+        step = circuit_receive_one(channel, out, site);
+    if (POOLD_RARELY_(step == CIRCUIT_IS_EMPTY) && !aside_timeout_ms &&
+        fast_poll_applies(aside_channel))
+        return channel_report_empty(aside_channel);
+    if (POOLD_RARELY_(step))
+        return receive_one(aside_channel, out, aside_timeout_ms, step, CALLER(aside_site));
+    return 0;
 }
 
 int poold_recv_many_at(poold_channel *channel, poold_slot *out, size_t capacity, int timeout_ms,
@@ -59,6 +65,12 @@ int poold_recv_many_at(poold_channel *channel, poold_slot *out, size_t capacity,
     struct receive_batch batch = {.slots = out, .capacity = capacity};
     if (!count)
         return error_set(E_INVALID, "`count` is NULL");
+    if (channel && out && capacity && fast_receive_applies(channel, timeout_ms) &&
+        channel_circuit(&channel->view)) {
+        *count = circuit_receive(channel, out, capacity, site);
+        if (*count && *count != CIRCUIT_UNFIT)
+            return 0;
+    }
     int error = check_and_receive(channel, &batch, timeout_ms, CALLER(site));
     *count = batch.count;
     return error;

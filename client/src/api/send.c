@@ -30,7 +30,7 @@ static inline bool send_quickly(poold_channel *channel, const poold_slot *slot, 
         return false;
     if (!channel_circuit(&channel->view))
         return fast_send_one(channel, slot, reuses_tag, site);
-    size_t sent = circuit_send(channel, slot, 1, reuses_tag, site);
+    size_t sent = circuit_send(channel, slot, 1, site);
     if (!sent && !timeout_ms && !(*error = channel_detect_restart(channel, false)))
         *error = error_set(E_TIMEOUT, "the channel stayed full");
     return sent == 1 || *error;
@@ -49,43 +49,56 @@ static __attribute__((noinline)) int send_one(poold_channel *channel, const pool
     return check_and_send(channel, &batch, timeout_ms, caller);
 }
 
-ALWAYS_INLINE int send_on_circuit(const poold_channel *channel, poold_slot slot, int timeout_ms,
-                                  const poold_site *site)
+ALWAYS_INLINE int send_on_circuit(const poold_channel *channel, const poold_slot *slot,
+                                  int timeout_ms, const poold_site *site)
 {
     if (POOLD_RARELY_(!channel) || POOLD_RARELY_(!channel->sends) ||
-        POOLD_RARELY_(channel_refuses(channel, timeout_ms)))
+        POOLD_RARELY_(channel_refuses(channel, timeout_ms)) || POOLD_RARELY_(!slot))
         return POOLD_NOT_MADE_;
     return circuit_send_one(channel, slot, site);
-}
-
-static __attribute__((noinline)) int send_handle(poold_channel *channel, poold_handle handle,
-                                                 size_t length, int timeout_ms, int step,
-                                                 struct caller caller)
-{
-    return send_one(channel, &(poold_slot){.handle = handle, .size = length}, true, timeout_ms,
-                    step, caller);
 }
 
 int poold_send_at(poold_channel *channel, poold_handle handle, size_t length, int timeout_ms,
                   poold_site *site)
 {
     int step =
-        send_on_circuit(channel, (poold_slot){.handle = handle, .size = length}, timeout_ms, site);
-    return step ? send_handle(channel, handle, length, timeout_ms, step, CALLER(site)) : 0;
+        send_on_circuit(channel, &(poold_slot){.handle = handle, .size = length}, timeout_ms, site);
+    if (!step)
+        return 0;
+    return send_one(channel, &(poold_slot){.handle = handle, .size = length}, true, timeout_ms,
+                    step, CALLER(site));
+}
+
+static __attribute__((noinline)) int send_slot(poold_channel *channel, const poold_slot *slot,
+                                               int timeout_ms, int step, struct caller caller)
+{
+    return send_one(channel, slot, false, timeout_ms, step, caller);
 }
 
 int poold_send_slot_at(poold_channel *channel, const poold_slot *slot, int timeout_ms,
                        poold_site *site)
 {
-    int step = slot ? send_on_circuit(channel, *slot, timeout_ms, site) : POOLD_NOT_MADE_;
-    return step ? send_one(channel, slot, false, timeout_ms, step, CALLER(site)) : 0;
+    SET_ASIDE(channel);
+    SET_ASIDE(timeout_ms);
+    SET_ASIDE(site);
+    int step = send_on_circuit(channel, slot, timeout_ms, site);
+    if (POOLD_RARELY_(step))
+        return send_slot(aside_channel, slot, aside_timeout_ms, step, CALLER(aside_site));
+    return 0;
 }
 
 int poold_send_many_at(poold_channel *channel, const poold_slot *slots, size_t count,
                        int timeout_ms, size_t *sent, poold_site *site)
 {
     struct send_batch batch = {.slots = slots, .count = count, .progress = sent};
+    if (slots && count && may_send_quickly(channel, timeout_ms) &&
+        channel_circuit(&channel->view)) {
+        size_t done = circuit_send(channel, slots, count, site);
+        batch.sent = done == CIRCUIT_UNFIT ? 0 : done;
+    }
     if (sent)
-        *sent = 0;
+        *sent = batch.sent;
+    if (count && batch.sent == count)
+        return 0;
     return check_and_send(channel, &batch, timeout_ms, CALLER(site));
 }

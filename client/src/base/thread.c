@@ -7,7 +7,7 @@
 
 _Thread_local struct thread this_thread;
 __thread uint32_t poold_lane_v1 THREAD_MODEL;
-__thread uint32_t poold_thread_v2 THREAD_MODEL;
+__thread size_t poold_thread_v2 THREAD_MODEL;
 
 static _Atomic uint32_t lane_users[LANES];
 static _Atomic uint32_t last_serial;
@@ -51,7 +51,7 @@ static uint32_t choose_lane(void)
     for (uint32_t lane = 1; lane < LANES; lane++) {
         uint32_t unused = 0;
         if (atomic_compare_exchange_strong(&lane_users[lane], &unused, 1)) {
-            poold_thread_v2 = lane * (uint32_t)sizeof(struct pool_thread);
+            poold_thread_v2 = lane * sizeof(struct pool_thread);
             return lane;
         }
     }

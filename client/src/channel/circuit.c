@@ -51,7 +51,7 @@ bool circuit_settle_step(poold_channel *channel, poold_handle handle)
 
 void circuit_note_new_sender(poold_channel *channel)
 {
-    uint32_t none = 0;
+    size_t none = 0;
     /* This precedes the look for a circuit, and the opener's look at this follows its opening. */
     if (!poold_thread_v2 ||
         !atomic_compare_exchange_strong(&channel->sending_thread, &none, poold_thread_v2))
@@ -128,7 +128,7 @@ static void open_circuit(poold_channel *channel, poold_pool *pool, bool is_two_w
         return;
     struct circuit *circuit = &pool->ledger.circuits[own->circuit_number - 1];
     end_begin(own, &ends->sending, circuit, WAY_OUT);
-    if ((own->is_two_way = is_two_way))
+    if ((ends->is_two_way = is_two_way))
         end_begin(own, &ends->receiving, circuit, WAY_BACK);
     name_circuit(channel, pool, &ends->sending);
 }
@@ -140,7 +140,7 @@ void circuit_consider(poold_channel *channel, poold_pool *pool, poold_handle han
     bool is_due = atomic_exchange(&channel->circuit_policy.is_due, false);
     if (!pool->may_cache || !poold_thread_v2 || !allows_circuit(channel))
         return;
-    if (own->is_two_way && !ends->sending.name) {
+    if (ends->is_two_way && !ends->sending.name) {
         if (!circuit_end_is_free(pool, &ends->sending) && sender_holds(ends->sending.word) &&
             handle == ends->returning->handle + pool->ledger.generation_unit)
             name_circuit(channel, pool, &ends->sending);
@@ -171,7 +171,7 @@ static bool admit(poold_pool *pool, struct pool_thread *own, poold_slot slot, ui
     uint64_t ours = ends->sending.word, bits = slot.handle & ledger->index_field;
     if (bits >= ledger->index_limit || slot.size > ledger->geometry.slot_size ||
         sender_admitted(ours) >=
-            (own->is_two_way ? CIRCUIT_MOST_SLOTS_EACH_WAY : CIRCUIT_MOST_SLOTS))
+            (ends->is_two_way ? CIRCUIT_MOST_SLOTS_EACH_WAY : CIRCUIT_MOST_SLOTS))
         return false;
     uint32_t index = handle_index(ledger, slot.handle);
     uint64_t word = ledger_raw_word(ledger, index);
@@ -181,20 +181,18 @@ static bool admit(poold_pool *pool, struct pool_thread *own, poold_slot slot, ui
         message_has_arrived(load_relaxed(&ledger->records[index].message), word))
         return false;
     struct ledger_context context = pool_context(pool, 0);
-    slot.handle += ledger->generation_unit;
-    if (!own->is_two_way)
-        ends->returning[sender_sent(ours) % CIRCUIT_ENTRIES] =
-            (struct poold_returning_){slot.handle, ledger_slot_data(ledger, index)};
-    circuit_write_entry(end_way(&ends->sending), ours, slot, 0, site);
+    struct circuit_way *way = end_way(&ends->sending);
+    poold_handle arriving = slot.handle + ledger->generation_unit;
+    size_t at = sender_sent(ours) % CIRCUIT_ENTRIES;
+    if (!ends->is_two_way)
+        ends->returning[at] = (struct poold_returning_){arriving, ledger_slot_data(ledger, index)};
+    store_relaxed(&way->acquired[at], 0);
+    store_relaxed(&way->sent[at], site);
+    circuit_write_entry(way, at, arriving, &slot);
     return circuit_admit(&context, circuit_name_number(ends->sending.name), index, word);
 }
 
-static poold_slot as_sent(poold_slot slot, bool reuses_tag)
-{
-    return (poold_slot){slot.handle, NULL, slot.size, reuses_tag ? 0 : slot.tag};
-}
-
-size_t circuit_send(poold_channel *channel, const poold_slot *slots, size_t count, bool reuses_tag,
+size_t circuit_send(poold_channel *channel, const poold_slot *slots, size_t count,
                     const poold_site *site)
 {
     poold_pool *pool = NULL;
@@ -211,11 +209,10 @@ size_t circuit_send(poold_channel *channel, const poold_slot *slots, size_t coun
     /* Until they are committed, the slots need their old entries as well as their new ones. */
     count =
         at_most(at_most(count, own->send_limit - first), CIRCUIT_ENTRIES - sender_admitted(word));
-    for (; done < count && circuit_resend(pool, own, word, as_sent(slots[done], reuses_tag), id);
-         done++)
+    for (; done < count && circuit_resend(pool, own, word, &slots[done], id); done++)
         word += SENT_ONE;
     if (!done) {
-        if (!admit(pool, own, as_sent(*slots, reuses_tag), id))
+        if (!admit(pool, own, *slots, id))
             return CIRCUIT_UNFIT;
         word += ADMITTED_ONE + SENT_ONE;
         done = 1;
@@ -257,7 +254,7 @@ static __attribute__((noinline)) struct poold_end_ *join(const poold_channel *ch
             !circuit_join(&context, number, circuit_name_epoch(name)))
             return NULL;
         end_begin(own, &ends->receiving, circuit, WAY_OUT);
-        if ((own->is_two_way = is_two_way))
+        if ((ends->is_two_way = is_two_way))
             end_begin(own, &ends->sending, circuit, WAY_BACK);
     }
     ends->receiving.name = name;
@@ -278,10 +275,13 @@ size_t circuit_receive(poold_channel *channel, poold_slot *restrict out, size_t 
         (ring_peek(&channel->view, 0, 0, &position, &cell) || !(end = join(channel, pool, name))))
         return CIRCUIT_UNFIT;
     struct pool_thread *own = pool_own(pool);
+    struct circuit_way *way = end_way(end);
     uint32_t first = receiver_received(end->word), time = poold_gate_(end->gate), count = 0;
     uint32_t evidence = time + site_cached_id(site);
-    for (; count < capacity && circuit_is_stamped(end_way(end), first + count); count++) {
-        if (!circuit_take(pool, own, first + count, evidence, &out[count]))
+    for (; count < capacity && circuit_is_stamped(way, first + count); count++) {
+        size_t at = (first + count) % CIRCUIT_ENTRIES;
+        store_relaxed(&way->received[at], evidence);
+        if (!circuit_take(pool, own, way, at, &out[count]))
             return CIRCUIT_UNFIT;
         __builtin_prefetch(out[count].data);
     }

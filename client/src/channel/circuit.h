@@ -20,7 +20,7 @@ void circuit_note_new_sender(poold_channel *channel);
 /* Call before looking for a circuit, at any send. A sender that has several threads gets none. */
 static inline void circuit_note_sender(poold_channel *channel)
 {
-    uint32_t known = channel->sending_thread;
+    size_t known = channel->sending_thread;
     if (!known || (known != poold_thread_v2 && known != MANY_THREADS))
         circuit_note_new_sender(channel);
 }
@@ -30,7 +30,7 @@ static inline bool circuit_is_due(const poold_channel *channel, poold_pool *pool
 {
     const struct pool_thread *own = pool_own(pool);
     return load_relaxed(&channel->circuit_policy.is_due) ||
-           (own->is_two_way && !own->inlined.circuit.sending.name);
+           (own->inlined.circuit.is_two_way && !own->inlined.circuit.sending.name);
 }
 
 /* Gives the queue a circuit, if it should have one. `handle` is about to be sent. */
@@ -38,7 +38,7 @@ void circuit_consider(poold_channel *channel, poold_pool *pool, poold_handle han
 
 /* These return how many slots have moved, which is 0 if the queue is full, or empty. The caller has
  * checked the channel's role, and a receiver has found the ring empty. */
-size_t circuit_send(poold_channel *channel, const poold_slot *slots, size_t count, bool reuses_tag,
+size_t circuit_send(poold_channel *channel, const poold_slot *slots, size_t count,
                     const poold_site *site);
 size_t circuit_receive(poold_channel *channel, poold_slot *out, size_t capacity,
                        const poold_site *site);

@@ -44,7 +44,7 @@ struct circuit_policy {
     uint32_t carried_before; /* by its circuits, when that one opened */
 };
 
-#define MANY_THREADS UINT32_MAX
+#define MANY_THREADS SIZE_MAX
 
 struct poold_channel {
     poold_client *client;
@@ -55,8 +55,8 @@ struct poold_channel {
     bool has_old_daemon;         /* which knows only channels of layout 1 */
     _Atomic uint32_t interrupts; /* see struct wait */
     int64_t spin_ns;
-    _Atomic uint32_t
-        sending_thread; /* its poold_thread_v2; 0 until there is one; or MANY_THREADS */
+    /* Its poold_thread_v2; 0 until there is one; or MANY_THREADS. */
+    _Atomic size_t sending_thread;
     struct circuit_policy circuit_policy;
     struct channel_poller poller;
     struct channel_poller peers_poller;

@@ -184,6 +184,13 @@ ALWAYS_INLINE size_t receive_run(poold_channel *channel, uint32_t ring, poold_sl
     return count;
 }
 
+int channel_report_empty(poold_channel *channel)
+{
+    if (channel_detect_restart(channel, false))
+        return E_RESTARTED;
+    return error_set(E_TIMEOUT, "the channel is empty");
+}
+
 static __attribute__((noinline)) void wake_peers(poold_channel *channel)
 {
     struct channel_call call = channel_call_begin(channel, (struct caller){0});

@@ -23,12 +23,7 @@ static inline bool fast_poll_applies(const poold_channel *channel)
     return !channel->wants_no_sender && !channel_max_held(channel);
 }
 
-static inline int channel_report_empty(poold_channel *channel)
-{
-    if (channel_detect_restart(channel, false))
-        return E_RESTARTED;
-    return error_set(E_TIMEOUT, "the channel is empty");
-}
+int channel_report_empty(poold_channel *channel);
 
 /* These wake any waiting peers. The first also checks the channel's role. */
 bool fast_send_one(poold_channel *channel, const poold_slot *slot, bool reuses_tag,

@@ -96,8 +96,7 @@ static int send_next(struct channel_call *call, struct send_batch *batch, bool *
     if (had_circuit) {
         size_t sent = batch->envelope ? CIRCUIT_UNFIT
                                       : circuit_send(call->channel, batch->slots + before,
-                                                     batch->count - before, batch->reuses_tag,
-                                                     call->caller.site);
+                                                     batch->count - before, call->caller.site);
         if (sent != CIRCUIT_UNFIT) {
             batch->sent += sent;
             *is_full = !sent;

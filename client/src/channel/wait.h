@@ -25,7 +25,7 @@ struct channel_wait {
 /* The fast paths leave a call for which this is true to the general path. */
 static inline bool channel_refuses(const poold_channel *channel, int timeout_ms)
 {
-    return is_interrupted(&channel->interrupts) && timeout_ms;
+    return timeout_ms && is_interrupted(&channel->interrupts);
 }
 
 /* Call at the start of a call that may wait. Returns 0 or E_ABORTED. */

@@ -12,6 +12,10 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
+/* Copies an argument to the stack, for the slow path. That costs a fast path one store, where
+ * keeping it in a register would cost a push and a pop. */
+#define SET_ASIDE(argument) __typeof__(argument) volatile aside_##argument = (argument)
+
 /* How a client holds a handle. In `held`, this takes the place of the handle's pool id. */
 enum {
     HELD_SLOT = 1,

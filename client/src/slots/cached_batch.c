@@ -40,6 +40,7 @@ size_t cached_acquire_many(poold_pool *pool, poold_slot *restrict out, size_t co
     for (; cell && taken < count; cell = cell->next, taken++) {
         poold_handle handle = cell->state -= CELL_IDLE;
         out[taken] = (poold_slot){handle, cell->data, size, 0};
+        poold_keep_last_acquire_(cell->acquired);
         poold_commit_acquire_(cell->acquired, handle + time_and_site);
     }
     cache->head = cell;

@@ -42,8 +42,8 @@ void circuit_refresh(struct pool_thread *own)
     own->received += more;
     if (own->received <= CIRCUIT_MOST_SENT) /* else it is left to run out of room, and to end it */
         own->send_limit += more;
-    if (!own->is_two_way && (uint16_t)(receiver_freed(theirs) - circuit->freed) <=
-                                (uint16_t)(own->received - circuit->freed))
+    if (!circuit->is_two_way && (uint16_t)(receiver_freed(theirs) - circuit->freed) <=
+                                    (uint16_t)(own->received - circuit->freed))
         circuit->freed = (uint16_t)receiver_freed(theirs);
 }
 
@@ -62,11 +62,9 @@ bool circuit_give_up(poold_pool *pool, struct poold_end_ *end)
         atomic_load(sends ? &way->sender_verdict : &way->receiver_verdict) == end->word;
     if (way == &circuit->ways[sends ? WAY_BACK : WAY_OUT])
         circuit_leave(circuit);
-    if (sends || own->is_two_way)
-        own->send_limit = 0;
-    if (own->is_two_way)
+    if (ends->is_two_way)
         ends->sending = ends->receiving = (struct poold_end_){0};
-    own->is_two_way = false;
+    ends->is_two_way = false;
     *end = (struct poold_end_){0};
     return has_counted;
 }
@@ -98,12 +96,12 @@ static bool should_grow(poold_pool *pool, struct pool_thread *own)
 static bool find_idle(poold_pool *pool, struct pool_thread *own, size_t count)
 {
     struct poold_circuit_ *circuit = &own->inlined.circuit;
-    if (own->is_two_way)
+    if (circuit->is_two_way)
         circuit->freed = (uint16_t)receiver_freed(circuit->receiving.word);
     else
         circuit_refresh(own);
     if (count_idle(circuit) >= count)
-        return count > 1 || own->is_two_way || !should_grow(pool, own);
+        return count > 1 || circuit->is_two_way || !should_grow(pool, own);
     circuit_end_is_free(pool, &circuit->sending);
     return false;
 }
