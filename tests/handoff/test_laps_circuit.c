@@ -105,7 +105,7 @@ static void a_sender_ends_its_circuit_before_its_count_overflows(void **state)
     const struct poold_end_ *end = sending_end(&pair.asking);
     int64_t deadline = now_ms() + AWAIT_MS;
     for (;; child_resume(pair.fixture.daemon->program->child)) {
-        while (!is_open(end) || pool_own(pair.asking.user.pool)->is_two_way ||
+        while (!is_open(end) || pool_own(pair.asking.user.pool)->inlined.circuit.is_two_way ||
                sender_sent(end->word) < CIRCUIT_ENTRIES) {
             assert_true(now_ms() < deadline);
             pass_one(&pair);
