@@ -115,6 +115,65 @@ static void hold_batch_and_close(void)
     cache_close_gate(SUBJECT.user);
 }
 
+static void come_close_to_forming(void)
+{
+    fill_with_all();
+    while (!cache_batch_is_due(SUBJECT.user)) {
+        acquire_batch();
+        release_batch();
+    }
+    acquire_batch();
+}
+
+static void form_and_acquire(void)
+{
+    release_batch();
+    acquire_batch();
+}
+
+static bool had_whole; /* at the end of `prepare` */
+
+static void form_whole(void)
+{
+    call_every_line();
+    cache_fill_batch(SUBJECT.user, SUBJECT.slots, SCENARIO_BATCH);
+    had_whole = true;
+}
+
+static bool holds_whole(void)
+{
+    return cache_batch_held(SUBJECT.user);
+}
+
+static bool has_idle_whole(void)
+{
+    return cache_batch_idle(SUBJECT.user);
+}
+
+static bool has_lost_whole(void)
+{
+    return had_whole && !holds_whole() && !has_idle_whole();
+}
+
+static void hold_whole(void)
+{
+    form_whole();
+    acquire_batch();
+    had_whole = holds_whole();
+}
+
+static void form_whole_and_close(void)
+{
+    form_whole();
+    cache_close_gate(SUBJECT.user);
+}
+
+static void hold_whole_and_close(void)
+{
+    hold_whole();
+    cache_close_gate(SUBJECT.user);
+}
+
 static void *hold_one_there(void *unused)
 {
     fill();
@@ -170,6 +229,12 @@ static void leaks_have_no_wrong_line(void)
                             .verify = leaks_have_no_wrong_line          \
     }
 
+#define WHOLE(name, prepare, run, path)                                              \
+    {                                                                                \
+        name, prepare, run, path, SCENARIO_BATCH, .uses_caches = true,               \
+                                                  .verify = leaks_have_no_wrong_line \
+    }
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -185,6 +250,13 @@ int main(int argc, char **argv)
         OWNER("batch at a closed gate", fill_and_close, acquire_batch, SCENARIO_BATCH),
         OWNER("batch release at a closed gate", hold_batch_and_close, release_batch,
               SCENARIO_BATCH),
+        WHOLE("forming a whole batch", come_close_to_forming, form_and_acquire, holds_whole),
+        WHOLE("whole batch", form_whole, acquire_batch, holds_whole),
+        WHOLE("whole batch release", hold_whole, release_batch, has_idle_whole),
+        WHOLE("whole batch at a closed gate", form_whole_and_close, acquire_batch, has_lost_whole),
+        WHOLE("whole batch release at a closed gate", hold_whole_and_close, release_batch,
+              has_lost_whole),
+        WHOLE("release of one from a whole batch", hold_whole, release, has_lost_whole),
         OWNER("eviction by its own thread", hold_one, release_later, 1),
         OWNER("eviction by another thread", hold_one_of_another_thread, release, 1),
         {"eviction by an acquirer", call_every_line, acquire, .most_in_use = 1, .uses_caches = true,

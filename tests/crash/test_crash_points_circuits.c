@@ -156,7 +156,7 @@ static void come_close_to_opening(void)
 {
     while (stream->sent + LARGE_BATCH < 2 * SENDS_BETWEEN_LOOKS)
         go_round(LARGE_BATCH);
-    go_round(2 * SENDS_BETWEEN_LOOKS - stream->sent - DETAILS->count);
+    go_round(2 * SENDS_BETWEEN_LOOKS - stream->sent);
 }
 
 static void lead(void)
@@ -282,6 +282,11 @@ static void verify(void)
     assert_in_range(value_int(line, "received"), value_int(line, "sent"), stream->begun);
 }
 
+static bool has_circuit(void)
+{
+    return *circuit_word("line");
+}
+
 #define SCENARIO(name, run, most, ...)                                                        \
     {                                                                                         \
         name, follow, run, .most_in_use = (most), .slots = SLOTS, .uses_caches = true,        \
@@ -301,7 +306,8 @@ static const struct scenario scenarios[] = {
              WITH(POOLD_SEND, 2, .queued = 2, .holds = true, .are_new = true)),
     SCENARIO("send at a closed gate", run_send, 1,
              WITH(POOLD_SEND, 1, .queued = 2, .holds = true, .is_shut = true)),
-    SCENARIO("opening", run_send, 1, WITH(POOLD_SEND, 1, .holds = true, .opens = true)),
+    SCENARIO("opening", run_send, 1, WITH(POOLD_SEND, 1, .holds = true, .opens = true),
+             .took_its_path = has_circuit),
     SCENARIO("receive", run_receive, 3, WITH(POOLD_RECV, 1, .queued = 3)),
     SCENARIO("joining", run_receive, 3, WITH(POOLD_RECV, 1, .queued = 3, .has_not_joined = true)),
     SCENARIO("batch receive", run_receive, 3, WITH(POOLD_RECV, 2, .queued = 3)),

@@ -3,6 +3,7 @@
 #include "tests/crash/support/daemon_harness.h"
 #include "tests/support/cache_helpers.h"
 #include "tests/support/circuit_helpers.h"
+#include "tests/support/stage.h"
 
 #define BATCH 4
 #define ROUNDS 8192 /* the reports must have the same counts in every run */
@@ -10,6 +11,7 @@
 static struct test_client *const subject = &fixture.subject, *const peer = &fixture.peer;
 static poold_channel *sender, *receiver;
 static uint64_t sent, received;
+static struct stage asker, answerer;
 
 static struct user subject_user(void)
 {
@@ -21,20 +23,33 @@ static void release(struct test_client *user, size_t count)
     assert_ok(poold_release_many(user->client, client_give_up(user, count), count));
 }
 
+/* The cache has every slot but the peer's: a batch, and three single ones. */
 static void fill_cache(void)
 {
     cache_await_first_sweep(subject_user());
-    for (int round = 0; round < ROUNDS; round++) {
-        client_acquire(subject, SCENARIO_SLOTS - 1);
-        release(subject, SCENARIO_SLOTS - 1);
+    for (int round = 0; round < 2 * ROUNDS; round++) {
+        size_t count = round < ROUNDS ? SCENARIO_SLOTS - 1 : BATCH;
+        client_acquire(subject, count);
+        for (; count > BATCH; count--)
+            release(subject, 1);
+        release(subject, count);
     }
-    assert_true(cache_count(subject_user()) > 0);
+    assert_int_equal(cache_count(subject_user()), SCENARIO_SLOTS - 1);
+    assert_int_equal(cache_batch_idle(subject_user()), BATCH);
 }
 
 static void hold_from_cache(void)
 {
     fill_cache();
     client_acquire(subject, 2);
+    assert_int_equal(cache_batch_idle(subject_user()), BATCH);
+}
+
+static void hold_batch(void)
+{
+    fill_cache();
+    client_acquire(subject, BATCH);
+    assert_int_equal(cache_batch_held(subject_user()), BATCH);
 }
 
 static void send_new(size_t count)
@@ -82,6 +97,39 @@ static void receive_the_rest(void)
     assert_error(poold_recv(receiver, client_next_slot(peer), 0), POOLD_E_TIMEOUT);
     send_new(1);
     receive(1);
+}
+
+/* Leaves a slot queued each way, one with each end, and one idle. */
+static void fill_both_ways(void)
+{
+    asker = stage_open(subject_user(), "back", "line");
+    answerer = stage_open((struct user){peer->client, peer->frames}, "line", "back");
+    cache_await_first_sweep(subject_user());
+    stage_repeat(&asker, STAGE_ACQUIRE, STAGE_SEND, 5);
+    for (int round = 0; round < ROUNDS; round++) {
+        stage_pass_on(&answerer, 5);
+        stage_pass_on(&asker, 5);
+    }
+    stage_pass_on(&answerer, 3);
+    stage_step(&answerer, STAGE_RECEIVE);
+    stage_repeat(&asker, STAGE_RECEIVE, STAGE_RELEASE, 2);
+    stage_step(&asker, STAGE_ACQUIRE);
+    assert_true(circuit_goes_both_ways());
+}
+
+static void finish_both_ways(void)
+{
+    stage_step(&asker, STAGE_SEND);
+    stage_step(&answerer, STAGE_RELEASE);
+    stage_repeat(&answerer, STAGE_RECEIVE, STAGE_RELEASE, 2);
+    stage_repeat(&asker, STAGE_RECEIVE, STAGE_RELEASE, 1);
+    assert_error(stage_call(&asker, STAGE_RECEIVE), POOLD_E_TIMEOUT);
+    assert_error(stage_call(&answerer, STAGE_RECEIVE), POOLD_E_TIMEOUT);
+}
+
+static void close_way_back(void)
+{
+    poold_channel_close(answerer.out);
 }
 
 static void ask(const char *method)
@@ -133,6 +181,7 @@ static void receive_the_last(void)
 
 static const struct scenario scenarios[] = {
     {"a report on a cache", hold_from_cache, ask_for_stats, .in_use = 2, .is_direct = true},
+    {"a report on a batch", hold_batch, ask_for_stats, .in_use = BATCH, .is_direct = true},
     {"a grant from a cache", hold_from_cache, acquire_pending, .in_use = 4, .is_direct = true},
     {"closing with a cache", fill_cache, close_pool, .is_direct = true},
     {"turning circuits off", fill_circuit, turn_off, receive_the_rest, .in_use = BATCH + 1,
@@ -141,6 +190,10 @@ static const struct scenario scenarios[] = {
      .is_direct = true},
     {"closing a circuit's sender", fill_circuit, close_sender, receive_the_last,
      .in_use = BATCH + 1, .is_direct = true},
+    {"a report on both ways", fill_both_ways, ask_for_channels, finish_both_ways, .in_use = 4,
+     .is_direct = true, .event = "deep_channels"},
+    {"closing the way back", fill_both_ways, close_way_back, finish_both_ways, .in_use = 4,
+     .is_direct = true, .event = "deep_channels"},
 };
 
 int main(int argc, char **argv)

@@ -1,22 +1,25 @@
-/* A stream on a circuit and a thread with a cache share a pool at full speed. At random moments
- * they and the daemon are killed or stopped, or a report or an acquirer evicts them. Each round
- * first waits until the circuit and the cache are in use again. POOLD_TORTURE makes it 600 rounds.
+/* Both ends of a circuit and a thread with a cache share a pool at full speed: a stream and single
+ * slots, or a two-way circuit and a batch. At random moments they and the daemon are killed or
+ * stopped, or a report or an acquirer evicts them. Each round first waits until the circuit and the
+ * cache are in use again. POOLD_TORTURE makes it 600 rounds.
  */
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/support/cache_helpers.h"
-#include "tests/support/channel_fixture.h"
 #include "tests/support/circuit_helpers.h"
+#include "tests/support/stage.h"
 #include <poolclient_inline.h>
 
 #define SLOTS 400
 #define BATCH 3
+#define IN_FLIGHT 48 /* on the two-way circuit, and one more for each kill */
 
 enum role {
     SENDER,
@@ -25,13 +28,28 @@ enum role {
     ROLES
 };
 
+/* These count the messages that one role sends. */
+struct flow {
+    _Atomic uint64_t begun, arrived; /* the numbers of the last that have */
+    _Atomic uint64_t missing;
+};
+
 static struct shared {
     struct channel_fixture fixture;
     atomic_bool is_over;
-    _Atomic uint64_t begun, arrived; /* the numbers of the last messages that have */
-    _Atomic uint64_t kills, missing; /* of the stream's ends, each of which may lose a message */
-    _Atomic uint64_t hot[ROLES];     /* steps that were taken on a circuit, or in a cache */
+    struct flow flows[2];
+    _Atomic uint64_t kills;      /* of the circuit's ends, each of which may lose a message */
+    _Atomic uint64_t hot[ROLES]; /* steps that were taken on a circuit, or in a cache */
 } * shared;
+
+static const char *const sends_on[] = {"line", "back"};
+
+static void note_arrival(struct flow *flow, const poold_slot *slot)
+{
+    uint64_t number = number_read(slot);
+    assert_true(number > flow->arrived);
+    flow->missing += number - atomic_exchange(&flow->arrived, number) - 1;
+}
 
 static void keep_sending(struct child *parent, void *unused)
 {
@@ -43,7 +61,7 @@ static void keep_sending(struct child *parent, void *unused)
         poold_slot slot;
         int error = 0;
         assert_ok(poold_acquire(end.user.pool, &slot, AWAIT_MS));
-        number_write(&slot, ++shared->begun);
+        number_write(&slot, ++shared->flows[SENDER].begun);
         while ((error = poold_send_slot(end.channel, &slot, 0)) == POOLD_E_TIMEOUT)
             sched_yield();
         assert_ok(error);
@@ -60,9 +78,7 @@ static void keep_receiving(struct child *parent, void *unused)
         poold_slot slot;
         int error = 0;
         while (!(error = endpoint_recv(&end, &slot, 0))) {
-            uint64_t number = number_read(&slot);
-            assert_true(number > shared->arrived);
-            shared->missing += number - atomic_exchange(&shared->arrived, number) - 1;
+            note_arrival(&shared->flows[SENDER], &slot);
             endpoint_release(&end, &slot);
             shared->hot[RECEIVER] += poold_thread_of_(end.user.pool)->circuit.receiving.way != NULL;
         }
@@ -74,6 +90,14 @@ static void keep_receiving(struct child *parent, void *unused)
     endpoint_close(&end);
 }
 
+static void number_and_verify(poold_slot *slots, uint64_t round)
+{
+    for (size_t i = 0; i < BATCH; i++)
+        number_write(&slots[i], round + i);
+    for (size_t i = 0; i < BATCH; i++)
+        assert_int_equal(number_read(&slots[i]), round + i);
+}
+
 static void keep_cycling(struct child *parent, void *unused)
 {
     (void)parent;
@@ -83,10 +107,7 @@ static void keep_cycling(struct child *parent, void *unused)
         poold_slot slots[BATCH];
         assert_ok(poold_acquire(user.pool, slots, AWAIT_MS));
         assert_ok(poold_acquire_many(user.pool, slots + 1, BATCH - 1, AWAIT_MS));
-        for (size_t i = 0; i < BATCH; i++)
-            number_write(&slots[i], round + i);
-        for (size_t i = 0; i < BATCH; i++)
-            assert_int_equal(number_read(&slots[i]), round + i);
+        number_and_verify(slots, round);
         assert_ok(poold_release_many(user.client, slots + 1, BATCH - 1));
         assert_ok(poold_release(user.client, slots[0].handle));
         shared->hot[CYCLER] += poold_thread_of_(user.pool)->cache.head != NULL;
@@ -96,7 +117,80 @@ static void keep_cycling(struct child *parent, void *unused)
     poold_disconnect(user.client);
 }
 
-static child_fn *const bodies[ROLES] = {keep_sending, keep_receiving, keep_cycling};
+static void keep_answering(struct child *parent, void *argument)
+{
+    enum role role = *(const enum role *)argument;
+    struct flow *flow = &shared->flows[role];
+    struct stage stage =
+        stage_open(frames_open(shared->fixture.daemon, "stage"), sends_on[!role], sends_on[role]);
+    const _Atomic uint64_t *circuit = circuit_word(sends_on[role]);
+    size_t owed = flow->begun ? 1 : IN_FLIGHT / 2;
+    for (bool is_last = false, has_stopped = false;; sched_yield()) {
+        int error = 0;
+        do {
+            for (; owed && !shared->is_over; owed--) {
+                assert_ok(poold_acquire(stage.user.pool, &stage.slot, AWAIT_MS));
+                number_write(&stage.slot, ++flow->begun);
+                assert_ok(stage_call(&stage, STAGE_SEND));
+                shared->hot[role] += *circuit && circuit_has_both_ends(stage.user.pool);
+            }
+            if (!(error = stage_call(&stage, STAGE_RECEIVE))) {
+                note_arrival(&shared->flows[!role], &stage.slot);
+                stage_step(&stage, STAGE_RELEASE);
+                owed = 1;
+            }
+        } while (!error);
+        assert_error(error, POOLD_E_TIMEOUT);
+        if (is_last)
+            break;
+        if (shared->is_over && !has_stopped)
+            child_post(parent, has_stopped = true);
+        is_last = is_readable(parent->in);
+    }
+    poold_disconnect(stage.user.client);
+}
+
+static void keep_cycling_a_batch(struct child *parent, void *unused)
+{
+    (void)parent;
+    (void)unused;
+    struct user user = frames_open(shared->fixture.daemon, "cycler");
+    for (uint64_t round = 0; !shared->is_over; round++) {
+        poold_slot slots[BATCH];
+        assert_ok(poold_acquire_many(user.pool, slots, BATCH, AWAIT_MS));
+        number_and_verify(slots, round);
+        shared->hot[CYCLER] += cache_batch_held(user);
+        assert_ok(poold_release_many(user.client, slots, BATCH));
+        if (round % 1024 == 0)
+            sched_yield();
+    }
+    poold_disconnect(user.client);
+}
+
+static bool is_two_way;
+
+static struct child *start(enum role role)
+{
+    static child_fn *const bodies[][ROLES] = {
+        {keep_sending, keep_receiving, keep_cycling},
+        {keep_answering, keep_answering, keep_cycling_a_batch}};
+    return child_start(bodies[is_two_way][role], &role);
+}
+
+/* Whoever receives goes on until nothing more can be sent. */
+static void finish(struct child **processes)
+{
+    shared->is_over = true;
+    child_join(processes[CYCLER]);
+    if (is_two_way) {
+        child_take(processes[SENDER]);
+        child_take(processes[RECEIVER]);
+        child_post(processes[SENDER], 0);
+    }
+    child_join(processes[SENDER]);
+    child_post(processes[RECEIVER], 0);
+    child_join(processes[RECEIVER]);
+}
 
 static bool has_passed(const struct child *process, enum role role, uint64_t steps)
 {
@@ -124,7 +218,7 @@ static void disturb(struct child **processes, struct user rival, unsigned round)
     case 0:
         shared->kills += role != CYCLER;
         child_kill(processes[role]);
-        processes[role] = child_start(bodies[role], NULL);
+        processes[role] = start(role);
         break;
     case 1:
         child_pause(processes[role]);
@@ -143,18 +237,19 @@ static void disturb(struct child **processes, struct user rival, unsigned round)
     }
 }
 
-static void kills_stops_and_evictions_at_full_speed_lose_nothing(void **state)
+static void kills_stops_and_evictions_at_full_speed_lose_nothing(void **shape)
 {
-    (void)state;
+    is_two_way = strcmp(*shape, "two ways") == 0;
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     require(shared != MAP_FAILED);
     struct daemon *daemon = daemon_start_supervised(
-        "%s", frames_config("direct", SLOTS, "[channel line]\ndepth = 192"));
+        "%s",
+        frames_config("direct", SLOTS, "[channel line]\ndepth = 192\n[channel back]\ndepth = 192"));
     shared->fixture = (struct channel_fixture){daemon, "direct"};
     struct user rival = frames_open(daemon, "rival");
     struct child *processes[ROLES];
     for (enum role role = 0; role < ROLES; role++)
-        processes[role] = child_start(bodies[role], NULL);
+        processes[role] = start(role);
     for (unsigned round = 0; round < (getenv("POOLD_TORTURE") ? 600 : 4 * ROLES); round++) {
         for (enum role role = 0; role < ROLES; role++) {
             uint64_t steps = shared->hot[role];
@@ -163,13 +258,11 @@ static void kills_stops_and_evictions_at_full_speed_lose_nothing(void **state)
         usleep((unsigned)random() % 1000);
         disturb(processes, rival, round);
     }
-    shared->is_over = true;
-    child_join(processes[SENDER]);
-    child_join(processes[CYCLER]);
-    child_post(processes[RECEIVER], 0);
-    child_join(processes[RECEIVER]);
-    assert_int_equal(shared->arrived, shared->begun);
-    assert_in_range(shared->missing, 0, shared->kills);
+    finish(processes);
+    for (size_t i = 0; i < 2; i++) {
+        assert_int_equal(shared->flows[i].arrived, shared->flows[i].begun);
+        assert_in_range(shared->flows[i].missing, 0, shared->kills);
+    }
     for (const char *const *event =
              WORDS("double_release", "stale_release", "foreign_release", "invalid_release");
          *event; event++)
@@ -183,7 +276,10 @@ static void kills_stops_and_evictions_at_full_speed_lose_nothing(void **state)
 
 int main(int argc, char **argv)
 {
-    const struct CMUnitTest tests[] = {TEST(kills_stops_and_evictions_at_full_speed_lose_nothing)};
+    const struct CMUnitTest tests[] = {
+        TEST_WITH(kills_stops_and_evictions_at_full_speed_lose_nothing, "one way"),
+        TEST_WITH(kills_stops_and_evictions_at_full_speed_lose_nothing, "two ways"),
+    };
     srandom((unsigned)getpid());
     return RUN_TESTS(tests, argc, argv);
 }

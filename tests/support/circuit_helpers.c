@@ -3,6 +3,7 @@
 #include "proto/channel/circuit_delivery.h"
 #include "tests/support/procfs.h"
 #include "tests/support/testing.h"
+#include <poolclient_inline.h>
 
 struct channel_header *circuit_channel(const char *channel)
 {
@@ -20,4 +21,10 @@ bool circuit_goes_both_ways(void)
 {
     uint64_t line = *circuit_word("line"), back = *circuit_word("back");
     return line && back && (line ^ back) == circuit_name(0, 0, WAY_BACK, 0);
+}
+
+bool circuit_has_both_ends(poold_pool *pool)
+{
+    const struct poold_circuit_ *ends = &poold_thread_of_(pool)->circuit;
+    return ends->sending.way && ends->receiving.way;
 }

@@ -42,7 +42,7 @@ void stage_step(struct stage *stage, enum stage_step step)
     if (step == STAGE_RECEIVE)
         assert_int_equal(number_read(&stage->slot), stage->received++);
     if (step == STAGE_ACQUIRE) {
-        assert_true(stage->slot.size == FRAME_SIZE && stage->slot.tag == 0);
+        assert_true(stage->slot.size >= FRAME_SIZE && stage->slot.tag == 0);
         number_write(&stage->slot, stage->sent);
     }
     stage->sent += step == STAGE_SEND;

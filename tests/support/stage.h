@@ -6,6 +6,7 @@
 #include "tests/support/channel_fixture.h"
 
 #define STAGE_DEPTH 128
+#define STAGE_SENDS_BEFORE_OPENING 2048 /* a new queue's first circuit, if they are quick */
 
 enum stage_step {
     STAGE_RECEIVE,

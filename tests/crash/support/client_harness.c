@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "tests/crash/support/tracer.h"
@@ -19,6 +20,7 @@ static poold_client *admin;
 static struct recording recording;
 static char trial_description[512]; /* of the trial in progress, for a failure's message */
 static size_t trial_count, miss_count;
+static bool *is_recorded; /* shared with the subject */
 
 static void call(void (*function)(void))
 {
@@ -61,6 +63,8 @@ static void run_subject(struct child *parent, void *context)
     subject->user = frames_open(trial.daemon, "subject");
     call(trial.scenario->prepare);
     tracer_run_traced(parent, trial.scenario->run);
+    if (!*is_recorded)
+        *is_recorded = !trial.scenario->took_its_path || trial.scenario->took_its_path();
     for (size_t i = 0; i < subject->count; i++) {
         poold_slot *slot = &subject->slots[i];
         if (subject_is_unharmed() && poold_is_shared(subject->user.client, slot->handle) == 0)
@@ -206,11 +210,16 @@ static void trial_end(struct tracee *tracee)
 
 static void record(void)
 {
-    void *mark = testing_mark();
-    struct tracee tracee = trial_begin(OVERTAKEN_AND_RESUMED, true);
-    tracer_record(&tracee, &recording);
-    trial_end(&tracee);
-    testing_rewind(mark);
+    *is_recorded = false;
+    for (int64_t deadline = now_ms() + AWAIT_MS; !*is_recorded;) {
+        if (now_ms() > deadline)
+            FAIL("the subject never took the path that the scenario is about");
+        void *mark = testing_mark();
+        struct tracee tracee = trial_begin(OVERTAKEN_AND_RESUMED, true);
+        tracer_record(&tracee, &recording);
+        trial_end(&tracee);
+        testing_rewind(mark);
+    }
 }
 
 static bool halt_at(size_t position, enum disruption disruption, bool is_slow)
@@ -306,7 +315,8 @@ int client_harness_main(const struct scenario *scenarios, size_t count, int argc
 {
     struct CMUnitTest tests[MOST_SCENARIOS];
     size_t chosen = 0, stride = TESTING_ASAN && !getenv("POOLD_TORTURE") ? 4 : 1;
-    require(count <= MOST_SCENARIOS);
+    is_recorded = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(count <= MOST_SCENARIOS && is_recorded != MAP_FAILED);
     for (size_t i = 0; i < count; i += stride)
         tests[chosen++] = (struct CMUnitTest){scenarios[i].name, halted_anywhere, testing_setup,
                                               testing_teardown, (void *)&scenarios[i]};

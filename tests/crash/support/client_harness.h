@@ -28,12 +28,14 @@ enum disruption {
     DISRUPTIONS
 };
 
-/* Only `run` is required. `prepare` and `run` are called in the subject's process, and the other
- * functions in the test's. */
+/* Only `run` is required. `prepare`, `run` and `took_its_path` are called in the subject's
+ * process, and the other functions in the test's. */
 struct scenario {
     const char *name;
     void (*prepare)(void);
     void (*run)(void);
+    bool (*took_its_path)(
+        void);          /* after the run that is recorded, which is repeated until it has */
     size_t most_in_use; /* how many slots `run` may have in use at once */
     const char *setting, *other_setting;
     size_t slots;             /* 0 means SCENARIO_SLOTS */
