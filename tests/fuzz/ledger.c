@@ -1,17 +1,19 @@
 /* Fuzzes recovery from damage. The daemon is killed with a stored state (see ledger_fixture.h), and
- * the script writes over two ledgers and two channels, which it names as 0 and 1:
+ * the script writes over two ledgers and four channels, which it numbers from 0:
  *
  *   word POOL INDEX STATE OWNER GENERATION   a state word; from 40 on, INDEX means the references
  *   record POOL INDEX FIELD VALUE            64 bits of a record; likewise cold_record
  *   counters POOL INDEX FIELD VALUE          64 bits of a template's counters
  *   header POOL FIELD VALUE                  32 bits of the header, the markers or the due times
  *   fill POOL OFFSET SIZE BYTE               any range of the ledger
- *   cache FIELD VALUE                        64 bits of pool 0's cache, before the cells
- *   cell INDEX FIELD VALUE                   64 bits of a slot's cell there; field 4 is its verdict
- *   circuit FIELD VALUE                      64 bits of its circuit; the entries start at 48
- *   channel CHANNEL FIELD VALUE              32 bits of its header
- *   ring CHANNEL RING FIELD VALUE            64 bits of a ring; the cells start at 48
- *   restart, leave, wait MS, work            steps of the recovery, to put damage in between
+ *   cache FIELD VALUE                        64 bits of the gate of pool 0's cache; likewise batch
+ *   cell INDEX FIELD VALUE                   of a slot's cell there; 3 is its verdict, 4
+ * is_in_batch circuit CIRCUIT FIELD VALUE              64 bits before its ways; circuit 1 goes both
+ * ways way CIRCUIT WAY FIELD VALUE              its two words, its two verdicts, or its ring entry
+ * CIRCUIT WAY NUMBER FIELD VALUE     its handle, its length, its tag, or its evidence channel
+ * CHANNEL FIELD VALUE              32 bits of its header ring CHANNEL RING FIELD VALUE 64 bits of a
+ * ring; the cells start at 48 restart, leave, wait MS, work            steps of the recovery, to
+ * put damage in between
  *
  * A VALUE of @N is the Nth handle given out. After the script the daemon must start, reclaim,
  * sweep, serve and report, and leave the bystander's pool as it was. */
@@ -36,15 +38,27 @@ static uint32_t index_of(struct line *line, const struct ledger *ledger)
     return index < FIXTURE_RESERVE ? index : index - FIXTURE_RESERVE + ledger->first_reference;
 }
 
-/* Reads FIELD and VALUE from the line, and stores the value in that field of `memory`. */
-static void overwrite(struct line *line, void *memory, size_t size, size_t width)
+struct field {
+    void *at;
+    size_t width;
+};
+#define FIELD(name) ((struct field){&(name), sizeof(name)})
+
+/* Reads VALUE from the line, and stores it. */
+static void set_field(struct line *line, struct field field)
 {
-    size_t field = line_number(line) % (size / width);
     const char *word = line_word(line);
     uint64_t value = strtoull(word + (*word == '@'), NULL, 0);
     if (*word == '@')
         value = fixture.handles[value % fixture.handle_count];
-    memcpy((char *)memory + field * width, &value, width);
+    memcpy(field.at, &value, field.width);
+}
+
+/* Reads FIELD and VALUE from the line, and stores the value in that field of `memory`. */
+static void overwrite(struct line *line, void *memory, size_t size, size_t width)
+{
+    size_t field = line_number(line) % (size / width);
+    set_field(line, (struct field){(char *)memory + field * width, width});
 }
 
 static void do_word(struct line *line)
@@ -92,35 +106,70 @@ static void do_fill(struct line *line)
 
 static void do_cache(struct line *line)
 {
-    overwrite(line, fixture.ledgers[0].caches, sizeof(struct gate), 8);
+    struct cache *cache = fixture.ledgers[0].caches;
+    overwrite(line, &cache->gate, sizeof cache->gate, 8);
+}
+
+static void do_batch(struct line *line)
+{
+    overwrite(line, &fixture.ledgers[0].caches->batch_acquired, 3 * sizeof(uint64_t), 8);
 }
 
 static void do_cell(struct line *line)
 {
     struct cache *cache = fixture.ledgers[0].caches;
-    size_t at = line_number(line) % FIXTURE_RESERVE;
-    _Atomic uint64_t *words[] = {&cache->acquired[at], &cache->acquired_before[at],
-                                 &cache->released[at], &cache->verdicts[at]};
-    overwrite(line, words[line_number(line) % 4], sizeof(uint64_t), 8);
+    size_t at = line_number(line) % CACHE_CELLS;
+    const struct field fields[] = {FIELD(cache->acquired[at]), FIELD(cache->acquired_before[at]),
+                                   FIELD(cache->released[at]), FIELD(cache->verdicts[at]),
+                                   FIELD(cache->is_in_batch[at])};
+    set_field(line, fields[line_number(line) % COUNT_OF(fields)]);
 }
 
 static void do_circuit(struct line *line)
 {
-    overwrite(line, fixture.ledgers[0].circuits, offsetof(struct circuit, ways[WAY_OUT].entries[8]),
-              8);
+    struct circuit *circuit = &fixture.ledgers[0].circuits[line_number(line) % 2];
+    overwrite(line, circuit, offsetof(struct circuit, moves) + sizeof circuit->moves, 8);
+}
+
+static struct circuit_way *way_of(struct line *line)
+{
+    struct circuit *circuit = &fixture.ledgers[0].circuits[line_number(line) % 2];
+    return &circuit->ways[line_number(line) % WAYS];
+}
+
+static void do_way(struct line *line)
+{
+    struct circuit_way *way = way_of(line);
+    const struct field fields[] = {FIELD(way->sender_word),    FIELD(way->receiver_word),
+                                   FIELD(way->sender_verdict), FIELD(way->receiver_verdict),
+                                   FIELD(way->first_route),    FIELD(way->cell_mask),
+                                   FIELD(way->ring_tail),      FIELD(way->ring_skipped)};
+    set_field(line, fields[line_number(line) % COUNT_OF(fields)]);
+}
+
+static void do_entry(struct line *line)
+{
+    struct circuit_way *way = way_of(line);
+    size_t at = line_number(line) % 8;
+    const struct field fields[] = {FIELD(way->entries[at].handle), FIELD(way->entries[at].length),
+                                   FIELD(way->tags[at]),           FIELD(way->acquired[at]),
+                                   FIELD(way->sent[at]),           FIELD(way->received[at]),
+                                   FIELD(way->released[at]),       FIELD(way->retaken[at])};
+    set_field(line, fields[line_number(line) % COUNT_OF(fields)]);
 }
 
 static void do_channel(struct line *line)
 {
-    struct channel_header *header = fixture.views[line_number(line) % 2].header;
+    struct channel_header *header = fixture.views[line_number(line) % FIXTURE_CHANNELS].header;
     overwrite(line, header, sizeof *header, 4);
 }
 
 static void do_ring(struct line *line)
 {
-    size_t which = line_number(line) % 2;
+    size_t which = line_number(line) % FIXTURE_CHANNELS;
     const struct channel_view *view = &fixture.views[which];
-    uint32_t ring = (uint32_t)(line_number(line) % (which ? LIMIT_SUBSCRIBERS : 1));
+    uint32_t ring =
+        (uint32_t)(line_number(line) % (which == FIXTURE_BROADCAST ? LIMIT_SUBSCRIBERS : 1));
     overwrite(line, channel_ring(view, ring),
               sizeof(struct ring_header) + (sizeof(uint64_t) << view->cell_bits), 8);
 }
@@ -163,8 +212,10 @@ static void do_work(struct line *line)
         "recv endpoint=$endpoint0 count=4",
         "release handles=[ $handle0 $handle1 ]",
         "channel_open channel=all role=send",
-        "acquire pool=d count=20",
+        "acquire pool=d count=24",
         "send endpoint=$endpoint0 handle=$handle0",
+        "channel_open channel=back role=recv",
+        "recv endpoint=$endpoint0 count=4",
         "acquire template=whole",
         "acquire pool=s",
         "inspect handle=$handle0",
@@ -201,6 +252,7 @@ static void recover(void)
     do_leave(NULL);
     daemon_advance_clock(3000);
     raw_client_call(&admin, "purge channel=queue");
+    raw_client_call(&admin, "purge channel=out");
     raw_client_call(&admin, "reclaim pool=s force");
     raw_client_call(&admin, "shrink pool=d to=0");
     report(&admin);
@@ -214,10 +266,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 #name, do_##name \
     }
     static const struct command commands[] = {
-        COMMAND(word),    COMMAND(record), COMMAND(cold_record), COMMAND(counters),
-        COMMAND(header),  COMMAND(fill),   COMMAND(channel),     COMMAND(ring),
-        COMMAND(restart), COMMAND(leave),  COMMAND(wait),        COMMAND(work),
-        COMMAND(cache),   COMMAND(cell),   COMMAND(circuit),     {NULL, NULL}};
+        COMMAND(word),  COMMAND(record),  COMMAND(cold_record), COMMAND(counters), COMMAND(header),
+        COMMAND(fill),  COMMAND(channel), COMMAND(ring),        COMMAND(restart),  COMMAND(leave),
+        COMMAND(wait),  COMMAND(work),    COMMAND(cache),       COMMAND(cell),     COMMAND(circuit),
+        COMMAND(batch), COMMAND(way),     COMMAND(entry),       {NULL, NULL}};
     fixture_start();
     daemon_kill();
     is_down = true;

@@ -10,6 +10,8 @@
 
 #define must(call) expect((call) == 0, "%s: %s", #call, poold_last_error())
 
+#define SLOTS_EACH 4 /* in the cache, and in each way of a circuit */
+
 struct ledger_fixture fixture;
 
 static poold_slot take(poold_pool *pool, int ttl_ms)
@@ -40,71 +42,115 @@ static void use_every_state(poold_client *client, poold_client *reader, const ch
     poold_slot slot = take(pool, 0);
     must(poold_share(client, &slot, &tickets[1], 2));
     must(poold_claim(reader, tickets[1], &slot));
-    must(poold_send(fixture.channels[0], take(pool, 0).handle, 1, 0));
-    must(poold_send(fixture.channels[1], take(pool, 0).handle, 1, 0));
+    must(poold_send(fixture.channels[FIXTURE_QUEUE], take(pool, 0).handle, 1, 0));
+    must(poold_send(fixture.channels[FIXTURE_BROADCAST], take(pool, 0).handle, 1, 0));
     slot = take(pool, 0);
     must(poold_release(client, slot.handle));
 }
 
 /* Under ASan the library opens no cache or circuit, so these do what it would. */
 
-static void fill_cache(struct ledger_context *context)
+/* Returns the index of a slot that has just been acquired. */
+static uint32_t take_index(poold_pool *pool)
 {
-    const struct ledger *ledger = context->ledger;
-    uint32_t idle = handle_index(ledger, fixture.handles[fixture.handle_count - 6]);
-    uint32_t held = handle_index(ledger, fixture.handles[fixture.handle_count - 5]);
-    context->own_cache = (uint8_t)(cache_claim(context) + 1);
-    expect(cache_open(context) && cache_admit(context, idle, ledger_raw_word(ledger, idle)) &&
-               cache_admit(context, held, ledger_raw_word(ledger, held)),
-           "the cache cannot be filled");
-    ledger->caches->acquired[held] += ledger->generation_unit + context->site;
+    return handle_index(&fixture.ledgers[0], take(pool, 0).handle);
 }
 
-/* It has a slot that is the sender's again, an idle one, one that the receiver has, and a queued.
- */
-static void fill_circuit(const struct ledger_context *context, uint16_t receiver)
+/* It has an idle slot, a held one, and a batch of two that is held for the second time. */
+static void fill_cache(struct ledger_context *context, const uint32_t *indexes)
 {
     const struct ledger *ledger = context->ledger;
-    struct circuit *circuit = ledger->circuits;
-    struct circuit_ring ring = channel_ring_for_circuit(&fixture.views[0]);
-    struct circuit_way *way = &circuit->ways[WAY_OUT];
+    struct cache *cache = ledger->caches;
+    context->own_cache = (uint8_t)(cache_claim(context) + 1);
+    expect(cache_open(context), "the cache cannot be opened");
+    for (size_t i = 0; i < SLOTS_EACH; i++)
+        expect(cache_admit(context, indexes[i], ledger_raw_word(ledger, indexes[i])),
+               "the cache cannot be filled");
+    cache->acquired[indexes[1]] += ledger->generation_unit + context->site;
+    cache->is_in_batch[indexes[2]] = cache->is_in_batch[indexes[3]] = true;
+    cache->batch_acquired_before = cache->batch_released = ledger->generation_unit + context->site;
+    cache->batch_acquired = cache->batch_released + ledger->generation_unit;
+}
+
+/* It has a slot that was retaken, an idle one, one that the receiver has, and a queued. */
+static void fill_way(const struct ledger_context *context, uint32_t number, unsigned which,
+                     const struct channel_view *view, const uint32_t *indexes)
+{
+    const struct ledger *ledger = context->ledger;
+    struct circuit *circuit = &ledger->circuits[number];
+    struct circuit_way *way = &circuit->ways[which];
+    struct circuit_ring ring = channel_ring_for_circuit(view);
     struct circuit_counts counts = {.retaken = 1, .freed = 2, .received = 3, .sent = 4};
-    expect(circuit_open(context, false, &(uint8_t){0}), "the circuit cannot be opened");
     circuit_set_ring(way, &ring);
-    uint32_t epoch = gate_epoch(circuit->gate.word);
-    for (uint32_t number = 0; number < counts.sent; number++) {
-        uint32_t index = handle_index(ledger, fixture.handles[fixture.handle_count - 1 - number]);
-        uint64_t word = ledger_raw_word(ledger, index);
-        way->entries[number].handle = handle_make(ledger, index, word) + ledger->generation_unit;
-        expect(circuit_admit(context, 0, index, word), "a slot cannot join the circuit");
+    for (uint32_t at = 0; at < counts.sent; at++) {
+        uint64_t word = ledger_raw_word(ledger, indexes[at]);
+        way->entries[at].handle = handle_make(ledger, indexes[at], word) + ledger->generation_unit;
+        way->entries[at].length = at % 2 ? ENTRY_HAS_TAG | 1 : 1;
+        expect(circuit_admit(context, number, indexes[at], word), "a slot cannot join the circuit");
     }
-    circuit_join(&(struct ledger_context){ledger, .owner = receiver}, 0, epoch);
     way->sender_word = counts.retaken * RETAKEN_ONE + counts.sent * (ADMITTED_ONE + SENT_ONE);
     way->receiver_word = counts.freed * FREED_ONE + counts.received * RECEIVED_ONE;
-    fixture.views[0].header->circuit =
-        circuit_name(handle_pool(ledger->geometry.salt), 0, WAY_OUT, epoch);
+    view->header->circuit = circuit_name(handle_pool(ledger->geometry.salt), number, which,
+                                         gate_epoch(circuit->gate.word));
+}
+
+static void open_circuit(const struct ledger_context *context, bool is_two_way, uint16_t peer)
+{
+    const struct ledger *ledger = context->ledger;
+    uint8_t number = 0;
+    expect(circuit_open(context, is_two_way, &number) &&
+               circuit_join(&(struct ledger_context){ledger, .owner = peer}, number - 1u,
+                            gate_epoch(ledger->circuits[number - 1].gate.word)),
+           "the circuit cannot be opened");
+}
+
+/* Sends a slot, whose record then says which channel that is. */
+static void learn_channel_id(size_t which, poold_pool *pool)
+{
+    const struct ledger *ledger = &fixture.ledgers[0];
+    poold_handle handle = take(pool, 0).handle;
+    must(poold_send(fixture.channels[which], handle, 1, 0));
+    fixture.views[which].id =
+        route_channel(record_route(&ledger->records[handle_index(ledger, handle)]));
 }
 
 static void cache_some_slots(void)
 {
     struct ledger *ledger = &fixture.ledgers[0];
     poold_pool *pool, *readers_pool;
+    uint32_t indexes[4][SLOTS_EACH];
     must(poold_open(fixture.clients[0], "d", &pool));
     must(poold_open(fixture.clients[1], "d", &readers_pool));
-    uint64_t readers = ledger_raw_word(ledger, handle_index(ledger, take(readers_pool, 0).handle));
-    poold_handle handle = 0;
-    for (int i = 0; i < 6; i++)
-        handle = take(pool, 0).handle;
+    uint16_t reader = word_owner(ledger_raw_word(ledger, take_index(readers_pool)));
+    learn_channel_id(FIXTURE_QUEUE, pool);
+    learn_channel_id(FIXTURE_OUT, pool);
+    learn_channel_id(FIXTURE_BACK, readers_pool);
+    for (size_t i = 0; i < COUNT_OF(indexes); i++)
+        for (size_t j = 0; j < SLOTS_EACH; j++)
+            indexes[i][j] = take_index(pool);
+    poold_handle handle = fixture.handles[fixture.handle_count - 1];
     uint32_t index = handle_index(ledger, handle);
     uint64_t word = ledger_raw_word(ledger, index);
     ledger->geometry.salt = handle - handle_make(ledger, index, word);
     ledger_attach_caches(ledger);
-    for (index = 0; !word_is_queued(ledger_raw_word(ledger, index));)
-        index++;
-    fixture.views[0].id = route_channel(record_route(&ledger->records[index]));
     struct ledger_context context = {ledger, .owner = word_owner(word), .site = 1};
-    fill_cache(&context);
-    fill_circuit(&context, word_owner(readers));
+    fill_cache(&context, indexes[0]);
+    open_circuit(&context, false, reader);
+    fill_way(&context, 0, WAY_OUT, &fixture.views[FIXTURE_QUEUE], indexes[1]);
+    open_circuit(&context, true, reader);
+    fill_way(&context, 1, WAY_OUT, &fixture.views[FIXTURE_OUT], indexes[2]);
+    fill_way(&context, 1, WAY_BACK, &fixture.views[FIXTURE_BACK], indexes[3]);
+}
+
+static void open_channel(size_t which, const char *name, const char *memfd)
+{
+    int mode = which == FIXTURE_BROADCAST ? POOLD_BROADCAST : POOLD_QUEUE;
+    bool is_back = which == FIXTURE_BACK;
+    library_open_channel(fixture.clients[!is_back], name, POOLD_RECV, mode);
+    fixture.channels[which] =
+        library_open_channel(fixture.clients[is_back], name, POOLD_SEND, mode);
+    fixture.views[which] =
+        (struct channel_view){daemon_map_stored(memfd), .cell_bits = channel_cell_bits(16)};
 }
 
 static void set_bystander(void)
@@ -133,15 +179,11 @@ void fixture_start(void)
     fixture =
         (struct ledger_fixture){.clients = {library_connect("writer"), library_connect("reader")}};
     set_bystander();
-    for (int i = 0; i < 2; i++) {
-        const char *name = i ? "all" : "queue";
-        int mode = i ? POOLD_BROADCAST : POOLD_QUEUE;
-        library_open_channel(fixture.clients[1], name, POOLD_RECV, mode);
-        fixture.channels[i] = library_open_channel(fixture.clients[0], name, POOLD_SEND, mode);
-        fixture.views[i] = (struct channel_view){
-            daemon_map_stored(i ? "poold-channel:all" : "poold-channel:queue"),
-            .cell_bits = channel_cell_bits(16)};
-    }
+    open_channel(FIXTURE_QUEUE, "queue", "poold-channel:queue");
+    open_channel(FIXTURE_BROADCAST, "all", "poold-channel:all");
+    open_channel(FIXTURE_OUT, "out", "poold-channel:out");
+    open_channel(FIXTURE_BACK, "back", "poold-channel:back");
+    must(poold_set(fixture.clients[0], "d", "slots", "32"));
     use_every_state(fixture.clients[0], fixture.clients[1], "d");
     use_every_state(fixture.clients[0], fixture.clients[1], "s");
     must(poold_template_open(fixture.clients[0], "whole", &whole));
