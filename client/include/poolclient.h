@@ -427,7 +427,7 @@ int poold_release_many_at(poold_client *client, const poold_slot *slots, size_t 
                           poold_site *site);
 
 /* In optimised 64-bit code built with gcc or clang, the common case of poold_acquire(),
- * poold_try_acquire() and poold_release() is inlined, at about 400 bytes for each call. The program
+ * poold_try_acquire() and poold_release() is inlined, at about 700 bytes for each call. The program
  * still works with every later library: one with another layout disables the inlined path, and is
  * called instead. Define POOLD_NO_INLINE for smaller code, or to interpose on these functions. */
 #if defined(__GNUC__) && defined(__OPTIMIZE__) && defined(__LP64__) && !defined(POOLD_NO_INLINE)

@@ -50,7 +50,8 @@ POOLD_INLINE_ uint64_t poold_site_id_(const poold_site *site)
     return id;
 }
 
-/* `may_swap` is 0 in the library's own functions, which would have to save registers for that. */
+/* The library's own functions pass 0 for `may_swap`, and make the swap in another, so that the
+ * other paths need not save registers. */
 
 POOLD_INLINE_ int poold_acquire_fast_(poold_pool *opaque, poold_slot *out, const poold_site *site,
                                       int may_swap)
@@ -68,7 +69,9 @@ POOLD_INLINE_ int poold_acquire_fast_(poold_pool *opaque, poold_slot *out, const
         return poold_acquire_cached_(&own->cache, cell, out, id);
     if (own->circuit.sending.way)
         return poold_acquire_circuit_(pool, &own->circuit, out, id);
-    return may_swap && poold_acquire_plain_(pool, out, id) ? POOLD_MADE_ : POOLD_NOT_MADE_;
+    if (!may_swap)
+        return POOLD_NEEDS_SWAP_;
+    return poold_acquire_plain_(pool, out, id) ? POOLD_MADE_ : POOLD_NOT_MADE_;
 }
 
 /* This may also return the release's error. */
@@ -89,10 +92,9 @@ POOLD_INLINE_ int poold_release_fast_(poold_client *client, poold_handle handle,
         return poold_release_cached_(&own->cache, cell, handle, id);
     if (own->circuit.receiving.way)
         return poold_release_circuit_(&own->circuit.receiving, handle, id);
-    if (!may_swap ||
-        POOLD_RARELY_(own->cache.state | POOLD_LOAD_(&pool->header->features, RELAXED)))
+    if (POOLD_RARELY_(own->cache.state | POOLD_LOAD_(&pool->header->features, RELAXED)))
         return POOLD_NOT_MADE_;
-    return poold_release_plain_(pool, handle, site, id);
+    return may_swap ? poold_release_plain_(pool, handle, site, id) : POOLD_NEEDS_SWAP_;
 }
 
 POOLD_INLINE_ int poold_acquire_inline_(poold_pool *pool, poold_slot *out, int timeout_ms,

@@ -24,7 +24,8 @@ enum {
     POOLD_MADE_,
     POOLD_NOT_MADE_,
     POOLD_CACHE_IN_DOUBT_,
-    POOLD_CIRCUIT_IN_DOUBT_
+    POOLD_CIRCUIT_IN_DOUBT_,
+    POOLD_NEEDS_SWAP_ /* it is not made yet, and is for the ledger */
 };
 
 /* The thread follows only private pointers, so that no other process can make it crash. */

@@ -22,27 +22,22 @@ static bool take_for_reuse(struct circuit *circuit)
            atomic_compare_exchange_strong(&circuit->peer, &peer, peer | HAS_LEFT);
 }
 
-static bool claim(const struct ledger_context *context, uint8_t *number)
+static struct circuit *claim(const struct ledger_context *context)
 {
     const struct ledger *ledger = context->ledger;
-    if (*number && take_for_reuse(&ledger->circuits[*number - 1]))
-        return true;
-    if (*number)
-        atomic_store(&ledger->circuits[*number - 1].gate.owner, 0);
-    for (*number = 1; *number <= CIRCUITS; ++*number) {
-        struct circuit *circuit = &ledger->circuits[*number - 1];
+    for (uint32_t number = 0; number < CIRCUITS; number++) {
+        struct circuit *circuit = &ledger->circuits[number];
         uint32_t nobody = 0;
-        atomic_raise(&ledger->header->circuit_frontier, *number);
+        atomic_raise(&ledger->header->circuit_frontier, number + 1);
         /* An evictor gives slots to the owner, so it must not change before the drain. */
         if (atomic_load(&circuit->gate.word) & GATE_UNDRAINED ||
             !atomic_compare_exchange_strong(&circuit->gate.owner, &nobody, context->owner))
             continue;
         if (take_for_reuse(circuit))
-            return true;
-        atomic_store(&circuit->gate.owner, 0);
+            return circuit;
+        circuit_leave(circuit, true);
     }
-    *number = 0;
-    return false;
+    return NULL;
 }
 
 static void clear_way(struct circuit_way *way, uint32_t epoch)
@@ -57,12 +52,12 @@ static void clear_way(struct circuit_way *way, uint32_t epoch)
     atomic_store(&way->receiver_verdict, (uint64_t)epoch << 32 | UNDECIDED);
 }
 
-bool circuit_open(const struct ledger_context *context, bool is_two_way, uint8_t *number)
+struct circuit *circuit_open(const struct ledger_context *context, bool is_two_way)
 {
     const struct ledger *ledger = context->ledger;
-    if (!load_relaxed(&ledger->header->allows_caches) || !claim(context, number))
-        return false;
-    struct circuit *circuit = &ledger->circuits[*number - 1];
+    struct circuit *circuit = load_relaxed(&ledger->header->allows_caches) ? claim(context) : NULL;
+    if (!circuit)
+        return NULL;
     /* An epoch goes by unused, so that no slow evictor takes these values for its own epoch's. */
     uint64_t between = (uint64_t)(gate_epoch(atomic_load(&circuit->gate.word)) + 1) << 32;
     atomic_store(&circuit->gate.word, (uint64_t)gate_epoch(between) << 32);
@@ -72,8 +67,11 @@ bool circuit_open(const struct ledger_context *context, bool is_two_way, uint8_t
     atomic_store(&circuit->is_two_way, is_two_way);
     atomic_store(&circuit->moves_before, atomic_load(&circuit->moves));
     atomic_store(&circuit->peer, (uint64_t)epoch << 32);
-    return gate_open(ledger, &circuit->gate,
-                     is_two_way ? UNFINISHED : UNFINISHED & ~GATE_UNDELIVERED(WAY_BACK));
+    if (gate_open(ledger, &circuit->gate,
+                  is_two_way ? UNFINISHED : UNFINISHED & ~GATE_UNDELIVERED(WAY_BACK)))
+        return circuit;
+    circuit_leave(circuit, true);
+    return NULL;
 }
 
 /* An evictor that reads these half written finds nothing sent, and so makes no use of them. */
@@ -128,9 +126,12 @@ bool circuit_join(const struct ledger_context *context, uint32_t number, uint32_
     return true;
 }
 
-void circuit_leave(struct circuit *circuit)
+void circuit_leave(struct circuit *circuit, bool is_opener)
 {
-    atomic_store(&circuit->peer, HAS_LEFT);
+    if (is_opener)
+        atomic_store(&circuit->gate.owner, 0);
+    else
+        atomic_store(&circuit->peer, HAS_LEFT);
 }
 
 static bool is_two_way(const struct circuit *circuit)
@@ -368,8 +369,8 @@ void circuits_free(const struct ledger_context *context, uint16_t owner)
         if ((!is_opener && !is_peer) || !circuit_evict(context, number))
             continue;
         if (is_peer)
-            circuit_leave(circuit);
+            circuit_leave(circuit, false);
         if (is_opener)
-            atomic_store(&circuit->gate.owner, 0);
+            circuit_leave(circuit, true);
     }
 }

@@ -148,9 +148,8 @@ uint32_t circuits_used(const struct ledger *ledger);
 
 /* ---- For a circuit's ends ---- */
 
-/* Opens a circuit for the context's owner. *number is 1 + that of the one it had last, or 0, and is
- * updated. Returns false if none can be had now. */
-bool circuit_open(const struct ledger_context *context, bool is_two_way, uint8_t *number);
+/* Opens a circuit for the context's owner. Returns NULL if none can be had now. */
+struct circuit *circuit_open(const struct ledger_context *context, bool is_two_way);
 /* A way's sender calls this once, before it names the way in that ring's channel. */
 void circuit_set_ring(struct circuit_way *way, const struct circuit_ring *ring);
 /* Has a held slot without flags join, once its entry is written. Returns false if it has to be
@@ -159,8 +158,9 @@ bool circuit_admit(const struct ledger_context *context, uint32_t number, uint32
                    uint64_t word);
 /* Makes the context's owner the opener's peer, unless the epoch is over or has had one. */
 bool circuit_join(const struct ledger_context *context, uint32_t number, uint32_t epoch);
-/* The peer says that it has written its last, so that the circuit may open again. */
-void circuit_leave(struct circuit *circuit);
+/* The opener or the peer says that it has drained the circuit, and written and read its last. Once
+ * both have, it may open again. */
+void circuit_leave(struct circuit *circuit, bool is_opener);
 
 /* ---- For anyone ---- */
 

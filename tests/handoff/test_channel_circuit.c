@@ -317,6 +317,23 @@ static void a_receiver_that_goes_to_sleep_ends_the_circuit(void **state)
     stream_finish(&stream);
 }
 
+/* A pool has 8 circuits. */
+static void senders_that_stay_connected_do_not_use_up_the_circuits(void **state)
+{
+    (void)state;
+    struct stream stream = stream_start();
+    poold_client *earlier[9];
+    for (size_t i = 0; i < COUNT_OF(earlier); i++) {
+        poold_channel_close(stream.sender.channel);
+        earlier[i] = stream.sender.user.client;
+        stream.sender = sender_open(stream.fixture, NULL);
+        run_until_circuit(&stream, DEPTH);
+    }
+    for (size_t i = 0; i < COUNT_OF(earlier); i++)
+        poold_disconnect(earlier[i]);
+    stream_finish(&stream);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -336,6 +353,7 @@ int main(int argc, char **argv)
         TEST(misuse_on_a_circuit_is_reported_with_its_lines),
         TEST_WITH(a_stream_between_processes_survives_evictions_sleeps_and_a_kill, "direct"),
         TEST(a_receiver_that_goes_to_sleep_ends_the_circuit),
+        TEST(senders_that_stay_connected_do_not_use_up_the_circuits),
     };
     return RUN_TESTS(tests, argc, argv);
 }

@@ -1,6 +1,7 @@
 /* Opening and closing channels, and their descriptors. */
 #include <stdlib.h>
 
+#include "client/src/channel/circuit.h"
 #include "client/src/channel/replies.h"
 #include "client/src/channel/wait.h"
 
@@ -54,6 +55,8 @@ void poold_channel_close(poold_channel *channel)
         channel_free(channel);
         return;
     }
+    if (channel->view.header) /* the daemon would end it too, but not free this thread's end */
+        channel_end_circuit(channel);
     list_for_each(struct reply_set_aside, reply, &channel->replies.set_aside, node)
         reply_forgo(channel, reply->message.call);
     if (channel->empty_pool)

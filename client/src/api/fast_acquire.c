@@ -132,11 +132,25 @@ OUT_OF_LINE int acquire_slowly(poold_pool *pool, poold_slot *out, int64_t timeou
     if (step == POOLD_NOT_MADE_ ? acquire_from_circuit(pool, out, 1, site)
                                 : settle_acquire(pool, out, step))
         return 0;
-    if (out && pool_allows_site(pool, site) &&
-        (poold_acquire_plain_(&pool->fast, out, site_cached_id(site)) ||
-         acquire_nearby(pool, out, site)))
+    if (out && acquire_nearby(pool, out, site))
         return 0;
     return acquire_generally(pool, out, timeout_ms, (struct caller){site, return_address});
+}
+
+OUT_OF_LINE int acquire_by_swap(poold_pool *pool, poold_slot *out, int64_t timeout_ms,
+                                poold_site *site, const void *return_address)
+{
+    if (poold_acquire_plain_(&pool->fast, out, site_cached_id(site)))
+        return 0;
+    return acquire_slowly(pool, out, timeout_ms, site, POOLD_NOT_MADE_, return_address);
+}
+
+ALWAYS_INLINE int finish_acquire(poold_pool *pool, poold_slot *out, int64_t timeout_ms,
+                                 poold_site *site, int step, const void *return_address)
+{
+    if (step == POOLD_NEEDS_SWAP_)
+        return acquire_by_swap(pool, out, timeout_ms, site, return_address);
+    return acquire_slowly(pool, out, timeout_ms, site, step, return_address);
 }
 
 int poold_acquire_v2(poold_pool *pool, poold_slot *out, int timeout_ms, poold_site *site, int step)
@@ -155,7 +169,7 @@ HOT int poold_acquire_at(poold_pool *pool, poold_slot *out, int timeout_ms, pool
     SET_ASIDE(site);
     int step = poold_acquire_fast_(pool, out, site, false);
     if (POOLD_RARELY_(step))
-        return acquire_slowly(pool, out, aside_timeout_ms, aside_site, step,
+        return finish_acquire(pool, out, aside_timeout_ms, aside_site, step,
                               __builtin_return_address(0));
     return 0;
 }
@@ -164,7 +178,7 @@ HOT int poold_try_acquire_at(poold_pool *pool, poold_slot *out, poold_site *site
 {
     int step = poold_acquire_fast_(pool, out, site, false);
     if (POOLD_RARELY_(step))
-        return acquire_slowly(pool, out, NEVER_BLOCKS, site, step, __builtin_return_address(0));
+        return finish_acquire(pool, out, NEVER_BLOCKS, site, step, __builtin_return_address(0));
     return 0;
 }
 

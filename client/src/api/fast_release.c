@@ -47,6 +47,15 @@ OUT_OF_LINE int release_slowly(poold_client *client, poold_handle handle, poold_
     return release(client, handle, NO_DELAY, (struct caller){site, return_address});
 }
 
+OUT_OF_LINE int release_by_swap(poold_client *client, poold_handle handle, poold_site *site,
+                                const void *return_address)
+{
+    poold_pool *pool = client->pools[handle_pool(handle)];
+    int result = pool ? poold_release_plain_(&pool->fast, handle, site, site_cached_id(site)) : 1;
+    return result <= 0 ? result
+                       : release(client, handle, NO_DELAY, (struct caller){site, return_address});
+}
+
 int poold_release_v2(poold_client *client, poold_handle handle, poold_site *site, int step)
 {
     return release_slowly(client, handle, site, step, __builtin_return_address(0));
@@ -55,6 +64,8 @@ int poold_release_v2(poold_client *client, poold_handle handle, poold_site *site
 HOT int poold_release_at(poold_client *client, poold_handle handle, poold_site *site)
 {
     int step = poold_release_fast_(client, handle, site, false);
+    if (POOLD_RARELY_(step == POOLD_NEEDS_SWAP_))
+        return release_by_swap(client, handle, site, __builtin_return_address(0));
     if (POOLD_RARELY_(step))
         return release_slowly(client, handle, site, step, __builtin_return_address(0));
     return 0;

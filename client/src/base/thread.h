@@ -43,7 +43,6 @@ struct pool_thread {
     /* See slots/circuit_end.h. */
     uint32_t received; /* by its receiver, as far as the sender knows */
     uint32_t send_limit;
-    uint8_t circuit_number; /* 1 + that of the circuit that it has opened last, or 0 */
     bool may_grow;
 
     /* See slots/thread_cache.h. */

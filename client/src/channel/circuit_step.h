@@ -14,7 +14,7 @@
 
 /* This is a receive that was not made, with nothing in the ring either: that stays empty from when
  * the receiver joins until the gate closes. */
-#define CIRCUIT_IS_EMPTY (POOLD_CIRCUIT_IN_DOUBT_ + 1)
+#define CIRCUIT_IS_EMPTY (-1)
 
 ALWAYS_INLINE bool circuit_knows_of_room(const struct pool_thread *own, uint64_t word)
 {

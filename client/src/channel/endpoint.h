@@ -34,7 +34,7 @@ struct reply_set_aside {
     poold_message message;
 };
 
-/* See circuit.h. Only the one sending thread uses it. */
+/* See circuit_opening.h. Only the one sending thread uses it. */
 struct circuit_policy {
     uint32_t looked_at; /* a tick */
     uint32_t sleeps;    /* of both ends, by then */

@@ -1,5 +1,6 @@
 #include "client/src/channel/fast_path.h"
 
+#include "client/src/channel/circuit_opening.h"
 #include "client/src/channel/message.h"
 #include "client/src/model/context.h"
 #include "proto/channel/calls.h"

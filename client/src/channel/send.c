@@ -1,6 +1,7 @@
 #include "client/src/channel/send.h"
 
 #include "client/src/base/tsan.h"
+#include "client/src/channel/circuit_opening.h"
 #include "client/src/channel/fast_path.h"
 #include "client/src/channel/message.h"
 #include "client/src/channel/wait.h"

@@ -60,8 +60,7 @@ bool circuit_give_up(poold_pool *pool, struct poold_end_ *end)
         sched_yield();
     bool has_counted =
         atomic_load(sends ? &way->sender_verdict : &way->receiver_verdict) == end->word;
-    if (way == &circuit->ways[sends ? WAY_BACK : WAY_OUT])
-        circuit_leave(circuit);
+    circuit_leave(circuit, way == &circuit->ways[sends ? WAY_OUT : WAY_BACK]);
     if (ends->is_two_way)
         ends->sending = ends->receiving = (struct poold_end_){0};
     ends->is_two_way = false;
