@@ -45,9 +45,10 @@
     {"iceoryx", "iceoryx", TARGET_NONE, 0},       \
     {"DPDK MPMC", "dpdk many=1", TARGET_NONE, 0}, \
     {"poold spin", "poold spin_us=1000000", TARGET_NONE, 0}}
-#define AGAINST_ONE_WAY(label, words, bound) { \
-    {label, "poold " words, TARGET_NONE, 0},   \
-    {"one way", "poold", TARGET_AT_MOST, bound}}
+#define AGAINST_ONE_WAY(label, words, bound) {   \
+    {label, "poold " words, TARGET_NONE, 0},     \
+    {"one way", "poold", TARGET_AT_MOST, bound}, \
+    {"no circuit", "poold " NO_CACHES, TARGET_AT_MOST, bound}}
 #define AGAINST_FUTEX {                 \
     {"poold", "poold", TARGET_NONE, 0}, \
     {"futex", "futex", TARGET_AT_MOST, 1.2}}
