@@ -97,10 +97,10 @@ static void fill_way(const struct ledger_context *context, uint32_t number, unsi
 static void open_circuit(const struct ledger_context *context, bool is_two_way, uint16_t peer)
 {
     const struct ledger *ledger = context->ledger;
-    uint8_t number = 0;
-    expect(circuit_open(context, is_two_way, &number) &&
-               circuit_join(&(struct ledger_context){ledger, .owner = peer}, number - 1u,
-                            gate_epoch(ledger->circuits[number - 1].gate.word)),
+    const struct circuit *circuit = circuit_open(context, is_two_way);
+    expect(circuit &&
+               circuit_join(&(struct ledger_context){ledger, .owner = peer},
+                            (uint32_t)(circuit - ledger->circuits), gate_epoch(circuit->gate.word)),
            "the circuit cannot be opened");
 }
 
