@@ -1,73 +1,126 @@
-/* Models a circuit (proto/ledger/circuit.c, proto/channel/circuit_delivery.c, client/src/channel/
- * circuit.c, client/src/slots/circuit_end.c): a sender, a receiver and a third party. The sender may
- * open it before any send, and again after each end.
+/* Models a circuit, with its opener, that thread's peer and a third party. The opener may open it
+ * before any send, and again after each end. With one way it sends a stream. With two, the peer
+ * answers each message on a second queue, which it may name as the way back before any reply.
  *
- * channel.pml checks the ring, so here an ordinary send or receive is one step, and neither the ring
- * nor the entries wrap round. A slot's bytes are the number of its message. */
+ * channel.pml checks the ring, so here an ordinary send or receive is one step, and the ring does not
+ * wrap round. The entries do. */
 
 #if defined(EVICTION) /* a report drains the circuit, while one slot goes round */
 #define SLOTS 1
 #define MESSAGES 3
-#define HALTS NOBODY
+#define THIRD_DRAINS
 #elif defined(DELIVERY) /* the daemon ends the circuit, and halts, with two slots under way */
 #define SLOTS 2
 #define MESSAGES 2
+#define THIRD_ENDS
 #define HALTS THIRD
 #elif defined(SLEEPING) /* the receiver sleeps when it finds nothing */
 #define SLOTS 2
 #define MESSAGES 3
-#define HALTS NOBODY
+#define SLEEPS
 #elif defined(MISUSE) /* another of the sender's threads releases one of its handles */
 #define SLOTS 1
 #define MESSAGES 2
-#define HALTS NOBODY
+#define MAY_MISUSE true
 #elif defined(SENDER_HALTS)
 #define SLOTS 2
 #define MESSAGES 3
-#define HALTS SENDER
+#define HALTS OPENER
 #elif defined(RECEIVER_HALTS)
 #define SLOTS 2
 #define MESSAGES 3
-#define HALTS RECEIVER
+#define HALTS PEER
+#elif defined(RUN) || defined(RUN_TOO_LONG) /* it sends two at a time, with entries for both or for one */
+#define SLOTS 2
+#define MESSAGES 4
+#define ENTRIES (SLOTS + RUNS)
+#ifdef RUN
+#define RUNS 2
+#else
+#define RUNS 1
 #endif
+#define MAY_GROW false
+#define OPENS_ONCE true
+#define THIRD_DRAINS
+#define THIRD_BEGINS (begun[0] > 2)
+#else
+#define WAYS 2
+#if defined(TWO_WAY_EVICTION) /* one slot goes back and forth, for a whole lap of the entries */
+#define SLOTS 1
+#define MESSAGES 2
+#define THIRD_DRAINS
+#elif defined(TWO_WAY_DELIVERY) /* the daemon ends either way, and may be slow enough for another epoch */
+#define SLOTS 1
+#define MESSAGES 2
+#define THIRD_ENDS
+#elif defined(TWO_WAY_DAEMON_HALTS)
+#define SLOTS 1
+#define MESSAGES 1
+#define THIRD_ENDS
+#define HALTS THIRD
+#elif defined(TWO_WAY_SLEEPING) /* both sleep when they find nothing */
+#define SLOTS 1
+#define MESSAGES 3
+#define SLEEPS
+#elif defined(TWO_WAY_PIPELINE) /* the opener does not wait for the first reply */
+#define SLOTS 2
+#define MESSAGES 2
+#define AHEAD 2
+#define THIRD_DRAINS
+#define THIRD_BEGINS (begun[1] > 0)
+#elif defined(TWO_WAY_JOINING) /* a slot joins the way back, which stale entries of the way out name */
+#define SLOTS 2
+#define MESSAGES 1
+#define MAY_GROW true
+#define THIRD_DRAINS
+#elif defined(TWO_WAY_OPENER_HALTS)
+#define SLOTS 1
+#define MESSAGES 3
+#define HALTS OPENER
+#elif defined(TWO_WAY_PEER_HALTS) /* perhaps while a slot is joining the way back */
+#define SLOTS 2
+#define MESSAGES 2
+#define MAY_GROW true
+#define HALTS PEER
+#endif
+#endif
+
+#ifndef WAYS
+#define WAYS 1
+#endif
+#ifndef ENTRIES
+#define ENTRIES (SLOTS + 1)
+#endif
+#ifndef HALTS
+#define HALTS NOBODY
+#endif
+#ifndef AHEAD
+#define AHEAD 1
+#endif
+#ifndef MAY_GROW /* a thread may take a slot from the ledger though it could retake one */
+#define MAY_GROW (WAYS == 1)
+#endif
+#ifndef OPENS_ONCE
+#define OPENS_ONCE false
+#endif
+#ifndef THIRD_BEGINS /* this and the last keep a search small */
+#define THIRD_BEGINS true
+#endif
+#ifndef MAY_MISUSE
+#define MAY_MISUSE false
+#endif
+
+#define OPENER 1
+#define PEER 2
+#define THIRD 3
+
+#define SENDER_WORD(way) (way)
+#define RECEIVER_WORD(way) (WAYS + (way))
+#define PLACES (2 * WAYS)
+#define THREADS 2
 
 #include "common.pml"
 #include "buffer.pml"
-
-#define SENDER 1
-#define RECEIVER 2
-#define THIRD 3
-
-/* An entry, or a cell of the ring, is a handle. None is 0. */
-#define HANDLE(index, issue) ((issue) * 2 + (index))
-#define slot_of(h) ((h) & 1)
-#define issue_of(h) ((h) >> 1)
-#define later(h, issues) ((h) + 2 * (issues))
-
-/* The ends' words. */
-#define COUNTS(top, middle, low) ((top) * 16 + (middle) * 4 + (low))
-#define sent_in(x) ((x) >> 4)
-#define retaken_in(x) ((x) >> 2 & 3)
-#define resent_in(x) ((x) & 3)
-#define received_in(x) ((x) >> 2 & 3)
-#define freed_in(x) ((x) & 3)
-#define UNDECIDED(number) (128 + (number))
-#define HAS_LEFT NONE
-#define JOINED 128
-
-short word[SLOTS];
-byte bytes[SLOTS], route[SLOTS];
-byte gate, name, member = HAS_LEFT, ring_tail; /* a name is an epoch; `member` is `receiver` in the C */
-byte sender_word, receiver_word, senders_verdict, receivers_verdict;
-byte entry[MESSAGES + 1], stamps; /* a bit for each entry */
-byte senders_store = NONE, receivers_store = NONE;
-byte cell[MESSAGES + 1], head, tail;
-bool is_wanted;
-
-byte holder[SLOTS], latest[SLOTS]; /* ghost */
-byte begun, finished, arrived;     /* ghost: the number of the last message that has */
-byte senders_handle, misused;      /* ghost */
-bool is_asleep, is_due;            /* ghost */
 
 property(one_holder);
 property(no_false_report);
@@ -76,467 +129,90 @@ property(sent_arrives);
 property(receiver_is_woken);
 property(tail_is_right);
 property(nothing_lost);
+property(can_open_again);
+
+#include "circuit_eviction.pml"
+#include "circuit_ends.pml"
 
 proctype processors() {
     do
-    :: d_step { senders_store != NONE -> flush(senders_store, sender_word) }
-    :: d_step { receivers_store != NONE -> flush(receivers_store, receiver_word) }
+    :: d_step { is_buffering(OPENER) -> flush(OPENER) }
+    :: d_step { is_buffering(PEER) -> flush(PEER) }
     od
 }
 
-inline flush_of(who) {
-    if
-    :: who == SENDER -> flush(senders_store, sender_word)
-    :: who == RECEIVER -> flush(receivers_store, receiver_word)
-    :: else
-    fi
+/* Writes the entry of a slot that then fails to join, and is released instead. */
+inline abandon_entry() {
+    d_step { if :: end && has_free -> take_from_ledger(); entry_of(OUT, sent_in(sends)) = handle :: else fi }
+    if :: handle -> release() :: else fi
 }
 
-/* ---- For anyone ---- */
-
-#define is_undecided(which) (which == UNDECIDED(epoch(g)))
-
-inline decide(which, from) {
-    if
-    :: d_step { is_undecided(which) -> x = from }
-       d_step { if :: is_undecided(which) -> which = x :: else fi; x = 0 }
-    :: !is_undecided(which)
-    fi
-}
-
-inline write_back() {
-    if
-    :: word[slot_of(x)] != w
-    :: else ->
-       if
-       :: at == sent_in(s) -> word[slot_of(x)] = with(w, SENDER, HELD)
-       :: at < retaken_in(s) -> word[slot_of(x)] = WORD(issue_of(x) + 2, SENDER, HELD)
-       :: at >= retaken_in(s) && at < freed_in(r) -> word[slot_of(x)] = WORD(issue_of(x) + 1, NOBODY, FREE)
-       :: at >= freed_in(r) && at < received_in(r) -> word[slot_of(x)] = WORD(issue_of(x) + 1, RECEIVER, HELD)
-       :: else ->
-          word[slot_of(x)] = WORD(issue_of(x), NOBODY, QUEUED);
-          route[slot_of(x)] = t + at - received_in(r)
-       fi
-    fi
-}
-
-#ifdef EPOCH_NOT_CHECKED
-#define is_still true
-#else
-#define is_still (epoch(gate) == epoch(g))
-#endif
-
-#ifdef JOINING_SLOT_FORGOTTEN
-#define has_entry (is_going && at < sent_in(s))
-#else
-#define has_entry (is_going && at <= sent_in(s))
-#endif
-
-#define is_cached (entry[at] && state(word[slot_of(entry[at])]) == CACHED)
-
-/* What is read just before a look at the epoch is believed only if that is unchanged, and does not
- * change within an epoch. So such reads are one step with the look. */
-inline evict() {
-    d_step { flush_of(me); close_gate(); is_going = is_undecided(senders_verdict) || is_undecided(receivers_verdict) }
-    if
-    :: d_step {
-           is_going -> is_going = false;
-#ifndef NO_BARRIER
-           flush_of(SENDER); flush_of(RECEIVER)
-#endif
-       }
-#ifdef RECEIVER_DECIDED_FIRST
-       decide(receivers_verdict, receiver_word);
-       decide(senders_verdict, sender_word)
-#else
-       decide(senders_verdict, sender_word);
-       decide(receivers_verdict, receiver_word)
-#endif
-    :: !is_going
-    fi;
-    atomic {
-        /* Between two epochs the verdicts mean nothing, and no slot is cached. */
-        is_going = is_still && senders_verdict < 128 && receivers_verdict < 128;
-        if :: is_going -> s = senders_verdict; r = receivers_verdict; t = ring_tail; at = resent_in(s) :: else fi
-    }
-    do
-    :: d_step { has_entry && is_cached -> x = entry[at]; w = word[slot_of(x)]; is_going = is_still }
-       d_step { if :: is_going -> write_back() :: else fi; at++; x = 0; w = 0 }
-    :: d_step { has_entry && !is_cached -> is_going = is_still; at++ }
-    :: atomic {
-           !has_entry ->
-           if :: is_going -> clear_flags(epoch(g), (sent_in(s) -> UNDRAINED : UNDRAINED | UNDELIVERED)) :: else fi;
-           g = 0; s = 0; r = 0; t = 0; at = 0; is_going = false;
-           break
-       }
-    od
-}
-
-#define is_undelivered (epoch(gate) == n && gate & UNDELIVERED)
-
-/* Ends the circuit whose name is `n`. */
-inline end_circuit() {
-    if :: is_undelivered -> evict() :: else fi;
-    atomic {
-        is_going = is_undelivered;
-        if :: is_going -> s = sent_in(senders_verdict); r = received_in(receivers_verdict); t = ring_tail; at = r :: else fi
-    }
-#ifdef NAME_CLEARED_FIRST
-    swap(name, n, 0);
-#endif
-    do
-    :: d_step { is_going && at < s && cell[t + at - r] -> is_going = is_undelivered; at++ }
-    :: d_step { is_going && at < s && !cell[t + at - r] -> is_going = is_undelivered; x = entry[at] }
-       d_step { if :: is_going && !cell[t + at - r] -> cell[t + at - r] = x :: else fi; at++; x = 0 }
-    :: !(is_going && at < s) -> break
-    od;
-#ifdef TAIL_BY_STORE
-    atomic { if :: is_going -> tail = t + s - r :: else fi }
-#else
-    atomic { if :: is_going && tail < t + s - r -> tail = t + s - r :: else fi }
-#endif
-    d_step { if :: is_going -> clear_flags(n, UNDELIVERED) :: else fi; s = 0; r = 0; t = 0; at = 0; is_going = false }
-    d_step { if :: name == n -> name = 0 :: else fi; n = 0 }
-}
-
-/* This is what ledger_word() does before it returns. */
-inline settle(index) {
-    do
-    :: d_step { state(word[index]) == CACHED -> cached = word[index] }
-       evict();
-       atomic { check(nothing_lost, word[index] != cached); cached = 0 }
-    :: state(word[index]) != CACHED -> break
-    od
-}
-
-inline become_holder() {
-    check(one_holder, (holder[slot_of(handle)] == NOBODY || misused == latest[slot_of(handle)]) &&
-                          handle > latest[slot_of(handle)]);
-    holder[slot_of(handle)] = me;
-    latest[slot_of(handle)] = handle
-}
-
-#define is_held_by(who) (word[slot_of(handle)] == WORD(issue_of(handle), who, HELD))
-
-inline release_in_ledger(who) {
-    settle(slot_of(handle));
-    atomic {
-        flush_of(me);
-        if
-        :: is_held_by(who) -> word[slot_of(handle)] = WORD(issue_of(handle), NOBODY, FREE)
-        :: else -> check(no_false_report, misused == handle)
-        fi
-    }
-}
-
-#define LOCALS byte g, n, s, r, t, x, at, handle; short w, cached; bool is_going
-
-/* ---- The sender ---- */
-
-inline senders_give_up() {
-    evict();
-    atomic { has_counted = senders_verdict == mine; end = 0; mine = 0 }
-}
-
-inline senders_commit() {
-    d_step { flush(senders_store, sender_word); senders_store = mine }
-    has_counted = gate & OPEN;
-    if :: !has_counted -> senders_give_up() :: else fi
-}
-
-inline take_from_ledger() {
-    d_step {
-        flush_of(me);
-        for (at : 0 .. SLOTS - 1) {
-            if
-            :: !handle && state(word[at]) == FREE ->
-               word[at] = issued(word[at], me, HELD); handle = HANDLE(at, generation(word[at])); become_holder()
-            :: else
-            fi
-        }
-        skip; at = 0
-    }
-}
-
-#define has_free (state(word[0]) == FREE || state(word[SLOTS - 1]) == FREE)
-#define may_retake (end && freed_in(receiver_word) > retaken_in(mine))
-
-/* In the C it evicts once it finds no slot. Here it may also wait, as if it had come later. */
-inline acquire() {
-    do
-    :: handle -> break
-    :: d_step { !handle && may_retake -> handle = later(entry[retaken_in(mine)], 2); mine = mine + COUNTS(0, 1, 0) }
-       senders_commit();
-       d_step { if :: has_counted -> become_holder() :: else -> handle = 0 fi; has_counted = false }
-    :: atomic { !handle && has_free -> take_from_ledger() }
-    od
-}
-
-inline open_circuit() {
-    d_step { t = tail; is_going = !(gate & (UNDRAINED | UNDELIVERED)) }
-    d_step {
-#ifndef REOPENS_UNDER_RECEIVER
-        is_going = is_going && (member == HAS_LEFT || !(member & JOINED));
-#endif
-        if :: is_going -> member = HAS_LEFT :: else fi
-    }
-    if
-    :: is_going ->
-       gate = GATE(epoch(gate) + 1, 0);
-       d_step {
-           stamps = 0; ring_tail = t; sender_word = 0; receiver_word = 0;
-           end = epoch(gate) + 1; senders_verdict = UNDECIDED(end); receivers_verdict = UNDECIDED(end);
-           member = end
-       }
-       gate = GATE(end, OPEN | UNDRAINED | UNDELIVERED);
-       name = end
-    :: else
-    fi;
-    d_step { t = 0; is_going = false }
-}
-
-inline send_on_circuit() {
-    if
-    :: resent_in(mine) != retaken_in(mine) && handle == later(entry[resent_in(mine)], 2) ->
-       d_step { entry[sent_in(mine)] = handle; mine = mine + COUNTS(1, 0, 1); is_going = true }
-    :: else ->
-       d_step { is_going = is_held_by(SENDER); if :: is_going -> entry[sent_in(mine)] = handle :: else fi }
-#ifndef JOINS_AT_CLOSED_GATE
-       is_going = is_going && gate & OPEN;
-#endif
-       d_step {
-           flush_of(me);
-           is_going = is_going && is_held_by(SENDER);
-           if
-           :: is_going -> word[slot_of(handle)] = WORD(issue_of(handle), THIRD, CACHED); mine = mine + COUNTS(1, 0, 0)
-           :: else
-           fi
-       }
-    fi;
-    if
-    :: is_going ->
-       is_going = false;
-#ifdef STAMP_BEFORE_COMMIT
-       stamps = stamps | 1 << sent_in(mine) - 1;
-#endif
-       senders_commit();
-       /* This is a release store, so the word is seen first. */
-       d_step { if :: end -> flush_of(me); stamps = stamps | 1 << sent_in(mine) - 1 :: else fi }
-    :: else
-    fi
-}
-
-inline send_on_ring() {
-    settle(slot_of(handle));
-    atomic {
-        flush_of(me);
-        if
-        :: is_held_by(SENDER) ->
-           do :: cell[tail] -> tail++ :: else -> break od;
-           word[slot_of(handle)] = WORD(issue_of(handle), NOBODY, QUEUED);
-           route[slot_of(handle)] = tail; cell[tail] = handle; tail++; has_counted = true
-        :: else -> check(no_false_report, misused == handle); begun--
-        fi
-    }
-    is_wanted = false
-}
-
-proctype sending() {
-    byte me = SENDER, end, mine, round;
-    bool has_counted, must_end;
+proctype opening() {
+    byte me = OPENER, round;
     LOCALS;
-    {
-        for (round : 1 .. MESSAGES) {
-            if
-            :: !name && !end && !is_wanted ->
-               open_circuit();
-#ifndef OPENER_LOOKS_ONCE
-               must_end = end && is_wanted
-#endif
-            :: else
-            fi;
-            if
-            :: must_end -> n = end; senders_give_up(); end_circuit(); d_step { must_end = false; has_counted = false }
-            :: else
-            fi;
-            acquire();
-            atomic { begun++; bytes[slot_of(handle)] = begun; senders_handle = handle; holder[slot_of(handle)] = NOBODY }
-            n = name;
-            if :: n && n == end -> send_on_circuit() :: else fi;
-            if
-            :: n && !(has_counted && end) ->
-               if :: end -> senders_give_up(); has_counted = false :: else fi;
-               end_circuit()
-            :: else -> n = 0
-            fi;
-            if :: !has_counted -> send_on_ring() :: else fi;
-            d_step { finished = begun; handle = 0; has_counted = false }
-            if :: end && !name && !(gate & OPEN) -> senders_give_up(); has_counted = false :: else fi
-        }
-    }
-#if HALTS == SENDER
-    unless { HALTED }
-#endif
-}
-
-/* ---- The receiver ---- */
-
-inline receivers_give_up() {
-    evict();
-    has_counted = receivers_verdict == mine;
-    d_step { member = HAS_LEFT; end = 0; mine = 0 }
-}
-
-inline receivers_commit() {
-    d_step { flush(receivers_store, receiver_word); receivers_store = mine }
-    has_counted = gate & OPEN;
-    if :: !has_counted -> receivers_give_up() :: else fi
-}
-
-inline arrive() {
-    become_holder();
-    check(once_and_in_order, bytes[slot_of(handle)] == arrived + 1);
-    arrived++
-}
-
-inline receive_from_ring() {
-    x = cell[head];
-    check(sent_arrives, word[slot_of(x)] == WORD(issue_of(x), NOBODY, QUEUED) && route[slot_of(x)] == head);
-    flush_of(me);
-    word[slot_of(x)] = WORD(issue_of(x) + 1, me, HELD);
-    handle = later(x, 1); head++; x = 0;
-    arrive()
-}
-
-#define is_stamped (stamps >> received_in(mine) & 1)
-
-/* Leaves `n` as it is if the circuit has to be ended, and otherwise 0. */
-inline receive_from_circuit() {
-    if
-#ifdef JOINS_BEFORE_RING
-    :: n != end ->
-#else
-    :: n != end && !cell[head] ->
-#endif
-       if :: end && !(gate & OPEN) -> receivers_give_up() :: else fi;
-       d_step { if :: !end && member == n -> member = n | JOINED; end = n :: else fi; has_counted = false }
-#ifdef HALF_DELIVERED_READS_EMPTY
-    :: n != end && cell[head] -> n = 0
-#endif
-    :: else
-    fi;
-    if
-    :: d_step { n && n == end && is_stamped -> handle = later(entry[received_in(mine)], 1); mine = mine + COUNTS(0, 1, 0) }
-       receivers_commit();
-       d_step { if :: has_counted -> arrive(); n = 0 :: else -> handle = 0 fi; has_counted = false }
-    :: n && n == end && !is_stamped -> if :: gate & OPEN -> n = 0 :: else fi
-    :: !n || n != end
-    fi
-}
-
-inline release() {
-    holder[slot_of(handle)] = NOBODY;
-    if
-    :: end && freed_in(mine) != received_in(mine) && handle == later(entry[freed_in(mine)], 1) ->
-       mine++; receivers_commit()
-    :: end && !(gate & OPEN) && freed_in(mine) == received_in(mine) -> receivers_give_up(); has_counted = false
-    :: !end || freed_in(mine) == received_in(mine) && gate & OPEN
-    :: end && freed_in(mine) != received_in(mine) /* out of turn, or on another thread */
-    fi;
-    if :: !has_counted -> release_in_ledger(RECEIVER) :: else fi;
-    d_step { handle = 0; has_counted = false }
-}
-
-inline try_ring() { d_step { if :: cell[head] -> receive_from_ring() :: else fi } }
-
-/* This is take_available(). poold_recv() has the same order. */
-inline receive() {
-#ifdef RING_BEFORE_NAME
-    try_ring();
-    if
-    :: !handle && name ->
-#else
-    if
-    :: name && tail <= head ->
-#endif
-       n = name;
-       if
-       :: n ->
-          receive_from_circuit();
-          if
-          :: n -> if :: end == n -> receivers_give_up(); has_counted = false :: else fi; end_circuit(); try_ring()
-          :: else
-          fi
-       :: else -> try_ring()
-       fi
-#ifdef RING_BEFORE_NAME
-    :: else
-#else
-    :: else -> try_ring()
-#endif
-    fi
-}
-
-inline sleep() {
-    is_wanted = true;
-#ifndef SLEEPS_ON_CIRCUIT
-    n = name;
-    if
-    :: n -> if :: end == n -> receivers_give_up(); has_counted = false :: else fi; end_circuit()
-    :: else
-    fi;
-#endif
-#ifdef SLEEPS_ON_CIRCUIT
-    is_asleep = !cell[head];
-#else
-    is_asleep = !name && !cell[head];
-#endif
-    d_step { !is_asleep || !is_wanted -> is_asleep = false }
-}
-
-proctype receiving() {
-    byte me = RECEIVER, end, mine;
-    bool has_counted;
-    LOCALS;
+    ENDS;
     {
         do
-        :: arrived == MESSAGES -> break
-        :: arrived < MESSAGES ->
-#ifndef SLEEPING
-           /* Polling in vain changes nothing. A message that it should find, it must. */
-           d_step { cell[head] || name && (name != end || is_stamped || !(gate & OPEN)) -> is_due = finished > arrived }
+        :: round < MESSAGES && (WAYS == 1 || round < arrived[WAYS - 1] + AHEAD) ->
+           acquire();
+#ifdef RUNS
+           d_step { follower = handle; handle = 0; round++ }
+           acquire();
+           d_step { x = follower; follower = handle; handle = x; x = 0 }
 #endif
-           receive();
-           if
-           :: handle -> release()
-           :: else ->
-#ifdef SLEEPING
-              sleep()
-#else
-              d_step { check(sent_arrives, !is_due); is_due = false }
+           send();
+#ifdef TWO_WAY_JOINING
+           if :: abandon_entry() :: true fi;
 #endif
-           fi
+           round++
+#if WAYS == 2
+        :: round > arrived[IN] && (round == MESSAGES || round == arrived[IN] + AHEAD) -> receive(); release()
+#endif
+        :: else -> break
         od
     }
-#if HALTS == RECEIVER
+#if HALTS == OPENER
     unless { HALTED }
 #endif
 }
 
-/* ---- The third party ---- */
+proctype following() {
+    byte me = PEER;
+    LOCALS;
+    ENDS;
+    {
+        do
+        :: arrived[IN] == MESSAGES -> break
+        :: arrived[IN] < MESSAGES ->
+           receive();
+           release();
+#if WAYS == 2
+           acquire();
+           send()
+#endif
+        od
+    }
+#if HALTS == PEER
+    unless { HALTED }
+#endif
+}
 
 proctype disturbing() {
-    byte me = THIRD;
+    byte me = THIRD, its_way;
     LOCALS;
     {
-#if defined(EVICTION)
-        gate & UNDRAINED -> evict()
-#elif defined(DELIVERY)
-        d_step { name -> n = name }
-        end_circuit()
+#if defined(THIRD_DRAINS)
+        THIRD_BEGINS && gate & UNDRAINED -> evict()
+#elif defined(THIRD_ENDS)
+        if
+        :: d_step { channel[0].name -> n = channel[0].name }
+        :: d_step { WAYS == 2 && channel[WAYS - 1].name -> its_way = 1; n = channel[WAYS - 1].name }
+        fi;
+        end_circuit(its_way);
+        its_way = 0
 #elif defined(MISUSE)
         d_step { senders_handle -> handle = senders_handle; misused = handle }
-        release_in_ledger(SENDER)
+        release_in_ledger(OPENER)
 #else
         skip
 #endif
@@ -546,22 +222,38 @@ proctype disturbing() {
 #endif
 }
 
+inline end_every_way() {
+    for (index : 0 .. WAYS - 1) { n = channel[index].name; if :: n -> end_circuit(index) :: else fi }
+}
+
+#define has_halted_end (HALTS == OPENER || HALTS == PEER)
+#define way_of_route (route[index] / 8)
+#define waits_for_the_halted \
+    (state(word[index]) == QUEUED && receiver_of(way_of_route) == HALTS && \
+     route[index] % 8 >= channel[way_of_route].head && route[index] % 8 < channel[way_of_route].tail)
+
 init {
     byte me = DAEMON, index;
     LOCALS;
     atomic {
         for (index : 0 .. SLOTS - 1) { word[index] = WORD(0, NOBODY, FREE) }
-        run processors(); run sending(); run receiving(); run disturbing()
+        /* These are left from earlier epochs. */
+        ways[WAYS - 1].ring_tail = 1;
+#ifdef TWO_WAY_JOINING
+        entry_of(0, 1) = HANDLE(1, 1);
+#endif
+        index = 0;
+        run processors(); run opening(); run following(); run disturbing()
     }
 #if HALTS == THIRD
     subject = STOPPED; /* for all that the others can tell, it is the same if it is killed */
 #elif HALTS != NOBODY
     halt_subject();
 #endif
-#if HALTS == SENDER || HALTS == RECEIVER
+#if has_halted_end
     if
     :: subject == KILLED ->
-       d_step { flush_of(HALTS) }
+       d_step { flush(HALTS) }
        evict();
        for (index : 0 .. SLOTS - 1) {
            d_step {
@@ -572,27 +264,29 @@ init {
                fi
            }
        }
-       n = name;
-       if :: n -> end_circuit() :: else fi
+       end_every_way()
     :: else
     fi;
 #endif
     timeout;
-    check(receiver_is_woken, !is_asleep || arrived == finished);
-    check(sent_arrives, HALTS == RECEIVER || arrived >= finished);
-    check(nothing_lost, HALTS == SENDER || HALTS == RECEIVER || misused || arrived == MESSAGES);
+    atomic {
+        for (index : 0 .. WAYS - 1) {
+            check(receiver_is_woken, !is_asleep[index] || arrived[index] == finished[index]);
+            check(sent_arrives, HALTS == receiver_of(index) || arrived[index] >= finished[index])
+        }
+        check(nothing_lost, has_halted_end || misused || arrived[WAYS - 1] == MESSAGES)
+    }
     /* Whoever comes now must find every slot, and every message that has not arrived. */
     if
     :: subject != STOPPED || HALTS == THIRD ->
        if :: gate & UNDRAINED -> evict() :: else fi;
-#if HALTS != RECEIVER
-       n = name;
-       if :: n -> end_circuit() :: else fi;
-#endif
-       check(tail_is_right, !cell[tail] && tail >= head);
-       for (index : 0 .. SLOTS - 1) {
-           check(nothing_lost, state(word[index]) == FREE ||
-                                   HALTS == RECEIVER && (name || state(word[index]) == QUEUED && route[index] >= head && route[index] < tail))
+       end_every_way();
+       atomic {
+           check(can_open_again, !(gate & UNFINISHED));
+           for (index : 0 .. WAYS - 1) {
+               check(tail_is_right, !channel[index].cell[channel[index].tail] && channel[index].tail >= channel[index].head)
+           }
+           for (index : 0 .. SLOTS - 1) { check(nothing_lost, state(word[index]) == FREE || waits_for_the_halted) }
        }
     :: else
     fi
