@@ -1,13 +1,15 @@
-/* An evictor is halted before each of its swaps while the daemon is stopped, so that no tick,
- * report or sweep makes up for what another client fails to finish. POOLD_TORTURE adds its other
- * points. */
+/* Whoever ends or names a circuit, or evicts a cache, is halted before each of its swaps while the
+ * daemon is stopped, so that no tick, report or sweep makes up for what another client fails to
+ * finish. POOLD_TORTURE adds its other points. */
 #include <stdlib.h>
 
 #include "proto/channel/channel.h"
+#include "proto/ledger/circuit.h"
 #include "tests/crash/support/tracer.h"
 #include "tests/support/cache_helpers.h"
 #include "tests/support/circuit_helpers.h"
 #include "tests/support/stage.h"
+#include <poolclient_inline.h>
 
 #define SLOTS 8
 #define BURST 64
@@ -28,6 +30,17 @@ static struct daemon *poold;
 static struct user subject, rival;
 static struct stage owners[2];
 static poold_slot taken[SLOTS];
+
+/* Returns with the next send about to open a circuit. */
+static void send_bursts(struct child *receiver)
+{
+    for (int round = 0; round < STAGE_SENDS_BEFORE_OPENING / BURST; round++) {
+        stage_repeat(owners, STAGE_ACQUIRE, STAGE_SEND, BURST);
+        child_post(receiver, true);
+        child_take(receiver);
+        stage_repeat(owners, STAGE_RECEIVE, STAGE_RELEASE, owners->in ? BURST : 0);
+    }
+}
 
 /* ---- The pool's only idle slot can be had, whoever has begun to evict it ---- */
 
@@ -85,6 +98,77 @@ static void release_taken(void)
     assert_int_equal(frames_stat(poold, "in_use"), 0);
 }
 
+/* ---- A sender retakes a slot only if the release that it has seen counts ---- */
+
+static void hold_on_one_way(struct child *unused)
+{
+    (void)unused;
+    for (int round = 0; round <= STAGE_SENDS_BEFORE_OPENING; round++) {
+        stage_repeat(&owners[0], STAGE_ACQUIRE, STAGE_SEND, 1);
+        stage_repeat(&owners[1], STAGE_RECEIVE, STAGE_RELEASE, 1);
+    }
+    stage_repeat(&owners[0], STAGE_ACQUIRE, STAGE_SEND, 1);
+    stage_step(&owners[1], STAGE_RECEIVE);
+    assert_true(*circuit_word("line") && !circuit_is_two_way(owners->user.pool));
+}
+
+/* The receiver is as if it had been stopped just after the store of its release. */
+static void retake_and_release(void)
+{
+    poold_thread_of_(owners[1].user.pool)->circuit.receiving.way->receiver_word[0] += FREED_ONE;
+    bool is_retaken = stage_call(&owners[0], STAGE_ACQUIRE) == 0;
+    stage_step(&owners[!is_retaken], STAGE_RELEASE);
+    take_the_idle_slot();
+}
+
+/* ---- A second sender may come just as the way back is being named ---- */
+
+static void answer_bursts(struct child *parent)
+{
+    owners[1] = stage_open(subject, "line", "back");
+    child_post(parent, 0);
+    for (; child_take(parent); child_post(parent, 0))
+        stage_pass_on(&owners[1], BURST);
+    stage_repeat(&owners[1], STAGE_RECEIVE, STAGE_ACQUIRE, 1);
+    assert_true(circuit_is_two_way(subject.pool));
+}
+
+static void answer(void)
+{
+    stage_step(&owners[1], STAGE_SEND);
+}
+
+static void open_asker(void)
+{
+    owners[0] = stage_open(rival, "back", "line");
+}
+
+static void ask_until_open(struct child *answerer)
+{
+    send_bursts(answerer);
+    stage_repeat(owners, STAGE_ACQUIRE, STAGE_SEND, 1);
+    child_post(answerer, false);
+}
+
+static void intrude(void)
+{
+    child_resume(poold->program->child);
+    struct stage intruder = stage_open(rival, NULL, "back");
+    stage_repeat(&intruder, STAGE_ACQUIRE, STAGE_SEND, 1);
+}
+
+/* The intruder's number is 0. */
+static void receive_both(void)
+{
+    uint64_t sum = 0;
+    for (int i = 0; i < 2; i++) {
+        assert_ok(stage_call(owners, STAGE_RECEIVE));
+        sum += number_read(&owners->slot);
+        stage_step(owners, STAGE_RELEASE);
+    }
+    assert_int_equal(sum, owners->received);
+}
+
 /* ---- A daemon that starts may move the ring's tail during a delivery ---- */
 
 static void receive_bursts(struct child *parent)
@@ -111,11 +195,7 @@ static void open_sender(void)
 
 static void fill_one_way(struct child *receiver)
 {
-    for (int round = 0; round < STAGE_SENDS_BEFORE_OPENING / BURST; round++) {
-        stage_repeat(owners, STAGE_ACQUIRE, STAGE_SEND, BURST);
-        child_post(receiver, true);
-        child_take(receiver);
-    }
+    send_bursts(receiver);
     child_post(receiver, false);
     stage_repeat(owners, STAGE_ACQUIRE, STAGE_SEND, QUEUED);
     assert_true(*circuit_word("line"));
@@ -223,6 +303,10 @@ int main(int argc, char **argv)
         IDLE_IN("an idle slot in a cache", fill_cache),
         IDLE_IN("an idle slot in a batch", fill_batch),
         IDLE_IN("an idle slot in a circuit", fill_both_ways),
+        SCENARIO("a release in doubt", SLOTS, ask_once, ask_for_too_many, open_owners,
+                 hold_on_one_way, retake_and_release, release_taken),
+        SCENARIO("naming the way back", BURST, answer_bursts, answer, open_asker, ask_until_open,
+                 intrude, receive_both),
         SCENARIO("a delivery whose tail moves", BURST, receive_bursts, deliver, open_sender,
                  fill_one_way, move_the_tail, receive_the_rest),
     };

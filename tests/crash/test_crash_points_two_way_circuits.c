@@ -39,7 +39,7 @@ static struct outcome {
 } * outcome;
 
 static struct stage own; /* the subject's or the rival's */
-static bool had_both_ends;
+static bool was_two_way;
 
 static void open_stage(struct user user, enum side side)
 {
@@ -74,7 +74,7 @@ static void follow(void)
         *outcome = (struct outcome){own.received, .sent = own.sent};
         child_post(trial.other, 0);
     } while (order.times);
-    had_both_ends = circuit_has_both_ends(own.user.pool);
+    was_two_way = circuit_is_two_way(own.user.pool);
 }
 
 /* Takes one slot round from the opener's acquire. Returns at the subject's step if `stops`. */
@@ -124,8 +124,8 @@ static void run(void)
 static bool took_its_path(void)
 {
     if (DETAILS->is_shut)
-        return had_both_ends && !circuit_has_both_ends(own.user.pool);
-    return circuit_has_both_ends(own.user.pool) &&
+        return was_two_way && !circuit_is_two_way(own.user.pool);
+    return circuit_is_two_way(own.user.pool) &&
            (DETAILS->step != STAGE_SEND || *circuit_word(sends_on[DETAILS->side]));
 }
 

@@ -132,10 +132,11 @@ static void keep_answering(struct child *parent, void *argument)
                 assert_ok(poold_acquire(stage.user.pool, &stage.slot, AWAIT_MS));
                 number_write(&stage.slot, ++flow->begun);
                 assert_ok(stage_call(&stage, STAGE_SEND));
-                shared->hot[role] += *circuit && circuit_has_both_ends(stage.user.pool);
+                shared->hot[role] += *circuit && circuit_is_two_way(stage.user.pool);
             }
             if (!(error = stage_call(&stage, STAGE_RECEIVE))) {
                 note_arrival(&shared->flows[!role], &stage.slot);
+                stage_refuse_one_way(&stage);
                 stage_step(&stage, STAGE_RELEASE);
                 owed = 1;
             }

@@ -4,6 +4,8 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "tests/support/cache_helpers.h"
 #include "tests/support/channel_fixture.h"
@@ -11,6 +13,7 @@
 
 #define SLOTS 16
 #define DEPTH 8
+#define LONG_RUN 264 /* over half of a circuit's entries */
 
 struct stream {
     struct channel_fixture fixture;
@@ -123,6 +126,46 @@ static void a_run_of_sends_stops_at_the_first_that_cannot_go(void **why)
     receive_all(&stream);
     assert_ok(poold_release_many(stream.sender.user.client, slots + sent, 2));
     stream_finish(&stream);
+}
+
+static void die(int signal)
+{
+    (void)signal;
+    raise(SIGKILL);
+}
+
+/* The last slot of the array is on a page of its own, which ends the process in its last run. */
+static void die_in_a_long_run(struct child *parent, void *fixture)
+{
+    (void)parent;
+    struct endpoint sender = sender_open(*(struct channel_fixture *)fixture, NULL);
+    struct endpoint receiver = receiver_open(*(struct channel_fixture *)fixture, NULL);
+    size_t page = (size_t)getpagesize(), size = 4 * page;
+    char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(pages != MAP_FAILED && signal(SIGSEGV, die) != SIG_ERR);
+    poold_slot *slots = (poold_slot *)(void *)(pages + size - page) - (LONG_RUN - 1);
+    for (uint64_t number = 0;; number += LONG_RUN) {
+        for (size_t i = 0; i < LONG_RUN; i++) {
+            slots[i] = frames_await_slot(sender.user);
+            number_write(&slots[i], number + i);
+        }
+        if (cache_count(sender.user) == LONG_RUN)
+            require(mprotect(pages + size - page, page, PROT_NONE) == 0);
+        assert_ok(poold_send_many(sender.channel, slots, LONG_RUN, 0, NULL));
+        endpoint_expect_run(&receiver, number, LONG_RUN);
+    }
+}
+
+/* Until it is committed, a run needs the old entries of its slots as well as the new ones. */
+static void a_sender_that_dies_in_a_long_run_loses_no_slot(void **state)
+{
+    struct channel_fixture fixture =
+        channel_fixture_start(*state, LONG_RUN, text_of("[channel line]\ndepth = %d", LONG_RUN));
+    assert_int_equal(child_wait(child_start(die_in_a_long_run, &fixture)), 128 + SIGKILL);
+    AWAIT(frames_stat(fixture.daemon, "clients") == 0);
+    assert_int_equal(report_count(fixture.daemon, "leak") + channel_purge(fixture), LONG_RUN);
+    assert_frames_drain(fixture.daemon, LONG_RUN);
+    channel_fixture_finish(fixture);
 }
 
 /* The slot has an entry still, which says that the receiver has it. */
@@ -347,6 +390,7 @@ int main(int argc, char **argv)
         TEST_WITH(a_run_of_sends_stops_at_the_first_that_cannot_go, "no room"),
         TEST_WITH(a_run_of_sends_stops_at_the_first_that_cannot_go, "a slot that comes twice"),
         TEST_WITH(a_run_of_sends_stops_at_the_first_that_cannot_go, "too great a length"),
+        TEST_WITH(a_sender_that_dies_in_a_long_run_loses_no_slot, "direct"),
         TEST(a_slot_cannot_join_the_circuit_that_it_was_evicted_from),
         TEST_WITH(a_scribbled_channel_cannot_take_anothers_circuit, "by the daemon"),
         TEST_WITH(a_scribbled_channel_cannot_take_anothers_circuit, "by a receiver"),

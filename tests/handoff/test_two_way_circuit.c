@@ -60,7 +60,11 @@ static void run_until_circuit(struct pair *pair, unsigned point)
     do {
         if (now_ms() > deadline)
             FAIL("the queues never got a two-way circuit");
-        go_round(pair, 700);
+        for (unsigned steps = 700 * POINTS; steps; steps--) {
+            if (pair->point % STAGE_STEPS == STAGE_RELEASE)
+                stage_refuse_one_way(next_stage(pair));
+            advance(pair);
+        }
     } while (!is_on_circuit(pair));
 }
 
@@ -294,6 +298,33 @@ static void every_slot_keeps_its_state_wherever_it_ends(void **how)
     finish_all_free(daemon, NULL);
 }
 
+static void an_idle_slot_on_either_way_comes_before_an_unused_one(void **state)
+{
+    (void)state;
+    for (unsigned i = 0; i < 2; i++) {
+        struct pair pair = pair_start(1); /* a new one, so that the same stage is the opener */
+        struct user other = frames_open(pair.daemon, "other");
+        run_until_circuit(&pair, i * STAGE_STEPS + STAGE_ACQUIRE);
+        frames_cycle(other);
+        assert_int_equal(frames_stat(pair.daemon, "peak"), 1);
+        poold_disconnect(other.client);
+        pair_finish(&pair);
+    }
+}
+
+/* Each point comes more often than the pool has circuits. A new sender forgets its losses. */
+static void both_stages_give_it_back_whichever_step_finds_it_ended(void **state)
+{
+    (void)state;
+    struct pair pair = pair_start(1);
+    for (unsigned trial = 0; trial < 9 * POINTS; trial++) {
+        run_until_circuit(&pair, trial % POINTS);
+        disturb(&pair, "closing the sender out");
+        disturb(&pair, "closing the sender back");
+    }
+    pair_finish(&pair);
+}
+
 static void a_stage_that_goes_to_sleep_ends_it(void **state)
 {
     (void)state;
@@ -445,6 +476,8 @@ int main(int argc, char **argv)
         ENDED_BY("a descriptor out"),
         ENDED_BY("a descriptor back"),
         ENDED_BY("a client that needs the idle"),
+        TEST(an_idle_slot_on_either_way_comes_before_an_unused_one),
+        TEST(both_stages_give_it_back_whichever_step_finds_it_ended),
         TEST(a_stage_that_goes_to_sleep_ends_it),
         TEST(a_received_slot_can_go_back_as_it_is),
         TEST(misuse_is_reported_with_its_lines),

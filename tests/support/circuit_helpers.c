@@ -23,8 +23,7 @@ bool circuit_goes_both_ways(void)
     return line && back && (line ^ back) == circuit_name(0, 0, WAY_BACK, 0);
 }
 
-bool circuit_has_both_ends(poold_pool *pool)
+bool circuit_is_two_way(poold_pool *pool)
 {
-    const struct poold_circuit_ *ends = &poold_thread_of_(pool)->circuit;
-    return ends->sending.way && ends->receiving.way;
+    return poold_thread_of_(pool)->circuit.is_two_way;
 }

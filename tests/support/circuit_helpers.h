@@ -11,5 +11,5 @@ struct channel_header *circuit_channel(const char *channel);
 _Atomic uint64_t *circuit_word(const char *channel);
 /* Says whether the queues "line" and "back" name the two ways of one circuit. */
 bool circuit_goes_both_ways(void);
-/* Says whether this thread is both a sender and a receiver on circuits, as far as it knows. */
-bool circuit_has_both_ends(poold_pool *pool);
+/* Says whether this thread is on a two-way circuit, as far as it knows. */
+bool circuit_is_two_way(poold_pool *pool);

@@ -1,5 +1,8 @@
 #include "tests/support/stage.h"
 
+#include "tests/support/cache_helpers.h"
+#include "tests/support/circuit_helpers.h"
+
 static int lines[STAGE_STEPS];
 
 poold_channel *stage_open_queue(struct user user, const char *name, int role)
@@ -46,6 +49,12 @@ void stage_step(struct stage *stage, enum stage_step step)
         number_write(&stage->slot, stage->sent);
     }
     stage->sent += step == STAGE_SEND;
+}
+
+void stage_refuse_one_way(const struct stage *stage)
+{
+    if (!circuit_is_two_way(stage->user.pool) && cache_has(stage->user, stage->slot.handle))
+        assert_ok(poold_resolve(stage->user.client, stage->slot.handle, &(poold_slot){0}));
 }
 
 void stage_repeat(struct stage *stage, enum stage_step first, enum stage_step last, size_t times)

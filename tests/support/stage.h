@@ -33,6 +33,9 @@ int stage_call(struct stage *stage, enum stage_step step);
 const char *stage_site(enum stage_step step);
 /* Requires that the step succeeds. It numbers what it acquires, and verifies what it receives. */
 void stage_step(struct stage *stage, enum stage_step step);
+/* With slots to spare, a pair that has lost its circuit early can settle on two one-way circuits.
+ * Call this after a receive, to end such a circuit before it has lasted. */
+void stage_refuse_one_way(const struct stage *stage);
 /* Takes the steps from `first` to `last`, `times` times over. */
 void stage_repeat(struct stage *stage, enum stage_step first, enum stage_step last, size_t times);
 /* Takes all four steps, `times` times over. */
