@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "client/src/slots/circuit_end.h"
 #include "tests/support/cache_helpers.h"
 #include "tests/support/channel_fixture.h"
 #include "tests/support/circuit_helpers.h"
@@ -360,6 +361,45 @@ static void a_receiver_that_goes_to_sleep_ends_the_circuit(void **state)
     stream_finish(&stream);
 }
 
+/* A sender names its circuit before it looks for another that is sending into the ring. This takes
+ * a circuit's first message back, as if its sender had been stopped between the two. */
+static void a_poll_finds_what_went_into_the_ring_as_the_circuit_opened(void **state)
+{
+    (void)state;
+    struct stream stream = stream_start();
+    const struct poold_end_ *end = &pool_own(stream.sender.user.pool)->inlined.circuit.sending;
+    int64_t deadline = now_ms() + AWAIT_MS;
+    for (bool is_new = false; !is_new;) {
+        assert_ledgers_sound(stream.fixture.daemon);
+        do {
+            assert_true(now_ms() < deadline);
+            receive_all(&stream);
+            send_some(&stream, 1);
+        } while (sender_sent(end->word) != 1);
+        child_pause(stream.fixture.daemon->program->child);
+        if (!(is_new = gate_is_open(&end_circuit(end)->gate)))
+            child_resume(stream.fixture.daemon->program->child);
+    }
+    poold_handle taken_back =
+        end_way(end)->entries[0].handle - stream.sender.user.pool->ledger.generation_unit;
+    end_way(end)->entries[0].stamp = 0;
+    end_way(end)->sender_word = 0;
+    stream.sent--;
+    assert_empty(&stream.receiver); /* which joins */
+
+    uint64_t name = atomic_exchange(circuit_word("line"), 0); /* the other has looked already */
+    poold_slot slot = frames_await_slot(stream.sender.user);
+    number_write(&slot, stream.sent++);
+    assert_ok(poold_send_slot(stream.sender.channel, &slot, 0));
+    *circuit_word("line") = name;
+    int error = endpoint_recv(&stream.receiver, &slot, 0);
+    child_resume(stream.fixture.daemon->program->child);
+    assert_ok(error);
+    endpoint_release(&stream.receiver, &slot);
+    assert_ok(poold_release(stream.sender.user.client, taken_back));
+    stream_finish(&stream);
+}
+
 /* A pool has 8 circuits. */
 static void senders_that_stay_connected_do_not_use_up_the_circuits(void **state)
 {
@@ -397,6 +437,7 @@ int main(int argc, char **argv)
         TEST(misuse_on_a_circuit_is_reported_with_its_lines),
         TEST_WITH(a_stream_between_processes_survives_evictions_sleeps_and_a_kill, "direct"),
         TEST(a_receiver_that_goes_to_sleep_ends_the_circuit),
+        TEST(a_poll_finds_what_went_into_the_ring_as_the_circuit_opened),
         TEST(senders_that_stay_connected_do_not_use_up_the_circuits),
     };
     return RUN_TESTS(tests, argc, argv);

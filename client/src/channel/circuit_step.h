@@ -12,8 +12,8 @@
 #define CIRCUIT_ENTRIES_IN_LINE 4
 #define CIRCUIT_SLOTS_AHEAD 4
 
-/* This is a receive that was not made, with nothing in the ring either: that stays empty from when
- * the receiver joins until the gate closes. */
+/* This is a receive that was not made, with nothing in the ring either: that stays empty from the
+ * circuit's first message until the gate closes. */
 #define CIRCUIT_IS_EMPTY (-1)
 
 ALWAYS_INLINE bool circuit_knows_of_room(const struct pool_thread *own, uint64_t word)
@@ -159,7 +159,7 @@ ALWAYS_INLINE int circuit_receive_one(const poold_channel *channel, poold_slot *
     if (POOLD_RARELY_(!poold_site_is_open_(&pool->fast, id)))
         return POOLD_NOT_MADE_;
     if (POOLD_RARELY_(!circuit_is_stamped(way, receiver_received(end->word))))
-        return poold_gate_(end->gate) ? CIRCUIT_IS_EMPTY : POOLD_NOT_MADE_;
+        return end->word && poold_gate_(end->gate) ? CIRCUIT_IS_EMPTY : POOLD_NOT_MADE_;
     store_relaxed(&way->received[at], poold_gate_(end->gate) + id);
     if (POOLD_RARELY_(!circuit_take(pool, own, way, at, out)))
         return POOLD_NOT_MADE_;
