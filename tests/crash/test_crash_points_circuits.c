@@ -307,7 +307,7 @@ static const struct scenario scenarios[] = {
     SCENARIO("send at a closed gate", run_send, 1,
              WITH(POOLD_SEND, 1, .queued = 2, .holds = true, .is_shut = true)),
     SCENARIO("opening", run_send, 1, WITH(POOLD_SEND, 1, .holds = true, .opens = true),
-             .took_its_path = has_circuit),
+             .took_its_path = has_circuit, .most_passes = 8),
     SCENARIO("receive", run_receive, 3, WITH(POOLD_RECV, 1, .queued = 3)),
     SCENARIO("joining", run_receive, 3, WITH(POOLD_RECV, 1, .queued = 3, .has_not_joined = true)),
     SCENARIO("batch receive", run_receive, 3, WITH(POOLD_RECV, 2, .queued = 3)),

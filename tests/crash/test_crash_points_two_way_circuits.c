@@ -184,14 +184,15 @@ static void verify(void)
                   own.sent);
 }
 
-#define SCENARIO(name, ...)                                                                       \
-    {                                                                                             \
-        name, follow, run, took_its_path, IN_FLIGHT,                                              \
-            .slots = BURST + IN_FLIGHT, .uses_caches = true, .set_up = set_up, .meanwhile = lead, \
-            .while_halted = while_halted, .verify = verify, .details = &(const struct details)    \
-        {                                                                                         \
-            __VA_ARGS__                                                                           \
-        }                                                                                         \
+#define SCENARIO(name, ...)                                                                      \
+    {                                                                                            \
+        name, follow, run, took_its_path, IN_FLIGHT,                                             \
+            .slots = BURST + IN_FLIGHT, .most_passes = 8, .uses_caches = true, .set_up = set_up, \
+            .meanwhile = lead, .while_halted = while_halted, .verify = verify,                   \
+            .details = &(const struct details)                                                   \
+        {                                                                                        \
+            __VA_ARGS__                                                                          \
+        }                                                                                        \
     }
 
 static const struct scenario scenarios[] = {

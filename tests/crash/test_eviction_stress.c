@@ -19,7 +19,7 @@
 
 #define SLOTS 400
 #define BATCH 3
-#define IN_FLIGHT 48 /* on the two-way circuit, and one more for each kill */
+#define IN_FLIGHT 48 /* on the two-way circuit */
 
 enum role {
     SENDER,
@@ -117,6 +117,12 @@ static void keep_cycling(struct child *parent, void *unused)
     poold_disconnect(user.client);
 }
 
+static int64_t count_in_flight(void)
+{
+    const struct flow *flows = shared->flows;
+    return (int64_t)(flows[0].begun - flows[0].arrived + flows[1].begun - flows[1].arrived);
+}
+
 static void keep_answering(struct child *parent, void *argument)
 {
     enum role role = *(const enum role *)argument;
@@ -124,7 +130,8 @@ static void keep_answering(struct child *parent, void *argument)
     struct stage stage =
         stage_open(frames_open(shared->fixture.daemon, "stage"), sends_on[!role], sends_on[role]);
     const _Atomic uint64_t *circuit = circuit_word(sends_on[role]);
-    size_t owed = flow->begun ? 1 : IN_FLIGHT / 2;
+    size_t owed =
+        flow->begun ? count_in_flight() < IN_FLIGHT : IN_FLIGHT / 2; /* a kill may cost one */
     for (bool is_last = false, has_stopped = false;; sched_yield()) {
         int error = 0;
         do {

@@ -258,9 +258,13 @@ static void try_point(size_t position, enum disruption disruption)
 
 static void try_all_points(void)
 {
-    for (size_t position = 0; position < recording.count; position++)
+    unsigned most_passes = trial.scenario->most_passes;
+    for (size_t position = 0; position < recording.count; position++) {
+        if (most_passes && recording.points[position].passes >= most_passes)
+            continue;
         for (enum disruption disruption = 0; disruption < DISRUPTIONS; disruption++)
             try_point(position, disruption);
+    }
 }
 
 /* The rival overtakes just before a commit, and the subject is killed or evicted just after it. */

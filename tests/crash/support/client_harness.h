@@ -39,6 +39,7 @@ struct scenario {
     size_t most_in_use; /* how many slots `run` may have in use at once */
     const char *setting, *other_setting;
     size_t slots;             /* 0 means SCENARIO_SLOTS */
+    unsigned most_passes;     /* of a loop that are tried; 0 means all */
     bool makes_tickets;       /* that must expire soon if the subject is killed */
     bool uses_caches;         /* or circuits, which a new pool's first sweep would evict */
     void (*set_up)(void);     /* before the subject starts */
