@@ -5,6 +5,8 @@
 #include "daemon/engine/sizing.h"
 #include "daemon/model/attachment.h"
 #include "proto/base/text.h"
+#include "proto/ledger/cache.h"
+#include "proto/ledger/circuit.h"
 
 #define PERIOD_MS 1000
 #define LEAST_LOGGED (UINT64_C(1) << 20)
@@ -26,9 +28,10 @@ static void give_back(const struct pool *pool, const void *from, const void *to)
         memory_give_back(memory, start, end);
 }
 
-/* A direct client may begin to use another reference at any time, and so may the loop. So these go
- * only while there is no such client, and on the loop: they are 8 MiB at the most. */
-static void give_back_references(const struct pool *pool)
+/* A direct client may begin to use another reference, cache or circuit at any time, and the loop
+ * another reference. So these go only while there is no such client, and on the loop: they are 9
+ * MiB at the most. */
+static void give_back_unused(const struct pool *pool)
 {
     const struct ledger *ledger = &pool->ledger;
     uint32_t from = ledger_references_end(ledger);
@@ -37,6 +40,10 @@ static void give_back_references(const struct pool *pool)
         return;
     give_back(pool, &ledger->records[from], &ledger->records[to]);
     give_back(pool, &ledger->cold_records[from], &ledger->cold_records[to]);
+    if (!ledger->caches)
+        return;
+    give_back(pool, &ledger->caches[caches_used(ledger)], &ledger->caches[CACHES]);
+    give_back(pool, &ledger->circuits[circuits_used(ledger)], &ledger->circuits[CIRCUITS]);
 }
 
 /* Returns false if the pool is busy. */
@@ -45,7 +52,7 @@ static bool check(struct pool *pool)
     char size[TEXT_BYTES_SIZE];
     if (pool->extent.resizing)
         return false;
-    give_back_references(pool);
+    give_back_unused(pool);
     uint64_t bytes = resize_stray_bytes(pool);
     if (!bytes && !resize_has_stray_records(pool))
         return true;

@@ -25,7 +25,7 @@ void ledger_attach_caches(struct ledger *ledger)
     ledger->circuits = (void *)(ledger->caches + CACHES);
 }
 
-static uint32_t caches_used(const struct ledger *ledger)
+uint32_t caches_used(const struct ledger *ledger)
 {
     return ledger->caches ? (uint32_t)at_most(atomic_load(&ledger->header->cache_frontier), CACHES)
                           : 0;

@@ -57,6 +57,7 @@ static inline uint32_t cache_cell_of(uint64_t handle)
 /* The caches and the circuits follow the ledger in its memory, if the pool has any. */
 size_t ledger_size_with_caches(uint32_t reserve);
 void ledger_attach_caches(struct ledger *ledger);
+uint32_t caches_used(const struct ledger *ledger);
 
 /* ---- For a cache's own thread ---- */
 

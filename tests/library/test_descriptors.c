@@ -178,6 +178,7 @@ static void run_in_child(child_fn *body)
 {
     struct daemon *daemon = frames_start("direct", 2, "");
     child_join(child_start(body, daemon));
+    AWAIT(frames_stat(daemon, "in_use") == 0); /* the child may have left a slot to be reclaimed */
     assert_frames_drain(daemon, 2);
     daemon_stop(daemon);
 }

@@ -112,7 +112,7 @@ static void open_then_lock(struct child *parent, void *argument)
     require(kill(daemon->pid, SIGCONT) == 0);
     assert_int_equal(bytes, 4 * MIB);
     poold_disconnect(user.client);
-    AWAIT(frames_stat(daemon, "ledger_bytes") < ledger + MIB);
+    AWAIT(frames_stat(daemon, "ledger_bytes") < ledger + MIB / 4);
 }
 
 static void locking_after_an_open_leaves_the_reserve_and_the_ledger_goes_back(void **mode)
