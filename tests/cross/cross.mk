@@ -63,6 +63,7 @@ I386_CC := $(I386)-gcc --sysroot=$(I386_ROOT) -D_TIME_BITS=64 -D_FILE_OFFSET_BIT
 	-L$(I386_LIBRARIES) -Wl,--dynamic-linker=$(I386_LIBRARIES)/ld-linux.so.2 \
 	-Wl,--disable-new-dtags,-rpath,$(I386_LIBRARIES)
 I386_SUITES := $(addprefix $(BUILD)/i386/tests/test_,acquire release waiting interrupt threads \
+	thread_cache batch_cache channel_circuit two_way_circuit \
 	channel_queue channel_broadcast channel_waiting ticket_claim ticket_share)
 
 $(BUILD)/sysroot-i386/complete: tests/cross/sysroot.sh systemd/debian/dependencies.sh
