@@ -1,6 +1,8 @@
 # `make compat` runs today's products with those of the release, which it builds from the history.
 
 RELEASE := 679036c
+# What the release needs to build, and today's tree does not.
+RELEASE_PACKAGES := libsystemd-dev
 RELEASE_TREE := $(BUILD)/compat/release
 
 $(RELEASE_TREE)/Makefile:
@@ -27,7 +29,7 @@ $(BUILD)/hot: tests/compat/hot.c $(LIBRARY)
 
 .PHONY: compat
 compat:
-	@$(DEPENDENCIES) install build test
+	@$(DEPENDENCIES) install build test $(RELEASE_PACKAGES)
 	@$(MAKE) $(SUBMAKE_FLAGS) all python $(BUILD)/hot $(BUILD)/contender \
 		$(RELEASE_TREE)/build/contender
 	@POOLD_BUILD=$(BUILD) POOLD_RELEASE=$(RELEASE_TREE) $(PYTHON) -B -m unittest discover -v \
